@@ -1,0 +1,1 @@
+"""Event-sourced fault management for GPU and NPU training clusters."""

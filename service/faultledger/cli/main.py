@@ -1,0 +1,81 @@
+"""The table of commands. A command's module is imported only when it runs, which keeps start-up quick."""
+
+import sys
+from importlib import import_module
+
+import typer
+
+from faultledger.errors import UserError
+
+# Help panel -> command -> "module:attribute", where the attribute is a function or a Typer group.
+COMMANDS = {
+    "Run the service": {
+        "up": "up:up",
+        "serve": "parts:serve",
+        "worker": "parts:worker",
+        "migrate": "parts:migrate",
+        "token": "tokens:app",
+        "cluster": "clusters:app",
+    },
+    "Report and watch": {
+        "send": "send:send",
+        "job": "jobs:app",
+        "status": "status:status",
+        "nodes": "status:nodes",
+        "explain": "explain:explain",
+        "follow": "follow:follow",
+        "apply": "apply:app",
+    },
+    "Give orders": {
+        "hold": "orders:hold",
+        "unhold": "orders:unhold",
+        "silence": "orders:silence",
+        "unsilence": "orders:unsilence",
+        "release": "orders:release",
+        "retire": "orders:retire",
+        "policy": "policy:app",
+    },
+    "Use the log": {
+        "replay": "replay:replay",
+        "backtest": "backtest:backtest",
+        "report": "report:report",
+        "import": "history:import_history",
+        "export": "history:export",
+        "verify": "proof:verify",
+    },
+    "Maintain": {
+        "rebuild": "proof:rebuild",
+        "archive": "archive:archive",
+        "resync": "rescue:resync",
+        "skip": "rescue:skip",
+    },
+}
+
+
+def _root() -> None:
+    """Event-sourced fault management for GPU and NPU training clusters."""
+
+
+def build_app(only: str | None = None) -> typer.Typer:
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app.callback()(_root)
+    known = any(only in commands for commands in COMMANDS.values())
+    for panel, commands in COMMANDS.items():
+        for name, place in commands.items():
+            if known and name != only:
+                continue
+            module, attribute = place.split(":")
+            command = getattr(import_module(f"faultledger.cli.{module}"), attribute)
+            if isinstance(command, typer.Typer):
+                app.add_typer(command, name=name, rich_help_panel=panel)
+            else:
+                app.command(name, rich_help_panel=panel)(command)
+    return app
+
+
+def main() -> None:
+    try:
+        build_app(sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="faultledger")
+    except UserError as error:
+        print(f"faultledger: {error}", file=sys.stderr)
+        sys.exit(1)

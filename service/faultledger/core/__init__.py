@@ -1,0 +1,1 @@
+"""The pure fold: (state, entry) -> decisions, with no I/O, clock or randomness."""

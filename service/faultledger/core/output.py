@@ -1,0 +1,129 @@
+"""What a fold hands to its caller, to be stored in one transaction. Times are microseconds since 1970, UTC."""
+
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+
+# A decision's public JSON object. Which fields it has depends on its `action`.
+Decision = dict[str, Any]
+
+
+class Issued(NamedTuple):
+    seq: int
+    at: int
+    position: int  # the entry that was being folded
+    by_timer: bool  # a timer that fell due before that entry made it, and not the entry itself
+    node_key: str | None  # the lower-case name, to look a node up by
+    decision: Decision
+
+
+class StateRow(NamedTuple):
+    kind: str
+    key: str
+    value: bytes | None  # JSON; None when the row is gone
+
+
+class FaultRecord(Struct, kw_only=True, gc=False):
+    """One opening of a fault, keyed by `position`, that of the report that opened it.
+
+    A plain repeat sends no record. While `closed_at` is None, the current count is `episode.repeats` in the state row
+    of kind "fault" and key `state_key`.
+    """
+
+    position: int
+    state_key: str
+    node_key: str
+    node: str
+    device: str | None
+    code: str
+    level: str
+    hardware: bool
+    opened_at: int
+    visible_at: int | None
+    closed_at: int | None
+    closed_by: str | None
+    repeats: int
+    hidden_by: str | None  # the first filter that hid it, kept after it shows
+    counted: str | None  # its place in the frequency windows, in words
+
+
+class OutageRecord(Struct, kw_only=True, gc=False):
+    """A stretch in which a node was cordoned or isolated by live decisions, keyed by `started_seq`."""
+
+    started_seq: int
+    node_key: str
+    node: str
+    started_at: int
+    reason: str
+    ended_at: int | None = None
+    ended_seq: int | None = None
+    ended_by: str | None = None  # the actor of an order, else the rule
+
+
+class JobRecord(Struct, kw_only=True):
+    """A job from its registration to its end, keyed by `position`, that of its first `job` entry."""
+
+    position: int
+    job: str
+    started_at: int
+    ended_at: int | None
+    state: str
+    health: str
+    pods: int
+    ranks: int
+    faulty_ranks: list[int]
+    faulty_nodes: list[str]
+    recoveries: int
+
+
+class Step(Struct, kw_only=True, omit_defaults=True):
+    time: str  # ISO 8601
+    action: str
+    seq: int
+    strategy: str | None = None
+    scope: str | None = None
+    outcome: str | None = None
+
+
+class RecoveryRecord(Struct, kw_only=True):
+    """One recovery, keyed by (`job_position`, `recovery`)."""
+
+    job_position: int
+    recovery: int
+    job: str
+    kind: str  # fault, sub_health, hot_switch, upgrade or stress_test
+    hardware: bool
+    shadow: bool
+    opened_at: int
+    ended_at: int | None
+    outcome: str | None
+    ranks: list[int]
+    nodes: list[str]
+    codes: list[str]
+    steps: list[Step]
+
+
+class Note(Struct, kw_only=True, gc=False):
+    """Why an entry or timer did what it did, where no decision says so. Never changed; keyed by `number`."""
+
+    number: int
+    at: int
+    position: int  # the entry that it is about
+    kind: str  # late, hidden, visible, level, job_to_blame, quarantine, guard, ignored...
+    text: str
+    node_key: str | None = None
+    device: str | None = None
+    code: str | None = None
+    job: str | None = None
+
+
+class Output(Struct, kw_only=True):
+    """All since the last drain. A record or row appears once, at its newest, and replaces the stored one."""
+
+    decisions: list[Issued] = []
+    state: list[StateRow] = []
+    faults: list[FaultRecord] = []
+    outages: list[OutageRecord] = []
+    jobs: list[JobRecord] = []
+    recoveries: list[RecoveryRecord] = []
+    notes: list[Note] = []
