@@ -1,0 +1,12 @@
+"""Where `faultledger up` keeps its data, and so where clients look for it."""
+
+import os
+from pathlib import Path
+
+CONNECTION_FILE = "connection.json"
+
+
+def default_data_dir() -> Path:
+    if chosen := os.environ.get("FAULTLEDGER_DATA_DIR"):
+        return Path(chosen).expanduser()
+    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share") / "faultledger"
