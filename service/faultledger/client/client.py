@@ -1,0 +1,248 @@
+"""One cluster of a faultledger service, as Python calls."""
+
+import math
+import uuid
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Self, TypeVar
+from urllib.parse import quote
+
+import httpx
+import msgspec
+
+from faultledger.client.errors import ServiceError, Unreachable
+from faultledger.client.transport import Transport
+from faultledger.core.entries import Assertion
+from faultledger.core.view_types import JobSummary, JobView, NodeSummary, NodeView
+from faultledger.errors import UserError
+
+Decision = dict[str, Any]
+T = TypeVar("T")
+
+_POLL_SECONDS = 20
+
+
+class Rejected(msgspec.Struct, kw_only=True):
+    index: int
+    field: str | None = None
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.field}: {self.reason}" if self.field else self.reason
+
+
+class Receipt(msgspec.Struct, kw_only=True):
+    """The answer to an append. `decisions` and `folded` are filled in only with `wait`."""
+
+    accepted: int = 0
+    duplicates: int = 0
+    rejected: list[Rejected] = []
+    position: int | None = None
+    decisions: list[Decision] = []
+    folded: bool = False
+
+
+def segment(name: str) -> str:
+    """A name as one part of a URL's path."""
+    return quote(name, safe="", errors="surrogateescape") if name.strip(".") else name.replace(".", "%2E")
+
+
+class Client:
+    """Safe to share between threads. A call is retried for `retry_for` seconds, and then raises `Unreachable`."""
+
+    def __init__(
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        cluster: str = "default",
+        ca_file: Path | str | None = None,
+        timeout: float = 30,
+        retry_for: float = 60,
+    ) -> None:
+        self.cluster = cluster
+        self.retry_for = retry_for
+        self._transport = Transport(url, token, ca_file, timeout)
+
+    @property
+    def url(self) -> str:
+        return self._transport.address.url
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def append(self, entries: Iterable[Mapping[str, Any] | msgspec.Struct], *, wait: float | None = None) -> Receipt:
+        """Appends one batch. An entry with no `id` is given one, so that a retry cannot append it twice.
+
+        Entries that the service rejects are listed in the receipt, and raise nothing.
+        """
+        batch = [dict(e) if isinstance(e, Mapping) else msgspec.to_builtins(e) for e in entries]
+        if not batch:
+            return Receipt(folded=wait is not None)
+        for entry in batch:
+            if entry.get("id") is None:
+                entry["id"] = uuid.uuid4().hex
+        try:
+            answer = self.request("POST", "entries", params={"wait": wait}, json=batch, repeatable=True)
+        except ServiceError as error:
+            if error.status != 422 or not error.problem.get("rejected"):
+                raise
+            answer = error.problem
+        return self._typed(answer, Receipt)
+
+    def send(self, entry: Mapping[str, Any], *, wait: float | None = None) -> Receipt:
+        """Appends one entry, leaving out fields that are None. Raises `ServiceError` if it is rejected."""
+        receipt = self.append([{key: value for key, value in entry.items() if value is not None}], wait=wait)
+        if receipt.rejected:
+            raise ServiceError(str(receipt.rejected[0]), 422, msgspec.to_builtins(receipt))
+        return receipt
+
+    def report(
+        self,
+        node: str,
+        code: str,
+        *,
+        device: str | int | None = None,
+        assertion: Assertion = "occur",
+        time: datetime | None = None,
+        level: str | None = None,
+        ttl: float | str | None = None,
+        message: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        id: str | None = None,
+        source: str | None = None,
+        wait: float | None = None,
+    ) -> Receipt:
+        """Reports that a fault occurs, ends (`recover`), or happened with no end to follow (`once`)."""
+        fault = {"node": node, "device": device, "code": code, "assertion": assertion, "time": time, "level": level}
+        extras = {"ttl": ttl, "message": message, "labels": labels and dict(labels), "id": id, "source": source}
+        return self.send(fault | extras, wait=wait)
+
+    def register_node(
+        self,
+        node: str,
+        devices: Sequence[str | int | Mapping[str, Any]] | None = None,
+        *,
+        rack: str | None = None,
+        aliases: Sequence[str] | None = None,
+        wait: float | None = None,
+    ) -> Receipt:
+        """Adds a node to the inventory, or changes it."""
+        return self.send(
+            {"type": "node", "node": node, "devices": devices, "rack": rack, "aliases": aliases}, wait=wait
+        )
+
+    def register_job(
+        self, job: str, nodes: Mapping[str, Sequence[str | int]], *, wait: float | None = None, **settings: Any
+    ) -> Receipt:
+        """Registers a job or gives its new placement. `nodes` maps each node, in rank order, to its devices."""
+        pods = [{"node": node, "devices": list(devices)} for node, devices in nodes.items()]
+        return self.send({**settings, "type": "job", "job": job, "nodes": pods}, wait=wait)
+
+    def end_job(self, job: str, *, attempt: int | None = None, wait: float | None = None) -> Receipt:
+        return self.send({"type": "job_end", "job": job, "attempt": attempt}, wait=wait)
+
+    def status(self) -> dict[str, Any]:
+        return self._typed(self.request("GET", "status"), dict[str, Any])
+
+    def nodes(self, action: str | None = None) -> list[NodeSummary]:
+        return self._typed(self.request("GET", "nodes", params={"action": action})["items"], list[NodeSummary])
+
+    def node(self, name: str) -> NodeView:
+        return self._typed(self.request("GET", f"nodes/{segment(name)}"), NodeView)
+
+    def jobs(self) -> list[JobSummary]:
+        return self._typed(self.request("GET", "jobs")["items"], list[JobSummary])
+
+    def job(self, name: str) -> JobView:
+        return self._typed(self.request("GET", f"jobs/{segment(name)}"), JobView)
+
+    def decisions(
+        self, after: int = 0, *, limit: int | None = None, wait: float | None = None, shadow: bool | None = False
+    ) -> tuple[list[Decision], int]:
+        """One page of decisions, and the cursor of the next. `shadow=None` gives live and shadow ones alike."""
+        page = self.request("GET", "decisions", params={"after": after, "limit": limit, "wait": wait, "shadow": shadow})
+        return page["items"], page["next"]
+
+    def follow(self, after: int = 0, *, shadow: bool | None = False) -> Iterator[Decision]:
+        """Every decision after the `seq` given, once and in order, for ever. It waits out any outage."""
+        while True:
+            params = {"after": after, "wait": _POLL_SECONDS, "shadow": shadow}
+            page = self.request("GET", "decisions", params=params, retry_for=math.inf)
+            yield from page["items"]
+            after = page["next"]
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        params: Mapping[str, Any] | None = None,
+        json: object = None,
+        content: bytes | None = None,
+        headers: Mapping[str, str] | None = None,
+        repeatable: bool | None = None,
+        retry_for: float | None = None,
+    ) -> Any:
+        """Any route, and its JSON answer. A path with no leading slash is under this cluster.
+
+        A GET is retried after any failure. Other requests are too if they are `repeatable`, and otherwise only
+        when they surely had no effect.
+        """
+        if json is not None:
+            try:
+                content = msgspec.json.encode(json)
+            except UnicodeEncodeError as error:
+                raise UserError(f"cannot send {error.object!a}: it is not valid text") from None
+        response = self._transport.send(
+            method,
+            self._path(path),
+            params=_given(params),
+            content=content,
+            headers={"Content-Type": "application/json", **(headers or {})},
+            retry_for=self.retry_for if retry_for is None else retry_for,
+            repeatable=method == "GET" if repeatable is None else repeatable,
+        )
+        try:
+            return msgspec.json.decode(response.content) if response.content else None
+        except msgspec.DecodeError:
+            raise UserError(f"{self.url} did not answer in JSON; check FAULTLEDGER_URL") from None
+
+    def download(self, path: str, *, params: Mapping[str, Any] | None = None) -> Iterator[bytes]:
+        """The body of a GET, piece by piece."""
+        response = self._transport.send(
+            "GET",
+            self._path(path),
+            params=_given(params),
+            content=None,
+            headers={},
+            retry_for=self.retry_for,
+            repeatable=True,
+            stream=True,
+        )
+        try:
+            yield from response.iter_bytes()
+        except httpx.RequestError as error:
+            raise Unreachable(f"the answer from {self.url} was cut short: {error}") from None
+        finally:
+            response.close()
+
+    def _path(self, path: str) -> str:
+        return path if path.startswith("/") else f"/v1/clusters/{segment(self.cluster)}/{path}".rstrip("/")
+
+    def _typed(self, answer: object, kind: type[T]) -> T:
+        try:
+            return msgspec.convert(answer, kind)
+        except msgspec.ValidationError as error:
+            raise UserError(f"{self.url} gave an answer that this client does not know: {error}") from None
+
+
+def _given(params: Mapping[str, Any] | None) -> dict[str, Any]:
+    return {key: value for key, value in (params or {}).items() if value is not None}

@@ -1,0 +1,128 @@
+"""HTTP with retries, and failures turned into errors that say what to do."""
+
+import os
+import random
+import ssl
+import time
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpx
+
+from faultledger.client.discovery import find_service
+from faultledger.client.errors import ServiceError, Unreachable
+from faultledger.errors import UserError
+
+_BUSY = (429, 503)
+_GATEWAY_FAILED = (502, 504)
+_FIRST_PAUSE, _LONGEST_PAUSE, _LONGEST_RETRY_AFTER = 0.1, 2.0, 300.0
+_NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
+_HINTS = {401: "check FAULTLEDGER_TOKEN"}
+
+
+class Transport:
+    def __init__(self, url: str | None, token: str | None, ca_file: Path | str | None, timeout: float) -> None:
+        self._given = url, token
+        self.address = find_service(url, token)
+        self._timeout = timeout
+        parts = urlsplit(self.address.url)
+        self._http = httpx.Client(
+            verify=_trust(ca_file or os.environ.get("FAULTLEDGER_CA_FILE"), tls=parts.scheme == "https"),
+            # A site's HTTP_PROXY cannot reach this machine's loopback.
+            trust_env=parts.hostname not in ("127.0.0.1", "localhost", "::1"),
+        )
+
+    def close(self) -> None:
+        self._http.close()
+
+    def send(
+        self,
+        method: str,
+        path: str,
+        *,
+        params: dict[str, Any],
+        content: bytes | None,
+        headers: dict[str, str],
+        retry_for: float,
+        repeatable: bool,
+        stream: bool = False,
+    ) -> httpx.Response:
+        """A request that is not `repeatable` is sent again only when it surely had no effect."""
+        deadline = time.monotonic() + retry_for
+        pause = _FIRST_PAUSE
+        while True:
+            request = self._http.build_request(
+                method,
+                self.address.url + path,
+                params=params,
+                content=content,
+                headers={**headers, "Authorization": f"Bearer {self.address.token}"},
+                timeout=httpx.Timeout(self._timeout + float(params.get("wait", 0)), connect=min(self._timeout, 5)),
+            )
+            asked = 0.0
+            try:
+                response = self._http.send(request, stream=stream)
+                if response.is_success:
+                    return response
+                response.read()
+            except httpx.RequestError as error:
+                trouble = f"cannot reach the service at {self.address.url}: {str(error) or type(error).__name__}"
+                if "CERTIFICATE_VERIFY_FAILED" in trouble:
+                    raise UserError(f"{trouble}. Name your site's CA file in FAULTLEDGER_CA_FILE") from None
+                if not repeatable and not isinstance(error, _NEVER_SENT):
+                    raise Unreachable(f"{trouble}. The request may have been carried out") from None
+                self._look_again()
+            else:
+                refusal = _refusal(response)
+                if response.status_code not in (_BUSY + _GATEWAY_FAILED if repeatable else _BUSY):
+                    raise refusal
+                trouble = f"the service at {self.address.url} is not available: {refusal}"
+                asked = _retry_after(response)
+            delay = asked + random.uniform(pause / 2, pause)
+            if time.monotonic() + delay > deadline:
+                raise Unreachable(trouble)
+            time.sleep(delay)
+            pause = min(pause * 2, _LONGEST_PAUSE)
+
+    def _look_again(self) -> None:
+        """`faultledger up` may have come back on another port."""
+        try:
+            self.address = find_service(*self._given)
+        except UserError:
+            return
+
+
+def _trust(ca_file: Path | str | None, *, tls: bool) -> ssl.SSLContext:
+    if not tls:
+        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # trusts nobody, and saves loading the system's certificates
+    try:
+        return ssl.create_default_context(cafile=ca_file or None)
+    except OSError as error:
+        raise UserError(f"cannot use the CA file {ca_file}: {error.strerror}") from None
+
+
+def _retry_after(response: httpx.Response) -> float:
+    text = response.headers.get("Retry-After", "0")
+    try:
+        seconds = float(text) if text.isdigit() else (parsedate_to_datetime(text) - datetime.now(UTC)).total_seconds()
+    except (ValueError, TypeError):
+        return 0
+    return min(max(seconds, 0), _LONGEST_RETRY_AFTER)
+
+
+def _refusal(response: httpx.Response) -> ServiceError:
+    try:
+        problem = response.json()
+    except ValueError:
+        problem = None
+    status = response.status_code
+    if not isinstance(problem, dict):
+        message = f"HTTP {status} {response.reason_phrase}, not from faultledger; check FAULTLEDGER_URL"
+        return ServiceError(message, status, {})
+    message = str(problem.get("detail") or problem.get("title") or f"HTTP {status}")
+    if status in _HINTS:
+        message += f" ({_HINTS[status]})"
+    return ServiceError(message, status, problem)

@@ -1,0 +1,1 @@
+"""Other systems' forms, read into entries and policies."""
