@@ -1,0 +1,54 @@
+"""How names are matched: without regard to case, and PCI addresses in any usual form."""
+
+import re
+from collections.abc import Iterable
+from difflib import get_close_matches
+from functools import lru_cache
+
+WHOLE_NODE = ""
+
+_PCI = re.compile(r"(?:pci:)?(?:([0-9a-f]{1,8}):)?([0-9a-f]{2}):([0-9a-f]{2})(?:\.([0-7]))?")
+
+
+def name_key(name: str) -> str:
+    return name.strip().lower()
+
+
+@lru_cache(maxsize=4096)
+def device_key(device: str | None) -> str:
+    key = name_key(device or "")
+    if key == "ff":
+        return WHOLE_NODE
+    if address := _PCI.fullmatch(key):
+        domain, bus, slot, function = address.groups()
+        return f"{int(domain or '0', 16):04x}:{bus}:{slot}" + ("" if function in (None, "0") else f".{function}")
+    return key
+
+
+def row_key(*parts: str) -> str:
+    """Joins names into one key that no other list of names gives."""
+    return "/".join([part.replace("%", "%25").replace("/", "%2f") for part in parts])
+
+
+def matches(pattern: str, text: str) -> bool:
+    """Only `*` is special. Taking each piece at its first place needs no backtracking, whatever the pattern."""
+    first, *rest = pattern.split("*")
+    if not rest:
+        return pattern == text
+    *middle, last = rest
+    if not text.startswith(first):
+        return False
+    place = len(first)
+    for piece in middle:
+        place = text.find(piece, place)
+        if place < 0:
+            return False
+        place += len(piece)
+    return len(text) - place >= len(last) and text.endswith(last)
+
+
+def nearest(word: str, choices: Iterable[str]) -> str:
+    """The end of a message about an unknown word; empty when nothing is near."""
+    by_key = {choice.lower(): choice for choice in choices}
+    close = get_close_matches(word[:64].lower(), by_key, n=1, cutoff=0.5)
+    return f" (did you mean '{by_key[close[0]]}'?)" if close else ""
