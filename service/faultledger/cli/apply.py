@@ -1,0 +1,79 @@
+"""`faultledger apply`: keep a scheduler's nodes in step with their standings."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from faultledger.cli.common import ClusterOption, JsonOption, connect, print_json, say, warn
+from faultledger.cli.follow import seconds
+
+if TYPE_CHECKING:
+    from faultledger.outputs.scheduler import Scheduler
+
+app = typer.Typer(no_args_is_help=True, help="Take faulty nodes out of a scheduler, and put them back.")
+
+DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Print what would be done, and change nothing.")]
+OnceOption = Annotated[
+    bool, typer.Option("--once", help="Compare every node once and exit: 1 if any is not as wanted.")
+]
+IntervalOption = Annotated[
+    str, typer.Option(metavar="DURATION", help="How often to compare every node. Decisions do not wait for it.")
+]
+
+
+@app.command()
+def slurm(
+    cluster: ClusterOption = "default",
+    dry_run: DryRunOption = False,
+    once: OnceOption = False,
+    interval: IntervalOption = "15s",
+    as_json: JsonOption = False,
+) -> None:
+    """Drain and undrain nodes with scontrol, as root or a Slurm administrator."""
+    from faultledger.outputs.slurm import Slurm
+
+    _apply(Slurm(cluster), cluster, dry_run=dry_run, once=once, interval=interval, as_json=as_json)
+
+
+@app.command()
+def kubernetes(
+    cluster: ClusterOption = "default",
+    kubeconfig: Annotated[
+        Path | None, typer.Option(help="Default: KUBECONFIG, ~/.kube/config, or the pod's service account.")
+    ] = None,
+    context: Annotated[str | None, typer.Option(help="The kubeconfig's context. Default: its current one.")] = None,
+    taint: Annotated[
+        bool, typer.Option("--taint", help="Set a NoSchedule taint, and leave cordons wholly to others.")
+    ] = False,
+    dry_run: DryRunOption = False,
+    once: OnceOption = False,
+    interval: IntervalOption = "60s",
+    as_json: JsonOption = False,
+) -> None:
+    """Cordon and uncordon nodes."""
+    from faultledger.outputs.kubeconfig import load_kubeconfig
+    from faultledger.outputs.kubernetes import Kubernetes
+
+    scheduler = Kubernetes(cluster, load_kubeconfig(kubeconfig, context), taint=taint)
+    _apply(scheduler, cluster, dry_run=dry_run, once=once, interval=interval, as_json=as_json)
+
+
+def _apply(scheduler: "Scheduler", cluster: str, *, dry_run: bool, once: bool, interval: str, as_json: bool) -> None:
+    from faultledger.outputs.applier import Applier, Outcome
+    from faultledger.outputs.stopping import Stopping
+
+    def show(outcome: Outcome) -> None:
+        if as_json:
+            print_json(outcome)
+        else:
+            say(f"{outcome.node}  {outcome.action:<7}  {'' if outcome.ok else 'FAILED: '}{outcome.message}")
+
+    every = seconds("--interval", interval)
+    with connect(cluster) as client:
+        applier = Applier(client, scheduler, dry_run=dry_run, show=show, warn=warn)
+        if once:
+            raise typer.Exit(0 if applier.once() else 1)
+        Stopping()
+        warn(f"applying cluster {cluster} to {scheduler.name}" + (" (dry run)" if dry_run else ""))
+        applier.run(every)

@@ -1,0 +1,127 @@
+"""`faultledger follow`: decisions as they come, to the terminal, a command or a webhook."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from faultledger.cli.common import ClusterOption, JsonOption, connect, print_decision, warn
+from faultledger.core.levels import STANDINGS
+from faultledger.core.names import nearest
+from faultledger.core.output import Decision
+from faultledger.core.times import parse_duration
+from faultledger.errors import UserError
+
+ACTIONS = (
+    *STANDINGS,
+    *("repair", "cancel_repair", "guard_tripped", "guard_cleared", "resync"),
+    *("stop_train", "global_fault", "change_strategy", "save_and_exit", "reschedule", "recovered", "job_failed"),
+    *("kill_master", "hot_switch", "stop_switch", "pause_train", "stress_test"),
+)
+
+
+def follow(
+    cluster: ClusterOption = "default",
+    after: Annotated[
+        int | None,
+        typer.Option(min=0, max=2**63 - 1, help="Start after this seq. Default: the cursor's, else the newest."),
+    ] = None,
+    action: Annotated[list[str] | None, typer.Option(help="Only these actions; repeat it, or use commas.")] = None,
+    shadow: Annotated[bool, typer.Option("--shadow", help="Shadow decisions in place of live ones.")] = False,
+    outstanding: Annotated[
+        bool, typer.Option("--outstanding", help="Skip a repair that has since been answered or cancelled.")
+    ] = False,
+    command: Annotated[
+        str | None,
+        typer.Option(
+            "--exec",
+            metavar="COMMAND",
+            help="Run this shell command for each, with its JSON on standard input and FAULTLEDGER_NODE etc. set.",
+        ),
+    ] = None,
+    webhook: Annotated[str | None, typer.Option(metavar="URL", help="POST each one's JSON here.")] = None,
+    header: Annotated[list[str] | None, typer.Option(metavar="'NAME: VALUE'", help="For the webhook.")] = None,
+    cursor: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Keep the last seq here. With --exec or --webhook, there is a default."),
+    ] = None,
+    retries: Annotated[
+        int | None, typer.Option(min=0, help="Give up on a decision after this many retries. Default: never.")
+    ] = None,
+    timeout: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="For each try. Default: 15m for --exec, 30s for --webhook.")
+    ] = None,
+    once: Annotated[bool, typer.Option("--once", help="Exit at the newest decision.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Print decisions as they come, or hand each to a command or a webhook."""
+    from faultledger.outputs.cursor import Cursor, default_cursor_file
+    from faultledger.outputs.follower import Follower
+    from faultledger.outputs.stopping import Stopping
+
+    actions = _actions(action or [])
+    sink = _sink(command, webhook, header or [], timeout)
+    with connect(cluster) as client:
+        status = client.status()
+        if status["fleet"]["shadow"] and not shadow:
+            warn(f"cluster {cluster} is in shadow mode, and makes no live decisions; see --shadow")
+        if sink and not cursor:
+            cursor = default_cursor_file(client.url, cluster, command, webhook, sorted(actions), shadow)
+        saved = Cursor(cursor, cluster) if cursor else None
+        last = saved.load() if saved else None
+        if after is not None and after > status["decided"]:
+            raise UserError(f"--after {after} is past the newest decision, {status['decided']}")
+        start = next(seq for seq in (after, last, status["decided"]) if seq is not None)
+        follower = Follower(
+            client,
+            sink or partial(print_decision, as_json=as_json),
+            cursor=saved,
+            actions=actions,
+            shadow=shadow,
+            outstanding=outstanding,
+            retries=retries,
+            stopping=Stopping(),
+            warn=warn,
+        )
+        if saved:
+            saved.save(start)
+        if not once:
+            warn(f"following cluster {cluster} after decision {start}" + (f"; cursor in {cursor}" if cursor else ""))
+        elif start > status["decided"]:
+            raise UserError(
+                f"the cursor {cursor} is past the newest decision: run `faultledger resync`, or use --after"
+            )
+        raise typer.Exit(0 if follower.run(start, until=status["decided"] if once else None) else 1)
+
+
+def seconds(option: str, text: str) -> float:
+    try:
+        value = parse_duration(text)
+    except ValueError as error:
+        raise UserError(f"{option}: {error}") from None
+    if not 0 < value <= 86_400:
+        raise UserError(f"{option} must be more than 0 and at most 24h")
+    return value
+
+
+def _actions(given: list[str]) -> set[str]:
+    actions = {word.strip().lower() for words in given for word in words.split(",")}
+    for word in sorted(actions.difference(ACTIONS)):
+        raise UserError(f"'{word}' is not an action{nearest(word, ACTIONS) or ': use ' + ', '.join(ACTIONS)}")
+    return actions
+
+
+def _sink(
+    command: str | None, webhook: str | None, headers: list[str], timeout: str | None
+) -> Callable[[Decision], None] | None:
+    from faultledger.outputs.sinks import Command, Webhook
+
+    if command is not None and webhook is not None:
+        raise UserError("give --exec or --webhook, not both: run one follower for each")
+    if webhook is not None:
+        return Webhook(webhook, headers, seconds("--timeout", timeout or "30s"))
+    if headers:
+        raise UserError("--header needs --webhook")
+    return None if command is None else Command(command, seconds("--timeout", timeout or "15m"))

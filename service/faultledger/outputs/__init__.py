@@ -1,0 +1,1 @@
+"""Consumers of decisions: schedulers, commands and webhooks."""
