@@ -1,4 +1,4 @@
-"""Installs one conda package. It runs as a program, so that Ctrl-C can end a download and the umask is its own."""
+"""Installs conda packages: PREFIX SPEC... It runs as a program, so that Ctrl-C can end a download."""
 
 import asyncio
 import os
@@ -9,12 +9,12 @@ from pathlib import Path
 import rattler
 
 
-async def install(spec: str, prefix: Path) -> None:
+async def install(prefix: Path, specs: list[str]) -> None:
     channel = os.environ.get("FAULTLEDGER_CONDA_CHANNEL") or "conda-forge"
     with tempfile.TemporaryDirectory(dir=prefix.parent, prefix=".download-") as cache:
         records = await rattler.solve(
             [channel],
-            [spec],
+            specs,
             gateway=rattler.Gateway(cache_dir=Path(cache, "index")),
             virtual_packages=rattler.VirtualPackage.detect(),
         )
@@ -23,6 +23,6 @@ async def install(spec: str, prefix: Path) -> None:
 
 if __name__ == "__main__":
     try:
-        asyncio.run(install(sys.argv[1], Path(sys.argv[2])))
+        asyncio.run(install(Path(sys.argv[1]), sys.argv[2:]))
     except Exception as error:  # rattler's errors share no base class
         sys.exit(str(error))

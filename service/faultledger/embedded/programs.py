@@ -147,7 +147,7 @@ def _download(spec: str, prefix: Path) -> None:
         # A prefix cannot be moved, so it is built in place and marked when it is whole.
         shutil.rmtree(prefix, ignore_errors=True)
         subprocess.run(
-            [sys.executable, "-P", "-m", "faultledger.embedded.conda", spec, prefix],
+            [sys.executable, "-P", "-m", "faultledger.embedded.conda", prefix, spec],
             check=True,
             capture_output=True,
             text=True,

@@ -1,0 +1,40 @@
+# Needs only Python 3.11+ and make. Options go in ARGS: make up ARGS=--demo
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
+
+.PHONY: up test lint lock dev
+
+up: .venv/.runtime
+	@exec $(BIN)/faultledger up $(ARGS)
+
+test: dev
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Pins stay as they are unless ARGS has --upgrade.
+lock: .venv/.created
+	$(INSTALL) uv
+	$(COMPILE) $(ARGS) pyproject.toml -o requirements.lock
+	$(COMPILE) $(ARGS) pyproject.toml --group dev -c requirements.lock -o requirements-dev.lock
+
+dev: .venv/.dev
+
+.venv/.created:
+	$(PYTHON) scripts/create_venv.py .venv
+	@touch $@
+
+.venv/.runtime: .venv/.created requirements.lock pyproject.toml
+	$(INSTALL) --require-hashes -r requirements.lock
+	$(INSTALL) --no-deps --editable .
+	@touch $@
+
+.venv/.dev: .venv/.runtime requirements-dev.lock
+	$(INSTALL) --require-hashes -r requirements-dev.lock
+	@touch $@

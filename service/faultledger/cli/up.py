@@ -1,0 +1,74 @@
+"""`up`: the whole service on this machine."""
+
+import shlex
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from faultledger.cli.parts import DEFAULT_PORT
+from faultledger.data_folder import default_data_dir
+
+if TYPE_CHECKING:
+    from faultledger.embedded.folder import Connection, DataFolder
+
+_EXAMPLE = '{"node": "gpu-017", "device": "3", "code": "xid-79"}'
+
+
+def up(
+    data_dir: Annotated[
+        Path | None,
+        typer.Option(help="Where the data is kept.", show_default="FAULTLEDGER_DATA_DIR or ~/.local/share/faultledger"),
+    ] = None,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The API's port; 0 picks a free one.")] = DEFAULT_PORT,
+    workers: Annotated[int, typer.Option(min=0, max=32, help="How many workers to run.")] = 2,
+    demo: Annotated[bool, typer.Option("--demo", help="Add a synthetic cluster, `demo`, that has faults.")] = False,
+) -> None:
+    """Run everything on this machine, on loopback: Postgres, Redis, the API and workers."""
+    from faultledger.embedded.folder import DataFolder
+    from faultledger.embedded.service import run_service
+
+    folder = DataFolder(data_dir or default_data_dir())
+    run_service(
+        folder,
+        port=port,
+        workers=workers,
+        demo=demo,
+        say=_say,
+        on_ready=lambda connection: _say(_welcome(folder, connection, demo)),
+    )
+    _say("faultledger has stopped.")
+
+
+def _say(text: str) -> None:
+    with suppress(OSError):  # A closed pipe is no reason to end the service.
+        print(text, flush=True)
+
+
+def _welcome(folder: "DataFolder", connection: "Connection", demo: bool) -> str:
+    url, file = connection.api_url, shlex.quote(str(folder.connection_file))
+    # The token is shown to a person, and kept out of a log.
+    at_terminal = sys.stdout.isatty()
+    token = connection.token if at_terminal else f"""$(sed -n 's/.*"token": "\\(.*\\)".*/\\1/p' {file})"""
+    lines = [
+        f"faultledger is up at {url}",
+        "",
+        f"  Console   {url}/console",
+        f"  API docs  {url}/docs",
+        f"  Token     {connection.token if at_terminal else f'in {file}'}",
+        f"  Data      {folder.path}",
+        "",
+        "Report a fault, and see what is decided:",
+        "",
+        f"""  curl '{url}/v1/clusters/default/reports?wait=5' -H "Authorization: Bearer {token}" -d '{_EXAMPLE}'""",
+        "",
+    ]
+    if demo:
+        lines += ["The synthetic cluster `demo` has faults. Watch it: faultledger follow --cluster demo"]
+    if folder.path != default_data_dir().absolute():
+        lines += [
+            f"Other commands find this service after: export FAULTLEDGER_DATA_DIR={shlex.quote(str(folder.path))}"
+        ]
+    return "\n".join([*lines, "Ctrl-C stops everything. The data is kept."])

@@ -1,0 +1,1 @@
+"""The synthetic cluster of `faultledger up --demo`."""

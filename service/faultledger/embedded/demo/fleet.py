@@ -1,0 +1,67 @@
+"""What the synthetic cluster is made of, and what goes wrong in it."""
+
+from typing import Any, NamedTuple
+
+CLUSTER = "demo"
+NODES = [f"gpu-{number:03d}" for number in range(1, 129)]
+DEVICES = [str(number) for number in range(8)]
+_NODES_PER_RACK = 16
+
+# The built-in policy, with some site codes, and with quarantines short enough to watch.
+POLICY = {
+    "codes": {
+        "fan-slow": {"level": "SubHealthFault", "description": "a fan runs below its target speed"},
+        "gpu-hot": {"level": "SubHealthFault", "description": "clocks are throttled by temperature"},
+        "row-remap-pending": {"level": "FreeRestartNPU", "description": "a memory row remap waits for a reset"},
+        "ib-link-flap": {"level": "PreSeparateNPU", "description": "an InfiniBand port keeps going down"},
+        "psu-failed": {"level": "SeparateNPU", "description": "a power supply has failed"},
+    },
+    "frequency": [{"name": "repeat-offender", "codes": ["*"], "times": 3, "within": "15m", "release_after": "10m"}],
+}
+
+
+class Job(NamedTuple):
+    nodes: list[str]
+    settings: dict[str, Any]
+
+
+JOBS = {
+    "llm-pretrain": Job(NODES[2:50], {"strategies": ["retry", "recover", "dump"], "reschedule": "pod"}),
+    "video-diffusion": Job(NODES[52:76], {"strategies": ["recover", "dump"], "reschedule": "pod"}),
+    "rlhf-tune": Job(NODES[80:92], {"strategies": ["dump"]}),
+    "speech-finetune": Job(NODES[96:102], {"reschedule": "pod"}),
+    "nightly-eval": Job(NODES[112:114], {}),
+}
+
+
+class Trouble(NamedTuple):
+    code: str
+    message: str
+    weight: int
+    lasts: tuple[int, int] | None = None  # seconds; None for an event, which a repair or its ttl closes
+    whole_node: bool = False
+
+
+TROUBLES = {
+    trouble.code: trouble
+    for trouble in (
+        Trouble("xid-63", "row remapping event recorded", 5),
+        Trouble("xid-92", "high single-bit ECC error rate", 4),
+        Trouble("gpu-hot", "GPU at 91 C, clocks throttled", 5, lasts=(40, 150)),
+        Trouble("fan-slow", "fan 3 at 2,100 rpm", 2, lasts=(90, 240), whole_node=True),
+        Trouble("ib-link-flap", "mlx5_2 went down 4 times in a minute", 2, lasts=(60, 180), whole_node=True),
+        Trouble("row-remap-pending", "row remap pending", 1, lasts=(120, 300)),
+        Trouble("xid-48", "double-bit ECC error", 2),
+        Trouble("xid-74", "NVLink error on link 5", 2),
+        Trouble("xid-119", "GSP did not answer in time", 2),
+        Trouble("xid-79", "fell off the bus", 1),
+        Trouble("psu-failed", "PSU 2 has no output", 1, lasts=(180, 360), whole_node=True),
+    )
+}
+
+
+def inventory() -> list[dict[str, Any]]:
+    return [
+        {"type": "node", "node": node, "rack": f"rack-{chr(ord('a') + index // _NODES_PER_RACK)}", "devices": DEVICES}
+        for index, node in enumerate(NODES)
+    ]
