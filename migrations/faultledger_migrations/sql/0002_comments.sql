@@ -1,0 +1,174 @@
+COMMENT ON SCHEMA audit IS 'Stable, read-only views of the log and of what followed from it.';
+COMMENT ON FUNCTION audit.standings_at IS 'The targets that were not at release at that moment, after its decisions.';
+
+-- "" describes the view itself. A column that a view leaves out has the text under "*".
+DO $do$
+DECLARE
+    texts jsonb := $json${
+"*": {
+    "cluster": "The cluster's name.",
+    "node": "The node's name, as the inventory spells it, else as first reported.",
+    "node_key": "The node's name in lower case. Filter and join on this: it is indexed.",
+    "device": "The device's id; null for the whole node.",
+    "code": "The fault code.",
+    "job": "The job's name.",
+    "seq": "The decision's number within its cluster.",
+    "shadow": "True in shadow mode, where nothing goes to the live stream.",
+    "wanted": "The standing that the guard held back, if any.",
+    "level": "The fault level behind the decision.",
+    "codes": "The fault codes behind it.",
+    "rule": "What set the outcome: level, a frequency rule's name, hold, self_heal, repair and so on.",
+    "reason": "Why, in words.",
+    "since": "When the target got this standing.",
+    "id": "The sender's id for the entry. With source, it makes a repeat a duplicate.",
+    "source": "Who sent it, in the sender's own words."
+},
+"clusters": {
+    "": "A row for each cluster.",
+    "imported": "True for history that import loaded. Its clock has stopped.",
+    "observed_from": "The log time of the first entry.",
+    "observed_until": "Now; for an imported cluster, the log time of the last entry.",
+    "position": "The position of the last entry.",
+    "archived": "Entries up to this position are in archive files, and not in these views."
+},
+"entries": {
+    "": "The log: a row for each entry that is not archived.",
+    "position": "1, 2, 3 and so on, in commit order.",
+    "at": "Log time, which never goes back.",
+    "type": "report, node, hold, release, policy, job, tick and so on.",
+    "node": "The node, as the sender spelled it.",
+    "device": "The device, as the sender spelled it.",
+    "actor": "For an order or a policy, the name of the token that sent it.",
+    "on_behalf_of": "For an order, the person in whose name it was sent.",
+    "reason": "For an order or a policy, the reason given.",
+    "skipped": "True if skip voided the entry.",
+    "entry": "The whole entry."
+},
+"reports": {
+    "": "A row for each report in the log, whatever it led to.",
+    "position": "The report's place in the log.",
+    "at": "Log time: when the service took it.",
+    "node": "The node, as the reporter spelled it.",
+    "device": "The device, as the reporter spelled it; null for the whole node.",
+    "assertion": "occur, recover or once.",
+    "time": "When it happened: reported_time, or at if that is earlier or there is none.",
+    "reported_time": "The time as sent, from the reporter's clock.",
+    "time_ahead": "True if reported_time is over 5 minutes ahead of at: the reporter's clock is wrong.",
+    "level": "The level that the reporter gave, if any. The policy may overrule it.",
+    "ttl": "The lifetime that the reporter gave, if any.",
+    "message": "The reporter's text.",
+    "labels": "The reporter's labels."
+},
+"decisions": {
+    "": "A row for each decision, live or shadow.",
+    "id": "CLUSTER:SEQ.",
+    "time": "The log time of its entry, or the due time of its timer.",
+    "action": "A standing (release, degrade, cordon, isolate), or repair, guard_tripped, stop_train and so on.",
+    "node_action": "The worst standing on the node after this decision.",
+    "causes": "Positions of the entries behind it: the first, and the latest 15.",
+    "policy": "The version of the policy in force.",
+    "recovery": "For a job's decision, the recovery's number.",
+    "position": "The entry that was being folded.",
+    "by_timer": "True if a timer that fell due before that entry made it.",
+    "decision": "The whole decision, as published."
+},
+"faults": {
+    "": "A row for each opening of a fault, hidden or not.",
+    "position": "The position of the report that opened it.",
+    "level": "Its latest level.",
+    "hardware": "False if the policy puts the code down to the running program.",
+    "opened_at": "The log time of its opening.",
+    "visible_at": "When it took effect; null if it has stayed hidden.",
+    "closed_at": "The log time of its closing; null while it is open.",
+    "closed_by": "What closed it: a recovery, expiry, a repair or an order.",
+    "repeats": "How often it was reported again while open.",
+    "hidden_by": "The first filter that hid it, even if it showed later; null if none did.",
+    "counted": "Its place in the frequency windows, in words."
+},
+"outages": {
+    "": "A row for each stretch in which live decisions had a node cordoned or isolated, wholly or in part.",
+    "started_at": "When the node went out.",
+    "ended_at": "When it came back; null while it is out.",
+    "started_seq": "The decision that took it out.",
+    "ended_seq": "The decision that brought it back.",
+    "reason": "The reason in the decision that took it out.",
+    "ended_by": "The actor of the order that brought it back, else the rule.",
+    "duration": "Its length; while it lasts, up to clusters.observed_until."
+},
+"standing_history": {
+    "": "A row for each live standing that a target has had.",
+    "action": "release, degrade, cordon or isolate.",
+    "until": "When the target got its next standing; null for the current one."
+},
+"standings": {
+    "": "A row for each target whose live standing is not release. For the past, see standings_at(time).",
+    "action": "degrade, cordon or isolate."
+},
+"jobs": {
+    "": "A row for each job, from its registration to its end. A name that is used again gets another row.",
+    "position": "The position of its first job entry.",
+    "started_at": "When it was registered.",
+    "ended_at": "When it ended; null until then.",
+    "state": "running, downgraded, recovering or failed; see ended_at for whether it is over.",
+    "health": "Healthy, SubHealthy or UnHealthy, from the faults on its targets.",
+    "pods": "How many nodes it is placed on.",
+    "ranks": "How many ranks it has.",
+    "faulty_ranks": "The ranks that are faulty now, or were at its end.",
+    "faulty_nodes": "The nodes of those ranks.",
+    "recoveries": "How many recoveries it has had."
+},
+"recoveries": {
+    "": "A row for each recovery of a job.",
+    "job_position": "Joins to jobs.position.",
+    "recovery": "1, 2, 3 and so on, within the job.",
+    "kind": "fault, sub_health, hot_switch, upgrade or stress_test.",
+    "hardware": "True if a hardware fault was among its causes.",
+    "opened_at": "When it opened.",
+    "ended_at": "When it ended; null while it runs.",
+    "outcome": "recovered, or else how it ended; null while it runs.",
+    "time_to_recover": "From opened_at to ended_at, if the outcome is recovered.",
+    "ranks": "The faulty ranks.",
+    "nodes": "The nodes of those ranks.",
+    "steps": "Its decisions in order: time, action, seq, and strategy, scope and outcome where they apply."
+},
+"notes": {
+    "": "Why an entry or a timer did what it did, where no decision says so.",
+    "number": "1, 2, 3 and so on, within the cluster.",
+    "at": "The log time of what it tells.",
+    "position": "The entry that it is about.",
+    "kind": "late, hidden, visible, job_to_blame, quarantine, guard, ignored and so on.",
+    "text": "The note, in words."
+},
+"node_reliability": {
+    "": "A row for each node that has had a fault or an outage, over the cluster's whole observed time.",
+    "faults": "All its faults.",
+    "hardware_faults": "Its hardware faults that became visible, above NotHandleFault.",
+    "outages": "How often it went out.",
+    "time_out": "The sum of its outages.",
+    "availability": "The share of the observed time in which it was not out, from 0 to 1.",
+    "mtbf": "Mean time between faults: its time in service, divided by hardware_faults.",
+    "mttr": "Mean time to repair: the mean length of its outages that have ended."
+},
+"code_reliability": {
+    "": "A row for each code that has opened a fault, over the cluster's whole observed time.",
+    "faults": "The faults with this code.",
+    "nodes": "How many nodes had one.",
+    "hidden": "How many of them never became visible.",
+    "outages": "The outages whose first decision names this code.",
+    "time_out": "The sum of those outages.",
+    "availability": "The share of those nodes' observed time that those outages left, from 0 to 1.",
+    "mtbf": "Mean time between faults anywhere in the cluster: the observed time, divided by faults.",
+    "mttr": "Mean time to repair: from opening to closing, over the faults that have closed."
+}
+}$json$;
+    view_name text;
+    column_name text;
+BEGIN
+    FOR view_name IN SELECT jsonb_object_keys(texts - '*') LOOP
+        EXECUTE format('COMMENT ON VIEW audit.%I IS %L', view_name, texts -> view_name ->> '');
+        FOR column_name IN SELECT attname FROM pg_attribute WHERE attrelid = ('audit.' || view_name)::regclass LOOP
+            EXECUTE format('COMMENT ON COLUMN audit.%I.%I IS %L', view_name, column_name,
+                           ((texts -> '*') || (texts -> view_name)) ->> column_name);
+        END LOOP;
+    END LOOP;
+END $do$;
