@@ -1,0 +1,107 @@
+"""`faultledger replay`."""
+
+import os
+import sys
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import typer
+
+from faultledger.cli import input_options as reading
+from faultledger.cli.common import JsonOption, decision_line, say, warn
+from faultledger.core.output import Issued
+from faultledger.core.times import iso, parse_time, to_micros
+from faultledger.errors import UserError
+from faultledger.formats.options import ReadOptions
+from faultledger.runtime import replay as offline
+from faultledger.runtime.history_file import History
+
+
+def replay(
+    file: reading.FileArgument,
+    policy: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The policy. Default: an export's own, else the built-in one.")
+    ] = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Where the clock stops. Default: at the last entry.")
+    ] = None,
+    as_json: JsonOption = False,
+    format: reading.FormatOption = None,
+    node: reading.NodeOption = None,
+    timezone: reading.TimezoneOption = None,
+    year: reading.YearOption = None,
+    date_order: reading.DateOrderOption = None,
+    mapping: reading.MapOption = None,
+    encoding: reading.EncodingOption = None,
+) -> None:
+    """Show what would be decided for a file of reports, with no server."""
+    options = reading.local_options(node, timezone, year, date_order, mapping, encoding)
+    stop = None if until is None else _stop_time(until, options)
+    rules = None if policy is None else _load_policy(policy)
+    summary = offline.Summary()
+    with History(file, format, options, reading.print_rejection) as history:
+        if history.is_export and policy:
+            warn(f"{policy} replaces the policies in this export, so decisions may differ from the cluster's.")
+        if history.count and not history.timed:
+            warn("No entry has a time, so all are taken at 1970-01-01T00:00:00Z.")
+        decisions = offline.replay(history, rules, stop, summary)
+        try:
+            if as_json:
+                _print_json(decisions)
+            else:
+                _print_table(decisions)
+                _print_summary(summary, history)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    if history.rejected:
+        raise UserError(f"{history.rejected:,} rejected, as listed above; the decisions are those for the rest")
+
+
+def _stop_time(text: str, options: ReadOptions) -> int:
+    try:
+        moment = parse_time(text)
+    except ValueError as error:
+        raise UserError(f"--until: {error}") from None
+    if options.timezone and "-" in text and not datetime.fromisoformat(text.strip().upper()).tzinfo:
+        moment = moment.replace(tzinfo=options.timezone)
+    return to_micros(moment)
+
+
+def _load_policy(path: Path) -> dict[str, Any]:
+    from faultledger.formats.policy_file import load_policy  # YAML is slow to import
+
+    return load_policy(path)
+
+
+def _print_json(decisions: Iterator[Issued]) -> None:
+    write, encode = sys.stdout.buffer.write, msgspec.json.Encoder().encode
+    for issued in decisions:
+        write(encode(issued.decision) + b"\n")
+
+
+def _print_table(decisions: Iterator[Issued]) -> None:
+    colour = sys.stdout.isatty() and "NO_COLOR" not in os.environ
+    for issued in decisions:
+        print(decision_line(issued.decision, colour))
+
+
+def _print_summary(summary: offline.Summary, history: History) -> None:
+    left_out = {"duplicates": history.duplicates, "rejected": history.rejected}
+    entries = ", ".join([f"{summary.entries:,} taken", *(f"{n:,} {what}" for what, n in left_out.items() if n)])
+    actions = ", ".join(f"{count:,} {action}" for action, count in summary.actions.most_common())
+    fields = {
+        "Entries": entries,
+        "Period": f"{iso(summary.started)[:19]}Z to {iso(summary.ended)[:19]}Z" if summary.entries else "none",
+        "Decisions": f"{summary.actions.total():,}" + (f" ({actions})" if actions else ""),
+        "Outages": f"{summary.outages:,} ({summary.still_out:,} still open)",
+        "Node-days out": f"{summary.node_days:,.2f}",
+        "Peak": f"{summary.peak:,} {'node' if summary.peak == 1 else 'nodes'} out at once",
+    }
+    if summary.actions:
+        say("")
+    for label, value in fields.items():
+        say(f"{label:<15}{value}")

@@ -1,0 +1,118 @@
+"""Times as people and spreadsheets write them. What could mean two things is refused, never guessed."""
+
+import re
+from datetime import UTC, datetime, timedelta, tzinfo
+
+from faultledger.core.times import as_number, parse_time, shown
+from faultledger.formats.options import FormatError, ReadOptions
+
+_SHORT_DATE = re.compile(r"(?<![\d:./-])(\d{1,2})([./-]) ?(\d{1,2})\2 ?(\d{4}|\d{2})(?![\d:])", re.ASCII)
+_YEAR_FIRST = re.compile(r"(\d{4}) ?[年./-] ?(\d{1,2}) ?[月./-] ?(\d{1,2})(?:日|\.(?!\d))?")
+_PACKED_DATE = re.compile(r"(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d(?:[0-2]\d[0-5]\d[0-5]\d)?")
+_GROUPED_DIGITS = re.compile(r"\d{1,3}([,. '\u00a0\u202f])\d{3}(?:\1\d{3}){2,}")
+_NAMED_OFFSET = re.compile(r"\b(?:UTC|GMT) ?(?=[+-]\d)", re.IGNORECASE)
+_SHEET_DAYS = range(36_526, 73_051)  # the years 2000 to 2099
+_SHEET_DAY_ZERO = datetime(1899, 12, 30)
+_HINT = "use a form such as 2026-03-14 09:30:00"
+
+
+class AmbiguousDate(FormatError):
+    """Both day-first and month-first fit, and nothing so far says which."""
+
+
+class DateReader:
+    """Reads the times of one file. A date that fits only one order settles the order for the rest."""
+
+    def __init__(self, options: ReadOptions) -> None:
+        self.order = options.date_order
+        self._options = options
+        self._counts_days: bool | None = None
+
+    def read(self, value: object, *, in_sheet: bool = False) -> datetime:
+        moment = self._moment(value.strip(), in_sheet) if isinstance(value, str) else parse_time(value)
+        return parse_time(moment if moment.tzinfo else moment.replace(tzinfo=self._options.timezone or UTC))
+
+    def learn_from(self, text: str) -> None:
+        if self.order is None and (found := _SHORT_DATE.search(text)):
+            first, second = int(found[1]), int(found[3])
+            if min(first, second) <= 12 < max(first, second) <= 31:
+                self.order = "dmy" if first > 12 else "mdy"
+
+    def _moment(self, text: str, in_sheet: bool) -> datetime:
+        if len(text) > 100 or not text.replace("\u00a0", " ").replace("\u202f", " ").isprintable():
+            raise ValueError(f"{shown(text)} is not a time: {_HINT}")
+        if in_sheet and (moment := self._sheet_number(text)):
+            return moment
+        if as_number(text) is not None:
+            return parse_time(text)
+        try:
+            return datetime.fromisoformat(text)
+        except ValueError:
+            return self._spelled_out(text)
+
+    def _sheet_number(self, text: str) -> datetime | None:
+        if _PACKED_DATE.fullmatch(text):
+            return datetime.strptime(text.ljust(14, "0"), "%Y%m%d%H%M%S")
+        digits = re.sub(r"\D", "", text) if _GROUPED_DIGITS.fullmatch(text) else text.replace(",", ".")
+        if (number := as_number(digits)) is None:
+            return None
+        if "e" in digits.lower() and len(number.as_tuple().digits) < 10:
+            raise ValueError(f"{shown(text)} was rounded by a spreadsheet: format the column as text")
+        if self._counts_days is None:
+            self._counts_days = int(number) in _SHEET_DAYS
+        if self._counts_days and int(number) in _SHEET_DAYS:
+            return _SHEET_DAY_ZERO + timedelta(seconds=round(number * 86_400))
+        return parse_time(digits)
+
+    def _spelled_out(self, text: str) -> datetime:
+        from dateutil import parser  # slow to import, and seldom needed
+
+        # dateutil would read "UTC+8" the POSIX way, as eight hours behind.
+        plain = _NAMED_OFFSET.sub("", " ".join(text.split()))
+        if found := _YEAR_FIRST.match(plain):
+            plain = f"{found[1]}-{found[2]:0>2}-{found[3]:0>2} {plain[found.end() :].removeprefix('T')}"
+        elif found := _SHORT_DATE.search(plain):
+            plain = f"{self._iso_date(found, text)} {plain[: found.start()]} {plain[found.end() :].lstrip('T,')}"
+        elif not re.search(r"[A-Za-z]{3}", plain):
+            raise ValueError(f"{shown(text)} is not a date and time: {_HINT}")
+        try:
+            # Whatever differs between the two readings came from the default, so the text lacks it.
+            first, second = (
+                parser.parse(plain, default=datetime(self._options.year or year, month, month), tzinfos=self._zone)
+                for year, month in ((2000, 1), (2004, 3))
+            )
+            first.utcoffset()
+        except _UnknownZone as error:
+            raise ValueError(f"{shown(text)}: the zone {error} is ambiguous: name it with --timezone") from None
+        except (ValueError, ArithmeticError):
+            raise ValueError(f"{shown(text)} is not a time: {_HINT}") from None
+        if (first.month, first.day) != (second.month, second.day):
+            raise ValueError(f"{shown(text)} has no whole date: {_HINT}")
+        if first.year != second.year:
+            raise ValueError(f"{shown(text)} has no year: give it with --year")
+        return first
+
+    def _iso_date(self, found: re.Match[str], text: str) -> str:
+        self.learn_from(found[0])
+        first, second, last = int(found[1]), int(found[3]), int(found[4])
+        order = self.order or ("dmy" if found[2] == "." or first == second or min(first, second) > 12 else None)
+        if order is None:
+            raise AmbiguousDate(
+                f"{shown(text)} is ambiguous: the day or the month could come first. "
+                "Settle it with --date-order dmy or --date-order mdy"
+            )
+        parts = dict(zip(order, (first, second, last), strict=True))
+        year = parts["y"] + (2000 if parts["y"] < 100 else 0)
+        try:
+            return datetime(year, parts["m"], parts["d"]).date().isoformat()
+        except ValueError:
+            raise ValueError(f"{shown(text)} is not a date in this file's order, {order} (see --date-order)") from None
+
+    def _zone(self, name: str | None, offset: int | None) -> tzinfo | int | None:
+        if offset is None and name is not None and self._options.timezone is None:
+            raise _UnknownZone(name)
+        return offset
+
+
+class _UnknownZone(Exception):
+    pass

@@ -1,0 +1,74 @@
+"""Tells a format from the start of the input."""
+
+import re
+
+from faultledger.formats.options import FormatError, ReadOptions
+
+_JSON_START = re.compile(r'\s*(\{|\[\s*(\{|\]|$))')
+_OBJECT_LINE = re.compile(r'^\{\s*".*\}\s*$', re.MULTILINE)
+_KEY = re.compile(r'"((?:[^"\\\n]++|\\.)*+)"(\s*:)?')
+_KERNEL_LINE = re.compile(
+    r"""^(?: (?:\w+\ *:\w+\ *:\ |<\d+>)? (?: \[\ *\d+\.\d+\] | \[\w{3}\ \w{3}\ [ \d]\d\ \d\d: | NVRM: | nvidia-nvswitch )
+           | (?:<\d+>)? \w{3}\ [ \d]?\d\ \d\d:\d\d:\d\d\S*\ \S+\ \S+:
+           | [^,;\t"\n]{0,200}\ kernel:\s
+           | (?:\w+\ *:\w+\ *:\ )? \d{4}-\d\d-\d\dT[\d:]{8} (?: ,\d{6}\S*\s | [^\s,;]*\ [^\s,;]+\ [^\s,;]+:\s )
+           | --\ (?:Boot|Reboot|Logs|Journal|No\ entries)
+           | [\w.-]+:\ \[\ *(?:\d+\.\d+\]|\w{3}\ \w{3}\ )
+           | Linux\ version\ \d
+        )""",
+    re.MULTILINE | re.VERBOSE,
+)
+_CONFIG_MAP = re.compile(r"^ *(kind: ConfigMap|(DeviceInfoCfg|SwitchInfoCfg|NodeInfo|PublicFault):)", re.MULTILINE)
+_TELLING_KEYS = {
+    "kernel": {"__CURSOR", "__REALTIME_TIMESTAMP", "_BOOT_ID", "_TRANSPORT", "MESSAGE"},
+    "alertmanager": {"alerts", "groupKey", "startsAt"},
+    "nvsentinel": {"checkName", "check_name", "checkname", "entitiesImpacted", "healthevent", "isHealthy"},
+    "mindcluster": {
+        *("faultId", "influence", "PublicFault", "DeviceInfoCfg", "SwitchInfoCfg"),
+        *("DeviceInfo", "DeviceList", "NodeInfo", "FaultDevList", "FaultTimeAndLevelMap", "NodeStatus"),
+    },
+}
+
+
+def detect(start: str, options: ReadOptions) -> str:
+    if not start.strip():
+        return "jsonl"
+    if _JSON_START.match(start):
+        return _json_format(start)
+    if _CONFIG_MAP.search(start):
+        return "mindcluster"
+    if _has_header(start, options):
+        return "csv"
+    if _KERNEL_LINE.search(start):
+        return "kernel"
+    if line := _OBJECT_LINE.search(start):
+        return _json_format(line[0])
+    if "NVRM: " in start:
+        return "kernel"
+    if re.search(r"[,;\t|]", start):
+        return "csv"
+    raise FormatError("cannot tell the input's format: name it with --format")
+
+
+def _json_format(start: str) -> str:
+    """The first key that belongs to one format alone decides. Our own come before any `labels` that could mislead."""
+    for found in _KEY.finditer(start):
+        if not found[2]:
+            continue
+        if found[1] in ("node", "job"):
+            break
+        for format, keys in _TELLING_KEYS.items():
+            if found[1] in keys:
+                return format
+    if re.search(r'"startsAt"\s*:', start):
+        return "alertmanager"
+    return "json"
+
+
+def _has_header(start: str, options: ReadOptions) -> bool:
+    names = {"node", *(column.lower() for column, _ in options.mapping)}
+    for line in start.lower().splitlines()[:20]:
+        cells = [cell.strip(' "') for cell in re.split(r"[,;\t|]", line)]
+        if len(cells) > 1 and not line.startswith("{") and names.intersection(cells):
+            return True
+    return False

@@ -1,0 +1,106 @@
+"""Splits JSON input into its objects without holding all of it: JSON Lines, an array, or objects one after another."""
+
+import re
+from collections.abc import Iterator
+
+from faultledger.formats.options import FormatError
+from faultledger.formats.source import MAX_RECORD_BYTES, TOO_LONG, Source
+
+# None stands for a document over the limit.
+Documents = Iterator[tuple[int, bytes | None]]
+
+_STRING = rb'"(?:[^"\\\n]++|\\.)*+"'
+_TO_BRACKET = re.compile(rb'(?:[^"{}\[\]]++|' + _STRING + rb")*+")
+_BETWEEN = re.compile(rb"[\s,]*+")
+_SCALAR = re.compile(_STRING + rb'|[^\s,"{}\[\]]++')
+_OBJECT_LINE = re.compile(r"^\{.*\}[ \t\r]*$", re.MULTILINE)
+_SPREAD_OUT = re.compile(r"\s*(\[|\{\s*$)", re.MULTILINE)
+_OBJECT_AFTER_OBJECT = re.compile(r"\}\s*,?\s*\{")
+
+
+def is_json_lines(start: str) -> bool:
+    if _SPREAD_OUT.match(start) or not (line := _OBJECT_LINE.search(start)):
+        return False
+    bare = re.sub(_STRING.decode(), "", line[0])
+    return "[" in bare or not _OBJECT_AFTER_OBJECT.search(bare)
+
+
+def documents(source: Source) -> Documents:
+    """Each object's text, with the line that it starts on."""
+    return enumerate(source.lines(), 1) if is_json_lines(source.first_text()) else _Splitter(source).documents()
+
+
+class _Splitter:
+    """Finds only where a value ends. Its text is kept as it is, so that a code such as 80E01801 stays no float."""
+
+    def __init__(self, source: Source) -> None:
+        self._chunks = source.chunks
+        self._text = b""
+        self._start = 0
+        self._line = 1
+
+    def documents(self) -> Documents:
+        array_line = None
+        while self._skip_separators():
+            first = self._text[self._start : self._start + 1]
+            if first == b"[" and array_line is None:
+                array_line = self._line
+                self._take(1)
+            elif first == b"]" and array_line is not None:
+                array_line = None
+                self._take(1)
+            else:
+                yield self._line, self._take(self._nested_size() if first in b"{[" else self._scalar_size())
+        if array_line is not None:
+            raise FormatError(f"line {array_line}: the array that starts here is never closed: the input is cut short")
+
+    def _read_more(self) -> bool:
+        if len(self._text) - self._start > MAX_RECORD_BYTES:
+            raise FormatError(f"line {self._line}: the value that starts here {TOO_LONG}, or is never closed")
+        if (chunk := next(self._chunks, None)) is None:
+            return False
+        self._text, self._start = self._text[self._start :] + chunk, 0
+        return True
+
+    def _take(self, size: int) -> bytes:
+        taken = self._text[self._start : self._start + size]
+        self._start += size
+        self._line += taken.count(b"\n")
+        return taken
+
+    def _run(self, pattern: re.Pattern[bytes], offset: int = 0) -> int:
+        found = pattern.match(self._text, self._start + offset)
+        return found.end() - self._start if found else offset
+
+    def _skip_separators(self) -> bool:
+        while True:
+            self._take(self._run(_BETWEEN))
+            if self._start < len(self._text):
+                return True
+            if not self._read_more():
+                return False
+
+    def _scalar_size(self) -> int:
+        """Stray text is taken up to a line's end, so that it gives one rejection and not one for each word."""
+        while (end := self._text.find(b"\n", self._start)) < 0 and self._read_more():
+            pass
+        size = max(self._run(_SCALAR), 1)
+        if self._text[self._start + size : self._start + size + 1] in (b",", b"]"):
+            return size
+        return (len(self._text) if end < 0 else end) - self._start
+
+    def _nested_size(self) -> int:
+        size = depth = 0
+        while True:
+            size = self._run(_TO_BRACKET, size)
+            stop = self._text[self._start + size : self._start + size + 1]
+            if stop == b'"' and (end := self._text.find(b"\n", self._start + size)) >= 0:
+                size = end - self._start  # a string left open on its line: the parser will name it
+            elif stop in (b"", b'"'):
+                if not self._read_more():
+                    return len(self._text) - self._start
+            else:
+                size += 1
+                depth += 1 if stop in b"{[" else -1
+                if not depth:
+                    return size

@@ -1,0 +1,148 @@
+"""From a stream of bytes, gzipped or not and in any encoding, to UTF-8 text that arrives piece by piece."""
+
+import codecs
+import zlib
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain
+from typing import BinaryIO
+
+from faultledger.formats.options import FormatError, TooLarge
+
+MAX_RECORD_BYTES = 16 * 2**20
+# Logs pack about 20 to 1, and one line repeated about 300 to 1. Only filler comes near deflate's best of 1,032.
+MAX_EXPANSION = 600
+TOO_LONG = f"is longer than {MAX_RECORD_BYTES // 2**20} MiB"
+
+_CHUNK_BYTES = 2**16
+_GZIP = b"\x1f\x8b"
+_OTHER_FILES = {
+    b"PK\x03\x04": "a zip archive or an Excel workbook: unpack it, or save the sheet as CSV",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook: save the sheet as CSV",
+    b"\x28\xb5\x2f\xfd": "packed with zstd: pipe it through zstdcat",
+    b"\xfd7zXZ": "packed with xz: pipe it through xzcat",
+    b"BZh9": "packed with bzip2: pipe it through bzcat",
+    b"LPKSHHRH": "a binary journal: pipe it through journalctl -k -o json --file",
+}
+
+
+class Source:
+    """Never waits for more input than it needs, so that it can follow a pipe. It can be read once."""
+
+    def __init__(self, stream: BinaryIO, encoding: str | None = None, max_bytes: int | None = None) -> None:
+        chunks: Iterator[bytes] = iter(partial(getattr(stream, "read1", stream.read), _CHUNK_BYTES), b"")
+        start, chunks = _peek(chunks, len(_GZIP))
+        if start.startswith(_GZIP):
+            chunks = _unpacked(chunks)
+        if max_bytes is not None:
+            chunks = _limited(chunks, max_bytes)
+        start, chunks = _peek(chunks, 4)
+        for magic, advice in _OTHER_FILES.items():
+            if start.startswith(magic):
+                raise FormatError(f"the input is {advice}")
+        self.chunks = _as_utf8(chunks, encoding or _encoding_of(start))
+
+    def first_text(self) -> str:
+        """The start of the input: one whole line that is not blank, and whatever else has arrived with it."""
+        seen = b""
+        for chunk in self.chunks:
+            seen += chunk
+            if len(seen) >= _CHUNK_BYTES or b"\n" in seen.lstrip():
+                break
+        self.chunks = chain([seen], self.chunks)
+        return seen.decode(errors="replace")
+
+    def lines(self) -> Iterator[bytes | None]:
+        """Each line with its ending. None stands for a line over the limit, which is not kept in memory."""
+        pieces: list[bytes] = []
+        size = 0
+        after_return = False
+        for chunk in self.chunks:
+            whole = chunk.splitlines(keepends=True)
+            if after_return and chunk.startswith(b"\n"):
+                del whole[0]
+            if chunk:
+                after_return = chunk.endswith(b"\r")
+            rest = whole.pop() if whole and not chunk.endswith((b"\n", b"\r")) else b""
+            if whole and size:
+                yield b"".join([*pieces, whole[0]]) if size + len(whole[0]) <= MAX_RECORD_BYTES else None
+                pieces, size, whole = [], 0, whole[1:]
+            yield from whole
+            size += len(rest)
+            if rest and size <= MAX_RECORD_BYTES:
+                pieces.append(rest)
+        if size:
+            yield b"".join(pieces) if size <= MAX_RECORD_BYTES else None
+
+
+def _peek(chunks: Iterator[bytes], least: int) -> tuple[bytes, Iterator[bytes]]:
+    start = b""
+    for chunk in chunks:
+        start += chunk
+        if len(start) >= least:
+            break
+    return start, chain([start], chunks)
+
+
+def _unpacked(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """Unlike GzipFile, this yields what it has without waiting for a full buffer."""
+    member = zlib.decompressobj(wbits=31)
+    packed = unpacked = 0
+    try:
+        for chunk in chunks:
+            packed += len(chunk)
+            while True:
+                if member.eof:
+                    if not (chunk := chunk.lstrip(b"\0")):
+                        break
+                    member = zlib.decompressobj(wbits=31)
+                text = member.decompress(chunk, _CHUNK_BYTES)
+                chunk = member.unused_data if member.eof else member.unconsumed_tail
+                unpacked += len(text)
+                if unpacked > MAX_RECORD_BYTES + MAX_EXPANSION * packed:
+                    raise TooLarge(f"the gzip data expands over {MAX_EXPANSION} times: if that is right, use zcat")
+                yield text
+                if not chunk and len(text) < _CHUNK_BYTES:
+                    break
+    except zlib.error as error:
+        raise FormatError(f"the gzip data is damaged: {str(error).rpartition(': ')[2]}") from None
+    if not member.eof:
+        raise FormatError("the gzip data is cut short")
+
+
+def _limited(chunks: Iterator[bytes], max_bytes: int) -> Iterator[bytes]:
+    size = 0
+    for chunk in chunks:
+        size += len(chunk)
+        if size > max_bytes:
+            raise TooLarge(f"the input is larger than {max_bytes:,} bytes after unpacking")
+        yield chunk
+
+
+def _encoding_of(start: bytes) -> str:
+    text = start.decode(errors="replace")[:-1]
+    # UTF-8 with a few damaged bytes is still UTF-8, and only the records that hold them are refused.
+    if "\0" not in text[:4] and text.count("\ufffd") * 4 <= len(text) - len(text.encode("ascii", "ignore")):
+        return "utf-8"
+    from charset_normalizer import from_bytes  # slow to import, and seldom needed
+
+    sample = start if len(start) < _CHUNK_BYTES else start[: start.rfind(b"\n") // 4 * 4 or None]
+    likely = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "gb18030"]
+    best = from_bytes(sample, cp_isolation=likely, threshold=1).best()
+    return best.encoding if best else "utf-8"
+
+
+def _as_utf8(chunks: Iterator[bytes], encoding: str) -> Iterator[bytes]:
+    if encoding != "utf-8":
+        chunks = _recoded(chunks, encoding)
+    start, chunks = _peek(chunks, len(codecs.BOM_UTF8))
+    next(chunks)
+    return chain([start.removeprefix(codecs.BOM_UTF8)], chunks)
+
+
+def _recoded(chunks: Iterator[bytes], encoding: str) -> Iterator[bytes]:
+    try:
+        for text in codecs.iterdecode(chunks, encoding, "surrogateescape"):
+            yield text.encode(errors="surrogatepass")
+    except UnicodeError as error:
+        raise FormatError(f"the text is not valid {encoding} ({error}): name its encoding with --encoding") from None
