@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from faultledger.embedded.process import FAULTLEDGER
-from faultledger.embedded.programs import find_postgres
+from faultledger.embedded.programs import find_postgres, find_redis
 
 ROOT = Path(__file__).resolve().parents[2]
 _ABOUT_THE_MACHINE = ("FAULTLEDGER_SERVER_PATH", "FAULTLEDGER_INSTALL_DIR", "FAULTLEDGER_CONDA_CHANNEL")
@@ -57,6 +57,8 @@ def need_program(name: str) -> str:
     folders = [ROOT / ".tools" / "bin", *os.get_exec_path(), "/usr/sbin", "/sbin"]
     if name == "psql" or name.startswith("pg_"):
         folders.insert(0, find_postgres())
+    elif name.startswith("redis-"):
+        folders.insert(0, find_redis().parent)
     found = shutil.which(name, path=os.pathsep.join(map(str, folders)))
     if not found:
         skip_unless_ci(f"{name} is not installed (.ci/run installs it)")

@@ -19,6 +19,7 @@ from faultledger.embedded.process import FAULTLEDGER
 from tests.support.cluster import Cluster
 from tests.support.parts import Breakable, Part, PostgresPart, RedisPart
 from tests.support.programs import run_cli
+from tests.support.waiting import eventually
 
 
 def new_postgres(folder: Path) -> PostgresPart:
@@ -63,6 +64,7 @@ class Stack:
                 part.launch()
             for part in self.apis:
                 part.wait_until_ready()
+            self.wait_for_workers()
         except BaseException:
             self.__exit__()
             raise
@@ -108,6 +110,13 @@ class Stack:
         self.workers[-1].start()
         return self.workers[-1]
 
+    def wait_for_workers(self) -> None:
+        """Returns once the database has heard from every worker that is running."""
+        from faultledger.embedded.health import local_workers
+
+        folding = [worker for worker in self.workers if "--backtests" not in worker.argv]
+        eventually(lambda: {worker.pid for worker in folding if worker.alive} <= local_workers(self.database_url), 120)
+
     def spawn(self, *args: object, env: Mapping[str, str] | None = None) -> Part:
         """Starts a command that keeps running, such as `follow`."""
         self._commands.append(self._new_part(*args, env={**self.env, "PYTHONUNBUFFERED": "1", **(env or {})}))
@@ -120,13 +129,14 @@ class Stack:
         return run_cli(*args, env={**self.env, **(env or {})}, **options)
 
     def new_token(self, role: str, cluster: str | None = None, name: str | None = None) -> str:
-        from sqlalchemy import NullPool, create_engine
-
+        from faultledger.store.database import sql_engine
         from faultledger.store.tokens import create_token
 
-        engine = create_engine(self.database_url.replace("://", "+psycopg://", 1), poolclass=NullPool)
+        engine = sql_engine(self.database_url)
         with engine.begin() as connection:
-            return create_token(connection, name or f"{role}-{next(self._numbers)}", role, cluster)
+            token = create_token(connection, name or f"{role}-{next(self._numbers)}", role, cluster)
+        engine.dispose()
+        return token
 
     def client(self, token: str | None = None, api: int = 0) -> httpx.Client:
         headers = {"Authorization": f"Bearer {token or self.token}"}
