@@ -84,9 +84,5 @@ services:
       retries: 4
       test: [CMD, faultledger, worker, --check]
 
-  backtests:
-    <<: *faultledger
-    command: [faultledger, worker, --backtests]
-
 volumes:
   postgres:

@@ -114,8 +114,7 @@ class Stack:
         """Returns once the database has heard from every worker that is running."""
         from faultledger.embedded.health import local_workers
 
-        folding = [worker for worker in self.workers if "--backtests" not in worker.argv]
-        eventually(lambda: {worker.pid for worker in folding if worker.alive} <= local_workers(self.database_url), 120)
+        eventually(lambda: {each.pid for each in self.workers if each.alive} <= local_workers(self.database_url), 120)
 
     def spawn(self, *args: object, env: Mapping[str, str] | None = None) -> Part:
         """Starts a command that keeps running, such as `follow`."""

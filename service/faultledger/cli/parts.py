@@ -25,7 +25,6 @@ def serve(
 
 
 def worker(
-    backtests: Annotated[bool, typer.Option("--backtests", help="Run backtests, and nothing else.")] = False,
     check: Annotated[
         bool, typer.Option("--check", help="Start nothing; exit with 0 only if a worker on this host is alive.")
     ] = False,
@@ -43,7 +42,7 @@ def worker(
     settings = load_settings()
     from faultledger_workers.main import run_worker
 
-    run_worker(settings, backtests=backtests)
+    run_worker(settings)
 
 
 def migrate() -> None:

@@ -68,8 +68,8 @@ class Postgres(Process):
         try:
             psycopg.connect(self.url("postgres"), connect_timeout=5).close()
         except psycopg.OperationalError as error:
-            if "password authentication failed" in str(error):
-                raise UserError(f"the Postgres in {self.data} refuses the password that is saved beside it") from None
+            if "authentication failed" in str(error) or "pg_hba.conf" in str(error):
+                raise UserError(f"the Postgres in {self.data} refuses the saved password: {error}") from None
             return False
         return True
 

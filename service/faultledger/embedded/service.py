@@ -53,6 +53,7 @@ def run_service(
     folder: DataFolder, *, port: int, workers: int, demo: bool, say: Say, on_ready: Callable[[Connection], None]
 ) -> None:
     """Returns after SIGINT or SIGTERM, once every part has stopped."""
+    _ignore_other_servers(say)
     with folder.claimed(), Supervisor(say) as supervisor:
         if port and (problem := port_problem(port)):
             raise UserError(f"port {port} {problem}. Choose another with --port.")
@@ -78,7 +79,6 @@ def run_service(
         connection = Connection(f"http://{LOOPBACK}:{port}", token, postgres.url(), redis.url)
         if demo:
             supervisor.start(_demo(folder.path, connection))
-        supervisor.start(Process("backtests", [*FAULTLEDGER, "worker", "--backtests"], folder.path, env))
 
         folder.announce(connection)
         try:
@@ -86,6 +86,14 @@ def run_service(
             supervisor.watch()
         finally:
             folder.connection_file.unlink(missing_ok=True)
+
+
+def _ignore_other_servers(say: Say) -> None:
+    for name in list(os.environ):
+        if name in ("FAULTLEDGER_DATABASE_URL", "FAULTLEDGER_REDIS_URL"):
+            say(f"{name} is ignored: `up` runs its own servers. To use yours, run `serve` and `worker`.")
+        elif name.startswith("PG"):  # libpq would apply PGSSLMODE and the like to our own server
+            del os.environ[name]
 
 
 def _admin_token(folder: DataFolder, kept: Secrets, database_url: str) -> str:

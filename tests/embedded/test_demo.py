@@ -1,0 +1,42 @@
+"""The synthetic cluster, played against the core for hours of its own time."""
+
+from collections import Counter
+from random import Random
+
+import msgspec
+import pytest
+from faultledger.core.engine import Engine
+
+from faultledger.core import views
+from faultledger.core.entries import Tick
+from faultledger.core.parsing import parse_entry
+from faultledger.core.times import SECOND
+from faultledger.embedded.demo.fleet import JOBS, NODES, POLICY
+from faultledger.embedded.demo.site import Site
+
+START = 1_800_000_000
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_it_is_lively_at_once_and_never_runs_down(seed):
+    site, engine = Site(Random(seed)), Engine("demo")
+    engine.start_policy(POLICY)
+    actions, running, healthy = Counter(), Counter(), []
+
+    for second in range(3 * 3600):
+        entries = site.due(second) if second else site.opening()
+        for entry in [*map(parse_entry, entries), Tick()]:
+            engine.apply(engine.position + 1, (START + second) * SECOND, entry)
+        for decision in msgspec.to_builtins([issued.decision for issued in engine.drain().decisions]):
+            actions[decision["action"]] += 1
+            site.hear(decision)
+        if second == 0:
+            assert {"degrade", "cordon", "isolate", "repair", "stop_train"} <= set(actions)
+        if second % 60 == 0:
+            healthy.append(sum(node.node_action == "release" for node in views.nodes(engine.state)))
+            running.update(job.job for job in views.jobs(engine.state) if job.state == "running")
+
+    assert len(NODES) * 0.75 < min(healthy) <= max(healthy) < len(NODES)
+    assert all(running[job] > len(healthy) / 2 for job in JOBS), running
+    assert actions["recovered"] > 50 and actions["release"] > 500
+    assert actions["kill_master"] == actions["job_failed"] == 0
