@@ -1,0 +1,121 @@
+-- The write path of the fold. As with appends, each function is one statement with a short answer.
+
+-- Gives the checkpoint and leases it, unless there is nothing to fold or another worker is at it.
+-- The lease only saves work: commit_fold is what keeps two workers from both storing a slice.
+CREATE FUNCTION ledger.claim_fold(p_cluster text, p_worker text, p_engine integer, p_lease interval)
+RETURNS SETOF ledger.folds LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM set_config('synchronous_commit', 'off', true);
+    RETURN QUERY
+    UPDATE ledger.folds f SET leased_to = p_worker, leased_until = clock_timestamp() + p_lease
+    WHERE f.cluster = p_cluster AND f.engine <= p_engine
+      AND f.position < (SELECT c.position FROM ledger.clusters c WHERE c.name = p_cluster)
+      AND (f.leased_to IS NULL OR f.leased_to = p_worker
+           -- Both ends, so that a clock set back does not prolong a lease.
+           OR f.leased_until NOT BETWEEN clock_timestamp() AND clock_timestamp() + 2 * p_lease)
+    RETURNING f.*;
+END $$;
+
+-- Kinds and values are separated by U+001E, which JSON text never holds unescaped. An empty value is a tombstone.
+-- p_keys is a JSON array, because the keys of state rows may hold anything.
+CREATE FUNCTION ledger.store_state(p_cluster text, p_position bigint, p_kinds text, p_keys jsonb, p_values text)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO ledger.state (cluster, kind, key, position, value)
+    SELECT p_cluster, unnest(string_to_array(p_kinds, E'\x1e')), jsonb_array_elements_text(p_keys), p_position,
+           nullif(unnest(string_to_array(p_values, E'\x1e')), '')
+    ON CONFLICT (cluster, kind, key) DO UPDATE SET position = excluded.position, value = excluded.value;
+END $$;
+
+-- p_records is an object with a list for each kind of audit record.
+CREATE FUNCTION ledger.store_records(p_cluster text, p_records jsonb) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF p_records ? 'faults' THEN
+        INSERT INTO ledger.faults
+        SELECT p_cluster, r.position, state_key, node_key, node, device, code, level, hardware,
+               ledger.from_micros(opened_at), ledger.from_micros(visible_at), ledger.from_micros(closed_at),
+               closed_by, repeats, hidden_by, counted
+        FROM jsonb_to_recordset(p_records -> 'faults') AS r (
+            "position" bigint, state_key text, node_key text, node text, device text, code text, level text,
+            hardware boolean, opened_at bigint, visible_at bigint, closed_at bigint, closed_by text, repeats bigint,
+            hidden_by text, counted text)
+        ON CONFLICT (cluster, position) DO UPDATE SET
+            state_key = excluded.state_key, node_key = excluded.node_key, node = excluded.node,
+            device = excluded.device, code = excluded.code, level = excluded.level, hardware = excluded.hardware,
+            opened_at = excluded.opened_at, visible_at = excluded.visible_at, closed_at = excluded.closed_at,
+            closed_by = excluded.closed_by, repeats = excluded.repeats, hidden_by = excluded.hidden_by,
+            counted = excluded.counted;
+    END IF;
+    IF p_records ? 'outages' THEN
+        INSERT INTO ledger.outages
+        SELECT p_cluster, started_seq, node_key, node, ledger.from_micros(started_at), reason,
+               ledger.from_micros(ended_at), ended_seq, ended_by
+        FROM jsonb_to_recordset(p_records -> 'outages') AS r (
+            started_seq bigint, node_key text, node text, started_at bigint, reason text, ended_at bigint,
+            ended_seq bigint, ended_by text)
+        ON CONFLICT (cluster, started_seq) DO UPDATE SET
+            node_key = excluded.node_key, node = excluded.node, started_at = excluded.started_at,
+            reason = excluded.reason, ended_at = excluded.ended_at, ended_seq = excluded.ended_seq,
+            ended_by = excluded.ended_by;
+    END IF;
+    IF p_records ? 'jobs' THEN
+        INSERT INTO ledger.jobs
+        SELECT p_cluster, r.position, job, ledger.from_micros(started_at), ledger.from_micros(ended_at), state, health,
+               pods, ranks, faulty_ranks, faulty_nodes, recoveries
+        FROM jsonb_to_recordset(p_records -> 'jobs') AS r (
+            "position" bigint, job text, started_at bigint, ended_at bigint, state text, health text, pods integer,
+            ranks integer, faulty_ranks integer[], faulty_nodes text[], recoveries integer)
+        ON CONFLICT (cluster, position) DO UPDATE SET
+            job = excluded.job, started_at = excluded.started_at, ended_at = excluded.ended_at, state = excluded.state,
+            health = excluded.health, pods = excluded.pods, ranks = excluded.ranks,
+            faulty_ranks = excluded.faulty_ranks, faulty_nodes = excluded.faulty_nodes, recoveries = excluded.recoveries;
+    END IF;
+    IF p_records ? 'recoveries' THEN
+        INSERT INTO ledger.recoveries
+        SELECT p_cluster, job_position, recovery, job, kind, hardware, shadow, ledger.from_micros(opened_at),
+               ledger.from_micros(ended_at), outcome, ranks, nodes, codes, steps
+        FROM jsonb_to_recordset(p_records -> 'recoveries') AS r (
+            job_position bigint, recovery integer, job text, kind text, hardware boolean, shadow boolean,
+            opened_at bigint, ended_at bigint, outcome text, ranks integer[], nodes text[], codes text[], steps jsonb)
+        ON CONFLICT (cluster, job_position, recovery) DO UPDATE SET
+            job = excluded.job, kind = excluded.kind, hardware = excluded.hardware, shadow = excluded.shadow,
+            opened_at = excluded.opened_at, ended_at = excluded.ended_at, outcome = excluded.outcome,
+            ranks = excluded.ranks, nodes = excluded.nodes, codes = excluded.codes, steps = excluded.steps;
+    END IF;
+    IF p_records ? 'notes' THEN
+        INSERT INTO ledger.notes
+        SELECT p_cluster, number, ledger.from_micros(at), r.position, kind, r.text, node_key, device, code, job
+        FROM jsonb_to_recordset(p_records -> 'notes') AS r (
+            number bigint, at bigint, "position" bigint, kind text, "text" text, node_key text, device text, code text,
+            job text)
+        ON CONFLICT DO NOTHING;
+    END IF;
+END $$;
+
+-- Stores a slice, only if the checkpoint is still p_from and the log is still the one that was read.
+-- p_issued has [seq, at, position, by_timer, shadow, action, node_key] for each line of p_decisions.
+CREATE FUNCTION ledger.commit_fold(
+    p_cluster text, p_epoch uuid, p_from bigint, p_position bigint, p_at bigint, p_engine integer, p_next_due bigint,
+    p_last_live bigint, p_last_shadow bigint, p_issued jsonb, p_decisions text,
+    p_kinds text, p_keys jsonb, p_values text, p_records jsonb
+) RETURNS boolean LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+BEGIN
+    UPDATE ledger.folds f
+    SET position = p_position, at = ledger.from_micros(p_at), engine = greatest(f.engine, p_engine),
+        next_due = ledger.from_micros(p_next_due), decided = greatest(f.decided, p_last_live, p_last_shadow),
+        last_live = greatest(f.last_live, p_last_live), last_shadow = greatest(f.last_shadow, p_last_shadow),
+        fold_problem = NULL
+    WHERE f.cluster = p_cluster AND f.epoch = p_epoch AND f.position = p_from
+      AND ledger.from_micros(p_at) = (SELECT l.at FROM ledger.log l WHERE l.cluster = p_cluster AND l.position = p_position);
+    IF NOT FOUND THEN
+        RETURN false;
+    END IF;
+    INSERT INTO ledger.decisions
+    SELECT p_cluster, (i -> 0)::bigint, ledger.from_micros((i -> 1)::bigint), (i -> 2)::bigint, (i -> 3)::boolean,
+           (i -> 4)::boolean, i ->> 5, i ->> 6, decision
+    FROM (SELECT jsonb_array_elements(p_issued) AS i, unnest(string_to_array(p_decisions, E'\x1e')) AS decision) given;
+    PERFORM ledger.store_state(p_cluster, p_position, p_kinds, p_keys, p_values);
+    PERFORM ledger.store_records(p_cluster, p_records);
+    PERFORM pg_notify('faultledger_folds', p_cluster);
+    RETURN true;
+END $$;

@@ -1,0 +1,1 @@
+"""The use cases: append, fold a slice, publish, sweep."""

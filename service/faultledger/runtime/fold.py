@@ -1,0 +1,173 @@
+"""Folds a slice of a cluster's log: outside any transaction, on an engine that is kept from one slice to the next."""
+
+import time
+from typing import NamedTuple
+
+import psycopg
+import structlog
+
+from faultledger.core.engine import ENGINE_VERSION, NewerEngine
+from faultledger.core.entries import EngineVersion, decode_entry
+from faultledger.errors import UserError
+from faultledger.store import folds
+from faultledger.store.database import Connection, describe
+from faultledger.store.log import LogRow, read_log
+from faultledger.store.state import Checkpoint, Loaded, load_engine
+
+SLICE_ENTRIES = 5000
+SLICE_SECONDS = 0.25
+_RETRY_SECONDS = 15
+
+log = structlog.get_logger()
+
+
+class Progress(NamedTuple):
+    entries: int = 0
+    decisions: int = 0
+
+
+class _Halt(NamedTuple):
+    checkpoint: Checkpoint
+    until: float
+    problem: str
+
+
+class _EntryFailed(Exception):
+    def __init__(self, index: int, error: Exception) -> None:
+        self.index, self.error = index, error
+
+
+class Folder:
+    """One cluster's fold, in one process. Not for two threads at once."""
+
+    def __init__(self, cluster: str, worker: str) -> None:
+        self.cluster = cluster
+        self.worker = worker
+        self._cached: Loaded | None = None
+        self._halt: _Halt | None = None
+
+    @property
+    def problem(self) -> str | None:
+        return self._halt.problem if self._halt else None
+
+    def fold_slice(self, connection: Connection) -> Progress | None:
+        """None if nothing can be done just now. Takes or renews the lease, which the caller releases."""
+        checkpoint = folds.claim(connection, self.cluster, self.worker)
+        if checkpoint is None:
+            return None
+        if self._halt and self._halt.checkpoint == checkpoint and time.monotonic() < self._halt.until:
+            return None
+        self._halt = None
+        try:
+            return self._fold_from(connection, checkpoint)
+        except psycopg.OperationalError:
+            raise
+        except Exception as error:
+            problem = f"the fold cannot go on after position {checkpoint.position}: {_name(error)}"
+            self._stop(connection, checkpoint, problem, error)
+            return None
+
+    def _fold_from(self, connection: Connection, checkpoint: Checkpoint) -> Progress:
+        loaded = self._take_engine(connection, checkpoint)
+        start = loaded.checkpoint
+        rows = read_log(connection, self.cluster, start.position, SLICE_ENTRIES)
+        if not rows:
+            return Progress()
+        if rows[0].position != start.position + 1:
+            raise LookupError(f"the log has no entry at position {start.position + 1}")
+        try:
+            return self._fold_rows(connection, loaded, rows)
+        except _EntryFailed as failed:
+            return self._fold_up_to(connection, start, rows, failed)
+
+    def _take_engine(self, connection: Connection, checkpoint: Checkpoint) -> Loaded:
+        # The cache comes back only with a commit, so any error drops it.
+        cached, self._cached = self._cached, None
+        if cached is not None and cached.checkpoint == checkpoint:
+            return cached
+        return load_engine(connection, self.cluster, cached)
+
+    def _fold_rows(self, connection: Connection, loaded: Loaded, rows: list[LogRow]) -> Progress:
+        engine, start = loaded
+        deadline = time.monotonic() + SLICE_SECONDS
+        version = done = 0
+        try:
+            for position, at, text in rows:
+                if position != start.position + done + 1:
+                    break
+                entry = decode_entry(text)
+                engine.apply(position, at, entry)
+                if type(entry) is EngineVersion:
+                    version = max(version, entry.version)
+                done += 1
+                if not done % 16 and time.monotonic() > deadline:
+                    break
+        except Exception as error:
+            raise _EntryFailed(done, error) from error
+
+        end = Checkpoint(start.epoch, rows[done - 1].position, rows[done - 1].at)
+        try:
+            output = engine.drain()
+            stored = folds.commit(connection, self.cluster, folds.Slice(start, end, version, engine.next_due, output))
+        except Exception as error:
+            if isinstance(error, psycopg.Error) and not _is_refused_data(error):
+                raise
+            if done == 1:
+                raise _EntryFailed(0, error) from error
+            # Some entry's output cannot be stored. Halving finds which.
+            return self._fold_again(connection, start, rows[: done // 2])
+        if not stored:
+            return Progress()
+        self._cached = Loaded(engine, end)
+        return Progress(done, len(output.decisions))
+
+    def _fold_again(self, connection: Connection, start: Checkpoint, rows: list[LogRow]) -> Progress:
+        loaded = load_engine(connection, self.cluster)
+        return self._fold_rows(connection, loaded, rows) if loaded.checkpoint == start else Progress()
+
+    def _fold_up_to(
+        self, connection: Connection, start: Checkpoint, rows: list[LogRow], failed: _EntryFailed
+    ) -> Progress:
+        """Commits what came before the entry. The next slice starts with it, and stops there."""
+        while failed.index:
+            try:
+                return self._fold_again(connection, start, rows[: failed.index])
+            except _EntryFailed as earlier:
+                failed = earlier
+        position = rows[0].position
+        if isinstance(failed.error, NewerEngine):
+            problem = f"position {position} starts a newer engine version than {ENGINE_VERSION}: upgrade the workers"
+        else:
+            problem = (
+                f"the fold fails at position {position} ({_name(failed.error)}): "
+                f"`faultledger skip {position}` voids that entry"
+            )
+        self._stop(connection, start, problem, failed.error)
+        return Progress()
+
+    def _stop(self, connection: Connection, checkpoint: Checkpoint, problem: str, error: Exception) -> None:
+        log.error("fold stopped", cluster=self.cluster, problem=problem, exc_info=error)
+        self._halt = _Halt(checkpoint, time.monotonic() + _RETRY_SECONDS, problem)
+        folds.record_fold_problem(connection, self.cluster, checkpoint.epoch, checkpoint.position, problem)
+
+
+def _is_refused_data(error: psycopg.Error) -> bool:
+    return isinstance(error, psycopg.DataError | psycopg.IntegrityError | psycopg.errors.ProgramLimitExceeded)
+
+
+def _name(error: Exception) -> str:
+    return f"{type(error).__name__}: {describe(error)[:300]}".encode(errors="replace").decode().replace("\0", "")
+
+
+def fold_to_end(connection: Connection, cluster: str) -> None:
+    """Folds in this process until the log's present end, sharing the work with any worker."""
+    folder = Folder(cluster, f"command:{connection.info.backend_pid}")
+    end = folds.positions(connection, cluster).logged
+    while folds.positions(connection, cluster).folded < end:
+        progress = folder.fold_slice(connection)
+        if folder.problem:
+            folds.release(connection, cluster, folder.worker)
+            raise UserError(folder.problem)
+        if progress is None:
+            time.sleep(0.05)
+    folds.release(connection, cluster, folder.worker)

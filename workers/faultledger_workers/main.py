@@ -1,0 +1,72 @@
+"""One worker process: Celery runs the fold task on the main thread, and the sweep has a thread beside it."""
+
+import gc
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import psycopg
+import structlog
+from celery import Celery, signals
+
+from faultledger.logs import configure_logging
+from faultledger.runtime.sweep import Sweeper
+from faultledger.runtime.wakeups import BACKTEST_QUEUE, FOLD_QUEUE, FOLD_TASK, celery_app
+from faultledger.runtime.worker import Worker
+from faultledger.settings import Settings
+from faultledger.store.database import connection_arguments, describe
+
+log = structlog.get_logger()
+
+
+def _fold_task(worker: Worker) -> Callable[[str], None]:
+    def fold(cluster: str) -> None:
+        try:
+            worker.take_turn(cluster)
+        except psycopg.Error as error:
+            log.warning("fold interrupted; the sweep will take it up", cluster=cluster, error=describe(error))
+
+    return fold
+
+
+def _serve_queues(app: Celery, worker: Worker) -> None:
+    app.Worker(
+        hostname=f"faultledger@{worker.name}",
+        # The engines live in this process's memory. To use more cores, run more workers.
+        pool_cls="solo",
+        concurrency=1,
+        queues=[FOLD_QUEUE, BACKTEST_QUEUE],
+        without_gossip=True,
+        without_mingle=True,
+        without_heartbeat=True,
+        quiet=True,
+    ).start()
+
+
+def run_worker(settings: Settings) -> None:
+    """Runs until SIGINT or SIGTERM. It waits for servers that are down, and for the migration."""
+    configure_logging(settings.log_level, settings.log_format)
+    connection_arguments(settings.database_url)  # a malformed URL is not worth waiting for
+    app = celery_app(settings.redis_url)
+    app.conf.imports = [name for name in ["faultledger_workers.backtests"] if __import__("importlib.util").util.find_spec(name)]
+    app.set_default()
+    worker = Worker(settings, app)
+    app.task(name=FOLD_TASK, shared=False)(_fold_task(worker))
+
+    def keep_our_logging(**_: Any) -> None:
+        """Celery sets up its own unless this signal has a receiver."""
+
+    signals.setup_logging.connect(keep_our_logging)
+    signals.worker_shutting_down.connect(lambda **_: worker.stopping.set(), weak=False)
+
+    # The state is many long-lived objects, which frequent collections would walk for nothing.
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 100)
+    sweeper = threading.Thread(target=Sweeper(worker).run, name="sweeper", daemon=True)
+    sweeper.start()
+    log.info("worker started", name=worker.name)
+    try:
+        _serve_queues(app, worker)
+    finally:
+        worker.stopping.set()
+        sweeper.join(timeout=3)
