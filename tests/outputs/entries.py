@@ -1,0 +1,21 @@
+"""Short ways to say what happens to a node."""
+
+from typing import Any
+
+from tests.support import Cluster
+
+
+def fault(node: str, level: str = "SeparateNPU", **fields: Any) -> dict[str, Any]:
+    return {"node": node, "code": "broken", "level": level, **fields}
+
+
+def recovery(node: str, **fields: Any) -> dict[str, Any]:
+    return {"node": node, "code": "broken", "assertion": "recover", **fields}
+
+
+def applied(cluster: Cluster) -> list[dict[str, Any]]:
+    return [entry for entry in cluster.get("/entries", limit=10_000)["items"] if entry["type"] == "applied"]
+
+
+def answers(cluster: Cluster) -> list[tuple[int, bool]]:
+    return sorted((entry["decision"], entry["ok"]) for entry in applied(cluster))

@@ -1,0 +1,160 @@
+"""A real kube-apiserver and etcd on loopback, with Node objects but no kubelet behind them."""
+
+import json
+import secrets
+import ssl
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import httpx
+import trustme
+import yaml
+
+from tests.support import ROOT, Part, clean_environment, free_port, need_program
+
+
+class KubernetesSite:
+    command = "kubernetes"
+    name = "Kubernetes"
+
+    def __init__(self, folder: Path, nodes: list[str]) -> None:
+        etcd, apiserver, self._kubectl = map(need_program, ("etcd", "kube-apiserver", "kubectl"))
+        self.folder = folder
+        self.nodes = nodes
+        store, peer, port = f"http://127.0.0.1:{free_port()}", f"http://127.0.0.1:{free_port()}", free_port()
+        self.url = f"https://127.0.0.1:{port}"
+        authority = trustme.CA()
+        authority.cert_pem.write_to_path(folder / "ca.pem")
+        authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(folder / "server.pem")
+        authority.private_key_pem.write_to_path(folder / "accounts.key")
+        self.tokens = {user: secrets.token_hex(16) for user in ("admin", "nobody", "viewer")}
+        (folder / "tokens.csv").write_text(
+            "".join(
+                f"{token},{user},{user},{'system:masters' if user == 'admin' else 'people'}\n"
+                for user, token in self.tokens.items()
+            )
+        )
+        self._admin_config = self.kubeconfig("admin", {"token": self.tokens["admin"]})
+        self.env = {"KUBECONFIG": str(folder / "faultledger.kubeconfig")}
+        self.http = httpx.Client(
+            base_url=self.url,
+            headers={"Authorization": f"Bearer {self.tokens['admin']}"},
+            verify=ssl.create_default_context(cafile=folder / "ca.pem"),
+            trust_env=False,
+            timeout=60,
+        )
+        etcd_options = {
+            "data-dir": folder / "etcd",
+            "listen-client-urls": store,
+            "advertise-client-urls": store,
+            "listen-peer-urls": peer,
+            "initial-advertise-peer-urls": peer,
+            "initial-cluster": f"default={peer}",
+            "unsafe-no-fsync": "true",
+        }
+        server_options = {
+            "etcd-servers": store,
+            "bind-address": "127.0.0.1",
+            "advertise-address": "127.0.0.1",
+            "secure-port": port,
+            "endpoint-reconciler-type": "none",
+            "tls-cert-file": folder / "server.pem",
+            "tls-private-key-file": folder / "server.pem",
+            "token-auth-file": folder / "tokens.csv",
+            "authorization-mode": "RBAC",
+            "service-account-key-file": folder / "accounts.key",
+            "service-account-signing-key-file": folder / "accounts.key",
+            "service-account-issuer": self.url,
+            "service-cluster-ip-range": "192.0.2.0/24",  # never contacted
+        }
+        self.server = Part(
+            "kube-apiserver",
+            [apiserver, *_flags(server_options)],
+            folder,
+            ready=lambda: self.http.get("/readyz").is_success,
+        )
+        self.parts = [Part("etcd", [etcd, *_flags(etcd_options)], folder), self.server]
+
+    def populate(self) -> None:
+        """Makes the nodes, and the account of the shipped manifest, which is the one that `apply` runs as."""
+        self.add_nodes(self.nodes)
+        self.kubectl("apply", "--validate=false", "-f", str(ROOT / "deploy" / "kubernetes-rbac.yaml"))
+        token = self.kubectl("create", "token", "faultledger", "--namespace=faultledger", "--duration=2h")
+        self.kubeconfig("faultledger", {"token": token.strip()})
+
+    def add_nodes(self, names: list[str]) -> None:
+        def add(name: str) -> None:
+            self.http.post("/api/v1/nodes", json={"metadata": {"name": name}}).raise_for_status()
+
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(add, names))
+
+    def kubeconfig(self, name: str, user: dict[str, Any]) -> Path:
+        path = self.folder / f"{name}.kubeconfig"
+        config = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": "test", "cluster": {"server": self.url, "certificate-authority": "ca.pem"}}],
+            "users": [{"name": name, "user": user}],
+            "contexts": [{"name": name, "context": {"cluster": "test", "user": name}}],
+            "current-context": name,
+        }
+        path.write_text(yaml.safe_dump(config))
+        return path
+
+    def kubectl(self, *arguments: str) -> str:
+        own = [f"--kubeconfig={self._admin_config}", f"--cache-dir={self.folder / 'cache'}"]
+        done = subprocess.run(
+            [self._kubectl, *own, *arguments], env=clean_environment(), capture_output=True, text=True, timeout=60
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def node(self, name: str) -> dict[str, Any]:
+        return self.http.get(f"/api/v1/nodes/{name}").raise_for_status().json()
+
+    def patch(self, name: str, patch: dict[str, Any]) -> None:
+        headers = {"Content-Type": "application/merge-patch+json"}
+        self.http.patch(f"/api/v1/nodes/{name}", content=json.dumps(patch), headers=headers).raise_for_status()
+
+    def out(self) -> dict[str, str]:
+        """Our reason, if any, for each node that is cordoned."""
+        return {
+            node["metadata"]["name"]: node["metadata"].get("annotations", {}).get("faultledger/reason", "")
+            for node in self._all()
+            if node["spec"].get("unschedulable")
+        }
+
+    def person_takes_out(self, node: str) -> None:
+        self.kubectl("cordon", node)
+
+    def person_takes_over(self, node: str) -> None:
+        """On a cordoned node, `kubectl cordon` alone sends nothing."""
+        self.kubectl("uncordon", node)
+        self.kubectl("cordon", node)
+
+    def person_puts_back(self, node: str) -> None:
+        self.kubectl("uncordon", node)
+
+    def is_the_persons(self, node: str) -> bool:
+        return self.out().get(node) == ""
+
+    def stop_server(self) -> None:
+        self.server.kill()
+
+    def reset(self) -> None:
+        def clear(node: dict[str, Any]) -> None:
+            if node["metadata"].get("annotations") or node["spec"].get("unschedulable"):
+                self.patch(node["metadata"]["name"], {"metadata": {"annotations": None}, "spec": None})
+
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(clear, self._all()))
+
+    def _all(self) -> list[dict[str, Any]]:
+        return self.http.get("/api/v1/nodes").raise_for_status().json()["items"]
+
+
+def _flags(options: dict[str, object]) -> list[str]:
+    return [f"--{name}={value}" for name, value in options.items()]
