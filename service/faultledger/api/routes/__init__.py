@@ -1,0 +1,10 @@
+"""Every route of the API. A module lists its own in `ROUTES`."""
+
+from litestar.types import ControllerRouterHandler
+
+from faultledger.api.routes import appends, clusters, health, metrics, pages, policy, state, tokens
+from faultledger.console import routes as console
+
+_MODULES = (console, appends, pages, state, policy, clusters, tokens, health, metrics)
+
+ROUTES: list[ControllerRouterHandler] = [route for module in _MODULES for route in module.ROUTES]

@@ -1,0 +1,50 @@
+// The REST API, with the token and the cluster of this tab.
+
+const TOKEN_KEY = "faultledger-token";
+const TIMEOUT_MS = 45_000;
+
+export const session = { caller: null, cluster: null, status: null, onExpiry() {} };
+
+export class ApiError extends Error {
+  constructor(message, status) {
+    super(message);
+    this.status = status;
+  }
+}
+
+export const savedToken = () => sessionStorage.getItem(TOKEN_KEY);
+export const saveToken = (token) => sessionStorage.setItem(TOKEN_KEY, token);
+export const forgetToken = () => sessionStorage.removeItem(TOKEN_KEY);
+export const mayGiveOrders = () => ["operator", "admin"].includes(session.caller.role);
+
+export const clusterPath = (...parts) => `/v1/clusters/${[session.cluster, ...parts].map(encodeURIComponent).join("/")}`;
+
+export async function request(path, { query = {}, body, signal } = {}) {
+  const given = Object.entries(query).filter(([, value]) => value != null);
+  let response, answer;
+  try {
+    response = await fetch(given.length ? `${path}?${new URLSearchParams(given)}` : path, {
+      method: body ? "POST" : "GET",
+      body: body && JSON.stringify(body),
+      headers: { Authorization: `Bearer ${savedToken()}`, "Content-Type": "application/json" },
+      cache: "no-store",
+      signal: AbortSignal.any([AbortSignal.timeout(TIMEOUT_MS), ...(signal ? [signal] : [])]),
+    });
+    answer = await response.json();
+  } catch {
+    throw new ApiError(response ? `The service answered ${response.status}.` : "Cannot reach the service.", 0);
+  }
+  if (response.ok) return answer;
+  if (response.status === 401 && session.caller) session.onExpiry();
+  const rejected = answer.rejected?.[0];
+  const reason = rejected ? [rejected.field, rejected.reason].filter(Boolean).join(": ") : answer.detail;
+  throw new ApiError(reason ?? `The service answered ${response.status}.`, response.status);
+}
+
+export const read = (parts, query) => request(clusterPath(...parts), { query });
+
+/** Null where the service knows no such thing. */
+export const readIfThere = (parts, query) =>
+  read(parts, query).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
+
+export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
