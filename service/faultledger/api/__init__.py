@@ -1,0 +1,1 @@
+"""The REST API: thin adapters over the use cases in `runtime`."""

@@ -1,0 +1,143 @@
+"""From a request's body to its commit, within what the process can bear."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import structlog
+from litestar.types import Receive
+from msgspec import UNSET, Struct, UnsetType
+
+from faultledger.api.batch import Batch, Rejected
+from faultledger.api.body import GZIP_MAGIC, read_body, split_entries, unpack
+from faultledger.api.counters import entry_counters
+from faultledger.api.limits import MAX_BODY, LogThrottle, RateLimiter
+from faultledger.api.problems import Problem
+from faultledger.runtime.append import Appender, QueueFull
+from faultledger.store.log import ACCEPTED, CONFLICT, DUPLICATE
+from faultledger.store.tokens import Token
+
+# Up to these sizes, parsing takes less than handing over to a thread is worth.
+SMALL_BODY = 64 * 1024
+SMALL_BATCH = 250
+UNREAD_BYTES = 4 * MAX_BODY  # the large bodies of one cluster that may be arriving or awaiting their turn
+PARSER_THREADS = 4
+
+log = structlog.get_logger(__name__)
+
+
+class Receipt(Struct, gc=False):
+    """What became of the entries. `folded` and `decisions` come only with `?wait=`."""
+
+    accepted: int
+    duplicates: int
+    rejected: list[Rejected]
+    position: int
+    folded: bool | UnsetType = UNSET
+    decisions: list[dict[str, Any]] | UnsetType = UNSET
+
+
+def _overloaded(cluster: str) -> Problem:
+    return Problem(429, f"Too much is waiting to be appended to {cluster!r}. Nothing was stored; try again shortly.")
+
+
+class Intake:
+    def __init__(self, appender: Appender, rates: RateLimiter) -> None:
+        self._appender = appender
+        self._rates = rates
+        self._unread: defaultdict[str, int] = defaultdict(int)
+        self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._rejection_lines = LogThrottle()
+        self._threads = ThreadPoolExecutor(PARSER_THREADS, "parser")
+
+    async def take_json(
+        self, cluster: str, token: Token, receive: Receive, headers: dict[bytes, bytes], reports_only: bool
+    ) -> Receipt:
+        batch = Batch(cluster, token, reports_only)
+
+        def fill(body: bytes) -> None:
+            batch.add_json(split_entries(unpack(body)))
+
+        if int(headers.get(b"content-length", MAX_BODY)) > SMALL_BODY:
+            await self.read_aside(cluster, receive, headers, fill)
+        else:
+            body = await read_body(receive, headers)
+            if not body.startswith(GZIP_MAGIC) and len(pieces := split_entries(body)) <= SMALL_BATCH:
+                batch.add_json(pieces)
+            else:
+                await self._in_turn(cluster, fill, body)
+        if not batch.entries and not batch.rejected:
+            raise Problem(422, "The batch has no entries.", accepted=0, duplicates=0, rejected=[])
+        return await self.commit(cluster, token, batch)
+
+    async def read_aside(
+        self, cluster: str, receive: Receive, headers: dict[bytes, bytes], parse: Callable[[bytes], None]
+    ) -> None:
+        """Reads a body that may be large, and parses it off the event loop."""
+        held = 0
+
+        def reserve(size: int) -> bool:
+            nonlocal held
+            if self._unread[cluster] + size > UNREAD_BYTES:
+                return False
+            self._unread[cluster] += size
+            held += size
+            return True
+
+        try:
+            await self._in_turn(cluster, parse, await read_body(receive, headers, reserve=reserve))
+        finally:
+            self._unread[cluster] -= held
+
+    async def _in_turn(self, cluster: str, parse: Callable[[bytes], None], body: bytes) -> None:
+        """A cluster gets one thread at a time."""
+        async with self._turns[cluster]:
+            if self._appender.is_full(cluster):
+                raise _overloaded(cluster)
+            await asyncio.get_running_loop().run_in_executor(self._threads, parse, body)
+
+    async def commit(self, cluster: str, token: Token, batch: Batch) -> Receipt:
+        self._rates.charge(token.name, len(batch))
+        rejected = batch.rejected
+        self._note(cluster, token, rejected)
+        if rejected and not batch.entries:
+            raise _nothing_valid(batch, rejected)
+        try:
+            position, outcomes = await self._appender.append(cluster, batch.entries)
+        except QueueFull:
+            raise _overloaded(cluster) from None
+        if CONFLICT in outcomes:
+            reason = "conflict: this source has already sent this id, with other content"
+            judged = zip(batch.indexes(), outcomes, strict=True)
+            conflicts = [Rejected(index, "id", reason) for index, outcome in judged if outcome == CONFLICT]
+            self._note(cluster, token, conflicts)
+            rejected = sorted(rejected + conflicts, key=lambda rejection: rejection.index)
+            if len(conflicts) == len(outcomes):
+                raise _nothing_valid(batch, rejected)
+        receipt = Receipt(outcomes.count(ACCEPTED), outcomes.count(DUPLICATE), rejected, position)
+        counters = entry_counters(cluster)
+        counters.appended.inc(receipt.accepted)
+        if receipt.duplicates:
+            counters.duplicates.inc(receipt.duplicates)
+        return receipt
+
+    def _note(self, cluster: str, token: Token, rejected: list[Rejected]) -> None:
+        """An agent may never look at its answers, so the operator has to hear of rejections too."""
+        if not rejected:
+            return
+        entry_counters(cluster).rejected.inc(len(rejected))
+        if self._rejection_lines.allows(token.name):
+            cause = _cause(rejected[0])
+            log.warning("entries rejected", cluster=cluster, sender=token.name, count=len(rejected), first=cause)
+
+
+def _cause(rejection: Rejected) -> str:
+    return f"{rejection.field}: {rejection.reason}" if rejection.field else rejection.reason
+
+
+def _nothing_valid(batch: Batch, rejected: list[Rejected]) -> Problem:
+    lead = "The entry was rejected" if len(rejected) == 1 else f"All {len(rejected)} entries were rejected; the first"
+    status = 403 if batch.forbidden else 422
+    return Problem(status, f"{lead}: {_cause(rejected[0])}", accepted=0, duplicates=0, rejected=rejected)

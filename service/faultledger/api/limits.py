@@ -1,0 +1,64 @@
+"""Every bound on what one client can ask of the API."""
+
+import math
+import time
+
+from pydantic import Field
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+MIB = 1024 * 1024
+MAX_BODY = 16 * MIB
+MAX_ENTRY = 4 * MIB
+MAX_SMALL_BODY = MIB  # anything but a batch of entries
+MAX_BATCH = 10_000
+MAX_PAGE = 10_000
+MAX_WAIT = 300
+BODY_SECONDS = 60
+BURST_SECONDS = 10
+
+
+class Limits(BaseSettings):
+    """The bounds that an operator can set. Each holds for one API process."""
+
+    model_config = SettingsConfigDict(env_prefix="FAULTLEDGER_", env_ignore_empty=True)
+
+    rate_limit: int = Field(default=100_000, ge=1)  # entries and requests a second, for one token
+    queue_limit: int = Field(default=100_000, ge=1)  # entries that await their commit, for one cluster
+
+
+class RateLimiter:
+    """A token bucket for each name. It may go into debt, as a batch's size is known only once it has been read."""
+
+    def __init__(self, rate: int) -> None:
+        self.rate = rate
+        self._paid_until: dict[str, float] = {}
+
+    def admit(self, name: str) -> int:
+        """Charges for a request and returns 0, or returns the seconds that the caller has to wait."""
+        now = time.monotonic()
+        paid_until = max(self._paid_until.get(name, now), now)
+        if paid_until - now >= BURST_SECONDS:
+            return max(1, math.ceil(paid_until - now - BURST_SECONDS))
+        self._paid_until[name] = paid_until + 1 / self.rate
+        return 0
+
+    def charge(self, name: str, entries: int) -> None:
+        """Adds what an admitted request turned out to carry, beyond the one entry that it has paid for."""
+        if entries > 1:
+            self._paid_until[name] += (entries - 1) / self.rate
+
+
+class LogThrottle:
+    """Keeps a storm of like events to a line every few seconds."""
+
+    SECONDS = 10
+
+    def __init__(self) -> None:
+        self._quiet_until: dict[str, float] = {}
+
+    def allows(self, kind: str) -> bool:
+        now = time.monotonic()
+        if now < self._quiet_until.get(kind, now):
+            return False
+        self._quiet_until[kind] = now + self.SECONDS
+        return True

@@ -1,0 +1,49 @@
+"""The arguments that routes share."""
+
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+from litestar import Request
+from litestar.di import NamedDependency
+from litestar.params import PathParameter, QueryParameter, SkipValidation
+
+from faultledger.api.body import as_utf8, read_body, unpack
+from faultledger.api.limits import MAX_PAGE, MAX_SMALL_BODY, MAX_WAIT
+from faultledger.api.problems import Problem
+from faultledger.api.service import Service
+from faultledger.core import values
+from faultledger.core.parsing import EntryError, loads
+from faultledger.store.tokens import Token
+
+S = TypeVar("S", bound=msgspec.Struct)
+
+CLUSTER = "/v1/clusters/{cluster:str}"
+LARGEST = 2**63 - 1
+
+AnyRequest = Request[Any, Any, Any]
+ServiceArg = NamedDependency[SkipValidation[Service]]
+Caller = NamedDependency[SkipValidation[Token]]
+ClusterName = Annotated[str, PathParameter(description="The cluster's name. `default` always exists.")]
+Name = Annotated[str, PathParameter(description="Percent-encoded.")]
+Position = Annotated[int, PathParameter(ge=0, le=LARGEST)]
+After = Annotated[int, QueryParameter(ge=0, le=LARGEST, description="The `next` of the page before.")]
+Limit = Annotated[int, QueryParameter(ge=1, description=f"The most items in a page; capped at {MAX_PAGE:,}.")]
+Wait = Annotated[float | None, QueryParameter(ge=0, description=f"Seconds to wait for the fold; capped at {MAX_WAIT}.")]
+
+
+def raw_headers(request: AnyRequest) -> dict[bytes, bytes]:
+    return dict(request.scope["headers"])
+
+
+async def read_object(request: AnyRequest, kind: type[S]) -> S:
+    """A small JSON body, whatever its Content-Type. An empty one is an empty object."""
+    body = await read_body(request.receive, raw_headers(request), MAX_SMALL_BODY)
+    try:
+        given = loads(as_utf8(unpack(body, MAX_SMALL_BODY)).strip() or b"{}")
+    except EntryError as error:
+        raise Problem(400, f"The body is refused: {error}.") from None
+    try:
+        known_fields = values.fields(dict.fromkeys(kind.__struct_encode_fields__, values.plain))
+        return msgspec.convert(known_fields(given), kind)
+    except ValueError as error:
+        raise Problem(422, f"The body is refused: {error}.") from None

@@ -1,0 +1,90 @@
+"""Appending entries. `front` answers most of these requests itself, with the same calls."""
+
+import io
+from typing import Annotated
+
+from litestar import post
+from litestar.params import PathParameter, QueryParameter
+
+from faultledger.api.access import APPEND
+from faultledger.api.batch import Batch
+from faultledger.api.body import too_many, unpack
+from faultledger.api.intake import Receipt
+from faultledger.api.limits import MAX_BATCH, MAX_BODY
+from faultledger.api.parameters import CLUSTER, AnyRequest, Caller, ClusterName, ServiceArg, Wait, raw_headers
+from faultledger.api.problems import Problem
+from faultledger.api.request_schemas import ANY_FILE, ENTRIES, REPORTS
+from faultledger.api.waiting import with_decisions
+from faultledger.core.names import nearest
+from faultledger.core.times import shown
+from faultledger.formats.options import Rejection, read_options
+from faultledger.formats.reading import FORMATS, read
+
+TAGS = ["Append"]
+_INGEST_OPTIONS = ("wait", "node", "timezone", "year", "date_order", "map", "encoding")
+
+
+@post(CLUSTER + "/entries", opt={**APPEND, "body": ENTRIES}, status_code=202, tags=TAGS, summary="Append entries")
+async def append_entries(
+    request: AnyRequest, service: ServiceArg, caller: Caller, cluster: ClusterName, wait: Wait = None
+) -> Receipt:
+    """Answers after the commit. Valid entries are kept when others are rejected. The role limits the entries' types."""
+    receipt = await service.intake.take_json(cluster, caller, request.receive, raw_headers(request), reports_only=False)
+    return await with_decisions(service, cluster, receipt, wait)
+
+
+@post(CLUSTER + "/reports", opt={**APPEND, "body": REPORTS}, status_code=202, tags=TAGS, summary="Append reports")
+async def append_reports(
+    request: AnyRequest, service: ServiceArg, caller: Caller, cluster: ClusterName, wait: Wait = None
+) -> Receipt:
+    """As `/entries`, for fault reports alone."""
+    receipt = await service.intake.take_json(cluster, caller, request.receive, raw_headers(request), reports_only=True)
+    return await with_decisions(service, cluster, receipt, wait)
+
+
+@post(
+    CLUSTER + "/ingest/{format:str}",
+    opt={**APPEND, "body": ANY_FILE},
+    status_code=202,
+    tags=TAGS,
+    summary="Append another system's reports",
+)
+async def ingest(
+    request: AnyRequest,
+    service: ServiceArg,
+    caller: Caller,
+    cluster: ClusterName,
+    format: Annotated[str, PathParameter(schema_extra={"enum": list(FORMATS)})],
+    wait: Wait = None,
+    node: Annotated[str | None, QueryParameter(description="The node, where the input names none.")] = None,
+    timezone: Annotated[str | None, QueryParameter(description="The zone of times that have none.")] = None,
+    year: Annotated[int | None, QueryParameter(description="The year of times that have none.")] = None,
+    date_order: Annotated[str | None, QueryParameter(description="`dmy`, `mdy` or `ymd`.")] = None,
+    map: Annotated[list[str] | None, QueryParameter(description="`COLUMN=FIELD`, or `LABEL=FIELD`.")] = None,
+    encoding: Annotated[str | None, QueryParameter(description="Of the text, if it is not detected.")] = None,
+) -> Receipt:
+    """Input that holds no fault, such as a quiet kernel log, is no error."""
+    if format.lower() not in FORMATS:
+        hint = nearest(format, FORMATS)
+        raise Problem(404, f"There is no format {shown(format)}{hint}. The formats are {', '.join(FORMATS)}.")
+    for key in request.query_params:
+        if key not in _INGEST_OPTIONS:  # A misspelt `timezone` would shift every time without a word.
+            hint = nearest(key, _INGEST_OPTIONS)
+            raise Problem(400, f"There is no option {shown(key)}{hint}. The options are {', '.join(_INGEST_OPTIONS)}.")
+    options = read_options(node, timezone, year, date_order, map, encoding)
+    batch = Batch(cluster, caller)
+
+    def fill(body: bytes) -> None:
+        for _, item in read(io.BytesIO(unpack(body)), format, options, max_bytes=MAX_BODY):
+            if len(batch) == MAX_BATCH:
+                raise too_many()
+            if isinstance(item, Rejection):
+                batch.reject(item.field, f"{item.reason} (line {item.line})")
+            else:
+                batch.add(item)
+
+    await service.intake.read_aside(cluster, request.receive, raw_headers(request), fill)
+    return await with_decisions(service, cluster, await service.intake.commit(cluster, caller, batch), wait)
+
+
+ROUTES = [append_entries, append_reports, ingest]

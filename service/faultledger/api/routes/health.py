@@ -1,0 +1,41 @@
+"""Probes for supervisors and load balancers."""
+
+from functools import cache
+from typing import Literal
+
+from litestar import get
+from msgspec import Struct
+
+from faultledger.api.access import PUBLIC
+from faultledger.api.parameters import ServiceArg
+from faultledger.api.problems import Problem
+from faultledger.store import reads
+from faultledger.store.migrate import head_revision
+
+TAGS = ["Monitoring"]
+
+
+class Health(Struct):
+    status: Literal["ok"]
+
+
+@cache
+def _needed_revision() -> str:
+    return head_revision() or ""
+
+
+@get("/healthz", opt=PUBLIC, tags=TAGS, summary="Is the process alive?")
+async def healthz() -> Health:
+    return Health("ok")
+
+
+@get("/readyz", opt=PUBLIC, tags=TAGS, summary="Can it take appends?")
+async def readyz(service: ServiceArg) -> Health:
+    """Needs a migrated Postgres. Appends need neither Redis nor a worker."""
+    # Revisions count up. A newer schema is fine: during an upgrade, the old processes serve on.
+    if (await service.read(reads.schema_revision) or "") < _needed_revision():
+        raise Problem(503, "The database's schema is older than this release. Run `faultledger migrate`.")
+    return Health("ok")
+
+
+ROUTES = [healthz, readyz]

@@ -1,0 +1,105 @@
+"""`/metrics`. The gauges are read from Postgres at each scrape, so every API process gives the same."""
+
+from collections.abc import Iterable, Iterator
+
+from litestar import get
+from prometheus_client import Metric, generate_latest
+from prometheus_client.core import GaugeMetricFamily
+
+from faultledger.api.access import READ, reaches
+from faultledger.api.counters import collect_counters
+from faultledger.api.parameters import Caller, ServiceArg
+from faultledger.core import views
+from faultledger.core.levels import STANDINGS
+from faultledger.core.view_types import FleetView
+from faultledger.store import reads
+from faultledger.store.status import Status, read_statuses
+
+_CLUSTER_GAUGES = {
+    "log_position": "The position of the log's last entry.",
+    "fold_backlog_entries": "Entries that are logged and not yet folded.",
+    "fold_lag_seconds": "How long the oldest entry that is not yet folded has waited.",
+    "unpublished_decision_age_seconds": "How long the oldest decision that is not yet in Redis has waited.",
+    "problem": "1 while /status names a problem.",
+    "guard_tripped": "1 while the guard keeps faulty nodes in service.",
+    "guard_out_nodes": "Nodes that faults and quarantines have taken out of service.",
+    "guard_waiting_nodes": "Nodes that would be out of service but for the guard.",
+    "guard_cap_nodes": "The most nodes that may be out of service. Absent with the guard off.",
+    "shadow": "1 while the policy is in shadow mode.",
+    "jobs": "Registered jobs.",
+}
+
+
+def _readings(status: Status, fleet: FleetView, unpublished_age: float) -> dict[str, float | None]:
+    return {
+        "log_position": status.position,
+        "fold_backlog_entries": status.position - status.folded,
+        "fold_lag_seconds": status.lag_seconds,
+        "unpublished_decision_age_seconds": max(unpublished_age, 0),
+        "problem": status.problem is not None,
+        "guard_tripped": fleet.guard.tripped,
+        "guard_out_nodes": fleet.guard.out,
+        "guard_waiting_nodes": fleet.guard.waiting,
+        "guard_cap_nodes": fleet.guard.cap,
+        "shadow": fleet.shadow,
+        "jobs": fleet.jobs,
+    }
+
+
+def _gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
+    return GaugeMetricFamily(f"faultledger_{name}", meaning, labels=labels)
+
+
+def _cluster_gauges(clusters: list[tuple[Status, FleetView]], unpublished: dict[str, float]) -> list[Metric]:
+    gauges = {name: _gauge(name, meaning, "cluster") for name, meaning in _CLUSTER_GAUGES.items()}
+    nodes = _gauge("nodes", "Known nodes, by the worst standing on each.", "cluster", "standing")
+    for status, fleet in clusters:
+        for name, value in _readings(status, fleet, unpublished.get(status.cluster, 0)).items():
+            if value is not None:
+                gauges[name].add_metric([status.cluster], value)
+        for standing in STANDINGS:
+            nodes.add_metric([status.cluster, standing], fleet.nodes.get(standing, 0))
+    return [*gauges.values(), nodes]
+
+
+def _service_gauges(statuses: list[Status], heartbeats: dict[str, float]) -> Iterator[Metric]:
+    ages = _gauge("worker_heartbeat_age_seconds", "How long ago each worker was last heard of.", "worker")
+    for worker, age in heartbeats.items():
+        ages.add_metric([worker], max(age, 0))
+    yield ages
+    for status in statuses[:1]:  # These two are the same for every cluster.
+        yield GaugeMetricFamily("faultledger_workers", "Workers with a recent heartbeat.", status.workers)
+        meaning = "What is added to the database's clock to cancel its jumps."
+        yield GaugeMetricFamily("faultledger_clock_skew_seconds", meaning, status.clock_skew_seconds)
+
+
+def _only(clusters: set[str], families: Iterable[Metric]) -> Iterator[Metric]:
+    for family in families:
+        family.samples = [s for s in family.samples if "cluster" not in s.labels or s.labels["cluster"] in clusters]
+        yield family
+
+
+class _Scrape:
+    def __init__(self, *families: Metric) -> None:
+        self._families = families
+
+    def collect(self) -> Iterable[Metric]:
+        return self._families
+
+
+@get("/metrics", opt=READ, media_type="text/plain; version=0.0.4", tags=["Monitoring"], summary="Prometheus metrics")
+async def metrics(service: ServiceArg, caller: Caller) -> str:
+    """Of the live clusters that this token reaches."""
+    statuses = await service.read(read_statuses)
+    live = [status for status in statuses if not status.imported and reaches(caller, status.cluster)]
+    names = {status.cluster for status in live}
+    fleets = [(status, await service.view(status.cluster, views.fleet)) for status in live]
+    scrape = _Scrape(
+        *_only(names, collect_counters(names)),
+        *_cluster_gauges(fleets, await service.read(reads.oldest_unpublished)),
+        *_service_gauges(statuses, await service.read(reads.worker_heartbeats)),
+    )
+    return generate_latest(scrape).decode()
+
+
+ROUTES = [metrics]

@@ -1,0 +1,61 @@
+"""Reading and changing a cluster's policy."""
+
+from typing import Annotated
+
+import structlog
+from litestar import get, put
+from litestar.params import QueryParameter
+
+from faultledger.api.access import ADMIN, READ
+from faultledger.api.batch import Batch
+from faultledger.api.body import unpack
+from faultledger.api.intake import Receipt
+from faultledger.api.parameters import CLUSTER, AnyRequest, Caller, ClusterName, ServiceArg, Wait, raw_headers
+from faultledger.api.problems import Problem
+from faultledger.api.request_schemas import POLICY
+from faultledger.api.waiting import with_decisions
+from faultledger.core import views
+from faultledger.core.parsing import EntryError, parse_entry
+from faultledger.core.view_types import PolicyView
+from faultledger.formats.policy_file import MAX_BYTES, PolicyFileError, read_policy
+
+TAGS = ["Policy"]
+
+log = structlog.get_logger(__name__)
+
+
+@get(CLUSTER + "/policy", opt=READ, tags=TAGS, summary="Show the policy in force")
+async def get_policy(service: ServiceArg, cluster: ClusterName) -> PolicyView:
+    return await service.view(cluster, views.policy)
+
+
+@put(CLUSTER + "/policy", opt={**ADMIN, "body": POLICY}, status_code=202, tags=TAGS, summary="Replace the policy")
+async def put_policy(
+    request: AnyRequest,
+    service: ServiceArg,
+    caller: Caller,
+    cluster: ClusterName,
+    wait: Wait = None,
+    reason: Annotated[str | None, QueryParameter(description="Logged with the policy.")] = None,
+) -> Receipt:
+    """Appends a `policy` entry. If the policy is refused, the old one stays."""
+    batch = Batch(cluster, caller)
+
+    def fill(body: bytes) -> None:
+        text = unpack(body, MAX_BYTES)
+        if not text.strip():  # More likely a mistyped file name than a wish for the defaults.
+            raise Problem(400, "The body is empty. To go back to the default policy, send {}.")
+        try:
+            batch.add(parse_entry({"type": "policy", "policy": read_policy(text), "reason": reason}))
+        except PolicyFileError as error:
+            raise Problem(422, str(error), field=error.field, line=error.line) from None
+        except EntryError as error:
+            raise Problem(422, str(error), field=error.field) from None
+
+    await service.intake.read_aside(cluster, request.receive, raw_headers(request), fill)
+    receipt = await service.intake.commit(cluster, caller, batch)
+    log.info("policy replaced", cluster=cluster, position=receipt.position, actor=caller.name)
+    return await with_decisions(service, cluster, receipt, wait)
+
+
+ROUTES = [get_policy, put_policy]

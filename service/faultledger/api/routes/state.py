@@ -1,0 +1,133 @@
+"""The current state, as folded so far."""
+
+from collections.abc import Callable
+from typing import Annotated, Generic, Literal, TypeVar
+
+from litestar import get, post
+from litestar.params import QueryParameter
+from msgspec import Meta, Struct, structs
+
+from faultledger.api.access import READ
+from faultledger.api.parameters import CLUSTER, AnyRequest, ClusterName, Name, ServiceArg, read_object
+from faultledger.api.problems import Problem
+from faultledger.api.service import Service
+from faultledger.core import views
+from faultledger.core.parsing import MAX_DEVICES
+from faultledger.core.state import State
+from faultledger.core.times import shown
+from faultledger.core.view_types import (
+    FleetView,
+    HoldView,
+    JobSummary,
+    JobView,
+    NodeSummary,
+    NodeView,
+    Ranking,
+    RepairView,
+    SilenceView,
+)
+from faultledger.store.status import Status, read_status
+
+T = TypeVar("T")
+TAGS = ["State"]
+Standing = Literal["release", "degrade", "cordon", "isolate"]
+
+
+class Listing(Struct, Generic[T]):
+    """`seq` is the last decision that this state includes: follow the decisions from there."""
+
+    items: list[T]
+    seq: int
+
+
+class ClusterStatus(Status, kw_only=True):
+    fleet: FleetView
+
+
+class PlacementRequest(Struct, forbid_unknown_fields=True):
+    devices: Annotated[int, Meta(ge=1, le=MAX_DEVICES, description="Left out: a whole node.")] | None = None
+    rack: str | None = None
+    exclude: list[str] = []
+
+
+async def _listing(service: Service, cluster: str, look: Callable[[State], list[T]]) -> Listing[T]:
+    engine = await service.mirrors.get(cluster)
+    return Listing(look(engine.state), engine.seq)
+
+
+@get(CLUSTER + "/status", opt=READ, tags=TAGS, summary="How far the service has come")
+async def get_status(service: ServiceArg, cluster: ClusterName) -> ClusterStatus:
+    """`problem` is null when all is well."""
+    status = await service.read(read_status, cluster)
+    return ClusterStatus(**structs.asdict(status), fleet=await service.view(cluster, views.fleet))
+
+
+@get(CLUSTER + "/nodes", opt=READ, tags=TAGS, summary="List nodes")
+async def list_nodes(
+    service: ServiceArg,
+    cluster: ClusterName,
+    action: Annotated[list[Standing] | None, QueryParameter(description="Only nodes with this `node_action`.")] = None,
+) -> Listing[NodeSummary]:
+    nodes = await _listing(service, cluster, views.nodes)
+    if action:
+        nodes.items = [node for node in nodes.items if node.node_action in action]
+    return nodes
+
+
+@get(CLUSTER + "/nodes/{node:str}", opt=READ, tags=TAGS, summary="Show a node")
+async def get_node(service: ServiceArg, cluster: ClusterName, node: Name) -> NodeView:
+    """By its name or an alias."""
+    found = await service.view(cluster, lambda state: views.node(state, node))
+    if found is None:
+        raise Problem(404, f"Nothing is known of a node {shown(node)} in the cluster {cluster!r}.")
+    return found
+
+
+@get(CLUSTER + "/jobs", opt=READ, tags=TAGS, summary="List jobs")
+async def list_jobs(service: ServiceArg, cluster: ClusterName) -> Listing[JobSummary]:
+    return await _listing(service, cluster, views.jobs)
+
+
+@get(CLUSTER + "/jobs/{job:str}", opt=READ, tags=TAGS, summary="Show a job")
+async def get_job(service: ServiceArg, cluster: ClusterName, job: Name) -> JobView:
+    found = await service.view(cluster, lambda state: views.job(state, job))
+    if found is None:
+        raise Problem(404, f"No job {shown(job)} is registered in the cluster {cluster!r}.")
+    return found
+
+
+@get(CLUSTER + "/repairs", opt=READ, tags=TAGS, summary="List outstanding repairs")
+async def list_repairs(service: ServiceArg, cluster: ClusterName) -> Listing[RepairView]:
+    return await _listing(service, cluster, views.repairs)
+
+
+@get(CLUSTER + "/holds", opt=READ, tags=TAGS, summary="List holds")
+async def list_holds(service: ServiceArg, cluster: ClusterName) -> Listing[HoldView]:
+    return await _listing(service, cluster, views.holds)
+
+
+@get(CLUSTER + "/silences", opt=READ, tags=TAGS, summary="List silences")
+async def list_silences(service: ServiceArg, cluster: ClusterName) -> Listing[SilenceView]:
+    return await _listing(service, cluster, views.silences)
+
+
+@post(CLUSTER + "/placements", opt={**READ, "body": PlacementRequest}, status_code=200, tags=TAGS, summary="Rank nodes")
+async def rank_placements(request: AnyRequest, service: ServiceArg, cluster: ClusterName) -> Ranking:
+    """The ranking that spares are chosen by, with the reason for each node that is left out. Reserves nothing."""
+    wanted = await read_object(request, PlacementRequest)
+    return await service.view(
+        cluster, lambda state: views.placements(state, devices=wanted.devices, rack=wanted.rack, exclude=wanted.exclude)
+    )
+
+
+ROUTES = [
+    get_status,
+    list_nodes,
+    get_node,
+    list_jobs,
+    get_job,
+    list_repairs,
+    list_holds,
+    list_silences,
+    rank_placements,
+]

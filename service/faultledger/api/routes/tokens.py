@@ -1,0 +1,73 @@
+"""Managing tokens. An admin who is limited to a cluster sees, and can make, only tokens with the same limit."""
+
+from typing import Annotated
+
+import structlog
+from litestar import delete, get, post
+from msgspec import Meta, Struct, structs
+from sqlalchemy import Connection
+
+from faultledger.api.access import ADMIN, ANY_TOKEN, reaches, require_cluster
+from faultledger.api.parameters import AnyRequest, Caller, Name, ServiceArg, read_object
+from faultledger.api.problems import Problem
+from faultledger.core.times import shown
+from faultledger.store import tokens
+from faultledger.store.tokens import Token
+
+TAGS = ["Tokens"]
+
+log = structlog.get_logger(__name__)
+
+
+class TokenRequest(Struct, forbid_unknown_fields=True):
+    name: Annotated[str, Meta(extra_json_schema={"pattern": tokens.NAME_PATTERN})]
+    role: Annotated[str, Meta(extra_json_schema={"enum": list(tokens.ROLES)})]
+    cluster: str | None = None
+
+
+class NewToken(Token, frozen=True):
+    """The only answer that ever holds the secret."""
+
+    token: str
+
+
+class TokenList(Struct):
+    items: list[Token]
+
+
+@get("/v1/whoami", opt=ANY_TOKEN, tags=TAGS, summary="Show this token")
+async def whoami(caller: Caller) -> Token:
+    return caller
+
+
+@get("/v1/tokens", opt=ADMIN, tags=TAGS, summary="List tokens")
+async def list_tokens(service: ServiceArg, caller: Caller) -> TokenList:
+    return TokenList([token for token in await service.query(tokens.list_tokens) if reaches(caller, token.cluster)])
+
+
+@post("/v1/tokens", opt={**ADMIN, "body": TokenRequest}, tags=TAGS, summary="Create a token")
+async def create_token(request: AnyRequest, service: ServiceArg, caller: Caller) -> NewToken:
+    wanted = await read_object(request, TokenRequest)
+    require_cluster(caller, wanted.cluster)
+
+    def create(connection: Connection) -> NewToken:
+        secret = tokens.create_token(connection, wanted.name, wanted.role, wanted.cluster)
+        token = tokens.find_token(connection, secret)
+        assert token is not None
+        return NewToken(**structs.asdict(token), token=secret)
+
+    new = await service.query(create)
+    log.info("token created", name=new.name, role=new.role, cluster=new.cluster, actor=caller.name)
+    return new
+
+
+@delete("/v1/tokens/{name:str}", opt=ADMIN, tags=TAGS, summary="Revoke a token")
+async def revoke_token(service: ServiceArg, caller: Caller, name: Name) -> None:
+    """Every API process refuses the token within 2 seconds."""
+    if not await service.query(tokens.revoke_token, name, caller.cluster):
+        raise Problem(404, f"There is no token named {shown(name)}.")
+    service.gate.forget_tokens()
+    log.info("token revoked", name=name, actor=caller.name)
+
+
+ROUTES = [whoami, list_tokens, create_token, revoke_token]

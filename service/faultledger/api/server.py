@@ -1,0 +1,126 @@
+"""Runs the API on Granian: one parent, and child processes that share the port."""
+
+import os
+import resource
+import signal
+import socket
+import ssl
+import sys
+import tempfile
+import threading
+import time
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from granian.constants import Interfaces, SSLProtocols
+from granian.log import LogLevels
+from granian.server import Server
+from pydantic import ValidationError
+
+from faultledger.api.limits import Limits
+from faultledger.errors import UserError
+from faultledger.logs import configure_logging
+from faultledger.settings import Settings
+
+MAX_CONNECTIONS = 65_536
+SPARE_FILES = 256
+STOP_SECONDS = 5
+
+
+def serve(
+    settings: Settings,
+    *,
+    host: str = "127.0.0.1",
+    port: int = 8470,
+    processes: int = 1,
+    tls_cert: Path | None = None,
+    tls_key: Path | None = None,
+) -> None:
+    """Serves until SIGINT or SIGTERM."""
+    limits = _read_limits()
+    _check_tls(tls_cert, tls_key)
+    address = _free_address(host, port)
+    with tempfile.TemporaryDirectory(prefix="faultledger-metrics-") as counters:
+        # prometheus_client reads this on import. The children then count in files, and any of them reports the sum.
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = counters
+        server = Server(
+            "faultledger",
+            address=address,
+            port=port,
+            interface=Interfaces.ASGI,
+            workers=processes,
+            websockets=False,
+            backlog=4096,
+            backpressure=_allow_many_connections(),
+            ssl_cert=tls_cert,
+            ssl_key=tls_key,
+            ssl_protocol_min=SSLProtocols.tls12,
+            respawn_failed_workers=True,
+            respawn_interval=0,
+            workers_kill_timeout=STOP_SECONDS,
+            log_level=LogLevels.warning,
+            log_dictconfig={"handlers": {}, "loggers": {"_granian": {"propagate": True}}},
+        )
+        configure_logging(settings.log_level, settings.log_format)
+        server.serve(target_loader=partial(_load_app, settings, limits, os.getpid()), wrap_loader=False)
+
+
+def _load_app(settings: Settings, limits: Limits, parent: int) -> Any:
+    from faultledger.api.app import create_app
+
+    configure_logging(settings.log_level, settings.log_format)
+    sys.setswitchinterval(0.001)  # A thread that parses a large body hands back to the event loop sooner.
+    threading.Thread(target=_stop_with_parent, args=(parent,), daemon=True).start()
+    return create_app(settings, limits)
+
+
+def _stop_with_parent(parent: int) -> None:
+    """An orphan would keep the port from the server that replaces a killed one."""
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(1)
+    os._exit(1)
+
+
+def _read_limits() -> Limits:
+    try:
+        return Limits()
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise UserError(f"FAULTLEDGER_{str(first['loc'][0]).upper()}: {first['msg']}") from None
+
+
+def _check_tls(cert: Path | None, key: Path | None) -> None:
+    if cert is None and key is None:
+        return
+    if cert is None or key is None:
+        raise UserError("TLS needs both a certificate and its key.")
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(cert, key, password="")
+    except OSError as error:
+        raise UserError(f"{cert} and {key} are not a PEM certificate and its unencrypted key: {error}") from None
+
+
+def _free_address(host: str, port: int) -> str:
+    """Granian binds with SO_REUSEPORT, and would silently share the port with another service's API."""
+    try:
+        family, _, _, _, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
+        with socket.socket(family) as probe:
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            probe.bind(address)
+    except OSError as error:
+        raise UserError(f"Cannot listen on {host}, port {port}: {error.strerror}.") from None
+    return str(address[0])
+
+
+def _allow_many_connections() -> int:
+    """Every node's agent may keep a connection open, which is far beyond the usual 1,024 files."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = MAX_CONNECTIONS if hard == resource.RLIM_INFINITY else min(hard, MAX_CONNECTIONS)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+        soft = wanted
+    return max(soft - SPARE_FILES, soft // 2)

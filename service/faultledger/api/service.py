@@ -1,0 +1,99 @@
+"""What the routes of one API process share."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from typing import Any, TypeVar
+
+from faultledger.api.gate import Gate
+from faultledger.api.intake import Intake
+from faultledger.api.limits import MAX_WAIT, Limits
+from faultledger.api.sharing import SharedCalls
+from faultledger.core.state import State
+from faultledger.runtime.append import Appender
+from faultledger.runtime.fold_watch import FoldWatch
+from faultledger.runtime.mirror import Mirrors
+from faultledger.runtime.wakeups import Waker
+from faultledger.settings import Settings
+from faultledger.store.borrowing import borrow
+from faultledger.store.database import async_pool, sql_engine
+
+T = TypeVar("T")
+
+READ_CONNECTIONS = 6
+APPEND_CONNECTIONS = 8
+QUERY_THREADS = 4
+
+
+class Service:
+    def __init__(self, settings: Settings, limits: Limits) -> None:
+        self.settings = settings
+        self.database = sql_engine(settings.database_url)
+        # Three pools, so that slow reads delay no append, and neither delays the check of a token.
+        self._reads = async_pool(settings.database_url, size=READ_CONNECTIONS)
+        self._appends = async_pool(settings.database_url, size=APPEND_CONNECTIONS)
+        self._checks = async_pool(settings.database_url, size=2, patience=3)
+        self._threads = ThreadPoolExecutor(QUERY_THREADS, "query")
+        self._watch = FoldWatch(settings.database_url)
+        self._polls = SharedCalls()
+        self.stopping = False
+        self.waker = Waker(settings.redis_url)
+        self.mirrors = Mirrors(self._reads)
+        self.gate = Gate(self._checks, limits.rate_limit)
+        self.appender = Appender(self._appends, limits.queue_limit, self.waker.wake)
+        self.intake = Intake(self.appender, self.gate.rates)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        pools = (self._reads, self._appends, self._checks)
+        for pool in pools:
+            await pool.open()
+        await self._watch.start()
+        try:
+            yield
+        finally:
+            await self.appender.close()
+            await self._watch.close()
+            await asyncio.gather(*(pool.close(timeout=1) for pool in pools))
+            self.waker.close()
+            self._threads.shutdown(wait=False, cancel_futures=True)
+
+    async def read(self, function: Callable[..., Awaitable[T]], *arguments: Any) -> T:
+        """Calls `function(connection, *arguments)` with an async connection in autocommit."""
+        async with borrow(self._reads) as connection:
+            return await function(connection, *arguments)
+
+    async def query(self, function: Callable[..., T], *arguments: Any) -> T:
+        """Calls `function(connection, *arguments)` in a thread, in one SQLAlchemy transaction."""
+
+        def in_transaction() -> T:
+            with self.database.begin() as connection:
+                return function(connection, *arguments)
+
+        return await asyncio.get_running_loop().run_in_executor(self._threads, in_transaction)
+
+    async def view(self, cluster: str, look: Callable[[State], T]) -> T:
+        """Looks at the cluster's state, as folded by now."""
+        return look((await self.mirrors.get(cluster)).state)
+
+    async def poll(
+        self,
+        cluster: str,
+        seconds: float,
+        is_enough: Callable[[T], bool],
+        function: Callable[..., Awaitable[T]],
+        *arguments: Hashable,
+    ) -> T:
+        """Reads `function(connection, cluster, *arguments)` after each fold, until it is enough or time is up."""
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + min(seconds, MAX_WAIT)
+        changed = self._watch.subscribe(cluster)
+        found = await self.read(function, cluster, *arguments)
+        while not (is_enough(found) or self.stopping) and (left := deadline - loop.time()) > 0:
+            await self._watch.wait(changed, left)
+            changed = self._watch.subscribe(cluster)
+            # A fold wakes every waiter at once, and most of them ask the same.
+            key = (changed, function, cluster, arguments)
+            found = await self._polls.run(key, lambda: self.read(function, cluster, *arguments))
+        return found
