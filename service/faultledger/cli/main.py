@@ -77,5 +77,7 @@ def main() -> None:
     try:
         build_app(sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="faultledger")
     except UserError as error:
-        print(f"faultledger: {error}", file=sys.stderr)
+        from faultledger.cli.common import clean
+
+        print("faultledger:", "\n".join(map(clean, str(error).split("\n"))), file=sys.stderr)
         sys.exit(1)

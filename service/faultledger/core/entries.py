@@ -42,14 +42,16 @@ class Report(BaseEntry, kw_only=True, frozen=True, tag="report"):
     assertion: Assertion = "occur"
     level: str | None = None
     ttl: float | None = None
+    repair: Literal["reset", "reboot"] | None = None
     message: str | None = None
     labels: dict[str, str] | None = None
 
 
 class Snapshot(BaseEntry, kw_only=True, frozen=True, tag="snapshot"):
-    """All that `source` sees on a node: any other fault that it opened there has recovered."""
+    """All that `source` sees on a node, or on one device: any other fault that it opened there has recovered."""
 
     node: str
+    device: str | None = None
     present: tuple[tuple[str | None, str], ...] = ()  # (device, code)
 
 
@@ -260,6 +262,12 @@ class Void(ServiceEntry, kw_only=True, frozen=True, tag="void"):
     entry: Any = None
 
 
+class Checkpoint(ServiceEntry, kw_only=True, frozen=True, tag="checkpoint"):
+    """Stands in for an archived part of the log, as the state that it led to. Only ever first in a file."""
+
+    rows: tuple[tuple[str, str, str], ...]  # (kind, key, JSON)
+
+
 ClientEntry = (
     Report
     | Snapshot
@@ -278,7 +286,7 @@ ClientEntry = (
     | AgentAnswer
     | StressTest
 )
-Entry = ClientEntry | EngineVersion | Tick | Stalled | Resumed | ClockJump | Resync | Skip | Void
+Entry = ClientEntry | EngineVersion | Tick | Stalled | Resumed | ClockJump | Resync | Skip | Void | Checkpoint
 
 ENTRY_TYPES: dict[str, type[Entry]] = {kind.__struct_config__.tag: kind for kind in get_args(Entry)}
 

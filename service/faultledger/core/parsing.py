@@ -111,6 +111,8 @@ _READERS: dict[str, Reader[Any]] = {
     "assertion": one_of(*get_args(entries.Assertion)),
     "level": lambda value: None if value == "" else parse_level(value),
     "ttl": parse_duration,
+    "repair": one_of("reset", "reboot"),
+    "rows": list_of(list_of(lambda value: values.text(value, 2**30), 3, least=3), 2**30),
     "for": _length,
     "labels": map_of(name, _label, MAX_LABELS),
     "present": list_of(_present, 10_000),

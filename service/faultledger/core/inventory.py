@@ -1,0 +1,129 @@
+"""The inventory, and the move of all that is known under a name that turns out to be an alias."""
+
+from msgspec.structs import replace
+
+from faultledger.core import faults
+from faultledger.core.entries import Inventory
+from faultledger.core.filters import probation
+from faultledger.core.fold import DEADLINE, Fold, Why
+from faultledger.core.names import device_key, name_key, row_key
+from faultledger.core.recovery import registry
+from faultledger.core.rows import DeviceRow, Fault, InventoryRow, Node, Row
+
+
+def list_node(fold: Fold, entry: Inventory) -> None:
+    state = fold.state
+    own_key, key = name_key(entry.node), state.resolve_node(entry.node)
+    aliases = {name_key(alias): alias for alias in entry.aliases or ()}
+    if key in aliases:
+        key = own_key  # an alias takes over as the node's name
+    aliases.pop(key, None)
+    absorbed = [state.inventory[alias] for alias in aliases if alias in state.inventory]
+    earlier = state.inventory.get(key) or (absorbed[0] if absorbed else InventoryRow(key=key, name=entry.node))
+    kept = [*(earlier.aliases if entry.aliases is None else ()), *(a for row in absorbed for a in row.aliases)]
+    aliases = {name_key(alias): alias for alias in (*kept, entry.node)} | aliases
+    aliases.pop(key, None)
+    for row in absorbed:
+        state.remove(row)
+    for alias in aliases:
+        if (owner := state.node_aliases.get(alias, key)) != key:
+            row = state.inventory[owner]
+            state.put(replace(row, aliases=[other for other in row.aliases if name_key(other) != alias]))
+
+    devices = earlier.devices
+    if entry.devices is not None:
+        devices = {
+            device_key(device.id): DeviceRow(
+                name=device.id, aliases=list(device.aliases), cores=device.cores, memory=device.memory
+            )
+            for device in entry.devices
+        }
+    name = entry.node if key == own_key else earlier.name
+    listed = InventoryRow(
+        key=key, name=name, aliases=list(aliases.values()), devices=devices, rack=entry.rack or earlier.rack
+    )
+    state.put(listed)
+    fold.touch(key)
+
+    for source in (key, *aliases):
+        if node := state.nodes.get(source):
+            for device in sorted(node.targets):
+                if (source, device) != (key, destination := state.resolve_device(key, device)):
+                    _move_target(fold, node, device, listed, destination)
+    registry.follow_aliases(fold, key, list(aliases))
+    _respell(fold, listed)
+
+
+def _respell(fold: Fold, listed: InventoryRow) -> None:
+    if node := fold.state.nodes.get(listed.key):
+        node.name = listed.name
+        for key, target in node.targets.items():
+            if key in listed.devices:
+                target.name = listed.devices[key].name
+
+
+def _move_timer(fold: Fold, source: Row, destination: Row, name: str) -> None:
+    if when := source.timers.pop(name, None):
+        destination.timers[name] = when
+        fold.state.timers.watch(destination, name)
+
+
+def _move_target(fold: Fold, source: Node, device: str, listed: InventoryRow, new_device: str) -> None:
+    """The old name is released and the new one takes its standing, since consumers know the two apart."""
+    old = source.targets[device]
+    node, new = fold.target(listed.key, new_device, listed.name, old.name)
+    for fault in fold.state.faults_on(source.key, device):
+        _move_fault(fold, fault, node.key, new_device)
+    for name, hold in old.holds.items():
+        if name not in new.holds or hold.standing > new.holds[name].standing:
+            new.holds[name] = hold
+            _move_timer(fold, source, node, f"hold:{hold.position}")
+    new.quarantines = old.quarantines | new.quarantines
+    new.automatic = max(new.automatic, old.automatic)
+    old.holds, old.quarantines, old.automatic = {}, {}, 0
+    probation.cancel(source, device, old)
+    if device in source.repairs and new_device not in node.repairs:
+        repair = node.repairs[new_device] = source.repairs.pop(device)
+        _move_timer(fold, source, node, f"{DEADLINE}:{repair.seq}")
+    # It is the same machine, so it keeps its place with the guard.
+    node.out = node.out or source.out
+    node.waiting = min((place for place in (node.waiting, source.waiting) if place is not None), default=None)
+    known_as = node.name + (f" device {new.name}" if new.name else "")
+    fold.touch(source.key, device, Why("alias", f"this is another name of {known_as}", (fold.position,)))
+
+
+def _move_fault(fold: Fold, fault: Fault, node: str, device: str) -> None:
+    state = fold.state
+    fold.to_review.pop(fault.key, None)
+    state.remove(fault)
+    moved = replace(fault, key=row_key(node, device, fault.code), node=node, device=device)
+    twin = state.faults.get(node, {}).get(device, {}).get(fault.code)
+    if twin is None:
+        state.put(moved)
+        fold.review_later(moved)
+        return
+    # The one that has been open for longer goes on.
+    kept, other = sorted((twin, moved), key=lambda f: (f.closed_at is not None, -(f.closed_at or 0), _opening(f)))
+    fold.to_review.pop(twin.key, None)
+    if other.episode:
+        if kept.episode:
+            kept.episode.repeats += other.episode.repeats + 1
+            kept.episode.once = kept.episode.once and other.episode.once
+        ending = replace(other, closed_at=other.closed_at or fold.now, closed_by=other.closed_by or "alias")
+        faults.record(fold, ending, other.episode)
+    state.put(kept)
+    for name in [name for name in other.timers if name.startswith("judge:")]:
+        _move_timer(fold, other, kept, name)
+    kept.pending += other.pending
+    kept.quarantines = other.quarantines | kept.quarantines
+    kept.recent_times = sorted({*kept.recent_times, *other.recent_times})
+    for rule, counts in other.counts.items():
+        kept.counts[rule] = sorted([*kept.counts.get(rule, ()), *counts])
+    if other.closed_by == "recover" and other.newest > kept.newest:
+        faults.close(fold, kept, Why("recover", f"{fold.code_name(kept)} recovered", (fold.position,)))
+    kept.newest = max(kept.newest, other.newest)
+    fold.review_later(kept)
+
+
+def _opening(fault: Fault) -> int:
+    return fault.episode.position if fault.episode else 0

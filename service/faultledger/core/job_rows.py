@@ -1,0 +1,133 @@
+"""The stored state of jobs. A job's placement is a row apart, so that a fault never rewrites it."""
+
+from typing import Any
+
+from faultledger.core.output import Step
+from faultledger.core.rows import Row, Stored
+
+
+class Pod(Stored, kw_only=True):
+    index: int
+    node: str
+    name: str
+    first_rank: int
+    devices: list[str] = []
+    whole: bool = False  # then `devices` are the inventory's, and serve only to number the ranks
+
+    @property
+    def ranks(self) -> range:
+        return range(self.first_rank, self.first_rank + (len(self.devices) or 1))
+
+    def uses(self, device: str) -> bool:
+        return self.whole or not device or device in self.devices
+
+    def ranks_on(self, device: str) -> list[int]:
+        return [self.first_rank + self.devices.index(device)] if device in self.devices else list(self.ranks)
+
+
+class Placement(Row, kw_only=True):
+    kind = "placement"
+    pods: list[Pod]
+
+
+class Trouble(Stored, kw_only=True):
+    """A fault, quarantine, hold or agent's report, as it bears on one pod."""
+
+    origin: str
+    pod: int | None
+    ranks: list[int]
+    level: str
+    rule: str
+    reason: str
+    causes: list[int]
+    code: str | None = None
+    hardware: bool = True
+    retry: str | None = None
+    interrupts: bool = True
+    isolates: bool = False
+
+    @property
+    def mark(self) -> str:
+        """What the job remembers of it. The same fault is news again once it is raised to isolate."""
+        return f"{self.origin} {'isolates' if self.isolates else 'interrupts' if self.interrupts else 'degrades'}"
+
+
+class Impact(Row, kw_only=True):
+    """What troubles one job on one node."""
+
+    kind = "impact"
+    job: str
+    node: str
+    troubles: list[Trouble] = []
+    handled: list[str] = []
+
+    def unhandled(self) -> list[Trouble]:
+        return [trouble for trouble in self.troubles if trouble.mark not in self.handled]
+
+
+class FaultyPod(Stored, kw_only=True):
+    node: str
+    name: str
+    size: int
+    whole: bool
+    ranks: list[int]
+
+
+class Recovery(Stored, kw_only=True):
+    number: int
+    kind: str
+    opened_at: int
+    rule: str
+    shadow: bool = False
+    reason: str = ""
+    pods: dict[int, FaultyPod] = {}
+    codes: list[str] = []
+    causes: list[int] = []
+    level: str | None = None
+    hardware_level: str | None = None
+    retry_kinds: list[str] = []
+    offered: list[str] = []
+    ruled_out: list[str] = []
+    tried: list[str] = []
+    strategy: str | None = None  # whose result is awaited
+    placed: bool = False
+    reserved: dict[str, list[str]] = {}
+    operations: list[str] = []
+    verdict: str | None = None
+    steps: list[Step] = []
+    awaiting: list[dict[str, Any]] = []
+
+
+class Settings(Stored, kw_only=True):
+    strategies: list[str]
+    reschedule: str
+    sub_health: str
+    wait_reschedule: int
+    crash_retries: int
+    code_filters: dict[str, int] = {}
+    level_filters: dict[str, int] = {}
+
+
+class Job(Row, kw_only=True):
+    kind = "job"
+    name: str
+    position: int
+    started_at: int
+    settings: Settings
+    state: str = "running"
+    attempt: int | None = None
+    recoveries: int = 0
+    crashes: int = 0
+    shadow_crashes: int = 0
+    failed_in_shadow: bool = False
+    dropped: list[str] = []  # the nodes that a downgrade left behind
+    upgrade_due: bool = False
+    last_offer: list[str] = []
+    recovery: Recovery | None = None
+
+
+class EndedJob(Row, kw_only=True):
+    """Remembers an ended job's attempt, so that a late entry for an earlier one does not bring it back."""
+
+    kind = "ended_job"
+    attempt: int

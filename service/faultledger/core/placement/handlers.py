@@ -1,0 +1,129 @@
+"""The filters and scores for a pod's new node, in the one list that orders them."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from faultledger.core.calls import calls_on
+from faultledger.core.levels import DEGRADE
+from faultledger.core.names import WHOLE_NODE
+from faultledger.core.rows import InventoryRow
+from faultledger.core.state import State
+
+NO_ROOM = "too few free devices"
+
+
+class Need(NamedTuple):
+    devices: int
+    whole: bool  # the pod takes all of a node
+    job: str | None = None
+
+
+class Offer(Struct):
+    """A node as it stands, with the devices that the pod would get."""
+
+    node: InventoryRow
+    jobs: set[str]  # that use it, or have reserved some of it
+    free: int
+    standings: dict[str, int]
+    devices: list[str]
+    awaits_reboot: bool
+    is_filled_by_jobs: bool
+    fullness: float
+
+    def device_names(self) -> list[str]:
+        return [self.node.devices[key].name for key in self.devices]
+
+    @property
+    def degraded(self) -> bool:
+        return any(self.standings.get(key) for key in (WHOLE_NODE, *self.devices))
+
+
+def _share(node: InventoryRow, used: set[str], amounts: list[float | None]) -> float:
+    if not amounts or None in amounts or not any(amounts):
+        return len(used) / len(amounts) if amounts else 0
+    sizes = [amount or 0 for amount in amounts]
+    return sum(size for key, size in zip(node.devices, sizes, strict=True) if key in used) / sum(sizes)
+
+
+def make_offer(state: State, node: InventoryRow, need: Need) -> Offer:
+    pods = [pod for pods in state.pods.get(node.key, {}).values() for pod in pods]
+    reserved = state.reserved.get(node.key, {})
+    in_use = {key for pod in pods for key in (node.devices if pod.whole else pod.devices) if key in node.devices}
+    used = in_use | {key for keys in reserved.values() for key in keys or node.devices if key in node.devices}
+    known = state.nodes.get(node.key)
+    standings = {key: max(target.standing, target.called) for key, target in known.targets.items()} if known else {}
+    free = sorted((key for key in node.devices if key not in used), key=lambda key: standings.get(key, 0))
+    chosen = set(free if need.whole else free[: need.devices])
+    devices = node.devices.values()
+    fullness = _share(node, used, [d.cores for d in devices]) + _share(node, used, [d.memory for d in devices])
+    return Offer(
+        node=node,
+        jobs={*state.pods.get(node.key, ()), *reserved},
+        free=len(free),
+        standings=standings,
+        devices=[key for key in node.devices if key in chosen],
+        awaits_reboot=known is not None and any(call.repairs == WHOLE_NODE for call in calls_on(state, known)),
+        is_filled_by_jobs=bool(pods) and len(in_use) == len(node.devices),
+        fullness=round(fullness, 9),
+    )
+
+
+def has_room(offer: Offer, need: Need) -> str | None:
+    if need.whole and offer.jobs:
+        return NO_ROOM
+    is_unlisted_whole = need.whole and need.devices == 1 and not offer.node.devices
+    return None if offer.free >= need.devices or is_unlisted_whole else NO_ROOM
+
+
+def is_not_the_jobs_own(offer: Offer, need: Need) -> str | None:
+    return "the job has a pod there" if need.job in offer.jobs else None
+
+
+def node_is_in_service(offer: Offer, need: Need) -> str | None:
+    return "the node is out of service" if offer.standings.get(WHOLE_NODE, 0) > DEGRADE else None
+
+
+def needs_no_reboot(offer: Offer, need: Need) -> str | None:
+    return "the node needs a reboot" if offer.awaits_reboot else None
+
+
+def devices_are_in_service(offer: Offer, need: Need) -> str | None:
+    taken = offer.standings if need.whole else offer.devices
+    return "a device is out of service" if any(offer.standings.get(key, 0) > DEGRADE for key in taken) else None
+
+
+def prefer_sound(offer: Offer, rack: str | None) -> float:
+    return offer.degraded
+
+
+def prefer_same_rack(offer: Offer, rack: str | None) -> float:
+    return rack is None or rack_of(offer.node) != rack
+
+
+def prefer_fullest(offer: Offer, rack: str | None) -> float:
+    return -offer.fullness
+
+
+def rack_of(node: InventoryRow | None) -> str | None:
+    return node.rack.lower() if node and node.rack else None
+
+
+# A filter gives its reason to refuse a node. A lower score is better, and an earlier one counts first.
+FILTERS: tuple[Callable[[Offer, Need], str | None], ...] = (
+    has_room,
+    is_not_the_jobs_own,
+    node_is_in_service,
+    needs_no_reboot,
+    devices_are_in_service,
+)
+SCORES: tuple[Callable[[Offer, str | None], float], ...] = (prefer_sound, prefer_same_rack, prefer_fullest)
+
+
+def refusal(offer: Offer, need: Need) -> str | None:
+    return next((reason for check in FILTERS if (reason := check(offer, need))), None)
+
+
+def score(offer: Offer, rack: str | None) -> tuple[list[float], str]:
+    return [scorer(offer, rack) for scorer in SCORES], offer.node.key

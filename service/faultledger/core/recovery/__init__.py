@@ -1,0 +1,1 @@
+"""Training jobs: which ranks a fault hits, and the recovery that follows."""

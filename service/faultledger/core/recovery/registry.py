@@ -1,0 +1,162 @@
+"""Which jobs exist, and where they run."""
+
+from msgspec.structs import replace
+
+from faultledger.core.entries import JobEnded, JobFilters, JobPlaced
+from faultledger.core.fold import Fold
+from faultledger.core.job_rows import EndedJob, Impact, Job, Placement, Pod, Settings
+from faultledger.core.names import name_key, row_key
+from faultledger.core.recovery import health, machine, steps
+from faultledger.core.state import State
+from faultledger.core.times import DAY, span
+
+_ATTEMPT_MEMORY = 30 * DAY
+
+
+def _pods(state: State, entry: JobPlaced) -> list[Pod]:
+    pods: list[Pod] = []
+    rank = 0
+    for index, share in enumerate(entry.nodes):
+        node = state.resolve_node(share.node)
+        listed = state.inventory.get(node)
+        devices = [state.resolve_device(node, device) for device in share.devices] or list(
+            listed.devices if listed else ()
+        )
+        pods.append(
+            Pod(index=index, node=node, name=share.node, first_rank=rank, devices=devices, whole=not share.devices)
+        )
+        rank += len(devices) or 1
+    return pods
+
+
+def _settings(entry: JobPlaced) -> Settings:
+    filters = entry.filters or JobFilters()
+    return Settings(
+        strategies=list(entry.strategies),
+        reschedule=entry.reschedule,
+        sub_health=entry.sub_health,
+        wait_reschedule=span(entry.wait_reschedule),
+        crash_retries=entry.crash_retries,
+        code_filters={name_key(code): span(seconds) for code, seconds in filters.codes.items()},
+        level_filters={level: span(seconds) for level, seconds in filters.levels.items()},
+    )
+
+
+def _is_stale(fold: Fold, entry: JobPlaced | JobEnded) -> bool:
+    key = name_key(entry.job)
+    known = fold.state.jobs.get(key) or fold.state.ended_jobs.get(key)
+    if known is None or known.attempt is None or entry.attempt is None or entry.attempt >= known.attempt:
+        return False
+    fold.note("ignored", f"this is for attempt {entry.attempt}, and the job is at {known.attempt}", job=entry.job)
+    return True
+
+
+def _layout(pods: list[Pod]) -> list[tuple[str, list[str] | None]]:
+    return [(pod.node, None if pod.whole else pod.devices) for pod in pods]
+
+
+def place(fold: Fold, entry: JobPlaced) -> None:
+    if _is_stale(fold, entry):
+        return
+    state, key = fold.state, name_key(entry.job)
+    job = state.jobs.get(key)
+    if job is None:
+        job = Job(key=key, name=entry.job, position=fold.position, started_at=fold.now, settings=_settings(entry))
+        state.put(job)
+        if ended := state.ended_jobs.get(key):
+            state.remove(ended)
+    job.settings = _settings(entry)
+    job.attempt = job.attempt if entry.attempt is None else entry.attempt
+    fold.keep_timer(job, "end", None if entry.duration is None else fold.now + span(entry.duration))
+    state.save(job)
+    fold.changed_jobs.add(key)
+
+    pods = _pods(state, entry)
+    earlier = state.placements[key].pods if key in state.placements else []
+    moved = _layout(earlier) != _layout(pods)
+    if moved:
+        state.put(Placement(key=key, pods=pods))
+    _revisit(fold, [*earlier, *pods])
+    known = {
+        node: {trouble.origin for trouble in impact.troubles} for node, impact in state.impacts.get(key, {}).items()
+    }
+    fold.tell_job(job, machine.REGISTERED, machine.Registration(moved=moved, known=known))
+
+
+def _revisit(fold: Fold, pods: list[Pod]) -> None:
+    """Filters, relations and waiting repairs all depend on which jobs use a target."""
+    state = fold.state
+    for node in sorted({pod.node for pod in pods if pod.node in state.nodes}):
+        fold.touch(node)
+        for fault in state.active_on(node):
+            if episode := fault.episode:
+                jobs = state.jobs_on(node, fault.device)
+                episode.triggering = episode.triggering and jobs == episode.jobs
+                state.attach_jobs(fault, jobs)
+                fold.review_later(fault)
+
+
+def end(fold: Fold, entry: JobEnded) -> None:
+    if _is_stale(fold, entry):
+        return
+    key = name_key(entry.job)
+    if job := fold.state.jobs.get(key):
+        _drop(fold, job)
+    else:
+        fold.note("ignored", "this job_end found no such job", job=entry.job)
+    attempt = job.attempt if job and entry.attempt is None else entry.attempt
+    if attempt is not None:
+        ended = EndedJob(key=key, attempt=attempt)
+        fold.state.put(ended)
+        fold.set_timer(ended, "forget", fold.now + _ATTEMPT_MEMORY)
+
+
+def run_out(fold: Fold, job: Job, _: str) -> None:
+    end(fold, JobEnded(job=job.name))
+
+
+def _drop(fold: Fold, job: Job) -> None:
+    state = fold.state
+    if job.recovery:
+        steps.finish(fold, job, "job_ended")
+    if fold.keep_audit:
+        fold.ended_jobs.append(replace(health.job_record(state, job), state="ended", ended_at=fold.now))
+    placement = state.placements[job.key]
+    for row in (*state.impacts.get(job.key, {}).values(), placement, job):
+        state.remove(row)
+    _revisit(fold, placement.pods)
+
+
+def follow_aliases(fold: Fold, node: str, aliases: list[str]) -> None:
+    """Moves the pods that were registered under another name of this node or of its devices."""
+    state = fold.state
+    names = {node, *aliases}
+
+    def moved(pod: Pod) -> Pod:
+        if pod.node not in names:
+            return pod
+        return replace(pod, node=node, devices=[state.resolve_device(node, device) for device in pod.devices])
+
+    on_names = [(key, pods) for name in sorted(names) for key, pods in state.pods.get(name, {}).items()]
+    for key in sorted({key for key, pods in on_names if any(moved(pod) != pod for pod in pods)}):
+        job = state.jobs[key]
+        state.put(Placement(key=key, pods=[moved(pod) for pod in state.placements[key].pods]))
+        job.dropped = [node if dropped in names else dropped for dropped in job.dropped]
+        for pod in job.recovery.pods.values() if job.recovery else ():
+            pod.node = node if pod.node in names else pod.node
+        state.save(job)
+        _merge_impacts(state, key, node, names)
+    for key in sorted({key for alias in aliases for key in state.reserved.get(alias, ())}):
+        if recovery := state.jobs[key].recovery:
+            state.reserve(state.jobs[key], {node if n in names else n: ids for n, ids in recovery.reserved.items()})
+            state.save(state.jobs[key])
+    _revisit(fold, [pod for pods in state.pods.get(node, {}).values() for pod in pods])
+
+
+def _merge_impacts(state: State, job: str, node: str, names: set[str]) -> None:
+    impacts = [impact for name in sorted(names) if (impact := state.impacts.get(job, {}).get(name))]
+    for impact in impacts:
+        state.remove(impact)
+    if impacts and node in state.nodes:
+        handled = [mark for impact in impacts for mark in impact.handled]
+        state.put(Impact(key=row_key(job, node), job=job, node=node, handled=handled))

@@ -1,0 +1,88 @@
+"""The recovery machine's transitions. An event that a phase has no row for has no effect there."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from faultledger.core.fold import Fold
+from faultledger.core.job_rows import Job
+from faultledger.core.recovery import ladder, stress, sub_health
+from faultledger.core.recovery.steps import Event, Phase
+
+
+class Transition(NamedTuple):
+    step: Callable[[Fold, Job, Any], Phase]
+    leads_to: tuple[Phase, ...]
+
+
+_RESCHEDULED = (Phase.PLACING, Phase.FAILED)
+_AGENT_LATE = Transition(ladder.on_agent_late, _RESCHEDULED)
+_GIVE_WAY = Transition(ladder.give_way, (Phase.RUNNING,))
+
+TRANSITIONS: dict[Phase, dict[Event, Transition]] = {
+    Phase.RUNNING: {
+        Event.FAULT: Transition(ladder.open_for_fault, (Phase.STOPPING, Phase.SAVING, *_RESCHEDULED)),
+        Event.SUB_HEALTH: Transition(sub_health.open_recovery, (Phase.SWITCHING, Phase.SAVING, *_RESCHEDULED)),
+        Event.UPGRADE: Transition(ladder.open_for_upgrade, (Phase.TRYING,)),
+        Event.STRESS_TEST: Transition(stress.pause, (Phase.PAUSING,)),
+    },
+    Phase.STOPPING: {
+        Event.FAULT: Transition(ladder.join_fault, (Phase.STOPPING,)),
+        Event.STOPPED: Transition(ladder.on_stopped, (Phase.GATHERING, Phase.CHOOSING)),
+        Event.AGENT_LATE: _AGENT_LATE,
+    },
+    Phase.GATHERING: {
+        Event.FAULT: Transition(ladder.join_fault, (Phase.GATHERING,)),
+        Event.GATHERED: Transition(ladder.announce_faults, (Phase.CHOOSING,)),
+    },
+    Phase.CHOOSING: {
+        Event.OFFER: Transition(ladder.on_offer, (Phase.TRYING, *_RESCHEDULED)),
+        Event.AGENT_LATE: _AGENT_LATE,
+    },
+    Phase.TRYING: {
+        Event.RESULT: Transition(ladder.on_result, (Phase.RUNNING, Phase.TRYING, *_RESCHEDULED)),
+        Event.PLACED: Transition(ladder.on_pods_placed, (Phase.TRYING,)),
+        Event.NOT_PLACED: Transition(ladder.on_no_new_pods, (Phase.TRYING, *_RESCHEDULED)),
+        Event.AGENT_LATE: _AGENT_LATE,
+        Event.OVERTAKEN: _GIVE_WAY,
+    },
+    Phase.SAVING: {
+        Event.FAULT: Transition(ladder.join_fault, (Phase.SAVING,)),
+        Event.RESULT: Transition(ladder.on_saved, _RESCHEDULED),
+        Event.AGENT_LATE: _AGENT_LATE,
+        Event.OVERTAKEN: _GIVE_WAY,
+    },
+    Phase.PLACING: {
+        Event.PLACED: Transition(ladder.on_restarted, (Phase.RUNNING,)),
+        Event.NOT_PLACED: Transition(ladder.widen, (Phase.PLACING,)),
+        Event.OVERTAKEN: _GIVE_WAY,
+    },
+    Phase.SWITCHING: {
+        Event.PLACED: Transition(sub_health.on_spare_placed, (Phase.TRYING,)),
+        Event.NOT_PLACED: Transition(sub_health.stop_switch, (Phase.RUNNING,)),
+        Event.OVERTAKEN: _GIVE_WAY,
+    },
+    Phase.PAUSING: {
+        Event.STOPPED: Transition(stress.on_paused, (Phase.TESTING,)),
+        Event.AGENT_LATE: _AGENT_LATE,
+        Event.OVERTAKEN: _GIVE_WAY,
+    },
+    Phase.TESTING: {
+        Event.TESTED: Transition(stress.on_tested, (Phase.TRYING, Phase.RUNNING)),
+        Event.AGENT_LATE: Transition(stress.on_no_result, (Phase.RUNNING,)),
+        Event.OVERTAKEN: Transition(stress.give_way, (Phase.RUNNING,)),
+    },
+    Phase.FAILED: {
+        Event.PLACED: Transition(ladder.on_restarted, (Phase.RUNNING,)),
+    },
+}
+
+
+def diagram() -> str:
+    """The table as Mermaid, for the docs."""
+    arrows: dict[tuple[Phase, Phase], list[Event]] = {}
+    for phase, transitions in TRANSITIONS.items():
+        for event, transition in transitions.items():
+            for following in transition.leads_to:
+                arrows.setdefault((phase, following), []).append(event)
+    lines = [f"    {start} --> {end}: {', '.join(events)}" for (start, end), events in arrows.items()]
+    return "\n".join(["stateDiagram-v2", f"    [*] --> {Phase.RUNNING}", *lines])

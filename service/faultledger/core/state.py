@@ -1,0 +1,213 @@
+"""A cluster's rows in memory, with the indexes that make each look-up independent of the fleet's size.
+
+Every index follows from single rows, so rows can be loaded in any order. Decisions never depend on an index's order.
+"""
+
+from collections.abc import Iterable, Iterator
+from heapq import heappush
+from typing import Any, TypeVar
+
+import msgspec
+
+from faultledger.core.job_rows import EndedJob, Impact, Job, Placement, Pod
+from faultledger.core.names import device_key, name_key
+from faultledger.core.output import StateRow
+from faultledger.core.policy import builtin_defaults, compile_policy
+from faultledger.core.rows import Fault, InventoryRow, Meta, Node, PolicyRow, Row, Sighting, SilenceRow
+from faultledger.core.timers import TimerQueue
+
+_ROW_TYPES = (Meta, PolicyRow, Node, Fault, InventoryRow, SilenceRow, Sighting, Job, Placement, Impact, EndedJob)
+_DECODERS: dict[str, msgspec.json.Decoder[Any]] = {kind.kind: msgspec.json.Decoder(kind) for kind in _ROW_TYPES}
+_encode = msgspec.json.Encoder().encode
+
+K = TypeVar("K")
+
+
+def _discard(index: dict[K, dict[str, Any]], outer: K, inner: str) -> None:
+    if (group := index.get(outer)) is not None:
+        group.pop(inner, None)
+        if not group:
+            del index[outer]
+
+
+class State:
+    def __init__(self, meta: Meta) -> None:
+        self.tables: dict[str, dict[str, Any]] = {kind: {} for kind in _DECODERS}
+        self.nodes: dict[str, Node] = self.tables[Node.kind]
+        self.inventory: dict[str, InventoryRow] = self.tables[InventoryRow.kind]
+        self.silences: dict[str, SilenceRow] = self.tables[SilenceRow.kind]
+        self.sightings: dict[str, Sighting] = self.tables[Sighting.kind]
+        self.jobs: dict[str, Job] = self.tables[Job.kind]
+        self.placements: dict[str, Placement] = self.tables[Placement.kind]
+        self.ended_jobs: dict[str, EndedJob] = self.tables[EndedJob.kind]
+        self.changed: dict[tuple[str, str], Row | None] = {}
+        self.timers = TimerQueue(self.tables)
+
+        self.meta = self.tables[Meta.kind][meta.key] = meta
+        self.policy = compile_policy({}, builtin_defaults())
+        self.policy_version = 0
+
+        self.faults: dict[str, dict[str, dict[str, Fault]]] = {}  # node, device, code
+        self.active: dict[str, dict[str, Fault]] = {}  # by node: those with an episode or a quarantine
+        self.job_faults: dict[tuple[str, str], dict[str, Fault]] = {}  # by (job, code): those with an episode
+        self.node_aliases: dict[str, str] = {}
+        self.device_aliases: dict[str, dict[str, str]] = {}
+        self.out: set[str] = set()
+        self.strangers: set[str] = set()
+        self.waiting: dict[str, int] = {}
+        self.queue: list[tuple[int, str]] = []  # a heap of `waiting`, with stale items
+        self.pods: dict[str, dict[str, list[Pod]]] = {}  # node, job
+        self.impacts: dict[str, dict[str, Impact]] = {}  # job, node
+        self.reserved: dict[str, dict[str, list[str]]] = {}  # node, job
+        self.maybe_free: set[str] = set()  # holds every inventory node that jobs do not fill
+
+    def resolve_node(self, name: str) -> str:
+        key = name_key(name)
+        return self.node_aliases.get(key, key)
+
+    def resolve_device(self, node: str, name: str | None) -> str:
+        key = device_key(name)
+        aliases = self.device_aliases.get(node)
+        return aliases.get(key, key) if aliases else key
+
+    def node_name(self, node: str, otherwise: str) -> str:
+        known = self.inventory.get(node) or self.nodes.get(node)
+        return known.name if known else otherwise
+
+    def faults_on(self, node: str, device: str | None = None) -> list[Fault]:
+        """Remembered ones too; with no `device`, those of the node and all its devices."""
+        by_device = self.faults.get(node, {})
+        groups = by_device.values() if device is None else [by_device.get(device, {})]
+        return sorted((fault for group in groups for fault in group.values()), key=lambda fault: fault.key)
+
+    def active_on(self, node: str) -> list[Fault]:
+        active = self.active.get(node)
+        return [active[key] for key in sorted(active)] if active else []
+
+    def all_active(self) -> Iterator[Fault]:
+        for node in sorted(self.active):
+            yield from self.active_on(node)
+
+    def jobs_on(self, node: str, device: str) -> list[str]:
+        jobs = self.pods.get(node)
+        return sorted(job for job, pods in jobs.items() if any(pod.uses(device) for pod in pods)) if jobs else []
+
+    def save(self, row: Row) -> None:
+        self.changed[row.kind, row.key] = row
+
+    def put(self, row: Row) -> None:
+        """Adds a row, or takes the place of another object with its key."""
+        self._replace(row.kind, row.key, row)
+        self.changed[row.kind, row.key] = row
+
+    def remove(self, row: Row) -> None:
+        self._replace(row.kind, row.key, None)
+        self.changed[row.kind, row.key] = None
+
+    def load(self, rows: Iterable[StateRow]) -> None:
+        for kind, key, value in rows:
+            self._replace(kind, key, None if value is None else _DECODERS[kind].decode(value))
+
+    def take_changes(self) -> list[StateRow]:
+        rows = [StateRow(kind, key, row and _encode(row)) for (kind, key), row in self.changed.items()]
+        self.changed.clear()
+        return rows
+
+    def _replace(self, kind: str, key: str, row: Row | None) -> None:
+        table = self.tables[kind]
+        if (old := table.pop(key, None)) is not None:
+            self._unindex(old)
+        if row is not None:
+            table[key] = row
+            self._index(row)
+            for name in row.timers:
+                self.timers.watch(row, name)
+
+    def file_activity(self, fault: Fault) -> None:
+        if fault.episode or fault.quarantines:
+            self.active.setdefault(fault.node, {})[fault.key] = fault
+        else:
+            _discard(self.active, fault.node, fault.key)
+
+    def attach_jobs(self, fault: Fault, jobs: list[str]) -> None:
+        if episode := fault.episode:
+            for job in episode.jobs:
+                _discard(self.job_faults, (job, fault.code), fault.key)
+            episode.jobs = jobs
+            for job in jobs:
+                self.job_faults.setdefault((job, fault.code), {})[fault.key] = fault
+
+    def file_node(self, node: Node) -> None:
+        key = node.key
+        (self.out.add if node.out else self.out.discard)(key)
+        (self.strangers.add if node.stranger else self.strangers.discard)(key)
+        if node.waiting is None:
+            self.waiting.pop(key, None)
+        elif self.waiting.get(key) != node.waiting:
+            self.waiting[key] = node.waiting
+            heappush(self.queue, (node.waiting, key))
+
+    def reserve(self, job: Job, devices: dict[str, list[str]]) -> None:
+        """Replaces all that the job's recovery has reserved."""
+        if recovery := job.recovery:
+            for node in recovery.reserved:
+                _discard(self.reserved, node, job.key)
+            recovery.reserved = devices
+            for node, ids in devices.items():
+                self.reserved.setdefault(node, {})[job.key] = ids
+
+    def _index(self, row: Row) -> None:
+        match row:
+            case Fault():
+                self.faults.setdefault(row.node, {}).setdefault(row.device, {})[row.code] = row
+                if row.episode or row.quarantines:
+                    self.file_activity(row)
+                    self.attach_jobs(row, row.episode.jobs if row.episode else [])
+            case Node():
+                self.file_node(row)
+            case InventoryRow():
+                self.maybe_free.add(row.key)
+                self.node_aliases.update(dict.fromkeys(map(name_key, row.aliases), row.key))
+                if aliases := {device_key(a): key for key, device in row.devices.items() for a in device.aliases}:
+                    self.device_aliases[row.key] = aliases
+            case Placement():
+                for pod in row.pods:
+                    self.pods.setdefault(pod.node, {}).setdefault(row.key, []).append(pod)
+            case Impact():
+                self.impacts.setdefault(row.job, {})[row.node] = row
+            case Job() if row.recovery:
+                self.reserve(row, row.recovery.reserved)
+            case PolicyRow():
+                self.policy, self.policy_version = compile_policy(row.user, row.defaults), row.version
+            case Meta():
+                self.meta = row
+
+    def _unindex(self, row: Row) -> None:
+        match row:
+            case Fault():
+                _discard(self.faults[row.node], row.device, row.code)
+                if not self.faults[row.node]:
+                    del self.faults[row.node]
+                _discard(self.active, row.node, row.key)
+                for job in row.episode.jobs if row.episode else ():
+                    _discard(self.job_faults, (job, row.code), row.key)
+            case Node():
+                self.out.discard(row.key)
+                self.strangers.discard(row.key)
+                self.waiting.pop(row.key, None)
+            case InventoryRow():
+                self.maybe_free.discard(row.key)
+                self.device_aliases.pop(row.key, None)
+                for alias in map(name_key, row.aliases):
+                    if self.node_aliases.get(alias) == row.key:
+                        del self.node_aliases[alias]
+            case Placement():
+                for pod in row.pods:
+                    _discard(self.pods, pod.node, row.key)
+                    if pod.node in self.inventory:
+                        self.maybe_free.add(pod.node)
+            case Impact():
+                _discard(self.impacts, row.job, row.node)
+            case Job() if row.recovery:
+                for node in row.recovery.reserved:
+                    _discard(self.reserved, node, row.key)

@@ -1,0 +1,307 @@
+"""The current state, for the API. Nothing here changes it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from faultledger.core import guard, view_types
+from faultledger.core.faults import worst_level
+from faultledger.core.job_rows import Job
+from faultledger.core.levels import STANDINGS
+from faultledger.core.names import name_key
+from faultledger.core.placement import handlers
+from faultledger.core.policy import UNLISTED
+from faultledger.core.recovery.health import health_of, public_state
+from faultledger.core.recovery.steps import ranks_and_nodes
+from faultledger.core.repairs import method
+from faultledger.core.rows import Fault, Node, Quarantine
+from faultledger.core.state import State
+from faultledger.core.times import SECOND, to_datetime
+
+
+def _moment(micros: int | None) -> datetime | None:
+    return None if micros is None else to_datetime(micros)
+
+
+def resolve_node(state: State, name: str) -> str:
+    return state.resolve_node(name)
+
+
+def _row(state: State, key: str) -> Node:
+    """A node of which only the inventory or a job knows has no row of its own."""
+    if row := state.nodes.get(key):
+        return row
+    listed = state.inventory.get(key)
+    return Node(key=key, name=listed.name if listed else state.pods[key][min(state.pods[key])][0].name)
+
+
+def _summary(state: State, row: Node) -> dict[str, Any]:
+    listed, targets = state.inventory.get(row.key), row.targets.values()
+    episodes = [fault.episode for fault in state.active.get(row.key, {}).values()]
+    return {
+        "node": row.name,
+        "node_action": STANDINGS[max((target.standing for target in targets), default=0)],
+        "live_action": STANDINGS[max((target.live for target in targets), default=0)],
+        "live_seq": row.live_seq,
+        "rack": listed.rack if listed else None,
+        "in_inventory": listed is not None,
+        "open_faults": sum(1 for episode in episodes if episode and episode.open),
+        "targets": [
+            view_types.TargetView(
+                device=target.name,
+                action=STANDINGS[target.standing],
+                wanted=STANDINGS[target.called] if target.called > target.standing else None,
+                seq=target.seq,
+                since=_moment(target.since),
+                reason=target.reason,
+            )
+            for _, target in sorted(row.targets.items())
+            if target.standing
+        ],
+    }
+
+
+def nodes(state: State) -> list[view_types.NodeSummary]:
+    keys = sorted({*state.nodes, *state.inventory, *state.pods})
+    return [view_types.NodeSummary(**_summary(state, _row(state, key))) for key in keys]
+
+
+def node(state: State, name: str) -> view_types.NodeView | None:
+    key = state.resolve_node(name)
+    if not (key in state.nodes or key in state.inventory or key in state.pods):
+        return None
+    row, listed, known = _row(state, key), state.inventory.get(key), state.faults_on(key)
+    return view_types.NodeView(
+        **_summary(state, row),
+        aliases=listed.aliases if listed else [],
+        devices=[device.name for device in listed.devices.values()] if listed else [],
+        jobs=[state.jobs[job].name for job in sorted(state.pods.get(key, ()))],
+        faults=[view for fault in known if (view := _fault(state, row, fault))],
+        quarantines=_quarantines(state, row, known),
+        counts=[count for fault in known for count in _counts(state, row, fault)],
+        holds=_holds(row),
+        repairs=_repairs(row),
+    )
+
+
+def _code(state: State, fault: Fault) -> str:
+    return state.policy.codes.get(fault.code, UNLISTED).name or fault.name
+
+
+def _fault(state: State, row: Node, fault: Fault) -> view_types.FaultView | None:
+    episode = fault.episode
+    if episode is None:
+        return None
+    level, rule = worst_level(episode)
+    return view_types.FaultView(
+        device=row.targets[fault.device].name,
+        code=_code(state, fault),
+        level=level,
+        rule=rule,
+        open=episode.open,
+        opened_at=to_datetime(episode.opened_at),
+        repeats=episode.repeats,
+        hidden_by=episode.hiding,
+        message=episode.message,
+        causes=episode.causes,
+    )
+
+
+def _quarantines(state: State, row: Node, known: list[Fault]) -> list[view_types.QuarantineView]:
+    def view(device: str, fault: Fault | None, rule: str, quarantine: Quarantine) -> view_types.QuarantineView:
+        lift = fault.timers.get(f"lift:{rule}") if fault else None
+        return view_types.QuarantineView(
+            device=row.targets[device].name,
+            code=_code(state, fault) if fault else None,
+            rule=rule,
+            level=quarantine.level,
+            reason=quarantine.reason,
+            since=to_datetime(quarantine.since),
+            until=to_datetime(lift[0]) if lift else None,
+        )
+
+    of_faults = [view(fault.device, fault, *item) for fault in known for item in fault.quarantines.items()]
+    return of_faults + [
+        view(key, None, *item) for key, target in row.targets.items() for item in target.quarantines.items()
+    ]
+
+
+def _counts(state: State, row: Node, fault: Fault) -> list[view_types.CountView]:
+    rules = state.policy.codes.get(fault.code, UNLISTED).frequency or state.policy.any_code_frequency
+    return [
+        view_types.CountView(
+            device=row.targets[fault.device].name,
+            code=_code(state, fault),
+            rule=rule.name,
+            count=len(fault.counts[rule.name]),
+            times=rule.times,
+            within=rule.within / SECOND,
+        )
+        for rule in rules
+        if rule.name in fault.counts
+    ]
+
+
+def _holds(row: Node) -> list[view_types.HoldView]:
+    return [
+        view_types.HoldView(
+            node=row.name,
+            device=target.name,
+            name=hold.name,
+            action=STANDINGS[hold.standing],
+            actor=hold.actor,
+            on_behalf_of=hold.on_behalf_of,
+            reason=hold.reason,
+            since=to_datetime(hold.since),
+            until=_moment(hold.until),
+        )
+        for _, target in sorted(row.targets.items())
+        for hold in target.holds.values()
+    ]
+
+
+def _repairs(row: Node) -> list[view_types.RepairView]:
+    return [
+        view_types.RepairView(
+            node=row.name,
+            device=row.targets[device].name,
+            method=method(device),
+            decision=repair.seq,
+            since=to_datetime(repair.since),
+            shadow=repair.shadow,
+        )
+        for device, repair in sorted(row.repairs.items())
+    ]
+
+
+def holds(state: State) -> list[view_types.HoldView]:
+    return [view for key in sorted(state.nodes) for view in _holds(state.nodes[key])]
+
+
+def repairs(state: State) -> list[view_types.RepairView]:
+    return [view for key in sorted(state.nodes) for view in _repairs(state.nodes[key])]
+
+
+def silences(state: State) -> list[view_types.SilenceView]:
+    hiding = Counter(key for fault in state.all_active() if fault.episode for key in fault.episode.silences)
+    return [
+        view_types.SilenceView(
+            name=row.name,
+            node=row.node,
+            device=row.device,
+            code=row.code,
+            rack=row.rack,
+            discard=row.discard,
+            actor=row.actor,
+            reason=row.reason,
+            since=to_datetime(row.start),
+            until=to_datetime(row.end),
+            hiding=hiding[key],
+        )
+        for key, row in sorted(state.silences.items())
+    ]
+
+
+def _job_summary(state: State, row: Job) -> dict[str, Any]:
+    health, pods, recovery = health_of(state, row), state.placements[row.key].pods, row.recovery
+    ranks, names = ranks_and_nodes(recovery) if recovery else ([], [])
+    return {
+        "job": row.name,
+        "state": public_state(row),
+        "health": health.name,
+        "faulty_ranks": health.ranks,
+        "faulty_nodes": health.nodes,
+        "pods": len(pods),
+        "ranks": pods[-1].ranks.stop,
+        "recoveries": row.recoveries,
+        "started_at": to_datetime(row.started_at),
+        "recovery": recovery
+        and view_types.RecoveryView(
+            recovery=recovery.number,
+            kind=recovery.kind,
+            state=row.state,
+            opened_at=to_datetime(recovery.opened_at),
+            ranks=ranks,
+            nodes=names,
+            steps=recovery.steps,
+            awaiting=recovery.awaiting,
+        ),
+    }
+
+
+def jobs(state: State) -> list[view_types.JobSummary]:
+    return [view_types.JobSummary(**_job_summary(state, state.jobs[key])) for key in sorted(state.jobs)]
+
+
+def job(state: State, name: str) -> view_types.JobView | None:
+    row = state.jobs.get(name_key(name))
+    if row is None:
+        return None
+    settings = row.settings
+    return view_types.JobView(
+        **_job_summary(state, row),
+        nodes=[
+            {"node": state.node_name(pod.node, pod.name), "devices": [] if pod.whole else pod.devices}
+            for pod in state.placements[row.key].pods
+        ],
+        settings={
+            "strategies": settings.strategies,
+            "reschedule": settings.reschedule,
+            "sub_health": settings.sub_health,
+            "wait_reschedule": settings.wait_reschedule / SECOND,
+            "crash_retries": settings.crash_retries,
+            "filters": {
+                "codes": {code: length / SECOND for code, length in settings.code_filters.items()},
+                "levels": {level: length / SECOND for level, length in settings.level_filters.items()},
+            },
+            "attempt": row.attempt,
+        },
+    )
+
+
+def fleet(state: State) -> view_types.FleetView:
+    worst = Counter(max(target.standing for target in row.targets.values()) for row in state.nodes.values())
+    worst[0] += len({*state.inventory, *state.pods} - state.nodes.keys())
+    return view_types.FleetView(
+        nodes={name: worst[standing] for standing, name in enumerate(STANDINGS)},
+        guard=view_types.GuardView(
+            cap=guard.cap(state), out=len(state.out), waiting=len(state.waiting), tripped=state.meta.guard_tripped
+        ),
+        jobs=len(state.jobs),
+        shadow=state.policy.shadow,
+        policy=state.policy_version,
+    )
+
+
+def policy(state: State) -> view_types.PolicyView:
+    return view_types.PolicyView(
+        version=state.policy_version, policy=state.policy.user, effective=state.policy.effective
+    )
+
+
+def placements(
+    state: State, *, devices: int | None, rack: str | None = None, exclude: Sequence[str] = ()
+) -> view_types.Ranking:
+    """Ranks the inventory as for a spare, and reserves nothing. With no `devices`, the pod takes a whole node."""
+    need = handlers.Need(devices or 1, whole=devices is None)
+    excluded = {state.resolve_node(name) for name in exclude}
+    fitting, rejected = [], []
+    for key, listed in sorted(state.inventory.items()):
+        offer = handlers.make_offer(state, listed, need)
+        if reason := "excluded by the request" if key in excluded else handlers.refusal(offer, need):
+            rejected.append(view_types.Rejection(node=listed.name, reason=reason))
+        else:
+            fitting.append(offer)
+    fitting.sort(key=lambda offer: handlers.score(offer, name_key(rack) if rack else None))
+    candidates = [
+        view_types.Candidate(
+            node=offer.node.name,
+            devices=offer.device_names(),
+            rack=offer.node.rack,
+            degraded=offer.degraded,
+            fullness=offer.fullness,
+        )
+        for offer in fitting
+    ]
+    return view_types.Ranking(candidates=candidates, rejected=rejected)

@@ -1,0 +1,52 @@
+import json
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from faultledger.core.engine import Engine
+from faultledger.core.parsing import parse_json
+from faultledger.core.times import DAY, to_micros
+from tests.core.timeline import STANDINGS, Timeline
+
+SHARED = Path(__file__).parents[3] / "shared"
+pytestmark = pytest.mark.skipif(not SHARED.is_dir(), reason="the shared scenarios and data are not beside the checkout")
+
+
+def scenarios():
+    for file in sorted(SHARED.glob("scenarios/*.toml")):
+        for scenario in tomllib.loads(file.read_text())["scenario"]:
+            yield pytest.param(json.loads(json.dumps(scenario).replace('"null"', "null")), id=scenario["name"])
+
+
+@pytest.mark.parametrize("reloading", [False, True], ids=["", "reloading"])
+@pytest.mark.parametrize("scenario", list(scenarios()))
+def test_scenario(scenario, reloading):
+    timeline = Timeline(**scenario.get("policy", {}))
+    for entry in scenario["log"]:
+        timeline.add(**entry)
+        if reloading:
+            timeline.reload()
+    timeline.until(scenario.get("until", scenario["log"][-1]["at"] + 0.5))
+    watched = [decision for decision in timeline.decisions if decision["action"] in scenario.get("watch", STANDINGS)]
+    assert len(watched) == len(scenario["expect"]), watched
+    for decision, expected in zip(watched, scenario["expect"], strict=True):
+        assert {key: decision.get(key) for key in expected} == expected
+
+
+@pytest.mark.parametrize(
+    ("policy", "isolations", "by_frequency", "node_days"),
+    [({"frequency": [], "guard": None}, 582, 0, 3231.32), ({}, 573, 7, 3246.48)],
+    ids=["as recorded", "default policy"],
+)
+def test_real_trace(policy, isolations, by_frequency, node_days):
+    engine = Engine()
+    engine.start_policy(policy)
+    for position, line in enumerate((SHARED / "data/infinitehbd/reports.jsonl").read_bytes().splitlines(), 1):
+        entry = parse_json(line)
+        engine.apply(position, to_micros(entry.time), entry)
+    output = engine.drain()
+    decisions = [issued.decision for issued in output.decisions]
+    assert sorted(decision["action"] for decision in decisions) == ["isolate"] * isolations + ["release"] * isolations
+    assert sum((d["action"], d["rule"]) == ("isolate", "repeat-offender") for d in decisions) == by_frequency
+    assert round(sum(outage.ended_at - outage.started_at for outage in output.outages) / DAY, 2) == node_days
