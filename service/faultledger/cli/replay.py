@@ -86,7 +86,7 @@ def _print_json(decisions: Iterator[Issued]) -> None:
 def _print_table(decisions: Iterator[Issued]) -> None:
     colour = sys.stdout.isatty() and "NO_COLOR" not in os.environ
     for issued in decisions:
-        print(decision_line(issued.decision, colour))
+        print(decision_line(issued.decision, colour=colour))
 
 
 def _print_summary(summary: offline.Summary, history: History) -> None:

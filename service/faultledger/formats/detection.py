@@ -4,16 +4,18 @@ import re
 
 from faultledger.formats.options import FormatError, ReadOptions
 
-_JSON_START = re.compile(r'\s*(\{|\[\s*(\{|\]|$))')
+_JSON_START = re.compile(r"\s*(\{|\[\s*(\{|\]|$))")
 _OBJECT_LINE = re.compile(r'^\{\s*".*\}\s*$', re.MULTILINE)
 _KEY = re.compile(r'"((?:[^"\\\n]++|\\.)*+)"(\s*:)?')
 _KERNEL_LINE = re.compile(
-    r"""^(?: (?:\w+\ *:\w+\ *:\ |<\d+>)? (?: \[\ *\d+\.\d+\] | \[\w{3}\ \w{3}\ [ \d]\d\ \d\d: | NVRM: | nvidia-nvswitch )
+    r"""^(?: (?:\w+\ *:\w+\ *:\ |<\d+>)?
+             (?: \[\ *\d+\.\d+\] | \[\w{3}\ \w{3}\ [ \d]\d\ \d\d: | NVRM: | nvidia-nvswitch )
            | (?:<\d+>)? \w{3}\ [ \d]?\d\ \d\d:\d\d:\d\d\S*\ \S+\ \S+:
            | [^,;\t"\n]{0,200}\ kernel:\s
            | (?:\w+\ *:\w+\ *:\ )? \d{4}-\d\d-\d\dT[\d:]{8} (?: ,\d{6}\S*\s | [^\s,;]*\ [^\s,;]+\ [^\s,;]+:\s )
            | --\ (?:Boot|Reboot|Logs|Journal|No\ entries)
            | [\w.-]+:\ \[\ *(?:\d+\.\d+\]|\w{3}\ \w{3}\ )
+           | \d+,\d+,\d+,[-c+];
            | Linux\ version\ \d
         )""",
     re.MULTILINE | re.VERBOSE,
@@ -55,7 +57,7 @@ def _json_format(start: str) -> str:
     for found in _KEY.finditer(start):
         if not found[2]:
             continue
-        if found[1] in ("node", "job"):
+        if found[1] in ("node", "job", "position"):
             break
         for format, keys in _TELLING_KEYS.items():
             if found[1] in keys:

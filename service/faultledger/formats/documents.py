@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from faultledger.formats.options import FormatError
-from faultledger.formats.source import MAX_RECORD_BYTES, TOO_LONG, Source
+from faultledger.formats.source import CHECKPOINT_START, MAX_RECORD_BYTES, TOO_LONG, Source
 
 # None stands for a document over the limit.
 Documents = Iterator[tuple[int, bytes | None]]
@@ -19,6 +19,8 @@ _OBJECT_AFTER_OBJECT = re.compile(r"\}\s*,?\s*\{")
 
 
 def is_json_lines(start: str) -> bool:
+    if start.startswith(CHECKPOINT_START):
+        return True
     if _SPREAD_OUT.match(start) or not (line := _OBJECT_LINE.search(start)):
         return False
     bare = re.sub(_STRING.decode(), "", line[0])

@@ -1,14 +1,74 @@
 """Opens what the user named: a file, or `-` for standard input."""
 
-import sys
+import io
+import os
+import stat
+import time
 from pathlib import Path
 from typing import BinaryIO
 
 from faultledger.formats.options import FormatError
 
+_POLL_SECONDS = 0.2
+_TAIL_BYTES = 256  # compared at every read, to notice a file that was emptied and has grown again
+
 
 def open_input(path: str | Path) -> BinaryIO:
+    """Unbuffered, so that a read returns what a pipe has, and holds no lock while it waits."""
     try:
-        return open(sys.stdin.fileno(), "rb", closefd=False) if str(path) == "-" else open(path, "rb")  # noqa: SIM115
+        return open(0 if str(path) == "-" else path, "rb", buffering=0, closefd=str(path) != "-")
     except OSError as error:
         raise FormatError(f"cannot read {path}: {error.strerror}") from None
+
+
+def is_regular(stream: BinaryIO) -> bool:
+    return stat.S_ISREG(os.fstat(stream.fileno()).st_mode)
+
+
+class GrowingFile(io.RawIOBase):
+    """A log as one stream that never ends: it waits for more, and goes on after the file is renamed or truncated."""
+
+    def __init__(self, path: str | Path, opened: BinaryIO) -> None:
+        self._path = path
+        self._file = opened
+        self._offset = 0
+        self._tail = b""
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int = -1, /) -> bytes:
+        while True:
+            # Looked for first, so that all that was written to the old file before the switch is still read.
+            is_replaced = self._is_replaced()
+            kept = len(self._tail)
+            found = os.pread(self._file.fileno(), kept + max(size, 1), self._offset - kept)
+            is_truncated = not found.startswith(self._tail)
+            if not is_truncated and len(found) > kept:
+                self._offset += len(found) - kept
+                self._tail = found[-_TAIL_BYTES:]
+                return found[kept:]
+            if not (is_truncated or (is_replaced and self._reopen())):
+                time.sleep(_POLL_SECONDS)
+                continue
+            ends_in_line = not self._tail.endswith(b"\n") and kept
+            self._offset, self._tail = 0, b""
+            if ends_in_line:
+                return b"\n"
+
+    def _is_replaced(self) -> bool:
+        """While the new file is empty, the logger may still be writing to the old one."""
+        try:
+            named = os.stat(self._path)
+        except OSError:
+            return False
+        return named.st_size > 0 and not os.path.samestat(named, os.fstat(self._file.fileno()))
+
+    def _reopen(self) -> bool:
+        try:
+            opened = open(self._path, "rb")  # noqa: SIM115
+        except FileNotFoundError:
+            return False
+        self._file.close()
+        self._file = opened
+        return True

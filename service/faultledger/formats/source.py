@@ -14,6 +14,10 @@ MAX_RECORD_BYTES = 16 * 2**20
 MAX_EXPANSION = 600
 TOO_LONG = f"is longer than {MAX_RECORD_BYTES // 2**20} MiB"
 
+# An archive opens with a cluster's whole state, on one line.
+CHECKPOINT_START = '{"type":"checkpoint"'
+
+_MAX_CHECKPOINT_BYTES = 512 * 2**20
 _CHUNK_BYTES = 2**16
 _GZIP = b"\x1f\x8b"
 _OTHER_FILES = {
@@ -65,14 +69,18 @@ class Source:
                 after_return = chunk.endswith(b"\r")
             rest = whole.pop() if whole and not chunk.endswith((b"\n", b"\r")) else b""
             if whole and size:
-                yield b"".join([*pieces, whole[0]]) if size + len(whole[0]) <= MAX_RECORD_BYTES else None
+                yield b"".join([*pieces, whole[0]]) if size + len(whole[0]) <= _limit(pieces) else None
                 pieces, size, whole = [], 0, whole[1:]
             yield from whole
             size += len(rest)
-            if rest and size <= MAX_RECORD_BYTES:
+            if rest and size <= _limit(pieces):
                 pieces.append(rest)
         if size:
-            yield b"".join(pieces) if size <= MAX_RECORD_BYTES else None
+            yield b"".join(pieces) if size <= _limit(pieces) else None
+
+
+def _limit(pieces: list[bytes]) -> int:
+    return _MAX_CHECKPOINT_BYTES if b"".join(pieces[:2]).startswith(CHECKPOINT_START.encode()) else MAX_RECORD_BYTES
 
 
 def _peek(chunks: Iterator[bytes], least: int) -> tuple[bytes, Iterator[bytes]]:

@@ -1,4 +1,4 @@
-"""A file of entries as a log: in time order, numbered, and without duplicates. Replay, import and backtests share it."""
+"""A file of entries as a log: in time order, numbered, and without duplicates."""
 
 import dataclasses
 from collections.abc import Callable, Iterator
@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from msgspec.structs import replace
 
-from faultledger.core.entries import EngineVersion, Entry, PolicyChange
+from faultledger.core.entries import EngineVersion, Entry, PolicyChange, type_of
 from faultledger.core.times import shown, to_micros
 from faultledger.errors import UserError
 from faultledger.formats.files import open_input
@@ -36,6 +36,7 @@ class History:
         self._on_rejection = on_rejection
         self._suspects: set[int] | None = set()
         self._judged = 0  # rows whose repeats have been counted, in this or an earlier pass
+        self.is_export = False
         self.cluster: str | None = None
         self.count = 0
         self.timed = False
@@ -43,10 +44,6 @@ class History:
         self.last_at = 0
         self.rejected = 0
         self.duplicates = 0
-
-    @property
-    def is_export(self) -> bool:
-        return self.cluster is not None
 
     def __enter__(self) -> Self:
         self._rows = TimeSort()
@@ -90,8 +87,10 @@ class History:
             yield batch
 
     def _store(self, batch: list[Row], census: IdCensus) -> None:
-        if not self.count and isinstance(opening := batch[0][2], EngineVersion):
-            self.cluster = opening.cluster
+        if not self.count:
+            opening = batch[0][2]
+            self.is_export = type_of(opening) in ("engine", "checkpoint")
+            self.cluster = opening.cluster if isinstance(opening, EngineVersion) else None
         self.count += len(batch)
         census.add([row[2] for row in batch])
         self._rows.add(batch)
@@ -111,6 +110,8 @@ class History:
                 at = first_at
             if until is not None and at > until:
                 return
+            if is_export and position and type_of(entry) == "checkpoint":
+                continue  # the next of several archives, which only restates what the fold has reached
             position += 1
             if is_export:
                 position = max(position, entry.position or 0)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from faultledger.core.engine import Engine, NewerEngine
+from faultledger.core.entries import type_of
 from faultledger.core.levels import STANDINGS
 from faultledger.core.output import Issued
 from faultledger.core.times import DAY
@@ -68,11 +69,13 @@ def replay(
     try:
         for count, (position, at, entry) in enumerate(history.entries(policy=policy, until=until), 1):
             apply(position, at, entry)
+            if count == 1 and policy is not None and type_of(entry) == "checkpoint":
+                engine.start_policy(policy)
             if not count % _DRAIN_EVERY:
                 yield from drained()
     except NewerEngine as error:
         yield from drained()
-        raise UserError(f"this log needs a newer faultledger: {error}") from None
+        raise UserError(str(error)) from None
     if until is not None:
         engine.advance(until)
     summary.entries, summary.started, summary.ended = count, history.first_at, at if until is None else until

@@ -1,0 +1,178 @@
+"""`faultledger send`."""
+
+import itertools
+import os
+import signal
+import sys
+import tempfile
+import time
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Annotated, BinaryIO, cast
+
+import msgspec
+import typer
+
+from faultledger.cli import input_options as reading
+from faultledger.cli.common import ClusterOption, JsonOption, connect, print_json, say, warn
+from faultledger.cli.shipping import Backlog, Parcel, batches, parcels
+from faultledger.client import Client
+from faultledger.client.client import Receipt
+from faultledger.client.errors import ServiceError, Unreachable
+from faultledger.errors import UserError
+from faultledger.formats.files import GrowingFile, is_regular, open_input
+from faultledger.formats.options import Rejection
+from faultledger.formats.reading import read
+
+_FIRST_PATIENCE_SECONDS = 3
+_PATIENCE_SECONDS = 60
+_MAX_LISTED = 10_000
+
+
+def send(
+    file: reading.FileArgument,
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Keep sending as the file or pipe grows, and wait out any outage.")
+    ] = False,
+    cluster: ClusterOption = "default",
+    as_json: JsonOption = False,
+    format: reading.FormatOption = None,
+    node: reading.NodeOption = None,
+    timezone: reading.TimezoneOption = None,
+    year: reading.YearOption = None,
+    date_order: reading.DateOrderOption = None,
+    mapping: reading.MapOption = None,
+    encoding: reading.EncodingOption = None,
+) -> None:
+    """Send a file of reports to the service. Sending it again adds nothing."""
+    options = reading.local_options(node, timezone, year, date_order, mapping, encoding)
+    with open_input(file) as stream, connect(cluster) as client:
+        is_file = is_regular(stream)
+        # What comes down a pipe with neither id nor time is news each time.
+        origin = uuid.uuid4().hex if not is_file else file if file == "-" else os.path.realpath(file)
+        source = cast(BinaryIO, GrowingFile(file, stream)) if follow and is_file else stream
+        sender = _Sender(client)
+        ready = sender.without_rejections(parcels(read(source, format, options), ascii(origin)))
+        try:
+            if follow:
+                _follow(Backlog(ready), sender)
+            else:
+                _send_all(ready, sender, stream)
+        except UserError:
+            if sender.position is not None:
+                warn(f"Stopped after {sender.summary()}")
+            raise
+        except OSError as error:
+            raise UserError(f"cannot go on reading {file}: {error.strerror}") from None
+    if as_json:
+        print_json(sender.as_json())
+    else:
+        say(sender.summary())
+    if sender.rejected:
+        raise UserError(f"{sender.rejected:,} rejected, as listed above")
+
+
+class _Sender:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._listed: list[Rejection] = []
+        self.accepted = self.duplicates = self.rejected = 0
+        self.position: int | None = None
+
+    def without_rejections(self, items: Iterable[Parcel | Rejection]) -> Iterator[Parcel]:
+        for item in items:
+            if isinstance(item, Rejection):
+                self._reject(item)
+            else:
+                yield item
+
+    def _reject(self, rejection: Rejection) -> None:
+        reading.print_rejection(rejection)
+        self.rejected += 1
+        if len(self._listed) < _MAX_LISTED:
+            self._listed.append(rejection)
+
+    def post(self, batch: list[Parcel], patience: float) -> None:
+        body = b"\n".join(parcel.body for parcel in batch)
+        try:
+            answer = self._client.request("POST", "entries", content=body, repeatable=True, retry_for=patience)
+        except ServiceError as error:
+            if not error.problem.get("rejected"):
+                raise
+            answer = error.problem
+        receipt = msgspec.convert(answer, Receipt)
+        self.accepted += receipt.accepted
+        self.duplicates += receipt.duplicates
+        self.position = receipt.position or self.position
+        for rejected in receipt.rejected:
+            self._reject(Rejection(batch[rejected.index].line, rejected.field, rejected.reason))
+
+    def summary(self) -> str:
+        return f"{self.accepted:,} accepted, {self.duplicates:,} duplicates, {self.rejected:,} rejected."
+
+    def as_json(self) -> dict[str, object]:
+        rejected = [rejection._asdict() for rejection in sorted(self._listed, key=lambda rejection: rejection.line)]
+        counts = {"accepted": self.accepted, "duplicates": self.duplicates}
+        return {**counts, "rejected": rejected, "position": self.position}
+
+
+def _send_all(ready: Iterable[Parcel], sender: _Sender, stream: BinaryIO) -> None:
+    with _progress(stream) as show:
+        for number, batch in enumerate(batches(ready)):
+            sender.post(batch, _PATIENCE_SECONDS if number else _FIRST_PATIENCE_SECONDS)
+            show(sender.summary())
+
+
+@contextmanager
+def _progress(stream: BinaryIO) -> Iterator[Callable[[str], None]]:
+    if not sys.stderr.isatty() or stream.isatty():
+        yield lambda _: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    size = os.fstat(stream.fileno()).st_size if is_regular(stream) else None
+    with Progress(console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("Sending", total=size)
+        yield lambda text: bar.update(task, description=text, completed=stream.tell() if size else 0)
+
+
+def _follow(backlog: Backlog, sender: _Sender) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        try:
+            for batch in backlog.batches():
+                _post_until_taken(batch, sender)
+        except KeyboardInterrupt:
+            for batch in backlog.batches(wait=False):
+                sender.post(batch, patience=0)
+    except (UserError, KeyboardInterrupt):
+        _save_unsent(backlog)
+        raise
+
+
+def _post_until_taken(batch: list[Parcel], sender: _Sender) -> None:
+    for attempt in itertools.count():
+        try:
+            sender.post(batch, _FIRST_PATIENCE_SECONDS)
+        except (Unreachable, ServiceError) as error:
+            if isinstance(error, ServiceError):
+                if error.status < 500:
+                    raise
+                time.sleep(_FIRST_PATIENCE_SECONDS)
+            if not attempt:
+                warn(f"{error}. Reading goes on, and nothing is lost.")
+        else:
+            if attempt:
+                warn("The service is back.")
+            return
+
+
+def _save_unsent(backlog: Backlog) -> None:
+    """A pipe cannot be read again."""
+    unsent = (parcel.body + b"\n" for batch in backlog.batches(wait=False) for parcel in batch)
+    if first := next(unsent, None):
+        with tempfile.NamedTemporaryFile(prefix="faultledger-unsent-", suffix=".jsonl", delete=False) as saved:
+            saved.writelines(itertools.chain([first], unsent))
+        warn(f"Some entries were not sent. To send them: faultledger send {saved.name}")

@@ -1,0 +1,113 @@
+"""Alertmanager's webhook: a firing alert is a fault, and a resolved one its end."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+
+from faultledger.core.entries import Entry, Report
+from faultledger.core.levels import parse_level
+from faultledger.core.names import device_key, name_key
+from faultledger.core.parsing import EntryError
+from faultledger.core.times import shown
+from faultledger.formats.foreign import Object, Results, as_list, as_object, note, notes, part, read_objects, required
+from faultledger.formats.identity import identified
+from faultledger.formats.options import FormatError, Items, ReadOptions
+from faultledger.formats.source import Source
+
+SOURCE = "alertmanager"
+
+# For each field, the labels that can give it, best first. In Kubernetes, dcgm-exporter's Hostname may be its pod's.
+# `device` is left out: to node-exporter it is a disk or a network port.
+_LABELS = {
+    "node": ("node", "kubernetes_node", "Hostname", "hostname", "nodename", "instance"),
+    "device": ("gpu", "pci_bus_id", "UUID"),
+    "code": ("fault_code",),
+    "level": ("fault_level", "level"),
+    "message": ("err_msg",),
+}
+_XID_LABELS = ("xid", "err_code")
+_XID_NAME = re.compile(r"(?<![a-z])s?xid|Xid|XID")
+_ADDRESS = re.compile(r"(?:\w+://)?(?:\[(.+)\]|([^:/]+))(?::\d+)?(?:/.*)?")
+
+
+def read(source: Source, options: ReadOptions) -> Items:
+    for _, field in options.mapping:
+        if field not in (*_LABELS, "xid"):
+            raise FormatError(f"map: a label cannot give {shown(field)}: use one of {', '.join(_LABELS)}, xid")
+    return read_objects(source, partial(_notification, options=options))
+
+
+def _notification(body: Object, options: ReadOptions) -> Results:
+    if "alerts" not in body and "labels" not in body:
+        raise EntryError("alerts", "is required in an Alertmanager notification")
+    alerts = as_list(body["alerts"], "alerts") if "alerts" in body else [body]
+    results = [
+        result
+        for index, alert in enumerate(alerts)
+        for result in part(f"alerts[{index}]", _alert(alert, body.get("status"), options))
+    ]
+    # Two alerts can be one fault, such as a node's two disks. It ends with the last of them.
+    firing = {_fault(item) for item in results if isinstance(item, Report) and item.assertion != "recover"}
+    for item in results:
+        if not (isinstance(item, Report) and item.assertion == "recover" and _fault(item) in firing):
+            yield item
+    if cut := body.get("truncatedAlerts"):
+        yield EntryError("truncatedAlerts", f"Alertmanager left out {shown(cut)} alerts: set max_alerts to 0")
+
+
+def _fault(report: Report) -> tuple[str, str, str]:
+    return name_key(report.node), device_key(report.device), name_key(report.code)
+
+
+def _alert(value: object, group_status: object, options: ReadOptions) -> Iterator[Entry]:
+    alert = as_object(value, None)
+    labels = as_object(alert.get("labels"), "labels")
+    status = alert.get("status", group_status)
+    if status not in ("firing", "resolved"):
+        raise EntryError("status", f"expected firing or resolved, got {shown(status)}")
+
+    def label(field: str, defaults: tuple[str, ...]) -> tuple[str, str] | tuple[None, None]:
+        mapped = [name for name, target in options.mapping if target == field]
+        return next(((name, str(labels[name])) for name in (*mapped, *defaults) if labels.get(name)), (None, None))
+
+    (node_label, node), (_, device), (_, code), (level_label, level), (_, message) = (
+        label(field, defaults) for field, defaults in _LABELS.items()
+    )
+    if node and node_label == "instance" and (address := _ADDRESS.fullmatch(node)):
+        node = address[1] or address[2]
+    if not (node := node or options.node):
+        names = ", ".join(_LABELS["node"])
+        raise EntryError("labels", f"none of {names} names a node: name the label that does with map LABEL=node")
+    xid_label, xid = label("xid", _XID_LABELS)
+    name = str(labels.get("alertname", ""))
+    if xid and not code and xid.isdecimal() and xid.strip("0") and (xid_label != "err_code" or device or _is_xid(name)):
+        code = f"xid-{xid.lstrip('0')}"
+    code = code or required(labels, "alertname")
+    is_xid = _is_xid(str(code)) or _is_xid(name)
+    if is_xid and status == "resolved":
+        return  # the series went stale, which does not mend the GPU
+    # Annotations are left out: they often hold a current value, and a repeated notification must be the same report.
+    fields = {
+        "source": SOURCE,
+        "node": node,
+        "device": device,
+        "code": code,
+        "assertion": "recover" if status == "resolved" else "once" if is_xid else "occur",
+        "time": required(alert, "endsAt" if status == "resolved" else "startsAt"),
+        "level": level if level_label != "level" or _is_level(level) else None,
+        "message": note(message or (name if name != code else None)),
+        "labels": notes(labels),
+    }
+    yield identified(fields)
+
+
+def _is_xid(name: str) -> bool:
+    return _XID_NAME.search(name) is not None
+
+
+def _is_level(text: str | None) -> bool:
+    """Sites have their own uses for a label called `level`."""
+    try:
+        return bool(parse_level(text))
+    except ValueError:
+        return False

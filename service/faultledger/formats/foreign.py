@@ -1,0 +1,77 @@
+"""What the readers of other systems' JSON share: checked access to parts, and one bad part failing alone."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from faultledger.core.entries import Entry
+from faultledger.core.parsing import EntryError, loads
+from faultledger.core.times import shown
+from faultledger.formats.documents import documents
+from faultledger.formats.options import Items, Rejection
+from faultledger.formats.source import TOO_LONG, Source
+
+Object = dict[str, Any]
+Results = Iterator[Entry | EntryError]
+
+MAX_NOTE_CHARACTERS = 1000
+
+
+def read_objects(source: Source, convert: Callable[[Object], Results]) -> Items:
+    for line, text in documents(source):
+        if text is None:
+            yield line, Rejection(line, None, f"the line {TOO_LONG}")
+        elif not text.isspace():
+            yield from numbered(line, _converted(text, convert))
+
+
+def _converted(text: bytes, convert: Callable[[Object], Results]) -> Results:
+    yield from convert(as_object(loads(text), None))
+
+
+def numbered(line: int, results: Results) -> Items:
+    for result in part(None, results):
+        yield line, Rejection(line, result.field, result.reason) if isinstance(result, EntryError) else result
+
+
+def part(place: str | None, results: Iterable[Entry | EntryError]) -> Results:
+    """Runs a generator. An error that ends it becomes its last result, and each error is told where it lies."""
+    try:
+        for result in results:
+            yield _placed(place, result) if isinstance(result, EntryError) else result
+    except EntryError as error:
+        yield _placed(place, error)
+
+
+def _placed(place: str | None, error: EntryError) -> EntryError:
+    return EntryError(".".join(filter(None, (place, error.field))) or None, error.reason)
+
+
+def as_object(value: object, field: str | None) -> Object:
+    if not isinstance(value, dict):
+        raise EntryError(field, f"expected an object, got {shown(value)}")
+    return value
+
+
+def as_list(value: object, field: str) -> list[Any]:
+    """Go writes an empty list as null."""
+    if not isinstance(value, list | None):
+        raise EntryError(field, f"expected a list, got {shown(value)}")
+    return value or []
+
+
+def required(given: Object, key: str) -> Any:
+    if given.get(key) in (None, "", []):
+        raise EntryError(key, "is required")
+    return given[key]
+
+
+def note(value: object) -> str | None:
+    """Free text, made safe and short: a flaw in it is no reason to lose the fault that it describes."""
+    if value is None or isinstance(value, dict | list):
+        return None
+    return str(value)[:MAX_NOTE_CHARACTERS].replace("\0", "").encode(errors="replace").decode() or None
+
+
+def notes(given: Object) -> dict[str, str] | None:
+    kept = {(note(key) or "").strip()[:64]: note(value) for key, value in list(given.items())[:200]}
+    return {key: value for key, value in sorted(kept.items()) if key and value} or None

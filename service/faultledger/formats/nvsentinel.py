@@ -1,0 +1,166 @@
+"""NVSentinel's HealthEvent as JSON."""
+
+import re
+from datetime import datetime, timedelta
+from functools import cache, partial
+from typing import Any
+
+from faultledger.core import levels, values
+from faultledger.core.names import name_key
+from faultledger.core.parsing import EntryError, parse_entry
+from faultledger.core.policy import Policy, compile_policy
+from faultledger.core.times import parse_time
+from faultledger.formats.foreign import Object, Results, as_list, as_object, note, notes, part, read_objects
+from faultledger.formats.identity import identified
+from faultledger.formats.options import Items, ReadOptions
+from faultledger.formats.source import Source
+from faultledger.formats.xid import HARMLESS_SECONDS
+
+_ACTIONS = {
+    "0": "NONE",
+    "2": "COMPONENT_RESET",
+    "5": "CONTACT_SUPPORT",
+    "6": "RUN_FIELDDIAG",
+    "15": "RESTART_VM",
+    "24": "RESTART_BM",
+    "25": "REPLACE_VM",
+    "26": "RUN_DCGMEUD",
+    "27": "CUSTOM",
+    "99": "UNKNOWN",
+}
+_REBOOTS = ("RESTART_VM", "RESTART_BM")
+_STORE_ONLY = ("2", "STORE_ONLY")
+_GPU_ENTITIES = ("PCI", "GPU", "GPU_UUID")  # best first
+_XID = re.compile(r"(s?xid)?[-_ ]?(\d{1,9})(?:\.\w+)?", re.IGNORECASE | re.ASCII)
+_MAX_ITEMS = 64
+
+
+def read(source: Source, options: ReadOptions) -> Items:
+    return read_objects(source, partial(_message, options=options))
+
+
+def _object(value: object, field: str | None) -> Object:
+    """Protobuf, Go and MongoDB each spell the keys their own way."""
+    return {key.replace("_", "").lower(): item for key, item in as_object(value or {}, field).items()}
+
+
+def _message(body: Object, options: ReadOptions) -> Results:
+    message = _object(body, None)
+    if "events" not in message:
+        yield from _event(message.get("healthevent") or message.get("spec") or body, options)
+    for index, event in enumerate(as_list(message.get("events"), "events")):
+        yield from part(f"events[{index}]", _event(event, options))
+
+
+def _event(value: object, options: ReadOptions) -> Results:
+    event = _object(value, None)
+    if not (node := event.get("nodename") or options.node):
+        raise EntryError("nodeName", "is required")
+    if not (check := note(event.get("checkname"))):
+        raise EntryError("checkName", "is required")
+    codes = [_code(code, check) for code in _few(event.get("errorcode"), "errorCode")]
+    names = _device_names(event, str(node), check)
+    common = {
+        "source": f"nvsentinel/{note(event.get('agent')) or ''}/{check}",
+        "node": node,
+        "time": _time(event.get("generatedtimestamp")),
+    }
+    if not _flag(event, "isHealthy"):
+        about = {"message": note(event.get("message")), "labels": _labels(event, check)}
+        found = [
+            {"device": device, "code": code, **about, **_handling(event, code)}
+            for device in (names[0] if names else [None])
+            for code in codes or [check]
+        ]
+    elif str(event.get("processingstrategy")) in _STORE_ONLY:
+        found = []
+    elif not names:
+        found = [{"type": "snapshot"}]
+    else:
+        # The fault may have been reported under any of the device's names.
+        ends = [{"code": code, "assertion": "recover"} for code in codes] or [{"type": "snapshot"}]
+        found = [{"device": device, **end} for spellings in names for device in spellings for end in ends]
+    mark = note(event.get("id"))
+    for fields in found:
+        yield identified(common | fields, mark) if mark or common["time"] else parse_entry(common | fields)
+
+
+def _few(value: object, field: str) -> list[Any]:
+    items = [value] if value and isinstance(value, str | int) else as_list(value or None, field)
+    if len(items) > _MAX_ITEMS:
+        raise EntryError(field, f"has {len(items)} items; the limit is {_MAX_ITEMS}")
+    return items
+
+
+def _flag(given: Object, field: str) -> bool:
+    """Protobuf leaves out a field that is false."""
+    try:
+        return values.boolean(given.get(field.lower()) or False)
+    except ValueError as error:
+        raise EntryError(field, str(error)) from None
+
+
+def _code(value: object, check: str) -> Any:
+    if (found := _XID.fullmatch(str(value))) and (kind := re.search("s?xid", found[1] or _xid_kind(check), re.I)):
+        return f"{kind[0].lower()}-{int(found[2])}"
+    return value
+
+
+def _xid_kind(check: str) -> str:
+    """The s that ends SysLogs, in SysLogsXIDError, does not make it a switch's check."""
+    if "xid" not in check.lower():
+        return ""
+    return "sxid" if re.search(r"S[Xx][Ii][Dd]|(?<![a-z])sxid", check) else "xid"
+
+
+def _device_names(event: Object, node: str, check: str) -> list[list[Any]]:
+    """The devices, once for each way in which the event names them, best first. Empty for the whole node."""
+    by_type: dict[str, list[Any]] = {}
+    for value in _few(event.get("entitiesimpacted"), "entitiesImpacted"):
+        entity = _object(value, "entitiesImpacted")
+        if entity.get("entityvalue") not in (None, "") and name_key(str(entity["entityvalue"])) != name_key(node):
+            by_type.setdefault(str(entity.get("entitytype")).upper(), []).append(entity["entityvalue"])
+    if _xid_kind(check) == "sxid":
+        return []  # a switch serves every GPU of its node
+    return [by_type[kind] for kind in _GPU_ENTITIES if kind in by_type] or list(by_type.values())[:1]
+
+
+def _action(event: Object) -> str:
+    action = str(event.get("recommendedaction") or 0).upper()
+    return _ACTIONS.get(action, action)
+
+
+def _handling(event: Object, code: object) -> Object:
+    overrides = _object(event.get("quarantineoverrides"), "quarantineOverrides")
+    is_xid = str(code).startswith(("xid-", "sxid-"))
+    if str(event.get("processingstrategy")) in _STORE_ONLY or _flag(overrides, "skip"):
+        return {"level": levels.NOT_HANDLED.name, "ttl": HARMLESS_SECONDS}
+    if _flag(event, "isFatal") or _flag(overrides, "force"):
+        if _action(event) in _REBOOTS:
+            return {"level": levels.RESTART.name, "repair": "reboot"}
+        return {"level": (levels.RESTART if _action(event) == "COMPONENT_RESET" else levels.SEPARATE).name}
+    if not is_xid:
+        return {"level": levels.SUB_HEALTH.name}
+    # No healthy event follows a harmless Xid. The catalogue's level holds, unless it would take the GPU out.
+    is_mild = levels.LEVEL[_catalogue().level_of(str(code))].standing < levels.CORDON
+    return {"level": None if is_mild else levels.SUB_HEALTH.name, "ttl": HARMLESS_SECONDS}
+
+
+@cache
+def _catalogue() -> Policy:
+    return compile_policy({})
+
+
+def _labels(event: Object, check: str) -> dict[str, str] | None:
+    metadata = as_object(event.get("metadata") or {}, "metadata")
+    return notes({"check": check, "action": _action(event), "component": event.get("componentclass")} | metadata)
+
+
+def _time(value: object) -> datetime | None:
+    try:
+        if isinstance(value, dict):
+            nanos = values.integer(0, 10**9)(value.get("nanos", 0))
+            return parse_time(value.get("seconds")) + timedelta(microseconds=nanos // 1000)
+        return parse_time(value) if value else None
+    except ValueError as error:
+        raise EntryError("generatedTimestamp", str(error)) from None
