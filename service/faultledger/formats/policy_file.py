@@ -12,7 +12,7 @@ from faultledger.core.policy import PolicyError, compile_policy
 from faultledger.errors import UserError
 
 MAX_BYTES = 4 * 2**20
-MAX_DEPTH = 16
+MAX_DEPTH = 32
 MAX_VALUES = 200_000
 
 # Only these keys hold numbers or booleans. Any other scalar may be a code, and stays text.
@@ -44,17 +44,36 @@ class PolicyFileError(UserError):
 
 def load_policy(path: Path | str) -> dict[str, Any]:
     """The checked policy in a file."""
+    return read_policy(read_file(path), str(path))
+
+
+def load_document(path: Path) -> Any:
+    """Any YAML or JSON file of settings, read as a policy is but not checked."""
+    return read_document(read_file(path), str(path))
+
+
+def read_document(data: bytes, name: str) -> Any:
+    return _read(data, name)[0]
+
+
+def read_file(path: Path | str, limit: int = MAX_BYTES) -> bytes:
     try:
         with open(path, "rb") as file:
-            data = file.read(MAX_BYTES + 1)
+            data = file.read(limit + 1)
     except OSError as error:
         raise PolicyFileError(str(path), None, f"cannot be read: {error.strerror}") from None
-    return read_policy(data, str(path))
+    if len(data) > limit:
+        raise PolicyFileError(str(path), None, f"is larger than {limit // 2**20} MiB")
+    return data
 
 
 def read_policy(data: bytes, name: str = "policy") -> dict[str, Any]:
     """The user's part of a policy, checked by the code that will run it. No content means the defaults."""
-    policy, lines = read_mapping(data, name)
+    policy, lines = _read(data, name)
+    if policy is None:
+        return {}
+    if not isinstance(policy, dict):
+        raise PolicyFileError(name, lines[()], "must be a mapping of settings, such as `self_heal: 60s`")
     try:
         compile_policy(policy)
     except PolicyError as error:
@@ -64,8 +83,8 @@ def read_policy(data: bytes, name: str = "policy") -> dict[str, Any]:
     return policy
 
 
-def read_mapping(data: bytes, name: str) -> tuple[dict[str, Any], dict[Place, int]]:
-    """A YAML or JSON mapping, unchecked, and the line of each place in it."""
+def _read(data: bytes, name: str) -> tuple[Any, dict[Place, int]]:
+    """The content, and the line of each place in it."""
     text = _text_of(data, name)
     reader = _Reader(name, yaml.parse(text, Loader=_LOADER))
     try:
@@ -78,9 +97,27 @@ def read_mapping(data: bytes, name: str) -> tuple[dict[str, Any], dict[Place, in
         raise PolicyFileError(name, line, "has a control character; is this a text file?") from None
 
 
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+    def represent_text(self, text: str) -> yaml.Node:
+        # Quoted, so that no other YAML tool takes a code for a number.
+        quoted = re.fullmatch("[0-9]+([eE][0-9]+)?", text) or not text.isprintable()
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style='"' if quoted else None)
+
+    def represent_items(self, items: list[Any]) -> yaml.Node:
+        flat = not any(isinstance(item, dict) for item in items)
+        return self.represent_sequence("tag:yaml.org,2002:seq", items, flow_style=flat)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+_Dumper.add_representer(list, _Dumper.represent_items)
+
+
 def dump_policy(policy: dict[str, Any]) -> str:
     """YAML that gives the same policy when read again."""
-    return yaml.safe_dump(policy, sort_keys=False, default_flow_style=None, allow_unicode=True, width=120)
+    return yaml.dump(policy, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
 
 
 def _text_of(data: bytes, name: str) -> str:
@@ -129,8 +166,8 @@ class _Reader:
         self._values = 0
         self._characters = 0
 
-    def document(self) -> dict[str, Any]:
-        found: dict[str, Any] | None = None
+    def document(self) -> Any:
+        found = None
         for event in self._events:
             if not isinstance(event, yaml.NodeEvent):
                 continue
@@ -139,10 +176,8 @@ class _Reader:
                 continue
             if found is not None:
                 raise self._refuse("has a second document after `---`; join the two")
-            if not isinstance(value, dict):
-                raise self._refuse("must be a mapping of settings, such as `self_heal: 60s`")
             found = value
-        return found or {}
+        return found
 
     def _refuse(self, reason: str, place: Place = ()) -> PolicyFileError:
         return PolicyFileError(self._name, self._line, reason, place)

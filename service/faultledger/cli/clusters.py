@@ -1,0 +1,33 @@
+"""`faultledger cluster`."""
+
+from typing import Annotated
+
+import typer
+
+from faultledger.cli.common import JsonOption, connect, print_json, print_table, say
+
+app = typer.Typer(no_args_is_help=True, help="Create and list clusters.")
+
+
+@app.command()
+def create(name: Annotated[str, typer.Argument(help="The cluster's name.")], as_json: JsonOption = False) -> None:
+    """Create a cluster with the default policy. One that exists is left as it is."""
+    if not name:
+        raise typer.BadParameter("the name is empty")
+    with connect(name) as client:
+        answer = client.request("PUT", "", repeatable=True)
+    if as_json:
+        print_json(answer)
+    else:
+        say(f"Cluster {name} is ready.")
+
+
+@app.command("list")
+def list_(as_json: JsonOption = False) -> None:
+    """List the clusters that the token may see."""
+    with connect() as client:
+        answer = client.request("GET", "/v1/clusters")
+    if as_json:
+        print_json(answer)
+    else:
+        print_table(("Cluster",), ((item["name"],) for item in answer["items"]))

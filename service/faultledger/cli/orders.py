@@ -1,0 +1,201 @@
+"""An operator's orders: hold, unhold, silence, unsilence, release and retire."""
+
+import secrets
+from typing import Annotated, Any
+
+import typer
+
+from faultledger.cli.appending import WAIT, OnBehalfOption, ReasonOption, WaitOption, counted, print_outcome, submit
+from faultledger.cli.common import ClusterOption, JsonOption, connect, show, warn
+from faultledger.cli.status import current_holds, current_silences, print_holds
+from faultledger.client import Client, Receipt
+from faultledger.core.names import name_key, nearest
+from faultledger.core.view_types import HoldView
+from faultledger.errors import UserError
+from faultledger.formats.hostlist import MAX_HOSTS, expand
+
+HostsArgument = Annotated[list[str], typer.Argument(help="Nodes or host lists, such as 'gpu-[001-016,020]'.")]
+DeviceOption = Annotated[list[str] | None, typer.Option(help="Devices, such as 3 or '[0-3]'. Default: the whole node.")]
+
+
+def hold(
+    hosts: HostsArgument,
+    reason: ReasonOption,
+    device: DeviceOption = None,
+    action: Annotated[str, typer.Option(help="cordon (no new work) or isolate (no work at all).")] = "cordon",
+    duration: Annotated[str | None, typer.Option("--for", help="How long, such as 2h. Default: until unhold.")] = None,
+    name: Annotated[str | None, typer.Option(help="The hold's name. Default: the token's.")] = None,
+    on_behalf_of: OnBehalfOption = None,
+    wait: WaitOption = WAIT,
+    cluster: ClusterOption = "default",
+    as_json: JsonOption = False,
+) -> None:
+    """Keep nodes or devices out of service. No recovery or release lifts a hold."""
+    order = _order("hold", reason, on_behalf_of) | {"action": action, "for": duration, "name": name}
+    entries = [order | each for each in _targets(hosts, device)]
+    with connect(cluster) as client:
+        receipt = submit(client, entries, wait)
+        print_outcome(receipt, f"Logged {counted(len(entries), 'hold')}", wait=wait, as_json=as_json)
+        _warn_of_strangers(client, receipt)
+
+
+def unhold(
+    hosts: HostsArgument,
+    reason: ReasonOption,
+    device: DeviceOption = None,
+    name: Annotated[str | None, typer.Option(help="The hold's name. Default: the token's.")] = None,
+    on_behalf_of: OnBehalfOption = None,
+    wait: WaitOption = WAIT,
+    cluster: ClusterOption = "default",
+    as_json: JsonOption = False,
+) -> None:
+    """Lift one hold from nodes or devices."""
+    entries = [_order("unhold", reason, on_behalf_of) | {"name": name} | each for each in _targets(hosts, device)]
+    with connect(cluster) as client:
+        before, was_current = _holds_on(client, hosts), _is_folded(client)
+        receipt = submit(client, entries, wait)
+        print_outcome(receipt, f"Logged {counted(len(entries), 'unhold')}", wait=wait, as_json=as_json)
+        if not receipt.folded:
+            return
+        after = _holds_on(client, hosts)
+    if not as_json:
+        print_holds(after, "Still held")
+    if after and after == before and was_current and not receipt.decisions:
+        raise UserError("no hold was lifted: those that remain have another --name or --device")
+
+
+def silence(
+    duration: Annotated[str, typer.Option("--for", help="How long, such as 2h.")],
+    reason: ReasonOption,
+    hosts: Annotated[list[str] | None, typer.Argument(help="Host lists, or patterns such as 'gpu-0*'.")] = None,
+    device: Annotated[str | None, typer.Option(help="A pattern for the device.")] = None,
+    code: Annotated[str | None, typer.Option(help="A pattern for the code, such as 'xid-*'.")] = None,
+    rack: Annotated[str | None, typer.Option(help="A pattern for the rack.")] = None,
+    start: Annotated[str | None, typer.Option("--from", help="When it starts (no zone: UTC). Default: now.")] = None,
+    discard: Annotated[bool, typer.Option("--discard", help="Close the faults still open at its end.")] = False,
+    name: Annotated[str | None, typer.Option(help="The name to end it by. Default: a new one.")] = None,
+    on_behalf_of: OnBehalfOption = None,
+    wait: WaitOption = WAIT,
+    cluster: ClusterOption = "default",
+    as_json: JsonOption = False,
+) -> None:
+    """Hide the faults that open during planned work."""
+    if not (hosts or device or code or rack):
+        raise UserError("say what to silence: nodes, --rack, --code or --device. To silence everything, give '*'")
+    name = name or f"silence-{secrets.token_hex(3)}"
+    order = _order("silence", reason, on_behalf_of) | {"for": duration, "from": start, "discard": discard or None}
+    for field, pattern in {"device": device, "code": code, "rack": rack}.items():
+        if pattern is not None and not pattern.strip():
+            raise UserError(f"--{field} is empty")
+        order[field] = pattern
+    nodes = expand(hosts) if hosts else []
+    if len(nodes) > 1:
+        entries = [order | {"node": node, "name": f"{name}/{node}"} for node in nodes]
+    else:
+        entries = [order | {"node": nodes[0] if nodes else None, "name": name}]
+    with connect(cluster) as client:
+        receipt = submit(client, entries, wait)
+    print_outcome(receipt, f"Logged {counted(len(entries), 'silence')} named {name}", wait=wait, as_json=as_json)
+
+
+def unsilence(
+    names: Annotated[list[str], typer.Argument(help="Names of silences, or host lists of silenced nodes.")],
+    reason: ReasonOption,
+    on_behalf_of: OnBehalfOption = None,
+    wait: WaitOption = WAIT,
+    cluster: ClusterOption = "default",
+    as_json: JsonOption = False,
+) -> None:
+    """End silences now. Faults that they hide become visible."""
+    order = _order("unsilence", reason, on_behalf_of)
+    with connect(cluster) as client:
+        entries = [order | {"name": name} for name in _silences_meant(client, names)]
+        receipt = submit(client, entries, wait)
+    print_outcome(receipt, f"Logged the end of {counted(len(entries), 'silence')}", wait=wait, as_json=as_json)
+
+
+def release(
+    hosts: HostsArgument,
+    reason: ReasonOption,
+    device: DeviceOption = None,
+    on_behalf_of: OnBehalfOption = None,
+    wait: WaitOption = WAIT,
+    cluster: ClusterOption = "default",
+    as_json: JsonOption = False,
+) -> None:
+    """Overrule automation: lift quarantines, close open faults and zero the counts."""
+    entries = [_order("release", reason, on_behalf_of) | each for each in _targets(hosts, device)]
+    with connect(cluster) as client:
+        receipt = submit(client, entries, wait)
+        print_outcome(receipt, f"Logged {counted(len(entries), 'release')}", wait=wait, as_json=as_json)
+        if receipt.folded and not as_json:
+            print_holds(_holds_on(client, hosts), "Still held (a release lifts no hold)")
+
+
+def retire(
+    hosts: HostsArgument,
+    reason: ReasonOption,
+    device: DeviceOption = None,
+    on_behalf_of: OnBehalfOption = None,
+    wait: WaitOption = WAIT,
+    cluster: ClusterOption = "default",
+    as_json: JsonOption = False,
+) -> None:
+    """Forget parts that were removed or swapped, so that their replacements start clean."""
+    entries = [_order("retire", reason, on_behalf_of) | each for each in _targets(hosts, device)]
+    with connect(cluster) as client:
+        receipt = submit(client, entries, wait)
+    print_outcome(receipt, f"Logged {counted(len(entries), 'retirement')}", wait=wait, as_json=as_json)
+
+
+def _order(kind: str, reason: str, on_behalf_of: str | None) -> dict[str, Any]:
+    if not reason.strip():
+        raise UserError("--reason is empty")
+    return {"type": kind, "reason": reason, "on_behalf_of": on_behalf_of}
+
+
+def _targets(hosts: list[str], devices: list[str] | None) -> list[dict[str, str | None]]:
+    if devices and not all(each.strip() for each in devices):
+        raise UserError("--device is empty; leave it out to mean the whole node")
+    nodes = expand(hosts)
+    parts: list[str | None] = [*expand(devices)] if devices else [None]
+    if patterns := [name for name in (*nodes, *parts) if name and "*" in name]:
+        raise UserError(f"{patterns[0]!r} is a pattern, which only `silence` takes; use a list such as 'gpu-[001-016]'")
+    if len(nodes) * len(parts) > MAX_HOSTS:
+        raise UserError(f"that is {len(nodes) * len(parts):,} targets; the limit is {MAX_HOSTS:,}")
+    return [{"node": node, "device": part} for node in nodes for part in parts]
+
+
+def _is_folded(client: Client) -> bool:
+    status = client.status()
+    return bool(status["folded"] >= status["position"])
+
+
+def _holds_on(client: Client, hosts: list[str]) -> list[HoldView]:
+    keys = {name_key(node) for node in expand(hosts)}
+    return [each for each in current_holds(client) if name_key(each.node) in keys]
+
+
+def _silences_meant(client: Client, words: list[str]) -> list[str]:
+    silences = current_silences(client)
+    meant: list[str] = []
+    for word in words:
+        key = name_key(word)
+        found = [s.name for s in silences if name_key(s.name) in (key, f"{key}/{name_key(s.node or '')}")]
+        if not found:
+            hosts = {name_key(host) for host in expand(word)}
+            found = [s.name for s in silences if name_key(s.node or "") in hosts or name_key(s.name) in hosts]
+        if not found and _is_folded(client):
+            hint = nearest(word, {each.name.partition("/")[0] for each in silences})
+            raise UserError(f"no silence has the name or node {word!r}{hint}")
+        meant += found or [word]  # the silence may be in the log, and not yet folded
+    return list(dict.fromkeys(meant))
+
+
+def _warn_of_strangers(client: Client, receipt: Receipt) -> None:
+    """A mistyped name is a target like any other, so the node that was meant would stay in service unnoticed."""
+    if held := {decision.get("node") for decision in receipt.decisions}:
+        nodes = client.nodes()
+        strangers = [node.node for node in nodes if node.node in held and not node.in_inventory]
+        if strangers and any(node.in_inventory for node in nodes):
+            warn(f"held, but not in the inventory: {show(strangers)}")

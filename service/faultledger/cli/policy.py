@@ -1,0 +1,107 @@
+"""`faultledger policy`."""
+
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from faultledger.cli.appending import WAIT, WaitOption, counted, print_outcome, submit
+from faultledger.cli.common import ClusterOption, JsonOption, clean, connect, print_json, say, warn
+from faultledger.core.policy import builtin_defaults, compile_policy
+from faultledger.errors import UserError
+from faultledger.formats.mindcluster_policy import import_mindcluster
+from faultledger.formats.policy_file import MAX_BYTES, dump_policy, load_policy, read_policy
+
+app = typer.Typer(no_args_is_help=True, help="Show, check, apply and import policies.")
+
+FileArgument = Annotated[Path, typer.Argument(help="A policy in YAML or JSON; - for standard input.")]
+
+_RULE_KINDS = ("echo", "duration", "relation", "frequency")
+
+
+@app.command()
+def show(
+    effective: Annotated[bool, typer.Option("--effective", help="With the defaults and the catalogue.")] = False,
+    cluster: ClusterOption = "default",
+    as_json: JsonOption = False,
+) -> None:
+    """Print the policy in force, as YAML that `apply` takes."""
+    with connect(cluster) as client:
+        view = client.request("GET", "policy")
+    if as_json:
+        print_json(view)
+        return
+    say(f"# Cluster {cluster}, policy version {view['version']}")
+    if policy := view["effective" if effective else "policy"]:
+        print(dump_policy(policy), end="")
+    else:
+        say("# All defaults; --effective shows them.")
+
+
+@app.command()
+def check(file: FileArgument, as_json: JsonOption = False) -> None:
+    """Check a policy with the code that would run it. Needs no service."""
+    policy = _read(file)
+    effective = compile_policy(policy).effective
+    if as_json:
+        print_json({"policy": policy, "effective": effective})
+        return
+    rules = ", ".join(f"{len(effective[kind] or ())} {kind}" for kind in _RULE_KINDS)
+    say(f"{file} is valid: {counted(len(policy.get('codes') or ()), 'code')} of its own; rules: {rules}.")
+    for kind in _RULE_KINDS:
+        if kind in policy:
+            say(f"`{kind}` replaces the {counted(len(builtin_defaults()[kind]), 'built-in rule')} of that kind.")
+    if effective["guard"] is None:
+        say("The guard is off: automation may take every node out of service.")
+    if compile_policy(policy).shadow:
+        say("Shadow mode is on: no decision is live.")
+
+
+@app.command()
+def apply(
+    file: FileArgument,
+    reason: Annotated[str | None, typer.Option(help="Why, for the audit.")] = None,
+    wait: WaitOption = WAIT,
+    cluster: ClusterOption = "default",
+    as_json: JsonOption = False,
+) -> None:
+    """Replace the cluster's policy, and show what that changes for the open faults."""
+    policy = _read(file)
+    with connect(cluster) as client:
+        receipt = submit(client, [{"type": "policy", "policy": policy, "reason": reason}], wait)
+    summary = "Logged the policy" if policy else f"{file} sets nothing: logged a return to the defaults"
+    print_outcome(receipt, summary, wait=wait, as_json=as_json)
+
+
+@app.command("import-mindcluster")
+def import_(
+    folder: Annotated[Path, typer.Argument(help="The folder with faultCode.json and MindCluster's other files.")],
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="Write the policy to this file.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Turn MindCluster's configuration into a policy, and list what is not carried over. Needs no service."""
+    policy, notes = import_mindcluster(folder)
+    comments = ["Imported from MindCluster. Not carried over as written:", *(f"- {note}" for note in notes)]
+    text = "".join(f"# {clean(line)}\n" for line in comments if notes) + dump_policy(policy)
+    if output:
+        try:
+            output.write_text(text, encoding="utf-8")
+        except OSError as error:
+            raise UserError(f"cannot write {output}: {error.strerror}") from None
+    if as_json:
+        print_json({"policy": policy, "notes": notes})
+        return
+    if not output:
+        print(text, end="", flush=True)
+    for note in notes:
+        warn(note)
+    levels = ", ".join(f"{count} {level}" for level, count in Counter(policy["codes"].values()).most_common())
+    warn(f"imported {counted(len(policy['codes']), 'code')}" + (f": {levels}" if levels else ""))
+
+
+def _read(file: Path) -> dict[str, Any]:
+    if str(file) == "-":
+        return read_policy(sys.stdin.buffer.read(MAX_BYTES + 1), "standard input")
+    return load_policy(file)

@@ -1,0 +1,98 @@
+"""Slurm's prolog and epilog. Slurm kills or requeues a job whose prolog fails, so these never fail and never hang."""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+from faultledger.cli.appending import submit
+from faultledger.cli.common import ClusterOption, connect, warn
+from faultledger.cli.job_options import ForOption, RescheduleOption, StrategiesOption, SubHealthOption, settings
+from faultledger.errors import UserError
+from faultledger.formats.hostlist import expand
+
+TimeoutOption = Annotated[float, typer.Option(min=0.1, max=300, help="Give up after this many seconds.")]
+
+TIMEOUT = 5.0
+_PAST_TIME_LIMIT = 86_400  # a limit can be raised while the job runs
+
+
+class NeverFails(TyperCommand):
+    """Not even for a mistyped option."""
+
+    def make_context(self, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return super().make_context(*args, **kwargs)
+        except typer.Exit:
+            raise
+        except Exception as error:
+            _complain(error.format_message() if hasattr(error, "format_message") else str(error))
+            raise typer.Exit(0) from None
+
+
+def prolog(
+    strategies: StrategiesOption = None,
+    reschedule: RescheduleOption = None,
+    sub_health: SubHealthOption = None,
+    duration: ForOption = None,
+    timeout: TimeoutOption = TIMEOUT,
+    cluster: ClusterOption = "default",
+) -> None:
+    """Register the Slurm job that is starting, as slurm-ID on whole nodes. For PrologSlurmctld. Always exits 0."""
+
+    def entry() -> dict[str, Any]:
+        pods = [{"node": node} for node in expand(_variable("SLURM_JOB_NODELIST"))]
+        given = settings(strategies, reschedule=reschedule, sub_health=sub_health)
+        return {"type": "job", **_identity(), "nodes": pods, "for": duration or _time_left(), **given}
+
+    _send(entry, cluster, timeout)
+
+
+def epilog(timeout: TimeoutOption = TIMEOUT, cluster: ClusterOption = "default") -> None:
+    """End the Slurm job that has finished. For EpilogSlurmctld. Always exits 0."""
+    _send(lambda: {"type": "job_end", **_identity()}, cluster, timeout)
+
+
+def _identity() -> dict[str, Any]:
+    restarts = os.environ.get("SLURM_JOB_RESTART_COUNT") or 0
+    return {"job": f"slurm-{_variable('SLURM_JOB_ID')}", "attempt": restarts, "source": "slurm"}
+
+
+def _variable(name: str) -> str:
+    if value := os.environ.get(name):
+        return value
+    raise UserError(f"{name} is not set; run this from PrologSlurmctld or EpilogSlurmctld")
+
+
+def _time_left() -> int | None:
+    """So that a job whose epilog was lost does not keep its nodes for ever."""
+    end = os.environ.get("SLURM_JOB_END_TIME", "")
+    left = int(end) - int(time.time()) if end.isdecimal() else 0
+    return left + _PAST_TIME_LIMIT if 0 < left < 10 * 365 * 86_400 else None
+
+
+def _send(entry: Callable[[], dict[str, Any]], cluster: str, timeout: float) -> None:
+    def work() -> None:
+        try:
+            entries = [entry()]
+            with connect(cluster, retry_for=timeout * 0.8) as client:
+                submit(client, entries, wait=0)
+        except Exception as error:
+            _complain(str(error) if isinstance(error, UserError) else repr(error))
+
+    # In a thread, because a name look-up or a dribbling answer outlasts any time-out of a socket.
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    thread.join(timeout)
+    if thread.is_alive():
+        _complain(f"no answer within {timeout:g} s")
+
+
+def _complain(trouble: str) -> None:
+    with suppress(OSError):
+        warn(f"Slurm job {os.environ.get('SLURM_JOB_ID', '?')} goes on, but this was not recorded: {trouble}")

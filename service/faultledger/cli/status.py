@@ -1,0 +1,169 @@
+"""`faultledger status` and `faultledger nodes`."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import msgspec
+import typer
+
+from faultledger.cli.common import (
+    ClusterOption,
+    JsonOption,
+    connect,
+    print_fields,
+    print_json,
+    print_table,
+    say,
+    show,
+    target,
+    warn,
+)
+from faultledger.client import Client
+from faultledger.core.levels import STANDINGS
+from faultledger.core.names import name_key
+from faultledger.core.view_types import HoldView, NodeSummary, NodeView, RepairView, SilenceView
+from faultledger.formats.hostlist import expand
+
+_ROWS_SHOWN = 20
+
+
+def status(cluster: ClusterOption = "default", as_json: JsonOption = False) -> None:
+    """Show whether the service keeps up, how the fleet stands, and the orders in force."""
+    with connect(cluster) as client:
+        state = client.status()
+        if as_json:
+            print_json(state)
+            return
+        print_fields(
+            {
+                "Cluster": f"{cluster} at {client.url}",
+                "Problem": state["problem"] or "none",
+                "Log": f"{state['position']:,} entries, {state['folded']:,} folded, lag {state['lag_seconds']:.1f} s",
+                "Decisions": f"{state['decided']:,} made, {state['published']:,} published",
+                "Workers": state.get("workers"),
+                **(_fleet_fields(state["fleet"]) if state.get("fleet") else {}),
+            }
+        )
+        _print_silences(current_silences(client))
+        print_holds(current_holds(client))
+        _print_repairs(msgspec.convert(client.request("GET", "repairs")["items"], list[RepairView]))
+
+
+def nodes(
+    hosts: Annotated[list[str] | None, typer.Argument(help="Host lists. One node is shown in full.")] = None,
+    action: Annotated[str | None, typer.Option(help="Only nodes at release, degrade, cordon or isolate.")] = None,
+    cluster: ClusterOption = "default",
+    as_json: JsonOption = False,
+) -> None:
+    """List the nodes and their standings, worst first."""
+    names = expand(hosts) if hosts else []
+    with connect(cluster) as client:
+        if len(names) == 1 and action is None:
+            (print_json if as_json else _print_node)(client.node(names[0]))
+            return
+        answer = client.request("GET", "nodes", params={"action": action})
+    if wanted := {name_key(name): name for name in names}:
+        answer["items"] = [item for item in answer["items"] if wanted.pop(name_key(item["node"]), None)]
+        if wanted and action is None:
+            warn(f"nothing is known under these names: {show(list(wanted.values()))}")
+    if as_json:
+        print_json(answer)
+        return
+    found = msgspec.convert(answer["items"], list[NodeSummary])
+    found.sort(key=lambda node: -STANDINGS.index(node.node_action))
+    print_table(("Node", "Standing", "Rack", "Faults", "Since", "Why"), map(_node_row, found), empty="No nodes.")
+
+
+def current_holds(client: Client) -> list[HoldView]:
+    return msgspec.convert(client.request("GET", "holds")["items"], list[HoldView])
+
+
+def current_silences(client: Client) -> list[SilenceView]:
+    return msgspec.convert(client.request("GET", "silences")["items"], list[SilenceView])
+
+
+def print_holds(holds: Sequence[HoldView], title: str = "Holds") -> None:
+    rows = [(target(h.node, h.device), h.name, h.action, h.until or "unhold", h.actor, h.reason) for h in holds]
+    _print_some(title, ("Target", "Name", "Action", "Until", "Actor", "Reason"), rows)
+
+
+def _print_silences(silences: Sequence[SilenceView]) -> None:
+    def pattern(silence: SilenceView) -> str:
+        given = {"node": silence.node, "device": silence.device, "code": silence.code, "rack": silence.rack}
+        return " ".join(f"{key}={value}" for key, value in given.items() if value) or "everything"
+
+    rows = [(s.name, pattern(s), s.since, s.until, s.hiding, s.actor, s.reason) for s in silences]
+    _print_some("Silences", ("Name", "Matches", "From", "Until", "Hiding", "Actor", "Reason"), rows)
+
+
+def _print_repairs(repairs: Sequence[RepairView]) -> None:
+    rows = [(target(r.node, r.device), r.method + " (shadow)" * r.shadow, r.decision, r.since) for r in repairs]
+    _print_some("Repairs awaited", ("Target", "Method", "Decision", "Since"), rows)
+
+
+def _print_some(title: str, columns: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    print_table(columns, rows[:_ROWS_SHOWN], title=title)
+    if len(rows) > _ROWS_SHOWN:
+        say(f"and {len(rows) - _ROWS_SHOWN:,} more")
+
+
+def _fleet_fields(fleet: dict[str, Any]) -> dict[str, object]:
+    guard = fleet["guard"]
+    bound = "off" if guard["cap"] is None else f"{guard['out']:,} nodes out, of at most {guard['cap']:,}"
+    return {
+        "Policy": f"version {fleet['policy']}" + ", in shadow mode: no decision is live" * fleet["shadow"],
+        "Nodes": ", ".join(f"{fleet['nodes'].get(standing, 0):,} {standing}" for standing in STANDINGS),
+        "Guard": bound + f"; TRIPPED, {guard['waiting']:,} waiting" * guard["tripped"],
+        "Jobs": fleet["jobs"],
+    }
+
+
+def _node_row(node: NodeSummary) -> tuple[object, ...]:
+    worst = max(node.targets, key=lambda each: STANDINGS.index(each.action), default=None)
+    if worst is None:
+        return node.node, node.node_action, node.rack, node.open_faults, None, None
+    why = ("" if worst.device is None else f"device {worst.device}: ") + (worst.reason or "")
+    if worst.wanted:
+        why += f" (the guard holds back {worst.wanted})"
+    if len(node.targets) > 1:
+        why += f" (and {len(node.targets) - 1} more)"
+    return node.node, node.node_action, node.rack, node.open_faults, worst.since, why
+
+
+def _print_node(node: NodeView) -> None:
+    print_fields(
+        {
+            "Node": node.node,
+            "Standing": node.node_action,
+            "Live standing": None if node.live_action == node.node_action else node.live_action,
+            "Rack": node.rack,
+            "Aliases": node.aliases or None,
+            "Devices": " ".join(node.devices) or None,
+            "Jobs": node.jobs or None,
+        }
+    )
+    print_table(
+        ("Target", "Standing", "Wanted", "Since", "Decision", "Why"),
+        ((target(node.node, t.device), t.action, t.wanted, t.since, t.seq, t.reason) for t in node.targets),
+        title="Standings",
+    )
+    print_table(
+        ("Target", "Code", "Level", "Opened", "Repeats", "Hidden by", "Message"),
+        (
+            (target(node.node, f.device), f.code, f.level, f.opened_at, f.repeats, f.hidden_by, f.message)
+            for f in node.faults
+        ),
+        title="Faults",
+    )
+    print_table(
+        ("Target", "Rule", "Since", "Until", "Why"),
+        ((target(node.node, q.device), q.rule, q.since, q.until, q.reason) for q in node.quarantines),
+        title="Quarantines",
+    )
+    print_table(
+        ("Target", "Code", "Rule", "Count"),
+        ((target(node.node, c.device), c.code, c.rule, f"{c.count} of {c.times}") for c in node.counts),
+        title="Frequency windows",
+    )
+    print_holds(node.holds)
+    _print_repairs(node.repairs)

@@ -1,0 +1,64 @@
+"""Host lists as Slurm and pdsh write them: `gpu-[001-016,020],login1`."""
+
+import itertools
+import math
+import re
+from collections.abc import Iterable
+
+from faultledger.core.names import name_key
+from faultledger.core.times import shown
+from faultledger.core.values import MAX_NAME_BYTES
+from faultledger.errors import UserError
+
+MAX_HOSTS = 100_000
+
+_WORD = re.compile(r"(?:\[[^\[\]]*\]|[^\s,])+")
+_BRACKETS = re.compile(r"\[([^\[\]]*)\]")
+_RANGE = re.compile(r"\s*([0-9]{1,18})\s*(?:-\s*([0-9]{1,18})\s*)?")
+
+_Numbers = list[tuple[range, int]]  # each range, and the width to pad it to
+
+
+def expand(lists: str | Iterable[str]) -> list[str]:
+    """The names in order, each once. They are counted before any is made, so a huge range costs nothing."""
+    words = [word for text in ([lists] if isinstance(lists, str) else lists) for word in _WORD.findall(text)]
+    if not words:
+        raise UserError("the host list is empty")
+    parsed = [_parse(word) for word in words]
+    count = sum(math.prod(sum(len(span) for span, _ in group) for group in groups) for _, groups in parsed)
+    if count > MAX_HOSTS:
+        raise UserError(f"the host list stands for {count:,} names; the limit is {MAX_HOSTS:,}")
+    names: dict[str, str] = {}
+    for texts, groups in parsed:
+        spelled = [[str(number).zfill(width) for span, width in group for number in span] for group in groups]
+        for numbers in itertools.product(*spelled):
+            name = "".join(text + number for text, number in zip(texts, (*numbers, ""), strict=True))
+            names.setdefault(name_key(name), name)
+    return list(names.values())
+
+
+def _parse(word: str) -> tuple[list[str], list[_Numbers]]:
+    """The texts around the brackets, and the numbers in each pair of them."""
+    pieces = _BRACKETS.split(word)
+    texts = pieces[::2]
+    if any("[" in text or "]" in text for text in texts):
+        raise UserError(f"host list {shown(word)}: its brackets do not pair up")
+    if not "".join(texts).isprintable():
+        raise UserError(f"host list {shown(word)}: has a character that no name has")
+    groups = [[_range(word, item) for item in inside.split(",")] for inside in pieces[1::2]]
+    digits = sum(max(max(width, len(str(span[-1]))) for span, width in group) for group in groups)
+    if len("".join(texts).encode()) + digits > MAX_NAME_BYTES:
+        raise UserError(f"host list {shown(word)}: a name is longer than {MAX_NAME_BYTES} bytes")
+    return texts, groups
+
+
+def _range(word: str, item: str) -> tuple[range, int]:
+    found = _RANGE.fullmatch(item)
+    if not found:
+        raise UserError(f"host list {shown(word)}: {shown(item)} is neither a number nor a range such as 001-016")
+    first, last = found[1], found[2] or found[1]
+    if int(first) > int(last):
+        raise UserError(f"host list {shown(word)}: the range {first}-{last} runs backwards")
+    if str(int(last)).zfill(len(first)) != last and last.startswith("0"):
+        raise UserError(f"host list {shown(word)}: the ends of {first}-{last} are padded to different widths")
+    return range(int(first), int(last) + 1), len(first)
