@@ -150,7 +150,6 @@ CREATE TABLE ledger.recoveries (
     steps jsonb NOT NULL,
     PRIMARY KEY (cluster, job_position, recovery)
 );
-CREATE INDEX recoveries_by_job ON ledger.recoveries (cluster, job);
 
 CREATE TABLE ledger.notes (
     cluster text COLLATE "C",

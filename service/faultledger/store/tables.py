@@ -204,7 +204,6 @@ recoveries = Table(
     _required("nodes", ARRAY(Text)),
     _required("codes", ARRAY(Text)),
     _required("steps", JSONB),
-    Index("recoveries_by_job", "cluster", "job"),
 )
 
 notes = Table(

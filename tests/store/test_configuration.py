@@ -1,0 +1,43 @@
+import subprocess
+import sys
+
+import pytest
+
+from faultledger.errors import UserError
+from faultledger.settings import load_settings
+
+
+@pytest.mark.parametrize(
+    ("database", "redis", "complaint"),
+    [
+        ("", "redis://localhost", "FAULTLEDGER_DATABASE_URL is not set"),
+        ("postgresql://localhost/x", "", "FAULTLEDGER_REDIS_URL is not set"),
+        ("mysql://me:hunter2@localhost/x", "redis://localhost", "DATABASE_URL: must start with postgresql://"),
+        ("postgresql://localhost/x", "amqp://:hunter2@localhost", "REDIS_URL: must start with redis:// or rediss://"),
+    ],
+)
+def test_a_bad_setting_is_named_without_its_value(monkeypatch, database, redis, complaint):
+    monkeypatch.setenv("FAULTLEDGER_DATABASE_URL", database)
+    monkeypatch.setenv("FAULTLEDGER_REDIS_URL", redis)
+    with pytest.raises(UserError, match=complaint) as raised:
+        load_settings()
+    assert "hunter2" not in str(raised.value)
+
+
+@pytest.mark.parametrize("form", ["text", "json"])
+def test_no_secret_reaches_the_log(form):
+    script = f"""
+import logging, structlog
+from faultledger.logs import configure_logging
+configure_logging("info", {form!r})
+secret = "hunter" + "2"
+structlog.get_logger().info("ours", url=f"postgresql://me:{{secret}}@db/x", token=secret, header=f"Bearer {{secret}}")
+try:
+    raise ValueError(f"host=db password={{secret}}")
+except ValueError:
+    logging.getLogger("library").exception("theirs rediss://:%s@cache", secret)
+"""
+    logged = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stderr
+    assert "postgresql://me:***@db/x" in logged
+    assert "rediss://:***@cache" in logged
+    assert "hunter2" not in logged

@@ -1,0 +1,57 @@
+import importlib
+import pkgutil
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
+import psycopg
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from faultledger import store
+from faultledger.errors import UserError
+from faultledger.store.database import connect, sql_engine
+from faultledger.store.migrate import head_revision, migrate
+from faultledger.store.tables import SCHEMA, metadata
+
+
+def test_the_migrations_match_the_declared_schema(database_url):
+    for module in pkgutil.iter_modules(store.__path__):
+        if module.name.endswith("_tables"):
+            importlib.import_module(f"{store.__name__}.{module.name}")
+    options = {
+        "include_schemas": True,
+        "include_name": lambda name, kind, _: kind != "schema" or name == SCHEMA,
+        "version_table_schema": SCHEMA,
+        "compare_server_default": True,
+    }
+    with sql_engine(database_url).connect() as connection:
+        assert compare_metadata(MigrationContext.configure(connection, opts=options), metadata) == []
+
+
+def test_several_processes_can_migrate_at_once(empty_database_url):
+    with ProcessPoolExecutor(3, mp_context=get_context("spawn")) as pool:
+        list(pool.map(migrate, [empty_database_url] * 3))
+    with connect(empty_database_url) as connection:
+        assert connection.execute("TABLE ledger.alembic_version").fetchall() == [(head_revision(),)]
+        logged = connection.execute("SELECT cluster, position, type FROM ledger.log ORDER BY position").fetchall()
+    assert logged == [("default", 1, "engine"), ("default", 2, "policy")]
+
+
+def test_an_older_release_does_not_migrate_a_newer_database(database_url):
+    with connect(database_url) as connection:
+        connection.execute("UPDATE ledger.alembic_version SET version_num = '9999'")
+    with pytest.raises(UserError, match="newer faultledger"):
+        migrate(database_url)
+
+
+def test_history_cannot_be_changed(database_url):
+    with connect(database_url) as connection:
+        for table in ("log", "decisions"):
+            for change in ("UPDATE ledger.{} SET position = 9", "DELETE FROM ledger.{}", "TRUNCATE ledger.{}"):
+                with pytest.raises(psycopg.Error, match="append-only"):
+                    connection.execute(change.format(table))
+        connection.execute("SET faultledger.archiving = on")
+        with pytest.raises(psycopg.Error, match="append-only"):
+            connection.execute("DELETE FROM ledger.log")
+        assert connection.execute("SELECT count(*) FROM ledger.log").fetchone() == (2,)

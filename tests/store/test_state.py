@@ -1,0 +1,96 @@
+"""Caches of the folded state, against commits by others."""
+
+import asyncio
+
+import pytest
+
+from faultledger.core import views
+from faultledger.core.entries import Hold, Report, Silence, Unsilence
+from faultledger.runtime.fold import Folder, fold_to_end
+from faultledger.runtime.fold_watch import FoldWatch
+from faultledger.runtime.mirror import Mirrors
+from faultledger.store import folds, upkeep
+from faultledger.store.clusters import UnknownCluster
+from faultledger.store.database import async_pool, connect
+from faultledger.store.log import append_entries, iter_log
+from faultledger.store.state import Checkpoint, load_engine
+
+
+@pytest.fixture
+def connection(database_url):
+    with connect(database_url, patience=60) as opened:
+        yield opened
+
+
+def fold(connection, *entries):
+    append_entries(connection, "default", *entries)
+    fold_to_end(connection, "default")
+
+
+def silences(loaded):
+    return sorted(silence.name for silence in views.silences(loaded.engine.state))
+
+
+def test_a_cache_loads_changes_and_deletions_in_place(connection):
+    fold(connection, Silence(name="old", node="a", duration=999))
+    cached = load_engine(connection, "default")
+    fold(connection, Unsilence(name="old"), Silence(name="new", node="a", duration=999))
+    refreshed = load_engine(connection, "default", cached)
+    assert refreshed.engine is cached.engine
+    assert silences(refreshed) == ["new"]
+
+
+def test_a_cache_that_missed_a_pruned_tombstone_reloads_in_full(connection, monkeypatch):
+    fold(connection, Silence(name="old", node="a", duration=999))
+    cached = load_engine(connection, "default")
+    fold(connection, Unsilence(name="old"))
+    fold(connection, *[Report(node="a", code="x")] * 10)
+    monkeypatch.setattr(upkeep, "KEEP_TOMBSTONES", 3)
+    upkeep.prune(connection)
+    assert connection.execute("SELECT count(*) FROM ledger.state WHERE value IS NULL").fetchone() == (0,)
+    assert silences(load_engine(connection, "default", cached)) == []
+
+
+def test_a_cache_from_another_history_is_not_used(connection):
+    fold(connection, Silence(name="kept", node="a", duration=999))
+    cached = load_engine(connection, "default")
+    lost = cached._replace(checkpoint=cached.checkpoint._replace(at=cached.checkpoint.at - 1))
+    assert load_engine(connection, "default", lost).engine is not cached.engine
+
+
+def test_a_slice_is_refused_once_the_checkpoint_has_moved(connection):
+    append_entries(connection, "default", Hold(node="a", name="mine"))
+    engine, start = load_engine(connection, "default")
+    for step in iter_log(connection, "default"):
+        engine.apply(*step)
+    late = folds.Slice(start, Checkpoint(start.epoch, engine.position, engine.clock), 1, None, engine.drain())
+    fold_to_end(connection, "default")
+    assert not folds.commit(connection, "default", late)
+    assert connection.execute("SELECT count(*) FROM ledger.decisions").fetchone() == (1,)
+
+
+def test_a_lease_keeps_others_out_until_it_expires(connection):
+    assert folds.claim(connection, "default", "frozen")
+    connection.execute("UPDATE ledger.folds SET leased_until = now() + interval '5 seconds'")
+    assert Folder("default", "other").fold_slice(connection) is None
+    connection.execute("UPDATE ledger.folds SET leased_until = now()")
+    assert Folder("default", "other").fold_slice(connection).entries == 2
+
+
+def test_an_api_process_hears_of_a_commit_and_mirrors_it(database_url, connection):
+    async def watch_and_mirror():
+        watch = FoldWatch(database_url)
+        await watch.start()
+        async with async_pool(database_url, size=1) as pool, asyncio.timeout(60):
+            mirrors = Mirrors(pool)
+            assert views.holds((await mirrors.get("default")).state) == []
+            changed = watch.subscribe("default")
+            while not changed.is_set():  # the first commit may come before the watch listens
+                fold(connection, Hold(node="a", name="mine"))
+                await watch.wait(changed, 1)
+            assert [hold.name for hold in views.holds((await mirrors.get("default")).state)] == ["mine"]
+            with pytest.raises(UnknownCluster):
+                await mirrors.get("nowhere")
+        await watch.close()
+
+    asyncio.run(watch_and_mirror())
