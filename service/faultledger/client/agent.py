@@ -18,7 +18,7 @@ _POLL_SECONDS = 2
 _PAUSE_SECONDS = 0.2
 _COULD_NOT_RUN = 1
 _QUESTIONS = ("stop_train", "pause_train", "global_fault", "change_strategy", "save_and_exit", "stress_test")
-_ENDINGS = ("recovered", "job_failed", "stop_switch")
+_GO_ON = ("recovered", "stop_switch")
 
 
 @dataclass(frozen=True)
@@ -126,6 +126,8 @@ class Agent:
         for decision in sorted(fresh, key=_needs_answer):
             if self._closed.is_set():
                 return
+            if len(fresh) > 1 and _needs_answer(decision) and not self.is_awaited(decision):
+                continue  # the service moved on during an earlier callback
             if answer := self._call_back(decision):
                 self._answer(decision, answer)
 
@@ -185,9 +187,9 @@ def _holds(decision: Decision, view: JobView | None) -> bool:
     """Whether a decision is still worth acting on. An `exit` that is late would kill a job that has recovered."""
     if view is None:
         return False
-    if decision["action"] in _ENDINGS or any(each["seq"] == decision["seq"] for each in _awaited(view)):
+    if decision["action"] in _GO_ON or any(each["seq"] == decision["seq"] for each in _awaited(view)):
         return True
     ends_the_run = decision["action"] == "kill_master" or decision.get("strategy") == "exit"
     if view.recovery:
         return ends_the_run and any(step.seq == decision["seq"] for step in view.recovery.steps)
-    return ends_the_run and view.state == "failed"
+    return (ends_the_run or decision["action"] == "job_failed") and view.state == "failed"

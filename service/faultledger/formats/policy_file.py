@@ -25,6 +25,7 @@ _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False,
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _NUMBER = re.compile(r"(0|[1-9][0-9]{0,14})(\.[0-9]{1,17})?")
 _JSON_PAIR = re.compile(r"\\\\|\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}")
+_ESCAPED_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
@@ -129,14 +130,23 @@ def _text_of(data: bytes, name: str) -> str:
         line = data.count(b"\n", 0, error.start) + 1
         raise PolicyFileError(name, line, "is not UTF-8 or UTF-16 text; save it as UTF-8") from None
     text = text.replace("\r\n", "\n").replace("\r", "\n")
-    if text.lstrip().startswith("{"):
-        # JSON spells a character beyond U+FFFF as two escapes, which YAML does not know.
+    if _is_json(text):
+        # Where JSON is not YAML: a character in two escapes, and some that YAML allows only as an escape.
         text = _JSON_PAIR.sub(lambda m: m[0] if m[0] == "\\\\" else json.loads(f'"{m[0]}"'), text)
+        text = _ESCAPED_IN_YAML.sub(lambda m: f"\\u{ord(m[0]):04x}", text)
     text = re.sub(r"(?m)^[ \t]+(?=#|$)", "", text)
     if not re.search(r"(?m)^ ", text):
         # YAML forbids tabs as indentation. Where no line starts with a space, their meaning is plain all the same.
         text = re.sub(r"(?m)^\t+", lambda tabs: "  " * len(tabs[0]), text)
     return text
+
+
+def _is_json(text: str) -> bool:
+    try:
+        json.loads(text, parse_int=str)
+    except (ValueError, RecursionError):
+        return False
+    return True
 
 
 def _syntax_error(name: str, text: str, error: yaml.MarkedYAMLError) -> PolicyFileError:
