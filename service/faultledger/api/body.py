@@ -19,7 +19,7 @@ Piece = bytes | msgspec.Raw
 
 GZIP_MAGIC = b"\x1f\x8b"
 _LINE = re.compile(rb"\S[^\n]*")
-_UP_TO_NEXT_OBJECT = re.compile(rb'(?:[^"}]++|"(?:[^"\\]++|\\.)*+"|}(?!\s*+{))*+}\s*+', re.DOTALL)
+_OBJECTS_MEET = re.compile(rb"}\s*{")
 
 _decode_value = msgspec.json.Decoder(msgspec.Raw).decode
 _decode_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
@@ -150,10 +150,15 @@ def _is_json_lines(body: bytes) -> bool:
 
 def _adjacent_objects(body: bytes) -> Iterator[bytes]:
     """Cuts where a `}` meets a `{` outside any string, which no single JSON value has."""
-    start = 0
-    while (piece := _UP_TO_NEXT_OBJECT.match(body, start)) and piece.end() < len(body):
-        yield piece.group()
-        start = piece.end()
+    unescaped = body.replace(rb"\\", b"__").replace(rb"\"", b"__")
+    start = counted = quotes = 0
+    for meeting in _OBJECTS_MEET.finditer(unescaped):
+        cut = meeting.end() - 1
+        quotes += unescaped.count(b'"', counted, cut)
+        counted = cut
+        if quotes % 2 == 0:
+            yield body[start:cut]
+            start = cut
     yield body[start:]
 
 

@@ -16,7 +16,7 @@ from faultledger.errors import UserError
 from faultledger.formats.options import TooLarge
 from faultledger.store.clusters import ImportedCluster, UnknownCluster
 from faultledger.store.database import describe
-from faultledger.store.tokens import TokenExists
+from faultledger.store.tokens import SECRET, TokenExists
 
 MEDIA_TYPE = "application/problem+json"
 RETRY_SECONDS = 1
@@ -41,6 +41,7 @@ class Problem(Exception):
 
     def body(self) -> bytes:
         detail = self.detail.encode(errors="backslashreplace").decode()  # It may quote a lone surrogate.
+        detail = SECRET.sub("***", detail)
         title = HTTPStatus(self.status).phrase
         return msgspec.json.encode(
             {"type": "about:blank", "title": title, "status": self.status, "detail": detail, **self.members}
@@ -48,6 +49,7 @@ class Problem(Exception):
 
 
 def as_problem(error: Exception, path: str) -> Problem:
+    path = SECRET.sub("***", path)
     problem = _translate(error, path)
     if problem.status == 429 and path.endswith("/ingest/alertmanager"):
         problem.status = 503  # Alertmanager sends again only after a 5xx.

@@ -98,6 +98,15 @@ async def decisions_caused(connection: AsyncConnection, cluster: str, first: int
     return [text for _, text in sorted(await _rows(connection, query, cluster, first, last))]
 
 
+async def oldest_unfolded(connection: AsyncConnection) -> dict[str, float]:
+    """For each cluster that has an entry to fold, the seconds since it was logged."""
+    query = """
+        SELECT f.cluster, extract(epoch FROM ledger.now() - l.at)::float8
+        FROM ledger.folds f JOIN ledger.log l ON l.cluster = f.cluster AND l.position = f.position + 1
+    """
+    return dict(await _rows(connection, query))
+
+
 async def oldest_unpublished(connection: AsyncConnection) -> dict[str, float]:
     """For each live cluster that has a decision to publish, the seconds since the entry that led to it was logged."""
     query = """

@@ -15,6 +15,8 @@ from faultledger.core.view_types import FleetView
 from faultledger.store import reads
 from faultledger.store.status import Status, read_statuses
 
+Ages = dict[str, float]
+
 _CLUSTER_GAUGES = {
     "log_position": "The position of the log's last entry.",
     "fold_backlog_entries": "Entries that are logged and not yet folded.",
@@ -30,12 +32,12 @@ _CLUSTER_GAUGES = {
 }
 
 
-def _readings(status: Status, fleet: FleetView, unpublished_age: float) -> dict[str, float | None]:
+def _readings(status: Status, fleet: FleetView, unfolded: Ages, unpublished: Ages) -> dict[str, float | None]:
     return {
         "log_position": status.position,
         "fold_backlog_entries": status.position - status.folded,
-        "fold_lag_seconds": status.lag_seconds,
-        "unpublished_decision_age_seconds": max(unpublished_age, 0),
+        "fold_lag_seconds": max(unfolded.get(status.cluster, 0), 0),
+        "unpublished_decision_age_seconds": max(unpublished.get(status.cluster, 0), 0),
         "problem": status.problem is not None,
         "guard_tripped": fleet.guard.tripped,
         "guard_out_nodes": fleet.guard.out,
@@ -50,11 +52,11 @@ def _gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
     return GaugeMetricFamily(f"faultledger_{name}", meaning, labels=labels)
 
 
-def _cluster_gauges(clusters: list[tuple[Status, FleetView]], unpublished: dict[str, float]) -> list[Metric]:
+def _cluster_gauges(clusters: list[tuple[Status, FleetView]], unfolded: Ages, unpublished: Ages) -> list[Metric]:
     gauges = {name: _gauge(name, meaning, "cluster") for name, meaning in _CLUSTER_GAUGES.items()}
     nodes = _gauge("nodes", "Known nodes, by the worst standing on each.", "cluster", "standing")
     for status, fleet in clusters:
-        for name, value in _readings(status, fleet, unpublished.get(status.cluster, 0)).items():
+        for name, value in _readings(status, fleet, unfolded, unpublished).items():
             if value is not None:
                 gauges[name].add_metric([status.cluster], value)
         for standing in STANDINGS:
@@ -62,7 +64,7 @@ def _cluster_gauges(clusters: list[tuple[Status, FleetView]], unpublished: dict[
     return [*gauges.values(), nodes]
 
 
-def _service_gauges(statuses: list[Status], heartbeats: dict[str, float]) -> Iterator[Metric]:
+def _service_gauges(statuses: list[Status], heartbeats: Ages) -> Iterator[Metric]:
     ages = _gauge("worker_heartbeat_age_seconds", "How long ago each worker was last heard of.", "worker")
     for worker, age in heartbeats.items():
         ages.add_metric([worker], max(age, 0))
@@ -96,7 +98,9 @@ async def metrics(service: ServiceArg, caller: Caller) -> str:
     fleets = [(status, await service.view(status.cluster, views.fleet)) for status in live]
     scrape = _Scrape(
         *_only(names, collect_counters(names)),
-        *_cluster_gauges(fleets, await service.read(reads.oldest_unpublished)),
+        *_cluster_gauges(
+            fleets, await service.read(reads.oldest_unfolded), await service.read(reads.oldest_unpublished)
+        ),
         *_service_gauges(statuses, await service.read(reads.worker_heartbeats)),
     )
     return generate_latest(scrape).decode()

@@ -10,7 +10,6 @@ from sqlalchemy import Connection
 from faultledger.api.access import ADMIN, ANY_TOKEN, reaches, require_cluster
 from faultledger.api.parameters import AnyRequest, Caller, Name, ServiceArg, read_object
 from faultledger.api.problems import Problem
-from faultledger.core.times import shown
 from faultledger.store import tokens
 from faultledger.store.tokens import Token
 
@@ -65,7 +64,7 @@ async def create_token(request: AnyRequest, service: ServiceArg, caller: Caller)
 async def revoke_token(service: ServiceArg, caller: Caller, name: Name) -> None:
     """Every API process refuses the token within 2 seconds."""
     if not await service.query(tokens.revoke_token, name, caller.cluster):
-        raise Problem(404, f"There is no token named {shown(name)}.")
+        raise Problem(404, "No token has that name.")  # It is not repeated: it may be the secret, sent by mistake.
     service.gate.forget_tokens()
     log.info("token revoked", name=name, actor=caller.name)
 

@@ -1,0 +1,17 @@
+"""Steers Schemathesis to things that exist, and keeps it from waiting."""
+
+import schemathesis
+
+
+@schemathesis.hook
+def before_call(context, case, kwargs):
+    query = case.query if isinstance(case.query, dict) else {}
+    try:
+        if float(query["wait"]) > 0:
+            query["wait"] = 0.01
+    except (KeyError, TypeError, ValueError):
+        pass
+    path = case.path_parameters or {}
+    for name, existing in (("cluster", "default"), ("node", "gpu-1"), ("job", "llm")):
+        if name in path and len(str(path[name])) % 4:
+            path[name] = existing

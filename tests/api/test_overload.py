@@ -1,0 +1,57 @@
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from urllib.parse import urlsplit
+
+from faultledger.api.intake import UNREAD_BYTES
+from faultledger.api.limits import MAX_BODY
+from tests.api.checks import logged, problem, report
+from tests.support import eventually
+
+
+def test_a_full_queue_refuses_its_own_cluster_and_no_other(make_stack):
+    stack = make_stack(env={"FAULTLEDGER_QUEUE_LIMIT": "10"})
+    flooded, quiet = stack.cluster(), stack.cluster()
+
+    def send(number):
+        return flooded.http.post("/reports", json=[report(id=f"{number}.{each}") for each in range(5)])
+
+    with ThreadPoolExecutor(30) as threads:
+        with stack.connect() as holder, holder.transaction():
+            holder.execute("SELECT FROM ledger.clusters WHERE name = %s FOR UPDATE", [flooded.name])
+            requests = [threads.submit(send, number) for number in range(30)]
+            eventually(lambda: sum(request.done() for request in requests) >= 28)
+            assert quiet.post(report())["decisions"][0]["action"] == "isolate"
+        answers = [request.result() for request in requests]
+    accepted = {str(number) for number, answer in enumerate(answers) if answer.status_code == 202}
+    assert len(accepted) == 2
+    assert all(problem(answer, 429) for answer in answers if answer.status_code != 202)
+    assert {entry["id"].partition(".")[0] for entry in logged(flooded)} == accepted
+    assert send(30).status_code == 202
+
+
+def test_a_token_over_its_rate_waits_and_others_do_not(make_stack):
+    stack = make_stack(workers=0, env={"FAULTLEDGER_RATE_LIMIT": "10"})
+    cluster = stack.cluster()
+    noisy = stack.client(stack.new_token("reporter"))
+    assert noisy.post(cluster.path + "/reports", json=[report()] * 3000).status_code == 202
+    refusal = noisy.post(cluster.path + "/reports", json=report("refused"))
+    assert "10 entries" in problem(refusal, 429)["detail"] and int(refusal.headers["retry-after"]) <= 300
+    problem(noisy.post(cluster.path + "/ingest/alertmanager", json={"alerts": []}), 503)  # It retries no 429.
+    cluster.post(report("other"), wait=None)
+    assert {entry["node"] for entry in logged(cluster)} == {"gpu-1", "other"}
+
+
+def test_half_sent_bodies_hold_bounded_memory_and_only_against_their_cluster(service, cluster):
+    address = urlsplit(service.api_url)
+    head = f"POST {cluster.path}/entries HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {service.token}\r\n"
+    large = [report(code="xid-43", message="m" * 1000)] * 100
+    with ExitStack() as uploads:
+        for _ in range(UNREAD_BYTES // MAX_BODY):
+            upload = uploads.enter_context(socket.create_connection((address.hostname, address.port)))
+            upload.sendall(f"{head}Content-Length: {MAX_BODY}\r\n\r\n".encode() + b" " * (MAX_BODY - 1))
+        eventually(lambda: problem(cluster.http.post("/entries", content=b" " * 100_000), 429))
+        cluster.post(report("small"))
+        service.cluster().post(*large)
+    eventually(lambda: cluster.post(*large))
+    assert len(logged(cluster)) == 101
