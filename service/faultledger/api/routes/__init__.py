@@ -2,9 +2,9 @@
 
 from litestar.types import ControllerRouterHandler
 
-from faultledger.api.routes import appends, clusters, health, metrics, pages, policy, state, tokens
+from faultledger.api.routes import appends, audit, clusters, health, metrics, pages, policy, state, tokens
 from faultledger.console import routes as console
 
-_MODULES = (console, appends, pages, state, policy, clusters, tokens, health, metrics)
+_MODULES = (console, appends, pages, state, policy, audit, clusters, tokens, health, metrics)
 
 ROUTES: list[ControllerRouterHandler] = [route for module in _MODULES for route in module.ROUTES]

@@ -1,0 +1,159 @@
+"""Using the log: explanations, figures, backtests, and what `verify` and `export` need."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Annotated, Any, TypeVar
+from uuid import UUID
+
+from litestar import get, post
+from litestar.params import PathParameter, QueryParameter
+from msgspec import Struct
+
+from faultledger.api.access import READ
+from faultledger.api.parameters import (
+    CLUSTER,
+    LARGEST,
+    AnyRequest,
+    ClusterName,
+    Name,
+    Position,
+    ServiceArg,
+    read_object,
+)
+from faultledger.api.problems import Problem
+from faultledger.api.service import Service
+from faultledger.core import views
+from faultledger.core.times import parse_time
+from faultledger.runtime import explain
+from faultledger.runtime.backtest import fleet
+from faultledger.runtime.backtest.candidates import Variant
+from faultledger.runtime.backtest.results import BacktestStatus
+from faultledger.store import figures
+from faultledger.store.database import connect
+from faultledger.store.evidence import Extent, Folded, StoredCluster
+from faultledger.store.explain_types import NodeExplanation, Recoveries, Why
+
+T = TypeVar("T")
+TAGS = ["Audit"]
+Count = Annotated[int, QueryParameter(ge=1, le=explain.MAX_EVENTS)]
+Moment = Annotated[str | None, QueryParameter(description="ISO 8601, Unix seconds or milliseconds. Default: now.")]
+
+
+class Lane:
+    """A few threads of its own, so that a scan of the whole log holds up neither look-ups nor anything else."""
+
+    def __init__(self, threads: int, patience: float) -> None:
+        self._threads = ThreadPoolExecutor(threads, "audit")
+        self._patience = patience
+
+    async def run(self, service: Service, function: Callable[..., T], *arguments: Any) -> T:
+        def connected() -> T:
+            with connect(service.settings.database_url, patience=self._patience) as connection:
+                return function(connection, *arguments)
+
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._threads, connected)
+        except explain.NotFound as error:
+            raise Problem(404, str(error)) from None
+        except fleet.Busy as error:
+            raise Problem(409, str(error)) from None
+
+
+_lookups = Lane(threads=4, patience=10)
+_scans = Lane(threads=2, patience=900)
+
+
+class BacktestRequest(Struct, forbid_unknown_fields=True):
+    candidates: list[Variant]
+
+
+@get(CLUSTER + "/nodes/{node:str}/explain", opt=READ, tags=TAGS, summary="Explain a node")
+async def explain_node(
+    service: ServiceArg, cluster: ClusterName, node: Name, at: Moment = None, limit: Count = 50
+) -> NodeExplanation:
+    """What is behind each of its standings, and a timeline that also says why a report led to nothing."""
+    try:
+        moment = None if at is None else parse_time(at)
+    except ValueError as error:
+        raise Problem(400, f"at: {error}") from None
+    view = await service.view(cluster, lambda state: views.node(state, node))
+    return await _lookups.run(service, explain.explain_node, cluster, node, view, moment, limit)
+
+
+@get(CLUSTER + "/decisions/{seq:int}/explain", opt=READ, tags=TAGS, summary="Explain a decision")
+async def explain_decision(service: ServiceArg, cluster: ClusterName, seq: Position) -> Why:
+    return await _lookups.run(service, explain.explain_decision, cluster, seq)
+
+
+@get(CLUSTER + "/jobs/{job:str}/recoveries", opt=READ, tags=TAGS, summary="List a job's recoveries")
+async def list_recoveries(service: ServiceArg, cluster: ClusterName, job: Name, limit: Count = 50) -> Recoveries:
+    """Newest first, also for a job that has ended."""
+    return await _lookups.run(service, explain.past_recoveries, cluster, job, limit)
+
+
+@get(CLUSTER + "/report", opt=READ, tags=TAGS, summary="The main figures")
+async def get_report(service: ServiceArg, cluster: ClusterName) -> figures.Summary:
+    return await _scans.run(service, figures.summary, cluster)
+
+
+@get(CLUSTER + "/report/{table:str}", opt=READ, tags=TAGS, summary="Reliability by node or code, or the outages")
+async def get_report_table(
+    service: ServiceArg,
+    cluster: ClusterName,
+    table: Annotated[figures.TableName, PathParameter()],
+    limit: Annotated[int | None, QueryParameter(ge=1, le=LARGEST, description="Default: every row.")] = None,
+) -> figures.Rows:
+    return await _scans.run(service, figures.table, cluster, table, limit)
+
+
+@get(CLUSTER + "/extent", opt=READ, tags=TAGS, summary="Where the log starts and ends")
+async def get_extent(service: ServiceArg, cluster: ClusterName) -> Extent:
+    """For `faultledger export`. `checkpoint` stands for the archived entries; its rows are opaque."""
+    return await _lookups.run(service, lambda connection: StoredCluster(connection, cluster).extent())
+
+
+@get(CLUSTER + "/proof", opt=READ, tags=TAGS, summary="What the fold has stored")
+async def get_proof(service: ServiceArg, cluster: ClusterName) -> Folded:
+    """For `faultledger verify`, which folds the log on its own side. It scans the log; the state rows are opaque."""
+    return await _scans.run(service, lambda connection: StoredCluster(connection, cluster).folded())
+
+
+@post(
+    CLUSTER + "/backtests",
+    opt={**READ, "body": BacktestRequest},
+    status_code=202,
+    tags=TAGS,
+    summary="Start a backtest",
+)
+async def start_backtest(request: AnyRequest, service: ServiceArg, cluster: ClusterName) -> BacktestStatus:
+    """Poll it by its `id`. It pauses when nobody has asked for two minutes, and is forgotten after a day."""
+    wanted = await read_object(request, BacktestRequest)
+    return await _backtest(service, cluster, await _lookups.run(service, fleet.submit, cluster, wanted.candidates))
+
+
+@get(CLUSTER + "/backtests/{id:uuid}", opt=READ, tags=TAGS, summary="Poll a backtest")
+async def get_backtest(
+    service: ServiceArg, cluster: ClusterName, id: Annotated[UUID, PathParameter()]
+) -> BacktestStatus:
+    return await _backtest(service, cluster, id)
+
+
+async def _backtest(service: Service, cluster: str, id: UUID) -> BacktestStatus:
+    status = await _lookups.run(service, fleet.poll, cluster, id, service.settings.redis_url)
+    if status is None:
+        raise Problem(404, f"The cluster {cluster!r} has no backtest {id}.")
+    return status
+
+
+ROUTES = [
+    explain_node,
+    explain_decision,
+    list_recoveries,
+    get_report,
+    get_report_table,
+    get_extent,
+    get_proof,
+    start_backtest,
+    get_backtest,
+]

@@ -1,0 +1,3 @@
+"""`faultledger backtest`."""
+
+from faultledger.cli.backtest.command import backtest as backtest

@@ -1,0 +1,81 @@
+"""`faultledger import` and `faultledger export`."""
+
+import gzip
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from faultledger.cli import input_options as reading
+from faultledger.cli.common import ClusterOption, JsonOption, print_json, say, warn
+from faultledger.cli.long_work import output_file, progress_bar, time_option
+from faultledger.cli.sources import open_database, open_source
+from faultledger.core.times import to_micros
+from faultledger.errors import UserError
+from faultledger.formats.policy_file import load_policy
+from faultledger.runtime import import_history as importing
+from faultledger.runtime.history_file import History
+from faultledger.runtime.refold import export_line, watched, whole_log
+from faultledger.store.maintenance import check_cluster_is_new
+
+
+def import_history(
+    file: reading.FileArgument,
+    cluster: Annotated[str, typer.Option(help="The new cluster's name.")],
+    policy: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The policy. Default: an export's own, else the built-in one.")
+    ] = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Where the clock stops. Default: at the last entry.")
+    ] = None,
+    as_json: JsonOption = False,
+    format: reading.FormatOption = None,
+    node: reading.NodeOption = None,
+    timezone: reading.TimezoneOption = None,
+    year: reading.YearOption = None,
+    date_order: reading.DateOrderOption = None,
+    mapping: reading.MapOption = None,
+    encoding: reading.EncodingOption = None,
+) -> None:
+    """Load history into a new cluster, on its own clock, for SQL audits. Nothing is published."""
+    options = reading.local_options(node, timezone, year, date_order, mapping, encoding)
+    stop = None if until is None else to_micros(time_option("--until", until))
+    rules = None if policy is None else load_policy(policy)
+    with open_database(cluster) as database:
+        check_cluster_is_new(database.connection, cluster)
+        with progress_bar("Importing"), History(file, format, options, reading.print_rejection) as history:
+            importing.import_history(database.connection, cluster, history, rules, stop)
+        summary = database.summary()
+    decisions = sum(summary.decisions.values()) + summary.shadow_decisions
+    if as_json:
+        left_out = {"duplicates": history.duplicates, "rejected": history.rejected}
+        print_json({"cluster": cluster, "position": summary.entries, "decisions": decisions, **left_out})
+    else:
+        say(f"Imported into {cluster}: {summary.entries:,} log entries, {decisions:,} decisions.")
+        if history.duplicates:
+            say(f"Duplicates left out: {history.duplicates:,}.")
+        say(f"See `faultledger report --cluster {cluster}`, or query the views in the schema audit.")
+    if history.rejected:
+        raise UserError(f"{history.rejected:,} rejected, as listed above; the rest were imported")
+
+
+def export(
+    file: Annotated[
+        str, typer.Argument(metavar="[FILE]", help="Gzipped if it ends in .gz. - is standard output.")
+    ] = "-",
+    cluster: ClusterOption = "default",
+) -> None:
+    """Write a cluster's whole log as JSON Lines, which `replay`, `import` and `backtest` read."""
+    with open_source(cluster, prefer_database=True) as source, ExitStack() as stack:
+        extent = source.extent()
+        if extent.archived:
+            warn(f"entries up to {extent.archived:,} are archived, so the export starts from the state after them")
+        write = (target := stack.enter_context(output_file(file))).write
+        if file.endswith(".gz"):
+            write = stack.enter_context(gzip.GzipFile("", "wb", compresslevel=6, fileobj=target)).write
+        log = whole_log(source, extent)
+        if not target.isatty():
+            log = watched(log, extent.archived, extent.position, stack.enter_context(progress_bar("Exporting")))
+        for logged in log:
+            write(export_line(*logged))

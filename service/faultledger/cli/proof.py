@@ -1,0 +1,47 @@
+"""`faultledger verify` and `faultledger rebuild`."""
+
+import typer
+
+from faultledger.cli.common import ClusterOption, JsonOption, print_json, say, warn
+from faultledger.cli.long_work import progress_bar
+from faultledger.cli.sources import open_database, open_source
+from faultledger.runtime import rebuild as rebuilding
+from faultledger.runtime import verify as verifying
+
+
+def verify(cluster: ClusterOption = "default", as_json: JsonOption = False) -> None:
+    """Fold the log again, and exit 0 only if the stored decisions and state match."""
+    with open_source(cluster, prefer_database=True) as source, progress_bar("Verifying") as progress:
+        verdict = verifying.verify(source, progress)
+    if as_json:
+        print_json(verdict)
+    elif verdict.ok:
+        say(
+            f"{cluster} is verified: {_entries(verdict.archived, verdict.position)} give exactly "
+            f"the {verdict.decisions:,} stored decisions and the stored state."
+        )
+        if verdict.unfolded:
+            say(f"Not folded yet, and so not checked: the last {verdict.unfolded:,}.")
+    else:
+        for difference in verdict.differences:
+            warn(f"{cluster} fails verification: {difference}")
+    if not verdict.ok:
+        raise typer.Exit(1)
+
+
+def rebuild(cluster: ClusterOption = "default", as_json: JsonOption = False) -> None:
+    """Make the state and the audit tables again from the log. The service can keep running."""
+    with open_database(cluster) as database, progress_bar("Rebuilding") as progress:
+        rebuilt = rebuilding.rebuild(database, progress)
+    if as_json:
+        print_json(rebuilt)
+        return
+    say(f"Rebuilt the state and the audit tables of {cluster} from {_entries(rebuilt.archived, rebuilt.position)}.")
+    if rebuilt.restored_decisions:
+        say(f"Missing decisions restored: {rebuilt.restored_decisions:,}.")
+
+
+def _entries(archived: int, position: int) -> str:
+    if position <= archived:
+        return "no entries"
+    return f"entries {archived + 1:,} to {position:,}" + (" and the archive's snapshot" if archived else "")

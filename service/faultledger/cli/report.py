@@ -1,0 +1,101 @@
+"""`faultledger report`."""
+
+import csv
+import io
+import re
+from datetime import datetime
+from typing import Annotated
+
+import msgspec
+import typer
+
+from faultledger.cli.common import ClusterOption, JsonOption, print_fields, print_json, print_table, show
+from faultledger.cli.long_work import output_file
+from faultledger.cli.sources import open_source
+from faultledger.errors import UserError
+from faultledger.store.figures import Rows, Summary, TableName
+
+TOP = 10
+_TITLES: dict[TableName, str] = {"nodes": "Nodes with the most hardware faults", "codes": "Most frequent codes"}
+# Where a cell can start: a spreadsheet set to another locale splits at a semicolon or a tab, and ignores our quotes.
+_FORMULA = re.compile('(^|[;\t\r\n])(?=[\\s"]*[=+\\-@\uff1d\uff0b\uff0d\uff20])')
+
+
+def report(
+    table: Annotated[TableName | None, typer.Option(help="Give all of this table, in place of the summary.")] = None,
+    csv_file: Annotated[
+        str | None,
+        typer.Option("--csv", metavar="FILE", help="Write the table (default: nodes) as CSV. - is standard output."),
+    ] = None,
+    cluster: ClusterOption = "default",
+    as_json: JsonOption = False,
+) -> None:
+    """Print a cluster's main figures, or write its reliability or outages as CSV."""
+    if as_json and csv_file is not None:
+        raise UserError("choose --csv or --json, not both")
+    with open_source(cluster, prefer_database=True) as source:
+        summary = source.summary()
+        if table or csv_file is not None:
+            _give_table(source.table(table or "nodes"), csv_file, as_json)
+        elif as_json:
+            print_json(summary)
+        else:
+            _print_summary(summary)
+            for name, title in _TITLES.items():
+                _print_rows(source.table(name, TOP), title)
+
+
+def _give_table(rows: Rows, csv_file: str | None, as_json: bool) -> None:
+    if csv_file is not None:
+        with output_file(csv_file) as file:
+            # Without the mark, Excel reads a file in its local code page.
+            file.write(as_csv(rows).encode("utf-8" if csv_file == "-" else "utf-8-sig"))
+    elif as_json:
+        print_json([dict(zip(rows.columns, row, strict=True)) for row in rows.rows])
+    else:
+        _print_rows(rows)
+
+
+def as_csv(rows: Rows) -> str:
+    text = io.StringIO()
+    csv.writer(text).writerows([rows.columns, *(map(_inert, row) for row in rows.rows)])
+    return text.getvalue()
+
+
+def _inert(cell: object) -> object:
+    if isinstance(cell, datetime):
+        return msgspec.to_builtins(cell)
+    return _FORMULA.sub(r"\1'", cell) if isinstance(cell, str) else cell
+
+
+def _print_summary(summary: Summary) -> None:
+    actions = ", ".join(f"{count:,} {action}" for action, count in summary.decisions.items())
+    recovery = summary.mean_seconds_to_recover
+    print_fields(
+        {
+            "Cluster": summary.cluster,
+            "Period": f"{show(summary.observed_from)} to {show(summary.observed_until)}",
+            "Entries": f"{summary.entries:,}",
+            "Faults": f"{summary.faults:,} on {summary.nodes_with_faults:,} nodes",
+            "Decisions": actions or "none",
+            "In shadow": f"{summary.shadow_decisions:,} decisions" if summary.shadow_decisions else None,
+            "Outages": f"{summary.outages:,} ({summary.nodes_out_now:,} still open)",
+            "Node-days out": f"{summary.node_days_out:,.2f}",
+            "Most nodes out at once": f"{summary.peak_nodes_out:,}",
+            "Mean time to repair": None if summary.mttr_hours is None else f"{summary.mttr_hours:,.2f} h",
+            "Job recoveries": f"{summary.recoveries:,}",
+            "Mean time to recover": None if recovery is None else f"{recovery:,.1f} s",
+        }
+    )
+
+
+def _print_rows(rows: Rows, title: str | None = None) -> None:
+    cells = ([_readable(column, cell) for column, cell in zip(rows.columns, row, strict=True)] for row in rows.rows)
+    headings = [column.replace("_", " ") for column in rows.columns]
+    print_table(headings, cells, title=title, empty=None if title else "There are none.")
+
+
+def _readable(column: str, cell: object) -> object:
+    if not isinstance(cell, float):
+        return cell
+    return f"{cell:.2%}" if column == "availability" else f"{cell:,.1f}"

@@ -1,0 +1,145 @@
+"""Where a command that reads a cluster's record gets it: from Postgres if it knows the way, else over REST."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Any, TypeVar
+
+import msgspec
+import psycopg
+
+from faultledger.client import Client
+from faultledger.client.client import segment
+from faultledger.core import views
+from faultledger.core.entries import decode_entry
+from faultledger.core.output import Decision
+from faultledger.core.times import to_micros
+from faultledger.data_folder import CONNECTION_FILE, default_data_dir
+from faultledger.errors import UserError
+from faultledger.runtime import explain
+from faultledger.runtime.refold import Logged
+from faultledger.settings import load_settings
+from faultledger.store import figures
+from faultledger.store.database import connect_or_explain, describe
+from faultledger.store.evidence import PAGE, Extent, Folded, StoredCluster, Unreadable
+from faultledger.store.explain_types import NodeExplanation, Why
+from faultledger.store.state import load_engine
+
+T = TypeVar("T")
+SCAN_SECONDS = 900
+
+
+class Database(StoredCluster):
+    def explain_node(self, node: str, at: datetime | None, limit: int) -> NodeExplanation:
+        view = views.node(load_engine(self.connection, self.cluster).engine.state, node)
+        return explain.explain_node(self.connection, self.cluster, node, view, at, limit)
+
+    def explain_decision(self, seq: int) -> Why:
+        return explain.explain_decision(self.connection, self.cluster, seq)
+
+    def summary(self) -> figures.Summary:
+        return figures.summary(self.connection, self.cluster)
+
+    def table(self, name: figures.TableName, limit: int | None = None) -> figures.Rows:
+        return figures.table(self.connection, self.cluster, name, limit)
+
+    def policy(self) -> dict[str, Any]:
+        return views.policy(load_engine(self.connection, self.cluster).engine.state).policy
+
+
+class _Page(msgspec.Struct):
+    items: list[msgspec.Raw]
+
+
+class Remote:
+    def __init__(self, client: Client) -> None:
+        self.client = client
+        self.cluster = client.cluster
+
+    def extent(self) -> Extent:
+        return self.get(Extent, "extent")
+
+    def folded(self) -> Folded:
+        return self.get(Folded, "proof")
+
+    def entries(self, after: int) -> list[Logged]:
+        page: list[Logged] = []
+        for item in self.get(_Page, "entries", after=after, limit=PAGE).items:
+            try:
+                entry = decode_entry(bytes(item))
+            except msgspec.DecodeError as error:
+                if page:
+                    break
+                raise Unreadable(f"entry {after + 1} cannot be read: {error}") from None
+            assert entry.position is not None and entry.at is not None
+            page.append((entry.position, to_micros(entry.at), msgspec.structs.replace(entry, position=None, at=None)))
+        return page
+
+    def decisions(self, after: int) -> list[Decision]:
+        return self.client.decisions(after, limit=PAGE, shadow=None)[0]
+
+    def explain_node(self, node: str, at: datetime | None, limit: int) -> NodeExplanation:
+        return self.get(NodeExplanation, f"nodes/{segment(node)}/explain", at=at and at.isoformat(), limit=limit)
+
+    def explain_decision(self, seq: int) -> Why:
+        return self.get(Why, f"decisions/{seq}/explain")
+
+    def summary(self) -> figures.Summary:
+        return self.get(figures.Summary, "report")
+
+    def table(self, name: figures.TableName, limit: int | None = None) -> figures.Rows:
+        return self.get(figures.Rows, f"report/{name}", limit=limit)
+
+    def policy(self) -> dict[str, Any]:
+        return dict(self.client.request("GET", "policy")["policy"])
+
+    def get(self, kind: type[T], path: str, **parameters: Any) -> T:
+        try:
+            return msgspec.json.decode(b"".join(self.client.download(path, params=parameters)), type=kind)
+        except msgspec.DecodeError as error:
+            raise UserError(f"cannot read what {self.client.url} answered for {path}: {error}") from None
+
+
+@contextmanager
+def open_source(cluster: str, *, prefer_database: bool = False) -> Iterator[Database | Remote]:
+    """What the environment names beats `connection.json`. The preference only settles a tie."""
+    has_database, has_api = (bool(os.environ.get(f"FAULTLEDGER_{name}")) for name in ("DATABASE_URL", "URL"))
+    if has_database == has_api:
+        has_database = prefer_database and (has_database or _local_database_url() is not None)
+    if has_database:
+        with open_database(cluster) as database:
+            yield database
+    else:
+        with Client(cluster=cluster, retry_for=3, timeout=SCAN_SECONDS) as client:
+            yield Remote(client)
+
+
+@contextmanager
+def open_database(cluster: str) -> Iterator[Database]:
+    url = load_settings(need_redis=False).database_url if os.environ.get("FAULTLEDGER_DATABASE_URL") else None
+    url = url or _local_database_url()
+    if url is None:
+        raise UserError(
+            "this command needs the database: set FAULTLEDGER_DATABASE_URL, "
+            "or name the folder of a running `faultledger up` in FAULTLEDGER_DATA_DIR"
+        )
+    try:
+        with connect_or_explain(url) as connection:
+            yield Database(connection, cluster)
+    except (psycopg.errors.UndefinedTable, psycopg.errors.InvalidSchemaName):
+        raise UserError("the database is not migrated: run `faultledger migrate`") from None
+    except psycopg.Error as error:
+        raise UserError(f"Postgres: {describe(error)}") from None
+
+
+def _local_database_url() -> str | None:
+    """That of `faultledger up`, unless FAULTLEDGER_URL points at some other service."""
+    try:
+        local = json.loads((default_data_dir() / CONNECTION_FILE).read_bytes())
+        api_url = local["api_url"].rstrip("/")
+        same_service = (os.environ.get("FAULTLEDGER_URL") or api_url).strip().rstrip("/") == api_url
+        return str(local["database_url"]) if same_service else None
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        return None
