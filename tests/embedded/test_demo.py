@@ -5,9 +5,9 @@ from random import Random
 
 import msgspec
 import pytest
-from faultledger.core.engine import Engine
 
 from faultledger.core import views
+from faultledger.core.engine import Engine
 from faultledger.core.entries import Tick
 from faultledger.core.parsing import parse_entry
 from faultledger.core.times import SECOND
