@@ -1,5 +1,6 @@
 """`faultledger replay`."""
 
+import io
 import os
 import sys
 from collections.abc import Iterator
@@ -84,6 +85,8 @@ def _print_json(decisions: Iterator[Issued]) -> None:
 
 
 def _print_table(decisions: Iterator[Issued]) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     colour = sys.stdout.isatty() and "NO_COLOR" not in os.environ
     for issued in decisions:
         print(decision_line(issued.decision, colour=colour))

@@ -2,11 +2,12 @@
 
 import re
 
+from faultledger.formats.documents import without_remarks
 from faultledger.formats.options import FormatError, ReadOptions
 
 _JSON_START = re.compile(r"\s*(\{|\[\s*(\{|\]|$))")
 _OBJECT_LINE = re.compile(r'^\{\s*".*\}\s*$', re.MULTILINE)
-_KEY = re.compile(r'"((?:[^"\\\n]++|\\.)*+)"(\s*:)?')
+_KEY = re.compile(r'"([^"\\\n]*(?:\\.[^"\\\n]*)*)(?:"(\s*:)?)?')
 _KERNEL_LINE = re.compile(
     r"""^(?: (?:\w+\ *:\w+\ *:\ |<\d+>)?
              (?: \[\ *\d+\.\d+\] | \[\w{3}\ \w{3}\ [ \d]\d\ \d\d: | NVRM: | nvidia-nvswitch )
@@ -35,7 +36,7 @@ _TELLING_KEYS = {
 def detect(start: str, options: ReadOptions) -> str:
     if not start.strip():
         return "jsonl"
-    if _JSON_START.match(start):
+    if _JSON_START.match(without_remarks(start)):
         return _json_format(start)
     if _CONFIG_MAP.search(start):
         return "mindcluster"

@@ -9,21 +9,34 @@ from faultledger.formats.source import CHECKPOINT_START, MAX_RECORD_BYTES, TOO_L
 # None stands for a document over the limit.
 Documents = Iterator[tuple[int, bytes | None]]
 
-_STRING = rb'"(?:[^"\\\n]++|\\.)*+"'
-_TO_BRACKET = re.compile(rb'(?:[^"{}\[\]]++|' + _STRING + rb")*+")
-_BETWEEN = re.compile(rb"[\s,]*+")
-_SCALAR = re.compile(_STRING + rb'|[^\s,"{}\[\]]++')
+# No possessive repeats: before Python 3.11.5 they can end a match in the wrong place.
+_OPEN_STRING = rb'"[^"\\\n]*(?:\\.[^"\\\n]*)*'
+_PLAIN = rb'[^"{}\[\]]*'
+_TO_BRACKET = re.compile(_PLAIN + rb"(?:(?=(" + _OPEN_STRING + rb'))\1"' + _PLAIN + rb"){0,1000}")
+_BETWEEN = re.compile(rb"[\s,]*")
+_SCALAR = re.compile(_OPEN_STRING + rb'"?|[^\s,"{}\[\]]+')
+_REMARKS = re.compile(r"(?:\s*(?:#|//|```).*\n)*")
 _OBJECT_LINE = re.compile(r"^\{.*\}[ \t\r]*$", re.MULTILINE)
-_SPREAD_OUT = re.compile(r"\s*(\[|\{\s*$)", re.MULTILINE)
+_SPREAD_OUT = re.compile(r"\s*(\[|\{(.*[\[{])?[ \t\r]*$)", re.MULTILINE)
 _OBJECT_AFTER_OBJECT = re.compile(r"\}\s*,?\s*\{")
+
+
+def without_remarks(text: str) -> str:
+    """Drops the comments and Markdown fences at the start."""
+    found = _REMARKS.match(text)
+    return text[found.end() :] if found else text
+
+
+def is_blank(text: bytes) -> bool:
+    return text.isspace() or text.lstrip().startswith((b"#", b"//", b"```", b"\x1a"))
 
 
 def is_json_lines(start: str) -> bool:
     if start.startswith(CHECKPOINT_START):
         return True
-    if _SPREAD_OUT.match(start) or not (line := _OBJECT_LINE.search(start)):
+    if _SPREAD_OUT.match(without_remarks(start)) or not (line := _OBJECT_LINE.search(start)):
         return False
-    bare = re.sub(_STRING.decode(), "", line[0])
+    bare = re.sub(_OPEN_STRING.decode() + '"?', "", line[0])
     return "[" in bare or not _OBJECT_AFTER_OBJECT.search(bare)
 
 
@@ -44,7 +57,7 @@ class _Splitter:
     def documents(self) -> Documents:
         array_line = None
         while self._skip_separators():
-            first = self._text[self._start : self._start + 1]
+            first = self._byte(0)
             if first == b"[" and array_line is None:
                 array_line = self._line
                 self._take(1)
@@ -82,27 +95,42 @@ class _Splitter:
             if not self._read_more():
                 return False
 
+    def _byte(self, offset: int) -> bytes:
+        return self._text[self._start + offset : self._start + offset + 1]
+
     def _scalar_size(self) -> int:
         """Stray text is taken up to a line's end, so that it gives one rejection and not one for each word."""
-        while (end := self._text.find(b"\n", self._start)) < 0 and self._read_more():
-            pass
         size = max(self._run(_SCALAR), 1)
-        if self._text[self._start + size : self._start + size + 1] in (b",", b"]"):
+        if self._byte(size) in (b",", b"]"):
             return size
+        end = self._text.find(b"\n", self._start)
+        if end < 0 and self._read_on(0):
+            return self._scalar_size()
         return (len(self._text) if end < 0 else end) - self._start
+
+    def _read_on(self, offset: int) -> bool:
+        """Reads to a line's end, or until what follows `offset` has doubled: few scans, even of a long string."""
+        waiting = len(self._text) - self._start - offset
+        grew = False
+        while self._read_more():
+            grew = True
+            if len(self._text) - offset >= 2 * waiting or self._text.find(b"\n", offset + waiting) >= 0:
+                break
+        return grew
 
     def _nested_size(self) -> int:
         size = depth = 0
         while True:
-            size = self._run(_TO_BRACKET, size)
-            stop = self._text[self._start + size : self._start + size + 1]
-            if stop == b'"' and (end := self._text.find(b"\n", self._start + size)) >= 0:
-                size = end - self._start  # a string left open on its line: the parser will name it
-            elif stop in (b"", b'"'):
-                if not self._read_more():
-                    return len(self._text) - self._start
-            else:
+            before, size = size, self._run(_TO_BRACKET, size)
+            stop = self._byte(size)
+            if stop and stop != b'"':
                 size += 1
                 depth += 1 if stop in b"{[" else -1
                 if not depth:
                     return size
+            elif size > before:
+                continue
+            elif (end := self._text.find(b"\n", self._start + size)) >= 0:
+                size = end - self._start  # a string left open on its line: the parser will name it
+            elif not self._read_on(size):
+                return len(self._text) - self._start

@@ -6,7 +6,7 @@ from typing import Any
 from faultledger.core.entries import Entry
 from faultledger.core.parsing import EntryError, loads
 from faultledger.core.times import shown
-from faultledger.formats.documents import documents
+from faultledger.formats.documents import documents, is_blank
 from faultledger.formats.options import Items, Rejection
 from faultledger.formats.source import TOO_LONG, Source
 
@@ -20,7 +20,7 @@ def read_objects(source: Source, convert: Callable[[Object], Results]) -> Items:
     for line, text in documents(source):
         if text is None:
             yield line, Rejection(line, None, f"the line {TOO_LONG}")
-        elif not text.isspace():
+        elif not is_blank(text):
             yield from numbered(line, _converted(text, convert))
 
 

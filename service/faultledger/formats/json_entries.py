@@ -6,7 +6,7 @@ from typing import Any
 from faultledger.core.entries import Entry
 from faultledger.core.parsing import EntryError, loads, parse_json
 from faultledger.formats.dates import AmbiguousDate
-from faultledger.formats.documents import documents
+from faultledger.formats.documents import documents, is_blank
 from faultledger.formats.options import FormatError, Items, ReadOptions, Rejection
 from faultledger.formats.records import FIELDS, RecordReader
 from faultledger.formats.source import TOO_LONG, Source
@@ -28,7 +28,7 @@ def read(source: Source, options: ReadOptions) -> Items:
             else:
                 yield line, entry
                 continue
-        if not text.isspace():
+        if not is_blank(text):
             yield from ((line, item) for item in _loosely(text, line, records))
 
 

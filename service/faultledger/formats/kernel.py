@@ -47,7 +47,7 @@ def read(source: Source, options: ReadOptions) -> Items:
     for number, raw in enumerate(source.lines(), 1):
         if raw is None:
             yield number, Rejection(number, None, f"the line {TOO_LONG}")
-        elif text := raw.decode(errors="replace").strip("\0\ufeff \t\r\n"):
+        elif text := raw.decode(errors="replace").replace("\u00a0", " ").strip("\0\ufeff \t\r\n"):
             yield from _guarded(number, log.take(text))
     yield from _guarded(number, log.finish())
 

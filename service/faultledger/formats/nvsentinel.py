@@ -14,7 +14,6 @@ from faultledger.formats.foreign import Object, Results, as_list, as_object, not
 from faultledger.formats.identity import identified
 from faultledger.formats.options import Items, ReadOptions
 from faultledger.formats.source import Source
-from faultledger.formats.xid import HARMLESS_SECONDS
 
 _ACTIONS = {
     "0": "NONE",
@@ -131,19 +130,19 @@ def _action(event: Object) -> str:
 
 
 def _handling(event: Object, code: object) -> Object:
+    """An Xid is an event, as in a kernel log: a harmless one expires, and no healthy event need follow it."""
     overrides = _object(event.get("quarantineoverrides"), "quarantineOverrides")
     is_xid = str(code).startswith(("xid-", "sxid-"))
+    handling: Object = {"assertion": "once" if is_xid else "occur"}
     if str(event.get("processingstrategy")) in _STORE_ONLY or _flag(overrides, "skip"):
-        return {"level": levels.NOT_HANDLED.name, "ttl": HARMLESS_SECONDS}
+        return {"assertion": "once", "level": levels.NOT_HANDLED.name}
     if _flag(event, "isFatal") or _flag(overrides, "force"):
         if _action(event) in _REBOOTS:
-            return {"level": levels.RESTART.name, "repair": "reboot"}
-        return {"level": (levels.RESTART if _action(event) == "COMPONENT_RESET" else levels.SEPARATE).name}
-    if not is_xid:
-        return {"level": levels.SUB_HEALTH.name}
-    # No healthy event follows a harmless Xid. The catalogue's level holds, unless it would take the GPU out.
-    is_mild = levels.LEVEL[_catalogue().level_of(str(code))].standing < levels.CORDON
-    return {"level": None if is_mild else levels.SUB_HEALTH.name, "ttl": HARMLESS_SECONDS}
+            return handling | {"level": levels.RESTART.name, "repair": "reboot"}
+        return handling | {"level": (levels.RESTART if _action(event) == "COMPONENT_RESET" else levels.SEPARATE).name}
+    if is_xid and levels.LEVEL[_catalogue().level_of(str(code))].standing < levels.CORDON:
+        return handling
+    return handling | {"level": levels.SUB_HEALTH.name}
 
 
 @cache

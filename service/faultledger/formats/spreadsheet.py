@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections import deque
 from collections.abc import Iterator
 from itertools import islice
@@ -27,6 +28,7 @@ _OBJECT_FIELDS = {"labels", "filters", "policy", "results", "present"}
 _KEPT_AS_TEXT = re.compile(r"=\"(.*)\"|'(\d\w*)")
 _WHOLE_NUMBER = re.compile(r"\d+[.,]0{1,2}|\d+\.0+", re.ASCII)
 _GROUPED_NUMBER = re.compile(r"\d{1,3}([,. '\u00a0\u202f])\d{3}(?:\1\d{3})+", re.ASCII)
+_EXPONENT = re.compile(r"(\d)[.,](\d+)E\+(\d\d?)", re.IGNORECASE)
 _SHEET_DAMAGE = re.compile(r"\d(?:[.,]\d+)?E\+\d+|#(?:REF!|VALUE!|NAME\?|NUM!|DIV/0!|#+)", re.IGNORECASE)
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
@@ -80,7 +82,7 @@ def _rows(lines: _Lines, header: Header) -> Iterator[_Row]:
             lost = f"lines {line} to {lines.number}" if lines.number > line else "the row"
             yield line, Rejection(line, None, f"cannot read {lost}: a quote is misplaced or a cell too long ({error})")
             continue
-        is_comment = bool(cells) and cells[0].startswith("# ") and len(cells) < len(header.names)
+        is_comment = bool(cells) and cells[0].startswith(("# ", "```")) and len(cells) < len(header.names)
         if any(cells) and cells != header.names and not is_comment and cells != ["\x1a"]:
             yield line, cells
 
@@ -134,10 +136,13 @@ def _value(field: str, cell: str) -> object:
         return _structure(field, cell)
     if field in ("message", "reason"):
         return cell
+    cell = unicodedata.normalize("NFKC", cell)  # full-width digits, no-break spaces
     if found := _KEPT_AS_TEXT.fullmatch(cell):
         return found[1] or found[2] or None
     if field in TIME_FIELDS:
         return cell
+    if (found := _EXPONENT.fullmatch(cell)) and len(found[2]) == int(found[3]):
+        return found[1] + found[2]  # no digit was lost
     if _SHEET_DAMAGE.fullmatch(cell):
         raise EntryError(field, f"a spreadsheet turned the value into {shown(cell)}: format the column as text")
     if field == "code" and _GROUPED_NUMBER.fullmatch(cell):

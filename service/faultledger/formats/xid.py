@@ -7,8 +7,6 @@ from typing import Any
 from faultledger.core import levels
 from faultledger.core.names import device_key
 
-# An Xid that calls for nothing is kept open this long, as those in the catalogue are.
-HARMLESS_SECONDS = 180
 MAX_MESSAGE_CHARACTERS = 2000
 
 MENTION = re.compile(r"NVRM: S?Xid|SXid \(|NVRM: GPU [^\n]{0,40}fallen off the bus")
@@ -84,9 +82,7 @@ def _numbered(found: re.Match[str]) -> Finding | None:
 def _by_severity(text: str) -> dict[str, Any]:
     if not (severity := _SEVERITY.search(text)):
         return {}
-    if severity[1]:
-        return {"level": levels.NOT_HANDLED.name, "ttl": HARMLESS_SECONDS}
-    return {"level": levels.RESTART.name}
+    return {"level": (levels.NOT_HANDLED if severity[1] else levels.RESTART).name}
 
 
 def _by_needed_action(text: str) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from msgspec.structs import replace
 
-from faultledger.core.entries import EngineVersion, Entry, PolicyChange, type_of
+from faultledger.core.entries import Checkpoint, EngineVersion, Entry, PolicyChange
 from faultledger.core.times import shown, to_micros
 from faultledger.errors import UserError
 from faultledger.formats.files import open_input
@@ -89,7 +89,7 @@ class History:
     def _store(self, batch: list[Row], census: IdCensus) -> None:
         if not self.count:
             opening = batch[0][2]
-            self.is_export = type_of(opening) in ("engine", "checkpoint")
+            self.is_export = isinstance(opening, EngineVersion | Checkpoint)
             self.cluster = opening.cluster if isinstance(opening, EngineVersion) else None
         self.count += len(batch)
         census.add([row[2] for row in batch])
@@ -110,7 +110,7 @@ class History:
                 at = first_at
             if until is not None and at > until:
                 return
-            if is_export and position and type_of(entry) == "checkpoint":
+            if is_export and position and isinstance(entry, Checkpoint):
                 continue  # the next of several archives, which only restates what the fold has reached
             position += 1
             if is_export:

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from faultledger.core.entries import Entry
 
 MAX_REMEMBERED = 100_000
+HASHES_AT_ONCE = 50_000
 
 _SLICES = 256
 _SLICE_STARTS = range(-(2**63), 2**63, 2**64 // _SLICES)
@@ -39,7 +40,7 @@ class IdCensus:
         """None when there are too many to keep."""
         repeated: set[int] = set()
         # A small file is done in a few wide slices.
-        step = max(1, min(_SLICES, _SLICES * 50_000 // max(self._count, 1)))
+        step = max(1, min(_SLICES, _SLICES * HASHES_AT_ONCE // max(self._count, 1)))
         for first, last in pairwise([*range(0, _SLICES, step), _SLICES]):
             hashes = array("q")
             for bounds in self._slice_bounds:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from faultledger.core.engine import Engine, NewerEngine
-from faultledger.core.entries import type_of
+from faultledger.core.entries import Checkpoint
 from faultledger.core.levels import STANDINGS
 from faultledger.core.output import Issued
 from faultledger.core.times import DAY
@@ -69,7 +69,7 @@ def replay(
     try:
         for count, (position, at, entry) in enumerate(history.entries(policy=policy, until=until), 1):
             apply(position, at, entry)
-            if count == 1 and policy is not None and type_of(entry) == "checkpoint":
+            if count == 1 and policy is not None and isinstance(entry, Checkpoint):
                 engine.start_policy(policy)
             if not count % _DRAIN_EVERY:
                 yield from drained()

@@ -1,0 +1,52 @@
+"""Reads text as a file would be read, for the tests of every format."""
+
+import dataclasses
+import io
+import json
+from datetime import UTC, datetime
+
+from faultledger.formats.options import Rejection, read_options
+from faultledger.formats.reading import read
+from faultledger.runtime.history_file import History
+from faultledger.runtime.replay import replay
+
+NOW = datetime(2026, 6, 1, tzinfo=UTC)
+
+
+class Trickle(io.RawIOBase):
+    """A pipe that gives a few bytes at a time."""
+
+    def __init__(self, data, size):
+        self._pieces = (data[start : start + size] for start in range(0, len(data), size))
+
+    def read(self, size=-1):
+        return next(self._pieces, b"")
+
+
+def items(data, format=None, *, history=False, notes=None, piece=None, **options):
+    if not isinstance(data, str | bytes):
+        data = json.dumps(data)
+    data = data.encode() if isinstance(data, str) else data
+    note = (notes if notes is not None else []).append
+    settled = dataclasses.replace(read_options(**options), now=lambda: NOW, history=history, note=note)
+    return [item for _, item in read(Trickle(data, piece) if piece else io.BytesIO(data), format, settled)]
+
+
+def entries(data, format=None, **options):
+    found = items(data, format, **options)
+    assert [item for item in found if isinstance(item, Rejection)] == []
+    return found
+
+
+def utc(text):
+    return datetime.fromisoformat(text).replace(tzinfo=UTC)
+
+
+def decided(tmp_path, data, format=None, policy=None, until=None, **options):
+    """(action, node, device) of each decision in a replay."""
+    path = tmp_path / "input"
+    path.write_text(data if isinstance(data, str) else "\n".join(map(json.dumps, data)))
+    with History(path, format, read_options(**options)) as history:
+        decisions = [issued.decision for issued in replay(history, policy, until)]
+    assert history.rejected == 0
+    return [(decision["action"], decision.get("node"), decision.get("device")) for decision in decisions]
