@@ -141,6 +141,7 @@ def _recover(fold: Fold, fault: Fault, verb: str) -> None:
     if fault.closed_at is None:
         fault.closed_at = fold.now
     fault.closed_by = "recover"
+    fold.state.save(fault)
     if fault.episode is None:
         _remember(fold, fault)
 

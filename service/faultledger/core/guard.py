@@ -17,7 +17,7 @@ _LEAST_CAP_OF_UNKNOWN_FLEET = 50
 def cap(state: State) -> int | None:
     rule = state.policy.guard
     if rule is None or rule.max_nodes is not None:
-        return rule and rule.max_nodes
+        return rule.max_nodes if rule else None
     least = _LEAST_CAP if state.inventory and not state.strangers else _LEAST_CAP_OF_UNKNOWN_FLEET
     return max(least, ceil(rule.max_share * len(state.inventory)))
 

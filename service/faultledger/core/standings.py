@@ -10,6 +10,8 @@ from faultledger.core.levels import CORDON, DEGRADE, ISOLATE, STANDINGS
 from faultledger.core.output import OutageRecord
 from faultledger.core.rows import Node, Outage, Target
 
+_Change = tuple[Node, str, Target, int, list[Call]]
+
 _NO_LONGER_CALLED_FOR = Why("level", "nothing calls for more")
 
 
@@ -80,7 +82,8 @@ def due_standing(target: Target) -> int:
 
 
 def _decide(fold: Fold, nodes: list[tuple[Node, list[Call]]]) -> None:
-    falling, rising = [], []
+    falling: list[_Change] = []
+    rising: list[_Change] = []
     for node, calls in nodes:
         fold.state.save(node)
         for device in sorted(node.targets):
@@ -105,11 +108,12 @@ def _issue(fold: Fold, node: Node, device: str, target: Target, standing: int, c
     why = _NO_LONGER_CALLED_FOR
     if standing < previous:
         why = fold.why.get((node.key, device)) or fold.general_why or why
-        fields["causes"] = first_and_latest([*fields["causes"], *why.causes]) or [fold.position]
+        fields["causes"] = first_and_latest([*fields["causes"], *why.causes])
         fields["reason"] = f"{why.reason}; {fields['reason']}" if standing else why.reason
         fields["rule"] = fields["rule"] or why.rule
         if why.actor:
             fields["actor"] = why.actor
+    fields["causes"] = fields["causes"] or [fold.position]
     decision = fold.emit(STANDINGS[standing], fields, node.key)
     target.seq, target.since, target.reason = decision["seq"], fold.now, fields["reason"]
     if not fold.state.policy.shadow:

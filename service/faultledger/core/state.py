@@ -4,6 +4,7 @@ Every index follows from single rows, so rows can be loaded in any order. Decisi
 """
 
 from collections.abc import Iterable, Iterator
+from functools import cache
 from heapq import heappush
 from typing import Any, TypeVar
 
@@ -12,7 +13,7 @@ import msgspec
 from faultledger.core.job_rows import EndedJob, Impact, Job, Placement, Pod
 from faultledger.core.names import device_key, name_key
 from faultledger.core.output import StateRow
-from faultledger.core.policy import builtin_defaults, compile_policy
+from faultledger.core.policy import Policy, compile_policy
 from faultledger.core.rows import Fault, InventoryRow, Meta, Node, PolicyRow, Row, Sighting, SilenceRow
 from faultledger.core.timers import TimerQueue
 
@@ -21,6 +22,11 @@ _DECODERS: dict[str, msgspec.json.Decoder[Any]] = {kind.kind: msgspec.json.Decod
 _encode = msgspec.json.Encoder().encode
 
 K = TypeVar("K")
+
+
+@cache
+def _default_policy() -> Policy:
+    return compile_policy({})
 
 
 def _discard(index: dict[K, dict[str, Any]], outer: K, inner: str) -> None:
@@ -44,7 +50,7 @@ class State:
         self.timers = TimerQueue(self.tables)
 
         self.meta = self.tables[Meta.kind][meta.key] = meta
-        self.policy = compile_policy({}, builtin_defaults())
+        self.policy = _default_policy()
         self.policy_version = 0
 
         self.faults: dict[str, dict[str, dict[str, Fault]]] = {}  # node, device, code
@@ -109,7 +115,7 @@ class State:
             self._replace(kind, key, None if value is None else _DECODERS[kind].decode(value))
 
     def take_changes(self) -> list[StateRow]:
-        rows = [StateRow(kind, key, row and _encode(row)) for (kind, key), row in self.changed.items()]
+        rows = [StateRow(kind, key, _encode(row) if row else None) for (kind, key), row in self.changed.items()]
         self.changed.clear()
         return rows
 

@@ -44,7 +44,9 @@ def _record_sighting(fold: Fold, fault: Fault, job: str, needed_until: int) -> N
 
 def _seen_elsewhere(fold: Fold, fault: Fault, job: str, since: int) -> bool:
     sighting = fold.state.sightings.get(row_key(job, fault.code))
-    at = sighting and (sighting.elsewhere_at if sighting.target == fault.key else sighting.at)
+    if sighting is None:
+        return False
+    at = sighting.elsewhere_at if sighting.target == fault.key else sighting.at
     return at is not None and at >= since
 
 

@@ -1,0 +1,55 @@
+"""The timelines, defaults and diagram in the docs are the product's."""
+
+import re
+from pathlib import Path
+
+import pytest
+import yaml
+
+from faultledger.core.policy import builtin_defaults, compile_policy
+from faultledger.core.recovery.table import diagram
+from tests.core.timeline import Timeline
+
+DOCS = Path(__file__).parents[2] / "docs"
+POLICY_PAGE = (DOCS / "policy.md").read_text()
+TIMELINES = re.findall(r"^#+ ([^\n]+)\n(?:(?!^#).)*?```timeline\n(.*?)```", POLICY_PAGE, re.DOTALL | re.MULTILINE)
+
+
+def as_typed(text):
+    return yaml.load(text, Loader=yaml.BaseLoader)
+
+
+@pytest.mark.parametrize("text", [text for _, text in TIMELINES], ids=[title for title, _ in TIMELINES])
+def test_timeline(text):
+    lines = text.splitlines()
+    timeline = Timeline(**(as_typed(lines.pop(0))["policy"] if text.startswith("policy") else {}))
+    expected = []
+    for at, rest in (line.split(maxsplit=1) for line in lines):
+        if rest.startswith("=>"):
+            expected.append((int(at), rest.removeprefix("=> ")))
+        else:
+            timeline.add(int(at), **as_typed(rest))
+    timeline.until(3600)
+    targets = ["/".join(filter(None, (d.get("node"), d.get("device")))) for d in timeline.decisions]
+    assert [
+        (d["at"], f"{d['action']} {t}".strip()) for d, t in zip(timeline.decisions, targets, strict=True)
+    ] == expected
+
+
+def test_every_filter_has_a_timeline():
+    filters = Path(__file__).parents[2].glob("service/faultledger/core/filters/[a-z]*.py")
+    assert {file.stem for file in filters} <= {re.sub(r"\W", "_", title.lower()) for title, _ in TIMELINES}
+
+
+def test_the_listed_defaults_are_the_defaults():
+    listed = as_typed(re.search(r"```yaml\n(unknown_level.*?)```", POLICY_PAGE, re.DOTALL)[1]) | {
+        "repair_timeout": None
+    }
+    assert listed.keys() == builtin_defaults().keys()
+    documented, builtin = compile_policy(listed), compile_policy({})
+    documented.user, documented.effective = builtin.user, builtin.effective
+    assert documented == builtin
+
+
+def test_the_state_diagram_is_the_transition_table():
+    assert f"```mermaid\n{diagram()}\n```" in (DOCS / "jobs.md").read_text(), f"paste into docs/jobs.md:\n{diagram()}"
