@@ -102,6 +102,8 @@ def test_aliases_and_merges_work():
         ("codes:\n  a: Separate\n\tb: Separate", ["line 3", "tab"]),
         ("codes: {a: Separate\nshadow: true", ["not valid YAML", "line 1"]),
         ("shadow: true\n---\nshadow: false", ["line 3", "second document"]),
+        ('{\n// mine\n"shadow": true}', ["line 3", "// starts no comment"]),
+        ("shadow:\xa0true\nguard: null", ["line 2", "no-break space"]),
         ("- shadow", ["line 1", "must be a mapping"]),
         ("shadow: !!python/name:os.getcwd ''", ["line 1", "tags"]),
         ("codes: &loop {a: *loop}", ["line 1", "no finished anchor"]),

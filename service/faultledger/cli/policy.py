@@ -103,5 +103,8 @@ def import_(
 
 def _read(file: Path) -> dict[str, Any]:
     if str(file) == "-":
-        return read_policy(sys.stdin.buffer.read(MAX_BYTES + 1), "standard input")
+        if not (data := sys.stdin.buffer.read(MAX_BYTES + 1)):
+            # Far more often a command that failed earlier in the pipe than a wish for the defaults.
+            raise UserError("standard input is empty; for the default policy, give {}")
+        return read_policy(data, "standard input")
     return load_policy(file)

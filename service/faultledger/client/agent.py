@@ -1,5 +1,6 @@
 """The loop that answers for a training job while the service leads it through a recovery."""
 
+import logging
 import threading
 import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -14,8 +15,9 @@ from faultledger.core.view_types import JobView
 
 T = TypeVar("T")
 
+_log = logging.getLogger(__name__)
 _POLL_SECONDS = 2
-_PAUSE_SECONDS = 0.2
+_PAUSE_SECONDS = 1
 _COULD_NOT_RUN = 1
 _QUESTIONS = ("stop_train", "pause_train", "global_fault", "change_strategy", "save_and_exit", "stress_test")
 _GO_ON = ("recovered", "stop_switch")
@@ -167,7 +169,10 @@ class Agent:
         while True:
             try:
                 return call()
-            except Unreachable:
+            except (Unreachable, ServiceError) as error:
+                if isinstance(error, ServiceError) and error.status < 500:
+                    raise
+                _log.warning("the agent of job %s will try again: %s", self._job, error)
                 self._pause()
 
     def _pause(self) -> None:

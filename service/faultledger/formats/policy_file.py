@@ -159,6 +159,10 @@ def _syntax_error(name: str, text: str, error: yaml.MarkedYAMLError) -> PolicyFi
         reason = "is indented with a tab, and other lines with spaces; use spaces only"
     elif re.search(r"[\s\[,]\*\s*([\],]|$)", lines[index]):
         reason = 'a * needs quotes in YAML: write "*"'
+    elif comment := re.search(r"(?m)^\s*?(//|/\*|```)", "\n".join(lines[max(index - 1, 0) : index + 1])):
+        reason += f"; {comment[1]} starts no comment, # does"
+    elif "\xa0" in "".join(lines[max(index - 1, 0) : index + 1]):
+        reason += "; this line or the one before has a no-break space, as text from a web page may"
     elif error.context_mark is not None and error.context_mark.line != index:
         reason += f" ({error.context} that starts on line {error.context_mark.line + 1})"
     return PolicyFileError(name, index + 1, reason)

@@ -1,0 +1,98 @@
+"""token, cluster, status, nodes and policy."""
+
+import json
+import secrets
+
+from tests.support import free_port, run_cli
+
+POLICY = "codes:\n  80E18005: SeparateNPU\n  020001001: Separate\nguard: {max_nodes: 1}\n"
+
+
+def test_a_token_is_created_used_listed_and_revoked(cluster):
+    name = f"ci-{secrets.token_hex(4)}"
+    secret = cluster.run("token", "create", name, "--role=reader", "--cluster", cluster.name).stdout.strip()
+    assert cluster.run("cluster", "list", env={"FAULTLEDGER_TOKEN": secret}).stdout.split() == ["Cluster", cluster.name]
+    listing = cluster.run("token", "list").stdout
+    assert [name, "reader", cluster.name] in [line.split()[:3] for line in listing.splitlines()]
+    assert secret not in listing
+    cluster.run("token", "revoke", name)
+    assert name in cluster.run("token", "revoke", name, check=False).stderr
+
+
+def test_the_first_token_is_made_on_the_database(database_url):
+    env = {"FAULTLEDGER_DATABASE_URL": database_url}
+    assert json.loads(run_cli("token", "create", "first", "--role=admin", "--json", env=env).stdout)["token"]
+    assert "did you mean 'reader'" in run_cli("token", "create", "x", "--role=reder", env=env, check=False).stderr
+    assert [each["name"] for each in json.loads(run_cli("token", "list", "--json", env=env).stdout)["items"]] == [
+        "first"
+    ]
+    run_cli("token", "revoke", "first", env=env)
+    assert run_cli("token", "list", env=env).stdout == "No tokens.\n"
+
+
+def test_a_database_that_is_not_ready_is_explained(empty_database_url):
+    down = f"postgresql://u:hunter2@127.0.0.1:{free_port()}/d"
+    for url, cause in [(empty_database_url, "faultledger migrate"), (down, "cannot use Postgres")]:
+        done = run_cli("token", "list", env={"FAULTLEDGER_DATABASE_URL": url}, check=False)
+        assert cause in done.stderr and "hunter2" not in done.stderr and "Traceback" not in done.stderr
+
+
+def test_a_cluster_is_created_once(service):
+    name = f"lab-{secrets.token_hex(4)}"
+    assert name in service.run("status", "--cluster", name, check=False).stderr
+    for _ in range(2):
+        service.run("cluster", "create", name)
+    assert json.loads(service.run("status", "--cluster", name, "--json").stdout)["position"] == 2
+    assert service.run("cluster", "create", "a b/c", check=False).returncode == 1
+
+
+def test_status_and_nodes_show_the_fleet_and_obey_no_report(cluster):
+    cluster.put_policy(POLICY)
+    message = "[/bold] \x1b[2J gone"
+    cluster.post(
+        {"type": "node", "node": "a-sound", "rack": "r1"},
+        {"node": "b", "device": "3", "code": "xid-48", "message": message},
+        {"node": "c", "code": "80E18005"},
+    )
+    status = cluster.run("status").stdout
+    for words in ("1 release, 1 degrade, 0 cordon, 1 isolate", "1 nodes out, of at most 1; TRIPPED, 1 waiting", "b/3"):
+        assert words in status
+    table = cluster.run("nodes").stdout
+    assert [line.split()[0] for line in table.splitlines()] == ["Node", "b", "c", "a-sound"]
+    assert "the guard holds back isolate" in table
+    assert r"[/bold] \x1b[2J gone" in cluster.run("nodes", "B").stdout
+    assert [
+        each["node"] for each in json.loads(cluster.run("nodes", "--action=degrade", "--json").stdout)["items"]
+    ] == ["c"]
+    done = cluster.run("nodes", "b,x")
+    assert len(done.stdout.splitlines()) == 2 and done.stderr.endswith("names: x\n")
+
+
+def test_a_policy_is_applied_shows_what_it_changes_and_reads_back(cluster, tmp_path):
+    cluster.post({"node": "a", "code": "020001001"})
+    done = cluster.run("policy", "apply", "-", "--reason=stricter", "--wait=60", input=POLICY)
+    assert done.stdout.splitlines()[1].split()[3:5] == ["isolate", "a"]
+    applied = cluster.get("/policy")
+    assert list(applied["policy"]["codes"]) == ["80E18005", "020001001"]
+
+    for flags, part in [((), "policy"), (("--effective",), "effective")]:
+        shown = cluster.run("policy", "show", *flags).stdout
+        assert json.loads(run_cli("policy", "check", "-", "--json", input=shown).stdout)["policy"] == applied[part]
+
+    (tmp_path / "bad.yaml").write_text(POLICY.replace("Separate\n", "Seperate\n"))
+    done = cluster.run("policy", "apply", tmp_path / "bad.yaml", check=False)
+    assert done.returncode == 1 and "bad.yaml, line 3: codes.020001001" in done.stderr
+    assert "standard input is empty" in cluster.run("policy", "apply", "-", check=False).stderr
+    assert cluster.get("/policy") == applied
+
+
+def test_check_points_out_what_is_easy_to_miss():
+    said = run_cli("policy", "check", "-", input="guard:\nfrequency: []\n").stdout
+    assert "guard is off" in said and "replaces the 1 built-in rule" in said
+
+
+def test_an_imported_policy_is_taken_by_the_service(cluster, shared, tmp_path):
+    run_cli("policy", "import-mindcluster", shared / "data" / "mindcluster", "-o", tmp_path / "p.yaml")
+    cluster.run("policy", "apply", tmp_path / "p.yaml")
+    reports = [{"node": "a", "code": "[0x00f103b0,155907,na,na]"}, {"node": "b", "code": "2800001f"}]
+    assert [each["action"] for each in cluster.post(*reports)["decisions"]] == ["isolate", "cordon"]

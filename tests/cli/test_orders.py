@@ -1,0 +1,89 @@
+import json
+
+import pytest
+
+from tests.support import run_cli
+
+WHY = ("--reason", "new fans", "--wait", "60")
+
+
+def outcome(done):
+    return [(each["action"], each["node"], each["device"]) for each in json.loads(done.stdout)["decisions"]]
+
+
+def test_a_host_list_is_held_and_unheld_by_name(cluster):
+    done = cluster.run(
+        "hold", "gpu-[009-010]", "--action=isolate", "--name=rma", "--on-behalf-of=ops", "--for=2h", *WHY
+    )
+    assert [line.split()[3:5] for line in done.stdout.splitlines()[1:]] == [
+        ["isolate", f"gpu-0{n}"] for n in ("09", "10")
+    ]
+    held = cluster.get("/holds")["items"][0]
+    assert (held["name"], held["reason"], held["on_behalf_of"], bool(held["until"])) == ("rma", "new fans", "ops", True)
+
+    done = cluster.run("unhold", "gpu-[009-010]", *WHY, check=False)
+    assert done.returncode == 1 and "no hold was lifted" in done.stderr and "rma" in done.stdout
+    assert outcome(cluster.run("unhold", "gpu-010", "--name=rma", "--json", *WHY)) == [("release", "gpu-010", None)]
+
+
+def test_a_release_says_which_holds_remain_and_retire_forgets_them(cluster):
+    cluster.post({"node": "a", "device": "1", "code": "xid-54"})
+    assert outcome(cluster.run("hold", "a", "--device=[0-1]", "--json", *WHY)) == [("cordon", "a", "0")]
+    done = cluster.run("release", "a", *WHY)
+    assert "cordon" in done.stdout.splitlines()[1] and "Still held" in done.stdout
+    assert outcome(cluster.run("retire", "a", "--json", *WHY)) == [("release", "a", "0"), ("release", "a", "1")]
+
+
+def test_holding_a_name_that_the_inventory_lacks_gives_a_warning(cluster):
+    cluster.post({"type": "node", "node": "gpu-017", "aliases": ["gpu-017.example"]})
+    done = cluster.run("hold", "gpu-17", "gpu-017.example", *WHY)
+    assert done.stderr == "faultledger: held, but not in the inventory: gpu-17\n"
+
+
+def test_a_silence_of_a_host_list_ends_by_node_or_by_name(cluster):
+    cluster.run("silence", "n[1-3]", "--code=xid-*", "--for=1h", "--name=firmware", *WHY)
+    assert cluster.post(*({"node": f"n{n}", "code": "xid-54"} for n in (1, 2, 3)))["decisions"] == []
+    assert "node=n2 code=xid-*" in cluster.run("status").stdout
+
+    assert "did you mean 'firmware'" in cluster.run("unsilence", "firmwar", *WHY, check=False).stderr
+    assert outcome(cluster.run("unsilence", "n[2]", "--json", *WHY)) == [("isolate", "n2", None)]
+    assert [node for _, node, _ in outcome(cluster.run("unsilence", "firmware", "--json", *WHY))] == ["n1", "n3"]
+
+
+def test_a_list_longer_than_a_batch_is_sent_whole(cluster):
+    assert len(outcome(cluster.run("hold", "n[1-10001]", "--json", *WHY))) == 10_001
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("hold n[1-9999999]", "the limit is 100,000"),
+        ("hold n[1-50000] --device [0-7]", "400,000 targets"),
+        ("release gpu-*", "is a pattern"),
+        ("retire a --device=", "--device is empty"),
+        ("hold a --for soon", "for: 'soon' is not a duration"),
+        ("hold a --action isolat", "did you mean 'isolate'"),
+        ("silence --for 1h", "say what to silence"),
+        ("silence a --code= --for 1h", "--code is empty"),
+    ],
+)
+def test_a_bad_order_is_refused_and_logs_nothing(cluster, words, cause):
+    position = cluster.get("/status")["position"]
+    done = cluster.run(*words.split(), *WHY, check=False)
+    assert (done.returncode, cause in done.stderr) == (1, True), done.stderr
+    assert cluster.get("/status")["position"] == position
+
+
+def test_an_order_needs_a_reason_a_service_and_an_operator(cluster):
+    assert "--reason" in run_cli("hold", "a", check=False).stderr
+    assert "faultledger up" in run_cli("hold", "a", *WHY, check=False).stderr
+    done = cluster.run(
+        "hold", "a", *WHY, env={"FAULTLEDGER_TOKEN": cluster.service.new_token("scheduler")}, check=False
+    )
+    assert done.returncode == 1 and "scheduler" in done.stderr
+
+
+def test_with_no_worker_an_order_is_logged_and_says_so(make_stack):
+    done = make_stack(workers=0).run("hold", "a", "--reason=fans", "--wait=0.2")
+    assert "Logged 1 hold" in done.stdout and "No decision" not in done.stdout
+    assert "not folded" in done.stderr
