@@ -12,6 +12,8 @@ def before_call(context, case, kwargs):
     except (KeyError, TypeError, ValueError):
         pass
     path = case.path_parameters or {}
+    if path.get("name") == "schemathesis":  # It reads the list of tokens, and would revoke its own.
+        path["name"] = "another"
     for name, existing in (("cluster", "default"), ("node", "gpu-1"), ("job", "llm")):
         if name in path and len(str(path[name])) % 4:
             path[name] = existing

@@ -1,6 +1,7 @@
 """Every route of the app against every role and cluster limit."""
 
 import re
+from uuid import uuid4
 
 import pytest
 
@@ -23,6 +24,7 @@ EXPECTED = {
     ("POST", C + "/reports"): WRITERS,
     ("POST", C + "/ingest/{format}"): WRITERS,
     ("POST", C + "/placements"): READERS,
+    ("POST", C + "/backtests"): READERS,
     ("GET", "/v1/whoami"): set(ROLES),
     ("GET", "/v1/tokens"): {"admin"},
 }
@@ -39,7 +41,7 @@ def site(service):
 
 def _send(service, method, path, cluster, token):
     """With a body that no route accepts, so that being let in changes nothing."""
-    url = re.sub(r"{\w+}", "1", path.replace("{cluster}", cluster))
+    url = re.sub(r"{\w+}", "1", path.replace("{cluster}", cluster).replace("{id}", str(uuid4())))
     headers = {"authorization": f"Bearer {token}" if token else ""}
     return service.http.request(method, url, content=None if method in ("GET", "HEAD") else b"[", headers=headers)
 

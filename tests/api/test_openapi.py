@@ -27,7 +27,7 @@ def test_schemathesis_finds_no_5xx_and_no_breach_of_the_schema(stack, tmp_path):
     )
     examples = os.environ.get("SCHEMATHESIS_EXAMPLES")
     options = {
-        "--header": "Authorization: Bearer " + stack.new_token("admin", name="a-name-that-no-generated-case-revokes"),
+        "--header": "Authorization: Bearer " + stack.new_token("admin", name="schemathesis"),
         "--checks": CHECKS,
         "--phases": "examples,coverage,fuzzing" if examples else "examples,fuzzing",
         "--max-examples": examples or "10",
@@ -49,6 +49,7 @@ def test_schemathesis_finds_no_5xx_and_no_breach_of_the_schema(stack, tmp_path):
     )
     print(done.stdout, done.stderr)
     assert done.returncode == 0
+    assert stack.http.delete("/v1/tokens/schemathesis").is_success, "its token has to last the whole run"
     assert "request failed" not in stack.apis[0].log()
 
 

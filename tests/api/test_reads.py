@@ -100,3 +100,14 @@ def test_any_name_can_be_looked_up(cluster, name):
     assert cluster.get("/jobs/" + quote(name, safe=""))["job"] == name
     assert cluster.get("/nodes/" + quote(name, safe=""))["node"] == name
     assert [job["job"] for job in cluster.get("/jobs")["items"]] == [name]
+
+
+def test_status_and_metrics_outlast_a_state_that_is_too_new_to_read(service, cluster):
+    cluster.settle()
+    cluster.sql("UPDATE ledger.folds SET engine = engine + 1 WHERE cluster = %(cluster)s")
+    try:
+        assert "Upgrade" in problem(cluster.http.get("/nodes"), 503)["detail"]
+        assert cluster.get("/status")["fleet"] is None
+        assert f'faultledger_problem{{cluster="{cluster.name}"}} 1' in service.http.get("/metrics").text
+    finally:
+        cluster.sql("UPDATE ledger.folds SET engine = engine - 1 WHERE cluster = %(cluster)s")

@@ -83,7 +83,19 @@ def _describe(routes: list[ControllerRouterHandler], dependencies: Mapping[str, 
     schemas["DecisionPage"]["properties"]["items"]["items"] = reference("Decision")
     schemas["EntryPage"]["properties"]["items"]["items"] = reference("LoggedEntry")
     components["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    _mend_tuples(schemas)
     return spec
+
+
+def _mend_tuples(schema: Any) -> None:
+    """Litestar writes a named tuple as JSON Schema did before OpenAPI 3.1."""
+    if isinstance(schema, dict):
+        if isinstance(schema.get("items"), list):
+            schema["prefixItems"] = schema.pop("items")
+        schema = list(schema.values())
+    if isinstance(schema, list):
+        for part in schema:
+            _mend_tuples(part)
 
 
 def _json_body(kind: type, schemas: dict[str, Schema]) -> Schema:

@@ -12,6 +12,7 @@ from litestar.exceptions import HTTPException, ValidationException
 
 from faultledger.api.counters import count_refusal
 from faultledger.api.limits import LogThrottle
+from faultledger.core.engine import NewerEngine
 from faultledger.errors import UserError
 from faultledger.formats.options import TooLarge
 from faultledger.store.clusters import ImportedCluster, UnknownCluster
@@ -64,6 +65,8 @@ def _translate(error: Exception, path: str) -> Problem:
         return error
     if isinstance(error, UserError):
         return Problem(_USER_ERRORS.get(type(error), 422), str(error))
+    if isinstance(error, NewerEngine):
+        return Problem(503, "This cluster is folded by a newer release. Upgrade the API to read its state.")
     if isinstance(error, HTTPException) and error.status_code < 500:
         return _from_litestar(error)
     cause = error.orig if isinstance(error, sqlalchemy.exc.DBAPIError) else error

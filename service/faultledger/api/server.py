@@ -1,7 +1,9 @@
 """Runs the API on Granian: one parent, and child processes that share the port."""
 
+import gc
 import os
 import resource
+import shutil
 import signal
 import socket
 import ssl
@@ -73,13 +75,16 @@ def _load_app(settings: Settings, limits: Limits, parent: int) -> Any:
     configure_logging(settings.log_level, settings.log_format)
     sys.setswitchinterval(0.001)  # A thread that parses a large body hands back to the event loop sooner.
     threading.Thread(target=_stop_with_parent, args=(parent,), daemon=True).start()
-    return create_app(settings, limits)
+    app = create_app(settings, limits)
+    gc.freeze()  # Collections need not walk all that has been imported.
+    return app
 
 
 def _stop_with_parent(parent: int) -> None:
     """An orphan would keep the port from the server that replaces a killed one."""
     while os.getppid() == parent:
         time.sleep(0.2)
+    shutil.rmtree(os.environ["PROMETHEUS_MULTIPROC_DIR"], ignore_errors=True)
     os.kill(os.getpid(), signal.SIGTERM)
     time.sleep(1)
     os._exit(1)

@@ -10,7 +10,10 @@ from faultledger.api.gate import Gate
 from faultledger.api.intake import Intake
 from faultledger.api.limits import MAX_WAIT, Limits
 from faultledger.api.sharing import SharedCalls
+from faultledger.core import views
+from faultledger.core.engine import NewerEngine
 from faultledger.core.state import State
+from faultledger.core.view_types import FleetView
 from faultledger.runtime.append import Appender
 from faultledger.runtime.fold_watch import FoldWatch
 from faultledger.runtime.mirror import Mirrors
@@ -76,6 +79,13 @@ class Service:
     async def view(self, cluster: str, look: Callable[[State], T]) -> T:
         """Looks at the cluster's state, as folded by now."""
         return look((await self.mirrors.get(cluster)).state)
+
+    async def fleet(self, cluster: str) -> FleetView | None:
+        """None if the state is a newer release's. The status and the metrics are needed all the more then."""
+        try:
+            return await self.view(cluster, views.fleet)
+        except NewerEngine:
+            return None
 
     async def poll(
         self,

@@ -9,7 +9,6 @@ from prometheus_client.core import GaugeMetricFamily
 from faultledger.api.access import READ, reaches
 from faultledger.api.counters import collect_counters
 from faultledger.api.parameters import Caller, ServiceArg
-from faultledger.core import views
 from faultledger.core.levels import STANDINGS
 from faultledger.core.view_types import FleetView
 from faultledger.store import reads
@@ -32,13 +31,17 @@ _CLUSTER_GAUGES = {
 }
 
 
-def _readings(status: Status, fleet: FleetView, unfolded: Ages, unpublished: Ages) -> dict[str, float | None]:
-    return {
+def _readings(status: Status, fleet: FleetView | None, unfolded: Ages, unpublished: Ages) -> dict[str, float | None]:
+    progress: dict[str, float | None] = {
         "log_position": status.position,
         "fold_backlog_entries": status.position - status.folded,
         "fold_lag_seconds": max(unfolded.get(status.cluster, 0), 0),
         "unpublished_decision_age_seconds": max(unpublished.get(status.cluster, 0), 0),
         "problem": status.problem is not None,
+    }
+    if fleet is None:
+        return progress
+    return progress | {
         "guard_tripped": fleet.guard.tripped,
         "guard_out_nodes": fleet.guard.out,
         "guard_waiting_nodes": fleet.guard.waiting,
@@ -52,15 +55,16 @@ def _gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
     return GaugeMetricFamily(f"faultledger_{name}", meaning, labels=labels)
 
 
-def _cluster_gauges(clusters: list[tuple[Status, FleetView]], unfolded: Ages, unpublished: Ages) -> list[Metric]:
+def _cluster_gauges(clusters: list[tuple[Status, FleetView | None]], unfolded: Ages, unpublished: Ages) -> list[Metric]:
     gauges = {name: _gauge(name, meaning, "cluster") for name, meaning in _CLUSTER_GAUGES.items()}
     nodes = _gauge("nodes", "Known nodes, by the worst standing on each.", "cluster", "standing")
     for status, fleet in clusters:
         for name, value in _readings(status, fleet, unfolded, unpublished).items():
             if value is not None:
                 gauges[name].add_metric([status.cluster], value)
-        for standing in STANDINGS:
-            nodes.add_metric([status.cluster, standing], fleet.nodes.get(standing, 0))
+        if fleet is not None:
+            for standing in STANDINGS:
+                nodes.add_metric([status.cluster, standing], fleet.nodes.get(standing, 0))
     return [*gauges.values(), nodes]
 
 
@@ -95,7 +99,7 @@ async def metrics(service: ServiceArg, caller: Caller) -> str:
     statuses = await service.read(read_statuses)
     live = [status for status in statuses if not status.imported and reaches(caller, status.cluster)]
     names = {status.cluster for status in live}
-    fleets = [(status, await service.view(status.cluster, views.fleet)) for status in live]
+    fleets = [(status, await service.fleet(status.cluster)) for status in live]
     scrape = _Scrape(
         *_only(names, collect_counters(names)),
         *_cluster_gauges(

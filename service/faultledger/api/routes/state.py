@@ -41,7 +41,7 @@ class Listing(Struct, Generic[T]):
 
 
 class ClusterStatus(Status, kw_only=True):
-    fleet: FleetView
+    fleet: FleetView | None
 
 
 class PlacementRequest(Struct, forbid_unknown_fields=True):
@@ -57,9 +57,9 @@ async def _listing(service: Service, cluster: str, look: Callable[[State], list[
 
 @get(CLUSTER + "/status", opt=READ, tags=TAGS, summary="How far the service has come")
 async def get_status(service: ServiceArg, cluster: ClusterName) -> ClusterStatus:
-    """`problem` is null when all is well."""
+    """`problem` is null when all is well. `fleet` is null if a newer release folds the cluster."""
     status = await service.read(read_status, cluster)
-    return ClusterStatus(**structs.asdict(status), fleet=await service.view(cluster, views.fleet))
+    return ClusterStatus(**structs.asdict(status), fleet=await service.fleet(cluster))
 
 
 @get(CLUSTER + "/nodes", opt=READ, tags=TAGS, summary="List nodes")
