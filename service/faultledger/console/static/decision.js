@@ -38,6 +38,8 @@ export function grounds({ decision, policy, by_timer }) {
     "Held back by the guard": decision.wanted && badge(decision.wanted),
     Method: decision.method,
     Strategy: decision.strategy,
+    Scope: decision.scope,
+    Spares: list(decision.spares ?? [], (node) => (node == null ? "none fits" : link("node", node))),
     Ranks: list(decision.ranks ?? []),
     Nodes: list(decision.nodes ?? [], (node) => link("node", node)),
     Policy: policy && [`version ${policy.version}`, policy.actor && muted(` by ${policy.actor}`)],

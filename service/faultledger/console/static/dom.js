@@ -53,8 +53,11 @@ export const muted = (...children) => el("span.muted", ...children);
 export const byName = new Intl.Collator("en", { numeric: true }).compare;
 
 export function list(items, show = String, most = 12) {
-  const shown = items.slice(0, most).map((item, index) => [index > 0 && ", ", show(item)]);
-  return [shown, items.length > most && muted(` and ${count(items.length - most)} more`)];
+  const joined = (some) => some.map((item, index) => [index > 0 && ", ", show(item)]);
+  if (items.length <= most) return joined(items);
+  const rest = el("button.quiet", { onclick: () => fill(all, joined(items)) }, `and ${count(items.length - most)} more`);
+  const all = el("span", joined(items.slice(0, most)), " ", rest);
+  return all;
 }
 
 export function duration(seconds) {

@@ -17,7 +17,7 @@ function item(decision) {
   return el(
     "li",
     el("div", badge(decision.action), decision.shadow && badge("shadow"), el("span.subject", subject(decision)), time(decision.time, true)),
-    el("p", decisionLink(decision.seq), " ", decision.reason),
+    el("p", decisionLink(decision.seq), " ", decision.method && `${decision.method}: `, decision.reason),
   );
 }
 

@@ -39,16 +39,19 @@ function heading(name, job) {
       Reschedule: job.settings.reschedule,
       "Faulty ranks": list(job.faulty_ranks),
       "Faulty nodes": nodeLinks(job.faulty_nodes),
-      Nodes: nodeLinks(job.nodes.map((pod) => pod.node)),
+      Nodes: nodeLinks(job.nodes.map((pod) => pod.node), 8),
     }),
   );
 }
 
 function recoveryCard(recovery) {
   const step = (one) =>
-    el("li", time(one.time), el("span", badge(one.action)), el("span",
-      [one.strategy, one.scope && `scope: ${one.scope}`, one.outcome].filter(Boolean).join(" · "), " ",
-      muted(`+${duration((Date.parse(one.time) - Date.parse(recovery.opened_at)) / 1000)} `), decisionLink(one.seq)));
+    el(
+      "li",
+      el("time", { title: one.time }, `+${duration((Date.parse(one.time) - Date.parse(recovery.opened_at)) / 1000)}`),
+      el("span", badge(one.action)),
+      el("span", one.strategy, one.scope && `scope: ${one.scope}`, one.outcome && muted(` → ${one.outcome}`), " ", decisionLink(one.seq)),
+    );
   return card(
     [`Recovery ${recovery.recovery}`, badge(recovery.outcome ?? "recovering"), recovery.shadow && badge("shadow")],
     facts({
@@ -59,7 +62,7 @@ function recoveryCard(recovery) {
       Ranks: list(recovery.ranks),
       Nodes: nodeLinks(recovery.nodes),
     }),
-    el("ol.timeline", recovery.steps.map(step)),
+    el("ol.timeline.steps", recovery.steps.map(step)),
   );
 }
 

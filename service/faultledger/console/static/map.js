@@ -2,7 +2,7 @@
 
 import { byName, el, fill, href } from "./dom.js";
 
-const SIZES = [[400, "large"], [2500, "medium"], [Infinity, "small"]];
+const SIZES = [[300, "large"], [2500, "medium"], [Infinity, "small"]];
 const SHAPES = { large: [4, 8, 12], medium: [4, 8, 16], small: [2, 4, 8, 16] };
 const WIDE_FROM = 129;
 

@@ -72,15 +72,15 @@ function explanation(why, index) {
 
 const event = (one) =>
   el("li", time(one.time), el("span", one.action ? badge(one.action) : muted(one.kind.replaceAll("_", " "))),
-    el("span", one.text, one.seq != null && [" ", decisionLink(one.seq)]));
+    el("span", one.device != null && muted("device ", el("bdi", one.device), ": "), one.text, one.seq != null && [" ", decisionLink(one.seq)]));
 
 export function nodePage(name) {
   let at = null;
   let limit = EVENTS_AT_FIRST;
   const [top, events, problem] = [el("div.stack"), el("div"), el("p.error", { role: "alert" })];
   const reload = () => refresh().then(() => fill(problem), (error) => fill(problem, error.message));
-  const onchange = ({ target: { value } }) => ((at = value ? new Date(`${value}Z`).toISOString() : null), reload());
-  const when = el("input", { type: "datetime-local", step: 1, max: "9999-12-31T23:59", onchange });
+  const onchange = ({ target: { value } }) => ((at = value.trim() || null), reload());
+  const when = el("input", { size: 26, placeholder: "now; or YYYY-MM-DD hh:mm", onchange });
   const timeline = card(["Timeline", el("label.actions", muted("As of (UTC)"), when)], problem, events);
 
   const drawTop = drawer(top, ({ node, explained }) => {
