@@ -5,11 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.outputs.entries import NODES
 from tests.outputs.kubernetes_site import KubernetesSite
 from tests.outputs.slurm_site import SlurmSite
 from tests.support import Cluster, Part
-
-NODES = [f"gpu-{number:04}" for number in range(1, 1001)]
 
 
 @pytest.fixture(scope="package")
@@ -24,7 +23,7 @@ def _slurm() -> Iterator[SlurmSite]:
 
 @pytest.fixture(scope="package")
 def _kubernetes(tmp_path_factory: pytest.TempPathFactory) -> Iterator[KubernetesSite]:
-    site = KubernetesSite(tmp_path_factory.mktemp("kubernetes"), [*NODES, "big-7"])
+    site = KubernetesSite(tmp_path_factory.mktemp("kubernetes"), [*NODES[:4], "big-7"])
     with site.http, ExitStack() as running:
         for part in site.parts:
             running.enter_context(part)

@@ -4,6 +4,8 @@ from typing import Any
 
 from tests.support import Cluster
 
+NODES = [f"gpu-{number:04}" for number in range(1, 1001)]
+
 
 def fault(node: str, level: str = "SeparateNPU", **fields: Any) -> dict[str, Any]:
     return {"node": node, "code": "broken", "level": level, **fields}

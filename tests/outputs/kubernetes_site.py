@@ -4,7 +4,9 @@ import json
 import secrets
 import ssl
 import subprocess
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +38,7 @@ class KubernetesSite:
                 for user, token in self.tokens.items()
             )
         )
-        self._admin_config = self.kubeconfig("admin", {"token": self.tokens["admin"]})
+        self.admin_config = self.kubeconfig("admin", {"token": self.tokens["admin"]})
         self.env = {"KUBECONFIG": str(folder / "faultledger.kubeconfig")}
         self.http = httpx.Client(
             base_url=self.url,
@@ -79,14 +81,23 @@ class KubernetesSite:
 
     def populate(self) -> None:
         """Makes the nodes, and the account of the shipped manifest, which is the one that `apply` runs as."""
-        self.add_nodes(self.nodes)
+        self._add_nodes(self.nodes, {})
         self.kubectl("apply", "--validate=false", "-f", str(ROOT / "deploy" / "kubernetes-rbac.yaml"))
         token = self.kubectl("create", "token", "faultledger", "--namespace=faultledger", "--duration=2h")
         self.kubeconfig("faultledger", {"token": token.strip()})
 
-    def add_nodes(self, names: list[str]) -> None:
+    @contextmanager
+    def also(self, names: list[str]) -> Iterator[None]:
+        """More nodes, for a while."""
+        self._add_nodes([name for name in names if name not in self.nodes], {"extra": "yes"})
+        try:
+            yield
+        finally:
+            self.http.delete("/api/v1/nodes", params={"labelSelector": "extra"}, timeout=300).raise_for_status()
+
+    def _add_nodes(self, names: list[str], labels: dict[str, str]) -> None:
         def add(name: str) -> None:
-            self.http.post("/api/v1/nodes", json={"metadata": {"name": name}}).raise_for_status()
+            self.http.post("/api/v1/nodes", json={"metadata": {"name": name, "labels": labels}}).raise_for_status()
 
         with ThreadPoolExecutor(8) as pool:
             list(pool.map(add, names))
@@ -105,7 +116,7 @@ class KubernetesSite:
         return path
 
     def kubectl(self, *arguments: str) -> str:
-        own = [f"--kubeconfig={self._admin_config}", f"--cache-dir={self.folder / 'cache'}"]
+        own = [f"--kubeconfig={self.admin_config}", f"--cache-dir={self.folder / 'cache'}"]
         done = subprocess.run(
             [self._kubectl, *own, *arguments], env=clean_environment(), capture_output=True, text=True, timeout=60
         )

@@ -3,6 +3,7 @@
 import getpass
 import secrets
 import subprocess
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from tests.support import Part, clean_environment, free_port, need_program
@@ -18,6 +19,7 @@ AuthInfo=socket={folder}/munge.sock
 StateSaveLocation={folder}/state
 SlurmctldPidFile={folder}/slurmctld.pid
 MailProg=/bin/true
+RebootProgram=/bin/true
 ProctrackType=proctrack/linuxproc
 SlurmdTimeout=0
 MessageTimeout=3
@@ -51,7 +53,9 @@ class SlurmSite:
         paths = {"socket": "sock", "key-file": "key", "pid-file": "pid", "seed-file": "seed"}
         options = [f"--{option}={folder}/munge.{ending}" for option, ending in paths.items()]
         self.munged = Part("munged", [munged, "-F", "--force", *options], folder, ready=(folder / "munge.sock").exists)
-        self.server = Part("slurmctld", [slurmctld, "-D"], folder, self.env, ready=lambda: self.scontrol("ping"))
+        # slurmctld closes the pid file by which the watchdog knows it. Its parent keeps that open.
+        daemon = [need_program("timeout"), "2h", slurmctld, "-D"]
+        self.server = Part("slurmctld", daemon, folder, self.env, ready=lambda: self.scontrol("ping"))
         self.parts = [self.munged, self.server]
 
     def run(self, program: str, *arguments: str) -> str:
@@ -87,6 +91,10 @@ class SlurmSite:
 
     def is_the_persons(self, node: str) -> bool:
         return self.out().get(node) == "new fans"
+
+    def also(self, names: list[str]) -> AbstractContextManager[None]:
+        assert set(names) <= set(self.nodes), "Slurm's nodes are fixed by slurm.conf"
+        return nullcontext()
 
     def stop_server(self) -> None:
         self.server.stop()  # not killed, since it saves its nodes' state only now and then

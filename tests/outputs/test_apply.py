@@ -2,10 +2,10 @@
 
 import json
 
-from tests.outputs.entries import answers, applied, fault, recovery
+from tests.outputs.entries import NODES, answers, applied, fault, recovery
 from tests.support import eventually
 
-A, B, C, D = (f"gpu-000{number}" for number in range(1, 5))
+A, B, C, D = NODES[:4]
 
 
 def apply_once(cluster, site, *options, check=True):
@@ -145,16 +145,17 @@ def test_a_reports_text_is_only_data(cluster, site):
 
 def test_a_thousand_nodes_at_once(service, site, spawn):
     cluster = service.cluster(policy={"guard": None})
-    nodes = site.nodes[:1000]
-    spawn(cluster, "apply", site.command, "--interval", "1h", env=site.env)
+    with site.also(NODES):
+        spawn(cluster, "apply", site.command, "--interval", "1h", env=site.env)
+        answered = cluster.post(*(fault(node, device=str(n % 100)) for n, node in enumerate(NODES)))["position"] + 1000
+        eventually(lambda: cluster.get("/status")["position"] >= answered, 240)
+        assert set(site.out()) == set(NODES)
 
-    cluster.post(*(fault(node, device=str(number % 100)) for number, node in enumerate(nodes)))
-    eventually(lambda: len(answers(cluster)) == 1000, 240)
-    assert set(site.out()) == set(nodes)
-
-    cluster.post(*(recovery(node, device=str(number % 100)) for number, node in enumerate(nodes)))
-    eventually(lambda: len(answers(cluster)) == 2000, 240)
-    assert site.out() == {}
+        answered = (
+            cluster.post(*(recovery(node, device=str(n % 100)) for n, node in enumerate(NODES)))["position"] + 1000
+        )
+        eventually(lambda: cluster.get("/status")["position"] >= answered, 240)
+        assert site.out() == {}
     assert answers(cluster) == [(seq, True) for seq in range(1, 2001)]
 
 

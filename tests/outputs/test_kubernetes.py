@@ -36,6 +36,20 @@ def test_a_cordon_made_after_our_read_is_not_taken_for_ours(kubernetes):
     assert kubernetes.out() == {A: "isolate, why", B: ""}
 
 
+def test_a_persons_cordon_after_ours_is_seen_whether_or_not_the_node_had_managed_fields(kubernetes):
+    scheduler = connect(kubernetes.env["KUBECONFIG"])
+    kubernetes.patch(A, {"metadata": {"managedFields": [{}]}})
+    assert "managedFields" not in kubernetes.node(A)["metadata"]
+
+    with kubernetes.also(["tracked"]):
+        assert "managedFields" in kubernetes.node("tracked")["metadata"]
+        for name in (A, "tracked"):
+            assert scheduler.write([Change(scheduler.read([name])[name], "why")]) == {}
+            assert scheduler.read([name])[name].ours == "why"
+            kubernetes.person_takes_over(name)
+            assert scheduler.read([name])[name].theirs.startswith("cordoned by kubectl")
+
+
 def test_removing_our_annotation_takes_a_cordon_over(cluster, kubernetes):
     cluster.post(fault(A))
     apply_once(cluster, kubernetes)

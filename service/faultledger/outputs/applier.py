@@ -96,9 +96,10 @@ class Applier:
         if not waiting and not everything:
             return True
         try:
-            names = None if everything else {self._find(standing) or "" for standing in waiting}
+            found = [] if everything else [self._find(standing) for standing in waiting]
+            names = None if everything or None in found else set(filter(None, found))
             for attempt in range(1, _RACE_ATTEMPTS + 1):
-                failures = self._compare(None if names is None or "" in names else names, attempt == _RACE_ATTEMPTS)
+                failures = self._compare(names, last_try=attempt == _RACE_ATTEMPTS)
                 if not any(failure.raced for failure in failures):
                     break
         except SchedulerError as error:
@@ -111,6 +112,8 @@ class Applier:
 
     def _compare(self, names: set[str] | None, last_try: bool) -> list[Failure]:
         nodes = self._scheduler.read(names)
+        if names is not None and not names <= nodes.keys():
+            return self._compare(None, last_try)
         if names is None:
             self._names = NodeNames(nodes)
         standings_of: dict[str | None, list[Standing]] = {}
@@ -128,13 +131,16 @@ class Applier:
         for standing in standings_of.get(None, ()):
             if standing.out:
                 self._conclude([standing], False, f"{self._scheduler.name} has no node that matches this name")
+            else:
+                self._shown.pop(standing.node, None)
             standing.unanswered = []
         for name, node in nodes.items():
             standings, failure = standings_of.get(name) or [Standing(node=name)], failures.get(name)
             if failure and (last_try or not failure.raced):
-                self._conclude(standings, False, f"{self._scheduler.name} refused: {failure.reason}")
+                self._conclude(standings, False, f"not changed in {self._scheduler.name}: {failure.reason}")
             elif not failure and (name in changes or any(s.out or s.unanswered for s in standings)):
-                self._conclude(standings, True, self._words(node, _worst(standings), changed=name in changes))
+                words = self._words(node, _worst(standings), changed=name in changes)
+                self._conclude(standings, True, words, acted=name in changes and not self._dry_run)
                 for standing in standings:
                     standing.unanswered = []
         return list(failures.values())
@@ -156,10 +162,10 @@ class Applier:
             return f"not {scheduler.taken_out} in {scheduler.name}"
         return f"{would}{scheduler.put_back} in {scheduler.name}" + (", but it is still down" if node.down else "")
 
-    def _conclude(self, standings: list[Standing], ok: bool, message: str) -> None:
+    def _conclude(self, standings: list[Standing], ok: bool, message: str, *, acted: bool = False) -> None:
         subject = _worst(standings) or standings[0]
         outcome = Outcome(subject.node, subject.action, ok, message)
-        is_news = self._shown.get(subject.node) != outcome
+        is_news = acted or self._shown.get(subject.node) != outcome
         if is_news:
             self._shown[subject.node] = outcome
             self._show(outcome)

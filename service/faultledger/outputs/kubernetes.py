@@ -25,7 +25,9 @@ _TROUBLE = (httpx2.HTTPError, ConfigError, OSError, ValueError)
 
 
 class _Seen(Struct, frozen=True):
+    uid: str | None
     version: str | None
+    tracked: bool  # the API server records who sets its fields
     taints: list[dict[str, Any]]  # all but ours
     cordoned_by_us: bool
     tainted_by_us: bool
@@ -41,6 +43,7 @@ class Kubernetes:
         self._server = config.cluster.server
         self._seen: dict[str, _Seen] = {}
         self._has_answered = False
+        self._outage: Failure | None = None
         try:
             self._api = Client(
                 config,
@@ -71,6 +74,7 @@ class Kubernetes:
         return {node.name: node for node in nodes}
 
     def write(self, changes: Sequence[Change]) -> dict[str, Failure]:
+        self._outage = None
         with ThreadPoolExecutor(_THREADS) as pool:
             results = zip(changes, pool.map(self._patch, changes), strict=True)
             return {change.node.name: failure for change, failure in results if failure}
@@ -98,7 +102,9 @@ class Kubernetes:
         )
         marked = owner == self._cluster
         seen = self._seen[metadata.name] = _Seen(
+            metadata.uid,
             metadata.resourceVersion,
+            bool(metadata.managedFields),
             other_taints,
             cordoned_by_us=marked and bool(spec.unschedulable) and not others,
             tainted_by_us=marked and taints != other_taints,
@@ -119,6 +125,8 @@ class Kubernetes:
         )
 
     def _patch(self, change: Change) -> Failure | None:
+        if self._outage:  # rather than wait for the time-out of each
+            return self._outage
         seen, out = self._seen[change.node.name], change.label is not None
         spec: dict[str, Any] = {}
         if (out and not self._taint) != seen.cordoned_by_us:
@@ -126,9 +134,16 @@ class Kubernetes:
         if (out and self._taint) != seen.tainted_by_us:
             spec["taints"] = seen.taints if seen.tainted_by_us else [*seen.taints, _TAINT]  # a patch replaces the list
         annotations = {_CLUSTER: self._cluster if out else None, _REASON: change.label}
-        patch = {"metadata": {"resourceVersion": seen.version, "annotations": annotations}, "spec": spec}
+        name = change.node.name
+        metadata = {"name": name, "uid": seen.uid, "resourceVersion": seen.version, "annotations": annotations}
+        patch = {"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": spec}
+        # Only a server-side apply starts the record of who set each field, on a node that has none.
+        kind = PatchType.APPLY if spec.get("unschedulable") and not seen.tracked else PatchType.MERGE
         try:
-            self._api.patch(NodeResource, change.node.name, patch, patch_type=PatchType.MERGE)
+            self._api.patch(NodeResource, name, patch, patch_type=kind, force=True)
+        except httpx2.TransportError as error:
+            self._outage = Failure(_why(error))
+            return self._outage
         except _TROUBLE as error:
             return RACED if _code(error) in (404, 409) else Failure(_why(error))
         return None

@@ -1,5 +1,6 @@
 """A consumer's copy of each node's live standing: loaded whole, then kept up to date from decisions."""
 
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +11,7 @@ from faultledger.core.levels import CORDON, STANDINGS
 from faultledger.core.names import name_key
 
 _PAGE = 10_000
+_ALIAS_SECONDS = 300  # they cost a request a node
 
 
 class Standing(Struct, kw_only=True):
@@ -48,6 +50,7 @@ class Standings:
         self._client = client
         self._seq = 0
         self._aliases: dict[str, list[str]] = {}
+        self._aliases_expire = 0.0
         self.nodes: dict[str, Standing] = {}
 
     def reload(self) -> None:
@@ -64,7 +67,8 @@ class Standings:
                 live = {t["device"] or "": (t["action"], t["reason"] or "") for t in item["targets"]}
                 standing.targets = live if item["node_action"] == item["live_action"] else standing.targets
         self._seq = answer["seq"]
-        self._aliases.clear()
+        if time.monotonic() > self._aliases_expire:
+            self._aliases, self._aliases_expire = {}, time.monotonic() + _ALIAS_SECONDS
 
     def catch_up(self, wait: float) -> bool:
         """Takes in all newer decisions, so that only the last word on a node is acted on. False: reload instead."""
@@ -97,4 +101,5 @@ class Standings:
     def _take(self, decision: Mapping[str, Any]) -> None:
         standing = self.nodes.setdefault(name_key(decision["node"]), Standing(node=decision["node"]))
         standing.targets[decision.get("device") or ""] = decision["action"], decision.get("reason") or ""
+        self._aliases.pop(standing.node, None)
         standing.move_to(decision["node_action"], decision["seq"])
