@@ -1,5 +1,6 @@
 """`faultledger replay`."""
 
+import gc
 import io
 import os
 import sys
@@ -42,6 +43,7 @@ def replay(
     options = reading.local_options(node, timezone, year, date_order, mapping, encoding)
     stop = None if until is None else _stop_time(until, options)
     rules = None if policy is None else _load_policy(policy)
+    gc.set_threshold(100_000)  # the fold makes many objects and almost no cycles
     summary = offline.Summary()
     with History(file, format, options, reading.print_rejection) as history:
         if history.is_export and policy:

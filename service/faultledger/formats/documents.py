@@ -15,7 +15,7 @@ _PLAIN = rb'[^"{}\[\]]*'
 _TO_BRACKET = re.compile(_PLAIN + rb"(?:(?=(" + _OPEN_STRING + rb'))\1"' + _PLAIN + rb"){0,1000}")
 _BETWEEN = re.compile(rb"[\s,]*")
 _SCALAR = re.compile(_OPEN_STRING + rb'"?|[^\s,"{}\[\]]+')
-_REMARKS = re.compile(r"(?:\s*(?:#|//|```).*\n)*")
+_REMARKS = re.compile(r"(?:\s*(?:#|//|```).*\n){0,100}")
 _OBJECT_LINE = re.compile(r"^\{.*\}[ \t\r]*$", re.MULTILINE)
 _SPREAD_OUT = re.compile(r"\s*(\[|\{(.*[\[{])?[ \t\r]*$)", re.MULTILINE)
 _OBJECT_AFTER_OBJECT = re.compile(r"\}\s*,?\s*\{")

@@ -13,6 +13,7 @@ from faultledger.formats.records import IGNORED, RecordReader, field_key
 
 SEPARATORS = ",;\t|"
 MAX_TITLE_LINES = 100
+MAX_HEADER_CHARACTERS = 8192
 INVENTORY_FIELDS = {"devices", "aliases", "rack"}
 
 # A column of one of these names, kept as a mere label while its field is missing, would change the decisions.
@@ -41,8 +42,10 @@ def find_header(lines: Iterator[tuple[int, str]], records: RecordReader, options
     """Takes lines up to the header and no more. None when the input is blank."""
     nearest_miss: tuple[int, Header] | None = None
     for line, text in islice((row for row in lines if row[1].strip(f"{SEPARATORS} \r\n")), MAX_TITLE_LINES):
-        header = max((_as_header(text, separator, records) for separator in SEPARATORS), key=_likeness)
+        header = max((_as_header(text[:MAX_HEADER_CHARACTERS], separator, records) for separator in SEPARATORS), key=_likeness)
         if not _missing(header, options):
+            if len(text) > MAX_HEADER_CHARACTERS:
+                raise FormatError(f"line {line}: the header is longer than {MAX_HEADER_CHARACTERS:,} characters")
             _check(header, line, records)
             return header
         if nearest_miss is None or _likeness(header) > _likeness(nearest_miss[1]):

@@ -56,8 +56,8 @@ def replay(
     """`summary` is complete once the last decision has been taken."""
     summary = summary or Summary()
     engine = Engine(keep_state=False, keep_audit=False)
-    if policy is not None and not history.is_export:
-        engine.start_policy(policy)
+    if not history.is_export:
+        engine.start_policy(policy or {})
 
     def drained() -> list[Issued]:
         decisions = engine.drain().decisions
