@@ -125,7 +125,7 @@ DECLARE
     "hardware": "True if a hardware fault was among its causes.",
     "opened_at": "When it opened.",
     "ended_at": "When it ended; null while it runs.",
-    "outcome": "recovered, or else how it ended; null while it runs.",
+    "outcome": "recovered, job_failed, job_ended, overtaken by a fault, and so on; null while it runs.",
     "time_to_recover": "From opened_at to ended_at, if the outcome is recovered.",
     "ranks": "The faulty ranks.",
     "nodes": "The nodes of those ranks.",
@@ -137,6 +137,7 @@ DECLARE
     "at": "The log time of what it tells.",
     "position": "The entry that it is about.",
     "kind": "late, hidden, visible, job_to_blame, quarantine, guard, ignored and so on.",
+    "job": "The job that it is about, if any. Compare it without regard to case.",
     "text": "The note, in words."
 },
 "node_reliability": {

@@ -94,7 +94,8 @@ def _past_standings(lookups: Lookups, key: str) -> list[StoredDecision]:
 def _events(lookups: Lookups, key: str, limit: int) -> Iterator[tuple[tuple[datetime, int, int], Event]]:
     """Each with its place in the timeline. At one moment, causes come before decisions."""
     for fault in lookups.faults_of(key, "opening", limit):
-        text = f"{fault.code} opened" + (f": {fault.message}" if fault.message else "")
+        hiding = f", hidden by the {fault.hidden_by} filter" if fault.hidden_by else ""
+        text = f"{fault.code} opened{hiding}" + (f": {fault.message}" if fault.message else "")
         yield (fault.opened_at, 0, fault.position), _fault_event(fault, fault.opened_at, "opened", text)
     for order, note in enumerate(lookups.notes_of(key, limit)):
         yield (note.time, 1, order), note

@@ -32,7 +32,8 @@ def sweep(bases: Sequence[Variant], sweeps: Sequence[str]) -> list[Variant]:
         policy = deepcopy(base.policy)
         for key, value in settings:
             _set(policy, key, None if value in ("null", "~") else value)
-        words = [base.name, *(f"{labels[key]}={value}" for key, value in settings)]
+        name = "" if axes and len(bases) == 1 else base.name
+        words = [name, *(f"{labels[key]}={value}" for key, value in settings)]
         candidates.append(Variant(name=" ".join(filter(None, words)), policy=policy))
     check(candidates)
     return candidates
@@ -75,8 +76,9 @@ def _set(policy: dict[str, Any], key: str, value: str | None) -> None:
         _set_code(policy, path[1:], value)
         return
     # A key of the user's replaces its whole default, so the rest of that default has to come along.
-    if len(path) > 1 and top not in policy:
-        policy[top] = deepcopy(builtin_defaults().get(top))
+    default = builtin_defaults().get(top)
+    if len(path) > 1 and policy.setdefault(top, default) is None and isinstance(default, list):
+        policy[top] = []
     _descend(policy, path, value, key)
 
 

@@ -30,27 +30,36 @@ class Run:
     def __init__(self, policy: dict[str, Any] | None, start: int, first: Entry) -> None:
         self.engine = Engine(keep_state=False)
         self._policy = policy
-        if policy is not None and not isinstance(first, Checkpoint | EngineVersion):
-            self.engine.start_policy(policy)
+        if not isinstance(first, Checkpoint | EngineVersion):
+            self.engine.start_policy(policy or {})
         self.tally = Tally(start, self._devices_of)
         self.repairs: dict[Target, int] = {}  # each target's latest repair order
         self.repair_targets: dict[int, Target] = {}  # the same, by seq
 
     def apply(self, position: int, at: int, entry: Entry) -> list[Decision]:
         self.engine.apply(position, at, entry)
-        if isinstance(entry, Checkpoint):
-            for node in views.nodes(self.engine.state):
-                for target in node.targets:
-                    self.tally.stand(at, node.node, target.device, target.action)
-            if self._policy is not None:
-                self.engine.start_policy(self._policy)
-        decisions = self.tally.take(position, self.engine.drain())
+        if is_checkpoint := isinstance(entry, Checkpoint):
+            self._resume(at)
+        decisions = self.tally.take(None if is_checkpoint else position, self.engine.drain())
         for decision in decisions:
             if decision["action"] == "repair":
-                target = name_key(decision["node"]), device_key(decision.get("device"))
-                self.repair_targets.pop(self.repairs.get(target, NO_DECISION), None)
-                self.repairs[target], self.repair_targets[decision["seq"]] = decision["seq"], target
+                self._note_repair(decision["node"], decision.get("device"), decision["seq"])
         return decisions
+
+    def _resume(self, at: int) -> None:
+        self.tally.earlier_seq = self.engine.seq
+        for node in views.nodes(self.engine.state):
+            for target in node.targets:
+                self.tally.stand(at, node.node, target.device, target.action)
+        for repair in views.repairs(self.engine.state):
+            self._note_repair(repair.node, repair.device, repair.decision)
+        if self._policy is not None:
+            self.engine.start_policy(self._policy)
+
+    def _note_repair(self, node: str, device: str | None, seq: int) -> None:
+        target = name_key(node), device_key(device)
+        self.repair_targets.pop(self.repairs.get(target, NO_DECISION), None)
+        self.repairs[target], self.repair_targets[seq] = seq, target
 
     def _devices_of(self, name: str) -> int:
         node = views.node(self.engine.state, name)

@@ -52,6 +52,7 @@ class Tally:
     """Shadow decisions count like live ones: they are what that policy called for."""
 
     def __init__(self, start: int, devices_of: Callable[[str], int]) -> None:
+        self.earlier_seq = 0  # the decisions up to here were made before this history starts
         self._devices_of = devices_of
         self._standings: defaultdict[str, dict[str, str]] = defaultdict(dict)
         self._devices_out: Counter[str] = Counter()
@@ -62,7 +63,7 @@ class Tally:
         self._faults = 0
         self._faults_while_out = 0
 
-    def take(self, position: int, output: Output) -> list[Decision]:
+    def take(self, position: int | None, output: Output) -> list[Decision]:
         """Counts what one entry led to, and returns its decisions but for those that restate a standing."""
         # A fault meets the hardware as the timers left it, before the decisions that the fault itself causes.
         news = [issued.decision for issued in output.decisions if issued.by_timer and self._decide(issued)]
@@ -71,7 +72,7 @@ class Tally:
                 self._strike(fault)
         news += [issued.decision for issued in output.decisions if not issued.by_timer and self._decide(issued)]
         for recovery in output.recoveries:
-            if recovery.kind in INTERRUPTING:
+            if recovery.kind in INTERRUPTING and recovery.steps and recovery.steps[0].seq > self.earlier_seq:
                 self._interruptions.add((recovery.job_position, recovery.recovery))
         return news
 
