@@ -210,7 +210,7 @@ def test_sixteen_thousand_nodes_in_a_storm(service, sign_in):
         cluster.post(*(inventory(f"n{n}", f"r{n // 16}") for n in range(start, start + 8000)), wait=120)
     page = sign_in(cluster)
     expect(page.locator(".cells a")).to_have_count(16_000)
-    assert page.locator(".map").evaluate("map => map.scrollHeight <= map.clientHeight"), "the map fits one screen"
+    assert page.locator(".map").bounding_box()["height"] < page.viewport_size["height"], "the map fits one screen"
 
     cluster.post(*(fault(f"n{n}") for n in range(3000)), wait=120)
 

@@ -2,7 +2,7 @@
 
 import { read, session } from "./api.js";
 import { badge, count, drawer, el, fill, href, link, muted, plural, table, time } from "./dom.js";
-import { fleetMap, inMapOrder } from "./map.js";
+import { fleetMap, heldBack, inMapOrder } from "./map.js";
 import { orderButton } from "./order-form.js";
 
 const STANDINGS = { isolate: "isolated", cordon: "cordoned", degrade: "degraded", release: "in service" };
@@ -11,7 +11,8 @@ const WORST_FIRST = Object.keys(STANDINGS);
 // Kept while the user looks at a node and comes back.
 let filter = { cluster: null };
 
-const worstTarget = (node) => node.targets.find((target) => target.action === node.node_action) ?? node.targets[0];
+const worstTarget = ({ targets, node_action }) =>
+  targets.find((target) => target.wanted) ?? targets.find((target) => target.action === node_action);
 
 function why(node) {
   const target = worstTarget(node);
@@ -34,7 +35,9 @@ const COLUMNS = {
 
 function worstFirst(a, b) {
   const since = (node) => Date.parse(worstTarget(node)?.since ?? 0);
-  return WORST_FIRST.indexOf(a.node_action) - WORST_FIRST.indexOf(b.node_action) || since(b) - since(a);
+  // A faulty node that still takes work is the most urgent.
+  const rank = (node) => (heldBack(node) ? -1 : WORST_FIRST.indexOf(node.node_action));
+  return rank(a) - rank(b) || since(b) - since(a);
 }
 
 export function fleetPage() {
@@ -90,7 +93,7 @@ export function fleetPage() {
   }
 
   function showStatus() {
-    const state = session.status?.fleet.guard;
+    const state = session.status?.fleet?.guard;
     const figure = !state ? "–" : state.cap == null ? "off" : [count(state.out), muted(` of ${count(state.cap)}`)];
     guard.title = "Nodes that faults have taken out, and the most that the guard allows";
     fill(guard, el("b", figure), el("span", state?.cap == null ? "guard" : "guard limit used"));

@@ -50,7 +50,7 @@ function recoveryCard(recovery) {
       "li",
       el("time", { title: one.time }, `+${duration((Date.parse(one.time) - Date.parse(recovery.opened_at)) / 1000)}`),
       el("span", badge(one.action)),
-      el("span", one.strategy, one.scope && `scope: ${one.scope}`, one.outcome && muted(` → ${one.outcome}`), " ", decisionLink(one.seq)),
+      el("span", one.strategy, one.scope && `scope: ${one.scope}`, one.outcome && one.outcome !== one.action && muted(` → ${one.outcome}`), " ", decisionLink(one.seq)),
     );
   return card(
     [`Recovery ${recovery.recovery}`, badge(recovery.outcome ?? "recovering"), recovery.shadow && badge("shadow")],

@@ -52,7 +52,7 @@ async function signIn() {
 async function firstWithNodes() {
   for (const cluster of clusters.slice(0, CLUSTERS_TRIED)) {
     const status = await request(`/v1/clusters/${encodeURIComponent(cluster)}/status`).catch(() => null);
-    if (Object.values(status?.fleet.nodes ?? {}).some(Boolean)) return cluster;
+    if (Object.values(status?.fleet?.nodes ?? {}).some(Boolean)) return cluster;
   }
 }
 
@@ -136,10 +136,10 @@ async function checkStatus() {
   pulse.className = status.problem ? "isolate" : late ? "degrade" : "release";
   pulse.title = `Log position ${count(status.position)}, folded to ${count(status.folded)}. Times are UTC.`;
   fill(pulse, late ? `${duration(status.lag_seconds)} behind` : status.problem ? "trouble" : "live");
-  const { guard, shadow } = status.fleet;
+  const { guard, shadow } = status.fleet ?? {};
   drawBanners([
     status.problem && ["isolate", status.problem],
-    guard.tripped && ["isolate", `The guard has tripped with ${plural(guard.out, "node")} out. Faulty but still in service: ${plural(guard.waiting, "node")}.`],
+    guard?.tripped && ["isolate", `The guard has tripped with ${plural(guard.out, "node")} out. Faulty but still in service: ${plural(guard.waiting, "node")}.`],
     shadow && ["degrade", "Shadow mode: these standings are what the policy would do. No scheduler acts on them."],
   ].filter(Boolean));
   current.page.showStatus?.();

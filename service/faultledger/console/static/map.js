@@ -6,7 +6,9 @@ const SIZES = [[300, "large"], [2500, "medium"], [Infinity, "small"]];
 const SHAPES = { large: [4, 8, 12], medium: [4, 8, 16], small: [2, 4, 8, 16] };
 const WIDE_FROM = 129;
 
-const cellClass = (node) => (node.targets.some((target) => target.wanted) ? `${node.node_action} waiting` : node.node_action);
+export const heldBack = (node) => node.targets.some((target) => target.wanted);
+
+const cellClass = (node) => (heldBack(node) ? `${node.node_action} waiting` : node.node_action);
 
 export function fleetMap(onRack) {
   const racks = el("div.map", { "aria-hidden": "true" });
