@@ -6,7 +6,7 @@ import psutil
 import psycopg
 import pytest
 
-from faultledger.core.entries import Report
+from faultledger.core.entries import AgentAnswer, Report
 from faultledger.errors import UserError
 from faultledger.store import log, upkeep
 from faultledger.store.clusters import ImportedCluster, UnknownCluster, create_cluster
@@ -53,6 +53,11 @@ def test_a_repeat_within_one_new_batch_is_a_duplicate(connection):
 
 def test_the_order_of_labels_makes_no_conflict(connection):
     first, second = report("1", labels={"a": "1", "b": "2"}), report("1", labels={"b": "2", "a": "1"})
+    assert append_entries(connection, "default", first, second).outcomes == "ad"
+
+
+def test_an_entry_with_numbers_as_keys_can_have_an_id(connection):
+    first, second = (AgentAnswer(id="1", job="j", message="tested", results=r) for r in ({0: 0, 1: 2}, {1: 2, 0: 0}))
     assert append_entries(connection, "default", first, second).outcomes == "ad"
 
 

@@ -2,12 +2,17 @@
 
 import gc
 import threading
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 import psycopg
 import structlog
 from celery import Celery, signals
+from celery.exceptions import SecurityWarning
+from celery.worker.consumer import Consumer
+from celery.worker.state import maybe_shutdown
+from kombu import Connection
 
 from faultledger.logs import configure_logging
 from faultledger.runtime.sweep import Sweeper
@@ -17,6 +22,14 @@ from faultledger.settings import Settings
 from faultledger.store.database import connection_arguments, describe
 
 log = structlog.get_logger()
+
+
+class _PromptConsumer(Consumer):
+    def ensure_connected(self, conn: Connection) -> Connection:
+        """Tries the broker every second. Celery's own pause grows to 30 s."""
+        conn.ensure_connection(interval_start=1, interval_step=0, callback=maybe_shutdown)
+        self.first_connection_attempt = False
+        return conn
 
 
 def _fold_task(worker: Worker) -> Callable[[str], None]:
@@ -35,6 +48,7 @@ def _serve_queues(app: Celery, worker: Worker) -> None:
         # The engines live in this process's memory. To use more cores, run more workers.
         pool_cls="solo",
         concurrency=1,
+        consumer_cls=_PromptConsumer,
         queues=[FOLD_QUEUE, BACKTEST_QUEUE],
         without_gossip=True,
         without_mingle=True,
@@ -47,8 +61,9 @@ def run_worker(settings: Settings) -> None:
     """Runs until SIGINT or SIGTERM. It waits for servers that are down, and for the migration."""
     configure_logging(settings.log_level, settings.log_format)
     connection_arguments(settings.database_url)  # a malformed URL is not worth waiting for
+    warnings.filterwarnings("ignore", category=SecurityWarning)  # about running as root; only JSON tasks are accepted
     app = celery_app(settings.redis_url)
-    app.conf.imports = [name for name in ["faultledger_workers.backtests"] if __import__("importlib.util").util.find_spec(name)]
+    app.conf.imports = ["faultledger_workers.backtests"]
     app.set_default()
     worker = Worker(settings, app)
     app.task(name=FOLD_TASK, shared=False)(_fold_task(worker))

@@ -60,7 +60,7 @@ class Sweeper:
         for index, each in enumerate(live):
             published = self._publish(each, None if tails is None else tails[index])
             if published is False:
-                pause = 0
+                pause = min(pause, INTERVAL / 50)
             if published and not each.fold_problem:
                 healthy[each.cluster] = each.waiting_since or each.now
         upkeep.mark_healthy(connection, healthy)

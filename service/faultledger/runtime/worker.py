@@ -53,6 +53,8 @@ class Worker:
             connection.close()
         if connection is None or connection.closed:
             connection = self._local.connection = connect(self._database_url, patience=_PATIENCE)
+            # Statements are prepared while the tables may still be small, and their plans must suit large ones.
+            connection.execute("SET enable_seqscan = off")
         return connection
 
     def with_redis(self, action: Callable[[], T]) -> T | None:

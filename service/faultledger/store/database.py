@@ -3,16 +3,18 @@
 import select
 import time
 from collections.abc import Generator
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import psycopg
-import sqlalchemy
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import TupleRow
 from psycopg_pool import AsyncConnectionPool
 
 from faultledger.errors import UserError
 from faultledger.logs import redact
+
+if TYPE_CHECKING:
+    import sqlalchemy
 
 T = TypeVar("T")
 Connection = psycopg.Connection[TupleRow]
@@ -130,8 +132,10 @@ def was_closed_by_server(connection: Connection | AsyncConnection) -> bool:
     return bool(poller.poll(0))
 
 
-def sql_engine(url: str) -> sqlalchemy.Engine:
+def sql_engine(url: str) -> "sqlalchemy.Engine":
     """For migrations and commands. Unlike the connections above, it works in transactions."""
+    import sqlalchemy  # slow to load, and most commands do without
+
     return sqlalchemy.create_engine(
         "postgresql+psycopg://", connect_args=connection_arguments(url), poolclass=sqlalchemy.NullPool
     )

@@ -19,11 +19,14 @@ MAX_APPEND = 20_000
 _NO_KEY = "NULL"
 _encode_sorted = msgspec.json.Encoder(order="deterministic").encode
 _APPEND = "SELECT * FROM ledger.append(%s, %s, %s, %s, %s, %s, %s, %s::bigint, %s::bigint, %s::bigint)"
+# Bounded by position and not by LIMIT, so that no plan sorts the whole backlog.
 _READ = """
     SELECT position, ledger.to_micros(at), convert_to(entry, 'UTF8'), position = ANY (ARRAY(
         SELECT (entry::json ->> 'target')::bigint FROM ledger.log
         WHERE cluster = %(cluster)s AND type = 'skip' AND position > %(after)s))
-    FROM ledger.log WHERE cluster = %(cluster)s AND position > %(after)s ORDER BY position LIMIT %(limit)s
+    FROM ledger.log WHERE cluster = %(cluster)s AND position > %(after)s AND position < %(limit)s + (
+        SELECT position FROM ledger.log WHERE cluster = %(cluster)s AND position > %(after)s ORDER BY position LIMIT 1)
+    ORDER BY position
 """
 
 
@@ -55,7 +58,7 @@ def prepare(cluster: str, entry: Entry) -> Prepared:
     elif type(entry) is PolicyChange:
         content = _encode_sorted(msgspec.structs.replace(entry, defaults=None))  # defaults change with the release
     else:
-        content = _encode_sorted(entry)
+        content = _encode_sorted(msgspec.to_builtins(entry, str_keys=True))
     name = f"{cluster}\0{entry.source or ''}\0{entry.id}".encode()
     # Ids that count up share the key's first bytes, and so a page of the index, however large that grows.
     key = f"{crc32(name[:-3]):08x}{blake2b(name, digest_size=12).hexdigest()}"
@@ -72,9 +75,10 @@ def _append_steps(
     types, texts, keys, digests = zip(*entries, strict=True) if entries else ((), (), (), ())
     repeats = len(set(keys) - {_NO_KEY}) < len(keys) - keys.count(_NO_KEY)
     batch = (cluster, _array(types), b"\n".join(texts).decode(), _array(keys), _array(digests), repeats, resume)
+    delay = 0
     while True:
         asked = clock.steady()
-        refusal, position, outcomes, epoch, now = yield _APPEND, (*batch, *watch.expectation(asked, asked))
+        refusal, position, outcomes, epoch, now = yield _APPEND, (*batch, *watch.expectation(asked, asked + delay))
         if refusal == "unknown":
             raise UnknownCluster(cluster)
         if refusal == "imported":
@@ -82,8 +86,9 @@ def _append_steps(
         jump = watch.observe(clock.Reading(epoch, now, asked, clock.steady()))
         if refusal is None:
             return Appended(position, outcomes or ACCEPTED * len(entries))
-        # Refused for the clock. Without a jump, the statement was only slow to arrive.
-        if jump is not None:
+        if jump is None:
+            delay = 2 * (clock.steady() - asked)  # the statement was only slow to arrive
+        else:
             yield f"{clock.CORRECT} RETURNING epoch", jump
 
 

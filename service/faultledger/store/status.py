@@ -8,6 +8,7 @@ from psycopg.rows import dict_row
 from faultledger.store.clusters import UnknownCluster
 from faultledger.store.database import AsyncConnection
 
+_WORRYING_LAG = 60
 _STATUS = """
     SELECT c.name AS cluster, c.position, f.position AS folded, f.decided, f.published, c.imported, c.stalled,
            greatest(0, extract(epoch FROM now() + k.skew - least(
@@ -47,6 +48,8 @@ def _problems(row: dict[str, Any]) -> list[str]:
         problems.append("no worker is running")
     elif row["newest_engine"] < row["engine"]:
         problems.append(f"the log is at engine version {row['engine']}, and every worker is older: upgrade them")
+    elif row["lag_seconds"] > _WORRYING_LAG and not any(problems):
+        problems.append(f"decisions are {row['lag_seconds']:.0f} s behind the log: see the workers' logs")
     if skew := row["clock_skew_seconds"]:
         problems.append(
             f"the database's clock jumped, and is {abs(skew):.0f} s {'ahead of' if skew < 0 else 'behind'} log time: "
