@@ -16,7 +16,7 @@ def test_a_token_is_created_used_listed_and_revoked(cluster):
     assert [name, "reader", cluster.name] in [line.split()[:3] for line in listing.splitlines()]
     assert secret not in listing
     cluster.run("token", "revoke", name)
-    assert name in cluster.run("token", "revoke", name, check=False).stderr
+    assert "no token" in cluster.run("token", "revoke", name, check=False).stderr.lower()
 
 
 def test_the_first_token_is_made_on_the_database(database_url):
@@ -55,7 +55,7 @@ def test_status_and_nodes_show_the_fleet_and_obey_no_report(cluster):
         {"node": "c", "code": "80E18005"},
     )
     status = cluster.run("status").stdout
-    for words in ("1 release, 1 degrade, 0 cordon, 1 isolate", "1 nodes out, of at most 1; TRIPPED, 1 waiting", "b/3"):
+    for words in ("1 release, 1 degrade, 0 cordon, 1 isolate", "1 out, of at most 1; TRIPPED, 1 waiting", "b/3"):
         assert words in status
     table = cluster.run("nodes").stdout
     assert [line.split()[0] for line in table.splitlines()] == ["Node", "b", "c", "a-sound"]
@@ -64,6 +64,7 @@ def test_status_and_nodes_show_the_fleet_and_obey_no_report(cluster):
     assert [
         each["node"] for each in json.loads(cluster.run("nodes", "--action=degrade", "--json").stdout)["items"]
     ] == ["c"]
+    assert "did you mean 'isolate'" in cluster.run("nodes", "--action=isolated", check=False).stderr
     done = cluster.run("nodes", "b,x")
     assert len(done.stdout.splitlines()) == 2 and done.stderr.endswith("names: x\n")
 

@@ -31,8 +31,8 @@ class Job:
         answer = self.script.get(step, True)
         return answer() if callable(answer) else answer
 
-    def until(self, step, times=1):
-        eventually(lambda: self.outcome.done() or self.heard.count(step) >= times)
+    def until(self, step):
+        eventually(lambda: self.outcome.done() or step in self.heard)
         assert not self.outcome.done(), self.outcome.exception()
         return self.heard
 
@@ -85,6 +85,13 @@ def test_save_and_exit_is_the_dump_strategy(client):
     with Job(client).running() as job:
         memory_error(client)
         assert job.until("job_failed") == ["dump", "job_failed"]
+
+
+def test_a_hot_switch_is_announced_and_then_migrated(client):
+    client.register_job("j", PODS, sub_health="hotSwitch")
+    client.report("b", "E1", level="SubHealthFault")
+    with Job(client, hot_switch=lambda: client.register_job("j", {"a": ["0", "1"], "s": ["0", "1"]})).running() as job:
+        assert job.until("recovered") == ["hot_switch", "migration", "recovered"]
 
 
 @pytest.mark.parametrize("step", RETRIED[:3])
@@ -148,7 +155,9 @@ def test_it_outlasts_the_service_and_repeats_no_step_whose_answer_is_logged(stac
     with Job(client, stop_train=kill_the_service).running():
         assert killed.wait(60)
         api.start()
-        eventually(lambda: stack.sql("SELECT position FROM audit.entries WHERE type = 'agent' AND position > %s", [position]))
+        eventually(
+            lambda: stack.sql("SELECT position FROM audit.entries WHERE type = 'agent' AND position > %s", [position])
+        )
     with Job(client).running() as second:
         worker.start()
         assert second.until("recovered") == RETRIED[1:]

@@ -21,7 +21,9 @@ from faultledger.cli.common import (
 from faultledger.client import Client
 from faultledger.core.levels import STANDINGS
 from faultledger.core.names import name_key
+from faultledger.core.values import one_of
 from faultledger.core.view_types import HoldView, NodeSummary, NodeView, RepairView, SilenceView
+from faultledger.errors import UserError
 from faultledger.formats.hostlist import expand
 
 _ROWS_SHOWN = 20
@@ -57,6 +59,10 @@ def nodes(
 ) -> None:
     """List the nodes and their standings, worst first."""
     names = expand(hosts) if hosts else []
+    try:
+        action = None if action is None else one_of(*STANDINGS)(action)
+    except ValueError as error:
+        raise UserError(f"--action: {error}") from None
     with connect(cluster) as client:
         if len(names) == 1 and action is None:
             (print_json if as_json else _print_node)(client.node(names[0]))
@@ -109,7 +115,7 @@ def _print_some(title: str, columns: Sequence[str], rows: Sequence[Sequence[obje
 
 def _fleet_fields(fleet: dict[str, Any]) -> dict[str, object]:
     guard = fleet["guard"]
-    bound = "off" if guard["cap"] is None else f"{guard['out']:,} nodes out, of at most {guard['cap']:,}"
+    bound = "off" if guard["cap"] is None else f"{guard['out']:,} out, of at most {guard['cap']:,}"
     return {
         "Policy": f"version {fleet['policy']}" + ", in shadow mode: no decision is live" * fleet["shadow"],
         "Nodes": ", ".join(f"{fleet['nodes'].get(standing, 0):,} {standing}" for standing in STANDINGS),
