@@ -41,9 +41,7 @@ OBJECTS = [
     ("mindcluster", {"FaultDevList": [{"FaultCode": ["A"], "FaultLevel": "Separate"}]}),
 ]
 scraps = st.binary(max_size=4) | st.sampled_from([*b'"\n\r,;[]{}\\\0:9 ']).map(lambda byte: bytes([byte]))
-odd_values = st.sampled_from(
-    [None, True, -1, 10**30, 1.5, "", "\0", "\ud800", "²", "x" * 300, [], [[]], [{}], {"a": []}]
-)
+ODD_VALUES = [None, True, -1, 10**30, 1.5, "", "\0", "\ud800", "²", "x" * 300, [], [[]], [{}], {"a": []}]
 
 
 def check(data, format, **options):
@@ -73,14 +71,12 @@ def places(value):
 
 
 @pytest.mark.parametrize(("format", "sample"), OBJECTS)
-@fuzz
-@given(place=st.integers(0, 40), value=odd_values)
-def test_any_value_in_any_place(format, sample, place, value):
+def test_any_value_in_any_place(format, sample):
     body = copy.deepcopy(sample)
-    found = list(places(body))
-    holder, key = found[place % len(found)]
-    holder[key] = value
-    check(body, format)
+    for holder, key in list(places(body)):
+        for value in [*ODD_VALUES, holder[key]]:
+            holder[key] = value
+            check(body, format)
 
 
 @fuzz

@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import subprocess
 from pathlib import Path
@@ -120,3 +121,12 @@ def test_a_follower_that_is_stopped_during_an_outage_saves_what_it_holds(cluster
 def test_no_service_is_a_clear_error():
     away = {"FAULTLEDGER_URL": f"http://127.0.0.1:{free_port()}", "FAULTLEDGER_TOKEN": "x"}
     assert "cannot reach the service" in run_cli("send", "-", input=lines(OCCUR), env=away, check=False).stderr
+
+
+def test_a_terminal_shows_a_progress_bar(cluster, tmp_path):
+    (tmp_path / "log").write_text(lines(OCCUR))
+    screen, terminal = os.openpty()
+    env = clean_environment(cluster.service.env | {"FAULTLEDGER_CLUSTER": cluster.name, "TERM": "xterm"})
+    with open(screen, "rb", buffering=0) as shown, open(terminal, "wb") as stderr:
+        subprocess.run([*FAULTLEDGER, "send", tmp_path / "log"], env=env, stderr=stderr, check=True, timeout=120)
+        assert b"100%" in shown.read(65_536)

@@ -81,9 +81,9 @@ def _load_policy(path: Path) -> dict[str, Any]:
 
 
 def _print_json(decisions: Iterator[Issued]) -> None:
-    write, encode = sys.stdout.buffer.write, msgspec.json.Encoder().encode
-    for issued in decisions:
-        write(encode(issued.decision) + b"\n")
+    encode = msgspec.json.Encoder().encode
+    with open(sys.stdout.fileno(), "wb", closefd=False) as output:  # buffered, whatever PYTHONUNBUFFERED says
+        output.writelines(encode(issued.decision) + b"\n" for issued in decisions)
 
 
 def _print_table(decisions: Iterator[Issued]) -> None:

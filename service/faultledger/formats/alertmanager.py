@@ -15,6 +15,7 @@ from faultledger.formats.options import FormatError, Items, ReadOptions
 from faultledger.formats.source import Source
 
 SOURCE = "alertmanager"
+MAX_ALERTS = 50_000
 
 # For each field, the labels that can give it, best first. In Kubernetes, dcgm-exporter's Hostname may be its pod's.
 # `device` is left out: to node-exporter it is a disk or a network port.
@@ -41,6 +42,8 @@ def _notification(body: Object, options: ReadOptions) -> Results:
     if "alerts" not in body and "labels" not in body:
         raise EntryError("alerts", "is required in an Alertmanager notification")
     alerts = as_list(body["alerts"], "alerts") if "alerts" in body else [body]
+    if len(alerts) > MAX_ALERTS:
+        raise EntryError("alerts", f"has {len(alerts):,} alerts; the limit is {MAX_ALERTS:,}")
     results = [
         result
         for index, alert in enumerate(alerts)

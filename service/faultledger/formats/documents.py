@@ -18,7 +18,7 @@ _SCALAR = re.compile(_OPEN_STRING + rb'"?|[^\s,"{}\[\]]+')
 _REMARKS = re.compile(r"(?:\s*(?:#|//|```).*\n){0,100}")
 _OBJECT_LINE = re.compile(r"^\{.*\}[ \t\r]*$", re.MULTILINE)
 _SPREAD_OUT = re.compile(r"\s*(\[|\{(.*[\[{])?[ \t\r]*$)", re.MULTILINE)
-_OBJECT_AFTER_OBJECT = re.compile(r"\}\s*,?\s*\{")
+_OBJECT_AFTER_OBJECT = re.compile(r"\}[\s,]*\{")
 
 
 def without_remarks(text: str) -> str:

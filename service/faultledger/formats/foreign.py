@@ -40,6 +40,8 @@ def part(place: str | None, results: Iterable[Entry | EntryError]) -> Results:
             yield _placed(place, result) if isinstance(result, EntryError) else result
     except EntryError as error:
         yield _placed(place, error)
+    except RecursionError:
+        yield EntryError(place, "is nested too deeply")
 
 
 def _placed(place: str | None, error: EntryError) -> EntryError:

@@ -46,7 +46,7 @@ def unwrapped(value: object, field: str | None) -> Object:
 def _decoded(value: object, field: str | None) -> object:
     """A ConfigMap holds only text, so its values are JSON inside JSON."""
     try:
-        return loads(value) if isinstance(value, str) else value
+        return loads(str(value)) if isinstance(value, str) else value
     except EntryError as error:
         raise EntryError(field, error.reason) from None
 

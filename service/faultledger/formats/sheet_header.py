@@ -42,7 +42,9 @@ def find_header(lines: Iterator[tuple[int, str]], records: RecordReader, options
     """Takes lines up to the header and no more. None when the input is blank."""
     nearest_miss: tuple[int, Header] | None = None
     for line, text in islice((row for row in lines if row[1].strip(f"{SEPARATORS} \r\n")), MAX_TITLE_LINES):
-        header = max((_as_header(text[:MAX_HEADER_CHARACTERS], separator, records) for separator in SEPARATORS), key=_likeness)
+        header = max(
+            (_as_header(text[:MAX_HEADER_CHARACTERS], separator, records) for separator in SEPARATORS), key=_likeness
+        )
         if not _missing(header, options):
             if len(text) > MAX_HEADER_CHARACTERS:
                 raise FormatError(f"line {line}: the header is longer than {MAX_HEADER_CHARACTERS:,} characters")
