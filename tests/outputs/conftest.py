@@ -11,8 +11,8 @@ from tests.outputs.slurm_site import SlurmSite
 from tests.support import Cluster, Part
 
 
-@pytest.fixture(scope="package")
-def _slurm() -> Iterator[SlurmSite]:
+@pytest.fixture
+def slurm() -> Iterator[SlurmSite]:
     # Not under pytest's folder, whose path can be too long for a socket.
     with tempfile.TemporaryDirectory(prefix="slurm") as folder, ExitStack() as running:
         site = SlurmSite(Path(folder), [*NODES, "Big-7"])
@@ -30,13 +30,6 @@ def _kubernetes(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Kubernetes
             running.callback(part.kill)
         site.populate()
         yield site
-
-
-@pytest.fixture
-def slurm(_slurm: SlurmSite) -> SlurmSite:
-    _slurm.server.start()
-    _slurm.reset()
-    return _slurm
 
 
 @pytest.fixture

@@ -98,7 +98,3 @@ class SlurmSite:
 
     def stop_server(self) -> None:
         self.server.stop()  # not killed, since it saves its nodes' state only now and then
-
-    def reset(self) -> None:
-        if out := self.out():
-            self.person_puts_back(",".join(out))

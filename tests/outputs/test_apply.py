@@ -85,12 +85,10 @@ def test_a_dry_run_says_what_it_would_do_and_does_nothing(cluster, site):
     cluster.post(fault(A))
     apply_once(cluster, site)
     cluster.post(recovery(A), fault(B))
-    site.env, usual = {**site.env, "FAULTLEDGER_TOKEN": cluster.service.new_token("reader")}, site.env
-    try:
-        lines = apply_once(cluster, site, "--dry-run", "--json").stdout.splitlines()
-        refused = apply_once(cluster, site, check=False)
-    finally:
-        site.env = usual
+    as_reader = {**site.env, "FAULTLEDGER_TOKEN": cluster.service.new_token("reader")}
+
+    lines = cluster.run("apply", site.command, "--once", "--dry-run", "--json", env=as_reader).stdout.splitlines()
+    refused = cluster.run("apply", site.command, env=as_reader, check=False)
 
     said = [json.loads(line) for line in lines]
     assert [(item["node"], item["action"]) for item in said] == [(A, "release"), (B, "isolate")]

@@ -141,15 +141,14 @@ def test_carries_on_through_an_outage_and_waits_for_resync_when_its_cursor_is_ah
     cluster = stack.cluster()
     cursor = tmp_path / "cursor"
     cursor.write_text(json.dumps({"cluster": cluster.name, "seq": 3}))  # as after a restore that lost three decisions
-    running = spawn(cluster, "follow", "--cursor", cursor)
-    eventually(lambda: "past the last decision" in running.log())
-
-    assert cluster.http.post("/resync").is_success
-    eventually(lambda: "following again" in running.log())
     stack.apis[0].kill()
+    running = spawn(cluster, "follow", "--cursor", cursor)
     eventually(lambda: "cannot reach the service" in running.log())
     stack.apis[0].start()
-    eventually(lambda: cluster.post(fault("late")))
+    eventually(lambda: "past the last decision" in running.log())
+
+    eventually(lambda: cluster.http.post("/resync", json={"past": 3}).is_success)
+    cluster.post(fault("late"))
 
     eventually(lambda: "late" in running.log())
     eventually(lambda: json.loads(cursor.read_text())["seq"] == cluster.get("/status")["decided"])

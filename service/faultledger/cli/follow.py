@@ -58,14 +58,15 @@ def follow(
 ) -> None:
     """Print decisions as they come, or hand each to a command or a webhook."""
     from faultledger.outputs.cursor import Cursor, default_cursor_file
-    from faultledger.outputs.follower import Follower
+    from faultledger.outputs.follower import Follower, patiently
     from faultledger.outputs.stopping import Stopping
 
     actions = _actions(action or [])
     sink = _sink(command, webhook, header or [], timeout)
     with connect(cluster) as client:
-        status = client.status()
-        if status["fleet"]["shadow"] and not shadow:
+        unattended = (sink or cursor) and not once
+        status = patiently(client.status, warn) if unattended else client.status()
+        if (status["fleet"] or {}).get("shadow") and not shadow:
             warn(f"cluster {cluster} is in shadow mode, and makes no live decisions; see --shadow")
         if sink and not cursor:
             cursor = default_cursor_file(client.url, cluster, command, webhook, sorted(actions), shadow)

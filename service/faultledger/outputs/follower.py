@@ -59,7 +59,7 @@ class Follower:
     def _page(self, after: int, *, patient: bool) -> tuple[list[Decision], int]:
         if not patient:
             return self._client.decisions(after, shadow=self._shadow)
-        return self._patiently(lambda: self._client.decisions(after, wait=_POLL_SECONDS, shadow=self._shadow))
+        return patiently(lambda: self._client.decisions(after, wait=_POLL_SECONDS, shadow=self._shadow), self._warn)
 
     def _handle(self, decision: Decision) -> bool:
         pause, delivered = _FIRST_RETRY, True
@@ -85,34 +85,36 @@ class Follower:
         return delivered
 
     def _is_outstanding(self, repair: Decision) -> bool:
-        repairs = self._patiently(lambda: self._client.request("GET", "repairs"))["items"]
+        repairs = patiently(lambda: self._client.request("GET", "repairs"), self._warn)["items"]
         return any(item["decision"] == repair["seq"] for item in repairs)
-
-    def _patiently(self, ask: Callable[[], T]) -> T:
-        said = None
-        while True:
-            try:
-                answer = ask()
-            except Unreachable as error:
-                trouble = f"{error}; trying again"
-            except ServiceError as error:
-                if error.status == 409:
-                    trouble = (
-                        "the cursor is past the last decision. After a restore, following goes on with "
-                        "`faultledger resync`; on a new database, start again with --after 0"
-                    )
-                elif error.status >= 500:
-                    trouble = f"{error}; trying again"
-                else:
-                    raise
-            else:
-                if said:
-                    self._warn("following again")
-                return answer
-            if trouble != said:
-                self._warn(said := trouble)
-            time.sleep(_SERVICE_PAUSE)
 
     def _save(self, seq: int) -> None:
         if self._cursor:
             self._cursor.save(seq)
+
+
+def patiently(ask: Callable[[], T], warn: Callable[[str], None]) -> T:
+    """Asks the service until it answers."""
+    said = None
+    while True:
+        try:
+            answer = ask()
+        except Unreachable as error:
+            trouble = f"{error}; trying again"
+        except ServiceError as error:
+            if error.status == 409:
+                trouble = (
+                    "the cursor is past the last decision. After a restore, following goes on with "
+                    "`faultledger resync`; on a new database, start again with --after 0"
+                )
+            elif error.status >= 500:
+                trouble = f"{error}; trying again"
+            else:
+                raise
+        else:
+            if said:
+                warn("following again")
+            return answer
+        if trouble != said:
+            warn(said := trouble)
+        time.sleep(_SERVICE_PAUSE)

@@ -100,14 +100,14 @@ class Kubernetes:
             for fields in metadata.managedFields or ()
             if fields.manager != _MANAGER and "f:unschedulable" in (fields.fieldsV1 or {}).get("f:spec", {})
         )
-        marked = owner == self._cluster
+        marked, tainted = owner == self._cluster, taints != other_taints
         seen = self._seen[metadata.name] = _Seen(
             metadata.uid,
             metadata.resourceVersion,
             bool(metadata.managedFields),
             other_taints,
-            cordoned_by_us=marked and bool(spec.unschedulable) and not others,
-            tainted_by_us=marked and taints != other_taints,
+            cordoned_by_us=marked and bool(spec.unschedulable) and not others and not tainted,
+            tainted_by_us=marked and tainted,
         )
         in_force, other_kind = (
             (seen.tainted_by_us, seen.cordoned_by_us) if self._taint else (seen.cordoned_by_us, seen.tainted_by_us)
@@ -138,7 +138,8 @@ class Kubernetes:
         metadata = {"name": name, "uid": seen.uid, "resourceVersion": seen.version, "annotations": annotations}
         patch = {"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": spec}
         # Only a server-side apply starts the record of who set each field, on a node that has none.
-        kind = PatchType.APPLY if spec.get("unschedulable") and not seen.tracked else PatchType.MERGE
+        starts_record = out and not (seen.tracked or seen.cordoned_by_us)
+        kind = PatchType.APPLY if starts_record else PatchType.MERGE
         try:
             self._api.patch(NodeResource, name, patch, patch_type=kind, force=True)
         except httpx2.TransportError as error:
