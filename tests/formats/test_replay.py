@@ -137,3 +137,10 @@ def test_the_recorded_trace(shared, tmp_path):
 def test_replay_imports_neither_database_nor_http():
     script = "import sys, faultledger.cli.replay; print(*{'sqlalchemy', 'httpx', 'psycopg'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout == b"\n"
+
+
+def test_an_entry_with_numbers_for_keys_can_be_a_duplicate(tmp_path):
+    answer = {"id": "1", "type": "agent", "job": "j", "recovery": 1, "message": "tested", "results": {"0": 0}}
+    (tmp_path / "log").write_text(lines([answer, answer]))
+    with History(tmp_path / "log") as history:
+        assert (len(list(history.entries())), history.duplicates) == (1, 1)

@@ -32,6 +32,7 @@ LINE = json.dumps(OBJECT, ensure_ascii=False)
         TABLE + TABLE.splitlines()[0],
         f"```csv\n{TABLE}```\n",
         TABLE.replace(",3,", ",\uff13,"),
+        TABLE.replace(",3,", ",3.00E+00,"),
         LINE,
         f"# faults\n{LINE}\n",
         f"```json\n{json.dumps([OBJECT], indent=2)}\n```\n",

@@ -14,7 +14,7 @@ _MAX_COUNTED = 100_000
 
 
 def digest(*parts: object) -> str:
-    return blake2b(_encode(parts), digest_size=16).hexdigest()
+    return blake2b(_encode(msgspec.to_builtins(parts, str_keys=True)), digest_size=16).hexdigest()
 
 
 def identified(fields: dict[str, Any], *context: object) -> Entry:

@@ -28,7 +28,7 @@ _OBJECT_FIELDS = {"labels", "filters", "policy", "results", "present"}
 _KEPT_AS_TEXT = re.compile(r"=\"(.*)\"|'(\d\w*)")
 _WHOLE_NUMBER = re.compile(r"\d+[.,]0{1,2}|\d+\.0+", re.ASCII)
 _GROUPED_NUMBER = re.compile(r"\d{1,3}([,. '\u00a0\u202f])\d{3}(?:\1\d{3})+", re.ASCII)
-_EXPONENT = re.compile(r"(\d)[.,](\d+)E\+(\d\d?)", re.IGNORECASE)
+_EXPONENT = re.compile(r"(\d)(?:[.,](\d+))?E\+(\d\d?)", re.IGNORECASE)
 _SHEET_DAMAGE = re.compile(r"\d(?:[.,]\d+)?E\+\d+|#(?:REF!|VALUE!|NAME\?|NUM!|DIV/0!|#+)", re.IGNORECASE)
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
@@ -141,8 +141,8 @@ def _value(field: str, cell: str) -> object:
         return found[1] or found[2] or None
     if field in TIME_FIELDS:
         return cell
-    if (found := _EXPONENT.fullmatch(cell)) and len(found[2]) == int(found[3]):
-        return found[1] + found[2]  # no digit was lost
+    if (found := _EXPONENT.fullmatch(cell)) and len(decimals := found[2] or "") >= (places := int(found[3])):
+        return Number(f"{found[1]}{decimals[:places]}.{decimals[places:] or 0}")  # no digit was lost
     if _SHEET_DAMAGE.fullmatch(cell):
         raise EntryError(field, f"a spreadsheet turned the value into {shown(cell)}: format the column as text")
     if field == "code" and _GROUPED_NUMBER.fullmatch(cell):

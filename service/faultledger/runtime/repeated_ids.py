@@ -7,10 +7,10 @@ from collections import Counter, OrderedDict
 from itertools import pairwise
 from typing import Literal
 
-import msgspec
 from msgspec.structs import replace
 
 from faultledger.core.entries import Entry
+from faultledger.formats.identity import digest
 
 MAX_REMEMBERED = 100_000
 HASHES_AT_ONCE = 50_000
@@ -18,7 +18,6 @@ HASHES_AT_ONCE = 50_000
 _SLICES = 256
 _SLICE_STARTS = range(-(2**63), 2**63, 2**64 // _SLICES)
 _HASH_BYTES = 8
-_encode = msgspec.json.Encoder(order="deterministic").encode
 
 
 class IdCensus:
@@ -61,7 +60,7 @@ class Repeats:
 
     def __init__(self, suspects: set[int] | None) -> None:
         self._suspects = suspects
-        self._contents: OrderedDict[tuple[str | None, str], int] = OrderedDict()
+        self._contents: OrderedDict[tuple[str | None, str], str] = OrderedDict()
 
     def judge(self, entry: Entry) -> Literal["new", "duplicate", "conflict"]:
         if entry.id is None:
@@ -69,7 +68,7 @@ class Repeats:
         key = entry.source, entry.id
         if self._suspects is not None and hash(key) not in self._suspects:
             return "new"
-        content = hash(_encode(replace(entry, at=None, position=None)))
+        content = digest(replace(entry, at=None, position=None))
         if (earlier := self._contents.get(key)) is not None:
             return "duplicate" if earlier == content else "conflict"
         self._contents[key] = content
