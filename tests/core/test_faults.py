@@ -56,8 +56,8 @@ def test_a_closed_faults_time_is_remembered_for_thirty_days():
 
 def test_a_milder_event_does_not_release_a_broken_device():
     timeline = Timeline()
-    timeline.occur(0, device=0, code="xid-149", level="RestartNPU", assertion="once")
-    timeline.occur(1, device=0, code="xid-149", level="NotHandleFault", assertion="once")
+    for at, level, ttl in [(-1, "NotHandleFault", 60), (0, "RestartNPU", None), (1, "NotHandleFault", 60)]:
+        timeline.occur(at, device=0, code="xid-149", level=level, ttl=ttl, assertion="once")
     timeline.until(DAY)
     assert timeline.seen() == [(0, "isolate"), (0, "repair")]
 

@@ -111,15 +111,8 @@ def _repeat(fold: Fold, fault: Fault, episode: Episode, entry: Report, time: int
     elif episode.once and entry.assertion == "occur":
         episode.once = False
         fold.review_later(fault)
-    if entry.level != episode.reported_level and entry.level and not _outweighs(episode, entry.level):
-        episode.reported_level = entry.level
-        fold.review_later(fault)
-    if entry.repair == "reboot" and not episode.reported_reboot:
-        episode.reported_reboot = True
-        fold.review_later(fault)
-    if entry.ttl is not None and span(entry.ttl) != episode.reported_ttl:
-        episode.reported_ttl = span(entry.ttl)
-        fold.review_later(fault)
+    if entry.level != episode.reported_level or entry.ttl is not None or entry.repair:
+        _take_terms(fold, fault, episode, entry)
     if episode.ttl is not None:
         fold.set_timer(fault, "expire", fold.now + episode.ttl)
     rules = state.policy.codes.get(fault.code, UNLISTED)
@@ -127,10 +120,19 @@ def _repeat(fold: Fold, fault: Fault, episode: Episode, entry: Report, time: int
         echo.hear(fold, fault, episode, rules, time)
 
 
-def _outweighs(episode: Episode, level: str) -> bool:
-    """A serious `once` stays until it is repaired: a milder event of the same code does not mend the device."""
+def _take_terms(fold: Fold, fault: Fault, episode: Episode, entry: Report) -> None:
+    """What a repeat leaves out stays as it was, except that a `ttl` belongs to the level that it came with."""
+    before = episode.reported_level, episode.reported_ttl, episode.reported_reboot
     severity = LEVEL[episode.levels[0][0]].severity
-    return episode.once and severity > RESTART_BUSINESS.severity and severity > LEVEL[level].severity
+    if entry.level and entry.level != episode.reported_level:
+        if episode.once and severity > max(RESTART_BUSINESS.severity, LEVEL[entry.level].severity):
+            return  # a milder event of the same code does not mend the device
+        episode.reported_level, episode.reported_ttl = entry.level, None
+    if entry.ttl is not None:
+        episode.reported_ttl = span(entry.ttl)
+    episode.reported_reboot = episode.reported_reboot or entry.repair == "reboot"
+    if before != (episode.reported_level, episode.reported_ttl, episode.reported_reboot):
+        fold.review_later(fault)
 
 
 def _recover(fold: Fold, fault: Fault, verb: str) -> None:
