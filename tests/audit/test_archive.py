@@ -41,7 +41,7 @@ def test_everything_goes_on_behind_two_archives(cluster, stored, tmp_path):
     assert log(cluster)[0] == hold
     assert records(cluster) == before
 
-    cluster.post(report("a", "xid-48", "recover", device="1"))
+    cluster.post(report("a", "xid-48", "recover", device="1"), report("h", "xid-63"))
     second = archive(stored, ALL, tmp_path)
     assert second.first_position == first["position"] + 1
     assert archive(stored, ALL, tmp_path) is None

@@ -104,6 +104,15 @@ def test_shadow_decisions_count_once():
     assert (result.in_force.node_hours, result.candidates[0].differences) == (3, [])
 
 
+def test_a_shadow_standing_can_end_with_no_decision():
+    timeline = [
+        (0, report("a", "xid-54")),
+        (1, {"type": "policy", "policy": {"codes": {"xid-54": "NotHandle"}}}),
+        (3, TICK),
+    ]
+    assert run(timeline, in_force={"shadow": True}).in_force.node_hours == 1
+
+
 def varied(*sweeps, base=None):
     return sweep([Variant(name="base", policy=base or {})], sweeps)
 

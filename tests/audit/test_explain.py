@@ -107,6 +107,21 @@ def test_history_under_an_earlier_name(past):
     assert past.get("/nodes/old-name/explain")["node"] == "new-name"
 
 
+def test_shadow_decisions_stand_only_while_their_shadow_mode_lasts(cluster):
+    def explained(**when):
+        answers = [cluster.get(f"/nodes/{node}/explain", **when) for node in "ab"]
+        return [[(w["decision"]["seq"], w["decision"]["action"]) for w in each["standings"]] for each in answers]
+
+    cluster.post(report("a", "xid-54"), report("b", "xid-63"))
+    cluster.put_policy({"shadow": True, "codes": {"xid-54": "NotHandle", "xid-63": "SeparateNPU"}})
+    in_shadow = cluster.decisions()[-1]["time"]
+    assert explained() == [[], [(3, "isolate")]]
+    for policy in ({}, {"shadow": True}):
+        cluster.put_policy(policy)
+        assert explained() == explained(at="2999-01-01") == [[(1, "isolate")], []]
+    assert explained(at=in_shadow) == [[], [(3, "isolate")]]
+
+
 def test_the_timeline_is_cut_at_the_limit(past):
     whole, cut = past.get("/nodes/lemon/explain"), past.get("/nodes/lemon/explain", limit=3)
     assert (whole["more"], cut["more"], cut["timeline"]) == (False, True, whole["timeline"][:3])

@@ -10,8 +10,9 @@ from faultledger.client import Client
 from faultledger.runtime.rebuild import rebuild
 from faultledger.runtime.verify import verify
 from faultledger.store.database import connect
+from faultledger.store.log import Prepared, append
 from tests.audit.histories import DATABASE_ONLY, REST_ONLY, live_through_a_day, read_lines, records, report, tamper
-from tests.support import run_cli
+from tests.support import eventually, run_cli
 
 
 @pytest.fixture
@@ -41,6 +42,26 @@ def test_verify_passes_and_export_replays_to_the_same_decisions(lived, tmp_path)
         lived.run("export", tmp_path / name, env=env)
         assert read_lines(run_cli("replay", tmp_path / name, "--json").stdout) == decisions
     assert lived.run("export").stdout.startswith((tmp_path / "rest.jsonl").read_text())
+
+
+def test_a_skipped_entry_and_a_resync_are_part_of_the_proof(lived, database, remote, tmp_path):
+    broken = Prepared("report", b'{"type":"report","node":7}', "NULL", "0")
+    position = append(database.connection, lived.name, [broken]).position
+    eventually(lambda: f"skip {position}" in (lived.get("/status")["problem"] or ""))
+    stuck = verify(remote)
+    assert stuck.ok and stuck.unfolded
+    assert lived.http.post("/skip", json={"position": position, "reason": "broken"}).is_success
+    assert lived.http.post("/resync", json={"past": 5000}).is_success
+    assert lived.post(report("z", "xid-48"))["decisions"][0]["seq"] > 5000
+
+    rebuild(database)
+    assert verify(database).ok and verify(remote).ok
+    lived.run("export", tmp_path / "log", env=REST_ONLY)
+    assert read_lines(run_cli("replay", tmp_path / "log", "--json").stdout) == lived.decisions()
+    skipped = lived.sql("SELECT position FROM audit.entries WHERE cluster = %(cluster)s AND skipped")
+    assert skipped == [{"position": position}]
+    for decision in lived.decisions():
+        assert remote.explain_decision(decision["seq"]).decision == decision
 
 
 def test_verify_exits_non_zero_and_names_the_difference(lived):

@@ -8,14 +8,15 @@ from typing import Any
 
 import msgspec
 
-from faultledger.core.entries import encode_entry
+from faultledger.core.entries import PolicyChange, encode_entry
 from faultledger.core.levels import STANDINGS
 from faultledger.core.names import device_key, name_key
 from faultledger.core.output import Decision
-from faultledger.core.policy import ANY_CODE, compile_policy
+from faultledger.core.policy import ANY_CODE, Policy, compile_policy
 from faultledger.core.times import shown
 from faultledger.core.view_types import NodeView
 from faultledger.errors import UserError
+from faultledger.store.bisection import NO_BOUND
 from faultledger.store.database import Connection
 from faultledger.store.explain_queries import Lookups, StoredDecision
 from faultledger.store.explain_types import Event, Fault, NodeExplanation, PolicyInForce, Recoveries, Why
@@ -40,11 +41,14 @@ def explain_node(
     # What happened before an alias was declared is filed under that alias.
     keys = list(dict.fromkeys(map(name_key, [spelling, *(view.aliases if view else ())])))
     now = None if at else view
-    if at:
+    standings = None if at else _current_standings(lookups, view)
+    if standings is None:
         standings = [stored for key in keys for stored in _past_standings(lookups, key)]
+    if at:
+        faults = [fault for key in keys for fault in lookups.faults_of(key, "open", MAX_EVENTS)]
     else:
-        seqs = [target.seq for target in now.targets if target.seq] if now else []
-        standings = [stored for stored in map(lookups.decision, seqs) if stored and _is_above_release(stored)]
+        openings = [position for fault in now.faults for position in fault.causes] if now else []
+        faults = [fault for fault in lookups.faults_opened_by(openings) if fault.closed_at is None]
     standings.sort(key=lambda stored: device_key(stored.decision["device"]))
     events = sorted((ranked for key in keys for ranked in _events(lookups, key, limit + 1)), key=lambda pair: pair[0])
     return NodeExplanation(
@@ -52,7 +56,7 @@ def explain_node(
         at=at,
         node_action=max((stored.decision["action"] for stored in standings), key=STANDINGS.index, default="release"),
         standings=[_why(lookups, stored) for stored in standings],
-        faults=[fault for key in keys for fault in lookups.faults_of(key, "open", MAX_EVENTS)],
+        faults=faults,
         counts=now.counts if now else [],
         quarantines=now.quarantines if now else [],
         holds=now.holds if now else [],
@@ -80,11 +84,29 @@ def _is_above_release(stored: StoredDecision) -> bool:
     return stored.decision["action"] in STANDINGS[1:]
 
 
+def _current_standings(lookups: Lookups, view: NodeView | None) -> list[StoredDecision] | None:
+    """None if a target's last decision was in shadow, which may have ended and taken it along."""
+    found = [lookups.decision(target.seq) for target in view.targets if target.seq] if view else []
+    if any(stored and stored.decision.get("shadow") for stored in found):
+        return None
+    return [stored for stored in found if stored and _is_above_release(stored)]
+
+
+def _shadow_start(lookups: Lookups) -> int:
+    """The position from which shadow mode has been on without a break; beyond every position if it is off."""
+    start = NO_BOUND
+    while (change := lookups.policy_at(start - 1)) and change.position and _compiled(change).shadow:
+        start = change.position
+    return start
+
+
 def _past_standings(lookups: Lookups, key: str) -> list[StoredDecision]:
     """Walks back only as far as the last moment at which the whole node was in service."""
     latest: dict[str, StoredDecision] = {}
+    shadow_start = _shadow_start(lookups)
     for stored in lookups.decisions_of(key):
-        if stored.decision["action"] in STANDINGS:
+        is_void = stored.decision.get("shadow") and stored.position < shadow_start
+        if stored.decision["action"] in STANDINGS and not is_void:
             if stored.decision["node_action"] == "release":
                 break
             latest.setdefault(device_key(stored.decision["device"]), stored)
@@ -153,13 +175,17 @@ def _policy(lookups: Lookups, stored: StoredDecision, codes: set[str]) -> Policy
         at=change.at,
         actor=change.actor,
         reason=change.reason,
-        settings=_settings(_effective(encode_entry([change.policy, change.defaults])), stored.decision, codes),
+        settings=_settings(_compiled(change).effective, stored.decision, codes),
     )
 
 
+def _compiled(change: PolicyChange) -> Policy:
+    return _compile(encode_entry([change.policy, change.defaults]))
+
+
 @lru_cache(maxsize=16)
-def _effective(policy_and_defaults: bytes) -> dict[str, Any]:
-    return compile_policy(*msgspec.json.decode(policy_and_defaults)).effective
+def _compile(policy_and_defaults: bytes) -> Policy:
+    return compile_policy(*msgspec.json.decode(policy_and_defaults))
 
 
 def _settings(policy: dict[str, Any], decision: Decision, codes: set[str]) -> dict[str, Any]:

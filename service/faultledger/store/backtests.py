@@ -50,7 +50,8 @@ def add(connection: Connection, cluster: str, candidates: Sequence[str]) -> UUID
     connection.execute(
         """INSERT INTO ledger.backtests (id, number, cluster, first_position, last_position, candidate)
            SELECT %s, number, cluster,
-                  (SELECT coalesce(max(position), 0) FROM ledger.archives WHERE cluster = f.cluster), f.position, candidate
+                  (SELECT coalesce(max(position), 0) FROM ledger.archives WHERE cluster = f.cluster),
+                  f.position, candidate
            FROM ledger.folds f, unnest(%s::text[]) WITH ORDINALITY AS given (candidate, number)
            WHERE cluster = %s""",
         [id, candidates, cluster],

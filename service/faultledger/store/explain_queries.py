@@ -16,7 +16,7 @@ from faultledger.store.explain_types import Event, Fault, PastRecovery
 T = TypeVar("T")
 
 PAGE = 100
-NOTES_SEARCHED = 2000
+SEARCHED = 2000  # how far back among a node's notes or faults, where no index leads straight to the rows
 
 _DECISION = "SELECT seq, at, position, by_timer, node_key, decision::json FROM ledger.decisions"
 _NOTE = "SELECT at AS time, kind, text, device, code, position FROM"
@@ -27,13 +27,13 @@ _FAULTS = """
     ) AS message
     FROM audit.faults f WHERE cluster = %(cluster)s AND position = ANY (ARRAY({})) ORDER BY position
 """
-_OF_NODE = (
-    "SELECT position FROM ledger.faults WHERE cluster = %(cluster)s AND node_key = %(key)s AND position <= %(last)s"
-)
+_OF_NODE = "FROM ledger.faults WHERE cluster = %(cluster)s AND node_key = %(key)s AND position <= %(last)s"
 _FAULTS_BY = {
-    "open": "AND (closed_at IS NULL OR closed_at > %(at)s) ORDER BY position DESC",
-    "opening": "ORDER BY position DESC",
-    "closing": "AND closed_at <= coalesce(%(at)s::timestamptz, 'infinity') ORDER BY closed_at DESC, position DESC",
+    "open": f"SELECT position {_OF_NODE} AND (closed_at IS NULL OR closed_at > %(at)s) ORDER BY position DESC",
+    "opening": f"SELECT position {_OF_NODE} ORDER BY position DESC",
+    "closing": f"""
+        SELECT position FROM (SELECT position, closed_at {_OF_NODE} ORDER BY position DESC LIMIT {SEARCHED}) latest
+        WHERE closed_at <= coalesce(%(at)s::timestamptz, 'infinity') ORDER BY closed_at DESC, position DESC""",
 }
 
 
@@ -69,7 +69,7 @@ class Lookups:
 
     def faults_of(self, key: str, by: str, limit: int) -> list[Fault]:
         last = last_key(self._connection, "faults", self._cluster, self._at)
-        query = _FAULTS.format(f"{_OF_NODE} {_FAULTS_BY[by]} LIMIT %(limit)s")
+        query = _FAULTS.format(f"{_FAULTS_BY[by]} LIMIT %(limit)s")
         return self._rows(Fault, query, key=key, last=last, at=self._at, limit=limit)
 
     def faults_opened_by(self, positions: Sequence[int]) -> list[Fault]:
@@ -80,7 +80,7 @@ class Lookups:
         return self._notes(key, self._at, limit, "true")
 
     def notes_about(self, key: str, positions: Sequence[int], until: datetime) -> list[Event]:
-        return self._notes(key, until, NOTES_SEARCHED, "position = ANY (%(positions)s::bigint[])", positions=positions)
+        return self._notes(key, until, SEARCHED, "position = ANY (%(positions)s::bigint[])", positions=positions)
 
     def last_spelling(self, key: str) -> str | None:
         """Of a node that the state has forgotten; None if it never had a fault, a decision or a note."""
@@ -101,19 +101,23 @@ class Lookups:
         return [{"position": position, "at": msgspec.to_builtins(at), **entry} for position, at, entry in rows]
 
     def policy_at(self, position: int) -> PolicyChange | None:
-        """The last one logged up to `position`, archived or not."""
+        """The last one logged up to `position` and `at`, archived or not."""
         query = """
             SELECT entry::jsonb || jsonb_build_object('position', position, 'at', at) FROM (
                 SELECT * FROM ledger.log WHERE cluster = %(cluster)s AND type = 'policy' AND position <= %(position)s
+                AND at <= coalesce(%(at)s::timestamptz, 'infinity')
                 AND position NOT IN (SELECT (entry::json ->> 'target')::bigint FROM ledger.log
                                      WHERE cluster = %(cluster)s AND type = 'skip')
                 ORDER BY position DESC LIMIT 1) latest
             UNION ALL (
                 SELECT policy FROM ledger.archives, jsonb_array_elements(policies::jsonb) AS policy
                 WHERE cluster = %(cluster)s AND (policy -> 'position')::bigint <= %(position)s
+                AND (policy ->> 'at')::timestamptz <= coalesce(%(at)s::timestamptz, 'infinity')
                 ORDER BY (policy -> 'position')::bigint DESC)
             LIMIT 1"""
-        row = self._connection.execute(query, {"cluster": self._cluster, "position": position}).fetchone()
+        row = self._connection.execute(
+            query, {"cluster": self._cluster, "position": position, "at": self._at}
+        ).fetchone()
         return msgspec.convert(row[0], PolicyChange) if row else None
 
     def recoveries(self, job: str, limit: int) -> list[PastRecovery] | None:

@@ -41,6 +41,9 @@ class Run:
         if is_checkpoint := isinstance(entry, Checkpoint):
             self._resume(at)
         decisions = self.tally.take(None if is_checkpoint else position, self.engine.drain())
+        if isinstance(entry, PolicyChange):
+            # Leaving shadow mode can end a shadow standing with no decision.
+            self.tally.align(at, views.nodes(self.engine.state))
         for decision in decisions:
             if decision["action"] == "repair":
                 self._note_repair(decision["node"], decision.get("device"), decision["seq"])
@@ -48,9 +51,7 @@ class Run:
 
     def _resume(self, at: int) -> None:
         self.tally.earlier_seq = self.engine.seq
-        for node in views.nodes(self.engine.state):
-            for target in node.targets:
-                self.tally.stand(at, node.node, target.device, target.action)
+        self.tally.align(at, views.nodes(self.engine.state))
         for repair in views.repairs(self.engine.state):
             self._note_repair(repair.node, repair.device, repair.decision)
         if self._policy is not None:

@@ -10,6 +10,7 @@ from faultledger.core.levels import STANDINGS
 from faultledger.core.names import device_key, name_key
 from faultledger.core.output import Decision, FaultRecord, Issued, Output
 from faultledger.core.times import SECOND
+from faultledger.core.view_types import NodeSummary
 from faultledger.runtime.backtest.results import Figures
 
 HOUR = 3600 * SECOND
@@ -76,7 +77,13 @@ class Tally:
                 self._interruptions.add((recovery.job_position, recovery.recovery))
         return news
 
-    def stand(self, at: int, node: str, device: str | None, action: str) -> bool:
+    def align(self, at: int, nodes: list[NodeSummary]) -> None:
+        actual = {(name_key(n.node), device_key(target.device)): target.action for n in nodes for target in n.targets}
+        known = {(node, device): "release" for node, standings in self._standings.items() for device in standings}
+        for (node, device), action in (known | actual).items():
+            self._stand(at, node, device, action)
+
+    def _stand(self, at: int, node: str, device: str | None, action: str) -> bool:
         """Sets a target's standing, and says whether that changed it."""
         key, target = name_key(node), device_key(device)
         standings = self._standings[key]
@@ -107,7 +114,7 @@ class Tally:
     def _decide(self, issued: Issued) -> bool:
         decision = issued.decision
         action = decision["action"]
-        if action in STANDINGS and not self.stand(issued.at, decision["node"], decision.get("device"), action):
+        if action in STANDINGS and not self._stand(issued.at, decision["node"], decision.get("device"), action):
             return False
         self._actions[action] += 1
         return True
