@@ -13,6 +13,7 @@ from faultledger.store.status import read_status
 from faultledger.store.streams import stream_key
 from tests.support import Part, eventually
 
+WITHOUT_SWEEP = "from faultledger.runtime.sweep import Sweeper; Sweeper.run = lambda self: None"
 NO_FILTERS = {"guard": None, "frequency": []}
 
 

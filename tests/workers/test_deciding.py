@@ -13,7 +13,7 @@ from faultledger.settings import Settings
 from faultledger.store import clusters, streams
 from faultledger.store.streams import Streams, Tail, connect_redis
 from tests.support import eventually
-from tests.workers.ledger import Ledger, fault, recovery
+from tests.workers.ledger import WITHOUT_SWEEP, Ledger, fault, recovery
 
 
 def test_the_public_trace_gives_its_outages_once(workers_only, shared):
@@ -92,9 +92,8 @@ def test_an_imported_cluster_is_folded_but_never_published_or_ticked(ledger, wor
 def test_a_wake_up_is_folded_by_the_celery_task(make_stack):
     stack = make_stack(apis=0, workers=0)
     ledger = Ledger(stack)
-    without_sweep = "from faultledger.runtime.sweep import Sweeper; Sweeper.run = lambda self: None"
     waker = Waker(stack.redis_url)
-    with ledger.patched_worker(without_sweep):
+    with ledger.patched_worker(WITHOUT_SWEEP):
         for count, entry in enumerate([fault("a"), recovery("a")], 1):
             ledger.append(entry)
             waker.wake(ledger.name)

@@ -7,7 +7,7 @@ import pytest
 
 from faultledger.runtime.wakeups import Waker
 from tests.support import eventually
-from tests.workers.ledger import Ledger, fault, recovery
+from tests.workers.ledger import WITHOUT_SWEEP, Ledger, fault, recovery
 
 
 def storm(round):
@@ -66,6 +66,24 @@ def test_folding_goes_on_without_redis_and_the_task_comes_back_with_it(stack):
     eventually(consuming)
     eventually(lambda: not client.llen("faultledger-celery:folds"))
     assert stack.workers[0].alive
+    waker.close()
+
+
+def test_a_worker_that_loses_redis_in_the_middle_of_a_task_takes_tasks_again(make_stack):
+    stack = make_stack(apis=0, workers=0)
+    ledger, waker = Ledger(stack), Waker(stack.redis_url)
+    ledger.append(fault("a"))
+    with ledger.patched_worker(WITHOUT_SWEEP):
+        with ledger.connect() as connection, connection.transaction():
+            connection.execute("SELECT FROM ledger.folds FOR UPDATE")
+            waker.wake(ledger.name)
+            eventually(lambda: stack.sql("SELECT pid FROM pg_locks WHERE NOT granted"))
+            stack.redis.kill()
+        ledger.until(lambda status: status.decided == 1)
+        time.sleep(1)  # for the task to end and be acknowledged
+        stack.redis.start()
+        ledger.append(recovery("a"))
+        eventually(lambda: waker.wake(ledger.name) or len(ledger.stream()) == 2, 30)
     waker.close()
 
 

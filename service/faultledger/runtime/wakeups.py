@@ -30,6 +30,8 @@ def celery_app(redis_url: str) -> Celery:
         broker_use_ssl=_tls_options(redis_url),
         broker_transport_options={
             "global_keyprefix": _KEY_PREFIX,
+            # No message needs redelivery, and a worker whose acknowledgement fails would take no further task.
+            "ack_emulation": False,
             "socket_timeout": 3,
             "socket_connect_timeout": 2,
             "socket_keepalive": True,
