@@ -91,6 +91,44 @@ def test_a_dropped_echo_that_repeats_with_no_cause_is_judged_afresh():
     assert timeline.faults[2].hidden_by == "echo"
 
 
+def test_a_once_echo_with_no_cause_shows_although_it_expires_as_its_hold_ends():
+    timeline = Timeline()
+    timeline.add(0, node="a", device=0, code="80C98009", assertion="once")
+    timeline.until(100)
+    assert timeline.seen() == [(5, "degrade"), (5, "release")]
+
+
+def test_a_once_that_returns_before_its_duration_rule_clears_is_repaired_again():
+    timeline = Timeline(duration=[{"codes": ["E1"], "after": 5, "clear_after": 60, "level": "RestartNPU"}])
+    timeline.occur(0, device=0, level="RestartNPU", assertion="once")
+    timeline.add(10, "repair", node="a", device=0, ok=True)
+    assert actions(timeline.occur(12, device=0, level="RestartNPU", assertion="once")) == ["repair"]
+
+
+@pytest.mark.parametrize(("before", "after", "quarantines"), [(50, None, 0), (None, 50, 1)])
+def test_a_new_repair_timeout_reaches_outstanding_repairs(before, after, quarantines):
+    timeline = Timeline(repair_timeout=before)
+    timeline.occur(0, level="RestartNPU")
+    timeline.add(1, "policy", policy={"repair_timeout": after})
+    timeline.until(100)
+    assert len(views.node(timeline.state, "a").quarantines) == quarantines
+
+
+def test_skipping_gets_the_fold_past_a_timer_that_raises():
+    timeline = Timeline()
+    timeline.occur(0, "a")
+    timeline.occur(0, "b", ttl=20)
+    damaged = timeline.state.nodes["a"]
+    damaged.timers["deadline:999"] = timeline.engine.clock + 10, 0
+    timeline.state.put(damaged)
+    timeline.collect()
+    with pytest.raises(StopIteration):
+        timeline.add(30, "tick")
+    timeline.reload()
+    assert [(decision["action"], decision["node"]) for decision in timeline.add(30, "void")] == [("release", "b")]
+    assert "deadline:999" in timeline.notes[-1].text
+
+
 def test_a_relation_overrides_a_duration_but_not_a_silence():
     timeline = Timeline()
     timeline.add(0, "silence", node="a", code="81078603", for_=10)

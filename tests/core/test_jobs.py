@@ -199,6 +199,29 @@ def test_a_stress_test_hides_the_codes_that_it_provokes_and_is_not_awaited_for_e
     assert training.seen()[2:] == [(902, "stop_train"), (902, "isolate")]
 
 
+def test_a_new_placement_calls_a_stress_test_off():
+    [decision] = under_test().place(3, "a")
+    assert (decision["strategy"], decision["verdict"]) == ("continue", "not_run")
+
+
+def test_pods_that_the_scheduler_has_moved_already_are_not_rescheduled():
+    training = Training(strategies=["recover", "elastic-training"])
+    training.occur(1, "b")
+    training.place(2, "a", "s", "c")
+    training.offer(3)
+    training.until(900)
+    assert training.steps("strategy")[2:] == [("change_strategy", "recover")]
+
+
+def test_a_downgrade_that_named_no_rank_is_still_followed_by_an_upgrade():
+    training = Training(strategies=["elastic-training"])
+    training.say(1, "fault")
+    training.offer(2)
+    training.say(20, "result", strategy="downgrade", ok=True)
+    assert training.job.state == "downgraded"
+    assert training.place(30, "a", "b", "s")[0]["strategy"] == "upgrade"
+
+
 def test_spares_are_scored_in_order_and_each_refusal_has_its_reason():
     training = Training(reschedule="pod")
     racks = {"b": "r1", "degraded": "r1", "far": "r2", "near": "r1", "full": "r1", "held": "r1", "rebooting": "r1"}

@@ -63,6 +63,27 @@ def test_a_recover_under_the_real_name_closes_the_fault_that_an_alias_opened():
     assert actions(timeline.add(2, "node", node="a", aliases=["a.example"])) == ["release"]
 
 
+@pytest.mark.parametrize("names", [("a", "a.example"), ("a.example", "a")])
+def test_of_one_fault_or_hold_under_two_names_the_stronger_goes_on(names):
+    timeline = Timeline()
+    timeline.occur(0, names[0], level="RestartBusiness", ttl=10, device=0)
+    timeline.occur(1, names[1], assertion="once", device=0)
+    timeline.add(1, "hold", node=names[0], name="h", for_=10)
+    timeline.add(1, "hold", node=names[1], name="h")
+    timeline.add(2, "node", node="a", aliases=["a.example"])
+    timeline.until(1000)
+    assert [target.action for target in views.node(timeline.state, "a").targets] == ["cordon", "isolate"]
+
+
+def test_a_fault_is_not_blamed_on_its_own_alias():
+    timeline = Timeline(frequency=[{"name": "strict", "codes": ["E1"], "times": 1, "within": 1}])
+    timeline.add(0, "job", job="j", nodes=["a.example"], reschedule="observe")
+    timeline.occur(1, "a.example", level="NotHandle")
+    timeline.add(10, "node", node="a", aliases=["a.example"])
+    timeline.until(100)
+    assert timeline.seen("node") == [(31, "isolate", "a")]
+
+
 def test_a_job_follows_an_alias_without_a_second_recovery():
     timeline = Timeline()
     timeline.add(0, "job", job="j", nodes=["a.example"], strategies=["retry"])

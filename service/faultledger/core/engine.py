@@ -9,7 +9,7 @@ from faultledger.core.fold import DEADLINE, Fold
 from faultledger.core.output import Output, StateRow
 from faultledger.core.policy import builtin_defaults
 from faultledger.core.policy_change import change_policy
-from faultledger.core.recovery import health, machine, registry
+from faultledger.core.recovery import health, machine, registry, steps
 from faultledger.core.rows import Meta, Row
 from faultledger.core.state import State
 from faultledger.core.timers import SUSPENDED
@@ -177,6 +177,8 @@ class Engine:
         state.meta.position, state.meta.clock = fold.position, fold.now
         state.save(state.meta)
         jobs = [state.jobs[key] for key in sorted(fold.changed_jobs) if key in state.jobs and fold.keep_audit]
+        for job in jobs:
+            steps.record(fold, job)
         output = Output(
             decisions=fold.decisions,
             state=state.take_changes() if self._keep_state else [],
@@ -201,12 +203,27 @@ class Engine:
         """What must happen before the clock moves on to an entry."""
         if isinstance(entry, entries.Checkpoint):
             self.load(StateRow(kind, key, value.encode()) for kind, key, value in entry.rows)
+        elif isinstance(entry, entries.Void):
+            self._advance_past_failures(at)
         elif isinstance(entry, entries.Stalled) and not self.stalled:
             # Or else the outage itself would use the deadlines up.
             since = min(to_micros(entry.since), at)
             self.advance(since)
             self.state.meta.stalled = True
             _shift_deadlines(self.state, SUSPENDED - since)
+
+    def _advance_past_failures(self, to: int) -> None:
+        """What stopped the fold at a skipped entry may be a timer before it, which would stop every later one too."""
+        fold = self._fold
+        while (first := self.state.timers.first()) and first[0] < to:
+            try:
+                self._fire(*first)
+            except Exception as error:
+                fold.abandon_step()
+                fold.note("ignored", f"the timer '{first[2]}' of {first[1].key} failed ({type(error).__name__})")
+                for table in self.state.tables.values():
+                    for row in table.values():
+                        self.state.save(row)
 
     def _fire(self, due: int, row: Row, name: str) -> None:
         fold = self._fold

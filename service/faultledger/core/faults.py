@@ -105,6 +105,7 @@ def _repeat(fold: Fold, fault: Fault, episode: Episode, entry: Report, time: int
         del causes[1]
     if not episode.open:
         episode.open, episode.open_since, episode.once = True, fold.now, entry.assertion == "once"
+        episode.repaired = episode.repaired and not episode.once
         fault.closed_at = fault.closed_by = None
         fault.timers.pop("end", None)
         fold.review_later(fault)
@@ -159,7 +160,7 @@ def close(fold: Fold, fault: Fault, why: Why, *, at_once: bool = False) -> None:
     if episode is None:
         return
     rules = fold.rules(fault)
-    must_show = episode.echo_held_until is not None and len(filters.hidings(fold, fault, episode, rules)) == 1
+    must_show = episode.hiding == echo.NAME and episode.echo_held_until is not None
     if episode.open:
         episode.open, episode.triggering = False, False
         fault.closed_at, fault.closed_by = fold.now, why.rule

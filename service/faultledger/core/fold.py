@@ -59,6 +59,11 @@ class Fold:
         """A window includes its end: entries at that instant are inside it, and only its timer is past it."""
         return end < self.now or (self.firing and end == self.now)
 
+    def abandon_step(self) -> None:
+        self.firing = False
+        for left in (self.to_review, self.touched, self.why, self.job_events, self.job_troubles):
+            left.clear()
+
     def next_order(self) -> int:
         meta = self.state.meta
         meta.order += 1

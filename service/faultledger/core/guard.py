@@ -57,8 +57,8 @@ def admit(fold: Fold, newcomers: list[Node]) -> list[Node]:
             admitted.append(node)
             if is_paced:
                 meta.admissions.append(fold.now)
-    if not state.waiting:
-        state.queue.clear()
+    if len(state.queue) > 2 * len(state.waiting):
+        state.queue = sorted((place, key) for key, place in state.waiting.items())
     fold.keep_timer(meta, NAME, meta.admissions[0] + per if meta.admissions else None)
     for node in newcomers:
         if node.waiting is not None:

@@ -4,11 +4,12 @@ from msgspec.structs import replace
 
 from faultledger.core import faults
 from faultledger.core.entries import Inventory
-from faultledger.core.filters import probation
-from faultledger.core.fold import DEADLINE, Fold, Why
+from faultledger.core.filters import probation, software_window
+from faultledger.core.fold import DEADLINE, Fold, Why, first_and_latest
+from faultledger.core.levels import LEVEL
 from faultledger.core.names import device_key, name_key, row_key
 from faultledger.core.recovery import registry
-from faultledger.core.rows import DeviceRow, Fault, InventoryRow, Node, Row
+from faultledger.core.rows import DeviceRow, Fault, HoldRow, InventoryRow, Node, Row
 
 
 def list_node(fold: Fold, entry: Inventory) -> None:
@@ -75,7 +76,7 @@ def _move_target(fold: Fold, source: Node, device: str, listed: InventoryRow, ne
     for fault in fold.state.faults_on(source.key, device):
         _move_fault(fold, fault, node.key, new_device)
     for name, hold in old.holds.items():
-        if name not in new.holds or hold.standing > new.holds[name].standing:
+        if name not in new.holds or _strength(hold) > _strength(new.holds[name]):
             new.holds[name] = hold
             _move_timer(fold, source, node, f"hold:{hold.position}")
     new.quarantines = old.quarantines | new.quarantines
@@ -97,18 +98,19 @@ def _move_fault(fold: Fold, fault: Fault, node: str, device: str) -> None:
     fold.to_review.pop(fault.key, None)
     state.remove(fault)
     moved = replace(fault, key=row_key(node, device, fault.code), node=node, device=device)
+    software_window.follow_alias(fold, fault, moved)
     twin = state.faults.get(node, {}).get(device, {}).get(fault.code)
     if twin is None:
         state.put(moved)
         fold.review_later(moved)
         return
-    # The one that has been open for longer goes on.
-    kept, other = sorted((twin, moved), key=lambda f: (f.closed_at is not None, -(f.closed_at or 0), _opening(f)))
+    kept, other = sorted((twin, moved), key=_weight, reverse=True)
     fold.to_review.pop(twin.key, None)
     if other.episode:
         if kept.episode:
             kept.episode.repeats += other.episode.repeats + 1
-            kept.episode.once = kept.episode.once and other.episode.once
+            kept.episode.last_at = max(kept.episode.last_at, other.episode.last_at)
+            kept.episode.causes = first_and_latest([*kept.episode.causes, *other.episode.causes])
         ending = replace(other, closed_at=other.closed_at or fold.now, closed_by=other.closed_by or "alias")
         faults.record(fold, ending, other.episode)
     state.put(kept)
@@ -125,5 +127,14 @@ def _move_fault(fold: Fold, fault: Fault, node: str, device: str) -> None:
     fold.review_later(kept)
 
 
-def _opening(fault: Fault) -> int:
-    return fault.episode.position if fault.episode else 0
+def _weight(fault: Fault) -> tuple[int, ...]:
+    """Of two records of one fault, the one that calls for more goes on."""
+    episode = fault.episode
+    if episode is None:
+        return False, False, False, fault.closed_at or 0
+    severity = LEVEL[faults.worst_level(episode)[0]].severity
+    return episode.open, True, episode.visible, severity, episode.ttl is None, -episode.position
+
+
+def _strength(hold: HoldRow) -> tuple[int, bool, int]:
+    return hold.standing, hold.until is None, hold.until or 0

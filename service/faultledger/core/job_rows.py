@@ -120,6 +120,7 @@ class Job(Row, kw_only=True):
     crashes: int = 0
     shadow_crashes: int = 0
     failed_in_shadow: bool = False
+    downgraded: bool = False
     dropped: list[str] = []  # the nodes that a downgrade left behind
     upgrade_due: bool = False
     last_offer: list[str] = []

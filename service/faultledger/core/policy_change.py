@@ -11,11 +11,14 @@ from faultledger.core.rows import PolicyRow
 
 def change_policy(fold: Fold, user: dict[str, Any], defaults: dict[str, Any] | None) -> None:
     state = fold.state
-    was_shadow, version = state.policy.shadow, state.policy_version + 1
+    earlier, version = state.policy, state.policy_version + 1
     state.put(PolicyRow(key="", version=version, user=user, defaults=defaults or builtin_defaults()))
     fold.general_why = Why("policy", f"policy {version} calls for no more", (fold.position,))
-    if was_shadow and not state.policy.shadow:
+    if earlier.shadow and not state.policy.shadow:
         _return_to_live(fold)
+    elif earlier.repair_timeout != state.policy.repair_timeout:
+        for key in sorted(state.nodes):
+            repairs.await_answers_anew(fold, state.nodes[key])
     for fault in state.all_active():
         faults.relevel(fold, fault)
     fold.touched.update(state.nodes)
@@ -29,9 +32,10 @@ def _return_to_live(fold: Fold) -> None:
         node = state.nodes[key]
         for target in node.targets.values():
             target.standing = target.live
-        unheard, node.withdrawn_in_shadow = node.withdrawn_in_shadow, {}
-        node.repairs = {device: repair for device, repair in node.repairs.items() if not repair.shadow} | unheard
-        for repair in unheard.values():
-            repairs.await_answer(fold, node, repair)
+        node.repairs = node.withdrawn_in_shadow | {
+            key: order for key, order in node.repairs.items() if not order.shadow
+        }
+        node.withdrawn_in_shadow = {}
+        repairs.await_answers_anew(fold, node)
     for job in state.jobs.values():
         fold.tell_job(job, machine.LEFT_SHADOW)

@@ -49,10 +49,16 @@ def _order(fold: Fold, node: Node, device: str, calls: list[Call]) -> None:
         codes=list(grounds["codes"]),
         shadow=fold.state.policy.shadow,
     )
-    await_answer(fold, node, repair)
+    _await_answer(fold, node, repair)
 
 
-def await_answer(fold: Fold, node: Node, repair: Repair) -> None:
+def await_answers_anew(fold: Fold, node: Node) -> None:
+    for repair in node.repairs.values():
+        node.timers.pop(f"{DEADLINE}:{repair.seq}", None)
+        _await_answer(fold, node, repair)
+
+
+def _await_answer(fold: Fold, node: Node, repair: Repair) -> None:
     """Nobody hears of an order made in shadow mode, so that one cannot time out."""
     timeout = fold.state.policy.repair_timeout
     if timeout is not None and not repair.shadow:

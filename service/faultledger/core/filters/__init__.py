@@ -20,19 +20,13 @@ RAISERS = (
 )
 
 
-def hidings(fold: Fold, fault: Fault, episode: Episode, rules: CodeRules) -> list[tuple[str, str]]:
-    """The filters that hide a fault now, with their reasons."""
-    found = [(name, reason) for name, hides in HIDERS if (reason := hides(fold, fault, episode, rules))]
-    if episode.related:
-        return [hiding for hiding in found if hiding[0] == silence.NAME]
-    return found
-
-
 def run(fold: Fold, fault: Fault, episode: Episode, rules: CodeRules) -> None:
     """Takes a fault that has its own level, decides whether it shows, and adds the levels that rules give it."""
     if rules.culprit_of or episode.related:
         relation.find_trigger(fold, fault, episode, rules)
-    hidden = hidings(fold, fault, episode, rules)
+    hidden = [(name, reason) for name, hides in HIDERS if (reason := hides(fold, fault, episode, rules))]
+    if episode.related:
+        hidden = [hiding for hiding in hidden if hiding[0] == silence.NAME]
     hiding, reason = hidden[0] if hidden else (None, "")
     if hiding != episode.hiding:
         episode.hiding = hiding

@@ -42,6 +42,15 @@ def _record_sighting(fold: Fold, fault: Fault, job: str, needed_until: int) -> N
     fold.set_timer(sighting, "forget", max(needed_until, sighting.timers.get("forget", (0, 0))[0]))
 
 
+def follow_alias(fold: Fold, fault: Fault, moved: Fault) -> None:
+    """Or else the fault's old name would pass for another target."""
+    for job in {job for pending in fault.pending for job in pending.jobs}:
+        sighting = fold.state.sightings.get(row_key(job, fault.code))
+        if sighting and sighting.target == fault.key:
+            sighting.target = moved.key
+            fold.state.save(sighting)
+
+
 def _seen_elsewhere(fold: Fold, fault: Fault, job: str, since: int) -> bool:
     sighting = fold.state.sightings.get(row_key(job, fault.code))
     if sighting is None:

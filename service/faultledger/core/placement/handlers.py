@@ -37,7 +37,7 @@ class Offer(Struct):
 
     @property
     def degraded(self) -> bool:
-        return any(self.standings.get(key) for key in (WHOLE_NODE, *self.devices))
+        return any(self.standings.values())
 
 
 def _share(node: InventoryRow, used: set[str], amounts: list[float | None]) -> float:

@@ -33,7 +33,7 @@ def health_of(state: State, job: Job) -> Health:
 def public_state(job: Job) -> str:
     if job.recovery:
         return "recovering"
-    return "downgraded" if job.dropped and job.state == "running" else job.state
+    return "downgraded" if job.downgraded and job.state == "running" else job.state
 
 
 def job_record(state: State, job: Job) -> JobRecord:

@@ -44,13 +44,21 @@ def _is_retryable(job: Job, recovery: Recovery) -> bool:
     return "retry" in job.settings.strategies and recovery.retry_kinds in (["uce"], ["hccl"])
 
 
-def _first_pod_is_sound(state: State, job: Job) -> bool:
-    impact = state.impacts.get(job.key, {}).get(state.placements[job.key].pods[0].node)
-    later = impact.unhandled() if impact else []
-    return 0 not in current(job).pods and not any(trouble.interrupts and trouble.pod == 0 for trouble in later)
+def _first_pod_is_sound(job: Job) -> bool:
+    return 0 not in current(job).pods
 
 
-def _fits(state: State, job: Job, strategy: str) -> bool:
+def _is_replaced_already(state: State, job: Job) -> bool:
+    """A scheduler that acts on `isolate` may move the faulty pods before it is asked to."""
+    recovery = current(job)
+    return recovery.placed and not any(job.key in state.pods.get(pod.node, ()) for pod in recovery.pods.values())
+
+
+def _end_downgrade(job: Job) -> None:
+    job.downgraded, job.dropped, job.upgrade_due = False, [], False
+
+
+def _fits(job: Job, strategy: str) -> bool:
     recovery = current(job)
     if RUNGS[strategy] not in job.settings.strategies or strategy in (*recovery.tried, *recovery.ruled_out):
         return False
@@ -61,9 +69,9 @@ def _fits(state: State, job: Job, strategy: str) -> bool:
             worst = recovery.hardware_level
             return worst is None or LEVEL[worst].severity <= RESTART_BUSINESS.severity
         case "recover":
-            return job.settings.reschedule != "off" and _first_pod_is_sound(state, job)
+            return job.settings.reschedule != "off" and _first_pod_is_sound(job)
         case "downgrade":
-            return not job.dropped and _first_pod_is_sound(state, job)
+            return not job.downgraded and _first_pod_is_sound(job)
     return True
 
 
@@ -117,13 +125,13 @@ def on_offer(fold: Fold, job: Job, answer: AgentAnswer) -> Phase:
 
 def _next_rung(fold: Fold, job: Job, because: str) -> Phase:
     recovery = current(job)
-    strategy = next((name for name in recovery.offered if _fits(fold.state, job, name)), None)
+    strategy = next((name for name in recovery.offered if _fits(job, name)), None)
     if strategy is None:
         say(fold, job, "change_strategy", f"{because}no other strategy is left", strategy="exit")
         answered(job, "sent")
         return reschedule(fold, job, "the job exits")
     phase = try_strategy(fold, job, strategy, f"{because}{strategy} is the cheapest strategy that fits")
-    if strategy == "recover":
+    if strategy == "recover" and not _is_replaced_already(fold.state, job):
         say(
             fold,
             job,
@@ -148,10 +156,11 @@ def on_result(fold: Fold, job: Job, answer: AgentAnswer) -> Phase:
     strategy = recovery.strategy
     answered(job, "ok" if answer.ok else "failed")
     if answer.ok and strategy != "dump":
-        if strategy == "downgrade":
-            job.dropped, job.upgrade_due = sorted({pod.node for pod in recovery.pods.values()}), recovery.placed
+        if strategy == "downgrade" and not recovery.shadow:
+            job.downgraded, job.upgrade_due = True, recovery.placed
+            job.dropped = sorted({pod.node for pod in recovery.pods.values()})
         elif strategy == "upgrade":
-            job.dropped, job.upgrade_due = [], False
+            _end_downgrade(job)
         return recovered(fold, job, f"{strategy} worked")
     if strategy == "continue":
         return kill_master(fold, job, "the job could not continue")
@@ -203,7 +212,7 @@ def reschedule(fold: Fold, job: Job, reason: str, *, whole_job: bool = False) ->
         return Phase.FAILED
     job.crashes += is_crash
     job.shadow_crashes += is_crash and recovery.shadow
-    pod_only = not whole_job and settings.reschedule == "pod" and _first_pod_is_sound(fold.state, job)
+    pod_only = not whole_job and settings.reschedule == "pod" and _first_pod_is_sound(job)
     say(fold, job, "reschedule", reason, scope="pod" if pod_only else "job", **reserve_spares(fold, job))
     if pod_only:
         await_placement(fold, job, settings.wait_reschedule)
@@ -218,7 +227,7 @@ def widen(fold: Fold, job: Job, _: None) -> Phase:
 
 
 def on_restarted(fold: Fold, job: Job, _: None) -> Phase:
-    job.dropped, job.upgrade_due = [], False
+    _end_downgrade(job)
     if job.recovery is None:
         return Phase.RUNNING
     answered(job, "placed")

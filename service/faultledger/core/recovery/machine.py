@@ -119,7 +119,6 @@ def _run(fold: Fold, job: Job, events: list[tuple[str, Any]], impacts: list[Impa
         # Only now look at the whole job: what came too late for the last recovery has its turn.
         impacts = list(fold.state.impacts.get(job.key, {}).values())
     _take_up(fold, job, impacts, reported)
-    steps.record(fold, job)
 
 
 def _waiting(job: Job, impacts: list[Impact], interrupts: bool) -> list[Trouble]:
@@ -177,7 +176,7 @@ def _on_registered(fold: Fold, job: Job, registration: Registration) -> None:
         job.recovery.placed = True
         state.reserve(job, {})
     has_new_pods = any(job.key not in state.pods.get(node, ()) for node in job.dropped)
-    job.upgrade_due = job.upgrade_due or (bool(job.dropped) and (job.recovery is None or has_new_pods))
+    job.upgrade_due = job.upgrade_due or (job.downgraded and (job.recovery is None or has_new_pods))
     _dispatch(fold, job, Event.PLACED, None)
 
 

@@ -7,7 +7,17 @@ from faultledger.core.job_rows import Job, Trouble
 from faultledger.core.levels import RESTART_BUSINESS
 from faultledger.core.names import WHOLE_NODE
 from faultledger.core.recovery import ladder
-from faultledger.core.recovery.steps import Phase, add_pod, answered, await_agent, begin, current, finish, say
+from faultledger.core.recovery.steps import (
+    Phase,
+    add_pod,
+    answered,
+    await_agent,
+    begin,
+    current,
+    finish,
+    ranks_and_nodes,
+    say,
+)
 from faultledger.core.repairs import quarantine_target
 
 NAME = "stress_test"
@@ -78,9 +88,19 @@ def on_tested(fold: Fold, job: Job, answer: AgentAnswer) -> Phase:
     if failures or FAULT_FOUND in codes.values():
         return _recover(fold, job, failures)
     untested = sorted(rank for (_, rank), code in codes.items() if code != PASSED)
-    recovery.verdict = "not_run" if untested else "passed"
     reason = f"the test could not run on {len(untested)} ranks, which is not a pass" if untested else "the test passed"
-    return ladder.try_strategy(fold, job, "continue", reason, verdict=recovery.verdict, untested=untested)
+    return _continue(fold, job, untested, reason)
+
+
+def _continue(fold: Fold, job: Job, untested: list[int], reason: str) -> Phase:
+    verdict = current(job).verdict = "not_run" if untested else "passed"
+    return ladder.try_strategy(fold, job, "continue", reason, verdict=verdict, untested=untested)
+
+
+def on_moved(fold: Fold, job: Job, _: None) -> Phase:
+    _end_test(fold, job, "placed")
+    ranks, _nodes = ranks_and_nodes(current(job))
+    return _continue(fold, job, ranks, "the job was placed anew, so the test is off, which is not a pass")
 
 
 def on_no_result(fold: Fold, job: Job, _: None) -> Phase:

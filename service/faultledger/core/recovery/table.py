@@ -63,11 +63,13 @@ TRANSITIONS: dict[Phase, dict[Event, Transition]] = {
     },
     Phase.PAUSING: {
         Event.STOPPED: Transition(stress.on_paused, (Phase.TESTING,)),
+        Event.PLACED: Transition(stress.on_moved, (Phase.TRYING,)),
         Event.AGENT_LATE: _AGENT_LATE,
         Event.OVERTAKEN: _GIVE_WAY,
     },
     Phase.TESTING: {
         Event.TESTED: Transition(stress.on_tested, (Phase.TRYING, Phase.RUNNING)),
+        Event.PLACED: Transition(stress.on_moved, (Phase.TRYING,)),
         Event.AGENT_LATE: Transition(stress.on_no_result, (Phase.RUNNING,)),
         Event.OVERTAKEN: Transition(stress.give_way, (Phase.RUNNING,)),
     },
