@@ -26,8 +26,9 @@ def test_schemathesis_finds_no_5xx_and_no_breach_of_the_schema(stack, tmp_path):
         {"type": "silence", "node": "lab-*", "reason": "test", "for": "1h"},
     )
     examples = os.environ.get("SCHEMATHESIS_EXAMPLES")
+    token = stack.new_token("admin", name="schemathesis")
     options = {
-        "--header": "Authorization: Bearer " + stack.new_token("admin", name="schemathesis"),
+        "--header": f"Authorization: Bearer {token}",
         "--checks": CHECKS,
         "--phases": "examples,coverage,fuzzing" if examples else "examples,fuzzing",
         "--max-examples": examples or "10",
@@ -49,7 +50,7 @@ def test_schemathesis_finds_no_5xx_and_no_breach_of_the_schema(stack, tmp_path):
     )
     print(done.stdout, done.stderr)
     assert done.returncode == 0
-    assert stack.http.delete("/v1/tokens/schemathesis").is_success, "its token has to last the whole run"
+    assert stack.client(token).get("/v1/whoami").is_success, "its token has to last the whole run"
     assert "request failed" not in stack.apis[0].log()
 
 

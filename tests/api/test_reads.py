@@ -25,6 +25,16 @@ def test_pages_follow_each_other_to_the_end_and_no_further(cluster, path, key):
     assert problem(cluster.http.get(path, params={"after": 1000, "wait": 200}), 409)["end"] >= page["next"]
 
 
+def test_a_cursor_in_the_archived_part_is_told_where_to_go_on(cluster):
+    cluster.post(report())
+    cluster.sql("UPDATE ledger.clusters SET archived = 2 WHERE name = %(cluster)s")
+    try:
+        assert problem(cluster.http.get("/entries?after=1"), 410)["archived"] == 2
+        assert cluster.get("/entries", after=2)["items"][0]["position"] == 3
+    finally:
+        cluster.sql("UPDATE ledger.clusters SET archived = 0 WHERE name = %(cluster)s")
+
+
 def test_the_log_as_read_replays_to_the_same_decisions(cluster, tmp_path):
     cluster.post(report("a"), {"type": "hold", "node": "b", "reason": "fan"}, report("a", assertion="recover"))
     export = tmp_path / "log.jsonl"

@@ -1,5 +1,6 @@
 """The OpenAPI document, and a Swagger UI for it that loads nothing from elsewhere."""
 
+import re
 from collections.abc import Iterator, Mapping
 from functools import cache
 from importlib.metadata import distribution, version
@@ -84,19 +85,20 @@ def _describe(routes: list[ControllerRouterHandler], dependencies: Mapping[str, 
     schemas["DecisionPage"]["properties"]["items"]["items"] = reference("Decision")
     schemas["EntryPage"]["properties"]["items"]["items"] = reference("LoggedEntry")
     components["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
-    _mend_tuples(schemas)
+    _simplify_tuples(spec)
     return spec
 
 
-def _mend_tuples(schema: Any) -> None:
-    """Litestar writes a named tuple as JSON Schema did before OpenAPI 3.1."""
+def _simplify_tuples(schema: Any) -> None:
+    """A tuple of like items becomes an array of that length, as not every tool reads `prefixItems`."""
     if isinstance(schema, dict):
-        if isinstance(schema.get("items"), list):
-            schema["prefixItems"] = schema.pop("items")
+        if (items := schema.get("prefixItems")) and items.count(items[0]) == len(items):
+            del schema["prefixItems"]
+            schema.update(items=items[0], minItems=len(items), maxItems=len(items))
         schema = list(schema.values())
     if isinstance(schema, list):
         for part in schema:
-            _mend_tuples(part)
+            _simplify_tuples(part)
 
 
 def _json_body(kind: type, schemas: dict[str, Schema]) -> Schema:
@@ -138,7 +140,8 @@ def documentation_routes(
 ) -> list[HTTPRouteHandler]:
     @cache
     def document() -> bytes:
-        return msgspec.json.encode(_describe(routes, dependencies))
+        text = msgspec.json.encode(_describe(routes, dependencies))
+        return re.sub(rb"Listing[_\[][\w.]+\.(\w+)[_\]]", rb"\1List", text)  # Litestar names generics by module.
 
     @get("/openapi.json", opt=PUBLIC, media_type=MediaType.JSON, sync_to_thread=True)
     def specification() -> bytes:
