@@ -73,6 +73,7 @@ def test_make_up_in_a_fresh_clone_needs_only_python_and_make(tmp_path, open_fold
         assert "Installing redis-server" in up.log()
         everything = up.tree()
     assert_all_end(everything)
+    assert "faultledger has stopped" in up.log()
     assert run("git", "status", "--porcelain", cwd=tmp_path / "clone") == ""
 
 
@@ -94,7 +95,7 @@ def test_up_runs_when_installed_outside_the_checkout(outside, tmp_path, origin):
     else:
         package = f"git+{git_url()}"
     run(*pip, "uninstall", "--yes", "faultledger")
-    run(*pip, "install", "--no-compile", "--constraint", outside.parent / "pins.txt", package)
+    run(*pip, "install", "--constraint", outside.parent / "pins.txt", package)
 
     argv = [outside / "faultledger", "up", "--data-dir", "data", "--port", 0, "--workers", 1]
     with Up(tmp_path, argv=argv, cwd=tmp_path) as up:

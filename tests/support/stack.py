@@ -163,7 +163,9 @@ class Stack:
 
     def _new_part(self, *args: object, env: Mapping[str, str] | None = None, **options: Any) -> Part:
         name = f"{args[0]}-{next(self._numbers)}"
-        return Part(name, [*FAULTLEDGER, *args], self.folder, {**self._service_env, **(env or {})}, **options)
+        # A killed part leaves its temporary files behind.
+        env = {"TMPDIR": str(self.folder), **self._service_env, **(env or {})}
+        return Part(name, [*FAULTLEDGER, *args], self.folder, env, **options)
 
     def _new_api(self, *args: object, env: Mapping[str, str] | None = None) -> Part:
         port = free_port()
