@@ -198,8 +198,7 @@ def forget(fold: Fold, fault: Fault, _: str) -> None:
 def review_queued(fold: Fold) -> None:
     queue = fold.to_review
     while queue:
-        batch = list(queue)
-        for key in batch:
+        for key in list(queue):
             _review(fold, queue.pop(key))
 
 

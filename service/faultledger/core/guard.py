@@ -37,8 +37,6 @@ def bound_reached(state: State) -> str | None:
 def admit(fold: Fold, newcomers: list[Node]) -> list[Node]:
     """Queues the nodes that want to go out, and lets as many go as there is room for, longest waiting first."""
     state, meta, rule = fold.state, fold.state.meta, fold.state.policy.guard
-    if rule is None and not state.waiting:
-        return newcomers
     for node in newcomers:
         node.waiting = fold.next_order()
         state.file_node(node)

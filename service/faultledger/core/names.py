@@ -27,6 +27,9 @@ def device_key(device: str | None) -> str:
 
 def row_key(*parts: str) -> str:
     """Joins names into one key that no other list of names gives."""
+    joined = "/".join(parts)
+    if "%" not in joined and joined.count("/") < len(parts):
+        return joined
     return "/".join([part.replace("%", "%25").replace("/", "%2f") for part in parts])
 
 

@@ -20,11 +20,12 @@ def settle(fold: Fold) -> list[tuple[Node, list[Call]]]:
     state = fold.state
     settled: dict[str, tuple[Node, list[Call]]] = {}
     newcomers, barred = [], []
+    is_unguarded = state.policy.guard is None
     for key in sorted(fold.touched):
         if node := state.nodes.get(key):
             calls = calls_on(state, node)
             settled[key] = node, calls
-            if not _take_calls(fold, node, calls) or node.out:
+            if not _take_calls(fold, node, calls) or node.out or is_unguarded:
                 node.waiting = None
                 _grant(fold, node, ISOLATE)
             else:

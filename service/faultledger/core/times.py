@@ -4,6 +4,7 @@ import math
 import re
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from functools import lru_cache
 
 SECOND = 1_000_000
 DAY = 86_400 * SECOND
@@ -38,13 +39,19 @@ def to_datetime(micros: int) -> datetime:
 
 
 def iso(micros: int) -> str:
-    return to_datetime(micros).isoformat("T", "microseconds")[:26] + "Z"
+    return f"{_iso_second(micros // SECOND)}.{micros % SECOND:06}Z"
+
+
+@lru_cache(maxsize=16)
+def _iso_second(seconds: int) -> str:
+    return to_datetime(seconds * SECOND).isoformat()[:19]
 
 
 def span(seconds: float) -> int:
     return round(seconds * SECOND)
 
 
+@lru_cache(maxsize=256)
 def spell_span(micros: int) -> str:
     """A duration as a policy would write it."""
     for unit, size in (("d", DAY), ("h", 3600 * SECOND), ("m", 60 * SECOND)):

@@ -24,10 +24,11 @@ def run(fold: Fold, fault: Fault, episode: Episode, rules: CodeRules) -> None:
     """Takes a fault that has its own level, decides whether it shows, and adds the levels that rules give it."""
     if rules.culprit_of or episode.related:
         relation.find_trigger(fold, fault, episode, rules)
-    hidden = [(name, reason) for name, hides in HIDERS if (reason := hides(fold, fault, episode, rules))]
-    if episode.related:
-        hidden = [hiding for hiding in hidden if hiding[0] == silence.NAME]
-    hiding, reason = hidden[0] if hidden else (None, "")
+    hiding, reason = None, None
+    for name, hides in HIDERS:
+        found = hides(fold, fault, episode, rules)
+        if found and not hiding and (name == silence.NAME or not episode.related):
+            hiding, reason = name, found
     if hiding != episode.hiding:
         episode.hiding = hiding
         episode.hidden_by = episode.hidden_by or hiding
