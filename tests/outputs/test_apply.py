@@ -145,13 +145,11 @@ def test_a_thousand_nodes_at_once(service, site, spawn):
     cluster = service.cluster(policy={"guard": None})
     with site.also(NODES):
         spawn(cluster, "apply", site.command, "--interval", "1h", env=site.env)
-        answered = cluster.post(*(fault(node, device=str(n % 100)) for n, node in enumerate(NODES)))["position"] + 1000
+        answered = cluster.post(*(fault(node, device=str(n)) for n, node in enumerate(NODES)))["position"] + 1000
         eventually(lambda: cluster.get("/status")["position"] >= answered, 240)
         assert set(site.out()) == set(NODES)
 
-        answered = (
-            cluster.post(*(recovery(node, device=str(n % 100)) for n, node in enumerate(NODES)))["position"] + 1000
-        )
+        answered = cluster.post(*(recovery(node, device=str(n)) for n, node in enumerate(NODES)))["position"] + 1000
         eventually(lambda: cluster.get("/status")["position"] >= answered, 240)
         assert site.out() == {}
     assert answers(cluster) == [(seq, True) for seq in range(1, 2001)]

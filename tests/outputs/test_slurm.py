@@ -1,8 +1,10 @@
 """What is particular to Slurm, against a real slurmctld."""
 
+import os
+
 import pytest
 
-from faultledger.outputs.scheduler import RACED, Change
+from faultledger.outputs.scheduler import RACED, Change, Failure
 from faultledger.outputs.slurm import Slurm
 from tests.support import need_program, run_cli
 
@@ -72,6 +74,18 @@ def test_a_drain_made_after_our_read_is_not_overwritten(slurm, scheduler):
 
     assert scheduler.write(changes) == {B: RACED}
     assert slurm.out() == {A: "faultledger: cordon, why [default]", B: "new fans"}
+
+
+def test_a_refusal_is_passed_on(slurm, monkeypatch, tmp_path):
+    refusal = "slurm_update error: Invalid user id"  # what Slurm tells one who is no administrator
+    wrapper = tmp_path / "scontrol"
+    wrapper.write_text(f'#!/bin/sh\n[ $# = 0 ] && echo {refusal} >&2 || exec {need_program("scontrol")} "$@"\n')
+    wrapper.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setenv("SLURM_CONF", slurm.env["SLURM_CONF"])
+    scheduler = Slurm("default")
+
+    assert scheduler.write([Change(scheduler.read()[A], "why")]) == {A: Failure(refusal)}
 
 
 def test_a_node_that_has_left_hides_no_other(scheduler):

@@ -5,15 +5,14 @@ import shutil
 import subprocess
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 from faultledger.errors import UserError
 from faultledger.outputs.scheduler import RACED, Change, Failure, Node, SchedulerError
 
 _TIMEOUT = 120
-_NODES_PER_COMMAND = 500
-_COMMANDS_PER_ROUND = 64
-_THREADS = 8
+_READ_BY_NAME = 100  # nodes: for more, all are read
+_UPDATES_PER_ROUND = 250
+_NAMES_LENGTH = 1000  # scontrol's lines are of limited length
 _REASON_LENGTH = 160
 
 _NAME = re.compile(r"^NodeName=(\S+)", re.MULTILINE)
@@ -43,7 +42,7 @@ class Slurm:
         return f"faultledger: {_plain(f'{action}, {reason}'[:_REASON_LENGTH])} {self._signature}"
 
     def read(self, names: Collection[str] | None = None) -> dict[str, Node]:
-        if names and len(names) <= _NODES_PER_COMMAND:
+        if names and len(names) <= _READ_BY_NAME:
             listing, error = self._run("--all", "show", "nodes", ",".join(names))
             if not error:
                 return self._parse(listing)
@@ -53,47 +52,36 @@ class Slurm:
         return self._parse(listing)
 
     def write(self, changes: Sequence[Change]) -> dict[str, Failure]:
-        by_label = defaultdict(list)
-        for change in changes:
-            by_label[change.label].append(change)
-        groups = [
-            group[start : start + _NODES_PER_COMMAND]
-            for group in by_label.values()
-            for start in range(0, len(group), _NODES_PER_COMMAND)
-        ]
+        updates = _grouped(changes)
         failures: dict[str, Failure] = {}
-        for start in range(0, len(groups), _COMMANDS_PER_ROUND):
-            failures |= self._write_round(groups[start : start + _COMMANDS_PER_ROUND])
+        for start in range(0, len(updates), _UPDATES_PER_ROUND):
+            failures |= self._write_round([c for group in updates[start : start + _UPDATES_PER_ROUND] for c in group])
         return failures
 
-    def _write_round(self, groups: list[list[Change]]) -> dict[str, Failure]:
+    def _write_round(self, changes: list[Change]) -> dict[str, Failure]:
+        names = [change.node.name for change in changes]
         # Slurm has no conditional update. A last look leaves a person's drain only a moment in which to be missed.
-        before = self.read([change.node.name for group in groups for change in group])
-        failures = {c.node.name: RACED for group in groups for c in group if before.get(c.node.name) != c.node}
-        groups = [kept for group in groups if (kept := [c for c in group if c.node.name not in failures])]
-        with ThreadPoolExecutor(_THREADS) as pool:
-            errors = list(pool.map(self._update, groups))
-        failed = [(change, error) for group, error in zip(groups, errors, strict=True) if error for change in group]
-        if failed:
-            # A command fails as a whole even if it changed most of its nodes.
-            after = self.read([change.node.name for change, _ in failed])
-            for change, error in failed:
-                node = after.get(change.node.name)
-                if node is None or node.ours != change.label:
-                    failures[change.node.name] = Failure(error)
+        before = self.read(names)
+        failures = {change.node.name: RACED for change in changes if before.get(change.node.name) != change.node}
+        changes = [change for change in changes if change.node.name not in failures]
+        # One scontrol for all, since starting it costs more than an update.
+        _, error = self._run(script="".join(map(_update, _grouped(changes))))
+        # Its exit status does not say which updates failed.
+        after = self.read(names)
+        for change in changes:
+            node = after.get(change.node.name)
+            if node is None or node.theirs:
+                failures[change.node.name] = RACED
+            elif node.ours != change.label:
+                failures[change.node.name] = Failure(error or "scontrol changed nothing")
         return failures
 
-    def _update(self, group: list[Change]) -> str | None:
-        # Not RESUME, which would also revive a node that is down; not DOWN, which would kill its jobs.
-        state = ["State=DRAIN", f"Reason={group[0].label}"] if group[0].label else ["State=UNDRAIN"]
-        return self._run("update", f"NodeName={','.join(change.node.name for change in group)}", *state)[1]
-
-    def _run(self, *arguments: str) -> tuple[str, str | None]:
+    def _run(self, *arguments: str, script: str = "") -> tuple[str, str | None]:
         """What scontrol printed, and why it failed."""
         try:
             done = subprocess.run(
                 [self._scontrol, *arguments],
-                stdin=subprocess.DEVNULL,
+                input=script,
                 capture_output=True,
                 encoding="utf-8",
                 errors="replace",
@@ -103,7 +91,7 @@ class Slurm:
             return "", f"scontrol gave no answer in {_TIMEOUT} s"
         except OSError as error:
             return "", f"cannot run scontrol: {error}"
-        if done.returncode == 0:
+        if done.returncode == 0 and not (script and done.stderr):
             return done.stdout, None
         lines = (done.stderr.strip() or done.stdout.strip()).splitlines()
         return "", lines[-1] if lines else f"scontrol exited with {done.returncode}"
@@ -125,6 +113,22 @@ class Slurm:
         if drained or (reason and reason != "Not responding"):
             return Node(name=name, theirs=f"{found_state[1]} with another's reason ({reason or 'none given'})")
         return Node(name=name, down=down)
+
+
+def _grouped(changes: Sequence[Change]) -> list[list[Change]]:
+    """Those that one line can make."""
+    by_label = defaultdict(list)
+    for change in changes:
+        by_label[change.label].append(change)
+    size = max(1, _NAMES_LENGTH // max((len(change.node.name) + 1 for change in changes), default=1))
+    return [group[start : start + size] for group in by_label.values() for start in range(0, len(group), size)]
+
+
+def _update(group: list[Change]) -> str:
+    """The names are Slurm's own, and the label has been through `_plain`."""
+    # Not RESUME, which would also revive a node that is down; not DOWN, which would kill its jobs.
+    state = f'State=DRAIN Reason="{group[0].label}"' if group[0].label else "State=UNDRAIN"
+    return f"update NodeName={','.join(change.node.name for change in group)} {state}\n"
 
 
 def _plain(text: str) -> str:
