@@ -4,13 +4,17 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
 
-.PHONY: up test lint lock dev
+.PHONY: up test chaos lint lock dev
 
 up: .venv/.runtime
 	@exec $(BIN)/faultledger up $(ARGS)
 
 test: dev
 	$(BIN)/python -m pytest $(ARGS)
+
+# The long fault-injection run: see docs/operations.md.
+chaos: dev
+	$(BIN)/python -m tests.chaos $(ARGS)
 
 lint: dev
 	$(BIN)/ruff check

@@ -1,0 +1,1 @@
+"""The fault-injection run: `make chaos`, or `python -m tests.chaos --help`."""

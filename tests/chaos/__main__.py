@@ -1,0 +1,56 @@
+"""Injects failures into a service of its own, under load, and checks that nothing was lost, doubled or reordered."""
+
+import argparse
+import os
+import shutil
+import sys
+import tempfile
+from collections import Counter
+from functools import partial
+from pathlib import Path
+from statistics import mean, median
+
+from tests.chaos.run import RATE, Outcome, plan, run
+
+
+def report(outcome: Outcome) -> None:
+    evidence = outcome.evidence.values()
+    acknowledged = sum(len(batch.entries) for each in evidence for batch in each.batches if batch.acknowledged)
+    logged = Counter(entry["type"] for each in evidence for entry in each.log)
+    decided = Counter(decision["action"] for each in evidence for decision in each.stored)
+    load = outcome.machine_load
+    print(f"\n{outcome.injected.total()} failures in {outcome.seconds:.0f} s: {_listed(outcome.injected)}")
+    print(f"\n{acknowledged:,} entries acknowledged; {_listed(outcome.tally)}")
+    print(f"{logged.total():,} logged: {_listed(logged)}")
+    print(f"{decided.total():,} decisions: {_listed(decided)}")
+    print(f"{os.cpu_count()} cores; load average {mean(load):.1f}, at most {max(load):.1f}")
+    print(f"\n{'Seconds to a new decision in every cluster, from':<50}{'times':>6}{'median':>8}{'worst':>8}")
+    for group, delays in sorted(outcome.delays.items()):
+        print(f"{group:<50}{len(delays):>6}{median(delays):>8.1f}{max(delays):>8.1f}")
+    print("", *outcome.defects or ["Nothing was lost, doubled, reordered or altered."], sep="\n")
+
+
+def _listed(counts: Counter[str]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.most_common())
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
+    parser.add_argument("--seed", type=int, default=1, help="fixes the failures and the load, not their timing")
+    parser.add_argument("--failures", type=int, default=250, help="default: %(default)s")
+    parser.add_argument("--rate", type=float, default=RATE, help="entries a second; default: %(default)s")
+    parser.add_argument("--keep", action="store_true", help="keep the logs and exports of a good run too")
+    options = parser.parse_args()
+    if options.failures < 1 or options.rate <= 0:
+        parser.error("--failures and --rate must be above 0")
+    folder = Path(tempfile.mkdtemp(prefix="faultledger-chaos-"))
+    print(f"Seed {options.seed}. Logs and exports: {folder}", flush=True)
+    outcome = run(folder, options.seed, plan(options.seed, options.failures), options.rate, partial(print, flush=True))
+    report(outcome)
+    if not outcome.defects and not options.keep:
+        shutil.rmtree(folder)
+    return bool(outcome.defects)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,126 @@
+"""The service's users: senders that note what was acknowledged, and a consumer that notes what it read."""
+
+import itertools
+import json
+import threading
+from collections import Counter, deque
+from collections.abc import Sequence
+from contextlib import suppress
+from random import Random
+
+import httpx
+import redis
+
+from tests.chaos import workload
+from tests.chaos.checker import Batch, Glance, Message
+from tests.chaos.workload import Entry
+
+SOURCE = "synthetic"
+STREAMS = ("decisions", "shadow")
+_PATIENCE = 3  # with an API process, before the other is tried
+
+
+class Sender:
+    """One request at a time to one cluster. It moves on to the next API process when one fails."""
+
+    def __init__(self, name: str, cluster: str, urls: Sequence[str], token: str, stopping: threading.Event) -> None:
+        self.name, self.cluster = name, cluster
+        self.batches: list[Batch] = []
+        self.surprises: list[str] = []
+        self.tally: Counter[str] = Counter()
+        self._urls = deque(f"{url}/v1/clusters/{cluster}/entries" for url in urls)
+        self._stopping = stopping
+        self._numbers = itertools.count(1)
+        headers = {"Authorization": f"Bearer {token}"}
+        self.http = httpx.Client(headers=headers, timeout=_PATIENCE, trust_env=False, verify=False)
+
+    def send(self, entries: Sequence[Entry]) -> None:
+        """With ids, again and again until it is acknowledged."""
+        batch = self._batch(entries, "id")
+        while not self._post(batch) and not self._stopping.wait(0.1):
+            self.tally["retries"] += 1
+
+    def send_once(self, reports: Sequence[Entry]) -> None:
+        """With no ids, so that nothing in the service could hide a second append."""
+        self._post(self._batch(reports, "message"))
+
+    def keep_sending(self, random: Random, rate: float, answers: deque[Entry], *, shadows: bool) -> None:
+        while not self._stopping.is_set():
+            size = random.randint(1, 15)
+            if random.random() < 0.15:
+                self.send_once([workload.report(random) for _ in range(size)])
+            else:
+                entries = [workload.any_entry(random, shadows=shadows) for _ in range(size)]
+                self.send(entries + [answers.popleft() for _ in range(len(answers))])
+            if random.random() < 0.05:
+                self._urls.rotate()
+            self._stopping.wait(size / rate)
+
+    def _batch(self, entries: Sequence[Entry], marker: str) -> Batch:
+        marked = [{**entry, "source": SOURCE, marker: f"{self.name}-{next(self._numbers)}"} for entry in entries]
+        self.batches.append(Batch(self.name, marked))
+        return self.batches[-1]
+
+    def _post(self, batch: Batch) -> bool:
+        try:
+            response = self.http.post(self._urls[0], json=batch.entries)
+        except httpx.TransportError:
+            self._urls.rotate()
+            return False
+        if response.status_code == 503 and "Retry-After" in response.headers:
+            self._urls.rotate()
+            return False
+        if response.status_code != 202 or response.json()["rejected"]:
+            self.surprises.append(f"an append got {response.status_code}: {response.text[:300]}")
+            return True
+        answer = response.json()
+        batch.acknowledged = True
+        batch.position = None if answer["duplicates"] else answer["position"]
+        self.tally["duplicates"] += answer["duplicates"]
+        return True
+
+
+class Consumer:
+    """Follows every stream from its own last id, and answers as agents and schedulers would."""
+
+    def __init__(self, redis_url: str, clusters: Sequence[str], random: Random) -> None:
+        self._client = redis.Redis.from_url(redis_url, decode_responses=True, socket_timeout=2)
+        self._streams = {f"faultledger:{name}:{stream}": (name, stream) for name in clusters for stream in STREAMS}
+        self._random = random
+        self.read: dict[tuple[str, str], list[Message]] = {stream: [] for stream in self._streams.values()}
+        self.glances: dict[tuple[str, str], list[Glance]] = {stream: [] for stream in self._streams.values()}
+        self.answers: dict[str, deque[Entry]] = {name: deque() for name in clusters}
+        self.nodes: dict[str, set[str | None]] = {name: set() for name in clusters}
+
+    def follow(self, stopping: threading.Event) -> None:
+        while not stopping.wait(0.03):
+            with suppress(redis.ConnectionError, redis.TimeoutError):
+                self.read_on(block=300)
+
+    def read_on(self, block: int | None = None) -> bool:
+        after = {key: self.read[each][-1][0] if self.read[each] else "0-0" for key, each in self._streams.items()}
+        found = self._client.xread(after, count=2000, block=block)
+        for key, messages in found:
+            cluster, stream = self._streams[key]
+            for message_id, fields in messages:
+                decision = json.loads(fields["data"])
+                self.read[cluster, stream].append((message_id, decision))
+                self.nodes[cluster].add(decision.get("node"))
+                if stream == "decisions" and (entry := workload.answer(self._random, decision)):
+                    self.answers[cluster].append(entry)
+        return bool(found)
+
+    def glance(self) -> None:
+        """A refill lies behind the reader's last id, and the next flush would hide any hole in it."""
+        for key, stream in self._streams.items():
+            with suppress(redis.ConnectionError, redis.TimeoutError):
+                length, last = self._client.pipeline().xlen(key).xrevrange(key, count=1).execute()
+                if last:
+                    self.glances[stream].append(Glance(int(last[0][0].partition("-")[0]), length))
+
+    def whole(self, cluster: str, stream: str) -> list[Message]:
+        key, after, found = f"faultledger:{cluster}:{stream}", "-", []
+        while page := self._client.xrange(key, after, count=5000):
+            found += [(message_id, json.loads(fields["data"])) for message_id, fields in page]
+            after = f"({page[-1][0]}"
+        return found
