@@ -40,14 +40,26 @@ def test_a_cache_loads_changes_and_deletions_in_place(connection):
     assert silences(refreshed) == ["new"]
 
 
-def test_a_cache_that_missed_a_pruned_tombstone_reloads_in_full(connection, monkeypatch):
+def test_a_cache_catches_up_on_rows_that_came_and_went_over_several_slices(connection):
+    fold(connection, Silence(name="back", node="a", duration=999), Silence(name="gone", node="a", duration=999))
+    cached = load_engine(connection, "default")
+    fold(connection, Unsilence(name="back"), Silence(name="brief", node="a", duration=999))
+    fold(connection, Unsilence(name="brief"), Unsilence(name="gone"))
+    fold(connection, Silence(name="back", node="b", duration=999))
+    refreshed = load_engine(connection, "default", cached)
+    assert refreshed.engine is cached.engine
+    assert refreshed.engine.state.tables == load_engine(connection, "default").engine.state.tables
+    assert silences(refreshed) == ["back"]
+
+
+def test_a_cache_that_missed_a_pruned_deletion_reloads_in_full(connection, monkeypatch):
     fold(connection, Silence(name="old", node="a", duration=999))
     cached = load_engine(connection, "default")
     fold(connection, Unsilence(name="old"))
     fold(connection, *[Report(node="a", code="x")] * 10)
-    monkeypatch.setattr(upkeep, "KEEP_TOMBSTONES", 3)
+    monkeypatch.setattr(upkeep, "KEEP_CHANGES", 3)
     upkeep.prune(connection)
-    assert connection.execute("SELECT count(*) FROM ledger.state WHERE value IS NULL").fetchone() == (0,)
+    assert connection.execute("SELECT count(*) FROM ledger.state_changes").fetchone() == (1,)
     assert silences(load_engine(connection, "default", cached)) == []
 
 

@@ -16,16 +16,38 @@ BEGIN
     RETURNING f.*;
 END $$;
 
--- Kinds and values are separated by U+001E, which JSON text never holds unescaped. An empty value is a tombstone.
+-- Kinds and values are separated by U+001E, which JSON text never holds unescaped. An empty value deletes its row.
 -- p_keys is a JSON array, because the keys of state rows may hold anything.
-CREATE FUNCTION ledger.store_state(p_cluster text, p_position bigint, p_kinds text, p_keys jsonb, p_values text)
-RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION ledger.store_state(p_cluster text, p_kinds text, p_keys jsonb, p_values text)
+RETURNS void LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+    v_gone record;
 BEGIN
-    INSERT INTO ledger.state (cluster, kind, key, position, value)
-    SELECT p_cluster, unnest(string_to_array(p_kinds, E'\x1e')), jsonb_array_elements_text(p_keys), p_position,
-           nullif(unnest(string_to_array(p_values, E'\x1e')), '')
-    ON CONFLICT (cluster, kind, key) DO UPDATE SET position = excluded.position, value = excluded.value;
+    FOR v_gone IN
+        WITH given AS (
+            SELECT unnest(string_to_array(p_kinds, E'\x1e')) AS kind, jsonb_array_elements_text(p_keys) AS key,
+                   unnest(string_to_array(p_values, E'\x1e', '')) AS value
+        ), stored AS (
+            INSERT INTO ledger.state (cluster, kind, key, value)
+            SELECT p_cluster, kind, key, value FROM given WHERE value IS NOT NULL
+            ON CONFLICT (cluster, kind, key) DO UPDATE SET value = excluded.value
+        )
+        SELECT kind, key FROM given WHERE value IS NULL
+    LOOP
+        -- One by one, since a join might be planned as a scan of the cluster's whole state.
+        DELETE FROM ledger.state WHERE cluster = p_cluster AND kind = v_gone.kind AND key = v_gone.key;
+    END LOOP;
 END $$;
+
+-- The rows that slices after p_position have changed, as they are now. A deleted one has no value.
+CREATE FUNCTION ledger.state_since(p_cluster text, p_position bigint) RETURNS TABLE (kind text, key text, value text)
+LANGUAGE sql STABLE SET enable_seqscan = off SET jit = off AS $$
+    SELECT kind, key, (SELECT s.value FROM ledger.state s WHERE s.cluster = p_cluster AND s.kind = c.kind AND s.key = c.key)
+    FROM (
+        SELECT DISTINCT unnest(string_to_array(kinds, E'\x1e')) AS kind, jsonb_array_elements_text(keys) AS key
+        FROM ledger.state_changes WHERE cluster = p_cluster AND position > p_position
+    ) c
+$$;
 
 -- p_records is an object with a list for each kind of audit record.
 CREATE FUNCTION ledger.store_records(p_cluster text, p_records jsonb) RETURNS void LANGUAGE plpgsql AS $$
@@ -114,7 +136,8 @@ BEGIN
     SELECT p_cluster, (i -> 0)::bigint, ledger.from_micros((i -> 1)::bigint), (i -> 2)::bigint, (i -> 3)::boolean,
            (i -> 4)::boolean, i ->> 5, i ->> 6, decision
     FROM (SELECT jsonb_array_elements(p_issued) AS i, unnest(string_to_array(p_decisions, E'\x1e')) AS decision) given;
-    PERFORM ledger.store_state(p_cluster, p_position, p_kinds, p_keys, p_values);
+    PERFORM ledger.store_state(p_cluster, p_kinds, p_keys, p_values);
+    INSERT INTO ledger.state_changes (cluster, position, kinds, keys) VALUES (p_cluster, p_position, p_kinds, p_keys);
     PERFORM ledger.store_records(p_cluster, p_records);
     PERFORM pg_notify('faultledger_folds', p_cluster);
     RETURN true;

@@ -55,15 +55,23 @@ CREATE TABLE ledger.folds (
     publish_problem text
 ) WITH (fillfactor = 20);
 
+-- A storm rewrites the same rows again and again. With room on their pages, and no index on what changes, Postgres
+-- does that without touching an index, and without waiting for a vacuum to reuse the space.
 CREATE TABLE ledger.state (
     cluster text COLLATE "C",
     kind text COLLATE "C",
     key text COLLATE "C",
-    position bigint NOT NULL,
-    value text,
+    value text NOT NULL,
     PRIMARY KEY (cluster, kind, key)
+) WITH (fillfactor = 60);
+
+CREATE TABLE ledger.state_changes (
+    cluster text COLLATE "C",
+    position bigint,
+    kinds text NOT NULL,
+    keys jsonb NOT NULL,
+    PRIMARY KEY (cluster, position)
 );
-CREATE INDEX state_by_position ON ledger.state (cluster, position);
 
 CREATE TABLE ledger.decisions (
     cluster text COLLATE "C",

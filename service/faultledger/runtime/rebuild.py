@@ -59,9 +59,9 @@ def _rebuild(stored: StoredCluster, spool: IO[bytes], progress: Progress) -> Reb
         maintenance.clear_derived(connection, cluster, archived_at, refold.engine.next_due)
         maintenance.restore_decisions(connection, cluster, missing)
         for output in _spooled(spool):
-            store_derived(connection, cluster, position, output)
+            store_derived(connection, cluster, output)
         rows = [StateRow(kind, key, value) for (kind, key), value in refold.state.items()]
-        store_derived(connection, cluster, position, Output(state=rows))
+        store_derived(connection, cluster, Output(state=rows))
     return Rebuilt(
         cluster=cluster,
         archived=extent.archived,

@@ -28,7 +28,7 @@ _EXTENT = """
 _FOLDED = """
     SELECT position, (SELECT coalesce(max(seq), 0) FROM ledger.decisions WHERE cluster = f.cluster), (
         SELECT coalesce(json_agg(json_build_array(kind, key, value)), '[]')
-        FROM ledger.state WHERE cluster = f.cluster AND value IS NOT NULL)
+        FROM ledger.state WHERE cluster = f.cluster)
     FROM ledger.folds f WHERE cluster = %s
 """
 _ALTERED_ENTRY = """

@@ -14,7 +14,7 @@ SEPARATOR = b"\x1e"  # never unescaped in JSON
 _RECORDS = ("faults", "outages", "jobs", "recoveries", "notes")
 
 # One statement, and so one snapshot: a head row, then the state rows. A cache is of use only if the stored state
-# descends from it (a restore reuses positions, but not their times) and no tombstone that it needs was pruned.
+# descends from it (a restore reuses positions, but not their times) and no change that it needs was pruned.
 _CHANGES = """
     WITH head AS MATERIALIZED (
         SELECT f.epoch, f.position, ledger.to_micros(f.at) AS at, f.engine, CASE
@@ -27,8 +27,10 @@ _CHANGES = """
     SELECT NULL, json_build_array(epoch, position, coalesce(at, 0), engine, since)::text, NULL FROM head
     UNION ALL
     SELECT kind, key, convert_to(value, 'UTF8') FROM ledger.state
-    WHERE cluster = %(cluster)s AND position > (SELECT since FROM head)
-      AND (value IS NOT NULL OR (SELECT since FROM head) >= 0)
+    WHERE cluster = %(cluster)s AND (SELECT since FROM head) < 0
+    UNION ALL
+    SELECT kind, key, convert_to(value, 'UTF8') FROM ledger.state_since(%(cluster)s, (SELECT since FROM head))
+    WHERE (SELECT since FROM head) BETWEEN 0 AND (SELECT position - 1 FROM head)
 """
 
 
@@ -94,10 +96,10 @@ def derived_parameters(output: Output) -> tuple[str, str, str, str]:
     )
 
 
-def store_derived(connection: Connection, cluster: str, position: int, output: Output) -> None:
-    """Stores state rows and audit records, but neither decisions nor the checkpoint."""
+def store_derived(connection: Connection, cluster: str, output: Output) -> None:
+    """Stores state rows and audit records, but neither decisions nor the checkpoint. Only a new epoch tells caches."""
     kinds, keys, values, records = derived_parameters(output)
     connection.execute(
-        "SELECT ledger.store_state(%s, %s, %s, %s, %s), ledger.store_records(%s, %s)",
-        (cluster, position, kinds, keys, values, cluster, records),
+        "SELECT ledger.store_state(%s, %s, %s, %s), ledger.store_records(%s, %s)",
+        (cluster, kinds, keys, values, cluster, records),
     )

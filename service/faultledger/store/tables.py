@@ -96,7 +96,7 @@ folds = Table(
     _required("last_live", BigInteger, "0"),
     _required("last_shadow", BigInteger, "0"),
     _required("published", BigInteger, "0"),
-    _required("pruned", BigInteger, "0"),  # tombstones up to here are gone
+    _required("pruned", BigInteger, "0"),  # the state_changes up to here are gone
     Column("healthy_at", Time),  # all that was logged before this is folded and published
     Column("leased_to", Text),
     Column("leased_until", Time),
@@ -110,9 +110,17 @@ state = Table(
     _key("cluster", Name),
     _key("kind", Name),
     _key("key", Name),
-    _required("position", BigInteger),  # the checkpoint that last changed or deleted it
-    Column("value", Text),  # null: a tombstone
-    Index("state_by_position", "cluster", "position"),
+    _required("value", Text),
+)
+
+# Which state rows each slice changed or deleted, so that a cache can load only those.
+state_changes = Table(
+    "state_changes",
+    metadata,
+    _key("cluster", Name),
+    _key("position", BigInteger),  # the slice's end
+    _required("kinds", Text),
+    _required("keys", JSONB),
 )
 
 decisions = Table(

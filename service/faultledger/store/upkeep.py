@@ -7,7 +7,7 @@ from faultledger.core.engine import ENGINE_VERSION
 from faultledger.store.database import Connection
 
 KEEP_KEYS = "8 days"
-KEEP_TOMBSTONES = 100_000  # positions; a cache that is further behind reloads in full
+KEEP_CHANGES = 100_000  # positions; a cache that is further behind reloads in full
 _PRUNE_BATCH = 10_000
 
 
@@ -94,11 +94,11 @@ def prune(connection: Connection) -> bool:
            ), marked AS (
                UPDATE ledger.folds f SET pruned = due.until FROM due WHERE f.cluster = due.cluster
            ), deleted AS (
-               DELETE FROM ledger.state s USING due
-               WHERE s.cluster = due.cluster AND s.position > due.after AND s.position <= due.until AND s.value IS NULL
+               DELETE FROM ledger.state_changes s USING due
+               WHERE s.cluster = due.cluster AND s.position > due.after AND s.position <= due.until
            )
            SELECT count(*) FROM due""",
-        {"keep": KEEP_TOMBSTONES},
+        {"keep": KEEP_CHANGES},
         prepare=False,
     ).fetchall()
     return keys == _PRUNE_BATCH or bool(clusters)
