@@ -76,7 +76,8 @@ def _load_app(settings: Settings, limits: Limits, parent: int) -> Any:
     sys.setswitchinterval(0.001)  # A thread that parses a large body hands back to the event loop sooner.
     threading.Thread(target=_stop_with_parent, args=(parent,), daemon=True).start()
     app = create_app(settings, limits)
-    gc.freeze()  # Collections need not walk all that has been imported.
+    gc.freeze()  # Collections need not walk all that has been imported,
+    gc.set_threshold(20_000, 20, 100)  # nor the entries that only await their commit, nor often the clusters' state.
     return app
 
 
