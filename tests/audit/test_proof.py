@@ -13,6 +13,7 @@ from faultledger.store.database import connect
 from faultledger.store.log import Prepared, append
 from tests.audit.histories import DATABASE_ONLY, REST_ONLY, live_through_a_day, read_lines, records, report, tamper
 from tests.support import eventually, run_cli
+from tests.support.cluster import Cluster
 
 
 @pytest.fixture
@@ -71,6 +72,21 @@ def test_verify_exits_non_zero_and_names_the_difference(lived):
     failed = lived.run("verify", check=False)
     assert failed.returncode == 1
     assert 'decision 1 (at entry 6) differs: node is "z" in the database, but the log gives "c"' in failed.stderr
+
+
+def test_verify_with_no_cluster_checks_every_one_that_it_may_read(stack):
+    for name in ("altered", "sound"):
+        stack.run("cluster", "create", name)
+        Cluster(stack, name).post(report("c", "xid-54"))
+    tamper(Cluster(stack, "altered"), "DELETE FROM ledger.decisions WHERE seq = 1")
+
+    def verdicts(env):
+        done = stack.run("verify", "--json", env=env, check=False)
+        return done.returncode, {each["cluster"]: each["ok"] for each in read_lines(done.stdout)}
+
+    for env in (REST_ONLY, DATABASE_ONLY):
+        assert verdicts(env) == (1, {"altered": False, "default": True, "sound": True})
+    assert verdicts(REST_ONLY | {"FAULTLEDGER_TOKEN": stack.new_token("reader", "sound")}) == (0, {"sound": True})
 
 
 ENTRY = "WHERE entry LIKE '%no power%'"

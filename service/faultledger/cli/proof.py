@@ -1,5 +1,7 @@
 """`faultledger verify` and `faultledger rebuild`."""
 
+from typing import Annotated
+
 import typer
 
 from faultledger.cli.common import ClusterOption, JsonOption, print_json, say, warn
@@ -9,9 +11,25 @@ from faultledger.runtime import rebuild as rebuilding
 from faultledger.runtime import verify as verifying
 
 
-def verify(cluster: ClusterOption = "default", as_json: JsonOption = False) -> None:
+def verify(
+    cluster: Annotated[
+        str | None, typer.Option(envvar="FAULTLEDGER_CLUSTER", help="The cluster. Default: every one.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
     """Fold the log again, and exit 0 only if the stored decisions and state match."""
-    with open_source(cluster, prefer_database=True) as source, progress_bar("Verifying") as progress:
+    passed = [_verify_one(name, as_json) for name in (_every_cluster() if cluster is None else [cluster])]
+    if not all(passed):
+        raise typer.Exit(1)
+
+
+def _every_cluster() -> list[str]:
+    with open_source("default", prefer_database=True) as source:
+        return source.cluster_names()
+
+
+def _verify_one(cluster: str, as_json: bool) -> bool:
+    with open_source(cluster, prefer_database=True) as source, progress_bar(f"Verifying {cluster}") as progress:
         verdict = verifying.verify(source, progress)
     if as_json:
         print_json(verdict)
@@ -25,8 +43,7 @@ def verify(cluster: ClusterOption = "default", as_json: JsonOption = False) -> N
     else:
         for difference in verdict.differences:
             warn(f"{cluster} fails verification: {difference}")
-    if not verdict.ok:
-        raise typer.Exit(1)
+    return verdict.ok
 
 
 def rebuild(cluster: ClusterOption = "default", as_json: JsonOption = False) -> None:

@@ -32,6 +32,9 @@ SCAN_SECONDS = 900
 
 
 class Database(StoredCluster):
+    def cluster_names(self) -> list[str]:
+        return [name for (name,) in self.connection.execute("SELECT name FROM ledger.clusters ORDER BY name")]
+
     def explain_node(self, node: str, at: datetime | None, limit: int) -> NodeExplanation:
         view = views.node(load_engine(self.connection, self.cluster).engine.state, node)
         return explain.explain_node(self.connection, self.cluster, node, view, at, limit)
@@ -57,6 +60,9 @@ class Remote:
     def __init__(self, client: Client) -> None:
         self.client = client
         self.cluster = client.cluster
+
+    def cluster_names(self) -> list[str]:
+        return [item["name"] for item in self.client.request("GET", "/v1/clusters")["items"]]
 
     def extent(self) -> Extent:
         return self.get(Extent, "extent")
