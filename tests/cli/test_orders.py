@@ -40,6 +40,26 @@ def test_holding_a_name_that_the_inventory_lacks_gives_a_warning(cluster):
     assert done.stderr == "faultledger: held, but not in the inventory: gpu-17\n"
 
 
+@pytest.mark.parametrize("name", ["rack 1/n 2", "a,b", "n[1]", "[odd"])
+def test_a_node_whose_name_looks_like_a_host_list_takes_orders(cluster, name):
+    cluster.post({"type": "node", "node": name}, {"node": name, "code": "xid-54"})
+    assert json.loads(cluster.run("nodes", name, "--json").stdout)["node_action"] == "isolate"
+    assert outcome(cluster.run("release", name, "--json", *WHY)) == [("release", name, None)]
+    held = outcome(cluster.run("hold", name, "m[1-2]", "--json", *WHY))
+    assert held == [("cordon", node, None) for node in (name, "m1", "m2")]
+    assert outcome(cluster.run("unhold", name, "--json", *WHY)) == [("release", name, None)]
+    cluster.run("silence", name, "--for=1h", *WHY)
+    assert cluster.post({"node": name, "code": "xid-54"})["decisions"] == []
+    assert outcome(cluster.run("unsilence", name, "--json", *WHY)) == [("isolate", name, None)]
+
+
+@pytest.mark.parametrize("order", ["unhold", "release", "retire"])
+def test_an_order_that_undoes_warns_of_an_unknown_name(cluster, order):
+    cluster.post({"type": "node", "node": "gpu-017", "aliases": ["gpu-017.example"]})
+    done = cluster.run(order, "GPU-017", "gpu-017.example", "gpu-17", *WHY)
+    assert done.stderr == "faultledger: check the spelling: nothing is known of gpu-17\n"
+
+
 def test_a_silence_of_a_host_list_ends_by_node_or_by_name(cluster):
     cluster.run("silence", "n[1-3]", "--code=xid-*", "--for=1h", "--name=firmware", *WHY)
     assert cluster.post(*({"node": f"n{n}", "code": "xid-54"} for n in (1, 2, 3)))["decisions"] == []

@@ -7,6 +7,7 @@ import typer
 
 from faultledger.cli.appending import WAIT, OnBehalfOption, ReasonOption, WaitOption, counted, print_outcome, submit
 from faultledger.cli.common import ClusterOption, JsonOption, connect, show, warn
+from faultledger.cli.hosts import nodes_meant, warn_of_unknown
 from faultledger.cli.status import current_holds, current_silences, print_holds
 from faultledger.client import Client, Receipt
 from faultledger.core.names import name_key, nearest
@@ -32,8 +33,8 @@ def hold(
 ) -> None:
     """Keep nodes or devices out of service. No recovery or release lifts a hold."""
     order = _order("hold", reason, on_behalf_of) | {"action": action, "for": duration, "name": name}
-    entries = [order | each for each in _targets(hosts, device)]
     with connect(cluster) as client:
+        entries = [order | each for each in _targets(nodes_meant(client, hosts), device)]
         receipt = submit(client, entries, wait)
         print_outcome(receipt, f"Logged {counted(len(entries), 'hold')}", wait=wait, as_json=as_json)
         _warn_of_strangers(client, receipt)
@@ -50,14 +51,17 @@ def unhold(
     as_json: JsonOption = False,
 ) -> None:
     """Lift one hold from nodes or devices."""
-    entries = [_order("unhold", reason, on_behalf_of) | {"name": name} | each for each in _targets(hosts, device)]
+    order = _order("unhold", reason, on_behalf_of) | {"name": name}
     with connect(cluster) as client:
-        before, was_current = _holds_on(client, hosts), _is_folded(client)
+        nodes = nodes_meant(client, hosts)
+        entries = [order | each for each in _targets(nodes, device)]
+        warn_of_unknown(client, nodes)
+        before, was_current = _holds_on(client, nodes), _is_folded(client)
         receipt = submit(client, entries, wait)
         print_outcome(receipt, f"Logged {counted(len(entries), 'unhold')}", wait=wait, as_json=as_json)
         if not receipt.folded:
             return
-        after = _holds_on(client, hosts)
+        after = _holds_on(client, nodes)
     if not as_json:
         print_holds(after, "Still held")
     if after and after == before and was_current and not receipt.decisions:
@@ -88,12 +92,12 @@ def silence(
         if pattern is not None and not pattern.strip():
             raise UserError(f"--{field} is empty")
         order[field] = pattern
-    nodes = expand(hosts) if hosts else []
-    if len(nodes) > 1:
-        entries = [order | {"node": node, "name": f"{name}/{node}"} for node in nodes]
-    else:
-        entries = [order | {"node": nodes[0] if nodes else None, "name": name}]
     with connect(cluster) as client:
+        nodes = nodes_meant(client, hosts or [])
+        if len(nodes) > 1:
+            entries = [order | {"node": node, "name": f"{name}/{node}"} for node in nodes]
+        else:
+            entries = [order | {"node": nodes[0] if nodes else None, "name": name}]
         receipt = submit(client, entries, wait)
     print_outcome(receipt, f"Logged {counted(len(entries), 'silence')} named {name}", wait=wait, as_json=as_json)
 
@@ -124,12 +128,15 @@ def release(
     as_json: JsonOption = False,
 ) -> None:
     """Overrule automation: lift quarantines, close open faults and zero the counts."""
-    entries = [_order("release", reason, on_behalf_of) | each for each in _targets(hosts, device)]
+    order = _order("release", reason, on_behalf_of)
     with connect(cluster) as client:
+        nodes = nodes_meant(client, hosts)
+        entries = [order | each for each in _targets(nodes, device)]
+        warn_of_unknown(client, nodes)
         receipt = submit(client, entries, wait)
         print_outcome(receipt, f"Logged {counted(len(entries), 'release')}", wait=wait, as_json=as_json)
         if receipt.folded and not as_json:
-            print_holds(_holds_on(client, hosts), "Still held (a release lifts no hold)")
+            print_holds(_holds_on(client, nodes), "Still held (a release lifts no hold)")
 
 
 def retire(
@@ -142,8 +149,11 @@ def retire(
     as_json: JsonOption = False,
 ) -> None:
     """Forget parts that were removed or swapped, so that their replacements start clean."""
-    entries = [_order("retire", reason, on_behalf_of) | each for each in _targets(hosts, device)]
+    order = _order("retire", reason, on_behalf_of)
     with connect(cluster) as client:
+        nodes = nodes_meant(client, hosts)
+        entries = [order | each for each in _targets(nodes, device)]
+        warn_of_unknown(client, nodes)
         receipt = submit(client, entries, wait)
     print_outcome(receipt, f"Logged {counted(len(entries), 'retirement')}", wait=wait, as_json=as_json)
 
@@ -154,10 +164,9 @@ def _order(kind: str, reason: str, on_behalf_of: str | None) -> dict[str, Any]:
     return {"type": kind, "reason": reason, "on_behalf_of": on_behalf_of}
 
 
-def _targets(hosts: list[str], devices: list[str] | None) -> list[dict[str, str | None]]:
+def _targets(nodes: list[str], devices: list[str] | None) -> list[dict[str, str | None]]:
     if devices and not all(each.strip() for each in devices):
         raise UserError("--device is empty; leave it out to mean the whole node")
-    nodes = expand(hosts)
     parts: list[str | None] = [*expand(devices)] if devices else [None]
     if patterns := [name for name in (*nodes, *parts) if name and "*" in name]:
         raise UserError(f"{patterns[0]!r} is a pattern, which only `silence` takes; use a list such as 'gpu-[001-016]'")
@@ -171,8 +180,8 @@ def _is_folded(client: Client) -> bool:
     return bool(status["folded"] >= status["position"])
 
 
-def _holds_on(client: Client, hosts: list[str]) -> list[HoldView]:
-    keys = {name_key(node) for node in expand(hosts)}
+def _holds_on(client: Client, nodes: list[str]) -> list[HoldView]:
+    keys = {name_key(node) for node in nodes}
     return [each for each in current_holds(client) if name_key(each.node) in keys]
 
 
@@ -183,7 +192,7 @@ def _silences_meant(client: Client, words: list[str]) -> list[str]:
         key = name_key(word)
         found = [s.name for s in silences if name_key(s.name) in (key, f"{key}/{name_key(s.node or '')}")]
         if not found:
-            hosts = {name_key(host) for host in expand(word)}
+            hosts = {name_key(host) for host in nodes_meant(client, [word])}
             found = [s.name for s in silences if name_key(s.node or "") in hosts or name_key(s.name) in hosts]
         if not found and _is_folded(client):
             hint = nearest(word, {each.name.partition("/")[0] for each in silences})

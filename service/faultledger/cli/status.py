@@ -18,13 +18,13 @@ from faultledger.cli.common import (
     target,
     warn,
 )
+from faultledger.cli.hosts import nodes_meant
 from faultledger.client import Client
 from faultledger.core.levels import STANDINGS
 from faultledger.core.names import name_key
 from faultledger.core.values import one_of
 from faultledger.core.view_types import HoldView, NodeSummary, NodeView, RepairView, SilenceView
 from faultledger.errors import UserError
-from faultledger.formats.hostlist import expand
 
 _ROWS_SHOWN = 20
 
@@ -58,12 +58,12 @@ def nodes(
     as_json: JsonOption = False,
 ) -> None:
     """List the nodes and their standings, worst first."""
-    names = expand(hosts) if hosts else []
     try:
         action = None if action is None else one_of(*STANDINGS)(action)
     except ValueError as error:
         raise UserError(f"--action: {error}") from None
     with connect(cluster) as client:
+        names = nodes_meant(client, hosts or [])
         if len(names) == 1 and action is None:
             (print_json if as_json else _print_node)(client.node(names[0]))
             return
