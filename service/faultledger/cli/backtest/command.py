@@ -32,7 +32,7 @@ Candidates = Callable[[Callable[[], dict[str, Any]]], list[Variant]]
 
 def backtest(
     policies: Annotated[
-        list[Path] | None, typer.Argument(metavar="[POLICY]...", help="Default: the latest in force, to --vary.")
+        list[Path] | None, typer.Argument(metavar="POLICY", help="Default: the latest in force, to --vary.")
     ] = None,
     vary: Annotated[
         list[str] | None,
