@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
 
-.PHONY: up test chaos lint lock dev
+.PHONY: up test chaos benchmark lint lock dev
 
 up: .venv/.runtime
 	@exec $(BIN)/faultledger up $(ARGS)
@@ -15,6 +15,10 @@ test: dev
 # The long fault-injection run: see docs/operations.md.
 chaos: dev
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+# See docs/performance.md.
+benchmark: dev
+	$(BIN)/python -m benchmarks $(ARGS)
 
 lint: dev
 	$(BIN)/ruff check

@@ -1,0 +1,1 @@
+"""Measures the real service. docs/performance.md has the method and the figures."""
