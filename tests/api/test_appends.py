@@ -127,3 +127,12 @@ def test_ingest_of_nothing_is_no_error(cluster):
 def test_ingest_names_a_misspelt_format_or_option(cluster):
     assert "'kernel'" in problem(cluster.http.post("/ingest/kernal", content="x"), 404)["detail"]
     assert "'timezone'" in problem(cluster.http.post("/ingest/csv?time_zone=UTC", content="x"), 400)["detail"]
+
+
+@pytest.mark.parametrize(
+    ("body", "remedy"),
+    [("host,err\na,b\n", "?map="), ("node,code,time\na,b,03/04/2026\n", "?date_order=dmy or ?date_order=mdy")],
+)
+def test_a_reader_names_the_query_parameter_that_settles_it(cluster, body, remedy):
+    detail = problem(cluster.http.post("/ingest/csv", content=body), 422)["detail"]
+    assert remedy in detail and "--" not in detail

@@ -1,6 +1,6 @@
 import socket
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from urllib.parse import urlsplit
 
 from faultledger.api.intake import UNREAD_BYTES
@@ -47,10 +47,16 @@ def test_half_sent_bodies_hold_bounded_memory_and_only_against_their_cluster(ser
     head = f"POST {cluster.path}/entries HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {service.token}\r\n"
     large = [report(code="xid-43", message="m" * 1000)] * 100
     with ExitStack() as uploads:
-        for _ in range(UNREAD_BYTES // MAX_BODY):
+
+        def upload_and_probe():
             upload = uploads.enter_context(socket.create_connection((address.hostname, address.port)))
-            upload.sendall(f"{head}Content-Length: {MAX_BODY}\r\n\r\n".encode() + b" " * (MAX_BODY - 1))
-        eventually(lambda: problem(cluster.http.post("/entries", content=b" " * 100_000), 429))
+            with suppress(ConnectionError):
+                upload.sendall(f"{head}Content-Length: {MAX_BODY}\r\n\r\n".encode() + b" " * (MAX_BODY - 1))
+            return cluster.http.post("/entries", content=b" " * 100_000)
+
+        # A probe can take the room that an upload's last bytes need, so it may take more uploads than fit.
+        probes = (upload_and_probe() for _ in range(3 * UNREAD_BYTES // MAX_BODY))
+        problem(next(answer for answer in probes if answer.status_code == 429), 429)
         cluster.post(report("small"))
         service.cluster().post(*large)
     eventually(lambda: cluster.post(*large))

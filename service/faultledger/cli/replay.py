@@ -95,7 +95,8 @@ def _print_table(decisions: Iterator[Issued]) -> None:
 
 
 def _print_summary(summary: offline.Summary, history: History) -> None:
-    left_out = {"duplicates": history.duplicates, "rejected": history.rejected}
+    later = history.count - summary.entries - history.duplicates if summary.ended < history.last_at else 0
+    left_out = {"after --until": later, "duplicates": history.duplicates, "rejected": history.rejected}
     entries = ", ".join([f"{summary.entries:,} taken", *(f"{n:,} {what}" for what, n in left_out.items() if n)])
     actions = ", ".join(f"{count:,} {action}" for action, count in summary.actions.most_common())
     fields = {

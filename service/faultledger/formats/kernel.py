@@ -150,7 +150,7 @@ class _Log:
     def _place(self, host: _Host, line: KernelLine) -> dict[str, Any]:
         """An uptime gives no `time`: worked out from this machine's clock, it would differ at every reading."""
         if host.name is None:
-            raise EntryError("node", "the line names no host: give the node with --node, or ?node= over REST")
+            raise EntryError("node", "the line names no host: give the node with --node")
         fields: dict[str, Any] = {"node": host.name, "source": SOURCE}
         if line.stamp:
             fields["time"] = self._clock.read(line.stamp)

@@ -123,7 +123,7 @@ def _part_faults(info: Object) -> Iterator[_Fault]:
 def _snapshot(seen: Sighting, kind: str, updated: object, found: Iterator[_Fault]) -> list[Entry]:
     """All of it or none: a fault that could not be read must not be taken for one that has recovered."""
     if seen.node is None:
-        raise EntryError(None, "the snapshot names no node: send its whole ConfigMap, or use --node (?node= over REST)")
+        raise EntryError(None, "the snapshot names no node: send its whole ConfigMap, or use --node")
     listed = list(islice(found, _MAX_FAULTS + 1))
     if len(listed) > _MAX_FAULTS:
         raise EntryError(None, f"the snapshot has over {_MAX_FAULTS:,} faults")

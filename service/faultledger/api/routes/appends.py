@@ -1,6 +1,7 @@
 """Appending entries. `front` answers most of these requests itself, with the same calls."""
 
 import io
+import re
 from typing import Annotated
 
 from litestar import post
@@ -17,10 +18,11 @@ from faultledger.api.request_schemas import ANY_FILE, ENTRIES, REPORTS
 from faultledger.api.waiting import with_decisions
 from faultledger.core.names import nearest
 from faultledger.core.times import shown
-from faultledger.formats.options import Rejection, read_options
+from faultledger.formats.options import FormatError, Rejection, read_options
 from faultledger.formats.reading import FORMATS, read
 
 TAGS = ["Append"]
+_FLAG = re.compile(r"--(node|timezone|year|date-order|map|encoding)\b(?:( )(?=\S*=|[dmy]{3}\b)|( ?))")
 _INGEST_OPTIONS = ("wait", "node", "timezone", "year", "date_order", "map", "encoding")
 
 
@@ -79,12 +81,20 @@ async def ingest(
             if len(batch) == MAX_BATCH:
                 raise too_many()
             if isinstance(item, Rejection):
-                batch.reject(item.field, f"{item.reason} (line {item.line})")
+                batch.reject(item.field, f"{_for_rest(item.reason)} (line {item.line})")
             else:
                 batch.add(item)
 
-    await service.intake.read_aside(cluster, request.receive, raw_headers(request), fill)
+    try:
+        await service.intake.read_aside(cluster, request.receive, raw_headers(request), fill)
+    except FormatError as error:
+        raise type(error)(_for_rest(str(error))) from None
     return await with_decisions(service, cluster, await service.intake.commit(cluster, caller, batch), wait)
+
+
+def _for_rest(message: str) -> str:
+    """The readers name the command line's flags, which are query parameters here."""
+    return _FLAG.sub(lambda flag: f"?{flag[1].replace('-', '_')}=" + ("" if flag[2] else flag[3]), message)
 
 
 ROUTES = [append_entries, append_reports, ingest]

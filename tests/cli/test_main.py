@@ -1,0 +1,12 @@
+from importlib.metadata import version
+
+from tests.support import run_cli
+
+
+def test_version():
+    assert run_cli("--version").stdout == f"faultledger {version('faultledger')}\n"
+
+
+def test_replay_says_what_until_left_out():
+    log = "".join(f'{{"node": "a", "code": "E1", "time": {time}}}\n' for time in (10, 20, 30))
+    assert "1 taken, 2 after --until" in run_cli("replay", "-", "--until", "15", input=log).stdout
