@@ -42,7 +42,8 @@ def flap(node: str, code: str = "xid-54") -> list[dict]:
 
 def dump(database_url: str, *options: str) -> str:
     command = [need_program("pg_dump"), "--no-owner", *options, f"--dbname={database_url}"]
-    lines = subprocess.run(command, check=True, capture_output=True, text=True).stdout.splitlines()
+    text = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    lines = text.split("\n")  # splitlines would also split at the U+001E in stored values
     # Older releases of psql do not know \restrict.
     return "".join(f"{line}\n" for line in lines if line and not line.startswith(("--", r"\restrict", r"\unrestrict")))
 
