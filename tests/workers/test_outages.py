@@ -49,6 +49,8 @@ def test_folding_goes_on_without_redis_and_the_task_comes_back_with_it(stack):
     ledger, waker = Ledger(stack), Waker(stack.redis_url)
     ledger.append(*storm(0))
     waker.wake(ledger.name)
+    with stack.redis_client() as client:
+        eventually(lambda: any(each["cmd"] == "brpop" for each in client.client_list()))
     stack.redis.kill()
     position = ledger.append(*storm(1))
     waker.wake(ledger.name)
@@ -66,6 +68,7 @@ def test_folding_goes_on_without_redis_and_the_task_comes_back_with_it(stack):
     eventually(consuming)
     eventually(lambda: not client.llen("faultledger-celery:folds"))
     assert stack.workers[0].alive
+    assert "DeprecationWarning" not in stack.workers[0].log()
     waker.close()
 
 

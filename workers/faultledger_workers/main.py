@@ -9,7 +9,7 @@ from typing import Any
 import psycopg
 import structlog
 from celery import Celery, signals
-from celery.exceptions import SecurityWarning
+from celery.exceptions import CPendingDeprecationWarning, SecurityWarning
 from celery.worker.consumer import Consumer
 from celery.worker.state import maybe_shutdown
 from kombu import Connection
@@ -71,7 +71,12 @@ def run_worker(settings: Settings) -> None:
     def keep_our_logging(**_: Any) -> None:
         """Celery sets up its own unless this signal has a receiver."""
 
+    def hide_deprecations(**_: Any) -> None:
+        """Celery turns these on as it starts, and would log one at each loss of Redis."""
+        warnings.filterwarnings("ignore", category=CPendingDeprecationWarning)
+
     signals.setup_logging.connect(keep_our_logging)
+    signals.worker_ready.connect(hide_deprecations)
     signals.worker_shutting_down.connect(lambda **_: worker.stopping.set(), weak=False)
 
     # The state is many long-lived objects, which frequent collections would walk for nothing.
