@@ -7,8 +7,8 @@ import typer
 
 import faultledger.client
 from faultledger.cli.main import build_app
-from faultledger.core.entries import ENTRY_TYPES
 from faultledger.core.policy import builtin_defaults
+from faultledger.model.entries import ENTRY_TYPES
 
 LISTED = Path(__file__).with_name("public_surface.txt")
 

@@ -8,7 +8,7 @@ import pytest
 from faultledger.api.app import create_app
 from faultledger.api.limits import Limits
 from faultledger.api.openapi import route_table
-from faultledger.core.entries import ENTRY_TYPES, ServiceEntry
+from faultledger.model.entries import ENTRY_TYPES, ServiceEntry
 from faultledger.settings import Settings
 from faultledger.store.tokens import ROLES
 from tests.api.checks import logged, problem, report

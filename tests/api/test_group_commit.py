@@ -4,8 +4,8 @@ from contextlib import asynccontextmanager
 import psycopg
 import pytest
 
-from faultledger.core.entries import Report
-from faultledger.runtime.append import Appender, QueueFull
+from faultledger.api.append import Appender, QueueFull
+from faultledger.model.entries import Report
 from faultledger.store.database import async_pool, connect
 from faultledger.store.log import prepare
 from tests.support import eventually

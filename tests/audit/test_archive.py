@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from faultledger.audit.archive import archive
+from faultledger.audit.rebuild import rebuild
+from faultledger.audit.verify import verify
 from faultledger.errors import UserError
-from faultledger.runtime.archive import archive
-from faultledger.runtime.rebuild import rebuild
-from faultledger.runtime.verify import verify
 from faultledger.store import maintenance
 from faultledger.store.database import connect
 from faultledger.store.evidence import StoredCluster

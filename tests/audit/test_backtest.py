@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from faultledger.core.times import parse_duration
+from faultledger.model.times import parse_duration
 from tests.audit.histories import (
     DATABASE_ONLY,
     DOCS,
@@ -124,7 +124,7 @@ def test_candidates_spread_over_workers_that_keep_folding_and_outlive_one(make_s
 
     def runners():
         children = (child for worker in stack.workers for child in psutil.Process(worker.pid).children(recursive=True))
-        return [child for child in children if "faultledger.runtime.backtest.runner" in child.cmdline()]
+        return [child for child in children if "faultledger_workers.backtest_runner" in child.cmdline()]
 
     with stack.connect() as blocker, blocker.transaction():
         # Of the workers' work, only a backtest reads this table. So each stops there, with its candidate taken.

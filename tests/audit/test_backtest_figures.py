@@ -2,11 +2,11 @@
 
 import pytest
 
-from faultledger.core.parsing import parse_entry
-from faultledger.core.times import SECOND
 from faultledger.errors import UserError
-from faultledger.runtime.backtest.candidates import Variant, sweep
-from faultledger.runtime.backtest.compare import MAX_DIFFERENCES, compare
+from faultledger.formats.parsing import parse_entry
+from faultledger.model.times import SECOND
+from faultledger.offline.backtest.candidates import Variant, sweep
+from faultledger.offline.backtest.compare import MAX_DIFFERENCES, compare
 from tests.audit.histories import report
 
 TICK = {"type": "tick"}

@@ -5,10 +5,10 @@ import threading
 
 import pytest
 
+from faultledger.audit.rebuild import rebuild
+from faultledger.audit.verify import verify
 from faultledger.cli.sources import Database, Remote
 from faultledger.client import Client
-from faultledger.runtime.rebuild import rebuild
-from faultledger.runtime.verify import verify
 from faultledger.store.database import connect
 from faultledger.store.log import Prepared, append
 from tests.audit.histories import DATABASE_ONLY, REST_ONLY, live_through_a_day, read_lines, records, report, tamper

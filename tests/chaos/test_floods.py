@@ -32,8 +32,8 @@ CAPPED = """
 import resource
 resource.setrlimit(resource.RLIMIT_AS, (2**29, 2**29))
 resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
-from faultledger.core.names import matches
-from faultledger.core.parsing import EntryError, parse_entry
+from faultledger.model.names import matches
+from faultledger.formats.parsing import EntryError, parse_entry
 from faultledger.errors import UserError
 from faultledger.formats.hostlist import expand
 try:

@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from faultledger.core.entries import ENTRY_TYPES, decode_entry, encode_entry
-from faultledger.core.names import device_key, matches
-from faultledger.core.parsing import EntryError, loads, parse_entry, parse_json
 from faultledger.core.policy import PolicyError, builtin_defaults, compile_policy
-from faultledger.core.times import parse_duration, parse_time
+from faultledger.formats.parsing import EntryError, loads, parse_entry, parse_json
+from faultledger.model.entries import ENTRY_TYPES, decode_entry, encode_entry
+from faultledger.model.names import device_key, matches
+from faultledger.model.times import parse_duration, parse_time
 from tests.core.timeline import START, Timeline
 
 quick = settings(max_examples=300, deadline=None, derandomize=True, database=None)

@@ -8,7 +8,7 @@ import pytest
 
 from faultledger.core import guard, views
 from faultledger.core.engine import Engine
-from faultledger.core.times import span
+from faultledger.model.times import span
 from tests.core.random_logs import GAPS, LEVELS, NODES, random_log
 from tests.core.timeline import STANDINGS, START, Timeline, entry_of
 

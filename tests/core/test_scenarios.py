@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from faultledger.core.engine import Engine
-from faultledger.core.parsing import parse_json
-from faultledger.core.times import DAY, to_micros
+from faultledger.formats.parsing import parse_json
+from faultledger.model.times import DAY, to_micros
 from tests.core.timeline import STANDINGS, Timeline
 
 SHARED = Path(__file__).parents[3] / "shared"

@@ -3,8 +3,8 @@
 from datetime import UTC, datetime
 
 from faultledger.core.engine import Engine
-from faultledger.core.parsing import parse_entry
-from faultledger.core.times import SECOND, span, to_datetime, to_micros
+from faultledger.formats.parsing import parse_entry
+from faultledger.model.times import SECOND, span, to_datetime, to_micros
 
 START = to_micros(datetime(2026, 3, 1, tzinfo=UTC))
 STANDINGS = ("release", "degrade", "cordon", "isolate")

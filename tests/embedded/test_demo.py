@@ -8,11 +8,11 @@ import pytest
 
 from faultledger.core import views
 from faultledger.core.engine import Engine
-from faultledger.core.entries import Tick
-from faultledger.core.parsing import parse_entry
-from faultledger.core.times import SECOND
 from faultledger.embedded.demo.fleet import JOBS, NODES, POLICY
 from faultledger.embedded.demo.site import Site
+from faultledger.formats.parsing import parse_entry
+from faultledger.model.entries import Tick
+from faultledger.model.times import SECOND
 
 START = 1_800_000_000
 

@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 
 from faultledger.formats.options import Rejection, read_options
 from faultledger.formats.reading import read
-from faultledger.runtime.history_file import History
-from faultledger.runtime.replay import replay
+from faultledger.offline.history_file import History
+from faultledger.offline.replay import replay
 
 NOW = datetime(2026, 6, 1, tzinfo=UTC)
 

@@ -9,11 +9,11 @@ import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
-from faultledger.core.entries import encode_entry
-from faultledger.core.parsing import parse_json
 from faultledger.formats.dates import DateReader
 from faultledger.formats.options import FormatError, Rejection, read_options
+from faultledger.formats.parsing import parse_json
 from faultledger.formats.reading import FORMATS
+from faultledger.model.entries import encode_entry
 from tests.formats import test_alertmanager, test_kernel, test_mindcluster, test_nvsentinel, test_tables
 from tests.formats.reading import items
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from faultledger.core.entries import RepairResult, Report
+from faultledger.model.entries import RepairResult, Report
 from tests.formats.reading import decided, entries, items, utc
 
 GPU = "0000:9b:00"

@@ -7,9 +7,9 @@ import tracemalloc
 
 import pytest
 
-from faultledger.core.times import SECOND
-from faultledger.runtime import history_file, repeated_ids
-from faultledger.runtime.history_file import History
+from faultledger.model.times import SECOND
+from faultledger.offline import history_file, repeated_ids
+from faultledger.offline.history_file import History
 from tests.support import run_cli
 
 

@@ -3,9 +3,9 @@ import json
 
 import pytest
 
-from faultledger.core.entries import Device, Hold, Inventory, Report
 from faultledger.formats.options import FormatError, TooLarge
 from faultledger.formats.source import MAX_RECORD_BYTES
+from faultledger.model.entries import Device, Hold, Inventory, Report
 from tests.formats.reading import decided, entries, items, utc
 
 TABLE = "time,node,device,code,message\n2026-03-14 09:30:00,npu-1,3,020001001,Lüfter läuft zu spät\n"

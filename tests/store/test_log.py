@@ -6,8 +6,8 @@ import psutil
 import psycopg
 import pytest
 
-from faultledger.core.entries import AgentAnswer, Report
 from faultledger.errors import UserError
+from faultledger.model.entries import AgentAnswer, Report
 from faultledger.store import log, upkeep
 from faultledger.store.clusters import ImportedCluster, UnknownCluster, create_cluster
 from faultledger.store.database import connect

@@ -4,11 +4,11 @@ import asyncio
 
 import pytest
 
+from faultledger.api.fold_watch import FoldWatch
+from faultledger.api.mirror import Mirrors
 from faultledger.core import views
-from faultledger.core.entries import Hold, Report, Silence, Unsilence
-from faultledger.runtime.fold import Folder, fold_to_end
-from faultledger.runtime.fold_watch import FoldWatch
-from faultledger.runtime.mirror import Mirrors
+from faultledger.model.entries import Hold, Report, Silence, Unsilence
+from faultledger.runtime.fold import ClusterFold, fold_to_end
 from faultledger.store import folds, upkeep
 from faultledger.store.clusters import UnknownCluster
 from faultledger.store.database import async_pool, connect
@@ -84,9 +84,9 @@ def test_a_slice_is_refused_once_the_checkpoint_has_moved(connection):
 def test_a_lease_keeps_others_out_until_it_expires(connection):
     assert folds.claim(connection, "default", "frozen")
     connection.execute("UPDATE ledger.folds SET leased_until = now() + interval '5 seconds'")
-    assert Folder("default", "other").fold_slice(connection) is None
+    assert ClusterFold("default", "other").fold_slice(connection) is None
     connection.execute("UPDATE ledger.folds SET leased_until = now()")
-    assert Folder("default", "other").fold_slice(connection).entries == 2
+    assert ClusterFold("default", "other").fold_slice(connection).entries == 2
 
 
 def test_an_api_process_hears_of_a_commit_and_mirrors_it(database_url, connection):

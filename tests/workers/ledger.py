@@ -5,15 +5,15 @@ import json
 import sys
 
 from faultledger.core.engine import Engine
-from faultledger.core.entries import PolicyChange
-from faultledger.core.parsing import parse_entry
 from faultledger.core.policy import builtin_defaults
+from faultledger.formats.parsing import parse_entry
+from faultledger.model.entries import PolicyChange
 from faultledger.store import clusters, database, log
 from faultledger.store.status import read_status
 from faultledger.store.streams import stream_key
 from tests.support import Part, eventually
 
-WITHOUT_SWEEP = "from faultledger.runtime.sweep import Sweeper; Sweeper.run = lambda self: None"
+WITHOUT_SWEEP = "from faultledger_workers.sweeper import Sweeper; Sweeper.run = lambda self: None"
 NO_FILTERS = {"guard": None, "frequency": []}
 
 

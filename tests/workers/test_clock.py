@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from faultledger.core.times import SECOND
+from faultledger.model.times import SECOND
 from faultledger.store.clock import ClockWatch, Reading
 from tests.support import eventually
 from tests.workers.ledger import Ledger, fault, recovery

@@ -8,10 +8,10 @@ import pytest
 
 from faultledger.formats.policy_file import load_policy
 from faultledger.runtime.wakeups import Waker, celery_app
-from faultledger.runtime.worker import Worker
 from faultledger.settings import Settings
 from faultledger.store import clusters, streams
 from faultledger.store.streams import Streams, Tail, connect_redis
+from faultledger_workers.worker import Worker
 from tests.support import eventually
 from tests.workers.ledger import WITHOUT_SWEEP, Ledger, fault, recovery
 

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from faultledger.core.engine import ENGINE_VERSION
-from faultledger.core.entries import Report, Void
+from faultledger.model.entries import Report, Void
 from faultledger.store.log import Prepared, iter_log
 from tests.support import eventually, need_program
 from tests.workers.ledger import Ledger, fault

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from celery import shared_task
 
-from faultledger.runtime.backtest.fleet import BACKTEST_TASK
+from faultledger.runtime.wakeups import BACKTEST_TASK
 
 _LOWEST_PRIORITY = 19
 _running = threading.Lock()
@@ -21,7 +21,7 @@ def look_for_backtests() -> None:
 
 
 def _run_child() -> None:
-    command = [sys.executable, "-P", "-m", "faultledger.runtime.backtest.runner", str(os.getpid())]
+    command = [sys.executable, "-P", "-m", "faultledger_workers.backtest_runner", str(os.getpid())]
     try:
         with subprocess.Popen(command, stdin=subprocess.DEVNULL) as child, suppress(ProcessLookupError):
             os.setpriority(os.PRIO_PROCESS, child.pid, _LOWEST_PRIORITY)

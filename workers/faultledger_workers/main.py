@@ -15,11 +15,11 @@ from celery.worker.state import maybe_shutdown
 from kombu import Connection
 
 from faultledger.logs import configure_logging
-from faultledger.runtime.sweep import Sweeper
 from faultledger.runtime.wakeups import BACKTEST_QUEUE, FOLD_QUEUE, FOLD_TASK, celery_app
-from faultledger.runtime.worker import Worker
 from faultledger.settings import Settings
 from faultledger.store.database import connection_arguments, describe
+from faultledger_workers.sweeper import Sweeper
+from faultledger_workers.worker import Worker
 
 log = structlog.get_logger()
 

@@ -5,7 +5,7 @@ from types import MappingProxyType
 from typing import Any
 
 from faultledger.api.problems import Problem
-from faultledger.core import entries
+from faultledger.model import entries
 from faultledger.store.tokens import ROLES, Token
 
 Access = Mapping[str, Any]

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from faultledger.api.access import MAY_SEND
 from faultledger.api.body import Piece
 from faultledger.api.limits import MAX_ENTRY, MIB
-from faultledger.core.entries import Entry, Order, PolicyChange, Report, type_of
-from faultledger.core.parsing import EntryError, parse_json
 from faultledger.core.policy import builtin_defaults
+from faultledger.formats.parsing import EntryError, parse_json
+from faultledger.model.entries import Entry, Order, PolicyChange, Report, type_of
 from faultledger.store.log import Prepared, prepare
 from faultledger.store.tokens import Token
 

@@ -11,8 +11,8 @@ from faultledger.api.body import as_utf8, read_body, unpack
 from faultledger.api.limits import MAX_PAGE, MAX_SMALL_BODY, MAX_WAIT
 from faultledger.api.problems import Problem
 from faultledger.api.service import Service
-from faultledger.core import values
-from faultledger.core.parsing import EntryError, loads
+from faultledger.formats.parsing import EntryError, loads
+from faultledger.model import values
 from faultledger.store.tokens import Token
 
 S = TypeVar("S", bound=msgspec.Struct)

@@ -8,8 +8,8 @@ from typing import Any, get_args
 import msgspec
 
 from faultledger.api.limits import MAX_BATCH
-from faultledger.core.entries import ClientEntry, Order
-from faultledger.core.levels import LEVELS, STANDINGS
+from faultledger.model.entries import ClientEntry, Order
+from faultledger.model.levels import LEVELS, STANDINGS
 
 Schema = dict[str, Any]
 REFERENCE = "#/components/schemas/{name}"

@@ -6,17 +6,17 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
+from faultledger.api.append import Appender
+from faultledger.api.fold_watch import FoldWatch
 from faultledger.api.gate import Gate
 from faultledger.api.intake import Intake
 from faultledger.api.limits import MAX_WAIT, Limits
+from faultledger.api.mirror import Mirrors
 from faultledger.api.sharing import SharedCalls
 from faultledger.core import views
 from faultledger.core.engine import NewerEngine
 from faultledger.core.state import State
-from faultledger.core.view_types import FleetView
-from faultledger.runtime.append import Appender
-from faultledger.runtime.fold_watch import FoldWatch
-from faultledger.runtime.mirror import Mirrors
+from faultledger.model.view_types import FleetView
 from faultledger.runtime.wakeups import Waker
 from faultledger.settings import Settings
 from faultledger.store.borrowing import borrow

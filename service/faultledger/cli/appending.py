@@ -7,8 +7,8 @@ import typer
 
 from faultledger.cli.common import print_decision, print_json, say, warn
 from faultledger.client import Client, Receipt
-from faultledger.core.parsing import EntryError, parse_entry
 from faultledger.errors import UserError
+from faultledger.formats.parsing import EntryError, parse_entry
 
 WaitOption = Annotated[float, typer.Option(min=0, max=300, help="Seconds to wait for the decisions. 0: don't wait.")]
 ReasonOption = Annotated[str, typer.Option(help="Why, for the audit.")]

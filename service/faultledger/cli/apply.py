@@ -9,7 +9,7 @@ from faultledger.cli.common import ClusterOption, JsonOption, connect, print_jso
 from faultledger.cli.follow import seconds
 
 if TYPE_CHECKING:
-    from faultledger.outputs.scheduler import Scheduler
+    from faultledger.consumers.scheduler import Scheduler
 
 app = typer.Typer(no_args_is_help=True, help="Take faulty nodes out of a scheduler, and put them back.")
 
@@ -31,7 +31,7 @@ def slurm(
     as_json: JsonOption = False,
 ) -> None:
     """Drain and undrain nodes with scontrol, as root or a Slurm administrator."""
-    from faultledger.outputs.slurm import Slurm
+    from faultledger.consumers.slurm import Slurm
 
     _apply(Slurm(cluster), cluster, dry_run=dry_run, once=once, interval=interval, as_json=as_json)
 
@@ -52,16 +52,16 @@ def kubernetes(
     as_json: JsonOption = False,
 ) -> None:
     """Cordon and uncordon nodes."""
-    from faultledger.outputs.kubeconfig import load_kubeconfig
-    from faultledger.outputs.kubernetes import Kubernetes
+    from faultledger.consumers.kubeconfig import load_kubeconfig
+    from faultledger.consumers.kubernetes import Kubernetes
 
     scheduler = Kubernetes(cluster, load_kubeconfig(kubeconfig, context), taint=taint)
     _apply(scheduler, cluster, dry_run=dry_run, once=once, interval=interval, as_json=as_json)
 
 
 def _apply(scheduler: "Scheduler", cluster: str, *, dry_run: bool, once: bool, interval: str, as_json: bool) -> None:
-    from faultledger.outputs.applier import Applier, Outcome
-    from faultledger.outputs.stopping import Stopping
+    from faultledger.consumers.applier import Applier, Outcome
+    from faultledger.consumers.stopping import Stopping
 
     def show(outcome: Outcome) -> None:
         if as_json:

@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
+from faultledger.audit import archive as archiving
 from faultledger.cli.common import ClusterOption, JsonOption, print_json, say, show
 from faultledger.cli.long_work import progress_bar, time_option
 from faultledger.cli.sources import open_database
-from faultledger.runtime import archive as archiving
 
 
 def archive(

@@ -8,11 +8,11 @@ from typing import Annotated
 import typer
 
 from faultledger.cli.common import ClusterOption, JsonOption, connect, print_decision, warn
-from faultledger.core.levels import STANDINGS
-from faultledger.core.names import nearest
-from faultledger.core.output import Decision
-from faultledger.core.times import parse_duration
 from faultledger.errors import UserError
+from faultledger.model.levels import STANDINGS
+from faultledger.model.names import nearest
+from faultledger.model.output import Decision
+from faultledger.model.times import parse_duration
 
 ACTIONS = (
     *STANDINGS,
@@ -57,9 +57,9 @@ def follow(
     as_json: JsonOption = False,
 ) -> None:
     """Print decisions as they come, or hand each to a command or a webhook."""
-    from faultledger.outputs.cursor import Cursor, default_cursor_file
-    from faultledger.outputs.follower import Follower, patiently
-    from faultledger.outputs.stopping import Stopping
+    from faultledger.consumers.cursor import Cursor, default_cursor_file
+    from faultledger.consumers.follower import Follower, patiently
+    from faultledger.consumers.stopping import Stopping
 
     actions = _actions(action or [])
     sink = _sink(command, webhook, header or [], timeout)
@@ -117,7 +117,7 @@ def _actions(given: list[str]) -> set[str]:
 def _sink(
     command: str | None, webhook: str | None, headers: list[str], timeout: str | None
 ) -> Callable[[Decision], None] | None:
-    from faultledger.outputs.sinks import Command, Webhook
+    from faultledger.consumers.sinks import Command, Webhook
 
     if command is not None and webhook is not None:
         raise UserError("give --exec or --webhook, not both: run one follower for each")

@@ -7,16 +7,16 @@ from typing import Annotated
 
 import typer
 
+from faultledger.audit import import_history as importing
+from faultledger.audit.refold import export_line, watched, whole_log
 from faultledger.cli import input_options as reading
 from faultledger.cli.common import ClusterOption, JsonOption, print_json, say, warn
 from faultledger.cli.long_work import output_file, progress_bar, time_option
 from faultledger.cli.sources import open_database, open_source
-from faultledger.core.times import to_micros
 from faultledger.errors import UserError
 from faultledger.formats.policy_file import load_policy
-from faultledger.runtime import import_history as importing
-from faultledger.runtime.history_file import History
-from faultledger.runtime.refold import export_line, watched, whole_log
+from faultledger.model.times import to_micros
+from faultledger.offline.history_file import History
 from faultledger.store.maintenance import check_cluster_is_new
 
 

@@ -5,9 +5,9 @@ from itertools import islice
 
 from faultledger.cli.common import show, warn
 from faultledger.client import Client, ServiceError
-from faultledger.core.names import name_key
-from faultledger.core.values import MAX_NAME_BYTES
 from faultledger.formats.hostlist import expand
+from faultledger.model.names import name_key
+from faultledger.model.values import MAX_NAME_BYTES
 
 _LIST_SYNTAX = re.compile(r"[\s,\[\]]")
 _ALIASES_TRIED = 100

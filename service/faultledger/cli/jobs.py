@@ -29,13 +29,13 @@ from faultledger.cli.common import (
     warn,
 )
 from faultledger.cli.job_options import ForOption, RescheduleOption, StrategiesOption, SubHealthOption, settings
-from faultledger.core.times import parse_time
-from faultledger.core.view_types import JobSummary, JobView, Ranking
 from faultledger.errors import UserError
 from faultledger.formats import rank_table
 from faultledger.formats.clusterd_labels import job_settings
 from faultledger.formats.hostlist import expand
 from faultledger.formats.policy_file import load_document, read_file
+from faultledger.model.times import parse_time
+from faultledger.model.view_types import JobSummary, JobView, Ranking
 
 app = typer.Typer(no_args_is_help=True, help="Register, watch and test training jobs, and find spares.")
 

@@ -8,8 +8,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import IO
 
-from faultledger.core.times import parse_time
 from faultledger.errors import UserError
+from faultledger.model.times import parse_time
 
 
 @contextmanager

@@ -10,10 +10,10 @@ from faultledger.cli.common import ClusterOption, JsonOption, connect, show, war
 from faultledger.cli.hosts import nodes_meant, warn_of_unknown
 from faultledger.cli.status import current_holds, current_silences, print_holds
 from faultledger.client import Client, Receipt
-from faultledger.core.names import name_key, nearest
-from faultledger.core.view_types import HoldView
 from faultledger.errors import UserError
 from faultledger.formats.hostlist import MAX_HOSTS, expand
+from faultledger.model.names import name_key, nearest
+from faultledger.model.view_types import HoldView
 
 HostsArgument = Annotated[list[str], typer.Argument(help="Nodes or host lists, such as 'gpu-[001-016,020]'.")]
 DeviceOption = Annotated[list[str] | None, typer.Option(help="Devices, such as 3 or '[0-3]'. Default: the whole node.")]

@@ -4,11 +4,11 @@ from typing import Annotated
 
 import typer
 
+from faultledger.audit import rebuild as rebuilding
+from faultledger.audit import verify as verifying
 from faultledger.cli.common import ClusterOption, JsonOption, print_json, say, warn
 from faultledger.cli.long_work import progress_bar
 from faultledger.cli.sources import open_database, open_source
-from faultledger.runtime import rebuild as rebuilding
-from faultledger.runtime import verify as verifying
 
 
 def verify(

@@ -14,12 +14,12 @@ import typer
 
 from faultledger.cli import input_options as reading
 from faultledger.cli.common import JsonOption, decision_line, say, warn
-from faultledger.core.output import Issued
-from faultledger.core.times import iso, parse_time, to_micros
 from faultledger.errors import UserError
 from faultledger.formats.options import ReadOptions
-from faultledger.runtime import replay as offline
-from faultledger.runtime.history_file import History
+from faultledger.model.output import Issued
+from faultledger.model.times import iso, parse_time, to_micros
+from faultledger.offline import replay as offline
+from faultledger.offline.history_file import History
 
 
 def replay(

@@ -5,9 +5,9 @@ import threading
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from faultledger.core.entries import encode_entry
 from faultledger.formats.identity import StableIds
 from faultledger.formats.options import Items, Rejection
+from faultledger.model.entries import encode_entry
 
 BATCH_ENTRIES = 2000
 BATCH_BYTES = 4 * 2**20

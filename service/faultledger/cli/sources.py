@@ -10,16 +10,16 @@ from typing import Any, TypeVar
 import msgspec
 import psycopg
 
+from faultledger.audit import explain
+from faultledger.audit.refold import Logged
 from faultledger.client import Client
 from faultledger.client.client import segment
 from faultledger.core import views
-from faultledger.core.entries import decode_entry
-from faultledger.core.output import Decision
-from faultledger.core.times import to_micros
 from faultledger.data_folder import CONNECTION_FILE, default_data_dir
 from faultledger.errors import UserError
-from faultledger.runtime import explain
-from faultledger.runtime.refold import Logged
+from faultledger.model.entries import decode_entry
+from faultledger.model.output import Decision
+from faultledger.model.times import to_micros
 from faultledger.settings import load_settings
 from faultledger.store import figures
 from faultledger.store.database import connect_or_explain, describe

@@ -20,11 +20,11 @@ from faultledger.cli.common import (
 )
 from faultledger.cli.hosts import nodes_meant
 from faultledger.client import Client
-from faultledger.core.levels import STANDINGS
-from faultledger.core.names import name_key
-from faultledger.core.values import one_of
-from faultledger.core.view_types import HoldView, NodeSummary, NodeView, RepairView, SilenceView
 from faultledger.errors import UserError
+from faultledger.model.levels import STANDINGS
+from faultledger.model.names import name_key
+from faultledger.model.values import one_of
+from faultledger.model.view_types import HoldView, NodeSummary, NodeView, RepairView, SilenceView
 
 _ROWS_SHOWN = 20
 

@@ -10,8 +10,8 @@ import typer
 
 from faultledger.cli.common import JsonOption, connect, print_json, print_table, say, warn
 from faultledger.client.client import segment
-from faultledger.core.times import parse_time
 from faultledger.errors import UserError
+from faultledger.model.times import parse_time
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection

@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 
 from faultledger.client.client import Client, Decision
 from faultledger.client.errors import ServiceError, Unreachable
-from faultledger.core.entries import FaultKind
-from faultledger.core.names import name_key
-from faultledger.core.view_types import JobView
+from faultledger.model.entries import FaultKind
+from faultledger.model.names import name_key
+from faultledger.model.view_types import JobView
 
 T = TypeVar("T")
 

@@ -13,9 +13,9 @@ import msgspec
 
 from faultledger.client.errors import ServiceError, Unreachable
 from faultledger.client.transport import Transport
-from faultledger.core.entries import Assertion
-from faultledger.core.view_types import JobSummary, JobView, NodeSummary, NodeView
 from faultledger.errors import UserError
+from faultledger.model.entries import Assertion
+from faultledger.model.view_types import JobSummary, JobView, NodeSummary, NodeView
 
 Decision = dict[str, Any]
 T = TypeVar("T")

@@ -5,11 +5,11 @@ from typing import Any
 from msgspec import Struct
 
 from faultledger.core.fold import first_and_latest
-from faultledger.core.levels import LEVEL, Level
-from faultledger.core.names import WHOLE_NODE
 from faultledger.core.policy import UNLISTED, CodeRules
 from faultledger.core.rows import Episode, Node, Quarantine
 from faultledger.core.state import State
+from faultledger.model.levels import LEVEL, Level
+from faultledger.model.names import WHOLE_NODE
 
 _RAISED = {
     "level": "is",

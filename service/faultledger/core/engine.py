@@ -3,17 +3,18 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from faultledger.core import entries, faults, inventory, orders, repairs, standings
+from faultledger.core import faults, inventory, orders, repairs, standings
 from faultledger.core.filters import frequency, software_window
 from faultledger.core.fold import DEADLINE, Fold
-from faultledger.core.output import Output, StateRow
 from faultledger.core.policy import builtin_defaults
 from faultledger.core.policy_change import change_policy
 from faultledger.core.recovery import health, machine, registry, steps
 from faultledger.core.rows import Meta, Row
 from faultledger.core.state import State
 from faultledger.core.timers import SUSPENDED
-from faultledger.core.times import to_micros
+from faultledger.model import entries
+from faultledger.model.output import Output, StateRow
+from faultledger.model.times import to_micros
 
 # Raise this with any change of the rules, and keep the old behaviour for logs that are still at an older version.
 ENGINE_VERSION = 1

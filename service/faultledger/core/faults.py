@@ -1,15 +1,15 @@
 """The life of a fault: its opening, repeats, level and closing."""
 
 from faultledger.core import filters
-from faultledger.core.entries import Report, Snapshot
 from faultledger.core.filters import duration, echo, frequency, silence
 from faultledger.core.fold import MAX_CAUSES, Fold, Why
-from faultledger.core.levels import LEVEL, MANUALLY_SEPARATE, RESTART_BUSINESS
-from faultledger.core.names import device_key, name_key, row_key
-from faultledger.core.output import FaultRecord
 from faultledger.core.policy import UNLISTED, CodeRules
 from faultledger.core.rows import Episode, Fault, Quarantine
-from faultledger.core.times import DAY, SECOND, iso, span, spell_span, to_micros
+from faultledger.model.entries import Report, Snapshot
+from faultledger.model.levels import LEVEL, MANUALLY_SEPARATE, RESTART_BUSINESS
+from faultledger.model.names import device_key, name_key, row_key
+from faultledger.model.output import FaultRecord
+from faultledger.model.times import DAY, SECOND, iso, span, spell_span, to_micros
 
 OWN_LEVEL = "level"
 ONCE_TTL = 5 * SECOND

@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from faultledger.core.job_rows import Job, Trouble
-from faultledger.core.names import WHOLE_NODE
-from faultledger.core.output import Decision, FaultRecord, Issued, JobRecord, Note, OutageRecord, RecoveryRecord
 from faultledger.core.policy import UNLISTED, CodeRules
 from faultledger.core.rows import Fault, Node, Row, Target
 from faultledger.core.state import State
 from faultledger.core.timers import SUSPENDED
-from faultledger.core.times import iso
+from faultledger.model.names import WHOLE_NODE
+from faultledger.model.output import Decision, FaultRecord, Issued, JobRecord, Note, OutageRecord, RecoveryRecord
+from faultledger.model.times import iso
 
 MAX_CAUSES = 16
 DEADLINE = "deadline"

@@ -6,7 +6,7 @@ from math import ceil
 from faultledger.core.fold import Fold
 from faultledger.core.rows import Node
 from faultledger.core.state import State
-from faultledger.core.times import spell_span
+from faultledger.model.times import spell_span
 
 NAME = "guard"
 

@@ -3,13 +3,13 @@
 from msgspec.structs import replace
 
 from faultledger.core import faults
-from faultledger.core.entries import Inventory
 from faultledger.core.filters import probation, software_window
 from faultledger.core.fold import DEADLINE, Fold, Why, first_and_latest
-from faultledger.core.levels import LEVEL
-from faultledger.core.names import device_key, name_key, row_key
 from faultledger.core.recovery import registry
 from faultledger.core.rows import DeviceRow, Fault, HoldRow, InventoryRow, Node, Row
+from faultledger.model.entries import Inventory
+from faultledger.model.levels import LEVEL
+from faultledger.model.names import device_key, name_key, row_key
 
 
 def list_node(fold: Fold, entry: Inventory) -> None:

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from faultledger.core.output import Step
 from faultledger.core.rows import Row, Stored
+from faultledger.model.output import Step
 
 
 class Pod(Stored, kw_only=True):

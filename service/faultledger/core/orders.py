@@ -3,14 +3,14 @@
 from msgspec.structs import replace
 
 from faultledger.core import faults
-from faultledger.core.entries import Hold, Order, Release, Retire, Silence, Unhold, Unsilence
 from faultledger.core.filters import probation
 from faultledger.core.filters.silence import covers
 from faultledger.core.fold import Fold, Why
-from faultledger.core.levels import STANDINGS
-from faultledger.core.names import name_key
 from faultledger.core.rows import HoldRow, Node, SilenceRow, Target
-from faultledger.core.times import span, to_micros
+from faultledger.model.entries import Hold, Order, Release, Retire, Silence, Unhold, Unsilence
+from faultledger.model.levels import STANDINGS
+from faultledger.model.names import name_key
+from faultledger.model.times import span, to_micros
 
 _UNNAMED = "operator"
 _KEPT_OF_REASON = 500

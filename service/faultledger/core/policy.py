@@ -6,12 +6,12 @@ from typing import Any
 
 from msgspec import Struct
 
-from faultledger.core import values
 from faultledger.core.defaults import builtin_defaults as builtin_defaults
-from faultledger.core.levels import MANUALLY_SEPARATE, parse_level
-from faultledger.core.names import name_key
-from faultledger.core.times import parse_duration, span
-from faultledger.core.values import BadValue, Reader, fields, integer, list_of, optional
+from faultledger.model import values
+from faultledger.model.levels import MANUALLY_SEPARATE, parse_level
+from faultledger.model.names import name_key
+from faultledger.model.times import parse_duration, span
+from faultledger.model.values import BadValue, Reader, fields, integer, list_of, optional
 
 ANY_CODE = "*"
 MAX_CODES = 100_000

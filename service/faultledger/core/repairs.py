@@ -2,12 +2,12 @@
 
 from faultledger.core import faults
 from faultledger.core.calls import Call, calls_on, describe, needs_reboot
-from faultledger.core.entries import RepairResult
 from faultledger.core.fold import DEADLINE, Fold, Why, first_and_latest
-from faultledger.core.levels import MANUALLY_SEPARATE, STANDINGS
-from faultledger.core.names import WHOLE_NODE
 from faultledger.core.rows import Episode, Node, Quarantine, Repair
-from faultledger.core.times import to_micros
+from faultledger.model.entries import RepairResult
+from faultledger.model.levels import MANUALLY_SEPARATE, STANDINGS
+from faultledger.model.names import WHOLE_NODE
+from faultledger.model.times import to_micros
 
 NAME = "repair"
 

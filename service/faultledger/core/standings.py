@@ -6,9 +6,9 @@ from faultledger.core import guard
 from faultledger.core.calls import Call, calls_on, describe
 from faultledger.core.filters import probation
 from faultledger.core.fold import Fold, Why, first_and_latest
-from faultledger.core.levels import CORDON, DEGRADE, ISOLATE, STANDINGS
-from faultledger.core.output import OutageRecord
 from faultledger.core.rows import Node, Outage, Target
+from faultledger.model.levels import CORDON, DEGRADE, ISOLATE, STANDINGS
+from faultledger.model.output import OutageRecord
 
 _Change = tuple[Node, str, Target, int, list[Call]]
 

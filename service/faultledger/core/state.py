@@ -11,11 +11,11 @@ from typing import Any, TypeVar
 import msgspec
 
 from faultledger.core.job_rows import EndedJob, Impact, Job, Placement, Pod
-from faultledger.core.names import device_key, name_key
-from faultledger.core.output import StateRow
 from faultledger.core.policy import Policy, compile_policy
 from faultledger.core.rows import Fault, InventoryRow, Meta, Node, PolicyRow, Row, Sighting, SilenceRow
 from faultledger.core.timers import TimerQueue
+from faultledger.model.names import device_key, name_key
+from faultledger.model.output import StateRow
 
 _ROW_TYPES = (Meta, PolicyRow, Node, Fault, InventoryRow, SilenceRow, Sighting, Job, Placement, Impact, EndedJob)
 _DECODERS: dict[str, msgspec.json.Decoder[Any]] = {kind.kind: msgspec.json.Decoder(kind) for kind in _ROW_TYPES}

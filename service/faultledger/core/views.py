@@ -5,11 +5,9 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from faultledger.core import guard, view_types
+from faultledger.core import guard
 from faultledger.core.faults import worst_level
 from faultledger.core.job_rows import Job
-from faultledger.core.levels import STANDINGS
-from faultledger.core.names import name_key
 from faultledger.core.placement import handlers
 from faultledger.core.policy import UNLISTED
 from faultledger.core.recovery.health import health_of, public_state
@@ -17,7 +15,10 @@ from faultledger.core.recovery.steps import ranks_and_nodes
 from faultledger.core.repairs import method
 from faultledger.core.rows import Fault, Node, Quarantine
 from faultledger.core.state import State
-from faultledger.core.times import SECOND, to_datetime
+from faultledger.model import view_types
+from faultledger.model.levels import STANDINGS
+from faultledger.model.names import name_key
+from faultledger.model.times import SECOND, to_datetime
 
 
 def _moment(micros: int | None) -> datetime | None:

@@ -4,15 +4,15 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from faultledger.core.entries import Entry, Report
-from faultledger.core.levels import parse_level
-from faultledger.core.names import device_key, name_key
-from faultledger.core.parsing import EntryError
-from faultledger.core.times import shown
 from faultledger.formats.foreign import Object, Results, as_list, as_object, note, notes, part, read_objects, required
 from faultledger.formats.identity import identified
 from faultledger.formats.options import FormatError, Items, ReadOptions
+from faultledger.formats.parsing import EntryError
 from faultledger.formats.source import Source
+from faultledger.model.entries import Entry, Report
+from faultledger.model.levels import parse_level
+from faultledger.model.names import device_key, name_key
+from faultledger.model.times import quoted
 
 SOURCE = "alertmanager"
 MAX_ALERTS = 50_000
@@ -34,7 +34,7 @@ _ADDRESS = re.compile(r"(?:\w+://)?(?:\[(.+)\]|([^:/]+))(?::\d+)?(?:/.*)?")
 def read(source: Source, options: ReadOptions) -> Items:
     for _, field in options.mapping:
         if field not in (*_LABELS, "xid"):
-            raise FormatError(f"map: a label cannot give {shown(field)}: use one of {', '.join(_LABELS)}, xid")
+            raise FormatError(f"map: a label cannot give {quoted(field)}: use one of {', '.join(_LABELS)}, xid")
     return read_objects(source, partial(_notification, options=options))
 
 
@@ -55,7 +55,7 @@ def _notification(body: Object, options: ReadOptions) -> Results:
         if not (isinstance(item, Report) and item.assertion == "recover" and _fault(item) in firing):
             yield item
     if cut := body.get("truncatedAlerts"):
-        yield EntryError("truncatedAlerts", f"Alertmanager left out {shown(cut)} alerts: set max_alerts to 0")
+        yield EntryError("truncatedAlerts", f"Alertmanager left out {quoted(cut)} alerts: set max_alerts to 0")
 
 
 def _fault(report: Report) -> tuple[str, str, str]:
@@ -67,7 +67,7 @@ def _alert(value: object, group_status: object, options: ReadOptions) -> Iterato
     labels = as_object(alert.get("labels"), "labels")
     status = alert.get("status", group_status)
     if status not in ("firing", "resolved"):
-        raise EntryError("status", f"expected firing or resolved, got {shown(status)}")
+        raise EntryError("status", f"expected firing or resolved, got {quoted(status)}")
 
     def label(field: str, defaults: tuple[str, ...]) -> tuple[str, str] | tuple[None, None]:
         mapped = [name for name, target in options.mapping if target == field]

@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 from typing import Any, get_args
 
-from faultledger.core.entries import Strategy, SubHealth
-from faultledger.core.levels import parse_level
-from faultledger.core.names import nearest
+from faultledger.model.entries import Strategy, SubHealth
+from faultledger.model.levels import parse_level
+from faultledger.model.names import nearest
 
 CODE_FILTER = "huawei.com/schedule.filter.faultCode"
 LEVEL_FILTER = "huawei.com/schedule.filter.faultLevel"

@@ -3,8 +3,8 @@
 import re
 from datetime import UTC, datetime, timedelta, tzinfo
 
-from faultledger.core.times import as_number, parse_time, shown
 from faultledger.formats.options import FormatError, ReadOptions
+from faultledger.model.times import as_number, parse_time, quoted
 
 _SHORT_DATE = re.compile(r"(?<![\d:./-])(\d{1,2})([./-]) ?(\d{1,2})\2 ?(\d{4}|\d{2})(?![\d:])", re.ASCII)
 _YEAR_FIRST = re.compile(r"(\d{4}) ?[年./-] ?(\d{1,2}) ?[月./-] ?(\d{1,2})(?:日|\.(?!\d))?")
@@ -40,7 +40,7 @@ class DateReader:
 
     def _moment(self, text: str, in_sheet: bool) -> datetime:
         if len(text) > 100 or not text.replace("\u00a0", " ").replace("\u202f", " ").isprintable():
-            raise ValueError(f"{shown(text)} is not a time: {_HINT}")
+            raise ValueError(f"{quoted(text)} is not a time: {_HINT}")
         if in_sheet and (moment := self._sheet_number(text)):
             return moment
         if as_number(text) is not None:
@@ -57,7 +57,7 @@ class DateReader:
         if (number := as_number(digits)) is None:
             return None
         if "e" in digits.lower() and len(number.as_tuple().digits) < 10:
-            raise ValueError(f"{shown(text)} was rounded by a spreadsheet: format the column as text")
+            raise ValueError(f"{quoted(text)} was rounded by a spreadsheet: format the column as text")
         if self._counts_days is None:
             self._counts_days = int(number) in _SHEET_DAYS
         if self._counts_days and int(number) in _SHEET_DAYS:
@@ -74,7 +74,7 @@ class DateReader:
         elif found := _SHORT_DATE.search(plain):
             plain = f"{self._iso_date(found, text)} {plain[: found.start()]} {plain[found.end() :].lstrip('T,')}"
         elif not re.search(r"[A-Za-z]{3}", plain):
-            raise ValueError(f"{shown(text)} is not a date and time: {_HINT}")
+            raise ValueError(f"{quoted(text)} is not a date and time: {_HINT}")
         try:
             # Whatever differs between the two readings came from the default, so the text lacks it.
             first, second = (
@@ -83,13 +83,13 @@ class DateReader:
             )
             first.utcoffset()
         except _UnknownZone as error:
-            raise ValueError(f"{shown(text)}: the zone {error} is ambiguous: name it with --timezone") from None
+            raise ValueError(f"{quoted(text)}: the zone {error} is ambiguous: name it with --timezone") from None
         except (ValueError, ArithmeticError):
-            raise ValueError(f"{shown(text)} is not a time: {_HINT}") from None
+            raise ValueError(f"{quoted(text)} is not a time: {_HINT}") from None
         if (first.month, first.day) != (second.month, second.day):
-            raise ValueError(f"{shown(text)} has no whole date: {_HINT}")
+            raise ValueError(f"{quoted(text)} has no whole date: {_HINT}")
         if first.year != second.year:
-            raise ValueError(f"{shown(text)} has no year: give it with --year")
+            raise ValueError(f"{quoted(text)} has no year: give it with --year")
         return first
 
     def _iso_date(self, found: re.Match[str], text: str) -> str:
@@ -98,7 +98,7 @@ class DateReader:
         order = self.order or ("dmy" if found[2] == "." or first == second or min(first, second) > 12 else None)
         if order is None:
             raise AmbiguousDate(
-                f"{shown(text)} is ambiguous: the day or the month could come first. "
+                f"{quoted(text)} is ambiguous: the day or the month could come first. "
                 "Settle it with --date-order dmy or --date-order mdy"
             )
         parts = dict(zip(order, (first, second, last), strict=True))
@@ -106,7 +106,7 @@ class DateReader:
         try:
             return datetime(year, parts["m"], parts["d"]).date().isoformat()
         except ValueError:
-            raise ValueError(f"{shown(text)} is not a date in this file's order, {order} (see --date-order)") from None
+            raise ValueError(f"{quoted(text)} is not a date in this file's order, {order} (see --date-order)") from None
 
     def _zone(self, name: str | None, offset: int | None) -> tzinfo | int | None:
         if offset is None and name is not None and self._options.timezone is None:

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from faultledger.core.entries import Entry
-from faultledger.core.parsing import EntryError, loads
-from faultledger.core.times import shown
 from faultledger.formats.documents import documents, is_blank
 from faultledger.formats.options import Items, Rejection
+from faultledger.formats.parsing import EntryError, loads
 from faultledger.formats.source import TOO_LONG, Source
+from faultledger.model.entries import Entry
+from faultledger.model.times import quoted
 
 Object = dict[str, Any]
 Results = Iterator[Entry | EntryError]
@@ -50,14 +50,14 @@ def _placed(place: str | None, error: EntryError) -> EntryError:
 
 def as_object(value: object, field: str | None) -> Object:
     if not isinstance(value, dict):
-        raise EntryError(field, f"expected an object, got {shown(value)}")
+        raise EntryError(field, f"expected an object, got {quoted(value)}")
     return value
 
 
 def as_list(value: object, field: str) -> list[Any]:
     """Go writes an empty list as null."""
     if not isinstance(value, list | None):
-        raise EntryError(field, f"expected a list, got {shown(value)}")
+        raise EntryError(field, f"expected a list, got {quoted(value)}")
     return value or []
 
 

@@ -5,10 +5,10 @@ import math
 import re
 from collections.abc import Iterable
 
-from faultledger.core.names import name_key
-from faultledger.core.times import shown
-from faultledger.core.values import MAX_NAME_BYTES
 from faultledger.errors import UserError
+from faultledger.model.names import name_key
+from faultledger.model.times import quoted
+from faultledger.model.values import MAX_NAME_BYTES
 
 MAX_HOSTS = 100_000
 
@@ -42,23 +42,23 @@ def _parse(word: str) -> tuple[list[str], list[_Numbers]]:
     pieces = _BRACKETS.split(word)
     texts = pieces[::2]
     if any("[" in text or "]" in text for text in texts):
-        raise UserError(f"host list {shown(word)}: its brackets do not pair up")
+        raise UserError(f"host list {quoted(word)}: its brackets do not pair up")
     if not "".join(texts).isprintable():
-        raise UserError(f"host list {shown(word)}: has a character that no name has")
+        raise UserError(f"host list {quoted(word)}: has a character that no name has")
     groups = [[_range(word, item) for item in inside.split(",")] for inside in pieces[1::2]]
     digits = sum(max(max(width, len(str(span[-1]))) for span, width in group) for group in groups)
     if len("".join(texts).encode()) + digits > MAX_NAME_BYTES:
-        raise UserError(f"host list {shown(word)}: a name is longer than {MAX_NAME_BYTES} bytes")
+        raise UserError(f"host list {quoted(word)}: a name is longer than {MAX_NAME_BYTES} bytes")
     return texts, groups
 
 
 def _range(word: str, item: str) -> tuple[range, int]:
     found = _RANGE.fullmatch(item)
     if not found:
-        raise UserError(f"host list {shown(word)}: {shown(item)} is neither a number nor a range such as 001-016")
+        raise UserError(f"host list {quoted(word)}: {quoted(item)} is neither a number nor a range such as 001-016")
     first, last = found[1], found[2] or found[1]
     if int(first) > int(last):
-        raise UserError(f"host list {shown(word)}: the range {first}-{last} runs backwards")
+        raise UserError(f"host list {quoted(word)}: the range {first}-{last} runs backwards")
     if str(int(last)).zfill(len(first)) != last and last.startswith("0"):
-        raise UserError(f"host list {shown(word)}: the ends of {first}-{last} are padded to different widths")
+        raise UserError(f"host list {quoted(word)}: the ends of {first}-{last} are padded to different widths")
     return range(int(first), int(last) + 1), len(first)

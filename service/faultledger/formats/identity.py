@@ -6,8 +6,8 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from faultledger.core.entries import Entry
-from faultledger.core.parsing import parse_entry
+from faultledger.formats.parsing import parse_entry
+from faultledger.model.entries import Entry
 
 _encode = msgspec.json.Encoder(order="deterministic").encode
 _MAX_COUNTED = 100_000

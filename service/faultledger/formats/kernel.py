@@ -7,14 +7,14 @@ from datetime import datetime, timedelta
 from hashlib import blake2b
 from typing import Any
 
-from faultledger.core.entries import Entry
-from faultledger.core.parsing import EntryError
-from faultledger.core.times import EPOCH, parse_time
 from faultledger.formats import xid
 from faultledger.formats.identity import Occurrences, digest, identified
 from faultledger.formats.kernel_lines import KernelLine, WallClock, split_line
 from faultledger.formats.options import Items, ReadOptions, Rejection
+from faultledger.formats.parsing import EntryError
 from faultledger.formats.source import TOO_LONG, Source
+from faultledger.model.entries import Entry
+from faultledger.model.times import EPOCH, parse_time
 
 SOURCE = "kernel"
 TOGETHER_SECONDS = 5  # two notices of one GPU leaving the bus, or kernel lines that overtake each other

@@ -6,9 +6,9 @@ from datetime import datetime, timedelta
 from functools import lru_cache
 from typing import Any
 
-from faultledger.core.parsing import loads
-from faultledger.core.times import parse_time, shown, to_datetime
 from faultledger.formats.options import ReadOptions
+from faultledger.formats.parsing import loads
+from faultledger.model.times import parse_time, quoted, to_datetime
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?"
@@ -103,7 +103,7 @@ class WallClock:
         try:
             return self._exact(stamp, self._year)
         except ValueError:
-            raise ValueError(f"{shown(stamp)} is not a valid time") from None
+            raise ValueError(f"{quoted(stamp)} is not a valid time") from None
 
     def _read(self, stamp: str, year: int | None) -> datetime:
         if not (found := _DATE.fullmatch(stamp)):

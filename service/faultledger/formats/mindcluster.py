@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from faultledger.core.parsing import EntryError
 from faultledger.formats import mindcluster_snapshots as snapshots
 from faultledger.formats.foreign import (
     Object,
@@ -19,6 +18,7 @@ from faultledger.formats.foreign import (
 )
 from faultledger.formats.identity import identified
 from faultledger.formats.options import FormatError, Items, ReadOptions
+from faultledger.formats.parsing import EntryError
 from faultledger.formats.source import MAX_RECORD_BYTES, TOO_LONG, Source
 
 _NAME_PREFIXES = ("mindx-dl-deviceinfo-", "mindx-dl-nodeinfo-")

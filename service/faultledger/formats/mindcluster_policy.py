@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from faultledger.core import values
-from faultledger.core.levels import LEVEL, MANUALLY_SEPARATE, NOT_HANDLED, PRE_SEPARATE, parse_level
-from faultledger.core.names import name_key, nearest
 from faultledger.core.policy import PolicyError, builtin_defaults, compile_policy
-from faultledger.core.times import LONGEST_SECONDS
-from faultledger.core.values import integer, list_of, read_at
 from faultledger.errors import UserError
 from faultledger.formats.policy_file import load_document, read_document
+from faultledger.model import values
+from faultledger.model.levels import LEVEL, MANUALLY_SEPARATE, NOT_HANDLED, PRE_SEPARATE, parse_level
+from faultledger.model.names import name_key, nearest
+from faultledger.model.times import LONGEST_SECONDS
+from faultledger.model.values import integer, list_of, read_at
 
 T = TypeVar("T")
 Rule = dict[str, Any]

@@ -6,13 +6,13 @@ from datetime import datetime, timedelta
 from itertools import islice
 from typing import Any, NamedTuple
 
-from faultledger.core import levels
-from faultledger.core.entries import Entry
-from faultledger.core.names import name_key
-from faultledger.core.parsing import EntryError, loads, parse_entry
-from faultledger.core.times import parse_time
 from faultledger.formats.foreign import Object, Results, as_list, as_object, note, required
 from faultledger.formats.identity import identified
+from faultledger.formats.parsing import EntryError, loads, parse_entry
+from faultledger.model import levels
+from faultledger.model.entries import Entry
+from faultledger.model.names import name_key
+from faultledger.model.times import parse_time
 
 _FRESH = timedelta(seconds=60)
 _MAX_FAULTS = 10_000

@@ -5,15 +5,15 @@ from datetime import datetime, timedelta
 from functools import cache, partial
 from typing import Any
 
-from faultledger.core import levels, values
-from faultledger.core.names import name_key
-from faultledger.core.parsing import EntryError, parse_entry
 from faultledger.core.policy import Policy, compile_policy
-from faultledger.core.times import parse_time
 from faultledger.formats.foreign import Object, Results, as_list, as_object, note, notes, part, read_objects
 from faultledger.formats.identity import identified
 from faultledger.formats.options import Items, ReadOptions
+from faultledger.formats.parsing import EntryError, parse_entry
 from faultledger.formats.source import Source
+from faultledger.model import levels, values
+from faultledger.model.names import name_key
+from faultledger.model.times import parse_time
 
 _ACTIONS = {
     "0": "NONE",

@@ -9,10 +9,10 @@ from datetime import timezone as fixed_zone
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from faultledger.core import values
-from faultledger.core.entries import Entry
-from faultledger.core.times import shown
 from faultledger.errors import UserError
+from faultledger.model import values
+from faultledger.model.entries import Entry
+from faultledger.model.times import quoted
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 
@@ -89,13 +89,13 @@ def _zone(name: str) -> tzinfo:
     try:
         return ZoneInfo(name)
     except (KeyError, ValueError, OSError):
-        raise ValueError(f"timezone: {shown(name)} is unknown: use a name such as Europe/Berlin, or +08:00") from None
+        raise ValueError(f"timezone: {quoted(name)} is unknown: use a name such as Europe/Berlin, or +08:00") from None
 
 
 def _pair(text: str) -> tuple[str, str]:
     column, _, target = text.rpartition("=")
     if not column.strip():
-        raise ValueError(f"map: {shown(text)} is not COLUMN=FIELD, such as Host=node")
+        raise ValueError(f"map: {quoted(text)} is not COLUMN=FIELD, such as Host=node")
     return column.strip(), target.strip().lower()
 
 
@@ -103,5 +103,5 @@ def _codec(name: str) -> str:
     try:
         b"\0\0\0\0".decode(name, "replace")
     except (LookupError, ValueError):
-        raise ValueError(f"encoding: {shown(name)} is unknown: use a name such as utf-8, cp1252 or gb18030") from None
+        raise ValueError(f"encoding: {quoted(name)} is unknown: use a name such as utf-8, cp1252 or gb18030") from None
     return codecs.lookup(name).name

@@ -4,9 +4,9 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from faultledger.core import values
-from faultledger.core.values import BadValue, read_at
 from faultledger.errors import UserError
+from faultledger.model import values
+from faultledger.model.values import BadValue, read_at
 
 MAX_BYTES = 256 * 2**20
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import msgspec
 
-from faultledger.core.entries import ENTRY_TYPES, Entry
-from faultledger.core.names import nearest
-from faultledger.core.parsing import EntryError, parse_entry
-from faultledger.core.times import shown
 from faultledger.formats.dates import DateReader
 from faultledger.formats.options import FormatError, ReadOptions
+from faultledger.formats.parsing import EntryError, parse_entry
+from faultledger.model.entries import ENTRY_TYPES, Entry
+from faultledger.model.names import nearest
+from faultledger.model.times import quoted
 
 FIELDS_OF = {
     tag: {"type", *(field.encode_name for field in msgspec.structs.fields(kind))} for tag, kind in ENTRY_TYPES.items()
@@ -34,7 +34,7 @@ class RecordReader:
         self._options = options
         for field in self.mapped.values():
             if field != IGNORED and field not in FIELDS:
-                raise FormatError(f"map: {shown(field)} is not a field{nearest(field, sorted(FIELDS))}")
+                raise FormatError(f"map: {quoted(field)} is not a field{nearest(field, sorted(FIELDS))}")
 
     def field_for(self, name: str) -> str | None:
         key = field_key(name)
@@ -70,5 +70,5 @@ class RecordReader:
 
 def _object(value: object) -> dict[str, Any]:
     if not isinstance(value, dict | None):
-        raise EntryError("labels", f"expected an object, got {shown(value)}")
+        raise EntryError("labels", f"expected an object, got {quoted(value)}")
     return value or {}

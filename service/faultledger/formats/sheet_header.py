@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import islice
 
-from faultledger.core.times import shown
 from faultledger.formats.options import FormatError, ReadOptions
 from faultledger.formats.records import IGNORED, RecordReader, field_key
+from faultledger.model.times import quoted
 
 SEPARATORS = ",;\t|"
 MAX_TITLE_LINES = 100
@@ -56,8 +56,8 @@ def find_header(lines: Iterator[tuple[int, str]], records: RecordReader, options
         return None
     line, header = nearest_miss
     missing = _missing(header, options)
-    fixes = " ".join(f"--map {_quoted(_lookalike(header, field) or 'COLUMN')}={field}" for field in missing)
-    names = ", ".join(shown(name) for name in header.names[:12])
+    fixes = " ".join(f"--map {_for_shell(_lookalike(header, field) or 'COLUMN')}={field}" for field in missing)
+    names = ", ".join(quoted(name) for name in header.names[:12])
     raise FormatError(f"found no header with a {' and a '.join(missing)} column; line {line} has {names}. Use {fixes}")
 
 
@@ -99,18 +99,19 @@ def _check(header: Header, line: int, records: RecordReader) -> None:
         names = [name for name, taken in zip(header.names, header.fields, strict=True) if taken == field]
         if len(names) > 1 and not (field == "time" and len({field_key(name) for name in names}) == len(names) == 2):
             raise FormatError(
-                f"line {line}: the columns {' and '.join(map(shown, names[:2]))} both give the {field}: "
-                f"rename one, or leave it out with --map {_quoted(names[0])}="
+                f"line {line}: the columns {' and '.join(map(quoted, names[:2]))} both give the {field}: "
+                f"rename one, or leave it out with --map {_for_shell(names[0])}="
             )
     if absent := records.mapped.keys() - set(map(field_key, header.names)):
-        raise FormatError(f"line {line}: --map names {shown(min(absent))}, but the header has no such column")
+        raise FormatError(f"line {line}: --map names {quoted(min(absent))}, but the header has no such column")
     for field in () if header.is_inventory else _LIKELY_NAMES:
         if field not in header.fields and (name := _lookalike(header, field)):
             raise FormatError(
-                f"line {line}: the column {shown(name)} may be the {field}: "
-                f"settle it with --map {_quoted(name)}={field}, or keep it as a note with --map {_quoted(name)}=labels"
+                f"line {line}: the column {quoted(name)} may be the {field}: "
+                f"settle it with --map {_for_shell(name)}={field}, "
+                f"or keep it as a note with --map {_for_shell(name)}=labels"
             )
 
 
-def _quoted(name: str) -> str:
-    return name if name.isidentifier() else shown(name)
+def _for_shell(name: str) -> str:
+    return name if name.isidentifier() else quoted(name)

@@ -8,14 +8,14 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from faultledger.core.entries import Entry
-from faultledger.core.parsing import EntryError, Number, loads
-from faultledger.core.times import shown
 from faultledger.formats.dates import AmbiguousDate
 from faultledger.formats.options import FormatError, Items, ReadOptions, Rejection
+from faultledger.formats.parsing import EntryError, Number, loads
 from faultledger.formats.records import FIELDS_OF, IGNORED, TIME_FIELDS, RecordReader, field_key
 from faultledger.formats.sheet_header import Header, find_header
 from faultledger.formats.source import TOO_LONG, Source
+from faultledger.model.entries import Entry
+from faultledger.model.times import quoted
 
 # How far to look for a date that shows whether the day or the month comes first.
 LOOK_AHEAD_ROWS = 10_000
@@ -41,7 +41,7 @@ def read(source: Source, options: ReadOptions) -> Items:
         return
     if others := [name for name, field in zip(header.names, header.fields, strict=True) if name and field is None]:
         fate = "left out" if header.is_inventory else "kept as labels of the reports"
-        options.note(f"These columns are no fields, and are {fate}: {', '.join(map(shown, others[:20]))}.")
+        options.note(f"These columns are no fields, and are {fate}: {', '.join(map(quoted, others[:20]))}.")
     rows = _rows(lines, header)
     ahead: deque[_Row] = deque()
     while row := ahead.popleft() if ahead else next(rows, None):
@@ -144,7 +144,7 @@ def _value(field: str, cell: str) -> object:
     if (found := _EXPONENT.fullmatch(cell)) and len(decimals := found[2] or "") >= (places := int(found[3])):
         return Number(f"{found[1]}{decimals[:places]}.{decimals[places:] or 0}")  # no digit was lost
     if _SHEET_DAMAGE.fullmatch(cell):
-        raise EntryError(field, f"a spreadsheet turned the value into {shown(cell)}: format the column as text")
+        raise EntryError(field, f"a spreadsheet turned the value into {quoted(cell)}: format the column as text")
     if field == "code" and _GROUPED_NUMBER.fullmatch(cell):
         return re.sub(r"\D", "", cell)
     return Number(cell.replace(",", ".")) if _WHOLE_NUMBER.fullmatch(cell) else cell

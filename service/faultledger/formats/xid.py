@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from faultledger.core import levels
-from faultledger.core.names import device_key
+from faultledger.model import levels
+from faultledger.model.names import device_key
 
 MAX_MESSAGE_CHARACTERS = 2000
 

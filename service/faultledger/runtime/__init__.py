@@ -1,1 +1,1 @@
-"""The use cases: append, fold a slice, publish, sweep."""
+"""What several kinds of process share: folding a slice, publishing, wake-ups and the operator's ways out."""

@@ -7,8 +7,8 @@ import psycopg
 import structlog
 
 from faultledger.core.engine import ENGINE_VERSION, NewerEngine
-from faultledger.core.entries import EngineVersion, decode_entry
 from faultledger.errors import UserError
+from faultledger.model.entries import EngineVersion, decode_entry
 from faultledger.store import folds
 from faultledger.store.database import Connection, describe
 from faultledger.store.log import LogRow, read_log
@@ -37,7 +37,7 @@ class _EntryFailed(Exception):
         self.index, self.error = index, error
 
 
-class Folder:
+class ClusterFold:
     """One cluster's fold, in one process. Not for two threads at once."""
 
     def __init__(self, cluster: str, worker: str) -> None:
@@ -161,13 +161,13 @@ def _name(error: Exception) -> str:
 
 def fold_to_end(connection: Connection, cluster: str) -> None:
     """Folds in this process until the log's present end, sharing the work with any worker."""
-    folder = Folder(cluster, f"command:{connection.info.backend_pid}")
+    fold = ClusterFold(cluster, f"command:{connection.info.backend_pid}")
     end = folds.positions(connection, cluster).logged
     while folds.positions(connection, cluster).folded < end:
-        progress = folder.fold_slice(connection)
-        if folder.problem:
-            folds.release(connection, cluster, folder.worker)
-            raise UserError(folder.problem)
+        progress = fold.fold_slice(connection)
+        if fold.problem:
+            folds.release(connection, cluster, fold.worker)
+            raise UserError(fold.problem)
         if progress is None:
             time.sleep(0.05)
-    folds.release(connection, cluster, folder.worker)
+    folds.release(connection, cluster, fold.worker)

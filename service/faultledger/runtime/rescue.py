@@ -2,8 +2,8 @@
 
 import redis
 
-from faultledger.core.entries import Resync, Skip
 from faultledger.errors import UserError
+from faultledger.model.entries import Resync, Skip
 from faultledger.store import folds, outbox
 from faultledger.store.clusters import ImportedCluster, UnknownCluster
 from faultledger.store.database import connect, describe

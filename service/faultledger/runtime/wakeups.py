@@ -14,6 +14,7 @@ from faultledger.store.streams import connect_redis
 
 FOLD_TASK = "faultledger.fold"
 FOLD_QUEUE = "folds"
+BACKTEST_TASK = "faultledger.backtest"
 BACKTEST_QUEUE = "backtests"
 _KEY_PREFIX = "faultledger-celery:"
 _AWAKE_MS = 1000

@@ -8,7 +8,7 @@ A process that has just started has no reading, so a long downtime is not taken 
 import time
 from typing import NamedTuple
 
-from faultledger.core.times import SECOND
+from faultledger.model.times import SECOND
 from faultledger.store.database import AsyncConnection, Connection
 
 TOLERANCE = 5 * SECOND

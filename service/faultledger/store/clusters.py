@@ -5,8 +5,8 @@ from datetime import datetime
 from typing import Any
 
 from faultledger.core.engine import opening_entries
-from faultledger.core.entries import encode_entry, type_of
 from faultledger.errors import UserError
+from faultledger.model.entries import encode_entry, type_of
 from faultledger.store.database import AsyncConnection, Connection
 
 DEFAULT_CLUSTER = "default"

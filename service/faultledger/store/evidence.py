@@ -7,9 +7,9 @@ import msgspec
 import psycopg
 from msgspec import Struct
 
-from faultledger.core.entries import Checkpoint, Entry, decode_entry
-from faultledger.core.output import Decision
 from faultledger.errors import UserError
+from faultledger.model.entries import Checkpoint, Entry, decode_entry
+from faultledger.model.output import Decision
 from faultledger.store.clusters import UnknownCluster
 from faultledger.store.database import Connection
 from faultledger.store.log import read_log

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 from psycopg.rows import class_row, dict_row
 
-from faultledger.core.entries import PolicyChange
-from faultledger.core.output import Decision
+from faultledger.model.entries import PolicyChange
+from faultledger.model.output import Decision
 from faultledger.store.bisection import last_key
 from faultledger.store.database import Connection
 from faultledger.store.explain_types import Event, Fault, PastRecovery

@@ -5,8 +5,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from faultledger.core.output import Decision, Step
-from faultledger.core.view_types import CountView, HoldView, QuarantineView
+from faultledger.model.output import Decision, Step
+from faultledger.model.view_types import CountView, HoldView, QuarantineView
 
 
 class Event(Struct, kw_only=True):

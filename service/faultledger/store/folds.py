@@ -7,7 +7,7 @@ from uuid import UUID
 import msgspec
 
 from faultledger.core.engine import ENGINE_VERSION
-from faultledger.core.output import Output
+from faultledger.model.output import Output
 from faultledger.store.clusters import UnknownCluster
 from faultledger.store.database import Connection
 from faultledger.store.state import SEPARATOR, Checkpoint, derived_parameters

@@ -7,7 +7,7 @@ from zlib import crc32
 
 import msgspec
 
-from faultledger.core.entries import Entry, PolicyChange, Report, Skip, Void, decode_entry, encode_entry, type_of
+from faultledger.model.entries import Entry, PolicyChange, Report, Skip, Void, decode_entry, encode_entry, type_of
 from faultledger.store import clock
 from faultledger.store.clusters import ImportedCluster, UnknownCluster
 from faultledger.store.database import AsyncConnection, Connection

@@ -6,10 +6,10 @@ from datetime import datetime
 import msgspec
 from msgspec import Struct
 
-from faultledger.core.entries import Entry, encode_entry, type_of
-from faultledger.core.output import Issued
-from faultledger.core.times import to_datetime
 from faultledger.errors import UserError
+from faultledger.model.entries import Entry, encode_entry, type_of
+from faultledger.model.output import Issued
+from faultledger.model.times import to_datetime
 from faultledger.store.clusters import check_cluster_name
 from faultledger.store.database import Connection
 

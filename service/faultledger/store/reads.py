@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from faultledger.core.times import iso
+from faultledger.model.times import iso
 from faultledger.store.clusters import UnknownCluster
 from faultledger.store.database import AsyncConnection
 from faultledger.store.log import LogRow, read_log_async

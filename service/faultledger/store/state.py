@@ -6,7 +6,7 @@ from uuid import UUID
 import msgspec
 
 from faultledger.core.engine import ENGINE_VERSION, Engine, NewerEngine
-from faultledger.core.output import Output, StateRow
+from faultledger.model.output import Output, StateRow
 from faultledger.store.clusters import UnknownCluster
 from faultledger.store.database import AsyncConnection, Connection
 

@@ -10,8 +10,8 @@ from msgspec import Struct
 from sqlalchemy import Connection, delete, select
 from sqlalchemy.dialects.postgresql import insert
 
-from faultledger.core.names import nearest
 from faultledger.errors import UserError
+from faultledger.model.names import nearest
 from faultledger.store.clusters import check_cluster_name
 from faultledger.store.database import AsyncConnection
 from faultledger.store.tables import tokens

@@ -2,8 +2,8 @@
 
 from litestar.types import ControllerRouterHandler
 
+from faultledger.api.console import routes as console
 from faultledger.api.routes import appends, audit, clusters, health, metrics, pages, policy, state, tokens
-from faultledger.console import routes as console
 
 _MODULES = (console, appends, pages, state, policy, audit, clusters, tokens, health, metrics)
 

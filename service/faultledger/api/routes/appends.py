@@ -16,10 +16,10 @@ from faultledger.api.parameters import CLUSTER, AnyRequest, Caller, ClusterName,
 from faultledger.api.problems import Problem
 from faultledger.api.request_schemas import ANY_FILE, ENTRIES, REPORTS
 from faultledger.api.waiting import with_decisions
-from faultledger.core.names import nearest
-from faultledger.core.times import shown
 from faultledger.formats.options import FormatError, Rejection, read_options
 from faultledger.formats.reading import FORMATS, read
+from faultledger.model.names import nearest
+from faultledger.model.times import quoted
 
 TAGS = ["Append"]
 _FLAG = re.compile(r"--(node|timezone|year|date-order|map|encoding)\b(?:( )(?=\S*=|[dmy]{3}\b)|( ?))")
@@ -68,11 +68,11 @@ async def ingest(
     """Input that holds no fault, such as a quiet kernel log, is no error."""
     if format.lower() not in FORMATS:
         hint = nearest(format, FORMATS)
-        raise Problem(404, f"There is no format {shown(format)}{hint}. The formats are {', '.join(FORMATS)}.")
+        raise Problem(404, f"There is no format {quoted(format)}{hint}. The formats are {', '.join(FORMATS)}.")
     for key in request.query_params:
         if key not in _INGEST_OPTIONS:  # A misspelt `timezone` would shift every time without a word.
             hint = nearest(key, _INGEST_OPTIONS)
-            raise Problem(400, f"There is no option {shown(key)}{hint}. The options are {', '.join(_INGEST_OPTIONS)}.")
+            raise Problem(400, f"There is no option {quoted(key)}{hint}. The options are {', '.join(_INGEST_OPTIONS)}.")
     options = read_options(node, timezone, year, date_order, map, encoding)
     batch = Batch(cluster, caller)
 

@@ -10,6 +10,7 @@ from litestar import get, post
 from litestar.params import PathParameter, QueryParameter
 from msgspec import Struct
 
+from faultledger.api import backtests
 from faultledger.api.access import READ
 from faultledger.api.parameters import (
     CLUSTER,
@@ -23,12 +24,11 @@ from faultledger.api.parameters import (
 )
 from faultledger.api.problems import Problem
 from faultledger.api.service import Service
+from faultledger.audit import explain
 from faultledger.core import views
-from faultledger.core.times import parse_time
-from faultledger.runtime import explain
-from faultledger.runtime.backtest import fleet
-from faultledger.runtime.backtest.candidates import Variant
-from faultledger.runtime.backtest.results import BacktestStatus
+from faultledger.model.times import parse_time
+from faultledger.offline.backtest.candidates import Variant
+from faultledger.offline.backtest.results import BacktestStatus
 from faultledger.store import figures
 from faultledger.store.database import connect
 from faultledger.store.evidence import Extent, Folded, StoredCluster
@@ -56,7 +56,7 @@ class Lane:
             return await asyncio.get_running_loop().run_in_executor(self._threads, connected)
         except explain.NotFound as error:
             raise Problem(404, str(error)) from None
-        except fleet.Busy as error:
+        except backtests.Busy as error:
             raise Problem(409, str(error)) from None
 
 
@@ -129,7 +129,7 @@ async def get_proof(service: ServiceArg, cluster: ClusterName) -> Folded:
 async def start_backtest(request: AnyRequest, service: ServiceArg, cluster: ClusterName) -> BacktestStatus:
     """Poll it by its `id`. It pauses when nobody has asked for two minutes, and is forgotten after a day."""
     wanted = await read_object(request, BacktestRequest)
-    return await _backtest(service, cluster, await _lookups.run(service, fleet.submit, cluster, wanted.candidates))
+    return await _backtest(service, cluster, await _lookups.run(service, backtests.submit, cluster, wanted.candidates))
 
 
 @get(CLUSTER + "/backtests/{id:uuid}", opt=READ, tags=TAGS, summary="Poll a backtest")
@@ -140,7 +140,7 @@ async def get_backtest(
 
 
 async def _backtest(service: Service, cluster: str, id: UUID) -> BacktestStatus:
-    status = await _lookups.run(service, fleet.poll, cluster, id, service.settings.redis_url)
+    status = await _lookups.run(service, backtests.poll, cluster, id, service.settings.redis_url)
     if status is None:
         raise Problem(404, f"The cluster {cluster!r} has no backtest {id}.")
     return status

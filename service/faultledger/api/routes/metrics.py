@@ -9,8 +9,8 @@ from prometheus_client.core import GaugeMetricFamily
 from faultledger.api.access import READ, reaches
 from faultledger.api.counters import collect_counters
 from faultledger.api.parameters import Caller, ServiceArg
-from faultledger.core.levels import STANDINGS
-from faultledger.core.view_types import FleetView
+from faultledger.model.levels import STANDINGS
+from faultledger.model.view_types import FleetView
 from faultledger.store import reads
 from faultledger.store.status import Status, read_statuses
 

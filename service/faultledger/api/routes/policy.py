@@ -15,9 +15,9 @@ from faultledger.api.problems import Problem
 from faultledger.api.request_schemas import POLICY
 from faultledger.api.waiting import with_decisions
 from faultledger.core import views
-from faultledger.core.parsing import EntryError, parse_entry
-from faultledger.core.view_types import PolicyView
+from faultledger.formats.parsing import EntryError, parse_entry
 from faultledger.formats.policy_file import MAX_BYTES, PolicyFileError, read_policy
+from faultledger.model.view_types import PolicyView
 
 TAGS = ["Policy"]
 

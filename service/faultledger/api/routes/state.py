@@ -12,10 +12,10 @@ from faultledger.api.parameters import CLUSTER, AnyRequest, ClusterName, Name, S
 from faultledger.api.problems import Problem
 from faultledger.api.service import Service
 from faultledger.core import views
-from faultledger.core.parsing import MAX_DEVICES
 from faultledger.core.state import State
-from faultledger.core.times import shown
-from faultledger.core.view_types import (
+from faultledger.formats.parsing import MAX_DEVICES
+from faultledger.model.times import quoted
+from faultledger.model.view_types import (
     FleetView,
     HoldView,
     JobSummary,
@@ -79,7 +79,7 @@ async def get_node(service: ServiceArg, cluster: ClusterName, node: Name) -> Nod
     """By its name or an alias."""
     found = await service.view(cluster, lambda state: views.node(state, node))
     if found is None:
-        raise Problem(404, f"Nothing is known of a node {shown(node)} in the cluster {cluster!r}.")
+        raise Problem(404, f"Nothing is known of a node {quoted(node)} in the cluster {cluster!r}.")
     return found
 
 
@@ -92,7 +92,7 @@ async def list_jobs(service: ServiceArg, cluster: ClusterName) -> Listing[JobSum
 async def get_job(service: ServiceArg, cluster: ClusterName, job: Name) -> JobView:
     found = await service.view(cluster, lambda state: views.job(state, job))
     if found is None:
-        raise Problem(404, f"No job {shown(job)} is registered in the cluster {cluster!r}.")
+        raise Problem(404, f"No job {quoted(job)} is registered in the cluster {cluster!r}.")
     return found
 
 

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import msgspec
 import typer
 
+from faultledger.audit.refold import Progress, watched, whole_log
 from faultledger.cli import input_options as reading
 from faultledger.cli.backtest import page, summary
 from faultledger.cli.common import ClusterOption, JsonOption, print_json, print_table, say
@@ -17,11 +18,10 @@ from faultledger.cli.sources import Remote, open_source
 from faultledger.core.engine import NewerEngine
 from faultledger.errors import UserError
 from faultledger.formats.policy_file import load_policy
-from faultledger.runtime.backtest.candidates import Variant, sweep
-from faultledger.runtime.backtest.compare import compare, last_policy
-from faultledger.runtime.backtest.results import Backtest, BacktestStatus
-from faultledger.runtime.history_file import History
-from faultledger.runtime.refold import Progress, watched, whole_log
+from faultledger.offline.backtest.candidates import Variant, sweep
+from faultledger.offline.backtest.compare import compare, last_policy
+from faultledger.offline.backtest.results import Backtest, BacktestStatus
+from faultledger.offline.history_file import History
 
 POLL_SECONDS = 0.25
 NO_WORKER_SECONDS = 60

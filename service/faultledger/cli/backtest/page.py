@@ -7,7 +7,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from faultledger.cli.backtest import summary
-from faultledger.runtime.backtest.results import Backtest
+from faultledger.offline.backtest.results import Backtest
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7b3fbf", "#8c6d31")
 IN_FORCE_COLOUR = "#333a45"

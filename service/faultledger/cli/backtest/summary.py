@@ -1,6 +1,6 @@
 """The figures of a backtest as text, for the terminal and the page alike."""
 
-from faultledger.runtime.backtest.results import Backtest, Figures
+from faultledger.offline.backtest.results import Backtest, Figures
 
 IN_FORCE = "in force"
 COLUMNS = (

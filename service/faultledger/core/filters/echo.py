@@ -3,7 +3,7 @@
 from faultledger.core.fold import Fold
 from faultledger.core.policy import CodeRules
 from faultledger.core.rows import Episode, Fault
-from faultledger.core.times import spell_span
+from faultledger.model.times import spell_span
 
 NAME = "echo"
 

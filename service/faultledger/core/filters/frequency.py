@@ -1,10 +1,10 @@
 """Quarantines a target on which one code keeps coming back."""
 
 from faultledger.core.fold import Fold, Why, first_and_latest
-from faultledger.core.levels import LEVEL, RESTART_REQUEST
 from faultledger.core.policy import CodeRules, FrequencyRule, Policy
 from faultledger.core.rows import Episode, Fault, Quarantine
-from faultledger.core.times import spell_span
+from faultledger.model.levels import LEVEL, RESTART_REQUEST
+from faultledger.model.times import spell_span
 
 
 def rules_for(policy: Policy, rules: CodeRules, episode: Episode) -> tuple[FrequencyRule, ...]:

@@ -4,7 +4,7 @@ from faultledger.core.fold import Fold
 from faultledger.core.job_rows import Job
 from faultledger.core.policy import CodeRules
 from faultledger.core.rows import Episode, Fault
-from faultledger.core.times import spell_span
+from faultledger.model.times import spell_span
 
 NAME = "job_filter"
 

@@ -1,9 +1,9 @@
 """Lets a standing fall only once the milder one has been called for long enough."""
 
 from faultledger.core.fold import Fold, Why
-from faultledger.core.levels import STANDINGS
 from faultledger.core.rows import Node, Target
-from faultledger.core.times import spell_span
+from faultledger.model.levels import STANDINGS
+from faultledger.model.times import spell_span
 
 NAME = "probation"
 

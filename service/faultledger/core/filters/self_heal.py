@@ -1,9 +1,9 @@
 """Raises a fault that a restart of the program should have cleared, and that has stayed, to a reset."""
 
 from faultledger.core.fold import Fold
-from faultledger.core.levels import RESTART, RESTART_BUSINESS, RESTART_REQUEST
 from faultledger.core.policy import CodeRules
 from faultledger.core.rows import Episode, Fault
+from faultledger.model.levels import RESTART, RESTART_BUSINESS, RESTART_REQUEST
 
 NAME = "self_heal"
 

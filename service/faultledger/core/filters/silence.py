@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 
 from faultledger.core.fold import Fold
-from faultledger.core.names import device_key, matches, name_key
 from faultledger.core.policy import CodeRules
 from faultledger.core.rows import Episode, Fault, SilenceRow
 from faultledger.core.state import State
-from faultledger.core.times import iso
+from faultledger.model.names import device_key, matches, name_key
+from faultledger.model.times import iso
 
 NAME = "silence"
 

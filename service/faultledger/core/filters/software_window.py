@@ -2,9 +2,9 @@
 
 from faultledger.core.filters import frequency
 from faultledger.core.fold import Fold
-from faultledger.core.names import row_key
 from faultledger.core.policy import CodeRules
 from faultledger.core.rows import Episode, Fault, PendingCount, Sighting
+from faultledger.model.names import row_key
 
 
 def open_window(fold: Fold, fault: Fault, episode: Episode, rules: CodeRules) -> None:

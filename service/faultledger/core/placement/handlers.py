@@ -6,10 +6,10 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from faultledger.core.calls import calls_on
-from faultledger.core.levels import DEGRADE
-from faultledger.core.names import WHOLE_NODE
 from faultledger.core.rows import InventoryRow
 from faultledger.core.state import State
+from faultledger.model.levels import DEGRADE
+from faultledger.model.names import WHOLE_NODE
 
 NO_ROOM = "too few free devices"
 

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from faultledger.core.job_rows import Job
-from faultledger.core.output import JobRecord
 from faultledger.core.state import State
+from faultledger.model.output import JobRecord
 
 
 class Health(NamedTuple):

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from faultledger.core.calls import Call, describe
 from faultledger.core.fold import Fold
 from faultledger.core.job_rows import Impact, Job, Pod, Trouble
-from faultledger.core.levels import ISOLATE, RELEASE, SEPARATE, SUB_HEALTH
-from faultledger.core.names import WHOLE_NODE, row_key
 from faultledger.core.rows import Episode, Node, Quarantine
 from faultledger.core.state import State
+from faultledger.model.levels import ISOLATE, RELEASE, SEPARATE, SUB_HEALTH
+from faultledger.model.names import WHOLE_NODE, row_key
 
 _PROBATION = "probation"
 

@@ -2,11 +2,8 @@
 
 from typing import Any
 
-from faultledger.core.entries import AgentAnswer
 from faultledger.core.fold import Fold
 from faultledger.core.job_rows import Job, Recovery, Trouble
-from faultledger.core.levels import LEVEL, RESTART_BUSINESS
-from faultledger.core.names import name_key
 from faultledger.core.recovery.steps import (
     Event,
     Phase,
@@ -21,7 +18,10 @@ from faultledger.core.recovery.steps import (
     say,
 )
 from faultledger.core.state import State
-from faultledger.core.times import SECOND, spell_span
+from faultledger.model.entries import AgentAnswer
+from faultledger.model.levels import LEVEL, RESTART_BUSINESS
+from faultledger.model.names import name_key
+from faultledger.model.times import SECOND, spell_span
 
 GATHER_TIME = 10 * SECOND
 

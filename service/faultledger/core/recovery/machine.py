@@ -4,15 +4,15 @@ from bisect import bisect_right
 from typing import Any, NamedTuple
 
 from faultledger.core.calls import Call
-from faultledger.core.entries import AgentAnswer, StressTest
 from faultledger.core.fold import Fold
 from faultledger.core.job_rows import Impact, Job, Trouble
-from faultledger.core.levels import RESTART_BUSINESS
-from faultledger.core.names import name_key
 from faultledger.core.recovery import impact, steps, stress, sub_health
 from faultledger.core.recovery.steps import Event, Phase
 from faultledger.core.recovery.table import TRANSITIONS
 from faultledger.core.rows import Node
+from faultledger.model.entries import AgentAnswer, StressTest
+from faultledger.model.levels import RESTART_BUSINESS
+from faultledger.model.names import name_key
 
 # What a job is told besides the table's events.
 REGISTERED = "registered"

@@ -2,13 +2,13 @@
 
 from msgspec.structs import replace
 
-from faultledger.core.entries import JobEnded, JobFilters, JobPlaced
 from faultledger.core.fold import Fold
 from faultledger.core.job_rows import EndedJob, Impact, Job, Placement, Pod, Settings
-from faultledger.core.names import name_key, row_key
 from faultledger.core.recovery import health, machine, steps
 from faultledger.core.state import State
-from faultledger.core.times import DAY, span
+from faultledger.model.entries import JobEnded, JobFilters, JobPlaced
+from faultledger.model.names import name_key, row_key
+from faultledger.model.times import DAY, span
 
 _ATTEMPT_MEMORY = 30 * DAY
 

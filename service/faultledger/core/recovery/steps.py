@@ -5,11 +5,11 @@ from typing import Any
 
 from faultledger.core.fold import DEADLINE, Fold, first_and_latest
 from faultledger.core.job_rows import FaultyPod, Job, Recovery, Trouble
-from faultledger.core.levels import LEVEL
-from faultledger.core.output import RecoveryRecord, Step
 from faultledger.core.placement.spares import choose_spares
 from faultledger.core.state import State
-from faultledger.core.times import SECOND
+from faultledger.model.levels import LEVEL
+from faultledger.model.output import RecoveryRecord, Step
+from faultledger.model.times import SECOND
 
 AGENT_DEADLINE = 900 * SECOND
 

@@ -1,11 +1,8 @@
 """A stress test on request: pause, test, then continue or recover."""
 
-from faultledger.core.entries import AgentAnswer, StressTest
 from faultledger.core.filters.job_filter import end_stress_test
 from faultledger.core.fold import Fold
 from faultledger.core.job_rows import Job, Trouble
-from faultledger.core.levels import RESTART_BUSINESS
-from faultledger.core.names import WHOLE_NODE
 from faultledger.core.recovery import ladder
 from faultledger.core.recovery.steps import (
     Phase,
@@ -19,6 +16,9 @@ from faultledger.core.recovery.steps import (
     say,
 )
 from faultledger.core.repairs import quarantine_target
+from faultledger.model.entries import AgentAnswer, StressTest
+from faultledger.model.levels import RESTART_BUSINESS
+from faultledger.model.names import WHOLE_NODE
 
 NAME = "stress_test"
 

@@ -4,7 +4,7 @@ from faultledger.core.fold import Fold
 from faultledger.core.job_rows import Job, Trouble
 from faultledger.core.recovery import ladder
 from faultledger.core.recovery.steps import Phase, answered, await_placement, begin, finish, reserve_spares, say
-from faultledger.core.times import SECOND, spell_span
+from faultledger.model.times import SECOND, spell_span
 
 SWITCH_TIME = 60 * SECOND
 

@@ -1,0 +1,60 @@
+"""Serves the console's files. They hold no data, so they need no token."""
+
+from importlib.resources import files
+from pathlib import PurePath
+
+from litestar import Response, get
+from litestar.response import Redirect
+
+from faultledger.api.access import PUBLIC
+from faultledger.api.problems import Problem
+
+_MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_POLICY = (
+    "default-src 'none'",
+    "script-src 'self'",
+    "style-src 'self'",
+    "img-src 'self'",
+    "connect-src 'self'",
+    "base-uri 'none'",
+    "form-action 'none'",
+    "frame-ancestors 'none'",
+    # With no policy allowed, the browser refuses to turn any string into markup.
+    "require-trusted-types-for 'script'",
+    "trusted-types 'none'",
+)
+_HEADERS = {
+    "Content-Security-Policy": "; ".join(_POLICY),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-cache",
+}
+_FILES = {
+    file.name: file.read_bytes()
+    for file in (files("faultledger.api.console") / "static").iterdir()
+    if PurePath(file.name).suffix in _MEDIA_TYPES
+}
+
+
+def _serve(name: str) -> Response[bytes]:
+    if name not in _FILES:
+        raise Problem(404, "The console has no such file.")
+    return Response(_FILES[name], media_type=_MEDIA_TYPES[PurePath(name).suffix], headers=_HEADERS)
+
+
+@get("/", opt=PUBLIC, include_in_schema=False)
+async def to_console() -> Redirect:
+    return Redirect("/console")
+
+
+@get("/console", opt=PUBLIC, include_in_schema=False)
+async def console_page() -> Response[bytes]:
+    return _serve("index.html")
+
+
+@get("/console/{file:str}", opt=PUBLIC, include_in_schema=False)
+async def console_file(file: str) -> Response[bytes]:
+    return _serve(file)
+
+
+ROUTES = [to_console, console_page, console_file]

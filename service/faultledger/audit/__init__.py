@@ -1,0 +1,1 @@
+"""Working with a stored log: explain, verify, rebuild, archive and import."""

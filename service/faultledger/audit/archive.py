@@ -1,0 +1,131 @@
+"""Moves the old part of a log to a file, and keeps the state that it led to.
+
+The order makes a crash harmless: write the file, sync it, read it back, store the state, and only then delete.
+"""
+
+import gzip
+import hashlib
+import os
+import zlib
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import IO
+
+from msgspec.structs import replace
+
+from faultledger.audit.refold import Logged, Mismatch, Progress, Refold, as_logged, export_line, log_between, watched
+from faultledger.audit.verify import alterations
+from faultledger.errors import UserError
+from faultledger.model.entries import Entry, PolicyChange
+from faultledger.model.times import to_datetime
+from faultledger.store import maintenance
+from faultledger.store.bisection import last_key
+from faultledger.store.evidence import Extent, StoredCluster, Unreadable
+from faultledger.store.maintenance import Archive
+
+
+def archive(
+    stored: StoredCluster, before: datetime, folder: Path, progress: Progress = lambda done, total: None
+) -> Archive | None:
+    """None if no entry is that old."""
+    connection, cluster = stored.connection, stored.cluster
+    with stored.maintained():
+        extent = stored.extent()
+        maintenance.delete_archived(connection, cluster)  # an earlier run may have been cut short
+        folded = stored.folded()
+        # The fold checks the entry at its checkpoint at each commit, so that one stays.
+        last = min(last_key(connection, "log", cluster, before - timedelta(microseconds=1)), folded.position - 1)
+        if last <= extent.archived:
+            return None
+        path = folder.absolute() / f"{cluster}-{extent.archived + 1:012}-{last:012}.jsonl.gz"
+        try:
+            if altered := alterations(folded):
+                raise Mismatch(altered[0])
+            writer = _Writer(stored, extent, last)
+            writer.save(path, progress)
+        except (Mismatch, Unreadable) as error:
+            raise UserError(f"nothing was archived, because the log and its decisions disagree: {error}") from None
+        except OSError as error:
+            raise UserError(f"nothing was archived: cannot write {path}: {error.strerror or error}") from None
+        made = Archive(
+            cluster=cluster,
+            file=str(path),
+            first_position=extent.archived + 1,
+            position=last,
+            first_at=to_datetime(writer.first_at or 0),
+            at=to_datetime(writer.last_at),
+            seq=writer.refold.engine.seq,
+        )
+        maintenance.store_archive(connection, made, writer.policies, writer.refold.state)
+        maintenance.delete_archived(connection, cluster)
+        return made
+
+
+class _Writer:
+    """Writes the entries as it folds them, so that the file and the state are of the very same ones."""
+
+    def __init__(self, stored: StoredCluster, extent: Extent, last: int) -> None:
+        self._stored, self._extent, self._last = stored, extent, last
+        self._digest = hashlib.sha256()
+        self.refold = Refold(stored, extent.checkpoint)
+        self.policies: list[Entry] = []
+        self.first_at: int | None = None
+        self.last_at = 0
+
+    def save(self, path: Path, progress: Progress) -> None:
+        created = [folder for folder in path.parents if not folder.exists()]
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with NamedTemporaryFile(dir=path.parent, prefix=".", suffix=".part", delete=False) as part:
+            try:
+                self._write(part, progress)
+                self._check(Path(part.name), "it does not read back as it was written")
+                if path.exists():
+                    self._check(path, "a file of that name exists, with other entries")
+                os.replace(part.name, path)
+            finally:
+                Path(part.name).unlink(missing_ok=True)
+        for name in (path, *created):
+            _sync(name.parent)
+
+    def _write(self, file: IO[bytes], progress: Progress) -> None:
+        with gzip.GzipFile("", "wb", compresslevel=6, fileobj=file) as packed:
+            for _ in self.refold.run(watched(self._copied(packed), self._extent.archived, self._last, progress)):
+                pass
+        file.flush()
+        os.fsync(file.fileno())
+
+    def _copied(self, file: gzip.GzipFile) -> Iterator[Logged]:
+        def write(logged: Logged) -> None:
+            line = export_line(*logged)
+            self._digest.update(line)
+            file.write(line)
+
+        if self._extent.checkpoint:
+            write(as_logged(self._extent.checkpoint))
+        for logged in log_between(self._stored, self._extent.archived, self._last):
+            position, self.last_at, entry = logged
+            if self.first_at is None:
+                self.first_at = self.last_at
+            if isinstance(entry, PolicyChange):
+                self.policies.append(replace(entry, position=position, at=to_datetime(self.last_at)))
+            write(logged)
+            yield logged
+
+    def _check(self, path: Path, complaint: str) -> None:
+        try:
+            with gzip.open(path) as file:
+                same = hashlib.file_digest(file, "sha256").digest() == self._digest.digest()
+        except (gzip.BadGzipFile, EOFError, zlib.error):
+            same = False
+        if not same:
+            raise OSError(complaint)
+
+
+def _sync(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,76 @@
+"""Makes the state and the audit records again from the log."""
+
+from collections.abc import Iterator
+from tempfile import TemporaryFile
+from typing import IO
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from faultledger.audit.refold import Mismatch, Progress, Refold, log_between, watched
+from faultledger.audit.verify import alterations, check_no_further_decision
+from faultledger.errors import UserError
+from faultledger.model.output import Issued, Output, StateRow
+from faultledger.store import maintenance
+from faultledger.store.evidence import StoredCluster, Unreadable
+from faultledger.store.state import store_derived
+
+
+class Rebuilt(Struct, kw_only=True):
+    cluster: str
+    archived: int
+    position: int
+    state_rows: int
+    restored_decisions: int
+
+
+def rebuild(stored: StoredCluster, progress: Progress = lambda done, total: None) -> Rebuilt:
+    """Folds with no lock held, and stops the cluster's own fold only to swap the rows, in one transaction."""
+    try:
+        with stored.maintained(), TemporaryFile() as spool:
+            return _rebuild(stored, spool, progress)
+    except (Mismatch, Unreadable) as error:
+        raise UserError(f"nothing was rebuilt, because the log and its decisions disagree: {error}") from None
+    except OSError as error:
+        raise UserError(f"nothing was rebuilt: cannot write to TMPDIR: {error.strerror}") from None
+
+
+def _rebuild(stored: StoredCluster, spool: IO[bytes], progress: Progress) -> Rebuilt:
+    connection, cluster = stored.connection, stored.cluster
+    extent, folded = stored.extent(), stored.folded()
+    if altered := alterations(folded):
+        raise Mismatch(altered[0])
+    refold = Refold(stored, extent.checkpoint, keep_audit=True)
+    missing: list[Issued] = []
+
+    def fold_to(position: int) -> None:
+        log = watched(log_between(stored, refold.engine.position, position), extent.archived, position, progress)
+        for output in refold.run(log, missing.append):
+            spool.write(msgspec.json.encode(replace(output, decisions=[], state=[])) + b"\n")
+
+    fold_to(folded.position)
+    check_no_further_decision(refold, folded.seq)
+    fold_to(maintenance.folded_position(connection, cluster))
+    with connection.transaction():
+        position = maintenance.folded_position(connection, cluster, lock=True)
+        fold_to(position)
+        archived_at = extent.checkpoint.at if extent.checkpoint else None
+        maintenance.clear_derived(connection, cluster, archived_at, refold.engine.next_due)
+        maintenance.restore_decisions(connection, cluster, missing)
+        for output in _spooled(spool):
+            store_derived(connection, cluster, output)
+        rows = [StateRow(kind, key, value) for (kind, key), value in refold.state.items()]
+        store_derived(connection, cluster, Output(state=rows))
+    return Rebuilt(
+        cluster=cluster,
+        archived=extent.archived,
+        position=position,
+        state_rows=len(rows),
+        restored_decisions=len(missing),
+    )
+
+
+def _spooled(spool: IO[bytes]) -> Iterator[Output]:
+    spool.seek(0)
+    return map(msgspec.json.Decoder(Output).decode, spool)

@@ -1,0 +1,151 @@
+"""Folds a stored log again, and holds each decision against the stored one. Shared by verify, rebuild and archive."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Protocol
+
+import msgspec
+from msgspec.structs import replace
+
+from faultledger.core.engine import Engine, NewerEngine
+from faultledger.errors import UserError
+from faultledger.model.entries import Checkpoint, Entry, encode_entry
+from faultledger.model.output import Decision, Issued, Output
+from faultledger.model.times import to_datetime, to_micros
+from faultledger.store.evidence import Extent, Folded, Unreadable
+
+DRAIN_EVERY = 2000
+LONGEST_VALUE = 160
+
+Logged = tuple[int, int, Entry]
+Progress = Callable[[int, int], None]  # done, of how many
+
+
+class Evidence(Protocol):
+    """A cluster's stored record, from Postgres or over REST. `entries` and `decisions` give one page."""
+
+    cluster: str
+
+    def extent(self) -> Extent: ...
+    def folded(self) -> Folded: ...
+    def entries(self, after: int) -> list[Logged]: ...
+    def decisions(self, after: int) -> list[Decision]: ...
+
+
+class Mismatch(UserError):
+    """What is stored does not follow from the log."""
+
+
+def log_between(evidence: Evidence, after: int, until: int) -> Iterator[Logged]:
+    while after < until:
+        page = evidence.entries(after)
+        if not page or page[0][0] != after + 1:
+            if evidence.extent().archived > after:
+                raise UserError("the log was archived while it was being read: try again")
+            raise Unreadable(f"entry {after + 1} is missing from the log")
+        for logged in page:
+            if logged[0] != after + 1 or after == until:
+                break
+            after += 1
+            yield logged
+
+
+def whole_log(evidence: Evidence, extent: Extent) -> Iterator[Logged]:
+    """What is archived comes as one `checkpoint` entry."""
+    if extent.checkpoint:
+        yield as_logged(extent.checkpoint)
+    yield from log_between(evidence, extent.archived, extent.position)
+
+
+def as_logged(checkpoint: Checkpoint) -> Logged:
+    assert checkpoint.position is not None and checkpoint.at is not None
+    return checkpoint.position, to_micros(checkpoint.at), checkpoint
+
+
+def export_line(position: int, at: int, entry: Entry) -> bytes:
+    return encode_entry(replace(entry, position=position, at=to_datetime(at))) + b"\n"
+
+
+def watched(log: Iterable[Logged], first: int, last: int, progress: Progress) -> Iterator[Logged]:
+    for logged in log:
+        if not logged[0] % 1000 or logged[0] == last:
+            progress(logged[0] - first, last - first)
+        yield logged
+
+
+class Refold:
+    def __init__(self, evidence: Evidence, checkpoint: Checkpoint | None, *, keep_audit: bool = False) -> None:
+        self.engine = Engine(evidence.cluster, keep_audit=keep_audit)
+        self.state: dict[tuple[str, str], bytes] = {}
+        self.decisions = 0
+        self._evidence = evidence
+        self._stored: list[Decision] = []  # the rest of a page, newest first
+        if checkpoint:
+            self.engine.apply(*as_logged(checkpoint))
+            self.engine.drain()
+            self.state = {(kind, key): value.encode() for kind, key, value in checkpoint.rows}
+        self._compared = self.engine.seq
+
+    def run(self, log: Iterable[Logged], on_missing: Callable[[Issued], None] | None = None) -> Iterator[Output]:
+        """Raises `Mismatch` at the first decision that differs, or that is missing unless `on_missing` takes it."""
+        try:
+            for position, at, entry in log:
+                self._apply(position, at, entry)
+                if not position % DRAIN_EVERY:
+                    yield self._drain(on_missing)
+        except Unreadable:
+            self._drain(on_missing)  # an earlier difference comes first
+            raise
+        yield self._drain(on_missing)
+
+    def _apply(self, position: int, at: int, entry: Entry) -> None:
+        try:
+            self.engine.apply(position, at, entry)
+        except NewerEngine as error:
+            raise UserError(f"this log needs a newer faultledger: {error}") from None
+        except Exception as error:
+            raise Mismatch(f"entry {position} was folded once, but now breaks the fold: {error!r}") from None
+
+    def _drain(self, on_missing: Callable[[Issued], None] | None) -> Output:
+        output = self.engine.drain()
+        for issued in output.decisions:
+            self._compare(issued, on_missing)
+        for kind, key, value in output.state:
+            if value is None:
+                self.state.pop((kind, key), None)
+            else:
+                self.state[kind, key] = value
+        return output
+
+    def _compare(self, issued: Issued, on_missing: Callable[[Issued], None] | None) -> None:
+        self._stored = self._stored or self._evidence.decisions(self._compared)[::-1]
+        self._compared = issued.seq
+        self.decisions += 1
+        subject = f"decision {issued.seq} (at entry {issued.position})"
+        if not self._stored or self._stored[-1]["seq"] > issued.seq:
+            if on_missing is None:
+                raise Mismatch(f"{subject} is not stored, but the log gives {brief(issued.decision)}")
+            on_missing(issued)
+        elif (stored := self._stored.pop())["seq"] < issued.seq:
+            raise Mismatch(f"decision {stored['seq']} is stored, but the log does not lead to it")
+        elif stored != issued.decision and (difference := differing(stored, as_json(issued.decision))):
+            raise Mismatch(f"{subject} differs: {difference}")
+
+
+def as_json(value: object) -> Any:
+    return msgspec.json.decode(msgspec.json.encode(value))
+
+
+def differing(stored: Any, derived: Any, place: str = "") -> str | None:
+    """The first field in which two JSON values differ, in words."""
+    if stored == derived:
+        return None
+    if isinstance(stored, dict) and isinstance(derived, dict):
+        for key in derived | stored:
+            if difference := differing(stored.get(key, ...), derived.get(key, ...), f"{place}.{key}".lstrip(".")):
+                return difference
+    return f"{place or 'its value'} is {brief(stored)} in the database, but the log gives {brief(derived)}"
+
+
+def brief(value: object) -> str:
+    text = "nothing" if value is ... else msgspec.json.encode(value).decode()
+    return text if len(text) <= LONGEST_VALUE else text[: LONGEST_VALUE - 3] + "..."

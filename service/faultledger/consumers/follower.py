@@ -1,0 +1,120 @@
+"""Hands decisions to a sink, in order and at least once."""
+
+import itertools
+import time
+from collections.abc import Callable, Collection
+from typing import TypeVar
+
+from faultledger.client import Client, ServiceError, Unreachable
+from faultledger.consumers.cursor import Cursor
+from faultledger.consumers.sinks import DeliveryError
+from faultledger.consumers.stopping import Stopping
+from faultledger.model.output import Decision
+
+T = TypeVar("T")
+
+_POLL_SECONDS = 20
+_SERVICE_PAUSE = 1
+_FIRST_RETRY, _LONGEST_RETRY = 0.5, 60
+
+
+class Follower:
+    def __init__(
+        self,
+        client: Client,
+        deliver: Callable[[Decision], None],
+        *,
+        cursor: Cursor | None,
+        actions: Collection[str],
+        shadow: bool,
+        outstanding: bool,
+        retries: int | None,
+        stopping: Stopping,
+        warn: Callable[[str], None],
+    ) -> None:
+        self._client = client
+        self._deliver = deliver
+        self._cursor = cursor
+        self._actions = actions
+        self._shadow = shadow
+        self._outstanding = outstanding
+        self._retries = retries
+        self._stopping = stopping
+        self._warn = warn
+
+    def run(self, after: int, until: int | None = None) -> bool:
+        """Follows for ever, or up to the `seq` given. False if a decision was given up on."""
+        complete = True
+        while until is None or after < until:
+            decisions, covered = self._page(after, patient=until is None)
+            for decision in decisions:
+                if not self._actions or decision["action"] in self._actions:
+                    complete &= self._handle(decision)
+            if covered != after:
+                self._save(after := covered)
+            elif until is not None:
+                break
+        return complete
+
+    def _page(self, after: int, *, patient: bool) -> tuple[list[Decision], int]:
+        if not patient:
+            return self._client.decisions(after, shadow=self._shadow)
+        return patiently(lambda: self._client.decisions(after, wait=_POLL_SECONDS, shadow=self._shadow), self._warn)
+
+    def _handle(self, decision: Decision) -> bool:
+        pause, delivered = _FIRST_RETRY, True
+        for attempt in itertools.count():
+            if self._outstanding and decision["action"] == "repair" and not self._is_outstanding(decision):
+                self._warn(f"decision {decision['seq']}: skipped, since that repair is no longer called for")
+                break
+            try:
+                with self._stopping.deferred():
+                    self._deliver(decision)
+                    self._save(decision["seq"])
+                return True
+            except DeliveryError as error:
+                if attempt == self._retries:
+                    self._warn(f"decision {decision['seq']}: {error}; giving up on it")
+                    delivered = False
+                    break
+                delay = max(pause, error.retry_after)
+                self._warn(f"decision {decision['seq']}: {error}; trying again in {delay:g} s")
+                time.sleep(delay)
+                pause = min(pause * 2, _LONGEST_RETRY)
+        self._save(decision["seq"])
+        return delivered
+
+    def _is_outstanding(self, repair: Decision) -> bool:
+        repairs = patiently(lambda: self._client.request("GET", "repairs"), self._warn)["items"]
+        return any(item["decision"] == repair["seq"] for item in repairs)
+
+    def _save(self, seq: int) -> None:
+        if self._cursor:
+            self._cursor.save(seq)
+
+
+def patiently(ask: Callable[[], T], warn: Callable[[str], None]) -> T:
+    """Asks the service until it answers."""
+    said = None
+    while True:
+        try:
+            answer = ask()
+        except Unreachable as error:
+            trouble = f"{error}; trying again"
+        except ServiceError as error:
+            if error.status == 409:
+                trouble = (
+                    "the cursor is past the last decision. After a restore, following goes on with "
+                    "`faultledger resync`; on a new database, start again with --after 0"
+                )
+            elif error.status >= 500:
+                trouble = f"{error}; trying again"
+            else:
+                raise
+        else:
+            if said:
+                warn("following again")
+            return answer
+        if trouble != said:
+            warn(said := trouble)
+        time.sleep(_SERVICE_PAUSE)

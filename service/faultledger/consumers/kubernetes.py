@@ -1,0 +1,158 @@
+"""Cordons or taints Kubernetes nodes. Each patch names the version that was read, so none overwrites a later change."""
+
+import json
+from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import httpx2
+from lightkube import ApiError, Client, ConfigError, SingleConfig
+from lightkube.resources.core_v1 import Node as NodeResource
+from lightkube.types import PatchType
+from msgspec import Struct
+
+from faultledger.consumers.scheduler import RACED, Change, Failure, Node, SchedulerError
+from faultledger.errors import UserError
+
+_MANAGER = "faultledger"
+_CLUSTER, _REASON = "faultledger/cluster", "faultledger/reason"
+_TAINT = {"key": "faultledger/out-of-service", "effect": "NoSchedule"}
+_THREADS = 16
+_LIST_FROM = 50  # nodes: more are read with one list
+_PAGE = 500
+_REASON_LENGTH = 500
+_TROUBLE = (httpx2.HTTPError, ConfigError, OSError, ValueError)
+
+
+class _Seen(Struct, frozen=True):
+    uid: str | None
+    version: str | None
+    tracked: bool  # the API server records who sets its fields
+    taints: list[dict[str, Any]]  # all but ours
+    cordoned_by_us: bool
+    tainted_by_us: bool
+
+
+class Kubernetes:
+    name = "Kubernetes"
+
+    def __init__(self, cluster: str, config: SingleConfig, *, taint: bool = False) -> None:
+        self.taken_out, self.put_back = ("tainted", "untainted") if taint else ("cordoned", "uncordoned")
+        self._cluster = cluster
+        self._taint = taint
+        self._server = config.cluster.server
+        self._seen: dict[str, _Seen] = {}
+        self._has_answered = False
+        self._outage: Failure | None = None
+        try:
+            self._api = Client(
+                config,
+                timeout=httpx2.Timeout(60, connect=10),
+                field_manager=_MANAGER,
+                # A site's HTTPS_PROXY cannot reach this machine's loopback.
+                trust_env=httpx2.URL(self._server).host not in ("127.0.0.1", "localhost", "::1"),
+            )
+        except (*_TROUBLE, httpx2.InvalidURL) as error:
+            raise UserError(f"cannot use the kubeconfig's context '{config.context_name}': {error}") from None
+
+    def label(self, action: str, reason: str) -> str:
+        return "".join(c if c.isprintable() else " " for c in f"{action}, {reason}"[:_REASON_LENGTH])
+
+    def read(self, names: Collection[str] | None = None) -> dict[str, Node]:
+        try:
+            if names is None or len(names) >= _LIST_FROM:
+                nodes = [self._node(found) for found in self._api.list(NodeResource, chunk_size=_PAGE)]
+            else:
+                with ThreadPoolExecutor(_THREADS) as pool:
+                    nodes = [self._node(found) for found in pool.map(self._get, names) if found]
+        except _TROUBLE as error:
+            message = f"cannot read the nodes of Kubernetes at {self._server}: {_why(error)}"
+            if _code(error) in (401, 403) and not self._has_answered:
+                raise UserError(f"{message}. The account needs get, list and patch on nodes") from None
+            raise SchedulerError(message) from None
+        self._has_answered = True
+        return {node.name: node for node in nodes}
+
+    def write(self, changes: Sequence[Change]) -> dict[str, Failure]:
+        self._outage = None
+        with ThreadPoolExecutor(_THREADS) as pool:
+            results = zip(changes, pool.map(self._patch, changes), strict=True)
+            return {change.node.name: failure for change, failure in results if failure}
+
+    def _get(self, name: str) -> NodeResource | None:
+        try:
+            return self._api.get(NodeResource, name)
+        except ApiError as error:
+            if error.status.code == 404:
+                return None
+            raise
+
+    def _node(self, found: NodeResource) -> Node:
+        metadata, spec = found.metadata, found.spec
+        assert metadata and metadata.name and spec
+        annotations = metadata.annotations or {}
+        owner = annotations.get(_CLUSTER)
+        taints = [taint.to_dict() for taint in spec.taints or ()]
+        other_taints = [taint for taint in taints if taint["key"] != _TAINT["key"]]
+        # The API server records who last set each field, which shows a person's cordon after their uncordon of ours.
+        others = sorted(
+            str(fields.manager)
+            for fields in metadata.managedFields or ()
+            if fields.manager != _MANAGER and "f:unschedulable" in (fields.fieldsV1 or {}).get("f:spec", {})
+        )
+        marked, tainted = owner == self._cluster, taints != other_taints
+        seen = self._seen[metadata.name] = _Seen(
+            metadata.uid,
+            metadata.resourceVersion,
+            bool(metadata.managedFields),
+            other_taints,
+            cordoned_by_us=marked and bool(spec.unschedulable) and not others and not tainted,
+            tainted_by_us=marked and tainted,
+        )
+        in_force, other_kind = (
+            (seen.tainted_by_us, seen.cordoned_by_us) if self._taint else (seen.cordoned_by_us, seen.tainted_by_us)
+        )
+        theirs = None
+        if owner not in (None, self._cluster):
+            theirs = f"marked for the faultledger cluster {json.dumps(owner)}"
+        elif spec.unschedulable and not seen.cordoned_by_us and not self._taint:
+            theirs = f"cordoned by {', '.join(others) or 'someone else'}"
+        return Node(
+            name=metadata.name,
+            ours=annotations.get(_REASON, "") if in_force else None,
+            theirs=theirs,
+            stale=marked and (other_kind or not in_force),
+        )
+
+    def _patch(self, change: Change) -> Failure | None:
+        if self._outage:  # rather than wait for the time-out of each
+            return self._outage
+        seen, out = self._seen[change.node.name], change.label is not None
+        spec: dict[str, Any] = {}
+        if (out and not self._taint) != seen.cordoned_by_us:
+            spec["unschedulable"] = None if seen.cordoned_by_us else True
+        if (out and self._taint) != seen.tainted_by_us:
+            spec["taints"] = seen.taints if seen.tainted_by_us else [*seen.taints, _TAINT]  # a patch replaces the list
+        annotations = {_CLUSTER: self._cluster if out else None, _REASON: change.label}
+        name = change.node.name
+        metadata = {"name": name, "uid": seen.uid, "resourceVersion": seen.version, "annotations": annotations}
+        patch = {"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": spec}
+        # Only a server-side apply starts the record of who set each field, on a node that has none.
+        starts_record = out and not (seen.tracked or seen.cordoned_by_us)
+        kind = PatchType.APPLY if starts_record else PatchType.MERGE
+        try:
+            self._api.patch(NodeResource, name, patch, patch_type=kind, force=True)
+        except httpx2.TransportError as error:
+            self._outage = Failure(_why(error))
+            return self._outage
+        except _TROUBLE as error:
+            return RACED if _code(error) in (404, 409) else Failure(_why(error))
+        return None
+
+
+def _code(error: Exception) -> int | None:
+    return error.status.code if isinstance(error, ApiError) else None
+
+
+def _why(error: Exception) -> str:
+    return str(error) or type(error).__name__

@@ -1,0 +1,54 @@
+"""Fault levels, and what each calls for."""
+
+from typing import Final, Literal
+
+from msgspec import Struct
+
+from faultledger.model.names import nearest
+from faultledger.model.times import quoted
+
+STANDINGS: Final = ("release", "degrade", "cordon", "isolate")
+RELEASE, DEGRADE, CORDON, ISOLATE = range(4)
+
+
+class Level(Struct, frozen=True):
+    name: str
+    severity: int
+    standing: int
+    interrupts: bool = False
+    repair: Literal["now", "when_idle"] | None = None
+
+
+NOT_HANDLED = Level("NotHandleFault", 0, RELEASE)
+SUB_HEALTH = Level("SubHealthFault", 1, DEGRADE)
+RESTART_REQUEST = Level("RestartRequest", 2, DEGRADE, interrupts=True)
+RESTART_BUSINESS = Level("RestartBusiness", 3, DEGRADE, interrupts=True)
+FREE_RESTART = Level("FreeRestartNPU", 4, CORDON, repair="when_idle")
+RESTART = Level("RestartNPU", 5, ISOLATE, interrupts=True, repair="now")
+PRE_SEPARATE = Level("PreSeparateNPU", 6, CORDON)
+SEPARATE = Level("SeparateNPU", 7, ISOLATE, interrupts=True)
+MANUALLY_SEPARATE = Level("ManuallySeparateNPU", 8, ISOLATE, interrupts=True)
+
+_OTHER_NAMES = {
+    NOT_HANDLED: ("NotHandle",),
+    SUB_HEALTH: ("SubHealth",),
+    RESTART_REQUEST: ("RestartRequestFault",),
+    RESTART_BUSINESS: (),
+    FREE_RESTART: (),
+    RESTART: (),
+    PRE_SEPARATE: ("PreSeparate", "PreSeparateFault"),
+    SEPARATE: ("Separate", "SeparateFault", "ResetFault"),
+    MANUALLY_SEPARATE: (),
+}
+LEVEL: Final = {level.name: level for level in _OTHER_NAMES}
+LEVELS: Final = tuple(LEVEL)
+SPELLINGS: Final = {name: level.name for level, others in _OTHER_NAMES.items() for name in (level.name, *others)}
+_BY_KEY = {spelling.lower(): name for spelling, name in SPELLINGS.items()}
+
+
+def parse_level(value: object) -> str:
+    text = value.strip() if isinstance(value, str) else ""
+    if name := _BY_KEY.get(text.lower()):
+        return name
+    hint = nearest(text, SPELLINGS) or f": use one of {', '.join(LEVELS)}"
+    raise ValueError(f"{quoted(value)} is not a level{hint}")

@@ -1,0 +1,174 @@
+"""The current state as the REST API shows it. `views` fills these in."""
+
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct
+
+from faultledger.model.output import Step
+
+
+class FaultView(Struct, kw_only=True):
+    device: str | None
+    code: str
+    level: str
+    rule: str
+    open: bool  # false while a duration rule outlasts the fault's recovery
+    opened_at: datetime
+    repeats: int
+    hidden_by: str | None
+    message: str | None
+    causes: list[int]
+
+
+class QuarantineView(Struct, kw_only=True):
+    device: str | None
+    code: str | None
+    rule: str
+    level: str
+    reason: str
+    since: datetime
+    until: datetime | None  # null while the fault is open, or when only an operator lifts it
+
+
+class CountView(Struct, kw_only=True):
+    device: str | None
+    code: str
+    rule: str
+    count: int
+    times: int
+    within: float
+
+
+class HoldView(Struct, kw_only=True):
+    node: str
+    device: str | None
+    name: str
+    action: str
+    actor: str | None
+    on_behalf_of: str | None
+    reason: str | None
+    since: datetime
+    until: datetime | None
+
+
+class SilenceView(Struct, kw_only=True):
+    name: str
+    node: str | None
+    device: str | None
+    code: str | None
+    rack: str | None
+    discard: bool
+    actor: str | None
+    reason: str | None
+    since: datetime
+    until: datetime
+    hiding: int
+
+
+class RepairView(Struct, kw_only=True):
+    node: str
+    device: str | None
+    method: str
+    decision: int
+    since: datetime
+    shadow: bool
+
+
+class TargetView(Struct, kw_only=True):
+    device: str | None
+    action: str
+    wanted: str | None  # what the guard holds back
+    seq: int | None
+    since: datetime | None
+    reason: str | None
+
+
+class NodeSummary(Struct, kw_only=True):
+    node: str
+    node_action: str
+    live_action: str  # the last `node_action` that was published live; differs only in shadow mode
+    live_seq: int | None  # the decision that said so
+    rack: str | None
+    in_inventory: bool
+    open_faults: int
+    targets: list[TargetView]  # those that are not at `release`
+
+
+class NodeView(NodeSummary, kw_only=True):
+    aliases: list[str]
+    devices: list[str]
+    jobs: list[str]
+    faults: list[FaultView]
+    quarantines: list[QuarantineView]
+    counts: list[CountView]
+    holds: list[HoldView]
+    repairs: list[RepairView]
+
+
+class RecoveryView(Struct, kw_only=True):
+    recovery: int
+    kind: str
+    state: str
+    opened_at: datetime
+    ranks: list[int]
+    nodes: list[str]
+    steps: list[Step]
+    awaiting: list[dict[str, Any]]  # the decisions of the current step, for an agent that has just started
+
+
+class JobSummary(Struct, kw_only=True):
+    job: str
+    state: str  # running, downgraded, recovering or failed
+    health: str  # Healthy, SubHealthy or UnHealthy
+    faulty_ranks: list[int]
+    faulty_nodes: list[str]
+    pods: int
+    ranks: int
+    recoveries: int
+    started_at: datetime
+    recovery: RecoveryView | None
+
+
+class JobView(JobSummary, kw_only=True):
+    nodes: list[dict[str, Any]]  # as in the `job` entry
+    settings: dict[str, Any]
+
+
+class GuardView(Struct, kw_only=True):
+    cap: int | None  # null with the guard off
+    out: int
+    waiting: int
+    tripped: bool
+
+
+class FleetView(Struct, kw_only=True):
+    nodes: dict[str, int]  # by standing
+    guard: GuardView
+    jobs: int
+    shadow: bool
+    policy: int
+
+
+class PolicyView(Struct, kw_only=True):
+    version: int
+    policy: dict[str, Any]  # the user's part
+    effective: dict[str, Any]  # laid over the defaults and the catalogue
+
+
+class Candidate(Struct, kw_only=True):
+    node: str
+    devices: list[str]
+    rack: str | None
+    degraded: bool
+    fullness: float
+
+
+class Rejection(Struct, kw_only=True):
+    node: str
+    reason: str
+
+
+class Ranking(Struct, kw_only=True):
+    candidates: list[Candidate]  # best first
+    rejected: list[Rejection]

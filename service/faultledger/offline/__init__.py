@@ -1,0 +1,1 @@
+"""Folding a history with no server: replay and backtests."""

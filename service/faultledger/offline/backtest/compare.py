@@ -1,0 +1,169 @@
+"""Folds one history under the policy in force and under each candidate, side by side. No I/O."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+from itertools import chain
+from typing import Any, Literal
+
+from msgspec.structs import replace
+
+from faultledger.core import views
+from faultledger.core.engine import Engine
+from faultledger.errors import UserError
+from faultledger.model.entries import Checkpoint, EngineVersion, Entry, PolicyChange, RepairResult
+from faultledger.model.names import device_key, name_key
+from faultledger.model.output import Decision
+from faultledger.model.times import to_datetime
+from faultledger.offline.backtest.candidates import Variant
+from faultledger.offline.backtest.results import Backtest, Difference, Outcome
+from faultledger.offline.backtest.tally import Tally
+
+MAX_DIFFERENCES = 200
+NO_DECISION = 0
+# Two decisions are the same if these are. Ids, causes and wording move with any other change.
+IDENTITY = ("time", "action", "node", "device", "method", "job", "strategy", "scope")
+
+Target = tuple[str, str]
+
+
+class Run:
+    def __init__(self, policy: dict[str, Any] | None, start: int, first: Entry) -> None:
+        self.engine = Engine(keep_state=False)
+        self._policy = policy
+        if not isinstance(first, Checkpoint | EngineVersion):
+            self.engine.start_policy(policy or {})
+        self.tally = Tally(start, self._devices_of)
+        self.repairs: dict[Target, int] = {}  # each target's latest repair order
+        self.repair_targets: dict[int, Target] = {}  # the same, by seq
+
+    def apply(self, position: int, at: int, entry: Entry) -> list[Decision]:
+        self.engine.apply(position, at, entry)
+        if is_checkpoint := isinstance(entry, Checkpoint):
+            self._resume(at)
+        decisions = self.tally.take(None if is_checkpoint else position, self.engine.drain())
+        if isinstance(entry, PolicyChange):
+            # Leaving shadow mode can end a shadow standing with no decision.
+            self.tally.align(at, views.nodes(self.engine.state))
+        for decision in decisions:
+            if decision["action"] == "repair":
+                self._note_repair(decision["node"], decision.get("device"), decision["seq"])
+        return decisions
+
+    def _resume(self, at: int) -> None:
+        self.tally.earlier_seq = self.engine.seq
+        self.tally.align(at, views.nodes(self.engine.state))
+        for repair in views.repairs(self.engine.state):
+            self._note_repair(repair.node, repair.device, repair.decision)
+        if self._policy is not None:
+            self.engine.start_policy(self._policy)
+
+    def _note_repair(self, node: str, device: str | None, seq: int) -> None:
+        target = name_key(node), device_key(device)
+        self.repair_targets.pop(self.repairs.get(target, NO_DECISION), None)
+        self.repairs[target], self.repair_targets[seq] = seq, target
+
+    def _devices_of(self, name: str) -> int:
+        node = views.node(self.engine.state, name)
+        return len(node.devices) if node and node.in_inventory else 0
+
+
+class Trial:
+    """A candidate's run, and how it departs from the run of the policy in force."""
+
+    def __init__(self, candidate: Variant, start: int, first: Entry) -> None:
+        self.candidate = candidate
+        self.run = Run(candidate.policy, start, first)
+        self.unmatched: list[Decision] = []
+        self.counts: Counter[str] = Counter()
+        self.differences: list[Difference] = []
+
+    def apply(self, position: int, at: int, entry: Entry, answered: Target | None) -> None:
+        if isinstance(entry, PolicyChange):
+            entry = PolicyChange(policy=self.candidate.policy)
+        elif isinstance(entry, RepairResult) and entry.decision is not None:
+            # The answer cites a seq of the real history. Here the order for that target has another.
+            entry = replace(entry, decision=self.run.repairs.get(answered, NO_DECISION) if answered else NO_DECISION)
+        self.unmatched += self.run.apply(position, at, entry)
+
+    def match(self, in_force: list[Decision]) -> None:
+        own, self.unmatched = self.unmatched, []
+        found = [*_missing(in_force, own, "in_force"), *_missing(own, in_force, "candidate")]
+        self.counts.update(difference.only_in for difference in found)
+        found.sort(key=lambda difference: difference.decision["time"])
+        self.differences += found[: MAX_DIFFERENCES - len(self.differences)]
+
+    def outcome(self, end: int) -> Outcome:
+        return Outcome(
+            name=self.candidate.name,
+            policy=self.candidate.policy,
+            figures=self.run.tally.figures(end),
+            added=self.counts["candidate"],
+            removed=self.counts["in_force"],
+            differences=self.differences,
+        )
+
+
+def compare(
+    history: Iterable[tuple[int, int, Entry]], candidates: Sequence[Variant], in_force: dict[str, Any] | None = None
+) -> Backtest:
+    """`in_force` holds until the history's own first `policy` entry. A candidate holds throughout."""
+    entries = iter(history)
+    first = next(entries, None)
+    if first is None:
+        raise UserError("the history has no entries")
+    start = now = first[1]
+    baseline = Run(in_force, start, first[2])
+    trials = [Trial(candidate, start, first[2]) for candidate in candidates]
+    decided: list[Decision] = []
+    count = 0
+    for position, at, entry in chain([first], entries):
+        if at > now:
+            _match(trials, decided)
+        now = at
+        count += 1
+        answered = baseline.repair_targets.get(entry.decision or 0) if isinstance(entry, RepairResult) else None
+        decided += baseline.apply(position, at, entry)
+        for trial in trials:
+            trial.apply(position, at, entry, answered)
+    _match(trials, decided)
+    return Backtest(
+        entries=count,
+        start=to_datetime(start),
+        end=to_datetime(now),
+        in_force=baseline.tally.figures(now),
+        candidates=[trial.outcome(now) for trial in trials],
+    )
+
+
+def last_policy(history: Iterable[tuple[int, int, Entry]], first: dict[str, Any]) -> dict[str, Any]:
+    policy = first
+    for position, at, entry in history:
+        if isinstance(entry, PolicyChange):
+            policy = entry.policy
+        elif isinstance(entry, Checkpoint):
+            engine = Engine()
+            engine.apply(position, at, entry)
+            policy = views.policy(engine.state).policy
+    return policy
+
+
+def _match(trials: list[Trial], decided: list[Decision]) -> None:
+    for trial in trials:
+        if decided or trial.unmatched:
+            trial.match(decided)
+    decided.clear()
+
+
+def _missing(ours: list[Decision], theirs: list[Decision], side: Literal["candidate", "in_force"]) -> list[Difference]:
+    spare = Counter(map(_identity, theirs))
+    missing = []
+    for decision in ours:
+        identity = _identity(decision)
+        spare[identity] -= 1
+        if spare[identity] < 0:
+            missing.append(Difference(only_in=side, decision=decision))
+    return missing
+
+
+def _identity(decision: Decision) -> Hashable:
+    return tuple(map(decision.get, IDENTITY))

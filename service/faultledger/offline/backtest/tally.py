@@ -1,0 +1,127 @@
+"""The cost and the gain of one policy, summed from its decisions as they come."""
+
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from itertools import pairwise
+from typing import NamedTuple
+
+from faultledger.model.levels import STANDINGS
+from faultledger.model.names import device_key, name_key
+from faultledger.model.output import Decision, FaultRecord, Issued, Output
+from faultledger.model.times import SECOND
+from faultledger.model.view_types import NodeSummary
+from faultledger.offline.backtest.results import Figures
+
+HOUR = 3600 * SECOND
+SLICES = 120
+WHOLE_NODE = device_key(None)
+OUT = ("cordon", "isolate")
+INTERRUPTING = ("fault", "sub_health")
+
+
+class Point(NamedTuple):
+    at: int
+    value: int
+    area: int
+
+
+class Curve:
+    """A count that changes in steps, and the area under it."""
+
+    def __init__(self, start: int) -> None:
+        self._points = [Point(start, 0, 0)]
+        self.peak = 0
+
+    def add(self, at: int, change: int) -> None:
+        if change:
+            last = self._points[-1]
+            self._points.append(Point(at, last.value + change, last.area + last.value * (at - last.at)))
+            self.peak = max(self.peak, last.value + change)
+
+    def area(self, until: int) -> int:
+        point = self._points[bisect_right(self._points, until, key=lambda point: point.at) - 1]
+        return point.area + point.value * (until - point.at)
+
+    def means(self, end: int) -> list[float]:
+        start = self._points[0].at
+        edges = sorted({start + (end - start) * step // SLICES for step in range(SLICES + 1)})
+        return [round((self.area(right) - self.area(left)) / (right - left), 3) for left, right in pairwise(edges)]
+
+
+class Tally:
+    """Shadow decisions count like live ones: they are what that policy called for."""
+
+    def __init__(self, start: int, devices_of: Callable[[str], int]) -> None:
+        self.earlier_seq = 0  # the decisions up to here were made before this history starts
+        self._devices_of = devices_of
+        self._standings: defaultdict[str, dict[str, str]] = defaultdict(dict)
+        self._devices_out: Counter[str] = Counter()
+        self._nodes = Curve(start)
+        self._devices = Curve(start)
+        self._actions: Counter[str] = Counter()
+        self._interruptions: set[tuple[int, int]] = set()
+        self._faults = 0
+        self._faults_while_out = 0
+
+    def take(self, position: int | None, output: Output) -> list[Decision]:
+        """Counts what one entry led to, and returns its decisions but for those that restate a standing."""
+        # A fault meets the hardware as the timers left it, before the decisions that the fault itself causes.
+        news = [issued.decision for issued in output.decisions if issued.by_timer and self._decide(issued)]
+        for fault in output.faults:
+            if fault.position == position:
+                self._strike(fault)
+        news += [issued.decision for issued in output.decisions if not issued.by_timer and self._decide(issued)]
+        for recovery in output.recoveries:
+            if recovery.kind in INTERRUPTING and recovery.steps and recovery.steps[0].seq > self.earlier_seq:
+                self._interruptions.add((recovery.job_position, recovery.recovery))
+        return news
+
+    def align(self, at: int, nodes: list[NodeSummary]) -> None:
+        actual = {(name_key(n.node), device_key(target.device)): target.action for n in nodes for target in n.targets}
+        known = {(node, device): "release" for node, standings in self._standings.items() for device in standings}
+        for (node, device), action in (known | actual).items():
+            self._stand(at, node, device, action)
+
+    def _stand(self, at: int, node: str, device: str | None, action: str) -> bool:
+        """Sets a target's standing, and says whether that changed it."""
+        key, target = name_key(node), device_key(device)
+        standings = self._standings[key]
+        if standings.get(target, "release") == action:
+            return False
+        standings[target] = action
+        out = [each for each, standing in standings.items() if standing in OUT]
+        before = self._devices_out[key]
+        now = max(self._devices_of(node), len(out) - 1, 1) if WHOLE_NODE in out else len(out)
+        self._devices_out[key] = now
+        self._devices.add(at, now - before)
+        self._nodes.add(at, bool(now) - bool(before))
+        return True
+
+    def figures(self, end: int) -> Figures:
+        return Figures(
+            decisions=self._actions.total(),
+            actions=dict(sorted(self._actions.items())),
+            node_hours=self._nodes.area(end) / HOUR,
+            device_hours=self._devices.area(end) / HOUR,
+            peak_nodes=self._nodes.peak,
+            jobs_interrupted=len(self._interruptions),
+            faults=self._faults,
+            faults_while_out=self._faults_while_out,
+            nodes_out=self._nodes.means(end),
+        )
+
+    def _decide(self, issued: Issued) -> bool:
+        decision = issued.decision
+        action = decision["action"]
+        if action in STANDINGS and not self._stand(issued.at, decision["node"], decision.get("device"), action):
+            return False
+        self._actions[action] += 1
+        return True
+
+    def _strike(self, fault: FaultRecord) -> None:
+        if not fault.hardware or fault.level == "NotHandleFault":
+            return
+        standings = self._standings.get(fault.node_key, {})
+        self._faults += 1
+        self._faults_while_out += standings.get(WHOLE_NODE) in OUT or standings.get(device_key(fault.device)) in OUT

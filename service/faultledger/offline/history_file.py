@@ -1,0 +1,135 @@
+"""A file of entries as a log: in time order, numbered, and without duplicates."""
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, Self
+
+from msgspec.structs import replace
+
+from faultledger.errors import UserError
+from faultledger.formats.files import open_input
+from faultledger.formats.options import Items, ReadOptions, Rejection
+from faultledger.formats.reading import read
+from faultledger.model.entries import Checkpoint, EngineVersion, Entry, PolicyChange
+from faultledger.model.times import quoted, to_micros
+from faultledger.offline.repeated_ids import IdCensus, Repeats
+from faultledger.offline.time_sort import Row, TimeSort
+
+BATCH_ROWS = 10_000
+_BEFORE_ALL = -1  # the time of the lines above the first that has one
+
+
+class History:
+    """Entering reads the whole file, since its last line may be its earliest. `entries` can then be run many times."""
+
+    def __init__(
+        self,
+        path: str | Path,
+        format: str | None = None,
+        options: ReadOptions | None = None,
+        on_rejection: Callable[[Rejection], None] = lambda _: None,
+    ) -> None:
+        self._path = path
+        self._format = format
+        self._options = dataclasses.replace(options or ReadOptions(), history=True)
+        self._on_rejection = on_rejection
+        self._suspects: set[int] | None = set()
+        self._judged = 0  # rows whose repeats have been counted, in this or an earlier pass
+        self.is_export = False
+        self.cluster: str | None = None
+        self.count = 0
+        self.timed = False
+        self.first_at = 0
+        self.last_at = 0
+        self.rejected = 0
+        self.duplicates = 0
+
+    def __enter__(self) -> Self:
+        self._rows = TimeSort()
+        census = IdCensus()
+        try:
+            with open_input(self._path) as stream:
+                for batch in self._batches(read(stream, self._format, self._options)):
+                    self._store(batch, census)
+            if not self.is_export:
+                self._suspects = census.repeated()
+        except BaseException as error:
+            self._rows.close()
+            if isinstance(error, OSError):
+                raise UserError(f"cannot read and sort {self._path} (TMPDIR holds a copy): {error.strerror}") from None
+            raise
+        finally:
+            census.close()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._rows.close()
+
+    def _reject(self, rejection: Rejection) -> None:
+        self.rejected += 1
+        self._on_rejection(rejection)
+
+    def _batches(self, items: Items) -> Iterator[list[Row]]:
+        batch: list[Row] = []
+        at = _BEFORE_ALL
+        for line, item in items:
+            if isinstance(item, Rejection):
+                self._reject(item)
+                continue
+            if moment := item.at or item.time:
+                at = to_micros(moment)
+            batch.append((at, line, item))
+            if len(batch) == BATCH_ROWS:
+                yield batch
+                batch = []
+        if batch:
+            yield batch
+
+    def _store(self, batch: list[Row], census: IdCensus) -> None:
+        if not self.count:
+            opening = batch[0][2]
+            self.is_export = isinstance(opening, EngineVersion | Checkpoint)
+            self.cluster = opening.cluster if isinstance(opening, EngineVersion) else None
+        self.count += len(batch)
+        census.add([row[2] for row in batch])
+        self._rows.add(batch)
+        if (earliest := next((at for at, _, _ in batch if at != _BEFORE_ALL), None)) is not None:
+            self.first_at = min(self.first_at, earliest) if self.timed else earliest
+            self.last_at = max(self.last_at, batch[-1][0])
+            self.timed = True
+
+    def entries(
+        self, first_position: int = 1, policy: dict[str, Any] | None = None, until: int | None = None
+    ) -> Iterator[tuple[int, int, Entry]]:
+        """(position, at, entry). An export keeps its positions, and `policy` takes the place of each that it logged."""
+        is_export, first_at = self.is_export, self.first_at
+        position = 0 if is_export else first_position - 1
+        for at, _, entry in self._rows if self._suspects == set() else self._without_repeats():
+            if at == _BEFORE_ALL:
+                at = first_at
+            if until is not None and at > until:
+                return
+            if is_export and position and isinstance(entry, Checkpoint):
+                continue  # the next of several archives, which only restates what the fold has reached
+            position += 1
+            if is_export:
+                position = max(position, entry.position or 0)
+                if policy is not None and isinstance(entry, PolicyChange):
+                    entry = replace(entry, policy=policy)
+            yield position, at, entry
+
+    def _without_repeats(self) -> Iterator[Row]:
+        repeats = Repeats(self._suspects)
+        for number, row in enumerate(self._rows, 1):
+            _, line, entry = row
+            verdict = repeats.judge(entry)
+            if verdict == "new":
+                yield row
+            elif number > self._judged:
+                self._judged = number
+                if verdict == "duplicate":
+                    self.duplicates += 1
+                else:
+                    reason = f"conflict: another entry has the id {quoted(entry.id)}, the same source and other content"
+                    self._reject(Rejection(line, "id", reason))

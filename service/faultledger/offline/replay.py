@@ -1,0 +1,82 @@
+"""The fold with no server: a history in, decisions out."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from faultledger.core.engine import Engine, NewerEngine
+from faultledger.errors import UserError
+from faultledger.model.entries import Checkpoint
+from faultledger.model.levels import STANDINGS
+from faultledger.model.output import Issued
+from faultledger.model.times import DAY
+from faultledger.offline.history_file import History
+
+_DRAIN_EVERY = 1024
+
+
+@dataclass
+class Summary:
+    """A node is out while its `node_action` is `cordon` or `isolate`. Shadow decisions count as if they were live."""
+
+    entries: int = 0
+    started: int = 0
+    ended: int = 0
+    actions: Counter[str] = field(default_factory=Counter)
+    outages: int = 0
+    peak: int = 0
+    _out_since: dict[str, int] = field(default_factory=dict)
+    _time_out: int = 0
+
+    @property
+    def still_out(self) -> int:
+        return len(self._out_since)
+
+    @property
+    def node_days(self) -> float:
+        return (self._time_out + sum(self.ended - since for since in self._out_since.values())) / DAY
+
+    def add(self, issued: Issued) -> None:
+        action, node = issued.decision["action"], issued.node_key
+        self.actions[action] += 1
+        if node is None or action not in STANDINGS:
+            return
+        if issued.decision["node_action"] not in ("cordon", "isolate"):
+            self._time_out += issued.at - self._out_since.pop(node, issued.at)
+        elif node not in self._out_since:
+            self._out_since[node] = issued.at
+            self.outages += 1
+            self.peak = max(self.peak, self.still_out)
+
+
+def replay(
+    history: History, policy: dict[str, Any] | None = None, until: int | None = None, summary: Summary | None = None
+) -> Iterator[Issued]:
+    """`summary` is complete once the last decision has been taken."""
+    summary = summary or Summary()
+    engine = Engine(keep_state=False, keep_audit=False)
+    if not history.is_export:
+        engine.start_policy(policy or {})
+
+    def drained() -> list[Issued]:
+        decisions = engine.drain().decisions
+        for issued in decisions:
+            summary.add(issued)
+        return decisions
+
+    count, at, apply = 0, history.first_at, engine.apply
+    try:
+        for count, (position, at, entry) in enumerate(history.entries(policy=policy, until=until), 1):
+            apply(position, at, entry)
+            if count == 1 and policy is not None and isinstance(entry, Checkpoint):
+                engine.start_policy(policy)
+            if not count % _DRAIN_EVERY:
+                yield from drained()
+    except NewerEngine as error:
+        yield from drained()
+        raise UserError(str(error)) from None
+    if until is not None:
+        engine.advance(until)
+    summary.entries, summary.started, summary.ended = count, history.first_at, at if until is None else until
+    yield from drained()

@@ -1,0 +1,55 @@
+"""A stable sort by time that keeps its rows in a temporary file, so that memory does not grow with their number."""
+
+import heapq
+import tempfile
+from collections.abc import Iterator
+from itertools import chain
+from operator import itemgetter
+
+import msgspec
+
+from faultledger.model.entries import Entry
+
+Row = tuple[int, int, Entry]  # time, line, entry
+
+_BLOCK_ROWS = 128
+_SIZE_BYTES = 8
+_time = itemgetter(0)
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(list[Row]).decode
+
+
+class TimeSort:
+    """Each batch is sorted and written out. Batches that follow in time form one run, and runs are merged."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile(prefix="faultledger-")  # noqa: SIM115
+        self._run_starts: list[int] = []
+        self._size = 0
+        self._latest = 0
+
+    def add(self, batch: list[Row]) -> None:
+        if not batch:
+            return
+        batch.sort(key=_time)
+        if not self._run_starts or batch[0][0] < self._latest:
+            self._run_starts.append(self._size)
+        self._latest = batch[-1][0]
+        for start in range(0, len(batch), _BLOCK_ROWS):
+            block = _encode(batch[start : start + _BLOCK_ROWS])
+            self._size += self._file.write(len(block).to_bytes(_SIZE_BYTES) + block)
+
+    def __iter__(self) -> Iterator[Row]:
+        bounds = zip(self._run_starts, [*self._run_starts[1:], self._size], strict=False)
+        runs = [chain.from_iterable(self._blocks(start, end)) for start, end in bounds]
+        return runs[0] if len(runs) == 1 else iter(heapq.merge(*runs, key=_time))
+
+    def _blocks(self, place: int, end: int) -> Iterator[list[Row]]:
+        while place < end:
+            self._file.seek(place)
+            size = int.from_bytes(self._file.read(_SIZE_BYTES))
+            place += _SIZE_BYTES + size
+            yield _decode(self._file.read(size))
+
+    def close(self) -> None:
+        self._file.close()

@@ -1,0 +1,58 @@
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from tests.consumers.entries import NODES
+from tests.consumers.kubernetes_site import KubernetesSite
+from tests.consumers.slurm_site import SlurmSite
+from tests.support import Cluster, Part
+
+
+@pytest.fixture
+def slurm() -> Iterator[SlurmSite]:
+    # Not under pytest's folder, whose path can be too long for a socket.
+    with tempfile.TemporaryDirectory(prefix="slurm") as folder, ExitStack() as running:
+        site = SlurmSite(Path(folder), [*NODES, "Big-7"])
+        for part in site.parts:
+            running.enter_context(part)
+        yield site
+
+
+@pytest.fixture(scope="package")
+def _kubernetes(tmp_path_factory: pytest.TempPathFactory) -> Iterator[KubernetesSite]:
+    site = KubernetesSite(tmp_path_factory.mktemp("kubernetes"), [*NODES[:4], "big-7"])
+    with site.http, ExitStack() as running:
+        for part in site.parts:
+            running.enter_context(part)
+            running.callback(part.kill)
+        site.populate()
+        yield site
+
+
+@pytest.fixture
+def kubernetes(_kubernetes: KubernetesSite) -> KubernetesSite:
+    _kubernetes.server.start()
+    _kubernetes.reset()
+    return _kubernetes
+
+
+@pytest.fixture(params=["slurm", "kubernetes"])
+def site(request: pytest.FixtureRequest) -> SlurmSite | KubernetesSite:
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def spawn(tmp_path: Path) -> Iterator[Callable[..., Part]]:
+    """Starts a command on a cluster, and ends it with the test."""
+    with ExitStack() as running:
+
+        def start(cluster: Cluster, *args: object, env: dict[str, str] | None = None) -> Part:
+            env = {"FAULTLEDGER_CLUSTER": cluster.name, "XDG_STATE_HOME": str(tmp_path / "state"), **(env or {})}
+            part = cluster.service.spawn(*args, env=env)
+            running.callback(part.kill)
+            return part
+
+        yield start

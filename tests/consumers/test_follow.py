@@ -1,0 +1,176 @@
+"""`faultledger follow`, on a real service."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from tests.consumers.entries import fault, recovery
+from tests.support import eventually
+
+
+def lines(path):
+    return path.read_text().splitlines() if path.exists() else []
+
+
+def started(part):
+    eventually(lambda: "following cluster" in part.log())
+    return part
+
+
+def printed(cluster, *options):
+    output = cluster.run("follow", "--once", "--json", *options).stdout
+    return [json.loads(line) for line in output.splitlines()]
+
+
+@pytest.fixture
+def receiver():
+    """Answers with the statuses in `planned`, then with 204."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            server.received.append((self.headers, body))
+            self.send_response(server.planned.pop(0) if server.planned else 204)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.received, server.planned = [], []
+        server.url = f"http://127.0.0.1:{server.server_port}/hook/s3cret"
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_prints_new_decisions_only_and_no_control_codes(cluster, spawn):
+    cluster.post(fault("old"))
+    running = started(spawn(cluster, "follow"))
+
+    cluster.post(fault("new", message="\x1b[2J"))
+
+    eventually(lambda: "isolate" in running.log())
+    running.stop()
+    assert "new" in running.log() and "old" not in running.log() and "\x1b" not in running.log()
+    assert running.child.returncode == 0
+
+
+def test_json_filters_and_shadow(cluster):
+    cluster.post(fault("a"), recovery("a"), fault("b", "RestartNPU"))
+    live = cluster.decisions()
+    cluster.put_policy({"shadow": True})
+    cluster.post(fault("c"))
+
+    assert printed(cluster, "--after", 0) == live
+    assert [d["seq"] for d in printed(cluster, "--after", 1, "--action", "Release, repair")] == [2, 4]
+    assert [d["node"] for d in printed(cluster, "--after", 0, "--shadow")] == ["c"]
+    assert "shadow mode" in cluster.run("follow", "--once").stderr
+
+
+def test_a_command_gets_a_report_as_data(cluster, tmp_path):
+    node = "$(touch ran); `touch ran` 'é\""
+    cluster.post(fault(node, "RestartNPU", device="3", message="; touch ran"))
+    command = 'cat > input; printf "%s\\n" "$FAULTLEDGER_NODE" "$FAULTLEDGER_DEVICE" "$FAULTLEDGER_METHOD" > variables'
+
+    cluster.run("follow", "--once", "--after=0", "--action=repair", "--cursor=c", "--exec", command, cwd=tmp_path)
+
+    assert json.loads((tmp_path / "input").read_text()) == cluster.decisions()[1]
+    assert lines(tmp_path / "variables") == [node, "3", "reset"]
+    assert not (tmp_path / "ran").exists()
+
+
+def test_the_same_command_line_carries_on_where_it_stopped(cluster, spawn, tmp_path):
+    seen, go = tmp_path / "seen", tmp_path / "go"
+    command = f'echo "$FAULTLEDGER_SEQ" >> {seen}; until [ -e {go} ]; do sleep 0.05; done'
+    running = started(spawn(cluster, "follow", "--exec", command))
+    second = spawn(cluster, "follow", "--exec", command)
+    eventually(lambda: "another follower is using the cursor" in second.log())
+
+    running.kill()  # before any decision: its place is saved all the same
+    cluster.post(fault("a"), fault("b"))
+    running.start()
+    eventually(lambda: lines(seen) == ["1"])
+    running.ask_to_stop()  # in the middle of a delivery, which it finishes
+    go.touch()
+    running.wait_until_stopped()
+    assert lines(seen) == ["1"]
+
+    running.start()
+    eventually(lambda: lines(seen) == ["1", "2"])
+
+
+def test_a_command_that_fails_or_hangs_is_retried_and_given_up_only_if_asked(cluster, tmp_path):
+    cluster.post(fault("fails"), fault("hangs"), fault("works"))
+    command = 'echo "$FAULTLEDGER_NODE" >> seen; case "$FAULTLEDGER_NODE" in fails) exit 3;; hangs) sleep 600;; esac'
+    options = ("--once", "--cursor=c", "--retries=1", "--timeout=2s", "--exec", command)
+
+    done = cluster.run("follow", "--after=0", *options, cwd=tmp_path, check=False)
+    cluster.run("follow", *options, cwd=tmp_path)
+
+    assert lines(tmp_path / "seen") == ["fails", "fails", "hangs", "hangs", "works"]
+    assert done.returncode == 1
+    assert "decision 1: the command exited with 3; giving up" in done.stderr
+    assert "decision 2: the command was stopped after 2 s; giving up" in done.stderr
+
+
+def test_outstanding_skips_a_repair_that_is_no_longer_called_for(cluster):
+    cluster.post(fault("mended", "RestartNPU"), recovery("mended"), fault("broken", "RestartNPU"))
+
+    assert [d["node"] for d in printed(cluster, "--after=0", "--action=repair")] == ["mended", "broken"]
+    assert [d["node"] for d in printed(cluster, "--after=0", "--action=repair", "--outstanding")] == ["broken"]
+
+
+def test_a_webhook_gets_each_decision_in_order_through_its_failures(cluster, spawn, receiver):
+    receiver.planned += [500, 302]
+    running = started(spawn(cluster, "follow", "--webhook", receiver.url, "--header", "Authorization: Bearer key"))
+
+    cluster.post(fault("a"), recovery("a"))
+
+    eventually(lambda: len(receiver.received) == 4)
+    first, second = cluster.decisions()
+    assert [body for _, body in receiver.received] == [first, first, first, second]
+    headers = receiver.received[-1][0]
+    assert (headers["Authorization"], headers["Idempotency-Key"]) == ("Bearer key", second["id"])
+    assert "answered 500" in running.log() and "s3cret" not in running.log()
+
+
+def test_carries_on_through_an_outage_and_waits_for_resync_when_its_cursor_is_ahead(stack, spawn, tmp_path):
+    cluster = stack.cluster()
+    cursor = tmp_path / "cursor"
+    cursor.write_text(json.dumps({"cluster": cluster.name, "seq": 3}))  # as after a restore that lost three decisions
+    stack.apis[0].kill()
+    running = spawn(cluster, "follow", "--cursor", cursor)
+    eventually(lambda: "cannot reach the service" in running.log())
+    stack.apis[0].start()
+    eventually(lambda: "past the last decision" in running.log())
+
+    eventually(lambda: cluster.http.post("/resync", json={"past": 3}).is_success)
+    cluster.post(fault("late"))
+
+    eventually(lambda: "late" in running.log())
+    eventually(lambda: json.loads(cursor.read_text())["seq"] == cluster.get("/status")["decided"])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--action", "isolat"], "did you mean 'isolate'"),
+        (["--after", "5"], "past the newest decision, 0"),
+        (["--webhook", "chat/hook"], "http:// or https://"),
+        (["--exec", "true", "--timeout", "soon"], "--timeout: "),
+        (["--header", "A: b"], "needs --webhook"),
+        (["--cursor", "notes"], "is not a cursor"),
+        (["--cursor", "other"], "cursor of cluster 'other'"),
+    ],
+)
+def test_a_mistake_is_named(cluster, tmp_path, options, message):
+    (tmp_path / "notes").write_text("keep me")
+    (tmp_path / "other").write_text('{"cluster": "other", "seq": 0}')
+
+    done = cluster.run("follow", "--once", *options, cwd=tmp_path, check=False)
+
+    assert done.returncode == 1 and message in done.stderr
+    assert (tmp_path / "notes").read_text() == "keep me"

@@ -1,0 +1,137 @@
+"""What is particular to Kubernetes, against a real kube-apiserver."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from faultledger.consumers.kubeconfig import load_kubeconfig
+from faultledger.consumers.kubernetes import Kubernetes
+from faultledger.consumers.scheduler import RACED, Change
+from faultledger.errors import UserError
+from tests.consumers.entries import applied, fault, recovery
+
+A, B = "gpu-0001", "gpu-0002"
+
+
+def connect(path, context=None):
+    return Kubernetes("default", load_kubeconfig(path and Path(path), context))
+
+
+def apply_once(cluster, site, *options, check=True):
+    return cluster.run("apply", "kubernetes", "--once", *options, env=site.env, check=check)
+
+
+def taints(site, node):
+    return {taint["key"]: taint for taint in site.node(node)["spec"].get("taints", [])}
+
+
+def test_a_cordon_made_after_our_read_is_not_taken_for_ours(kubernetes):
+    scheduler = connect(kubernetes.env["KUBECONFIG"])
+    changes = [Change(node, "isolate, why") for node in scheduler.read([A, B, "gone"]).values()]
+    kubernetes.person_takes_out(B)
+
+    assert scheduler.write(changes) == {B: RACED}
+    assert kubernetes.out() == {A: "isolate, why", B: ""}
+
+
+def test_a_persons_cordon_after_ours_is_seen_whether_or_not_the_node_had_managed_fields(kubernetes):
+    scheduler = connect(kubernetes.env["KUBECONFIG"])
+    kubernetes.patch(A, {"metadata": {"managedFields": [{}]}})
+    assert "managedFields" not in kubernetes.node(A)["metadata"]
+
+    with kubernetes.also(["tracked"]):
+        assert "managedFields" in kubernetes.node("tracked")["metadata"]
+        for name in (A, "tracked"):
+            assert scheduler.write([Change(scheduler.read([name])[name], "why")]) == {}
+            assert scheduler.read([name])[name].ours == "why"
+            kubernetes.person_takes_over(name)
+            assert scheduler.read([name])[name].theirs.startswith("cordoned by kubectl")
+
+
+def test_removing_our_annotation_takes_a_cordon_over(cluster, kubernetes):
+    cluster.post(fault(A))
+    apply_once(cluster, kubernetes)
+    kubernetes.kubectl("annotate", "node", A, "faultledger/cluster-")
+
+    cluster.post(recovery(A))
+    apply_once(cluster, kubernetes)
+
+    assert set(kubernetes.out()) == {A}
+
+
+def test_a_taint_is_kept_apart_from_cordons_and_other_taints(cluster, kubernetes):
+    kubernetes.kubectl("taint", "--overwrite", "node", A, "nvidia.com/gpu=present:NoSchedule")
+    before = taints(kubernetes, A)
+    cluster.post(fault(A))
+    apply_once(cluster, kubernetes, "--taint")
+    assert taints(kubernetes, A)["faultledger/out-of-service"]["effect"] == "NoSchedule"
+    assert kubernetes.out() == {}
+
+    kubernetes.person_takes_out(A)
+    cluster.post(recovery(A))
+    apply_once(cluster, kubernetes, "--taint")
+
+    assert taints(kubernetes, A) == before
+    assert kubernetes.is_the_persons(A)
+
+
+def test_changing_between_cordon_and_taint_leaves_nothing_behind(cluster, kubernetes):
+    cluster.post(fault(A))
+    apply_once(cluster, kubernetes)
+
+    apply_once(cluster, kubernetes, "--taint")
+    assert kubernetes.out() == {} and "faultledger/out-of-service" in taints(kubernetes, A)
+
+    apply_once(cluster, kubernetes)
+    assert set(kubernetes.out()) == {A} and "faultledger/out-of-service" not in taints(kubernetes, A)
+
+
+def test_an_account_without_the_rights_is_told_so(cluster, kubernetes):
+    kubernetes.kubectl("create", "clusterrole", "viewer", "--verb=get,list", "--resource=nodes")
+    kubernetes.kubectl("create", "clusterrolebinding", "viewer", "--clusterrole=viewer", "--user=viewer")
+    nobody, viewer = (kubernetes.kubeconfig(user, {"token": kubernetes.tokens[user]}) for user in ("nobody", "viewer"))
+    cluster.post(fault(A))
+
+    stopped = cluster.run("apply", "kubernetes", "--kubeconfig", nobody, env=kubernetes.env, check=False)
+    assert stopped.returncode == 1 and "needs get, list and patch on nodes" in stopped.stderr
+
+    assert apply_once(cluster, kubernetes, "--kubeconfig", viewer, check=False).returncode == 1
+    [answer] = applied(cluster)
+    assert not answer["ok"] and "cannot patch" in answer["message"]
+
+
+def test_kubeconfig_may_list_files_and_use_a_credential_plugin(kubernetes, monkeypatch):
+    credential = json.dumps({"kind": "ExecCredential", "status": {"token": kubernetes.tokens["admin"]}})
+    plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": "echo", "args": [credential]}
+    files = [kubernetes.folder / "absent", kubernetes.kubeconfig("wrong", {"token": "wrong"})]
+    files.append(kubernetes.kubeconfig("plugin", {"exec": plugin}))
+    monkeypatch.setenv("KUBECONFIG", os.pathsep.join(map(str, files)))
+
+    assert list(connect(None, "plugin").read([A])) == [A]
+    with pytest.raises(UserError, match="Unauthorized"):
+        connect(None).read([A])
+    with pytest.raises(UserError, match="did you mean 'plugin'"):
+        connect(None, "plugn")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (None, "cannot read the kubeconfig"),
+        ("", "no current-context"),
+        ("users: [token: s3cret", "not a valid kubeconfig"),
+        ("- a list", "not a valid kubeconfig"),
+        ("{current-context: a, contexts: [{name: a, context: {cluster: lost}}]}", "lacks 'lost'"),
+    ],
+)
+def test_a_bad_kubeconfig_is_named_and_not_quoted(tmp_path, content, message):
+    path = tmp_path / "config"
+    if content is not None:
+        path.write_text(content)
+
+    with pytest.raises(UserError, match=message) as refusal:
+        load_kubeconfig(path, None)
+
+    assert "s3cret" not in str(refusal.value)

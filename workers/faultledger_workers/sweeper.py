@@ -1,0 +1,128 @@
+"""Each worker's round of all clusters, outside the broker: lost wake-ups, due timers, short streams and stalls."""
+
+import time
+from contextlib import suppress
+
+import psycopg
+import structlog
+
+from faultledger.core.engine import ENGINE_VERSION
+from faultledger.model.entries import EngineVersion, Tick
+from faultledger.model.times import SECOND
+from faultledger.store import clock, outbox, upkeep
+from faultledger.store.database import describe
+from faultledger.store.log import append, append_entries
+from faultledger.store.streams import Tail
+from faultledger.store.upkeep import Survey
+from faultledger_workers.worker import Worker
+
+INTERVAL = 1.0
+_GRACE = SECOND // 4  # how long an entry is left for its wake-up
+_CAUGHT_UP = 2 * SECOND  # a stall ends once the lag is below this
+_PRUNE_SECONDS = 600
+
+log = structlog.get_logger()
+
+
+class Sweeper:
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+        self._prune_at = 0.0
+
+    def run(self) -> None:
+        """Until the worker stops. No error ends it."""
+        failure = None
+        while not self._worker.stopping.is_set():
+            try:
+                pause = self.sweep()
+                failure = None
+            except Exception as error:
+                pause = INTERVAL
+                if failure != (failure := describe(error)):
+                    log.warning("sweep failed", error=failure, exc_info=not isinstance(error, psycopg.Error))
+            self._worker.stopping.wait(pause)
+        with suppress(psycopg.Error):
+            upkeep.sign_off(self._worker.connection(), self._worker.name)
+
+    def sweep(self) -> float:
+        """One round. Gives the seconds until the next."""
+        worker, connection = self._worker, self._worker.connection()
+        began = time.monotonic()
+        if jump := clock.check_clock(connection):
+            log.error("the database's clock jumped; log time does not follow", seconds=jump)
+        upkeep.heartbeat(connection, worker.name)
+        clusters = upkeep.survey(connection)
+        live = [each for each in clusters if not each.imported and each.engine <= ENGINE_VERSION]
+        pause = min([INTERVAL, *(self._until_due(each) for each in live)])
+
+        tails = worker.with_redis(lambda: worker.streams.tails([each.cluster for each in live]))
+        healthy = {}
+        for index, each in enumerate(live):
+            published = self._publish(each, None if tails is None else tails[index])
+            if published is False:
+                pause = min(pause, INTERVAL / 50)
+            if published and not each.fold_problem:
+                healthy[each.cluster] = each.waiting_since or each.now
+        upkeep.mark_healthy(connection, healthy)
+
+        for each in live:
+            if self._log_own_entries(each, healthy.get(each.cluster)):
+                worker.fold_once(each.cluster)
+                pause = min(pause, INTERVAL / 10)  # the fold may have set further timers
+        pause = min(pause, self._fold_neglected(clusters))
+        if began >= self._prune_at:
+            self._prune_at = began + _PRUNE_SECONDS
+            if upkeep.prune(connection):
+                self._prune_at = began
+        return max(0.0, began + pause - time.monotonic())
+
+    @staticmethod
+    def _until_due(each: Survey) -> float:
+        if each.next_due is None or each.fold_problem:
+            return INTERVAL
+        return max(each.next_due - each.now, SECOND // 20) / SECOND + 0.002
+
+    def _publish(self, each: Survey, tails: tuple[Tail, Tail] | None) -> bool | None:
+        published = None
+        if tails is not None:
+            expected = each.last_live, each.last_shadow
+            same = all(
+                tail.data == last and (last or tail.seq == 0) for tail, last in zip(tails, expected, strict=True)
+            )
+            if same and not each.unpublished and not each.publish_problem:
+                return True
+            published = self._worker.publish(each.cluster)
+        if published is None and (error := self._worker.redis_error):
+            outbox.record_publish_problem(self._worker.connection(), each.cluster, f"cannot publish to Redis: {error}")
+        return published
+
+    def _log_own_entries(self, each: Survey, healthy_at: int | None) -> bool:
+        """True if something was logged that should be folded at once."""
+        connection = self._worker.connection()
+        idle = each.waiting_since is None
+        if idle and each.engine < ENGINE_VERSION:
+            append_entries(connection, each.cluster, EngineVersion(version=ENGINE_VERSION, cluster=each.cluster))
+        elif each.stalled and healthy_at is not None and each.now - healthy_at < _CAUGHT_UP:
+            append(connection, each.cluster, [], resume=True)
+        elif idle and each.next_due is not None and each.now > each.next_due:
+            append_entries(connection, each.cluster, Tick())
+        elif each.unrecorded:
+            append(connection, each.cluster, [])
+        else:
+            return False
+        return True
+
+    def _fold_neglected(self, clusters: list[Survey]) -> float:
+        """Folds a slice of each cluster that no task is at, longest wait first, for as long as a round may take."""
+        waiting = [each for each in clusters if each.waiting_since is not None and not each.leased]
+        deadline = time.monotonic() + INTERVAL
+        pause = INTERVAL
+        for each in sorted(waiting, key=lambda each: (each.imported, each.waiting_since)):
+            if time.monotonic() > deadline:
+                return 0
+            if each.now - (each.waiting_since or 0) < _GRACE and self._worker.redis_error is None:
+                pause = min(pause, INTERVAL / 2)
+            elif self._worker.fold_once(each.cluster):
+                self._worker.wake(each.cluster)
+                pause = min(pause, INTERVAL / 10)
+        return pause

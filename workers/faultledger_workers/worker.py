@@ -1,0 +1,130 @@
+"""What one worker process does for a cluster, whether a Celery task or the sweep asks."""
+
+import os
+import secrets
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+import redis
+import structlog
+from celery import Celery
+from kombu.exceptions import OperationalError as BrokerError
+
+from faultledger.runtime.fold import SLICE_ENTRIES, ClusterFold, Progress
+from faultledger.runtime.publish import publish
+from faultledger.runtime.wakeups import Wakeups
+from faultledger.settings import Settings
+from faultledger.store import folds
+from faultledger.store.database import Connection, connect, describe, was_closed_by_server
+from faultledger.store.streams import Streams, connect_redis
+
+T = TypeVar("T")
+
+_PATIENCE = 10.0
+_TURN_SECONDS = 0.25  # a task gives way after this long, if another is waiting
+_LONGEST_TURN = 5.0
+_PACE = 0.01  # a busy cluster is folded no more often than this, so that slices are worth their commits
+_REDIS_RETRY_SECONDS = 1.0
+
+log = structlog.get_logger()
+
+
+class Worker:
+    def __init__(self, settings: Settings, app: Celery) -> None:
+        self.name = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(3)}"
+        self.stopping = threading.Event()
+        self.redis_error: str | None = None
+        client = connect_redis(settings.redis_url)
+        self.streams = Streams(client)
+        self._wakeups = Wakeups(client, app)
+        self._redis_retry_at = 0.0
+        self._database_url = settings.database_url
+        self._local = threading.local()
+        self._folds: dict[str, tuple[ClusterFold, threading.Lock]] = {}
+
+    def connection(self) -> Connection:
+        """This thread's own."""
+        connection: Connection | None = getattr(self._local, "connection", None)
+        if connection is not None and not connection.closed and was_closed_by_server(connection):
+            connection.close()
+        if connection is None or connection.closed:
+            connection = self._local.connection = connect(self._database_url, patience=_PATIENCE)
+            # Statements are prepared while the tables may still be small, and their plans must suit large ones.
+            connection.execute("SET enable_seqscan = off")
+        return connection
+
+    def with_redis(self, action: Callable[[], T]) -> T | None:
+        """None if Redis fails. It is then left alone for a moment, so that its timeouts do not slow the fold."""
+        if time.monotonic() < self._redis_retry_at:
+            return None
+        try:
+            result = action()
+        except (redis.RedisError, BrokerError) as error:
+            if self.redis_error is None:
+                log.warning("Redis fails; folding goes on", error=describe(error))
+            self.redis_error = describe(error)
+            self._redis_retry_at = time.monotonic() + _REDIS_RETRY_SECONDS
+            return None
+        self.redis_error = None
+        return result
+
+    def publish(self, cluster: str) -> bool | None:
+        return self.with_redis(lambda: publish(self.connection(), self.streams, cluster))
+
+    def wake(self, cluster: str) -> None:
+        self.with_redis(lambda: self._wakeups.send(cluster))
+
+    def take_turn(self, cluster: str) -> None:
+        """The Celery task. It stays with a busy cluster while no other waits, which spares the others loading it."""
+        with self._fold_of(cluster) as fold:
+            if fold is not None:
+                self._fold_while_busy(fold)
+        self.with_redis(lambda: self._wakeups.rest(cluster))
+        # An append that came just before the rest sent no wake-up.
+        if fold is not None and folds.is_behind(self.connection(), cluster):
+            self.wake(cluster)
+
+    def fold_once(self, cluster: str) -> bool:
+        """One slice, for the sweep. True if it got anywhere."""
+        with self._fold_of(cluster) as fold:
+            progress = self._fold_and_publish(fold) if fold else None
+        return bool(progress and progress.entries)
+
+    def _fold_while_busy(self, fold: ClusterFold) -> None:
+        began = time.monotonic()
+        while not self.stopping.is_set():
+            slice_began = time.monotonic()
+            progress = self._fold_and_publish(fold)
+            if progress is None:
+                return
+            others_wait = self.with_redis(lambda: self._wakeups.stay_awake(fold.cluster))
+            now = time.monotonic()
+            if now - began > (_TURN_SECONDS if others_wait else _LONGEST_TURN):
+                return
+            if progress.entries < SLICE_ENTRIES and now - slice_began < _PACE:
+                if others_wait:
+                    return
+                time.sleep(slice_began + _PACE - now)
+
+    def _fold_and_publish(self, fold: ClusterFold) -> Progress | None:
+        progress = fold.fold_slice(self.connection())
+        if progress and progress.decisions:
+            self.publish(fold.cluster)
+        return progress
+
+    @contextmanager
+    def _fold_of(self, cluster: str) -> Iterator[ClusterFold | None]:
+        """None if this process's other thread is at that cluster."""
+        fold, lock = self._folds.setdefault(cluster, (ClusterFold(cluster, self.name), threading.Lock()))
+        if not lock.acquire(blocking=False):
+            yield None
+            return
+        try:
+            yield fold
+            folds.release(self.connection(), cluster, self.name)
+        finally:
+            lock.release()
