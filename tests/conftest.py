@@ -19,8 +19,8 @@ _LOG_LINES_SHOWN = 25
 @pytest.fixture(scope="session")
 def shared(pytestconfig: pytest.Config) -> Path:
     folder = pytestconfig.rootpath.parent / "shared"
-    if not folder.is_dir():
-        pytest.skip(f"the public data sets are not beside the checkout, in {folder}")
+    if not (folder / "data").is_dir():
+        pytest.skip(f"the public data sets are not beside the checkout, in {folder / 'data'}")
     return folder
 
 

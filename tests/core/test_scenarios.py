@@ -1,3 +1,10 @@
+"""The timelines in scenarios/, and a recorded year of faults.
+
+A scenario has `name`, `log` and `expect`, and may have `policy`, `until` and `watch`. Times are seconds from its start.
+Every decision whose action is in `watch` (by default the four standings) is compared, in order, on the fields given.
+TOML has no null, so a scenario spells it "null".
+"""
+
 import json
 import tomllib
 from pathlib import Path
@@ -9,12 +16,11 @@ from faultledger.formats.parsing import parse_json
 from faultledger.model.times import DAY, to_micros
 from tests.core.timeline import STANDINGS, Timeline
 
-SHARED = Path(__file__).parents[3] / "shared"
-pytestmark = pytest.mark.skipif(not SHARED.is_dir(), reason="the shared scenarios and data are not beside the checkout")
+SCENARIOS = Path(__file__).with_name("scenarios")
 
 
 def scenarios():
-    for file in sorted(SHARED.glob("scenarios/*.toml")):
+    for file in sorted(SCENARIOS.glob("*.toml")):
         for scenario in tomllib.loads(file.read_text())["scenario"]:
             yield pytest.param(json.loads(json.dumps(scenario).replace('"null"', "null")), id=scenario["name"])
 
@@ -39,10 +45,10 @@ def test_scenario(scenario, reloading):
     [({"frequency": [], "guard": None}, 582, 0, 3231.32), ({}, 573, 7, 3246.48)],
     ids=["as recorded", "default policy"],
 )
-def test_real_trace(policy, isolations, by_frequency, node_days):
+def test_real_trace(shared, policy, isolations, by_frequency, node_days):
     engine = Engine()
     engine.start_policy(policy)
-    for position, line in enumerate((SHARED / "data/infinitehbd/reports.jsonl").read_bytes().splitlines(), 1):
+    for position, line in enumerate((shared / "data/infinitehbd/reports.jsonl").read_bytes().splitlines(), 1):
         entry = parse_json(line)
         engine.apply(position, to_micros(entry.time), entry)
     output = engine.drain()

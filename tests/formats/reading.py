@@ -4,6 +4,7 @@ import dataclasses
 import io
 import json
 from datetime import UTC, datetime
+from pathlib import Path
 
 from faultledger.formats.options import Rejection, read_options
 from faultledger.formats.reading import read
@@ -11,6 +12,7 @@ from faultledger.offline.history_file import History
 from faultledger.offline.replay import replay
 
 NOW = datetime(2026, 6, 1, tzinfo=UTC)
+INPUTS = Path(__file__).with_name("inputs")  # synthetic files, in the shapes that operators bring
 
 
 class Trickle(io.RawIOBase):

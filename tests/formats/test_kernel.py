@@ -3,7 +3,7 @@ import json
 import pytest
 
 from faultledger.model.entries import RepairResult, Report
-from tests.formats.reading import decided, entries, items, utc
+from tests.formats.reading import INPUTS, decided, entries, items, utc
 
 GPU = "0000:9b:00"
 XID = f"NVRM: Xid (PCI:{GPU}): 119, pid=7, name=python3, Timeout waiting for RPC"
@@ -190,8 +190,8 @@ def test_a_harmless_line_does_not_undo_a_fatal_one(tmp_path):
     assert decided(tmp_path, log) == [("isolate", "n1", GPU), ("repair", "n1", GPU)]
 
 
-def test_the_shared_log(tmp_path, shared):
-    decisions = decided(tmp_path, (shared / "inputs/kernel.log").read_text())
+def test_a_whole_log(tmp_path):
+    decisions = decided(tmp_path, (INPUTS / "kernel.log").read_text())
     assert [decision for decision in decisions if decision[0] != "release"] == [
         ("isolate", "gpu-001", "0000:3b:00"),
         ("repair", "gpu-001", "0000:3b:00"),

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from faultledger.formats.policy_file import load_policy
-from tests.formats.reading import decided, entries, items, utc
+from tests.formats.reading import INPUTS, decided, entries, items, utc
 
 START = 1773480600
 SWITCH_CODE = "[0x00f103b0,155907,na,na]"
@@ -115,9 +115,9 @@ def test_yaml_aliases_are_refused():
     assert "alias" in items("items: [&a {data: {}}, *a]", "mindcluster")[0].reason
 
 
-def test_the_shared_message(tmp_path, shared):
+def test_a_whole_message_under_a_typed_policy(tmp_path):
     message, policy = (
-        (shared / "inputs/public-fault.json").read_text(),
-        load_policy(shared / "inputs/typed-policy.yaml"),
+        (INPUTS / "public-fault.json").read_text(),
+        load_policy(INPUTS / "typed-policy.yaml"),
     )
     assert decided(tmp_path, message, policy=policy) == [("isolate", "train-07", "2"), ("isolate", "train-07", "3")]

@@ -6,7 +6,7 @@ import pytest
 from faultledger.formats.options import FormatError, TooLarge
 from faultledger.formats.source import MAX_RECORD_BYTES
 from faultledger.model.entries import Device, Hold, Inventory, Report
-from tests.formats.reading import decided, entries, items, utc
+from tests.formats.reading import INPUTS, decided, entries, items, utc
 
 TABLE = "time,node,device,code,message\n2026-03-14 09:30:00,npu-1,3,020001001,Lüfter läuft zu spät\n"
 REPORT = Report(
@@ -194,8 +194,8 @@ def test_a_gzip_bomb_is_refused():
         items(gzip.compress(b"x" * 2**24) * 1000, "kernel")
 
 
-def test_the_shared_spreadsheet(tmp_path, shared):
-    table = (shared / "inputs/spreadsheet.csv").read_text()
+def test_a_whole_spreadsheet(tmp_path):
+    table = (INPUTS / "spreadsheet.csv").read_text()
     assert [report.time for report in entries(table)] == [utc("2026-03-01T08:00"), utc("2026-03-01T08:30")]
     standings = [decision for decision in decided(tmp_path, table) if "repair" not in decision[0]]
     assert standings == [("isolate", "npu-01", "3"), ("release", "npu-01", "3")]
