@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
 
-.PHONY: up test chaos benchmark lint lock dev
+.PHONY: up test chaos benchmark lint lock dev old-release
 
 up: .venv/.runtime
 	@exec $(BIN)/faultledger up $(ARGS)
@@ -33,6 +33,20 @@ lock: .venv/.created
 	$(COMPILE) $(ARGS) pyproject.toml --group dev -c requirements.lock -o requirements-dev.lock
 
 dev: .venv/.dev
+
+# Release 0.1.0, built from git history with its own pins, for the upgrade tests.
+old-release: .tools/release-0.1.0/.built
+
+# Scripts in a venv name it by its absolute path, so links are resolved first.
+.tools/release-0.1.0/.built:
+	rm -rf $(@D)
+	mkdir -p $(@D)/source
+	git archive --output $(@D)/source.tar 347651bec9469bbcdf5a5cf4f339933a7bbcf710
+	tar -xf $(@D)/source.tar -C $(@D)/source
+	cd -P $(@D) && $(PYTHON) source/scripts/create_venv.py .venv \
+		&& $(INSTALL) --require-hashes -r source/requirements.lock && $(INSTALL) --no-deps ./source
+	rm -r $(@D)/source $(@D)/source.tar
+	@touch $@
 
 .venv/.created:
 	$(PYTHON) scripts/create_venv.py .venv

@@ -3,7 +3,7 @@
 from faultledger.embedded.ports import free_port
 from tests.support.cluster import Cluster
 from tests.support.parts import Part
-from tests.support.programs import ROOT, clean_environment, need_program, run_cli
+from tests.support.programs import ROOT, clean_environment, need_program, released_command, run_cli
 from tests.support.stack import Stack
 from tests.support.waiting import eventually
 
@@ -16,5 +16,6 @@ __all__ = [
     "eventually",
     "free_port",
     "need_program",
+    "released_command",
     "run_cli",
 ]

@@ -63,3 +63,12 @@ def need_program(name: str) -> str:
     if not found:
         skip_unless_ci(f"{name} is not installed (.ci/run installs it)")
     return str(found)
+
+
+def released_command() -> Path:
+    """The `faultledger` of release 0.1.0, in an environment of its own."""
+    __tracebackhide__ = True
+    folder = (ROOT / ".tools" / "release-0.1.0").resolve()
+    if not (folder / ".built").exists():
+        skip_unless_ci("release 0.1.0 is not built (`make old-release` builds it)")
+    return folder / ".venv" / "bin" / "faultledger"
