@@ -4,7 +4,7 @@ import pytest
 
 from faultledger.core.policy import builtin_defaults, compile_policy
 from faultledger.errors import UserError
-from faultledger.formats.mindcluster_policy import import_mindcluster
+from faultledger.formats.mindcluster.policy import import_mindcluster
 from faultledger.formats.policy_file import load_policy
 from tests.support import run_cli
 

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from faultledger.errors import UserError
-from faultledger.formats.clusterd_labels import CODE_FILTER, LEVEL_FILTER, job_settings
-from faultledger.formats.rank_table import read_rank_table
+from faultledger.formats.mindcluster.job_labels import CODE_FILTER, LEVEL_FILTER, job_settings
+from faultledger.formats.mindcluster.rank_table import read_rank_table
 
 
 def server(name, *devices_and_ranks, **more):

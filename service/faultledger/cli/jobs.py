@@ -30,9 +30,9 @@ from faultledger.cli.common import (
 )
 from faultledger.cli.job_options import ForOption, RescheduleOption, StrategiesOption, SubHealthOption, settings
 from faultledger.errors import UserError
-from faultledger.formats import rank_table
-from faultledger.formats.clusterd_labels import job_settings
 from faultledger.formats.hostlist import expand
+from faultledger.formats.mindcluster import rank_table
+from faultledger.formats.mindcluster.job_labels import job_settings
 from faultledger.formats.policy_file import load_document, read_file
 from faultledger.model.times import parse_time
 from faultledger.model.view_types import JobSummary, JobView, Ranking

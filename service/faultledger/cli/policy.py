@@ -11,7 +11,7 @@ from faultledger.cli.appending import WAIT, WaitOption, counted, print_outcome, 
 from faultledger.cli.common import ClusterOption, JsonOption, clean, connect, print_json, say, warn
 from faultledger.core.policy import builtin_defaults, compile_policy
 from faultledger.errors import UserError
-from faultledger.formats.mindcluster_policy import import_mindcluster
+from faultledger.formats.mindcluster.policy import import_mindcluster
 from faultledger.formats.policy_file import MAX_BYTES, dump_policy, load_policy, read_policy
 
 app = typer.Typer(no_args_is_help=True, help="Show, check, apply and import policies.")

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from faultledger.formats.identity import StableIds
+from faultledger.formats.entry_ids import StableIds
 from faultledger.formats.options import Items, Rejection
 from faultledger.model.entries import encode_entry
 

@@ -4,11 +4,21 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from faultledger.formats.foreign import Object, Results, as_list, as_object, note, notes, part, read_objects, required
-from faultledger.formats.identity import identified
+from faultledger.formats.entry_ids import identified
 from faultledger.formats.options import FormatError, Items, ReadOptions
 from faultledger.formats.parsing import EntryError
-from faultledger.formats.source import Source
+from faultledger.formats.text import Source
+from faultledger.formats.vendor_json import (
+    Object,
+    Results,
+    as_list,
+    as_object,
+    note,
+    notes,
+    part,
+    read_objects,
+    required,
+)
 from faultledger.model.entries import Entry, Report
 from faultledger.model.levels import parse_level
 from faultledger.model.names import device_key, name_key

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from faultledger.formats.dates import AmbiguousDate
-from faultledger.formats.documents import documents, is_blank
+from faultledger.formats.json_splitter import documents, is_blank
 from faultledger.formats.options import FormatError, Items, ReadOptions, Rejection
 from faultledger.formats.parsing import EntryError, loads, parse_json
 from faultledger.formats.records import FIELDS, RecordReader
-from faultledger.formats.source import TOO_LONG, Source
+from faultledger.formats.text import TOO_LONG, Source
 from faultledger.model.entries import Entry
 
 

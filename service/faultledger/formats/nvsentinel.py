@@ -6,11 +6,11 @@ from functools import cache, partial
 from typing import Any
 
 from faultledger.core.policy import Policy, compile_policy
-from faultledger.formats.foreign import Object, Results, as_list, as_object, note, notes, part, read_objects
-from faultledger.formats.identity import identified
+from faultledger.formats.entry_ids import identified
 from faultledger.formats.options import Items, ReadOptions
 from faultledger.formats.parsing import EntryError, parse_entry
-from faultledger.formats.source import Source
+from faultledger.formats.text import Source
+from faultledger.formats.vendor_json import Object, Results, as_list, as_object, note, notes, part, read_objects
 from faultledger.model import levels, values
 from faultledger.model.names import name_key
 from faultledger.model.times import parse_time

@@ -1,11 +1,12 @@
-"""The table of formats, and the one call that reads any of them."""
+"""The table of formats, how each is recognised, and the one call that reads any of them."""
 
+import re
 from importlib import import_module
 from typing import BinaryIO
 
-from faultledger.formats.detection import detect
+from faultledger.formats.json_splitter import without_remarks
 from faultledger.formats.options import FormatError, Items, ReadOptions
-from faultledger.formats.source import Source
+from faultledger.formats.text import Source
 from faultledger.model.names import nearest
 from faultledger.model.times import quoted
 
@@ -13,13 +14,40 @@ from faultledger.model.times import quoted
 _MODULES = {
     "jsonl": "json_entries",
     "json": "json_entries",
-    "csv": "spreadsheet",
-    "kernel": "kernel",
+    "csv": "csv.reader",
+    "kernel": "kernel.reader",
     "alertmanager": "alertmanager",
-    "mindcluster": "mindcluster",
+    "mindcluster": "mindcluster.reader",
     "nvsentinel": "nvsentinel",
 }
 FORMATS = tuple(_MODULES)
+
+_JSON_START = re.compile(r"\s*(\{|\[\s*(\{|\]|$))")
+_OBJECT_LINE = re.compile(r'^\{\s*".*\}\s*$', re.MULTILINE)
+_KEY = re.compile(r'"([^"\\\n]*(?:\\.[^"\\\n]*)*)(?:"(\s*:)?)?')
+_KERNEL_LINE = re.compile(
+    r"""^(?: (?:\w+\ *:\w+\ *:\ |<\d+>)?
+             (?: \[\ *\d+\.\d+\] | \[\w{3}\ \w{3}\ [ \d]\d\ \d\d: | NVRM: | nvidia-nvswitch )
+           | (?:<\d+>)? \w{3}\ [ \d]?\d\ \d\d:\d\d:\d\d\S*\ \S+\ \S+:
+           | [^,;\t"\n]{0,200}\ kernel:\s
+           | (?:\w+\ *:\w+\ *:\ )? \d{4}-\d\d-\d\dT[\d:]{8} (?: ,\d{6}\S*\s | [^\s,;]*\ [^\s,;]+\ [^\s,;]+:\s )
+           | --\ (?:Boot|Reboot|Logs|Journal|No\ entries)
+           | [\w.-]+:\ \[\ *(?:\d+\.\d+\]|\w{3}\ \w{3}\ )
+           | \d+,\d+,\d+,[-c+];
+           | Linux\ version\ \d
+        )""",
+    re.MULTILINE | re.VERBOSE,
+)
+_CONFIG_MAP = re.compile(r"^ *(kind: ConfigMap|(DeviceInfoCfg|SwitchInfoCfg|NodeInfo|PublicFault):)", re.MULTILINE)
+_TELLING_KEYS = {
+    "kernel": {"__CURSOR", "__REALTIME_TIMESTAMP", "_BOOT_ID", "_TRANSPORT", "MESSAGE"},
+    "alertmanager": {"alerts", "groupKey", "startsAt"},
+    "nvsentinel": {"checkName", "check_name", "checkname", "entitiesImpacted", "healthevent", "isHealthy"},
+    "mindcluster": {
+        *("faultId", "influence", "PublicFault", "DeviceInfoCfg", "SwitchInfoCfg"),
+        *("DeviceInfo", "DeviceList", "NodeInfo", "FaultDevList", "FaultTimeAndLevelMap", "NodeStatus"),
+    },
+}
 
 
 def read(stream: BinaryIO, format: str | None, options: ReadOptions, *, max_bytes: int | None = None) -> Items:
@@ -28,5 +56,49 @@ def read(stream: BinaryIO, format: str | None, options: ReadOptions, *, max_byte
         hint = nearest(format, FORMATS) or f": use one of {', '.join(FORMATS)}"
         raise FormatError(f"{quoted(format)} is not a format{hint}")
     source = Source(stream, options.encoding, max_bytes)
-    module = _MODULES[format.lower() if format else detect(source.first_text(), options)]
+    module = _MODULES[format.lower() if format else _detect(source.first_text(), options)]
     yield from import_module(f"faultledger.formats.{module}").read(source, options)
+
+
+def _detect(start: str, options: ReadOptions) -> str:
+    if not start.strip():
+        return "jsonl"
+    if _JSON_START.match(without_remarks(start)):
+        return _json_format(start)
+    if _CONFIG_MAP.search(start):
+        return "mindcluster"
+    if _has_header(start, options):
+        return "csv"
+    if _KERNEL_LINE.search(start):
+        return "kernel"
+    if line := _OBJECT_LINE.search(start):
+        return _json_format(line[0])
+    if "NVRM: " in start:
+        return "kernel"
+    if re.search(r"[,;\t|]", start):
+        return "csv"
+    raise FormatError("cannot tell the input's format: name it with --format")
+
+
+def _json_format(start: str) -> str:
+    """The first key that belongs to one format alone decides. Our own come before any `labels` that could mislead."""
+    for found in _KEY.finditer(start):
+        if not found[2]:
+            continue
+        if found[1] in ("node", "job", "position"):
+            break
+        for format, keys in _TELLING_KEYS.items():
+            if found[1] in keys:
+                return format
+    if re.search(r'"startsAt"\s*:', start):
+        return "alertmanager"
+    return "json"
+
+
+def _has_header(start: str, options: ReadOptions) -> bool:
+    names = {"node", *(column.lower() for column, _ in options.mapping)}
+    for line in start.lower().splitlines()[:20]:
+        cells = [cell.strip(' "') for cell in re.split(r"[,;\t|]", line)]
+        if len(cells) > 1 and not line.startswith("{") and names.intersection(cells):
+            return True
+    return False

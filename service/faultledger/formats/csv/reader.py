@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
+from faultledger.formats.csv.header import Header, find_header
 from faultledger.formats.dates import AmbiguousDate
 from faultledger.formats.options import FormatError, Items, ReadOptions, Rejection
 from faultledger.formats.parsing import EntryError, Number, loads
 from faultledger.formats.records import FIELDS_OF, IGNORED, TIME_FIELDS, RecordReader, field_key
-from faultledger.formats.sheet_header import Header, find_header
-from faultledger.formats.source import TOO_LONG, Source
+from faultledger.formats.text import TOO_LONG, Source
 from faultledger.model.entries import Entry
 from faultledger.model.times import quoted
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from faultledger.formats.options import FormatError
-from faultledger.formats.source import CHECKPOINT_START, MAX_RECORD_BYTES, TOO_LONG, Source
+from faultledger.formats.text import CHECKPOINT_START, MAX_RECORD_BYTES, TOO_LONG, Source
 
 # None stands for a document over the limit.
 Documents = Iterator[tuple[int, bytes | None]]

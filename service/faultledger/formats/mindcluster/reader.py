@@ -3,8 +3,12 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from faultledger.formats import mindcluster_snapshots as snapshots
-from faultledger.formats.foreign import (
+from faultledger.formats.entry_ids import identified
+from faultledger.formats.mindcluster import snapshots
+from faultledger.formats.options import FormatError, Items, ReadOptions
+from faultledger.formats.parsing import EntryError
+from faultledger.formats.text import MAX_RECORD_BYTES, TOO_LONG, Source
+from faultledger.formats.vendor_json import (
     Object,
     Results,
     as_list,
@@ -16,10 +20,6 @@ from faultledger.formats.foreign import (
     read_objects,
     required,
 )
-from faultledger.formats.identity import identified
-from faultledger.formats.options import FormatError, Items, ReadOptions
-from faultledger.formats.parsing import EntryError
-from faultledger.formats.source import MAX_RECORD_BYTES, TOO_LONG, Source
 
 _NAME_PREFIXES = ("mindx-dl-deviceinfo-", "mindx-dl-nodeinfo-")
 _MAX_YAML_DEPTH = 32

@@ -7,12 +7,12 @@ from datetime import datetime, timedelta
 from hashlib import blake2b
 from typing import Any
 
-from faultledger.formats import xid
-from faultledger.formats.identity import Occurrences, digest, identified
-from faultledger.formats.kernel_lines import KernelLine, WallClock, split_line
+from faultledger.formats.entry_ids import Occurrences, digest, identified
+from faultledger.formats.kernel import xid
+from faultledger.formats.kernel.prefixes import KernelLine, WallClock, split_line
 from faultledger.formats.options import Items, ReadOptions, Rejection
 from faultledger.formats.parsing import EntryError
-from faultledger.formats.source import TOO_LONG, Source
+from faultledger.formats.text import TOO_LONG, Source
 from faultledger.model.entries import Entry
 from faultledger.model.times import EPOCH, parse_time
 

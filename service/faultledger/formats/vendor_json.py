@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from faultledger.formats.documents import documents, is_blank
+from faultledger.formats.json_splitter import documents, is_blank
 from faultledger.formats.options import Items, Rejection
 from faultledger.formats.parsing import EntryError, loads
-from faultledger.formats.source import TOO_LONG, Source
+from faultledger.formats.text import TOO_LONG, Source
 from faultledger.model.entries import Entry
 from faultledger.model.times import quoted
 

@@ -1,0 +1,1 @@
+"""Tables, as spreadsheets and people save them."""

@@ -1,0 +1,1 @@
+"""Kernel logs, and what GPU drivers write in them."""

@@ -1,0 +1,1 @@
+"""What Ascend MindCluster writes: faults, snapshots, fault configuration, job labels and rank tables."""
