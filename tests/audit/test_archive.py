@@ -8,11 +8,12 @@ import pytest
 
 from faultledger.audit.archive import archive
 from faultledger.audit.rebuild import rebuild
+from faultledger.audit.stored_cluster import StoredCluster
 from faultledger.audit.verify import verify
 from faultledger.errors import UserError
-from faultledger.store import maintenance
+from faultledger.store import archives
+from faultledger.store.clusters import maintenance_lock
 from faultledger.store.database import connect
-from faultledger.store.evidence import StoredCluster
 from tests.audit.histories import REST_ONLY, live_through_a_day, read_lines, records, report, tamper
 from tests.support import run_cli
 
@@ -104,7 +105,7 @@ def test_nothing_is_deleted_without_a_good_file(cluster, stored, tmp_path):
 
 @pytest.mark.parametrize("step", ["store_archive", "delete_archived"])
 def test_an_archive_that_was_cut_short_can_be_run_again(cluster, stored, tmp_path, monkeypatch, step):
-    before, real = log(cluster)[-2]["at"], getattr(maintenance, step)
+    before, real = log(cluster)[-2]["at"], getattr(archives, step)
 
     def crash_once_the_file_is_there(*arguments):
         if list(tmp_path.iterdir()):
@@ -112,7 +113,7 @@ def test_an_archive_that_was_cut_short_can_be_run_again(cluster, stored, tmp_pat
         real(*arguments)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(maintenance, step, crash_once_the_file_is_there)
+        patch.setattr(archives, step, crash_once_the_file_is_there)
         archive(stored, before, tmp_path)
     assert log(cluster)[0]["position"] == 1
     assert verify(stored).ok
@@ -124,7 +125,7 @@ def test_an_archive_that_was_cut_short_can_be_run_again(cluster, stored, tmp_pat
 
 
 def test_one_archive_or_rebuild_at_a_time(cluster, stored, tmp_path):
-    with stored.maintained():
+    with maintenance_lock(stored.connection, stored.cluster):
         assert (
             "another archive" in cluster.run("archive", "--before", "2999-01-01", "--to", tmp_path, check=False).stderr
         )

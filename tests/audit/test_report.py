@@ -5,7 +5,7 @@ import json
 import pytest
 
 from faultledger.cli.report import as_csv
-from faultledger.store.figures import Rows
+from faultledger.store.results import Rows
 from tests.audit.histories import DATABASE_ONLY, REST_ONLY, report
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from faultledger.errors import UserError
 from faultledger.model.entries import AgentAnswer, Report
-from faultledger.store import log, upkeep
+from faultledger.store import log
 from faultledger.store.clusters import ImportedCluster, UnknownCluster, create_cluster
 from faultledger.store.database import connect
 from faultledger.store.log import append_entries, iter_log, read_log
@@ -145,5 +145,5 @@ def test_duplicate_keys_last_over_a_week_and_are_then_pruned(connection):
     connection.execute("UPDATE ledger.entry_keys SET at = at - interval '2 days'")
     append_entries(connection, "default", report("recent"))
     connection.execute("UPDATE ledger.entry_keys SET at = at - interval '7 days 1 hour'")
-    upkeep.prune(connection)
+    log.prune_entry_keys(connection)
     assert append_entries(connection, "default", report("old"), report("recent")).outcomes == "ad"

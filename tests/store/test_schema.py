@@ -1,5 +1,3 @@
-import importlib
-import pkgutil
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
@@ -8,17 +6,13 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from faultledger import store
 from faultledger.errors import UserError
-from faultledger.store.database import connect, sql_engine
-from faultledger.store.migrate import head_revision, migrate
-from faultledger.store.tables import SCHEMA, metadata
+from faultledger.store.database import connect
+from faultledger.store.migrate import head_revision, migrate, sql_engine
+from faultledger_migrations.schema import SCHEMA, metadata
 
 
 def test_the_migrations_match_the_declared_schema(database_url):
-    for module in pkgutil.iter_modules(store.__path__):
-        if module.name.endswith("_tables"):
-            importlib.import_module(f"{store.__name__}.{module.name}")
     options = {
         "include_schemas": True,
         "include_name": lambda name, kind, _: kind != "schema" or name == SCHEMA,

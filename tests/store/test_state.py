@@ -9,11 +9,11 @@ from faultledger.api.mirror import Mirrors
 from faultledger.core import views
 from faultledger.model.entries import Hold, Report, Silence, Unsilence
 from faultledger.runtime.fold import ClusterFold, fold_to_end
-from faultledger.store import folds, upkeep
+from faultledger.store import folds, state
 from faultledger.store.clusters import UnknownCluster
 from faultledger.store.database import async_pool, connect
 from faultledger.store.log import append_entries, iter_log
-from faultledger.store.state import Checkpoint, load_engine
+from faultledger.store.state import FoldPoint, load_engine
 
 
 @pytest.fixture
@@ -57,8 +57,8 @@ def test_a_cache_that_missed_a_pruned_deletion_reloads_in_full(connection, monke
     cached = load_engine(connection, "default")
     fold(connection, Unsilence(name="old"))
     fold(connection, *[Report(node="a", code="x")] * 10)
-    monkeypatch.setattr(upkeep, "KEEP_CHANGES", 3)
-    upkeep.prune(connection)
+    monkeypatch.setattr(state, "KEEP_CHANGES", 3)
+    state.prune_state_changes(connection)
     assert connection.execute("SELECT count(*) FROM ledger.state_changes").fetchone() == (1,)
     assert silences(load_engine(connection, "default", cached)) == []
 
@@ -66,7 +66,7 @@ def test_a_cache_that_missed_a_pruned_deletion_reloads_in_full(connection, monke
 def test_a_cache_from_another_history_is_not_used(connection):
     fold(connection, Silence(name="kept", node="a", duration=999))
     cached = load_engine(connection, "default")
-    lost = cached._replace(checkpoint=cached.checkpoint._replace(at=cached.checkpoint.at - 1))
+    lost = cached._replace(point=cached.point._replace(at=cached.point.at - 1))
     assert load_engine(connection, "default", lost).engine is not cached.engine
 
 
@@ -75,7 +75,7 @@ def test_a_slice_is_refused_once_the_checkpoint_has_moved(connection):
     engine, start = load_engine(connection, "default")
     for step in iter_log(connection, "default"):
         engine.apply(*step)
-    late = folds.Slice(start, Checkpoint(start.epoch, engine.position, engine.clock), 1, None, engine.drain())
+    late = folds.Slice(start, FoldPoint(start.epoch, engine.position, engine.clock), 1, None, engine.drain())
     fold_to_end(connection, "default")
     assert not folds.commit(connection, "default", late)
     assert connection.execute("SELECT count(*) FROM ledger.decisions").fetchone() == (1,)

@@ -128,14 +128,11 @@ class Stack:
         return run_cli(*args, env={**self.env, **(env or {})}, **options)
 
     def new_token(self, role: str, cluster: str | None = None, name: str | None = None) -> str:
-        from faultledger.store.database import sql_engine
+        from faultledger.store.database import connect
         from faultledger.store.tokens import create_token
 
-        engine = sql_engine(self.database_url)
-        with engine.begin() as connection:
-            token = create_token(connection, name or f"{role}-{next(self._numbers)}", role, cluster)
-        engine.dispose()
-        return token
+        with connect(self.database_url) as connection:
+            return create_token(connection, name or f"{role}-{next(self._numbers)}", role, cluster)
 
     def client(self, token: str | None = None, api: int = 0) -> httpx.Client:
         headers = {"Authorization": f"Bearer {token or self.token}"}

@@ -9,7 +9,7 @@ from faultledger.core.policy import builtin_defaults
 from faultledger.formats.parsing import parse_entry
 from faultledger.model.entries import PolicyChange
 from faultledger.store import clusters, database, log
-from faultledger.store.status import read_status
+from faultledger.store.clusters import read_status
 from faultledger.store.streams import stream_key
 from tests.support import Part, eventually
 

@@ -10,6 +10,7 @@ import psycopg
 import structlog
 
 from faultledger.audit.refold import watched, whole_log
+from faultledger.audit.stored_cluster import StoredCluster
 from faultledger.errors import UserError
 from faultledger.logs import configure_logging
 from faultledger.offline.backtest.candidates import Variant
@@ -18,7 +19,6 @@ from faultledger.offline.backtest.results import Backtest
 from faultledger.settings import load_settings
 from faultledger.store import backtests
 from faultledger.store.database import Connection, connect, describe
-from faultledger.store.evidence import StoredCluster
 
 RENEW_SECONDS = 0.5
 

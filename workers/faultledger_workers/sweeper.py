@@ -9,11 +9,12 @@ import structlog
 from faultledger.core.engine import ENGINE_VERSION
 from faultledger.model.entries import EngineVersion, Tick
 from faultledger.model.times import SECOND
-from faultledger.store import clock, outbox, upkeep
+from faultledger.store import clock, folds, workers
+from faultledger.store.clusters import Survey, survey
 from faultledger.store.database import describe
-from faultledger.store.log import append, append_entries
+from faultledger.store.log import append, append_entries, prune_entry_keys
+from faultledger.store.state import prune_state_changes
 from faultledger.store.streams import Tail
-from faultledger.store.upkeep import Survey
 from faultledger_workers.worker import Worker
 
 INTERVAL = 1.0
@@ -42,7 +43,7 @@ class Sweeper:
                     log.warning("sweep failed", error=failure, exc_info=not isinstance(error, psycopg.Error))
             self._worker.stopping.wait(pause)
         with suppress(psycopg.Error):
-            upkeep.sign_off(self._worker.connection(), self._worker.name)
+            workers.sign_off(self._worker.connection(), self._worker.name)
 
     def sweep(self) -> float:
         """One round. Gives the seconds until the next."""
@@ -50,8 +51,8 @@ class Sweeper:
         began = time.monotonic()
         if jump := clock.check_clock(connection):
             log.error("the database's clock jumped; log time does not follow", seconds=jump)
-        upkeep.heartbeat(connection, worker.name)
-        clusters = upkeep.survey(connection)
+        workers.heartbeat(connection, worker.name)
+        clusters = survey(connection)
         live = [each for each in clusters if not each.imported and each.engine <= ENGINE_VERSION]
         pause = min([INTERVAL, *(self._until_due(each) for each in live)])
 
@@ -63,7 +64,7 @@ class Sweeper:
                 pause = min(pause, INTERVAL / 50)
             if published and not each.fold_problem:
                 healthy[each.cluster] = each.waiting_since or each.now
-        upkeep.mark_healthy(connection, healthy)
+        folds.mark_healthy(connection, healthy)
 
         for each in live:
             if self._log_own_entries(each, healthy.get(each.cluster)):
@@ -72,7 +73,8 @@ class Sweeper:
         pause = min(pause, self._fold_neglected(clusters))
         if began >= self._prune_at:
             self._prune_at = began + _PRUNE_SECONDS
-            if upkeep.prune(connection):
+            workers.prune_heartbeats(connection)
+            if prune_entry_keys(connection) | prune_state_changes(connection):
                 self._prune_at = began
         return max(0.0, began + pause - time.monotonic())
 
@@ -93,7 +95,7 @@ class Sweeper:
                 return True
             published = self._worker.publish(each.cluster)
         if published is None and (error := self._worker.redis_error):
-            outbox.record_publish_problem(self._worker.connection(), each.cluster, f"cannot publish to Redis: {error}")
+            folds.record_publish_problem(self._worker.connection(), each.cluster, f"cannot publish to Redis: {error}")
         return published
 
     def _log_own_entries(self, each: Survey, healthy_at: int | None) -> bool:

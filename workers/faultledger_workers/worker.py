@@ -19,7 +19,7 @@ from faultledger.runtime.publish import publish
 from faultledger.runtime.wakeups import Wakeups
 from faultledger.settings import Settings
 from faultledger.store import folds
-from faultledger.store.database import Connection, connect, describe, was_closed_by_server
+from faultledger.store.database import Connection, connect, describe, prefer_indexes, was_closed_by_server
 from faultledger.store.streams import Streams, connect_redis
 
 T = TypeVar("T")
@@ -53,8 +53,7 @@ class Worker:
             connection.close()
         if connection is None or connection.closed:
             connection = self._local.connection = connect(self._database_url, patience=_PATIENCE)
-            # Statements are prepared while the tables may still be small, and their plans must suit large ones.
-            connection.execute("SET enable_seqscan = off")
+            prefer_indexes(connection)
         return connection
 
     def with_redis(self, action: Callable[[], T]) -> T | None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import psycopg
 
-from faultledger.store.borrowing import Pool, borrow
+from faultledger.store.database import Pool, borrow
 from faultledger.store.log import ACCEPTED, Appended, Prepared, append_async
 
 GROUP_ENTRIES = 5_000

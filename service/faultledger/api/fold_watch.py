@@ -6,7 +6,7 @@ from contextlib import suppress
 import psycopg
 
 from faultledger.store.database import connect_async
-from faultledger.store.folds import CHANNEL
+from faultledger.store.folds import listen_for_commits
 
 _LONGEST_WAIT = 1.0  # bounds the cost of a notification that is lost with its connection
 
@@ -41,7 +41,7 @@ class FoldWatch:
                 async with await connect_async(self._url, patience=10) as connection:
                     while True:
                         # Repeating it is harmless, and finds a connection that has gone dead.
-                        await connection.execute(f"LISTEN {CHANNEL}")
+                        await listen_for_commits(connection)
                         async for notice in connection.notifies(timeout=5):
                             if event := self._events.pop(notice.payload, None):
                                 event.set()

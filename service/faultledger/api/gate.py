@@ -7,8 +7,8 @@ from faultledger.api.access import require_cluster, require_role
 from faultledger.api.limits import RateLimiter
 from faultledger.api.problems import Problem
 from faultledger.api.sharing import SharedCalls
-from faultledger.store import reads
-from faultledger.store.borrowing import Pool, borrow
+from faultledger.store.clusters import log_bounds
+from faultledger.store.database import Pool, borrow
 from faultledger.store.tokens import SECRET, Token, find_token_async
 
 TRUST_SECONDS = 2  # How long a token is taken on trust, and so how long its revocation can take.
@@ -43,7 +43,7 @@ class Gate:
             require_cluster(token, cluster)
             if must_exist and cluster not in self._clusters:
                 async with borrow(self._pool) as connection:
-                    await reads.log_bounds(connection, cluster)
+                    await log_bounds(connection, cluster)
                 self._clusters.add(cluster)
         return token
 

@@ -4,8 +4,8 @@ import asyncio
 from collections import defaultdict
 
 from faultledger.core.engine import Engine
-from faultledger.store.borrowing import Pool, borrow
 from faultledger.store.clusters import UnknownCluster
+from faultledger.store.database import Pool, borrow
 from faultledger.store.state import Loaded, apply_changes, read_changes
 
 

@@ -5,7 +5,6 @@ from typing import Any
 
 import msgspec
 import psycopg
-import sqlalchemy.exc
 import structlog
 from litestar import Request, Response
 from litestar.exceptions import HTTPException, ValidationException
@@ -69,12 +68,11 @@ def _translate(error: Exception, path: str) -> Problem:
         return Problem(503, "This cluster is folded by a newer release. Upgrade the API to read its state.")
     if isinstance(error, HTTPException) and error.status_code < 500:
         return _from_litestar(error)
-    cause = error.orig if isinstance(error, sqlalchemy.exc.DBAPIError) else error
-    if isinstance(cause, psycopg.errors.UndefinedTable | psycopg.errors.InvalidSchemaName):
+    if isinstance(error, psycopg.errors.UndefinedTable | psycopg.errors.InvalidSchemaName):
         return Problem(503, "The database has not been set up. Run `faultledger migrate`.")
-    if isinstance(cause, DATABASE_AWAY):
+    if isinstance(error, DATABASE_AWAY):
         if _outage_lines.allows("postgres"):
-            log.warning("Postgres is not available", path=path, cause=describe(cause))
+            log.warning("Postgres is not available", path=path, cause=describe(error))
         return Problem(503, "Postgres is not available. Try again shortly.")
     log.error("request failed", path=path, exc_info=error)
     return Problem(500, "The service failed on this request. Its log has the cause.")
@@ -85,7 +83,6 @@ DATABASE_AWAY = (
     psycopg.OperationalError,
     psycopg.InterfaceError,
     psycopg.errors.ReadOnlySqlTransaction,  # a standby, during a failover
-    sqlalchemy.exc.TimeoutError,
     TimeoutError,
 )
 

@@ -19,8 +19,7 @@ from faultledger.core.state import State
 from faultledger.model.view_types import FleetView
 from faultledger.runtime.wakeups import Waker
 from faultledger.settings import Settings
-from faultledger.store.borrowing import borrow
-from faultledger.store.database import async_pool, sql_engine
+from faultledger.store.database import async_pool, borrow, connect
 
 T = TypeVar("T")
 
@@ -32,7 +31,6 @@ QUERY_THREADS = 4
 class Service:
     def __init__(self, settings: Settings, limits: Limits) -> None:
         self.settings = settings
-        self.database = sql_engine(settings.database_url)
         # Three pools, so that slow reads delay no append, and neither delays the check of a token.
         self._reads = async_pool(settings.database_url, size=READ_CONNECTIONS)
         self._appends = async_pool(settings.database_url, size=APPEND_CONNECTIONS)
@@ -68,10 +66,10 @@ class Service:
             return await function(connection, *arguments)
 
     async def query(self, function: Callable[..., T], *arguments: Any) -> T:
-        """Calls `function(connection, *arguments)` in a thread, in one SQLAlchemy transaction."""
+        """Calls `function(connection, *arguments)` in a thread, in one transaction."""
 
         def in_transaction() -> T:
-            with self.database.begin() as connection:
+            with connect(self.settings.database_url, patience=10) as connection, connection.transaction():
                 return function(connection, *arguments)
 
         return await asyncio.get_running_loop().run_in_executor(self._threads, in_transaction)

@@ -7,7 +7,8 @@ import msgspec
 from faultledger.api.intake import Receipt
 from faultledger.api.problems import DATABASE_AWAY
 from faultledger.api.service import Service
-from faultledger.store import reads
+from faultledger.store.decisions import decisions_caused
+from faultledger.store.folds import folded_position
 
 
 def as_stored(texts: list[bytes]) -> list[Any]:
@@ -20,8 +21,8 @@ async def with_decisions(service: Service, cluster: str, receipt: Receipt, secon
         return receipt
     first, last = receipt.position - receipt.accepted + 1, receipt.position
     try:
-        folded = await service.poll(cluster, seconds, lambda position: position >= last, reads.folded_position)
-        caused = await service.read(reads.decisions_caused, cluster, first, last) if first <= min(last, folded) else []
+        folded = await service.poll(cluster, seconds, lambda position: position >= last, folded_position)
+        caused = await service.read(decisions_caused, cluster, first, last) if first <= min(last, folded) else []
     except DATABASE_AWAY:
         folded, caused = 0, []  # The entries are committed. An error would have the client send them again.
     receipt.folded = folded >= last

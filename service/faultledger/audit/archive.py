@@ -16,14 +16,16 @@ from typing import IO
 from msgspec.structs import replace
 
 from faultledger.audit.refold import Logged, Mismatch, Progress, Refold, as_logged, export_line, log_between, watched
+from faultledger.audit.stored_cluster import StoredCluster
 from faultledger.audit.verify import alterations
 from faultledger.errors import UserError
 from faultledger.model.entries import Entry, PolicyChange
 from faultledger.model.times import to_datetime
-from faultledger.store import maintenance
-from faultledger.store.bisection import last_key
-from faultledger.store.evidence import Extent, StoredCluster, Unreadable
-from faultledger.store.maintenance import Archive
+from faultledger.store import archives, log
+from faultledger.store.archives import Archive
+from faultledger.store.clusters import maintenance_lock
+from faultledger.store.results import Extent, Unreadable
+from faultledger.store.timeline import AsOf
 
 
 def archive(
@@ -31,12 +33,13 @@ def archive(
 ) -> Archive | None:
     """None if no entry is that old."""
     connection, cluster = stored.connection, stored.cluster
-    with stored.maintained():
+    with maintenance_lock(connection, cluster):
         extent = stored.extent()
-        maintenance.delete_archived(connection, cluster)  # an earlier run may have been cut short
+        archives.delete_archived(connection, cluster)  # an earlier run may have been cut short
         folded = stored.folded()
-        # The fold checks the entry at its checkpoint at each commit, so that one stays.
-        last = min(last_key(connection, "log", cluster, before - timedelta(microseconds=1)), folded.position - 1)
+        last_old = log.TIMELINE.last_key(AsOf(connection, cluster, before - timedelta(microseconds=1)))
+        # Each commit of the fold checks the last entry folded, so that one stays.
+        last = min(last_old, folded.position - 1)
         if last <= extent.archived:
             return None
         path = folder.absolute() / f"{cluster}-{extent.archived + 1:012}-{last:012}.jsonl.gz"
@@ -58,8 +61,8 @@ def archive(
             at=to_datetime(writer.last_at),
             seq=writer.refold.engine.seq,
         )
-        maintenance.store_archive(connection, made, writer.policies, writer.refold.state)
-        maintenance.delete_archived(connection, cluster)
+        archives.store_archive(connection, made, writer.policies, writer.refold.state)
+        archives.delete_archived(connection, cluster)
         return made
 
 

@@ -16,12 +16,12 @@ from faultledger.model.names import device_key, name_key
 from faultledger.model.output import Decision
 from faultledger.model.times import quoted
 from faultledger.model.view_types import NodeView
-from faultledger.store.bisection import NO_BOUND
+from faultledger.store import log, records
 from faultledger.store.database import Connection
-from faultledger.store.explain_queries import Lookups, StoredDecision
-from faultledger.store.explain_types import Event, Fault, NodeExplanation, PolicyInForce, Recoveries, Why
+from faultledger.store.decisions import StoredDecision, decisions_of, find_decision
+from faultledger.store.results import MAX_EVENTS, Event, Fault, NodeExplanation, PolicyInForce, Recoveries, Why
+from faultledger.store.timeline import NO_BOUND, AsOf
 
-MAX_EVENTS = 1000
 _CODE_LISTS = ("codes", "cause", "echoes", "trigger", "with")
 _SETTING_OF_RULE = {"self_heal": "self_heal", "probation": "probation", "repair": "repair_timeout"}
 
@@ -34,28 +34,28 @@ def explain_node(
     connection: Connection, cluster: str, name: str, view: NodeView | None, at: datetime | None, limit: int
 ) -> NodeExplanation:
     """`view` is the node as it is now, or None if the state has forgotten it."""
-    lookups = Lookups(connection, cluster, at)
-    spelling = view.node if view else lookups.last_spelling(name_key(name))
+    as_of = AsOf(connection, cluster, at)
+    spelling = view.node if view else records.last_spelling(connection, cluster, name_key(name))
     if spelling is None:
         raise NotFound(f"nothing is known of a node {quoted(name)} in the cluster {cluster!r}")
     # What happened before an alias was declared is filed under that alias.
     keys = list(dict.fromkeys(map(name_key, [spelling, *(view.aliases if view else ())])))
     now = None if at else view
-    standings = None if at else _current_standings(lookups, view)
+    standings = None if at else _current_standings(as_of, view)
     if standings is None:
-        standings = [stored for key in keys for stored in _past_standings(lookups, key)]
+        standings = [stored for key in keys for stored in _past_standings(as_of, key)]
     if at:
-        faults = [fault for key in keys for fault in lookups.faults_of(key, "open", MAX_EVENTS)]
+        faults = [fault for key in keys for fault in records.faults_of(as_of, key, "open", MAX_EVENTS)]
     else:
         openings = [position for fault in now.faults for position in fault.causes] if now else []
-        faults = [fault for fault in lookups.faults_opened_by(openings) if fault.closed_at is None]
+        faults = [fault for fault in records.faults_opened_by(connection, cluster, openings) if fault.closed_at is None]
     standings.sort(key=lambda stored: device_key(stored.decision["device"]))
-    events = sorted((ranked for key in keys for ranked in _events(lookups, key, limit + 1)), key=lambda pair: pair[0])
+    events = sorted((ranked for key in keys for ranked in _events(as_of, key, limit + 1)), key=lambda pair: pair[0])
     return NodeExplanation(
         node=spelling,
         at=at,
         node_action=max((stored.decision["action"] for stored in standings), key=STANDINGS.index, default="release"),
-        standings=[_why(lookups, stored) for stored in standings],
+        standings=[_why(as_of, stored) for stored in standings],
         faults=faults,
         counts=now.counts if now else [],
         quarantines=now.quarantines if now else [],
@@ -66,15 +66,14 @@ def explain_node(
 
 
 def explain_decision(connection: Connection, cluster: str, seq: int) -> Why:
-    lookups = Lookups(connection, cluster)
-    stored = lookups.decision(seq)
+    stored = find_decision(connection, cluster, seq)
     if stored is None:
         raise NotFound(f"the cluster {cluster!r} has no decision {seq}")
-    return _why(lookups, stored)
+    return _why(AsOf(connection, cluster), stored)
 
 
 def past_recoveries(connection: Connection, cluster: str, job: str, limit: int) -> Recoveries:
-    found = Lookups(connection, cluster).recoveries(job.strip(), limit)
+    found = records.recoveries_of(connection, cluster, job.strip(), limit)
     if found is None:
         raise NotFound(f"no job {quoted(job)} was ever registered in the cluster {cluster!r}")
     return Recoveries(found)
@@ -84,27 +83,31 @@ def _is_above_release(stored: StoredDecision) -> bool:
     return stored.decision["action"] in STANDINGS[1:]
 
 
-def _current_standings(lookups: Lookups, view: NodeView | None) -> list[StoredDecision] | None:
+def _current_standings(as_of: AsOf, view: NodeView | None) -> list[StoredDecision] | None:
     """None if a target's last decision was in shadow, which may have ended and taken it along."""
-    found = [lookups.decision(target.seq) for target in view.targets if target.seq] if view else []
+    found = (
+        [find_decision(as_of.connection, as_of.cluster, target.seq) for target in view.targets if target.seq]
+        if view
+        else []
+    )
     if any(stored and stored.decision.get("shadow") for stored in found):
         return None
     return [stored for stored in found if stored and _is_above_release(stored)]
 
 
-def _shadow_start(lookups: Lookups) -> int:
+def _shadow_start(as_of: AsOf) -> int:
     """The position from which shadow mode has been on without a break; beyond every position if it is off."""
     start = NO_BOUND
-    while (change := lookups.policy_at(start - 1)) and change.position and _compiled(change).shadow:
+    while (change := log.policy_at(as_of, start - 1)) and change.position and _compiled(change).shadow:
         start = change.position
     return start
 
 
-def _past_standings(lookups: Lookups, key: str) -> list[StoredDecision]:
+def _past_standings(as_of: AsOf, key: str) -> list[StoredDecision]:
     """Walks back only as far as the last moment at which the whole node was in service."""
     latest: dict[str, StoredDecision] = {}
-    shadow_start = _shadow_start(lookups)
-    for stored in lookups.decisions_of(key):
+    shadow_start = _shadow_start(as_of)
+    for stored in decisions_of(as_of, key):
         is_void = stored.decision.get("shadow") and stored.position < shadow_start
         if stored.decision["action"] in STANDINGS and not is_void:
             if stored.decision["node_action"] == "release":
@@ -113,19 +116,19 @@ def _past_standings(lookups: Lookups, key: str) -> list[StoredDecision]:
     return list(filter(_is_above_release, latest.values()))
 
 
-def _events(lookups: Lookups, key: str, limit: int) -> Iterator[tuple[tuple[datetime, int, int], Event]]:
+def _events(as_of: AsOf, key: str, limit: int) -> Iterator[tuple[tuple[datetime, int, int], Event]]:
     """Each with its place in the timeline. At one moment, causes come before decisions."""
-    for fault in lookups.faults_of(key, "opening", limit):
+    for fault in records.faults_of(as_of, key, "opening", limit):
         hiding = f", hidden by the {fault.hidden_by} filter" if fault.hidden_by else ""
         text = f"{fault.code} opened{hiding}" + (f": {fault.message}" if fault.message else "")
         yield (fault.opened_at, 0, fault.position), _fault_event(fault, fault.opened_at, "opened", text)
-    for order, note in enumerate(lookups.notes_of(key, limit)):
+    for order, note in enumerate(records.notes_of(as_of, key, limit)):
         yield (note.time, 1, order), note
-    for fault in lookups.faults_of(key, "closing", limit):
+    for fault in records.faults_of(as_of, key, "closing", limit):
         assert fault.closed_at
         text = f"{fault.code} closed by {fault.closed_by}" + (f", repeats: {fault.repeats:,}" if fault.repeats else "")
         yield (fault.closed_at, 2, fault.position), _fault_event(fault, fault.closed_at, "closed", text)
-    for stored in islice(lookups.decisions_of(key), limit):
+    for stored in islice(decisions_of(as_of, key), limit):
         decision = stored.decision
         event = Event(
             time=stored.at,
@@ -144,29 +147,29 @@ def _fault_event(fault: Fault, time: datetime, kind: str, text: str) -> Event:
     return Event(time=time, kind=kind, text=text, device=fault.device, code=fault.code, position=fault.position)
 
 
-def _why(lookups: Lookups, stored: StoredDecision) -> Why:
+def _why(as_of: AsOf, stored: StoredDecision) -> Why:
     decision = stored.decision
     positions = sorted({*(decision.get("causes") or ()), *([] if stored.by_timer else [stored.position])})
-    entries = lookups.entries(positions)
+    entries = log.entries_at(as_of.connection, as_of.cluster, positions)
     for entry in entries:
         entry.pop("defaults", None)
-    faults = lookups.faults_opened_by(positions)
+    faults = records.faults_opened_by(as_of.connection, as_of.cluster, positions)
     keys = [stored.node_key] if stored.node_key else {name_key(entry["node"]) for entry in entries if "node" in entry}
     codes = {*(decision.get("codes") or ()), *(fault.code for fault in faults)}
-    notes = [note for key in sorted(keys) for note in lookups.notes_about(key, positions, stored.at)]
+    notes = [note for key in sorted(keys) for note in records.notes_about(as_of._replace(at=stored.at), key, positions)]
     return Why(
         decision=decision,
         by_timer=stored.by_timer,
         entries=entries,
         archived=sorted(set(positions) - {entry["position"] for entry in entries}),
-        policy=_policy(lookups, stored, codes),
+        policy=_policy(as_of, stored, codes),
         faults=faults,
         notes=notes,
     )
 
 
-def _policy(lookups: Lookups, stored: StoredDecision, codes: set[str]) -> PolicyInForce | None:
-    change = lookups.policy_at(stored.position - stored.by_timer)
+def _policy(as_of: AsOf, stored: StoredDecision, codes: set[str]) -> PolicyInForce | None:
+    change = log.policy_at(as_of, stored.position - stored.by_timer)
     if change is None:
         return None
     return PolicyInForce(

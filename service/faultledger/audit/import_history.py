@@ -12,7 +12,7 @@ from faultledger.model.entries import Checkpoint, EngineVersion, Entry, PolicyCh
 from faultledger.offline.history_file import History
 from faultledger.runtime.fold import fold_to_end
 from faultledger.store.database import Connection
-from faultledger.store.maintenance import store_history
+from faultledger.store.log import store_history
 
 
 def import_history(

@@ -9,12 +9,16 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from faultledger.audit.refold import Mismatch, Progress, Refold, log_between, watched
+from faultledger.audit.stored_cluster import StoredCluster
 from faultledger.audit.verify import alterations, check_no_further_decision
 from faultledger.errors import UserError
 from faultledger.model.output import Issued, Output, StateRow
-from faultledger.store import maintenance
-from faultledger.store.evidence import StoredCluster, Unreadable
-from faultledger.store.state import store_derived
+from faultledger.store import folds
+from faultledger.store.clusters import maintenance_lock
+from faultledger.store.decisions import restore_decisions
+from faultledger.store.records import clear_records
+from faultledger.store.results import Unreadable
+from faultledger.store.state import clear_state, store_derived
 
 
 class Rebuilt(Struct, kw_only=True):
@@ -28,7 +32,7 @@ class Rebuilt(Struct, kw_only=True):
 def rebuild(stored: StoredCluster, progress: Progress = lambda done, total: None) -> Rebuilt:
     """Folds with no lock held, and stops the cluster's own fold only to swap the rows, in one transaction."""
     try:
-        with stored.maintained(), TemporaryFile() as spool:
+        with maintenance_lock(stored.connection, stored.cluster), TemporaryFile() as spool:
             return _rebuild(stored, spool, progress)
     except (Mismatch, Unreadable) as error:
         raise UserError(f"nothing was rebuilt, because the log and its decisions disagree: {error}") from None
@@ -51,13 +55,15 @@ def _rebuild(stored: StoredCluster, spool: IO[bytes], progress: Progress) -> Reb
 
     fold_to(folded.position)
     check_no_further_decision(refold, folded.seq)
-    fold_to(maintenance.folded_position(connection, cluster))
+    fold_to(folds.positions(connection, cluster).folded)
     with connection.transaction():
-        position = maintenance.folded_position(connection, cluster, lock=True)
+        position = folds.lock(connection, cluster)
         fold_to(position)
         archived_at = extent.checkpoint.at if extent.checkpoint else None
-        maintenance.clear_derived(connection, cluster, archived_at, refold.engine.next_due)
-        maintenance.restore_decisions(connection, cluster, missing)
+        folds.start_new_epoch(connection, cluster, refold.engine.next_due)
+        clear_state(connection, cluster)
+        clear_records(connection, cluster, archived_at)
+        restore_decisions(connection, cluster, missing)
         for output in _spooled(spool):
             store_derived(connection, cluster, output)
         rows = [StateRow(kind, key, value) for (kind, key), value in refold.state.items()]

@@ -11,7 +11,7 @@ from faultledger.errors import UserError
 from faultledger.model.entries import Checkpoint, Entry, encode_entry
 from faultledger.model.output import Decision, Issued, Output
 from faultledger.model.times import to_datetime, to_micros
-from faultledger.store.evidence import Extent, Folded, Unreadable
+from faultledger.store.results import Extent, Folded, Unreadable
 
 DRAIN_EVERY = 2000
 LONGEST_VALUE = 160

@@ -4,7 +4,7 @@ import msgspec
 from msgspec import Struct
 
 from faultledger.audit.refold import Evidence, Mismatch, Progress, Refold, differing, log_between, watched
-from faultledger.store.evidence import Folded, Unreadable
+from faultledger.store.results import Folded, Unreadable
 
 
 class Verdict(Struct, kw_only=True):

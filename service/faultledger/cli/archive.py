@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from faultledger.audit import archive as archiving
 from faultledger.cli.common import ClusterOption, JsonOption, print_json, say, show
 from faultledger.cli.long_work import progress_bar, time_option
 from faultledger.cli.sources import open_database
@@ -18,6 +17,8 @@ def archive(
     as_json: JsonOption = False,
 ) -> None:
     """Move old entries to a file that `replay` reads. Decisions and audit records stay."""
+    from faultledger.audit import archive as archiving
+
     moment = time_option("--before", before)
     with open_database(cluster) as database, progress_bar("Archiving") as progress:
         made = archiving.archive(database, moment, to, progress)

@@ -6,13 +6,12 @@ from typing import Annotated, Any
 import msgspec
 import typer
 
-from faultledger.audit.explain import MAX_EVENTS
 from faultledger.cli.common import ClusterOption, JsonOption, print_json, print_table, say, show, target
 from faultledger.cli.long_work import time_option
 from faultledger.cli.sources import open_source
 from faultledger.errors import UserError
 from faultledger.model.times import parse_time, span, spell_span
-from faultledger.store.explain_types import Fault, NodeExplanation, Why
+from faultledger.store.results import MAX_EVENTS, Fault, NodeExplanation, Why
 
 _SHOWN_ELSEWHERE = ("position", "at", "type")
 _LONGEST_ENTRY = 300

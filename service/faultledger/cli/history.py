@@ -7,7 +7,6 @@ from typing import Annotated
 
 import typer
 
-from faultledger.audit import import_history as importing
 from faultledger.audit.refold import export_line, watched, whole_log
 from faultledger.cli import input_options as reading
 from faultledger.cli.common import ClusterOption, JsonOption, print_json, say, warn
@@ -17,7 +16,6 @@ from faultledger.errors import UserError
 from faultledger.formats.policy_file import load_policy
 from faultledger.model.times import to_micros
 from faultledger.offline.history_file import History
-from faultledger.store.maintenance import check_cluster_is_new
 
 
 def import_history(
@@ -39,6 +37,9 @@ def import_history(
     encoding: reading.EncodingOption = None,
 ) -> None:
     """Load history into a new cluster, on its own clock, for SQL audits. Nothing is published."""
+    from faultledger.audit import import_history as importing
+    from faultledger.store.clusters import check_cluster_is_new
+
     options = reading.local_options(node, timezone, year, date_order, mapping, encoding)
     stop = None if until is None else to_micros(time_option("--until", until))
     rules = None if policy is None else load_policy(policy)

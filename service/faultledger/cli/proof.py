@@ -4,7 +4,6 @@ from typing import Annotated
 
 import typer
 
-from faultledger.audit import rebuild as rebuilding
 from faultledger.audit import verify as verifying
 from faultledger.cli.common import ClusterOption, JsonOption, print_json, say, warn
 from faultledger.cli.long_work import progress_bar
@@ -48,6 +47,8 @@ def _verify_one(cluster: str, as_json: bool) -> bool:
 
 def rebuild(cluster: ClusterOption = "default", as_json: JsonOption = False) -> None:
     """Make the state and the audit tables again from the log. The service can keep running."""
+    from faultledger.audit import rebuild as rebuilding
+
     with open_database(cluster) as database, progress_bar("Rebuilding") as progress:
         rebuilt = rebuilding.rebuild(database, progress)
     if as_json:

@@ -13,7 +13,7 @@ from faultledger.cli.common import ClusterOption, JsonOption, print_fields, prin
 from faultledger.cli.long_work import output_file
 from faultledger.cli.sources import open_source
 from faultledger.errors import UserError
-from faultledger.store.figures import Rows, Summary, TableName
+from faultledger.store.results import Rows, Summary, TableName
 
 TOP = 10
 _TITLES: dict[TableName, str] = {"nodes": "Nodes with the most hardware faults", "codes": "Most frequent codes"}

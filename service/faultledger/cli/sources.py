@@ -5,51 +5,26 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
-import psycopg
 
-from faultledger.audit import explain
 from faultledger.audit.refold import Logged
 from faultledger.client import Client
 from faultledger.client.client import segment
-from faultledger.core import views
 from faultledger.data_folder import CONNECTION_FILE, default_data_dir
 from faultledger.errors import UserError
 from faultledger.model.entries import decode_entry
 from faultledger.model.output import Decision
 from faultledger.model.times import to_micros
 from faultledger.settings import load_settings
-from faultledger.store import figures
-from faultledger.store.database import connect_or_explain, describe
-from faultledger.store.evidence import PAGE, Extent, Folded, StoredCluster, Unreadable
-from faultledger.store.explain_types import NodeExplanation, Why
-from faultledger.store.state import load_engine
+from faultledger.store.results import PAGE, Extent, Folded, NodeExplanation, Rows, Summary, TableName, Unreadable, Why
+
+if TYPE_CHECKING:
+    from faultledger.cli.database_source import Database
 
 T = TypeVar("T")
 SCAN_SECONDS = 900
-
-
-class Database(StoredCluster):
-    def cluster_names(self) -> list[str]:
-        return [name for (name,) in self.connection.execute("SELECT name FROM ledger.clusters ORDER BY name")]
-
-    def explain_node(self, node: str, at: datetime | None, limit: int) -> NodeExplanation:
-        view = views.node(load_engine(self.connection, self.cluster).engine.state, node)
-        return explain.explain_node(self.connection, self.cluster, node, view, at, limit)
-
-    def explain_decision(self, seq: int) -> Why:
-        return explain.explain_decision(self.connection, self.cluster, seq)
-
-    def summary(self) -> figures.Summary:
-        return figures.summary(self.connection, self.cluster)
-
-    def table(self, name: figures.TableName, limit: int | None = None) -> figures.Rows:
-        return figures.table(self.connection, self.cluster, name, limit)
-
-    def policy(self) -> dict[str, Any]:
-        return views.policy(load_engine(self.connection, self.cluster).engine.state).policy
 
 
 class _Page(msgspec.Struct):
@@ -92,11 +67,11 @@ class Remote:
     def explain_decision(self, seq: int) -> Why:
         return self.get(Why, f"decisions/{seq}/explain")
 
-    def summary(self) -> figures.Summary:
-        return self.get(figures.Summary, "report")
+    def summary(self) -> Summary:
+        return self.get(Summary, "report")
 
-    def table(self, name: figures.TableName, limit: int | None = None) -> figures.Rows:
-        return self.get(figures.Rows, f"report/{name}", limit=limit)
+    def table(self, name: TableName, limit: int | None = None) -> Rows:
+        return self.get(Rows, f"report/{name}", limit=limit)
 
     def policy(self) -> dict[str, Any]:
         return dict(self.client.request("GET", "policy")["policy"])
@@ -109,7 +84,7 @@ class Remote:
 
 
 @contextmanager
-def open_source(cluster: str, *, prefer_database: bool = False) -> Iterator[Database | Remote]:
+def open_source(cluster: str, *, prefer_database: bool = False) -> Iterator["Database | Remote"]:
     """What the environment names beats `connection.json`. The preference only settles a tie."""
     has_database, has_api = (bool(os.environ.get(f"FAULTLEDGER_{name}")) for name in ("DATABASE_URL", "URL"))
     if has_database == has_api:
@@ -123,7 +98,12 @@ def open_source(cluster: str, *, prefer_database: bool = False) -> Iterator[Data
 
 
 @contextmanager
-def open_database(cluster: str) -> Iterator[Database]:
+def open_database(cluster: str) -> Iterator["Database"]:
+    import psycopg
+
+    from faultledger.cli.database_source import Database
+    from faultledger.store.database import connect_or_explain, describe
+
     url = load_settings(need_redis=False).database_url if os.environ.get("FAULTLEDGER_DATABASE_URL") else None
     url = url or _local_database_url()
     if url is None:

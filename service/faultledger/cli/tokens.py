@@ -14,7 +14,7 @@ from faultledger.errors import UserError
 from faultledger.model.times import parse_time
 
 if TYPE_CHECKING:
-    from sqlalchemy import Connection
+    from faultledger.store.database import Connection
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -94,16 +94,15 @@ def _works_on_database() -> bool:
 
 @contextmanager
 def _database() -> Iterator["Connection"]:
-    from psycopg.errors import UndefinedTable
-    from sqlalchemy.exc import DBAPIError
+    import psycopg
 
     from faultledger.settings import load_settings
-    from faultledger.store.database import describe, sql_engine
+    from faultledger.store import database
 
     try:
-        with sql_engine(load_settings(need_redis=False).database_url).begin() as connection:
+        with database.connect(load_settings(need_redis=False).database_url) as connection:
             yield connection
-    except DBAPIError as error:
-        if isinstance(error.orig, UndefinedTable):
-            raise UserError("the database has no tables yet: run `faultledger migrate` first") from None
-        raise UserError(f"cannot use Postgres: {describe(error.orig or error)}") from None
+    except psycopg.errors.UndefinedTable:
+        raise UserError("the database has no tables yet: run `faultledger migrate` first") from None
+    except psycopg.Error as error:
+        raise UserError(f"cannot use Postgres: {database.describe(error)}") from None

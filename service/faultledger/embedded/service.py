@@ -18,7 +18,7 @@ from faultledger.embedded.redis import Redis
 from faultledger.embedded.supervisor import Supervisor
 from faultledger.errors import UserError
 from faultledger.store import tokens
-from faultledger.store.database import sql_engine
+from faultledger.store.database import connect_or_explain
 from faultledger.store.migrate import migrate
 
 _TOKEN_NAME = "local"
@@ -98,14 +98,12 @@ def _ignore_other_servers(say: Say) -> None:
 
 def _admin_token(folder: DataFolder, kept: Secrets, database_url: str) -> str:
     """The token of the last start, unless it was revoked."""
-    engine = sql_engine(database_url)
-    with engine.begin() as connection:
+    with connect_or_explain(database_url) as connection:
         if kept.token is None or not tokens.find_token(connection, kept.token):
             taken = {token.name for token in tokens.list_tokens(connection)}
             names = itertools.chain([_TOKEN_NAME], (f"{_TOKEN_NAME}-{n}" for n in itertools.count(2)))
             kept.token = tokens.create_token(connection, next(name for name in names if name not in taken), "admin")
             folder.save_secrets(kept)
-    engine.dispose()
     return kept.token
 
 

@@ -12,7 +12,7 @@ from faultledger.model.entries import EngineVersion, decode_entry
 from faultledger.store import folds
 from faultledger.store.database import Connection, describe
 from faultledger.store.log import LogRow, read_log
-from faultledger.store.state import Checkpoint, Loaded, load_engine
+from faultledger.store.state import FoldPoint, Loaded, load_engine
 
 SLICE_ENTRIES = 5000
 SLICE_SECONDS = 0.25
@@ -27,7 +27,7 @@ class Progress(NamedTuple):
 
 
 class _Halt(NamedTuple):
-    checkpoint: Checkpoint
+    point: FoldPoint
     until: float
     problem: str
 
@@ -52,24 +52,24 @@ class ClusterFold:
 
     def fold_slice(self, connection: Connection) -> Progress | None:
         """None if nothing can be done just now. Takes or renews the lease, which the caller releases."""
-        checkpoint = folds.claim(connection, self.cluster, self.worker)
-        if checkpoint is None:
+        point = folds.claim(connection, self.cluster, self.worker)
+        if point is None:
             return None
-        if self._halt and self._halt.checkpoint == checkpoint and time.monotonic() < self._halt.until:
+        if self._halt and self._halt.point == point and time.monotonic() < self._halt.until:
             return None
         self._halt = None
         try:
-            return self._fold_from(connection, checkpoint)
+            return self._fold_from(connection, point)
         except psycopg.OperationalError:
             raise
         except Exception as error:
-            problem = f"the fold cannot go on after position {checkpoint.position}: {_name(error)}"
-            self._stop(connection, checkpoint, problem, error)
+            problem = f"the fold cannot go on after position {point.position}: {_name(error)}"
+            self._stop(connection, point, problem, error)
             return None
 
-    def _fold_from(self, connection: Connection, checkpoint: Checkpoint) -> Progress:
-        loaded = self._take_engine(connection, checkpoint)
-        start = loaded.checkpoint
+    def _fold_from(self, connection: Connection, point: FoldPoint) -> Progress:
+        loaded = self._take_engine(connection, point)
+        start = loaded.point
         rows = read_log(connection, self.cluster, start.position, SLICE_ENTRIES)
         if not rows:
             return Progress()
@@ -80,10 +80,10 @@ class ClusterFold:
         except _EntryFailed as failed:
             return self._fold_up_to(connection, start, rows, failed)
 
-    def _take_engine(self, connection: Connection, checkpoint: Checkpoint) -> Loaded:
+    def _take_engine(self, connection: Connection, point: FoldPoint) -> Loaded:
         # The cache comes back only with a commit, so any error drops it.
         cached, self._cached = self._cached, None
-        if cached is not None and cached.checkpoint == checkpoint:
+        if cached is not None and cached.point == point:
             return cached
         return load_engine(connection, self.cluster, cached)
 
@@ -105,7 +105,7 @@ class ClusterFold:
         except Exception as error:
             raise _EntryFailed(done, error) from error
 
-        end = Checkpoint(start.epoch, rows[done - 1].position, rows[done - 1].at)
+        end = FoldPoint(start.epoch, rows[done - 1].position, rows[done - 1].at)
         try:
             output = engine.drain()
             stored = folds.commit(connection, self.cluster, folds.Slice(start, end, version, engine.next_due, output))
@@ -121,12 +121,12 @@ class ClusterFold:
         self._cached = Loaded(engine, end)
         return Progress(done, len(output.decisions))
 
-    def _fold_again(self, connection: Connection, start: Checkpoint, rows: list[LogRow]) -> Progress:
+    def _fold_again(self, connection: Connection, start: FoldPoint, rows: list[LogRow]) -> Progress:
         loaded = load_engine(connection, self.cluster)
-        return self._fold_rows(connection, loaded, rows) if loaded.checkpoint == start else Progress()
+        return self._fold_rows(connection, loaded, rows) if loaded.point == start else Progress()
 
     def _fold_up_to(
-        self, connection: Connection, start: Checkpoint, rows: list[LogRow], failed: _EntryFailed
+        self, connection: Connection, start: FoldPoint, rows: list[LogRow], failed: _EntryFailed
     ) -> Progress:
         """Commits what came before the entry. The next slice starts with it, and stops there."""
         while failed.index:
@@ -145,10 +145,10 @@ class ClusterFold:
         self._stop(connection, start, problem, failed.error)
         return Progress()
 
-    def _stop(self, connection: Connection, checkpoint: Checkpoint, problem: str, error: Exception) -> None:
+    def _stop(self, connection: Connection, point: FoldPoint, problem: str, error: Exception) -> None:
         log.error("fold stopped", cluster=self.cluster, problem=problem, exc_info=error)
-        self._halt = _Halt(checkpoint, time.monotonic() + _RETRY_SECONDS, problem)
-        folds.record_fold_problem(connection, self.cluster, checkpoint.epoch, checkpoint.position, problem)
+        self._halt = _Halt(point, time.monotonic() + _RETRY_SECONDS, problem)
+        folds.record_fold_problem(connection, self.cluster, point.epoch, point.position, problem)
 
 
 def _is_refused_data(error: psycopg.Error) -> bool:

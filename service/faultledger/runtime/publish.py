@@ -1,6 +1,6 @@
 """Copies stored decisions to their streams. A stream's last entry says where to go on, so Redis may lose anything."""
 
-from faultledger.store import outbox
+from faultledger.store import decisions, folds
 from faultledger.store.database import Connection
 from faultledger.store.streams import STREAM_LENGTH, Streams, Tail, stream_key
 
@@ -17,7 +17,7 @@ def publish(connection: Connection, streams: Streams, cluster: str) -> bool | No
     """True once both streams are up to date, False if there is more to do, None if publishing has stopped."""
     # Redis is read first: whatever another worker has published by then is already in Postgres.
     [(live, shadow)] = streams.tails([cluster])
-    stored = outbox.read_outbox(connection, cluster)
+    stored = folds.read_outbox(connection, cluster)
     if stored is None or stored.imported:
         return True
     try:
@@ -26,10 +26,10 @@ def publish(connection: Connection, streams: Streams, cluster: str) -> bool | No
             _Lane(connection, cluster, True, shadow, stored.last_shadow),
         ]
     except Diverged as problem:
-        outbox.record_publish_problem(connection, cluster, f"publishing has stopped: {problem}")
+        folds.record_publish_problem(connection, cluster, f"publishing has stopped: {problem}")
         return None
     short = [lane.next - 1 for lane in lanes if not lane.send(streams)]
-    outbox.record_published(connection, cluster, min(short, default=stored.decided))
+    folds.record_published(connection, cluster, min(short, default=stored.decided))
     return not short
 
 
@@ -48,12 +48,12 @@ class _Lane:
         if self._tail.id == "0-0":
             if self._last <= STREAM_LENGTH:
                 return 1
-            return outbox.start_of_newest(self._connection, self._cluster, self._shadow, STREAM_LENGTH)
+            return decisions.start_of_newest(self._connection, self._cluster, self._shadow, STREAM_LENGTH)
         seq = min(seq, _MAX_SEQ)
-        stored = outbox.decisions_from(self._connection, self._cluster, self._shadow, seq, seq, 1)
+        stored = decisions.decisions_from(self._connection, self._cluster, self._shadow, seq, seq, 1)
         if stored and self._tail.id == f"{seq}-0" and self._tail.data in (stored[0][1], b""):
             return seq + 1
-        if resync := outbox.resync_after(self._connection, self._cluster, seq):
+        if resync := decisions.resync_after(self._connection, self._cluster, seq):
             return resync
         how = "is ahead of Postgres" if seq > self._last else "differs from Postgres"
         raise Diverged(f"the stream {self._key} {how} at seq {seq}. If Postgres was restored, run `faultledger resync`")
@@ -63,7 +63,9 @@ class _Lane:
         for _ in range(_BATCHES):
             if self.next > self._last:
                 break
-            batch = outbox.decisions_from(self._connection, self._cluster, self._shadow, self.next, self._last, _BATCH)
+            batch = decisions.decisions_from(
+                self._connection, self._cluster, self._shadow, self.next, self._last, _BATCH
+            )
             if not batch or not streams.extend(self._key, self._tail, batch):
                 break
             seq, data = batch[-1]

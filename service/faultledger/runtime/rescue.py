@@ -4,7 +4,7 @@ import redis
 
 from faultledger.errors import UserError
 from faultledger.model.entries import Resync, Skip
-from faultledger.store import folds, outbox
+from faultledger.store import folds
 from faultledger.store.clusters import ImportedCluster, UnknownCluster
 from faultledger.store.database import connect, describe
 from faultledger.store.log import append_entries, log_skip, type_at
@@ -31,7 +31,7 @@ def resync(database_url: str, redis_url: str, cluster: str, actor: str | None = 
                 f"cannot read the stream ({describe(error)}): start Redis, or give `past`, the highest seq ever seen"
             ) from None
     with connect(database_url, patience=_PATIENCE) as connection:
-        stored = outbox.read_outbox(connection, cluster)
+        stored = folds.read_outbox(connection, cluster)
         if stored is None:
             raise UnknownCluster(cluster)
         beyond = max(stored.decided, *seen) + RESYNC_MARGIN
@@ -43,7 +43,7 @@ def resync(database_url: str, redis_url: str, cluster: str, actor: str | None = 
 def skip(database_url: str, cluster: str, position: int, actor: str | None = None, reason: str | None = None) -> int:
     """Gives the new entry's position."""
     with connect(database_url, patience=_PATIENCE) as connection:
-        stored = outbox.read_outbox(connection, cluster)
+        stored = folds.read_outbox(connection, cluster)
         if stored is not None and stored.imported:
             raise ImportedCluster(cluster)
         end = folds.positions(connection, cluster).logged

@@ -1,17 +1,24 @@
-"""Backtests that wait for the fleet, a row for each candidate. Workers lease the rows, one at a time."""
+"""`ledger.backtests`: a row for each candidate that waits for the workers, which lease them one at a time."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 from uuid import UUID, uuid4
 
+from sqlalchemy import Text, and_, bindparam, cast, delete, func, insert, null, or_, select, true, tuple_, update
+from sqlalchemy.dialects.postgresql import ARRAY
+
 from faultledger.store.database import Connection
+from faultledger.store.sql import CLUSTER, Query, interval
+from faultledger_migrations.schema import archives, backtests, folds
 
 MAX_ATTEMPTS = 3
-_LEASE = "now() + interval '20 seconds'"
-_UNFINISHED = "result IS NULL AND problem IS NULL"
-_AWAITED = "asked_at > now() - interval '2 minutes'"
-_FREE = "(leased_until IS NULL OR leased_until < now())"
-_MINE = "id = %(id)s AND number = %(number)s AND worker = %(worker)s"
+
+_row = backtests.c
+_lease_end = func.now() + interval("20 seconds")
+_unfinished = and_(_row.result.is_(None), _row.problem.is_(None))
+_awaited = _row.asked_at > func.now() - interval("2 minutes")
+_free = or_(_row.leased_until.is_(None), _row.leased_until < func.now())
+_entries = _row.last_position - _row.first_position
 
 
 class Task(NamedTuple):
@@ -25,7 +32,7 @@ class Task(NamedTuple):
     attempts: int
 
 
-class Run(NamedTuple):
+class CandidateProgress(NamedTuple):
     done: int
     total: int
     waiting: bool
@@ -34,66 +41,107 @@ class Run(NamedTuple):
     problem: str | None
 
 
+_UNFINISHED = Query(select(func.count()).where(_row.cluster == CLUSTER, _unfinished, _awaited))
+_RUNNING = Query(select(func.count()).where(_unfinished, ~_free))
+
+
 def count_unfinished(connection: Connection, cluster: str) -> int:
-    query = f"SELECT FROM ledger.backtests WHERE cluster = %s AND {_UNFINISHED} AND {_AWAITED}"
-    return connection.execute(query, [cluster]).rowcount
+    return int(_UNFINISHED.value(connection, cluster=cluster))
 
 
 def any_running(connection: Connection) -> bool:
-    return bool(connection.execute(f"SELECT FROM ledger.backtests WHERE {_UNFINISHED} AND NOT {_FREE}").rowcount)
+    return bool(_RUNNING.value(connection))
+
+
+_FORGET = Query(delete(backtests).where(_row.asked_at < func.now() - interval("1 day")))
+_given = (
+    func.unnest(cast(bindparam("candidates"), ARRAY(Text)))
+    .table_valued("candidate", with_ordinality="number")
+    .render_derived("given")
+)
+_archived = select(func.coalesce(func.max(archives.c.position), 0)).where(archives.c.cluster == CLUSTER)
+_ADD = Query(
+    insert(backtests).from_select(
+        ["id", "number", "cluster", "first_position", "last_position", "candidate"],
+        select(
+            bindparam("backtest"),
+            _given.c.number,
+            folds.c.cluster,
+            _archived.scalar_subquery(),
+            folds.c.position,
+            _given.c.candidate,
+        )
+        .join_from(folds, _given, true())
+        .where(folds.c.cluster == CLUSTER),
+    )
+)
 
 
 def add(connection: Connection, cluster: str, candidates: Sequence[str]) -> UUID:
     """All the candidates get the same history: what is folded by now."""
-    connection.execute("DELETE FROM ledger.backtests WHERE asked_at < now() - interval '1 day'")
+    _FORGET.run(connection)
     id = uuid4()
-    connection.execute(
-        """INSERT INTO ledger.backtests (id, number, cluster, first_position, last_position, candidate)
-           SELECT %s, number, cluster,
-                  (SELECT coalesce(max(position), 0) FROM ledger.archives WHERE cluster = f.cluster),
-                  f.position, candidate
-           FROM ledger.folds f, unnest(%s::text[]) WITH ORDINALITY AS given (candidate, number)
-           WHERE cluster = %s""",
-        [id, candidates, cluster],
-    )
+    _ADD.run(connection, backtest=id, cluster=cluster, candidates=candidates)
     return id
 
 
-def ask(connection: Connection, cluster: str, id: UUID) -> list[Run]:
-    rows = connection.execute(
-        f"""WITH asked AS (UPDATE ledger.backtests SET asked_at = now() WHERE id = %s AND cluster = %s RETURNING *)
-            SELECT done, last_position - first_position, {_UNFINISHED} AND {_FREE}, worker, result, problem
-            FROM asked ORDER BY number""",
-        [id, cluster],
+_asked = (
+    update(backtests)
+    .where(_row.id == bindparam("backtest"), _row.cluster == CLUSTER)
+    .values(asked_at=func.now())
+    .returning(
+        _row.number,
+        _row.done,
+        _entries.label("total"),
+        and_(_unfinished, _free).label("waiting"),
+        *_row["worker", "result", "problem"],
     )
-    return [Run(*row) for row in rows]
+    .cte("asked")
+)
+_ASK = Query(select(*_asked.c[CandidateProgress._fields]).order_by(_asked.c.number))
+
+
+def ask(connection: Connection, cluster: str, id: UUID) -> list[CandidateProgress]:
+    return _ASK.objects(connection, CandidateProgress, backtest=id, cluster=cluster)
+
+
+_next = (
+    select(_row.id, _row.number)
+    .where(_unfinished, _awaited, _free)
+    .order_by(_row.number, _row.created_at)
+    .limit(1)
+    .with_for_update(skip_locked=True)
+    .correlate(None)
+)
+_CLAIM = Query(
+    update(backtests)
+    .where(tuple_(_row.id, _row.number) == _next.scalar_subquery())
+    .values(worker=bindparam("worker"), leased_until=_lease_end, attempts=_row.attempts + 1, done=0)
+    .returning(*_row[Task._fields])
+)
 
 
 def claim(connection: Connection, worker: str) -> Task | None:
-    row = connection.execute(
-        f"""UPDATE ledger.backtests SET worker = %s, leased_until = {_LEASE}, attempts = attempts + 1, done = 0
-            WHERE (id, number) = (SELECT id, number FROM ledger.backtests WHERE {_UNFINISHED} AND {_AWAITED} AND {_FREE}
-                                  ORDER BY number, created_at LIMIT 1 FOR UPDATE SKIP LOCKED)
-            RETURNING {", ".join(Task._fields)}""",
-        [worker],
-    ).fetchone()
+    row = _CLAIM.run(connection, worker=worker).fetchone()
     return Task(*row) if row else None
+
+
+_mine = update(backtests).where(
+    _row.id == bindparam("id"), _row.number == bindparam("number"), _row.worker == bindparam("worker")
+)
+_RENEW = Query(_mine.where(_awaited).values(done=bindparam("done"), leased_until=_lease_end))
+_GIVE_BACK = Query(_mine.values(leased_until=null(), attempts=_row.attempts - 1))
+_FINISH = Query(_mine.values(result=bindparam("result"), problem=bindparam("problem"), done=_entries))
 
 
 def renew(connection: Connection, task: Task, done: int) -> bool:
     """False if another worker has taken the task over, or nobody awaits it any more."""
-    query = f"UPDATE ledger.backtests SET done = %(done)s, leased_until = {_LEASE} WHERE {_MINE} AND {_AWAITED}"
-    return bool(connection.execute(query, task._asdict() | {"done": done}).rowcount)
+    return bool(_RENEW.run(connection, **task._asdict(), done=done).rowcount)
 
 
 def give_back(connection: Connection, task: Task) -> None:
-    query = f"UPDATE ledger.backtests SET leased_until = NULL, attempts = attempts - 1 WHERE {_MINE}"
-    connection.execute(query, task._asdict())
+    _GIVE_BACK.run(connection, **task._asdict())
 
 
 def finish(connection: Connection, task: Task, *, result: str | None = None, problem: str | None = None) -> None:
-    connection.execute(
-        f"""UPDATE ledger.backtests SET result = %(result)s, problem = %(problem)s,
-            done = last_position - first_position WHERE {_MINE}""",
-        task._asdict() | {"result": result, "problem": problem},
-    )
+    _FINISH.run(connection, **task._asdict(), result=result, problem=problem)

@@ -8,25 +8,39 @@ A process that has just started has no reading, so a long downtime is not taken 
 import time
 from typing import NamedTuple
 
+from sqlalchemy import bindparam, case, func, select, update
+
 from faultledger.model.times import SECOND
 from faultledger.store.database import AsyncConnection, Connection
+from faultledger.store.sql import Query, interval, micros, seconds
+from faultledger_migrations.schema import clock, clusters
 
 TOLERANCE = 5 * SECOND
 _DRIFT = 1000  # two healthy clocks differ by less than one part in this many
 _STEADY = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)  # the first also counts a suspend
 
 # A clock that is set right again leaves a remainder, which is dropped. The epoch makes each jump count once.
-CORRECT = """
-    UPDATE ledger.clock SET epoch = epoch + 1,
-        skew = CASE WHEN abs(extract(epoch FROM skew) - %(seconds)s) < 2 THEN '0'
-                    ELSE skew - make_interval(secs => %(seconds)s) END
-    WHERE epoch = %(epoch)s
-"""
-_READ = """
-    SELECT epoch, ledger.to_micros(clock_timestamp() + skew),
-           (SELECT ledger.to_micros(max(at)) FROM ledger.clusters WHERE NOT imported)
-    FROM ledger.clock
-"""
+CORRECT = Query(
+    update(clock)
+    .where(clock.c.epoch == bindparam("known_epoch"))
+    .values(
+        epoch=clock.c.epoch + 1,
+        skew=case(
+            (func.abs(seconds(clock.c.skew) - bindparam("seconds")) < 2, interval("0")),
+            else_=clock.c.skew - func.make_interval(0, 0, 0, 0, 0, 0, bindparam("seconds")),
+        ),
+    )
+    .returning(clock.c.epoch)
+)
+_newest_entry = select(micros(func.max(clusters.c.at))).where(~clusters.c.imported).scalar_subquery()
+_READ = Query(select(clock.c.epoch, micros(func.clock_timestamp() + clock.c.skew), _newest_entry))
+_before = clock.alias("before")
+_ACCEPT = Query(
+    update(clock)
+    .where(clock.c.epoch == _before.c.epoch, clock.c.skew < interval("0"))
+    .values(epoch=clock.c.epoch + 1, skew=interval("0"))
+    .returning(-seconds(_before.c.skew))
+)
 
 
 def steady() -> int:
@@ -59,7 +73,7 @@ class ClockWatch:
         if last is None or earliest is None or latest is None or epoch != reading.epoch:
             self.last = reading
         elif not earliest <= reading.now <= latest:
-            return {"epoch": reading.epoch, "seconds": (reading.now - (earliest + latest) // 2) / SECOND}
+            return {"known_epoch": reading.epoch, "seconds": (reading.now - (earliest + latest) // 2) / SECOND}
         elif reading.answered - reading.asked <= max(SECOND, last.answered - last.asked):
             self.last = reading  # a slow answer says little, and does not replace a quick one
         return None
@@ -78,19 +92,15 @@ def check_clock(connection: Connection) -> float | None:
     """Cancels a jump, if there was one, and gives its size in seconds."""
     watch = watch_of(connection)
     asked = steady()
-    [(epoch, now, newest)] = connection.execute(_READ).fetchall()
+    [(epoch, now, newest)] = _READ.run(connection).fetchall()
     jump = watch.observe(Reading(epoch, now, asked, steady()))
     if jump is None and newest is not None and newest - now > TOLERANCE:
-        jump = {"epoch": epoch, "seconds": (now - newest) / SECOND}  # set back while nobody watched
-    if jump is not None and connection.execute(CORRECT, jump).rowcount:
+        jump = {"known_epoch": epoch, "seconds": (now - newest) / SECOND}  # set back while nobody watched
+    if jump is not None and CORRECT.run(connection, **jump).rowcount:
         return jump["seconds"]
     return None
 
 
 def accept_clock(connection: Connection) -> float:
     """Lets log time leap forward to the database's clock, and gives the leap in seconds. It never goes back."""
-    row = connection.execute("""
-        UPDATE ledger.clock k SET epoch = k.epoch + 1, skew = '0'
-        FROM ledger.clock old WHERE k.epoch = old.epoch AND k.skew < '0' RETURNING -extract(epoch FROM old.skew)::float
-    """).fetchone()
-    return float(row[0]) if row else 0.0
+    return float(_ACCEPT.value(connection) or 0)

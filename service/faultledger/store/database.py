@@ -2,8 +2,9 @@
 
 import select
 import time
-from collections.abc import Generator
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import AsyncIterator, Generator
+from contextlib import asynccontextmanager
+from typing import Any, TypeVar
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
@@ -13,12 +14,10 @@ from psycopg_pool import AsyncConnectionPool
 from faultledger.errors import UserError
 from faultledger.logs import redact
 
-if TYPE_CHECKING:
-    import sqlalchemy
-
 T = TypeVar("T")
 Connection = psycopg.Connection[TupleRow]
 AsyncConnection = psycopg.AsyncConnection[TupleRow]
+Pool = AsyncConnectionPool[AsyncConnection]
 
 _NETWORK = {
     "application_name": "faultledger",
@@ -106,7 +105,7 @@ async def connect_async(url: str, *, patience: float | None = None) -> AsyncConn
     return connection
 
 
-def async_pool(url: str, *, size: int, patience: float = 10) -> AsyncConnectionPool[AsyncConnection]:
+def async_pool(url: str, *, size: int, patience: float = 10) -> Pool:
     """A pool that is yet to be opened."""
 
     async def configure(connection: Any) -> None:
@@ -132,13 +131,24 @@ def was_closed_by_server(connection: Connection | AsyncConnection) -> bool:
     return bool(poller.poll(0))
 
 
-def sql_engine(url: str) -> "sqlalchemy.Engine":
-    """For migrations and commands. Unlike the connections above, it works in transactions."""
-    import sqlalchemy  # slow to load, and most commands do without
+@asynccontextmanager
+async def borrow(pool: Pool) -> AsyncIterator[AsyncConnection]:
+    """A connection from the pool, but never one that a restart of Postgres has closed."""
+    connection = await pool.getconn()
+    if was_closed_by_server(connection):
+        await connection.close()
+        await pool.putconn(connection)
+        await pool.check()  # The others will have gone the same way.
+        connection = await pool.getconn()
+    try:
+        yield connection
+    finally:
+        await pool.putconn(connection)
 
-    return sqlalchemy.create_engine(
-        "postgresql+psycopg://", connect_args=connection_arguments(url), poolclass=sqlalchemy.NullPool
-    )
+
+def prefer_indexes(connection: Connection) -> None:
+    """A long-lived connection prepares statements while tables are small, and the plans must suit large ones."""
+    connection.execute("SET enable_seqscan = off")
 
 
 def describe(error: BaseException) -> str:

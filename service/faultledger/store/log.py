@@ -1,21 +1,49 @@
-"""Appending to a cluster's log, and reading it."""
+"""`ledger.log` and `ledger.entry_keys`: appending to a cluster's log, and reading it."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from hashlib import blake2b
 from typing import Any, NamedTuple
 from zlib import crc32
 
 import msgspec
+from sqlalchemy import (
+    BigInteger,
+    Interval,
+    Select,
+    any_,
+    bindparam,
+    case,
+    cast,
+    column,
+    delete,
+    func,
+    insert,
+    or_,
+    select,
+    table,
+    union_all,
+    update,
+)
+from sqlalchemy.dialects.postgresql import ARRAY, JSON, JSONB
 
 from faultledger.model.entries import Entry, PolicyChange, Report, Skip, Void, decode_entry, encode_entry, type_of
+from faultledger.model.times import iso, to_datetime
 from faultledger.store import clock
-from faultledger.store.clusters import ImportedCluster, UnknownCluster
+from faultledger.store.clusters import ImportedCluster, UnknownCluster, create_for_import
 from faultledger.store.database import AsyncConnection, Connection
+from faultledger.store.sql import CLUSTER, Query, among, json_field, seconds
+from faultledger.store.timeline import UNTIL, AsOf, Timeline
+from faultledger_migrations.schema import Time, archives, clusters, entry_keys, folds, log
 
 ACCEPTED, DUPLICATE, CONFLICT = "a", "d", "c"
 # The answer has a byte an entry. It must fit the socket's buffer, or a frozen client would hold up the commit.
 MAX_APPEND = 20_000
+PAGE_BYTES = 16 * 1024 * 1024
+KEEP_KEYS = "8 days"
+TIMELINE = Timeline(log, "position", "at")
 
+_PAGE_CHUNK = 250
+_PRUNE_BATCH = 10_000
 _NO_KEY = "NULL"
 _encode_sorted = msgspec.json.Encoder(order="deterministic").encode
 _APPEND = "SELECT * FROM ledger.append(%s, %s, %s, %s, %s, %s, %s, %s::bigint, %s::bigint, %s::bigint)"
@@ -46,6 +74,11 @@ class LogRow(NamedTuple):
     position: int
     at: int
     text: bytes  # the entry's JSON, without `at` and `position`; that of a `void` if the entry was skipped
+
+
+class Page(NamedTuple):
+    items: list[bytes]  # JSON
+    next: int  # all up to here is covered
 
 
 def prepare(cluster: str, entry: Entry) -> Prepared:
@@ -89,7 +122,7 @@ def _append_steps(
         if jump is None:
             delay = 2 * (clock.steady() - asked)  # the statement was only slow to arrive
         else:
-            yield f"{clock.CORRECT} RETURNING epoch", jump
+            yield clock.CORRECT.sql, jump
 
 
 def _array(words: Sequence[str]) -> str:
@@ -119,17 +152,60 @@ def append_entries(connection: Connection, cluster: str, *entries: Entry) -> App
     return append(connection, cluster, [prepare(cluster, entry) for entry in entries])
 
 
+_SKIP = Query(select(func.ledger.skip(CLUSTER, bindparam("target"), bindparam("entry"))))
+
+
 def log_skip(connection: Connection, cluster: str, entry: Skip) -> int | None:
     """Its position, or None if its target is already folded."""
-    wanted = cluster, entry.target, encode_entry(entry).decode()
-    [(position,)] = connection.execute("SELECT ledger.skip(%s, %s, %s)", wanted).fetchall()
-    return None if position is None else int(position)
+    position: int | None = _SKIP.value(
+        connection, cluster=cluster, target=entry.target, entry=encode_entry(entry).decode()
+    )
+    return position
 
 
-def type_at(connection: Connection, cluster: str, position: int) -> str | None:
-    query = "SELECT type FROM ledger.log WHERE cluster = %s AND position = %s"
-    row = connection.execute(query, (cluster, position)).fetchone()
-    return str(row[0]) if row else None
+# COPY cannot compute the checksums, so imported history passes through a temporary table.
+_CREATE_HISTORY = (
+    "CREATE TEMPORARY TABLE history (position bigint, at timestamptz, type text, entry text) ON COMMIT DROP"
+)
+_history = table("history", column("position"), column("at"), column("type"), column("entry"))
+_STORE_HISTORY = Query(
+    insert(log).from_select(
+        ["cluster", "position", "at", "type", "entry", "checksum"],
+        select(CLUSTER, *_history.c, func.ledger.checksum(*_history.c["position", "at", "entry"])),
+    )
+)
+_SET_END = Query(
+    update(clusters).where(clusters.c.name == CLUSTER).values(position=bindparam("position"), at=bindparam("at"))
+)
+
+
+def store_history(connection: Connection, cluster: str, history: Iterable[tuple[int, Entry]]) -> int:
+    """Makes an imported cluster of (at, entry) pairs, all or nothing, and gives their number."""
+    with connection.transaction():
+        create_for_import(connection, cluster)
+        connection.execute(_CREATE_HISTORY)
+        position = at = 0
+        with connection.cursor().copy("COPY history FROM STDIN") as copy:
+            for position, (at, entry) in enumerate(history, 1):
+                copy.write_row((position, to_datetime(at), type_of(entry), encode_entry(entry).decode()))
+        _STORE_HISTORY.run(connection, cluster=cluster)
+        _SET_END.run(connection, cluster=cluster, position=position, at=to_datetime(at))
+    return position
+
+
+_expired_keys: Select[Any] = (
+    select(column("ctid"))
+    .where(entry_keys.c.at < select(func.ledger.now() - cast(bindparam("keep"), Interval)).scalar_subquery())
+    .limit(_PRUNE_BATCH)
+    .with_for_update(skip_locked=True)
+    .correlate(None)
+)
+_PRUNE_KEYS = Query(delete(entry_keys).where(among(column("ctid"), _expired_keys)), prepare=False)
+
+
+def prune_entry_keys(connection: Connection) -> bool:
+    """Deletes a batch of those that are too old to matter. True if there may be more."""
+    return _PRUNE_KEYS.run(connection, keep=KEEP_KEYS).rowcount == _PRUNE_BATCH
 
 
 def _void(text: bytes) -> bytes:
@@ -163,3 +239,110 @@ def iter_log(
                 return
             yield position, at, decode_entry(text)
         after = rows[-1].position
+
+
+def _exported(row: LogRow) -> bytes:
+    return b'{"position":%d,"at":"%b",%b' % (row.position, iso(row.at).encode(), row.text[1:])
+
+
+async def entries_after(connection: AsyncConnection, cluster: str, after: int, limit: int) -> Page:
+    """In the form of an export. A page of large entries ends early."""
+    items: list[bytes] = []
+    size = 0
+    while len(items) < limit and size < PAGE_BYTES:
+        rows = await read_log_async(connection, cluster, after, min(_PAGE_CHUNK, limit - len(items)))
+        if not rows:
+            break
+        items += map(_exported, rows)
+        size += sum(len(row.text) for row in rows)
+        after = rows[-1].position
+    return Page(items, after)
+
+
+_of_cluster = log.c.cluster == CLUSTER
+_TYPE_AT = Query(select(log.c.type).where(_of_cluster, log.c.position == bindparam("position")))
+_ENTRIES_AT = Query(
+    select(log.c.position, log.c.at, cast(log.c.entry, JSON))
+    .where(_of_cluster, log.c.position == any_(cast(bindparam("positions"), ARRAY(BigInteger))))
+    .order_by(log.c.position)
+)
+
+
+def type_at(connection: Connection, cluster: str, position: int) -> str | None:
+    found: str | None = _TYPE_AT.value(connection, cluster=cluster, position=position)
+    return found
+
+
+def entries_at(connection: Connection, cluster: str, positions: Sequence[int]) -> list[dict[str, Any]]:
+    rows = _ENTRIES_AT.run(connection, cluster=cluster, positions=positions)
+    return [{"position": position, "at": msgspec.to_builtins(at), **entry} for position, at, entry in rows]
+
+
+def _last_policy() -> Query:
+    skips = log.alias("skips")
+    skipped = select(cast(json_field(skips.c.entry, "target"), BigInteger)).where(
+        skips.c.cluster == CLUSTER, skips.c.type == "skip"
+    )
+    latest = (
+        select(log)
+        .where(_of_cluster, log.c.type == "policy", log.c.position <= bindparam("position"), log.c.at <= UNTIL)
+        .where(log.c.position.not_in(skipped))
+        .order_by(log.c.position.desc())
+        .limit(1)
+        .subquery("latest")
+    )
+    place = func.jsonb_build_object("position", latest.c.position, "at", latest.c.at)
+    policy = func.jsonb_array_elements(cast(archives.c.policies, JSONB)).column_valued("policy")
+    position = cast(json_field(policy, "position"), BigInteger)
+    archived = (
+        select(policy)
+        .select_from(archives)
+        .where(
+            archives.c.cluster == CLUSTER,
+            position <= bindparam("position"),
+            cast(json_field(policy, "at"), Time) <= UNTIL,
+        )
+        .order_by(position.desc())
+    )
+    return Query(union_all(select(cast(latest.c.entry, JSONB).op("||")(place)), archived).limit(1))
+
+
+_LAST_POLICY = _last_policy()
+
+
+def policy_at(as_of: AsOf, position: int) -> PolicyChange | None:
+    """The last one logged up to `position` and the moment, archived or not."""
+    found = _LAST_POLICY.value(as_of.connection, cluster=as_of.cluster, position=position, at=as_of.at)
+    return msgspec.convert(found, PolicyChange) if found else None
+
+
+# The regular expression is slow, and needed only for the entries that Postgres wrote itself, with spaces.
+_wrong_type = case(
+    (
+        ~func.starts_with(log.c.entry, func.concat('{"type":"', log.c.type, '"')),
+        log.c.type != func.substring(log.c.entry, '"type" ?: ?"([a-z_]+)"'),
+    )
+)
+_wrong_checksum = log.c.checksum != func.ledger.checksum(log.c.position, log.c.at, log.c.entry)
+_FIRST_ALTERED = Query(
+    select(func.min(log.c.position)).where(
+        _of_cluster, log.c.position <= bindparam("last"), or_(_wrong_checksum, _wrong_type)
+    )
+)
+
+
+def first_altered_entry(connection: Connection, cluster: str, last: int) -> int | None:
+    position: int | None = _FIRST_ALTERED.value(connection, cluster=cluster, last=last)
+    return position
+
+
+_OLDEST_UNFOLDED = Query(
+    select(folds.c.cluster, seconds(func.ledger.now() - log.c.at)).join_from(
+        folds, log, (log.c.cluster == folds.c.cluster) & (log.c.position == folds.c.position + 1)
+    )
+)
+
+
+async def oldest_unfolded(connection: AsyncConnection) -> dict[str, float]:
+    """For each cluster that has an entry to fold, the seconds since it was logged."""
+    return dict(await _OLDEST_UNFOLDED.rows_async(connection))

@@ -4,15 +4,18 @@ from alembic import command
 from alembic.config import Config
 from alembic.script import ScriptDirectory
 from alembic.util import CommandError
-from sqlalchemy import text
+from sqlalchemy import Engine, NullPool, column, create_engine, func, select, table
 from sqlalchemy.exc import DBAPIError
+from sqlalchemy.schema import CreateSchema
 
 from faultledger.errors import UserError
 from faultledger.store.clusters import DEFAULT_CLUSTER, create_cluster
-from faultledger.store.database import connect_or_explain, describe, sql_engine
-from faultledger.store.tables import SCHEMA
+from faultledger.store.database import AsyncConnection, connect_or_explain, connection_arguments, describe
+from faultledger.store.sql import Query
+from faultledger_migrations.schema import SCHEMA
 
 _LOCK = int.from_bytes(b"faultldg")
+_REVISION = Query(select(table("alembic_version", column("version_num"), schema=SCHEMA)))
 
 
 def _config() -> Config:
@@ -23,6 +26,16 @@ def _config() -> Config:
 
 def head_revision() -> str | None:
     return ScriptDirectory.from_config(_config()).get_current_head()
+
+
+async def schema_revision(connection: AsyncConnection) -> str | None:
+    rows = await _REVISION.rows_async(connection)
+    return rows[0][0] if rows else None
+
+
+def sql_engine(url: str) -> Engine:
+    """For Alembic. Unlike the connections of `database`, it works in transactions."""
+    return create_engine("postgresql+psycopg://", connect_args=connection_arguments(url), poolclass=NullPool)
 
 
 def migrate(url: str) -> None:
@@ -41,8 +54,8 @@ def migrate(url: str) -> None:
 
 def _upgrade(url: str) -> None:
     with sql_engine(url).begin() as transaction:
-        transaction.execute(text("SELECT pg_advisory_xact_lock(:lock)"), {"lock": _LOCK})
-        transaction.execute(text(f"CREATE SCHEMA IF NOT EXISTS {SCHEMA}"))
+        transaction.execute(select(func.pg_advisory_xact_lock(_LOCK)))
+        transaction.execute(CreateSchema(SCHEMA, if_not_exists=True))
         config = _config()
         config.attributes["connection"] = transaction
         command.upgrade(config, "head")

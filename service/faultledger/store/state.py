@@ -1,40 +1,40 @@
-"""A cluster's folded state: reading it into an engine, and storing what a fold changed."""
+"""`ledger.state` and `ledger.state_changes`: reading the folded state into an engine, and replacing it."""
 
 from typing import Any, NamedTuple
 from uuid import UUID
 
 import msgspec
+from sqlalchemy import (
+    BigInteger,
+    Text,
+    and_,
+    bindparam,
+    case,
+    cast,
+    delete,
+    func,
+    literal,
+    null,
+    select,
+    union_all,
+    update,
+)
 
 from faultledger.core.engine import ENGINE_VERSION, Engine, NewerEngine
 from faultledger.model.output import Output, StateRow
 from faultledger.store.clusters import UnknownCluster
 from faultledger.store.database import AsyncConnection, Connection
+from faultledger.store.records import RECORD_TABLES
+from faultledger.store.sql import CLUSTER, Query, micros, utf8
+from faultledger_migrations.schema import decisions, folds, log, state, state_changes
 
 SEPARATOR = b"\x1e"  # never unescaped in JSON
-_RECORDS = ("faults", "outages", "jobs", "recoveries", "notes")
-
-# One statement, and so one snapshot: a head row, then the state rows. A cache is of use only if the stored state
-# descends from it (a restore reuses positions, but not their times) and no change that it needs was pruned.
-_CHANGES = """
-    WITH head AS MATERIALIZED (
-        SELECT f.epoch, f.position, ledger.to_micros(f.at) AS at, f.engine, CASE
-            WHEN f.epoch = %(epoch)s AND %(position)s BETWEEN f.pruned AND f.position AND %(at)s = (
-                SELECT ledger.to_micros(l.at) FROM ledger.log l
-                WHERE l.cluster = f.cluster AND l.position = %(position)s)
-            THEN %(position)s::bigint ELSE -1 END AS since
-        FROM ledger.folds f WHERE f.cluster = %(cluster)s
-    )
-    SELECT NULL, json_build_array(epoch, position, coalesce(at, 0), engine, since)::text, NULL FROM head
-    UNION ALL
-    SELECT kind, key, convert_to(value, 'UTF8') FROM ledger.state
-    WHERE cluster = %(cluster)s AND (SELECT since FROM head) < 0
-    UNION ALL
-    SELECT kind, key, convert_to(value, 'UTF8') FROM ledger.state_since(%(cluster)s, (SELECT since FROM head))
-    WHERE (SELECT since FROM head) BETWEEN 0 AND (SELECT position - 1 FROM head)
-"""
+KEEP_CHANGES = 100_000  # positions; a cache that is further behind reloads in full
 
 
-class Checkpoint(NamedTuple):
+class FoldPoint(NamedTuple):
+    """The place in the log up to which a state is folded."""
+
     epoch: UUID
     position: int
     at: int
@@ -42,17 +42,56 @@ class Checkpoint(NamedTuple):
 
 class Loaded(NamedTuple):
     engine: Engine
-    checkpoint: Checkpoint
+    point: FoldPoint
 
 
 class Changes(NamedTuple):
-    checkpoint: Checkpoint
+    point: FoldPoint
     whole: bool  # all of the state, because the caller's cache is of no use
     rows: list[StateRow]
 
 
+def _changes_query() -> Query:
+    """One statement, and so one snapshot: a head row, then the state rows that the caller's cache lacks."""
+    position = cast(bindparam("position"), BigInteger)
+    time_there = select(micros(log.c.at)).where(log.c.cluster == folds.c.cluster, log.c.position == position)
+    # A cache is of use only if the stored state descends from it (a restore reuses positions, but not their times)
+    # and no change that it needs was pruned.
+    cache_is_good = and_(
+        folds.c.epoch == bindparam("epoch"),
+        position.between(folds.c.pruned, folds.c.position),
+        time_there.scalar_subquery() == bindparam("at"),
+    )
+    head = (
+        select(
+            *folds.c["epoch", "position"],
+            func.coalesce(micros(folds.c.at), 0).label("at"),
+            folds.c.engine,
+            case((cache_is_good, position), else_=-1).label("since"),
+        )
+        .where(folds.c.cluster == CLUSTER)
+        .cte("head")
+        .prefix_with("MATERIALIZED")
+    )
+    since = select(head.c.since).scalar_subquery()
+    changed = func.ledger.state_since(CLUSTER, since).table_valued("kind", "key", "value")
+    return Query(
+        union_all(
+            select(null(), cast(func.json_build_array(*head.c), Text), null()),
+            select(state.c.kind, state.c.key, utf8(state.c.value)).where(state.c.cluster == CLUSTER, since < 0),
+            select(changed.c.kind, changed.c.key, utf8(changed.c.value)).where(
+                since.between(0, select(head.c.position - 1).scalar_subquery())
+            ),
+        ),
+        binary=True,
+    )
+
+
+_CHANGES = _changes_query()
+
+
 def _wanted(cluster: str, cached: Loaded | None) -> dict[str, Any]:
-    known = cached.checkpoint if cached else Checkpoint(UUID(int=0), 0, 0)
+    known = cached.point if cached else FoldPoint(UUID(int=0), 0, 0)
     return {"cluster": cluster, **known._asdict()}
 
 
@@ -63,12 +102,11 @@ def _changes(cluster: str, found: list[Any]) -> Changes:
     epoch, position, at, engine, since = msgspec.json.decode(head, type=tuple[UUID, int, int, int, int])
     if engine > ENGINE_VERSION:
         raise NewerEngine(engine)
-    return Changes(Checkpoint(epoch, position, at), since < 0, [StateRow(*row) for row in found if row[0] is not None])
+    return Changes(FoldPoint(epoch, position, at), since < 0, [StateRow(*row) for row in found if row[0] is not None])
 
 
 async def read_changes(connection: AsyncConnection, cluster: str, cached: Loaded | None) -> Changes:
-    cursor = await connection.execute(_CHANGES, _wanted(cluster, cached), binary=True)
-    return _changes(cluster, await cursor.fetchall())
+    return _changes(cluster, await _CHANGES.rows_async(connection, **_wanted(cluster, cached)))
 
 
 def apply_changes(cluster: str, cached: Loaded | None, changes: Changes) -> Loaded:
@@ -76,18 +114,18 @@ def apply_changes(cluster: str, cached: Loaded | None, changes: Changes) -> Load
     engine = Engine(cluster) if cached is None or changes.whole else cached.engine
     if changes.rows:
         engine.load(changes.rows)
-    return Loaded(engine, changes.checkpoint)
+    return Loaded(engine, changes.point)
 
 
 def load_engine(connection: Connection, cluster: str, cached: Loaded | None = None) -> Loaded:
-    found = connection.execute(_CHANGES, _wanted(cluster, cached), binary=True).fetchall()
+    found = _CHANGES.run(connection, **_wanted(cluster, cached)).fetchall()
     return apply_changes(cluster, cached, _changes(cluster, found))
 
 
 def derived_parameters(output: Output) -> tuple[str, str, str, str]:
     """The kinds, keys and values of `ledger.store_state`, then the records of `ledger.store_records`."""
     kinds, keys, values = zip(*output.state, strict=True) if output.state else ((), (), ())
-    records = {name: records for name in _RECORDS if (records := getattr(output, name))}
+    records = {name: records for name in RECORD_TABLES if (records := getattr(output, name))}
     return (
         SEPARATOR.decode().join(kinds),
         msgspec.json.encode(keys).decode(),
@@ -96,10 +134,72 @@ def derived_parameters(output: Output) -> tuple[str, str, str, str]:
     )
 
 
-def store_derived(connection: Connection, cluster: str, output: Output) -> None:
-    """Stores state rows and audit records, but neither decisions nor the checkpoint. Only a new epoch tells caches."""
-    kinds, keys, values, records = derived_parameters(output)
-    connection.execute(
-        "SELECT ledger.store_state(%s, %s, %s, %s), ledger.store_records(%s, %s)",
-        (cluster, kinds, keys, values, cluster, records),
+_CLEAR = Query(delete(state).where(state.c.cluster == CLUSTER))
+_STORE_DERIVED = Query(
+    select(
+        func.ledger.store_state(CLUSTER, bindparam("kinds"), bindparam("keys"), bindparam("values")),
+        func.ledger.store_records(CLUSTER, bindparam("records")),
     )
+)
+
+
+def clear_state(connection: Connection, cluster: str) -> None:
+    _CLEAR.run(connection, cluster=cluster)
+
+
+def store_derived(connection: Connection, cluster: str, output: Output) -> None:
+    """Stores state rows and audit records, but no decisions. Only a new epoch tells caches of it."""
+    kinds, keys, values, records = derived_parameters(output)
+    _STORE_DERIVED.run(connection, cluster=cluster, kinds=kinds, keys=keys, values=values, records=records)
+
+
+# One statement, and so one snapshot, however fast the cluster moves.
+_SNAPSHOT = Query(
+    select(
+        folds.c.position,
+        select(func.coalesce(func.max(decisions.c.seq), 0))
+        .where(decisions.c.cluster == folds.c.cluster)
+        .scalar_subquery(),
+        select(func.coalesce(func.json_agg(func.json_build_array(*state.c["kind", "key", "value"])), literal("[]")))
+        .where(state.c.cluster == folds.c.cluster)
+        .scalar_subquery(),
+    ).where(folds.c.cluster == CLUSTER)
+)
+
+
+def snapshot(connection: Connection, cluster: str) -> tuple[int, int, list[tuple[str, str, str]]]:
+    """The folded position, the last stored seq, and the state's rows as they are stored."""
+    row = _SNAPSHOT.run(connection, cluster=cluster).fetchone()
+    if row is None:
+        raise UnknownCluster(cluster)
+    position, seq, rows = row
+    return position, seq, list(map(tuple, rows))
+
+
+def _prune_query() -> Query:
+    keep = cast(bindparam("keep"), BigInteger)
+    until = func.least(folds.c.position - keep, folds.c.pruned + 10 * keep)
+    due = (
+        select(folds.c.cluster, folds.c.pruned.label("after"), until.label("until"))
+        .where(folds.c.position - folds.c.pruned > 2 * keep)
+        .limit(1)
+        .with_for_update(key_share=True, skip_locked=True)  # FOR NO KEY UPDATE
+        .cte("due")
+    )
+    marked = update(folds).where(folds.c.cluster == due.c.cluster).values(pruned=due.c.until)
+    deleted = delete(state_changes).where(
+        state_changes.c.cluster == due.c.cluster,
+        state_changes.c.position > due.c.after,
+        state_changes.c.position <= due.c.until,
+    )
+    return Query(
+        select(func.count()).select_from(due).add_cte(marked.cte("marked"), deleted.cte("deleted")), prepare=False
+    )
+
+
+_PRUNE = _prune_query()
+
+
+def prune_state_changes(connection: Connection) -> bool:
+    """Deletes a batch of one cluster's oldest. True if there may be more."""
+    return bool(_PRUNE.value(connection, keep=KEEP_CHANGES))

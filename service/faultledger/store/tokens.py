@@ -1,4 +1,4 @@
-"""API tokens. Only a digest of each secret is stored."""
+"""`ledger.tokens`: the API's tokens. Only a digest of each secret is stored."""
 
 import hashlib
 import re
@@ -7,14 +7,15 @@ from datetime import datetime
 from typing import Literal, get_args
 
 from msgspec import Struct
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import bindparam, delete, select
 from sqlalchemy.dialects.postgresql import insert
 
 from faultledger.errors import UserError
 from faultledger.model.names import nearest
 from faultledger.store.clusters import check_cluster_name
-from faultledger.store.database import AsyncConnection
-from faultledger.store.tables import tokens
+from faultledger.store.database import AsyncConnection, Connection
+from faultledger.store.sql import CLUSTER, Query
+from faultledger_migrations.schema import tokens
 
 Role = Literal["reporter", "reader", "scheduler", "operator", "admin"]
 ROLES: tuple[Role, ...] = get_args(Role)
@@ -34,6 +35,16 @@ class TokenExists(UserError):
 
 
 _all_tokens = select(tokens.c.name, tokens.c.role, tokens.c.cluster, tokens.c.created_at)
+_LIST = Query(_all_tokens.order_by(tokens.c.name))
+_FIND = Query(_all_tokens.where(tokens.c.digest == bindparam("digest")))
+_CREATE = Query(
+    insert(tokens)
+    .values({name: bindparam(name) for name in ("name", "digest", "role", "cluster")})
+    .on_conflict_do_nothing()
+)
+_revoke = delete(tokens).where(tokens.c.name == bindparam("name"))
+_REVOKE = Query(_revoke)
+_REVOKE_IN_CLUSTER = Query(_revoke.where(tokens.c.cluster == CLUSTER))
 
 
 def _digest(secret: str) -> bytes:
@@ -50,33 +61,26 @@ def create_token(connection: Connection, name: str, role: str, cluster: str | No
     if cluster is not None:
         check_cluster_name(cluster)
     secret = "fl_" + secrets.token_urlsafe(32)
-    new = insert(tokens).values(digest=_digest(secret), name=name, role=role, cluster=cluster)
-    if connection.scalar(new.on_conflict_do_nothing().returning(tokens.c.name)) is None:
+    if not _CREATE.run(connection, digest=_digest(secret), name=name, role=role, cluster=cluster).rowcount:
         raise TokenExists(f"A token named {name!r} exists. Revoke it first, or choose another name.")
     return secret
 
 
 def list_tokens(connection: Connection) -> list[Token]:
-    return [Token(*row) for row in connection.execute(_all_tokens.order_by(tokens.c.name))]
+    return _LIST.objects(connection, Token)
 
 
 def find_token(connection: Connection, secret: str) -> Token | None:
-    row = connection.execute(_all_tokens.where(tokens.c.digest == _digest(secret))).first()
+    row = _FIND.run(connection, digest=_digest(secret)).fetchone()
     return Token(*row) if row else None
 
 
 async def find_token_async(connection: AsyncConnection, secret: str) -> Token | None:
-    cursor = await connection.execute(
-        "SELECT name, role, cluster, created_at FROM ledger.tokens WHERE digest = %s",
-        [_digest(secret)],
-    )
-    row = await cursor.fetchone()
-    return Token(*row) if row else None
+    rows = await _FIND.rows_async(connection, digest=_digest(secret))
+    return Token(*rows[0]) if rows else None
 
 
 def revoke_token(connection: Connection, name: str, cluster: str | None = None) -> bool:
     """False if no token has that name and, if one is given, that cluster."""
-    revoke = delete(tokens).where(tokens.c.name == name)
-    if cluster is not None:
-        revoke = revoke.where(tokens.c.cluster == cluster)
-    return connection.execute(revoke).rowcount > 0
+    query = _REVOKE if cluster is None else _REVOKE_IN_CLUSTER
+    return query.run(connection, name=name, cluster=cluster).rowcount > 0

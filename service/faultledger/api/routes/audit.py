@@ -25,18 +25,28 @@ from faultledger.api.parameters import (
 from faultledger.api.problems import Problem
 from faultledger.api.service import Service
 from faultledger.audit import explain
+from faultledger.audit.stored_cluster import StoredCluster
 from faultledger.core import views
 from faultledger.model.times import parse_time
 from faultledger.offline.backtest.candidates import Variant
 from faultledger.offline.backtest.results import BacktestStatus
-from faultledger.store import figures
+from faultledger.store import reports
 from faultledger.store.database import connect
-from faultledger.store.evidence import Extent, Folded, StoredCluster
-from faultledger.store.explain_types import NodeExplanation, Recoveries, Why
+from faultledger.store.results import (
+    MAX_EVENTS,
+    Extent,
+    Folded,
+    NodeExplanation,
+    Recoveries,
+    Rows,
+    Summary,
+    TableName,
+    Why,
+)
 
 T = TypeVar("T")
 TAGS = ["Audit"]
-Count = Annotated[int, QueryParameter(ge=1, le=explain.MAX_EVENTS)]
+Count = Annotated[int, QueryParameter(ge=1, le=MAX_EVENTS)]
 Moment = Annotated[str | None, QueryParameter(description="ISO 8601, Unix seconds or milliseconds. Default: now.")]
 
 
@@ -93,18 +103,18 @@ async def list_recoveries(service: ServiceArg, cluster: ClusterName, job: Name, 
 
 
 @get(CLUSTER + "/report", opt=READ, tags=TAGS, summary="The main figures")
-async def get_report(service: ServiceArg, cluster: ClusterName) -> figures.Summary:
-    return await _scans.run(service, figures.summary, cluster)
+async def get_report(service: ServiceArg, cluster: ClusterName) -> Summary:
+    return await _scans.run(service, reports.summary, cluster)
 
 
 @get(CLUSTER + "/report/{table:str}", opt=READ, tags=TAGS, summary="Reliability by node or code, or the outages")
 async def get_report_table(
     service: ServiceArg,
     cluster: ClusterName,
-    table: Annotated[figures.TableName, PathParameter()],
+    table: Annotated[TableName, PathParameter()],
     limit: Annotated[int | None, QueryParameter(ge=1, le=LARGEST, description="Default: every row.")] = None,
-) -> figures.Rows:
-    return await _scans.run(service, figures.table, cluster, table, limit)
+) -> Rows:
+    return await _scans.run(service, reports.table, cluster, table, limit)
 
 
 @get(CLUSTER + "/extent", opt=READ, tags=TAGS, summary="Where the log starts and ends")

@@ -11,7 +11,7 @@ from msgspec import Meta, Struct
 from faultledger.api.access import ADMIN, READ, reaches
 from faultledger.api.parameters import CLUSTER, AnyRequest, Caller, ClusterName, ServiceArg, read_object
 from faultledger.runtime import rescue
-from faultledger.store import reads
+from faultledger.store import clusters
 from faultledger.store.clusters import create_cluster_async
 
 TAGS = ["Clusters"]
@@ -44,7 +44,9 @@ class Logged(Struct):
 
 @get("/v1/clusters", opt=READ, tags=TAGS, summary="List the clusters that this token reaches")
 async def list_clusters(service: ServiceArg, caller: Caller) -> ClusterList:
-    return ClusterList([Cluster(*row) for row in await service.read(reads.list_clusters) if reaches(caller, row.name)])
+    return ClusterList(
+        [Cluster(*row) for row in await service.read(clusters.list_clusters) if reaches(caller, row.name)]
+    )
 
 
 @put(
@@ -60,7 +62,7 @@ async def put_cluster(service: ServiceArg, caller: Caller, cluster: ClusterName)
         log.info("cluster created", cluster=cluster, actor=caller.name)
         service.waker.wake(cluster)
         return Response(Cluster(cluster, imported=False), status_code=201)
-    imported = reads.ClusterRow(cluster, True) in await service.read(reads.list_clusters)
+    imported = clusters.ClusterRow(cluster, True) in await service.read(clusters.list_clusters)
     return Response(Cluster(cluster, imported), status_code=200)
 
 

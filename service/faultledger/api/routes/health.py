@@ -9,8 +9,7 @@ from msgspec import Struct
 from faultledger.api.access import PUBLIC
 from faultledger.api.parameters import ServiceArg
 from faultledger.api.problems import Problem
-from faultledger.store import reads
-from faultledger.store.migrate import head_revision
+from faultledger.store.migrate import head_revision, schema_revision
 
 TAGS = ["Monitoring"]
 
@@ -33,7 +32,7 @@ async def healthz() -> Health:
 async def readyz(service: ServiceArg) -> Health:
     """Needs a migrated Postgres. Appends need neither Redis nor a worker."""
     # Revisions count up. A newer schema is fine: during an upgrade, the old processes serve on.
-    if (await service.read(reads.schema_revision) or "") < _needed_revision():
+    if (await service.read(schema_revision) or "") < _needed_revision():
         raise Problem(503, "The database's schema is older than this release. Run `faultledger migrate`.")
     return Health("ok")
 

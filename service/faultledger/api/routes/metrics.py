@@ -11,8 +11,10 @@ from faultledger.api.counters import collect_counters
 from faultledger.api.parameters import Caller, ServiceArg
 from faultledger.model.levels import STANDINGS
 from faultledger.model.view_types import FleetView
-from faultledger.store import reads
-from faultledger.store.status import Status, read_statuses
+from faultledger.store.clusters import Status, read_statuses
+from faultledger.store.decisions import oldest_unpublished
+from faultledger.store.log import oldest_unfolded
+from faultledger.store.workers import heartbeat_ages_async
 
 Ages = dict[str, float]
 
@@ -102,10 +104,8 @@ async def metrics(service: ServiceArg, caller: Caller) -> str:
     fleets = [(status, await service.fleet(status.cluster)) for status in live]
     scrape = _Scrape(
         *_only(names, collect_counters(names)),
-        *_cluster_gauges(
-            fleets, await service.read(reads.oldest_unfolded), await service.read(reads.oldest_unpublished)
-        ),
-        *_service_gauges(statuses, await service.read(reads.worker_heartbeats)),
+        *_cluster_gauges(fleets, await service.read(oldest_unfolded), await service.read(oldest_unpublished)),
+        *_service_gauges(statuses, await service.read(heartbeat_ages_async)),
     )
     return generate_latest(scrape).decode()
 

@@ -11,7 +11,7 @@ from faultledger.api.limits import MAX_PAGE
 from faultledger.api.parameters import CLUSTER, After, ClusterName, Limit, ServiceArg, Wait
 from faultledger.api.problems import Problem
 from faultledger.api.waiting import as_stored
-from faultledger.store import reads
+from faultledger.store import clusters, decisions, log
 
 TAGS = ["Follow"]
 DEFAULT_PAGE = 1000
@@ -37,13 +37,13 @@ async def list_entries(
     service: ServiceArg, cluster: ClusterName, after: After = 0, limit: Limit = DEFAULT_PAGE, wait: Wait = None
 ) -> EntryPage:
     """The entries after a position, as `faultledger export` writes them. `wait` holds an empty answer back."""
-    bounds = await service.poll(cluster, wait or 0, lambda found: found.position != after, reads.log_bounds)
+    bounds = await service.poll(cluster, wait or 0, lambda found: found.position != after, clusters.log_bounds)
     if after > bounds.position:
         raise _past_the_end(after, bounds.position)
     if after < bounds.archived:
         detail = f"The log is archived up to position {bounds.archived}. Read on with ?after={bounds.archived}."
         raise Problem(410, detail, archived=bounds.archived)
-    page = await service.read(reads.entries_after, cluster, after, min(limit, MAX_PAGE))
+    page = await service.read(log.entries_after, cluster, after, min(limit, MAX_PAGE))
     return EntryPage(as_stored(page.items), page.next)
 
 
@@ -58,10 +58,12 @@ async def list_decisions(
 ) -> DecisionPage:
     """The decisions after a `seq`. With `wait`, an empty answer is held back until there is one."""
 
-    def is_enough(page: reads.Page) -> bool:
+    def is_enough(page: log.Page) -> bool:
         return bool(page.items) or page.next < after
 
-    page = await service.poll(cluster, wait or 0, is_enough, reads.decisions_after, after, min(limit, MAX_PAGE), shadow)
+    page = await service.poll(
+        cluster, wait or 0, is_enough, decisions.decisions_after, after, min(limit, MAX_PAGE), shadow
+    )
     if page.next < after:
         raise _past_the_end(after, page.next)
     return DecisionPage(as_stored(page.items), page.next)

@@ -26,7 +26,7 @@ from faultledger.model.view_types import (
     RepairView,
     SilenceView,
 )
-from faultledger.store.status import Status, read_status
+from faultledger.store.clusters import Status, read_status
 
 T = TypeVar("T")
 TAGS = ["State"]

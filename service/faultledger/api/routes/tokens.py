@@ -5,12 +5,12 @@ from typing import Annotated
 import structlog
 from litestar import delete, get, post
 from msgspec import Meta, Struct, structs
-from sqlalchemy import Connection
 
 from faultledger.api.access import ADMIN, ANY_TOKEN, reaches, require_cluster
 from faultledger.api.parameters import AnyRequest, Caller, Name, ServiceArg, read_object
 from faultledger.api.problems import Problem
 from faultledger.store import tokens
+from faultledger.store.database import Connection
 from faultledger.store.tokens import Token
 
 TAGS = ["Tokens"]

@@ -1,12 +1,42 @@
-"""What `explain` answers."""
+"""What `explain`, `report`, `verify` and `export` are answered, by Postgres or over REST.
+
+It imports no database library, so that a command that asks over REST starts quickly.
+"""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
+from faultledger.errors import UserError
+from faultledger.model.entries import Checkpoint
 from faultledger.model.output import Decision, Step
 from faultledger.model.view_types import CountView, HoldView, QuarantineView
+
+PAGE = 5000  # how many entries or decisions a reader of the whole log takes at once
+MAX_EVENTS = 1000  # in the timeline of a node
+TableName = Literal["nodes", "codes", "outages"]
+
+
+class Unreadable(UserError):
+    """A stored entry or decision is missing, or is not what the service writes."""
+
+
+class Extent(Struct, kw_only=True):
+    position: int  # the last entry
+    checkpoint: Checkpoint | None  # the state after the last archived entry, with that entry's position and time
+
+    @property
+    def archived(self) -> int:
+        return self.checkpoint.position or 0 if self.checkpoint else 0
+
+
+class Folded(Struct, kw_only=True):
+    position: int
+    seq: int
+    state: list[tuple[str, str, str]]  # kind, key, JSON
+    altered_entry: int | None  # the first whose checksum is wrong
+    altered_decision: int | None  # the first whose columns disagree with its JSON
 
 
 class Event(Struct, kw_only=True):
@@ -86,3 +116,26 @@ class PastRecovery(Struct, kw_only=True):
 
 class Recoveries(Struct):
     items: list[PastRecovery]
+
+
+class Summary(Struct, kw_only=True):
+    cluster: str
+    observed_from: datetime
+    observed_until: datetime
+    entries: int
+    faults: int
+    nodes_with_faults: int
+    decisions: dict[str, int]  # live ones, by action
+    shadow_decisions: int
+    outages: int
+    node_days_out: float
+    peak_nodes_out: int
+    nodes_out_now: int
+    mttr_hours: float | None
+    recoveries: int
+    mean_seconds_to_recover: float | None
+
+
+class Rows(Struct):
+    columns: list[str]
+    rows: list[list[Any]]

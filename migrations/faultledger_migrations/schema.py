@@ -1,0 +1,318 @@
+"""The schema `ledger` as the newest revision leaves it. It is private: operators read the views in `audit`.
+
+The service builds its queries from these tables, and a test holds them against a migrated database. A change here needs
+a new revision, and no revision may import this file, because it must do the same for ever.
+
+JSON that must come back byte for byte is stored as text. There are no foreign keys on the write path, because each
+would lock the cluster's counter row.
+
+Throughout, `position` is a place in a cluster's log, `seq` the number of a decision, `at` a log time, and `node_key` a
+node's name in the form in which names are compared.
+"""
+
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    DateTime,
+    Index,
+    Integer,
+    Interval,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    Uuid,
+    func,
+    text,
+)
+from sqlalchemy.dialects.postgresql import ARRAY, JSONB
+
+SCHEMA = "ledger"
+metadata = MetaData(schema=SCHEMA)
+
+Name = Text(collation="C")
+Time = DateTime(timezone=True)
+
+
+def _key(name: str, kind: Any = BigInteger) -> Column[Any]:
+    return Column(name, kind, primary_key=True, autoincrement=False)
+
+
+def _required(name: str, kind: Any, default: str | None = None) -> Column[Any]:
+    return Column(name, kind, nullable=False, server_default=None if default is None else text(default))
+
+
+# One row. Log time is the database's clock plus `skew`, which cancels that clock's jumps.
+clock = Table(
+    "clock",
+    metadata,
+    _key("epoch"),  # rises with each correction, so that a jump that several processes see is cancelled once
+    _required("skew", Interval),
+)
+
+# The counter row, on which a cluster's appends are serialised.
+clusters = Table(
+    "clusters",
+    metadata,
+    _key("name", Name),
+    _required("imported", Boolean, "false"),  # history: never published, ticked or appended to
+    _required("created_at", Time, "now()"),
+    _required("position", BigInteger, "0"),  # the last entry
+    _required("at", Time),  # that entry's time
+    _required("archived", BigInteger, "0"),  # the log up to here may be deleted
+    _required("stalled", Boolean, "false"),  # a `stalled` entry awaits its `resumed`
+    Column("watched_from", Time),  # no stall starts before this: the first append, or the last `resumed`
+    _required("skew", Interval, "'0'"),  # the clock's skew, as far as this log has recorded it
+)
+
+# The entries, append-only. A cluster's positions have no gaps, and its times never fall.
+log = Table(
+    "log",
+    metadata,
+    _key("cluster", Name),
+    _key("position"),
+    _required("at", Time),
+    _required("type", Name),  # the entry's `type`, for the index
+    _required("entry", Text),  # JSON, without `position` and `at`
+    _required("checksum", BigInteger),  # ledger.checksum(position, at, entry), which `verify` checks
+    Index("log_by_type", "cluster", "type", "position", postgresql_where=text("type <> 'report'")),
+)
+
+# The ids of recent entries, so that one that is sent twice is logged once.
+entry_keys = Table(
+    "entry_keys",
+    metadata,
+    _key("key", Uuid),  # a hash of (cluster, source, id)
+    _required("digest", BigInteger),  # a hash of the content
+    _required("at", Time),
+    Index("entry_keys_by_age", "at", postgresql_using="brin"),
+)
+
+# How far each cluster is folded and published. It is apart from the counter row, so that a fold never delays an append.
+folds = Table(
+    "folds",
+    metadata,
+    _key("cluster", Name),
+    _required("epoch", Uuid, "gen_random_uuid()"),  # a new one voids every cache and every fold under way
+    _required("position", BigInteger, "0"),  # the last entry that is folded
+    Column("at", Time),  # that entry's time
+    _required("engine", Integer, "0"),  # the highest engine version that the folded log names; older workers keep off
+    Column("next_due", Time),  # the earliest timer
+    _required("decided", BigInteger, "0"),  # the last seq
+    _required("last_live", BigInteger, "0"),  # the last seq of the live stream
+    _required("last_shadow", BigInteger, "0"),  # the last seq of the shadow stream
+    _required("published", BigInteger, "0"),  # the decisions up to here have reached their streams
+    _required("pruned", BigInteger, "0"),  # the state_changes up to here are gone
+    Column("healthy_at", Time),  # all that was logged before this is folded and published
+    Column("leased_to", Text),  # the worker that is folding. It only saves work: the commit is a compare-and-swap
+    Column("leased_until", Time),
+    Column("fold_problem", Text),  # why the fold has stopped, in words
+    Column("publish_problem", Text),  # why publishing has stopped, in words
+)
+
+# The folded state, as of `folds.position`.
+state = Table(
+    "state",
+    metadata,
+    _key("cluster", Name),
+    _key("kind", Name),  # the type of row, such as `fault`
+    _key("key", Name),
+    _required("value", Text),  # JSON, which only the core interprets
+)
+
+# Which state rows each slice changed or deleted, so that a cache can load only those.
+state_changes = Table(
+    "state_changes",
+    metadata,
+    _key("cluster", Name),
+    _key("position", BigInteger),  # the slice's end
+    _required("kinds", Text),  # separated by U+001E
+    _required("keys", JSONB),  # an array, in the same order
+)
+
+# Append-only. It is also the outbox from which the Redis streams are filled.
+decisions = Table(
+    "decisions",
+    metadata,
+    _key("cluster", Name),
+    _key("seq"),
+    _required("at", Time),
+    _required("position", BigInteger),  # the entry whose fold led to it
+    _required("by_timer", Boolean),  # a timer fell due before that entry, which did not cause it
+    _required("shadow", Boolean),  # made in shadow mode, and kept off the live stream
+    _required("action", Name),
+    Column("node_key", Name),
+    _required("decision", Text),  # JSON, as it is published
+    Index("decisions_by_position", "cluster", "position"),
+    Index("decisions_by_node", "cluster", "node_key", "seq", postgresql_where=text("node_key IS NOT NULL")),
+    Index("decisions_in_shadow", "cluster", "seq", postgresql_where=text("shadow")),
+    Index("decisions_resync", "cluster", "seq", postgresql_where=text("action = 'resync'")),
+)
+
+# A row for each fault, from its opening to its closing. Like the next four tables, `rebuild` makes it again.
+faults = Table(
+    "faults",
+    metadata,
+    _key("cluster", Name),
+    _key("position"),  # the report that opened it
+    _required("state_key", Name),  # its row in `state`, while it is open
+    _required("node_key", Name),
+    _required("node", Text),
+    Column("device", Text),
+    _required("code", Text),
+    _required("level", Text),  # the latest
+    _required("hardware", Boolean),  # false if the policy puts the code down to the running program
+    _required("opened_at", Time),
+    Column("visible_at", Time),  # when it took effect; null if it has stayed hidden
+    Column("closed_at", Time),
+    Column("closed_by", Text),  # a recovery, expiry, a repair or an order
+    _required("repeats", BigInteger),  # while it is open, the current count is in `state`
+    Column("hidden_by", Text),  # the first filter that hid it
+    Column("counted", Text),  # its place in the frequency windows, in words
+    Index("faults_by_node", "cluster", "node_key", "position"),
+)
+
+# A row for each stretch in which live decisions had a node cordoned or isolated, wholly or in part.
+outages = Table(
+    "outages",
+    metadata,
+    _key("cluster", Name),
+    _key("started_seq"),  # the decision that took the node out
+    _required("node_key", Name),
+    _required("node", Text),
+    _required("started_at", Time),
+    _required("reason", Text),  # that decision's
+    Column("ended_at", Time),
+    Column("ended_seq", BigInteger),  # the decision that brought it back
+    Column("ended_by", Text),  # the actor of the order that did, else the rule
+    Index("outages_by_node", "cluster", "node_key", "started_seq"),
+)
+
+# A row for each job, from its registration to its end. A name that is used again gets another row.
+jobs = Table(
+    "jobs",
+    metadata,
+    _key("cluster", Name),
+    _key("position"),  # its first `job` entry
+    _required("job", Text),
+    _required("started_at", Time),
+    Column("ended_at", Time),
+    _required("state", Text),  # running, downgraded, recovering or failed
+    _required("health", Text),  # Healthy, SubHealthy or UnHealthy
+    _required("pods", Integer),  # how many nodes it is placed on
+    _required("ranks", Integer),  # how many it has
+    _required("faulty_ranks", ARRAY(Integer)),  # now, or at its end
+    _required("faulty_nodes", ARRAY(Text)),
+    _required("recoveries", Integer),  # how many it has had
+)
+
+# A row for each recovery of a job.
+recoveries = Table(
+    "recoveries",
+    metadata,
+    _key("cluster", Name),
+    _key("job_position"),  # joins to `jobs.position`
+    _key("recovery", Integer),  # 1, 2, 3 and so on, within the job
+    _required("job", Text),
+    _required("kind", Text),  # fault, sub_health, hot_switch, upgrade or stress_test
+    _required("hardware", Boolean),  # a hardware fault was among its causes
+    _required("shadow", Boolean),
+    _required("opened_at", Time),
+    Column("ended_at", Time),
+    Column("outcome", Text),  # null while it runs
+    _required("ranks", ARRAY(Integer)),  # the faulty ones
+    _required("nodes", ARRAY(Text)),  # of those ranks
+    _required("codes", ARRAY(Text)),
+    _required("steps", JSONB),  # its decisions, in order
+)
+Index(
+    "recoveries_by_job",
+    recoveries.c.cluster,
+    func.lower(recoveries.c.job),
+    recoveries.c.job_position,
+    recoveries.c.recovery,
+)
+
+# Why an entry or a timer did what it did, where no decision says so.
+notes = Table(
+    "notes",
+    metadata,
+    _key("cluster", Name),
+    _key("number"),  # 1, 2, 3 and so on, within the cluster
+    _required("at", Time),
+    _required("position", BigInteger),  # the entry that it is about
+    _required("kind", Text),  # late, hidden, guard and so on
+    _required("text", Text),
+    Column("node_key", Name),
+    Column("device", Text),
+    Column("code", Text),
+    Column("job", Text),
+    Index("notes_by_node", "cluster", "node_key", "number", postgresql_where=text("node_key IS NOT NULL")),
+)
+
+# The API's tokens. Revoking one deletes its row.
+tokens = Table(
+    "tokens",
+    metadata,
+    _key("name", Name),  # the log records it as the actor of an order
+    _required("digest", LargeBinary),  # SHA-256 of the secret
+    _required("role", Text),
+    Column("cluster", Name),  # null: every cluster
+    _required("created_at", Time, "now()"),
+    Index("tokens_by_digest", "digest", unique=True),
+)
+
+# A heartbeat for each worker process.
+workers = Table(
+    "workers",
+    metadata,
+    _key("name", Name),  # host:pid:random
+    _required("engine", Integer),  # its engine version
+    _required("seen_at", Time),  # by the database's clock
+)
+
+# A row for each archive file.
+archives = Table(
+    "archives",
+    metadata,
+    _key("cluster", Name),
+    _key("position"),  # its last entry
+    _required("first_at", Time),  # its first entry's time
+    _required("at", Time),  # its last entry's time
+    _required("seq", BigInteger),  # the last decision that its entries led to
+    _required("file", Text),  # the path to which it was written
+    _required("policies", Text),  # its `policy` entries, which later decisions still cite
+)
+
+# The state after the last archived entry.
+archived_state = Table(
+    "archived_state",
+    metadata,
+    _key("cluster", Name),
+    _key("kind", Name),
+    _key("key", Name),
+    _required("value", Text),
+)
+
+# A row for each candidate of a backtest.
+backtests = Table(
+    "backtests",
+    metadata,
+    _key("id", Uuid),
+    _key("number", Integer),  # the candidate's, from 1
+    _required("cluster", Name),
+    _required("created_at", Time, "now()"),
+    _required("asked_at", Time, "now()"),  # when its client last asked; work that nobody awaits is dropped
+    _required("first_position", BigInteger),  # the history starts after this entry
+    _required("last_position", BigInteger),
+    _required("candidate", Text),  # JSON
+    Column("worker", Text),  # the last to lease it
+    Column("leased_until", Time),
+    _required("attempts", Integer, "0"),  # leases that were not given back
+    _required("done", BigInteger, "0"),  # how many entries are folded
+    Column("result", Text),  # JSON
+    Column("problem", Text),  # why there is no result, in words
+)

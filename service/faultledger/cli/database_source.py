@@ -1,0 +1,32 @@
+"""A cluster's record straight from Postgres. It is imported only when used, since SQLAlchemy is slow to load."""
+
+from datetime import datetime
+from typing import Any
+
+from faultledger.audit import explain
+from faultledger.audit.stored_cluster import StoredCluster
+from faultledger.core import views
+from faultledger.store import clusters, reports
+from faultledger.store.results import NodeExplanation, Rows, Summary, TableName, Why
+from faultledger.store.state import load_engine
+
+
+class Database(StoredCluster):
+    def cluster_names(self) -> list[str]:
+        return clusters.cluster_names(self.connection)
+
+    def explain_node(self, node: str, at: datetime | None, limit: int) -> NodeExplanation:
+        view = views.node(load_engine(self.connection, self.cluster).engine.state, node)
+        return explain.explain_node(self.connection, self.cluster, node, view, at, limit)
+
+    def explain_decision(self, seq: int) -> Why:
+        return explain.explain_decision(self.connection, self.cluster, seq)
+
+    def summary(self) -> Summary:
+        return reports.summary(self.connection, self.cluster)
+
+    def table(self, name: TableName, limit: int | None = None) -> Rows:
+        return reports.table(self.connection, self.cluster, name, limit)
+
+    def policy(self) -> dict[str, Any]:
+        return views.policy(load_engine(self.connection, self.cluster).engine.state).policy

@@ -1,0 +1,38 @@
+"""`ledger.workers`: their heartbeats."""
+
+from sqlalchemy import bindparam, delete, func, select
+from sqlalchemy.dialects.postgresql import insert
+
+from faultledger.core.engine import ENGINE_VERSION
+from faultledger.store.database import AsyncConnection, Connection
+from faultledger.store.sql import UNFLUSHED, Query, interval, seconds
+from faultledger_migrations.schema import workers
+
+_beat = insert(workers).from_select(
+    ["name", "engine", "seen_at"], select(bindparam("worker"), bindparam("version"), func.now()).where(UNFLUSHED)
+)
+_BEAT = Query(_beat.on_conflict_do_update(index_elements=[workers.c.name], set_={"seen_at": _beat.excluded.seen_at}))
+_SIGN_OFF = Query(delete(workers).where(workers.c.name == bindparam("worker")))
+_PRUNE = Query(delete(workers).where(workers.c.seen_at < func.now() - interval("1 hour")))
+_AGES = Query(select(workers.c.name, seconds(func.now() - workers.c.seen_at)))
+
+
+def heartbeat(connection: Connection, worker: str) -> None:
+    _BEAT.run(connection, worker=worker, version=ENGINE_VERSION)
+
+
+def sign_off(connection: Connection, worker: str) -> None:
+    _SIGN_OFF.run(connection, worker=worker)
+
+
+def prune_heartbeats(connection: Connection) -> None:
+    _PRUNE.run(connection)
+
+
+def heartbeat_ages(connection: Connection) -> dict[str, float]:
+    """The seconds since each worker was last heard of."""
+    return dict(_AGES.run(connection).fetchall())
+
+
+async def heartbeat_ages_async(connection: AsyncConnection) -> dict[str, float]:
+    return dict(await _AGES.rows_async(connection))
