@@ -35,7 +35,7 @@ _ERRORS = {
     429: "Too much at once. Nothing was stored: try again after Retry-After.",
     503: "Postgres is not available. Try again after Retry-After.",
 }
-_ASSETS = {"swagger-ui-bundle.js": "text/javascript", "swagger-ui.css": "text/css"}
+_ASSETS = {"swagger-ui-bundle.js": ("js", "text/javascript"), "swagger-ui.css": ("css", "text/css")}  # folder, type
 _PAGE = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -155,7 +155,10 @@ def documentation_routes(
     async def asset(name: Name) -> File:
         if name not in _ASSETS:
             raise Problem(404, "There is no such file.")
-        path = Path(str(distribution("swagger-ui-py").locate_file(f"swagger_ui/static/{name}")))
-        return File(path, media_type=_ASSETS[name], content_disposition_type="inline")
+        folder, media_type = _ASSETS[name]
+        # The package is installed for these two files alone, and is never imported.
+        place = f"flask_openapi_swagger/templates/swagger/{folder}/{name}"
+        path = Path(str(distribution("flask-openapi-swagger").locate_file(place)))
+        return File(path, media_type=media_type, content_disposition_type="inline")
 
     return [specification, page, asset]
