@@ -18,6 +18,7 @@ from faultledger.model.times import to_micros
 from faultledger.offline.history_file import History
 
 
+@reading.with_reader_flags
 def import_history(
     file: reading.FileArgument,
     cluster: Annotated[str, typer.Option(help="The new cluster's name.")],
@@ -28,24 +29,19 @@ def import_history(
         str | None, typer.Option(metavar="TIME", help="Where the clock stops. Default: at the last entry.")
     ] = None,
     as_json: JsonOption = False,
-    format: reading.FormatOption = None,
-    node: reading.NodeOption = None,
-    timezone: reading.TimezoneOption = None,
-    year: reading.YearOption = None,
-    date_order: reading.DateOrderOption = None,
-    mapping: reading.MapOption = None,
-    encoding: reading.EncodingOption = None,
+    *,
+    flags: reading.ReaderFlags,
 ) -> None:
     """Load history into a new cluster, on its own clock, for SQL audits. Nothing is published."""
     from faultledger.audit import import_history as importing
     from faultledger.store.clusters import check_cluster_is_new
 
-    options = reading.local_options(node, timezone, year, date_order, mapping, encoding)
+    options = flags.options()
     stop = None if until is None else to_micros(time_option("--until", until))
     rules = None if policy is None else load_policy(policy)
     with open_database(cluster) as database:
         check_cluster_is_new(database.connection, cluster)
-        with progress_bar("Importing"), History(file, format, options, reading.print_rejection) as history:
+        with progress_bar("Importing"), History(file, flags.format, options, reading.print_rejection) as history:
             importing.import_history(database.connection, cluster, history, rules, stop)
         summary = database.summary()
     decisions = sum(summary.decisions.values()) + summary.shadow_decisions

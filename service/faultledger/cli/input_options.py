@@ -1,8 +1,11 @@
 """The flags of every command that reads a file of reports."""
 
 import dataclasses
+import functools
+import inspect
 import socket
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Any
 
 import typer
 from dateutil.tz import tzlocal
@@ -17,38 +20,54 @@ def _option(name: str, metavar: str, text: str) -> object:
 
 
 FileArgument = Annotated[str, typer.Argument(metavar="FILE", help="It may be gzipped. Use - for standard input.")]
-FormatOption = Annotated[str | None, _option("--format", "NAME", f"{', '.join(FORMATS)}. Default: detected.")]
-NodeOption = Annotated[
-    str | None, _option("--node", "NAME", "The node, where the file names none. For a kernel log: this machine.")
-]
-TimezoneOption = Annotated[
-    str | None,
-    _option("--timezone", "ZONE", "For times with no zone. Default: UTC, and for a kernel log this machine's."),
-]
-YearOption = Annotated[
-    int | None, _option("--year", "YEAR", "The year that the file starts in, where it has none. Default: the latest.")
-]
-DateOrderOption = Annotated[str | None, _option("--date-order", "ORDER", "dmy, mdy or ymd, to read 03/04/2026.")]
-MapOption = Annotated[
-    list[str] | None, _option("--map", "COLUMN=FIELD", "Reads a column, key or alert label as that field. Repeatable.")
-]
-EncodingOption = Annotated[str | None, _option("--encoding", "NAME", "The text's encoding. Default: detected.")]
 
 
-def local_options(
-    node: str | None = None,
-    timezone: str | None = None,
-    year: int | None = None,
-    date_order: str | None = None,
-    mapping: list[str] | None = None,
-    encoding: str | None = None,
-) -> ReadOptions:
-    return dataclasses.replace(
-        read_options(node, timezone, year, date_order, mapping, encoding),
-        local_node=socket.gethostname(),
-        local_timezone=tzlocal(),
-        note=warn,
-    )
+@dataclasses.dataclass(frozen=True)
+class ReaderFlags:
+    """A field here is a flag of every such command. All but `format` go to `read_options`, by name."""
+
+    format: Annotated[str | None, _option("--format", "NAME", f"{', '.join(FORMATS)}. Default: detected.")] = None
+    node: Annotated[
+        str | None, _option("--node", "NAME", "The node, where the file names none. For a kernel log: this machine.")
+    ] = None
+    timezone: Annotated[
+        str | None,
+        _option("--timezone", "ZONE", "For times with no zone. Default: UTC, and for a kernel log this machine's."),
+    ] = None
+    year: Annotated[
+        int | None,
+        _option("--year", "YEAR", "The year that the file starts in, where it has none. Default: the latest."),
+    ] = None
+    date_order: Annotated[str | None, _option("--date-order", "ORDER", "dmy, mdy or ymd, to read 03/04/2026.")] = None
+    mapping: Annotated[
+        list[str] | None,
+        _option("--map", "COLUMN=FIELD", "Reads a column, key or alert label as that field. Repeatable."),
+    ] = None
+    encoding: Annotated[str | None, _option("--encoding", "NAME", "The text's encoding. Default: detected.")] = None
+
+    def any_given(self) -> bool:
+        return any(vars(self).values())
+
+    def options(self) -> ReadOptions:
+        """The checked flags, with this machine's name and zone for a kernel log that has none."""
+        given = read_options(**{name: value for name, value in vars(self).items() if name != "format"})
+        return dataclasses.replace(given, local_node=socket.gethostname(), local_timezone=tzlocal(), note=warn)
+
+
+def with_reader_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Typer has no groups of options, so this shows it each field in place of the command's parameter `flags`."""
+    own = inspect.signature(command)
+    fields = inspect.signature(ReaderFlags).parameters
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        flags = ReaderFlags(**{name: given.pop(name) for name in fields})
+        command(**given, flags=flags)
+
+    parameters = [*(parameter for name, parameter in own.parameters.items() if name != "flags"), *fields.values()]
+    run.__signature__ = own.replace(parameters=parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
 
 
 def print_rejection(rejection: Rejection) -> None:

@@ -22,6 +22,7 @@ from faultledger.offline import replay as offline
 from faultledger.offline.history_file import History
 
 
+@reading.with_reader_flags
 def replay(
     file: reading.FileArgument,
     policy: Annotated[
@@ -31,21 +32,16 @@ def replay(
         str | None, typer.Option(metavar="TIME", help="Where the clock stops. Default: at the last entry.")
     ] = None,
     as_json: JsonOption = False,
-    format: reading.FormatOption = None,
-    node: reading.NodeOption = None,
-    timezone: reading.TimezoneOption = None,
-    year: reading.YearOption = None,
-    date_order: reading.DateOrderOption = None,
-    mapping: reading.MapOption = None,
-    encoding: reading.EncodingOption = None,
+    *,
+    flags: reading.ReaderFlags,
 ) -> None:
     """Show what would be decided for a file of reports, with no server."""
-    options = reading.local_options(node, timezone, year, date_order, mapping, encoding)
+    options = flags.options()
     stop = None if until is None else _stop_time(until, options)
     rules = None if policy is None else _load_policy(policy)
     gc.set_threshold(100_000)  # the fold makes many objects and almost no cycles
     summary = offline.Summary()
-    with History(file, format, options, reading.print_rejection) as history:
+    with History(file, flags.format, options, reading.print_rejection) as history:
         if history.is_export and policy:
             warn(f"{policy} replaces the policies in this export, so decisions may differ from the cluster's.")
         if history.count and not history.timed:

@@ -30,6 +30,7 @@ _PATIENCE_SECONDS = 60
 _MAX_LISTED = 10_000
 
 
+@reading.with_reader_flags
 def send(
     file: reading.FileArgument,
     follow: Annotated[
@@ -37,23 +38,18 @@ def send(
     ] = False,
     cluster: ClusterOption = "default",
     as_json: JsonOption = False,
-    format: reading.FormatOption = None,
-    node: reading.NodeOption = None,
-    timezone: reading.TimezoneOption = None,
-    year: reading.YearOption = None,
-    date_order: reading.DateOrderOption = None,
-    mapping: reading.MapOption = None,
-    encoding: reading.EncodingOption = None,
+    *,
+    flags: reading.ReaderFlags,
 ) -> None:
     """Send a file of reports to the service. Sending it again adds nothing."""
-    options = reading.local_options(node, timezone, year, date_order, mapping, encoding)
+    options = flags.options()
     with open_input(file) as stream, connect(cluster) as client:
         is_file = is_regular(stream)
         # What comes down a pipe with neither id nor time is news each time.
         origin = uuid.uuid4().hex if not is_file else file if file == "-" else os.path.realpath(file)
         source = cast(BinaryIO, GrowingFile(file, stream)) if follow and is_file else stream
         sender = _Sender(client)
-        ready = sender.without_rejections(parcels(read(source, format, options), ascii(origin)))
+        ready = sender.without_rejections(parcels(read(source, flags.format, options), ascii(origin)))
         try:
             if follow:
                 _follow(Backlog(ready), sender)

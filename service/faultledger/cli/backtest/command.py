@@ -30,6 +30,7 @@ NO_WORKER_SECONDS = 60
 Candidates = Callable[[Callable[[], dict[str, Any]]], list[Variant]]
 
 
+@reading.with_reader_flags
 def backtest(
     policies: Annotated[
         list[Path] | None, typer.Argument(metavar="POLICY", help="Default: the latest in force, to --vary.")
@@ -49,18 +50,13 @@ def backtest(
     html: Annotated[str | None, typer.Option(metavar="FILE", help="Also write a report with plots.")] = None,
     cluster: ClusterOption = "default",
     as_json: JsonOption = False,
-    format: reading.FormatOption = None,
-    node: reading.NodeOption = None,
-    timezone: reading.TimezoneOption = None,
-    year: reading.YearOption = None,
-    date_order: reading.DateOrderOption = None,
-    mapping: reading.MapOption = None,
-    encoding: reading.EncodingOption = None,
+    *,
+    flags: reading.ReaderFlags,
 ) -> None:
     """Show what other policies would have decided, beside the one that was in force."""
     if not policies and not vary:
         raise UserError("name a policy file to try, or a setting to sweep with --vary KEY=A,B,C")
-    if file is None and any((in_force, format, node, timezone, year, date_order, mapping, encoding)):
+    if file is None and (in_force or flags.any_given()):
         raise UserError("--in-force and the options for reading go with --file; a cluster's log has its own policies")
     given = _load(policies or [])
 
@@ -73,8 +69,7 @@ def backtest(
             if file is None:
                 result = _on_cluster(cluster, candidates, local, progress)
             else:
-                options = reading.local_options(node, timezone, year, date_order, mapping, encoding)
-                with History(file, format, options, reading.print_rejection) as history:
+                with History(file, flags.format, flags.options(), reading.print_rejection) as history:
                     result = _on_file(
                         history, candidates, None if in_force is None else load_policy(in_force), progress
                     )
