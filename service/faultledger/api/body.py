@@ -1,25 +1,21 @@
 """From a request's bytes to one piece of JSON for each entry, in bounded memory."""
 
 import asyncio
-import codecs
-import gzip
 import io
-import re
-import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice
+from typing import cast
 
 import msgspec
 from litestar.types import Receive
 
-from faultledger.api.limits import BODY_SECONDS, MAX_BATCH, MAX_BODY, MIB
+from faultledger.api.limits import BODY_SECONDS, MAX_BATCH, MAX_BODY, MAX_BRACKETS, MIB
 from faultledger.api.problems import Problem
+from faultledger.formats import text
+from faultledger.formats.json_splitter import documents
+from faultledger.formats.options import FormatError, TooLarge
 
 Piece = bytes | msgspec.Raw
-
-GZIP_MAGIC = b"\x1f\x8b"
-_LINE = re.compile(rb"\S[^\n]*")
-_OBJECTS_MEET = re.compile(rb"}\s*{")
 
 _decode_value = msgspec.json.Decoder(msgspec.Raw).decode
 _decode_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
@@ -79,35 +75,30 @@ async def read_body(
     if size < expected:
         raise Problem(400, "The connection closed before the body was complete.")
     body = b"".join(chunks)
-    if encoding and b"gzip" in encoding.lower() and not body.startswith(GZIP_MAGIC):
+    if encoding and b"gzip" in encoding.lower() and not body.startswith(text.GZIP_MAGIC):
         raise Problem(400, "Content-Encoding says gzip, but the body is not gzip.")
     return body
 
 
 def unpack(body: bytes, limit: int = MAX_BODY) -> bytes:
     """Undoes gzip, which is known by its first bytes, so that a .gz file can be posted as it is."""
-    if not body.startswith(GZIP_MAGIC):
-        return body
     try:
-        with gzip.GzipFile(fileobj=io.BytesIO(body)) as stream:
-            unpacked = stream.read(limit + 1)
-    except (OSError, EOFError, zlib.error) as error:
-        raise Problem(400, f"The gzip body is damaged: {error}.") from None
-    if len(unpacked) > limit:
-        raise too_large(limit)
-    if unpacked.startswith(GZIP_MAGIC):
-        raise Problem(400, "The body was packed with gzip twice.")
-    return unpacked
+        return text.unpacked(body, limit)
+    except TooLarge:
+        raise too_large(limit) from None
+    except FormatError as error:
+        raise _unreadable(error) from None
 
 
 def as_utf8(body: bytes) -> bytes:
-    """Drops a byte order mark, and converts the UTF-16 that Windows tools write."""
-    if body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        try:
-            return body.decode("utf-16").encode()
-        except UnicodeError as error:
-            raise Problem(400, f"The body starts as UTF-16, but is not: {error}.") from None
-    return body.removeprefix(codecs.BOM_UTF8)
+    try:
+        return text.as_utf8(body)
+    except FormatError as error:
+        raise _unreadable(error) from None
+
+
+def _unreadable(error: FormatError) -> Problem:
+    return Problem(413 if isinstance(error, TooLarge) else 400, f"The body cannot be read: {error}.")
 
 
 def split_entries(body: bytes) -> Sequence[Piece]:
@@ -117,64 +108,35 @@ def split_entries(body: bytes) -> Sequence[Piece]:
         raise Problem(400, "The body is empty. Send one JSON object, an array of them, or JSON Lines.")
     if body.startswith(b"["):
         return _split_array(body)
-    if _is_one_value(body):
-        return [body]
-    if b"\n" in body and _is_json_lines(body):
-        return _at_most_a_batch(match.group() for match in _LINE.finditer(body))
-    # `curl -d @file` drops the line ends of JSON Lines.
-    return _at_most_a_batch(_adjacent_objects(body))
-
-
-def _at_most_a_batch(pieces: Iterable[bytes]) -> list[bytes]:
-    batch = list(islice(pieces, MAX_BATCH + 1))
-    if len(batch) > MAX_BATCH:
-        raise too_many()
-    return batch
-
-
-def _is_one_value(body: bytes) -> bool:
     try:
         _decode_value(body)
     except (ValueError, RecursionError):
-        return False
-    return True
+        return _split(body)
+    return [body]
 
 
-def _is_json_lines(body: bytes) -> bool:
-    """False for an object that spans lines, whose inner lines must not be taken for entries."""
-    first, second = (match.group().rstrip() for match in islice(_LINE.finditer(body), 2))
-    if not first.startswith(b"{") or first.endswith(b"}"):
-        return True
-    return not first.endswith(b"[") and second.startswith(b"{")
-
-
-def _adjacent_objects(body: bytes) -> Iterator[bytes]:
-    """Cuts where a `}` meets a `{` outside any string, which no single JSON value has."""
-    unescaped = body.replace(rb"\\", b"__").replace(rb"\"", b"__")
-    start = counted = quotes = 0
-    for meeting in _OBJECTS_MEET.finditer(unescaped):
-        cut = meeting.end() - 1
-        quotes += unescaped.count(b'"', counted, cut)
-        counted = cut
-        if quotes % 2 == 0:
-            yield body[start:cut]
-            start = cut
-    yield body[start:]
+def _split(body: bytes) -> list[bytes]:
+    try:
+        found = documents(text.Source(io.BytesIO(body), "utf-8"), MAX_BRACKETS)
+        pieces = list(islice((piece for _, piece in found if not (piece and piece.isspace())), MAX_BATCH + 1))
+    except FormatError as error:
+        raise _unreadable(error) from None
+    if len(pieces) > MAX_BATCH:
+        raise too_many()
+    if None in pieces:
+        raise too_large(MAX_BODY)  # UTF-16 can grow as it becomes UTF-8.
+    return cast(list[bytes], pieces)
 
 
 def _split_array(body: bytes) -> Sequence[Piece]:
+    """Unlike an array in a file, a malformed one is refused whole."""
     try:
         try:
             return _array_items(body)
         except msgspec.DecodeError:
             # A lone surrogate fails the whole array, yet only its own entry is to be rejected.
-            masked = body.replace(rb"\ud", rb"\u0").replace(rb"\uD", rb"\u0")
-            pieces, end = [], 1
-            for item in _array_items(masked):
-                start = masked.index(bytes(item), end)
-                end = start + len(item)
-                pieces.append(body[start:end])
-            return pieces
+            _array_items(body.replace(rb"\ud", rb"\u0").replace(rb"\uD", rb"\u0"))
+            return _split(body)
     except msgspec.DecodeError as error:
         raise Problem(400, f"The body is not a JSON array: {error}.") from None
     except RecursionError:

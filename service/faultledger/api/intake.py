@@ -12,10 +12,11 @@ from msgspec import UNSET, Struct, UnsetType
 
 from faultledger.api.append import Appender, QueueFull
 from faultledger.api.batch import Batch, Rejected
-from faultledger.api.body import GZIP_MAGIC, read_body, split_entries, unpack
+from faultledger.api.body import read_body, split_entries, unpack
 from faultledger.api.counters import entry_counters
 from faultledger.api.limits import MAX_BODY, LogThrottle, RateLimiter
 from faultledger.api.problems import Problem
+from faultledger.formats.text import GZIP_MAGIC
 from faultledger.store.log import ACCEPTED, CONFLICT, DUPLICATE
 from faultledger.store.tokens import Token
 

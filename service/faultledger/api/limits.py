@@ -11,6 +11,7 @@ MAX_BODY = 16 * MIB
 MAX_ENTRY = 4 * MIB
 MAX_SMALL_BODY = MIB  # anything but a batch of entries
 MAX_BATCH = 10_000
+MAX_BRACKETS = 1_000_000  # in a batch that is neither one JSON value nor JSON Lines
 MAX_PAGE = 10_000
 MAX_WAIT = 300
 BODY_SECONDS = 60

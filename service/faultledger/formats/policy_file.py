@@ -10,6 +10,8 @@ import yaml
 
 from faultledger.core.policy import PolicyError, compile_policy
 from faultledger.errors import UserError
+from faultledger.formats.options import FormatError
+from faultledger.formats.text import as_utf8
 
 MAX_BYTES = 4 * 2**20
 MAX_DEPTH = 32
@@ -125,9 +127,11 @@ def _text_of(data: bytes, name: str) -> str:
     if len(data) > MAX_BYTES:
         raise PolicyFileError(name, None, f"is larger than {MAX_BYTES // 2**20} MiB")
     try:
-        text = data.decode(json.detect_encoding(data))
+        text = as_utf8(data).decode()
+    except FormatError as error:
+        raise PolicyFileError(name, None, str(error)) from None
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise PolicyFileError(name, line, "is not UTF-8 or UTF-16 text; save it as UTF-8") from None
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     if _is_json(text):

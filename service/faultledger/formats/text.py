@@ -1,8 +1,10 @@
-"""From a stream of bytes, gzipped or not and in any encoding, to UTF-8 text that arrives piece by piece."""
+"""From bytes to UTF-8 text: the one gunzip and the one decoder, for files, pipes and request bodies."""
 
 import codecs
+import io
+import json
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain
 from typing import BinaryIO
@@ -16,11 +18,12 @@ TOO_LONG = f"is longer than {MAX_RECORD_BYTES // 2**20} MiB"
 
 # An archive opens with a cluster's whole state, on one line.
 CHECKPOINT_START = '{"type":"checkpoint"'
+GZIP_MAGIC = b"\x1f\x8b"
 
 _MAX_CHECKPOINT_BYTES = 512 * 2**20
 _CHUNK_BYTES = 2**16
-_GZIP = b"\x1f\x8b"
 _OTHER_FILES = {
+    GZIP_MAGIC: "packed with gzip twice",
     b"PK\x03\x04": "a zip archive or an Excel workbook: unpack it, or save the sheet as CSV",
     b"\xd0\xcf\x11\xe0": "an Excel workbook: save the sheet as CSV",
     b"\x28\xb5\x2f\xfd": "packed with zstd: pipe it through zstdcat",
@@ -30,21 +33,37 @@ _OTHER_FILES = {
 }
 
 
+def unpacked(data: bytes, max_bytes: int) -> bytes:
+    """Undoes gzip, for input that is held whole. Anything else is returned as it is."""
+    if not data.startswith(GZIP_MAGIC):
+        return data
+    data = b"".join(_limited(_gunzipped(_chunks(io.BytesIO(data))), max_bytes))
+    _refuse_other_files(data)
+    return data
+
+
+def as_utf8(document: bytes) -> bytes:
+    """For JSON and YAML that is held whole. Their standards allow only Unicode, so no code page is guessed."""
+    encoding = json.detect_encoding(document)
+    return document if encoding == "utf-8" else b"".join(_recoded([document], encoding, "save it as UTF-8"))
+
+
 class Source:
     """Never waits for more input than it needs, so that it can follow a pipe. It can be read once."""
 
     def __init__(self, stream: BinaryIO, encoding: str | None = None, max_bytes: int | None = None) -> None:
-        chunks: Iterator[bytes] = iter(partial(getattr(stream, "read1", stream.read), _CHUNK_BYTES), b"")
-        start, chunks = _peek(chunks, len(_GZIP))
-        if start.startswith(_GZIP):
-            chunks = _unpacked(chunks)
+        start, chunks = _peek(_chunks(stream), len(GZIP_MAGIC))
+        if start.startswith(GZIP_MAGIC):
+            chunks = _gunzipped(chunks)
         if max_bytes is not None:
             chunks = _limited(chunks, max_bytes)
         start, chunks = _peek(chunks, 4)
-        for magic, advice in _OTHER_FILES.items():
-            if start.startswith(magic):
-                raise FormatError(f"the input is {advice}")
-        self.chunks = _as_utf8(chunks, encoding or _encoding_of(start))
+        _refuse_other_files(start)
+        encoding = encoding or _encoding_of(start)
+        if encoding != "utf-8":
+            chunks = _recoded(chunks, encoding, "name its encoding with --encoding")
+        start, chunks = _peek(chunks, len(codecs.BOM_UTF8))
+        self.chunks: Iterator[bytes] = chain([next(chunks).removeprefix(codecs.BOM_UTF8)], chunks)
 
     def first_text(self) -> str:
         """The start of the input: one whole line that is not blank, and whatever else has arrived with it."""
@@ -83,6 +102,16 @@ def _limit(pieces: list[bytes]) -> int:
     return _MAX_CHECKPOINT_BYTES if b"".join(pieces[:2]).startswith(CHECKPOINT_START.encode()) else MAX_RECORD_BYTES
 
 
+def _chunks(stream: BinaryIO) -> Iterator[bytes]:
+    return iter(partial(getattr(stream, "read1", stream.read), _CHUNK_BYTES), b"")
+
+
+def _refuse_other_files(start: bytes) -> None:
+    for magic, advice in _OTHER_FILES.items():
+        if start.startswith(magic):
+            raise FormatError(f"the input is {advice}")
+
+
 def _peek(chunks: Iterator[bytes], least: int) -> tuple[bytes, Iterator[bytes]]:
     start = b""
     for chunk in chunks:
@@ -92,10 +121,10 @@ def _peek(chunks: Iterator[bytes], least: int) -> tuple[bytes, Iterator[bytes]]:
     return start, chain([start], chunks)
 
 
-def _unpacked(chunks: Iterator[bytes]) -> Iterator[bytes]:
+def _gunzipped(chunks: Iterator[bytes]) -> Iterator[bytes]:
     """Unlike GzipFile, this yields what it has without waiting for a full buffer."""
     member = zlib.decompressobj(wbits=31)
-    packed = unpacked = 0
+    packed = size = 0
     try:
         for chunk in chunks:
             packed += len(chunk)
@@ -106,8 +135,8 @@ def _unpacked(chunks: Iterator[bytes]) -> Iterator[bytes]:
                     member = zlib.decompressobj(wbits=31)
                 text = member.decompress(chunk, _CHUNK_BYTES)
                 chunk = member.unused_data if member.eof else member.unconsumed_tail
-                unpacked += len(text)
-                if unpacked > MAX_RECORD_BYTES + MAX_EXPANSION * packed:
+                size += len(text)
+                if size > MAX_RECORD_BYTES + MAX_EXPANSION * packed:
                     raise TooLarge(f"the gzip data expands over {MAX_EXPANSION} times: if that is right, use zcat")
                 yield text
                 if not chunk and len(text) < _CHUNK_BYTES:
@@ -129,28 +158,23 @@ def _limited(chunks: Iterator[bytes], max_bytes: int) -> Iterator[bytes]:
 
 def _encoding_of(start: bytes) -> str:
     text = start.decode(errors="replace")[:-1]
-    # UTF-8 with a few damaged bytes is still UTF-8, and only the records that hold them are refused.
+    # UTF-8 with a few damaged bytes is still UTF-8. A detector takes it for a code page, and garbles every record.
     if "\0" not in text[:4] and text.count("\ufffd") * 4 <= len(text) - len(text.encode("ascii", "ignore")):
         return "utf-8"
     from charset_normalizer import from_bytes  # slow to import, and seldom needed
 
-    sample = start if len(start) < _CHUNK_BYTES else start[: start.rfind(b"\n") // 4 * 4 or None]
+    # A chunk may end inside a character, which would rule out the right encoding.
+    end = start.rfind(b"\n") if len(start) >= _CHUNK_BYTES else len(start) if b"\0" in start[:4] else 0
+    sample = start[: end // 4 * 4 or None]
     likely = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "gb18030"]
     best = from_bytes(sample, cp_isolation=likely, threshold=1).best()
     return best.encoding if best else "utf-8"
 
 
-def _as_utf8(chunks: Iterator[bytes], encoding: str) -> Iterator[bytes]:
-    if encoding != "utf-8":
-        chunks = _recoded(chunks, encoding)
-    start, chunks = _peek(chunks, len(codecs.BOM_UTF8))
-    next(chunks)
-    return chain([start.removeprefix(codecs.BOM_UTF8)], chunks)
-
-
-def _recoded(chunks: Iterator[bytes], encoding: str) -> Iterator[bytes]:
+def _recoded(chunks: Iterable[bytes], encoding: str, advice: str) -> Iterator[bytes]:
+    """A byte that cannot be decoded stays invalid in the result, so that only its own record is refused."""
     try:
         for text in codecs.iterdecode(chunks, encoding, "surrogateescape"):
             yield text.encode(errors="surrogatepass")
     except UnicodeError as error:
-        raise FormatError(f"the text is not valid {encoding} ({error}): name its encoding with --encoding") from None
+        raise FormatError(f"the text is not valid {encoding} ({error}): {advice}") from None
