@@ -17,7 +17,7 @@ def _reports(*ids):
 
 @asynccontextmanager
 async def _appender(database_url, queue_limit=1000):
-    async with async_pool(database_url, size=1, patience=120) as pool:
+    async with async_pool(database_url, size=1, query_timeout=120) as pool:
         await pool.wait()
         appender = Appender(pool, queue_limit, on_commit=lambda _: None)
         yield appender

@@ -7,8 +7,8 @@ import pytest
 
 from faultledger.audit.rebuild import rebuild
 from faultledger.audit.verify import verify
-from faultledger.cli.database_source import Database
-from faultledger.cli.sources import Remote
+from faultledger.cli.audit.database_source import Database
+from faultledger.cli.audit.sources import Remote
 from faultledger.client import Client
 from faultledger.store.database import connect
 from faultledger.store.log import Prepared, append

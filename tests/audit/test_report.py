@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from faultledger.cli.report import as_csv
+from faultledger.cli.audit.report import as_csv
 from faultledger.store.results import Rows
 from tests.audit.histories import DATABASE_ONLY, REST_ONLY, report
 

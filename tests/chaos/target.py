@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from faultledger.embedded.health import local_workers
+from faultledger.store.workers import local_workers
 from tests.chaos.relay import Relay
 from tests.support import Part, Stack, eventually
 

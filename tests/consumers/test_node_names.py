@@ -1,6 +1,6 @@
 import pytest
 
-from faultledger.consumers.node_names import NodeNames
+from faultledger.consumers.scheduler import NodeNames
 
 NAMES = NodeNames(["Big-7", "twin", "TWIN", "a.east", "a.west", "b.east", "c"])
 

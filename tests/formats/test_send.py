@@ -4,7 +4,7 @@ import signal
 import subprocess
 from pathlib import Path
 
-from faultledger.cli.shipping import BATCH_BYTES, BATCH_ENTRIES, Parcel, batches
+from faultledger.cli.send import BATCH_BYTES, BATCH_ENTRIES, EncodedEntry, batches
 from faultledger.embedded.process import FAULTLEDGER
 from tests.support import eventually, free_port, run_cli
 from tests.support.programs import clean_environment
@@ -55,8 +55,8 @@ def test_a_file_larger_than_one_request(cluster, tmp_path):
 
 
 def test_batches_are_bounded_in_number_and_size():
-    assert [len(batch) for batch in batches([Parcel(1, b"{}")] * (BATCH_ENTRIES + 1))] == [BATCH_ENTRIES, 1]
-    assert [len(batch) for batch in batches([Parcel(1, b"x" * (BATCH_BYTES // 2))] * 3)] == [2, 1]
+    assert [len(batch) for batch in batches([EncodedEntry(1, b"{}")] * (BATCH_ENTRIES + 1))] == [BATCH_ENTRIES, 1]
+    assert [len(batch) for batch in batches([EncodedEntry(1, b"x" * (BATCH_BYTES // 2))] * 3)] == [2, 1]
 
 
 def test_send_and_ingest_agree_on_ids(cluster, tmp_path):

@@ -17,7 +17,7 @@ from tests.support import eventually
 
 @pytest.fixture
 def connection(database_url):
-    with connect(database_url, patience=60) as opened:
+    with connect(database_url, query_timeout=60) as opened:
         yield opened
 
 
@@ -129,7 +129,7 @@ def test_a_client_that_never_reads_its_answer_blocks_nobody(database_url, connec
 
 
 def test_a_frozen_server_is_given_up_on(database_url):
-    with connect(database_url, patience=0.3) as connection:
+    with connect(database_url, query_timeout=0.3) as connection:
         backend = psutil.Process(connection.info.backend_pid)
         backend.suspend()
         try:

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from faultledger.api.fold_watch import FoldWatch
-from faultledger.api.mirror import Mirrors
+from faultledger.api.state_cache import StateCache
 from faultledger.core import views
 from faultledger.model.entries import Hold, Report, Silence, Unsilence
 from faultledger.runtime.fold import ClusterFold, fold_to_end
@@ -18,7 +18,7 @@ from faultledger.store.state import FoldPoint, load_engine
 
 @pytest.fixture
 def connection(database_url):
-    with connect(database_url, patience=60) as opened:
+    with connect(database_url, query_timeout=60) as opened:
         yield opened
 
 
@@ -94,15 +94,15 @@ def test_an_api_process_hears_of_a_commit_and_mirrors_it(database_url, connectio
         watch = FoldWatch(database_url)
         await watch.start()
         async with async_pool(database_url, size=1) as pool, asyncio.timeout(60):
-            mirrors = Mirrors(pool)
-            assert views.holds((await mirrors.get("default")).state) == []
+            states = StateCache(pool)
+            assert views.holds((await states.get("default")).state) == []
             changed = watch.subscribe("default")
             while not changed.is_set():  # the first commit may come before the watch listens
                 fold(connection, Hold(node="a", name="mine"))
                 await watch.wait(changed, 1)
-            assert [hold.name for hold in views.holds((await mirrors.get("default")).state)] == ["mine"]
+            assert [hold.name for hold in views.holds((await states.get("default")).state)] == ["mine"]
             with pytest.raises(UnknownCluster):
-                await mirrors.get("nowhere")
+                await states.get("nowhere")
         await watch.close()
 
     asyncio.run(watch_and_mirror())

@@ -112,7 +112,7 @@ class Stack:
 
     def wait_for_workers(self) -> None:
         """Returns once the database has heard from every worker that is running."""
-        from faultledger.embedded.health import local_workers
+        from faultledger.store.workers import local_workers
 
         eventually(lambda: {each.pid for each in self.workers if each.alive} <= local_workers(self.database_url), 120)
 

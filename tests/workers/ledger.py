@@ -32,7 +32,7 @@ class Ledger:
             clusters.create_cluster(connection, name, policy=policy)
 
     def connect(self):
-        return database.connect(self.stack.database_url, patience=60)
+        return database.connect(self.stack.database_url, query_timeout=60)
 
     def append(self, *entries):
         """Gives the last position. Dicts are parsed; anything else is logged unchecked."""
@@ -46,7 +46,7 @@ class Ledger:
 
     def status(self):
         async def read():
-            async with await database.connect_async(self.stack.database_url, patience=60) as connection:
+            async with await database.connect_async(self.stack.database_url, query_timeout=60) as connection:
                 return await read_status(connection, self.name)
 
         return asyncio.run(read())

@@ -69,7 +69,7 @@ def main() -> None:
     settings = load_settings(need_redis=False)
     configure_logging(settings.log_level, settings.log_format)
     try:
-        with connect(settings.database_url, patience=60) as connection:
+        with connect(settings.database_url, query_timeout=60) as connection:
             run_waiting(connection, int(sys.argv[1]))
     except psycopg.OperationalError as error:
         log.warning("backtest interrupted; it starts again when its lease ends", error=describe(error))

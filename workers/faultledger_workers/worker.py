@@ -24,7 +24,7 @@ from faultledger.store.streams import Streams, connect_redis
 
 T = TypeVar("T")
 
-_PATIENCE = 10.0
+_QUERY_TIMEOUT = 10.0
 _TURN_SECONDS = 0.25  # a task gives way after this long, if another is waiting
 _LONGEST_TURN = 5.0
 _PACE = 0.01  # a busy cluster is folded no more often than this, so that slices are worth their commits
@@ -52,7 +52,7 @@ class Worker:
         if connection is not None and not connection.closed and was_closed_by_server(connection):
             connection.close()
         if connection is None or connection.closed:
-            connection = self._local.connection = connect(self._database_url, patience=_PATIENCE)
+            connection = self._local.connection = connect(self._database_url, query_timeout=_QUERY_TIMEOUT)
             prefer_indexes(connection)
         return connection
 

@@ -1,28 +1,74 @@
-"""Puts the routes behind the gate."""
+"""The ASGI application: the routes behind the admission checks, and a fast path for appends."""
 
+import re
 import signal
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 from urllib.parse import unquote
 
+import msgspec
 from litestar import Litestar
 from litestar.connection import ASGIConnection
 from litestar.di import Provide
 from litestar.handlers import BaseRouteHandler
 
-from faultledger.api.front import Front
+from faultledger.api.access import APPEND
 from faultledger.api.limits import MAX_BODY, Limits
 from faultledger.api.openapi import documentation_routes, route_table
 from faultledger.api.parameters import AnyRequest
-from faultledger.api.problems import answer_with_problem
+from faultledger.api.problems import MEDIA_TYPE, Problem, answer_with_problem, as_problem
 from faultledger.api.routes import ROUTES
 from faultledger.api.service import Service
 from faultledger.settings import Settings
 from faultledger.store.tokens import Token
 
+_APPEND_PATH = re.compile(rb"/v1/clusters/([\w.-]+)/(?:entries|(reports))")
+_APPEND_ROLES = APPEND["roles"]
+_JSON = (b"content-type", b"application/json")
+_encode = msgspec.json.Encoder().encode
 
-def create_app(settings: Settings, limits: Limits) -> Front:
+
+class FastPath:
+    """The outermost ASGI layer. It answers plain appends itself, sparing the busiest route the framework's cost."""
+
+    def __init__(self, routes: Litestar, service: Service) -> None:
+        self.routes = routes
+        self._service = service
+
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+        if scope["type"] != "http":
+            return await self.routes(scope, receive, send)
+        raw_path = scope["raw_path"]
+        try:
+            if scope["method"] == "POST" and not scope["query_string"] and (path := _APPEND_PATH.fullmatch(raw_path)):
+                cluster, headers = path[1].decode(), dict(scope["headers"])
+                token = await self._service.admission.admit(headers.get(b"authorization", b""), _APPEND_ROLES, cluster)
+                receipt = await self._service.intake.take_json(cluster, token, receive, headers, bool(path[2]))
+                status, answer, body = 202, [_JSON], _encode(receipt)
+            elif b"%00" in raw_path or b"%00" in scope["query_string"]:
+                raise Problem(400, "The URL contains a NUL character.")
+            else:
+                status = 0
+        except Exception as error:
+            problem = as_problem(error, scope["path"])
+            status, body = problem.status, problem.body()
+            named = {"content-type": MEDIA_TYPE, **problem.headers}
+            answer = [(name.encode(), value.encode()) for name, value in named.items()]
+        if not status:
+            scope["path"] = _keeping_slashes(raw_path)
+            return await self.routes(scope, receive, send)
+        await send({"type": "http.response.start", "status": status, "headers": answer})
+        await send({"type": "http.response.body", "body": body})
+        return None
+
+
+def _keeping_slashes(raw_path: bytes) -> str:
+    """A job may be named `team/llm`. Its slash stays escaped for the router, and `app` decodes the parameter."""
+    return "/".join(unquote(part).replace("%", "%25").replace("/", "%2F") for part in raw_path.split(b"/"))
+
+
+def create_app(settings: Settings, limits: Limits) -> FastPath:
     service = Service(settings, limits)
 
     async def guard(connection: ASGIConnection[Any, Any, Any, Any], handler: BaseRouteHandler) -> None:
@@ -36,7 +82,7 @@ def create_app(settings: Settings, limits: Limits) -> Front:
             authorization = dict(scope["headers"]).get(b"authorization", b"")
             must_exist = not handler.opt.get("creates_cluster")
             cluster = scope["path_params"].get("cluster")
-            scope["auth"] = await service.gate.admit(authorization, roles, cluster, must_exist)
+            scope["auth"] = await service.admission.admit(authorization, roles, cluster, must_exist)
 
     async def provide_service() -> Service:
         return service
@@ -65,7 +111,7 @@ def create_app(settings: Settings, limits: Limits) -> Front:
     for method, path, handler in route_table(routes):
         if "roles" not in handler.opt:
             raise RuntimeError(f"{method} {path} does not say who may use it: give it an `opt` from api.access")
-    return Front(routes, service)
+    return FastPath(routes, service)
 
 
 def _end_long_polls_on_stop(service: Service) -> None:

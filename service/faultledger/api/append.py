@@ -30,7 +30,7 @@ class _Request(NamedTuple):
 
 
 @dataclass
-class _Lane:
+class _ClusterQueue:
     waiting: deque[_Request] = field(default_factory=deque)
     entries: int = 0  # These two include the group that is being committed.
     size: int = 0
@@ -44,39 +44,39 @@ class Appender:
         self._pool = pool
         self._queue_limit = queue_limit
         self._on_commit = on_commit
-        self._lanes: dict[str, _Lane] = {}
+        self._queues: dict[str, _ClusterQueue] = {}
 
     def is_full(self, cluster: str) -> bool:
-        lane = self._lanes.get(cluster)
-        return lane is not None and (lane.entries >= self._queue_limit or lane.size >= QUEUE_BYTES)
+        queue = self._queues.get(cluster)
+        return queue is not None and (queue.entries >= self._queue_limit or queue.size >= QUEUE_BYTES)
 
     def append(self, cluster: str, entries: Sequence[Prepared]) -> asyncio.Future[Appended]:
         """Resolves after the commit. The answer's `position` is that of the last entry accepted, if there is one."""
         if self.is_full(cluster):
             raise QueueFull
         loop = asyncio.get_running_loop()
-        lane = self._lanes.get(cluster)
-        if lane is None:
-            lane = self._lanes[cluster] = _Lane()
-            lane.writer = loop.create_task(self._write(cluster, lane))
+        queue = self._queues.get(cluster)
+        if queue is None:
+            queue = self._queues[cluster] = _ClusterQueue()
+            queue.writer = loop.create_task(self._write(cluster, queue))
         request = _Request(entries, sum([len(entry.text) for entry in entries]), loop.create_future())
-        lane.waiting.append(request)
-        lane.entries += len(entries)
-        lane.size += request.size
+        queue.waiting.append(request)
+        queue.entries += len(entries)
+        queue.size += request.size
         return request.answer
 
     async def close(self) -> None:
-        await asyncio.gather(*(lane.writer for lane in self._lanes.values() if lane.writer))
+        await asyncio.gather(*(queue.writer for queue in self._queues.values() if queue.writer))
 
-    async def _write(self, cluster: str, lane: _Lane) -> None:
+    async def _write(self, cluster: str, queue: _ClusterQueue) -> None:
         try:
-            while lane.waiting:
-                group = _next_group(lane.waiting)
+            while queue.waiting:
+                group = _next_group(queue.waiting)
                 await self._commit(cluster, group)
-                lane.entries -= sum(len(request.entries) for request in group)
-                lane.size -= sum(request.size for request in group)
+                queue.entries -= sum(len(request.entries) for request in group)
+                queue.size -= sum(request.size for request in group)
         finally:
-            del self._lanes[cluster]
+            del self._queues[cluster]
 
     async def _commit(self, cluster: str, group: list[_Request]) -> None:
         entries = [entry for request in group for entry in request.entries]

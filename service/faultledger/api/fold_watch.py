@@ -38,7 +38,7 @@ class FoldWatch:
     async def _listen(self) -> None:
         while True:
             with suppress(psycopg.Error):
-                async with await connect_async(self._url, patience=10) as connection:
+                async with await connect_async(self._url, query_timeout=10) as connection:
                     while True:
                         # Repeating it is harmless, and finds a connection that has gone dead.
                         await listen_for_commits(connection)

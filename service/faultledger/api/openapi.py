@@ -21,6 +21,13 @@ from faultledger.api.parameters import Name
 from faultledger.api.problems import MEDIA_TYPE, Problem
 from faultledger.api.request_schemas import ANSWER_SCHEMAS, REFERENCE, Schema, entry_schemas, reference
 
+# Generated clients name their types after the components, so those keep the names that they were first published under.
+_PUBLISHED_NAMES = {
+    "DecisionExplanation": "Why",
+    "ExplainedFault": "Fault",
+    "TimelineEvent": "Event",
+    "ProbeAnswer": "Health",
+}
 _ERRORS = {
     400: "The URL or the body cannot be read.",
     401: "The token is missing, unknown or revoked.",
@@ -86,7 +93,20 @@ def _describe(routes: list[ControllerRouterHandler], dependencies: Mapping[str, 
     schemas["EntryPage"]["properties"]["items"]["items"] = reference("LoggedEntry")
     components["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
     _simplify_tuples(spec)
+    for ours, published in _PUBLISHED_NAMES.items():
+        schemas[published] = schemas.pop(ours) | {"title": published}
+    _rename_references(spec)
     return spec
+
+
+def _rename_references(schema: Any) -> None:
+    if isinstance(schema, dict):
+        if published := _PUBLISHED_NAMES.get(schema.get("$ref", "").rpartition("/")[2]):
+            schema.update(reference(published))
+        schema = list(schema.values())
+    if isinstance(schema, list):
+        for part in schema:
+            _rename_references(part)
 
 
 def _simplify_tuples(schema: Any) -> None:

@@ -6,13 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
+from faultledger.api.admission import Admission
 from faultledger.api.append import Appender
 from faultledger.api.fold_watch import FoldWatch
-from faultledger.api.gate import Gate
 from faultledger.api.intake import Intake
 from faultledger.api.limits import MAX_WAIT, Limits
-from faultledger.api.mirror import Mirrors
-from faultledger.api.sharing import SharedCalls
+from faultledger.api.single_flight import SingleFlight
+from faultledger.api.state_cache import StateCache
 from faultledger.core import views
 from faultledger.core.engine import NewerEngine
 from faultledger.core.state import State
@@ -34,16 +34,16 @@ class Service:
         # Three pools, so that slow reads delay no append, and neither delays the check of a token.
         self._reads = async_pool(settings.database_url, size=READ_CONNECTIONS)
         self._appends = async_pool(settings.database_url, size=APPEND_CONNECTIONS)
-        self._checks = async_pool(settings.database_url, size=2, patience=3)
+        self._checks = async_pool(settings.database_url, size=2, query_timeout=3)
         self._threads = ThreadPoolExecutor(QUERY_THREADS, "query")
         self._watch = FoldWatch(settings.database_url)
-        self._polls = SharedCalls()
+        self._polls = SingleFlight()
         self.stopping = False
         self.waker = Waker(settings.redis_url)
-        self.mirrors = Mirrors(self._reads)
-        self.gate = Gate(self._checks, limits.rate_limit)
+        self.states = StateCache(self._reads)
+        self.admission = Admission(self._checks, limits.rate_limit)
         self.appender = Appender(self._appends, limits.queue_limit, self.waker.wake)
-        self.intake = Intake(self.appender, self.gate.rates)
+        self.intake = Intake(self.appender, self.admission.rates)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -69,14 +69,14 @@ class Service:
         """Calls `function(connection, *arguments)` in a thread, in one transaction."""
 
         def in_transaction() -> T:
-            with connect(self.settings.database_url, patience=10) as connection, connection.transaction():
+            with connect(self.settings.database_url, query_timeout=10) as connection, connection.transaction():
                 return function(connection, *arguments)
 
         return await asyncio.get_running_loop().run_in_executor(self._threads, in_transaction)
 
     async def view(self, cluster: str, look: Callable[[State], T]) -> T:
         """Looks at the cluster's state, as folded by now."""
-        return look((await self.mirrors.get(cluster)).state)
+        return look((await self.states.get(cluster)).state)
 
     async def fleet(self, cluster: str) -> FleetView | None:
         """None if the state is a newer release's. The status and the metrics are needed all the more then."""

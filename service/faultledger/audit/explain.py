@@ -19,7 +19,15 @@ from faultledger.model.view_types import NodeView
 from faultledger.store import log, records
 from faultledger.store.database import Connection
 from faultledger.store.decisions import StoredDecision, decisions_of, find_decision
-from faultledger.store.results import MAX_EVENTS, Event, Fault, NodeExplanation, PolicyInForce, Recoveries, Why
+from faultledger.store.results import (
+    MAX_EVENTS,
+    DecisionExplanation,
+    ExplainedFault,
+    NodeExplanation,
+    PolicyInForce,
+    Recoveries,
+    TimelineEvent,
+)
 from faultledger.store.timeline import NO_BOUND, AsOf
 
 _CODE_LISTS = ("codes", "cause", "echoes", "trigger", "with")
@@ -65,7 +73,7 @@ def explain_node(
     )
 
 
-def explain_decision(connection: Connection, cluster: str, seq: int) -> Why:
+def explain_decision(connection: Connection, cluster: str, seq: int) -> DecisionExplanation:
     stored = find_decision(connection, cluster, seq)
     if stored is None:
         raise NotFound(f"the cluster {cluster!r} has no decision {seq}")
@@ -116,7 +124,7 @@ def _past_standings(as_of: AsOf, key: str) -> list[StoredDecision]:
     return list(filter(_is_above_release, latest.values()))
 
 
-def _events(as_of: AsOf, key: str, limit: int) -> Iterator[tuple[tuple[datetime, int, int], Event]]:
+def _events(as_of: AsOf, key: str, limit: int) -> Iterator[tuple[tuple[datetime, int, int], TimelineEvent]]:
     """Each with its place in the timeline. At one moment, causes come before decisions."""
     for fault in records.faults_of(as_of, key, "opening", limit):
         hiding = f", hidden by the {fault.hidden_by} filter" if fault.hidden_by else ""
@@ -130,7 +138,7 @@ def _events(as_of: AsOf, key: str, limit: int) -> Iterator[tuple[tuple[datetime,
         yield (fault.closed_at, 2, fault.position), _fault_event(fault, fault.closed_at, "closed", text)
     for stored in islice(decisions_of(as_of, key), limit):
         decision = stored.decision
-        event = Event(
+        event = TimelineEvent(
             time=stored.at,
             kind="decision",
             text=(decision.get("reason") or "") + (" (shadow)" if decision.get("shadow") else ""),
@@ -143,11 +151,11 @@ def _events(as_of: AsOf, key: str, limit: int) -> Iterator[tuple[tuple[datetime,
         yield (stored.at, 3, stored.seq), event
 
 
-def _fault_event(fault: Fault, time: datetime, kind: str, text: str) -> Event:
-    return Event(time=time, kind=kind, text=text, device=fault.device, code=fault.code, position=fault.position)
+def _fault_event(fault: ExplainedFault, time: datetime, kind: str, text: str) -> TimelineEvent:
+    return TimelineEvent(time=time, kind=kind, text=text, device=fault.device, code=fault.code, position=fault.position)
 
 
-def _why(as_of: AsOf, stored: StoredDecision) -> Why:
+def _why(as_of: AsOf, stored: StoredDecision) -> DecisionExplanation:
     decision = stored.decision
     positions = sorted({*(decision.get("causes") or ()), *([] if stored.by_timer else [stored.position])})
     entries = log.entries_at(as_of.connection, as_of.cluster, positions)
@@ -157,7 +165,7 @@ def _why(as_of: AsOf, stored: StoredDecision) -> Why:
     keys = [stored.node_key] if stored.node_key else {name_key(entry["node"]) for entry in entries if "node" in entry}
     codes = {*(decision.get("codes") or ()), *(fault.code for fault in faults)}
     notes = [note for key in sorted(keys) for note in records.notes_about(as_of._replace(at=stored.at), key, positions)]
-    return Why(
+    return DecisionExplanation(
         decision=decision,
         by_timer=stored.by_timer,
         entries=entries,

@@ -40,7 +40,7 @@ def replay(
     stop = None if until is None else _stop_time(until, options)
     rules = None if policy is None else _load_policy(policy)
     gc.set_threshold(100_000)  # the fold makes many objects and almost no cycles
-    summary = offline.Summary()
+    summary = offline.ReplayTotals()
     with History(file, flags.format, options, reading.print_rejection) as history:
         if history.is_export and policy:
             warn(f"{policy} replaces the policies in this export, so decisions may differ from the cluster's.")
@@ -90,7 +90,7 @@ def _print_table(decisions: Iterator[Issued]) -> None:
         print(decision_line(issued.decision, colour=colour))
 
 
-def _print_summary(summary: offline.Summary, history: History) -> None:
+def _print_summary(summary: offline.ReplayTotals, history: History) -> None:
     later = history.count - summary.entries - history.duplicates if summary.ended < history.last_at else 0
     left_out = {"after --until": later, "duplicates": history.duplicates, "rejected": history.rejected}
     entries = ", ".join([f"{summary.entries:,} taken", *(f"{n:,} {what}" for what, n in left_out.items() if n)])

@@ -1,29 +1,108 @@
-"""`faultledger send`."""
+"""`faultledger send`: takes entries from a reader to the service, in batches."""
 
 import itertools
 import os
 import signal
 import sys
 import tempfile
+import threading
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Annotated, BinaryIO, cast
+from typing import Annotated, BinaryIO, NamedTuple, cast
 
 import msgspec
 import typer
 
 from faultledger.cli import input_options as reading
 from faultledger.cli.common import ClusterOption, JsonOption, connect, print_json, say, warn
-from faultledger.cli.shipping import Backlog, Parcel, batches, parcels
 from faultledger.client import Client
 from faultledger.client.client import Receipt
 from faultledger.client.errors import ServiceError, Unreachable
 from faultledger.errors import UserError
+from faultledger.formats.entry_ids import StableIds
 from faultledger.formats.files import GrowingFile, is_regular, open_input
-from faultledger.formats.options import Rejection
+from faultledger.formats.options import Items, Rejection
 from faultledger.formats.reading import read
+from faultledger.model.entries import encode_entry
+
+BATCH_ENTRIES = 2000
+BATCH_BYTES = 4 * 2**20
+
+
+class EncodedEntry(NamedTuple):
+    line: int
+    body: bytes
+
+
+def encode_entries(items: Items, origin: str) -> Iterator[EncodedEntry | Rejection]:
+    ids = StableIds(origin)
+    for line, item in items:
+        yield item if isinstance(item, Rejection) else EncodedEntry(line, encode_entry(ids.give(item)))
+
+
+def batches(source: Iterable[EncodedEntry]) -> Iterator[list[EncodedEntry]]:
+    """If the source fails, what it gave before is still yielded."""
+    batch: list[EncodedEntry] = []
+    size = 0
+    try:
+        for entry in source:
+            if batch and (len(batch) == BATCH_ENTRIES or size + len(entry.body) > BATCH_BYTES):
+                yield batch
+                batch, size = [], 0
+            batch.append(entry)
+            size += len(entry.body)
+    except Exception:
+        if batch:
+            yield batch
+        raise
+    if batch:
+        yield batch
+
+
+class Backlog:
+    """Reads on while the service is away, so that no pipe fills and no rotation is missed. What waits is on disk."""
+
+    def __init__(self, source: Iterable[EncodedEntry]) -> None:
+        self._file = tempfile.TemporaryFile(prefix="faultledger-")  # noqa: SIM115
+        self._changed = threading.Condition()
+        self._sent = self._written = 0
+        self._ended = False
+        self._error: Exception | None = None
+        threading.Thread(target=self._fill, args=[source], daemon=True).start()
+
+    def _fill(self, source: Iterable[EncodedEntry]) -> None:
+        try:
+            for entry in source:
+                with self._changed:
+                    self._file.seek(self._written)
+                    self._written += self._file.write(b"%d %s\n" % entry)
+                    self._changed.notify()
+        except Exception as error:
+            self._error = error
+        with self._changed:
+            self._ended = True
+            self._changed.notify()
+
+    def batches(self, *, wait: bool = True) -> Iterator[list[EncodedEntry]]:
+        """A batch counts as sent once the next is asked for."""
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._ended or self._sent < self._written or not wait)
+                self._file.seek(self._sent)
+                records = (record[:-1].partition(b" ") for record in self._file)
+                batch = next(batches(EncodedEntry(int(line), body) for line, _, body in records), None)
+            if batch is None:
+                break
+            yield batch
+            with self._changed:
+                self._sent += sum(len(b"%d \n" % entry.line) + len(entry.body) for entry in batch)
+                if self._sent == self._written:
+                    self._sent = self._written = self._file.truncate(0)
+        if self._error and wait:
+            raise self._error
+
 
 _FIRST_PATIENCE_SECONDS = 3
 _PATIENCE_SECONDS = 60
@@ -49,7 +128,7 @@ def send(
         origin = uuid.uuid4().hex if not is_file else file if file == "-" else os.path.realpath(file)
         source = cast(BinaryIO, GrowingFile(file, stream)) if follow and is_file else stream
         sender = _Sender(client)
-        ready = sender.without_rejections(parcels(read(source, flags.format, options), ascii(origin)))
+        ready = sender.without_rejections(encode_entries(read(source, flags.format, options), ascii(origin)))
         try:
             if follow:
                 _follow(Backlog(ready), sender)
@@ -76,7 +155,7 @@ class _Sender:
         self.accepted = self.duplicates = self.rejected = 0
         self.position: int | None = None
 
-    def without_rejections(self, items: Iterable[Parcel | Rejection]) -> Iterator[Parcel]:
+    def without_rejections(self, items: Iterable[EncodedEntry | Rejection]) -> Iterator[EncodedEntry]:
         for item in items:
             if isinstance(item, Rejection):
                 self._reject(item)
@@ -89,10 +168,10 @@ class _Sender:
         if len(self._listed) < _MAX_LISTED:
             self._listed.append(rejection)
 
-    def post(self, batch: list[Parcel], patience: float) -> None:
-        body = b"\n".join(parcel.body for parcel in batch)
+    def post(self, batch: list[EncodedEntry], retry_for: float) -> None:
+        body = b"\n".join(entry.body for entry in batch)
         try:
-            answer = self._client.request("POST", "entries", content=body, repeatable=True, retry_for=patience)
+            answer = self._client.request("POST", "entries", content=body, repeatable=True, retry_for=retry_for)
         except ServiceError as error:
             if not error.problem.get("rejected"):
                 raise
@@ -113,7 +192,7 @@ class _Sender:
         return {**counts, "rejected": rejected, "position": self.position}
 
 
-def _send_all(ready: Iterable[Parcel], sender: _Sender, stream: BinaryIO) -> None:
+def _send_all(ready: Iterable[EncodedEntry], sender: _Sender, stream: BinaryIO) -> None:
     with _progress(stream) as show:
         for number, batch in enumerate(batches(ready)):
             sender.post(batch, _PATIENCE_SECONDS if number else _FIRST_PATIENCE_SECONDS)
@@ -142,13 +221,13 @@ def _follow(backlog: Backlog, sender: _Sender) -> None:
                 _post_until_taken(batch, sender)
         except KeyboardInterrupt:
             for batch in backlog.batches(wait=False):
-                sender.post(batch, patience=0)
+                sender.post(batch, retry_for=0)
     except (UserError, KeyboardInterrupt):
         _save_unsent(backlog)
         raise
 
 
-def _post_until_taken(batch: list[Parcel], sender: _Sender) -> None:
+def _post_until_taken(batch: list[EncodedEntry], sender: _Sender) -> None:
     for attempt in itertools.count():
         try:
             sender.post(batch, _FIRST_PATIENCE_SECONDS)
@@ -167,7 +246,7 @@ def _post_until_taken(batch: list[Parcel], sender: _Sender) -> None:
 
 def _save_unsent(backlog: Backlog) -> None:
     """A pipe cannot be read again."""
-    unsent = (parcel.body + b"\n" for batch in backlog.batches(wait=False) for parcel in batch)
+    unsent = (entry.body + b"\n" for batch in backlog.batches(wait=False) for entry in batch)
     if first := next(unsent, None):
         with tempfile.NamedTemporaryFile(prefix="faultledger-unsent-", suffix=".jsonl", delete=False) as saved:
             saved.writelines(itertools.chain([first], unsent))

@@ -8,8 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from faultledger.client import Client, ServiceError, Unreachable
-from faultledger.consumers.node_names import NodeNames
-from faultledger.consumers.scheduler import Change, Failure, Node, Scheduler, SchedulerError
+from faultledger.consumers.scheduler import Change, Failure, NodeNames, Scheduler, SchedulerError, SchedulerNode
 from faultledger.consumers.standings import Standing, Standings
 from faultledger.errors import UserError
 
@@ -19,7 +18,7 @@ _RACE_ATTEMPTS = 3
 _BATCH = 1_000
 
 
-class Outcome(Struct, frozen=True):
+class NodeUpdate(Struct, frozen=True):
     node: str
     action: str
     ok: bool
@@ -33,7 +32,7 @@ class Applier:
         scheduler: Scheduler,
         *,
         dry_run: bool,
-        show: Callable[[Outcome], None],
+        show: Callable[[NodeUpdate], None],
         warn: Callable[[str], None],
     ) -> None:
         self._client = client
@@ -43,7 +42,7 @@ class Applier:
         self._warn = warn
         self._standings = Standings(client)
         self._names = NodeNames(())
-        self._shown: dict[str, Outcome] = {}
+        self._shown: dict[str, NodeUpdate] = {}
         self._unsent: dict[str, dict[str, Any]] = {}
 
     def once(self) -> bool:
@@ -55,7 +54,7 @@ class Applier:
 
     def run(self, interval: float) -> None:
         """Acts on decisions as they come, and compares every node each `interval` seconds, for ever."""
-        compare_at, pause, trouble = 0.0, _FIRST_RETRY, None
+        compare_at, pause, problem = 0.0, _FIRST_RETRY, None
         while True:
             try:
                 if not compare_at:
@@ -68,15 +67,15 @@ class Applier:
             except UserError as error:
                 if not _passes(error):
                     raise
-                if str(error) != trouble:
+                if str(error) != problem:
                     self._warn(f"{error}; trying again")
-                trouble = str(error)
+                problem = str(error)
                 time.sleep(pause)
                 compare_at, pause = time.monotonic(), min(pause * 2, _LONGEST_RETRY)
                 continue
-            if trouble:
+            if problem:
                 self._warn(f"in touch with the service and {self._scheduler.name} again")
-                trouble = None
+                problem = None
             if everything:
                 compare_at = time.monotonic() + interval
             if not done:
@@ -151,7 +150,7 @@ class Applier:
             return found
         return next(filter(None, map(self._names.find, self._standings.aliases(standing.node))), None)
 
-    def _words(self, node: Node, worst: Standing | None, *, changed: bool) -> str:
+    def _words(self, node: SchedulerNode, worst: Standing | None, *, changed: bool) -> str:
         scheduler = self._scheduler
         if node.theirs:
             return f"left as it is: {node.theirs}"
@@ -164,7 +163,7 @@ class Applier:
 
     def _conclude(self, standings: list[Standing], ok: bool, message: str, *, acted: bool = False) -> None:
         subject = _worst(standings) or standings[0]
-        outcome = Outcome(subject.node, subject.action, ok, message)
+        outcome = NodeUpdate(subject.node, subject.action, ok, message)
         is_news = acted or self._shown.get(subject.node) != outcome
         if is_news:
             self._shown[subject.node] = outcome

@@ -59,7 +59,9 @@ class Follower:
     def _page(self, after: int, *, patient: bool) -> tuple[list[Decision], int]:
         if not patient:
             return self._client.decisions(after, shadow=self._shadow)
-        return patiently(lambda: self._client.decisions(after, wait=_POLL_SECONDS, shadow=self._shadow), self._warn)
+        return until_answered(
+            lambda: self._client.decisions(after, wait=_POLL_SECONDS, shadow=self._shadow), self._warn
+        )
 
     def _handle(self, decision: Decision) -> bool:
         pause, delivered = _FIRST_RETRY, True
@@ -85,7 +87,7 @@ class Follower:
         return delivered
 
     def _is_outstanding(self, repair: Decision) -> bool:
-        repairs = patiently(lambda: self._client.request("GET", "repairs"), self._warn)["items"]
+        repairs = until_answered(lambda: self._client.request("GET", "repairs"), self._warn)["items"]
         return any(item["decision"] == repair["seq"] for item in repairs)
 
     def _save(self, seq: int) -> None:
@@ -93,28 +95,28 @@ class Follower:
             self._cursor.save(seq)
 
 
-def patiently(ask: Callable[[], T], warn: Callable[[str], None]) -> T:
+def until_answered(ask: Callable[[], T], warn: Callable[[str], None]) -> T:
     """Asks the service until it answers."""
     said = None
     while True:
         try:
             answer = ask()
         except Unreachable as error:
-            trouble = f"{error}; trying again"
+            problem = f"{error}; trying again"
         except ServiceError as error:
             if error.status == 409:
-                trouble = (
+                problem = (
                     "the cursor is past the last decision. After a restore, following goes on with "
                     "`faultledger resync`; on a new database, start again with --after 0"
                 )
             elif error.status >= 500:
-                trouble = f"{error}; trying again"
+                problem = f"{error}; trying again"
             else:
                 raise
         else:
             if said:
                 warn("following again")
             return answer
-        if trouble != said:
-            warn(said := trouble)
+        if problem != said:
+            warn(said := problem)
         time.sleep(_SERVICE_PAUSE)

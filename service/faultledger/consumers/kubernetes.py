@@ -11,7 +11,7 @@ from lightkube.resources.core_v1 import Node as NodeResource
 from lightkube.types import PatchType
 from msgspec import Struct
 
-from faultledger.consumers.scheduler import RACED, Change, Failure, Node, SchedulerError
+from faultledger.consumers.scheduler import RACED, Change, Failure, SchedulerError, SchedulerNode
 from faultledger.errors import UserError
 
 _MANAGER = "faultledger"
@@ -58,7 +58,7 @@ class Kubernetes:
     def label(self, action: str, reason: str) -> str:
         return "".join(c if c.isprintable() else " " for c in f"{action}, {reason}"[:_REASON_LENGTH])
 
-    def read(self, names: Collection[str] | None = None) -> dict[str, Node]:
+    def read(self, names: Collection[str] | None = None) -> dict[str, SchedulerNode]:
         try:
             if names is None or len(names) >= _LIST_FROM:
                 nodes = [self._node(found) for found in self._api.list(NodeResource, chunk_size=_PAGE)]
@@ -87,7 +87,7 @@ class Kubernetes:
                 return None
             raise
 
-    def _node(self, found: NodeResource) -> Node:
+    def _node(self, found: NodeResource) -> SchedulerNode:
         metadata, spec = found.metadata, found.spec
         assert metadata and metadata.name and spec
         annotations = metadata.annotations or {}
@@ -117,7 +117,7 @@ class Kubernetes:
             theirs = f"marked for the faultledger cluster {json.dumps(owner)}"
         elif spec.unschedulable and not seen.cordoned_by_us and not self._taint:
             theirs = f"cordoned by {', '.join(others) or 'someone else'}"
-        return Node(
+        return SchedulerNode(
             name=metadata.name,
             ours=annotations.get(_REASON, "") if in_force else None,
             theirs=theirs,

@@ -1,18 +1,20 @@
 """What `apply` needs of a scheduler. The marks that it leaves on nodes are its only memory."""
 
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from typing import Protocol
 
 from msgspec import Struct
 
 from faultledger.errors import UserError
+from faultledger.model.names import name_key
 
 
 class SchedulerError(UserError):
     """The scheduler cannot be read now. It may come back."""
 
 
-class Node(Struct, frozen=True, kw_only=True):
+class SchedulerNode(Struct, frozen=True, kw_only=True):
     name: str
     ours: str | None = None  # the label of our own drain or cordon
     theirs: str | None = None  # someone else's, in words
@@ -21,7 +23,7 @@ class Node(Struct, frozen=True, kw_only=True):
 
 
 class Change(Struct, frozen=True):
-    node: Node
+    node: SchedulerNode
     label: str | None  # None takes our mark away
 
 
@@ -41,8 +43,28 @@ class Scheduler(Protocol):
     def label(self, action: str, reason: str) -> str:
         """What people will read on the node, exactly as `read` will give it back."""
 
-    def read(self, names: Collection[str] | None = None) -> dict[str, Node]:
+    def read(self, names: Collection[str] | None = None) -> dict[str, SchedulerNode]:
         """At least those of `names` that exist; with None, every node."""
 
     def write(self, changes: Sequence[Change]) -> dict[str, Failure]:
         """Makes what changes it can, and returns the others by node name."""
+
+
+class NodeNames:
+    """Finds the scheduler's name for a node."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._by_key: dict[str, list[str]] = defaultdict(list)
+        self._by_host: dict[str, list[str]] = defaultdict(list)
+        for name in names:
+            self._by_key[name_key(name)].append(name)
+            self._by_host[name_key(name).partition(".")[0]].append(name)
+
+    def find(self, name: str) -> str | None:
+        """The same name in any case, else the same host with or without its domain. Never one of several."""
+        key = name_key(name)
+        host, dot, _ = key.partition(".")
+        found = self._by_key.get(key) or (self._by_key if dot else self._by_host).get(host, [])
+        if name in found:
+            return name
+        return found[0] if len(found) == 1 else None

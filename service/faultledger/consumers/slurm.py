@@ -6,7 +6,7 @@ import subprocess
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
-from faultledger.consumers.scheduler import RACED, Change, Failure, Node, SchedulerError
+from faultledger.consumers.scheduler import RACED, Change, Failure, SchedulerError, SchedulerNode
 from faultledger.errors import UserError
 
 _TIMEOUT = 120
@@ -41,7 +41,7 @@ class Slurm:
     def label(self, action: str, reason: str) -> str:
         return f"faultledger: {_plain(f'{action}, {reason}'[:_REASON_LENGTH])} {self._signature}"
 
-    def read(self, names: Collection[str] | None = None) -> dict[str, Node]:
+    def read(self, names: Collection[str] | None = None) -> dict[str, SchedulerNode]:
         if names and len(names) <= _READ_BY_NAME:
             listing, error = self._run("--all", "show", "nodes", ",".join(names))
             if not error:
@@ -96,11 +96,11 @@ class Slurm:
         lines = (done.stderr.strip() or done.stdout.strip()).splitlines()
         return "", lines[-1] if lines else f"scontrol exited with {done.returncode}"
 
-    def _parse(self, listing: str) -> dict[str, Node]:
+    def _parse(self, listing: str) -> dict[str, SchedulerNode]:
         pieces = _NAME.split(listing)
         return {name: self._node(name, text) for name, text in zip(pieces[1::2], pieces[2::2], strict=True)}
 
-    def _node(self, name: str, text: str) -> Node:
+    def _node(self, name: str, text: str) -> SchedulerNode:
         found_state, found_reason = _STATE.search(text), _REASON.search(text)
         if found_state is None:
             raise SchedulerError(f"scontrol showed no State for node {name}")
@@ -108,11 +108,11 @@ class Slurm:
         reason = found_reason[1] if found_reason else ""
         drained, down = any(flag.startswith("DRAIN") for flag in flags), "DOWN" in flags
         if own := self._own_reason.fullmatch(reason):
-            return Node(name=name, ours=own[1] if drained else None, down=down)
+            return SchedulerNode(name=name, ours=own[1] if drained else None, down=down)
         # Slurm can return a silent node to service by itself, so that is no protection and no person's doing.
         if drained or (reason and reason != "Not responding"):
-            return Node(name=name, theirs=f"{found_state[1]} with another's reason ({reason or 'none given'})")
-        return Node(name=name, down=down)
+            return SchedulerNode(name=name, theirs=f"{found_state[1]} with another's reason ({reason or 'none given'})")
+        return SchedulerNode(name=name, down=down)
 
 
 def _grouped(changes: Sequence[Change]) -> list[list[Change]]:

@@ -26,7 +26,7 @@ class Secrets(msgspec.Struct):
     token: str | None = None
 
 
-class Connection(msgspec.Struct):
+class ConnectionFile(msgspec.Struct):
     api_url: str
     token: str
     database_url: str
@@ -73,10 +73,10 @@ class DataFolder:
             cause = error.strerror if isinstance(error, OSError) else error
             raise UserError(f"cannot read {file}, which holds the password of the database: {cause}") from None
 
-    def save_secrets(self, kept: Secrets) -> None:
-        _write_privately(self.path / _SECRETS_FILE, kept)
+    def save_secrets(self, saved: Secrets) -> None:
+        _write_privately(self.path / _SECRETS_FILE, saved)
 
-    def announce(self, connection: Connection) -> None:
+    def announce(self, connection: ConnectionFile) -> None:
         _write_privately(self.connection_file, connection)
 
 

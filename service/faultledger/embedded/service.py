@@ -8,8 +8,7 @@ from collections.abc import Callable, Mapping
 from contextlib import closing
 from pathlib import Path
 
-from faultledger.embedded.folder import Connection, DataFolder, Secrets
-from faultledger.embedded.health import local_workers
+from faultledger.embedded.folder import ConnectionFile, DataFolder, Secrets
 from faultledger.embedded.ports import LOOPBACK, free_port, port_problem
 from faultledger.embedded.postgres import Postgres
 from faultledger.embedded.process import FAULTLEDGER, Process
@@ -20,6 +19,7 @@ from faultledger.errors import UserError
 from faultledger.store import tokens
 from faultledger.store.database import connect_or_explain
 from faultledger.store.migrate import migrate
+from faultledger.store.workers import local_workers
 
 _TOKEN_NAME = "local"
 
@@ -50,7 +50,7 @@ class _Worker(Process):
 
 
 def run_service(
-    folder: DataFolder, *, port: int, workers: int, demo: bool, say: Say, on_ready: Callable[[Connection], None]
+    folder: DataFolder, *, port: int, workers: int, demo: bool, say: Say, on_ready: Callable[[ConnectionFile], None]
 ) -> None:
     """Returns after SIGINT or SIGTERM, once every part has stopped."""
     _ignore_other_servers(say)
@@ -58,25 +58,25 @@ def run_service(
         if port and (problem := port_problem(port)):
             raise UserError(f"port {port} {problem}. Choose another with --port.")
         port = port or free_port()
-        kept = folder.load_secrets()
-        kept.postgres_port = free_port(kept.postgres_port, avoid={port})
-        kept.redis_port = free_port(kept.redis_port, avoid={port, kept.postgres_port})
-        folder.save_secrets(kept)
+        saved = folder.load_secrets()
+        saved.postgres_port = free_port(saved.postgres_port, avoid={port})
+        saved.redis_port = free_port(saved.redis_port, avoid={port, saved.postgres_port})
+        folder.save_secrets(saved)
 
         with supervisor.interruptible():
-            postgres = Postgres(folder.path, kept.postgres_port, kept.postgres_password, say)
-            redis = Redis(folder.path, kept.redis_port, kept.redis_password, say)
+            postgres = Postgres(folder.path, saved.postgres_port, saved.postgres_password, say)
+            redis = Redis(folder.path, saved.redis_port, saved.redis_password, say)
         supervisor.start(postgres, redis)
         with supervisor.interruptible():
             postgres.ensure_database()
             migrate(postgres.url())
-            token = _admin_token(folder, kept, postgres.url())
+            token = _admin_token(folder, saved, postgres.url())
 
         env = {**os.environ, "FAULTLEDGER_DATABASE_URL": postgres.url(), "FAULTLEDGER_REDIS_URL": redis.url}
         supervisor.start(
             _Api(folder.path, env, port, token), *(_Worker(folder.path, env, n + 1) for n in range(workers))
         )
-        connection = Connection(f"http://{LOOPBACK}:{port}", token, postgres.url(), redis.url)
+        connection = ConnectionFile(f"http://{LOOPBACK}:{port}", token, postgres.url(), redis.url)
         if demo:
             supervisor.start(_demo(folder.path, connection))
 
@@ -96,18 +96,18 @@ def _ignore_other_servers(say: Say) -> None:
             del os.environ[name]
 
 
-def _admin_token(folder: DataFolder, kept: Secrets, database_url: str) -> str:
+def _admin_token(folder: DataFolder, saved: Secrets, database_url: str) -> str:
     """The token of the last start, unless it was revoked."""
     with connect_or_explain(database_url) as connection:
-        if kept.token is None or not tokens.find_token(connection, kept.token):
+        if saved.token is None or not tokens.find_token(connection, saved.token):
             taken = {token.name for token in tokens.list_tokens(connection)}
             names = itertools.chain([_TOKEN_NAME], (f"{_TOKEN_NAME}-{n}" for n in itertools.count(2)))
-            kept.token = tokens.create_token(connection, next(name for name in names if name not in taken), "admin")
-            folder.save_secrets(kept)
-    return kept.token
+            saved.token = tokens.create_token(connection, next(name for name in names if name not in taken), "admin")
+            folder.save_secrets(saved)
+    return saved.token
 
 
-def _demo(folder: Path, connection: Connection) -> Process:
+def _demo(folder: Path, connection: ConnectionFile) -> Process:
     from faultledger.embedded.demo.driver import create_demo_cluster
 
     create_demo_cluster(connection.api_url, connection.token)

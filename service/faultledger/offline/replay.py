@@ -17,7 +17,7 @@ _DRAIN_EVERY = 1024
 
 
 @dataclass
-class Summary:
+class ReplayTotals:
     """A node is out while its `node_action` is `cordon` or `isolate`. Shadow decisions count as if they were live."""
 
     entries: int = 0
@@ -51,10 +51,13 @@ class Summary:
 
 
 def replay(
-    history: History, policy: dict[str, Any] | None = None, until: int | None = None, summary: Summary | None = None
+    history: History,
+    policy: dict[str, Any] | None = None,
+    until: int | None = None,
+    summary: ReplayTotals | None = None,
 ) -> Iterator[Issued]:
     """`summary` is complete once the last decision has been taken."""
-    summary = summary or Summary()
+    summary = summary or ReplayTotals()
     engine = Engine(keep_state=False, keep_audit=False)
     if not history.is_export:
         engine.start_policy(policy or {})

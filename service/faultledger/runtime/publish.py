@@ -21,19 +21,19 @@ def publish(connection: Connection, streams: Streams, cluster: str) -> bool | No
     if stored is None or stored.imported:
         return True
     try:
-        lanes = [
-            _Lane(connection, cluster, False, live, stored.last_live),
-            _Lane(connection, cluster, True, shadow, stored.last_shadow),
+        backlogs = [
+            _StreamBacklog(connection, cluster, False, live, stored.last_live),
+            _StreamBacklog(connection, cluster, True, shadow, stored.last_shadow),
         ]
     except Diverged as problem:
         folds.record_publish_problem(connection, cluster, f"publishing has stopped: {problem}")
         return None
-    short = [lane.next - 1 for lane in lanes if not lane.send(streams)]
+    short = [backlog.next - 1 for backlog in backlogs if not backlog.send(streams)]
     folds.record_published(connection, cluster, min(short, default=stored.decided))
     return not short
 
 
-class _Lane:
+class _StreamBacklog:
     """One stream, and the decisions that it lacks."""
 
     def __init__(self, connection: Connection, cluster: str, shadow: bool, tail: Tail, last: int) -> None:

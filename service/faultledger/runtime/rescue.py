@@ -13,7 +13,7 @@ from faultledger.store.streams import Streams, connect_redis
 # Decisions that a restore lost may have been read over REST and never published, so the stream is no upper bound.
 RESYNC_MARGIN = 1_000_000
 _MAX_SEQ = 2**53  # what every JSON reader holds exactly
-_PATIENCE = 10
+_QUERY_TIMEOUT = 10
 
 
 def resync(database_url: str, redis_url: str, cluster: str, actor: str | None = None, past: int | None = None) -> int:
@@ -30,7 +30,7 @@ def resync(database_url: str, redis_url: str, cluster: str, actor: str | None = 
             raise UserError(
                 f"cannot read the stream ({describe(error)}): start Redis, or give `past`, the highest seq ever seen"
             ) from None
-    with connect(database_url, patience=_PATIENCE) as connection:
+    with connect(database_url, query_timeout=_QUERY_TIMEOUT) as connection:
         stored = folds.read_outbox(connection, cluster)
         if stored is None:
             raise UnknownCluster(cluster)
@@ -42,7 +42,7 @@ def resync(database_url: str, redis_url: str, cluster: str, actor: str | None = 
 
 def skip(database_url: str, cluster: str, position: int, actor: str | None = None, reason: str | None = None) -> int:
     """Gives the new entry's position."""
-    with connect(database_url, patience=_PATIENCE) as connection:
+    with connect(database_url, query_timeout=_QUERY_TIMEOUT) as connection:
         stored = folds.read_outbox(connection, cluster)
         if stored is not None and stored.imported:
             raise ImportedCluster(cluster)

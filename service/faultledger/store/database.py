@@ -53,22 +53,22 @@ def _within(seconds: float | None, steps: Generator[Any, Any, T]) -> Generator[A
 
 
 class _Connection(psycopg.Connection[TupleRow]):
-    patience: float | None = None
+    query_timeout: float | None = None
 
     def wait(self, gen: Generator[Any, Any, T], *args: Any, **kwargs: Any) -> T:
         try:
-            return super().wait(_within(self.patience, gen), *args, **kwargs)
+            return super().wait(_within(self.query_timeout, gen), *args, **kwargs)
         except _NoAnswer:
             self.pgconn.finish()
             raise
 
 
 class _AsyncConnection(psycopg.AsyncConnection[TupleRow]):
-    patience: float | None = None
+    query_timeout: float | None = None
 
     async def wait(self, gen: Generator[Any, Any, T], *args: Any, **kwargs: Any) -> T:
         try:
-            return await super().wait(_within(self.patience, gen), *args, **kwargs)
+            return await super().wait(_within(self.query_timeout, gen), *args, **kwargs)
         except _NoAnswer:
             self.pgconn.finish()
             raise
@@ -84,10 +84,10 @@ def connection_arguments(url: str) -> dict[str, Any]:
     return {**_NETWORK, **given, "client_encoding": "UTF8", "options": f"{given.get('options', '')} {_OPTIONS}"}
 
 
-def connect(url: str, *, patience: float | None = None) -> Connection:
-    """`patience` is the longest wait for an answer, in seconds, after which the connection is dropped."""
+def connect(url: str, *, query_timeout: float | None = None) -> Connection:
+    """`query_timeout` is the longest wait for an answer, in seconds, after which the connection is dropped."""
     connection = _Connection.connect(autocommit=True, **connection_arguments(url))
-    connection.patience = patience
+    connection.query_timeout = query_timeout
     return connection
 
 
@@ -99,17 +99,17 @@ def connect_or_explain(url: str) -> Connection:
         raise UserError(f"cannot connect to Postgres: {describe(error)}") from None
 
 
-async def connect_async(url: str, *, patience: float | None = None) -> AsyncConnection:
+async def connect_async(url: str, *, query_timeout: float | None = None) -> AsyncConnection:
     connection = await _AsyncConnection.connect(autocommit=True, **connection_arguments(url))
-    connection.patience = patience
+    connection.query_timeout = query_timeout
     return connection
 
 
-def async_pool(url: str, *, size: int, patience: float = 10) -> Pool:
+def async_pool(url: str, *, size: int, query_timeout: float = 10) -> Pool:
     """A pool that is yet to be opened."""
 
     async def configure(connection: Any) -> None:
-        connection.patience = patience
+        connection.query_timeout = query_timeout
 
     return AsyncConnectionPool(
         connection_class=_AsyncConnection,

@@ -27,7 +27,7 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import ARRAY
 
 from faultledger.store.database import Connection
-from faultledger.store.results import Event, Fault, PastRecovery
+from faultledger.store.results import ExplainedFault, PastRecovery, TimelineEvent
 from faultledger.store.sql import CLUSTER, Expression, Query, among, json_field, seconds
 from faultledger.store.timeline import UNTIL, AsOf, Timeline
 from faultledger_migrations.schema import Time, decisions, faults, jobs, log, notes, outages, recoveries
@@ -56,7 +56,7 @@ def _of_node(records: Table) -> Expression:
 def _faults_at(positions: Select[Any]) -> Query:
     """`positions` picks the rows, so that a message is looked up only for those."""
     # The view, since it has an open fault's current count of repeats.
-    names = [name for name in Fault.__struct_fields__ if name != "message"]
+    names = [name for name in ExplainedFault.__struct_fields__ if name != "message"]
     view = table("faults", column("cluster"), *map(column, names), schema="audit").alias("fault")
     message = select(json_field(log.c.entry, "message")).where(
         log.c.cluster == view.c.cluster, log.c.position == view.c.position
@@ -87,15 +87,19 @@ _FAULTS_OF = {by: _faults_at(positions.limit(bindparam("limit"))) for by, positi
 _FAULTS_OPENED_BY = _faults_at(select(func.unnest(_positions)))
 
 
-def faults_of(as_of: AsOf, node_key: str, by: Literal["open", "opening", "closing"], limit: int) -> list[Fault]:
+def faults_of(
+    as_of: AsOf, node_key: str, by: Literal["open", "opening", "closing"], limit: int
+) -> list[ExplainedFault]:
     """Those that were open at the moment, or the last to open or to close before it."""
     connection, cluster, at = as_of
     last = _FAULT_TIMELINE.last_key(as_of)
-    return _FAULTS_OF[by].objects(connection, Fault, cluster=cluster, key=node_key, last=last, at=at, limit=limit)
+    return _FAULTS_OF[by].objects(
+        connection, ExplainedFault, cluster=cluster, key=node_key, last=last, at=at, limit=limit
+    )
 
 
-def faults_opened_by(connection: Connection, cluster: str, positions: Sequence[int]) -> list[Fault]:
-    return _FAULTS_OPENED_BY.objects(connection, Fault, cluster=cluster, positions=positions)
+def faults_opened_by(connection: Connection, cluster: str, positions: Sequence[int]) -> list[ExplainedFault]:
+    return _FAULTS_OPENED_BY.objects(connection, ExplainedFault, cluster=cluster, positions=positions)
 
 
 _NOTE_TIMELINE = Timeline(notes, "number", "at")
@@ -113,16 +117,24 @@ _NOTES_OF = Query(_notes, prepare=False)
 _NOTES_ABOUT = Query(_notes.where(_latest.c.position == any_(_positions)), prepare=False)
 
 
-def notes_of(as_of: AsOf, node_key: str, limit: int) -> list[Event]:
+def notes_of(as_of: AsOf, node_key: str, limit: int) -> list[TimelineEvent]:
     """Oldest first."""
     last = _NOTE_TIMELINE.last_key(as_of)
-    return _NOTES_OF.objects(as_of.connection, Event, cluster=as_of.cluster, key=node_key, last=last, limit=limit)
+    return _NOTES_OF.objects(
+        as_of.connection, TimelineEvent, cluster=as_of.cluster, key=node_key, last=last, limit=limit
+    )
 
 
-def notes_about(as_of: AsOf, node_key: str, positions: Sequence[int]) -> list[Event]:
+def notes_about(as_of: AsOf, node_key: str, positions: Sequence[int]) -> list[TimelineEvent]:
     last = _NOTE_TIMELINE.last_key(as_of)
     return _NOTES_ABOUT.objects(
-        as_of.connection, Event, cluster=as_of.cluster, key=node_key, last=last, limit=SEARCHED, positions=positions
+        as_of.connection,
+        TimelineEvent,
+        cluster=as_of.cluster,
+        key=node_key,
+        last=last,
+        limit=SEARCHED,
+        positions=positions,
     )
 
 

@@ -39,7 +39,7 @@ class Folded(Struct, kw_only=True):
     altered_decision: int | None  # the first whose columns disagree with its JSON
 
 
-class Event(Struct, kw_only=True):
+class TimelineEvent(Struct, kw_only=True):
     time: datetime
     kind: str  # decision, opened, closed, or the kind of a note
     text: str
@@ -50,7 +50,7 @@ class Event(Struct, kw_only=True):
     action: str | None = None
 
 
-class Fault(Struct, kw_only=True):
+class ExplainedFault(Struct, kw_only=True):
     position: int
     device: str | None
     code: str
@@ -74,27 +74,27 @@ class PolicyInForce(Struct, kw_only=True):
     settings: dict[str, Any]  # the parts that bear on the decision
 
 
-class Why(Struct, kw_only=True):
+class DecisionExplanation(Struct, kw_only=True):
     decision: Decision
     by_timer: bool
     entries: list[dict[str, Any]]
     archived: list[int]  # causes that are no longer in the database
     policy: PolicyInForce | None
-    faults: list[Fault]
-    notes: list[Event]
+    faults: list[ExplainedFault]
+    notes: list[TimelineEvent]
 
 
 class NodeExplanation(Struct, kw_only=True):
     node: str
     at: datetime | None
     node_action: str
-    standings: list[Why]
-    faults: list[Fault]
+    standings: list[DecisionExplanation]
+    faults: list[ExplainedFault]
     # These three come from the current state, and are empty for a past time.
     counts: list[CountView]
     quarantines: list[QuarantineView]
     holds: list[HoldView]
-    timeline: list[Event]  # newest first
+    timeline: list[TimelineEvent]  # newest first
     more: bool
 
 

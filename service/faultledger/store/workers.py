@@ -1,10 +1,12 @@
 """`ledger.workers`: their heartbeats."""
 
+import socket
+
 from sqlalchemy import bindparam, delete, func, select
 from sqlalchemy.dialects.postgresql import insert
 
 from faultledger.core.engine import ENGINE_VERSION
-from faultledger.store.database import AsyncConnection, Connection
+from faultledger.store.database import AsyncConnection, Connection, connect_or_explain
 from faultledger.store.sql import UNFLUSHED, Query, interval, seconds
 from faultledger_migrations.schema import workers
 
@@ -29,10 +31,13 @@ def prune_heartbeats(connection: Connection) -> None:
     _PRUNE.run(connection)
 
 
-def heartbeat_ages(connection: Connection) -> dict[str, float]:
+async def heartbeat_ages(connection: AsyncConnection) -> dict[str, float]:
     """The seconds since each worker was last heard of."""
-    return dict(_AGES.run(connection).fetchall())
-
-
-async def heartbeat_ages_async(connection: AsyncConnection) -> dict[str, float]:
     return dict(await _AGES.rows_async(connection))
+
+
+def local_workers(database_url: str) -> set[int]:
+    """The pids of this host's workers that the database has heard from lately. A worker's name is `host:pid:random`."""
+    with connect_or_explain(database_url) as connection:
+        names = [name.rsplit(":", 2) for name, age in _AGES.run(connection) if age < 5]
+    return {int(pid) for host, pid, _ in names if host == socket.gethostname()}

@@ -2,8 +2,9 @@
 
 import io
 import re
-from typing import Annotated
+from typing import Annotated, Any
 
+import msgspec
 from litestar import post
 from litestar.params import PathParameter, QueryParameter
 
@@ -13,13 +14,15 @@ from faultledger.api.body import too_many, unpack
 from faultledger.api.intake import Receipt
 from faultledger.api.limits import MAX_BATCH, MAX_BODY
 from faultledger.api.parameters import CLUSTER, AnyRequest, Caller, ClusterName, ServiceArg, Wait, raw_headers
-from faultledger.api.problems import Problem
+from faultledger.api.problems import DATABASE_AWAY, Problem
 from faultledger.api.request_schemas import ANY_FILE, ENTRIES, REPORTS
-from faultledger.api.waiting import with_decisions
+from faultledger.api.service import Service
 from faultledger.formats.options import FormatError, Rejection, read_options
 from faultledger.formats.reading import FORMATS, read
 from faultledger.model.names import nearest
 from faultledger.model.times import quoted
+from faultledger.store.decisions import decisions_caused
+from faultledger.store.folds import folded_position
 
 TAGS = ["Append"]
 _FLAG = re.compile(r"--(node|timezone|year|date-order|map|encoding)\b(?:( )(?=\S*=|[dmy]{3}\b)|( ?))")
@@ -98,3 +101,22 @@ def _for_rest(message: str) -> str:
 
 
 ROUTES = [append_entries, append_reports, ingest]
+
+
+def as_stored(texts: list[bytes]) -> list[Any]:
+    """JSON objects that go into an answer byte for byte."""
+    return list(map(msgspec.Raw, texts))
+
+
+async def with_decisions(service: Service, cluster: str, receipt: Receipt, seconds: float | None) -> Receipt:
+    if seconds is None:
+        return receipt
+    first, last = receipt.position - receipt.accepted + 1, receipt.position
+    try:
+        folded = await service.poll(cluster, seconds, lambda position: position >= last, folded_position)
+        caused = await service.read(decisions_caused, cluster, first, last) if first <= min(last, folded) else []
+    except DATABASE_AWAY:
+        folded, caused = 0, []  # The entries are committed. An error would have the client send them again.
+    receipt.folded = folded >= last
+    receipt.decisions = as_stored(caused)
+    return receipt

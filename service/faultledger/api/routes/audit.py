@@ -34,6 +34,7 @@ from faultledger.store import reports
 from faultledger.store.database import connect
 from faultledger.store.results import (
     MAX_EVENTS,
+    DecisionExplanation,
     Extent,
     Folded,
     NodeExplanation,
@@ -41,7 +42,6 @@ from faultledger.store.results import (
     Rows,
     Summary,
     TableName,
-    Why,
 )
 
 T = TypeVar("T")
@@ -50,16 +50,16 @@ Count = Annotated[int, QueryParameter(ge=1, le=MAX_EVENTS)]
 Moment = Annotated[str | None, QueryParameter(description="ISO 8601, Unix seconds or milliseconds. Default: now.")]
 
 
-class Lane:
+class QueryThreads:
     """A few threads of its own, so that a scan of the whole log holds up neither look-ups nor anything else."""
 
-    def __init__(self, threads: int, patience: float) -> None:
+    def __init__(self, threads: int, query_timeout: float) -> None:
         self._threads = ThreadPoolExecutor(threads, "audit")
-        self._patience = patience
+        self._query_timeout = query_timeout
 
     async def run(self, service: Service, function: Callable[..., T], *arguments: Any) -> T:
         def connected() -> T:
-            with connect(service.settings.database_url, patience=self._patience) as connection:
+            with connect(service.settings.database_url, query_timeout=self._query_timeout) as connection:
                 return function(connection, *arguments)
 
         try:
@@ -70,8 +70,8 @@ class Lane:
             raise Problem(409, str(error)) from None
 
 
-_lookups = Lane(threads=4, patience=10)
-_scans = Lane(threads=2, patience=900)
+_lookups = QueryThreads(threads=4, query_timeout=10)
+_scans = QueryThreads(threads=2, query_timeout=900)
 
 
 class BacktestRequest(Struct, forbid_unknown_fields=True):
@@ -92,7 +92,7 @@ async def explain_node(
 
 
 @get(CLUSTER + "/decisions/{seq:int}/explain", opt=READ, tags=TAGS, summary="Explain a decision")
-async def explain_decision(service: ServiceArg, cluster: ClusterName, seq: Position) -> Why:
+async def explain_decision(service: ServiceArg, cluster: ClusterName, seq: Position) -> DecisionExplanation:
     return await _lookups.run(service, explain.explain_decision, cluster, seq)
 
 

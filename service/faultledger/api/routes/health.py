@@ -14,7 +14,7 @@ from faultledger.store.migrate import head_revision, schema_revision
 TAGS = ["Monitoring"]
 
 
-class Health(Struct):
+class ProbeAnswer(Struct):
     status: Literal["ok"]
 
 
@@ -24,17 +24,17 @@ def _needed_revision() -> str:
 
 
 @get("/healthz", opt=PUBLIC, tags=TAGS, summary="Is the process alive?")
-async def healthz() -> Health:
-    return Health("ok")
+async def healthz() -> ProbeAnswer:
+    return ProbeAnswer("ok")
 
 
 @get("/readyz", opt=PUBLIC, tags=TAGS, summary="Can it take appends?")
-async def readyz(service: ServiceArg) -> Health:
+async def readyz(service: ServiceArg) -> ProbeAnswer:
     """Needs a migrated Postgres. Appends need neither Redis nor a worker."""
     # Revisions count up. A newer schema is fine: during an upgrade, the old processes serve on.
     if (await service.read(schema_revision) or "") < _needed_revision():
         raise Problem(503, "The database's schema is older than this release. Run `faultledger migrate`.")
-    return Health("ok")
+    return ProbeAnswer("ok")
 
 
 ROUTES = [healthz, readyz]

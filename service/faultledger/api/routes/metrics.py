@@ -14,7 +14,7 @@ from faultledger.model.view_types import FleetView
 from faultledger.store.clusters import Status, read_statuses
 from faultledger.store.decisions import oldest_unpublished
 from faultledger.store.log import oldest_unfolded
-from faultledger.store.workers import heartbeat_ages_async
+from faultledger.store.workers import heartbeat_ages
 
 Ages = dict[str, float]
 
@@ -105,7 +105,7 @@ async def metrics(service: ServiceArg, caller: Caller) -> str:
     scrape = _Scrape(
         *_only(names, collect_counters(names)),
         *_cluster_gauges(fleets, await service.read(oldest_unfolded), await service.read(oldest_unpublished)),
-        *_service_gauges(statuses, await service.read(heartbeat_ages_async)),
+        *_service_gauges(statuses, await service.read(heartbeat_ages)),
     )
     return generate_latest(scrape).decode()
 

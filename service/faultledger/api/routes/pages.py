@@ -10,7 +10,7 @@ from faultledger.api.access import READ
 from faultledger.api.limits import MAX_PAGE
 from faultledger.api.parameters import CLUSTER, After, ClusterName, Limit, ServiceArg, Wait
 from faultledger.api.problems import Problem
-from faultledger.api.waiting import as_stored
+from faultledger.api.routes.appends import as_stored
 from faultledger.store import clusters, decisions, log
 
 TAGS = ["Follow"]

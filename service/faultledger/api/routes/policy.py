@@ -13,7 +13,7 @@ from faultledger.api.intake import Receipt
 from faultledger.api.parameters import CLUSTER, AnyRequest, Caller, ClusterName, ServiceArg, Wait, raw_headers
 from faultledger.api.problems import Problem
 from faultledger.api.request_schemas import POLICY
-from faultledger.api.waiting import with_decisions
+from faultledger.api.routes.appends import with_decisions
 from faultledger.core import views
 from faultledger.formats.parsing import EntryError, parse_entry
 from faultledger.formats.policy_file import MAX_BYTES, PolicyFileError, read_policy

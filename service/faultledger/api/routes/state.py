@@ -51,7 +51,7 @@ class PlacementRequest(Struct, forbid_unknown_fields=True):
 
 
 async def _listing(service: Service, cluster: str, look: Callable[[State], list[T]]) -> Listing[T]:
-    engine = await service.mirrors.get(cluster)
+    engine = await service.states.get(cluster)
     return Listing(look(engine.state), engine.seq)
 
 

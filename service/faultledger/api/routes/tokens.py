@@ -65,7 +65,7 @@ async def revoke_token(service: ServiceArg, caller: Caller, name: Name) -> None:
     """Every API process refuses the token within 2 seconds."""
     if not await service.query(tokens.revoke_token, name, caller.cluster):
         raise Problem(404, "No token has that name.")  # It is not repeated: it may be the secret, sent by mistake.
-    service.gate.forget_tokens()
+    service.admission.forget_tokens()
     log.info("token revoked", name=name, actor=caller.name)
 
 

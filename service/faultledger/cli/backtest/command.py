@@ -11,10 +11,10 @@ import typer
 
 from faultledger.audit.refold import Progress, watched, whole_log
 from faultledger.cli import input_options as reading
+from faultledger.cli.audit.sources import Remote, open_source
 from faultledger.cli.backtest import page, summary
 from faultledger.cli.common import ClusterOption, JsonOption, print_json, print_table, say
 from faultledger.cli.long_work import output_file, progress_bar
-from faultledger.cli.sources import Remote, open_source
 from faultledger.core.engine import NewerEngine
 from faultledger.errors import UserError
 from faultledger.formats.policy_file import load_policy

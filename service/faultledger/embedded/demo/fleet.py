@@ -20,21 +20,21 @@ POLICY = {
 }
 
 
-class Job(NamedTuple):
+class DemoJob(NamedTuple):
     nodes: list[str]
     settings: dict[str, Any]
 
 
 JOBS = {
-    "llm-pretrain": Job(NODES[2:50], {"strategies": ["retry", "recover", "dump"], "reschedule": "pod"}),
-    "video-diffusion": Job(NODES[52:76], {"strategies": ["recover", "dump"], "reschedule": "pod"}),
-    "rlhf-tune": Job(NODES[80:92], {"strategies": ["dump"]}),
-    "speech-finetune": Job(NODES[96:102], {"reschedule": "pod"}),
-    "nightly-eval": Job(NODES[112:114], {}),
+    "llm-pretrain": DemoJob(NODES[2:50], {"strategies": ["retry", "recover", "dump"], "reschedule": "pod"}),
+    "video-diffusion": DemoJob(NODES[52:76], {"strategies": ["recover", "dump"], "reschedule": "pod"}),
+    "rlhf-tune": DemoJob(NODES[80:92], {"strategies": ["dump"]}),
+    "speech-finetune": DemoJob(NODES[96:102], {"reschedule": "pod"}),
+    "nightly-eval": DemoJob(NODES[112:114], {}),
 }
 
 
-class Trouble(NamedTuple):
+class FaultKind(NamedTuple):
     code: str
     message: str
     weight: int
@@ -42,20 +42,20 @@ class Trouble(NamedTuple):
     whole_node: bool = False
 
 
-TROUBLES = {
-    trouble.code: trouble
-    for trouble in (
-        Trouble("xid-63", "row remapping event recorded", 5),
-        Trouble("xid-92", "high single-bit ECC error rate", 4),
-        Trouble("gpu-hot", "GPU at 91 C, clocks throttled", 5, lasts=(40, 150)),
-        Trouble("fan-slow", "fan 3 at 2,100 rpm", 2, lasts=(90, 240), whole_node=True),
-        Trouble("ib-link-flap", "mlx5_2 went down 4 times in a minute", 2, lasts=(60, 180), whole_node=True),
-        Trouble("row-remap-pending", "row remap pending", 1, lasts=(120, 300)),
-        Trouble("xid-48", "double-bit ECC error", 2),
-        Trouble("xid-74", "NVLink error on link 5", 2),
-        Trouble("xid-119", "GSP did not answer in time", 2),
-        Trouble("xid-79", "fell off the bus", 1),
-        Trouble("psu-failed", "PSU 2 has no output", 1, lasts=(180, 360), whole_node=True),
+FAULT_KINDS = {
+    kind.code: kind
+    for kind in (
+        FaultKind("xid-63", "row remapping event recorded", 5),
+        FaultKind("xid-92", "high single-bit ECC error rate", 4),
+        FaultKind("gpu-hot", "GPU at 91 C, clocks throttled", 5, lasts=(40, 150)),
+        FaultKind("fan-slow", "fan 3 at 2,100 rpm", 2, lasts=(90, 240), whole_node=True),
+        FaultKind("ib-link-flap", "mlx5_2 went down 4 times in a minute", 2, lasts=(60, 180), whole_node=True),
+        FaultKind("row-remap-pending", "row remap pending", 1, lasts=(120, 300)),
+        FaultKind("xid-48", "double-bit ECC error", 2),
+        FaultKind("xid-74", "NVLink error on link 5", 2),
+        FaultKind("xid-119", "GSP did not answer in time", 2),
+        FaultKind("xid-79", "fell off the bus", 1),
+        FaultKind("psu-failed", "PSU 2 has no output", 1, lasts=(180, 360), whole_node=True),
     )
 }
 

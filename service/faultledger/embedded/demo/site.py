@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from random import Random
 from typing import Any
 
-from faultledger.embedded.demo.fleet import DEVICES, JOBS, NODES, TROUBLES, Trouble, inventory
+from faultledger.embedded.demo.fleet import DEVICES, FAULT_KINDS, JOBS, NODES, FaultKind, inventory
 
 Entry = dict[str, Any]
 Decision = Mapping[str, Any]
@@ -40,8 +40,8 @@ class Site:
             ("gpu-099", "gpu-hot"),
             ("gpu-017", "xid-79"),
         ):
-            entries.append(self._fault(TROUBLES[code], node))
-        flaky = {"node": _FLAKY[0], "device": _FLAKY[1], "code": "xid-74", "message": TROUBLES["xid-74"].message}
+            entries.append(self._fault(FAULT_KINDS[code], node))
+        flaky = {"node": _FLAKY[0], "device": _FLAKY[1], "code": "xid-74", "message": FAULT_KINDS["xid-74"].message}
         entries += [{**flaky, "assertion": assertion} for assertion in ("occur", "recover") * 3]
         entries.append(self._maintenance())
         self._later(2, self._next_fault)
@@ -83,16 +83,16 @@ class Site:
 
     def _next_fault(self) -> Entry:
         self._later(self._about(_SECONDS_BETWEEN_FAULTS), self._next_fault)
-        troubles = list(TROUBLES.values())
-        [trouble] = self._random.choices(troubles, [trouble.weight for trouble in troubles])
-        return self._fault(trouble, self._random.choice(NODES))
+        kinds = list(FAULT_KINDS.values())
+        [kind] = self._random.choices(kinds, [kind.weight for kind in kinds])
+        return self._fault(kind, self._random.choice(NODES))
 
-    def _fault(self, trouble: Trouble, node: str) -> Entry:
-        device = None if trouble.whole_node else self._random.choice(DEVICES)
-        fault = {"node": node, "device": device, "code": trouble.code}
-        if trouble.lasts:
-            self._later(self._random.uniform(*trouble.lasts), lambda: {**fault, "assertion": "recover"})
-        return {**fault, "assertion": "occur" if trouble.lasts else "once", "message": trouble.message}
+    def _fault(self, kind: FaultKind, node: str) -> Entry:
+        device = None if kind.whole_node else self._random.choice(DEVICES)
+        fault = {"node": node, "device": device, "code": kind.code}
+        if kind.lasts:
+            self._later(self._random.uniform(*kind.lasts), lambda: {**fault, "assertion": "recover"})
+        return {**fault, "assertion": "occur" if kind.lasts else "once", "message": kind.message}
 
     def _maintenance(self) -> Entry:
         self._later(_SECONDS_BETWEEN_MAINTENANCE, self._maintenance)

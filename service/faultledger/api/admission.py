@@ -6,7 +6,7 @@ from typing import NamedTuple
 from faultledger.api.access import require_cluster, require_role
 from faultledger.api.limits import RateLimiter
 from faultledger.api.problems import Problem
-from faultledger.api.sharing import SharedCalls
+from faultledger.api.single_flight import SingleFlight
 from faultledger.store.clusters import log_bounds
 from faultledger.store.database import Pool, borrow
 from faultledger.store.tokens import SECRET, Token, find_token_async
@@ -19,13 +19,13 @@ class _Trusted(NamedTuple):
     until: float
 
 
-class Gate:
+class Admission:
     def __init__(self, pool: Pool, rate_limit: int) -> None:
         self.rates = RateLimiter(rate_limit)
         self._pool = pool
         self._trusted: dict[bytes, _Trusted] = {}
         self._clusters: set[str] = set()
-        self._lookups = SharedCalls()
+        self._lookups = SingleFlight()
 
     async def admit(
         self, authorization: bytes, roles: tuple[str, ...], cluster: str | None, must_exist: bool = True

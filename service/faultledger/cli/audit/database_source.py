@@ -7,7 +7,7 @@ from faultledger.audit import explain
 from faultledger.audit.stored_cluster import StoredCluster
 from faultledger.core import views
 from faultledger.store import clusters, reports
-from faultledger.store.results import NodeExplanation, Rows, Summary, TableName, Why
+from faultledger.store.results import DecisionExplanation, NodeExplanation, Rows, Summary, TableName
 from faultledger.store.state import load_engine
 
 
@@ -19,7 +19,7 @@ class Database(StoredCluster):
         view = views.node(load_engine(self.connection, self.cluster).engine.state, node)
         return explain.explain_node(self.connection, self.cluster, node, view, at, limit)
 
-    def explain_decision(self, seq: int) -> Why:
+    def explain_decision(self, seq: int) -> DecisionExplanation:
         return explain.explain_decision(self.connection, self.cluster, seq)
 
     def summary(self) -> Summary:

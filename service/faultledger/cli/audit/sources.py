@@ -18,10 +18,20 @@ from faultledger.model.entries import decode_entry
 from faultledger.model.output import Decision
 from faultledger.model.times import to_micros
 from faultledger.settings import load_settings
-from faultledger.store.results import PAGE, Extent, Folded, NodeExplanation, Rows, Summary, TableName, Unreadable, Why
+from faultledger.store.results import (
+    PAGE,
+    DecisionExplanation,
+    Extent,
+    Folded,
+    NodeExplanation,
+    Rows,
+    Summary,
+    TableName,
+    Unreadable,
+)
 
 if TYPE_CHECKING:
-    from faultledger.cli.database_source import Database
+    from faultledger.cli.audit.database_source import Database
 
 T = TypeVar("T")
 SCAN_SECONDS = 900
@@ -64,8 +74,8 @@ class Remote:
     def explain_node(self, node: str, at: datetime | None, limit: int) -> NodeExplanation:
         return self.get(NodeExplanation, f"nodes/{segment(node)}/explain", at=at and at.isoformat(), limit=limit)
 
-    def explain_decision(self, seq: int) -> Why:
-        return self.get(Why, f"decisions/{seq}/explain")
+    def explain_decision(self, seq: int) -> DecisionExplanation:
+        return self.get(DecisionExplanation, f"decisions/{seq}/explain")
 
     def summary(self) -> Summary:
         return self.get(Summary, "report")
@@ -101,7 +111,7 @@ def open_source(cluster: str, *, prefer_database: bool = False) -> Iterator["Dat
 def open_database(cluster: str) -> Iterator["Database"]:
     import psycopg
 
-    from faultledger.cli.database_source import Database
+    from faultledger.cli.audit.database_source import Database
     from faultledger.store.database import connect_or_explain, describe
 
     url = load_settings(need_redis=False).database_url if os.environ.get("FAULTLEDGER_DATABASE_URL") else None

@@ -6,7 +6,6 @@ from typing import Annotated, Any
 import msgspec
 import typer
 
-from faultledger.cli import slurm_hooks
 from faultledger.cli.appending import (
     WAIT,
     OnBehalfOption,
@@ -28,7 +27,8 @@ from faultledger.cli.common import (
     show,
     warn,
 )
-from faultledger.cli.job_options import ForOption, RescheduleOption, StrategiesOption, SubHealthOption, settings
+from faultledger.cli.jobs import slurm_hooks
+from faultledger.cli.jobs.options import ForOption, RescheduleOption, StrategiesOption, SubHealthOption, settings
 from faultledger.errors import UserError
 from faultledger.formats.hostlist import expand
 from faultledger.formats.mindcluster import rank_table

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from faultledger.cli.common import ClusterOption, JsonOption, connect, print_json, say, warn
-from faultledger.cli.follow import seconds
+from faultledger.cli.consumers.follow import seconds
 
 if TYPE_CHECKING:
     from faultledger.consumers.scheduler import Scheduler
@@ -60,10 +60,10 @@ def kubernetes(
 
 
 def _apply(scheduler: "Scheduler", cluster: str, *, dry_run: bool, once: bool, interval: str, as_json: bool) -> None:
-    from faultledger.consumers.applier import Applier, Outcome
+    from faultledger.consumers.applier import Applier, NodeUpdate
     from faultledger.consumers.stopping import Stopping
 
-    def show(outcome: Outcome) -> None:
+    def show(outcome: NodeUpdate) -> None:
         if as_json:
             print_json(outcome)
         else:

@@ -7,8 +7,8 @@ import typer
 
 from faultledger.cli.appending import WAIT, OnBehalfOption, ReasonOption, WaitOption, counted, print_outcome, submit
 from faultledger.cli.common import ClusterOption, JsonOption, connect, show, warn
-from faultledger.cli.hosts import nodes_meant, warn_of_unknown
-from faultledger.cli.status import current_holds, current_silences, print_holds
+from faultledger.cli.fleet.hosts import nodes_meant, warn_of_unknown
+from faultledger.cli.fleet.status import current_holds, current_silences, print_holds
 from faultledger.client import Client, Receipt
 from faultledger.errors import UserError
 from faultledger.formats.hostlist import MAX_HOSTS, expand
@@ -37,7 +37,7 @@ def hold(
         entries = [order | each for each in _targets(nodes_meant(client, hosts), device)]
         receipt = submit(client, entries, wait)
         print_outcome(receipt, f"Logged {counted(len(entries), 'hold')}", wait=wait, as_json=as_json)
-        _warn_of_strangers(client, receipt)
+        _warn_if_not_in_inventory(client, receipt)
 
 
 def unhold(
@@ -201,10 +201,10 @@ def _silences_meant(client: Client, words: list[str]) -> list[str]:
     return list(dict.fromkeys(meant))
 
 
-def _warn_of_strangers(client: Client, receipt: Receipt) -> None:
+def _warn_if_not_in_inventory(client: Client, receipt: Receipt) -> None:
     """A mistyped name is a target like any other, so the node that was meant would stay in service unnoticed."""
     if held := {decision.get("node") for decision in receipt.decisions}:
         nodes = client.nodes()
-        strangers = [node.node for node in nodes if node.node in held and not node.in_inventory]
-        if strangers and any(node.in_inventory for node in nodes):
-            warn(f"held, but not in the inventory: {show(strangers)}")
+        unlisted = [node.node for node in nodes if node.node in held and not node.in_inventory]
+        if unlisted and any(node.in_inventory for node in nodes):
+            warn(f"held, but not in the inventory: {show(unlisted)}")

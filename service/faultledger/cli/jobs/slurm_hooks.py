@@ -12,7 +12,7 @@ from typer.core import TyperCommand
 
 from faultledger.cli.appending import submit
 from faultledger.cli.common import ClusterOption, connect, warn
-from faultledger.cli.job_options import ForOption, RescheduleOption, StrategiesOption, SubHealthOption, settings
+from faultledger.cli.jobs.options import ForOption, RescheduleOption, StrategiesOption, SubHealthOption, settings
 from faultledger.errors import UserError
 from faultledger.formats.hostlist import expand
 
@@ -93,6 +93,6 @@ def _send(entry: Callable[[], dict[str, Any]], cluster: str, timeout: float) -> 
         _complain(f"no answer within {timeout:g} s")
 
 
-def _complain(trouble: str) -> None:
+def _complain(problem: str) -> None:
     with suppress(OSError):
-        warn(f"Slurm job {os.environ.get('SLURM_JOB_ID', '?')} goes on, but this was not recorded: {trouble}")
+        warn(f"Slurm job {os.environ.get('SLURM_JOB_ID', '?')} goes on, but this was not recorded: {problem}")

@@ -9,9 +9,9 @@ import typer
 
 from faultledger.audit.refold import export_line, watched, whole_log
 from faultledger.cli import input_options as reading
+from faultledger.cli.audit.sources import open_database, open_source
 from faultledger.cli.common import ClusterOption, JsonOption, print_json, say, warn
 from faultledger.cli.long_work import output_file, progress_bar, time_option
-from faultledger.cli.sources import open_database, open_source
 from faultledger.errors import UserError
 from faultledger.formats.policy_file import load_policy
 from faultledger.model.times import to_micros

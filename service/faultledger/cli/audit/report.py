@@ -9,9 +9,9 @@ from typing import Annotated
 import msgspec
 import typer
 
+from faultledger.cli.audit.sources import open_source
 from faultledger.cli.common import ClusterOption, JsonOption, print_fields, print_json, print_table, show
 from faultledger.cli.long_work import output_file
-from faultledger.cli.sources import open_source
 from faultledger.errors import UserError
 from faultledger.store.results import Rows, Summary, TableName
 

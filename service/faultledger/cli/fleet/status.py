@@ -18,7 +18,7 @@ from faultledger.cli.common import (
     target,
     warn,
 )
-from faultledger.cli.hosts import nodes_meant
+from faultledger.cli.fleet.hosts import nodes_meant
 from faultledger.client import Client
 from faultledger.errors import UserError
 from faultledger.model.levels import STANDINGS

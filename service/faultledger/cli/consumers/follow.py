@@ -58,14 +58,14 @@ def follow(
 ) -> None:
     """Print decisions as they come, or hand each to a command or a webhook."""
     from faultledger.consumers.cursor import Cursor, default_cursor_file
-    from faultledger.consumers.follower import Follower, patiently
+    from faultledger.consumers.follower import Follower, until_answered
     from faultledger.consumers.stopping import Stopping
 
     actions = _actions(action or [])
     sink = _sink(command, webhook, header or [], timeout)
     with connect(cluster) as client:
         unattended = (sink or cursor) and not once
-        status = patiently(client.status, warn) if unattended else client.status()
+        status = until_answered(client.status, warn) if unattended else client.status()
         if (status["fleet"] or {}).get("shadow") and not shadow:
             warn(f"cluster {cluster} is in shadow mode, and makes no live decisions; see --shadow")
         if sink and not cursor:

@@ -9,7 +9,7 @@ from faultledger.store.database import Pool, borrow
 from faultledger.store.state import Loaded, apply_changes, read_changes
 
 
-class Mirrors:
+class StateCache:
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
         self._loaded: dict[str, Loaded] = {}

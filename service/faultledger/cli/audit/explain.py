@@ -6,12 +6,12 @@ from typing import Annotated, Any
 import msgspec
 import typer
 
+from faultledger.cli.audit.sources import open_source
 from faultledger.cli.common import ClusterOption, JsonOption, print_json, print_table, say, show, target
 from faultledger.cli.long_work import time_option
-from faultledger.cli.sources import open_source
 from faultledger.errors import UserError
 from faultledger.model.times import parse_time, span, spell_span
-from faultledger.store.results import MAX_EVENTS, Fault, NodeExplanation, Why
+from faultledger.store.results import MAX_EVENTS, DecisionExplanation, ExplainedFault, NodeExplanation
 
 _SHOWN_ELSEWHERE = ("position", "at", "type")
 _LONGEST_ENTRY = 300
@@ -39,7 +39,7 @@ def explain(
         )
     if as_json:
         print_json(answer)
-    elif isinstance(answer, Why):
+    elif isinstance(answer, DecisionExplanation):
         _print_why(answer)
     else:
         _print_node(answer)
@@ -80,13 +80,13 @@ def _print_node(answer: NodeExplanation) -> None:
         say("There are earlier events: raise --limit, or go back with --at.")
 
 
-def _hiding(fault: Fault, answer: NodeExplanation) -> str | None:
+def _hiding(fault: ExplainedFault, answer: NodeExplanation) -> str | None:
     if fault.hidden_by and fault.visible_at and (answer.at is None or fault.visible_at <= answer.at):
         return f"{fault.hidden_by}, until {show(fault.visible_at)}"
     return fault.hidden_by
 
 
-def _print_why(why: Why) -> None:
+def _print_why(why: DecisionExplanation) -> None:
     decision = why.decision
     subject = f"job {decision['job']}" if "job" in decision else target(decision.get("node"), decision.get("device"))
     words = [f"Decision {decision['seq']}:", decision["action"], subject, f"at {show(parse_time(decision['time']))}"]

@@ -1,0 +1,1 @@
+"""Commands that work with a stored log."""

@@ -1,0 +1,1 @@
+"""Commands that show the nodes, give orders about them, and set the policy."""
