@@ -3,14 +3,26 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
+# Each of the JOBS processes starts its own servers. ARGS="-n 0" runs in one, for a debugger.
+JOBS ?= 2
+PYTEST := $(BIN)/python -m pytest -n $(JOBS) --dist loadfile
 
-.PHONY: up test chaos benchmark lint lock dev old-release
+.PHONY: up test test-quick test-slow test-all chaos benchmark lint lock dev old-release
 
 up: .venv/.runtime
 	@exec $(BIN)/faultledger up $(ARGS)
 
 test: dev
-	$(BIN)/python -m pytest $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-quick: dev
+	$(PYTEST) -m "not slow" --no-servers tests/core tests/formats $(ARGS)
+
+test-slow: dev
+	$(PYTEST) -m slow $(ARGS)
+
+test-all: dev
+	$(PYTEST) $(ARGS)
 
 # The long fault-injection run: see docs/operations.md.
 chaos: dev

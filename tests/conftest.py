@@ -14,6 +14,23 @@ if TYPE_CHECKING:
     from tests.support.parts import PostgresPart
 
 _LOG_LINES_SHOWN = 25
+_SLOW_FOLDERS = ("chaos", "console", "consumers", "embedded")
+_SERVER_FIXTURES = {"postgres", "redis_url", "service", "make_stack", "workers_only"}
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--no-servers", action="store_true", help="Leave out the tests whose fixtures start a server.")
+
+
+def pytest_itemcollected(item: pytest.Item) -> None:
+    if any(item.path.is_relative_to(Path(__file__).with_name(name)) for name in _SLOW_FOLDERS):
+        item.add_marker(pytest.mark.slow)
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Function]) -> None:
+    if config.getoption("--no-servers"):
+        config.hook.pytest_deselected(items=[item for item in items if _SERVER_FIXTURES & set(item.fixturenames)])
+        items[:] = [item for item in items if not _SERVER_FIXTURES & set(item.fixturenames)]
 
 
 @pytest.fixture(scope="session")

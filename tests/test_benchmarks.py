@@ -11,6 +11,7 @@ from benchmarks.figures import Figure, WrongResult, percentile
 from tests.support import ROOT, clean_environment, need_program
 
 
+@pytest.mark.slow
 def test_every_benchmark_runs_and_finds_its_results_right():
     need_program("prometheus-alertmanager")
     command = [sys.executable, "-m", "benchmarks", "--quick"]

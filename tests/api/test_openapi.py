@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import sync_playwright
 
 from tests.api.checks import report
@@ -16,6 +17,7 @@ CHECKS = (
 )
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_no_5xx_and_no_breach_of_the_schema(stack, tmp_path):
     """SCHEMATHESIS_EXAMPLES and SCHEMATHESIS_SEED make a longer or another run."""
     Cluster(stack, "default").post(
@@ -62,6 +64,7 @@ def test_the_spec_s_examples_are_accepted(service, cluster):
         assert answer.json()["accepted"] == 1
 
 
+@pytest.mark.slow
 def test_the_docs_render_from_this_server_alone(service):
     elsewhere = []
 

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 import httpx
 import psutil
+import pytest
 
 from tests.api.checks import logged, problem, report
 from tests.support import eventually
@@ -58,6 +59,7 @@ def test_without_postgres_it_is_503_and_never_401_and_no_secret_is_told(make_sta
     assert events["entries rejected"]["first"] == "code: is required"
 
 
+@pytest.mark.slow
 def test_a_frozen_postgres_is_503_and_a_restarted_one_costs_no_request(make_stack):
     stack = make_stack(workers=0)
     cluster = stack.cluster()
@@ -71,6 +73,7 @@ def test_a_frozen_postgres_is_503_and_a_restarted_one_costs_no_request(make_stac
     assert [entry.get("id") for entry in logged(cluster)] == [None, None, "in doubt"]
 
 
+@pytest.mark.slow
 def test_the_server_s_own_life(make_stack, empty_database_url):
     stack = make_stack(workers=0)
     api = stack.apis[0]

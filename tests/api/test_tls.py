@@ -35,6 +35,7 @@ def _redis_with_tls(folder, port, pem, ca):
     return Part("redis-tls", argv, folder, ready=lambda: not socket.create_connection(("127.0.0.1", port)).close())
 
 
+@pytest.mark.slow
 def test_a_report_becomes_a_decision_over_tls_alone(make_stack, tmp_path):
     authority = trustme.CA()
     ca, stranger, pem, cert, key = (tmp_path / f"{name}.pem" for name in ("ca", "stranger", "both", "cert", "key"))

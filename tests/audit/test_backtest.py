@@ -11,6 +11,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import psutil
+import pytest
 
 from faultledger.model.times import parse_duration
 from tests.audit.histories import (
@@ -117,6 +118,7 @@ def test_refusals(cluster):
     assert "--vary" in run_cli("backtest", check=False).stderr
 
 
+@pytest.mark.slow
 def test_candidates_spread_over_workers_that_keep_folding_and_outlive_one(make_stack):
     stack = make_stack(workers=2)
     cluster = stack.cluster()

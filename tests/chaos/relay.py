@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from typing import Literal, Self
 from urllib.parse import urlsplit
 
-from faultledger.embedded.ports import LOOPBACK, free_port
+from faultledger.embedded.ports import LOOPBACK
+from tests.support import free_port
 
 Moment = Literal["unsent", "half sent", "unanswered"]
 _CATCH_SECONDS = 60

@@ -96,6 +96,7 @@ def test_a_slurm_hook_gives_up_on_a_service_that_never_answers():
         assert "no answer within 1 s" in run_cli("job", "slurm-prolog", "--timeout=1", env=SLURM | env).stderr
 
 
+@pytest.mark.slow
 def test_a_real_slurmctld_registers_and_ends_its_jobs(cluster, tmp_path):
     site = SlurmSite(tmp_path, ["gpu-01", "gpu-02", "gpu-03"])
     token = cluster.service.new_token("scheduler")

@@ -1,10 +1,14 @@
+import subprocess
+import sys
 from importlib.metadata import version
+from pathlib import Path
 
 from tests.support import run_cli
 
 
 def test_version():
-    assert run_cli("--version").stdout == f"faultledger {version('faultledger')}\n"
+    installed = Path(sys.executable).with_name("faultledger")
+    assert subprocess.check_output([installed, "--version"], text=True) == f"faultledger {version('faultledger')}\n"
 
 
 def test_replay_says_what_until_left_out():

@@ -140,6 +140,7 @@ def test_a_stress_test_with_no_callback_is_no_pass(cluster, client, script, verd
     assert cluster.decisions()[-1]["verdict"] == verdict
 
 
+@pytest.mark.slow
 def test_it_outlasts_the_service_and_repeats_no_step_whose_answer_is_logged(stack):
     api, worker = stack.apis[0], stack.workers[0]
     client = Client(stack.api_url, stack.token, retry_for=0)

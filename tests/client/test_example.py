@@ -59,6 +59,7 @@ def test_the_job_learns(undisturbed):
     assert undisturbed["weights"] == pytest.approx([3, -2, 0.5, 1], abs=0.25)
 
 
+@pytest.mark.slow
 def test_it_retries_moves_to_a_spare_and_ends_as_an_undisturbed_run(cluster, undisturbed):
     result, story = finish(start(cluster, *FAULTS))
     assert result == undisturbed
@@ -66,6 +67,7 @@ def test_it_retries_moves_to_a_spare_and_ends_as_an_undisturbed_run(cluster, und
     assert finish(start(cluster))[0] == undisturbed, "a second run starts clean"
 
 
+@pytest.mark.slow
 def test_it_does_so_too_when_every_worker_is_killed_in_the_middle_of_a_recovery(make_stack, undisturbed):
     stack = make_stack(workers=2)
     cluster = stack.cluster()

@@ -66,6 +66,7 @@ def test_a_bad_alert_fails_alone():
     assert (nameless.field, report.node, cut.field) == ("alerts[0].labels", "gpu-1", "truncatedAlerts")
 
 
+@pytest.mark.slow
 def test_a_real_alertmanager_fires_and_resolves(cluster, tmp_path):
     program, port = need_program("prometheus-alertmanager"), free_port()
     webhook = {

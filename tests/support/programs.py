@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from faultledger.embedded.process import FAULTLEDGER
 from faultledger.embedded.programs import find_postgres, find_redis
+from tests.forked_command import run_forked
 
 ROOT = Path(__file__).resolve().parents[2]
 _ABOUT_THE_MACHINE = ("FAULTLEDGER_SERVER_PATH", "FAULTLEDGER_INSTALL_DIR", "FAULTLEDGER_CONDA_CHANNEL")
@@ -18,6 +18,7 @@ _ABOUT_THE_MACHINE = ("FAULTLEDGER_SERVER_PATH", "FAULTLEDGER_INSTALL_DIR", "FAU
 def clean_environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
     """This process's environment, with nothing that leads to the developer's own service."""
     kept = {k: v for k, v in os.environ.items() if not k.startswith("FAULTLEDGER_") or k in _ABOUT_THE_MACHINE}
+    kept.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of hundreds of processes would compile the product again
     return {**kept, "FAULTLEDGER_DATA_DIR": f"{os.devnull}.none", "COLUMNS": "200", **(extra or {})}
 
 
@@ -29,16 +30,9 @@ def run_cli(
     timeout: float = 120,
     cwd: Path | None = None,
 ) -> subprocess.CompletedProcess[str]:
+    """To test the interpreter's own start (PYTHON* variables, the locale), give `FAULTLEDGER` to `subprocess`."""
     __tracebackhide__ = True
-    done = subprocess.run(
-        [*FAULTLEDGER, *map(str, args)],
-        env=clean_environment(env),
-        input=input or "",
-        capture_output=True,
-        text=True,
-        timeout=timeout,
-        cwd=cwd,
-    )
+    done = run_forked([*map(str, args)], clean_environment(env), input or "", timeout, cwd)
     if check and done.returncode:
         raise AssertionError(f"faultledger {args} exited with {done.returncode}:\n{done.stdout}\n{done.stderr}")
     return done

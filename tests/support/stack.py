@@ -1,11 +1,14 @@
 """A whole service whose parts can be started, killed and frozen one by one. Nothing restarts by itself."""
 
+import atexit
 import itertools
 import secrets
 import shutil
+import signal
 import subprocess
+import tempfile
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,16 +17,30 @@ import psycopg
 import redis
 from psycopg.rows import dict_row
 
-from faultledger.embedded.ports import LOOPBACK, free_port
+from faultledger.embedded.ports import LOOPBACK
 from faultledger.embedded.process import FAULTLEDGER
 from tests.support.cluster import Cluster
 from tests.support.parts import Breakable, Part, PostgresPart, RedisPart
+from tests.support.ports import free_port
 from tests.support.programs import run_cli
 from tests.support.waiting import eventually
 
+_POSTGRES_PASSWORD = secrets.token_hex(16)
+
+
+@cache
+def _fresh_postgres_data() -> Path:
+    """What the product's `initdb` makes, with an empty database. A copy costs a fraction of making it again."""
+    folder = Path(tempfile.mkdtemp(prefix="faultledger-initdb-"))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    with PostgresPart(folder, free_port(), _POSTGRES_PASSWORD) as server:
+        server.ensure_database()
+    return server.data
+
 
 def new_postgres(folder: Path) -> PostgresPart:
-    return PostgresPart(folder, free_port(), secrets.token_hex(16))
+    shutil.copytree(_fresh_postgres_data(), folder / "postgres")
+    return PostgresPart(folder, free_port(), _POSTGRES_PASSWORD)
 
 
 def new_redis(folder: Path) -> RedisPart:
@@ -58,7 +75,6 @@ class Stack:
         try:
             self.redis.start()
             self.postgres.start()
-            self.postgres.ensure_database()
             migrate(self.database_url)
             for part in (*self.apis, *self.workers):
                 part.launch()
@@ -76,6 +92,7 @@ class Stack:
         for part in (*self._commands, *self.apis, *self.workers):
             part.kill()
         self.redis.stop()
+        self.postgres.stop_signal = signal.SIGQUIT  # no last checkpoint, for data that is about to be deleted
         self.postgres.stop()
         shutil.rmtree(self.postgres.data, ignore_errors=True)
 

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.support import ROOT, clean_environment, eventually, need_program
 from tests.support.stack import new_postgres
 
@@ -18,6 +20,7 @@ def run_section(heading, folder, env):
     subprocess.run(["sh", "-ec", script], cwd=folder, env=clean_environment({**env, "PATH": path}), check=True)
 
 
+@pytest.mark.slow
 def test_a_backup_is_restored_on_a_new_server_and_upgraded(stack, tmp_path):
     cluster = stack.cluster()
     kept, lost = ({"id": node, "node": node, "code": "xid-54"} for node in ("kept", "lost"))

@@ -90,6 +90,7 @@ def test_a_worker_that_loses_redis_in_the_middle_of_a_task_takes_tasks_again(mak
     waker.close()
 
 
+@pytest.mark.slow
 def test_a_worker_outlasts_frozen_servers_and_a_crash_of_postgres(stack):
     ledger = Ledger(stack)
     stack.redis.freeze()
@@ -127,6 +128,7 @@ def test_a_worker_starts_and_stops_while_redis_is_down(make_stack):
     assert ledger.status().workers == 0
 
 
+@pytest.mark.slow
 def test_our_own_outage_counts_against_no_deadline(stack):
     idle, ledger = Ledger(stack, "idle"), Ledger(stack)
     ledger.set_policy(repair_timeout=6)
