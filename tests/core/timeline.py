@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 from faultledger.core.engine import Engine
 from faultledger.formats.parsing import parse_entry
+from faultledger.model.decisions import as_json
 from faultledger.model.times import SECOND, span, to_datetime, to_micros
 
 START = to_micros(datetime(2026, 3, 1, tzinfo=UTC))
@@ -50,7 +51,7 @@ class Timeline:
         self.jobs.update({record.position: record for record in output.jobs})
         self.recoveries.update({(record.job_position, record.recovery): record for record in output.recoveries})
         self.notes += output.notes
-        new = [issued.decision | {"at": (issued.at - START) / SECOND} for issued in output.decisions]
+        new = [as_json(issued.decision) | {"at": (issued.at - START) / SECOND} for issued in output.decisions]
         self.decisions += new
         return new
 

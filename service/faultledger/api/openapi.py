@@ -19,7 +19,8 @@ from litestar.types import ControllerRouterHandler
 from faultledger.api.access import PUBLIC
 from faultledger.api.parameters import Name
 from faultledger.api.problems import MEDIA_TYPE, Problem
-from faultledger.api.request_schemas import ANSWER_SCHEMAS, REFERENCE, Schema, entry_schemas, reference
+from faultledger.api.request_schemas import ANSWER_SCHEMAS, decision_schemas, entry_schemas
+from faultledger.model.forms import REFERENCE, Schema, reference
 
 # Generated clients name their types after the components, so those keep the names that they were first published under.
 _PUBLISHED_NAMES = {
@@ -86,7 +87,7 @@ def _describe(routes: list[ControllerRouterHandler], dependencies: Mapping[str, 
             if body := handler.opt.get("body"):
                 operation["requestBody"] = body if isinstance(body, dict) else _json_body(body, schemas)
             _add_errors(operation, method, path, handler.opt["roles"])
-    schemas.update(entry_schemas() | ANSWER_SCHEMAS)
+    schemas.update(entry_schemas() | decision_schemas() | ANSWER_SCHEMAS)
     schemas["Receipt"]["properties"]["folded"] = {"type": "boolean"}
     schemas["Receipt"]["properties"]["decisions"] = {"type": "array", "items": reference("Decision")}
     schemas["DecisionPage"]["properties"]["items"]["items"] = reference("Decision")

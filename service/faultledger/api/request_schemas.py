@@ -1,22 +1,13 @@
-"""The bodies that routes read for themselves, and the JSON objects that they pass on unread, as JSON Schema.
+"""The bodies that routes read for themselves, and the JSON objects that they pass on unread, as JSON Schema."""
 
-Entries are described from their checked form, widened to the spellings that `core.parsing` also takes.
-"""
-
-from typing import Any, get_args
+from typing import get_args
 
 import msgspec
 
 from faultledger.api.limits import MAX_BATCH
-from faultledger.model.entries import ClientEntry, Order
-from faultledger.model.levels import LEVELS, STANDINGS
-
-Schema = dict[str, Any]
-REFERENCE = "#/components/schemas/{name}"
-
-
-def reference(name: str) -> Schema:
-    return {"$ref": REFERENCE.format(name=name)}
+from faultledger.model.decisions import FAMILIES, Decision
+from faultledger.model.entries import ClientEntry, Order, Part
+from faultledger.model.forms import REFERENCE, Schema, object_schema, reference
 
 
 def _one_or_many(name: str, example: Schema) -> Schema:
@@ -47,73 +38,35 @@ POLICY = {
     },
 }
 
-_TIME = {
-    "type": ["string", "number", "null"],
-    "description": "ISO 8601 (no zone: UTC), or Unix seconds or milliseconds.",
-}
-_DURATION = {"type": ["string", "number", "null"], "description": "Seconds, or text such as `90s`, `24h` or `7d`."}
-_WIDER: dict[str, Schema] = {
-    "time": _TIME,
-    "from": _TIME,
-    "ttl": _DURATION,
-    "for": _DURATION,
-    "wait_reschedule": _DURATION,
-    "code": {"type": ["string", "number"], "description": "A number is read as it was typed."},
-    "device": {"type": ["string", "integer", "null"], "description": "Left out, empty or `FF`: the whole node."},
-    "level": {"type": ["string", "null"], "examples": list(LEVELS)},
-}
-_SET_BY_THE_SERVICE = ("at", "position", "actor", "defaults")
-
 
 def entry_schemas() -> dict[str, Schema]:
     kinds = get_args(ClientEntry)
-    _, schemas = msgspec.json.schema_components(kinds, ref_template=REFERENCE)
+    parts = [part for part in Part.__subclasses__() if not part.__struct_config__.tag]
+    schemas = {kind.__name__: object_schema(kind) for kind in (*kinds, *parts)}
     for kind in kinds:
-        schema = schemas[kind.__name__]
-        fields = schema["properties"]
-        fields.update({name: wider for name, wider in _WIDER.items() if name in fields})
-        for name in fields.keys() & _SET_BY_THE_SERVICE:
-            fields[name] = {"readOnly": True, "description": "Set by the service."}
         if issubclass(kind, Order):
-            fields["reason"] = {"type": "string", "minLength": 1}
-            schema["required"].append("reason")
+            schemas[kind.__name__]["properties"]["reason"] = {"type": "string", "minLength": 1}
+            schemas[kind.__name__]["required"].append("reason")
     schemas["Report"]["required"].remove("type")
-    device_id = {"type": ["string", "integer"]}
-    schemas["Device"]["properties"]["id"] = device_id
-    schemas["JobNode"]["properties"]["devices"]["items"] = device_id
-    inventory = {"type": ["array", "null"], "items": {"anyOf": [device_id, reference("Device")]}}
-    schemas["Inventory"]["properties"]["devices"] = inventory
-    schemas["JobPlaced"]["properties"]["nodes"]["items"] = {"anyOf": [reference("JobNode"), {"type": "string"}]}
-    for windows in schemas["JobFilters"]["properties"].values():
-        windows["additionalProperties"] = _DURATION
     return {**schemas, "Entry": {"oneOf": [reference(kind.__name__) for kind in kinds]}}
+
+
+def decision_schemas() -> dict[str, Schema]:
+    """`Decision` has the fields of every family, and leaves `action` open: later releases may add actions."""
+    _, schemas = msgspec.json.schema_components([*FAMILIES, Decision], ref_template=REFERENCE)
+    fields = {name: field for family in FAMILIES for name, field in schemas[family.__name__]["properties"].items()}
+    names = ", ".join(family.__name__ for family in FAMILIES)
+    schemas["Decision"]["description"] = f"Which fields a decision has depends on its `action`: see {names}."
+    schemas["Decision"]["properties"] = fields | schemas["Decision"]["properties"] | {"time": _MOMENT}
+    return schemas
 
 
 def _object(description: str, required: Schema, optional: Schema) -> Schema:
     return {"type": "object", "description": description, "properties": required | optional, "required": list(required)}
 
 
-def _list_of(kind: str) -> Schema:
-    return {"type": "array", "items": {"type": kind}}
-
-
 _TEXT, _NUMBER, _MOMENT = {"type": "string"}, {"type": "integer"}, {"type": "string", "format": "date-time"}
-_TEXT_OR_NULL = {"type": ["string", "null"]}
 ANSWER_SCHEMAS = {
-    "Decision": _object(
-        "Which further fields a decision has depends on its `action`.",
-        {"id": _TEXT, "seq": _NUMBER, "cluster": _TEXT, "time": _MOMENT, "action": _TEXT},
-        {
-            **dict.fromkeys(("node", "device", "level", "rule", "reason", "job"), _TEXT_OR_NULL),
-            "node_action": {"enum": list(STANDINGS)},
-            "codes": _list_of("string"),
-            "causes": _list_of("integer"),
-            "policy": _NUMBER,
-            "recovery": _NUMBER,
-            "ranks": _list_of("integer"),
-            "shadow": {"type": "boolean"},
-        },
-    ),
     "LoggedEntry": _object(
         "An `Entry`, or one that the service logged itself, with its place in the log.",
         {"position": _NUMBER, "at": _MOMENT, "type": _TEXT},

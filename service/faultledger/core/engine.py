@@ -1,29 +1,41 @@
-"""The fold itself: entries and the passing of time go in, decisions and changed rows come out."""
+"""The fold itself: entries and the passing of time go in, decisions and changed rows come out.
+
+Theory of operation
+
+The engine is a pure function of the log. It has no clock but the `at` of the entries, and all that it knows is in
+`State`'s rows, so any worker can load those and go on where another stopped, with the same result.
+
+It moves in *steps*. A step is one entry or one timer, and has two halves:
+
+1. A handler changes what is *true*: a fault opens, a hold ends, a job is placed. It decides nothing, and only queues
+   what may have to be looked at: faults to judge, nodes to settle, events for jobs.
+2. `pipeline.STAGES` work those queues off, in one direction: faults, standings, the guard, repairs, jobs. Each works
+   out what *should* be from the rows, and issues the difference from what it last decided. So a step decides once
+   for a target however much it changed, and looking at a target again is always harmless.
+
+A timer due at T fires after the entries at T, and before any later one, as a step of its own that is stamped T.
+
+`drain` hands over all that the steps since the last drain produced. How the log is cut into drains changes nothing.
+"""
 
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from faultledger.core import faults, inventory, orders, repairs, standings
-from faultledger.core.filters import frequency, software_window
-from faultledger.core.fold import DEADLINE, Fold
-from faultledger.core.policy import builtin_defaults
+from faultledger.core import faults, inventory, orders, repairs, upgrades
+from faultledger.core.context import Context
+from faultledger.core.pipeline import RULES, STAGES
+from faultledger.core.policy import builtin_defaults, compile_policy
 from faultledger.core.policy_change import change_policy
 from faultledger.core.recovery import health, machine, registry, steps
-from faultledger.core.rows import Meta, Row
+from faultledger.core.rows import Meta
 from faultledger.core.state import State
-from faultledger.core.timers import SUSPENDED
+from faultledger.core.timers import SUSPENDED, Due
+from faultledger.core.upgrades import ENGINE_VERSION as ENGINE_VERSION
+from faultledger.core.upgrades import NewerEngine as NewerEngine
 from faultledger.model import entries
+from faultledger.model.decisions import ResyncDecision
 from faultledger.model.output import Output, StateRow
 from faultledger.model.times import to_micros
-
-# Raise this with any change of the rules, and keep the old behaviour for logs that are still at an older version.
-ENGINE_VERSION = 1
-
-
-class NewerEngine(Exception):
-    def __init__(self, version: int) -> None:
-        super().__init__(f"the log needs engine version {version}, and this is version {ENGINE_VERSION}: upgrade")
-        self.version = version
 
 
 def opening_entries(cluster: str, policy: dict[str, Any] | None = None) -> list[entries.Entry]:
@@ -33,99 +45,79 @@ def opening_entries(cluster: str, policy: dict[str, Any] | None = None) -> list[
     ]
 
 
-def _set_version(fold: Fold, entry: entries.EngineVersion) -> None:
+def _check_version(ctx: Context, entry: entries.EngineVersion) -> None:
     if entry.version > ENGINE_VERSION:
         raise NewerEngine(entry.version)
-    fold.state.meta.cluster, fold.state.meta.engine = entry.cluster, entry.version
+    ctx.state.meta.cluster = entry.cluster
 
 
-def _resync(fold: Fold, entry: entries.Resync) -> None:
-    meta = fold.state.meta
+def _resync(ctx: Context, entry: entries.Resync) -> None:
+    meta = ctx.state.meta
     meta.seq = max(meta.seq, entry.past)
+    header = ctx.next_header()
+    header["shadow"] = False
     reason = "earlier decisions may have been lost or changed: reload the current state"
-    fold.emit(
-        "resync", {"rule": "resync", "reason": reason, "causes": [fold.position], "actor": entry.actor}, live=True
+    ctx.issue(
+        ResyncDecision(
+            **header, action="resync", rule="resync", reason=reason, causes=[ctx.position], actor=entry.actor
+        )
     )
 
 
-def _shift_deadlines(state: State, by: int) -> None:
-    for row in (*state.jobs.values(), *state.nodes.values()):
-        for name, (due, order) in row.timers.items():
-            if name.startswith(DEADLINE):
-                row.timers[name] = due + by, order
-                state.timers.watch(row, name)
-                state.save(row)
-
-
-def _resume(fold: Fold, _: entries.Resumed) -> None:
-    if fold.state.meta.stalled:
-        fold.state.meta.stalled = False
-        _shift_deadlines(fold.state, fold.now - SUSPENDED)
+def _set_stalled(state: State, stalled: bool, at: int) -> None:
+    """Deadlines stand still from a stall to its end, or else the outage itself would use them up."""
+    if state.meta.stalled != stalled:
+        state.meta.stalled = stalled
+        for row in state.timers.shift_deadlines(SUSPENDED - at if stalled else at - SUSPENDED):
+            state.save(row)
 
 
 def _nothing(*_: object) -> None:
     pass
 
 
-_ENTRY_HANDLERS: dict[type, Callable[[Fold, Any], None]] = {
+_ENTRY_HANDLERS: dict[type, Callable[[Context, Any], None]] = {
     entries.Report: faults.report,
     entries.Snapshot: faults.snapshot,
     entries.Inventory: inventory.list_node,
     entries.RepairResult: repairs.answer,
     entries.Hold: orders.hold,
     entries.Unhold: orders.unhold,
-    entries.Silence: orders.silence,
-    entries.Unsilence: orders.unsilence,
     entries.Release: orders.release,
     entries.Retire: orders.retire,
-    entries.PolicyChange: lambda fold, entry: change_policy(fold, entry.policy, entry.defaults),
+    entries.PolicyChange: lambda ctx, entry: change_policy(ctx, entry.policy, entry.defaults),
     entries.JobPlaced: registry.place,
     entries.JobEnded: registry.end,
     entries.AgentAnswer: machine.hear_agent,
     entries.StressTest: machine.hear_stress_test,
-    entries.EngineVersion: _set_version,
+    entries.EngineVersion: _check_version,
     entries.Resync: _resync,
-    entries.Resumed: _resume,
+    entries.Resumed: lambda ctx, _: _set_stalled(ctx.state, False, ctx.now),
     **dict.fromkeys((entries.Applied, entries.Tick, entries.ClockJump, entries.Skip, entries.Void), _nothing),
-    **dict.fromkeys((entries.Stalled, entries.Checkpoint), _nothing),  # see Engine._prepare
+    entries.Stalled: _nothing,  # see Engine._prepare
+    **{kind: handler for rule in RULES for kind, handler in rule.entries.items()},
 }
-
-# By the row's kind and the timer's name up to its colon. The handler gets the rest of the name.
-_TIMER_HANDLERS: dict[tuple[str, str], Callable[[Fold, Any, str], None]] = {
-    ("fault", "expire"): faults.expire,
-    ("fault", "review"): lambda fold, fault, _: fold.review_later(fault),
-    ("fault", "end"): faults.end_after_closing,
-    ("fault", "judge"): software_window.judge,
-    ("fault", "lift"): frequency.lift,
-    ("fault", "forget"): faults.forget,
-    ("node", "hold"): orders.end_hold,
-    ("node", "probation"): lambda fold, node, _: fold.touch(node.key),
-    ("node", DEADLINE): repairs.time_out,
-    ("silence", "end"): orders.end_silence,
-    ("sighting", "forget"): lambda fold, row, _: fold.state.remove(row),
-    ("ended_job", "forget"): lambda fold, row, _: fold.state.remove(row),
-    ("meta", "guard"): _nothing,
-    ("job", "end"): registry.run_out,
-    ("job", "wait"): lambda fold, job, event: fold.tell_job(job, event),
-    ("job", DEADLINE): lambda fold, job, event: fold.tell_job(job, event),
-}
+_ROWS_OF_RULES = [kind for rule in RULES for kind in rule.rows]
 
 
 class Engine:
     """One cluster's fold. If `apply` or `advance` raises, the state is half changed: drop the engine."""
 
     def __init__(self, cluster: str = "default", *, keep_state: bool = True, keep_audit: bool = True) -> None:
-        self.state = State(Meta(key="", cluster=cluster, engine=ENGINE_VERSION))
-        self._fold = Fold(self.state, keep_audit=keep_audit)
-        self._keep_state = keep_state
+        self._keep_state, self._keep_audit = keep_state, keep_audit
+        self._start(cluster)
+
+    def _start(self, cluster: str) -> None:
+        self.state = State(Meta(key="", cluster=cluster, engine=ENGINE_VERSION), _ROWS_OF_RULES, compile_policy)
+        self._ctx = Context(self.state, keep_audit=self._keep_audit)
 
     @property
     def position(self) -> int:
-        return self._fold.position
+        return self._ctx.position
 
     @property
     def clock(self) -> int:
-        return self._fold.now
+        return self._ctx.now
 
     @property
     def seq(self) -> int:
@@ -138,115 +130,98 @@ class Engine:
     @property
     def next_due(self) -> int | None:
         first = self.state.timers.first()
-        return first and first[0]
+        return first and first.at
 
     def load(self, rows: Iterable[StateRow]) -> None:
-        """Takes all of a cluster's rows, or those that changed since this engine was last drained or loaded."""
-        self.state.load(rows)
-        meta = self.state.meta
-        if meta.engine > ENGINE_VERSION:
-            raise NewerEngine(meta.engine)
-        self._fold.position, self._fold.now = meta.position, meta.clock
+        """Takes all of a cluster's rows, or those that changed since this engine was last drained or loaded.
+
+        They may be in the format of any release so far.
+        """
+        self.state.load(upgrades.in_current_format(rows))
+        self._ctx.position, self._ctx.now = self.state.meta.position, self.state.meta.clock
 
     def start_policy(self, policy: dict[str, Any]) -> None:
-        change_policy(self._fold, policy, None)
-        self._settle()
+        change_policy(self._ctx, policy, None)
+        self._run_stages()
 
     def apply(self, position: int, at: int, entry: entries.Entry) -> None:
-        fold = self._fold
-        fold.position = position
+        """A `checkpoint` entry starts the engine afresh from its rows, so drain before it."""
+        ctx = self._ctx
+        ctx.position = position
         kind = type(entry)
         if kind is not entries.Report:
+            if isinstance(entry, entries.Checkpoint):
+                self._start(self.state.meta.cluster)
+                self.load(StateRow(kind, key, value.encode()) for kind, key, value in entry.rows)
+                return
             self._prepare(at, entry)
         heap = self.state.timers.heap
         if heap and heap[0][0] < at:
             self.advance(at)
-        elif at > fold.now:
-            fold.now = at
-        _ENTRY_HANDLERS[kind](fold, entry)
-        if fold.to_review or fold.touched or kind is not entries.Report:
-            self._settle()
+        elif at > ctx.now:
+            ctx.now = at
+        _ENTRY_HANDLERS[kind](ctx, entry)
+        # Most reports are plain repeats, which queue nothing.
+        if ctx.to_judge or ctx.touched or kind is not entries.Report:
+            self._run_stages()
 
     def advance(self, to: int) -> None:
-        fold = self._fold
-        while (first := self.state.timers.first()) and first[0] < to:
-            self._fire(*first)
-        fold.now = max(fold.now, to)
+        while (first := self.state.timers.first()) and first.at < to:
+            self._fire(first)
+        self._ctx.now = max(self._ctx.now, to)
 
     def drain(self) -> Output:
-        fold, state = self._fold, self.state
-        state.meta.position, state.meta.clock = fold.position, fold.now
+        ctx, state = self._ctx, self.state
+        state.meta.position, state.meta.clock = ctx.position, ctx.now
         state.save(state.meta)
-        jobs = [state.jobs[key] for key in sorted(fold.changed_jobs) if key in state.jobs and fold.keep_audit]
+        jobs = [state.jobs[key] for key in sorted(ctx.changed_jobs) if key in state.jobs and ctx.keep_audit]
         for job in jobs:
-            steps.record(fold, job)
+            steps.record(ctx, job)
         output = Output(
-            decisions=fold.decisions,
+            decisions=ctx.decisions,
             state=state.take_changes() if self._keep_state else [],
-            faults=list(fold.fault_records.values()),
-            outages=list(fold.outage_records.values()),
-            jobs=[*fold.ended_jobs, *(health.job_record(state, job) for job in jobs)],
-            recoveries=list(fold.recovery_records.values()),
-            notes=fold.notes,
+            faults=list(ctx.fault_records.values()),
+            outages=list(ctx.outage_records.values()),
+            jobs=[*ctx.ended_jobs, *(health.job_record(state, job) for job in jobs)],
+            recoveries=list(ctx.recovery_records.values()),
+            notes=ctx.notes,
         )
-        fold.decisions, fold.notes, fold.ended_jobs = [], [], []
-        for collected in (
-            fold.fault_records,
-            fold.outage_records,
-            fold.recovery_records,
-            fold.changed_jobs,
-            state.changed,
-        ):
+        ctx.decisions, ctx.notes, ctx.ended_jobs = [], [], []
+        for collected in (ctx.fault_records, ctx.outage_records, ctx.recovery_records, ctx.changed_jobs, state.changed):
             collected.clear()
         return output
 
     def _prepare(self, at: int, entry: entries.Entry) -> None:
         """What must happen before the clock moves on to an entry."""
-        if isinstance(entry, entries.Checkpoint):
-            self.load(StateRow(kind, key, value.encode()) for kind, key, value in entry.rows)
-        elif isinstance(entry, entries.Void):
+        if isinstance(entry, entries.Void):
             self._advance_past_failures(at)
         elif isinstance(entry, entries.Stalled) and not self.stalled:
-            # Or else the outage itself would use the deadlines up.
             since = min(to_micros(entry.since), at)
             self.advance(since)
-            self.state.meta.stalled = True
-            _shift_deadlines(self.state, SUSPENDED - since)
+            _set_stalled(self.state, True, since)
 
     def _advance_past_failures(self, to: int) -> None:
         """What stopped the fold at a skipped entry may be a timer before it, which would stop every later one too."""
-        fold = self._fold
-        while (first := self.state.timers.first()) and first[0] < to:
+        while (first := self.state.timers.first()) and first.at < to:
             try:
-                self._fire(*first)
+                self._fire(first)
             except Exception as error:
-                fold.abandon_step()
-                fold.note("ignored", f"the timer '{first[2]}' of {first[1].key} failed ({type(error).__name__})")
+                self._ctx.end_step()
+                text = f"the timer '{first.timer.name}' of {first.row.key} failed ({type(error).__name__})"
+                self._ctx.note("ignored", text)
+                # The half of the step that ran may have changed any row without saving it.
                 for table in self.state.tables.values():
                     for row in table.values():
                         self.state.save(row)
 
-    def _fire(self, due: int, row: Row, name: str) -> None:
-        fold = self._fold
-        fold.now, fold.firing = max(fold.now, due), True
-        del row.timers[name]
-        self.state.save(row)
-        family, _, detail = name.partition(":")
-        _TIMER_HANDLERS[row.kind, family](fold, row, detail)
-        self._settle()
-        fold.firing = False
+    def _fire(self, due: Due) -> None:
+        ctx = self._ctx
+        ctx.now, ctx.firing = max(ctx.now, due.at), True
+        due.timer.fire(ctx, due.row, due.key)
+        self._run_stages()
 
-    def _settle(self) -> None:
-        """The order of an entry's decisions: falling standings, rising standings, the guard, repairs, jobs."""
-        fold, state = self._fold, self.state
-        faults.review_queued(fold)
-        nodes = standings.settle(fold)
-        for node, calls in nodes:
-            repairs.settle(fold, node, calls)
-        if state.jobs:
-            machine.settle(fold, nodes)
-        for node, _ in nodes:
-            standings.drop_if_idle(fold, node)
-        fold.touched.clear()
-        fold.why.clear()
-        fold.general_why = None
+    def _run_stages(self) -> None:
+        ctx = self._ctx
+        for stage in STAGES:
+            stage(ctx)
+        ctx.end_step()

@@ -1,27 +1,32 @@
-"""The life of a fault: its opening, repeats, level and closing."""
+"""The life of a fault: its opening, repeats, judging and closing. The rules join in through their hooks.
 
-from faultledger.core import filters
-from faultledger.core.filters import duration, echo, frequency, silence
-from faultledger.core.fold import MAX_CAUSES, Fold, Why
-from faultledger.core.policy import UNLISTED, CodeRules
+A `Fault` row is one code on one target, and stays long after its closing, so that a late report can be told from a
+new one. Each opening is an `Episode`. A closed fault usually ends its episode at once, but a rule may keep it.
+"""
+
+from faultledger.core import quarantines
+from faultledger.core.compiled_policy import CodeSettings
+from faultledger.core.context import MAX_CAUSES, Context, FallReason
+from faultledger.core.demands import OWN_LEVEL
 from faultledger.core.rows import Episode, Fault, Quarantine
+from faultledger.core.rule import cancel_judging
+from faultledger.core.timers import timer
 from faultledger.model.entries import Report, Snapshot
 from faultledger.model.levels import LEVEL, MANUALLY_SEPARATE, RESTART_BUSINESS
 from faultledger.model.names import device_key, name_key, row_key
 from faultledger.model.output import FaultRecord
 from faultledger.model.times import DAY, SECOND, iso, span, spell_span, to_micros
 
-OWN_LEVEL = "level"
 ONCE_TTL = 5 * SECOND
 MEMORY = 30 * DAY
 
 _KEPT_OF_MESSAGE = 200
-_OUTLASTS_EPISODE = ("judge:", "lift:", "forget")
+_SHOWED_AFTER_CLOSING = "echo"  # the rule that is named when no rule says that it kept a closed fault
 
 
-def report(fold: Fold, entry: Report) -> None:
+def report(ctx: Context, entry: Report) -> None:
     # A storm is mostly repeats, so this path spells out what State's helpers would do.
-    state, now = fold.state, fold.now
+    state, now = ctx.state, ctx.now
     node, device, code = entry.node.lower(), device_key(entry.device), entry.code.lower()
     node = state.node_aliases.get(node, node)
     if node in state.device_aliases:
@@ -34,47 +39,47 @@ def report(fold: Fold, entry: Report) -> None:
     fault = on_target.get(code) if on_target else None
 
     if fault is None:
-        fold.target(node, device, entry.node, entry.device)
+        ctx.target(node, device, entry.node, entry.device)
         fault = Fault(
             key=row_key(node, device, code), node=node, device=device, code=code, name=entry.code, newest=time
         )
         state.put(fault)
     elif time <= fault.newest and (time < fault.newest or (entry.assertion == "once" and fault.closed_at is not None)):
-        fold.note_fault(fault, "late", f"this {entry.assertion} is of {iso(time)}; {iso(fault.newest)} was seen before")
+        ctx.note_fault(fault, "late", f"this {entry.assertion} is of {iso(time)}; {iso(fault.newest)} was seen before")
         return
     fault.newest = time
     episode = fault.episode
     if entry.assertion == "recover":
-        _recover(fold, fault, "recovered")
+        _recover(ctx, fault, "recovered")
     elif episode is None:
-        _open(fold, fault, entry, time)
+        _open(ctx, fault, entry, time)
     else:
-        _repeat(fold, fault, episode, entry, time)
+        _repeat(ctx, fault, episode, entry, time)
 
 
-def snapshot(fold: Fold, entry: Snapshot) -> None:
-    state = fold.state
+def snapshot(ctx: Context, entry: Snapshot) -> None:
+    state = ctx.state
     node = state.resolve_node(entry.node)
-    time = min(to_micros(entry.time), fold.now) if entry.time else fold.now
+    time = min(to_micros(entry.time), ctx.now) if entry.time else ctx.now
     present = {(state.resolve_device(node, device), name_key(code)) for device, code in entry.present}
     for fault in state.faults_on(node, state.resolve_device(node, entry.device) or None):
         episode = fault.episode
         is_its_own = episode is not None and episode.open and episode.source == entry.source
         if is_its_own and fault.newest <= time and (fault.device, fault.code) not in present:
             fault.newest = time
-            _recover(fold, fault, "is absent from a snapshot")
+            _recover(ctx, fault, "is absent from a snapshot")
 
 
-def _open(fold: Fold, fault: Fault, entry: Report, time: int) -> None:
-    state, now = fold.state, fold.now
+def _open(ctx: Context, fault: Fault, entry: Report, time: int) -> None:
+    state, now = ctx.state, ctx.now
     episode = fault.episode = Episode(
-        position=fold.position,
+        position=ctx.position,
         opened_at=now,
         time=time,
         open_since=now,
         last_at=now,
         repeats=0,
-        causes=[fold.position],
+        causes=[ctx.position],
         once=entry.assertion == "once",
         source=entry.source,
         message=entry.message and entry.message[:_KEPT_OF_MESSAGE],
@@ -86,42 +91,42 @@ def _open(fold: Fold, fault: Fault, entry: Report, time: int) -> None:
     state.file_activity(fault)
     if fault.node in state.pods:
         state.attach_jobs(fault, state.jobs_on(fault.node, fault.device))
-    if state.silences:
-        silence.catch(fold, fault, episode)
-    fold.review_later(fault)
-    rules = fold.rules(fault)
-    if rules.echo_of or rules.cause_of:
-        echo.hear(fold, fault, episode, rules, time)
+    ctx.judge_later(fault)
+    hooks = ctx.code_of(fault).hooks
+    for rule in hooks.opened:
+        rule.opened(ctx, fault, episode)
+    for rule in hooks.reported:
+        rule.reported(ctx, fault, episode, time)
 
 
-def _repeat(fold: Fold, fault: Fault, episode: Episode, entry: Report, time: int) -> None:
-    state = fold.state
+def _repeat(ctx: Context, fault: Fault, episode: Episode, entry: Report, time: int) -> None:
+    state = ctx.state
     state.changed["fault", fault.key] = fault
     episode.repeats += 1
-    episode.last_at = fold.now
+    episode.last_at = ctx.now
     causes = episode.causes
-    causes.append(fold.position)
+    causes.append(ctx.position)
     if len(causes) > MAX_CAUSES:
         del causes[1]
     if not episode.open:
-        episode.open, episode.open_since, episode.once = True, fold.now, entry.assertion == "once"
+        episode.open, episode.open_since, episode.once = True, ctx.now, entry.assertion == "once"
         episode.repaired = episode.repaired and not episode.once
         fault.closed_at = fault.closed_by = None
-        fault.timers.pop("end", None)
-        fold.review_later(fault)
+        _episode_end.cancel(fault)
+        ctx.judge_later(fault)
     elif episode.once and entry.assertion == "occur":
         episode.once = False
-        fold.review_later(fault)
+        ctx.judge_later(fault)
     if entry.level != episode.reported_level or entry.ttl is not None or entry.repair:
-        _take_terms(fold, fault, episode, entry)
+        _take_terms(ctx, fault, episode, entry)
     if episode.ttl is not None:
-        fold.set_timer(fault, "expire", fold.now + episode.ttl)
-    rules = state.policy.codes.get(fault.code, UNLISTED)
-    if rules.echo_of or rules.cause_of:
-        echo.hear(fold, fault, episode, rules, time)
+        _expiry.set(ctx, fault, ctx.now + episode.ttl)
+    policy = state.policy
+    for rule in policy.codes.get(fault.code, policy.unlisted).hooks.reported:
+        rule.reported(ctx, fault, episode, time)
 
 
-def _take_terms(fold: Fold, fault: Fault, episode: Episode, entry: Report) -> None:
+def _take_terms(ctx: Context, fault: Fault, episode: Episode, entry: Report) -> None:
     """What a repeat leaves out stays as it was, except that a `ttl` belongs to the level that it came with."""
     before = episode.reported_level, episode.reported_ttl, episode.reported_reboot
     severity = LEVEL[episode.levels[0][0]].severity
@@ -133,155 +138,220 @@ def _take_terms(fold: Fold, fault: Fault, episode: Episode, entry: Report) -> No
         episode.reported_ttl = span(entry.ttl)
     episode.reported_reboot = episode.reported_reboot or entry.repair == "reboot"
     if before != (episode.reported_level, episode.reported_ttl, episode.reported_reboot):
-        fold.review_later(fault)
+        ctx.judge_later(fault)
 
 
-def _recover(fold: Fold, fault: Fault, verb: str) -> None:
+def _recover(ctx: Context, fault: Fault, verb: str) -> None:
     if fault.episode and fault.episode.open:
-        close(fold, fault, Why("recover", f"{fold.code_name(fault)} {verb}", (fold.position,)))
+        close(ctx, fault, FallReason("recover", f"{ctx.code_name(fault)} {verb}", (ctx.position,)))
         return
-    fold.note_fault(fault, "ignored", "this recover found no open fault")
+    ctx.note_fault(fault, "ignored", "this recover found no open fault")
     if fault.closed_at is None:
-        fault.closed_at = fold.now
+        fault.closed_at = ctx.now
     fault.closed_by = "recover"
-    fold.state.save(fault)
+    ctx.state.save(fault)
     if fault.episode is None:
-        _remember(fold, fault)
+        _remember(ctx, fault)
 
 
-def expire(fold: Fold, fault: Fault, _: str) -> None:
+@timer("expire", str)
+def _expiry(ctx: Context, fault: Fault, _: str) -> None:
     ttl = fault.episode.ttl if fault.episode else None
-    close(fold, fault, Why("expiry", f"{fold.code_name(fault)} was not repeated within {spell_span(ttl or 0)}"))
+    close(ctx, fault, FallReason("expiry", f"{ctx.code_name(fault)} was not repeated within {spell_span(ttl or 0)}"))
 
 
-def close(fold: Fold, fault: Fault, why: Why, *, at_once: bool = False) -> None:
-    """Closes an open fault. Unless `at_once`, a duration rule or an echo's hold may keep its episode for a while."""
+def close(ctx: Context, fault: Fault, fall: FallReason, *, at_once: bool = False) -> None:
+    """Closes an open fault. Unless `at_once`, a rule may keep its episode for a while."""
     episode = fault.episode
     if episode is None:
         return
-    rules = fold.rules(fault)
-    must_show = episode.hiding == echo.NAME and episode.echo_held_until is not None
     if episode.open:
-        episode.open, episode.triggering = False, False
-        fault.closed_at, fault.closed_by = fold.now, why.rule
-        fault.timers.pop("expire", None)
-    if at_once or not (must_show or duration.clears_at(fault, episode, rules) is not None):
-        _end(fold, fault, episode)
-    fold.touch(fault.node, fault.device, why._replace(causes=(*episode.causes, *why.causes)))
-    fold.review_later(fault)
+        episode.open = False
+        fault.closed_at, fault.closed_by = ctx.now, fall.rule
+        _expiry.cancel(fault)
+        for rule in ctx.code_of(fault).rules:
+            rule.closed(episode)
+    if at_once or not (_must_show(ctx, episode) or _lasting(ctx, fault, episode)):
+        _end(ctx, fault, episode)
+    ctx.touch(fault.node, fault.device, fall._replace(causes=(*episode.causes, *fall.causes)))
+    ctx.judge_later(fault)
 
 
-def end_after_closing(fold: Fold, fault: Fault, _: str) -> None:
-    rule = duration.NAME if fault.episode and fault.episode.lasted else echo.NAME
-    close(fold, fault, Why(rule, f"{fold.code_name(fault)} has stayed closed"), at_once=True)
+def _must_show(ctx: Context, episode: Episode) -> bool:
+    rule = ctx.state.policy.rules.get(episode.hiding or "")
+    return rule is not None and rule.must_show(episode)
 
 
-def _end(fold: Fold, fault: Fault, episode: Episode) -> None:
-    record(fold, fault, episode)
-    fold.state.attach_jobs(fault, [])
+def _lasting(ctx: Context, fault: Fault, episode: Episode) -> tuple[int, str] | None:
+    """Until when, and by which rule, a closed fault keeps its effect."""
+    ends = ((rule.lasts_until(fault, episode), rule.name) for rule in ctx.code_of(fault).rules)
+    return max(((until, name) for until, name in ends if until is not None), default=None)
+
+
+@timer("end_episode", str)
+def _episode_end(ctx: Context, fault: Fault, _: str) -> None:
+    lasting = fault.episode and _lasting(ctx, fault, fault.episode)
+    rule = lasting[1] if lasting else _SHOWED_AFTER_CLOSING
+    close(ctx, fault, FallReason(rule, f"{ctx.code_name(fault)} has stayed closed"), at_once=True)
+
+
+def _end(ctx: Context, fault: Fault, episode: Episode) -> None:
+    record(ctx, fault, episode)
+    ctx.state.attach_jobs(fault, [])
     fault.episode = None
-    fault.timers = {name: when for name, when in fault.timers.items() if name.startswith(_OUTLASTS_EPISODE)}
-    _remember(fold, fault)
+    _expiry.cancel(fault)
+    _episode_end.cancel(fault)
+    cancel_judging(fault)
+    _remember(ctx, fault)
 
 
-def _remember(fold: Fold, fault: Fault) -> None:
-    fold.set_timer(fault, "forget", fold.now + max(MEMORY, fold.state.policy.longest_count if fault.counts else 0))
+def _remember(ctx: Context, fault: Fault) -> None:
+    needed_for = [rule.remembers_for(fault) for rule in ctx.state.policy.rules.values()] if fault.memory else []
+    _forgetting.set(ctx, fault, ctx.now + max([MEMORY, *needed_for]))
 
 
-def forget(fold: Fold, fault: Fault, _: str) -> None:
+@timer("forget_fault", str)
+def _forgetting(ctx: Context, fault: Fault, _: str) -> None:
     """A fault that is still needed gets this timer again when it no longer is."""
-    if not (fault.episode or fault.quarantines or fault.pending):
-        fold.state.remove(fault)
-        fold.touch(fault.node)
+    rules = ctx.state.policy.rules.values()
+    if not (fault.episode or fault.quarantines or any(rule.still_needs(fault) for rule in rules)):
+        ctx.state.remove(fault)
+        ctx.touch(fault.node)
 
 
-def review_queued(fold: Fold) -> None:
-    queue = fold.to_review
+def judge_queued(ctx: Context) -> None:
+    """The first stage. Judging one fault may queue others, as a trigger does its culprits."""
+    state, queue = ctx.state, ctx.to_judge
     while queue:
         for key in list(queue):
-            _review(fold, queue.pop(key))
+            fault = queue.pop(key)
+            if fault.episode:
+                _judge(ctx, fault, fault.episode, ctx.code_of(fault))
+            if fault.quarantines:
+                quarantines.time_waits(ctx, fault)
+            if fault.episode is None and _forgetting.due(fault) is None:
+                _remember(ctx, fault)
+            state.file_activity(fault)
+            state.save(fault)
+            ctx.touched.add(fault.node)
 
 
-def _review(fold: Fold, fault: Fault) -> None:
-    state, episode = fold.state, fault.episode
-    if episode:
-        _judge(fold, fault, episode, state.policy.codes.get(fault.code, UNLISTED))
-    if fault.quarantines:
-        frequency.time_quarantines(fold, fault)
-    if fault.episode is None and "forget" not in fault.timers:
-        _remember(fold, fault)
-    state.file_activity(fault)
-    state.save(fault)
-    fold.touched.add(fault.node)
-
-
-def _judge(fold: Fold, fault: Fault, episode: Episode, rules: CodeRules) -> None:
-    level = rules.level or episode.reported_level or rules.catalogue_level or fold.state.policy.unknown_level
-    ttl = rules.ttl if episode.reported_ttl is None else episode.reported_ttl
+def _judge(ctx: Context, fault: Fault, episode: Episode, settings: CodeSettings) -> None:
+    """Works out the fault's levels, and whether it shows, afresh."""
+    level = settings.level or episode.reported_level or settings.catalogue_level or ctx.state.policy.unknown_level
+    ttl = settings.ttl if episode.reported_ttl is None else episode.reported_ttl
     if ttl is None and episode.once and LEVEL[level].severity <= RESTART_BUSINESS.severity:
         ttl = ONCE_TTL
     episode.ttl = ttl
     if ttl is not None or fault.timers:
-        fold.keep_timer(fault, "expire", episode.last_at + ttl if episode.open and ttl is not None else None)
+        _expiry.keep(ctx, fault, episode.last_at + ttl if episode.open and ttl is not None else None)
 
     levels_before, episode.levels = episode.levels, [(level, OWN_LEVEL)]
-    filters.run(fold, fault, episode, rules)
+    _apply_rules(ctx, fault, episode, settings)
     if levels_before and levels_before != episode.levels:
         text = ", ".join(level if rule == OWN_LEVEL else f"{level} by {rule}" for level, rule in episode.levels)
-        fold.note_fault(fault, "level", f"it is now {text}", episode.position)
+        ctx.note_fault(fault, "level", f"it is now {text}", episode.position)
     if episode.visible:
-        _hold_for_operator(fold, fault, episode)
-    record(fold, fault, episode)
+        _hold_for_operator(ctx, fault, episode)
+    record(ctx, fault, episode)
 
-    if episode.open or (episode.hiding == echo.NAME and episode.echo_held_until is not None):
+    if episode.open or _must_show(ctx, episode):
         return
     if episode.visible:
-        # With no duration rule, this is an echo code that closed during its hold: it shows for this instant.
-        fold.keep_timer(fault, "end", duration.clears_at(fault, episode, rules) or fold.now)
+        # If no rule keeps it, it closed while it was being delayed, and shows for this instant.
+        lasting = _lasting(ctx, fault, episode)
+        _episode_end.keep(ctx, fault, lasting[0] if lasting else ctx.now)
     else:
-        _end(fold, fault, episode)
+        _end(ctx, fault, episode)
 
 
-def _hold_for_operator(fold: Fold, fault: Fault, episode: Episode) -> None:
+def _apply_rules(ctx: Context, fault: Fault, episode: Episode, settings: CodeSettings) -> None:
+    hooks = settings.hooks
+    for rule in hooks.judge:
+        rule.judge(ctx, fault, episode)
+    hiding, reason = None, "no filter hides it now"
+    for rule in hooks.hides:
+        found = rule.hides(ctx, fault, episode)
+        if found and (rule.hides_exposed or not any(other.exposes(episode) for other in settings.rules)):
+            hiding, reason = rule.name, found
+            break
+    if hiding != episode.hiding:
+        episode.hiding = hiding
+        episode.hidden_by = episode.hidden_by or hiding
+        ctx.note_fault(fault, "hidden" if hiding else "visible", reason, episode.position)
+    shows_first_time = hiding is None and episode.visible_at is None
+    if shows_first_time:
+        episode.visible_at = ctx.now
+    for rule in hooks.raises:
+        for level in rule.raises(ctx, fault, episode):
+            episode.levels.append((level, rule.name))
+    for rule in hooks.judged:
+        rule.judged(ctx, fault, episode)
+    for rule in hooks.showed if shows_first_time else ():
+        rule.showed(ctx, fault, episode)
+
+
+def _hold_for_operator(ctx: Context, fault: Fault, episode: Episode) -> None:
     """ManuallySeparateNPU outlives its fault, as a quarantine that only an operator lifts."""
     for level, _ in episode.levels:
         if level == MANUALLY_SEPARATE.name and OWN_LEVEL not in fault.quarantines:
             fault.quarantines[OWN_LEVEL] = Quarantine(
-                order=fold.next_order(),
+                order=ctx.next_order(),
                 level=level,
-                reason=f"{fold.code_name(fault)} is {level}, which only an operator releases",
-                since=fold.now,
+                reason=f"{ctx.code_name(fault)} is {level}, which only an operator releases",
+                since=ctx.now,
                 causes=[episode.position],
             )
 
 
-def relevel(fold: Fold, fault: Fault) -> None:
+def follow_policy(ctx: Context, fault: Fault) -> None:
     """Has a fault judged again under a new policy."""
     episode, held = fault.episode, fault.quarantines.get(OWN_LEVEL)
     if episode is None:
         return
-    rules = fold.rules(fault)
     was_by_policy = episode.levels[0][0] == MANUALLY_SEPARATE.name
-    new_level = fold.state.policy.level_of(fault.code, episode.reported_level)
+    new_level = ctx.state.policy.level_of(fault.code, episode.reported_level)
     if held and held.causes == [episode.position] and was_by_policy and new_level != MANUALLY_SEPARATE.name:
         del fault.quarantines[OWN_LEVEL]
-    episode.triggering = episode.triggering and bool(rules.trigger_of)
-    fold.review_later(fault)
+    rules = ctx.code_of(fault).rules
+    for owner in episode.memory.keys() - {rule.name for rule in rules}:
+        del episode.memory[owner]
+    for rule in rules:
+        rule.policy_changed(fault, episode)
+    ctx.judge_later(fault)
 
 
-def record(fold: Fold, fault: Fault, episode: Episode) -> None:
-    if not fold.keep_audit:
+def follow_jobs(ctx: Context, fault: Fault, episode: Episode) -> None:
+    """Has a fault judged again once jobs have come to its target, or left it."""
+    jobs = ctx.state.jobs_on(fault.node, fault.device)
+    for rule in ctx.code_of(fault).rules if jobs != episode.jobs else ():
+        rule.jobs_changed(episode)
+    ctx.state.attach_jobs(fault, jobs)
+    ctx.judge_later(fault)
+
+
+def overrule(ctx: Context, fault: Fault, fall: FallReason) -> None:
+    """An operator's release: the fault closes, and nothing counts against it any more."""
+    close(ctx, fault, fall, at_once=True)
+    quarantines.lift_all(fault)
+    for rule in ctx.state.policy.rules.values():
+        rule.released(fault)
+    ctx.judge_later(fault)
+
+
+def record(ctx: Context, fault: Fault, episode: Episode) -> None:
+    if not ctx.keep_audit:
         return
-    node, rules = fold.state.nodes[fault.node], fold.rules(fault)
-    fold.fault_records[episode.position] = FaultRecord(
+    node, settings = ctx.state.nodes[fault.node], ctx.code_of(fault)
+    ctx.fault_records[episode.position] = FaultRecord(
         position=episode.position,
         state_key=fault.key,
         node_key=fault.node,
         node=node.name,
         device=node.targets[fault.device].name,
-        code=rules.name or fault.name,
+        code=settings.name or fault.name,
         level=worst_level(episode)[0],
-        hardware=not rules.application,
+        hardware=not settings.application,
         opened_at=episode.opened_at,
         visible_at=episode.visible_at,
         closed_at=fault.closed_at,

@@ -2,18 +2,17 @@
 
 from msgspec.structs import replace
 
-from faultledger.core import faults
-from faultledger.core.filters import probation, software_window
-from faultledger.core.fold import DEADLINE, Fold, Why, first_and_latest
+from faultledger.core import faults, orders, repairs, standings
+from faultledger.core.context import Context, FallReason, first_and_latest
 from faultledger.core.recovery import registry
-from faultledger.core.rows import DeviceRow, Fault, HoldRow, InventoryRow, Node, Row
+from faultledger.core.rows import DeviceRow, Fault, HoldRow, InventoryRow, Node
 from faultledger.model.entries import Inventory
 from faultledger.model.levels import LEVEL
 from faultledger.model.names import device_key, name_key, row_key
 
 
-def list_node(fold: Fold, entry: Inventory) -> None:
-    state = fold.state
+def list_node(ctx: Context, entry: Inventory) -> None:
+    state = ctx.state
     own_key, key = name_key(entry.node), state.resolve_node(entry.node)
     aliases = {name_key(alias): alias for alias in entry.aliases or ()}
     if key in aliases:
@@ -44,87 +43,78 @@ def list_node(fold: Fold, entry: Inventory) -> None:
         key=key, name=name, aliases=list(aliases.values()), devices=devices, rack=entry.rack or earlier.rack
     )
     state.put(listed)
-    fold.touch(key)
+    ctx.touch(key)
 
     for source in (key, *aliases):
         if node := state.nodes.get(source):
             for device in sorted(node.targets):
                 if (source, device) != (key, destination := state.resolve_device(key, device)):
-                    _move_target(fold, node, device, listed, destination)
-    registry.follow_aliases(fold, key, list(aliases))
-    _respell(fold, listed)
+                    _move_target(ctx, node, device, listed, destination)
+    registry.follow_aliases(ctx, key, list(aliases))
+    _respell(ctx, listed)
 
 
-def _respell(fold: Fold, listed: InventoryRow) -> None:
-    if node := fold.state.nodes.get(listed.key):
+def _respell(ctx: Context, listed: InventoryRow) -> None:
+    if node := ctx.state.nodes.get(listed.key):
         node.name = listed.name
         for key, target in node.targets.items():
             if key in listed.devices:
                 target.name = listed.devices[key].name
 
 
-def _move_timer(fold: Fold, source: Row, destination: Row, name: str) -> None:
-    if when := source.timers.pop(name, None):
-        destination.timers[name] = when
-        fold.state.timers.watch(destination, name)
-
-
-def _move_target(fold: Fold, source: Node, device: str, listed: InventoryRow, new_device: str) -> None:
+def _move_target(ctx: Context, source: Node, device: str, listed: InventoryRow, new_device: str) -> None:
     """The old name is released and the new one takes its standing, since consumers know the two apart."""
     old = source.targets[device]
-    node, new = fold.target(listed.key, new_device, listed.name, old.name)
-    for fault in fold.state.faults_on(source.key, device):
-        _move_fault(fold, fault, node.key, new_device)
+    node, new = ctx.target(listed.key, new_device, listed.name, old.name)
+    for fault in ctx.state.faults_on(source.key, device):
+        _move_fault(ctx, fault, node.key, new_device)
     for name, hold in old.holds.items():
         if name not in new.holds or _strength(hold) > _strength(new.holds[name]):
             new.holds[name] = hold
-            _move_timer(fold, source, node, f"hold:{hold.position}")
+            orders.hold_end.move(ctx, source, node, hold.position)
     new.quarantines = old.quarantines | new.quarantines
     new.automatic = max(new.automatic, old.automatic)
-    old.holds, old.quarantines, old.automatic = {}, {}, 0
-    probation.cancel(source, device, old)
+    old.holds = {}
+    standings.reset(ctx, source, device)
     if device in source.repairs and new_device not in node.repairs:
         repair = node.repairs[new_device] = source.repairs.pop(device)
-        _move_timer(fold, source, node, f"{DEADLINE}:{repair.seq}")
+        repairs.time_out.move(ctx, source, node, repair.seq)
     # It is the same machine, so it keeps its place with the guard.
     node.out = node.out or source.out
     node.waiting = min((place for place in (node.waiting, source.waiting) if place is not None), default=None)
     known_as = node.name + (f" device {new.name}" if new.name else "")
-    fold.touch(source.key, device, Why("alias", f"this is another name of {known_as}", (fold.position,)))
+    ctx.touch(source.key, device, FallReason("alias", f"this is another name of {known_as}", (ctx.position,)))
 
 
-def _move_fault(fold: Fold, fault: Fault, node: str, device: str) -> None:
-    state = fold.state
-    fold.to_review.pop(fault.key, None)
+def _move_fault(ctx: Context, fault: Fault, node: str, device: str) -> None:
+    state = ctx.state
+    ctx.to_judge.pop(fault.key, None)
     state.remove(fault)
     moved = replace(fault, key=row_key(node, device, fault.code), node=node, device=device)
-    software_window.follow_alias(fold, fault, moved)
+    for rule in state.policy.rules.values():
+        rule.renamed(ctx, fault, moved)
     twin = state.faults.get(node, {}).get(device, {}).get(fault.code)
     if twin is None:
         state.put(moved)
-        fold.review_later(moved)
+        ctx.judge_later(moved)
         return
     kept, other = sorted((twin, moved), key=_weight, reverse=True)
-    fold.to_review.pop(twin.key, None)
+    ctx.to_judge.pop(twin.key, None)
     if other.episode:
         if kept.episode:
             kept.episode.repeats += other.episode.repeats + 1
             kept.episode.last_at = max(kept.episode.last_at, other.episode.last_at)
             kept.episode.causes = first_and_latest([*kept.episode.causes, *other.episode.causes])
-        ending = replace(other, closed_at=other.closed_at or fold.now, closed_by=other.closed_by or "alias")
-        faults.record(fold, ending, other.episode)
+        ending = replace(other, closed_at=other.closed_at or ctx.now, closed_by=other.closed_by or "alias")
+        faults.record(ctx, ending, other.episode)
     state.put(kept)
-    for name in [name for name in other.timers if name.startswith("judge:")]:
-        _move_timer(fold, other, kept, name)
-    kept.pending += other.pending
     kept.quarantines = other.quarantines | kept.quarantines
-    kept.recent_times = sorted({*kept.recent_times, *other.recent_times})
-    for rule, counts in other.counts.items():
-        kept.counts[rule] = sorted([*kept.counts.get(rule, ()), *counts])
+    for rule in state.policy.rules.values():
+        rule.merged(ctx, kept, other)
     if other.closed_by == "recover" and other.newest > kept.newest:
-        faults.close(fold, kept, Why("recover", f"{fold.code_name(kept)} recovered", (fold.position,)))
+        faults.close(ctx, kept, FallReason("recover", f"{ctx.code_name(kept)} recovered", (ctx.position,)))
     kept.newest = max(kept.newest, other.newest)
-    fold.review_later(kept)
+    ctx.judge_later(kept)
 
 
 def _weight(fault: Fault) -> tuple[int, ...]:

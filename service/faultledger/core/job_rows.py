@@ -1,8 +1,9 @@
 """The stored state of jobs. A job's placement is a row apart, so that a fault never rewrites it."""
 
-from typing import Any
+from enum import IntEnum
 
 from faultledger.core.rows import Row, Stored
+from faultledger.model.decisions import JobDecision
 from faultledger.model.output import Step
 
 
@@ -30,10 +31,16 @@ class Placement(Row, kw_only=True):
     pods: list[Pod]
 
 
-class Trouble(Stored, kw_only=True):
+class Effect(IntEnum):
+    DEGRADES = 0
+    INTERRUPTS = 1
+    ISOLATES = 2
+
+
+class JobFault(Stored, kw_only=True):
     """A fault, quarantine, hold or agent's report, as it bears on one pod."""
 
-    origin: str
+    origin: str  # tells it from the job's other faults; compared, and never read
     pod: int | None
     ranks: list[int]
     level: str
@@ -47,22 +54,26 @@ class Trouble(Stored, kw_only=True):
     isolates: bool = False
 
     @property
-    def mark(self) -> str:
-        """What the job remembers of it. The same fault is news again once it is raised to isolate."""
-        return f"{self.origin} {'isolates' if self.isolates else 'interrupts' if self.interrupts else 'degrades'}"
+    def effect(self) -> Effect:
+        return Effect.ISOLATES if self.isolates else Effect.INTERRUPTS if self.interrupts else Effect.DEGRADES
 
 
 class Impact(Row, kw_only=True):
-    """What troubles one job on one node."""
+    """What is wrong with one job on one node."""
 
     kind = "impact"
     job: str
     node: str
-    troubles: list[Trouble] = []
-    handled: list[str] = []
+    faults: list[JobFault] = []
+    # By origin, the worst effect that the job has dealt with. The same fault is news again once it gets worse.
+    handled: dict[str, Effect] = {}
 
-    def unhandled(self) -> list[Trouble]:
-        return [trouble for trouble in self.troubles if trouble.mark not in self.handled]
+    def unhandled(self) -> list[JobFault]:
+        return [fault for fault in self.faults if fault.effect > self.handled.get(fault.origin, -1)]
+
+    def mark_handled(self, faults: list[JobFault]) -> None:
+        for fault in faults:
+            self.handled[fault.origin] = max(fault.effect, self.handled.get(fault.origin, Effect.DEGRADES))
 
 
 class FaultyPod(Stored, kw_only=True):
@@ -95,7 +106,7 @@ class Recovery(Stored, kw_only=True):
     operations: list[str] = []
     verdict: str | None = None
     steps: list[Step] = []
-    awaiting: list[dict[str, Any]] = []
+    awaiting: list[JobDecision] = []
 
 
 class Settings(Stored, kw_only=True):
@@ -118,8 +129,6 @@ class Job(Row, kw_only=True):
     attempt: int | None = None
     recoveries: int = 0
     crashes: int = 0
-    shadow_crashes: int = 0
-    failed_in_shadow: bool = False
     downgraded: bool = False
     dropped: list[str] = []  # the nodes that a downgrade left behind
     upgrade_due: bool = False

@@ -2,40 +2,34 @@
 
 from typing import Any
 
-from faultledger.core import faults, repairs
-from faultledger.core.fold import Fold, Why
+from faultledger.core import faults, repairs, shadow
+from faultledger.core.context import Context, FallReason
 from faultledger.core.policy import builtin_defaults
 from faultledger.core.recovery import machine
 from faultledger.core.rows import PolicyRow
+from faultledger.core.rules import guard
 
 
-def change_policy(fold: Fold, user: dict[str, Any], defaults: dict[str, Any] | None) -> None:
-    state = fold.state
+def change_policy(ctx: Context, user: dict[str, Any], defaults: dict[str, Any] | None) -> None:
+    state = ctx.state
     earlier, version = state.policy, state.policy_version + 1
     state.put(PolicyRow(key="", version=version, user=user, defaults=defaults or builtin_defaults()))
-    fold.general_why = Why("policy", f"policy {version} calls for no more", (fold.position,))
+    ctx.general_fall = FallReason("policy", f"policy {version} calls for no more", (ctx.position,))
     if earlier.shadow and not state.policy.shadow:
-        _return_to_live(fold)
-    elif earlier.repair_timeout != state.policy.repair_timeout:
+        _return_to_live(ctx)
+    elif repairs.timeout_of(earlier) != repairs.timeout_of(state.policy):
         for key in sorted(state.nodes):
-            repairs.await_answers_anew(fold, state.nodes[key])
+            repairs.await_answers_anew(ctx, state.nodes[key])
     for fault in state.all_active():
-        faults.relevel(fold, fault)
-    fold.touched.update(state.nodes)
+        faults.follow_policy(ctx, fault)
+    ctx.touched.update(state.nodes)
 
 
-def _return_to_live(fold: Fold) -> None:
-    """Puts back what consumers last heard. Settling then issues each difference."""
-    state = fold.state
-    state.meta.guard_tripped = state.meta.guard_tripped_live
+def _return_to_live(ctx: Context) -> None:
+    state = ctx.state
+    guard.leave_shadow(state)
     for key in sorted(state.nodes):
-        node = state.nodes[key]
-        for target in node.targets.values():
-            target.standing = target.live
-        node.repairs = node.withdrawn_in_shadow | {
-            key: order for key, order in node.repairs.items() if not order.shadow
-        }
-        node.withdrawn_in_shadow = {}
-        repairs.await_answers_anew(fold, node)
+        shadow.restore_node(state.nodes[key])
+        repairs.await_answers_anew(ctx, state.nodes[key])
     for job in state.jobs.values():
-        fold.tell_job(job, machine.LEFT_SHADOW)
+        ctx.tell_job(job, machine.LEFT_SHADOW)

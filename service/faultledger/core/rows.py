@@ -1,10 +1,12 @@
-"""The stored state of nodes and faults: small keyed rows. A change of their fields needs a migration.
+"""The stored state of nodes and faults: small keyed rows. A field with a default may be added freely. Any other
+change needs a conversion in `upgrades`.
 
 `node`, `device` and `code` are lower-case keys, and `name` is a spelling. Standings are indexes into STANDINGS.
 """
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
+import msgspec
 from msgspec import Struct
 
 
@@ -12,25 +14,54 @@ class Stored(Struct, kw_only=True, omit_defaults=True, gc=False):
     """A row, or a part of one."""
 
 
-class Row(Stored, kw_only=True):
+class Holder(Stored, kw_only=True):
+    """A row, an episode or a target: what a rule can remember something about."""
+
+    memory: dict[str, Any] = {}  # by owner; see Memory
+
+
+class Memory(Stored, kw_only=True):
+    """What one rule remembers of a row, an episode or a target, and is stored with it. Every field has a default."""
+
+    owner: ClassVar[str]  # the rule's name
+
+    @classmethod
+    def of(cls, holder: Holder) -> Self | None:
+        found: Any = holder.memory.get(cls.owner)
+        if type(found) is dict:
+            # Rows are loaded with no knowledge of the rules, so a memory gets its type when it is first read.
+            found = holder.memory[cls.owner] = msgspec.convert(found, cls)
+        return found  # type: ignore[no-any-return]
+
+    @classmethod
+    def on(cls, holder: Holder) -> Self:
+        """As `of`, but makes one if there is none."""
+        return cls.of(holder) or holder.memory.setdefault(cls.owner, cls())
+
+    @classmethod
+    def take(cls, holder: Holder) -> Self | None:
+        """As `of`, and the holder forgets it."""
+        found = cls.of(holder)
+        holder.memory.pop(cls.owner, None)
+        return found
+
+
+class Row(Holder, kw_only=True):
     kind: ClassVar[str]
     key: str
-    timers: dict[str, tuple[int, int]] = {}  # name: (due, the order in which it was set)
+    timers: dict[str, dict[str, tuple[int, int]]] = {}  # only for `timers`: kind, about, (due, order of setting)
 
 
 class Meta(Row, kw_only=True):
     kind = "meta"
     cluster: str
-    engine: int
+    engine: int  # the version whose format the rows have
     position: int = 0
     clock: int = 0
     seq: int = 0
-    order: int = 0
+    order: int = 0  # a counter, to break ties in the order in which things happened
     notes: int = 0
     stalled: bool = False
-    guard_tripped: bool = False
-    guard_tripped_live: bool = False
-    admissions: list[int] = []  # when nodes went out, within the guard's rate window
 
 
 class PolicyRow(Row, kw_only=True):
@@ -50,8 +81,8 @@ class Quarantine(Stored, kw_only=True):
     repaired: bool = False
 
 
-class Episode(Stored, kw_only=True):
-    """One opening of a fault. It outlasts the closing while a duration rule or an echo's hold needs it."""
+class Episode(Holder, kw_only=True):
+    """One opening of a fault. It outlasts the closing while a rule needs it."""
 
     position: int
     opened_at: int
@@ -73,29 +104,12 @@ class Episode(Stored, kw_only=True):
     visible_at: int | None = None
     hiding: str | None = None  # the filter that hides it now
     hidden_by: str | None = None  # the first that did
-    silences: list[str] = []
-    echo_time: int | None = None
-    echo_held_until: int | None = None
-    echo_dropped: bool = False
-    lasted: bool = False
-    related: list[str] = []
-    triggering: bool = False
     repaired: bool = False
-    counted: str | None = None
+    counted: str | None = None  # for the audit: its place in the frequency windows, in words
 
     @property
     def visible(self) -> bool:
         return self.visible_at is not None and self.hiding is None
-
-
-class PendingCount(Stored, kw_only=True):
-    """A fault that waits for the end of its software window."""
-
-    position: int
-    time: int
-    window_start: int
-    jobs: list[str]
-    rules: list[str]
 
 
 class Fault(Row, kw_only=True):
@@ -110,9 +124,6 @@ class Fault(Row, kw_only=True):
     episode: Episode | None = None
     closed_at: int | None = None
     closed_by: str | None = None
-    recent_times: list[int] = []  # kept only for the cause of an echo rule
-    pending: list[PendingCount] = []
-    counts: dict[str, list[tuple[int, int]]] = {}  # rule: [(time, position)]
     quarantines: dict[str, Quarantine] = {}
 
 
@@ -127,13 +138,11 @@ class HoldRow(Stored, kw_only=True):
     reason: str | None = None
 
 
-class Target(Stored, kw_only=True):
+class Target(Holder, kw_only=True):
     name: str | None = None
-    called: int = 0  # by faults and quarantines
+    wanted: int = 0  # by faults and quarantines
     automatic: int = 0  # the same, after the guard and probation
     standing: int = 0  # as last decided, holds included
-    live: int = 0  # as last decided outside shadow mode
-    probation: tuple[int, int] | None = None  # (the milder standing, since when it is called for)
     holds: dict[str, HoldRow] = {}
     quarantines: dict[str, Quarantine] = {}
     seq: int | None = None
@@ -161,10 +170,9 @@ class Node(Row, kw_only=True):
     targets: dict[str, Target] = {}
     out: bool = False
     waiting: int | None = None  # its place in the guard's queue
-    stranger: bool = False  # it has an open fault, and is missing from the inventory
+    unlisted: bool = False  # it has an open fault, and is missing from the inventory
     repairs: dict[str, Repair] = {}  # by device; the whole node's is a reboot
-    withdrawn_in_shadow: dict[str, Repair] = {}  # live orders whose withdrawal nobody has heard of
-    live_seq: int | None = None
+    live_seq: int | None = None  # its last standing decision outside shadow mode
     outage: Outage | None = None
 
 
@@ -181,26 +189,3 @@ class InventoryRow(Row, kw_only=True):
     aliases: list[str] = []
     devices: dict[str, DeviceRow] = {}
     rack: str | None = None
-
-
-class SilenceRow(Row, kw_only=True):
-    kind = "silence"
-    name: str
-    start: int
-    end: int
-    node: str | None = None
-    device: str | None = None
-    code: str | None = None
-    rack: str | None = None
-    discard: bool = False
-    actor: str | None = None
-    reason: str | None = None
-
-
-class Sighting(Row, kw_only=True):
-    """When a code last showed on a job's targets: on which one, and when on any other."""
-
-    kind = "sighting"
-    target: str
-    at: int
-    elsewhere_at: int | None = None

@@ -3,30 +3,32 @@
 Every index follows from single rows, so rows can be loaded in any order. Decisions never depend on an index's order.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from heapq import heappush
 from typing import Any, TypeVar
 
 import msgspec
 
+from faultledger.core.compiled_policy import Policy
 from faultledger.core.job_rows import EndedJob, Impact, Job, Placement, Pod
-from faultledger.core.policy import Policy, compile_policy
-from faultledger.core.rows import Fault, InventoryRow, Meta, Node, PolicyRow, Row, Sighting, SilenceRow
+from faultledger.core.rows import Fault, InventoryRow, Meta, Node, PolicyRow, Row
 from faultledger.core.timers import TimerQueue
 from faultledger.model.names import device_key, name_key
 from faultledger.model.output import StateRow
 
-_ROW_TYPES = (Meta, PolicyRow, Node, Fault, InventoryRow, SilenceRow, Sighting, Job, Placement, Impact, EndedJob)
-_DECODERS: dict[str, msgspec.json.Decoder[Any]] = {kind.kind: msgspec.json.Decoder(kind) for kind in _ROW_TYPES}
+_ROW_TYPES: tuple[type[Row], ...] = (Meta, PolicyRow, Node, Fault, InventoryRow, Job, Placement, Impact, EndedJob)
+_decoder = cache(msgspec.json.Decoder)
 _encode = msgspec.json.Encoder().encode
 
 K = TypeVar("K")
+R = TypeVar("R", bound=Row)
+Compile = Callable[[dict[str, Any], dict[str, Any] | None], Policy]
 
 
 @cache
-def _default_policy() -> Policy:
-    return compile_policy({})
+def _default_policy(compile_policy: Compile) -> Policy:
+    return compile_policy({}, None)
 
 
 def _discard(index: dict[K, dict[str, Any]], outer: K, inner: str) -> None:
@@ -37,12 +39,12 @@ def _discard(index: dict[K, dict[str, Any]], outer: K, inner: str) -> None:
 
 
 class State:
-    def __init__(self, meta: Meta) -> None:
-        self.tables: dict[str, dict[str, Any]] = {kind: {} for kind in _DECODERS}
+    def __init__(self, meta: Meta, rows_of_rules: Iterable[type[Row]], compile_policy: Compile) -> None:
+        self._decoders = {kind.kind: _decoder(kind) for kind in (*_ROW_TYPES, *rows_of_rules)}
+        self._compile_policy = compile_policy
+        self.tables: dict[str, dict[str, Any]] = {kind: {} for kind in self._decoders}
         self.nodes: dict[str, Node] = self.tables[Node.kind]
         self.inventory: dict[str, InventoryRow] = self.tables[InventoryRow.kind]
-        self.silences: dict[str, SilenceRow] = self.tables[SilenceRow.kind]
-        self.sightings: dict[str, Sighting] = self.tables[Sighting.kind]
         self.jobs: dict[str, Job] = self.tables[Job.kind]
         self.placements: dict[str, Placement] = self.tables[Placement.kind]
         self.ended_jobs: dict[str, EndedJob] = self.tables[EndedJob.kind]
@@ -50,22 +52,25 @@ class State:
         self.timers = TimerQueue(self.tables)
 
         self.meta = self.tables[Meta.kind][meta.key] = meta
-        self.policy = _default_policy()
+        self.policy = _default_policy(compile_policy)
         self.policy_version = 0
 
         self.faults: dict[str, dict[str, dict[str, Fault]]] = {}  # node, device, code
         self.active: dict[str, dict[str, Fault]] = {}  # by node: those with an episode or a quarantine
-        self.job_faults: dict[tuple[str, str], dict[str, Fault]] = {}  # by (job, code): those with an episode
+        self.faults_by_job: dict[tuple[str, str], dict[str, Fault]] = {}  # by (job, code): those with an episode
         self.node_aliases: dict[str, str] = {}
         self.device_aliases: dict[str, dict[str, str]] = {}
         self.out: set[str] = set()
-        self.strangers: set[str] = set()
-        self.waiting: dict[str, int] = {}
+        self.unlisted: set[str] = set()  # nodes with an open fault that the inventory lacks
+        self.waiting: dict[str, int] = {}  # nodes that the guard holds back, with their places
         self.queue: list[tuple[int, str]] = []  # a heap of `waiting`, with stale items
         self.pods: dict[str, dict[str, list[Pod]]] = {}  # node, job
         self.impacts: dict[str, dict[str, Impact]] = {}  # job, node
         self.reserved: dict[str, dict[str, list[str]]] = {}  # node, job
         self.maybe_free: set[str] = set()  # holds every inventory node that jobs do not fill
+
+    def table(self, kind: type[R]) -> dict[str, R]:
+        return self.tables[kind.kind]
 
     def resolve_node(self, name: str) -> str:
         key = name_key(name)
@@ -112,7 +117,7 @@ class State:
 
     def load(self, rows: Iterable[StateRow]) -> None:
         for kind, key, value in rows:
-            self._replace(kind, key, None if value is None else _DECODERS[kind].decode(value))
+            self._replace(kind, key, None if value is None else self._decoders[kind].decode(value))
 
     def take_changes(self) -> list[StateRow]:
         rows = [StateRow(kind, key, _encode(row) if row else None) for (kind, key), row in self.changed.items()]
@@ -126,8 +131,9 @@ class State:
         if row is not None:
             table[key] = row
             self._index(row)
-            for name in row.timers:
-                self.timers.watch(row, name)
+            for name, of_kind in row.timers.items():
+                for about in of_kind:
+                    self.timers.watch(row, name, about)
 
     def file_activity(self, fault: Fault) -> None:
         if fault.episode or fault.quarantines:
@@ -138,15 +144,15 @@ class State:
     def attach_jobs(self, fault: Fault, jobs: list[str]) -> None:
         if episode := fault.episode:
             for job in episode.jobs:
-                _discard(self.job_faults, (job, fault.code), fault.key)
+                _discard(self.faults_by_job, (job, fault.code), fault.key)
             episode.jobs = jobs
             for job in jobs:
-                self.job_faults.setdefault((job, fault.code), {})[fault.key] = fault
+                self.faults_by_job.setdefault((job, fault.code), {})[fault.key] = fault
 
     def file_node(self, node: Node) -> None:
         key = node.key
         (self.out.add if node.out else self.out.discard)(key)
-        (self.strangers.add if node.stranger else self.strangers.discard)(key)
+        (self.unlisted.add if node.unlisted else self.unlisted.discard)(key)
         if node.waiting is None:
             self.waiting.pop(key, None)
         elif self.waiting.get(key) != node.waiting:
@@ -184,7 +190,7 @@ class State:
             case Job() if row.recovery:
                 self.reserve(row, row.recovery.reserved)
             case PolicyRow():
-                self.policy, self.policy_version = compile_policy(row.user, row.defaults), row.version
+                self.policy, self.policy_version = self._compile_policy(row.user, row.defaults), row.version
             case Meta():
                 self.meta = row
 
@@ -196,10 +202,10 @@ class State:
                     del self.faults[row.node]
                 _discard(self.active, row.node, row.key)
                 for job in row.episode.jobs if row.episode else ():
-                    _discard(self.job_faults, (job, row.code), row.key)
+                    _discard(self.faults_by_job, (job, row.code), row.key)
             case Node():
                 self.out.discard(row.key)
-                self.strangers.discard(row.key)
+                self.unlisted.discard(row.key)
                 self.waiting.pop(row.key, None)
             case InventoryRow():
                 self.maybe_free.discard(row.key)

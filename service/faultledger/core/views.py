@@ -5,17 +5,19 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from faultledger.core import guard
+from faultledger.core import quarantines, shadow
 from faultledger.core.faults import worst_level
 from faultledger.core.job_rows import Job
 from faultledger.core.placement import handlers
-from faultledger.core.policy import UNLISTED
 from faultledger.core.recovery.health import health_of, public_state
 from faultledger.core.recovery.steps import ranks_and_nodes
 from faultledger.core.repairs import method
 from faultledger.core.rows import Fault, Node, Quarantine
+from faultledger.core.rules import frequency, guard
+from faultledger.core.rules.silence import SilenceRow, silences_of
 from faultledger.core.state import State
 from faultledger.model import view_types
+from faultledger.model.decisions import as_json
 from faultledger.model.levels import STANDINGS
 from faultledger.model.names import name_key
 from faultledger.model.times import SECOND, to_datetime
@@ -43,7 +45,7 @@ def _summary(state: State, row: Node) -> dict[str, Any]:
     return {
         "node": row.name,
         "node_action": STANDINGS[max((target.standing for target in targets), default=0)],
-        "live_action": STANDINGS[max((target.live for target in targets), default=0)],
+        "live_action": STANDINGS[max((shadow.live_standing(row, device) for device in row.targets), default=0)],
         "live_seq": row.live_seq,
         "rack": listed.rack if listed else None,
         "in_inventory": listed is not None,
@@ -52,7 +54,7 @@ def _summary(state: State, row: Node) -> dict[str, Any]:
             view_types.TargetView(
                 device=target.name,
                 action=STANDINGS[target.standing],
-                wanted=STANDINGS[target.called] if target.called > target.standing else None,
+                wanted=STANDINGS[target.wanted] if target.wanted > target.standing else None,
                 seq=target.seq,
                 since=_moment(target.since),
                 reason=target.reason,
@@ -87,7 +89,7 @@ def node(state: State, name: str) -> view_types.NodeView | None:
 
 
 def _code(state: State, fault: Fault) -> str:
-    return state.policy.codes.get(fault.code, UNLISTED).name or fault.name
+    return state.policy.code(fault.code).name or fault.name
 
 
 def _fault(state: State, row: Node, fault: Fault) -> view_types.FaultView | None:
@@ -111,7 +113,7 @@ def _fault(state: State, row: Node, fault: Fault) -> view_types.FaultView | None
 
 def _quarantines(state: State, row: Node, known: list[Fault]) -> list[view_types.QuarantineView]:
     def view(device: str, fault: Fault | None, rule: str, quarantine: Quarantine) -> view_types.QuarantineView:
-        lift = fault.timers.get(f"lift:{rule}") if fault else None
+        lift = quarantines.lifting.due(fault, rule) if fault else None
         return view_types.QuarantineView(
             device=row.targets[device].name,
             code=_code(state, fault) if fault else None,
@@ -119,7 +121,7 @@ def _quarantines(state: State, row: Node, known: list[Fault]) -> list[view_types
             level=quarantine.level,
             reason=quarantine.reason,
             since=to_datetime(quarantine.since),
-            until=to_datetime(lift[0]) if lift else None,
+            until=_moment(lift),
         )
 
     of_faults = [view(fault.device, fault, *item) for fault in known for item in fault.quarantines.items()]
@@ -129,18 +131,19 @@ def _quarantines(state: State, row: Node, known: list[Fault]) -> list[view_types
 
 
 def _counts(state: State, row: Node, fault: Fault) -> list[view_types.CountView]:
-    rules = state.policy.codes.get(fault.code, UNLISTED).frequency or state.policy.any_code_frequency
+    in_policy, counts = state.policy.rule(frequency.Frequency), frequency.counts_of(fault)
+    rules = in_policy.in_force(fault.code) if in_policy else ()
     return [
         view_types.CountView(
             device=row.targets[fault.device].name,
             code=_code(state, fault),
             rule=rule.name,
-            count=len(fault.counts[rule.name]),
+            count=len(counts[rule.name]),
             times=rule.times,
             within=rule.within / SECOND,
         )
         for rule in rules
-        if rule.name in fault.counts
+        if rule.name in counts
     ]
 
 
@@ -185,7 +188,7 @@ def repairs(state: State) -> list[view_types.RepairView]:
 
 
 def silences(state: State) -> list[view_types.SilenceView]:
-    hiding = Counter(key for fault in state.all_active() if fault.episode for key in fault.episode.silences)
+    hiding = Counter(key for fault in state.all_active() if fault.episode for key in silences_of(fault.episode))
     return [
         view_types.SilenceView(
             name=row.name,
@@ -200,7 +203,7 @@ def silences(state: State) -> list[view_types.SilenceView]:
             until=to_datetime(row.end),
             hiding=hiding[key],
         )
-        for key, row in sorted(state.silences.items())
+        for key, row in sorted(state.table(SilenceRow).items())
     ]
 
 
@@ -226,7 +229,7 @@ def _job_summary(state: State, row: Job) -> dict[str, Any]:
             ranks=ranks,
             nodes=names,
             steps=recovery.steps,
-            awaiting=recovery.awaiting,
+            awaiting=[as_json(decision) for decision in recovery.awaiting],
         ),
     }
 
@@ -267,7 +270,7 @@ def fleet(state: State) -> view_types.FleetView:
     return view_types.FleetView(
         nodes={name: worst[standing] for standing, name in enumerate(STANDINGS)},
         guard=view_types.GuardView(
-            cap=guard.cap(state), out=len(state.out), waiting=len(state.waiting), tripped=state.meta.guard_tripped
+            cap=guard.cap(state), out=len(state.out), waiting=len(state.waiting), tripped=guard.is_tripped(state)
         ),
         jobs=len(state.jobs),
         shadow=state.policy.shadow,

@@ -1,14 +1,46 @@
-"""The entries of a cluster's log, in their checked form. `parsing` makes them from what clients send.
+"""The entries of a cluster's log, described once.
 
+A field's annotation gives its stored type, the check of what a client sends, and its OpenAPI schema (see `forms`).
 Times are UTC. Durations are seconds. A `device` of None means the whole node.
 """
 
 from collections.abc import Callable
-from datetime import datetime
-from typing import Any, Literal, get_args
+from typing import Annotated, Literal, get_args
 
 import msgspec
 from msgspec import Struct, field
+
+from faultledger.model.fields import (
+    Amount,
+    AnyJson,
+    Code,
+    Count,
+    DeviceId,
+    Document,
+    Duration,
+    Label,
+    Length,
+    LevelName,
+    LevelOrEmpty,
+    LongText,
+    Name,
+    NameOrEmpty,
+    Ordinal,
+    TargetDevice,
+    Text,
+    Time,
+    duration_between,
+    number,
+    whole_number,
+)
+from faultledger.model.forms import SetByService, Shorthand, Size
+from faultledger.model.levels import SPELLINGS
+
+MAX_NODES = 200_000
+MAX_DEVICES = 1024
+MAX_RANKS = 2_000_000
+MAX_ALIASES = 32
+MAX_LABELS = 256
 
 Assertion = Literal["occur", "recover", "once"]
 Strategy = Literal["retry", "recover-in-place", "recover", "elastic-training", "dump", "exit"]
@@ -18,6 +50,9 @@ AgentMessage = Literal["fault", "stopped", "offer", "result", "tested"]
 FaultKind = Literal["normal", "uce", "hccl"]
 HoldAction = Literal["cordon", "isolate"]
 StressOperation = Literal["aic", "p2p"]
+Rank = Annotated[int, whole_number(0, MAX_RANKS)]
+# 0 passed, 1 could not run, 2 fault found, 3 timed out, 4 voltage not restored
+StressResult = Annotated[int, whole_number(0, 4)]
 
 
 class Part(Struct, kw_only=True, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
@@ -25,189 +60,189 @@ class Part(Struct, kw_only=True, frozen=True, omit_defaults=True, forbid_unknown
 
 
 class BaseEntry(Part, kw_only=True, frozen=True, tag_field="type"):
-    id: str | None = None
-    source: str | None = None
-    time: datetime | None = None
+    id: NameOrEmpty | None = None
+    source: NameOrEmpty | None = None
+    time: Time | None = None
     # The log assigns these two. They are set only in files: `export` writes them, `replay` and `import` read them.
-    at: datetime | None = None
-    position: int | None = None
+    at: Annotated[Time, SetByService] | None = None
+    position: Annotated[Ordinal, SetByService] | None = None
 
 
 class Report(BaseEntry, kw_only=True, frozen=True, tag="report"):
     """A fault occurs, ends (`recover`), or happened with no end to follow (`once`)."""
 
-    node: str
-    code: str
-    device: str | None = None
+    node: Name
+    code: Code
+    device: TargetDevice | None = None
     assertion: Assertion = "occur"
-    level: str | None = None
-    ttl: float | None = None
+    level: LevelOrEmpty | None = None
+    ttl: Duration | None = None
     repair: Literal["reset", "reboot"] | None = None
-    message: str | None = None
-    labels: dict[str, str] | None = None
+    message: Text | None = None
+    labels: Annotated[dict[Name, Label], Size(MAX_LABELS)] | None = None
 
 
 class Snapshot(BaseEntry, kw_only=True, frozen=True, tag="snapshot"):
     """All that `source` sees on a node, or on one device: any other fault that it opened there has recovered."""
 
-    node: str
-    device: str | None = None
-    present: tuple[tuple[str | None, str], ...] = ()  # (device, code)
+    node: Name
+    device: TargetDevice | None = None
+    present: Annotated[tuple[tuple[TargetDevice | None, Code], ...], Size(10_000)] = ()
 
 
 class Device(Part, kw_only=True, frozen=True):
-    id: str
-    aliases: tuple[str, ...] = ()
-    cores: float | None = None
-    memory: float | None = None
+    id: DeviceId
+    aliases: Annotated[tuple[DeviceId, ...], Size(MAX_ALIASES)] = ()
+    cores: Amount | None = None
+    memory: Amount | None = None
 
 
 class Inventory(BaseEntry, kw_only=True, frozen=True, tag="node"):
     """What a node is. A field that is left out keeps its earlier value."""
 
-    node: str
-    aliases: tuple[str, ...] | None = None
-    devices: tuple[Device, ...] | None = None
-    rack: str | None = None
+    node: Name
+    aliases: Annotated[tuple[Name, ...], Size(MAX_ALIASES)] | None = None
+    devices: Annotated[tuple[Annotated[Device, Shorthand("id")], ...], Size(MAX_DEVICES)] | None = None
+    rack: NameOrEmpty | None = None
 
 
 class RepairResult(BaseEntry, kw_only=True, frozen=True, tag="repair"):
     """A reset, or with no `device` a reboot, was done or failed."""
 
-    node: str
+    node: Name
     ok: bool
-    device: str | None = None
-    decision: int | None = None
-    message: str | None = None
+    device: TargetDevice | None = None
+    decision: Ordinal | None = None
+    message: Text | None = None
 
 
 class Applied(BaseEntry, kw_only=True, frozen=True, tag="applied"):
     """A consumer carried out a decision, or could not. For the audit only."""
 
-    decision: int
+    decision: Ordinal
     ok: bool
-    message: str | None = None
+    message: Text | None = None
 
 
 class Order(BaseEntry, kw_only=True, frozen=True):
-    actor: str | None = None
-    on_behalf_of: str | None = None
-    reason: str | None = None
+    actor: Annotated[NameOrEmpty, SetByService] | None = None
+    on_behalf_of: NameOrEmpty | None = None
+    reason: Text | None = None
 
 
 class Hold(Order, kw_only=True, frozen=True, tag="hold"):
     """Keeps a target at `action` or worse until `unhold` or the end of `for`."""
 
-    node: str
-    device: str | None = None
+    node: Name
+    device: TargetDevice | None = None
     action: HoldAction = "cordon"
-    duration: float | None = field(default=None, name="for")
-    name: str | None = None
+    duration: Length | None = field(default=None, name="for")
+    name: NameOrEmpty | None = None
 
 
 class Unhold(Order, kw_only=True, frozen=True, tag="unhold"):
     """Lifts one hold."""
 
-    node: str
-    device: str | None = None
-    name: str | None = None
+    node: Name
+    device: TargetDevice | None = None
+    name: NameOrEmpty | None = None
 
 
 class Silence(Order, kw_only=True, frozen=True, tag="silence"):
     """Hides the faults that open during it and match every pattern given."""
 
-    duration: float = field(name="for")
-    node: str | None = None
-    device: str | None = None
-    code: str | None = None
-    rack: str | None = None
-    start: datetime | None = field(default=None, name="from")
+    duration: Length = field(name="for")
+    node: Name | None = None
+    device: TargetDevice | None = None
+    code: Code | None = None
+    rack: NameOrEmpty | None = None
+    start: Time | None = field(default=None, name="from")
     discard: bool = False
-    name: str | None = None
+    name: NameOrEmpty | None = None
 
 
 class Unsilence(Order, kw_only=True, frozen=True, tag="unsilence"):
     """Ends a silence now."""
 
-    name: str
+    name: Name
 
 
 class Release(Order, kw_only=True, frozen=True, tag="release"):
     """Overrules automation: lifts quarantines, closes faults and zeroes counts."""
 
-    node: str
-    device: str | None = None
+    node: Name
+    device: TargetDevice | None = None
 
 
 class Retire(Order, kw_only=True, frozen=True, tag="retire"):
     """As `release`, and the part's holds, history and inventory are forgotten."""
 
-    node: str
-    device: str | None = None
+    node: Name
+    device: TargetDevice | None = None
 
 
 class PolicyChange(BaseEntry, kw_only=True, frozen=True, tag="policy"):
     """The policy from here on. The service adds `defaults`: the built-in settings and catalogue of that day."""
 
-    policy: dict[str, Any]
-    defaults: dict[str, Any] | None = None
-    actor: str | None = None
-    reason: str | None = None
+    policy: Document
+    defaults: Annotated[Document, SetByService] | None = None
+    actor: Annotated[NameOrEmpty, SetByService] | None = None
+    reason: Text | None = None
 
 
 class JobNode(Part, kw_only=True, frozen=True):
-    node: str
-    devices: tuple[str, ...] = ()
+    node: Name
+    devices: Annotated[tuple[DeviceId, ...], Size(MAX_DEVICES)] = ()
 
 
 class JobFilters(Part, kw_only=True, frozen=True):
-    codes: dict[str, float] = {}
-    levels: dict[str, float] = {}
+    codes: Annotated[dict[Code, Duration], Size(1000)] = {}
+    levels: Annotated[dict[LevelName, Duration], Size(len(SPELLINGS))] = {}
 
 
 class JobPlaced(BaseEntry, kw_only=True, frozen=True, tag="job"):
     """Registers a training job, or gives its new placement."""
 
-    job: str
-    nodes: tuple[JobNode, ...]
-    strategies: tuple[Strategy, ...] = ()
+    job: Name
+    nodes: Annotated[tuple[Annotated[JobNode, Shorthand("node")], ...], Size(MAX_NODES, least=1)]
+    strategies: Annotated[tuple[Strategy, ...], Size(32)] = ()
     reschedule: Reschedule = "job"
     sub_health: SubHealth = "ignore"
-    wait_reschedule: float = 270
-    crash_retries: int = 3
+    wait_reschedule: Annotated[float, duration_between(30, 270)] = 270
+    crash_retries: Count = 3
     filters: JobFilters | None = None
-    attempt: int | None = None
-    duration: float | None = field(default=None, name="for")
+    attempt: Count | None = None
+    duration: Length | None = field(default=None, name="for")
 
 
 class JobEnded(BaseEntry, kw_only=True, frozen=True, tag="job_end"):
     """Drops a job and its recovery."""
 
-    job: str
-    attempt: int | None = None
+    job: Name
+    attempt: Count | None = None
 
 
 class AgentAnswer(BaseEntry, kw_only=True, frozen=True, tag="agent"):
     """What a job's agent says: `fault`, `stopped`, `offer`, `result`, or `tested` after a stress test."""
 
-    job: str
+    job: Name
     message: AgentMessage
-    recovery: int | None = None
-    ranks: tuple[int, ...] = ()
+    recovery: Ordinal | None = None
+    ranks: Annotated[tuple[Rank, ...], Size(MAX_RANKS)] = ()
     kind: FaultKind = "normal"
-    strategies: tuple[str, ...] = ()
-    strategy: str | None = None
+    strategies: Annotated[tuple[Name, ...], Size(32)] = ()
+    strategy: NameOrEmpty | None = None
     ok: bool | None = None
-    exclude: tuple[str, ...] = ()
-    results: dict[int, int] = {}  # rank: 0 passed, 1 could not run, 2 fault found, 3 timed out, 4 voltage not restored
+    exclude: Annotated[tuple[Name, ...], Size(32)] = ()
+    results: Annotated[dict[Rank, StressResult], Size(MAX_RANKS)] = {}
 
 
 class StressTest(Order, kw_only=True, frozen=True, tag="stress_test"):
     """Pauses a job to test its nodes: all of them, unless `nodes` names some."""
 
-    job: str
-    nodes: tuple[str, ...] = ()
-    operations: tuple[StressOperation, ...] = ("aic", "p2p")
+    job: Name
+    nodes: Annotated[tuple[Name, ...], Size(MAX_NODES)] = ()
+    operations: Annotated[tuple[StressOperation, ...], Size(8, least=1)] = ("aic", "p2p")
 
 
 class ServiceEntry(BaseEntry, kw_only=True, frozen=True):
@@ -217,8 +252,8 @@ class ServiceEntry(BaseEntry, kw_only=True, frozen=True):
 class EngineVersion(ServiceEntry, kw_only=True, frozen=True, tag="engine"):
     """Opens every log, and marks each change of the rules. An older engine stops here."""
 
-    version: int
-    cluster: str
+    version: Ordinal
+    cluster: Name
 
 
 class Tick(ServiceEntry, kw_only=True, frozen=True, tag="tick"):
@@ -228,7 +263,7 @@ class Tick(ServiceEntry, kw_only=True, frozen=True, tag="tick"):
 class Stalled(ServiceEntry, kw_only=True, frozen=True, tag="stalled"):
     """Nothing could be published after `since`. Deadlines stand still from then until `resumed`."""
 
-    since: datetime
+    since: Time
 
 
 class Resumed(ServiceEntry, kw_only=True, frozen=True, tag="resumed"):
@@ -238,34 +273,34 @@ class Resumed(ServiceEntry, kw_only=True, frozen=True, tag="resumed"):
 class ClockJump(ServiceEntry, kw_only=True, frozen=True, tag="clock_jump"):
     """The database's clock jumped by `seconds`. For the audit only."""
 
-    seconds: float
+    seconds: Annotated[float, number(-1e12, 1e12)]
 
 
 class Resync(ServiceEntry, kw_only=True, frozen=True, tag="resync"):
     """Moves `seq` beyond `past`, and tells consumers to reload the current state."""
 
-    past: int
-    actor: str | None = None
+    past: Count
+    actor: Annotated[NameOrEmpty, SetByService] | None = None
 
 
 class Skip(ServiceEntry, kw_only=True, frozen=True, tag="skip"):
     """Voids the earlier entry at position `target`."""
 
-    target: int
-    actor: str | None = None
-    reason: str | None = None
+    target: Ordinal
+    actor: Annotated[NameOrEmpty, SetByService] | None = None
+    reason: Text | None = None
 
 
 class Void(ServiceEntry, kw_only=True, frozen=True, tag="void"):
     """Stands in for a skipped entry when the log is read, so that no reader has to look ahead for the `skip`."""
 
-    entry: Any = None
+    entry: AnyJson = None
 
 
 class Checkpoint(ServiceEntry, kw_only=True, frozen=True, tag="checkpoint"):
     """Stands in for an archived part of the log, as the state that it led to. Only ever first in a file."""
 
-    rows: tuple[tuple[str, str, str], ...]  # (kind, key, JSON)
+    rows: Annotated[tuple[tuple[LongText, LongText, LongText], ...], Size(2**30)]  # (kind, key, JSON)
 
 
 ClientEntry = (
@@ -290,7 +325,7 @@ Entry = ClientEntry | EngineVersion | Tick | Stalled | Resumed | ClockJump | Res
 
 ENTRY_TYPES: dict[str, type[Entry]] = {kind.__struct_config__.tag: kind for kind in get_args(Entry)}
 
-# The stored form. Neither function checks more than types: use `parsing` for anything from outside.
+# The stored form. Neither function checks more than types: use `formats.parsing` for anything from outside.
 encode_entry = msgspec.json.Encoder().encode
 decode_entry: Callable[[bytes | str], Entry] = msgspec.json.Decoder(Entry).decode
 

@@ -1,13 +1,14 @@
 """Fault levels, and what each calls for."""
 
-from typing import Final, Literal
+from typing import Final, Literal, get_args
 
 from msgspec import Struct
 
+from faultledger.model.decisions import Standing
 from faultledger.model.names import nearest
 from faultledger.model.times import quoted
 
-STANDINGS: Final = ("release", "degrade", "cordon", "isolate")
+STANDINGS: Final[tuple[Standing, ...]] = get_args(Standing)
 RELEASE, DEGRADE, CORDON, ISOLATE = range(4)
 
 

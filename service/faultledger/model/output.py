@@ -1,11 +1,10 @@
 """What a fold hands to its caller, to be stored in one transaction. Times are microseconds since 1970, UTC."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msgspec import Struct
 
-# A decision's public JSON object. Which fields it has depends on its `action`.
-Decision = dict[str, Any]
+from faultledger.model.decisions import Decision
 
 
 class Issued(NamedTuple):

@@ -75,7 +75,6 @@ def as_number(value: object) -> Decimal | None:
 
 def parse_time(value: object) -> datetime:
     """ISO 8601 (UTC where it has no zone), or Unix seconds or milliseconds."""
-    out_of_range = f"{quoted(value)} is out of range: a time lies in the years 1970 to 2999"
     try:
         if (number := as_number(value)) is not None:
             moment = to_datetime(round(number * (1000 if number >= _FIRST_IN_MILLISECONDS else SECOND)))
@@ -83,9 +82,9 @@ def parse_time(value: object) -> datetime:
             moment = value if isinstance(value, datetime) else _from_iso(value)
             moment = moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
     except OverflowError:
-        raise ValueError(out_of_range) from None
+        moment = LATEST
     if not EPOCH <= moment < LATEST:
-        raise ValueError(out_of_range)
+        raise ValueError(f"{quoted(value)} is out of range: a time lies in the years 1970 to 2999")
     return moment
 
 

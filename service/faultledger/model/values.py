@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeVar
 
 from faultledger.model.names import nearest
-from faultledger.model.times import as_number, quoted
+from faultledger.model.times import as_number, parse_duration, quoted, span
 
 T = TypeVar("T")
 Reader = Callable[[object], T]
@@ -43,13 +43,22 @@ def read_at(step: str | int, read: Reader[T], value: object) -> T:
     """Reads a part, so that an error says where the part is."""
     try:
         return read(value)
-    except BadValue as error:
-        raise BadValue(error.reason, (step, *error.path)) from None
     except ValueError as error:
-        raise BadValue(str(error), (step,)) from None
+        raise placed(step, error) from None
+
+
+def placed(step: str | int, error: ValueError) -> BadValue:
+    return BadValue(error.reason, (step, *error.path)) if isinstance(error, BadValue) else BadValue(str(error), (step,))
+
+
+def unknown_field(key: object, known: Collection[str]) -> BadValue:
+    hint = nearest(str(key), known) or f": use {', '.join(known)}"
+    return BadValue(f"unknown field {quoted(key)}{hint}", (_step(key),))
 
 
 def text(value: object, limit: int = MAX_TEXT_BYTES) -> str:
+    if type(value) is str and len(value) <= limit and value.isascii() and "\0" not in value:
+        return value
     if isinstance(value, int | float) and as_number(value) is not None:
         value = repr(value)
     if not isinstance(value, str):
@@ -66,7 +75,7 @@ def text(value: object, limit: int = MAX_TEXT_BYTES) -> str:
 
 
 def name_or_none(value: object) -> str | None:
-    if isinstance(value, Number | float) and _WHOLE_NUMBER.fullmatch(str(value)):
+    if type(value) is not str and isinstance(value, Number | float) and _WHOLE_NUMBER.fullmatch(str(value)):
         value = str(value).partition(".")[0]
     return text(value.strip() if isinstance(value, str) else value, MAX_NAME_BYTES) or None
 
@@ -75,6 +84,15 @@ def name(value: object) -> str:
     if found := name_or_none(value):
         return found
     raise ValueError("is empty")
+
+
+def micros(value: object) -> int:
+    """A duration, as the core counts it."""
+    return span(parse_duration(value))
+
+
+def micros_or_zero(value: object) -> int:
+    return 0 if value is None else micros(value)
 
 
 def boolean(value: object) -> bool:
@@ -138,7 +156,7 @@ def list_of(read: Reader[T], most: int, least: int = 0) -> Reader[tuple[T, ...]]
 
 
 def mapping(value: object) -> Mapping[Any, Any]:
-    if not isinstance(value, Mapping):
+    if type(value) is not dict and not isinstance(value, Mapping):
         raise ValueError(f"expected an object, got {quoted(value)}")
     return value
 
@@ -158,8 +176,7 @@ def fields(readers: Mapping[str, Reader[Any]], required: Collection[str] = ()) -
         found = {}
         for key, item in mapping(value).items():
             if key not in readers:
-                hint = nearest(str(key), readers) or f": use {', '.join(readers)}"
-                raise BadValue(f"unknown field {quoted(key)}{hint}", (_step(key),))
+                raise unknown_field(key, readers)
             found[key] = read_at(key, readers[key], item)
         for key in required:
             if found.get(key) is None:

@@ -13,7 +13,7 @@ from faultledger.api.problems import Problem
 from faultledger.api.service import Service
 from faultledger.core import views
 from faultledger.core.state import State
-from faultledger.formats.parsing import MAX_DEVICES
+from faultledger.model.entries import MAX_DEVICES
 from faultledger.model.times import quoted
 from faultledger.model.view_types import (
     FleetView,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from faultledger.core.calls import calls_on
+from faultledger.core.demands import demands_on
 from faultledger.core.rows import InventoryRow
 from faultledger.core.state import State
 from faultledger.model.levels import DEGRADE
@@ -53,7 +53,7 @@ def make_offer(state: State, node: InventoryRow, need: Need) -> Offer:
     in_use = {key for pod in pods for key in (node.devices if pod.whole else pod.devices) if key in node.devices}
     used = in_use | {key for keys in reserved.values() for key in keys or node.devices if key in node.devices}
     known = state.nodes.get(node.key)
-    standings = {key: max(target.standing, target.called) for key, target in known.targets.items()} if known else {}
+    standings = {key: max(target.standing, target.wanted) for key, target in known.targets.items()} if known else {}
     free = sorted((key for key in node.devices if key not in used), key=lambda key: standings.get(key, 0))
     chosen = set(free if need.whole else free[: need.devices])
     devices = node.devices.values()
@@ -64,7 +64,7 @@ def make_offer(state: State, node: InventoryRow, need: Need) -> Offer:
         free=len(free),
         standings=standings,
         devices=[key for key in node.devices if key in chosen],
-        awaits_reboot=known is not None and any(call.repairs == WHOLE_NODE for call in calls_on(state, known)),
+        awaits_reboot=known is not None and any(demand.repairs == WHOLE_NODE for demand in demands_on(state, known)),
         is_filled_by_jobs=bool(pods) and len(in_use) == len(node.devices),
         fullness=round(fullness, 9),
     )

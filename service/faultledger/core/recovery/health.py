@@ -1,4 +1,4 @@
-"""A job's health, from what troubles it now."""
+"""A job's health, from what is wrong with it now."""
 
 from typing import NamedTuple
 
@@ -16,17 +16,17 @@ class Health(NamedTuple):
 def health_of(state: State, job: Job) -> Health:
     dropped = set(job.dropped)
     impacts = [impact for node, impact in state.impacts.get(job.key, {}).items() if node not in dropped]
-    troubles = [trouble for impact in impacts for trouble in impact.troubles]
-    ranks = {rank for trouble in troubles for rank in trouble.ranks}
+    faults = [fault for impact in impacts for fault in impact.faults]
+    ranks = {rank for fault in faults for rank in fault.ranks}
     pods = state.placements[job.key].pods
-    faulty = {trouble.pod for trouble in troubles if trouble.pod is not None}
-    is_broken = any(trouble.interrupts for trouble in troubles)
+    faulty = {fault.pod for fault in faults if fault.pod is not None}
+    is_broken = any(fault.interrupts for fault in faults)
     recovery = job.recovery
     if recovery and recovery.kind == "fault" and not recovery.placed:
         is_broken = True
         ranks.update(rank for pod in recovery.pods.values() for rank in pod.ranks)
         faulty.update(recovery.pods)
-    name = "UnHealthy" if is_broken else "SubHealthy" if troubles else "Healthy"
+    name = "UnHealthy" if is_broken else "SubHealthy" if faults else "Healthy"
     return Health(name, sorted(ranks), [state.node_name(pods[i].node, pods[i].name) for i in sorted(faulty)])
 
 

@@ -1,9 +1,8 @@
 """The recovery from a fault: stop, gather, then the cheapest strategy that can work, down to rescheduling."""
 
-from typing import Any
-
-from faultledger.core.fold import Fold
-from faultledger.core.job_rows import Job, Recovery, Trouble
+from faultledger.core import shadow
+from faultledger.core.context import Context
+from faultledger.core.job_rows import Job, JobFault, Recovery
 from faultledger.core.recovery.steps import (
     Event,
     Phase,
@@ -13,11 +12,14 @@ from faultledger.core.recovery.steps import (
     begin,
     current,
     finish,
+    job_deadline,
+    job_wait,
     join,
     reserve_spares,
     say,
 )
 from faultledger.core.state import State
+from faultledger.model.decisions import JobDetails
 from faultledger.model.entries import AgentAnswer
 from faultledger.model.levels import LEVEL, RESTART_BUSINESS
 from faultledger.model.names import name_key
@@ -54,6 +56,10 @@ def _is_replaced_already(state: State, job: Job) -> bool:
     return recovery.placed and not any(job.key in state.pods.get(pod.node, ()) for pod in recovery.pods.values())
 
 
+def _new_pods(ctx: Context, job: Job, scope: str) -> JobDetails:
+    return reserve_spares(ctx, job) | JobDetails(scope=scope)
+
+
 def _end_downgrade(job: Job) -> None:
     job.downgraded, job.dropped, job.upgrade_due = False, [], False
 
@@ -75,83 +81,82 @@ def _fits(job: Job, strategy: str) -> bool:
     return True
 
 
-def open_for_fault(fold: Fold, job: Job, troubles: list[Trouble]) -> Phase:
-    recovery = begin(fold, job, "fault", troubles)
+def open_for_fault(ctx: Context, job: Job, faults: list[JobFault]) -> Phase:
+    recovery = begin(ctx, job, "fault", faults)
     strategies = set(job.settings.strategies) - {"exit"}
     if not strategies:
-        return reschedule(fold, job, recovery.reason)
+        return reschedule(ctx, job, recovery.reason)
     if strategies == {"dump"}:
-        return save_and_exit(fold, job)
-    say(fold, job, "stop_train", recovery.reason)
-    await_agent(fold, job)
+        return save_and_exit(ctx, job)
+    say(ctx, job, "stop_train", recovery.reason)
+    await_agent(ctx, job)
     return Phase.STOPPING
 
 
-def join_fault(fold: Fold, job: Job, troubles: list[Trouble]) -> Phase:
-    join(fold, job, troubles)
+def join_fault(ctx: Context, job: Job, faults: list[JobFault]) -> Phase:
+    join(ctx, job, faults)
     return Phase(job.state)
 
 
-def save_and_exit(fold: Fold, job: Job) -> Phase:
-    say(fold, job, "save_and_exit", current(job).reason)
-    await_agent(fold, job, "dump")
+def save_and_exit(ctx: Context, job: Job) -> Phase:
+    say(ctx, job, "save_and_exit", current(job).reason)
+    await_agent(ctx, job, "dump")
     return Phase.SAVING
 
 
-def on_saved(fold: Fold, job: Job, answer: AgentAnswer) -> Phase:
+def on_saved(ctx: Context, job: Job, answer: AgentAnswer) -> Phase:
     answered(job, "ok" if answer.ok else "failed")
-    return reschedule(fold, job, "the checkpoint is saved" if answer.ok else "the checkpoint could not be saved")
+    return reschedule(ctx, job, "the checkpoint is saved" if answer.ok else "the checkpoint could not be saved")
 
 
-def on_stopped(fold: Fold, job: Job, _: AgentAnswer) -> Phase:
+def on_stopped(ctx: Context, job: Job, _: AgentAnswer) -> Phase:
     answered(job, "stopped")
     if _is_retryable(job, current(job)):
-        return announce_faults(fold, job, None)
-    fold.set_timer(job, f"wait:{Event.GATHERED}", fold.now + GATHER_TIME)
+        return announce_faults(ctx, job, None)
+    job_wait.set(ctx, job, ctx.now + GATHER_TIME, Event.GATHERED)
     return Phase.GATHERING
 
 
-def announce_faults(fold: Fold, job: Job, _: None) -> Phase:
-    say(fold, job, "global_fault", current(job).reason)
-    await_agent(fold, job)
+def announce_faults(ctx: Context, job: Job, _: None) -> Phase:
+    say(ctx, job, "global_fault", current(job).reason)
+    await_agent(ctx, job)
     return Phase.CHOOSING
 
 
-def on_offer(fold: Fold, job: Job, answer: AgentAnswer) -> Phase:
+def on_offer(ctx: Context, job: Job, answer: AgentAnswer) -> Phase:
     answered(job, "offered")
     current(job).offered = job.last_offer = _strategy_keys(answer.strategies)
-    return _next_rung(fold, job, "")
+    return _next_rung(ctx, job, "")
 
 
-def _next_rung(fold: Fold, job: Job, because: str) -> Phase:
+def _next_rung(ctx: Context, job: Job, because: str) -> Phase:
     recovery = current(job)
     strategy = next((name for name in recovery.offered if _fits(job, name)), None)
     if strategy is None:
-        say(fold, job, "change_strategy", f"{because}no other strategy is left", strategy="exit")
+        say(ctx, job, "change_strategy", f"{because}no other strategy is left", strategy="exit")
         answered(job, "sent")
-        return reschedule(fold, job, "the job exits")
-    phase = try_strategy(fold, job, strategy, f"{because}{strategy} is the cheapest strategy that fits")
-    if strategy == "recover" and not _is_replaced_already(fold.state, job):
+        return reschedule(ctx, job, "the job exits")
+    phase = try_strategy(ctx, job, strategy, f"{because}{strategy} is the cheapest strategy that fits")
+    if strategy == "recover" and not _is_replaced_already(ctx.state, job):
         say(
-            fold,
+            ctx,
             job,
             "reschedule",
             "recover needs new pods for the faulty ones",
-            scope="pod",
-            **reserve_spares(fold, job),
+            **_new_pods(ctx, job, "pod"),
         )
-        await_placement(fold, job, job.settings.wait_reschedule)
+        await_placement(ctx, job, job.settings.wait_reschedule)
     return phase
 
 
-def try_strategy(fold: Fold, job: Job, strategy: str, reason: str, **fields: Any) -> Phase:
+def try_strategy(ctx: Context, job: Job, strategy: str, reason: str, details: JobDetails | None = None) -> Phase:
     current(job).tried.append(strategy)
-    say(fold, job, "change_strategy", reason, strategy=strategy, **fields)
-    await_agent(fold, job, strategy)
+    say(ctx, job, "change_strategy", reason, **(details or JobDetails()) | JobDetails(strategy=strategy))
+    await_agent(ctx, job, strategy)
     return Phase.TRYING
 
 
-def on_result(fold: Fold, job: Job, answer: AgentAnswer) -> Phase:
+def on_result(ctx: Context, job: Job, answer: AgentAnswer) -> Phase:
     recovery = current(job)
     strategy = recovery.strategy
     answered(job, "ok" if answer.ok else "failed")
@@ -161,86 +166,85 @@ def on_result(fold: Fold, job: Job, answer: AgentAnswer) -> Phase:
             job.dropped = sorted({pod.node for pod in recovery.pods.values()})
         elif strategy == "upgrade":
             _end_downgrade(job)
-        return recovered(fold, job, f"{strategy} worked")
+        return recovered(ctx, job, f"{strategy} worked")
     if strategy == "continue":
-        return kill_master(fold, job, "the job could not continue")
+        return kill_master(ctx, job, "the job could not continue")
     recovery.ruled_out += _strategy_keys(answer.exclude)
     if strategy != "retry":
         recovery.ruled_out += [name for name in RUNGS if name != "dump"]
-    return _next_rung(fold, job, "the checkpoint is saved, and " if answer.ok else f"{strategy} failed, and ")
+    return _next_rung(ctx, job, "the checkpoint is saved, and " if answer.ok else f"{strategy} failed, and ")
 
 
-def on_pods_placed(fold: Fold, job: Job, _: None) -> Phase:
+def on_pods_placed(ctx: Context, job: Job, _: None) -> Phase:
     """The agent's result is still awaited, but no longer a placement."""
-    fold.keep_timer(job, f"deadline:{Event.NOT_PLACED}", None)
+    job_deadline.cancel(job, Event.NOT_PLACED)
     return Phase.TRYING
 
 
-def on_no_new_pods(fold: Fold, job: Job, _: None) -> Phase:
+def on_no_new_pods(ctx: Context, job: Job, _: None) -> Phase:
     answered(job, "not_placed")
-    return _next_rung(fold, job, f"no placement came within {spell_span(job.settings.wait_reschedule)}, and ")
+    return _next_rung(ctx, job, f"no placement came within {spell_span(job.settings.wait_reschedule)}, and ")
 
 
-def open_for_upgrade(fold: Fold, job: Job, _: None) -> Phase:
+def open_for_upgrade(ctx: Context, job: Job, _: None) -> Phase:
     job.upgrade_due = False
-    recovery = begin(fold, job, "upgrade", [], "the downgraded job has a new placement")
+    recovery = begin(ctx, job, "upgrade", [], "the downgraded job has a new placement")
     recovery.offered = job.last_offer
-    return try_strategy(fold, job, "upgrade", recovery.reason)
+    return try_strategy(ctx, job, "upgrade", recovery.reason)
 
 
-def on_agent_late(fold: Fold, job: Job, _: None) -> Phase:
+def on_agent_late(ctx: Context, job: Job, _: None) -> Phase:
     answered(job, "timed_out")
-    return kill_master(fold, job, "the agent did not answer in time")
+    return kill_master(ctx, job, "the agent did not answer in time")
 
 
-def kill_master(fold: Fold, job: Job, reason: str) -> Phase:
-    say(fold, job, "kill_master", reason)
+def kill_master(ctx: Context, job: Job, reason: str) -> Phase:
+    say(ctx, job, "kill_master", reason)
     answered(job, "sent")
-    return reschedule(fold, job, reason, whole_job=True)
+    return reschedule(ctx, job, reason, whole_job=True)
 
 
-def reschedule(fold: Fold, job: Job, reason: str, *, whole_job: bool = False) -> Phase:
+def reschedule(ctx: Context, job: Job, reason: str, *, whole_job: bool = False) -> Phase:
     recovery, settings = current(job), job.settings
     is_crash = recovery.hardware_level is None
     if settings.reschedule == "off" or (is_crash and job.crashes >= settings.crash_retries):
         spent = f"it has been restarted {job.crashes} times with no hardware fault"
-        say(
-            fold, job, "job_failed", f"{reason}, and {'rescheduling is off' if settings.reschedule == 'off' else spent}"
-        )
-        job.failed_in_shadow = recovery.shadow
-        finish(fold, job, "job_failed")
+        say(ctx, job, "job_failed", f"{reason}, and {'rescheduling is off' if settings.reschedule == 'off' else spent}")
+        shadow.job_failed(job, recovery)
+        finish(ctx, job, "job_failed")
         return Phase.FAILED
-    job.crashes += is_crash
-    job.shadow_crashes += is_crash and recovery.shadow
+    if is_crash:
+        job.crashes += 1
+        shadow.crash_counted(job, recovery)
     pod_only = not whole_job and settings.reschedule == "pod" and _first_pod_is_sound(job)
-    say(fold, job, "reschedule", reason, scope="pod" if pod_only else "job", **reserve_spares(fold, job))
+    say(ctx, job, "reschedule", reason, **_new_pods(ctx, job, "pod" if pod_only else "job"))
     if pod_only:
-        await_placement(fold, job, settings.wait_reschedule)
+        await_placement(ctx, job, settings.wait_reschedule)
     return Phase.PLACING
 
 
-def widen(fold: Fold, job: Job, _: None) -> Phase:
+def widen(ctx: Context, job: Job, _: None) -> Phase:
     answered(job, "not_placed")
     reason = f"the pods were not placed within {spell_span(job.settings.wait_reschedule)}"
-    say(fold, job, "reschedule", reason, scope="job", **reserve_spares(fold, job))
+    say(ctx, job, "reschedule", reason, **_new_pods(ctx, job, "job"))
     return Phase.PLACING
 
 
-def on_restarted(fold: Fold, job: Job, _: None) -> Phase:
+def on_restarted(ctx: Context, job: Job, _: None) -> Phase:
     _end_downgrade(job)
     if job.recovery is None:
         return Phase.RUNNING
     answered(job, "placed")
-    return recovered(fold, job, "the job is placed again")
+    return recovered(ctx, job, "the job is placed again")
 
 
-def recovered(fold: Fold, job: Job, reason: str) -> Phase:
+def recovered(ctx: Context, job: Job, reason: str) -> Phase:
     verdict = current(job).verdict
-    say(fold, job, "recovered", reason, **({"verdict": verdict} if verdict else {}))
-    finish(fold, job, verdict or "recovered")
+    say(ctx, job, "recovered", reason, **(JobDetails(verdict=verdict) if verdict else JobDetails()))
+    finish(ctx, job, verdict or "recovered")
     return Phase.RUNNING
 
 
-def give_way(fold: Fold, job: Job, _: None) -> Phase:
-    finish(fold, job, "overtaken")
+def give_way(ctx: Context, job: Job, _: None) -> Phase:
+    finish(ctx, job, "overtaken")
     return Phase.RUNNING

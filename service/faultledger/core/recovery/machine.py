@@ -3,13 +3,14 @@
 from bisect import bisect_right
 from typing import Any, NamedTuple
 
-from faultledger.core.calls import Call
-from faultledger.core.fold import Fold
-from faultledger.core.job_rows import Impact, Job, Trouble
+from msgspec.structs import replace
+
+from faultledger.core import shadow
+from faultledger.core.context import Context
+from faultledger.core.job_rows import Impact, Job, JobFault
 from faultledger.core.recovery import impact, steps, stress, sub_health
 from faultledger.core.recovery.steps import Event, Phase
 from faultledger.core.recovery.table import TRANSITIONS
-from faultledger.core.rows import Node
 from faultledger.model.entries import AgentAnswer, StressTest
 from faultledger.model.levels import RESTART_BUSINESS
 from faultledger.model.names import name_key
@@ -19,57 +20,56 @@ REGISTERED = "registered"
 LEFT_SHADOW = "left_shadow"
 
 _GIVES_WAY_TO_A_FAULT = ("sub_health", "hot_switch", stress.NAME)
-_RENEWED = ("id", "seq", "cluster", "time", "action", "policy", "shadow")
 
 
 class Registration(NamedTuple):
     moved: bool
-    known: dict[str, set[str]]  # by node: the origins that troubled the job before
+    known: dict[str, set[str]]  # by node: the origins that bore on the job before
 
 
 def _takes(job: Job, event: Event) -> bool:
     return event in TRANSITIONS[Phase(job.state)]
 
 
-def _ignore(fold: Fold, job: str, why: str) -> None:
-    fold.note("ignored", why, job=job)
+def _ignore(ctx: Context, job: str, why: str) -> None:
+    ctx.note("ignored", why, job=job)
 
 
-def hear_agent(fold: Fold, answer: AgentAnswer) -> None:
-    job = fold.state.jobs.get(name_key(answer.job))
+def hear_agent(ctx: Context, answer: AgentAnswer) -> None:
+    job = ctx.state.jobs.get(name_key(answer.job))
     if job is None:
-        return _ignore(fold, answer.job, "there is no such job")
+        return _ignore(ctx, answer.job, "there is no such job")
     event, recovery = Event(answer.message), job.recovery
     if event is Event.FAULT:
-        return fold.job_troubles.setdefault(job.key, []).extend(_reported_troubles(fold, job, answer))
+        return ctx.reported_faults.setdefault(job.key, []).extend(_reported_faults(ctx, job, answer))
     if recovery is None or recovery.number != answer.recovery:
-        return _ignore(fold, job.name, f"recovery {answer.recovery} is not running")
+        return _ignore(ctx, job.name, f"recovery {answer.recovery} is not running")
     is_other_strategy = event is Event.RESULT and name_key(answer.strategy or "") != recovery.strategy
     if not _takes(job, event) or is_other_strategy:
         return _ignore(
-            fold, job.name, f"this '{answer.message}' is not the answer that recovery {answer.recovery} awaits"
+            ctx, job.name, f"this '{answer.message}' is not the answer that recovery {answer.recovery} awaits"
         )
     if event is Event.TESTED:
-        stress.isolate_failed_nodes(fold, job, answer)
-    return fold.tell_job(job, event, answer)
+        stress.isolate_failed_nodes(ctx, job, answer)
+    return ctx.tell_job(job, event, answer)
 
 
-def _reported_troubles(fold: Fold, job: Job, answer: AgentAnswer) -> list[Trouble]:
+def _reported_faults(ctx: Context, job: Job, answer: AgentAnswer) -> list[JobFault]:
     """A report that names none of the job's ranks still says that the job has crashed."""
-    pods = fold.state.placements[job.key].pods
+    pods = ctx.state.placements[job.key].pods
     by_pod: dict[int | None, list[int]] = {}
     for rank in sorted(set(answer.ranks)):
         if rank < pods[-1].ranks.stop:
             by_pod.setdefault(bisect_right(pods, rank, key=lambda pod: pod.first_rank) - 1, []).append(rank)
     return [
-        Trouble(
+        JobFault(
             origin="agent",
             pod=index,
             ranks=ranks,
             level=RESTART_BUSINESS.name,
             rule="agent",
             reason=f"the job's agent reported a fault of kind {answer.kind}",
-            causes=[fold.position],
+            causes=[ctx.position],
             hardware=False,
             retry=None if answer.kind == "normal" else answer.kind,
         )
@@ -78,124 +78,120 @@ def _reported_troubles(fold: Fold, job: Job, answer: AgentAnswer) -> list[Troubl
     ]
 
 
-def hear_stress_test(fold: Fold, order: StressTest) -> None:
-    state = fold.state
+def hear_stress_test(ctx: Context, order: StressTest) -> None:
+    state = ctx.state
     job = state.jobs.get(name_key(order.job))
     if job is None:
-        return _ignore(fold, order.job, "there is no such job")
-    if strangers := [name for name in order.nodes if job.key not in state.pods.get(state.resolve_node(name), ())]:
-        return _ignore(fold, job.name, f"no stress test: the job does not run on {strangers[0]}")
+        return _ignore(ctx, order.job, "there is no such job")
+    if elsewhere := [name for name in order.nodes if job.key not in state.pods.get(state.resolve_node(name), ())]:
+        return _ignore(ctx, job.name, f"no stress test: the job does not run on {elsewhere[0]}")
     if not _takes(job, Event.STRESS_TEST) or job.settings.reschedule == "observe":
-        return _ignore(fold, job.name, "no stress test: the job is recovering, has failed or is only observed")
-    return fold.tell_job(job, Event.STRESS_TEST, order)
+        return _ignore(ctx, job.name, "no stress test: the job is recovering, has failed or is only observed")
+    return ctx.tell_job(job, Event.STRESS_TEST, order)
 
 
-def settle(fold: Fold, nodes: list[tuple[Node, list[Call]]]) -> None:
-    state = fold.state
-    fresh: dict[str, list[Impact]] = {key: [] for key in (*fold.job_events, *fold.job_troubles)}
-    for node, calls in nodes:
-        left = (key for key in fold.job_events if node.key in state.impacts.get(key, ()))
+def settle(ctx: Context) -> None:
+    state = ctx.state
+    if not state.jobs:
+        return
+    fresh: dict[str, list[Impact]] = {key: [] for key in (*ctx.job_events, *ctx.reported_faults)}
+    for node, demands in ctx.settled:
+        left = (key for key in ctx.job_events if node.key in state.impacts.get(key, ()))
         for key in {*state.pods.get(node.key, ()), *left}:
-            if found := impact.refresh(fold, state.jobs[key], node, calls):
+            if found := impact.refresh(ctx, state.jobs[key], node, demands):
                 fresh.setdefault(key, []).append(found)
     for key in sorted(fresh):
-        _run(fold, state.jobs[key], fold.job_events.get(key, []), fresh[key])
-    fold.job_events.clear()
+        _run(ctx, state.jobs[key], ctx.job_events.get(key, []), fresh[key])
 
 
-def _run(fold: Fold, job: Job, events: list[tuple[str, Any]], impacts: list[Impact]) -> None:
+def _run(ctx: Context, job: Job, events: list[tuple[str, Any]], impacts: list[Impact]) -> None:
     was_running = job.state == Phase.RUNNING
     for event, detail in events:
         if event == REGISTERED:
-            _on_registered(fold, job, detail)
+            _on_registered(ctx, job, detail)
         elif event == LEFT_SHADOW:
-            _on_left_shadow(fold, job)
+            _on_left_shadow(ctx, job)
         else:
-            _dispatch(fold, job, Event(event), detail)
-    reported = fold.job_troubles.pop(job.key, [])
+            _dispatch(ctx, job, Event(event), detail)
+    reported = ctx.reported_faults.pop(job.key, [])
     if job.recovery and job.recovery.kind in _GIVES_WAY_TO_A_FAULT and (reported or _waiting(job, impacts, True)):
-        _dispatch(fold, job, Event.OVERTAKEN, None)
+        _dispatch(ctx, job, Event.OVERTAKEN, None)
     if job.state == Phase.RUNNING and not was_running:
         # Only now look at the whole job: what came too late for the last recovery has its turn.
-        impacts = list(fold.state.impacts.get(job.key, {}).values())
-    _take_up(fold, job, impacts, reported)
+        impacts = list(ctx.state.impacts.get(job.key, {}).values())
+    _take_up(ctx, job, impacts, reported)
 
 
-def _waiting(job: Job, impacts: list[Impact], interrupts: bool) -> list[Trouble]:
+def _waiting(job: Job, impacts: list[Impact], interrupts: bool) -> list[JobFault]:
     dropped = set(job.dropped)
-    troubles = [trouble for each in impacts if each.node not in dropped for trouble in each.unhandled()]
-    return sorted((t for t in troubles if t.interrupts == interrupts), key=lambda trouble: trouble.pod or 0)
+    faults = [fault for each in impacts if each.node not in dropped for fault in each.unhandled()]
+    return sorted((t for t in faults if t.interrupts == interrupts), key=lambda fault: fault.pod or 0)
 
 
-def _mark_handled(fold: Fold, job: Job, troubles: list[Trouble]) -> None:
-    pods = fold.state.placements[job.key].pods
-    for trouble in troubles:
-        found = fold.state.impacts[job.key][pods[trouble.pod or 0].node]
-        impact.mark_handled(found, [trouble])
-        fold.state.save(found)
+def _mark_handled(ctx: Context, job: Job, faults: list[JobFault]) -> None:
+    pods = ctx.state.placements[job.key].pods
+    for fault in faults:
+        found = ctx.state.impacts[job.key][pods[fault.pod or 0].node]
+        found.mark_handled([fault])
+        ctx.state.save(found)
 
 
-def _take_up(fold: Fold, job: Job, impacts: list[Impact], reported: list[Trouble]) -> None:
-    """Starts or joins a recovery with the troubles that the job has not dealt with."""
+def _take_up(ctx: Context, job: Job, impacts: list[Impact], reported: list[JobFault]) -> None:
+    """Starts or joins a recovery with the faults that the job has not dealt with."""
     faults = _waiting(job, impacts, True)
     if job.settings.reschedule == "observe" or not _takes(job, Event.FAULT):
         if reported:
-            _ignore(
-                fold, job.name, "this fault opens no recovery: the job is past joining one, failed or only observed"
-            )
+            _ignore(ctx, job.name, "this fault opens no recovery: the job is past joining one, failed or only observed")
     elif faults or reported:
-        _mark_handled(fold, job, faults)
-        _dispatch(fold, job, Event.FAULT, faults + reported)
+        _mark_handled(ctx, job, faults)
+        _dispatch(ctx, job, Event.FAULT, faults + reported)
     elif job.state == Phase.RUNNING and job.upgrade_due:
-        _dispatch(fold, job, Event.UPGRADE, None)
+        _dispatch(ctx, job, Event.UPGRADE, None)
     elif job.state == Phase.RUNNING and (chosen := sub_health.to_act_on(job, _waiting(job, impacts, False))):
-        _mark_handled(fold, job, chosen)
-        _dispatch(fold, job, Event.SUB_HEALTH, chosen)
+        _mark_handled(ctx, job, chosen)
+        _dispatch(ctx, job, Event.SUB_HEALTH, chosen)
 
 
-def _dispatch(fold: Fold, job: Job, event: Event, detail: Any) -> None:
+def _dispatch(ctx: Context, job: Job, event: Event, detail: Any) -> None:
     if transition := TRANSITIONS[Phase(job.state)].get(event):
-        following = transition.step(fold, job, detail)
+        following = transition.step(ctx, job, detail)
         assert following in transition.leads_to, f"{event} led from {job.state} to {following}"
-        _enter(fold, job, following)
+        _enter(ctx, job, following)
 
 
-def _enter(fold: Fold, job: Job, phase: Phase) -> None:
+def _enter(ctx: Context, job: Job, phase: Phase) -> None:
     job.state = phase.value
-    fold.state.save(job)
-    fold.changed_jobs.add(job.key)
+    ctx.state.save(job)
+    ctx.changed_jobs.add(job.key)
 
 
-def _on_registered(fold: Fold, job: Job, registration: Registration) -> None:
-    state = fold.state
+def _on_registered(ctx: Context, job: Job, registration: Registration) -> None:
+    state = ctx.state
     if not (registration.moved or job.state in (Phase.PLACING, Phase.FAILED)):
         return
     for node, found in state.impacts.get(job.key, {}).items():
-        impact.take_as_placed(fold, found, registration.known.get(node))
+        impact.take_as_placed(ctx, found, registration.known.get(node))
     if job.recovery:
         job.recovery.placed = True
         state.reserve(job, {})
     has_new_pods = any(job.key not in state.pods.get(node, ()) for node in job.dropped)
     job.upgrade_due = job.upgrade_due or (job.downgraded and (job.recovery is None or has_new_pods))
-    _dispatch(fold, job, Event.PLACED, None)
+    _dispatch(ctx, job, Event.PLACED, None)
 
 
-def _on_left_shadow(fold: Fold, job: Job) -> None:
-    job.crashes, job.shadow_crashes = job.crashes - job.shadow_crashes, 0
+def _on_left_shadow(ctx: Context, job: Job) -> None:
+    failed_in_shadow = shadow.restore_job(job)
     recovery = job.recovery
-    if (recovery and recovery.shadow) or (job.state == Phase.FAILED and job.failed_in_shadow):
+    if (recovery and recovery.shadow) or (job.state == Phase.FAILED and failed_in_shadow):
         if recovery:
-            steps.finish(fold, job, "dropped")
-        for found in fold.state.impacts.get(job.key, {}).values():
-            impact.mark_handled(found, found.troubles)
-            fold.state.save(found)
-        _enter(fold, job, Phase.RUNNING)
+            steps.finish(ctx, job, "dropped")
+        for found in ctx.state.impacts.get(job.key, {}).values():
+            found.mark_handled(found.faults)
+            ctx.state.save(found)
+        _enter(ctx, job, Phase.RUNNING)
     elif recovery:
         # It was opened live, so its agent waits for the step that went to the shadow stream.
         recovery.awaiting = [
-            fold.emit(said["action"], {key: value for key, value in said.items() if key not in _RENEWED})
-            if said.get("shadow")
-            else said
-            for said in recovery.awaiting
+            ctx.issue(replace(said, **ctx.next_header())) if said.shadow else said for said in recovery.awaiting
         ]
-    fold.state.save(job)
+    ctx.state.save(job)

@@ -2,10 +2,12 @@
 
 from msgspec.structs import replace
 
-from faultledger.core.fold import Fold
+from faultledger.core import faults
+from faultledger.core.context import Context
 from faultledger.core.job_rows import EndedJob, Impact, Job, Placement, Pod, Settings
 from faultledger.core.recovery import health, machine, steps
 from faultledger.core.state import State
+from faultledger.core.timers import row_removal, timer
 from faultledger.model.entries import JobEnded, JobFilters, JobPlaced
 from faultledger.model.names import name_key, row_key
 from faultledger.model.times import DAY, span
@@ -42,12 +44,12 @@ def _settings(entry: JobPlaced) -> Settings:
     )
 
 
-def _is_stale(fold: Fold, entry: JobPlaced | JobEnded) -> bool:
+def _is_stale(ctx: Context, entry: JobPlaced | JobEnded) -> bool:
     key = name_key(entry.job)
-    known = fold.state.jobs.get(key) or fold.state.ended_jobs.get(key)
+    known = ctx.state.jobs.get(key) or ctx.state.ended_jobs.get(key)
     if known is None or known.attempt is None or entry.attempt is None or entry.attempt >= known.attempt:
         return False
-    fold.note("ignored", f"this is for attempt {entry.attempt}, and the job is at {known.attempt}", job=entry.job)
+    ctx.note("ignored", f"this is for attempt {entry.attempt}, and the job is at {known.attempt}", job=entry.job)
     return True
 
 
@@ -55,81 +57,77 @@ def _layout(pods: list[Pod]) -> list[tuple[str, list[str] | None]]:
     return [(pod.node, None if pod.whole else pod.devices) for pod in pods]
 
 
-def place(fold: Fold, entry: JobPlaced) -> None:
-    if _is_stale(fold, entry):
+def place(ctx: Context, entry: JobPlaced) -> None:
+    if _is_stale(ctx, entry):
         return
-    state, key = fold.state, name_key(entry.job)
+    state, key = ctx.state, name_key(entry.job)
     job = state.jobs.get(key)
     if job is None:
-        job = Job(key=key, name=entry.job, position=fold.position, started_at=fold.now, settings=_settings(entry))
+        job = Job(key=key, name=entry.job, position=ctx.position, started_at=ctx.now, settings=_settings(entry))
         state.put(job)
         if ended := state.ended_jobs.get(key):
             state.remove(ended)
     job.settings = _settings(entry)
     job.attempt = job.attempt if entry.attempt is None else entry.attempt
-    fold.keep_timer(job, "end", None if entry.duration is None else fold.now + span(entry.duration))
+    _running_out.keep(ctx, job, None if entry.duration is None else ctx.now + span(entry.duration))
     state.save(job)
-    fold.changed_jobs.add(key)
+    ctx.changed_jobs.add(key)
 
     pods = _pods(state, entry)
     earlier = state.placements[key].pods if key in state.placements else []
     moved = _layout(earlier) != _layout(pods)
     if moved:
         state.put(Placement(key=key, pods=pods))
-    _revisit(fold, [*earlier, *pods])
-    known = {
-        node: {trouble.origin for trouble in impact.troubles} for node, impact in state.impacts.get(key, {}).items()
-    }
-    fold.tell_job(job, machine.REGISTERED, machine.Registration(moved=moved, known=known))
+    _revisit(ctx, [*earlier, *pods])
+    known = {node: {fault.origin for fault in impact.faults} for node, impact in state.impacts.get(key, {}).items()}
+    ctx.tell_job(job, machine.REGISTERED, machine.Registration(moved=moved, known=known))
 
 
-def _revisit(fold: Fold, pods: list[Pod]) -> None:
+def _revisit(ctx: Context, pods: list[Pod]) -> None:
     """Filters, relations and waiting repairs all depend on which jobs use a target."""
-    state = fold.state
+    state = ctx.state
     for node in sorted({pod.node for pod in pods if pod.node in state.nodes}):
-        fold.touch(node)
+        ctx.touch(node)
         for fault in state.active_on(node):
             if episode := fault.episode:
-                jobs = state.jobs_on(node, fault.device)
-                episode.triggering = episode.triggering and jobs == episode.jobs
-                state.attach_jobs(fault, jobs)
-                fold.review_later(fault)
+                faults.follow_jobs(ctx, fault, episode)
 
 
-def end(fold: Fold, entry: JobEnded) -> None:
-    if _is_stale(fold, entry):
+def end(ctx: Context, entry: JobEnded) -> None:
+    if _is_stale(ctx, entry):
         return
     key = name_key(entry.job)
-    if job := fold.state.jobs.get(key):
-        _drop(fold, job)
+    if job := ctx.state.jobs.get(key):
+        _drop(ctx, job)
     else:
-        fold.note("ignored", "this job_end found no such job", job=entry.job)
+        ctx.note("ignored", "this job_end found no such job", job=entry.job)
     attempt = job.attempt if job and entry.attempt is None else entry.attempt
     if attempt is not None:
         ended = EndedJob(key=key, attempt=attempt)
-        fold.state.put(ended)
-        fold.set_timer(ended, "forget", fold.now + _ATTEMPT_MEMORY)
+        ctx.state.put(ended)
+        row_removal.set(ctx, ended, ctx.now + _ATTEMPT_MEMORY)
 
 
-def run_out(fold: Fold, job: Job, _: str) -> None:
-    end(fold, JobEnded(job=job.name))
+@timer("end_job", str)
+def _running_out(ctx: Context, job: Job, _: str) -> None:
+    end(ctx, JobEnded(job=job.name))
 
 
-def _drop(fold: Fold, job: Job) -> None:
-    state = fold.state
+def _drop(ctx: Context, job: Job) -> None:
+    state = ctx.state
     if job.recovery:
-        steps.finish(fold, job, "job_ended")
-    if fold.keep_audit:
-        fold.ended_jobs.append(replace(health.job_record(state, job), state="ended", ended_at=fold.now))
+        steps.finish(ctx, job, "job_ended")
+    if ctx.keep_audit:
+        ctx.ended_jobs.append(replace(health.job_record(state, job), state="ended", ended_at=ctx.now))
     placement = state.placements[job.key]
     for row in (*state.impacts.get(job.key, {}).values(), placement, job):
         state.remove(row)
-    _revisit(fold, placement.pods)
+    _revisit(ctx, placement.pods)
 
 
-def follow_aliases(fold: Fold, node: str, aliases: list[str]) -> None:
+def follow_aliases(ctx: Context, node: str, aliases: list[str]) -> None:
     """Moves the pods that were registered under another name of this node or of its devices."""
-    state = fold.state
+    state = ctx.state
     names = {node, *aliases}
 
     def moved(pod: Pod) -> Pod:
@@ -150,7 +148,7 @@ def follow_aliases(fold: Fold, node: str, aliases: list[str]) -> None:
         if recovery := state.jobs[key].recovery:
             state.reserve(state.jobs[key], {node if n in names else n: ids for n, ids in recovery.reserved.items()})
             state.save(state.jobs[key])
-    _revisit(fold, [pod for pods in state.pods.get(node, {}).values() for pod in pods])
+    _revisit(ctx, [pod for pods in state.pods.get(node, {}).values() for pod in pods])
 
 
 def _merge_impacts(state: State, job: str, node: str, names: set[str]) -> None:
@@ -158,5 +156,6 @@ def _merge_impacts(state: State, job: str, node: str, names: set[str]) -> None:
     for impact in impacts:
         state.remove(impact)
     if impacts and node in state.nodes:
-        handled = [mark for impact in impacts for mark in impact.handled]
+        marks = [mark for impact in impacts for mark in impact.handled.items()]
+        handled = dict(sorted(marks, key=lambda mark: mark[1]))  # so that the worst effect is kept
         state.put(Impact(key=row_key(job, node), job=job, node=node, handled=handled))

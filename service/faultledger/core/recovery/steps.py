@@ -1,12 +1,14 @@
 """The parts that every recovery is made of: its opening, its decisions, its deadlines and its end."""
 
 from enum import StrEnum
-from typing import Any
+from typing import Unpack
 
-from faultledger.core.fold import DEADLINE, Fold, first_and_latest
-from faultledger.core.job_rows import FaultyPod, Job, Recovery, Trouble
+from faultledger.core.context import Context, first_and_latest
+from faultledger.core.job_rows import FaultyPod, Job, JobFault, Recovery
 from faultledger.core.placement.spares import choose_spares
 from faultledger.core.state import State
+from faultledger.core.timers import deadline, timer
+from faultledger.model.decisions import JobAction, JobDecision, JobDetails
 from faultledger.model.levels import LEVEL
 from faultledger.model.output import RecoveryRecord, Step
 from faultledger.model.times import SECOND
@@ -44,23 +46,33 @@ class Event(StrEnum):
     OVERTAKEN = "overtaken"
 
 
+@timer("job_wait", Event)
+def job_wait(ctx: Context, job: Job, event: Event) -> None:
+    ctx.tell_job(job, event)
+
+
+@deadline("job_deadline", Event)
+def job_deadline(ctx: Context, job: Job, event: Event) -> None:
+    ctx.tell_job(job, event)
+
+
 def current(job: Job) -> Recovery:
     assert job.recovery is not None, "the transition table runs this step only during a recovery"
     return job.recovery
 
 
-def begin(fold: Fold, job: Job, kind: str, troubles: list[Trouble], reason: str = "") -> Recovery:
+def begin(ctx: Context, job: Job, kind: str, faults: list[JobFault], reason: str = "") -> Recovery:
     job.recoveries += 1
     job.recovery = Recovery(
         number=job.recoveries,
         kind=kind,
-        opened_at=fold.now,
-        rule=troubles[0].rule if troubles else kind,
-        reason=troubles[0].reason if troubles else reason,
-        causes=[] if troubles else [fold.position],
-        shadow=fold.state.policy.shadow,
+        opened_at=ctx.now,
+        rule=faults[0].rule if faults else kind,
+        reason=faults[0].reason if faults else reason,
+        causes=[] if faults else [ctx.position],
+        shadow=ctx.state.policy.shadow,
     )
-    join(fold, job, troubles)
+    join(ctx, job, faults)
     return job.recovery
 
 
@@ -68,19 +80,19 @@ def _worse(level: str | None, other: str) -> str:
     return other if level is None or LEVEL[other].severity > LEVEL[level].severity else level
 
 
-def join(fold: Fold, job: Job, troubles: list[Trouble]) -> None:
+def join(ctx: Context, job: Job, faults: list[JobFault]) -> None:
     recovery = current(job)
-    for trouble in troubles:
-        if trouble.pod is not None:
-            add_pod(fold.state, job, trouble.pod, trouble.ranks)
-        if trouble.code and trouble.code not in recovery.codes:
-            recovery.codes.append(trouble.code)
-        if (kind := trouble.retry or "normal") not in recovery.retry_kinds:
+    for fault in faults:
+        if fault.pod is not None:
+            add_pod(ctx.state, job, fault.pod, fault.ranks)
+        if fault.code and fault.code not in recovery.codes:
+            recovery.codes.append(fault.code)
+        if (kind := fault.retry or "normal") not in recovery.retry_kinds:
             recovery.retry_kinds.append(kind)
-        recovery.causes = first_and_latest([*recovery.causes, *trouble.causes])
-        recovery.level = _worse(recovery.level, trouble.level)
-        if trouble.hardware:
-            recovery.hardware_level = _worse(recovery.hardware_level, trouble.level)
+        recovery.causes = first_and_latest([*recovery.causes, *fault.causes])
+        recovery.level = _worse(recovery.level, fault.level)
+        if fault.hardware:
+            recovery.hardware_level = _worse(recovery.hardware_level, fault.level)
 
 
 def add_pod(state: State, job: Job, index: int, ranks: list[int]) -> None:
@@ -95,28 +107,26 @@ def ranks_and_nodes(recovery: Recovery) -> tuple[list[int], list[str]]:
     return sorted({rank for pod in pods for rank in pod.ranks}), [pod.name for pod in pods]
 
 
-def say(fold: Fold, job: Job, action: str, reason: str, **fields: Any) -> None:
+def say(ctx: Context, job: Job, action: JobAction, reason: str, **details: Unpack[JobDetails]) -> None:
     recovery = current(job)
     ranks, nodes = ranks_and_nodes(recovery)
-    grounds = {
-        "level": recovery.level,
-        "codes": sorted(recovery.codes),
-        "rule": recovery.rule,
-        "reason": reason,
-        "causes": first_and_latest([*recovery.causes, *([] if fold.firing else [fold.position])]),
-    }
-    subject = {"job": job.name, "recovery": recovery.number, "ranks": ranks, "nodes": nodes}
-    decision = fold.emit(action, subject | fields | grounds)
-    recovery.awaiting.append(decision)
-    recovery.steps.append(
-        Step(
-            time=fold.stamp(),
-            action=action,
-            seq=decision["seq"],
-            strategy=fields.get("strategy"),
-            scope=fields.get("scope"),
-        )
+    decision = JobDecision(
+        **ctx.next_header(),
+        **details,
+        action=action,
+        job=job.name,
+        recovery=recovery.number,
+        ranks=ranks,
+        nodes=nodes,
+        level=recovery.level,
+        codes=sorted(recovery.codes),
+        rule=recovery.rule,
+        reason=reason,
+        causes=first_and_latest([*recovery.causes, *ctx.own_cause()]),
     )
+    recovery.awaiting.append(ctx.issue(decision))
+    strategy, scope = details.get("strategy"), details.get("scope")
+    recovery.steps.append(Step(time=decision.time, action=action, seq=decision.seq, strategy=strategy, scope=scope))
 
 
 def answered(job: Job, outcome: str) -> None:
@@ -125,46 +135,49 @@ def answered(job: Job, outcome: str) -> None:
     for step in recovery.steps:
         step.outcome = step.outcome or outcome
     recovery.awaiting, recovery.strategy = [], None
-    job.timers = {name: when for name, when in job.timers.items() if not name.startswith((DEADLINE, "wait"))}
+    job_wait.cancel_all(job)
+    job_deadline.cancel_all(job)
 
 
-def await_agent(fold: Fold, job: Job, strategy: str | None = None) -> None:
+def await_agent(ctx: Context, job: Job, strategy: str | None = None) -> None:
     current(job).strategy = strategy
-    fold.set_deadline(job, Event.AGENT_LATE, AGENT_DEADLINE)
+    job_deadline.start(ctx, job, AGENT_DEADLINE, Event.AGENT_LATE)
 
 
-def await_placement(fold: Fold, job: Job, length: int) -> None:
-    fold.set_deadline(job, Event.NOT_PLACED, length)
+def await_placement(ctx: Context, job: Job, length: int) -> None:
+    job_deadline.start(ctx, job, length, Event.NOT_PLACED)
 
 
-def reserve_spares(fold: Fold, job: Job) -> dict[str, Any]:
+def reserve_spares(ctx: Context, job: Job) -> JobDetails:
     """The fields that name a spare for each faulty pod; none without an inventory."""
-    state, recovery = fold.state, current(job)
+    state, recovery = ctx.state, current(job)
     if not state.inventory:
         return {}
     state.reserve(job, {})
     spares, unplaced = choose_spares(state, job.key, [recovery.pods[index] for index in sorted(recovery.pods)])
     state.reserve(job, {spare.node.key: spare.devices for spare in spares if spare})
-    fields: dict[str, Any] = {
-        "spares": [spare and spare.node.name for spare in spares],
-        "spare_devices": [spare and spare.device_names() for spare in spares],
+    fields: JobDetails = {
+        "spares": [spare.node.name if spare else None for spare in spares],
+        "spare_devices": [spare.device_names() if spare else None for spare in spares],
     }
-    return fields | ({"unplaced": unplaced} if None in spares else {})
+    if None in spares:
+        fields["unplaced"] = unplaced
+    return fields
 
 
-def finish(fold: Fold, job: Job, outcome: str) -> None:
+def finish(ctx: Context, job: Job, outcome: str) -> None:
     answered(job, outcome)
-    record(fold, job, outcome)
-    fold.state.reserve(job, {})
+    record(ctx, job, outcome)
+    ctx.state.reserve(job, {})
     job.recovery = None
 
 
-def record(fold: Fold, job: Job, outcome: str | None = None) -> None:
+def record(ctx: Context, job: Job, outcome: str | None = None) -> None:
     recovery = job.recovery
-    if recovery is None or not fold.keep_audit:
+    if recovery is None or not ctx.keep_audit:
         return
     ranks, nodes = ranks_and_nodes(recovery)
-    fold.recovery_records[job.position, recovery.number] = RecoveryRecord(
+    ctx.recovery_records[job.position, recovery.number] = RecoveryRecord(
         job_position=job.position,
         recovery=recovery.number,
         job=job.name,
@@ -172,7 +185,7 @@ def record(fold: Fold, job: Job, outcome: str | None = None) -> None:
         hardware=recovery.hardware_level is not None,
         shadow=recovery.shadow,
         opened_at=recovery.opened_at,
-        ended_at=fold.now if outcome else None,
+        ended_at=ctx.now if outcome else None,
         outcome=outcome,
         ranks=ranks,
         nodes=nodes,

@@ -1,8 +1,8 @@
 """A stress test on request: pause, test, then continue or recover."""
 
-from faultledger.core.filters.job_filter import end_stress_test
-from faultledger.core.fold import Fold
-from faultledger.core.job_rows import Job, Trouble
+from faultledger.core.context import Context
+from faultledger.core.job_rows import Job, JobFault
+from faultledger.core.quarantines import quarantine_target
 from faultledger.core.recovery import ladder
 from faultledger.core.recovery.steps import (
     Phase,
@@ -15,7 +15,7 @@ from faultledger.core.recovery.steps import (
     ranks_and_nodes,
     say,
 )
-from faultledger.core.repairs import quarantine_target
+from faultledger.core.rules.job_filter import end_stress_test
 from faultledger.model.entries import AgentAnswer, StressTest
 from faultledger.model.levels import RESTART_BUSINESS
 from faultledger.model.names import WHOLE_NODE
@@ -26,91 +26,91 @@ PASSED, COULD_NOT_RUN, FAULT_FOUND, TIMED_OUT, VOLTAGE_NOT_RESTORED = range(5)
 _RANK_FAILURES = {TIMED_OUT: "timed out", VOLTAGE_NOT_RESTORED: "did not restore the voltage"}
 
 
-def pause(fold: Fold, job: Job, order: StressTest) -> Phase:
-    state = fold.state
+def pause(ctx: Context, job: Job, order: StressTest) -> Phase:
+    state = ctx.state
     asked = {state.resolve_node(name) for name in order.nodes}
     reason = f"{order.actor or 'an operator'} asked for a stress test" + (
         f": {order.reason[:200]}" if order.reason else ""
     )
-    recovery = begin(fold, job, NAME, [], reason)
+    recovery = begin(ctx, job, NAME, [], reason)
     recovery.operations = list(dict.fromkeys(order.operations))
     for pod in state.placements[job.key].pods:
         if (not asked or pod.node in asked) and pod.node not in job.dropped:
             add_pod(state, job, pod.index, list(pod.ranks))
-    say(fold, job, "pause_train", reason)
-    await_agent(fold, job)
+    say(ctx, job, "pause_train", reason)
+    await_agent(ctx, job)
     return Phase.PAUSING
 
 
-def on_paused(fold: Fold, job: Job, _: AgentAnswer) -> Phase:
+def on_paused(ctx: Context, job: Job, _: AgentAnswer) -> Phase:
     answered(job, "stopped")
-    say(fold, job, "stress_test", "the job is paused", operations=current(job).operations)
-    await_agent(fold, job)
+    say(ctx, job, "stress_test", "the job is paused", operations=current(job).operations)
+    await_agent(ctx, job)
     return Phase.TESTING
 
 
-def isolate_failed_nodes(fold: Fold, job: Job, answer: AgentAnswer) -> None:
+def isolate_failed_nodes(ctx: Context, job: Job, answer: AgentAnswer) -> None:
     """Runs ahead of `on_tested`, because standings go out before job decisions."""
     for pod in current(job).pods.values():
         if any(answer.results.get(rank) == FAULT_FOUND for rank in pod.ranks):
             reason = f"the stress test of job {job.name} found a fault"
-            quarantine_target(fold, pod.node, WHOLE_NODE, pod.name, NAME, reason, [fold.position])
+            quarantine_target(ctx, pod.node, WHOLE_NODE, pod.name, NAME, reason, [ctx.position])
 
 
-def _failure(fold: Fold, pod: int, ranks: list[int], what: str) -> Trouble:
-    causes = [] if fold.firing else [fold.position]
+def _failure(ctx: Context, pod: int, ranks: list[int], what: str) -> JobFault:
+    causes = ctx.own_cause()
     reason = f"the stress test {what}"
-    return Trouble(
+    return JobFault(
         origin=NAME, pod=pod, ranks=ranks, level=RESTART_BUSINESS.name, rule=NAME, reason=reason, causes=causes
     )
 
 
-def _end_test(fold: Fold, job: Job, outcome: str) -> None:
+def _end_test(ctx: Context, job: Job, outcome: str) -> None:
     answered(job, outcome)
-    end_stress_test(fold, [pod.node for pod in current(job).pods.values()])
+    end_stress_test(ctx, [pod.node for pod in current(job).pods.values()])
 
 
-def _recover(fold: Fold, job: Job, failures: list[Trouble]) -> Phase:
-    finish(fold, job, "test_failed")
-    fold.job_troubles.setdefault(job.key, []).extend(failures)
+def _recover(ctx: Context, job: Job, failures: list[JobFault]) -> Phase:
+    finish(ctx, job, "test_failed")
+    ctx.reported_faults.setdefault(job.key, []).extend(failures)
     return Phase.RUNNING
 
 
-def on_tested(fold: Fold, job: Job, answer: AgentAnswer) -> Phase:
+def on_tested(ctx: Context, job: Job, answer: AgentAnswer) -> Phase:
     recovery = current(job)
-    _end_test(fold, job, "tested")
+    _end_test(ctx, job, "tested")
     codes = {
         (index, rank): answer.results.get(rank, COULD_NOT_RUN)
         for index, pod in recovery.pods.items()
         for rank in pod.ranks
     }
-    failures = [_failure(fold, i, [rank], _RANK_FAILURES[c]) for (i, rank), c in codes.items() if c in _RANK_FAILURES]
+    failures = [_failure(ctx, i, [rank], _RANK_FAILURES[c]) for (i, rank), c in codes.items() if c in _RANK_FAILURES]
     if failures or FAULT_FOUND in codes.values():
-        return _recover(fold, job, failures)
+        return _recover(ctx, job, failures)
     untested = sorted(rank for (_, rank), code in codes.items() if code != PASSED)
     reason = f"the test could not run on {len(untested)} ranks, which is not a pass" if untested else "the test passed"
-    return _continue(fold, job, untested, reason)
+    return _continue(ctx, job, untested, reason)
 
 
-def _continue(fold: Fold, job: Job, untested: list[int], reason: str) -> Phase:
+def _continue(ctx: Context, job: Job, untested: list[int], reason: str) -> Phase:
     verdict = current(job).verdict = "not_run" if untested else "passed"
-    return ladder.try_strategy(fold, job, "continue", reason, verdict=verdict, untested=untested)
+    return ladder.try_strategy(ctx, job, "continue", reason, {"verdict": verdict, "untested": untested})
 
 
-def on_moved(fold: Fold, job: Job, _: None) -> Phase:
-    _end_test(fold, job, "placed")
+def on_moved(ctx: Context, job: Job, _: None) -> Phase:
+    _end_test(ctx, job, "placed")
     ranks, _nodes = ranks_and_nodes(current(job))
-    return _continue(fold, job, ranks, "the job was placed anew, so the test is off, which is not a pass")
+    return _continue(ctx, job, ranks, "the job was placed anew, so the test is off, which is not a pass")
 
 
-def on_no_result(fold: Fold, job: Job, _: None) -> Phase:
-    _end_test(fold, job, "timed_out")
+def on_no_result(ctx: Context, job: Job, _: None) -> Phase:
+    _end_test(ctx, job, "timed_out")
     pods = current(job).pods
     return _recover(
-        fold, job, [_failure(fold, index, pod.ranks, "gave no result in time") for index, pod in pods.items()]
+        ctx, job, [_failure(ctx, index, pod.ranks, "gave no result in time") for index, pod in pods.items()]
     )
 
 
-def give_way(fold: Fold, job: Job, _: None) -> Phase:
-    _end_test(fold, job, "overtaken")
-    return ladder.give_way(fold, job, None)
+def give_way(ctx: Context, job: Job, _: None) -> Phase:
+    _end_test(ctx, job, "overtaken")
+    return ladder.give_way(ctx, job, None)

@@ -1,7 +1,7 @@
 """What a job does about hardware that works, but badly."""
 
-from faultledger.core.fold import Fold
-from faultledger.core.job_rows import Job, Trouble
+from faultledger.core.context import Context
+from faultledger.core.job_rows import Job, JobFault
 from faultledger.core.recovery import ladder
 from faultledger.core.recovery.steps import Phase, answered, await_placement, begin, finish, reserve_spares, say
 from faultledger.model.times import SECOND, spell_span
@@ -9,33 +9,33 @@ from faultledger.model.times import SECOND, spell_span
 SWITCH_TIME = 60 * SECOND
 
 
-def to_act_on(job: Job, troubles: list[Trouble]) -> list[Trouble]:
+def to_act_on(job: Job, faults: list[JobFault]) -> list[JobFault]:
     """A hot switch moves one pod at a time, and never rank 0's."""
     if job.settings.sub_health != "hotSwitch":
-        return [] if job.settings.sub_health == "ignore" else troubles
-    first = min((trouble.pod for trouble in troubles if trouble.pod), default=None)
-    return [trouble for trouble in troubles if first and trouble.pod == first]
+        return [] if job.settings.sub_health == "ignore" else faults
+    first = min((fault.pod for fault in faults if fault.pod), default=None)
+    return [fault for fault in faults if first and fault.pod == first]
 
 
-def open_recovery(fold: Fold, job: Job, troubles: list[Trouble]) -> Phase:
+def open_recovery(ctx: Context, job: Job, faults: list[JobFault]) -> Phase:
     choice = job.settings.sub_health
-    recovery = begin(fold, job, "hot_switch" if choice == "hotSwitch" else "sub_health", troubles)
+    recovery = begin(ctx, job, "hot_switch" if choice == "hotSwitch" else "sub_health", faults)
     if choice == "graceExit":
-        return ladder.save_and_exit(fold, job)
+        return ladder.save_and_exit(ctx, job)
     if choice == "forceExit":
-        return ladder.reschedule(fold, job, recovery.reason)
-    say(fold, job, "hot_switch", recovery.reason, **reserve_spares(fold, job))
-    await_placement(fold, job, SWITCH_TIME)
+        return ladder.reschedule(ctx, job, recovery.reason)
+    say(ctx, job, "hot_switch", recovery.reason, **reserve_spares(ctx, job))
+    await_placement(ctx, job, SWITCH_TIME)
     return Phase.SWITCHING
 
 
-def on_spare_placed(fold: Fold, job: Job, _: None) -> Phase:
+def on_spare_placed(ctx: Context, job: Job, _: None) -> Phase:
     answered(job, "placed")
-    return ladder.try_strategy(fold, job, "migration", "the new pod is placed")
+    return ladder.try_strategy(ctx, job, "migration", "the new pod is placed")
 
 
-def stop_switch(fold: Fold, job: Job, _: None) -> Phase:
+def stop_switch(ctx: Context, job: Job, _: None) -> Phase:
     answered(job, "not_placed")
-    say(fold, job, "stop_switch", f"no new pod was placed within {spell_span(SWITCH_TIME)}, so the job goes on")
-    finish(fold, job, "switch_stopped")
+    say(ctx, job, "stop_switch", f"no new pod was placed within {spell_span(SWITCH_TIME)}, so the job goes on")
+    finish(ctx, job, "switch_stopped")
     return Phase.RUNNING

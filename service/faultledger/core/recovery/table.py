@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from faultledger.core.fold import Fold
+from faultledger.core.context import Context
 from faultledger.core.job_rows import Job
 from faultledger.core.recovery import ladder, stress, sub_health
 from faultledger.core.recovery.steps import Event, Phase
 
 
 class Transition(NamedTuple):
-    step: Callable[[Fold, Job, Any], Phase]
+    step: Callable[[Context, Job, Any], Phase]
     leads_to: tuple[Phase, ...]
 
 

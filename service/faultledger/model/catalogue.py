@@ -1,4 +1,4 @@
-"""The built-in policy and catalogue. Each `policy` entry carries a copy, so a change here rewrites no history."""
+"""What is known of each fault code. Each `policy` entry carries a copy, so a change here rewrites no history."""
 
 from typing import Any
 
@@ -43,28 +43,8 @@ _DESCRIPTIONS = {
 }
 
 
-def builtin_defaults() -> dict[str, Any]:
+def builtin_codes() -> dict[str, dict[str, Any]]:
     codes = {code: dict(entry) for group, entry in _CATALOGUE for code in group}
     for code, description in _DESCRIPTIONS.items():
         codes[code]["description"] = description
-    link_down = "81078603"
-    return {
-        "unknown_level": "SubHealthFault",
-        "self_heal": "60s",
-        "software_window": "30s",
-        "probation": "0s",
-        "repair_timeout": None,
-        "shadow": False,
-        "guard": {"max_share": 0.1},
-        "codes": codes,
-        "echo": [{"cause": ["80E01801"], "echoes": ["80C98009", "80CB8009"], "within": "5s"}],
-        "duration": [{"codes": [link_down], "after": "20s", "clear_after": "60s", "level": "PreSeparateNPU"}],
-        "relation": [
-            {"trigger": triggers, "with": [link_down], "within": "300s", "level": level}
-            for triggers, level in (
-                (["8C1F860B", "8C1F8608", "4C1F8608"], "SeparateNPU"),
-                (["8C1F8609"], "SubHealthFault"),
-            )
-        ],
-        "frequency": [{"name": "repeat-offender", "codes": ["*"], "times": 3, "within": "24h", "release_after": "48h"}],
-    }
+    return codes

@@ -1,0 +1,78 @@
+"""What the visible faults and the quarantines of a node call for, and the words for it."""
+
+from msgspec import Struct
+
+from faultledger.core.compiled_policy import CodeSettings, Policy
+from faultledger.core.context import first_and_latest
+from faultledger.core.rows import Episode, Node, Quarantine
+from faultledger.core.state import State
+from faultledger.model.decisions import Grounds
+from faultledger.model.levels import LEVEL, Level
+from faultledger.model.names import WHOLE_NODE
+
+OWN_LEVEL = "level"  # the rule that is named for the level that a fault has by itself
+
+
+class Demand(Struct, gc=False):
+    """One level on one target. A fault with a raised level makes several, whose columns so combine."""
+
+    device: str
+    level: Level
+    rule: str
+    code: str | None
+    settings: CodeSettings
+    origin: Episode | Quarantine
+
+    def reason(self, policy: Policy) -> str:
+        origin = self.origin
+        if isinstance(origin, Quarantine):
+            return origin.reason
+        detail = self.settings.description or origin.message
+        because = "" if self.rule == OWN_LEVEL else f"{policy.rules[self.rule].raised_because}, so it "
+        return f"{self.code}{f' ({detail})' if detail else ''} {because}is {self.level.name}"
+
+    @property
+    def repairs(self) -> str | None:
+        """The target that it wants repaired: its device for a reset, the whole node for a reboot."""
+        if self.level.repair is None or self.origin.repaired:
+            return None
+        return WHOLE_NODE if needs_reboot(self.settings, self.origin) else self.device
+
+
+def needs_reboot(settings: CodeSettings, origin: Episode | Quarantine) -> bool:
+    return settings.reboot or (isinstance(origin, Episode) and origin.reported_reboot)
+
+
+def demands_on(state: State, node: Node) -> list[Demand]:
+    demands = []
+    policy = state.policy
+    for fault in state.active_on(node.key):
+        settings = policy.code(fault.code)
+        code, episode = settings.name or fault.name, fault.episode
+        if episode and episode.visible:
+            for level, rule in episode.levels:
+                demands.append(Demand(fault.device, LEVEL[level], rule, code, settings, episode))
+        for rule, quarantine in fault.quarantines.items():
+            demands.append(Demand(fault.device, LEVEL[quarantine.level], rule, code, settings, quarantine))
+    for device, target in node.targets.items():
+        for rule, quarantine in target.quarantines.items():
+            demands.append(Demand(device, LEVEL[quarantine.level], rule, None, policy.unlisted, quarantine))
+    return demands
+
+
+def grounds_of(policy: Policy, demands: list[Demand]) -> Grounds:
+    """The fields of a decision that these demands are behind."""
+    if len(demands) == 1:
+        worst = demands[0]
+        codes, causes = [worst.code] if worst.code else [], list(worst.origin.causes)
+    else:
+        worst = max(demands, key=lambda demand: demand.level.severity)
+        codes = sorted({demand.code for demand in demands if demand.code})
+        causes = first_and_latest(position for demand in demands for position in demand.origin.causes)
+    return {
+        "level": worst.level.name,
+        "codes": codes,
+        "rule": worst.rule,
+        "reason": worst.reason(policy),
+        "causes": causes,
+    }

@@ -1,0 +1,127 @@
+"""An operator's silence: it hides the faults that open while it is on, until it ends."""
+
+from collections.abc import Iterable
+
+from faultledger.core import faults
+from faultledger.core.context import Context, FallReason, RuleContext
+from faultledger.core.orders import kept_reason
+from faultledger.core.rows import Episode, Fault, Memory, Row
+from faultledger.core.rule import Rule
+from faultledger.core.state import State
+from faultledger.core.timers import timer
+from faultledger.model.entries import Silence, Unsilence
+from faultledger.model.names import device_key, matches, name_key
+from faultledger.model.times import iso, span, to_micros
+
+NAME = "silence"
+
+
+class SilenceRow(Row, kw_only=True):
+    kind = "silence"
+    name: str
+    start: int
+    end: int
+    node: str | None = None
+    device: str | None = None
+    code: str | None = None
+    rack: str | None = None
+    discard: bool = False
+    actor: str | None = None
+    reason: str | None = None
+
+
+class Silenced(Memory, kw_only=True):
+    owner = NAME
+    by: list[str] = []  # the silences that it opened under, and that are still on
+
+
+def silences_of(episode: Episode) -> list[str]:
+    silenced = Silenced.of(episode)
+    return silenced.by if silenced else []
+
+
+def _start(ctx: Context, order: Silence) -> None:
+    """A silence with a name in use takes the other's place, and keeps hidden what both cover."""
+    name = order.name or f"silence-{ctx.position}"
+    start = to_micros(order.start) if order.start else ctx.now
+    row = SilenceRow(
+        key=name_key(name),
+        name=name,
+        start=start,
+        end=start + span(order.duration),
+        node=order.node,
+        device=order.device,
+        code=order.code,
+        rack=order.rack,
+        discard=order.discard,
+        actor=order.actor,
+        reason=kept_reason(order),
+    )
+    if row.end < ctx.now:
+        ctx.note("ignored", f"the silence '{name}' was over before it was logged")
+        return
+    if earlier := ctx.state.table(SilenceRow).get(row.key):
+        _uncover(ctx, earlier, successor=row if start <= ctx.now else None)
+    ctx.state.put(row)
+    _running_out.set(ctx, row, row.end)
+
+
+def _unsilence(ctx: Context, order: Unsilence) -> None:
+    if row := ctx.state.table(SilenceRow).get(name_key(order.name)):
+        _end(ctx, row)
+    else:
+        ctx.note("ignored", f"this unsilence found no silence named '{order.name}'")
+
+
+@timer("end_silence", str)
+def _running_out(ctx: Context, row: SilenceRow, _: str) -> None:
+    _end(ctx, row)
+
+
+def _end(ctx: Context, row: SilenceRow) -> None:
+    _uncover(ctx, row, successor=None)
+    ctx.state.remove(row)
+
+
+def _uncover(ctx: Context, row: SilenceRow, successor: SilenceRow | None) -> None:
+    for fault in list(ctx.state.all_active()):
+        under = silences_of(fault.episode) if fault.episode else []
+        if row.key in under and not (successor and _covers(ctx.state, successor, fault)):
+            under.remove(row.key)
+            if row.discard:
+                faults.close(ctx, fault, FallReason(NAME, f"the silence '{row.name}' discarded it"), at_once=True)
+            ctx.judge_later(fault)
+
+
+def _any_matches(pattern: str | None, names: Iterable[str]) -> bool:
+    return pattern is None or any(matches(name_key(pattern), name_key(name)) for name in names)
+
+
+def _covers(state: State, silence: SilenceRow, fault: Fault) -> bool:
+    listed = state.inventory.get(fault.node)
+    device = listed.devices.get(fault.device) if listed else None
+    spellings = (fault.device, *(device.aliases if device else ()))
+    return (
+        _any_matches(silence.code, [fault.code])
+        and _any_matches(silence.node, (fault.node, *(listed.aliases if listed else ())))
+        and _any_matches(silence.rack, [listed.rack] if listed and listed.rack else [])
+        and _any_matches(silence.device and device_key(silence.device), (*spellings, *map(device_key, spellings)))
+    )
+
+
+class Silences(Rule):
+    name = NAME
+    rows = (SilenceRow,)
+    entries = {Silence: _start, Unsilence: _unsilence}
+    hides_exposed = True
+
+    def opened(self, ctx: RuleContext, fault: Fault, episode: Episode) -> None:
+        rows = ctx.state.table(SilenceRow).values()
+        if rows and (keys := [row.key for row in rows if row.start <= ctx.now and _covers(ctx.state, row, fault)]):
+            Silenced.on(episode).by = sorted(keys)
+
+    def hides(self, ctx: RuleContext, fault: Fault, episode: Episode) -> str | None:
+        if not (episode.memory and (keys := silences_of(episode))):
+            return None
+        silence = ctx.state.table(SilenceRow)[keys[0]]
+        return f"it opened during the silence '{silence.name}', which lasts until {iso(silence.end)}"

@@ -1,0 +1,131 @@
+"""The one file that knows engine versions: how earlier ones stored their rows, and which entries they can read.
+
+No rule asks which version it runs under. Old rules are not imitated either: what they decided is sealed.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import msgspec
+
+from faultledger.model.output import StateRow
+
+# Raise this, once in a release, for any change of decisions under an unchanged policy, or of the rows' format.
+ENGINE_VERSION = 2
+
+_Json = dict[str, Any]
+
+
+class NewerEngine(Exception):
+    def __init__(self, version: int) -> None:
+        super().__init__(f"the log needs engine version {version}, and this is version {ENGINE_VERSION}: upgrade")
+        self.version = version
+
+
+def version_of(rows: Iterable[tuple[str, str, str | bytes | None]]) -> int:
+    """The version that wrote these rows. Every commit writes the `meta` row, so every set of changes has it."""
+    meta = next((value for kind, _, value in rows if kind == "meta"), None)
+    return int(msgspec.json.decode(meta)["engine"]) if meta else ENGINE_VERSION
+
+
+def in_current_format(rows: Iterable[StateRow]) -> list[StateRow]:
+    """Each row is converted on its own, so that an API process can follow the changes of an older worker."""
+    rows = list(rows)
+    version = version_of(rows)
+    if version > ENGINE_VERSION:
+        raise NewerEngine(version)
+    if version == ENGINE_VERSION:
+        return rows
+    conversions = [convert for newer, convert in _CONVERSIONS.items() if newer > version]
+    return [row._replace(value=_converted(row.kind, row.value, conversions)) if row.value else row for row in rows]
+
+
+def _converted(kind: str, value: bytes, conversions: list[Callable[[str, _Json], None]]) -> bytes:
+    row = msgspec.json.decode(value)
+    for convert in conversions:
+        convert(kind, row)
+    return msgspec.json.encode(row | {"engine": ENGINE_VERSION} if kind == "meta" else row)
+
+
+# Version 1 to 2: timers got kinds, and each rule's fields moved into its own memory.
+
+_TIMERS_OF_1 = {
+    ("fault", "expire"): "expire",
+    ("fault", "review"): "judge_again",
+    ("fault", "end"): "end_episode",
+    ("fault", "judge"): "software_window",
+    ("fault", "lift"): "lift_quarantine",
+    ("fault", "forget"): "forget_fault",
+    ("node", "hold"): "end_hold",
+    ("node", "probation"): "probation",
+    ("node", "deadline"): "repair_deadline",
+    ("silence", "end"): "end_silence",
+    ("sighting", "forget"): "remove_row",
+    ("ended_job", "forget"): "remove_row",
+    ("meta", "guard"): "guard_rate",
+    ("job", "end"): "end_job",
+    ("job", "wait"): "job_wait",
+    ("job", "deadline"): "job_deadline",
+}
+_EFFECTS_OF_1 = ("degrades", "interrupts", "isolates")
+
+
+def _remember(holder: _Json, owner: str, **fields: str) -> None:
+    """Moves fields into a rule's memory: `new name="old name"`."""
+    if moved := {new: holder.pop(old) for new, old in fields.items() if old in holder}:
+        holder.setdefault("memory", {})[owner] = moved
+
+
+def _rename(holder: _Json, old: str, new: str) -> None:
+    if old in holder:
+        holder[new] = holder.pop(old)
+
+
+def _from_1(kind: str, row: _Json) -> None:
+    for name, when in row.pop("timers", {}).items():
+        family, _, about = name.partition(":")
+        row.setdefault("timers", {}).setdefault(_TIMERS_OF_1[kind, family], {})[about] = when
+    if kind == "meta":
+        if row.get("guard_tripped", False) != row.pop("guard_tripped_live", False):
+            row["memory"] = {"shadow": {}}
+        _remember(row, "guard", tripped="guard_tripped", admissions="admissions")
+    elif kind == "fault":
+        _fault_from_1(row)
+    elif kind == "node":
+        _node_from_1(row)
+    elif kind == "job":
+        _remember(row, "shadow", crashes="shadow_crashes", failed="failed_in_shadow")
+    elif kind == "impact":
+        _rename(row, "troubles", "faults")
+        handled: dict[str, int] = {}
+        for mark in row.get("handled", ()):
+            origin, _, effect = mark.rpartition(" ")
+            handled[origin] = max(handled.get(origin, 0), _EFFECTS_OF_1.index(effect))
+        row["handled"] = handled
+
+
+def _fault_from_1(fault: _Json) -> None:
+    _remember(fault, "echo", times="recent_times")
+    _remember(fault, "frequency", by_rule="counts")
+    _remember(fault, "software_window", counts="pending")
+    if episode := fault.get("episode"):
+        _remember(episode, "silence", by="silences")
+        _remember(episode, "echo", time="echo_time", held_until="echo_held_until", dropped="echo_dropped")
+        _remember(episode, "relation", levels="related", triggering="triggering")
+        if episode.pop("lasted", False):
+            episode.setdefault("memory", {})["duration"] = {}
+
+
+def _node_from_1(node: _Json) -> None:
+    _rename(node, "stranger", "unlisted")
+    for device, target in node.get("targets", {}).items():
+        _rename(target, "called", "wanted")
+        if (live := target.pop("live", 0)) != target.get("standing", 0):
+            node.setdefault("heard", {})[device] = live
+        if probation := target.pop("probation", None):
+            target["memory"] = {"probation": {"standing": probation[0], "since": probation[1]}}
+    _remember(node, "shadow", standings="heard", repairs="withdrawn_in_shadow")
+
+
+# By the version that each leads to. A version that changed no row needs none.
+_CONVERSIONS: dict[int, Callable[[str, _Json], None]] = {2: _from_1}

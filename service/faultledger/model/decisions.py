@@ -1,0 +1,155 @@
+"""Decisions, a type for each family of actions. Their JSON is public: fields may be added, and none may change.
+
+Only the core makes them. Whatever reads a stored or published one takes it as `DecisionJson`, since a later release
+may have added fields and actions.
+"""
+
+from typing import Any, Literal, TypedDict
+
+import msgspec
+from msgspec import UNSET, Struct, UnsetType
+
+DecisionJson = dict[str, Any]
+
+Standing = Literal["release", "degrade", "cordon", "isolate"]
+RepairMethod = Literal["reset", "reboot"]
+JobAction = Literal[
+    "stop_train",
+    "global_fault",
+    "change_strategy",
+    "save_and_exit",
+    "kill_master",
+    "reschedule",
+    "recovered",
+    "job_failed",
+    "hot_switch",
+    "stop_switch",
+    "pause_train",
+    "stress_test",
+]
+
+
+class Header(TypedDict):
+    """What the engine gives every decision."""
+
+    id: str
+    seq: int
+    cluster: str
+    time: str
+    policy: int
+    shadow: bool
+
+
+class Grounds(TypedDict):
+    """What a decision about a target or a job rests on."""
+
+    level: str | None
+    codes: list[str]
+    rule: str
+    reason: str
+    causes: list[int]
+
+
+class Decision(Struct, kw_only=True, omit_defaults=True, gc=False):
+    id: str
+    seq: int
+    cluster: str
+    time: str
+    action: str
+    rule: str
+    reason: str
+    causes: list[int]
+    policy: int
+    shadow: bool = False
+
+
+class NodeDecision(Decision, kw_only=True):
+    node: str
+    device: str | None
+    node_action: Standing
+
+
+class StandingDecision(NodeDecision, kw_only=True):
+    """A device or a whole node has a new standing."""
+
+    action: Standing
+    previous: Standing
+    level: str | None
+    codes: list[str]
+    wanted: Standing | UnsetType = UNSET
+    actor: str | UnsetType | None = UNSET
+
+
+class RepairDecision(NodeDecision, kw_only=True):
+    """Reset a device, or reboot a node."""
+
+    action: Literal["repair"]
+    method: RepairMethod
+    level: str | None
+    codes: list[str]
+
+
+class CancelRepairDecision(NodeDecision, kw_only=True):
+    """The repair that `decision` ordered is no longer wanted."""
+
+    action: Literal["cancel_repair"]
+    method: RepairMethod
+    decision: int
+    codes: list[str]
+
+
+class GuardDecision(Decision, kw_only=True):
+    """The guard has begun, or ceased, to hold nodes back."""
+
+    action: Literal["guard_tripped", "guard_cleared"]
+    cap: int | None
+    out: int
+    waiting: int
+
+
+class ResyncDecision(Decision, kw_only=True):
+    """Reload the current state."""
+
+    action: Literal["resync"]
+    actor: str | None
+
+
+class JobDetails(TypedDict, total=False):
+    """The fields of a `JobDecision` that only some of its actions have."""
+
+    strategy: str
+    scope: str
+    spares: list[str | None]
+    spare_devices: list[list[str] | None]
+    unplaced: dict[str, int]
+    operations: list[str]
+    verdict: str
+    untested: list[int]
+
+
+class JobDecision(Decision, kw_only=True):
+    """A step of a job's recovery."""
+
+    action: JobAction
+    job: str
+    recovery: int
+    ranks: list[int]
+    nodes: list[str]
+    level: str | None
+    codes: list[str]
+    strategy: str | UnsetType = UNSET
+    scope: str | UnsetType = UNSET
+    spares: list[str | None] | UnsetType = UNSET
+    spare_devices: list[list[str] | None] | UnsetType = UNSET
+    unplaced: dict[str, int] | UnsetType = UNSET
+    operations: list[str] | UnsetType = UNSET
+    verdict: str | UnsetType = UNSET
+    untested: list[int] | UnsetType = UNSET
+
+
+FAMILIES = (StandingDecision, RepairDecision, CancelRepairDecision, GuardDecision, ResyncDecision, JobDecision)
+
+
+def as_json(decision: Decision) -> DecisionJson:
+    plain: DecisionJson = msgspec.to_builtins(decision)
+    return plain

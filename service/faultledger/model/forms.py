@@ -1,0 +1,141 @@
+"""Turns the annotation of an entry's field into its reader and its JSON Schema, so that the two cannot disagree."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
+
+import msgspec
+
+from faultledger.model import values
+from faultledger.model.values import BadValue, Reader
+
+Schema = dict[str, Any]
+REFERENCE = "#/components/schemas/{name}"
+
+
+def reference(name: str) -> Schema:
+    return {"$ref": REFERENCE.format(name=name)}
+
+
+@dataclass(frozen=True, eq=False)
+class Form:
+    """How a value may be sent. `read` checks it and gives the form that is stored."""
+
+    read: Reader[Any]
+    schema: Schema
+
+
+@dataclass(frozen=True)
+class Size:
+    """The bounds of a list or a map. Each has them."""
+
+    most: int
+    least: int = 0
+
+
+@dataclass(frozen=True)
+class Shorthand:
+    """An object that may be sent as the value of this one field."""
+
+    field: str
+
+
+class SetByService:
+    """A field that files may hold, and that REST clients do not send."""
+
+
+def form_of(annotation: Any) -> Form:
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        return _marked(arguments[0], arguments[1:])
+    if origin in (Union, UnionType):
+        [inner] = [form_of(argument) for argument in arguments if argument is not NoneType]
+        return Form(values.optional(inner.read), {"anyOf": [inner.schema, {"type": "null"}]})
+    if origin is Literal:
+        return Form(values.one_of(*arguments), {"enum": list(arguments)})
+    if annotation is bool:
+        return Form(values.boolean, {"type": "boolean"})
+    if origin is tuple and ... not in arguments:
+        return _fixed_list([form_of(argument) for argument in arguments])
+    return Form(object_reader(annotation), reference(annotation.__name__))
+
+
+def _marked(base: Any, marks: tuple[Any, ...]) -> Form:
+    *earlier, mark = marks
+    if mark is SetByService:
+        inner = _marked(base, tuple(earlier)) if earlier else form_of(base)
+        return Form(inner.read, {"readOnly": True, "description": "Set by the service."})
+    if isinstance(mark, Shorthand):
+        read = object_reader(base)
+        schema = {"anyOf": [reference(base.__name__), _forms(base)[mark.field].schema]}
+        return Form(lambda value: read(value if isinstance(value, Mapping) else {mark.field: value}), schema)
+    if isinstance(mark, Size) and get_origin(base) is dict:
+        key, item = map(form_of, get_args(base))
+        schema = {"type": "object", "additionalProperties": item.schema}
+        return Form(values.map_of(key.read, item.read, mark.most), schema)
+    if isinstance(mark, Size):
+        item = form_of(get_args(base)[0])
+        schema = {"type": "array", "items": item.schema} | ({"minItems": mark.least} if mark.least else {})
+        return Form(values.list_of(item.read, mark.most, mark.least), schema)
+    assert isinstance(mark, Form), f"{mark!r} does not say how a field is read"
+    return mark
+
+
+def _fixed_list(items: list[Form]) -> Form:
+    def read(value: object) -> tuple[Any, ...]:
+        if not isinstance(value, list | tuple) or len(value) != len(items):
+            raise ValueError(f"expected a list of {len(items)} values")
+        return tuple([form.read(item) for form, item in zip(items, value, strict=True)])
+
+    schemas = [form.schema for form in items]
+    return Form(read, {"type": "array", "prefixItems": schemas, "minItems": len(items), "maxItems": len(items)})
+
+
+@cache
+def _forms(kind: type[msgspec.Struct]) -> dict[str, Form]:
+    """By attribute. Null stands for a field left out, so `| None` needs no reader of its own here."""
+    forms = {}
+    for attribute, annotation in get_type_hints(kind, include_extras=True).items():
+        form = form_of(annotation)
+        if get_origin(annotation) in (Union, UnionType):
+            form = Form(form_of(get_args(annotation)[0]).read, form.schema)
+        forms[attribute] = form
+    return forms
+
+
+@cache
+def object_reader(kind: type[msgspec.Struct]) -> Reader[Any]:
+    declared = sorted(msgspec.structs.fields(kind), key=lambda field: not field.required)
+    readers = {field.encode_name: (field.name, _forms(kind)[field.name].read) for field in declared}
+    required = [(field.encode_name, field.name) for field in declared if field.required]
+
+    def read(value: object) -> Any:
+        found = {}
+        for key, item in values.mapping(value).items():
+            if key not in readers:
+                raise values.unknown_field(key, readers)
+            if item is not None:
+                attribute, read_item = readers[key]
+                try:
+                    found[attribute] = read_item(item)
+                except ValueError as error:
+                    raise values.placed(key, error) from None
+        for key, attribute in required:
+            if attribute not in found:
+                raise BadValue("is required", (key,))
+        return kind(**found)
+
+    return read
+
+
+def object_schema(kind: type[msgspec.Struct]) -> Schema:
+    declared, tag = msgspec.structs.fields(kind), kind.__struct_config__.tag
+    properties: Schema = {"type": {"enum": [tag]}} if tag else {}
+    required = [*properties, *(field.encode_name for field in declared if field.required)]
+    for field in declared:
+        default = {"default": field.default} if isinstance(field.default, str | int | float) else {}
+        properties[field.encode_name] = _forms(kind)[field.name].schema | default
+    schema = {"title": kind.__name__, "type": "object", "properties": properties, "required": required}
+    return schema | {"additionalProperties": False} | ({"description": kind.__doc__} if kind.__doc__ else {})
