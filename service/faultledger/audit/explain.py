@@ -13,7 +13,7 @@ from faultledger.errors import UserError
 from faultledger.model.entries import PolicyChange, encode_entry
 from faultledger.model.levels import STANDINGS
 from faultledger.model.names import device_key, name_key
-from faultledger.model.output import Decision
+from faultledger.model.decisions import DecisionJson
 from faultledger.model.times import quoted
 from faultledger.model.view_types import NodeView
 from faultledger.store import log, records
@@ -199,7 +199,7 @@ def _compile(policy_and_defaults: bytes) -> Policy:
     return compile_policy(*msgspec.json.decode(policy_and_defaults))
 
 
-def _settings(policy: dict[str, Any], decision: Decision, codes: set[str]) -> dict[str, Any]:
+def _settings(policy: dict[str, Any], decision: DecisionJson, codes: set[str]) -> dict[str, Any]:
     """The codes' entries, the window rules that take in those codes, and the setting that the decision names."""
     keys = set(map(name_key, codes))
     settings: dict[str, Any] = {}

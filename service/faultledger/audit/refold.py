@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from faultledger.core.engine import Engine, NewerEngine
 from faultledger.errors import UserError
 from faultledger.model.entries import Checkpoint, Entry, encode_entry
-from faultledger.model.output import Decision, Issued, Output
+from faultledger.model.decisions import DecisionJson
+from faultledger.model.output import Issued, Output
 from faultledger.model.times import to_datetime, to_micros
 from faultledger.store.results import Extent, Folded, Unreadable
 
@@ -28,7 +29,7 @@ class Evidence(Protocol):
     def extent(self) -> Extent: ...
     def folded(self) -> Folded: ...
     def entries(self, after: int) -> list[Logged]: ...
-    def decisions(self, after: int) -> list[Decision]: ...
+    def decisions(self, after: int) -> list[DecisionJson]: ...
 
 
 class Mismatch(UserError):
@@ -78,7 +79,7 @@ class Refold:
         self.state: dict[tuple[str, str], bytes] = {}
         self.decisions = 0
         self._evidence = evidence
-        self._stored: list[Decision] = []  # the rest of a page, newest first
+        self._stored: list[DecisionJson] = []  # the rest of a page, newest first
         if checkpoint:
             self.engine.apply(*as_logged(checkpoint))
             self.engine.drain()

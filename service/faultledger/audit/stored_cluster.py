@@ -3,7 +3,7 @@
 import msgspec
 
 from faultledger.model.entries import Entry, decode_entry
-from faultledger.model.output import Decision
+from faultledger.model.decisions import DecisionJson
 from faultledger.store.archives import read_extent
 from faultledger.store.database import Connection
 from faultledger.store.decisions import decisions_from, first_altered_decision
@@ -44,7 +44,7 @@ class StoredCluster:
                 raise Unreadable(f"entry {position} cannot be read: {error}") from None
         return page
 
-    def decisions(self, after: int) -> list[Decision]:
+    def decisions(self, after: int) -> list[DecisionJson]:
         page = []
         for seq, text in decisions_from(self.connection, self.cluster, None, after + 1, NO_BOUND, PAGE):
             try:

@@ -9,7 +9,7 @@ from faultledger.client import Client, ServiceError, Unreachable
 from faultledger.consumers.cursor import Cursor
 from faultledger.consumers.sinks import DeliveryError
 from faultledger.consumers.stopping import Stopping
-from faultledger.model.output import Decision
+from faultledger.model.decisions import DecisionJson
 
 T = TypeVar("T")
 
@@ -22,7 +22,7 @@ class Follower:
     def __init__(
         self,
         client: Client,
-        deliver: Callable[[Decision], None],
+        deliver: Callable[[DecisionJson], None],
         *,
         cursor: Cursor | None,
         actions: Collection[str],
@@ -56,14 +56,14 @@ class Follower:
                 break
         return complete
 
-    def _page(self, after: int, *, patient: bool) -> tuple[list[Decision], int]:
+    def _page(self, after: int, *, patient: bool) -> tuple[list[DecisionJson], int]:
         if not patient:
             return self._client.decisions(after, shadow=self._shadow)
         return until_answered(
             lambda: self._client.decisions(after, wait=_POLL_SECONDS, shadow=self._shadow), self._warn
         )
 
-    def _handle(self, decision: Decision) -> bool:
+    def _handle(self, decision: DecisionJson) -> bool:
         pause, delivered = _FIRST_RETRY, True
         for attempt in itertools.count():
             if self._outstanding and decision["action"] == "repair" and not self._is_outstanding(decision):
@@ -86,7 +86,7 @@ class Follower:
         self._save(decision["seq"])
         return delivered
 
-    def _is_outstanding(self, repair: Decision) -> bool:
+    def _is_outstanding(self, repair: DecisionJson) -> bool:
         repairs = until_answered(lambda: self._client.request("GET", "repairs"), self._warn)["items"]
         return any(item["decision"] == repair["seq"] for item in repairs)
 

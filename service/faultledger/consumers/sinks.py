@@ -12,7 +12,7 @@ import httpx
 import msgspec
 
 from faultledger.errors import UserError
-from faultledger.model.output import Decision
+from faultledger.model.decisions import DecisionJson
 
 _VARIABLES = ("id", "seq", "cluster", "action", "node", "device", "node_action", "method", "job", "reason")
 _VARIABLE_LENGTH = 4096
@@ -34,7 +34,7 @@ class Command:
         self._command = command
         self._timeout = timeout
 
-    def __call__(self, decision: Decision) -> None:
+    def __call__(self, decision: DecisionJson) -> None:
         variables = {
             f"FAULTLEDGER_{field.upper()}": ""
             if (value := decision.get(field)) is None
@@ -82,7 +82,7 @@ class Webhook:
             trust_env=self._url.host not in ("127.0.0.1", "localhost", "::1"),
         )
 
-    def __call__(self, decision: Decision) -> None:
+    def __call__(self, decision: DecisionJson) -> None:
         headers = {"Idempotency-Key": quote(decision["id"], safe=":")}
         try:
             with self._http.stream("POST", self._url, content=msgspec.json.encode(decision), headers=headers) as answer:

@@ -23,7 +23,8 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects.postgresql import JSON
 
-from faultledger.model.output import Decision, Issued
+from faultledger.model.decisions import DecisionJson
+from faultledger.model.output import Issued
 from faultledger.store.database import AsyncConnection, Connection
 from faultledger.store.folds import last_decided
 from faultledger.store.log import Page
@@ -113,7 +114,7 @@ class StoredDecision(NamedTuple):
     position: int
     by_timer: bool
     node_key: str | None
-    decision: Decision
+    decision: DecisionJson
 
 
 _stored = select(

@@ -10,7 +10,8 @@ from msgspec import Struct
 
 from faultledger.errors import UserError
 from faultledger.model.entries import Checkpoint
-from faultledger.model.output import Decision, Step
+from faultledger.model.decisions import DecisionJson
+from faultledger.model.output import Step
 from faultledger.model.view_types import CountView, HoldView, QuarantineView
 
 PAGE = 5000  # how many entries or decisions a reader of the whole log takes at once
@@ -75,7 +76,7 @@ class PolicyInForce(Struct, kw_only=True):
 
 
 class DecisionExplanation(Struct, kw_only=True):
-    decision: Decision
+    decision: DecisionJson
     by_timer: bool
     entries: list[dict[str, Any]]
     archived: list[int]  # causes that are no longer in the database

@@ -15,7 +15,7 @@ from faultledger.client.client import segment
 from faultledger.data_folder import CONNECTION_FILE, default_data_dir
 from faultledger.errors import UserError
 from faultledger.model.entries import decode_entry
-from faultledger.model.output import Decision
+from faultledger.model.decisions import DecisionJson
 from faultledger.model.times import to_micros
 from faultledger.settings import load_settings
 from faultledger.store.results import (
@@ -68,7 +68,7 @@ class Remote:
             page.append((entry.position, to_micros(entry.at), msgspec.structs.replace(entry, position=None, at=None)))
         return page
 
-    def decisions(self, after: int) -> list[Decision]:
+    def decisions(self, after: int) -> list[DecisionJson]:
         return self.client.decisions(after, limit=PAGE, shadow=None)[0]
 
     def explain_node(self, node: str, at: datetime | None, limit: int) -> NodeExplanation:

@@ -11,7 +11,7 @@ from faultledger.cli.common import ClusterOption, JsonOption, connect, print_dec
 from faultledger.errors import UserError
 from faultledger.model.levels import STANDINGS
 from faultledger.model.names import nearest
-from faultledger.model.output import Decision
+from faultledger.model.decisions import DecisionJson
 from faultledger.model.times import parse_duration
 
 ACTIONS = (
@@ -116,7 +116,7 @@ def _actions(given: list[str]) -> set[str]:
 
 def _sink(
     command: str | None, webhook: str | None, headers: list[str], timeout: str | None
-) -> Callable[[Decision], None] | None:
+) -> Callable[[DecisionJson], None] | None:
     from faultledger.consumers.sinks import Command, Webhook
 
     if command is not None and webhook is not None:

@@ -12,7 +12,7 @@ from faultledger.core.engine import Engine
 from faultledger.errors import UserError
 from faultledger.model.entries import Checkpoint, EngineVersion, Entry, PolicyChange, RepairResult
 from faultledger.model.names import device_key, name_key
-from faultledger.model.output import Decision
+from faultledger.model.decisions import DecisionJson
 from faultledger.model.times import to_datetime
 from faultledger.offline.backtest.candidates import Variant
 from faultledger.offline.backtest.results import Backtest, Difference, Outcome
@@ -36,7 +36,7 @@ class Run:
         self.repairs: dict[Target, int] = {}  # each target's latest repair order
         self.repair_targets: dict[int, Target] = {}  # the same, by seq
 
-    def apply(self, position: int, at: int, entry: Entry) -> list[Decision]:
+    def apply(self, position: int, at: int, entry: Entry) -> list[DecisionJson]:
         self.engine.apply(position, at, entry)
         if is_checkpoint := isinstance(entry, Checkpoint):
             self._resume(at)
@@ -73,7 +73,7 @@ class Trial:
     def __init__(self, candidate: Variant, start: int, first: Entry) -> None:
         self.candidate = candidate
         self.run = Run(candidate.policy, start, first)
-        self.unmatched: list[Decision] = []
+        self.unmatched: list[DecisionJson] = []
         self.counts: Counter[str] = Counter()
         self.differences: list[Difference] = []
 
@@ -85,7 +85,7 @@ class Trial:
             entry = replace(entry, decision=self.run.repairs.get(answered, NO_DECISION) if answered else NO_DECISION)
         self.unmatched += self.run.apply(position, at, entry)
 
-    def match(self, in_force: list[Decision]) -> None:
+    def match(self, in_force: list[DecisionJson]) -> None:
         own, self.unmatched = self.unmatched, []
         found = [*_missing(in_force, own, "in_force"), *_missing(own, in_force, "candidate")]
         self.counts.update(difference.only_in for difference in found)
@@ -114,7 +114,7 @@ def compare(
     start = now = first[1]
     baseline = Run(in_force, start, first[2])
     trials = [Trial(candidate, start, first[2]) for candidate in candidates]
-    decided: list[Decision] = []
+    decided: list[DecisionJson] = []
     count = 0
     for position, at, entry in chain([first], entries):
         if at > now:
@@ -147,14 +147,14 @@ def last_policy(history: Iterable[tuple[int, int, Entry]], first: dict[str, Any]
     return policy
 
 
-def _match(trials: list[Trial], decided: list[Decision]) -> None:
+def _match(trials: list[Trial], decided: list[DecisionJson]) -> None:
     for trial in trials:
         if decided or trial.unmatched:
             trial.match(decided)
     decided.clear()
 
 
-def _missing(ours: list[Decision], theirs: list[Decision], side: Literal["candidate", "in_force"]) -> list[Difference]:
+def _missing(ours: list[DecisionJson], theirs: list[DecisionJson], side: Literal["candidate", "in_force"]) -> list[Difference]:
     spare = Counter(map(_identity, theirs))
     missing = []
     for decision in ours:
@@ -165,5 +165,5 @@ def _missing(ours: list[Decision], theirs: list[Decision], side: Literal["candid
     return missing
 
 
-def _identity(decision: Decision) -> Hashable:
+def _identity(decision: DecisionJson) -> Hashable:
     return tuple(map(decision.get, IDENTITY))

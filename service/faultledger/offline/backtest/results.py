@@ -6,7 +6,7 @@ from uuid import UUID
 
 from msgspec import Struct
 
-from faultledger.model.output import Decision
+from faultledger.model.decisions import DecisionJson
 
 
 class Figures(Struct, kw_only=True):
@@ -23,7 +23,7 @@ class Figures(Struct, kw_only=True):
 
 class Difference(Struct, kw_only=True):
     only_in: Literal["candidate", "in_force"]
-    decision: Decision
+    decision: DecisionJson
 
 
 class Outcome(Struct, kw_only=True):

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from faultledger.model.levels import STANDINGS
 from faultledger.model.names import device_key, name_key
-from faultledger.model.output import Decision, FaultRecord, Issued, Output
+from faultledger.model.decisions import DecisionJson
+from faultledger.model.output import FaultRecord, Issued, Output
 from faultledger.model.times import SECOND
 from faultledger.model.view_types import NodeSummary
 from faultledger.offline.backtest.results import Figures
@@ -64,7 +65,7 @@ class Tally:
         self._faults = 0
         self._faults_while_out = 0
 
-    def take(self, position: int | None, output: Output) -> list[Decision]:
+    def take(self, position: int | None, output: Output) -> list[DecisionJson]:
         """Counts what one entry led to, and returns its decisions but for those that restate a standing."""
         # A fault meets the hardware as the timers left it, before the decisions that the fault itself causes.
         news = [issued.decision for issued in output.decisions if issued.by_timer and self._decide(issued)]
