@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from faultledger.core.pipeline import RULES
 from faultledger.core.policy import builtin_defaults, compile_policy
 from faultledger.core.recovery.table import diagram
 from tests.core.timeline import Timeline
@@ -36,9 +37,9 @@ def test_timeline(text):
     ] == expected
 
 
-def test_every_filter_has_a_timeline():
-    filters = Path(__file__).parents[2].glob("service/faultledger/core/filters/[a-z]*.py")
-    assert {file.stem for file in filters} <= {re.sub(r"\W", "_", title.lower()) for title, _ in TIMELINES}
+def test_every_rule_has_a_timeline():
+    rules = Path(__file__).parents[2].glob("service/faultledger/core/rules/[a-z]*.py")
+    assert {file.stem for file in rules} <= {re.sub(r"\W", "_", title.lower().removeprefix("the ")) for title, _ in TIMELINES}
 
 
 def test_the_listed_defaults_are_the_defaults():
@@ -47,8 +48,9 @@ def test_the_listed_defaults_are_the_defaults():
     }
     assert listed.keys() == builtin_defaults().keys()
     documented, builtin = compile_policy(listed), compile_policy({})
-    documented.user, documented.effective = builtin.user, builtin.effective
-    assert documented == builtin
+    assert (documented.unknown_level, documented.shadow) == (builtin.unknown_level, builtin.shadow)
+    for section in (rule.section for rule in RULES if rule.section):
+        assert section.read(listed[section.key]) == section.read(section.default)
 
 
 def test_the_state_diagram_is_the_transition_table():

@@ -119,14 +119,14 @@ def test_skipping_gets_the_fold_past_a_timer_that_raises():
     timeline.occur(0, "a")
     timeline.occur(0, "b", ttl=20)
     damaged = timeline.state.nodes["a"]
-    damaged.timers["deadline:999"] = timeline.engine.clock + 10, 0
+    damaged.timers["repair_deadline"] = {"999": (timeline.engine.clock + 10, 0)}
     timeline.state.put(damaged)
     timeline.collect()
     with pytest.raises(StopIteration):
         timeline.add(30, "tick")
     timeline.reload()
     assert [(decision["action"], decision["node"]) for decision in timeline.add(30, "void")] == [("release", "b")]
-    assert "deadline:999" in timeline.notes[-1].text
+    assert "repair_deadline" in timeline.notes[-1].text
 
 
 def test_a_relation_overrides_a_duration_but_not_a_silence():

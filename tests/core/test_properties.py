@@ -6,8 +6,10 @@ from random import Random
 
 import pytest
 
-from faultledger.core import guard, views
+from faultledger.core import views
 from faultledger.core.engine import Engine
+from faultledger.core.rules import guard
+from faultledger.core.rules.probation import OnProbation, Probation
 from faultledger.model.times import span
 from tests.core.random_logs import GAPS, LEVELS, NODES, random_log
 from tests.core.timeline import STANDINGS, START, Timeline, entry_of
@@ -93,8 +95,8 @@ def test_each_standing_is_what_faults_quarantines_and_holds_call_for(seed):
             assert views.node(state, key) or key in state.node_aliases
             for device, target in node.targets.items():
                 automatic = min(called_for(state, key, device), 1 if key in state.waiting else 3)
-                if target.probation:
-                    assert target.automatic > automatic and state.policy.probation
+                if OnProbation.of(target):
+                    assert target.automatic > automatic and state.policy.rule(Probation).setting
                     automatic = target.automatic
                 assert target.standing == max([automatic, *(hold.standing for hold in target.holds.values())])
         assert not state.waiting or guard.bound_reached(state)
@@ -200,7 +202,9 @@ def test_no_state_is_left_once_all_is_closed_and_every_window_has_passed(seed):
     assert {kind for kind, _ in timeline.stored()} <= {"meta", "policy", "inventory"}
     assert timeline.engine.next_due is None
     state = timeline.state
-    assert not any([state.faults, state.active, state.job_faults, state.out, state.pods, state.impacts, state.reserved])
+    assert not any(
+        [state.faults, state.active, state.faults_by_job, state.out, state.pods, state.impacts, state.reserved]
+    )
     assert all(record.closed_at for record in timeline.faults.values())
     assert all(record.ended_at for records in (timeline.outages, timeline.recoveries) for record in records.values())
 

@@ -13,6 +13,7 @@ import pytest
 
 from faultledger.core.engine import Engine
 from faultledger.formats.parsing import parse_json
+from faultledger.model.decisions import as_json
 from faultledger.model.times import DAY, to_micros
 from tests.core.timeline import STANDINGS, Timeline
 
@@ -52,7 +53,7 @@ def test_real_trace(shared, policy, isolations, by_frequency, node_days):
         entry = parse_json(line)
         engine.apply(position, to_micros(entry.time), entry)
     output = engine.drain()
-    decisions = [issued.decision for issued in output.decisions]
+    decisions = [as_json(issued.decision) for issued in output.decisions]
     assert sorted(decision["action"] for decision in decisions) == ["isolate"] * isolations + ["release"] * isolations
     assert sum((d["action"], d["rule"]) == ("isolate", "repeat-offender") for d in decisions) == by_frequency
     assert round(sum(outage.ended_at - outage.started_at for outage in output.outages) / DAY, 2) == node_days

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from faultledger.formats.options import Rejection, read_options
 from faultledger.formats.reading import read
+from faultledger.model.decisions import as_json
 from faultledger.offline.history_file import History
 from faultledger.offline.replay import replay
 
@@ -49,6 +50,6 @@ def decided(tmp_path, data, format=None, policy=None, until=None, **options):
     path = tmp_path / "input"
     path.write_text(data if isinstance(data, str) else "\n".join(map(json.dumps, data)))
     with History(path, format, read_options(**options)) as history:
-        decisions = [issued.decision for issued in replay(history, policy, until)]
+        decisions = [as_json(issued.decision) for issued in replay(history, policy, until)]
     assert history.rejected == 0
     return [(decision["action"], decision.get("node"), decision.get("device")) for decision in decisions]

@@ -7,6 +7,7 @@ import sys
 from faultledger.core.engine import Engine
 from faultledger.core.policy import builtin_defaults
 from faultledger.formats.parsing import parse_entry
+from faultledger.model.decisions import as_json
 from faultledger.model.entries import PolicyChange
 from faultledger.store import clusters, database, log
 from faultledger.store.clusters import read_status
@@ -88,7 +89,7 @@ class Ledger:
         with self.connect() as connection:
             for step in log.iter_log(connection, self.name):
                 engine.apply(*step)
-        return json.loads(json.dumps([issued.decision for issued in engine.drain().decisions]))
+        return [as_json(issued.decision) for issued in engine.drain().decisions]
 
     def assert_exact(self, count):
         """Every decision of the log is stored and in the stream, once and in order."""

@@ -8,12 +8,13 @@ from typing import Any
 
 import msgspec
 
-from faultledger.core.policy import ANY_CODE, Policy, compile_policy
+from faultledger.core.policy import Policy, compile_policy
+from faultledger.core.rule import ANY_CODE
 from faultledger.errors import UserError
+from faultledger.model.decisions import DecisionJson
 from faultledger.model.entries import PolicyChange, encode_entry
 from faultledger.model.levels import STANDINGS
 from faultledger.model.names import device_key, name_key
-from faultledger.model.decisions import DecisionJson
 from faultledger.model.times import quoted
 from faultledger.model.view_types import NodeView
 from faultledger.store import log, records

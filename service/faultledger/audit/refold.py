@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from faultledger.core.engine import Engine, NewerEngine
 from faultledger.errors import UserError
-from faultledger.model.entries import Checkpoint, Entry, encode_entry
 from faultledger.model.decisions import DecisionJson
+from faultledger.model.entries import Checkpoint, Entry, encode_entry
 from faultledger.model.output import Issued, Output
 from faultledger.model.times import to_datetime, to_micros
 from faultledger.store.results import Extent, Folded, Unreadable
@@ -128,7 +128,7 @@ class Refold:
             on_missing(issued)
         elif (stored := self._stored.pop())["seq"] < issued.seq:
             raise Mismatch(f"decision {stored['seq']} is stored, but the log does not lead to it")
-        elif stored != issued.decision and (difference := differing(stored, as_json(issued.decision))):
+        elif difference := differing(stored, as_json(issued.decision)):
             raise Mismatch(f"{subject} differs: {difference}")
 
 

@@ -2,8 +2,8 @@
 
 import msgspec
 
-from faultledger.model.entries import Entry, decode_entry
 from faultledger.model.decisions import DecisionJson
+from faultledger.model.entries import Entry, decode_entry
 from faultledger.store.archives import read_extent
 from faultledger.store.database import Connection
 from faultledger.store.decisions import decisions_from, first_altered_decision

@@ -16,6 +16,7 @@ from faultledger.cli import input_options as reading
 from faultledger.cli.common import JsonOption, decision_line, say, warn
 from faultledger.errors import UserError
 from faultledger.formats.options import ReadOptions
+from faultledger.model.decisions import as_json as decision_json
 from faultledger.model.output import Issued
 from faultledger.model.times import iso, parse_time, to_micros
 from faultledger.offline import replay as offline
@@ -87,7 +88,7 @@ def _print_table(decisions: Iterator[Issued]) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     colour = sys.stdout.isatty() and "NO_COLOR" not in os.environ
     for issued in decisions:
-        print(decision_line(issued.decision, colour=colour))
+        print(decision_line(decision_json(issued.decision), colour=colour))
 
 
 def _print_summary(summary: offline.ReplayTotals, history: History) -> None:

@@ -69,7 +69,7 @@ def _marked(base: Any, marks: tuple[Any, ...]) -> Form:
         return Form(inner.read, {"readOnly": True, "description": "Set by the service."})
     if isinstance(mark, Shorthand):
         read = object_reader(base)
-        schema = {"anyOf": [reference(base.__name__), _forms(base)[mark.field].schema]}
+        schema: Schema = {"anyOf": [reference(base.__name__), _forms(base)[mark.field].schema]}
         return Form(lambda value: read(value if isinstance(value, Mapping) else {mark.field: value}), schema)
     if isinstance(mark, Size) and get_origin(base) is dict:
         key, item = map(form_of, get_args(base))

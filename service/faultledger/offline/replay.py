@@ -7,8 +7,8 @@ from typing import Any
 
 from faultledger.core.engine import Engine, NewerEngine
 from faultledger.errors import UserError
+from faultledger.model.decisions import StandingDecision
 from faultledger.model.entries import Checkpoint
-from faultledger.model.levels import STANDINGS
 from faultledger.model.output import Issued
 from faultledger.model.times import DAY
 from faultledger.offline.history_file import History
@@ -38,11 +38,11 @@ class ReplayTotals:
         return (self._time_out + sum(self.ended - since for since in self._out_since.values())) / DAY
 
     def add(self, issued: Issued) -> None:
-        action, node = issued.decision["action"], issued.node_key
-        self.actions[action] += 1
-        if node is None or action not in STANDINGS:
+        decision, node = issued.decision, issued.node_key
+        self.actions[decision.action] += 1
+        if node is None or not isinstance(decision, StandingDecision):
             return
-        if issued.decision["node_action"] not in ("cordon", "isolate"):
+        if decision.node_action not in ("cordon", "isolate"):
             self._time_out += issued.at - self._out_since.pop(node, issued.at)
         elif node not in self._out_since:
             self._out_since[node] = issued.at

@@ -183,8 +183,8 @@ def restore_decisions(connection: Connection, cluster: str, missing: Sequence[Is
             "position": position,
             "by_timer": by_timer,
             "node_key": node_key,
-            "shadow": bool(decision.get("shadow")),
-            "action": decision["action"],
+            "shadow": decision.shadow,
+            "action": decision.action,
             "decision": msgspec.json.encode(decision).decode(),
         }
         for seq, at, position, by_timer, node_key, decision in missing

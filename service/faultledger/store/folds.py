@@ -46,9 +46,8 @@ def commit(connection: Connection, cluster: str, folded: Slice) -> bool:
     issued = []
     last = {False: 0, True: 0}
     for seq, at, position, by_timer, node_key, decision in folded.output.decisions:
-        shadow = bool(decision.get("shadow"))
-        last[shadow] = seq
-        issued.append((seq, at, position, by_timer, shadow, decision["action"], node_key))
+        last[decision.shadow] = seq
+        issued.append((seq, at, position, by_timer, decision.shadow, decision.action, node_key))
     texts = SEPARATOR.join([msgspec.json.encode(each.decision) for each in folded.output.decisions])
     row = connection.execute(
         "SELECT ledger.commit_fold(%s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s)",

@@ -9,8 +9,8 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from faultledger.errors import UserError
-from faultledger.model.entries import Checkpoint
 from faultledger.model.decisions import DecisionJson
+from faultledger.model.entries import Checkpoint
 from faultledger.model.output import Step
 from faultledger.model.view_types import CountView, HoldView, QuarantineView
 

@@ -14,8 +14,8 @@ from faultledger.client import Client
 from faultledger.client.client import segment
 from faultledger.data_folder import CONNECTION_FILE, default_data_dir
 from faultledger.errors import UserError
-from faultledger.model.entries import decode_entry
 from faultledger.model.decisions import DecisionJson
+from faultledger.model.entries import decode_entry
 from faultledger.model.times import to_micros
 from faultledger.settings import load_settings
 from faultledger.store.results import (

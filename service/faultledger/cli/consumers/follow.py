@@ -9,9 +9,9 @@ import typer
 
 from faultledger.cli.common import ClusterOption, JsonOption, connect, print_decision, warn
 from faultledger.errors import UserError
+from faultledger.model.decisions import DecisionJson
 from faultledger.model.levels import STANDINGS
 from faultledger.model.names import nearest
-from faultledger.model.decisions import DecisionJson
 from faultledger.model.times import parse_duration
 
 ACTIONS = (

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from faultledger.core import views
 from faultledger.core.engine import Engine
 from faultledger.errors import UserError
+from faultledger.model.decisions import DecisionJson
 from faultledger.model.entries import Checkpoint, EngineVersion, Entry, PolicyChange, RepairResult
 from faultledger.model.names import device_key, name_key
-from faultledger.model.decisions import DecisionJson
 from faultledger.model.times import to_datetime
 from faultledger.offline.backtest.candidates import Variant
 from faultledger.offline.backtest.results import Backtest, Difference, Outcome
@@ -154,7 +154,9 @@ def _match(trials: list[Trial], decided: list[DecisionJson]) -> None:
     decided.clear()
 
 
-def _missing(ours: list[DecisionJson], theirs: list[DecisionJson], side: Literal["candidate", "in_force"]) -> list[Difference]:
+def _missing(
+    ours: list[DecisionJson], theirs: list[DecisionJson], side: Literal["candidate", "in_force"]
+) -> list[Difference]:
     spare = Counter(map(_identity, theirs))
     missing = []
     for decision in ours:

@@ -6,9 +6,8 @@ from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple
 
-from faultledger.model.levels import STANDINGS
+from faultledger.model.decisions import DecisionJson, StandingDecision, as_json
 from faultledger.model.names import device_key, name_key
-from faultledger.model.decisions import DecisionJson
 from faultledger.model.output import FaultRecord, Issued, Output
 from faultledger.model.times import SECOND
 from faultledger.model.view_types import NodeSummary
@@ -68,11 +67,13 @@ class Tally:
     def take(self, position: int | None, output: Output) -> list[DecisionJson]:
         """Counts what one entry led to, and returns its decisions but for those that restate a standing."""
         # A fault meets the hardware as the timers left it, before the decisions that the fault itself causes.
-        news = [issued.decision for issued in output.decisions if issued.by_timer and self._decide(issued)]
+        news = [as_json(issued.decision) for issued in output.decisions if issued.by_timer and self._decide(issued)]
         for fault in output.faults:
             if fault.position == position:
                 self._strike(fault)
-        news += [issued.decision for issued in output.decisions if not issued.by_timer and self._decide(issued)]
+        news += [
+            as_json(issued.decision) for issued in output.decisions if not issued.by_timer and self._decide(issued)
+        ]
         for recovery in output.recoveries:
             if recovery.kind in INTERRUPTING and recovery.steps and recovery.steps[0].seq > self.earlier_seq:
                 self._interruptions.add((recovery.job_position, recovery.recovery))
@@ -114,10 +115,11 @@ class Tally:
 
     def _decide(self, issued: Issued) -> bool:
         decision = issued.decision
-        action = decision["action"]
-        if action in STANDINGS and not self._stand(issued.at, decision["node"], decision.get("device"), action):
+        if isinstance(decision, StandingDecision) and not self._stand(
+            issued.at, decision.node, decision.device, decision.action
+        ):
             return False
-        self._actions[action] += 1
+        self._actions[decision.action] += 1
         return True
 
     def _strike(self, fault: FaultRecord) -> None:
