@@ -99,7 +99,7 @@ folds = Table(
     _required("epoch", Uuid, "gen_random_uuid()"),  # a new one voids every cache and every fold under way
     _required("position", BigInteger, "0"),  # the last entry that is folded
     Column("at", Time),  # that entry's time
-    _required("engine", Integer, "0"),  # the highest engine version that the folded log names; older workers keep off
+    _required("engine", Integer, "0"),  # the version that folds it, whose format the state has; older workers keep off
     Column("next_due", Time),  # the earliest timer
     _required("decided", BigInteger, "0"),  # the last seq
     _required("last_live", BigInteger, "0"),  # the last seq of the live stream
@@ -295,6 +295,41 @@ archived_state = Table(
     _key("kind", Name),
     _key("key", Name),
     _required("value", Text),
+)
+
+# A row for each place at which a newer engine version took a cluster over. What lies before is not folded again.
+seals = Table(
+    "seals",
+    metadata,
+    _key("cluster", Name),
+    _key("position"),  # the last entry that the earlier version folded
+    _required("at", Time),  # that entry's time
+    _required("engine", Integer),  # the earlier version
+    _required("state_digest", LargeBinary),
+)
+
+# The state at each seal, as the version that took over converted it.
+sealed_state = Table(
+    "sealed_state",
+    metadata,
+    _key("cluster", Name),
+    _key("position"),
+    _key("kind", Name),
+    _key("key", Name),
+    _required("value", Text),
+)
+
+# The sealed positions in blocks, each with a digest of its entries and one of the decisions that they led to.
+sealed_blocks = Table(
+    "sealed_blocks",
+    metadata,
+    _key("cluster", Name),
+    _key("until"),
+    _required("after", BigInteger),
+    Column("entries_after", BigInteger),  # later than `after` where entries are archived; decisions never are
+    Column("entries_digest", LargeBinary),
+    Column("decisions_digest", LargeBinary),  # like the two above, null until a worker has got to the block
+    Index("sealed_blocks_to_digest", "cluster", "until", postgresql_where=text("decisions_digest IS NULL")),
 )
 
 # A row for each candidate of a backtest.

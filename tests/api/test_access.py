@@ -25,6 +25,7 @@ EXPECTED = {
     ("POST", C + "/ingest/{format}"): WRITERS,
     ("POST", C + "/placements"): READERS,
     ("POST", C + "/backtests"): READERS,
+    ("POST", C + "/policy/dry-run"): READERS,
     ("GET", "/v1/whoami"): set(ROLES),
     ("GET", "/v1/tokens"): {"admin"},
 }

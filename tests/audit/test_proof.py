@@ -6,6 +6,7 @@ import threading
 import pytest
 
 from faultledger.audit.rebuild import rebuild
+from faultledger.audit.refold import differing
 from faultledger.audit.verify import verify
 from faultledger.cli.audit.database_source import Database
 from faultledger.cli.audit.sources import Remote
@@ -47,7 +48,7 @@ def test_verify_passes_and_export_replays_to_the_same_decisions(lived, tmp_path)
 
 
 def test_a_skipped_entry_and_a_resync_are_part_of_the_proof(lived, database, remote, tmp_path):
-    broken = Prepared("report", b'{"type":"report","node":7}', "NULL", "0")
+    broken = Prepared("report", b'{"type":"report","node":"a","code":"E1","level":"no such level"}', "NULL", "0")
     position = append(database.connection, lived.name, [broken]).position
     eventually(lambda: f"skip {position}" in (lived.get("/status")["problem"] or ""))
     stuck = verify(remote)
@@ -207,3 +208,10 @@ def test_connection_json_gives_the_database_only_for_its_own_service(cluster, tm
     (tmp_path / "connection.json").write_text(json.dumps(local | {"api_url": service.api_url + "/other"}))
     refused = run_cli("rebuild", env=env | {"FAULTLEDGER_URL": service.api_url}, check=False)
     assert "needs the database" in refused.stderr
+
+
+def test_wording_is_not_compared():
+    stored = {"reason": "old", "unplaced": {"full": 2}, "awaiting": [{"reason": "old", "seq": 1}]}
+    assert not differing(stored, {"reason": "new", "unplaced": {"busy": 2}, "awaiting": [{"reason": "new", "seq": 1}]})
+    assert "awaiting[0].seq" in differing(stored, stored | {"awaiting": [{"reason": "new", "seq": 2}]})
+    assert "unplaced" in differing(stored, stored | {"unplaced": {"full": 3}})

@@ -3,6 +3,9 @@
 import json
 import secrets
 
+from faultledger.core.policy import builtin_defaults
+from faultledger.model.entries import PolicyChange
+from faultledger.store.log import append_entries
 from tests.support import free_port, run_cli
 
 POLICY = "codes:\n  80E18005: SeparateNPU\n  020001001: Separate\nguard: {max_nodes: 1}\n"
@@ -97,3 +100,24 @@ def test_an_imported_policy_is_taken_by_the_service(cluster, shared, tmp_path):
     cluster.run("policy", "apply", tmp_path / "p.yaml")
     reports = [{"node": "a", "code": "[0x00f103b0,155907,na,na]"}, {"node": "b", "code": "2800001f"}]
     assert [each["action"] for each in cluster.post(*reports)["decisions"]] == ["isolate", "cordon"]
+
+
+def test_a_dry_run_shows_what_a_policy_would_decide_and_logs_nothing(cluster):
+    cluster.post({"node": "a", "code": "E1"})
+    before = cluster.settle()
+    shown = cluster.run("policy", "apply", "--dry-run", "-", input="codes: {E1: SeparateNPU}").stdout
+    assert "Nothing was logged. 1 decision" in shown and "isolate" in shown
+    assert cluster.get("/status")["position"] == before["position"]
+    assert cluster.get("/nodes/a")["node_action"] == "degrade"
+
+
+def test_status_says_when_the_logged_defaults_are_older(cluster):
+    assert "newer defaults" not in cluster.run("status").stdout
+    older = {key: value for key, value in builtin_defaults().items() if key != "self_heal"}
+    with cluster.service.connect() as connection:
+        append_entries(connection, cluster.name, PolicyChange(policy={}, defaults=older))
+    cluster.settle()
+    assert "newer defaults exist" in cluster.run("status").stdout
+    assert "self_heal" not in cluster.get("/policy")["effective"]
+    cluster.run("policy", "apply", "-", input=cluster.run("policy", "show").stdout)
+    assert "newer defaults" not in cluster.run("status").stdout

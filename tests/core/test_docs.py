@@ -39,7 +39,9 @@ def test_timeline(text):
 
 def test_every_rule_has_a_timeline():
     rules = Path(__file__).parents[2].glob("service/faultledger/core/rules/[a-z]*.py")
-    assert {file.stem for file in rules} <= {re.sub(r"\W", "_", title.lower().removeprefix("the ")) for title, _ in TIMELINES}
+    assert {file.stem for file in rules} <= {
+        re.sub(r"\W", "_", title.lower().removeprefix("the ")) for title, _ in TIMELINES
+    }
 
 
 def test_the_listed_defaults_are_the_defaults():

@@ -7,7 +7,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -122,8 +122,10 @@ class Stack:
         self.apis[-1].start()
         return self.apis[-1]
 
-    def add_worker(self, *args: object, env: Mapping[str, str] | None = None) -> Part:
-        self.workers.append(self._new_part("worker", *args, env=env))
+    def add_worker(
+        self, *args: object, env: Mapping[str, str] | None = None, command: Sequence[object] = FAULTLEDGER
+    ) -> Part:
+        self.workers.append(self._new_part("worker", *args, env=env, command=command))
         self.workers[-1].start()
         return self.workers[-1]
 
@@ -175,11 +177,17 @@ class Stack:
     def redis_client(self) -> redis.Redis:
         return redis.Redis.from_url(self.redis_url, decode_responses=True, socket_timeout=30)
 
-    def _new_part(self, *args: object, env: Mapping[str, str] | None = None, **options: Any) -> Part:
+    def _new_part(
+        self,
+        *args: object,
+        env: Mapping[str, str] | None = None,
+        command: Sequence[object] = FAULTLEDGER,
+        **options: Any,
+    ) -> Part:
         name = f"{args[0]}-{next(self._numbers)}"
         # A killed part leaves its temporary files behind.
         env = {"TMPDIR": str(self.folder), **self._service_env, **(env or {})}
-        return Part(name, [*FAULTLEDGER, *args], self.folder, env, **options)
+        return Part(name, [*command, *args], self.folder, env, **options)
 
     def _new_api(self, *args: object, env: Mapping[str, str] | None = None) -> Part:
         port = free_port()

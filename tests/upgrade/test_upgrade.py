@@ -1,25 +1,21 @@
 """The database of each release so far is restored, migrated, verified and carried on by this one."""
 
-import subprocess
 from datetime import datetime, timedelta
 
 import pytest
 
-from tests.support import Cluster, eventually, need_program
+from tests.support import Cluster, eventually
 from tests.upgrade.make_dump import CLUSTER, MADE_AT, RELEASES, REPORT_WITH_ID, TOKEN, dump, flap, job_on
 
 DUMPS = sorted(RELEASES.glob("*.sql"))
 
 
 @pytest.fixture(params=DUMPS, ids=lambda file: file.stem)
-def restored(request, make_stack):
+def restored(request, make_stack, restore):
     """A stack with that database, migrated, and no API or worker yet; and the schema of a new installation."""
     stack = make_stack(apis=0, workers=0)
     new_schema = dump(stack.database_url, "--schema-only")
-    stack.sql("DROP SCHEMA ledger, audit CASCADE")
-    options = "--no-psqlrc", "--quiet", "--set=ON_ERROR_STOP=1", f"--file={request.param}"
-    subprocess.run([need_program("psql"), *options, f"--dbname={stack.database_url}"], check=True)
-    stack.run("migrate")
+    restore(request.param, stack).run("migrate")
     return stack, new_schema
 
 

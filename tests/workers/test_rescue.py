@@ -10,11 +10,26 @@ from faultledger.store.log import Prepared, iter_log
 from tests.support import eventually, need_program
 from tests.workers.ledger import Ledger, fault
 
-UNREADABLE = Prepared("report", b'{"type":"report","node":7}', "NULL", "0")
+RAISES = Report(node="a", code="E1", level="no such level")
 UNSTORABLE = Report(node="nul\0", code="xid-54")
 
 
-@pytest.mark.parametrize("poison", [UNREADABLE, UNSTORABLE], ids=["raises", "cannot be stored"])
+@pytest.mark.parametrize(
+    "entry",
+    [
+        b'{"type":"report","node":"a","code":"E1","of_a_later_release":1}',
+        b'{"type":"of_a_later_release"}',
+        b'{"type":"policy","policy":{"of_a_later_release":1}}',
+    ],
+)
+def test_an_entry_that_a_worker_cannot_read_calls_for_an_upgrade(ledger, entry):
+    position = ledger.append(fault("a"), Prepared("report", entry, "NULL", "0"))
+    ledger.problem(f"cannot read position {position}")
+    problem = ledger.status().problem
+    assert "upgrade the workers" in problem and "skip" not in problem
+
+
+@pytest.mark.parametrize("poison", [RAISES, UNSTORABLE], ids=["raises", "cannot be stored"])
 def test_an_entry_that_breaks_the_fold_is_named_and_can_be_skipped(ledger, workers_only, poison):
     position = ledger.append(fault("a"), fault("b"), poison, fault("c")) - 1
     ledger.problem(f"fails at position {position}")
@@ -69,7 +84,7 @@ def test_a_newer_worker_logs_its_version_and_the_older_one_stops_there(stack):
     ledger, newer = Ledger(stack), ENGINE_VERSION + 1
     ledger.append(fault("a"))
     ledger.settle()
-    upgrade = f"import faultledger.core.engine as engine; engine.ENGINE_VERSION = {newer}"
+    upgrade = f"import faultledger.core.upgrades as upgrades; upgrades.ENGINE_VERSION = {newer}"
     with ledger.patched_worker(upgrade):
         eventually(lambda: ledger.entries("engine")[-1]["entry"]["version"] == newer)
         ledger.append(fault("b"))

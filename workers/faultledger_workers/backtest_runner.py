@@ -47,7 +47,8 @@ def _run(connection: Connection, task: backtests.Task, parent: int) -> Backtest:
                 raise _Abandoned
 
     history = watched(whole_log(stored, extent), extent.archived, extent.position, renew)
-    return compare(history, [msgspec.json.decode(task.candidate, type=Variant)])
+    result = compare(history, [msgspec.json.decode(task.candidate, type=Variant)])
+    return msgspec.structs.replace(result, older_engine=result.older_engine or extent.older_engine)
 
 
 def run_waiting(connection: Connection, parent: int) -> None:

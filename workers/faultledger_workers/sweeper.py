@@ -9,7 +9,7 @@ import structlog
 from faultledger.core.engine import ENGINE_VERSION
 from faultledger.model.entries import EngineVersion, Tick
 from faultledger.model.times import SECOND
-from faultledger.store import clock, folds, workers
+from faultledger.store import clock, folds, seals, workers
 from faultledger.store.clusters import Survey, survey
 from faultledger.store.database import describe
 from faultledger.store.log import append, append_entries, prune_entry_keys
@@ -71,6 +71,8 @@ class Sweeper:
                 worker.fold_once(each.cluster)
                 pause = min(pause, INTERVAL / 10)  # the fold may have set further timers
         pause = min(pause, self._fold_neglected(clusters))
+        if seals.digest_a_block(connection):
+            pause = min(pause, INTERVAL / 2)
         if began >= self._prune_at:
             self._prune_at = began + _PRUNE_SECONDS
             workers.prune_heartbeats(connection)

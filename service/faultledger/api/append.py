@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import psycopg
 
+from faultledger.store import seals
 from faultledger.store.database import Pool, borrow
 from faultledger.store.log import ACCEPTED, Appended, Prepared, append_async
 
@@ -64,6 +65,10 @@ class Appender:
         queue.entries += len(entries)
         queue.size += request.size
         return request.answer
+
+    async def version_is_logged(self, cluster: str) -> bool:
+        async with borrow(self._pool) as connection:
+            return await seals.version_is_logged(connection, cluster)
 
     async def close(self) -> None:
         await asyncio.gather(*(queue.writer for queue in self._queues.values() if queue.writer))

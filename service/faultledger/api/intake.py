@@ -4,7 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, TypeVar
 
 import structlog
 from litestar.types import Receive
@@ -16,8 +16,10 @@ from faultledger.api.body import read_body, split_entries, unpack
 from faultledger.api.counters import entry_counters
 from faultledger.api.limits import MAX_BODY, LogThrottle, RateLimiter
 from faultledger.api.problems import Problem
+from faultledger.core.upgrades import ENGINE_VERSION, older_workers_read
 from faultledger.formats.text import GZIP_MAGIC
-from faultledger.store.log import ACCEPTED, CONFLICT, DUPLICATE
+from faultledger.model.entries import EngineVersion
+from faultledger.store.log import ACCEPTED, CONFLICT, DUPLICATE, prepare
 from faultledger.store.tokens import Token
 
 # Up to these sizes, parsing takes less than handing over to a thread is worth.
@@ -25,6 +27,8 @@ SMALL_BODY = 64 * 1024
 SMALL_BATCH = 250
 UNREAD_BYTES = 4 * MAX_BODY  # the large bodies of one cluster that may be arriving or awaiting their turn
 PARSER_THREADS = 4
+
+T = TypeVar("T")
 
 log = structlog.get_logger(__name__)
 
@@ -50,6 +54,7 @@ class Intake:
         self._rates = rates
         self._unread: defaultdict[str, int] = defaultdict(int)
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._version_logged: set[str] = set()
         self._rejection_lines = LogThrottle()
         self._threads = ThreadPoolExecutor(PARSER_THREADS, "parser")
 
@@ -74,8 +79,8 @@ class Intake:
         return await self.commit(cluster, token, batch)
 
     async def read_aside(
-        self, cluster: str, receive: Receive, headers: dict[bytes, bytes], parse: Callable[[bytes], None]
-    ) -> None:
+        self, cluster: str, receive: Receive, headers: dict[bytes, bytes], parse: Callable[[bytes], T]
+    ) -> T:
         """Reads a body that may be large, and parses it off the event loop."""
         held = 0
 
@@ -88,16 +93,16 @@ class Intake:
             return True
 
         try:
-            await self._in_turn(cluster, parse, await read_body(receive, headers, reserve=reserve))
+            return await self._in_turn(cluster, parse, await read_body(receive, headers, reserve=reserve))
         finally:
             self._unread[cluster] -= held
 
-    async def _in_turn(self, cluster: str, parse: Callable[[bytes], None], body: bytes) -> None:
+    async def _in_turn(self, cluster: str, parse: Callable[[bytes], T], body: bytes) -> T:
         """A cluster gets one thread at a time."""
         async with self._turns[cluster]:
             if self._appender.is_full(cluster):
                 raise _overloaded(cluster)
-            await asyncio.get_running_loop().run_in_executor(self._threads, parse, body)
+            return await asyncio.get_running_loop().run_in_executor(self._threads, parse, body)
 
     async def commit(self, cluster: str, token: Token, batch: Batch) -> Receipt:
         self._rates.charge(token.name, len(batch))
@@ -106,6 +111,8 @@ class Intake:
         if rejected and not batch.entries:
             raise _nothing_valid(batch, rejected)
         try:
+            if cluster not in self._version_logged:
+                await self._stop_older_workers_first(cluster, batch)
             position, outcomes = await self._appender.append(cluster, batch.entries)
         except QueueFull:
             raise _overloaded(cluster) from None
@@ -123,6 +130,15 @@ class Intake:
         if receipt.duplicates:
             counters.duplicates.inc(receipt.duplicates)
         return receipt
+
+    async def _stop_older_workers_first(self, cluster: str, batch: Batch) -> None:
+        """During an upgrade they go on deciding, up to the first entry that they could not read."""
+        if await self._appender.version_is_logged(cluster):
+            self._version_logged.add(cluster)
+        elif not all(older_workers_read(entry.text) for entry in batch.entries):
+            await self._appender.append(
+                cluster, [prepare(cluster, EngineVersion(version=ENGINE_VERSION, cluster=cluster))]
+            )
 
     def _note(self, cluster: str, token: Token, rejected: list[Rejected]) -> None:
         """An agent may never look at its answers, so the operator has to hear of rejections too."""

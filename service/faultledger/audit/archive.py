@@ -15,16 +15,17 @@ from typing import IO
 
 from msgspec.structs import replace
 
-from faultledger.audit.refold import Logged, Mismatch, Progress, Refold, as_logged, export_line, log_between, watched
+from faultledger.audit.refold import Logged, Mismatch, Progress, Refold, export_line, watched, whole_log
 from faultledger.audit.stored_cluster import StoredCluster
 from faultledger.audit.verify import alterations
 from faultledger.errors import UserError
-from faultledger.model.entries import Entry, PolicyChange
+from faultledger.model.entries import Checkpoint, Entry, PolicyChange
 from faultledger.model.times import to_datetime
 from faultledger.store import archives, log
 from faultledger.store.archives import Archive
 from faultledger.store.clusters import maintenance_lock
-from faultledger.store.results import Extent, Unreadable
+from faultledger.store.decisions import last_seq_at
+from faultledger.store.results import Extent, Unreadable, position_of
 from faultledger.store.timeline import AsOf
 
 
@@ -34,6 +35,7 @@ def archive(
     """None if no entry is that old."""
     connection, cluster = stored.connection, stored.cluster
     with maintenance_lock(connection, cluster):
+        stored.complete_seal()
         extent = stored.extent()
         archives.delete_archived(connection, cluster)  # an earlier run may have been cut short
         folded = stored.folded()
@@ -59,7 +61,7 @@ def archive(
             position=last,
             first_at=to_datetime(writer.first_at or 0),
             at=to_datetime(writer.last_at),
-            seq=writer.refold.engine.seq,
+            seq=last_seq_at(connection, cluster, last),
         )
         archives.store_archive(connection, made, writer.policies, writer.refold.state)
         archives.delete_archived(connection, cluster)
@@ -70,9 +72,12 @@ class _Writer:
     """Writes the entries as it folds them, so that the file and the state are of the very same ones."""
 
     def __init__(self, stored: StoredCluster, extent: Extent, last: int) -> None:
-        self._stored, self._extent, self._last = stored, extent, last
+        self._stored, self._extent, self._last = stored, replace(extent, position=last), last
         self._digest = hashlib.sha256()
-        self.refold = Refold(stored, extent.checkpoint)
+        self._start = position_of(start := extent.start(last))
+        # An archive that ends before a seal gets the state that today's rules give. Nothing is verified from that one.
+        is_sealed = any(position_of(seal) > last for seal in extent.seals)
+        self.refold = Refold(stored, start, compare=not is_sealed)
         self.policies: list[Entry] = []
         self.first_at: int | None = None
         self.last_at = 0
@@ -94,26 +99,23 @@ class _Writer:
 
     def _write(self, file: IO[bytes], progress: Progress) -> None:
         with gzip.GzipFile("", "wb", compresslevel=6, fileobj=file) as packed:
-            for _ in self.refold.run(watched(self._copied(packed), self._extent.archived, self._last, progress)):
+            log = watched(self._copied(packed), self._extent.archived, self._last, progress)
+            for _ in self.refold.run(logged for logged in log if logged[0] > self._start):
                 pass
         file.flush()
         os.fsync(file.fileno())
 
     def _copied(self, file: gzip.GzipFile) -> Iterator[Logged]:
-        def write(logged: Logged) -> None:
+        for logged in whole_log(self._stored, self._extent, with_seals=True):
+            position, at, entry = logged
             line = export_line(*logged)
             self._digest.update(line)
             file.write(line)
-
-        if self._extent.checkpoint:
-            write(as_logged(self._extent.checkpoint))
-        for logged in log_between(self._stored, self._extent.archived, self._last):
-            position, self.last_at, entry = logged
-            if self.first_at is None:
-                self.first_at = self.last_at
+            if isinstance(entry, Checkpoint):
+                continue
+            self.first_at, self.last_at = at if self.first_at is None else self.first_at, at
             if isinstance(entry, PolicyChange):
-                self.policies.append(replace(entry, position=position, at=to_datetime(self.last_at)))
-            write(logged)
+                self.policies.append(replace(entry, position=position, at=to_datetime(at)))
             yield logged
 
     def _check(self, path: Path, complaint: str) -> None:

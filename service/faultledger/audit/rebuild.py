@@ -17,13 +17,14 @@ from faultledger.store import folds
 from faultledger.store.clusters import maintenance_lock
 from faultledger.store.decisions import restore_decisions
 from faultledger.store.records import clear_records
-from faultledger.store.results import Unreadable
+from faultledger.store.results import Unreadable, position_of
 from faultledger.store.state import clear_state, store_derived
 
 
 class Rebuilt(Struct, kw_only=True):
     cluster: str
     archived: int
+    sealed: int
     position: int
     state_rows: int
     restored_decisions: int
@@ -42,14 +43,16 @@ def rebuild(stored: StoredCluster, progress: Progress = lambda done, total: None
 
 def _rebuild(stored: StoredCluster, spool: IO[bytes], progress: Progress) -> Rebuilt:
     connection, cluster = stored.connection, stored.cluster
+    stored.complete_seal()
     extent, folded = stored.extent(), stored.folded()
     if altered := alterations(folded):
         raise Mismatch(altered[0])
-    refold = Refold(stored, extent.checkpoint, keep_audit=True)
+    start = extent.start(folded.position)
+    refold = Refold(stored, start, keep_audit=True)
     missing: list[Issued] = []
 
     def fold_to(position: int) -> None:
-        log = watched(log_between(stored, refold.engine.position, position), extent.archived, position, progress)
+        log = watched(log_between(stored, refold.engine.position, position), position_of(start), position, progress)
         for output in refold.run(log, missing.append):
             spool.write(msgspec.json.encode(replace(output, decisions=[], state=[])) + b"\n")
 
@@ -59,10 +62,9 @@ def _rebuild(stored: StoredCluster, spool: IO[bytes], progress: Progress) -> Reb
     with connection.transaction():
         position = folds.lock(connection, cluster)
         fold_to(position)
-        archived_at = extent.checkpoint.at if extent.checkpoint else None
         folds.start_new_epoch(connection, cluster, refold.engine.next_due)
         clear_state(connection, cluster)
-        clear_records(connection, cluster, archived_at)
+        clear_records(connection, cluster, start.at if start else None)
         restore_decisions(connection, cluster, missing)
         for output in _spooled(spool):
             store_derived(connection, cluster, output)
@@ -71,6 +73,7 @@ def _rebuild(stored: StoredCluster, spool: IO[bytes], progress: Progress) -> Reb
     return Rebuilt(
         cluster=cluster,
         archived=extent.archived,
+        sealed=folded.sealed,
         position=position,
         state_rows=len(rows),
         restored_decisions=len(missing),

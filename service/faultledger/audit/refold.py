@@ -16,6 +16,8 @@ from faultledger.store.results import Extent, Folded, Unreadable
 
 DRAIN_EVERY = 2000
 LONGEST_VALUE = 160
+_WORDED = ("reason", "counted")
+_KEYED_BY_WORDS = "unplaced"
 
 Logged = tuple[int, int, Entry]
 Progress = Callable[[int, int], None]  # done, of how many
@@ -50,11 +52,15 @@ def log_between(evidence: Evidence, after: int, until: int) -> Iterator[Logged]:
             yield logged
 
 
-def whole_log(evidence: Evidence, extent: Extent) -> Iterator[Logged]:
-    """What is archived comes as one `checkpoint` entry."""
+def whole_log(evidence: Evidence, extent: Extent, *, with_seals: bool = False) -> Iterator[Logged]:
+    """What is archived comes as one `checkpoint` entry, and so does each seal, after the last entry that it covers."""
     if extent.checkpoint:
         yield as_logged(extent.checkpoint)
-    yield from log_between(evidence, extent.archived, extent.position)
+    seals = {seal.position: seal for seal in extent.seals if with_seals}
+    for logged in log_between(evidence, extent.archived, extent.position):
+        yield logged
+        if logged[0] in seals:
+            yield as_logged(seals[logged[0]])
 
 
 def as_logged(checkpoint: Checkpoint) -> Logged:
@@ -74,16 +80,20 @@ def watched(log: Iterable[Logged], first: int, last: int, progress: Progress) ->
 
 
 class Refold:
-    def __init__(self, evidence: Evidence, checkpoint: Checkpoint | None, *, keep_audit: bool = False) -> None:
+    """With `compare` off it only folds: what is sealed was decided under other rules."""
+
+    def __init__(
+        self, evidence: Evidence, checkpoint: Checkpoint | None, *, keep_audit: bool = False, compare: bool = True
+    ) -> None:
         self.engine = Engine(evidence.cluster, keep_audit=keep_audit)
         self.state: dict[tuple[str, str], bytes] = {}
         self.decisions = 0
         self._evidence = evidence
+        self._compares = compare
         self._stored: list[DecisionJson] = []  # the rest of a page, newest first
         if checkpoint:
-            self.engine.apply(*as_logged(checkpoint))
-            self.engine.drain()
-            self.state = {(kind, key): value.encode() for kind, key, value in checkpoint.rows}
+            self._apply(*as_logged(checkpoint))
+            self.state = {(kind, key): value for kind, key, value in self.engine.state.all_rows() if value}
         self._compared = self.engine.seq
 
     def run(self, log: Iterable[Logged], on_missing: Callable[[Issued], None] | None = None) -> Iterator[Output]:
@@ -108,7 +118,7 @@ class Refold:
 
     def _drain(self, on_missing: Callable[[Issued], None] | None) -> Output:
         output = self.engine.drain()
-        for issued in output.decisions:
+        for issued in output.decisions if self._compares else ():
             self._compare(issued, on_missing)
         for kind, key, value in output.state:
             if value is None:
@@ -137,13 +147,19 @@ def as_json(value: object) -> Any:
 
 
 def differing(stored: Any, derived: Any, place: str = "") -> str | None:
-    """The first field in which two JSON values differ, in words."""
-    if stored == derived:
+    """The first field in which two JSON values differ, in words. Wording is passed over: a release may change it."""
+    if stored == derived or (isinstance(stored, str) and isinstance(derived, str) and place.endswith(_WORDED)):
         return None
+    if place.endswith(_KEYED_BY_WORDS) and isinstance(stored, dict) and isinstance(derived, dict):
+        stored, derived = (sorted(counts.values(), key=str) for counts in (stored, derived))
+    if isinstance(stored, list) and isinstance(derived, list) and len(stored) == len(derived):
+        pairs = enumerate(zip(stored, derived, strict=True))
+        return next(filter(None, (differing(*pair, f"{place}[{index}]") for index, pair in pairs)), None)
     if isinstance(stored, dict) and isinstance(derived, dict):
         for key in derived | stored:
             if difference := differing(stored.get(key, ...), derived.get(key, ...), f"{place}.{key}".lstrip(".")):
                 return difference
+        return None
     return f"{place or 'its value'} is {brief(stored)} in the database, but the log gives {brief(derived)}"
 
 

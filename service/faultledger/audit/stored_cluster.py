@@ -2,15 +2,18 @@
 
 import msgspec
 
+from faultledger.errors import UserError
 from faultledger.model.decisions import DecisionJson
 from faultledger.model.entries import Entry, decode_entry
+from faultledger.store import seals
 from faultledger.store.archives import read_extent
 from faultledger.store.database import Connection
 from faultledger.store.decisions import decisions_from, first_altered_decision
-from faultledger.store.log import first_altered_entry, read_log
+from faultledger.store.log import count_missing_entries, first_altered_entry, read_log
 from faultledger.store.results import PAGE, Extent, Folded, Unreadable
 from faultledger.store.state import snapshot
 from faultledger.store.timeline import NO_BOUND
+from faultledger.store.workers import older_workers_run
 
 
 class StoredCluster:
@@ -24,14 +27,27 @@ class StoredCluster:
         return read_extent(self.connection, self.cluster)
 
     def folded(self) -> Folded:
-        position, seq, state = snapshot(self.connection, self.cluster)
+        position, engine, seq, state = snapshot(self.connection, self.cluster)
         return Folded(
             position=position,
+            engine=engine,
             seq=seq,
             state=state,
             altered_entry=first_altered_entry(self.connection, self.cluster, position),
             altered_decision=first_altered_decision(self.connection, self.cluster, seq),
+            missing_entries=count_missing_entries(self.connection, self.cluster, position),
+            sealed=seals.last_sealed(self.connection, self.cluster),
+            undigested=seals.last_undigested(self.connection, self.cluster),
+            broken_seals=seals.broken_seals(self.connection, self.cluster),
         )
+
+    def complete_seal(self) -> None:
+        """For a command that is about to store state, which it can only do in this version's format."""
+        if seals.needs_seal(self.connection, self.cluster):
+            if older_workers_run(self.connection):
+                raise UserError(f"the workers of an earlier release are folding {self.cluster}: upgrade them first")
+            seals.seal(self.connection, self.cluster)
+        seals.finish_digests(self.connection, self.cluster)
 
     def entries(self, after: int) -> list[tuple[int, int, Entry]]:
         page = []

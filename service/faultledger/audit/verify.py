@@ -4,48 +4,73 @@ import msgspec
 from msgspec import Struct
 
 from faultledger.audit.refold import Evidence, Mismatch, Progress, Refold, differing, log_between, watched
-from faultledger.store.results import Folded, Unreadable
+from faultledger.core.engine import ENGINE_VERSION, NewerEngine
+from faultledger.errors import UserError
+from faultledger.store.results import Folded, Unreadable, position_of
 
 
 class Verdict(Struct, kw_only=True):
     cluster: str
     ok: bool
-    differences: list[str]  # an altered entry, if any, and the first thing that does not follow from the log
+    differences: list[str]  # what was altered, if anything, and the first thing that does not follow from the log
     archived: int
+    sealed: int  # up to here earlier rules decided, so nothing was folded again
+    undigested: int  # up to here, some of those have no digest yet, and were checked by their checksums alone
     position: int  # checked up to here
     unfolded: int  # entries that no worker had folded yet
-    decisions: int
+    decisions: int  # those that were derived again
     state_rows: int
 
 
 def verify(evidence: Evidence, progress: Progress = lambda done, total: None) -> Verdict:
     """Checks the cluster as it was at the call. Entries and decisions never change, so it may move on meanwhile."""
     extent, folded = evidence.extent(), evidence.folded()
-    refold = Refold(evidence, extent.checkpoint)
-    differences = alterations(folded)
-    log = log_between(evidence, extent.archived, folded.position)
-    try:
-        for _ in refold.run(watched(log, extent.archived, folded.position, progress)):
-            pass
-        check_no_further_decision(refold, folded.seq)
-        _check_state(refold, folded)
-    except (Mismatch, Unreadable) as error:
-        differences.append(str(error))
+    if folded.sealed > position_of(extent.start(folded.position)):
+        extent = evidence.extent()  # it was sealed between the two reads
+    differences, decisions = alterations(folded), 0
+    sealed, undigested = min(folded.sealed, folded.position), folded.undigested
+    if _awaits_seal(folded):
+        sealed = undigested = folded.position
+    else:
+        start = extent.start(folded.position)
+        log = log_between(evidence, position_of(start), folded.position)
+        try:
+            refold = Refold(evidence, start)
+            for _ in refold.run(watched(log, position_of(start), folded.position, progress)):
+                decisions = refold.decisions
+            check_no_further_decision(refold, folded.seq)
+            _check_state(refold, folded)
+        except (Mismatch, Unreadable) as error:
+            differences.append(str(error))
     return Verdict(
         cluster=evidence.cluster,
         ok=not differences,
         differences=differences,
         archived=extent.archived,
+        sealed=sealed,
+        undigested=undigested,
         position=folded.position,
         unfolded=max(0, extent.position - folded.position),
-        decisions=refold.decisions,
+        decisions=decisions,
         state_rows=len(folded.state),
     )
 
 
+def _awaits_seal(folded: Folded) -> bool:
+    """Then the checkpoint stands for the seal that the first new worker will set there."""
+    if folded.engine > ENGINE_VERSION:
+        raise UserError(f"this log needs a newer faultledger: {NewerEngine(folded.engine)}")
+    return folded.position > 0 and folded.engine < ENGINE_VERSION
+
+
 def alterations(folded: Folded) -> list[str]:
-    found = {"entry": folded.altered_entry, "decision": folded.altered_decision}
-    return [f"{what} {number} was altered after it was stored" for what, number in found.items() if number is not None]
+    altered = {"entry": folded.altered_entry, "decision": folded.altered_decision}
+    found = [
+        f"{what} {number} was altered after it was stored" for what, number in altered.items() if number is not None
+    ]
+    if folded.missing_entries and (folded.sealed or folded.engine < ENGINE_VERSION):  # else the fold will name them
+        found.append(f"entries are missing from the log: {folded.missing_entries:,}")
+    return found + folded.broken_seals
 
 
 def check_no_further_decision(refold: Refold, last_stored: int) -> None:

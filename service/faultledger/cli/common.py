@@ -134,3 +134,12 @@ def print_decision(decision: Mapping[str, Any], *, as_json: bool = False) -> Non
         print_json(decision)
     else:
         print(decision_line(decision, colour=sys.stdout.isatty()), flush=True)
+
+
+def warn_of_older_rules(engine: int | None, *, until_seal: bool = False) -> None:
+    if engine:
+        part = " up to its last seal" if until_seal else ""
+        warn(
+            f"this log began under an older engine version, {engine}. It is folded under today's rules, "
+            f"so the decisions{part} may differ from the cluster's"
+        )

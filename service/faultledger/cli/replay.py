@@ -13,7 +13,7 @@ import msgspec
 import typer
 
 from faultledger.cli import input_options as reading
-from faultledger.cli.common import JsonOption, decision_line, say, warn
+from faultledger.cli.common import JsonOption, decision_line, say, warn, warn_of_older_rules
 from faultledger.errors import UserError
 from faultledger.formats.options import ReadOptions
 from faultledger.model.decisions import as_json as decision_json
@@ -45,6 +45,7 @@ def replay(
     with History(file, flags.format, options, reading.print_rejection) as history:
         if history.is_export and policy:
             warn(f"{policy} replaces the policies in this export, so decisions may differ from the cluster's.")
+        warn_of_older_rules(history.older_engine, until_seal=history.has_seal and not policy)
         if history.count and not history.timed:
             warn("No entry has a time, so all are taken at 1970-01-01T00:00:00Z.")
         decisions = offline.replay(history, rules, stop, summary)

@@ -40,6 +40,7 @@ class CodeSettings(Struct):
 class Policy(Struct, kw_only=True):
     user: dict[str, Any]
     effective: dict[str, Any]
+    newer_defaults: bool  # this release's differ from those that it was logged with
     unknown_level: str
     shadow: bool
     codes: dict[str, CodeSettings]

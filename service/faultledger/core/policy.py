@@ -76,6 +76,7 @@ def _compile(user: Mapping[str, Any], defaults: Mapping[str, Any]) -> Policy:
     return Policy(
         user=dict(user),
         effective={**defaults, **user, "codes": _overlay(defaults["codes"] or {}, user.get("codes") or {})},
+        newer_defaults=defaults != builtin_defaults(),
         unknown_level=settings["unknown_level"],
         shadow=settings["shadow"],
         codes=table.settings,

@@ -124,6 +124,9 @@ class State:
         self.changed.clear()
         return rows
 
+    def all_rows(self) -> list[StateRow]:
+        return [StateRow(row.kind, row.key, _encode(row)) for table in self.tables.values() for row in table.values()]
+
     def _replace(self, kind: str, key: str, row: Row | None) -> None:
         table = self.tables[kind]
         if (old := table.pop(key, None)) is not None:

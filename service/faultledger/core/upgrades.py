@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from faultledger.model.entries import Checkpoint, EngineVersion, Entry
 from faultledger.model.output import StateRow
 
 # Raise this, once in a release, for any change of decisions under an unchanged policy, or of the rows' format.
@@ -28,6 +29,16 @@ def version_of(rows: Iterable[tuple[str, str, str | bytes | None]]) -> int:
     return int(msgspec.json.decode(meta)["engine"]) if meta else ENGINE_VERSION
 
 
+def older_version(entry: Entry) -> int | None:
+    """The earlier version under which, as this entry shows, some of its log was decided."""
+    version = ENGINE_VERSION
+    if isinstance(entry, EngineVersion):
+        version = entry.version
+    elif isinstance(entry, Checkpoint):
+        version = entry.seal or version_of(entry.rows)
+    return version if version < ENGINE_VERSION else None
+
+
 def in_current_format(rows: Iterable[StateRow]) -> list[StateRow]:
     """Each row is converted on its own, so that an API process can follow the changes of an older worker."""
     rows = list(rows)
@@ -45,6 +56,38 @@ def _converted(kind: str, value: bytes, conversions: list[Callable[[str, _Json],
     for convert in conversions:
         convert(kind, row)
     return msgspec.json.encode(row | {"engine": ENGINE_VERSION} if kind == "meta" else row)
+
+
+# What the workers of version 1 can read of a client's entries. Those go on deciding beside a newer API process.
+_COMMON_IN_1 = "type id source time"
+_ORDER_IN_1 = "actor on_behalf_of reason"
+_READ_BY_1 = {
+    "report": "node code device assertion level ttl repair message labels",
+    "snapshot": "node device present",
+    "node": "node aliases rack devices devices.id devices.aliases devices.cores devices.memory",
+    "repair": "node ok device decision message",
+    "applied": "decision ok message",
+    "hold": f"{_ORDER_IN_1} node device action for name",
+    "unhold": f"{_ORDER_IN_1} node device name",
+    "silence": f"{_ORDER_IN_1} for node device code rack from discard name",
+    "unsilence": f"{_ORDER_IN_1} name",
+    "release": f"{_ORDER_IN_1} node device",
+    "retire": f"{_ORDER_IN_1} node device",
+    "job": "job nodes nodes.node nodes.devices strategies reschedule sub_health wait_reschedule crash_retries filters "
+    "attempt for",
+    "job_end": "job attempt",
+    "agent": "job message recovery ranks kind strategies strategy ok exclude results",
+    "stress_test": f"{_ORDER_IN_1} job nodes operations",
+}  # No policy: it carries today's defaults.
+
+
+def older_workers_read(stored_entry: bytes) -> bool:
+    """If not, an `engine` entry must come first, at which they stop and ask for an upgrade."""
+    entry = msgspec.json.decode(stored_entry)
+    lists = {field: value for field, value in entry.items() if isinstance(value, list)}
+    inner = {f"{field}.{key}" for field, items in lists.items() for item in items if type(item) is dict for key in item}
+    known = _READ_BY_1.get(entry["type"])
+    return known is not None and entry.keys() | inner <= set(f"{_COMMON_IN_1} {known}".split())
 
 
 # Version 1 to 2: timers got kinds, and each rule's fields moved into its own memory.
@@ -123,7 +166,7 @@ def _node_from_1(node: _Json) -> None:
         if (live := target.pop("live", 0)) != target.get("standing", 0):
             node.setdefault("heard", {})[device] = live
         if probation := target.pop("probation", None):
-            target["memory"] = {"probation": {"standing": probation[0], "since": probation[1]}}
+            target["memory"] = {"probation": {k: v for k, v in zip(("standing", "since"), probation, strict=True) if v}}
     _remember(node, "shadow", standings="heard", repairs="withdrawn_in_shadow")
 
 

@@ -275,6 +275,7 @@ def fleet(state: State) -> view_types.FleetView:
         jobs=len(state.jobs),
         shadow=state.policy.shadow,
         policy=state.policy_version,
+        newer_defaults=state.policy.newer_defaults,
     )
 
 

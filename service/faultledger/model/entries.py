@@ -298,8 +298,9 @@ class Void(ServiceEntry, kw_only=True, frozen=True, tag="void"):
 
 
 class Checkpoint(ServiceEntry, kw_only=True, frozen=True, tag="checkpoint"):
-    """Stands in for an archived part of the log, as the state that it led to. Only ever first in a file."""
+    """The state after the entry at its `position`. Only in files: first, in place of what is archived, or as a seal."""
 
+    seal: Ordinal | None = None  # of a seal: the engine version that folded the entries before it
     rows: Annotated[tuple[tuple[LongText, LongText, LongText], ...], Size(2**30)]  # (kind, key, JSON)
 
 

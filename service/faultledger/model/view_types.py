@@ -148,6 +148,7 @@ class FleetView(Struct, kw_only=True):
     jobs: int
     shadow: bool
     policy: int
+    newer_defaults: bool  # applying a policy would bring in this release's defaults and catalogue
 
 
 class PolicyView(Struct, kw_only=True):

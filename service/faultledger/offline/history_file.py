@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from msgspec.structs import replace
 
+from faultledger.core.upgrades import older_version
 from faultledger.errors import UserError
 from faultledger.formats.files import open_input
 from faultledger.formats.options import Items, ReadOptions, Rejection
@@ -37,6 +38,8 @@ class History:
         self._suspects: set[int] | None = set()
         self._judged = 0  # rows whose repeats have been counted, in this or an earlier pass
         self.is_export = False
+        self.has_seal = False
+        self.older_engine: int | None = None  # the first earlier version that an export shows
         self.cluster: str | None = None
         self.count = 0
         self.timed = False
@@ -91,6 +94,9 @@ class History:
             opening = batch[0][2]
             self.is_export = isinstance(opening, EngineVersion | Checkpoint)
             self.cluster = opening.cluster if isinstance(opening, EngineVersion) else None
+        for _, _, entry in batch if self.is_export else ():
+            self.older_engine = self.older_engine or older_version(entry)
+            self.has_seal = self.has_seal or (isinstance(entry, Checkpoint) and entry.seal is not None)
         self.count += len(batch)
         census.add([row[2] for row in batch])
         self._rows.add(batch)
@@ -100,7 +106,12 @@ class History:
             self.timed = True
 
     def entries(
-        self, first_position: int = 1, policy: dict[str, Any] | None = None, until: int | None = None
+        self,
+        first_position: int = 1,
+        policy: dict[str, Any] | None = None,
+        until: int | None = None,
+        *,
+        with_seals: bool = False,
     ) -> Iterator[tuple[int, int, Entry]]:
         """(position, at, entry). An export keeps its positions, and `policy` takes the place of each that it logged."""
         is_export, first_at = self.is_export, self.first_at
@@ -111,7 +122,10 @@ class History:
             if until is not None and at > until:
                 return
             if is_export and position and isinstance(entry, Checkpoint):
-                continue  # the next of several archives, which only restates what the fold has reached
+                # Any other opens the next of several archives, and only restates what the fold has reached.
+                if entry.seal and with_seals:
+                    yield position, at, entry
+                continue
             position += 1
             if is_export:
                 position = max(position, entry.position or 0)

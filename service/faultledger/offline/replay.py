@@ -37,6 +37,13 @@ class ReplayTotals:
     def node_days(self) -> float:
         return (self._time_out + sum(self.ended - since for since in self._out_since.values())) / DAY
 
+    def resume(self, engine: Engine, at: int) -> None:
+        """At a seal, the nodes that are out become those that the cluster had out."""
+        out = {key for key, node in engine.state.nodes.items() if node.outage}
+        for node in self._out_since.keys() - out:
+            self._time_out += at - self._out_since.pop(node)
+        self._out_since = dict.fromkeys(out, at) | self._out_since
+
     def add(self, issued: Issued) -> None:
         decision, node = issued.decision, issued.node_key
         self.actions[decision.action] += 1
@@ -70,8 +77,15 @@ def replay(
 
     count, at, apply = 0, history.first_at, engine.apply
     try:
-        for count, (position, at, entry) in enumerate(history.entries(policy=policy, until=until), 1):
+        # Under another policy, the cluster's own state at a seal would be of no use.
+        for position, at, entry in history.entries(policy=policy, until=until, with_seals=policy is None):
+            if type(entry) is Checkpoint and count:
+                yield from drained()
+                apply(position, at, entry)
+                summary.resume(engine, at)
+                continue
             apply(position, at, entry)
+            count += 1
             if count == 1 and policy is not None and isinstance(entry, Checkpoint):
                 engine.start_policy(policy)
             if not count % _DRAIN_EVERY:

@@ -3,13 +3,15 @@
 import time
 from typing import NamedTuple
 
+import msgspec
 import psycopg
 import structlog
 
 from faultledger.core.engine import ENGINE_VERSION, NewerEngine
+from faultledger.core.policy import PolicyError
 from faultledger.errors import UserError
-from faultledger.model.entries import EngineVersion, decode_entry
-from faultledger.store import folds
+from faultledger.model.entries import decode_entry
+from faultledger.store import folds, seals
 from faultledger.store.database import Connection, describe
 from faultledger.store.log import LogRow, read_log
 from faultledger.store.state import FoldPoint, Loaded, load_engine
@@ -52,13 +54,16 @@ class ClusterFold:
 
     def fold_slice(self, connection: Connection) -> Progress | None:
         """None if nothing can be done just now. Takes or renews the lease, which the caller releases."""
-        point = folds.claim(connection, self.cluster, self.worker)
-        if point is None:
+        claim = folds.claim(connection, self.cluster, self.worker)
+        if claim is None:
             return None
+        point = claim.point
         if self._halt and self._halt.point == point and time.monotonic() < self._halt.until:
             return None
         self._halt = None
         try:
+            if claim.engine < ENGINE_VERSION:
+                seals.seal(connection, self.cluster)
             return self._fold_from(connection, point)
         except psycopg.OperationalError:
             raise
@@ -90,15 +95,12 @@ class ClusterFold:
     def _fold_rows(self, connection: Connection, loaded: Loaded, rows: list[LogRow]) -> Progress:
         engine, start = loaded
         deadline = time.monotonic() + SLICE_SECONDS
-        version = done = 0
+        done = 0
         try:
             for position, at, text in rows:
                 if position != start.position + done + 1:
                     break
-                entry = decode_entry(text)
-                engine.apply(position, at, entry)
-                if type(entry) is EngineVersion:
-                    version = max(version, entry.version)
+                engine.apply(position, at, decode_entry(text))
                 done += 1
                 if not done % 16 and time.monotonic() > deadline:
                     break
@@ -108,7 +110,7 @@ class ClusterFold:
         end = FoldPoint(start.epoch, rows[done - 1].position, rows[done - 1].at)
         try:
             output = engine.drain()
-            stored = folds.commit(connection, self.cluster, folds.Slice(start, end, version, engine.next_due, output))
+            stored = folds.commit(connection, self.cluster, folds.Slice(start, end, engine.next_due, output))
         except Exception as error:
             if isinstance(error, psycopg.Error) and not _is_refused_data(error):
                 raise
@@ -137,6 +139,8 @@ class ClusterFold:
         position = rows[0].position
         if isinstance(failed.error, NewerEngine):
             problem = f"position {position} starts a newer engine version than {ENGINE_VERSION}: upgrade the workers"
+        elif isinstance(failed.error, msgspec.DecodeError | PolicyError):
+            problem = f"this release cannot read position {position} ({_name(failed.error)}): upgrade the workers"
         else:
             problem = (
                 f"the fold fails at position {position} ({_name(failed.error)}): "

@@ -9,9 +9,10 @@ from sqlalchemy import bindparam, delete, func, insert, literal, select, true, u
 from sqlalchemy.dialects.postgresql import aggregate_order_by
 
 from faultledger.model.entries import Checkpoint, Entry, encode_entry
+from faultledger.store import seals
 from faultledger.store.clusters import UnknownCluster
 from faultledger.store.database import Connection
-from faultledger.store.results import Extent
+from faultledger.store.results import Extent, position_of
 from faultledger.store.sql import CLUSTER, Query, set_local
 from faultledger_migrations.schema import archived_state, archives, clusters, log
 
@@ -49,12 +50,16 @@ _EXTENT = Query(
 
 
 def read_extent(connection: Connection, cluster: str) -> Extent:
+    # The seals first: an archive that comes between the two reads only makes some of them needless.
+    sealed = seals.read_seals(connection, cluster)
     row = _EXTENT.run(connection, cluster=cluster).fetchone()
     if row is None:
         raise UnknownCluster(cluster)
     position, archived, at, rows = row
     checkpoint = Checkpoint(position=archived, at=at, rows=tuple(map(tuple, rows))) if archived else None
-    return Extent(position=position, checkpoint=checkpoint)
+    return Extent(
+        position=position, checkpoint=checkpoint, seals=[s for s in sealed if position_of(s) > (archived or 0)]
+    )
 
 
 _ADD = Query(insert(archives).values({column.name: bindparam(column.name) for column in archives.c}))
@@ -66,6 +71,7 @@ def store_archive(
 ) -> None:
     with connection.transaction():
         _ADD.run(connection, **msgspec.structs.asdict(archive), policies=encode_entry(policies).decode())
+        seals.leave_out_archived(connection, archive.cluster, archive.position)
         _CLEAR_STATE.run(connection, cluster=archive.cluster)
         with connection.cursor().copy("COPY ledger.archived_state (cluster, kind, key, value) FROM STDIN") as copy:
             for (kind, key), value in state.items():

@@ -72,6 +72,18 @@ async def decisions_caused(connection: AsyncConnection, cluster: str, first: int
     return [text for _, text in sorted(await _CAUSED.rows_async(connection, cluster=cluster, first=first, last=last))]
 
 
+_LAST_SEQ_AT = Query(
+    select(_seq)
+    .where(_of_cluster, decisions.c.position <= bindparam("position"))
+    .order_by(decisions.c.position.desc(), _seq.desc())
+    .limit(1)
+)
+
+
+def last_seq_at(connection: Connection, cluster: str, position: int) -> int:
+    return int(_LAST_SEQ_AT.value(connection, cluster=cluster, position=position) or 0)
+
+
 _nth_newest = select(_seq).where(_of_cluster).order_by(_seq.desc()).offset(bindparam("skip")).limit(1)
 _NTH_NEWEST = {shadow: Query(_nth_newest.where(condition)) for shadow, condition in _IN_STREAM.items()}
 _RESYNC_AFTER = Query(

@@ -27,18 +27,22 @@ _update = update(folds).where(_of_cluster)
 class Slice(NamedTuple):
     start: FoldPoint
     end: FoldPoint
-    engine_version: int  # the highest that was logged in it, or 0
     next_due: int | None
     output: Output
 
 
-def claim(connection: Connection, cluster: str, worker: str) -> FoldPoint | None:
+class Claim(NamedTuple):
+    point: FoldPoint
+    engine: int  # the version that has folded it so far, or 0
+
+
+def claim(connection: Connection, cluster: str, worker: str) -> Claim | None:
     """None if there is nothing to fold, or another worker holds the lease."""
     row = connection.execute(
-        "SELECT epoch, position, coalesce(ledger.to_micros(at), 0) FROM ledger.claim_fold(%s, %s, %s, %s)",
+        "SELECT epoch, position, coalesce(ledger.to_micros(at), 0), engine FROM ledger.claim_fold(%s, %s, %s, %s)",
         (cluster, worker, ENGINE_VERSION, LEASE),
     ).fetchone()
-    return FoldPoint(*row) if row else None
+    return Claim(FoldPoint(*row[:3]), row[3]) if row else None
 
 
 def commit(connection: Connection, cluster: str, folded: Slice) -> bool:
@@ -53,7 +57,7 @@ def commit(connection: Connection, cluster: str, folded: Slice) -> bool:
         "SELECT ledger.commit_fold(%s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s)",
         (
             *(cluster, folded.start.epoch, folded.start.position, folded.end.position, folded.end.at),
-            *(folded.engine_version, folded.next_due, last[False], last[True]),
+            *(ENGINE_VERSION, folded.next_due, last[False], last[True]),
             *(msgspec.json.encode(issued).decode(), texts.decode(), *derived_parameters(folded.output)),
         ),
     ).fetchone()

@@ -336,6 +336,20 @@ def first_altered_entry(connection: Connection, cluster: str, last: int) -> int 
     return position
 
 
+_archived = (
+    select(func.coalesce(func.max(archives.c.position), 0)).where(archives.c.cluster == CLUSTER).scalar_subquery()
+)
+_MISSING = Query(
+    select(func.greatest(0, bindparam("last") - _archived - func.count())).where(
+        _of_cluster, log.c.position > _archived, log.c.position <= bindparam("last")
+    )
+)
+
+
+def count_missing_entries(connection: Connection, cluster: str, last: int) -> int:
+    return int(_MISSING.value(connection, cluster=cluster, last=last))
+
+
 _OLDEST_UNFOLDED = Query(
     select(folds.c.cluster, seconds(func.ledger.now() - log.c.at)).join_from(
         folds, log, (log.c.cluster == folds.c.cluster) & (log.c.position == folds.c.position + 1)

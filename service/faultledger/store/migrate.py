@@ -11,6 +11,7 @@ from sqlalchemy.schema import CreateSchema
 from faultledger.errors import UserError
 from faultledger.store.clusters import DEFAULT_CLUSTER, create_cluster
 from faultledger.store.database import AsyncConnection, connect_or_explain, connection_arguments, describe
+from faultledger.store.seals import seal_imports
 from faultledger.store.sql import Query
 from faultledger_migrations.schema import SCHEMA
 
@@ -50,6 +51,7 @@ def migrate(url: str) -> None:
         except DBAPIError as error:
             raise UserError(f"the migration failed, and changed nothing: {describe(error.orig or error)}") from None
         create_cluster(connection, DEFAULT_CLUSTER)
+        seal_imports(connection)
 
 
 def _upgrade(url: str) -> None:

@@ -41,7 +41,7 @@ _CLEAR = [Query(delete(began.table).where(began.table.c.cluster == CLUSTER, bega
 
 
 def clear_records(connection: Connection, cluster: str, after: datetime | None) -> None:
-    """Keeps those that began up to `after`, whose entries are archived."""
+    """Keeps those that began up to `after`, whose entries are archived or sealed."""
     for query in _CLEAR:
         query.run(connection, cluster=cluster, after=after)
 

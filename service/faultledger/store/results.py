@@ -26,10 +26,23 @@ class Unreadable(UserError):
 class Extent(Struct, kw_only=True):
     position: int  # the last entry
     checkpoint: Checkpoint | None  # the state after the last archived entry, with that entry's position and time
+    seals: list[Checkpoint] = []  # those after it, oldest first
 
     @property
     def archived(self) -> int:
-        return self.checkpoint.position or 0 if self.checkpoint else 0
+        return position_of(self.checkpoint)
+
+    @property
+    def older_engine(self) -> int | None:
+        return self.seals[0].seal if self.seals else None
+
+    def start(self, until: int) -> Checkpoint | None:
+        """The latest stored state from which the log can be folded up to a position."""
+        return next((seal for seal in reversed(self.seals) if position_of(seal) <= until), self.checkpoint)
+
+
+def position_of(checkpoint: Checkpoint | None) -> int:
+    return checkpoint.position or 0 if checkpoint else 0
 
 
 class Folded(Struct, kw_only=True):
@@ -38,6 +51,11 @@ class Folded(Struct, kw_only=True):
     state: list[tuple[str, str, str]]  # kind, key, JSON
     altered_entry: int | None  # the first whose checksum is wrong
     altered_decision: int | None  # the first whose columns disagree with its JSON
+    engine: int = 1  # the version that has folded it; the API of version 1 does not say
+    missing_entries: int = 0
+    sealed: int = 0  # the position of the last seal
+    undigested: int = 0  # up to here, some sealed entries have no digest yet
+    broken_seals: list[str] = []
 
 
 class TimelineEvent(Struct, kw_only=True):

@@ -156,7 +156,7 @@ def store_derived(connection: Connection, cluster: str, output: Output) -> None:
 # One statement, and so one snapshot, however fast the cluster moves.
 _SNAPSHOT = Query(
     select(
-        folds.c.position,
+        *folds.c["position", "engine"],
         select(func.coalesce(func.max(decisions.c.seq), 0))
         .where(decisions.c.cluster == folds.c.cluster)
         .scalar_subquery(),
@@ -167,13 +167,13 @@ _SNAPSHOT = Query(
 )
 
 
-def snapshot(connection: Connection, cluster: str) -> tuple[int, int, list[tuple[str, str, str]]]:
-    """The folded position, the last stored seq, and the state's rows as they are stored."""
+def snapshot(connection: Connection, cluster: str) -> tuple[int, int, int, list[tuple[str, str, str]]]:
+    """The folded position, the engine version, the last stored seq, and the state's rows as they are stored."""
     row = _SNAPSHOT.run(connection, cluster=cluster).fetchone()
     if row is None:
         raise UnknownCluster(cluster)
-    position, seq, rows = row
-    return position, seq, list(map(tuple, rows))
+    position, engine, seq, rows = row
+    return position, engine, seq, list(map(tuple, rows))
 
 
 def _prune_query() -> Query:

@@ -1,10 +1,12 @@
 """Reading and changing a cluster's policy."""
 
+import time
 from typing import Annotated
 
 import structlog
-from litestar import get, put
+from litestar import get, post, put
 from litestar.params import QueryParameter
+from msgspec import Struct
 
 from faultledger.api.access import ADMIN, READ
 from faultledger.api.batch import Batch
@@ -14,10 +16,15 @@ from faultledger.api.parameters import CLUSTER, AnyRequest, Caller, ClusterName,
 from faultledger.api.problems import Problem
 from faultledger.api.request_schemas import POLICY
 from faultledger.api.routes.appends import with_decisions
+from faultledger.api.service import Service
 from faultledger.core import views
 from faultledger.formats.parsing import EntryError, parse_entry
 from faultledger.formats.policy_file import MAX_BYTES, PolicyFileError, read_policy
+from faultledger.model.decisions import DecisionJson, as_json
+from faultledger.model.entries import Entry
 from faultledger.model.view_types import PolicyView
+from faultledger.store.database import Connection
+from faultledger.store.state import load_engine
 
 TAGS = ["Policy"]
 
@@ -40,22 +47,43 @@ async def put_policy(
 ) -> Receipt:
     """Appends a `policy` entry. If the policy is refused, the old one stays."""
     batch = Batch(cluster, caller)
-
-    def fill(body: bytes) -> None:
-        text = unpack(body, MAX_BYTES)
-        if not text.strip():  # More likely a mistyped file name than a wish for the defaults.
-            raise Problem(400, "The body is empty. To go back to the default policy, send {}.")
-        try:
-            batch.add(parse_entry({"type": "policy", "policy": read_policy(text), "reason": reason}))
-        except PolicyFileError as error:
-            raise Problem(422, str(error), field=error.field, line=error.line) from None
-        except EntryError as error:
-            raise Problem(422, str(error), field=error.field) from None
-
-    await service.intake.read_aside(cluster, request.receive, raw_headers(request), fill)
+    batch.add(await _read_entry(request, service, cluster, reason))
     receipt = await service.intake.commit(cluster, caller, batch)
     log.info("policy replaced", cluster=cluster, position=receipt.position, actor=caller.name)
     return await with_decisions(service, cluster, receipt, wait)
 
 
-ROUTES = [get_policy, put_policy]
+class PolicyTrial(Struct):
+    decisions: list[DecisionJson]
+
+
+# A route of its own, since a release that did not know a parameter would ignore it, and apply the policy.
+@post(CLUSTER + "/policy/dry-run", opt={**READ, "body": POLICY}, status_code=200, tags=TAGS, summary="Try a policy")
+async def try_policy(request: AnyRequest, service: ServiceArg, cluster: ClusterName) -> PolicyTrial:
+    """The decisions that would follow at once if it were applied now. Nothing is logged."""
+    entry = await _read_entry(request, service, cluster, None)
+
+    def on_a_copy(connection: Connection) -> list[DecisionJson]:
+        engine = load_engine(connection, cluster).engine
+        engine.apply(engine.position + 1, max(engine.clock, time.time_ns() // 1000), entry)
+        return [as_json(issued.decision) for issued in engine.drain().decisions if not issued.by_timer]
+
+    return PolicyTrial(await service.query(on_a_copy))
+
+
+async def _read_entry(request: AnyRequest, service: Service, cluster: str, reason: str | None) -> Entry:
+    def parse(body: bytes) -> Entry:
+        text = unpack(body, MAX_BYTES)
+        if not text.strip():  # More likely a mistyped file name than a wish for the defaults.
+            raise Problem(400, "The body is empty. To go back to the default policy, send {}.")
+        try:
+            return parse_entry({"type": "policy", "policy": read_policy(text), "reason": reason})
+        except PolicyFileError as error:
+            raise Problem(422, str(error), field=error.field, line=error.line) from None
+        except EntryError as error:
+            raise Problem(422, str(error), field=error.field) from None
+
+    return await service.intake.read_aside(cluster, request.receive, raw_headers(request), parse)
+
+
+ROUTES = [get_policy, put_policy, try_policy]

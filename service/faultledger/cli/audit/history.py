@@ -10,7 +10,7 @@ import typer
 from faultledger.audit.refold import export_line, watched, whole_log
 from faultledger.cli import input_options as reading
 from faultledger.cli.audit.sources import open_database, open_source
-from faultledger.cli.common import ClusterOption, JsonOption, print_json, say, warn
+from faultledger.cli.common import ClusterOption, JsonOption, print_json, say, warn, warn_of_older_rules
 from faultledger.cli.long_work import output_file, progress_bar, time_option
 from faultledger.errors import UserError
 from faultledger.formats.policy_file import load_policy
@@ -42,6 +42,7 @@ def import_history(
     with open_database(cluster) as database:
         check_cluster_is_new(database.connection, cluster)
         with progress_bar("Importing"), History(file, flags.format, options, reading.print_rejection) as history:
+            warn_of_older_rules(history.older_engine)
             importing.import_history(database.connection, cluster, history, rules, stop)
         summary = database.summary()
     decisions = sum(summary.decisions.values()) + summary.shadow_decisions
@@ -71,7 +72,7 @@ def export(
         write = (target := stack.enter_context(output_file(file))).write
         if file.endswith(".gz"):
             write = stack.enter_context(gzip.GzipFile("", "wb", compresslevel=6, fileobj=target)).write
-        log = whole_log(source, extent)
+        log = whole_log(source, extent, with_seals=True)
         if not target.isatty():
             log = watched(log, extent.archived, extent.position, stack.enter_context(progress_bar("Exporting")))
         for logged in log:

@@ -34,16 +34,30 @@ def _verify_one(cluster: str, as_json: bool) -> bool:
     if as_json:
         print_json(verdict)
     elif verdict.ok:
-        say(
-            f"{cluster} is verified: {_entries(verdict.archived, verdict.position)} give exactly "
-            f"the {verdict.decisions:,} stored decisions and the stored state."
-        )
+        _say_how(verdict)
         if verdict.unfolded:
             say(f"Not folded yet, and so not checked: the last {verdict.unfolded:,}.")
     else:
         for difference in verdict.differences:
             warn(f"{cluster} fails verification: {difference}")
     return verdict.ok
+
+
+def _say_how(verdict: verifying.Verdict) -> None:
+    if verdict.sealed < verdict.position or not verdict.sealed:
+        source = _entries(verdict.archived, verdict.sealed, verdict.position)
+        say(
+            f"{verdict.cluster} is verified: {source} give exactly "
+            f"the {verdict.decisions:,} stored decisions and the stored state."
+        )
+    else:
+        say(f"{verdict.cluster} is verified. Today's rules have folded none of it.")
+    if verdict.sealed:
+        earlier = f"An earlier release decided up to entry {verdict.sealed:,}."
+        if verdict.undigested:
+            say(f"{earlier} That part has no full digest until a new worker has sealed it: its checksums hold.")
+        else:
+            say(f"{earlier} That part is sealed, and its entries and decisions match the seal's digest.")
 
 
 def rebuild(cluster: ClusterOption = "default", as_json: JsonOption = False) -> None:
@@ -55,15 +69,17 @@ def rebuild(cluster: ClusterOption = "default", as_json: JsonOption = False) -> 
     if as_json:
         print_json(rebuilt)
         return
-    say(f"Rebuilt the state and the audit tables of {cluster} from {_entries(rebuilt.archived, rebuilt.position)}.")
+    source = _entries(rebuilt.archived, rebuilt.sealed, rebuilt.position)
+    say(f"Rebuilt the state and the audit tables of {cluster} from {source}.")
     if rebuilt.restored_decisions:
         say(f"Missing decisions restored: {rebuilt.restored_decisions:,}.")
 
 
-def _entries(archived: int, position: int) -> str:
-    if position <= archived:
-        return "no entries"
-    return f"entries {archived + 1:,} to {position:,}" + (" and the archive's snapshot" if archived else "")
+def _entries(archived: int, sealed: int, position: int) -> str:
+    start, state = max((archived, "the archive's snapshot"), (sealed, "the seal's state"))
+    if position <= start:
+        return state if start else "no entries"
+    return f"entries {start + 1:,} to {position:,}" + (f" and {state}" if start else "")
 
 
 def archive(

@@ -8,12 +8,13 @@ from typing import Annotated, Any
 
 import msgspec
 import typer
+from msgspec.structs import replace
 
 from faultledger.audit.refold import Progress, watched, whole_log
 from faultledger.cli import input_options as reading
 from faultledger.cli.audit.sources import Remote, open_source
 from faultledger.cli.backtest import page, summary
-from faultledger.cli.common import ClusterOption, JsonOption, print_json, print_table, say
+from faultledger.cli.common import ClusterOption, JsonOption, print_json, print_table, say, warn_of_older_rules
 from faultledger.cli.long_work import output_file, progress_bar
 from faultledger.core.engine import NewerEngine
 from faultledger.errors import UserError
@@ -78,6 +79,7 @@ def backtest(
             raise UserError(f"this log needs a newer faultledger: {error}") from None
         if report:
             report.write(page.render(result, cluster if file is None else Path(file).name).encode(errors="replace"))
+    warn_of_older_rules(result.older_engine)
     if as_json:
         print_json(result)
     elif html != "-":
@@ -94,7 +96,7 @@ def _load(paths: list[Path]) -> list[Variant]:
 def _on_file(history: History, candidates: Candidates, in_force: dict[str, Any] | None, progress: Progress) -> Backtest:
     variants = candidates(lambda: last_policy(history.entries(policy=in_force), in_force or {}))
     log = watched(history.entries(policy=in_force), 0, history.count, progress)
-    return compare(log, variants, in_force)
+    return replace(compare(log, variants, in_force), older_engine=history.older_engine)
 
 
 def _on_cluster(cluster: str, candidates: Candidates, local: bool, progress: Progress) -> Backtest:
@@ -103,7 +105,8 @@ def _on_cluster(cluster: str, candidates: Candidates, local: bool, progress: Pro
         if isinstance(source, Remote) and not local:
             return _on_fleet(source, variants, progress)
         extent = source.extent()
-        return compare(watched(whole_log(source, extent), extent.archived, extent.position, progress), variants)
+        result = compare(watched(whole_log(source, extent), extent.archived, extent.position, progress), variants)
+        return replace(result, older_engine=result.older_engine or extent.older_engine)
 
 
 def _on_fleet(service: Remote, variants: list[Variant], progress: Progress) -> Backtest:

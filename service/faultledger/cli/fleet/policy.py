@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from faultledger.cli.appending import WAIT, WaitOption, counted, print_outcome, submit
-from faultledger.cli.common import ClusterOption, JsonOption, clean, connect, print_json, say, warn
+from faultledger.cli.common import ClusterOption, JsonOption, clean, connect, print_decision, print_json, say, warn
 from faultledger.core.policy import builtin_defaults, compile_policy
 from faultledger.errors import UserError
 from faultledger.formats.mindcluster.policy import import_mindcluster
@@ -63,6 +63,9 @@ def check(file: FileArgument, as_json: JsonOption = False) -> None:
 def apply(
     file: FileArgument,
     reason: Annotated[str | None, typer.Option(help="Why, for the audit.")] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show the decisions that would follow; log nothing.")
+    ] = False,
     wait: WaitOption = WAIT,
     cluster: ClusterOption = "default",
     as_json: JsonOption = False,
@@ -70,9 +73,21 @@ def apply(
     """Replace the cluster's policy, and show what that changes for the open faults."""
     policy = _read(file)
     with connect(cluster) as client:
+        if dry_run:
+            _print_trial(client.request("POST", "policy/dry-run", json=policy), as_json)
+            return
         receipt = submit(client, [{"type": "policy", "policy": policy, "reason": reason}], wait)
     summary = "Logged the policy" if policy else f"{file} sets nothing: logged a return to the defaults"
     print_outcome(receipt, summary, wait=wait, as_json=as_json)
+
+
+def _print_trial(trial: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print_json(trial)
+        return
+    say(f"Nothing was logged. {counted(len(trial['decisions']), 'decision')} would follow at once.")
+    for decision in trial["decisions"]:
+        print_decision(decision)
 
 
 @app.command("import-mindcluster")

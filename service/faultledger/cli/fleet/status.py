@@ -27,6 +27,7 @@ from faultledger.model.values import one_of
 from faultledger.model.view_types import HoldView, NodeSummary, NodeView, RepairView, SilenceView
 
 _ROWS_SHOWN = 20
+_NEWER_DEFAULTS = "newer defaults exist: try them with `faultledger policy show | faultledger policy apply --dry-run -`"
 
 
 def status(cluster: ClusterOption = "default", as_json: JsonOption = False) -> None:
@@ -118,6 +119,7 @@ def _fleet_fields(fleet: dict[str, Any]) -> dict[str, object]:
     bound = "off" if guard["cap"] is None else f"{guard['out']:,} out, of at most {guard['cap']:,}"
     return {
         "Policy": f"version {fleet['policy']}" + ", in shadow mode: no decision is live" * fleet["shadow"],
+        **({"Defaults": _NEWER_DEFAULTS} if fleet.get("newer_defaults") else {}),
         "Nodes": ", ".join(f"{fleet['nodes'].get(standing, 0):,} {standing}" for standing in STANDINGS),
         "Guard": bound + f"; TRIPPED, {guard['waiting']:,} waiting" * guard["tripped"],
         "Jobs": fleet["jobs"],

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from faultledger.core import views
 from faultledger.core.engine import Engine
+from faultledger.core.upgrades import older_version
 from faultledger.errors import UserError
 from faultledger.model.decisions import DecisionJson
 from faultledger.model.entries import Checkpoint, EngineVersion, Entry, PolicyChange, RepairResult
@@ -132,6 +133,7 @@ def compare(
         end=to_datetime(now),
         in_force=baseline.tally.figures(now),
         candidates=[trial.outcome(now) for trial in trials],
+        older_engine=older_version(first[2]),
     )
 
 

@@ -41,6 +41,7 @@ class Backtest(Struct, kw_only=True):
     end: datetime
     in_force: Figures
     candidates: list[Outcome]
+    older_engine: int | None = None  # the history began under this earlier version, and is folded under today's rules
 
 
 class BacktestStatus(Struct, kw_only=True):

@@ -1,0 +1,130 @@
+"""Seals, on the database of release 0.1.0: who sets one, what it covers, and what it catches."""
+
+import json
+import subprocess
+
+import pytest
+
+from faultledger.store import seals
+from faultledger.store.database import connect
+from tests.support import Cluster, clean_environment, eventually, released_command
+from tests.upgrade.make_dump import CLUSTER, RELEASES, TOKEN
+
+ENV = {"FAULTLEDGER_CLUSTER": CLUSTER}
+
+
+@pytest.fixture
+def upgraded(restore):
+    stack = restore(RELEASES / "0.1.0.sql")
+    stack.run("migrate")
+    stack.token = f"fl_{TOKEN}"
+    return stack
+
+
+def verdict(stack, cluster=CLUSTER):
+    return json.loads(stack.run("verify", "--cluster", cluster, "--json", check=False).stdout)
+
+
+def released(stack, *args):
+    options = {"env": clean_environment(stack.env), "capture_output": True, "text": True, "check": True}
+    return subprocess.run([released_command(), *args], **options)
+
+
+def test_a_seal_catches_every_change_to_what_it_covers(upgraded, monkeypatch):
+    before = verdict(upgraded)
+    assert before["ok"] and before["sealed"] == before["undigested"] == before["position"] > 30
+
+    monkeypatch.setattr(seals, "BLOCK", 7)
+    with connect(upgraded.database_url) as connection:
+        seals.seal(connection, CLUSTER)
+        assert 0 < verdict(upgraded)["undigested"] < before["position"]
+        seals.finish_digests(connection, CLUSTER)
+    after = verdict(upgraded)
+    assert (after["ok"], after["sealed"], after["undigested"]) == (True, before["position"], 0)
+
+    rewritten = "replace(entry, 'expiring', 'other')"
+    checksum = f"ledger.checksum(position, at, {rewritten})"
+    changes = {
+        f"UPDATE ledger.log SET entry = {rewritten}, checksum = {checksum}": "entries 8 to 14",
+        "DELETE FROM ledger.log WHERE position = 16": "entries 15 to 21",
+        "UPDATE ledger.decisions SET decision = replace(decision, 'expiring', 'other')": "a sealed decision",
+        "UPDATE ledger.decisions SET by_timer = true WHERE seq = 1": "a sealed decision",
+        "DELETE FROM ledger.decisions WHERE seq = 2": "a sealed decision",
+        "UPDATE ledger.sealed_state SET value = replace(value, 'synthetic', 'other')": "the state of the seal",
+        "DELETE FROM ledger.state WHERE kind = 'silence'": "the state of silence",
+    }
+    for change, complaint in changes.items():
+        table = next(word for word in change.split() if word.startswith("ledger."))
+        unguarded = "SET session_replication_role = replica"
+        upgraded.sql(f"{unguarded}; CREATE TABLE kept AS TABLE {table}; {change}")
+        assert complaint in " ".join(verdict(upgraded)["differences"]), change
+        if table != "ledger.state":
+            assert "nothing was rebuilt" in upgraded.run("rebuild", env=ENV, check=False).stderr
+        upgraded.sql(f"{unguarded}; DELETE FROM {table}; INSERT INTO {table} TABLE kept; DROP TABLE kept")
+    assert verdict(upgraded)["ok"]
+
+
+def test_an_archive_may_end_inside_the_sealed_part_or_beyond_it(upgraded, tmp_path):
+    [middle] = upgraded.sql("SELECT at FROM ledger.log WHERE cluster = %s AND position = 10", (CLUSTER,))
+    upgraded.run("archive", "--before", middle["at"].isoformat(), "--to", tmp_path, env=ENV)
+    first = verdict(upgraded)
+    assert first["ok"] and 0 < first["archived"] < first["sealed"] and not first["undigested"]
+
+    upgraded.add_api(), upgraded.add_worker()
+    cluster = Cluster(upgraded, CLUSTER)
+    cluster.post({"node": "later", "code": "xid-54"})
+    cluster.settle()
+    cluster.run("rebuild")
+    cluster.run("archive", "--before", "2999-01-01", "--to", tmp_path)
+    second = verdict(upgraded)
+    assert second["ok"] and second["archived"] > second["sealed"] == first["sealed"]
+
+    cluster.run("export", tmp_path / "z.jsonl.gz")
+    (tmp_path / "all").write_bytes(b"".join(file.read_bytes() for file in sorted(tmp_path.glob("*.gz"))))
+    replayed = cluster.run("replay", tmp_path / "all", "--json")
+    assert "up to its last seal" in replayed.stderr
+    assert json.loads(replayed.stdout.splitlines()[-1]) == cluster.decisions()[-1]
+
+    assert "older engine version, 1" in upgraded.run("import", tmp_path / "all", "--cluster", "copy").stderr
+    assert (verdict(upgraded, "copy")["ok"], verdict(upgraded, "copy")["sealed"]) == (True, 0)
+    assert (
+        "older engine version, 1" in cluster.run("backtest", "--file", tmp_path / "all", "--vary", "probation=5").stderr
+    )
+
+
+def test_migrate_seals_what_the_release_imported(restore, tmp_path):
+    stack = restore(RELEASES / "0.1.0.sql")
+    (tmp_path / "old.csv").write_text("time,node,code\n2025-01-01T00:00:00Z,a,xid-54\n")
+    released(stack, "import", tmp_path / "old.csv", "--cluster", "history")
+    stack.run("migrate")
+    found = verdict(stack, "history")
+    assert (found["ok"], found["sealed"], found["undigested"]) == (True, 3, 0)
+    assert "isolate" in stack.run("explain", "a", "--cluster", "history").stdout
+
+
+def test_a_released_worker_decides_beside_the_new_api_until_it_must_stop(upgraded):
+    old_worker = upgraded.add_worker(command=[released_command()])
+    upgraded.add_api()
+    cluster = Cluster(upgraded, CLUSTER)
+    assert cluster.post({"node": "first", "code": "xid-54"})["decisions"][0]["action"] == "isolate"
+    assert cluster.get("/nodes/first")["node_action"] == "isolate"
+    assert cluster.get("/jobs/llm")["recovery"]["awaiting"][0]["action"] == "global_fault"
+    assert verdict(upgraded)["ok"]
+    assert "upgrade them first" in cluster.run("rebuild", check=False).stderr
+
+    policy = cluster.get("/policy")["policy"]
+    cluster.post({"type": "policy", "policy": policy}, {"node": "second", "code": "xid-54"}, wait=None)
+    problem = eventually(lambda: cluster.get("/status")["problem"])
+    assert "upgrade the workers" in problem and "skip" not in problem
+
+    upgraded.add_worker()
+    eventually(lambda: cluster.get("/status")["problem"] is None)
+    cluster.settle()
+    assert cluster.get("/nodes/second")["node_action"] == "isolate"
+    assert cluster.stream() == cluster.decisions() and old_worker.alive
+    versions = cluster.sql(
+        "SELECT entry ->> 'version' AS v FROM audit.entries WHERE cluster = %(cluster)s AND type = 'engine'"
+    )
+    assert sorted(row["v"] for row in versions) == ["1", "2"]
+    found = verdict(upgraded)
+    assert found["ok"] and found["decisions"] and not found["undigested"]
