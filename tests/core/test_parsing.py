@@ -176,3 +176,21 @@ def test_any_time_is_refused_or_in_range(value):
         assert 1970 <= parse_time(value).year < 3000
     except ValueError as error:
         assert "time" in str(error)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {},
+        {"time": "2026-03-01T00:00:00.0000009Z"},
+        {"time": "2026-03-01T00:00:59.9999995Z", "labels": {"a": "b"}},
+        {"time": "2026-03-01T02:00:00+02:00"},
+        {"time": "2026-03-01T02:00:00"},
+        {"node": " a", "device": "FF", "id": "", "level": "separate"},
+        {"device": "", "ttl": 5, "position": 7, "message": "é"},
+    ],
+)
+def test_json_is_read_as_the_same_fields_are(fields):
+    report = {"node": "a", "code": "E1"} | fields
+    for _ in range(2):
+        assert encode_entry(parse_json(json.dumps(report).encode())) == encode_entry(parse_entry(report))

@@ -8,7 +8,7 @@ import msgspec
 from faultledger.core.policy import compile_policy
 from faultledger.model import entries, values
 from faultledger.model.entries import ENTRY_TYPES, Entry
-from faultledger.model.forms import object_reader
+from faultledger.model.forms import object_reader, quick_decoder
 from faultledger.model.names import device_key, name_key
 from faultledger.model.values import BadValue, one_of
 from faultledger.model.values import Number as Number
@@ -89,6 +89,7 @@ def _check_answer(answer: entries.AgentAnswer) -> None:
             raise BadValue(f"is required in an agent's '{answer.message}'", (field,))
 
 
+_decode_usual_report = quick_decoder(entries.Report)
 _decode_any = msgspec.json.Decoder(float_hook=Number).decode
 
 
@@ -110,4 +111,5 @@ def loads(data: bytes | str | msgspec.Raw) -> Any:
 
 
 def parse_json(data: bytes | msgspec.Raw, *, trusted: bool = False) -> Entry:
-    return parse_entry(loads(data), trusted=trusted)
+    report: Entry | None = _decode_usual_report(data)
+    return report or parse_entry(loads(data), trusted=trusted)

@@ -1,6 +1,6 @@
 """Turns the annotation of an entry's field into its reader and its JSON Schema, so that the two cannot disagree."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from types import NoneType, UnionType
@@ -12,6 +12,7 @@ from faultledger.model import values
 from faultledger.model.values import BadValue, Reader
 
 Schema = dict[str, Any]
+_MOST_REMEMBERED = 50_000  # texts that a field has found sound
 REFERENCE = "#/components/schemas/{name}"
 
 
@@ -126,6 +127,38 @@ def object_reader(kind: type[msgspec.Struct]) -> Reader[Any]:
             if attribute not in found:
                 raise BadValue("is required", (key,))
         return kind(**found)
+
+    return read
+
+
+def quick_decoder(kind: type[msgspec.Struct]) -> Callable[[bytes | msgspec.Raw], Any]:
+    """For a storm: it takes JSON that is in its stored form already, and checks a text that recurs only once.
+
+    It gives None for anything else, right or wrong, and `object_reader` then has the last word.
+    """
+    decode, values_of = msgspec.json.Decoder(kind).decode, msgspec.structs.astuple
+    fields: list[tuple[Reader[Any], set[str]]] = [(_forms(kind)[name].read, set()) for name in kind.__struct_fields__]
+
+    def read(data: bytes | msgspec.Raw) -> Any:
+        try:
+            found = decode(data)
+            for index, value in enumerate(values_of(found)):
+                if value is None:
+                    continue
+                read_value, sound = fields[index]
+                if type(value) is not str:
+                    if read_value(value) is not value:
+                        return None
+                elif value not in sound:
+                    if read_value(value) != value:
+                        return None
+                    if len(sound) > _MOST_REMEMBERED:
+                        sound.clear()
+                    if len(value) <= values.MAX_NAME_BYTES:
+                        sound.add(value)
+        except (ValueError, RecursionError):
+            return None
+        return found
 
     return read
 

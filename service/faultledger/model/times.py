@@ -14,6 +14,7 @@ LONGEST_SECONDS = 36_500 * 86_400
 
 _MICROSECOND = timedelta(microseconds=1)
 _FIRST_IN_MILLISECONDS = 10**11  # as seconds, this would be the year 5138
+_ROUNDS_UP = re.compile(r"[.,]\d{6}[5-9]")
 _NUMBER = re.compile(r"[+-]?(\d{1,30}(\.\d{0,30})?|\.\d{1,30})([eE][+-]?\d{1,3})?", re.ASCII)
 _AMOUNT = re.compile(r"(\d{1,15}(?:\.\d{1,15})?)\s*([a-z]+)\s*", re.ASCII)
 _UNITS = {
@@ -76,7 +77,9 @@ def as_number(value: object) -> Decimal | None:
 def parse_time(value: object) -> datetime:
     """ISO 8601 (UTC where it has no zone), or Unix seconds or milliseconds."""
     try:
-        if (number := as_number(value)) is not None:
+        if type(value) is datetime and value.tzinfo is UTC:
+            moment = value
+        elif (number := as_number(value)) is not None:
             moment = to_datetime(round(number * (1000 if number >= _FIRST_IN_MILLISECONDS else SECOND)))
         else:
             moment = value if isinstance(value, datetime) else _from_iso(value)
@@ -91,7 +94,10 @@ def parse_time(value: object) -> datetime:
 def _from_iso(value: object) -> datetime:
     if isinstance(value, str) and value.isascii() and value.isprintable():
         try:
-            return datetime.fromisoformat(value.strip().upper())
+            # Rounded, as msgspec does for an entry that it decodes straight away.
+            return datetime.fromisoformat(value.strip().upper()) + timedelta(
+                microseconds=bool(_ROUNDS_UP.search(value))
+            )
         except ValueError:
             pass
     raise ValueError(
