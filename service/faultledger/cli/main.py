@@ -9,6 +9,7 @@ import typer
 from faultledger.errors import UserError
 
 # Help panel -> command -> "module:attribute", where the attribute is a function or a Typer group.
+# The module is in this package, or with a dot before it, in one beside it.
 COMMANDS = {
     "Run the service": {
         "up": "service.processes:up",
@@ -19,6 +20,7 @@ COMMANDS = {
         "cluster": "service.clusters:app",
     },
     "Report and watch": {
+        "agent": ".node.command:agent",
         "send": "send:send",
         "job": "jobs.commands:app",
         "status": "fleet.status:status",
@@ -78,7 +80,7 @@ def build_app(only: str | None = None) -> typer.Typer:
             if known and name != only:
                 continue
             module, attribute = place.split(":")
-            command = getattr(import_module(f"faultledger.cli.{module}"), attribute)
+            command = getattr(import_module(f".{module}", "faultledger.cli"), attribute)
             if isinstance(command, typer.Typer):
                 app.add_typer(command, name=name, rich_help_panel=panel)
             else:

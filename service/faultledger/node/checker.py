@@ -1,0 +1,232 @@
+"""Runs the checks, and gives the entries that follow from them. This is all that the rest of the agent needs of them.
+
+Each look runs in a thread of its own, since even a read of /sys can hang in a sick driver. A check whose look has not
+returned is not started again, and holds up no other.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from faultledger.model.levels import CORDON
+from faultledger.node.checks import background_checks, verify_tests
+from faultledger.node.checks.check import Check, Faulty, Finding, Look, Unsure
+from faultledger.node.host import Host
+from faultledger.node.inventory import expected_gpus, node_entry
+from faultledger.node.reports import Entry, Reports, storable
+from faultledger.node.settings import Settings
+from faultledger.node.state import Memory, StateFile
+
+LOOK_AGAIN_SECONDS = 10
+_MOST_LOOKS = 3  # that any code needs
+
+log = logging.getLogger(__name__)
+
+
+class Verdict(NamedTuple):
+    ok: bool | None
+    message: str
+
+
+@dataclass
+class _Runner:
+    check: Check
+    is_test: bool = False  # its result is the answer to `verify`, and opens no fault, which nothing would close
+    thread: threading.Thread | None = None
+    started: float | None = None  # by the monotonic clock; None makes it due
+    findings: list[Finding] = field(default_factory=list)
+    doubt: str = ""
+
+    @property
+    def busy(self) -> bool:
+        return self.thread is not None and self.thread.is_alive()
+
+
+class Checker:
+    """`poll` may be called from one thread while another is in `verify` or `paused`."""
+
+    def __init__(
+        self, node: str, host: Host, settings: Settings, file: StateFile, clock: Callable[[], float] = time.time
+    ) -> None:
+        self.node, self._host, self._settings, self._file, self._clock = node, host, settings, file, clock
+        self._state = file.load()
+        self._reports = Reports(node, self._state)
+        self._checks = [_Runner(check) for check in background_checks(settings)]
+        self._tests = [_Runner(check, is_test=True) for check in verify_tests(settings)]
+        self._described: Entry | None = None
+        self._pauses = 0
+        self._lock = threading.RLock()
+
+    def poll(self) -> list[Entry]:
+        """Starts the checks that are due, and returns the entries for what has changed. It waits for no check.
+
+        Call it every second or so, and store what it returns before the next call. The first entry is the node's.
+        """
+        with self._lock:
+            now = time.monotonic()
+            for runner in self._checks:
+                if runner.busy:
+                    self._note_if_stuck(runner)
+                elif not self._pauses and (runner.started is None or now - runner.started >= runner.check.every):
+                    self._start(runner)
+            return self._take()
+
+    def check_all(self, *, at_once: bool = False) -> list[Entry]:
+        """Runs every background check and waits. With `at_once`, a fault is reported at first sight."""
+        self._run(self._checks, at_once=at_once)
+        with self._lock:
+            return self._take()
+
+    def verify(self) -> Verdict:
+        """Whether the node is fit for jobs: runs every check afresh, and then the site's tests, one at a time.
+
+        It waits for a node that has just booted, and may take as long as the tests do. The faults that it opens or
+        closes come from the next `poll`: send those before the verdict.
+        """
+        patience = time.monotonic() + self._settings.boot_grace + _MOST_LOOKS * LOOK_AGAIN_SECONDS
+        self._run(self._checks)
+        while (unsettled := list(filter(self._is_unsettled, self._checks))) and time.monotonic() < patience:
+            time.sleep(LOOK_AGAIN_SECONDS)
+            self._run(unsettled)
+        ran = list(self._checks)
+        for test in self._tests:
+            if self._verdict(ran).ok:
+                self._run([test])
+                while self._is_starting(test) and time.monotonic() < patience:
+                    time.sleep(LOOK_AGAIN_SECONDS)
+                    self._run([test])
+                ran.append(test)
+        return self._verdict(ran)
+
+    def answer(self, verdict: Verdict, decision: int | None = None) -> Entry:
+        """The `check` entry that gives a verdict to the service."""
+        entry = {"type": "check", "node": self.node, "ok": verdict.ok, "message": verdict.message}
+        with self._lock:
+            return self._reports.stamped(entry if decision is None else entry | {"decision": decision}, self._clock())
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """For a GPU's reset, which an open NVML would block and the checks would take for a loss. All are due after."""
+        with self._lock:
+            self._pauses += 1
+        try:
+            self._wait(self._checks)
+            yield
+        finally:
+            with self._lock:
+                self._pauses -= 1
+                for runner in self._checks:
+                    runner.started = runner.started if runner.busy else None
+
+    def doubts(self) -> dict[str, str]:
+        """Each check that could not tell at its last look, and why."""
+        return {runner.check.name: runner.doubt for runner in self._checks if runner.doubt}
+
+    def close(self) -> None:
+        """Starts no more checks, and ends the programs that they are running."""
+        with self._lock:
+            self._pauses += 1
+        self._host.programs.stop()
+
+    def _run(self, runners: list[_Runner], *, at_once: bool = False) -> None:
+        self._wait(runners)  # a look that began earlier may predate the repair
+        with self._lock:
+            for runner in runners:
+                if not runner.busy:
+                    self._start(runner, at_once=at_once)
+        self._wait(runners)
+
+    def _wait(self, runners: list[_Runner]) -> None:
+        for runner in runners:
+            with self._lock:
+                thread, started = runner.thread, runner.started
+            if thread and started is not None:
+                thread.join(max(started + runner.check.limit - time.monotonic(), 0))
+            with self._lock:
+                self._note_if_stuck(runner)
+
+    def _start(self, runner: _Runner, *, at_once: bool = False) -> None:
+        state, boot_id = self._state, self._host.boot_id()
+        state.gpus = expected_gpus(self._host, self._settings, state.gpus)
+        memory = deepcopy(state.checks.get(runner.check.name, Memory()))
+        if memory.boot_id != boot_id:
+            memory.boot_id, memory.this_boot = boot_id, {}
+        look = Look(self._host, self._settings, list(state.gpus), memory, self._clock())
+        runner.started = time.monotonic()
+        runner.thread = threading.Thread(
+            target=self._look, args=(runner, look, at_once), name=runner.check.name, daemon=True
+        )
+        runner.thread.start()
+
+    def _look(self, runner: _Runner, look: Look, at_once: bool) -> None:
+        name, state = runner.check.name, self._state
+        try:
+            findings = list(runner.check.look(look))
+        except Exception as error:
+            log.debug("check %s failed", name, exc_info=True)
+            with self._lock:
+                self._record(runner, [Unsure(f"the check failed: {error!r}")])
+            return
+        with self._lock:
+            state.checks[name] = look.memory
+            known = state.identities | look.identities
+            state.identities = {address: known[address] for address in state.gpus if address in known}
+            state.driver = look.driver or state.driver
+            self._record(runner, findings, at_once=at_once)
+
+    def _record(self, runner: _Runner, findings: list[Finding], *, at_once: bool = False) -> None:
+        runner.findings = findings
+        if not runner.is_test:
+            self._reports.add_findings(runner.check.name, findings, self._clock(), at_once=at_once)
+        doubt = "; ".join(dict.fromkeys(finding.reason for finding in findings if isinstance(finding, Unsure)))
+        if doubt and doubt != runner.doubt:
+            log.warning("check %s could not tell: %r", runner.check.name, doubt)
+        runner.doubt = doubt
+
+    def _note_if_stuck(self, runner: _Runner) -> None:
+        if runner.busy and runner.started is not None and time.monotonic() - runner.started >= runner.check.limit:
+            self._record(runner, [Unsure(f"it has not returned in {runner.check.limit:g} s")])
+
+    def _take(self) -> list[Entry]:
+        entries = self._reports.take()
+        if (described := node_entry(self.node, self._state)) != self._described:
+            self._described = described
+            stamped = self._reports.stamped(described, self._clock())
+            # It goes first, since the reports use its ids, and a file of entries is read in the order of its times.
+            entries.insert(0, stamped | {"time": entries[0]["time"]} if entries else stamped)
+        self._file.save(self._state)
+        return entries
+
+    def _is_starting(self, runner: _Runner) -> bool:
+        return any(isinstance(finding, Unsure) and finding.starting for finding in runner.findings)
+
+    def _is_unsettled(self, runner: _Runner) -> bool:
+        """A failed `verify` costs a reboot, so it too wants a fault seen as often as its code asks."""
+        with self._lock:
+            return self._is_starting(runner) or not all(map(self._reports.is_open, _serious(runner.findings)))
+
+    def _verdict(self, runners: list[_Runner]) -> Verdict:
+        with self._lock:
+            faults = [_describe(fault) for runner in runners for fault in _serious(runner.findings)]
+            unsure = [runner for runner in runners if runner.doubt]
+            doubts = [f"{runner.check.name} could not tell: {runner.doubt}" for runner in unsure]
+        if faults:
+            return Verdict(False, storable("; ".join(faults)))
+        if any(runner.check.needed for runner in unsure):
+            return Verdict(None, storable("; ".join(doubts)))
+        passed = ", ".join(runner.check.name for runner in runners if runner.findings and not runner.doubt)
+        return Verdict(True, storable("; ".join([f"passed: {passed or 'nothing here to check'}", *doubts])))
+
+
+def _serious(findings: list[Finding]) -> list[Faulty]:
+    """The faults that keep a node out of service."""
+    return [finding for finding in findings if isinstance(finding, Faulty) and finding.code.level.standing >= CORDON]
+
+
+def _describe(fault: Faulty) -> str:
+    return fault.code.name + (f" on device {fault.device}" if fault.device else "") + f": {fault.message}"

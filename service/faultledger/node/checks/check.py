@@ -1,0 +1,119 @@
+"""What a check is given, and what it may say.
+
+A check is a function from a `Look` to findings. For each code and target it says *faulty* or *sound*, or says nothing,
+which leaves the fault as it was. Where it should have been able to tell and was not, it says so with `Unsure`.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from faultledger.model.levels import Level
+from faultledger.model.times import DAY, SECOND
+from faultledger.node.host import Host
+from faultledger.node.settings import Settings
+from faultledger.node.state import Identity, Memory
+
+HOUR_SECONDS = 3600
+DAY_SECONDS = DAY // SECOND
+_STEPS_A_WINDOW = 24
+
+
+@dataclass(frozen=True)
+class Code:
+    name: str
+    level: Level
+    reboot: bool = False  # a reset of the device will not do
+    looks: int = 1  # how many looks in a row must show it before it is reported
+
+    def at(self, level: Level, *, reboot: bool = False) -> "Code":
+        return replace(self, level=level, reboot=reboot)
+
+    def faulty(self, message: str, device: str = "") -> "Faulty":
+        return Faulty(self, device, message)
+
+    def sound(self, device: str = "") -> "Sound":
+        return Sound(self, device)
+
+    def judge(self, troubles: Sequence[str], device: str = "") -> "Faulty | Sound":
+        return self.faulty("; ".join(troubles), device) if troubles else self.sound(device)
+
+
+@dataclass(frozen=True)
+class Faulty:
+    code: Code
+    device: str  # empty for the whole node
+    message: str
+
+
+@dataclass(frozen=True)
+class Sound:
+    code: Code
+    device: str
+
+
+@dataclass(frozen=True)
+class Unsure:
+    reason: str
+    starting: bool = False  # the node has only just booted, and a later look will tell
+
+
+Finding = Faulty | Sound | Unsure
+
+
+@dataclass
+class Look:
+    """One run of one check. It works on copies, so a check that hangs or fails half way changes nothing."""
+
+    host: Host
+    settings: Settings
+    gpus: list[str]  # the PCI addresses that should hold a GPU
+    memory: Memory
+    now: float
+    # What the check learns for the `node` entry.
+    identities: dict[str, Identity] = field(default_factory=dict)
+    driver: str | None = None
+
+    def gpu_id(self, address: str) -> str:
+        return str(self.gpus.index(address)) if address in self.gpus else address
+
+    def unless_starting(self, finding: Finding) -> Finding:
+        """For what takes a while to come up after a boot: drivers, links and addresses."""
+        if isinstance(finding, Faulty) and self.host.uptime() < self.settings.boot_grace:
+            return Unsure(f"the node has just booted: {finding.message}", starting=True)
+        return finding
+
+    def best(self, key: str, value: float) -> float:
+        """The highest value that this has ever had."""
+        highest: float = max(self.memory.lasting.get(key, value), value)
+        self.memory.lasting[key] = highest
+        return highest
+
+    def rise(self, key: str, count: int, window: float) -> int:
+        """How far a counter has risen within the last `window` seconds, counting from its first reading of a boot."""
+        earlier = self.memory.this_boot.get(key, count)
+        self.memory.this_boot[key] = count
+        steps: list[Any] = [step for step in self.memory.lasting.pop(key, []) if 0 <= self.now - step[0] < window]
+        if risen := count - earlier if count >= earlier else count:  # a counter that falls was reset
+            if steps and self.now - steps[-1][0] < window / _STEPS_A_WINDOW:
+                steps[-1][1] += risen
+            else:
+                steps.append([self.now, risen])
+        if steps:
+            self.memory.lasting[key] = steps
+        return sum(amount for _, amount in steps)
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    look: Callable[[Look], Iterable[Finding]]
+    codes: tuple[Code, ...]
+    every: float = 60
+    limit: float = 30  # seconds after which a look that has not returned counts as "could not tell"
+    needed: bool = True  # `verify` cannot pass unless this check can tell
+
+
+def all_told(finding: Finding, unreadable: Sequence[str]) -> Finding:
+    """A code that sums up several parts is sound only if each of them could be read."""
+    return Unsure(f"cannot read {', '.join(unreadable)}") if unreadable and isinstance(finding, Sound) else finding

@@ -1,0 +1,91 @@
+"""Fans and power supplies, as the node's BMC shows them to `ipmitool`."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from faultledger.model.levels import PRE_SEPARATE, SUB_HEALTH
+from faultledger.node.checks.check import Check, Code, Finding, Look, Unsure
+from faultledger.node.host import names_in
+
+FAN = Code("fan-failed", PRE_SEPARATE, looks=2)
+FAN_REDUNDANCY = Code("fan-redundancy-lost", SUB_HEALTH, looks=2)
+# The node runs on its other supplies, and one dead feed shows on a whole row of racks at once.
+POWER = Code("power-supply-failed", SUB_HEALTH, looks=2)
+POWER_REDUNDANCY = Code("power-redundancy-lost", SUB_HEALTH, looks=2)
+
+_TIMEOUT = 60
+_FAN_TYPES, _POWER_TYPES = ("Fan",), ("Power Supply", "Power Unit")
+_CRITICAL = ("cr", "nr", "lcr", "lnr", "ucr", "unr")
+_NO_READING = "ns"
+# A discrete sensor's status is `ok` whenever it can be read. Its state is in these words.
+_FAILED = re.compile(
+    r"failure detected|predictive failure(?! deasserted)|AC lost|out-of-range|config error"
+    r"|transition to (critical|non-recoverable)",
+    re.IGNORECASE,
+)
+_NOT_REDUNDANT = re.compile(r"redundancy (lost|degraded)|non-redundant", re.IGNORECASE)
+_PRESENT = re.compile(r"presence detected|device present|[1-9][0-9.]* RPM", re.IGNORECASE)
+
+
+class Sensor(NamedTuple):
+    name: str
+    number: str  # names repeat: every supply of some vendors is "Status"
+    status: str
+    entity: str
+    reading: str
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.entity}): {self.reading or 'absent'}"
+
+
+class _NoAnswer(Exception):
+    pass
+
+
+def look_at(look: Look) -> Iterator[Finding]:
+    if not names_in(look.host.sys / "class/ipmi"):
+        return
+    if not look.host.live:
+        yield Unsure("the BMC is not asked under --root")
+        return
+    for types, failed, not_redundant in ((_FAN_TYPES, FAN, FAN_REDUNDANCY), (_POWER_TYPES, POWER, POWER_REDUNDANCY)):
+        try:
+            sensors = [sensor for kind in types for sensor in _sensors(look, kind)]
+        except _NoAnswer as error:
+            yield Unsure(str(error))
+            return
+        if all(sensor.status == _NO_READING for sensor in sensors):
+            if sensors:  # as while the BMC restarts
+                yield Unsure(f"the BMC has no reading from any {types[0].lower()} sensor")
+            continue
+        sensors = [sensor for sensor in sensors if not look.settings.ignores(sensor.name)]
+        yield failed.judge([str(sensor) for sensor in sensors if _has_failed(look, sensor)])
+        yield not_redundant.judge([str(sensor) for sensor in sensors if _NOT_REDUNDANT.search(sensor.reading)])
+
+
+def _has_failed(look: Look, sensor: Sensor) -> bool:
+    """An empty bay is no fault, unless it was once filled."""
+    present = _PRESENT.search(sensor.reading) is not None
+    gone = present < look.best(f"{sensor.name} {sensor.number}", present)
+    # A fan may be stopped on purpose, and then its sensor still says `ok`.
+    gone = gone and not (sensor.status == "ok" and sensor.reading.endswith("RPM"))
+    return gone or sensor.status in _CRITICAL or _FAILED.search(sensor.reading) is not None
+
+
+def _sensors(look: Look, kind: str) -> list[Sensor]:
+    try:
+        done = look.host.programs.run("ipmi", ["ipmitool", "sdr", "type", kind], _TIMEOUT)
+    except OSError as error:
+        raise _NoAnswer(f"ipmitool cannot be run: {error.strerror}") from None
+    if done.status is None:
+        raise _NoAnswer(f"ipmitool gave no answer in {_TIMEOUT} s")
+    if done.status:
+        raise _NoAnswer(f"ipmitool failed: {done.errors.strip()[:200]}")
+    rows = ([cell.strip() for cell in line.split("|")] for line in done.output.splitlines())
+    return [Sensor(*row) for row in rows if len(row) == len(Sensor._fields)]
+
+
+CHECK = Check(
+    "ipmi", look_at, (FAN, FAN_REDUNDANCY, POWER, POWER_REDUNDANCY), every=180, limit=3 * _TIMEOUT + 10, needed=False
+)

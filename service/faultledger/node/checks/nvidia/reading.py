@@ -1,0 +1,61 @@
+"""What `nvml_probe` prints."""
+
+from enum import IntEnum
+
+from msgspec import Struct
+
+
+class Error(IntEnum):
+    """The return codes of nvml.h that say something."""
+
+    NO_PERMISSION = 4
+    NOT_FOUND = 6
+    INSUFFICIENT_POWER = 8
+    DRIVER_NOT_LOADED = 9
+    IRQ_ISSUE = 11
+    LIBRARY_NOT_FOUND = 12
+    GPU_IS_LOST = 15
+    RESET_REQUIRED = 16
+    OPERATING_SYSTEM = 17
+    LIB_RM_VERSION_MISMATCH = 18
+    GPU_NOT_FOUND = 28
+    UNKNOWN = 999
+
+
+def error_name(number: int) -> str:
+    return next((error.name for error in Error if error == number), f"error {number}")
+
+
+class Driver(Struct):
+    version: str | None = None
+    error: int | None = None
+
+
+class Remapping(Struct):
+    pending: bool
+    failed: bool
+
+
+class Fabric(Struct):
+    state: int
+    status: int
+    health: int
+
+
+class Gpu(Struct):
+    """A value is None where the GPU has no such thing, or where its call is among `errors`."""
+
+    address: str
+    errors: dict[str, int]
+    uuid: str | None = None
+    serial: str | None = None
+    model: str | None = None
+    instances: dict[int, str] | None = None
+    uncorrected: int | None = None
+    corrected: int | None = None
+    sram_worn: bool | None = None
+    remapping: Remapping | None = None
+    recovery_action: int | None = None
+    clock_events: int | None = None
+    links_up: int | None = None
+    fabric: Fabric | None = None

@@ -1,0 +1,16 @@
+import os
+
+import pytest
+
+from faultledger.node import checker
+from tests.node.machines import STAND_IN, Machine
+
+
+@pytest.fixture
+def machine(tmp_path, monkeypatch):
+    """NVML and `ipmitool` are this machine's stand-ins."""
+    monkeypatch.syspath_prepend(STAND_IN)
+    monkeypatch.setenv("NVML_STAND_IN", str(tmp_path / "nvml.json"))
+    monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setattr(checker, "LOOK_AGAIN_SECONDS", 0.2)
+    return Machine(tmp_path)

@@ -1,0 +1,149 @@
+"""Memory, filesystems, AMD's counters and the BMC."""
+
+import shutil
+
+import pytest
+
+from tests.node.machines import GPUS, MOUNTS, Watch
+
+EDAC = "sys/devices/system/edac/mc/mc0"
+FANS = """\
+Fan1A            | 30h | ok  |  7.1 | 7200 RPM
+Fan2A            | 31h | ok  |  7.1 | 6900 RPM
+Fan3A            | 32h | ns  |  7.1 | No Reading
+Fan Redundancy   | 78h | ok  |  7.1 | Fully Redundant"""
+POWER = """\
+Status           | 85h | ok  | 10.1 | Presence detected
+Status           | 86h | ok  | 10.2 | Presence detected
+Status           | 87h | ok  | 10.3 |
+PS1 Health       | 88h | ok  | 10.1 | Predictive Failure Deasserted
+PS Redundancy    | 77h | ok  |  7.1 | Fully Redundant"""
+
+
+def test_an_uncorrectable_error_lasts_until_the_reboot(machine):
+    watch = Watch(machine)
+    machine.write(EDAC, {"ue_count": 1})
+    assert watch.look() == {"host-memory-uncorrectable": "FreeRestartNPU"}
+    machine.write(EDAC, {"ue_count": ""})
+    assert watch.look() != {}
+    machine.write(EDAC, {"ue_count": 0})
+    assert watch.look() == {}
+
+
+def test_corrected_errors_are_judged_by_their_rise_in_a_day(machine):
+    watch = Watch(machine)
+    for count in (50_000, 50_600):
+        machine.write(EDAC, {"ce_count": count})
+        assert watch.look() == {}
+    machine.write(EDAC, {"ce_count": 400})  # the counter was reset
+    assert watch.look() == {"host-memory-corrected": "SubHealthFault"}
+    assert watch.look(after=86400) == {}
+
+
+def test_one_module_of_32_that_is_gone_after_a_boot(machine):
+    watch = Watch(machine)
+    watch.look()
+    machine.write("proc", {"meminfo": "MemTotal: 2112412096 kB"})  # another kernel
+    assert watch.look() == {}
+    machine.write("proc", {"meminfo": f"MemTotal: {2113412096 - 64 * 2**20} kB"})
+    assert watch.look() == {"host-memory-missing": "PreSeparateNPU"}
+    watch.restart(memory_gib=1984)
+    assert watch.look() == {}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("p2 rw,errors=remount-ro", "p2 ro", "/ (/dev/nvme0n1p2) is read-only"),
+        ("p2 rw,errors=remount-ro", "p2 rw,emergency_ro", "/ (/dev/nvme0n1p2) is read-only"),
+        ("md0 rw", "md0 ro", "/local disk (/dev/md0) is read-only"),
+        ("/opt/image", "/scratch", "/scratch (/dev/sda1) is read-only"),
+    ],
+)
+def test_a_filesystem_that_should_be_writable(machine, old, new, message):
+    watch = Watch(machine)
+    machine.write("proc", {"1/mountinfo": MOUNTS.replace(old, new)})
+    assert watch.look(2) == {"filesystem-read-only": "PreSeparateNPU"}
+    assert watch.open["filesystem-read-only"]["message"] == message
+    machine.write("proc", {"1/mountinfo": ""})
+    assert watch.look() != {}
+    machine.write("proc", {"1/mountinfo": MOUNTS})
+    assert watch.look() == {}
+
+
+def test_a_copy_of_proc_with_only_the_older_list(machine):
+    shutil.rmtree(machine.root / "proc/1")
+    watch = Watch(machine)
+    mounts = "/dev/sda2 / xfs rw 0 0\n/dev/sda2 /var xfs ro 0 0\n/dev/sdb /data ext4 ro,relatime 0 0"
+    machine.write("proc", {"mounts": mounts})
+    assert watch.look(2) == {}
+    machine.write("proc", {"mounts": mounts.replace(" rw ", " ro ")})
+    assert watch.look(2) == {"filesystem-read-only": "PreSeparateNPU"}
+
+
+@pytest.mark.parametrize(
+    ("files", "code", "level"),
+    [
+        ({"umc_err_count": "ue: 2\nce: 2"}, "amd-ras-uncorrectable", "FreeRestartNPU"),
+        ({"gfx_err_count": "ue: 0\nce: 20000"}, "amd-ras-corrected", "SubHealthFault"),
+        ({"gpu_vram_bad_pages": "0x00000002 : 0x00001000 : P"}, "amd-page-pending", "FreeRestartNPU"),
+        ({"gpu_vram_bad_pages": "0x00000002 : 0x00001000 : F"}, "amd-page-failed", "ManuallySeparateNPU"),
+    ],
+)
+def test_amd(machine, files, code, level):
+    watch = Watch(machine.add_amd())
+    assert watch.look() == {}
+    machine.write(machine.pci(GPUS[4]) / "ras", files)
+    assert watch.look(2) == {f"{code}@4": level}
+
+
+def test_amd_counts_that_cannot_be_read_during_a_reset_close_nothing(machine):
+    watch = Watch(machine.add_amd())
+    for text, faults in (("ue: 1\nce: 0", 1), ("Query currently inaccessible", 1), ("ue: 0\nce: 0", 0)):
+        machine.write(machine.pci(GPUS[0]) / "ras", {"umc_err_count": text})
+        assert len(watch.look()) == faults
+    assert watch.node_entry["driver"] == "6.10.5"
+    assert watch.node_entry["devices"][0] == {"id": "0", "aliases": [GPUS[0], f"GPU-{1:016x}"], "serial": "692400"}
+
+
+def test_an_amd_gpu_that_its_driver_gave_up(machine):
+    watch = Watch(machine.add_amd())
+    watch.look()
+    shutil.rmtree(machine.pci(GPUS[0]) / "ras")
+    (machine.pci(GPUS[0]) / "driver").unlink()
+    assert watch.look(3) == {"amd-driver@0": "PreSeparateNPU"}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "fault"),
+    [
+        ("ok  |  7.1 | 6900 RPM", "lcr |  7.1 | 120 RPM", {"fan-failed": "PreSeparateNPU"}),
+        ("ok  |  7.1 | 6900 RPM", "ns  |  7.1 | No Reading", {"fan-failed": "PreSeparateNPU"}),
+        ("6900 RPM", "0 RPM", {}),
+        ("78h | ok  |  7.1 | Fully Redundant", "78h | ok | 7.1 | Redundancy Lost", {"fan-redundancy-lost"}),
+        ("10.2 | Presence detected", "10.2 | Presence detected, Failure detected", {"power-supply-failed"}),
+        ("10.2 | Presence detected", "10.2 | Presence detected, Power Supply AC lost", {"power-supply-failed"}),
+        ("10.2 | Presence detected", "10.2 |", {"power-supply-failed"}),
+        ("77h | ok  |  7.1 | Fully Redundant", "77h | ok | 7.1 | Redundancy Degraded", {"power-redundancy-lost"}),
+    ],
+)
+def test_fans_and_power_supplies(machine, old, new, fault):
+    watch = Watch(machine)
+    machine.set_sensors(fans=FANS, power=POWER)
+    assert watch.look(2) == {}
+    machine.set_sensors(fans=FANS.replace(old, new), power=POWER.replace(old, new))
+    assert watch.look(2) == (fault if isinstance(fault, dict) else dict.fromkeys(fault, "SubHealthFault"))
+    machine.set_sensors(fans=FANS, power=POWER)
+    assert watch.look() == {}
+
+
+def test_a_bmc_that_does_not_answer_closes_nothing_and_fails_no_verify(machine):
+    watch = Watch(machine)
+    machine.set_sensors(fans=FANS, power=POWER.replace("Fully Redundant", "Redundancy Lost"))
+    watch.look(2)
+    machine.set_sensors(fans=FANS.replace("| ok ", "| ns "), power=POWER.replace("| ok ", "| ns "))
+    assert watch.look(2) == {"power-redundancy-lost": "SubHealthFault"}
+    machine.add_program("ipmitool", "echo Could not open device >&2; exit 1")
+    verdict = watch.verify()
+    assert (verdict.ok, len(watch.open)) == (True, 1)
+    assert "ipmi could not tell: ipmitool failed: Could not open device" in verdict.message
