@@ -1,9 +1,11 @@
 import os
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
 
+from faultledger.node.checker import Closed
 from faultledger.node.checks import memory
 from faultledger.node.settings import Command
 from tests.node.machines import Watch
@@ -138,6 +140,18 @@ def test_verify_waits_for_a_port_that_is_still_coming_up(machine):
     assert watch.verify().ok is True
     switch.join()
     assert assertions(watch) == []
+
+
+def test_a_test_that_is_cut_short_by_the_agents_stop_gives_no_verdict(machine):
+    began = machine.root / "began"
+    command = Command(name="burn", run=[machine.add_program("burn", f"touch {began}; sleep 100")], when="verify")
+    watch = Watch(machine, commands=[command])
+    with ThreadPoolExecutor() as pool:
+        verdict = pool.submit(watch.checker.verify)
+        eventually(began.exists)
+        watch.checker.close()
+        with pytest.raises(Closed):
+            verdict.result(30)
 
 
 def test_verify_passes_a_node_that_is_only_degraded(machine):

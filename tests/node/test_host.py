@@ -32,12 +32,18 @@ def test_an_uncorrectable_error_lasts_until_the_reboot(machine):
 
 def test_corrected_errors_are_judged_by_their_rise_in_a_day(machine):
     watch = Watch(machine)
+    machine.boot(uptime=500 * 86400)
     for count in (50_000, 50_600):
         machine.write(EDAC, {"ce_count": count})
         assert watch.look() == {}
     machine.write(EDAC, {"ce_count": 400})  # the counter was reset
     assert watch.look() == {"host-memory-corrected": "SubHealthFault"}
     assert watch.look(after=86400) == {}
+
+
+def test_a_storm_of_corrected_errors_shows_at_the_first_look(machine):
+    machine.write(EDAC, {"ce_count": 50_000})
+    assert Watch(machine).look() == {"host-memory-corrected": "SubHealthFault"}
 
 
 def test_one_module_of_32_that_is_gone_after_a_boot(machine):

@@ -28,6 +28,10 @@ _MOST_LOOKS = 3  # that any code needs
 log = logging.getLogger(__name__)
 
 
+class Closed(Exception):
+    """The agent is stopping, so there is no verdict: a test that was cut short says nothing of the node."""
+
+
 class Verdict(NamedTuple):
     ok: bool | None
     message: str
@@ -60,7 +64,8 @@ class Checker:
         self._tests = [_Runner(check, is_test=True) for check in verify_tests(settings)]
         self._described: Entry | None = None
         self._pauses = 0
-        self._lock = threading.RLock()
+        self._closed = False
+        self._lock = threading.Condition()
 
     def poll(self) -> list[Entry]:
         """Starts the checks that are due, and returns the entries for what has changed. It waits for no check.
@@ -68,11 +73,11 @@ class Checker:
         Call it every second or so, and store what it returns before the next call. The first entry is the node's.
         """
         with self._lock:
-            now = time.monotonic()
+            now, may_start = time.monotonic(), not (self._pauses or self._closed)
             for runner in self._checks:
                 if runner.busy:
                     self._note_if_stuck(runner)
-                elif not self._pauses and (runner.started is None or now - runner.started >= runner.check.every):
+                elif may_start and (runner.started is None or now - runner.started >= runner.check.every):
                     self._start(runner)
             return self._take()
 
@@ -86,7 +91,7 @@ class Checker:
         """Whether the node is fit for jobs: runs every check afresh, and then the site's tests, one at a time.
 
         It waits for a node that has just booted, and may take as long as the tests do. The faults that it opens or
-        closes come from the next `poll`: send those before the verdict.
+        closes come from the next `poll`: send those before the verdict. It raises `Closed` after `close`.
         """
         patience = time.monotonic() + self._settings.boot_grace + _MOST_LOOKS * LOOK_AGAIN_SECONDS
         self._run(self._checks)
@@ -111,7 +116,10 @@ class Checker:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """For a GPU's reset, which an open NVML would block and the checks would take for a loss. All are due after."""
+        """For a GPU's reset, which an open NVML would block and the checks would take for a loss.
+
+        Meanwhile `poll` starts nothing, and `verify` and `check_all` wait. Afterwards every check is due.
+        """
         with self._lock:
             self._pauses += 1
         try:
@@ -120,6 +128,7 @@ class Checker:
         finally:
             with self._lock:
                 self._pauses -= 1
+                self._lock.notify_all()
                 for runner in self._checks:
                     runner.started = runner.started if runner.busy else None
 
@@ -130,16 +139,20 @@ class Checker:
     def close(self) -> None:
         """Starts no more checks, and ends the programs that they are running."""
         with self._lock:
-            self._pauses += 1
+            self._closed = True
+            self._lock.notify_all()
         self._host.programs.stop()
 
     def _run(self, runners: list[_Runner], *, at_once: bool = False) -> None:
         self._wait(runners)  # a look that began earlier may predate the repair
         with self._lock:
+            self._lock.wait_for(lambda: self._closed or not self._pauses)
             for runner in runners:
-                if not runner.busy:
+                if not (runner.busy or self._closed):
                     self._start(runner, at_once=at_once)
         self._wait(runners)
+        if self._closed:
+            raise Closed
 
     def _wait(self, runners: list[_Runner]) -> None:
         for runner in runners:

@@ -58,7 +58,7 @@ def _counts(look: Look, address: str, folder: Path) -> Iterator[Finding]:
             continue
         if errors := int(counts["ue"]):
             uncorrectable.append(f"{errors:,} uncorrectable errors in the {block} block of {address}")
-        corrected += look.rise(f"{address} {block}", int(counts["ce"]), DAY_SECONDS)
+        corrected += look.rise(f"{address} {block}", int(counts["ce"]), DAY_SECONDS, from_boot=True)
     if blocks:
         gpu = look.gpu_id(address)
         too_many = [f"{address} corrected {corrected:,} errors in a day"] * (corrected >= CORRECTED_A_DAY)

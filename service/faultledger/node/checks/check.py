@@ -89,9 +89,13 @@ class Look:
         self.memory.lasting[key] = highest
         return highest
 
-    def rise(self, key: str, count: int, window: float) -> int:
-        """How far a counter has risen within the last `window` seconds, counting from its first reading of a boot."""
-        earlier = self.memory.this_boot.get(key, count)
+    def rise(self, key: str, count: int, window: float, *, from_boot: bool = False) -> int:
+        """How far a counter has risen within the last `window` seconds.
+
+        Its first reading of a boot is the baseline, or with `from_boot` is taken as spread evenly over the uptime.
+        """
+        share = window / max(self.host.uptime(), window) if from_boot and key not in self.memory.this_boot else 0
+        earlier = self.memory.this_boot.get(key, count - int(count * share))
         self.memory.this_boot[key] = count
         steps: list[Any] = [step for step in self.memory.lasting.pop(key, []) if 0 <= self.now - step[0] < window]
         if risen := count - earlier if count >= earlier else count:  # a counter that falls was reset

@@ -29,7 +29,7 @@ def look_at(look: Look) -> Iterator[Finding]:
             unreadable.append(f"the error counts of {name}")
         elif bad:
             uncorrectable.append(f"memory controller {name} has had {bad:,} uncorrectable errors since the boot")
-        if mended is not None and (risen := look.rise(name, mended, DAY_SECONDS)) >= CORRECTED_A_DAY:
+        if mended is not None and (risen := look.rise(name, mended, DAY_SECONDS, from_boot=True)) >= CORRECTED_A_DAY:
             corrected.append(f"memory controller {name} corrected {risen:,} errors in a day")
     if controllers:
         yield all_told(UNCORRECTABLE.judge(uncorrectable), unreadable)
