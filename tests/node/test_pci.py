@@ -34,14 +34,14 @@ def test_a_gpu_that_is_listed_but_silent(watch, files):
 def test_a_gpu_lost_before_the_first_start(machine):
     machine.add_nvidia(GPUS[:3], switches=0)
     assert Watch(machine, skip=["nvidia"]).look() == {}
-    assert Watch(machine, skip=["nvidia"], gpus=4).look() == {"gpu-missing": "RestartNPU"}
+    assert Watch(machine, skip=["nvidia"], gpus=4).look() == {"gpu-missing": "FreeRestartNPU"}
     machine.write(f"proc/driver/nvidia/gpus/{GPUS[3]}", {"information": ""})
     assert Watch(machine, skip=["nvidia"]).look() == {"gpu-missing@3": "RestartNPU"}
 
 
 def test_a_board_with_nvswitches_has_eight_gpus_unless_the_settings_say_otherwise(machine):
     watch = Watch(machine.add_nvidia(GPUS[:7]))
-    assert watch.look() == {"gpu-missing": "RestartNPU"}
+    assert watch.look() == {"gpu-missing": "FreeRestartNPU"}
     watch.restart(gpus=7)
     assert watch.look() == {}
 
@@ -52,7 +52,7 @@ def test_addresses_that_move_are_no_fault_and_hide_no_loss(machine):
     for address in GPUS[:3]:
         machine.remove_pci(address)
     machine.add_nvidia(GPUS[4:6], switches=0)
-    assert watch.look() == {"gpu-missing": "RestartNPU"}
+    assert watch.look() == {"gpu-missing": "FreeRestartNPU"}
     machine.add_nvidia(GPUS[6:7], switches=0)
     assert watch.look() == {}
     assert [device["aliases"] for device in watch.node_entry["devices"]] == [[address] for address in GPUS[4:7]]

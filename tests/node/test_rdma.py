@@ -31,10 +31,11 @@ def test_a_port_that_was_up_is_missed_even_after_a_reboot(watch):
 
 def test_a_port_that_failed_before_the_first_start_shows_in_its_counters(watch):
     watch.machine.set_port(0, up=False)
-    assert watch.look(2) == {"link-down": "SeparateNPU"}
+    assert watch.look(2) == {"link-down": "PreSeparateNPU"}
 
 
 def test_one_port_that_returns_does_not_clear_another(watch):
+    watch.look()
     watch.machine.set_port(0, up=False)
     watch.machine.set_port(1, up=False)
     watch.look(2)
@@ -44,7 +45,7 @@ def test_one_port_that_returns_does_not_clear_another(watch):
 
 def test_the_settings_name_ports_and_ignore_them(watch):
     watch.restart(ports=["mlx5_4", "mlx5_9:1"])
-    assert watch.look(2) == {"link-down": "SeparateNPU", "nic-missing": "SeparateNPU"}
+    assert watch.look(2) == {"link-down": "PreSeparateNPU", "nic-missing": "SeparateNPU"}
     watch.restart(ports=["mlx5_*"], ignore=["mlx5_4", "mlx5_5:1"])
     assert watch.look() == {}
 
@@ -70,6 +71,7 @@ def test_a_lost_card_is_named_though_the_names_shift(machine):
 
 
 def test_a_state_that_cannot_be_read_closes_nothing(watch):
+    watch.look()
     watch.machine.set_port(0, up=False)
     watch.look(2)
     (watch.machine.port(0) / "state").unlink()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from faultledger.model.levels import RESTART
+from faultledger.model.levels import FREE_RESTART, RESTART
 from faultledger.node.checks.check import Check, Code, Finding, Look, Unsure
 from faultledger.node.host import read_number
 from faultledger.node.inventory import count_nvswitches, gpus_on_bus
@@ -34,7 +34,9 @@ def look_at(look: Look) -> Iterator[Finding]:
         else:
             yield MISSING.judge([f"the GPU at {address} has fallen off the bus"] * _is_silent(present[address]), gpu)
     wanted = _wanted(look, len(present))
-    yield MISSING.judge([f"{len(present)} of {wanted} GPUs are on the PCI bus"] * (len(present) + len(absent) < wanted))
+    # No running job can be using a GPU that was gone before the agent, or this boot, began.
+    too_few = [f"{len(present)} of {wanted} GPUs are on the PCI bus"] * (len(present) + len(absent) < wanted)
+    yield MISSING.at(FREE_RESTART, reboot=True).judge(too_few)
 
 
 def _wanted(look: Look, present: int) -> int:

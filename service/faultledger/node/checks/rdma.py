@@ -70,9 +70,12 @@ def look_at(look: Look) -> Iterator[Finding]:
     gone += [pattern for pattern in look.settings.ports if not any(_is_named(port.name, pattern) for port in ports)]
     yield look.unless_starting(MISSING.judge([f"port {name} is not there" for name in gone]))
 
-    down = [_describe(port) for port in wanted if port.state and not port.active]
+    down = [port for port in wanted if port.state and not port.active]
+    ever_up = [port for port in wanted if look.best(f"up {port.key}", port.active)]
+    # A job that runs on while a port has been down since before the agent came does not need that port.
+    code = DOWN if any(port in ever_up for port in down) else DOWN.at(PRE_SEPARATE)
     if down or not gone:  # a port that has vanished has not come up
-        yield look.unless_starting(all_told(DOWN.judge(down), unreadable))
+        yield look.unless_starting(all_told(code.judge([_describe(port) for port in down]), unreadable))
     whole = not gone and len(up) == len(wanted)
     for finding in (_rates(look, up), _addresses(look, up)):
         if whole or not isinstance(finding, Sound):
