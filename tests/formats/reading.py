@@ -14,6 +14,7 @@ from faultledger.offline.replay import replay
 
 NOW = datetime(2026, 6, 1, tzinfo=UTC)
 INPUTS = Path(__file__).with_name("inputs")  # synthetic files, in the shapes that operators bring
+CASES = Path(__file__).parent.with_name("cases")
 
 
 class Trickle(io.RawIOBase):

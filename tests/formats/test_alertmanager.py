@@ -31,6 +31,13 @@ def notification(*alerts, **more):
         (DCGM | {"xid": "48"}, ("gpu-1", "3", "xid-48", "once")),
         (DCGM | {"alertname": "GpuXidError"}, ("gpu-1", "3", "GpuXidError", "once")),
         (DCGM | {"fault_code": "xid-95"}, ("gpu-1", "3", "xid-95", "once")),
+        (DCGM | {"xid": "Xid 79"}, ("gpu-1", "3", "xid-79", "once")),
+        (DCGM | {"err_code": "XID_79"}, ("gpu-1", "3", "xid-79", "once")),
+        (DCGM | {"alertname": "GpuXid", "fault_code": "79"}, ("gpu-1", "3", "xid-79", "once")),
+        (DCGM | {"alertname": "XID_79"}, ("gpu-1", "3", "xid-79", "once")),
+        (DCGM | {"fault_code": "79"}, ("gpu-1", "3", "79", "occur")),
+        (DCGM | {"err_code": "0"}, ("gpu-1", "3", "Hot", "occur")),
+        ({"node": "a", "alertname": "SwitchSXid", "err_code": "20034"}, ("a", None, "sxid-20034", "once")),
         ({"node": "a", "alertname": "CarbonDioxide", "err_code": "5"}, ("a", None, "CarbonDioxide", "occur")),
     ],
 )

@@ -121,3 +121,32 @@ def test_a_whole_message_under_a_typed_policy(tmp_path):
         load_policy(INPUTS / "typed-policy.yaml"),
     )
     assert decided(tmp_path, message, policy=policy) == [("isolate", "train-07", "2"), ("isolate", "train-07", "3")]
+
+
+def noded(event, version, second):
+    psu = {"DeviceType": "PSU", "DeviceId": 1, "FaultCode": ["03000009"], "FaultLevel": "SeparateFault"}
+    data = {"NodeInfo": json.dumps({"NodeInfo": {"FaultDevList": [psu]}})}
+    found = config_map(data | ({} if second is None else {"updateTime": START + second}), "nodeinfo")
+    found["metadata"]["resourceVersion"] = str(version)
+    return {"type": event, "object": found}
+
+
+@pytest.mark.parametrize("seconds", [(0, 0, 90, 90), [None] * 4], ids=["timed", "untimed"])
+def test_noded_deletes_its_config_map_each_time_that_the_node_is_well(tmp_path, seconds):
+    history = list(map(noded, ["ADDED", "DELETED"] * 2, range(4), seconds))
+    assert [action for action, *_ in decided(tmp_path, history)] == ["isolate", "release"] * 2
+
+
+def test_nodeds_deletion_leaves_the_chips_faults_and_its_empty_config_map_says_nothing(tmp_path):
+    history = [config_map(devices(1, chip(0, A="SeparateNPU"))), noded("DELETED", 1, 5), config_map({}, "nodeinfo")]
+    assert decided(tmp_path, history) == [("isolate", "n1", "0")]
+
+
+def test_a_plane_that_is_down_takes_the_node_out_although_the_policy_ignores_each_port(tmp_path):
+    def plane(second, count, level):
+        info = json.loads(switches(second, *((port, "NotHandle") for port in range(count)))["SwitchInfoCfg"])
+        return config_map({"SwitchInfoCfg": json.dumps(info | {"FaultLevel": level})})
+
+    history = [plane(0, 15, "NotHandle"), plane(5, 16, "Separate"), plane(9, 15, "NotHandle")]
+    actions = decided(tmp_path, history, policy={"codes": {SWITCH_CODE: "NotHandleFault"}})
+    assert actions == [("isolate", "n1", None), ("release", "n1", None)]

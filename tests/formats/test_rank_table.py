@@ -5,6 +5,7 @@ import pytest
 from faultledger.errors import UserError
 from faultledger.formats.mindcluster.job_labels import CODE_FILTER, LEVEL_FILTER, job_settings
 from faultledger.formats.mindcluster.rank_table import read_rank_table
+from tests.formats.reading import CASES
 
 
 def server(name, *devices_and_ranks, **more):
@@ -40,6 +41,18 @@ def test_nodes_can_be_named_in_rank_order():
     assert read(TABLE_2, ["a", "b"]) == [("a", ["0", "1"]), ("b", ["0", "1"])]
 
 
+UIDS = [f"3f2a9c1e-7b1d-4c55-9a10-0d6c2f1b7e4{n}" for n in range(2)]
+
+
+def test_a_server_id_that_is_a_pods_uid_gives_way_to_the_hosts_address():
+    table = json.loads((CASES / "files" / "rank-table-pod-uid.json").read_text())
+    assert read(table) == [("192.0.2.5", ["0"])]
+    on_one_host = [server(uid, (rank, rank), host_ip="192.0.2.5") for rank, uid in enumerate(UIDS)]
+    assert read({"server_list": on_one_host}) == [("192.0.2.5", ["0", "1"])]
+    assert read({"server_list": [server("npu-a", (0, 0), host_ip="192.0.2.5")]}) == [("npu-a", ["0"])]
+    assert read({"server_list": [server(UIDS[0], (0, 0))]}, ["a"]) == [("a", ["0"])]
+
+
 def test_two_pods_on_one_server_are_one_share():
     assert read({"server_list": [server("a", (0, 0)), server("a", (1, 1))]}) == [("a", ["0", "1"])]
 
@@ -53,6 +66,7 @@ def test_two_pods_on_one_server_are_one_share():
         (TABLE | {"server_count": "3"}, (), "server_count: is 3, but 2"),
         (TABLE, ["a"], "has 2 servers"),
         (TABLE_2, (), "--nodes"),
+        ({"server_list": [server(UIDS[0], (0, 0))]}, (), "pod's UID.*--nodes"),
         (TABLE_2, ["a", "b", "c"], "evenly"),
         ({"server_list": [server("a")]}, (), r"server_list\[0\].device: is empty"),
         ({"server_list": [server("a", (0, "x"))]}, (), r"device\[0\].rank_id"),

@@ -19,6 +19,7 @@ from faultledger.formats.vendor_json import (
     read_objects,
     required,
 )
+from faultledger.formats.xid_codes import respelled, xid_code, xid_kind
 from faultledger.model.entries import Entry, Report
 from faultledger.model.levels import parse_level
 from faultledger.model.names import device_key, name_key
@@ -36,7 +37,7 @@ _LABELS = {
     "level": ("fault_level", "level"),
     "message": ("err_msg",),
 }
-_XID_LABELS = ("xid", "err_code")
+_XID_LABELS = ("xid", "err_code", "sxid")
 _XID_NAME = re.compile(r"(?<![a-z])s?xid|Xid|XID")
 _ADDRESS = re.compile(r"(?:\w+://)?(?:\[(.+)\]|([^:/]+))(?::\d+)?(?:/.*)?")
 
@@ -83,7 +84,7 @@ def _alert(value: object, group_status: object, options: ReadOptions) -> Iterato
         mapped = [name for name, target in options.mapping if target == field]
         return next(((name, str(labels[name])) for name in (*mapped, *defaults) if labels.get(name)), (None, None))
 
-    (node_label, node), (_, device), (_, code), (level_label, level), (_, message) = (
+    (node_label, node), (_, device), (code_label, code), (level_label, level), (_, message) = (
         label(field, defaults) for field, defaults in _LABELS.items()
     )
     if node and node_label == "instance" and (address := _ADDRESS.fullmatch(node)):
@@ -93,9 +94,11 @@ def _alert(value: object, group_status: object, options: ReadOptions) -> Iterato
         raise EntryError("labels", f"none of {names} names a node: name the label that does with map LABEL=node")
     xid_label, xid = label("xid", _XID_LABELS)
     name = str(labels.get("alertname", ""))
-    if xid and not code and xid.isdecimal() and xid.strip("0") and (xid_label != "err_code" or device or _is_xid(name)):
-        code = f"xid-{xid.lstrip('0')}"
-    code = code or required(labels, "alertname")
+    if xid and not code:
+        is_known = xid_label != "err_code" or device or _is_xid(name)  # other exporters have an err_code too
+        kind = "sxid" if "sxid" in (xid_kind(xid_label or ""), xid_kind(name)) else "xid" if is_known else ""
+        code = xid_code(xid, kind) if xid.strip("0") else None
+    code = respelled(str(code or required(labels, "alertname")), xid_kind(code_label or "") or xid_kind(name))
     is_xid = _is_xid(str(code)) or _is_xid(name)
     if is_xid and status == "resolved":
         return  # the series went stale, which does not mend the GPU

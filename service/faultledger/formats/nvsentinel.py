@@ -1,8 +1,8 @@
-"""NVSentinel's HealthEvent as JSON."""
+"""NVSentinel's HealthEvent as JSON: bare, in a batch, as it is stored, or as its exporter's CloudEvent."""
 
-import re
 from datetime import datetime, timedelta
 from functools import cache, partial
+from itertools import product
 from typing import Any
 
 from faultledger.core.policy import Policy, compile_policy
@@ -11,9 +11,10 @@ from faultledger.formats.options import Items, ReadOptions
 from faultledger.formats.parsing import EntryError, parse_entry
 from faultledger.formats.text import Source
 from faultledger.formats.vendor_json import Object, Results, as_list, as_object, note, notes, part, read_objects
+from faultledger.formats.xid_codes import xid_code, xid_kind
 from faultledger.model import levels, values
 from faultledger.model.names import name_key
-from faultledger.model.times import parse_time
+from faultledger.model.times import parse_time, quoted
 
 _ACTIONS = {
     "0": "NONE",
@@ -28,9 +29,9 @@ _ACTIONS = {
     "99": "UNKNOWN",
 }
 _REBOOTS = ("RESTART_VM", "RESTART_BM")
-_STORE_ONLY = ("2", "STORE_ONLY")
+_REMEDIATING = ("0", "UNSPECIFIED", "1", "EXECUTE_REMEDIATION")
+_CLOUD_EVENT_TYPE = "com.nvidia.nvsentinel.health."
 _GPU_ENTITIES = ("PCI", "GPU", "GPU_UUID")  # best first
-_XID = re.compile(r"(s?xid)?[-_ ]?(\d{1,9})(?:\.\w+)?", re.IGNORECASE | re.ASCII)
 _MAX_ITEMS = 64
 
 
@@ -45,6 +46,12 @@ def _object(value: object, field: str | None) -> Object:
 
 def _message(body: Object, options: ReadOptions) -> Results:
     message = _object(body, None)
+    if "specversion" in message:
+        # The envelope's id is left out: the exporter makes a new one each time that it sends the event.
+        if not str(message.get("type")).startswith(_CLOUD_EVENT_TYPE):
+            raise EntryError("type", f"{quoted(message.get('type'))} is not a health event of NVSentinel")
+        body = as_object(message.get("data"), "data")
+        message = _object(body, "data")
     if "events" not in message:
         yield from _event(message.get("healthevent") or message.get("spec") or body, options)
     for index, event in enumerate(as_list(message.get("events"), "events")):
@@ -57,7 +64,8 @@ def _event(value: object, options: ReadOptions) -> Results:
         raise EntryError("nodeName", "is required")
     if not (check := note(event.get("checkname"))):
         raise EntryError("checkName", "is required")
-    codes = [_code(code, check) for code in _few(event.get("errorcode"), "errorCode")]
+    kind = xid_kind(check) or ("xid" if "fallenoff" in check.lower() else "")
+    codes = [xid_code(str(code), kind) or code for code in _few(event.get("errorcode"), "errorCode")]
     names = _device_names(event, str(node), check)
     common = {
         "source": f"nvsentinel/{note(event.get('agent')) or ''}/{check}",
@@ -67,11 +75,11 @@ def _event(value: object, options: ReadOptions) -> Results:
     if not _flag(event, "isHealthy"):
         about = {"message": note(event.get("message")), "labels": _labels(event, check)}
         found = [
-            {"device": device, "code": code, **about, **_handling(event, code)}
+            {"device": device, **about, **_handling(event, code)}
             for device in (names[0] if names else [None])
             for code in codes or [check]
         ]
-    elif str(event.get("processingstrategy")) in _STORE_ONLY:
+    elif not _remediates(event):
         found = []
     elif not names:
         found = [{"type": "snapshot"}]
@@ -99,17 +107,9 @@ def _flag(given: Object, field: str) -> bool:
         raise EntryError(field, str(error)) from None
 
 
-def _code(value: object, check: str) -> Any:
-    if (found := _XID.fullmatch(str(value))) and (kind := re.search("s?xid", found[1] or _xid_kind(check), re.I)):
-        return f"{kind[0].lower()}-{int(found[2])}"
-    return value
-
-
-def _xid_kind(check: str) -> str:
-    """The s that ends SysLogs, in SysLogsXIDError, does not make it a switch's check."""
-    if "xid" not in check.lower():
-        return ""
-    return "sxid" if re.search(r"S[Xx][Ii][Dd]|(?<![a-z])sxid", check) else "xid"
+def _remediates(event: Object) -> bool:
+    """NVSentinel acts on no other strategy, whatever ones it may add."""
+    return str(event.get("processingstrategy") or 0).upper() in _REMEDIATING
 
 
 def _device_names(event: Object, node: str, check: str) -> list[list[Any]]:
@@ -119,8 +119,12 @@ def _device_names(event: Object, node: str, check: str) -> list[list[Any]]:
         entity = _object(value, "entitiesImpacted")
         if entity.get("entityvalue") not in (None, "") and name_key(str(entity["entityvalue"])) != name_key(node):
             by_type.setdefault(str(entity.get("entitytype")).upper(), []).append(entity["entityvalue"])
-    if _xid_kind(check) == "sxid":
+    if xid_kind(check) == "sxid":
         return []  # a switch serves every GPU of its node
+    if (nics := by_type.get("NIC")) and (ports := by_type.get("NICPORT")):
+        pairs = zip(nics, ports, strict=True) if len(nics) == len(ports) else product(nics, ports)
+        # A port that is well also ends a fault on the bare NIC, since the card is there and answers.
+        return [_few([f"{nic}:{port}" for nic, port in pairs], "entitiesImpacted"), nics]
     return [by_type[kind] for kind in _GPU_ENTITIES if kind in by_type] or list(by_type.values())[:1]
 
 
@@ -133,9 +137,10 @@ def _handling(event: Object, code: object) -> Object:
     """An Xid is an event, as in a kernel log: a harmless one expires, and no healthy event need follow it."""
     overrides = _object(event.get("quarantineoverrides"), "quarantineOverrides")
     is_xid = str(code).startswith(("xid-", "sxid-"))
-    handling: Object = {"assertion": "once" if is_xid else "occur"}
-    if str(event.get("processingstrategy")) in _STORE_ONLY or _flag(overrides, "skip"):
-        return {"assertion": "once", "level": levels.NOT_HANDLED.name}
+    handling: Object = {"code": code, "assertion": "once" if is_xid else "occur"}
+    if not _remediates(event) or _flag(overrides, "skip"):
+        # Under its own code it would take the policy's level, count as a repeat, or make an open fault milder.
+        return {"code": f"observed:{note(code)}", "assertion": "once", "level": levels.NOT_HANDLED.name}
     if _flag(event, "isFatal") or _flag(overrides, "force"):
         if _action(event) in _REBOOTS:
             return handling | {"level": levels.RESTART.name, "repair": "reboot"}

@@ -42,7 +42,10 @@ _CONFIG_MAP = re.compile(r"^ *(kind: ConfigMap|(DeviceInfoCfg|SwitchInfoCfg|Node
 _TELLING_KEYS = {
     "kernel": {"__CURSOR", "__REALTIME_TIMESTAMP", "_BOOT_ID", "_TRANSPORT", "MESSAGE"},
     "alertmanager": {"alerts", "groupKey", "startsAt"},
-    "nvsentinel": {"checkName", "check_name", "checkname", "entitiesImpacted", "healthevent", "isHealthy"},
+    "nvsentinel": {
+        *("checkName", "check_name", "checkname", "entitiesImpacted", "isHealthy"),
+        *("healthevent", "healthEvent", "specversion"),
+    },
     "mindcluster": {
         *("faultId", "influence", "PublicFault", "DeviceInfoCfg", "SwitchInfoCfg"),
         *("DeviceInfo", "DeviceList", "NodeInfo", "FaultDevList", "FaultTimeAndLevelMap", "NodeStatus"),

@@ -1,6 +1,7 @@
 """An Ascend rank table (`hccl.json`), read as the `nodes` of a job."""
 
 import json
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from faultledger.model.values import BadValue, read_at
 MAX_BYTES = 256 * 2**20
 
 _NODE_FIELDS = ("server_name", "server_id", "host_ip")
+_POD_UID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _Pod = tuple[str, list[tuple[int, str]]]  # a node, and the rank and device of each process on it
 
 
@@ -43,6 +45,9 @@ def _pods(table: Any, nodes: Sequence[str]) -> list[dict[str, Any]]:
         raise ValueError("has neither server_list nor rank_list; is it a rank table?")
     if nodes and len(nodes) != len(pods):
         raise ValueError(f"has {len(pods)} servers, and --nodes names {len(nodes)}")
+    ids = {str(server.get("server_id")) for server in table.get("server_list", ())}
+    if not nodes and (uid := next((node for node, _ in pods if node in ids and _POD_UID.fullmatch(node)), None)):
+        raise ValueError(f"server {uid} has only a pod's UID, and no host_ip: name the nodes with --nodes")
     _check_order(pods)
     names = nodes or [node for node, _ in pods]
     return [{"node": node, "devices": [device for _, device in pod[1]]} for node, pod in zip(names, pods, strict=True)]
@@ -60,9 +65,10 @@ def _ranks(value: object) -> list[tuple[int, str]]:
 
 def _server(value: object) -> _Pod:
     server = values.mapping(value)
-    field = next((field for field in _NODE_FIELDS if server.get(field) not in (None, "")), None)
-    if field is None:
+    if not (given := [field for field in _NODE_FIELDS if server.get(field) not in (None, "")]):
         raise ValueError(f"has none of {', '.join(_NODE_FIELDS)}")
+    # From MindCluster v26 on, server_id is the pod's UID, which no fault names.
+    field = min(given, key=lambda field: field == "server_id" and bool(_POD_UID.fullmatch(str(server[field]))))
     return read_at(field, values.name, server[field]), read_at("device", _ranks, server.get("device"))
 
 

@@ -21,7 +21,8 @@ from faultledger.formats.vendor_json import (
     required,
 )
 
-_NAME_PREFIXES = ("mindx-dl-deviceinfo-", "mindx-dl-nodeinfo-")
+_NODED_PREFIX = "mindx-dl-nodeinfo-"
+_NAME_PREFIXES = ("mindx-dl-deviceinfo-", _NODED_PREFIX)
 _MAX_YAML_DEPTH = 32
 
 
@@ -65,9 +66,8 @@ def _yaml_document(text: bytes, options: ReadOptions) -> Results:
 
 
 def _document(body: Object, options: ReadOptions) -> Results:
-    if "object" in body:  # an event of kubectl's --output-watch-events; a deleted ConfigMap mends nothing
-        if body.get("type") != "DELETED":
-            yield from _config_map(body["object"], options)
+    if "object" in body:  # an event of kubectl's --output-watch-events
+        yield from _config_map(body["object"], options, is_deleted=body.get("type") == "DELETED")
     elif "items" in body:
         for index, item in enumerate(as_list(body["items"], "items")):
             yield from part(f"items[{index}]", _config_map(item, options))
@@ -75,7 +75,7 @@ def _document(body: Object, options: ReadOptions) -> Results:
         yield from _config_map(body, options)
 
 
-def _config_map(value: object, options: ReadOptions) -> Results:
+def _config_map(value: object, options: ReadOptions, *, is_deleted: bool = False) -> Results:
     """A whole ConfigMap, its `data`, or one value of that."""
     body = as_object(value, None)
     metadata = as_object(body.get("metadata", {}), "metadata")
@@ -83,6 +83,13 @@ def _config_map(value: object, options: ReadOptions) -> Results:
     name = str(metadata.get("name", ""))
     node = next((name.removeprefix(prefix) for prefix in _NAME_PREFIXES if name.startswith(prefix)), options.node)
     seen = snapshots.Sighting(node, note(metadata.get("resourceVersion")), data.get("updateTime"), options.history)
+    if is_deleted:
+        # That is how NodeD says that the node is well. The loss of any other ConfigMap mends nothing.
+        if name.startswith(_NODED_PREFIX):
+            yield from snapshots.node_parts(seen, {"FaultDevList": []})
+        return
+    if name.startswith(_NODED_PREFIX) and not body.get("data"):
+        return  # Some versions of NodeD make it empty as they start.
     readers: dict[str, Callable[[object], Results]] = {
         "PublicFault": _public_message,
         "DeviceInfoCfg": partial(snapshots.devices, seen, separated=data.get("ManuallySeparateNPU")),

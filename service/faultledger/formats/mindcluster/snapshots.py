@@ -89,6 +89,20 @@ def switches(seen: Sighting, value: object) -> Results:
 
 
 def _switch_faults(info: Object) -> Iterator[_Fault]:
+    """When all ports of a plane are down, each keeps its mild level, and only that of the whole switch rises.
+
+    That gets a code of its own, since a policy's level for the ports' code would overrule the report's.
+    """
+    worst = _gravity(_Fault(None, None, None))
+    for fault in _port_faults(info):
+        worst = max(worst, _gravity(fault))
+        yield fault
+    whole = _Fault(None, "SwitchUnhealthy", _level(info.get("FaultLevel")), message="the switch is worse than any port")
+    if _gravity(whole)[0] > worst[0]:
+        yield whole
+
+
+def _port_faults(info: Object) -> Iterator[_Fault]:
     details = as_object(info.get("FaultTimeAndLevelMap") or {}, "FaultTimeAndLevelMap")
     for item in as_list(info.get("FaultCode"), "FaultCode"):
         is_bare_code = isinstance(item, str) and not item.lstrip().startswith("{")
