@@ -98,7 +98,10 @@ def test_prometheus_with_kubernetes(shell, cluster, kubernetes):
 
 def test_mindcluster(shell, cluster, kubernetes, shared):
     (shell.folder / "mindcluster-config").symlink_to(shared / "data" / "mindcluster")
-    table = {"server_list": [{"server_name": NODE, "device": [{"device_id": "2", "rank_id": "0"}]}]}
+    server = {"server_id": "3f2a9c1e-7b1d-4c55-9a10-0d6c2f1b7e42", "host_ip": "192.0.2.5"}
+    table = {"server_list": [server | {"device": [{"device_id": "2", "rank_id": "0"}]}]}
+    status = {"status": {"addresses": [{"type": "InternalIP", "address": "192.0.2.5"}]}}
+    kubernetes.kubectl("patch", "node", NODE, "--subresource=status", "--type=merge", "--patch", json.dumps(status))
     (shell.folder / "hccl.json").write_text(json.dumps({"status": "completed", **table}))
     (shell.folder / "job.yaml").write_text("kind: PodGroup\nmetadata: {name: llm-7, labels: {fault-scheduling: grace}}")
     shell.env |= {"KUBECONFIG": str(kubernetes.admin_config), "KUBECACHEDIR": str(shell.folder / "cache")}
@@ -122,3 +125,11 @@ def test_mindcluster(shell, cluster, kubernetes, shared):
         "sed -i '/^shadow/d' policy.yaml; faultledger policy apply policy.yaml; faultledger apply kubernetes --once"
     )
     assert "40F84E00" in kubernetes.out()[NODE]
+
+    psu = {"DeviceType": "PSU", "DeviceId": 1, "FaultCode": ["2C000031"], "FaultLevel": "SeparateFault"}
+    config_map["metadata"]["name"] = name = "mindx-dl-nodeinfo-gpu-0001"
+    config_map["data"] = {"NodeInfo": json.dumps({"FaultDevList": [psu]}), "updateTime": "2020-01-01T00:00:00Z"}
+    kubernetes.http.post("/api/v1/namespaces/default/configmaps", json=config_map).raise_for_status()
+    eventually(lambda: cluster.get("/nodes/gpu-0001")["live_action"] == "isolate")
+    kubernetes.http.delete(f"/api/v1/namespaces/default/configmaps/{name}").raise_for_status()
+    eventually(lambda: cluster.get("/nodes/gpu-0001")["live_action"] == "release")
