@@ -27,12 +27,13 @@ class Trickle(io.RawIOBase):
         return next(self._pieces, b"")
 
 
-def items(data, format=None, *, history=False, notes=None, piece=None, **options):
+def items(data, format=None, *, history=False, notes=None, piece=None, follows=False, **options):
     if not isinstance(data, str | bytes):
         data = json.dumps(data)
     data = data.encode() if isinstance(data, str) else data
     note = (notes if notes is not None else []).append
     settled = dataclasses.replace(read_options(**options), now=lambda: NOW, history=history, note=note)
+    settled = dataclasses.replace(settled, follows=follows, summarises=notes is not None)
     return [item for _, item in read(Trickle(data, piece) if piece else io.BytesIO(data), format, settled)]
 
 

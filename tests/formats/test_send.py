@@ -1,15 +1,24 @@
+import gzip
 import json
 import os
+import shutil
 import signal
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from faultledger.cli.send import BATCH_BYTES, BATCH_ENTRIES, EncodedEntry, batches
 from faultledger.embedded.process import FAULTLEDGER
 from tests.support import eventually, free_port, run_cli
-from tests.support.programs import clean_environment
+from tests.support.programs import clean_environment, released_command
 
 OCCUR = {"node": "a", "code": "E1", "level": "SeparateNPU"}
+
+
+@pytest.fixture(autouse=True)
+def _own_state(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
 
 
 def lines(*entries):
@@ -91,6 +100,86 @@ def test_follow_loses_nothing_through_rotation_and_an_outage(stack, tmp_path):
     eventually(lambda: reported(cluster) == ["first", "split", "away", "late", "renamed", "truncated-and-longer"])
     follower.stop()
     assert "6 accepted, 0 duplicates, 0 rejected" in follower.log()
+
+
+REBOOT = {"node": "a", "device": "0", "code": "xid-79", "assertion": "once"}
+
+
+def rename(log):
+    log.rename(f"{log}.1")
+
+
+def copy_and_truncate(log):
+    shutil.copy(log, f"{log}.1")
+    log.write_text("")
+
+
+def pack(log):
+    Path(f"{log}.1.gz").write_bytes(gzip.compress(log.read_bytes()))
+    log.unlink()
+
+
+def follow_until(cluster, log, marker, meanwhile=lambda: None):
+    """Adds a line for the node `marker`, and stops the follower once that has arrived."""
+    follower = cluster.service.spawn("send", "--follow", log, "--cluster", cluster.name)
+    try:
+        meanwhile()
+        with log.open("a") as file:
+            file.write(lines(OCCUR | {"node": marker, "id": marker}))
+        eventually(lambda: marker in reported(cluster))
+    finally:
+        follower.stop()
+
+
+@pytest.mark.parametrize("rotate", [rename, copy_and_truncate])
+def test_a_follower_restarted_after_it_saw_a_rotation_sends_no_line_again(cluster, tmp_path, rotate):
+    log = tmp_path / "faults.log"
+    log.write_text(lines(OCCUR | {"node": "old"}))
+
+    def rotating():
+        eventually(lambda: reported(cluster) == ["old"])
+        rotate(log)
+        log.write_text(lines(REBOOT))
+
+    follow_until(cluster, log, "first", rotating)
+    follow_until(cluster, log, "second")
+    assert reported(cluster) == ["old", "a", "first", "second"]
+    assert sent(cluster, log) == (0, 3, [])
+    if rotate is rename:
+        assert sent(cluster, f"{log}.1") == (0, 1, [])
+
+
+@pytest.mark.parametrize("rotate", [rename, copy_and_truncate, pack])
+def test_the_same_line_is_news_after_a_rotation_that_no_follower_saw(cluster, tmp_path, rotate):
+    log = tmp_path / "faults.log"
+    log.write_text(lines(REBOOT))
+    follow_until(cluster, log, "first")
+    before = log.read_text()
+    rotate(log)
+    log.write_text(before)
+    follow_until(cluster, log, "second")
+    follow_until(cluster, log, "third")
+    assert reported(cluster) == ["a", "first", "a", "second", "third"]
+
+
+def test_what_the_first_release_sent_is_not_followed_again_even_after_a_touch(cluster, tmp_path):
+    log = tmp_path / "faults.log"
+    log.write_text(lines(REBOOT))
+    env = clean_environment(cluster.service.env | {"FAULTLEDGER_CLUSTER": cluster.name})
+    subprocess.run([released_command(), "send", log], env=env, check=True, capture_output=True)
+    follow_until(cluster, log, "first")
+    log.touch()
+    done = cluster.run("send", log)
+    assert "0 accepted, 2 duplicates" in done.stdout and "touched" in done.stderr
+
+
+def test_a_follower_that_cannot_keep_its_notes_says_so_and_sends(cluster, tmp_path):
+    (tmp_path / "state").touch()
+    (tmp_path / "log").write_text(lines(REBOOT))
+    follower = cluster.service.spawn("send", "--follow", tmp_path / "log", "--cluster", cluster.name)
+    eventually(lambda: reported(cluster) == ["a"])
+    follower.stop()
+    assert follower.log().count("Set XDG_STATE_HOME") == 1
 
 
 def follow_pipe(env):

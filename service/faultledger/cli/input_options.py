@@ -41,7 +41,22 @@ class ReaderFlags:
     date_order: Annotated[str | None, _option("--date-order", "ORDER", "dmy, mdy or ymd, to read 03/04/2026.")] = None
     mapping: Annotated[
         list[str] | None,
-        _option("--map", "COLUMN=FIELD", "Reads a column, key or alert label as that field. Repeatable."),
+        _option(
+            "--map",
+            "COLUMN=FIELD",
+            "Reads a column, key (a.b if nested) or alert label as that field. FIELD:WORD=WORD replaces a word. "
+            "Repeatable.",
+        ),
+    ] = None
+    defaults: Annotated[
+        list[str] | None,
+        _option("--default", "FIELD=VALUE", "For rows that lack the field, such as assertion=once. Repeatable."),
+    ] = None
+    time_unit: Annotated[
+        str | None, _option("--time-unit", "UNIT", "What a time that is a number counts: ns, us, ms, s, m, h, d or w.")
+    ] = None
+    time_origin: Annotated[
+        str | None, _option("--time-origin", "TIME", "When such a time was 0. Default: the start of 1970.")
     ] = None
     encoding: Annotated[str | None, _option("--encoding", "NAME", "The text's encoding. Default: detected.")] = None
 
@@ -51,7 +66,8 @@ class ReaderFlags:
     def options(self) -> ReadOptions:
         """The checked flags, with this machine's name and zone for a kernel log that has none."""
         given = read_options(**{name: value for name, value in vars(self).items() if name != "format"})
-        return dataclasses.replace(given, local_node=socket.gethostname(), local_timezone=tzlocal(), note=warn)
+        here = dataclasses.replace(given, local_node=socket.gethostname(), local_timezone=tzlocal())
+        return dataclasses.replace(here, note=warn, summarises=True)
 
 
 def with_reader_flags(command: Callable[..., None]) -> Callable[..., None]:

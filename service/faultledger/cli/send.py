@@ -1,5 +1,6 @@
 """`faultledger send`: takes entries from a reader to the service, in batches."""
 
+import dataclasses
 import itertools
 import os
 import signal
@@ -23,6 +24,7 @@ from faultledger.client.errors import ServiceError, Unreachable
 from faultledger.errors import UserError
 from faultledger.formats.entry_ids import StableIds
 from faultledger.formats.files import GrowingFile, is_regular, open_input
+from faultledger.formats.generations import Generations
 from faultledger.formats.options import Items, Rejection
 from faultledger.formats.reading import read
 from faultledger.model.entries import encode_entry
@@ -36,7 +38,7 @@ class EncodedEntry(NamedTuple):
     body: bytes
 
 
-def encode_entries(items: Items, origin: str) -> Iterator[EncodedEntry | Rejection]:
+def encode_entries(items: Items, origin: Callable[[], str]) -> Iterator[EncodedEntry | Rejection]:
     ids = StableIds(origin)
     for line, item in items:
         yield item if isinstance(item, Rejection) else EncodedEntry(line, encode_entry(ids.give(item)))
@@ -121,14 +123,11 @@ def send(
     flags: reading.ReaderFlags,
 ) -> None:
     """Send a file of reports to the service. Sending it again adds nothing."""
-    options = flags.options()
+    options = dataclasses.replace(flags.options(), follows=follow, summarises=not follow)
     with open_input(file) as stream, connect(cluster) as client:
-        is_file = is_regular(stream)
-        # What comes down a pipe with neither id nor time is news each time.
-        origin = uuid.uuid4().hex if not is_file else file if file == "-" else os.path.realpath(file)
-        source = cast(BinaryIO, GrowingFile(file, stream)) if follow and is_file else stream
+        source, origin = _source(file, stream, follow)
         sender = _Sender(client)
-        ready = sender.without_rejections(encode_entries(read(source, flags.format, options), ascii(origin)))
+        ready = sender.without_rejections(encode_entries(read(source, flags.format, options), origin))
         try:
             if follow:
                 _follow(Backlog(ready), sender)
@@ -146,6 +145,21 @@ def send(
         say(sender.summary())
     if sender.rejected:
         raise UserError(f"{sender.rejected:,} rejected, as listed above")
+
+
+def _source(file: str, stream: BinaryIO, follow: bool) -> tuple[BinaryIO, Callable[[], str]]:
+    """What to read, and the origin of its entries that have neither id nor time."""
+    if not is_regular(stream):
+        origin = uuid.uuid4().hex  # down a pipe, they are news each time
+        return stream, lambda: origin
+    if file == "-" and not follow:
+        return stream, lambda: file
+    generations = Generations(file, warn)
+    if not follow:
+        origin = generations.origin_to_send_once(stream)
+        return stream, lambda: origin
+    generations.resume(stream)
+    return cast(BinaryIO, GrowingFile(file, stream, generations)), lambda: generations.origin
 
 
 class _Sender:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 
+from faultledger.data_folder import default_state_dir
 from faultledger.errors import UserError
 
 
@@ -17,8 +18,7 @@ class _Saved(msgspec.Struct):
 
 def default_cursor_file(*identity: object) -> Path:
     """One file for each distinct follower, so that the same command line carries on where it stopped."""
-    folder = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "faultledger"
-    return folder / f"follow-{hashlib.sha256(ascii(identity).encode()).hexdigest()[:16]}.json"
+    return default_state_dir() / f"follow-{hashlib.sha256(ascii(identity).encode()).hexdigest()[:16]}.json"
 
 
 class Cursor:

@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from functools import partial
 
 from faultledger.formats.entry_ids import identified
+from faultledger.formats.mapping import Mapping
 from faultledger.formats.options import FormatError, Items, ReadOptions
+from faultledger.formats.outages import fault_key
 from faultledger.formats.parsing import EntryError
 from faultledger.formats.text import Source
 from faultledger.formats.vendor_json import (
@@ -18,11 +20,11 @@ from faultledger.formats.vendor_json import (
     part,
     read_objects,
     required,
+    whole_micros,
 )
 from faultledger.formats.xid_codes import respelled, xid_code, xid_kind
 from faultledger.model.entries import Entry, Report
 from faultledger.model.levels import parse_level
-from faultledger.model.names import device_key, name_key
 from faultledger.model.times import quoted
 
 SOURCE = "alertmanager"
@@ -43,13 +45,14 @@ _ADDRESS = re.compile(r"(?:\w+://)?(?:\[(.+)\]|([^:/]+))(?::\d+)?(?:/.*)?")
 
 
 def read(source: Source, options: ReadOptions) -> Items:
-    for _, field in options.mapping:
-        if field not in (*_LABELS, "xid"):
+    mapping = Mapping(options)
+    for key, field in mapping.columns.items():
+        if field not in (*_LABELS, "xid") and key not in mapping.optional:
             raise FormatError(f"map: a label cannot give {quoted(field)}: use one of {', '.join(_LABELS)}, xid")
-    return read_objects(source, partial(_notification, options=options))
+    return read_objects(source, partial(_notification, options=options, mapping=mapping))
 
 
-def _notification(body: Object, options: ReadOptions) -> Results:
+def _notification(body: Object, options: ReadOptions, mapping: Mapping) -> Results:
     if "alerts" not in body and "labels" not in body:
         raise EntryError("alerts", "is required in an Alertmanager notification")
     alerts = as_list(body["alerts"], "alerts") if "alerts" in body else [body]
@@ -58,22 +61,18 @@ def _notification(body: Object, options: ReadOptions) -> Results:
     results = [
         result
         for index, alert in enumerate(alerts)
-        for result in part(f"alerts[{index}]", _alert(alert, body.get("status"), options))
+        for result in part(f"alerts[{index}]", _alert(alert, body.get("status"), options, mapping))
     ]
     # Two alerts can be one fault, such as a node's two disks. It ends with the last of them.
-    firing = {_fault(item) for item in results if isinstance(item, Report) and item.assertion != "recover"}
+    firing = {fault_key(item) for item in results if isinstance(item, Report) and item.assertion != "recover"}
     for item in results:
-        if not (isinstance(item, Report) and item.assertion == "recover" and _fault(item) in firing):
+        if not (isinstance(item, Report) and item.assertion == "recover" and fault_key(item) in firing):
             yield item
     if cut := body.get("truncatedAlerts"):
         yield EntryError("truncatedAlerts", f"Alertmanager left out {quoted(cut)} alerts: set max_alerts to 0")
 
 
-def _fault(report: Report) -> tuple[str, str, str]:
-    return name_key(report.node), device_key(report.device), name_key(report.code)
-
-
-def _alert(value: object, group_status: object, options: ReadOptions) -> Iterator[Entry]:
+def _alert(value: object, group_status: object, options: ReadOptions, mapping: Mapping) -> Iterator[Entry]:
     alert = as_object(value, None)
     labels = as_object(alert.get("labels"), "labels")
     status = alert.get("status", group_status)
@@ -81,8 +80,10 @@ def _alert(value: object, group_status: object, options: ReadOptions) -> Iterato
         raise EntryError("status", f"expected firing or resolved, got {quoted(status)}")
 
     def label(field: str, defaults: tuple[str, ...]) -> tuple[str, str] | tuple[None, None]:
-        mapped = [name for name, target in options.mapping if target == field]
-        return next(((name, str(labels[name])) for name in (*mapped, *defaults) if labels.get(name)), (None, None))
+        mapped = [name for name, target in options.mapping if target.lower() == field]
+        if name := next((name for name in (*mapped, *defaults) if labels.get(name)), None):
+            return name, (mapping.translator(name, field) or str)(str(labels[name]))
+        return None, None
 
     (node_label, node), (_, device), (code_label, code), (level_label, level), (_, message) = (
         label(field, defaults) for field, defaults in _LABELS.items()
@@ -109,7 +110,7 @@ def _alert(value: object, group_status: object, options: ReadOptions) -> Iterato
         "device": device,
         "code": code,
         "assertion": "recover" if status == "resolved" else "once" if is_xid else "occur",
-        "time": required(alert, "endsAt" if status == "resolved" else "startsAt"),
+        "time": whole_micros(required(alert, "endsAt" if status == "resolved" else "startsAt")),
         "level": level if level_label != "level" or _is_level(level) else None,
         "message": note(message or (name if name != code else None)),
         "labels": notes(labels),

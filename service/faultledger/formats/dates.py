@@ -2,9 +2,10 @@
 
 import re
 from datetime import UTC, datetime, timedelta, tzinfo
+from decimal import Decimal
 
 from faultledger.formats.options import FormatError, ReadOptions
-from faultledger.model.times import as_number, parse_time, quoted
+from faultledger.model.times import EPOCH, SECOND, as_number, parse_time, quoted, to_datetime
 
 _SHORT_DATE = re.compile(r"(?<![\d:./-])(\d{1,2})([./-]) ?(\d{1,2})\2 ?(\d{4}|\d{2})(?![\d:])", re.ASCII)
 _YEAR_FIRST = re.compile(r"(\d{4}) ?[年./-] ?(\d{1,2}) ?[月./-] ?(\d{1,2})(?:日|\.(?!\d))?")
@@ -21,22 +22,40 @@ class AmbiguousDate(FormatError):
 
 
 class DateReader:
-    """Reads the times of one file. A date that fits only one order settles the order for the rest."""
+    """Reads the times of one file. A date that fits only one order settles the order for the rest.
+
+    Dates with dots have an order of their own, which is day first unless one of them has shown otherwise.
+    """
 
     def __init__(self, options: ReadOptions) -> None:
-        self.order = options.date_order
+        self.met_small_numbers = False
+        self._orders: dict[bool, str] = {}  # by whether the date has dots
         self._options = options
         self._counts_days: bool | None = None
 
     def read(self, value: object, *, in_sheet: bool = False) -> datetime:
-        moment = self._moment(value.strip(), in_sheet) if isinstance(value, str) else parse_time(value)
+        number = as_number(value.replace(",", ".") if in_sheet and isinstance(value, str) else value)
+        if number is not None and self._options.counts_time:
+            return self._counted(number, value)
+        moment = self._moment(value.strip(), in_sheet) if isinstance(value, str) else _unix_time(value)
+        self.met_small_numbers |= number is not None and moment.year == EPOCH.year
         return parse_time(moment if moment.tzinfo else moment.replace(tzinfo=self._options.timezone or UTC))
 
-    def learn_from(self, text: str) -> None:
-        if self.order is None and (found := _SHORT_DATE.search(text)):
+    def learn_from(self, text: str) -> bool:
+        """Whether the text showed an order that was not known."""
+        if (found := _SHORT_DATE.search(text)) and (found[2] == ".") not in self._orders:
             first, second = int(found[1]), int(found[3])
             if min(first, second) <= 12 < max(first, second) <= 31:
-                self.order = "dmy" if first > 12 else "mdy"
+                self._orders[found[2] == "."] = "dmy" if first > 12 else "mdy"
+                return True
+        return False
+
+    def _counted(self, number: Decimal, value: object) -> datetime:
+        origin = (self._options.time_origin or EPOCH).astimezone(UTC)
+        try:
+            return parse_time(origin + timedelta(microseconds=round(number * (self._options.time_unit or 1) * SECOND)))
+        except (OverflowError, ValueError):
+            raise ValueError(f"{quoted(value)} is out of range under this --time-unit and --time-origin") from None
 
     def _moment(self, text: str, in_sheet: bool) -> datetime:
         if len(text) > 100 or not text.replace("\u00a0", " ").replace("\u202f", " ").isprintable():
@@ -44,11 +63,13 @@ class DateReader:
         if in_sheet and (moment := self._sheet_number(text)):
             return moment
         if as_number(text) is not None:
-            return parse_time(text)
+            return _unix_time(text)
         try:
-            return datetime.fromisoformat(text)
+            moment = datetime.fromisoformat(text)
         except ValueError:
             return self._spelled_out(text)
+        # JSON's nanoseconds are rounded here as in a plain entry. A table's are cut, which its rows' ids rest on.
+        return moment if in_sheet else parse_time(text).astimezone(moment.tzinfo or UTC).replace(tzinfo=moment.tzinfo)
 
     def _sheet_number(self, text: str) -> datetime | None:
         if _PACKED_DATE.fullmatch(text):
@@ -62,7 +83,7 @@ class DateReader:
             self._counts_days = int(number) in _SHEET_DAYS
         if self._counts_days and int(number) in _SHEET_DAYS:
             return _SHEET_DAY_ZERO + timedelta(seconds=round(number * 86_400))
-        return parse_time(digits)
+        return _unix_time(digits)
 
     def _spelled_out(self, text: str) -> datetime:
         from dateutil import parser  # slow to import, and seldom needed
@@ -95,7 +116,11 @@ class DateReader:
     def _iso_date(self, found: re.Match[str], text: str) -> str:
         self.learn_from(found[0])
         first, second, last = int(found[1]), int(found[3]), int(found[4])
-        order = self.order or ("dmy" if found[2] == "." or first == second or min(first, second) > 12 else None)
+        has_dots, fits_alike = found[2] == ".", first == second or min(first, second) > 12
+        if has_dots and not fits_alike:
+            self._orders.setdefault(True, "dmy")  # so that no later date is read the other way
+        known = self._options.date_order or self._orders.get(has_dots) or self._orders.get(True)
+        order = known or ("dmy" if fits_alike else None)
         if order is None:
             raise AmbiguousDate(
                 f"{quoted(text)} is ambiguous: the day or the month could come first. "
@@ -112,6 +137,14 @@ class DateReader:
         if offset is None and name is not None and self._options.timezone is None:
             raise _UnknownZone(name)
         return offset
+
+
+def _unix_time(value: object) -> datetime:
+    """Journals count microseconds, and log stores nanoseconds. As milliseconds, either would be out of range."""
+    number = as_number(value)
+    if number is not None and 10**15 <= number < 10**19 and not 10**16 <= number < 10**18:
+        return to_datetime(int(number) // (1000 if number >= 10**18 else 1))
+    return parse_time(value)
 
 
 class _UnknownZone(Exception):

@@ -1,5 +1,6 @@
 """Ids for entries whose senders give none."""
 
+from collections.abc import Callable
 from hashlib import blake2b
 from typing import Any
 
@@ -40,17 +41,20 @@ class StableIds:
     """Gives the entries of a file the same ids each time it is read, also after it has grown.
 
     An entry with a time is known by its content. One with none is known by `origin` and by all such entries above it,
-    since the same words may well be news in another file or further down.
+    since the same words may well be news in another file or further down. The origin changes when a log is rotated.
     """
 
-    def __init__(self, origin: str) -> None:
-        self._trail = origin
+    def __init__(self, origin: Callable[[], str]) -> None:
+        self._ask_origin = origin
+        self._origin = self._trail = ""
         self._occurrences = Occurrences()
 
     def give(self, entry: Entry) -> Entry:
         if entry.id is not None:
             return entry
         if entry.time is None and entry.at is None:
+            if self._origin != (origin := self._ask_origin()):
+                self._origin, self._trail = origin, ascii(origin)
             self._trail = digest(self._trail, entry)
             return replace(entry, id=self._trail)
         content = digest(entry)

@@ -5,12 +5,12 @@ import os
 import stat
 import time
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Protocol
 
 from faultledger.formats.options import FormatError
 
 _POLL_SECONDS = 0.2
-_TAIL_BYTES = 256  # compared at every read, to notice a file that was emptied and has grown again
+TAIL_BYTES = 256  # compared at every read, to notice a file that was emptied and has grown again
 
 
 def open_input(path: str | Path) -> BinaryIO:
@@ -25,10 +25,19 @@ def is_regular(stream: BinaryIO) -> bool:
     return stat.S_ISREG(os.fstat(stream.fileno()).st_mode)
 
 
+class Watcher(Protocol):
+    def begin(self, file: BinaryIO) -> None:
+        """The log was rotated. Every line of the old file has been asked for, and none of the new one."""
+
+    def was_read(self, file: BinaryIO, size: int, tail: bytes) -> None: ...
+
+
 class GrowingFile(io.RawIOBase):
     """A log as one stream that never ends: it waits for more, and goes on after the file is renamed or truncated."""
 
-    def __init__(self, path: str | Path, opened: BinaryIO) -> None:
+    def __init__(self, path: str | Path, opened: BinaryIO, watcher: Watcher) -> None:
+        self._watcher = watcher
+        self._is_new = False
         self._path = path
         self._file = opened
         self._offset = 0
@@ -39,6 +48,9 @@ class GrowingFile(io.RawIOBase):
 
     def read(self, size: int = -1, /) -> bytes:
         while True:
+            if self._is_new:
+                self._is_new = False
+                self._watcher.begin(self._file)
             # Looked for first, so that all that was written to the old file before the switch is still read.
             is_replaced = self._is_replaced()
             kept = len(self._tail)
@@ -46,13 +58,14 @@ class GrowingFile(io.RawIOBase):
             is_truncated = not found.startswith(self._tail)
             if not is_truncated and len(found) > kept:
                 self._offset += len(found) - kept
-                self._tail = found[-_TAIL_BYTES:]
+                self._tail = found[-TAIL_BYTES:]
+                self._watcher.was_read(self._file, self._offset, self._tail)
                 return found[kept:]
             if not (is_truncated or (is_replaced and self._reopen())):
                 time.sleep(_POLL_SECONDS)
                 continue
             ends_in_line = not self._tail.endswith(b"\n") and kept
-            self._offset, self._tail = 0, b""
+            self._offset, self._tail, self._is_new = 0, b"", True
             if ends_in_line:
                 return b"\n"
 

@@ -10,7 +10,17 @@ from faultledger.formats.entry_ids import identified
 from faultledger.formats.options import Items, ReadOptions
 from faultledger.formats.parsing import EntryError, parse_entry
 from faultledger.formats.text import Source
-from faultledger.formats.vendor_json import Object, Results, as_list, as_object, note, notes, part, read_objects
+from faultledger.formats.vendor_json import (
+    Object,
+    Results,
+    as_list,
+    as_object,
+    note,
+    notes,
+    part,
+    read_objects,
+    whole_micros,
+)
 from faultledger.formats.xid_codes import xid_code, xid_kind
 from faultledger.model import levels, values
 from faultledger.model.names import name_key
@@ -165,6 +175,6 @@ def _time(value: object) -> datetime | None:
         if isinstance(value, dict):
             nanos = values.integer(0, 10**9)(value.get("nanos", 0))
             return parse_time(value.get("seconds")) + timedelta(microseconds=nanos // 1000)
-        return parse_time(value) if value else None
+        return parse_time(whole_micros(value)) if value else None
     except ValueError as error:
         raise EntryError("generatedTimestamp", str(error)) from None

@@ -60,6 +60,8 @@ def read(stream: BinaryIO, format: str | None, options: ReadOptions, *, max_byte
         raise FormatError(f"{quoted(format)} is not a format{hint}")
     source = Source(stream, options.encoding, max_bytes)
     module = _MODULES[format.lower() if format else _detect(source.first_text(), options)]
+    if (options.defaults or options.counts_time) and module not in ("json_entries", "csv.reader"):
+        raise FormatError("only tables and JSON entries take --default, --time-unit and --time-origin")
     yield from import_module(f"faultledger.formats.{module}").read(source, options)
 
 

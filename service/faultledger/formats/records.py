@@ -1,74 +1,156 @@
-"""From a row or an object whose names and dates are spelled loosely, to an entry."""
+"""From a row or an object whose names, words and dates are spelled loosely, to entries."""
 
-import re
-from collections.abc import Mapping
+from collections.abc import Iterator
+from datetime import datetime
 from typing import Any
 
-import msgspec
+from msgspec.structs import replace
 
 from faultledger.formats.dates import DateReader
-from faultledger.formats.options import FormatError, ReadOptions
+from faultledger.formats.mapping import FIELDS_OF, TIME_FIELDS, XID_FIELDS, Mapping
+from faultledger.formats.options import Items, ReadOptions
+from faultledger.formats.outages import Outages
 from faultledger.formats.parsing import EntryError, parse_entry
-from faultledger.model.entries import ENTRY_TYPES, Entry
-from faultledger.model.names import nearest
-from faultledger.model.times import quoted
+from faultledger.formats.xid_codes import respelled
+from faultledger.model import values
+from faultledger.model.entries import Entry, Inventory, JobPlaced, Report
+from faultledger.model.times import iso, to_micros
 
-FIELDS_OF = {
-    tag: {"type", *(field.encode_name for field in msgspec.structs.fields(kind))} for tag, kind in ENTRY_TYPES.items()
-}
-FIELDS = frozenset().union(*FIELDS_OF.values())
-TIME_FIELDS = ("time", "at", "from")
-IGNORED = ""
+# A field whose column is there, but whose cell is empty, is None.
+Record = dict[str, Any]
 
 _NEEDS_NODE = {"report", "snapshot", "repair"}
+_MAY_BE_BLANK = ("code", "assertion", *XID_FIELDS)
+_LINES_NAMED = 5
 
 
-def field_key(name: str) -> str:
-    return re.sub(r"[\s_-]+", "_", name.strip("\ufeff\u200b \t\u00a0").lower())
+def type_of(record: Record) -> str:
+    return str(record.get("type") or "report").lower()
 
 
 class RecordReader:
     def __init__(self, options: ReadOptions) -> None:
         self.dates = DateReader(options)
-        self.mapped = {field_key(column): field for column, field in options.mapping}
+        self.mapping = Mapping(options)
         self._options = options
-        for field in self.mapped.values():
-            if field != IGNORED and field not in FIELDS:
-                raise FormatError(f"map: {quoted(field)} is not a field{nearest(field, sorted(FIELDS))}")
+        self._outages = Outages(options)
+        self._eventless = 0
+        self._eventless_lines: list[int] = []
+        # The faults so far, and the rows that repeated one, for as long as nothing in the file could end a fault.
+        self.unended: set[tuple[str, str | None, str]] | None = set() if options.summarises else None
+        self._repeats = 0
 
-    def field_for(self, name: str) -> str | None:
-        key = field_key(name)
-        return self.mapped.get(key, key if key in FIELDS else None)
-
-    def from_object(self, given: Mapping[str, Any]) -> Entry:
-        record: dict[str, Any] = {}
-        for name, value in given.items():
-            field = self.field_for(name)
-            if field == IGNORED or value == "":
+    def entries(self, line: int, record: Record, *, in_sheet: bool = False) -> list[Entry]:
+        """All or none. `record` is used up."""
+        self._fill_in(record)
+        if type_of(record) != "report":
+            if record.pop("end", None) is not None:
+                raise EntryError("end", "only a report has one: an order's length is its `for`")
+            entry = self._parse(record, in_sheet)
+            self.count(entry, says_how=False)
+            return [entry]
+        has_ends, says_how = "end" in record, "end" in record or "assertion" in record
+        codes = self._codes(line, record)
+        end = self._time("end", record.pop("end", None), in_sheet)
+        found: list[Entry] = []
+        for code, as_written in codes:
+            report = self._parse(record | {"code": code}, in_sheet)
+            assert isinstance(report, Report)
+            if len(codes) > 1 and report.id:
+                report = replace(report, id=f"{report.id}/{report.code}")
+            self.count(report, says_how=says_how)
+            if report.assertion != "recover" and has_ends:
+                _check_end(report, end)
+                found += self._outages.add(line, report, end)
                 continue
-            if field == "labels" and field_key(name) != "labels":
-                record["labels"] = {**_object(record.get("labels")), name: value}
-            elif field == "labels" and "labels" in record:
-                record["labels"] |= _object(value)
-            elif field in record:
-                raise EntryError(field, "is given twice")
-            else:
-                record[field or name] = value
-        return self.entry(record)
+            found.append(report)
+            if report.assertion == "recover" and as_written and not self._options.history:
+                # The service may hold this fault under its bare number, from a reader that did not know it for an Xid.
+                found.append(replace(report, code=as_written, id=report.id and f"{report.id}/{as_written}"))
+        return found
 
-    def entry(self, record: dict[str, Any], *, in_sheet: bool = False) -> Entry:
-        for field in TIME_FIELDS:
-            if record.get(field) is not None:
-                try:
-                    record[field] = self.dates.read(record[field], in_sheet=in_sheet)
-                except ValueError as error:
-                    raise EntryError(field, str(error)) from None
-        if self._options.node and record.get("node") is None and str(record.get("type", "report")) in _NEEDS_NODE:
+    def _fill_in(self, record: Record) -> None:
+        if defaults := self.mapping.defaults:
+            fields = FIELDS_OF.get(type_of(record if record.get("type") else defaults), set())
+            has_xid = any(record.get(field) for field in XID_FIELDS)
+            for field, value in defaults.items():
+                is_ours = field in fields or (field == "end" and "code" in fields)
+                if is_ours and record.get(field) is None and not (field == "code" and has_xid):
+                    record[field] = value
+        if self._options.node and record.get("node") is None and type_of(record) in _NEEDS_NODE:
             record["node"] = self._options.node
-        return parse_entry(record, trusted=self._options.history)
+
+    def _codes(self, line: int, record: Record) -> list[tuple[object, str | None]]:
+        """Each code of the row, with the bare number that it was written as, if it was."""
+        has_column = not record.keys().isdisjoint(("code", *XID_FIELDS))
+        codes: list[tuple[object, str | None]] = [] if record.get("code") is None else [(record["code"], None)]
+        for field in XID_FIELDS:
+            try:
+                given = values.list_of(values.name, 64)(record.pop(field, None))
+            except ValueError as error:
+                raise EntryError(field, str(error)) from None
+            # Exporters write 0 where there was no Xid.
+            codes += [(respelled(text, field), text if text.isdecimal() else None) for text in given if text.strip("0")]
+        if codes or not (has_column and self._options.summarises):
+            return codes or [(None, None)]
+        self._eventless += 1
+        if len(self._eventless_lines) < _LINES_NAMED:
+            self._eventless_lines.append(line)
+        return []
+
+    def _parse(self, record: Record, in_sheet: bool) -> Entry:
+        given = {field: value for field, value in record.items() if value is not None or field not in _MAY_BE_BLANK}
+        for field in TIME_FIELDS:
+            if given.get(field) is not None:
+                given[field] = self._time(field, given[field], in_sheet)
+        return parse_entry(given, trusted=self._options.history)
+
+    def _time(self, field: str, value: object, in_sheet: bool) -> datetime | None:
+        try:
+            return None if value is None else self.dates.read(value, in_sheet=in_sheet)
+        except ValueError as error:
+            raise EntryError(field, str(error)) from None
+
+    def count(self, entry: Entry, *, says_how: bool) -> None:
+        """`says_how`: the row has an assertion or an end, so its author knows how faults end."""
+        if self.unended is None or isinstance(entry, Inventory | JobPlaced):
+            return
+        if says_how or not isinstance(entry, Report):
+            self.unended, self._repeats = None, 0
+        elif entry.ttl is None:
+            fault = entry.node, entry.device, entry.code
+            self._repeats += fault in self.unended
+            self.unended.add(fault)
+
+    def finish(self) -> Items:
+        yield from self._outages.ends()
+        for text in self._notes():
+            self._options.note(text)
+
+    def _notes(self) -> Iterator[str]:
+        if count := self._eventless:
+            lines = ", ".join(map(str, self._eventless_lines)) + (", ..." if count > _LINES_NAMED else "")
+            yield f"Passed over {_rows(count)} with no code, and so no event: line{'s' * (count > 1)} {lines}."
+        if self._repeats:
+            yield (
+                f"No row ends a fault, so unless its code expires, a repeat is merged into the fault that is open: "
+                f"{_rows(self._repeats)} here. If each row is an event of its own, add --default assertion=once. "
+                "To say when each ended, add an `end` column."
+            )
+        if self.dates.met_small_numbers:
+            yield (
+                "Small numbers were read as seconds since 1970. "
+                "If they count something else, say so with --time-unit and --time-origin."
+            )
 
 
-def _object(value: object) -> dict[str, Any]:
-    if not isinstance(value, dict | None):
-        raise EntryError("labels", f"expected an object, got {quoted(value)}")
-    return value or {}
+def _check_end(report: Report, end: datetime | None) -> None:
+    start = report.time or report.at
+    if end and start is None:
+        raise EntryError("end", "needs a start: the row has no time")
+    if end and start and end < start:
+        raise EntryError("end", f"{iso(to_micros(end))[:19]}Z is before the start, {iso(to_micros(start))[:19]}Z")
+
+
+def _rows(count: int) -> str:
+    return f"{count:,} row{'s' * (count != 1)}"

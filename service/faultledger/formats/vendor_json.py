@@ -1,5 +1,6 @@
 """What the readers of other systems' JSON share: checked access to parts, and one bad part failing alone."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -14,6 +15,8 @@ Object = dict[str, Any]
 Results = Iterator[Entry | EntryError]
 
 MAX_NOTE_CHARACTERS = 1000
+
+_PAST_MICROS = re.compile(r"(?<=\.\d{6})\d+")
 
 
 def read_objects(source: Source, convert: Callable[[Object], Results]) -> Items:
@@ -65,6 +68,11 @@ def required(given: Object, key: str) -> Any:
     if given.get(key) in (None, "", []):
         raise EntryError(key, "is required")
     return given[key]
+
+
+def whole_micros(time: object) -> object:
+    """Go writes nanoseconds. They are cut, not rounded, so that an event keeps the id that it was given."""
+    return _PAST_MICROS.sub("", time) if isinstance(time, str) and "T" in time else time
 
 
 def note(value: object) -> str | None:

@@ -25,8 +25,13 @@ from faultledger.store.decisions import decisions_caused
 from faultledger.store.folds import folded_position
 
 TAGS = ["Append"]
-_FLAG = re.compile(r"--(node|timezone|year|date-order|map|encoding)\b(?:( )(?=\S*=|[dmy]{3}\b)|( ?))")
-_INGEST_OPTIONS = ("wait", "node", "timezone", "year", "date_order", "map", "encoding")
+_FLAG = re.compile(
+    r"--(node|timezone|year|date-order|map|encoding|default|time-unit|time-origin)\b(?:( )(?=\S*=|'|[dmy]{3}\b)|( ?))"
+)
+_INGEST_OPTIONS = (
+    *("wait", "node", "timezone", "year", "date_order", "map", "encoding"),
+    *("default", "time_unit", "time_origin"),
+)
 
 
 @post(CLUSTER + "/entries", opt={**APPEND, "body": ENTRIES}, status_code=202, tags=TAGS, summary="Append entries")
@@ -65,8 +70,11 @@ async def ingest(
     timezone: Annotated[str | None, QueryParameter(description="The zone of times that have none.")] = None,
     year: Annotated[int | None, QueryParameter(description="The year of times that have none.")] = None,
     date_order: Annotated[str | None, QueryParameter(description="`dmy`, `mdy` or `ymd`.")] = None,
-    map: Annotated[list[str] | None, QueryParameter(description="`COLUMN=FIELD`, or `LABEL=FIELD`.")] = None,
+    map: Annotated[list[str] | None, QueryParameter(description="`COLUMN=FIELD`, or `FIELD:WORD=WORD`.")] = None,
     encoding: Annotated[str | None, QueryParameter(description="Of the text, if it is not detected.")] = None,
+    default: Annotated[list[str] | None, QueryParameter(description="`FIELD=VALUE`, for rows that lack it.")] = None,
+    time_unit: Annotated[str | None, QueryParameter(description="What a time that is a number counts.")] = None,
+    time_origin: Annotated[str | None, QueryParameter(description="When such a time was 0.")] = None,
 ) -> Receipt:
     """Input that holds no fault, such as a quiet kernel log, is no error."""
     if format.lower() not in FORMATS:
@@ -76,7 +84,7 @@ async def ingest(
         if key not in _INGEST_OPTIONS:  # A misspelt `timezone` would shift every time without a word.
             hint = nearest(key, _INGEST_OPTIONS)
             raise Problem(400, f"There is no option {quoted(key)}{hint}. The options are {', '.join(_INGEST_OPTIONS)}.")
-    options = read_options(node, timezone, year, date_order, map, encoding)
+    options = read_options(node, timezone, year, date_order, map, encoding, default, time_unit, time_origin)
     batch = Batch(cluster, caller)
 
     def fill(body: bytes) -> None:

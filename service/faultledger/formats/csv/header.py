@@ -1,4 +1,4 @@
-"""Finds a table's header below any title, and says which field each column holds."""
+"""Finds a table's header below any title, and says which field each column holds, as far as its name tells."""
 
 import csv
 import re
@@ -7,111 +7,143 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import islice
 
+from faultledger.formats.mapping import IGNORED, XID_FIELDS, Mapping, field_key, map_flag
 from faultledger.formats.options import FormatError, ReadOptions
-from faultledger.formats.records import IGNORED, RecordReader, field_key
 from faultledger.model.times import quoted
 
 SEPARATORS = ",;\t|"
 MAX_TITLE_LINES = 100
 MAX_HEADER_CHARACTERS = 8192
-INVENTORY_FIELDS = {"devices", "aliases", "rack"}
+CODE_FIELDS = {"code", *XID_FIELDS}
 
-# A column of one of these names, kept as a mere label while its field is missing, would change the decisions.
+_INVENTORY_FIELDS = {"devices", "aliases", "rack", "domains"}
+_XID_COLUMN = re.compile(r"(?:gpu_?|dcgm_fi_dev_)?(s?xid)(?:_?(?:code|errors?|id|no|number))?")
+_DATA = re.compile(r"\d:\d\d|\d[./-]\d+[./-]\d|^\d{9}")
+
+# What people call each field, without spaces, dashes and underscores.
 _LIKELY_NAMES = {
-    "node": {"host", "hostname", "host_name", "node_name", "nodename", "node_id", "server", "machine"},
-    "code": {"error_code", "fault_code", "error", "fault", "xid"},
-    "device": {"gpu", "npu", "gpu_id", "npu_id", "gpu_index", "device_id", "card", "chip", "dev", "devices"},
-    "time": {"timestamp", "date", "datetime", "date_time", "when", "ts", "event_time", "fault_time"},
-    "assertion": {"status", "state", "event", "event_type"},
-    "level": {"fault_level"},
+    "node": "host hostname nodename nodeid server machine",
+    "code": "errorcode faultcode error fault xid eventid eventcode errcode",
+    "device": "gpu npu gpuid npuid gpuindex deviceid card chip dev devices",
+    "time": "timestamp date datetime when ts eventtime faulttime",
+    "assertion": "status state event eventtype",
+    "level": "faultlevel",
+    "aliases": "pci pcibusid pciaddress busid uuid gpuuuid",
 }
 
 
 @dataclass(frozen=True)
 class Header:
+    line: int
     separator: str
     names: list[str]
     fields: list[str | None]  # None: no field, so the column becomes a label
+    is_inventory: bool
 
-    @property
-    def is_inventory(self) -> bool:
-        return "code" not in self.fields and "type" not in self.fields
+    def lookalikes(self, field: str) -> Iterator[tuple[int, bool]]:
+        """The columns that are no field, but are named like this one, and whether by a usual name for it."""
+        for index, name in enumerate(self.names):
+            key = field_key(re.sub(r"[(\[].*", "", name))
+            is_usual = key.replace("_", "") in _LIKELY_NAMES[field].split()
+            if self.fields[index] is None and (is_usual or get_close_matches(key, [field], cutoff=0.78)):
+                yield index, is_usual
 
 
-def find_header(lines: Iterator[tuple[int, str]], records: RecordReader, options: ReadOptions) -> Header | None:
+def find_header(lines: Iterator[tuple[int, str]], mapping: Mapping, options: ReadOptions) -> Header | None:
     """Takes lines up to the header and no more. None when the input is blank."""
-    nearest_miss: tuple[int, Header] | None = None
+    given = {*mapping.defaults, *(["node"] if options.node else [])}
+    nearest_miss: Header | None = None
     for line, text in islice((row for row in lines if row[1].strip(f"{SEPARATORS} \r\n")), MAX_TITLE_LINES):
-        header = max(
-            (_as_header(text[:MAX_HEADER_CHARACTERS], separator, records) for separator in SEPARATORS), key=_likeness
-        )
-        if not _missing(header, options):
+        start = text[:MAX_HEADER_CHARACTERS]
+        header = max((_as_header(line, start, separator, mapping) for separator in SEPARATORS), key=_likeness)
+        if any(header.fields) and not _missing(header, given):
             if len(text) > MAX_HEADER_CHARACTERS:
                 raise FormatError(f"line {line}: the header is longer than {MAX_HEADER_CHARACTERS:,} characters")
-            _check(header, line, records)
+            _check_mapped(header, mapping)
+            _check_twins(header, mapping)
             return header
-        if nearest_miss is None or _likeness(header) > _likeness(nearest_miss[1]):
-            nearest_miss = line, header
+        if nearest_miss is None or _likeness(header) > _likeness(nearest_miss):
+            nearest_miss = header
     if nearest_miss is None:
         return None
-    line, header = nearest_miss
-    missing = _missing(header, options)
-    fixes = " ".join(f"--map {_for_shell(_lookalike(header, field) or 'COLUMN')}={field}" for field in missing)
-    names = ", ".join(quoted(name) for name in header.names[:12])
-    raise FormatError(f"found no header with a {' and a '.join(missing)} column; line {line} has {names}. Use {fixes}")
+    if any(nearest_miss.fields):
+        _check_mapped(nearest_miss, mapping)
+    raise FormatError(_no_header(nearest_miss, _missing(nearest_miss, given) or ["time"]))
 
 
-def _as_header(text: str, separator: str, records: RecordReader) -> Header:
+def _as_header(line: int, text: str, separator: str, mapping: Mapping) -> Header:
     try:
         names = [name.strip() for name in next(csv.reader([text], delimiter=separator, skipinitialspace=True))]
     except csv.Error:
         names = []
-    fields = [records.field_for(name.removeprefix("#")) for name in names]
-    for index, name in enumerate(names):
-        if fields[index] is None and field_key(name) == "date" and "time" in fields:
+    fields = [mapping.field_for(name.removeprefix("#")) for name in names]
+    has_code = not CODE_FIELDS.isdisjoint(fields) or "code" in mapping.defaults
+    for index, key in enumerate(map(field_key, names)):
+        if fields[index] is None and key == "date" and "time" in fields:
             fields[index] = "time"
-    return Header(separator, names, fields)
+        elif fields[index] is None and not has_code and (xid := _XID_COLUMN.fullmatch(key)):
+            fields[index] = xid[1]
+    is_inventory = {"type", *CODE_FIELDS}.isdisjoint([*fields, *mapping.defaults])
+    return Header(line, separator, names, fields, is_inventory)
 
 
 def _likeness(header: Header) -> tuple[int, int]:
     return sum(map(bool, header.fields)), len(header.names)
 
 
-def _missing(header: Header, options: ReadOptions) -> list[str]:
-    fields = set(header.fields)
-    if "type" in fields and fields & {"node", "job"}:
+def _missing(header: Header, given: set[str]) -> list[str]:
+    fields = {"code" if field in CODE_FIELDS else field for field in header.fields}
+    if "type" in fields | given and fields & {"node", "job"}:
         return []
-    is_inventory = fields & INVENTORY_FIELDS and not fields & {"device", "time", "assertion", "level"}
-    needed = [] if options.node else ["node"]
-    return [field for field in (*needed, *(() if is_inventory else ("code",))) if field not in fields]
+    of_faults = {"time", "assertion", "level", *(() if "aliases" in fields else ["device"])}
+    is_inventory = fields & _INVENTORY_FIELDS and not fields & of_faults
+    return [field for field in ("node", *(() if is_inventory else ("code",))) if field not in fields | given]
 
 
-def _lookalike(header: Header, field: str) -> str | None:
-    for name, taken in zip(header.names, header.fields, strict=True):
-        key = field_key(re.sub(r"[(\[].*", "", name))
-        if taken is None and (key in _LIKELY_NAMES[field] or get_close_matches(key, [field], cutoff=0.78)):
-            return name
-    return None
+def _no_header(miss: Header, missing: list[str]) -> str:
+    names = ", ".join(quoted(name) for name in miss.names[:12])
+    problem = f"found no header with a {' and a '.join(missing)} column; line {miss.line} has {names}"
+    if len(miss.names) < 2:
+        return f"{problem}. If this is no table, name its format with --format"
+    if not any(miss.fields) and any(_DATA.search(name) for name in miss.names):
+        return f"{problem}. If that is a row, put a line above it that names the columns, such as time,node,code"
+
+    def likely(*fields: str) -> list[tuple[str, str]]:
+        return [(miss.names[index], field) for field in fields for index, _ in miss.lookalikes(field)]
+
+    fixes = []
+    for field in missing:
+        if found := likely(field):
+            fixes.append(map_flag(*found[0]))
+        elif field == "code" and likely("aliases") and "time" not in miss.fields and not likely("time"):
+            flags = [map_flag(*pair) for pair in [*likely("device")[:1], *likely("aliases")]]
+            fixes.append(f"{' '.join(flags)} (if it is an inventory)")
+        else:
+            fixes.append(f"--map COLUMN={field} (or --default {field}=VALUE, if all rows have the same)")
+    return f"{problem}. Use {' '.join(fixes)}"
 
 
-def _check(header: Header, line: int, records: RecordReader) -> None:
-    for field in sorted({field for field in header.fields if field} - {IGNORED, "labels"}):
-        names = [name for name, taken in zip(header.names, header.fields, strict=True) if taken == field]
-        if len(names) > 1 and not (field == "time" and len({field_key(name) for name in names}) == len(names) == 2):
-            raise FormatError(
-                f"line {line}: the columns {' and '.join(map(quoted, names[:2]))} both give the {field}: "
-                f"rename one, or leave it out with --map {_for_shell(names[0])}="
-            )
-    if absent := records.mapped.keys() - set(map(field_key, header.names)):
-        raise FormatError(f"line {line}: --map names {quoted(min(absent))}, but the header has no such column")
-    for field in () if header.is_inventory else _LIKELY_NAMES:
-        if field not in header.fields and (name := _lookalike(header, field)):
-            raise FormatError(
-                f"line {line}: the column {quoted(name)} may be the {field}: "
-                f"settle it with --map {_for_shell(name)}={field}, "
-                f"or keep it as a note with --map {_for_shell(name)}=labels"
-            )
+def _check_mapped(header: Header, mapping: Mapping) -> None:
+    keys = {field_key(name.removeprefix("#")) for name in header.names}
+    if absent := mapping.columns.keys() - keys - mapping.optional:
+        raise FormatError(f"line {header.line}: --map names {quoted(min(absent))}, but the header has no such column")
 
 
-def _for_shell(name: str) -> str:
-    return name if name.isidentifier() else quoted(name)
+def _check_twins(header: Header, mapping: Mapping) -> None:
+    """A date may be apart from its time, a code in parts, and a device may have several aliases."""
+    by_field: dict[str, list[str]] = {}
+    for name, field in zip(header.names, header.fields, strict=True):
+        if field not in (None, IGNORED, "labels", "aliases"):
+            is_code = field in XID_FIELDS and "code" in header.fields
+            by_field.setdefault("code" if is_code else str(field), []).append(name)
+    for field, names in by_field.items():
+        keys = list(map(field_key, names))
+        if len(set(keys)) < len(keys):
+            fix = "rename one"  # --map cannot tell them apart
+        elif len(keys) == 1 or (field in ("time", "end") and len(keys) == 2) or {*keys} == {*mapping.code_parts}:
+            continue
+        else:
+            spare = min(names, key=lambda name: field_key(name) in mapping.columns)
+            fix = f"keep one as a note, as with {map_flag(spare, 'labels')}"
+        both = " and ".join(map(quoted, names[:2]))
+        raise FormatError(f"line {header.line}: the columns {both} both give the {field}: {fix}")

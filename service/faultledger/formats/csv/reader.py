@@ -2,56 +2,59 @@
 
 import csv
 import re
-import unicodedata
 from collections import deque
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any
 
-from faultledger.formats.csv.header import Header, find_header
+from faultledger.formats.csv.cells import TEXT_FIELDS, is_blank, listed, value_of
+from faultledger.formats.csv.columns import Columns
+from faultledger.formats.csv.header import CODE_FIELDS, Header, find_header
+from faultledger.formats.csv.inventory import joined_inventory
 from faultledger.formats.dates import AmbiguousDate
+from faultledger.formats.hostlist import MAX_HOSTS
+from faultledger.formats.mapping import FIELDS_OF, IGNORED, TIME_FIELDS, WORDS, field_key, is_foreign, word_advice
 from faultledger.formats.options import FormatError, Items, ReadOptions, Rejection
-from faultledger.formats.parsing import EntryError, Number, loads
-from faultledger.formats.records import FIELDS_OF, IGNORED, TIME_FIELDS, RecordReader, field_key
+from faultledger.formats.parsing import EntryError
+from faultledger.formats.records import Record, RecordReader, type_of
 from faultledger.formats.text import TOO_LONG, Source
 from faultledger.model.entries import Entry
-from faultledger.model.times import quoted
 
 # How far to look for a date that shows whether the day or the month comes first.
 LOOK_AHEAD_ROWS = 10_000
 
 _Row = tuple[int, list[str] | Rejection]
 
-_BLANKS = {"", "-", "--", "\u2013", "\u2014", "n/a", "#n/a", "na", "<na>", "nan", "nat", "null", "none", "\\n"}
-_LIST_FIELDS = {"devices", "aliases", "nodes", "strategies", "ranks", "exclude", "operations"}
-_OBJECT_FIELDS = {"labels", "filters", "policy", "results", "present"}
-_KEPT_AS_TEXT = re.compile(r"=\"(.*)\"|'(\d\w*)")
-_WHOLE_NUMBER = re.compile(r"\d+[.,]0{1,2}|\d+\.0+", re.ASCII)
-_GROUPED_NUMBER = re.compile(r"\d{1,3}([,. '\u00a0\u202f])\d{3}(?:\1\d{3})+", re.ASCII)
-_EXPONENT = re.compile(r"(\d)(?:[.,](\d+))?E\+(\d\d?)", re.IGNORECASE)
-_SHEET_DAMAGE = re.compile(r"\d(?:[.,]\d+)?E\+\d+|#(?:REF!|VALUE!|NAME\?|NUM!|DIV/0!|#+)", re.IGNORECASE)
+# That a row has these columns matters even where its cell is empty.
+_TELLING_BLANKS = {"assertion", "end", *CODE_FIELDS}
+_REPORT_FIELDS = FIELDS_OF["report"] | _TELLING_BLANKS
+_STILL_OPEN = {"open", "ongoing", "pending", "tbd"}
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 def read(source: Source, options: ReadOptions) -> Items:
     records = RecordReader(options)
     lines = _Lines(source)
-    header = find_header(((lines.number, text) for text in lines), records, options)
+    header = find_header(((lines.number, text) for text in lines), records.mapping, options)
     if header is None:
         return
-    if others := [name for name, field in zip(header.names, header.fields, strict=True) if name and field is None]:
-        fate = "left out" if header.is_inventory else "kept as labels of the reports"
-        options.note(f"These columns are no fields, and are {fate}: {', '.join(map(quoted, others[:20]))}.")
-    rows = _rows(lines, header)
-    ahead: deque[_Row] = deque()
-    while row := ahead.popleft() if ahead else next(rows, None):
-        try:
-            yield row[0], _entry(row, header, records)
-        except AmbiguousDate as error:
-            _look_ahead(rows, ahead, header, records)
-            if records.dates.order is None:
-                raise FormatError(f"line {row[0]}: {error}") from None
-            ahead.appendleft(row)
+    rows = _Rows(_rows(lines, header))
+    first = [] if options.follows else list(rows.later())
+    table = _Table(Columns(header, first, records.mapping, options).settled(), records)
+    table.learn_dates(first)
+    yield from joined_inventory(_items(rows, table), at_once=options.follows)
+    yield from records.finish()
+
+
+def _items(rows: "_Rows", table: "_Table") -> Items:
+    for line, cells in rows:
+        while True:
+            try:
+                found = [cells] if isinstance(cells, Rejection) else table.entries(line, cells)
+                break
+            except AmbiguousDate as error:
+                if not any(table.learn_dates([later]) for later in rows.later()):
+                    raise FormatError(f"line {line}: {error}") from None
+        yield from ((line, item) for item in found)
 
 
 class _Lines:
@@ -87,73 +90,110 @@ def _rows(lines: _Lines, header: Header) -> Iterator[_Row]:
             yield line, cells
 
 
-def _look_ahead(rows: Iterator[_Row], ahead: deque[_Row], header: Header, records: RecordReader) -> None:
-    for row in islice(rows, LOOK_AHEAD_ROWS):
-        ahead.append(row)
-        for field, cell in zip(header.fields, () if isinstance(row[1], Rejection) else row[1], strict=False):
-            if field in TIME_FIELDS:
-                records.dates.learn_from(cell)
-        if records.dates.order:
-            return
+class _Rows:
+    """Rows that can be looked at before their turn. A flaw in the file waits for its turn too."""
+
+    def __init__(self, rows: Iterator[_Row]) -> None:
+        self._rows = rows
+        self._ahead: deque[_Row] = deque()
+        self._error: FormatError | None = None
+
+    def __iter__(self) -> Iterator[_Row]:
+        while row := self._ahead.popleft() if self._ahead else next(self._rows, None):
+            yield row
+        if self._error:
+            raise self._error
+
+    def later(self) -> Iterator[list[str]]:
+        yield from [cells for _, cells in self._ahead if isinstance(cells, list)]
+        try:
+            for row in islice(self._rows, max(LOOK_AHEAD_ROWS - len(self._ahead), 0)):
+                self._ahead.append(row)
+                if isinstance(row[1], list):
+                    yield row[1]
+        except FormatError as error:
+            self._error = error
 
 
-def _entry(row: _Row, header: Header, records: RecordReader) -> Entry | Rejection:
-    line, cells = row
-    if isinstance(cells, Rejection):
-        return cells
-    try:
-        return records.entry(_record(cells, header), in_sheet=True)
-    except EntryError as error:
-        return Rejection(line, error.field, error.reason)
+class _Table:
+    def __init__(self, header: Header, records: RecordReader) -> None:
+        self._header = header
+        self._records = records
+        self._width = max(index for index, name in enumerate(header.names, 1) if name)
+        self._columns = [
+            (name, field, records.mapping.translator(name, field))
+            for name, field in zip(header.names, header.fields, strict=True)
+        ]
+        self._blanks = dict.fromkeys(field for field in header.fields if field and field in _TELLING_BLANKS)
 
+    def learn_dates(self, rows: list[list[str]]) -> bool:
+        """Whether they told of an order that was not known."""
+        times = [index for index, field in enumerate(self._header.fields) if field in TIME_FIELDS]
+        return sum(self._records.dates.learn_from(row[i]) for row in rows for i in times if i < len(row)) > 0
 
-def _record(cells: list[str], header: Header) -> dict[str, Any]:
-    width = max(index for index, name in enumerate(header.names, 1) if name)
-    if any(cells[width:]):
-        raise EntryError(None, f"the row has more cells than the header's {width}: quote a cell that holds a separator")
-    if _UNDECODED.search("".join(cells)):
-        raise EntryError(None, "the row is not in the encoding of the file's start: name the right one with --encoding")
-    record: dict[str, Any] = {"type": "node"} if header.is_inventory else {}
-    labels = {}
-    for name, field, cell in zip(header.names, header.fields, cells, strict=False):
-        if field == IGNORED or not name or not cell:
-            continue
-        if field is None or (field == "labels" and field_key(name) != "labels"):
-            labels[name.removeprefix("labels.")] = cell
-        elif field == "time" and "time" in record:
-            record[field] = " ".join(sorted([record[field], cell], key=lambda part: ":" in part))
-        elif cell.lower() not in _BLANKS or field in ("message", "reason"):
-            record[field] = _value(field, cell)
-    if str(record.get("type", "report")).lower() == "report":
-        labels |= {field: str(record.pop(field)) for field in list(record) if field not in FIELDS_OF["report"]}
+    def entries(self, line: int, cells: list[str]) -> list[Entry] | list[Rejection]:
+        try:
+            records = _one_for_each_target(self._record(cells))
+            return [entry for record in records for entry in self._records.entries(line, record, in_sheet=True)]
+        except EntryError as error:
+            return [Rejection(line, error.field, error.reason + self._advice(error.field, cells))]
+
+    def _advice(self, field: str | None, cells: list[str]) -> str:
+        for (name, taken, translate), cell in zip(self._columns, cells, strict=False):
+            if field == taken and field in WORDS and is_foreign(field, (translate or str)(cell)):
+                return f". If the column is another system's, {word_advice(name, field, cell)}"
+        return ""
+
+    def _record(self, cells: list[str]) -> Record:
+        if any(cells[self._width :]):
+            reason = f"the row has more cells than the header's {self._width}: quote a cell that holds a separator"
+            raise EntryError(None, reason)
+        if _UNDECODED.search("".join(cells)):
+            reason = "the row is not in the encoding of the file's start: name the right one with --encoding"
+            raise EntryError(None, reason)
+        mapping = self._records.mapping
+        record: Record = {"type": "node"} if self._header.is_inventory else {}
+        labels, code_parts = {}, {}
+        for (name, field, translate), written in zip(self._columns, cells, strict=False):
+            cell = translate(written) if translate else written
+            if field == IGNORED or not name or not cell:
+                continue
+            if field is None or (field == "labels" and field_key(name) != "labels"):
+                labels[name.removeprefix("labels.")] = cell
+            elif (is_blank(cell) and field not in TEXT_FIELDS) or (field == "end" and cell.lower() in _STILL_OPEN):
+                continue
+            elif field == "code" and len(mapping.code_parts) > 1:
+                code_parts[field_key(name)] = cell
+            elif field in ("time", "end") and record.get(field):
+                record[field] = " ".join(sorted([record[field], cell], key=lambda part: ":" in part))
+            elif field == "aliases" and isinstance(more := value_of(field, cell, self._header.separator), list):
+                record[field] = [*record.get(field, ()), *more]
+            else:
+                record[field] = value_of(field, cell, self._header.separator)
+        if code_parts:
+            record["code"] = mapping.joined_code(code_parts)
+        kind = type_of(record if "type" in record else mapping.defaults)
+        if kind == "node" and "device" in record and "devices" not in record:
+            record["devices"] = [{"id": record.pop("device"), "aliases": record.pop("aliases", [])}]
+        if kind != "report":
+            return record
+        labels |= {field: str(record.pop(field)) for field in list(record) if field not in _REPORT_FIELDS}
         if labels and isinstance(record.setdefault("labels", {}), dict):
             record["labels"] |= labels
-    return record
+        return self._blanks | record
 
 
-def _value(field: str, cell: str) -> object:
-    if field in _LIST_FIELDS or field in _OBJECT_FIELDS:
-        return _structure(field, cell)
-    if field in ("message", "reason"):
-        return cell
-    cell = unicodedata.normalize("NFKC", cell)  # full-width digits, no-break spaces
-    if found := _KEPT_AS_TEXT.fullmatch(cell):
-        return found[1] or found[2] or None
-    if field in TIME_FIELDS:
-        return cell
-    if (found := _EXPONENT.fullmatch(cell)) and len(decimals := found[2] or "") >= (places := int(found[3])):
-        return Number(f"{found[1]}{decimals[:places]}.{decimals[places:] or 0}")  # no digit was lost
-    if _SHEET_DAMAGE.fullmatch(cell):
-        raise EntryError(field, f"a spreadsheet turned the value into {quoted(cell)}: format the column as text")
-    if field == "code" and _GROUPED_NUMBER.fullmatch(cell):
-        return re.sub(r"\D", "", cell)
-    return Number(cell.replace(",", ".")) if _WHOLE_NUMBER.fullmatch(cell) else cell
-
-
-def _structure(field: str, cell: str) -> object:
-    if not cell.startswith(("[", "{")):
-        return [item for item in re.split(r"[\s,;|]+", cell) if item]
-    try:
-        return loads(cell if '"' in cell else cell.replace("'", '"'))  # Python's spelling, as pandas saves a list
-    except EntryError as error:
-        raise EntryError(field, error.reason) from None
+def _one_for_each_target(record: Record) -> list[Record]:
+    records = [record]
+    for field in ("node", "device"):
+        if names := listed(field, record.get(field)):
+            if record.get("aliases"):
+                raise EntryError("aliases", "cannot belong to a list of nodes: give each node a row")
+            if len(records) * len(names) > MAX_HOSTS:
+                raise EntryError(field, f"the row's lists stand for over {MAX_HOSTS:,} entries")
+            records = [
+                each | {field: name} | ({"id": f"{each['id']}/{name}"} if each.get("id") else {})
+                for each in records
+                for name in names
+            ]
+    return records
