@@ -51,6 +51,8 @@ def test_a_seal_catches_every_change_to_what_it_covers(upgraded, monkeypatch):
         "UPDATE ledger.decisions SET by_timer = true WHERE seq = 1": "a sealed decision",
         "DELETE FROM ledger.decisions WHERE seq = 2": "a sealed decision",
         "UPDATE ledger.sealed_state SET value = replace(value, 'synthetic', 'other')": "the state of the seal",
+        "DELETE FROM ledger.sealed_blocks WHERE until = 14": "a digest was removed",
+        "DELETE FROM ledger.seals": "a seal or a digest was removed",
         "DELETE FROM ledger.state WHERE kind = 'silence'": "the state of silence",
     }
     for change, complaint in changes.items():
@@ -62,6 +64,26 @@ def test_a_seal_catches_every_change_to_what_it_covers(upgraded, monkeypatch):
             assert "nothing was rebuilt" in upgraded.run("rebuild", env=ENV, check=False).stderr
         upgraded.sql(f"{unguarded}; DELETE FROM {table}; INSERT INTO {table} TABLE kept; DROP TABLE kept")
     assert verdict(upgraded)["ok"]
+
+
+@pytest.mark.parametrize("which", ["1", "2", "(SELECT max(seq) FROM ledger.decisions)"])
+def test_a_decision_lost_before_the_seal_is_named_while_the_release_can_restore_it(upgraded, which):
+    [lost] = upgraded.sql(f"SELECT {which} AS seq")
+    upgraded.sql(f"SET session_replication_role = replica; DELETE FROM ledger.decisions WHERE seq = {which}")
+    complaint = f"decision {lost['seq']} is missing"
+    assert complaint in upgraded.run("rebuild", env=ENV, check=False).stderr
+    assert complaint in " ".join(verdict(upgraded)["differences"])
+
+    released(upgraded, "rebuild", "--cluster", CLUSTER)
+    assert verdict(upgraded)["ok"]
+
+
+def test_the_numbers_that_a_resync_left_out_are_not_missing(upgraded):
+    upgraded.add_worker(command=[released_command()])
+    released(upgraded, "resync", "--cluster", CLUSTER)
+    eventually(lambda: upgraded.sql("SELECT seq FROM ledger.decisions WHERE seq > 1000000"))
+    found = verdict(upgraded)
+    assert found["ok"] and found["undigested"] == found["position"]
 
 
 def test_an_archive_may_end_inside_the_sealed_part_or_beyond_it(upgraded, tmp_path):

@@ -2,13 +2,15 @@
 
 import msgspec
 
+from faultledger.audit.verify import lost_decision
+from faultledger.core.engine import ENGINE_VERSION
 from faultledger.errors import UserError
 from faultledger.model.decisions import DecisionJson
 from faultledger.model.entries import Entry, decode_entry
 from faultledger.store import seals
 from faultledger.store.archives import read_extent
 from faultledger.store.database import Connection
-from faultledger.store.decisions import decisions_from, first_altered_decision
+from faultledger.store.decisions import decisions_from, first_altered_decision, first_gap_in_decisions
 from faultledger.store.log import count_missing_entries, first_altered_entry, read_log
 from faultledger.store.results import PAGE, Extent, Folded, Unreadable
 from faultledger.store.state import snapshot
@@ -36,16 +38,26 @@ class StoredCluster:
             altered_entry=first_altered_entry(self.connection, self.cluster, position),
             altered_decision=first_altered_decision(self.connection, self.cluster, seq),
             missing_entries=count_missing_entries(self.connection, self.cluster, position),
+            missing_decision=self._first_missing_decision(seq, state) if engine < ENGINE_VERSION else None,
             sealed=seals.last_sealed(self.connection, self.cluster),
             undigested=seals.last_undigested(self.connection, self.cluster),
             broken_seals=seals.broken_seals(self.connection, self.cluster),
         )
+
+    def _first_missing_decision(self, last_stored: int, state: list[tuple[str, str, str]]) -> int | None:
+        """Until the seal, neither a fold nor a digest would miss it."""
+        issued = next((msgspec.json.decode(value).get("seq", 0) for kind, _, value in state if kind == "meta"), 0)
+        gap = first_gap_in_decisions(self.connection, self.cluster)
+        return gap or (last_stored + 1 if last_stored < issued else None)
 
     def complete_seal(self) -> None:
         """For a command that is about to store state, which it can only do in this version's format."""
         if seals.needs_seal(self.connection, self.cluster):
             if older_workers_run(self.connection):
                 raise UserError(f"the workers of an earlier release are folding {self.cluster}: upgrade them first")
+            _, _, seq, state = snapshot(self.connection, self.cluster)
+            if missing := self._first_missing_decision(seq, state):
+                raise UserError(f"{self.cluster} was not sealed: {lost_decision(missing)}")
             seals.seal(self.connection, self.cluster)
         seals.finish_digests(self.connection, self.cluster)
 

@@ -70,7 +70,13 @@ def alterations(folded: Folded) -> list[str]:
     ]
     if folded.missing_entries and (folded.sealed or folded.engine < ENGINE_VERSION):  # else the fold will name them
         found.append(f"entries are missing from the log: {folded.missing_entries:,}")
+    if folded.missing_decision:
+        found.append(lost_decision(folded.missing_decision))
     return found + folded.broken_seals
+
+
+def lost_decision(seq: int) -> str:
+    return f"decision {seq} is missing. Put it back with the earlier release's `rebuild`, before a new worker starts"
 
 
 def check_no_further_decision(refold: Refold, last_stored: int) -> None:

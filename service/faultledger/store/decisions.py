@@ -179,6 +179,22 @@ def first_altered_decision(connection: Connection, cluster: str, last: int) -> i
     return seq
 
 
+_numbered = (
+    select(_seq, decisions.c.action, (func.coalesce(func.lag(_seq).over(order_by=_seq), 0) + 1).label("due"))
+    .where(_of_cluster)
+    .subquery()
+)
+_FIRST_GAP = Query(
+    select(func.min(_numbered.c.due)).where(_numbered.c.seq > _numbered.c.due, _numbered.c.action != "resync")
+)
+
+
+def first_gap_in_decisions(connection: Connection, cluster: str) -> int | None:
+    """Only a `resync` leaves numbers out."""
+    seq: int | None = _FIRST_GAP.value(connection, cluster=cluster)
+    return seq
+
+
 _RESTORE = Query(
     insert(decisions)
     .values({each.name: bindparam(each.name) for each in decisions.c})

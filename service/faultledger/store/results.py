@@ -53,6 +53,7 @@ class Folded(Struct, kw_only=True):
     altered_decision: int | None  # the first whose columns disagree with its JSON
     engine: int = 1  # the version that has folded it; the API of version 1 does not say
     missing_entries: int = 0
+    missing_decision: int | None = None  # the first; looked for only while the cluster awaits its seal
     sealed: int = 0  # the position of the last seal
     undigested: int = 0  # up to here, some sealed entries have no digest yet
     broken_seals: list[str] = []

@@ -187,6 +187,9 @@ _ALTERED_STATE = Query(
         _unarchived, seals.c.state_digest != func.ledger.digest_sealed_state(CLUSTER, seals.c.position)
     )
 )
+_covered = select(func.coalesce(func.sum(_blocks.until - _blocks.after), 0)).where(_of_cluster).scalar_subquery()
+_last_seal = func.coalesce(func.max(seals.c.position), 0)
+_LOST_DIGESTS = Query(select(_covered, _last_seal).where(seals.c.cluster == CLUSTER).having(_last_seal != _covered))
 
 
 def last_undigested(connection: Connection, cluster: str) -> int:
@@ -199,6 +202,7 @@ def broken_seals(connection: Connection, cluster: str) -> list[str]:
         "one of the sealed entries {:,} to {:,} was altered or removed": _ALTERED_ENTRIES,
         "a sealed decision that entries {:,} to {:,} led to was altered, added or removed": _ALTERED_DECISIONS,
         "the state of the seal at entry {:,} was altered": _ALTERED_STATE,
+        "a seal or a digest was removed: the digests cover {:,} entries, and the seals {:,}": _LOST_DIGESTS,
     }
     found = {text: query.run(connection, cluster=cluster).fetchall() for text, query in checks.items()}
     return [text.format(*min(rows)) for text, rows in found.items() if rows]
