@@ -249,6 +249,8 @@ def test_an_inventory_with_a_row_for_each_gpu(column):
 def test_a_nodes_own_alias_stays_its_own_and_a_clash_is_named():
     [node] = entries("node,devices,aliases\na,0,a.site\na,1,a.site")
     assert (node.aliases, [device.id for device in node.devices]) == (("a.site",), ["0", "1"])
+    assert items("node,device,aliases\na,,0000:1b:00.0")[0].field == "device"
+    assert entries("node,device,aliases\na,0,x\nTotal,1,") == entries("node,device,aliases\na,0,x")
     assert "twice" in items("node,devices,aliases\na,0,0000:1b:00.0\na,1,0000:1b:00.0")[0].reason
 
 
@@ -261,6 +263,8 @@ def test_a_nodes_own_alias_stays_its_own_and_a_clash_is_named():
         (";", "7,5", 7.5),
         (";", "0,500", 0.5),
         (";", "7 200", 7200),
+        (";", "1.500,5", 1500.5),
+        (",", '"1,500.5"', 1500.5),
         (";", "1.209.600", 1209600),
     ],
 )

@@ -92,6 +92,9 @@ def test_yaml_lists_and_watch_events_give_the_same():
     listed = {"apiVersion": "v1", "items": [one], "kind": "List"}
     for form in (listed, yaml.dump(listed), "---\n" + yaml.dump(one), {"type": "MODIFIED", "object": one}):
         assert entries(form) == entries(one)
+    for text in (json.dumps(one, indent=1), yaml.dump(one)):
+        for saved in (f"# saved\n{text}", f"```\n{text}\n```\n", text.replace("\n", "\r")):
+            assert entries(saved) == entries(one)
     assert entries({"type": "DELETED", "object": one}) == []
 
 

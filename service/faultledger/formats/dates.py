@@ -34,7 +34,8 @@ class DateReader:
         self._counts_days: bool | None = None
 
     def read(self, value: object, *, in_sheet: bool = False) -> datetime:
-        number = as_number(value.replace(",", ".") if in_sheet and isinstance(value, str) else value)
+        text = value if isinstance(value, str) else ""
+        number = None if ":" in text else as_number(text.replace(",", ".") if in_sheet and text else value)
         if number is not None and self._options.counts_time:
             return self._counted(number, value)
         moment = self._moment(value.strip(), in_sheet) if isinstance(value, str) else _unix_time(value)

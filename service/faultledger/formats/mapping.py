@@ -93,7 +93,7 @@ class Mapping:
         return xid_kind(name) or field if field == "code" and len(self.code_parts) == 1 else field
 
     def joined_code(self, parts: dict[str, str]) -> str | None:
-        return "/".join(parts[key] for key in self.code_parts if parts.get(key)) or None
+        return "/".join(part for key in self.code_parts if (part := parts.get(key, "").strip())) or None
 
     def translator(self, name: str, field: str | None) -> Callable[[str], str] | None:
         """None for a column whose words all stand for themselves."""

@@ -128,7 +128,7 @@ def _device_names(event: Object, node: str, check: str) -> list[list[Any]]:
     for value in _few(event.get("entitiesimpacted"), "entitiesImpacted"):
         entity = _object(value, "entitiesImpacted")
         if entity.get("entityvalue") not in (None, "") and name_key(str(entity["entityvalue"])) != name_key(node):
-            by_type.setdefault(str(entity.get("entitytype")).upper(), []).append(entity["entityvalue"])
+            by_type.setdefault(str(entity.get("entitytype")).strip().upper(), []).append(entity["entityvalue"])
     if xid_kind(check) == "sxid":
         return []  # a switch serves every GPU of its node
     if (nics := by_type.get("NIC")) and (ports := by_type.get("NICPORT")):

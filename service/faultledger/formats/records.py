@@ -84,9 +84,9 @@ class RecordReader:
         """Each code of the row, with the bare number that it was written as, if it was."""
         has_column = not record.keys().isdisjoint(("code", *XID_FIELDS))
         codes: list[tuple[object, str | None]] = [] if record.get("code") is None else [(record["code"], None)]
-        for field in XID_FIELDS:
+        for field in filter(record.__contains__, XID_FIELDS):
             try:
-                given = values.list_of(values.name, 64)(record.pop(field, None))
+                given = values.list_of(values.name, 64)(record.pop(field))
             except ValueError as error:
                 raise EntryError(field, str(error)) from None
             # Exporters write 0 where there was no Xid.

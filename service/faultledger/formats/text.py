@@ -73,7 +73,7 @@ class Source:
             if len(seen) >= _CHUNK_BYTES or b"\n" in seen.lstrip():
                 break
         self.chunks = chain([seen], self.chunks)
-        return seen.decode(errors="replace")
+        return seen.decode(errors="replace").replace("\r\n", "\n").replace("\r", "\n")
 
     def lines(self) -> Iterator[bytes | None]:
         """Each line with its ending. None stands for a line over the limit, which is not kept in memory."""

@@ -72,7 +72,7 @@ def required(given: Object, key: str) -> Any:
 
 def whole_micros(time: object) -> object:
     """Go writes nanoseconds. They are cut, not rounded, so that an event keeps the id that it was given."""
-    return _PAST_MICROS.sub("", time) if isinstance(time, str) and "T" in time else time
+    return _PAST_MICROS.sub("", time) if isinstance(time, str) and ":" in time else time
 
 
 def note(value: object) -> str | None:

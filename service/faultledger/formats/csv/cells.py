@@ -15,14 +15,17 @@ _BLANKS = {"", "-", "--", "\u2013", "\u2014", "n/a", "#n/a", "na", "<na>", "nan"
 _LIST_FIELDS = {"devices", "aliases", "nodes", "standby", "strategies", "ranks", "exclude", "operations"}
 _OBJECT_FIELDS = {"labels", "domains", "filters", "policy", "results", "present"}
 _AMOUNT_FIELDS = {"ttl", "for", "wait_reschedule", "count", "decision", "position"}
+_COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")  # as `grep --color` leaves it
 _KEPT_AS_TEXT = re.compile(r"=\"(.*)\"|'(\d\w*)")
 _WHOLE_NUMBER = re.compile(r"\d+[.,]0{1,2}|\d+\.0+", re.ASCII)
 _GROUPED_NUMBER = re.compile(r"\d{1,3}([,. '\u2019])\d{3}(?:\1\d{3})+", re.ASCII)
 _ONE_GROUP = re.compile(r"[1-9]\d{0,2}([,. '\u2019])\d{3}", re.ASCII)
+_GROUPS_AND_DECIMALS = re.compile(r"(\d{1,3}([,. '\u2019])\d{3}(?:\2\d{3})*)(?!\2)[.,](\d+)", re.ASCII)
 _DECIMAL_COMMA = re.compile(r"\d+,\d+", re.ASCII)
 _EXPONENT = re.compile(r"(\d)(?:[.,](\d+))?E\+(\d\d?)", re.IGNORECASE)
 _SHEET_DAMAGE = re.compile(r"\d(?:[.,]\d+)?E\+\d+|#(?:REF!|VALUE!|NAME\?|NUM!|DIV/0!|#+)", re.IGNORECASE)
 
+_PUNCTUATION = re.compile(r"[\[,;+ ]")
 _NUMBERS = re.compile(r"\d{1,3}(?:(?:[,;+] ?| )\d{1,3})+", re.ASCII)
 _BRACKETED_NUMBERS = re.compile(r"\[[\d, -]+\]", re.ASCII)
 # Names apart by spaces alone must start alike, so that "H100 SXM5" and "Rack 7, left" are each one name.
@@ -38,7 +41,7 @@ def value_of(field: str, cell: str, separator: str) -> object:
         return _structure(field, cell)
     if field in TEXT_FIELDS:
         return cell
-    cell = unicodedata.normalize("NFKC", cell)  # full-width digits, no-break spaces
+    cell = unicodedata.normalize("NFKC", _COLOUR.sub("", cell))  # full-width digits, no-break spaces
     if found := _KEPT_AS_TEXT.fullmatch(cell):
         return found[1] or found[2] or None
     if field in TIME_FIELDS:
@@ -58,6 +61,8 @@ def value_of(field: str, cell: str, separator: str) -> object:
 
 def _amount(field: str, cell: str, separator: str) -> str:
     """Only a table whose cells are apart by commas is sure to have a point for its decimals."""
+    if found := _GROUPS_AND_DECIMALS.fullmatch(cell):
+        return f"{found[1].replace(found[2], '')}.{found[3]}"
     group = _ONE_GROUP.fullmatch(cell)
     if group and (group[1] == "," or (group[1] == "." and separator != ",")):
         whole, fraction = re.sub(r"\D", "", cell), f"{float(cell.replace(',', '.')):g}"
@@ -69,7 +74,9 @@ def _amount(field: str, cell: str, separator: str) -> str:
 
 def listed(field: str, value: object) -> list[str] | None:
     """The nodes or devices of a cell that names several: `a[01-03]`, `a01, a02` or `0,1`. None where it names one."""
-    if type(value) is not str or _ONE_GROUP.fullmatch(value) or _GROUPED_NUMBER.fullmatch(value):
+    if type(value) is not str or not _PUNCTUATION.search(value):
+        return None
+    if _ONE_GROUP.fullmatch(value) or _GROUPED_NUMBER.fullmatch(value):
         return None
     try:
         if _BRACKETED_NUMBERS.search(value):

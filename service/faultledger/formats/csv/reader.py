@@ -28,6 +28,7 @@ _Row = tuple[int, list[str] | Rejection]
 _TELLING_BLANKS = {"assertion", "end", *CODE_FIELDS}
 _REPORT_FIELDS = FIELDS_OF["report"] | _TELLING_BLANKS
 _STILL_OPEN = {"open", "ongoing", "pending", "tbd"}
+_TOTAL = re.compile(r"(?:(?:grand |sub-?)?totals?|sum|summe|gesamt|合计|总计):?", re.IGNORECASE)
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
@@ -86,7 +87,8 @@ def _rows(lines: _Lines, header: Header) -> Iterator[_Row]:
             yield line, Rejection(line, None, f"cannot read {lost}: a quote is misplaced or a cell too long ({error})")
             continue
         is_comment = bool(cells) and cells[0].startswith(("# ", "```")) and len(cells) < len(header.names)
-        if any(cells) and cells != header.names and not is_comment and cells != ["\x1a"]:
+        first = next(filter(None, cells), "")
+        if first and cells != header.names and not is_comment and cells != ["\x1a"] and not _TOTAL.fullmatch(first):
             yield line, cells
 
 
@@ -175,6 +177,8 @@ class _Table:
         kind = type_of(record if "type" in record else mapping.defaults)
         if kind == "node" and "device" in record and "devices" not in record:
             record["devices"] = [{"id": record.pop("device"), "aliases": record.pop("aliases", [])}]
+        elif kind == "node" and "device" in self._header.fields and self._header.is_inventory and "aliases" in record:
+            raise EntryError("device", "is required beside its aliases")
         if kind != "report":
             return record
         labels |= {field: str(record.pop(field)) for field in list(record) if field not in _REPORT_FIELDS}

@@ -32,7 +32,7 @@ def read_rank_table(data: bytes, name: str, nodes: Sequence[str] = ()) -> list[d
 
 
 def _pods(table: Any, nodes: Sequence[str]) -> list[dict[str, Any]]:
-    if (status := table.get("status", "completed")) != "completed":
+    if str(status := table.get("status", "completed")).strip().lower() != "completed":
         raise ValueError(f"its status is {status!r}: wait until it is 'completed'")
     if "server_list" in table:
         pods = sorted(read_at("server_list", _servers, table["server_list"]), key=lambda pod: pod[1][0])

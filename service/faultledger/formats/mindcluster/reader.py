@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from faultledger.formats.entry_ids import identified
+from faultledger.formats.json_splitter import without_remarks
 from faultledger.formats.mindcluster import snapshots
 from faultledger.formats.options import FormatError, Items, ReadOptions
 from faultledger.formats.parsing import EntryError
@@ -28,7 +29,7 @@ _MAX_YAML_DEPTH = 32
 
 def read(source: Source, options: ReadOptions) -> Items:
     convert = partial(_document, options=options)
-    if source.first_text().lstrip().startswith(("{", "[")):
+    if without_remarks(source.first_text()).lstrip().startswith(("{", "[")):
         yield from read_objects(source, convert)
         return
     for line, text in _yaml_documents(source):
@@ -40,7 +41,7 @@ def _yaml_documents(source: Source) -> Iterator[tuple[int, bytes]]:
     for number, line in enumerate(source.lines(), 1):
         if line is None or len(text) > MAX_RECORD_BYTES:
             raise FormatError(f"line {start}: the document that starts here {TOO_LONG}")
-        if line.rstrip() == b"---":
+        if line.rstrip() == b"---" or line.startswith(b"```"):
             yield start, bytes(text)
             start, text = number + 1, bytearray()
         else:
