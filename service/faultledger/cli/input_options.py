@@ -59,6 +59,9 @@ class ReaderFlags:
         str | None, _option("--time-origin", "TIME", "When such a time was 0. Default: the start of 1970.")
     ] = None
     encoding: Annotated[str | None, _option("--encoding", "NAME", "The text's encoding. Default: detected.")] = None
+    patterns: Annotated[
+        str | None, _option("--patterns", "FILE", "More kernel lines to know. Default: $FAULTLEDGER_KERNEL_PATTERNS.")
+    ] = None
 
     def any_given(self) -> bool:
         return any(vars(self).values())

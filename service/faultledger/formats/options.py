@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta, tzinfo
 from datetime import timezone as fixed_zone
 from decimal import Decimal
+from pathlib import Path
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -55,6 +56,7 @@ class ReadOptions:
     time_unit: Decimal | None = None
     time_origin: datetime | None = None
     encoding: str | None = None
+    patterns: Path | None = None  # a site's own kernel patterns
     # On the command line, a kernel log that names no host or zone is taken for this machine's.
     local_node: str | None = None
     local_timezone: tzinfo = UTC
@@ -82,6 +84,7 @@ def read_options(
     defaults: Iterable[str] | None = None,
     time_unit: str | None = None,
     time_origin: str | None = None,
+    patterns: str | None = None,
 ) -> ReadOptions:
     """Checks options as they were typed."""
     try:
@@ -96,6 +99,7 @@ def read_options(
             time_unit=_unit(time_unit) if time_unit else None,
             time_origin=_origin(time_origin, zone) if time_origin else None,
             encoding=_codec(encoding) if encoding else None,
+            patterns=Path(patterns) if patterns else None,
         )
     except ValueError as error:
         raise FormatError(str(error)) from None

@@ -5,7 +5,6 @@ from typing import Any
 
 import msgspec
 
-from faultledger.core.policy import compile_policy
 from faultledger.model import entries, values
 from faultledger.model.entries import ENTRY_TYPES, Entry
 from faultledger.model.forms import object_reader, quick_decoder
@@ -56,6 +55,8 @@ def parse_entry(raw: object, *, trusted: bool = False) -> Entry:
 def _check_whole(entry: Entry, trusted: bool) -> None:
     match entry:
         case entries.PolicyChange():
+            from faultledger.core.policy import compile_policy  # a node reads its kernel log without the rules
+
             defaults = entry.defaults if trusted else None
             values.read_at("policy", lambda _: compile_policy(entry.policy, defaults), None)
         case entries.Inventory(devices=tuple(devices)):

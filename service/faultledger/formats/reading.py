@@ -34,9 +34,16 @@ _KERNEL_LINE = re.compile(
            | --\ (?:Boot|Reboot|Logs|Journal|No\ entries)
            | [\w.-]+:\ \[\ *(?:\d+\.\d+\]|\w{3}\ \w{3}\ )
            | \d+,\d+,\d+,[-c+];
-           | Linux\ version\ \d
+           | Linux\ version\ \d | [\w-]+\ [0-9a-f]{4}:\w\w:\w\w\.\d[: ] | EDAC\ MC\d | nvme\ nvme\d | mce:\ \[
+           | -{15,16}\r?(?:\n\S+(?:\ \(\d+\))?\r?\n-{15}|\n?\Z) | \S+\ \|\ (?:CHANGED|SUCCESS|FAILED)\b | PLAY\ \[
+           | [^,;"\n]{0,200}\[\ *\d+\.\d{6}\]\s
         )""",
     re.MULTILINE | re.VERBOSE,
+)
+_SHIPPED_LINE = re.compile(
+    r'"(?:ident|app_?name|program\w*|syslogtag|facility)"\s*:\s*"kern'
+    r'|"(?:message|msg|log|line)"\s*:\s*"[^"]{0,80}?(?:kernel: |NVRM: |\[ *\d+\.\d{6}\])',
+    re.IGNORECASE,
 )
 _CONFIG_MAP = re.compile(r"^ *(kind: ConfigMap|(DeviceInfoCfg|SwitchInfoCfg|NodeInfo|PublicFault):)", re.MULTILINE)
 _TELLING_KEYS = {
@@ -69,7 +76,7 @@ def _detect(start: str, options: ReadOptions) -> str:
     if not start.strip():
         return "jsonl"
     if _JSON_START.match(without_remarks(start)):
-        return _json_format(start)
+        return _json_format(start, options)
     if _CONFIG_MAP.search(start):
         return "mindcluster"
     if _has_header(start, options):
@@ -77,7 +84,7 @@ def _detect(start: str, options: ReadOptions) -> str:
     if _KERNEL_LINE.search(start):
         return "kernel"
     if line := _OBJECT_LINE.search(start):
-        return _json_format(line[0])
+        return _json_format(line[0], options)
     if "NVRM: " in start:
         return "kernel"
     if re.search(r"[,;\t|]", start):
@@ -85,7 +92,7 @@ def _detect(start: str, options: ReadOptions) -> str:
     raise FormatError("cannot tell the input's format: name it with --format")
 
 
-def _json_format(start: str) -> str:
+def _json_format(start: str, options: ReadOptions) -> str:
     """The first key that belongs to one format alone decides. Our own come before any `labels` that could mislead."""
     for found in _KEY.finditer(start):
         if not found[2]:
@@ -97,7 +104,8 @@ def _json_format(start: str) -> str:
                 return format
     if re.search(r'"startsAt"\s*:', start):
         return "alertmanager"
-    return "json"
+    is_ours = re.search(r'"(code|xid|type|node)"\s*:', start, re.IGNORECASE) or options.mapping or options.defaults
+    return "kernel" if not is_ours and _SHIPPED_LINE.search(start) else "json"
 
 
 def _has_header(start: str, options: ReadOptions) -> bool:

@@ -1,1 +1,1 @@
-"""Kernel logs, and what GPU drivers write in them."""
+"""Kernel logs: what drivers write in them, and the forms in which people gather them."""

@@ -1,4 +1,4 @@
-"""What NVIDIA's drivers say in a kernel message, as the fields of a report."""
+"""What NVIDIA's drivers say in a numbered kernel message, or of a GPU that left the bus, as a report's fields."""
 
 import re
 from dataclasses import dataclass
@@ -9,12 +9,13 @@ from faultledger.model.names import device_key
 
 MAX_MESSAGE_CHARACTERS = 2000
 
-MENTION = re.compile(r"NVRM: S?Xid|SXid \(|NVRM: GPU [^\n]{0,40}fallen off the bus")
+MENTION = re.compile(r"NVRM: S?Xid|SXid \(|Xid \(PCI:|NVRM: [^\n]{0,160}fallen off the bus")
 OFF_BUS_END = "NVRM: fallen off the bus"
 
 _ADDRESS = r"(?:PCI:)?(?P<address>(?:[0-9a-fA-F]{4,8}:)?[0-9a-fA-F]{2}:[0-9a-fA-F]{2}(?:\.[0-7])?)"
 _NUMBERED = re.compile(
-    rf"(?:NVRM: |(?P<switch>nvidia-nvswitch\d+): )(?P<kind>S?Xid) \({_ADDRESS}(?: (?P<instance>[^)]{{1,40}}))?\): "
+    rf"(?:NVRM: (?:GPU\d+ )?|(?P<switch>nvidia-nvswitch\d+): |(?=SXid))"
+    rf"(?P<kind>S?Xid) \({_ADDRESS}(?: (?P<instance>[^)]{{1,40}}))?\): "
     r"(?P<number>\d{1,9})(?:,\s*(?P<text>.*)|$)",
     re.ASCII | re.DOTALL,
 )
@@ -26,13 +27,27 @@ _SWITCH_DETAIL = re.compile(r"Data \{|Severity \d")
 _NEEDED_ACTION = re.compile(r"\bto 0x([0-9a-fA-F]{1,8})\b")
 _NVLINK5 = range(144, 151)
 _RECOVERY_ACTION = 154
-_NO_ACTION, _REBOOT, _DRAIN_AND_RESET = 0, 2, 4
+_LINK_EVENT = re.compile(r"NETIR_LINK_EVT .{0,60}\(0x([0-9a-fA-F]{8})")
+_HARMLESS_LINK_EVENTS = (38, 40)  # logged as fatal, though NVIDIA's table says to ignore them
+_HEARTBEAT_LOST = 19084  # logged as non-fatal, though NVIDIA says to reset all GPUs and switches
+
+_WHOLE_NODE = {"level": levels.RESTART.name, "device": None}
+# By nvmlDeviceGpuRecoveryAction_t. Any other number, such as 1 and 6 (reset the bus), resets the GPU.
+_RECOVERY_ACTIONS: dict[int, dict[str, Any]] = {
+    0: {"assertion": "recover"},
+    2: _WHOLE_NODE,  # reboot the node
+    3: {"level": levels.RESTART_BUSINESS.name, "ttl": "180s"},  # drain P2P: the processes that use it must end
+    4: {"level": levels.FREE_RESTART.name},  # drain and reset
+    5: {"level": levels.SUB_HEALTH.name, "ttl": "1h"},  # recover the IMEX domain: the GPU itself is sound
+    7: _WHOLE_NODE,  # reboot the system
+}
 
 
 @dataclass(frozen=True)
 class Finding:
     fields: dict[str, Any]
     numbered: bool = True
+    mild: bool = False  # known to leave the node and its jobs alone
 
 
 def off_bus_address(message: str) -> str | None:
@@ -41,20 +56,21 @@ def off_bus_address(message: str) -> str | None:
     return found["address"] if found else None
 
 
-def off_bus(address: str) -> Finding:
-    fields = {"code": "xid-79", "device": device_key(address), "message": "GPU has fallen off the bus."}
+def off_bus(address: str | None) -> Finding:
+    fields = {"code": "xid-79", "device": device_key(address) or None, "message": "GPU has fallen off the bus."}
     return Finding(fields, numbered=False)
 
 
 def find_fault(message: str) -> Finding | None:
-    """None for a message that tells of no fault. One that names an Xid in no known shape is a ValueError."""
     if found := _NUMBERED.match(message):
         return _numbered(found)
     if found := _OFF_BUS.match(message):
         return off_bus(found["address"])
-    if MENTION.search(message):
-        raise ValueError("the line tells of an Xid, but its prefix or its shape is not one that is known")
     return None
+
+
+def is_misshapen(message: str) -> bool:
+    return MENTION.search(message) is not None and not _NUMBERED.match(message)
 
 
 def _numbered(found: re.Match[str]) -> Finding | None:
@@ -67,7 +83,8 @@ def _numbered(found: re.Match[str]) -> Finding | None:
     if found["kind"] == "SXid":
         if _SWITCH_DETAIL.match(text):
             return None
-        fields |= {"device": None, **_by_severity(text)}  # a switch serves every GPU of its node
+        fields["device"] = None  # a switch serves every GPU of its node
+        fields |= {"level": levels.FREE_RESTART.name} if number == _HEARTBEAT_LOST else _by_severity(text)
     elif number in _NVLINK5:
         fields |= _by_severity(text)
     elif number == _RECOVERY_ACTION:
@@ -82,16 +99,13 @@ def _numbered(found: re.Match[str]) -> Finding | None:
 def _by_severity(text: str) -> dict[str, Any]:
     if not (severity := _SEVERITY.search(text)):
         return {}
-    return {"level": (levels.NOT_HANDLED if severity[1] else levels.RESTART).name}
+    link_event = _LINK_EVENT.match(text)
+    is_harmless = severity[1] or (link_event and int(link_event[1], 16) >> 20 & 0x3F in _HARMLESS_LINK_EVENTS)
+    return {"level": (levels.NOT_HANDLED if is_harmless else levels.RESTART).name}
 
 
 def _by_needed_action(text: str) -> dict[str, Any]:
     """The number decides, since the words beside it differ between drivers."""
     if not (found := _NEEDED_ACTION.search(text)):
         return {}
-    action = int(found[1], 16)
-    if action == _NO_ACTION:
-        return {"assertion": "recover"}
-    if action == _REBOOT:
-        return {"level": levels.RESTART.name, "device": None}
-    return {"level": (levels.FREE_RESTART if action == _DRAIN_AND_RESET else levels.RESTART).name}
+    return _RECOVERY_ACTIONS.get(int(found[1], 16), {"level": levels.RESTART.name})
