@@ -147,6 +147,21 @@ def test_a_log_that_has_grown_keeps_its_entries_and_identical_lines_stay_apart(p
     assert len({report.id for report in whole}) == 3
 
 
+@pytest.mark.parametrize(
+    ("log", "ids"),
+    [
+        (XID, ["d4fce8a9ec7c"]),
+        (f"[ 0.0] {BANNER}\n[ 70.0] systemd[1]: Started\n[ 90.0] {XID}", ["cd7bd892f60a", "aac22f5a1ffc"]),
+        (
+            f"2026-03-01T00:00:00Z n1 kernel: {BANNER}\n2026-03-01T00:09:00Z n1 kernel: {XID}",
+            ["4910be8e075a", "4c9d3fe612c6"],
+        ),
+    ],
+)
+def test_entries_keep_the_ids_that_release_0_1_0_gave_them(log, ids):
+    assert [entry.id[:12] for entry in entries(log, node="n1")] == ids
+
+
 def test_the_same_line_on_two_nodes_has_two_ids():
     assert entries(f"[ 9.0] {XID}", node="a")[0].id != entries(f"[ 9.0] {XID}", node="b")[0].id
 

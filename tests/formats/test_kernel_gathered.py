@@ -81,9 +81,11 @@ def test_a_host_asked_twice_has_not_booted_unless_its_log_says_so():
     assert [type(item) for item in on_this_machine(rebooted)] == [Report, RepairResult]
 
 
-@pytest.mark.parametrize("title", ["--------\ndmesg\n--------", "=== 2026-03-04 ===", "# dmesg", "[ 1.0] x\n   CPU0:"])
+@pytest.mark.parametrize(
+    "title", ["--------\ndmesg\n--------", "=== 2026-03-04 ===", "# dmesg", "audit: a kernel: b", "[ 1.0] x\n   CPU0:"]
+)
 def test_a_title_is_no_host(title):
-    assert placed(on_this_machine(f"{title}\n{LATE}")) == [("laptop", "xid-119")]
+    assert placed(on_this_machine(f"{title}\n{XID}")) == [("laptop", "xid-119")]
 
 
 def test_a_node_that_is_given_beats_a_guess_but_not_a_tool():

@@ -60,7 +60,7 @@ class KernelLog:
         self._patterns = load_patterns(options.patterns)
         self._clock = WallClock(options)
         self._sections = Sections(may_guess=options.node is None)
-        self._hosts: dict[tuple[str, ...], _Host] = {}
+        self._hosts: dict[tuple[str, ...] | Section, _Host] = {}
         self._host: _Host | None = None
         self._program_indent: int | None = None  # of the last line, if another program wrote it
         self._boot_marked = False
@@ -183,7 +183,10 @@ class KernelLog:
         """A line with no prefix goes on from the one above."""
         above = self._host if self._host and self._host.section is self._sections.current else None
         is_bare = not (line.host or line.stamp or line.gathered or line.unread_stamp) and line.uptime is None
-        host = self._host = (is_bare and above) or self._host_of(line)
+        host = (is_bare and above) or self._host_of(line)
+        # With no time in it, what looked like a prefix may have been part of a message.
+        if is_bare or line.stamp or line.uptime is not None or line.message.startswith("NVRM: "):
+            self._host = host
         if is_bare and above and host.line:
             line = replace(line, stamp=host.line.stamp, uptime=host.line.uptime)
         host.line = line
@@ -199,9 +202,10 @@ class KernelLog:
             is_own = not (line.gathered or (section.gathered and not section.hosts))
             name = options.node or (options.local_node if is_own else None) or line.host
             names = (name,) if name else ()
-        if names not in self._hosts:
-            self._hosts[names] = _Host(names, Boots(self._clock, self._seen), Findings(self._patterns))
-        return self._hosts[names]
+        key = section if len(names) > 1 else names  # a long list is slow to hash
+        if key not in self._hosts:
+            self._hosts[key] = _Host(names, Boots(self._clock, self._seen), Findings(self._patterns))
+        return self._hosts[key]
 
     def _follow_boots(self, host: _Host, line: KernelLine) -> Iterator[Entry]:
         # What was gathered piece by piece, or from files that are not named, may be in any order.

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from faultledger.formats.kernel.prefixes import KernelLine, split_line
+from faultledger.formats.kernel.prefixes import NO_HOST, KernelLine, split_line
 from faultledger.model.times import to_datetime
 
 # Keys in lower case, best first. Each also matches the end of a nested key, as `host.name` does `_source.host.name`.
@@ -27,6 +27,7 @@ _UNIX_TIME = re.compile(r"(\d{10})(\d{0,9})(?:\.(\d*))?", re.ASCII)
 _MAX_DEPTH = 12
 
 Fields = dict[str, Any]
+Parts = dict[str, str]  # by the names in _KEYS
 
 
 def lines_in(record: Any, mapping: Mapping[str, str]) -> Iterator[KernelLine]:
@@ -34,8 +35,8 @@ def lines_in(record: Any, mapping: Mapping[str, str]) -> Iterator[KernelLine]:
     if isinstance(record, dict) and "MESSAGE" in record and not mapping and _is_journal(record):
         yield _from_journal(record)
         return
-    for fields in _records(record, {}, mapping, _MAX_DEPTH):
-        yield _from_shipper(fields, mapping)
+    keys = {part: [key for key in mapping if mapping[key] == part] + names.split() for part, names in _KEYS.items()}
+    yield from _lines(record, {}, keys, _MAX_DEPTH)
 
 
 def _is_journal(record: Fields) -> bool:
@@ -67,19 +68,23 @@ def _seconds(micros: object) -> float | None:
     return int(str(micros)) / 1e6 if re.fullmatch(r"[0-9]{1,16}", str(micros)) else None
 
 
-def _records(value: Any, around: Fields, mapping: Mapping[str, str], depth: int) -> Iterator[Fields]:
+def _lines(value: Any, around: Parts, keys: Mapping[str, list[str]], depth: int) -> Iterator[KernelLine]:
     """An object with no message of its own may wrap a list of them, as the answer to a query does."""
     if isinstance(value, list) and len(value) >= 2 and isinstance(value[0], str) and value[0].isdigit():
         value = {"timestamp": value[0], "line": value[1]}  # Loki
     if isinstance(value, dict):
-        fields = around | dict(_flattened(value, "", _MAX_DEPTH))
-        lists = [fields.pop(key) for key, item in list(fields.items()) if _holds_records(item)]
-        if not lists or _pick(fields, "message", mapping) is not None:
-            yield fields
+        fields = dict(_flattened(value, "", _MAX_DEPTH))
+        around = around | _parts(fields, keys)
+        if "message" in around:
+            yield _from_shipper(around)
             return
-        around, value = fields, [item for items in lists for item in items]
+        value = [item for items in fields.values() if _holds_records(items) for item in items]
+        if not value:
+            # Not a line, but whatever fault it holds is to be noticed, and refused.
+            texts = (f"{key}={text}" for key, text in fields.items() if isinstance(text, str | list))
+            yield KernelLine("(no message) " + " ".join(texts), gathered=True)
     for item in value if isinstance(value, list) and depth else ():
-        yield from _records(item, around, mapping, depth - 1)
+        yield from _lines(item, around, keys, depth - 1)
 
 
 def _holds_records(value: object) -> bool:
@@ -94,44 +99,37 @@ def _flattened(record: Fields, path: str, depth: int) -> Iterator[tuple[str, Any
             yield path + key.lower(), value
 
 
-def _pick(fields: Fields, what: str, mapping: Mapping[str, str]) -> str | None:
-    for name in (*(key for key, field in mapping.items() if field == what), *_KEYS[what].split()):
-        if text := _text(fields.get(name)):
-            return text
-        ending = f".{name}"
-        for key, value in fields.items():
-            if key.endswith(ending) and not _ABOUT_THE_SHIPPER.search(key) and (text := _text(value)):
-                return text
-    return None
+def _parts(fields: Fields, keys: Mapping[str, list[str]]) -> Parts:
+    texts = {key: text for key, value in fields.items() if (text := _text(value))}
+    for key, text in list(texts.items()):
+        steps = [] if _ABOUT_THE_SHIPPER.search(key) else key.split(".")[-_MAX_DEPTH:]
+        for start in range(len(steps)):
+            texts.setdefault(".".join(steps[start:]), text)
+    found = {part: next((texts[name] for name in names if name in texts), None) for part, names in keys.items()}
+    return {part: text for part, text in found.items() if text}
 
 
-def _from_shipper(fields: Fields, mapping: Mapping[str, str]) -> KernelLine:
-    message = _pick(fields, "message", mapping)
-    if message is None:
-        # Not a line, but whatever fault it holds is to be noticed, and refused.
-        texts = (f"{key}={value}" for key, value in fields.items() if isinstance(value, str | list))
-        return KernelLine("(no message) " + " ".join(texts), gathered=True)
+def _from_shipper(parts: Parts) -> KernelLine:
     # A line that was shipped whole knows its host and time better than the shipper does.
-    line = split_line(message.strip())
-    line.host = line.host or _pick(fields, "node", mapping)
-    if not line.stamp and (time := _stamp(_pick(fields, "time", mapping))):
-        line.stamp, line.unread_stamp = time, None
-    line.boot_id = _pick(fields, "boot", mapping)
-    line.since_boot = _seconds(_pick(fields, "since boot", mapping))
-    line.from_kernel = line.from_kernel and _is_kernel(fields, mapping)
+    line = split_line(parts["message"].strip())
+    line.host = parts.get("node", line.host) if line.host in NO_HOST else line.host
+    if not line.stamp and "time" in parts:
+        line.stamp, line.unread_stamp = _stamp(parts["time"]), None
+    line.boot_id = parts.get("boot")
+    line.since_boot = _seconds(parts.get("since boot"))
+    line.from_kernel = line.from_kernel and _is_kernel(parts)
     line.gathered = True
     return line
 
 
-def _is_kernel(fields: Fields, mapping: Mapping[str, str]) -> bool:
-    if _OTHER_FACILITY.fullmatch(_pick(fields, "facility", mapping) or ""):
+def _is_kernel(parts: Parts) -> bool:
+    if _OTHER_FACILITY.fullmatch(parts.get("facility", "")):
         return False
-    program = _pick(fields, "program", mapping)
-    return bool(_KERNEL.fullmatch(program)) if program else _pick(fields, "service", mapping) is None
+    return bool(_KERNEL.fullmatch(parts["program"])) if "program" in parts else "service" not in parts
 
 
-def _stamp(time: str | None) -> str | None:
+def _stamp(time: str) -> str:
     """Unix time comes in any unit from seconds to nanoseconds."""
-    if time and (unix := _UNIX_TIME.fullmatch(time)):
+    if unix := _UNIX_TIME.fullmatch(time):
         return f"{unix[1]}.{(unix[2] + (unix[3] or '')).ljust(6, '0')[:6]}"
     return time

@@ -69,7 +69,7 @@ class Sections:
                 return _output_of(json.loads(rest))
             except (ValueError, RecursionError):
                 return [rest]
-        return [line for line in re.split(r"\\+n", rest) if line]  # ansible --one-line
+        return [line for line in re.split(r"\\{1,2}n", rest) if line]  # ansible --one-line
 
 
 def _output_of(result: Any) -> list[str]:
