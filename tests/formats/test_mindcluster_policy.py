@@ -141,3 +141,8 @@ def test_a_relation_of_several_faults_is_listed_and_not_loosened(imported):
 def test_files_that_cannot_be_used_are_refused(imported, files, cause):
     with pytest.raises(UserError, match=cause):
         imported(files)
+
+
+def test_an_empty_file_is_named(tmp_path):
+    (tmp_path / "faultCode.json").touch()
+    assert "faultCode.json: is empty" in import_mindcluster(tmp_path)[1][0]

@@ -24,7 +24,7 @@ from faultledger.client.errors import ServiceError, Unreachable
 from faultledger.errors import UserError
 from faultledger.formats.entry_ids import StableIds
 from faultledger.formats.files import GrowingFile, is_regular, open_input
-from faultledger.formats.generations import Generations
+from faultledger.formats.generations import Generation, Generations
 from faultledger.formats.options import Items, Rejection
 from faultledger.formats.reading import read
 from faultledger.model.entries import encode_entry
@@ -125,9 +125,10 @@ def send(
     """Send a file of reports to the service. Sending it again adds nothing."""
     options = dataclasses.replace(flags.options(), follows=follow, summarises=not follow)
     with open_input(file) as stream, connect(cluster) as client:
-        source, origin = _source(file, stream, follow)
+        source, generation = _source(file, stream, follow)
+        items = read(source, flags.format, dataclasses.replace(options, rotation=lambda: generation().rotation))
         sender = _Sender(client)
-        ready = sender.without_rejections(encode_entries(read(source, flags.format, options), origin))
+        ready = sender.without_rejections(encode_entries(items, lambda: generation().origin))
         try:
             if follow:
                 _follow(Backlog(ready), sender)
@@ -147,19 +148,17 @@ def send(
         raise UserError(f"{sender.rejected:,} rejected, as listed above")
 
 
-def _source(file: str, stream: BinaryIO, follow: bool) -> tuple[BinaryIO, Callable[[], str]]:
-    """What to read, and the origin of its entries that have neither id nor time."""
+def _source(file: str, stream: BinaryIO, follow: bool) -> tuple[BinaryIO, Callable[[], Generation]]:
+    """What to read, and which file that is just now, for the ids of entries that have no time."""
     if not is_regular(stream):
-        origin = uuid.uuid4().hex  # down a pipe, they are news each time
-        return stream, lambda: origin
-    if file == "-" and not follow:
-        return stream, lambda: file
-    generations = Generations(file, warn)
-    if not follow:
-        origin = generations.origin_to_send_once(stream)
-        return stream, lambda: origin
-    generations.resume(stream)
-    return cast(BinaryIO, GrowingFile(file, stream, generations)), lambda: generations.origin
+        only = Generation(uuid.uuid4().hex)  # down a pipe, they are news each time
+    elif not follow:
+        only = Generation(file) if file == "-" else Generations(file, warn).to_send_once(stream)
+    else:
+        generations = Generations(file, warn)
+        generations.resume(stream)
+        return cast(BinaryIO, GrowingFile(file, stream, generations)), generations.current
+    return stream, lambda: only
 
 
 class _Sender:

@@ -27,14 +27,18 @@ _ROTATED_SUFFIX = re.compile(r"[.-]\d[\d_-]*(?:\.\w+)?")
 _FS_IOC_GETVERSION = 0x80087601
 
 
-class _Generation(msgspec.Struct):
+class Generation(msgspec.Struct):
     origin: str
-    number: int
-    inode: tuple[int, int]
+    number: int = 0
+    inode: tuple[int, int] = (0, 0)
     size: int = 0  # as far as it was read
     tail: str = digest(b"")
     modified: int = 0
     last_copy: int = 0
+
+    @property
+    def rotation(self) -> str:
+        return self.origin if self.number else ""
 
 
 class Generations:
@@ -48,13 +52,12 @@ class Generations:
         self._known = _load(self._record)
         self._is_saved = True
 
-    @property
-    def origin(self) -> str:
-        return self._known[-1].origin
+    def current(self) -> Generation:
+        return self._known[-1]
 
     def resume(self, file: BinaryIO) -> None:
         if not self._known:
-            self._known = [_Generation(self._real_path, 0, _inode(file))]
+            self._known = [Generation(self._real_path, 0, _inode(file))]
             self._save()
         elif not _is_still(self._known[-1], file) or self._was_copied_and_emptied(file):
             self.begin(file)
@@ -65,20 +68,20 @@ class Generations:
             )
             self._known[-1].modified = now.st_mtime_ns
 
-    def origin_to_send_once(self, file: BinaryIO) -> str:
+    def to_send_once(self, file: BinaryIO) -> Generation:
         """A file that was followed, under this name or before a rotation renamed it, keeps the ids that it had then."""
         if self._known:
             self.resume(file)
             size = os.fstat(file.fileno()).st_size
             self.was_read(file, size, _tail(file, size))
-            return self.origin
+            return self.current()
         followed = (known for record in self._record.parent.glob("send-*.json") for known in _load(record))
-        return next((known.origin for known in followed if known.size and _is_still(known, file)), self._real_path)
+        return next((known for known in followed if known.size and _is_still(known, file)), Generation(self._real_path))
 
     def begin(self, file: BinaryIO) -> None:
         """Followers of one log, for several clusters, come to the same origin."""
         number, inode = self._known[-1].number + 1, _inode(file)
-        self._known = [*self._known[1 - _KEPT :], _Generation(f"{self._path}#{number}#{inode[0]}", number, inode)]
+        self._known = [*self._known[1 - _KEPT :], Generation(f"{self._path}#{number}#{inode[0]}", number, inode)]
         self._save()
 
     def was_read(self, file: BinaryIO, size: int, tail: bytes) -> None:
@@ -121,14 +124,14 @@ class Generations:
             self._is_saved = False
 
 
-def _load(record: Path) -> list[_Generation]:
+def _load(record: Path) -> list[Generation]:
     try:
-        return msgspec.convert(json.loads(record.read_bytes()), list[_Generation])
+        return msgspec.convert(json.loads(record.read_bytes()), list[Generation])
     except (OSError, ValueError):
         return []
 
 
-def _is_still(known: _Generation, file: BinaryIO) -> bool:
+def _is_still(known: Generation, file: BinaryIO) -> bool:
     return known.inode == _inode(file) and known.tail == digest(_tail(file, known.size))
 
 

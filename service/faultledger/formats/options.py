@@ -66,6 +66,8 @@ class ReadOptions:
     follows: bool = False
     # Someone reads the notes when the input ends, so rows with no event can be counted there, and not each rejected.
     summarises: bool = False
+    # Changes when a followed log is rotated, for ids that rest on a line's place in its file. Empty for the first file.
+    rotation: Callable[[], str] = lambda: ""
     note: Callable[[str], None] = lambda _: None
     now: Callable[[], datetime] = field(default=lambda: datetime.now(UTC))
 

@@ -89,6 +89,8 @@ class _Importer:
         for path in paths:
             if name := by_key.get(path.name.lower()):
                 self._files[name] = load_document(path)
+                if self._files[name] is None:
+                    self.notes.append(f"{path.name}: is empty, so nothing of it is carried over")
             elif path.is_dir() or path.suffix.lower() in (".json", ".conf", ".yaml", ".yml"):
                 self.notes.append(
                     f"{path.name}: not read, since it is none of MindCluster's files{nearest(path.name, FILES)}"
