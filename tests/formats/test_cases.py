@@ -18,15 +18,14 @@ import re
 import tomllib
 from collections import Counter
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import pytest
 
 from faultledger.cli.main import build_app
 from faultledger.errors import UserError
+from tests.formats.reading import CASES
 
-CASES = Path(__file__).parent.with_name("cases")
-SUBJECTS = []  # the files in CASES that are run, without ".toml"
+SUBJECTS = ["inputs"]  # the files in CASES that are run, without ".toml"
 
 START = datetime(2026, 3, 1, tzinfo=UTC)
 OUT, IN = {"cordon", "isolate"}, {"release", "degrade"}
@@ -77,9 +76,10 @@ def check_counts(case, decisions):
         assert actions["repair"] - actions["cancel_repair"] == case["awaited"]
 
 
-def check(case, folder, capfd):
+@pytest.mark.parametrize("case", list(cases()))
+def test_case(case, tmp_path, capfd):
     try:
-        build_app("replay")(["replay", *arguments(case, folder)], standalone_mode=False)
+        build_app("replay")(["replay", *arguments(case, tmp_path)], standalone_mode=False)
     except UserError as error:
         if "or_refused" not in case:
             raise
@@ -90,16 +90,3 @@ def check(case, folder, capfd):
     decisions = [json.loads(line) for line in output.out.splitlines()]
     check_standings(case, decisions)
     check_counts(case, decisions)
-
-
-if SUBJECTS:
-
-    @pytest.mark.parametrize("case", list(cases()))
-    def test_case(case, tmp_path, capfd):
-        check(case, tmp_path, capfd)
-
-
-def test_every_input_file_has_a_case():
-    named = "".join(subject.read_text() for subject in CASES.glob("*.toml"))
-    unused = [file.name for file in (CASES / "files").iterdir() if f'"{file.name}"' not in named]
-    assert unused == ["rank-table-pod-uid.json"]  # a rank table is not replayed: see test_rank_table.py

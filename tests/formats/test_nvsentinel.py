@@ -81,7 +81,7 @@ def cloud_event(inner, id="1", type="com.nvidia.nvsentinel.health.v1"):
 def test_a_cloud_event_is_its_event_however_often_the_exporter_sends_it():
     plain = event(isFatal=True, errorCode=["48"])
     assert entries([cloud_event(plain, "1"), cloud_event(plain, "2")]) == entries(plain) * 2
-    assert "not a health event" in items(cloud_event(plain, type="com.example.other"))[0].reason
+    assert "not a health event" in items(cloud_event(plain, type="com.example.other"), "nvsentinel")[0].reason
 
 
 def test_the_exporters_own_request_is_taken(cluster):

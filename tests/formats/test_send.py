@@ -162,6 +162,30 @@ def test_the_same_line_is_news_after_a_rotation_that_no_follower_saw(cluster, tm
     assert reported(cluster) == ["a", "first", "a", "second", "third"]
 
 
+def test_a_kernel_line_with_no_stamp_is_sent_once_for_each_file(cluster, tmp_path):
+    log, bare = tmp_path / "kern.log", "NVRM: Xid (PCI:0000:3b:00): 48, DBE\n"
+
+    def run(marker, meanwhile=lambda: None):
+        follower = cluster.service.spawn("send", "--follow", log, "--node", "a", "--cluster", cluster.name)
+        meanwhile()
+        with log.open("a") as file:
+            file.write(xid(marker))
+        eventually(lambda: marker in reported(cluster))
+        follower.stop()
+
+    def rotate(sent):
+        eventually(lambda: reported(cluster).count("a") == sent)
+        rename(log)
+        log.write_text(bare)
+
+    log.write_text(bare)
+    run("first", lambda: rotate(1))
+    run("second")
+    rotate(2)
+    run("third")
+    assert reported(cluster) == ["a", "a", "first", "second", "a", "third"]
+
+
 def test_what_the_first_release_sent_is_not_followed_again_even_after_a_touch(cluster, tmp_path):
     log = tmp_path / "faults.log"
     log.write_text(lines(REBOOT))

@@ -46,12 +46,13 @@ _SHIPPED_LINE = re.compile(
     re.IGNORECASE,
 )
 _CONFIG_MAP = re.compile(r"^ *(kind: ConfigMap|(DeviceInfoCfg|SwitchInfoCfg|NodeInfo|PublicFault):)", re.MULTILINE)
+_NVSENTINEL_EXPORT = re.compile(r'[\s\[]*\{[^{]*"type"\s*:\s*"com\.nvidia\.nvsentinel\.')
 _TELLING_KEYS = {
     "kernel": {"__CURSOR", "__REALTIME_TIMESTAMP", "_BOOT_ID", "_TRANSPORT", "MESSAGE"},
     "alertmanager": {"alerts", "groupKey", "startsAt"},
     "nvsentinel": {
         *("checkName", "check_name", "checkname", "entitiesImpacted", "isHealthy"),
-        *("healthevent", "healthEvent", "specversion"),
+        *("healthevent", "healthEvent"),
     },
     "mindcluster": {
         *("faultId", "influence", "PublicFault", "DeviceInfoCfg", "SwitchInfoCfg"),
@@ -94,6 +95,8 @@ def _detect(start: str, options: ReadOptions) -> str:
 
 def _json_format(start: str, options: ReadOptions) -> str:
     """The first key that belongs to one format alone decides. Our own come before any `labels` that could mislead."""
+    if _NVSENTINEL_EXPORT.match(start):  # a site's own metadata, with keys such as `job`, comes before the event
+        return "nvsentinel"
     for found in _KEY.finditer(start):
         if not found[2]:
             continue

@@ -65,6 +65,7 @@ class KernelLog:
         self._program_indent: int | None = None  # of the last line, if another program wrote it
         self._boot_marked = False
         self._trail = blake2b(digest_size=16)  # all lines so far: what tells apart lines that have no stamp
+        self._rotation = ""
         self._occurrences = Occurrences()
         self._seen = Seen()
         self._counts: Counter[str] = Counter()
@@ -77,6 +78,9 @@ class KernelLog:
         text = text.replace("\u00a0", " ")
         if not (stripped := text.strip(_PADDING)):
             return
+        if self._rotation != (rotation := self._options.rotation()):
+            # A follower that is restarted reads only the new file, and must come to the same ids.
+            self._rotation, self._trail = rotation, blake2b(ascii(rotation).encode(), digest_size=16)
         self._trail.update(stripped.encode())
         try:
             lines = self._lines_in(stripped, indent=len(text) - len(text.lstrip(" \t")))
