@@ -141,10 +141,6 @@ def test_only_an_xid_column_does():
     assert entries("node,oxide\na,79", mapping=["oxide=code"])[0].code == "79"
 
 
-def test_a_recovery_also_closes_an_xid_that_the_service_holds_as_a_bare_number():
-    assert [r.code for r in entries("node,xid,assertion\na,79,recover")] == ["xid-79", "79"]
-
-
 TICKET = {"host": {"name": "a", "rack": "r1"}, "gpus": [3], "what": {"Class": "GPU", "Desc": "DBE"}, "state": "Began"}
 TICKET_MAP = ["host.name=node", "gpus.0=device", "what.Class=code", "what.Desc=code", "state=assertion"]
 

@@ -53,7 +53,7 @@ class RecordReader:
         codes = self._codes(line, record)
         end = self._time("end", record.pop("end", None), in_sheet)
         found: list[Entry] = []
-        for code, as_written in codes:
+        for code in codes:
             report = self._parse(record | {"code": code}, in_sheet)
             assert isinstance(report, Report)
             if len(codes) > 1 and report.id:
@@ -62,11 +62,8 @@ class RecordReader:
             if report.assertion != "recover" and has_ends:
                 _check_end(report, end)
                 found += self._outages.add(line, report, end)
-                continue
-            found.append(report)
-            if report.assertion == "recover" and as_written and not self._options.history:
-                # The service may hold this fault under its bare number, from a reader that did not know it for an Xid.
-                found.append(replace(report, code=as_written, id=report.id and f"{report.id}/{as_written}"))
+            else:
+                found.append(report)
         return found
 
     def _fill_in(self, record: Record) -> None:
@@ -80,19 +77,19 @@ class RecordReader:
         if self._options.node and record.get("node") is None and type_of(record) in _NEEDS_NODE:
             record["node"] = self._options.node
 
-    def _codes(self, line: int, record: Record) -> list[tuple[object, str | None]]:
-        """Each code of the row, with the bare number that it was written as, if it was."""
+    def _codes(self, line: int, record: Record) -> list[object]:
+        """A row may have several Xids, or no event at all."""
         has_column = not record.keys().isdisjoint(("code", *XID_FIELDS))
-        codes: list[tuple[object, str | None]] = [] if record.get("code") is None else [(record["code"], None)]
+        codes = [] if record.get("code") is None else [record["code"]]
         for field in filter(record.__contains__, XID_FIELDS):
             try:
                 given = values.list_of(values.name, 64)(record.pop(field))
             except ValueError as error:
                 raise EntryError(field, str(error)) from None
             # Exporters write 0 where there was no Xid.
-            codes += [(respelled(text, field), text if text.isdecimal() else None) for text in given if text.strip("0")]
+            codes += [respelled(text, field) for text in given if text.strip("0")]
         if codes or not (has_column and self._options.summarises):
-            return codes or [(None, None)]
+            return codes or [None]
         self._eventless += 1
         if len(self._eventless_lines) < _LINES_NAMED:
             self._eventless_lines.append(line)
