@@ -217,7 +217,7 @@ SHIPPED = {
     "fluent-bit": {"date": 1772616600.0, "host": "a01", "ident": "kernel", "message": XID},
     "fluent-bit's journal": {"date": 1772616600.0, "_HOSTNAME": "a01", "_TRANSPORT": "kernel", "MESSAGE": XID},
     "vector": {"timestamp": WHEN + "Z", "host": "10.0.0.1", "hostname": "a01", "appname": "kernel", "message": XID},
-    "rsyslog": {"timereported": WHEN + "Z", "hostname": "a01", "syslogtag": "kernel:", "msg": f" [ 9.1] {XID}"},
+    "rsyslog": {"timereported": WHEN + "Z", "hostname": "a01", "syslogtag": "kernel: ", "msg": f" [ 9.1] {XID}"},
     "syslog-ng": {"ISODATE": WHEN + "Z", "HOST": "a01", "PROGRAM": "kernel", "MESSAGE": XID},
     "filebeat": {"@timestamp": "2026-03-04T09:31:07Z", "host": {"name": "logs"}, "message": SYSLOG},
     "ecs": {

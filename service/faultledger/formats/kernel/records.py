@@ -100,7 +100,7 @@ def _flattened(record: Fields, path: str, depth: int) -> Iterator[tuple[str, Any
 
 
 def _parts(fields: Fields, keys: Mapping[str, list[str]]) -> Parts:
-    texts = {key: text for key, value in fields.items() if (text := _text(value))}
+    texts = {key: text for key, value in fields.items() if (text := (_text(value) or "").strip())}
     for key, text in list(texts.items()):
         steps = [] if _ABOUT_THE_SHIPPER.search(key) else key.split(".")[-_MAX_DEPTH:]
         for start in range(len(steps)):
@@ -111,7 +111,7 @@ def _parts(fields: Fields, keys: Mapping[str, list[str]]) -> Parts:
 
 def _from_shipper(parts: Parts) -> KernelLine:
     # A line that was shipped whole knows its host and time better than the shipper does.
-    line = split_line(parts["message"].strip())
+    line = split_line(parts["message"])
     line.host = parts.get("node", line.host) if line.host in NO_HOST else line.host
     if not line.stamp and "time" in parts:
         line.stamp, line.unread_stamp = _stamp(parts["time"]), None
