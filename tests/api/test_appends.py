@@ -124,6 +124,14 @@ def test_ingest_of_nothing_is_no_error(cluster):
     assert (response.status_code, response.json()["accepted"]) == (202, 0)
 
 
+@pytest.mark.slow
+def test_ingest_knows_the_kernel_patterns_that_the_service_is_given(make_stack, tmp_path):
+    (tmp_path / "patterns.yaml").write_text("- {code: hca-dead, match: 'ourhca: dead', level: SeparateNPU}")
+    cluster = make_stack(env={"FAULTLEDGER_KERNEL_PATTERNS": str(tmp_path / "patterns.yaml")}).cluster()
+    answer = cluster.http.post("/ingest/kernel?node=a&wait=30", content="[ 1.5] ourhca: dead\n").json()
+    assert [(decision["action"], decision["codes"]) for decision in answer["decisions"]] == [("isolate", ["hca-dead"])]
+
+
 def test_ingest_names_a_misspelt_format_or_option(cluster):
     assert "'kernel'" in problem(cluster.http.post("/ingest/kernal", content="x"), 404)["detail"]
     assert "'timezone'" in problem(cluster.http.post("/ingest/csv?time_zone=UTC", content="x"), 400)["detail"]
