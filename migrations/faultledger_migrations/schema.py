@@ -152,7 +152,7 @@ decisions = Table(
     Index("decisions_resync", "cluster", "seq", postgresql_where=text("action = 'resync'")),
 )
 
-# A row for each fault, from its opening to its closing. Like the next four tables, `rebuild` makes it again.
+# A row for each fault, from its opening to its closing. Like the other audit records, `rebuild` makes it again.
 faults = Table(
     "faults",
     metadata,
@@ -189,6 +189,28 @@ outages = Table(
     Column("ended_seq", BigInteger),  # the decision that brought it back
     Column("ended_by", Text),  # the actor of the order that did, else the rule
     Index("outages_by_node", "cluster", "node_key", "started_seq"),
+)
+
+# A row for each decision that asks for a reset, a reboot, a check or a person.
+repairs = Table(
+    "repairs",
+    metadata,
+    _key("cluster", Name),
+    _key("seq"),
+    _required("node_key", Name),
+    _required("node", Text),
+    Column("device", Text),
+    _required("step", Text),  # reset, reboot, verify, escalate or overdue
+    _required("shadow", Boolean),
+    _required("ordered_at", Time),
+    _required("codes", ARRAY(Text)),
+    _required("reason", Text),
+    Column("claimed_by", Text),
+    Column("claimed_at", Time),
+    Column("ended_at", Time),
+    Column("outcome", Text),  # null while it is outstanding
+    Column("message", Text),  # of the answer, or of the order that ended it
+    Index("repairs_by_node", "cluster", "node_key", "seq"),
 )
 
 # A row for each job, from its registration to its end. A name that is used again gets another row.

@@ -4,7 +4,19 @@ from random import Random
 
 NODES = ["a", "b", "c", "d", "e", "f"]
 DEVICES = ["0", "1"]
-CODES = ["E1", "E2", "80E01801", "80C98009", "81078603", "8C1F8608", "8C1F8609", "xid-79", "xid-31", "80818C05"]
+CODES = [
+    "E1",
+    "E2",
+    "80E01801",
+    "80C98009",
+    "81078603",
+    "8C1F8608",
+    "8C1F8609",
+    "xid-79",
+    "xid-31",
+    "80818C05",
+    "node-silent",
+]
 LEVELS = [
     "NotHandleFault",
     "SubHealthFault",
@@ -28,11 +40,15 @@ def random_policy(random: Random):
     guards = [None, {"max_nodes": random.randint(0, 3)}, {"max_share": 0.4}, {"max_rate": {"nodes": 2, "per": 60}}]
     frequency = {"name": "often", "codes": random.choice([["*"], ["E1", "81078603"]]), "times": random.randint(1, 3)}
     frequency |= {"within": 600, "release_after": random.choice([None, 0, 100]), "level": random.choice(LEVELS[1:])}
+    frequency |= maybe(random, 0.3, per="node")
     return {
         "guard": random.choice(guards),
         **maybe(random, 0.3, probation=random.choice([5, 60])),
         **maybe(random, 0.3, repair_timeout=100),
         **maybe(random, 0.2, shadow=True),
+        **maybe(random, 0.5, checks={"timeout": 200, "overdue_after": 400, "close_within": 20, "suspect_after": 3}),
+        **maybe(random, 0.5, device_blame={"jobs": 2}),
+        **maybe(random, 0.1, ladder=None),
         **maybe(random, 0.5, frequency=[frequency]),
         **maybe(random, 0.4, codes={random.choice(CODES): random.choice(LEVELS), "E3": {"ttl": 30}}),
         **maybe(random, 0.15, echo=[]),
@@ -68,6 +84,7 @@ def random_inventory(random, node=None):
         "node": node,
         "devices": [{"id": id, "aliases": ["0000:9b:00"] * (id == aliased)} for id in DEVICES],
         "rack": random.choice(["r1", "r2"]),
+        **maybe(random, 0.6, checks=random.random() < 0.9),
         **maybe(random, 0.7, aliases=[f"{node}.example"]),
         **maybe(random, 0.05, aliases=[random.choice(NODES)]),
     }
@@ -84,7 +101,7 @@ def random_job(random, name, nodes=None):
         "sub_health": random.choice(["ignore", "graceExit", "forceExit", "hotSwitch"]),
         "wait_reschedule": 30,
         **maybe(random, 0.2, filters={"codes": {"E1": 10}, "levels": {"RestartRequest": 60}}),
-        **maybe(random, 0.1, attempt=random.randint(1, 3)),
+        **maybe(random, 0.4, attempt=random.randint(1, 3)),
         **maybe(random, 0.05, **{"for": 200}),
     }
 
@@ -108,9 +125,14 @@ def random_answer(random, job, recovery):
 def random_entry(random: Random, at):
     job, target = random.choice(["j", "k"]), random_target(random)
     name, pattern = {"name": random.choice(["x", "y"])}, {"node": random.choice(["*", "a*"])}
+    scheduler_says = random.choice(["down", "drained", "busy"])
     makers = [
         (50, lambda: random_report(random, at)),
         (5, lambda: {"type": "repair", **target, "ok": random.random() < 0.8}),
+        (5, lambda: {"type": "check", "node": target["node"], "ok": random.choice([True, True, False, None])}),
+        (1, lambda: {"type": "claim", "node": target["node"], "decision": random.randint(1, 40), "by": "x"}),
+        (2, lambda: {"type": "scheduler", "node": target["node"], **maybe(random, 0.5, **{scheduler_says: True})}),
+        (0.3, lambda: {"type": "resume_checks"}),
         (4, lambda: random_inventory(random)),
         (2, lambda: {"type": "hold", **target, **name, "action": random.choice(["cordon", "isolate"])}),
         (1, lambda: {"type": "hold", **target, **name, "for": 50}),

@@ -13,7 +13,8 @@ from tests.core.timeline import Timeline
 
 DOCS = Path(__file__).parents[2] / "docs"
 POLICY_PAGE = (DOCS / "policy.md").read_text()
-TIMELINES = re.findall(r"^#+ ([^\n]+)\n(?:(?!^#).)*?```timeline\n(.*?)```", POLICY_PAGE, re.DOTALL | re.MULTILINE)
+RULE_PAGES = POLICY_PAGE + (DOCS / "repairs.md").read_text()
+TIMELINES = re.findall(r"^#+ ([^\n]+)\n(?:(?!^#).)*?```timeline\n(.*?)```", RULE_PAGES, re.DOTALL | re.MULTILINE)
 
 
 def as_typed(text):
@@ -30,7 +31,7 @@ def test_timeline(text):
             expected.append((int(at), rest.removeprefix("=> ")))
         else:
             timeline.add(int(at), **as_typed(rest))
-    timeline.until(3600)
+    timeline.until(7200)
     targets = ["/".join(filter(None, (d.get("node"), d.get("device")))) for d in timeline.decisions]
     assert [
         (d["at"], f"{d['action']} {t}".strip()) for d, t in zip(timeline.decisions, targets, strict=True)
@@ -40,7 +41,7 @@ def test_timeline(text):
 def test_every_rule_has_a_timeline():
     rules = Path(__file__).parents[2].glob("service/faultledger/core/rules/[a-z]*.py")
     assert {file.stem for file in rules} <= {
-        re.sub(r"\W", "_", title.lower().removeprefix("the ")) for title, _ in TIMELINES
+        re.sub(r"\W", "_", title.lower().removeprefix("the ").removeprefix("a ")) for title, _ in TIMELINES
     }
 
 

@@ -69,7 +69,7 @@ def test_manual_separation_outlives_the_fault_but_not_the_policy_that_called_for
     timeline.recover(1, "a")
     timeline.add(2, "policy", policy={"codes": {"E1": "NotHandleFault"}})
     timeline.until(100 * DAY)
-    assert timeline.seen("node") == [(0, "isolate", "a"), (0, "isolate", "b"), (2, "release", "b")]
+    assert timeline.seen("node", only=STANDINGS) == [(0, "isolate", "a"), (0, "isolate", "b"), (2, "release", "b")]
 
 
 def test_a_snapshot_closes_only_what_its_source_opened_and_no_longer_sees():
@@ -173,7 +173,7 @@ def test_a_frequency_rule_may_have_another_level():
     for at in (0, 100):
         timeline.occur(at, level="NotHandle", assertion="once")
     timeline.until(100 * DAY)
-    assert timeline.seen("level") == [(100, "cordon", "PreSeparateNPU")]
+    assert timeline.seen("level") == [(100, "cordon", "PreSeparateNPU"), (100, "escalate", "PreSeparateNPU")]
 
 
 def test_a_repair_that_waits_for_the_job_is_ordered_at_its_end():
@@ -185,8 +185,8 @@ def test_a_repair_that_waits_for_the_job_is_ordered_at_its_end():
     assert timeline.seen("device", only=["repair"]) == [(2, "repair", "1"), (9, "repair", "0")]
 
 
-def test_an_unanswered_repair_quarantines_until_an_operator_releases():
-    timeline = Timeline(repair_timeout="10m")
+def test_with_no_ladder_an_unanswered_repair_quarantines_until_an_operator_releases():
+    timeline = Timeline(repair_timeout="10m", ladder=None)
     timeline.occur(0, device=0, level="RestartNPU")
     timeline.recover(601, device=0)
     assert [(q.rule, q.until) for q in views.node(timeline.state, "a").quarantines] == [("repair", None)]

@@ -185,7 +185,9 @@ def test_a_stress_test_that_finds_nothing_continues_and_says_whether_it_ran(resu
     assert actions(training.say(4, "result", strategy="continue", ok=True)) == ["recovered"]
 
 
-@pytest.mark.parametrize(("code", "standings", "ranks"), [(2, ["isolate"], [2, 3]), (3, [], [3]), (4, [], [3])])
+@pytest.mark.parametrize(
+    ("code", "standings", "ranks"), [(2, ["isolate", "escalate"], [2, 3]), (3, [], [3]), (4, [], [3])]
+)
 def test_a_failed_stress_test_starts_a_recovery(code, standings, ranks):
     decisions = under_test().say(3, "tested", results={2: 0, 3: code})
     assert actions(decisions) == [*standings, "stop_train"]

@@ -43,13 +43,13 @@ def test_all_that_is_known_under_an_alias_moves():
     timeline = Timeline(guard={"max_nodes": 1})
     _, repair = timeline.add(0, node="a.example", device="00000000:9B:00.0", code="xid-119", assertion="once")
     timeline.occur(1, "b")
-    timeline.add(2, "hold", node="a.example", name="x")
+    timeline.add(2, "hold", node="a.example", device=7, name="x")
     moved = timeline.add(3, "node", node="A", aliases=["A.example"], devices=[{"id": 4, "aliases": ["0000:9b:00"]}])
     assert [(d["action"], d["node"], d["device"]) for d in moved] == [
-        ("release", "a.example", None),
         ("release", "a.example", "00000000:9B:00.0"),
-        ("cordon", "A", None),
+        ("release", "a.example", "7"),
         ("isolate", "A", "4"),
+        ("cordon", "A", "7"),
     ]
     answered = timeline.add(4, "repair", node="a.example", device="9b:00.0", ok=True, decision=repair["seq"])
     assert (answered[0]["action"], answered[0]["device"]) == ("release", "4")
@@ -81,7 +81,7 @@ def test_a_fault_is_not_blamed_on_its_own_alias():
     timeline.occur(1, "a.example", level="NotHandle")
     timeline.add(10, "node", node="a", aliases=["a.example"])
     timeline.until(100)
-    assert timeline.seen("node") == [(31, "isolate", "a")]
+    assert timeline.seen("node") == [(31, "isolate", "a"), (31, "escalate", "a")]
 
 
 def test_a_job_follows_an_alias_without_a_second_recovery():
@@ -93,7 +93,7 @@ def test_a_job_follows_an_alias_without_a_second_recovery():
 
 
 @pytest.mark.parametrize(
-    ("inventory", "stranger", "cap"), [(0, False, 50), (5, False, 2), (30, False, 3), (31, False, 4), (30, True, 50)]
+    ("inventory", "stranger", "cap"), [(0, False, 50), (5, False, 2), (30, False, 3), (31, False, 4), (30, True, 3)]
 )
 def test_the_cap_follows_the_inventory(inventory, stranger, cap):
     timeline = Timeline()

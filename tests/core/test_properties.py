@@ -18,7 +18,7 @@ seeded = pytest.mark.parametrize("seed", range(int(os.environ.get("FAULTLEDGER_T
 
 # Written out again from the docs, so that the tests do not share the engine's table.
 STANDING_OF = dict(zip(LEVELS, [0, 1, 1, 1, 2, 3, 2, 3, 3], strict=True))
-LONG_AFTER = 40 * 86_400
+LONG_AFTER = 410 * 86_400
 
 
 def folded(seed):
@@ -43,7 +43,7 @@ def test_batching_changes_nothing(seed):
     one_by_one = whole(seed)
     assert at_once.decisions == one_by_one.decisions
     assert at_once.stored() == one_by_one.stored()
-    for records in ("faults", "outages", "jobs", "recoveries", "notes"):
+    for records in ("faults", "outages", "repairs", "jobs", "recoveries", "notes"):
         assert getattr(at_once, records) == getattr(one_by_one, records)
 
 
@@ -94,12 +94,14 @@ def test_each_standing_is_what_faults_quarantines_and_holds_call_for(seed):
         for key, node in state.nodes.items():
             assert views.node(state, key) or key in state.node_aliases
             for device, target in node.targets.items():
-                automatic = min(called_for(state, key, device), 1 if key in state.waiting else 3)
+                automatic = min(called_for(state, key, device), 1 if node.waiting is not None else 3)
                 if OnProbation.of(target):
                     assert target.automatic > automatic and state.policy.rule(Probation).setting
                     automatic = target.automatic
-                assert target.standing == max([automatic, *(hold.standing for hold in target.holds.values())])
-        assert not state.waiting or guard.bound_reached(state)
+                assert target.standing == max(
+                    [automatic, 2 * target.is_unchecked, *(hold.standing for hold in target.holds.values())]
+                )
+        assert all(guard.bound_reached(state, key in state.inventory) for key in state.outages.waiting)
         assert sum(views.fleet(state).nodes.values()) == len(views.nodes(state))
 
 
@@ -174,7 +176,7 @@ def test_one_entry_decides_once_for_a_target_and_in_the_stated_order(seed):
     def stage(decision):
         if decision["action"] in STANDINGS:
             return STANDINGS.index(decision["action"]) > STANDINGS.index(decision["previous"])
-        return 4 if "job" in decision else 3 if "method" in decision else 2
+        return 4 if "job" in decision else 3 if "node" in decision else 2
 
     policy, log = random_log(seed)
     timeline = Timeline(**policy)
@@ -194,19 +196,32 @@ def test_no_state_is_left_once_all_is_closed_and_every_window_has_passed(seed):
     timeline.add(at, "policy", policy={})
     for job in "jk":
         timeline.add(at, "job_end", job=job)
-    for node in (*NODES, *(f"{node}.example" for node in NODES)):
-        timeline.add(at, "release", node=node)
     for hold in views.holds(timeline.state):
         timeline.add(at, "unhold", node=hold.node, device=hold.device, name=hold.name)
+    for node in (*NODES, *(f"{node}.example" for node in NODES)):
+        timeline.add(at, "scheduler", node=node)
+        timeline.add(at, "release", node=node)
     timeline.until(at + LONG_AFTER)
     assert {kind for kind, _ in timeline.stored()} <= {"meta", "policy", "inventory"}
     assert timeline.engine.next_due is None
     state = timeline.state
     assert not any(
-        [state.faults, state.active, state.faults_by_job, state.out, state.pods, state.impacts, state.reserved]
+        [
+            state.faults,
+            state.active,
+            state.faults_by_job,
+            state.outages.all_out,
+            state.pods,
+            state.impacts,
+            state.reserved,
+        ]
     )
     assert all(record.closed_at for record in timeline.faults.values())
-    assert all(record.ended_at for records in (timeline.outages, timeline.recoveries) for record in records.values())
+    assert all(
+        record.ended_at
+        for records in (timeline.outages, timeline.repairs, timeline.recoveries)
+        for record in records.values()
+    )
 
 
 @pytest.mark.parametrize("ttl", [None, 180])

@@ -21,7 +21,7 @@ class Timeline:
         self.engine = Engine()
         self.engine.start_policy(policy)
         self.decisions, self.notes = [], []
-        self.rows, self.faults, self.outages, self.jobs, self.recoveries = {}, {}, {}, {}, {}
+        self.rows, self.faults, self.outages, self.repairs, self.jobs, self.recoveries = {}, {}, {}, {}, {}, {}
 
     @property
     def state(self):
@@ -50,6 +50,7 @@ class Timeline:
         self.outages.update({record.started_seq: record for record in output.outages})
         self.jobs.update({record.position: record for record in output.jobs})
         self.recoveries.update({(record.job_position, record.recovery): record for record in output.recoveries})
+        self.repairs.update({record.seq: record for record in output.repairs})
         self.notes += output.notes
         new = [as_json(issued.decision) | {"at": (issued.at - START) / SECOND} for issued in output.decisions]
         self.decisions += new

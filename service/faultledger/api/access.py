@@ -24,8 +24,15 @@ SCHEDULE = _for("scheduler", "operator", "admin")
 OPERATE = _for("operator", "admin")
 ADMIN = _for("admin")
 
-_REPORTS = frozenset({entries.Report, entries.Snapshot, entries.RepairResult})
-_SCHEDULING = _REPORTS | {entries.Inventory, entries.Applied, entries.JobPlaced, entries.JobEnded, entries.AgentAnswer}
+_REPORTS = frozenset({entries.Report, entries.Snapshot, entries.RepairResult, entries.Claim, entries.CheckResult})
+_SCHEDULING = _REPORTS | {
+    entries.Inventory,
+    entries.SchedulerState,
+    entries.Applied,
+    entries.JobPlaced,
+    entries.JobEnded,
+    entries.AgentAnswer,
+}
 _ORDERS = frozenset(kind for kind in entries.ENTRY_TYPES.values() if issubclass(kind, entries.Order))
 
 MAY_SEND: dict[str, frozenset[type]] = {

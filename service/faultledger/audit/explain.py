@@ -14,7 +14,7 @@ from faultledger.errors import UserError
 from faultledger.model.decisions import DecisionJson
 from faultledger.model.entries import PolicyChange, encode_entry
 from faultledger.model.levels import STANDINGS
-from faultledger.model.names import device_key, name_key
+from faultledger.model.names import code_key, device_key, name_key
 from faultledger.model.times import quoted
 from faultledger.model.view_types import NodeView
 from faultledger.store import log, records
@@ -32,7 +32,9 @@ from faultledger.store.results import (
 from faultledger.store.timeline import NO_BOUND, AsOf
 
 _CODE_LISTS = ("codes", "cause", "echoes", "trigger", "with")
-_SETTING_OF_RULE = {"self_heal": "self_heal", "probation": "probation", "repair": "repair_timeout"}
+_SETTING_OF_RULE = {"repair": "repair_timeout"} | {
+    rule: rule for rule in ("self_heal", "probation", "ladder", "checks", "device_blame")
+}
 
 
 class NotFound(UserError):
@@ -202,9 +204,9 @@ def _compile(policy_and_defaults: bytes) -> Policy:
 
 def _settings(policy: dict[str, Any], decision: DecisionJson, codes: set[str]) -> dict[str, Any]:
     """The codes' entries, the window rules that take in those codes, and the setting that the decision names."""
-    keys = set(map(name_key, codes))
+    keys = set(map(code_key, codes))
     settings: dict[str, Any] = {}
-    settings["codes"] = {code: entry for code, entry in policy["codes"].items() if name_key(code) in keys}
+    settings["codes"] = {code: entry for code, entry in policy["codes"].items() if code_key(code) in keys}
     for section in ("echo", "duration", "relation", "frequency"):
         rules = policy.get(section) or []
         settings[section] = [rule for rule in rules if keys & _codes_of(rule)]
@@ -219,4 +221,4 @@ def _settings(policy: dict[str, Any], decision: DecisionJson, codes: set[str]) -
 
 def _codes_of(rule: dict[str, Any]) -> set[str]:
     lists = (rule.get(field) or [] for field in _CODE_LISTS)
-    return {name_key(str(code)) for codes in lists for code in (codes if isinstance(codes, list) else [codes])}
+    return {code_key(str(code)) for codes in lists for code in (codes if isinstance(codes, list) else [codes])}

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec import Struct
 
-from faultledger.model.names import name_key
+from faultledger.model.names import code_key
 
 if TYPE_CHECKING:
     from faultledger.core.rule import Rule
@@ -30,6 +30,9 @@ class CodeSettings(Struct):
     catalogue_level: str | None = None
     ttl: int | None = None
     application: bool = False
+    monitor: bool = False
+    needs_part: bool = False
+    known_hardware: bool = False  # the catalogue lists it, and not as the program's doing
     reboot: bool = False
     retry: str | None = None
     description: str | None = None
@@ -56,5 +59,5 @@ class Policy(Struct, kw_only=True):
         return self.rules.get(kind.name)  # type: ignore[return-value]
 
     def level_of(self, code: str, reported: str | None = None) -> str:
-        settings = self.code(name_key(code))
+        settings = self.code(code_key(code))
         return settings.level or reported or settings.catalogue_level or self.unknown_level

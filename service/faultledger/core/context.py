@@ -9,7 +9,7 @@ from faultledger.core.rows import Fault, Node, Target
 from faultledger.core.state import State
 from faultledger.model.decisions import Decision, Header
 from faultledger.model.names import WHOLE_NODE
-from faultledger.model.output import FaultRecord, Issued, JobRecord, Note, OutageRecord, RecoveryRecord
+from faultledger.model.output import FaultRecord, Issued, JobRecord, Note, OutageRecord, RecoveryRecord, RepairRecord
 from faultledger.model.times import iso
 
 if TYPE_CHECKING:
@@ -79,6 +79,21 @@ class RuleContext:
         if fall:
             self.falls[node, device] = fall
 
+    def target(self, node: str, device: str, node_name: str, device_name: str | None) -> tuple[Node, Target]:
+        """Finds or adds a target, to be changed. Settling drops it again if nothing came of it."""
+        state = self.state
+        listed = state.inventory.get(node)
+        row = state.nodes.get(node)
+        if row is None:
+            row = Node(key=node, name=listed.name if listed else node_name)
+            state.put(row)
+        target = row.targets.get(device)
+        if target is None:
+            known = listed.devices.get(device) if listed else None
+            target = row.targets[device] = Target(name=known.name if known else device_name if device else None)
+        self.touched.add(node)
+        return row, target
+
     def note(self, kind: str, text: str, position: int | None = None, **about: str | None) -> None:
         meta = self.state.meta
         meta.notes += 1
@@ -104,8 +119,9 @@ class Context(RuleContext):
         self.decisions: list[Issued] = []
         self.fault_records: dict[int, FaultRecord] = {}
         self.outage_records: dict[int, OutageRecord] = {}
+        self.repair_records: dict[int, RepairRecord] = {}
         self.recovery_records: dict[tuple[int, int], RecoveryRecord] = {}
-        self.ended_jobs: list[JobRecord] = []
+        self.ended_jobs: dict[int, JobRecord] = {}
         self.changed_jobs: set[str] = set()
         self._stamp = (-1, "")
 
@@ -117,21 +133,6 @@ class Context(RuleContext):
     def tell_job(self, job: Job, event: str, detail: Any = None) -> None:
         """Jobs act last, once the standings and repairs are out."""
         self.job_events.setdefault(job.key, []).append((event, detail))
-
-    def target(self, node: str, device: str, node_name: str, device_name: str | None) -> tuple[Node, Target]:
-        """Finds or adds a target, to be changed. Settling drops it again if nothing came of it."""
-        state = self.state
-        listed = state.inventory.get(node)
-        row = state.nodes.get(node)
-        if row is None:
-            row = Node(key=node, name=listed.name if listed else node_name)
-            state.put(row)
-        target = row.targets.get(device)
-        if target is None:
-            known = listed.devices.get(device) if listed else None
-            target = row.targets[device] = Target(name=known.name if known else device_name if device else None)
-        self.touched.add(node)
-        return row, target
 
     def next_header(self) -> Header:
         """Takes the next `seq`, so the decision that gets it must be issued."""

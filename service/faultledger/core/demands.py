@@ -32,6 +32,10 @@ class Demand(Struct, gc=False):
         return f"{self.code}{f' ({detail})' if detail else ''} {because}is {self.level.name}"
 
     @property
+    def codes(self) -> list[str]:
+        return [self.code] if self.code else self.origin.codes if isinstance(self.origin, Quarantine) else []
+
+    @property
     def repairs(self) -> str | None:
         """The target that it wants repaired: its device for a reset, the whole node for a reboot."""
         if self.level.repair is None or self.origin.repaired:
@@ -40,7 +44,7 @@ class Demand(Struct, gc=False):
 
 
 def needs_reboot(settings: CodeSettings, origin: Episode | Quarantine) -> bool:
-    return settings.reboot or (isinstance(origin, Episode) and origin.reported_reboot)
+    return settings.reboot or (origin.reported_reboot if isinstance(origin, Episode) else origin.lifted_by == "reboot")
 
 
 def demands_on(state: State, node: Node) -> list[Demand]:
@@ -53,10 +57,14 @@ def demands_on(state: State, node: Node) -> list[Demand]:
             for level, rule in episode.levels:
                 demands.append(Demand(fault.device, LEVEL[level], rule, code, settings, episode))
         for rule, quarantine in fault.quarantines.items():
-            demands.append(Demand(fault.device, LEVEL[quarantine.level], rule, code, settings, quarantine))
+            demands.append(
+                Demand(fault.device, LEVEL[quarantine.level], quarantine.rule or rule, code, settings, quarantine)
+            )
     for device, target in node.targets.items():
         for rule, quarantine in target.quarantines.items():
-            demands.append(Demand(device, LEVEL[quarantine.level], rule, None, policy.unlisted, quarantine))
+            demands.append(
+                Demand(device, LEVEL[quarantine.level], quarantine.rule or rule, None, policy.unlisted, quarantine)
+            )
     return demands
 
 
@@ -64,10 +72,10 @@ def grounds_of(policy: Policy, demands: list[Demand]) -> Grounds:
     """The fields of a decision that these demands are behind."""
     if len(demands) == 1:
         worst = demands[0]
-        codes, causes = [worst.code] if worst.code else [], list(worst.origin.causes)
+        codes, causes = list(worst.codes), list(worst.origin.causes)
     else:
         worst = max(demands, key=lambda demand: demand.level.severity)
-        codes = sorted({demand.code for demand in demands if demand.code})
+        codes = sorted({code for demand in demands for code in demand.codes})
         causes = first_and_latest(position for demand in demands for position in demand.origin.causes)
     return {
         "level": worst.level.name,

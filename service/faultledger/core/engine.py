@@ -21,12 +21,13 @@ A timer due at T fires after the entries at T, and before any later one, as a st
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from faultledger.core import faults, inventory, orders, repairs, upgrades
+from faultledger.core import faults, inventory, orders, upgrades
 from faultledger.core.context import Context
 from faultledger.core.pipeline import RULES, STAGES
 from faultledger.core.policy import builtin_defaults, compile_policy
 from faultledger.core.policy_change import change_policy
 from faultledger.core.recovery import health, machine, registry, steps
+from faultledger.core.repairs import answers, checks
 from faultledger.core.rows import Meta
 from faultledger.core.state import State
 from faultledger.core.timers import SUSPENDED, Due
@@ -80,7 +81,11 @@ _ENTRY_HANDLERS: dict[type, Callable[[Context, Any], None]] = {
     entries.Report: faults.report,
     entries.Snapshot: faults.snapshot,
     entries.Inventory: inventory.list_node,
-    entries.RepairResult: repairs.answer,
+    entries.SchedulerState: inventory.hear_scheduler,
+    entries.RepairResult: answers.answer,
+    entries.Claim: answers.claim,
+    entries.CheckResult: checks.answer,
+    entries.ResumeChecks: checks.resume,
     entries.Hold: orders.hold,
     entries.Unhold: orders.unhold,
     entries.Release: orders.release,
@@ -182,12 +187,14 @@ class Engine:
             state=state.take_changes() if self._keep_state else [],
             faults=list(ctx.fault_records.values()),
             outages=list(ctx.outage_records.values()),
-            jobs=[*ctx.ended_jobs, *(health.job_record(state, job) for job in jobs)],
+            repairs=list(ctx.repair_records.values()),
+            jobs=[*ctx.ended_jobs.values(), *(health.job_record(state, job) for job in jobs)],
             recoveries=list(ctx.recovery_records.values()),
             notes=ctx.notes,
         )
-        ctx.decisions, ctx.notes, ctx.ended_jobs = [], [], []
-        for collected in (ctx.fault_records, ctx.outage_records, ctx.recovery_records, ctx.changed_jobs, state.changed):
+        ctx.decisions, ctx.notes = [], []
+        records = ctx.fault_records, ctx.outage_records, ctx.repair_records, ctx.recovery_records, ctx.ended_jobs
+        for collected in (*records, ctx.changed_jobs, state.changed):
             collected.clear()
         return output
 

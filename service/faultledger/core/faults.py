@@ -13,21 +13,23 @@ from faultledger.core.rule import cancel_judging
 from faultledger.core.timers import timer
 from faultledger.model.entries import Report, Snapshot
 from faultledger.model.levels import LEVEL, MANUALLY_SEPARATE, RESTART_BUSINESS
-from faultledger.model.names import device_key, name_key, row_key
+from faultledger.model.names import code_key, device_key, row_key
 from faultledger.model.output import FaultRecord
 from faultledger.model.times import DAY, SECOND, iso, span, spell_span, to_micros
 
 ONCE_TTL = 5 * SECOND
 MEMORY = 30 * DAY
+ONCE_MEMORY = 400 * DAY  # a kernel log keeps an event's line for as long as the node stays up
 
 _KEPT_OF_MESSAGE = 200
+_BY_LEVEL = ""  # the key of a quarantine that the level itself sets: no frequency rule can have this name
 _SHOWED_AFTER_CLOSING = "echo"  # the rule that is named when no rule says that it kept a closed fault
 
 
 def report(ctx: Context, entry: Report) -> None:
     # A storm is mostly repeats, so this path spells out what State's helpers would do.
     state, now = ctx.state, ctx.now
-    node, device, code = entry.node.lower(), device_key(entry.device), entry.code.lower()
+    node, device, code = entry.node.lower(), device_key(entry.device), code_key(entry.code)
     node = state.node_aliases.get(node, node)
     if node in state.device_aliases:
         device = state.device_aliases[node].get(device, device)
@@ -37,12 +39,13 @@ def report(ctx: Context, entry: Report) -> None:
     on_node = state.faults.get(node)
     on_target = on_node.get(device) if on_node else None
     fault = on_target.get(code) if on_target else None
+    if on_target and entry.assertion == "recover" and code.startswith("xid-") and not (fault and fault.episode):
+        fault = on_target.get(code.removeprefix("xid-"), fault)  # opened under its bare number
 
     if fault is None:
         ctx.target(node, device, entry.node, entry.device)
-        fault = Fault(
-            key=row_key(node, device, code), node=node, device=device, code=code, name=entry.code, newest=time
-        )
+        name = entry.code if entry.code.lower() == code else code
+        fault = Fault(key=row_key(node, device, code), node=node, device=device, code=code, name=name, newest=time)
         state.put(fault)
     elif time <= fault.newest and (time < fault.newest or (entry.assertion == "once" and fault.closed_at is not None)):
         ctx.note_fault(fault, "late", f"this {entry.assertion} is of {iso(time)}; {iso(fault.newest)} was seen before")
@@ -61,7 +64,7 @@ def snapshot(ctx: Context, entry: Snapshot) -> None:
     state = ctx.state
     node = state.resolve_node(entry.node)
     time = min(to_micros(entry.time), ctx.now) if entry.time else ctx.now
-    present = {(state.resolve_device(node, device), name_key(code)) for device, code in entry.present}
+    present = {(state.resolve_device(node, device), code_key(code)) for device, code in entry.present}
     for fault in state.faults_on(node, state.resolve_device(node, entry.device) or None):
         episode = fault.episode
         is_its_own = episode is not None and episode.open and episode.source == entry.source
@@ -78,7 +81,7 @@ def _open(ctx: Context, fault: Fault, entry: Report, time: int) -> None:
         time=time,
         open_since=now,
         last_at=now,
-        repeats=0,
+        repeats=(entry.count or 1) - 1,
         causes=[ctx.position],
         once=entry.assertion == "once",
         source=entry.source,
@@ -102,7 +105,7 @@ def _open(ctx: Context, fault: Fault, entry: Report, time: int) -> None:
 def _repeat(ctx: Context, fault: Fault, episode: Episode, entry: Report, time: int) -> None:
     state = ctx.state
     state.changed["fault", fault.key] = fault
-    episode.repeats += 1
+    episode.repeats += entry.count or 1
     episode.last_at = ctx.now
     causes = episode.causes
     causes.append(ctx.position)
@@ -198,7 +201,7 @@ def _episode_end(ctx: Context, fault: Fault, _: str) -> None:
 def _end(ctx: Context, fault: Fault, episode: Episode) -> None:
     record(ctx, fault, episode)
     ctx.state.attach_jobs(fault, [])
-    fault.episode = None
+    fault.episode, fault.was_once = None, episode.once
     _expiry.cancel(fault)
     _episode_end.cancel(fault)
     cancel_judging(fault)
@@ -207,7 +210,7 @@ def _end(ctx: Context, fault: Fault, episode: Episode) -> None:
 
 def _remember(ctx: Context, fault: Fault) -> None:
     needed_for = [rule.remembers_for(fault) for rule in ctx.state.policy.rules.values()] if fault.memory else []
-    _forgetting.set(ctx, fault, ctx.now + max([MEMORY, *needed_for]))
+    _forgetting.set(ctx, fault, ctx.now + max([ONCE_MEMORY if fault.was_once else MEMORY, *needed_for]))
 
 
 @timer("forget_fault", str)
@@ -294,10 +297,11 @@ def _apply_rules(ctx: Context, fault: Fault, episode: Episode, settings: CodeSet
 def _hold_for_operator(ctx: Context, fault: Fault, episode: Episode) -> None:
     """ManuallySeparateNPU outlives its fault, as a quarantine that only an operator lifts."""
     for level, _ in episode.levels:
-        if level == MANUALLY_SEPARATE.name and OWN_LEVEL not in fault.quarantines:
-            fault.quarantines[OWN_LEVEL] = Quarantine(
+        if level == MANUALLY_SEPARATE.name and _BY_LEVEL not in fault.quarantines:
+            fault.quarantines[_BY_LEVEL] = Quarantine(
                 order=ctx.next_order(),
                 level=level,
+                rule=OWN_LEVEL,
                 reason=f"{ctx.code_name(fault)} is {level}, which only an operator releases",
                 since=ctx.now,
                 causes=[episode.position],
@@ -306,13 +310,13 @@ def _hold_for_operator(ctx: Context, fault: Fault, episode: Episode) -> None:
 
 def follow_policy(ctx: Context, fault: Fault) -> None:
     """Has a fault judged again under a new policy."""
-    episode, held = fault.episode, fault.quarantines.get(OWN_LEVEL)
+    episode, held = fault.episode, fault.quarantines.get(_BY_LEVEL)
     if episode is None:
         return
     was_by_policy = episode.levels[0][0] == MANUALLY_SEPARATE.name
     new_level = ctx.state.policy.level_of(fault.code, episode.reported_level)
     if held and held.causes == [episode.position] and was_by_policy and new_level != MANUALLY_SEPARATE.name:
-        del fault.quarantines[OWN_LEVEL]
+        del fault.quarantines[_BY_LEVEL]
     rules = ctx.code_of(fault).rules
     for owner in episode.memory.keys() - {rule.name for rule in rules}:
         del episode.memory[owner]

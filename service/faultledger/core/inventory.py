@@ -1,12 +1,14 @@
-"""The inventory, and the move of all that is known under a name that turns out to be an alias."""
+"""The inventory, the scheduler's word on a node, and the move of what is known under an alias to its real name."""
 
 from msgspec.structs import replace
 
-from faultledger.core import faults, orders, repairs, standings
+from faultledger.core import faults, orders, standings
 from faultledger.core.context import Context, FallReason, first_and_latest
 from faultledger.core.recovery import registry
-from faultledger.core.rows import DeviceRow, Fault, HoldRow, InventoryRow, Node
-from faultledger.model.entries import Inventory
+from faultledger.core.repairs import answers
+from faultledger.core.rows import DeviceRow, Fault, HoldRow, InventoryRow, Node, SchedulerRow
+from faultledger.core.rules.silent_nodes import silent_fault
+from faultledger.model.entries import Device, Inventory, SchedulerState
 from faultledger.model.levels import LEVEL
 from faultledger.model.names import device_key, name_key, row_key
 
@@ -30,31 +32,84 @@ def list_node(ctx: Context, entry: Inventory) -> None:
             row = state.inventory[owner]
             state.put(replace(row, aliases=[other for other in row.aliases if name_key(other) != alias]))
 
-    devices = earlier.devices
-    if entry.devices is not None:
-        devices = {
-            device_key(device.id): DeviceRow(
-                name=device.id, aliases=list(device.aliases), cores=device.cores, memory=device.memory
-            )
-            for device in entry.devices
-        }
-    name = entry.node if key == own_key else earlier.name
     listed = InventoryRow(
-        key=key, name=name, aliases=list(aliases.values()), devices=devices, rack=entry.rack or earlier.rack
+        key=key,
+        name=entry.node if key == own_key else earlier.name,
+        aliases=list(aliases.values()),
+        devices=earlier.devices if entry.devices is None else _devices(entry.devices, earlier.devices),
+        rack=entry.rack or earlier.rack,
+        driver=entry.driver or earlier.driver,
+        checks=earlier.checks if entry.checks is None else entry.checks,
     )
     state.put(listed)
     ctx.touch(key)
 
     for source in (key, *aliases):
+        if source != key and (said := state.scheduler.get(source)):
+            state.remove(said)
+            state.put(replace(said, key=key))
         if node := state.nodes.get(source):
             for device in sorted(node.targets):
                 if (source, device) != (key, destination := state.resolve_device(key, device)):
                     _move_target(ctx, node, device, listed, destination)
+            if source != key and key in state.nodes:
+                _merge_nodes(ctx, state.nodes[key], node)
     registry.follow_aliases(ctx, key, list(aliases))
     _respell(ctx, listed)
 
 
+def _devices(given: tuple[Device, ...], earlier: dict[str, DeviceRow]) -> dict[str, DeviceRow]:
+    """What a device leaves out is kept, so that a scheduler's bare list does not undo what an agent has said."""
+    claimed = {device_key(name) for device in given for name in (device.id, *(device.aliases or ()))}
+    devices = {}
+    for device in given:
+        known = earlier.get(device_key(device.id)) or DeviceRow(name=device.id)
+        kept = [alias for alias in known.aliases if device_key(alias) not in claimed]
+        parent = device_key(device.parent) if device.parent else known.parent
+        devices[device_key(device.id)] = DeviceRow(
+            name=device.id,
+            aliases=kept if device.aliases is None else list(device.aliases),
+            cores=known.cores if device.cores is None else device.cores,
+            memory=known.memory if device.memory is None else device.memory,
+            parent=parent if parent in claimed else None,
+            serial=device.serial or known.serial,
+        )
+    return devices
+
+
+def hear_scheduler(ctx: Context, entry: SchedulerState) -> None:
+    state = ctx.state
+    key = state.resolve_node(entry.node)
+    earlier = state.scheduler.get(key)
+    if entry.down or entry.drained or entry.busy:
+        is_as_before = earlier is not None and (earlier.down, earlier.drained) == (entry.down, entry.drained)
+        said = SchedulerRow(
+            key=key,
+            name=entry.node,
+            since=earlier.since if earlier and is_as_before else ctx.now,
+            position=ctx.position,
+            down=entry.down,
+            drained=entry.drained,
+            busy=entry.busy,
+            message=entry.message and entry.message[:200],
+        )
+        state.put(said)
+    elif earlier:
+        state.remove(earlier)
+    ctx.touch(key)
+    if fault := silent_fault(state, key):
+        ctx.judge_later(fault)
+
+
+def _merge_nodes(ctx: Context, kept: Node, alias: Node) -> None:
+    kept.rebooted = kept.rebooted or alias.rebooted
+    kept.out_since = min((since for since in (kept.out_since, alias.out_since) if since is not None), default=None)
+    for rule in ctx.state.policy.rules.values():
+        rule.node_merged(ctx, kept, alias)
+
+
 def _respell(ctx: Context, listed: InventoryRow) -> None:
+    ctx.changed_jobs.update(ctx.state.pods.get(listed.key, ()))  # their records name it
     if node := ctx.state.nodes.get(listed.key):
         node.name = listed.name
         for key, target in node.targets.items():
@@ -74,13 +129,17 @@ def _move_target(ctx: Context, source: Node, device: str, listed: InventoryRow, 
             orders.hold_end.move(ctx, source, node, hold.position)
     new.quarantines = old.quarantines | new.quarantines
     new.automatic = max(new.automatic, old.automatic)
+    new.unchecked_fault = new.unchecked_fault or old.unchecked_fault
+    new.carried_out = sorted([*new.carried_out, *old.carried_out])
+    if new.escalation is None:
+        new.escalation, old.escalation = old.escalation, None
     old.holds = {}
     standings.reset(ctx, source, device)
     if device in source.repairs and new_device not in node.repairs:
         repair = node.repairs[new_device] = source.repairs.pop(device)
-        repairs.time_out.move(ctx, source, node, repair.seq)
+        answers.time_out.move(ctx, source, node, repair.seq)
     # It is the same machine, so it keeps its place with the guard.
-    node.out = node.out or source.out
+    node.out, node.out_for = node.out or source.out, sorted({*node.out_for, *source.out_for})
     node.waiting = min((place for place in (node.waiting, source.waiting) if place is not None), default=None)
     known_as = node.name + (f" device {new.name}" if new.name else "")
     ctx.touch(source.key, device, FallReason("alias", f"this is another name of {known_as}", (ctx.position,)))
@@ -111,7 +170,8 @@ def _move_fault(ctx: Context, fault: Fault, node: str, device: str) -> None:
     kept.quarantines = other.quarantines | kept.quarantines
     for rule in state.policy.rules.values():
         rule.merged(ctx, kept, other)
-    if other.closed_by == "recover" and other.newest > kept.newest:
+    is_later = (other.newest, other.closed_at or 0) > (kept.newest, kept.episode.last_at if kept.episode else 0)
+    if other.closed_by == "recover" and is_later:
         faults.close(ctx, kept, FallReason("recover", f"{ctx.code_name(kept)} recovered", (ctx.position,)))
     kept.newest = max(kept.newest, other.newest)
     ctx.judge_later(kept)

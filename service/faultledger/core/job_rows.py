@@ -19,11 +19,13 @@ class Pod(Stored, kw_only=True):
     def ranks(self) -> range:
         return range(self.first_rank, self.first_rank + (len(self.devices) or 1))
 
-    def uses(self, device: str) -> bool:
-        return self.whole or not device or device in self.devices
+    def uses(self, devices: tuple[str, ...]) -> bool:
+        """`devices` are those that one fault reaches: see `State.reach`."""
+        return self.whole or not devices or any(device in self.devices for device in devices)
 
-    def ranks_on(self, device: str) -> list[int]:
-        return [self.first_rank + self.devices.index(device)] if device in self.devices else list(self.ranks)
+    def ranks_on(self, devices: tuple[str, ...]) -> list[int]:
+        hit = [self.first_rank + index for index, device in enumerate(self.devices) if device in devices]
+        return hit or list(self.ranks)
 
 
 class Placement(Row, kw_only=True):
@@ -52,6 +54,8 @@ class JobFault(Stored, kw_only=True):
     retry: str | None = None
     interrupts: bool = True
     isolates: bool = False
+    short_lived: bool = False  # it belongs to the attempt that it came under
+    on_probation: bool = False
 
     @property
     def effect(self) -> Effect:
@@ -91,8 +95,11 @@ class Recovery(Stored, kw_only=True):
     rule: str
     shadow: bool = False
     reason: str = ""
-    pods: dict[int, FaultyPod] = {}
+    pods: dict[int, FaultyPod] = {}  # by index in the placement
     codes: list[str] = []
+    # What came too late to change its course, and is only recorded.
+    later_ranks: dict[str, list[int]] = {}  # by the node's name
+    later_codes: list[str] = []
     causes: list[int] = []
     level: str | None = None
     hardware_level: str | None = None
@@ -127,7 +134,9 @@ class Job(Row, kw_only=True):
     settings: Settings
     state: str = "running"
     attempt: int | None = None
+    user: str | None = None
     recoveries: int = 0
+    recovered_at: int | None = None  # when the last recovery ended
     crashes: int = 0
     downgraded: bool = False
     dropped: list[str] = []  # the nodes that a downgrade left behind
@@ -137,7 +146,8 @@ class Job(Row, kw_only=True):
 
 
 class EndedJob(Row, kw_only=True):
-    """Remembers an ended job's attempt, so that a late entry for an earlier one does not bring it back."""
+    """Remembers an ended job, so that a later attempt continues it and a late entry does not bring it back."""
 
     kind = "ended_job"
     attempt: int
+    job: Job | None = None  # with the recovery that was open

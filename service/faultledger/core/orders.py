@@ -1,18 +1,21 @@
 """Operators' orders: holds, release and retire."""
 
+import re
+
 from msgspec.structs import replace
 
 from faultledger.core import faults, standings
 from faultledger.core.context import Context, FallReason
-from faultledger.core.rows import HoldRow, Node, Target
+from faultledger.core.rows import DeviceRow, HoldRow, Node, Target
 from faultledger.core.timers import timer
 from faultledger.model.entries import Hold, Order, Release, Retire, Unhold
 from faultledger.model.levels import STANDINGS
-from faultledger.model.names import name_key
+from faultledger.model.names import WHOLE_NODE, name_key
 from faultledger.model.times import span
 
 _UNNAMED = "operator"
 _KEPT_OF_REASON = 500
+_UUID = re.compile(r"^(GPU|MIG)-|[0-9a-f]{8}-[0-9a-f]{4}-", re.IGNORECASE)
 
 
 def kept_reason(order: Order) -> str | None:
@@ -86,13 +89,24 @@ def retire(ctx: Context, order: Retire) -> None:
         for name in list(target.holds):
             _drop_hold(node, target, name)
     for fault in state.faults_on(node.key, device or None):
-        ctx.to_judge.pop(fault.key, None)
-        state.remove(fault)
-    if listed := state.inventory.get(node.key):
-        if device:
-            state.put(replace(listed, devices={key: row for key, row in listed.devices.items() if key != device}))
+        if device and fault.was_once:
+            fault.memory = {}  # the row stays, or the old part's line in the kernel log would take the new one out
         else:
-            state.remove(listed)
+            ctx.to_judge.pop(fault.key, None)
+            state.remove(fault)
+    listed = state.inventory.get(node.key)
+    if listed and device in listed.devices:
+        state.put(replace(listed, devices=listed.devices | {device: _empty_slot(listed.devices[device])}))
+    elif not device:
+        ctx.changed_jobs.update(state.pods.get(node.key, ()))  # their records have the inventory's spelling
+        for row in filter(None, (listed, state.scheduler.get(node.key))):
+            state.remove(row)
+
+
+def _empty_slot(device: DeviceRow) -> DeviceRow:
+    """The part's own names go with it. Those of its place, such as the PCI address, stay for the next."""
+    aliases = [alias for alias in device.aliases if alias != device.serial and not _UUID.search(alias)]
+    return replace(device, aliases=aliases, serial=None)
 
 
 def _overrule(ctx: Context, order: Release | Retire, fall: FallReason) -> tuple[Node, str, list[Target]]:
@@ -103,4 +117,8 @@ def _overrule(ctx: Context, order: Release | Retire, fall: FallReason) -> tuple[
     for key in reached:
         standings.reset(ctx, node, key)
         ctx.falls.setdefault((node.key, key), fall)
+    if device and WHOLE_NODE in node.targets:
+        node.targets[WHOLE_NODE].carried_out = []  # the node's reboots may have been for this device
+    for rule in ctx.state.policy.rules.values():
+        rule.node_released(node, device)
     return node, device, list(reached.values())

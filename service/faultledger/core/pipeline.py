@@ -2,20 +2,25 @@
 
 from collections.abc import Callable
 
-from faultledger.core import faults, repairs, standings
+from faultledger.core import faults, standings
 from faultledger.core.context import Context
-from faultledger.core.recovery import machine
+from faultledger.core.recovery import machine, steps
+from faultledger.core.repairs import escalation, terms
+from faultledger.core.repairs import stage as repairs
 from faultledger.core.rule import Rule
 from faultledger.core.rules import (
+    device_blame,
     duration,
     echo,
     frequency,
     guard,
     job_filter,
+    new_part,
     probation,
     relation,
     self_heal,
     silence,
+    silent_nodes,
     software_window,
 )
 
@@ -23,23 +28,33 @@ from faultledger.core.rules import (
 RULES: tuple[type[Rule], ...] = (
     silence.Silences,
     job_filter.JobFilter,
+    silent_nodes.SilentNodes,
     echo.Echo,
     duration.Duration,
     relation.Relation,
     self_heal.SelfHeal,
     software_window.SoftwareWindow,
     frequency.Frequency,
+    device_blame.DeviceBlame,
+    new_part.NewPart,
     probation.Probation,
     guard.Guard,
-    repairs.RepairTimeout,
+    guard.GuardExchange,
+    terms.RepairTimeout,
+    terms.Ladder,
+    terms.Checks,
+    steps.CrashRefill,
 )
 
 # Each takes all that the entry or timer has touched, on any number of nodes, and leaves work only to later stages.
 # This is also the order of one entry's decisions.
 STAGES: tuple[Callable[[Context], None], ...] = (
     faults.judge_queued,
+    frequency.time_node_waits,
+    escalation.give_up,
     standings.settle,
     guard.announce,
+    silent_nodes.announce,
     repairs.settle,
     machine.settle,
     standings.forget_idle,

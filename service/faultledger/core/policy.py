@@ -11,7 +11,7 @@ from faultledger.core.rule import MAX_CODES, CodeTable, Rule, exact_code
 from faultledger.model import values
 from faultledger.model.catalogue import builtin_codes
 from faultledger.model.levels import parse_level
-from faultledger.model.names import name_key
+from faultledger.model.names import code_key, name_key, xid_of_number
 from faultledger.model.values import BadValue, fields, optional
 
 
@@ -24,6 +24,8 @@ _code_fields = fields(
         "level": optional(parse_level),
         "ttl": optional(values.micros),
         "application": optional(values.boolean),
+        "monitor": optional(values.boolean),
+        "replace": optional(values.boolean),
         "repair": optional(values.one_of("reset", "reboot")),
         "retry": optional(values.one_of("uce", "hccl")),
         "description": optional(values.text),
@@ -105,17 +107,24 @@ def _overlay(catalogue: Mapping[Any, Any], own: Mapping[Any, Any]) -> dict[str, 
     merged: dict[str, tuple[str, dict[str, Any]]] = {}
     for code, entry in (*catalogue.items(), *own.items()):
         spelling = values.name(code)
-        below = merged.get(name_key(spelling), ("", {}))[1]
-        merged[name_key(spelling)] = spelling, below | (dict(entry) if isinstance(entry, Mapping) else {"level": entry})
+        below = merged.get(code_key(spelling), ("", {}))[1]
+        merged[code_key(spelling)] = spelling, below | (dict(entry) if isinstance(entry, Mapping) else {"level": entry})
     return dict(merged.values())
 
 
 def _code_settings(catalogue: dict[str, dict[str, Any]], own: dict[str, dict[str, Any]]) -> dict[str, CodeSettings]:
+    spellings: dict[str, str] = {}
+    for code in own:
+        if spellings.setdefault(name_key(code), code) != code:
+            raise BadValue(f"is the same code as '{code}'", ("codes", spellings[name_key(code)]))
+    own = {xid: entry for code, entry in own.items() if (xid := xid_of_number(code))} | own
     codes = {
-        name_key(code): CodeSettings(
+        code_key(code): CodeSettings(
             name=code,
             ttl=entry.get("ttl"),
             application=bool(entry.get("application")),
+            monitor=bool(entry.get("monitor")),
+            needs_part=bool(entry.get("replace")),
             reboot=entry.get("repair") == "reboot",
             retry=entry.get("retry"),
             description=entry.get("description"),
@@ -123,10 +132,9 @@ def _code_settings(catalogue: dict[str, dict[str, Any]], own: dict[str, dict[str
         for code, entry in _overlay(catalogue, own).items()
     }
     for code, entry in catalogue.items():
-        codes[name_key(code)].catalogue_level = entry.get("level")
+        settings = codes[code_key(code)]
+        settings.catalogue_level = entry.get("level")
+        settings.known_hardware = not (settings.application or settings.monitor)
     for code, entry in own.items():
-        settings = codes[name_key(code)]
-        if settings.name != code:
-            raise BadValue(f"is the same code as '{settings.name}'", ("codes", code))
-        settings.level = entry.get("level")
+        codes[code_key(code)].level = entry.get("level")
     return codes

@@ -2,10 +2,12 @@
 
 from typing import Any
 
-from faultledger.core import faults, repairs, shadow
+from faultledger.core import faults
 from faultledger.core.context import Context, FallReason
-from faultledger.core.policy import builtin_defaults
+from faultledger.core.policy import Policy, builtin_defaults
 from faultledger.core.recovery import machine
+from faultledger.core.repairs import stage as repair_stage
+from faultledger.core.repairs.terms import Checks, RepairTimeout
 from faultledger.core.rows import PolicyRow
 from faultledger.core.rules import guard
 
@@ -17,19 +19,23 @@ def change_policy(ctx: Context, user: dict[str, Any], defaults: dict[str, Any] |
     ctx.general_fall = FallReason("policy", f"policy {version} calls for no more", (ctx.position,))
     if earlier.shadow and not state.policy.shadow:
         _return_to_live(ctx)
-    elif repairs.timeout_of(earlier) != repairs.timeout_of(state.policy):
-        for key in sorted(state.nodes):
-            repairs.await_answers_anew(ctx, state.nodes[key])
+    elif _timeouts(earlier) != _timeouts(state.policy):
+        for node in state.nodes.values():
+            repair_stage.restart_deadlines(node)
     for fault in state.all_active():
         faults.follow_policy(ctx, fault)
     ctx.touched.update(state.nodes)
+
+
+def _timeouts(policy: Policy) -> tuple[int | None, int | None]:
+    own, checks = policy.rule(RepairTimeout), policy.rule(Checks)
+    return own.setting if own else None, checks.repair_timeout if checks else None
 
 
 def _return_to_live(ctx: Context) -> None:
     state = ctx.state
     guard.leave_shadow(state)
     for key in sorted(state.nodes):
-        shadow.restore_node(state.nodes[key])
-        repairs.await_answers_anew(ctx, state.nodes[key])
+        repair_stage.return_to_live(ctx, state.nodes[key])
     for job in state.jobs.values():
         ctx.tell_job(job, machine.LEFT_SHADOW)

@@ -3,27 +3,52 @@
 One that a fault led to is kept on that fault, and any other on the target. Both are keyed by the rule that set them.
 """
 
-from faultledger.core.context import Context, FallReason, RuleContext, first_and_latest
-from faultledger.core.rows import Fault, Quarantine
+from collections.abc import Iterable
+from typing import Literal
+
+from faultledger.core.context import MAX_CAUSES, FallReason, RuleContext, first_and_latest
+from faultledger.core.rows import Fault, Node, Quarantine
 from faultledger.core.timers import timer
-from faultledger.model.levels import MANUALLY_SEPARATE
+from faultledger.model.levels import MANUALLY_SEPARATE, Level
 from faultledger.model.times import spell_span
 
 
 def quarantine_target(
-    ctx: Context, node: str, device: str, name: str, rule: str, reason: str, causes: list[int]
+    ctx: RuleContext,
+    node: Node,
+    device: str,
+    rule: str,
+    reason: str,
+    causes: Iterable[int],
+    *,
+    level: Level = MANUALLY_SEPARATE,
+    codes: Iterable[str] = (),
+    lifted_by: Literal["reboot", "check"] | None = None,
 ) -> None:
-    """Isolates a target until an operator releases it."""
-    _, target = ctx.target(node, device, name, None)
-    if rule not in target.quarantines:
-        target.quarantines[rule] = Quarantine(
+    """Until an operator releases the target, unless `lifted_by` says otherwise."""
+    _, target = ctx.target(node.key, device, node.name, None)
+    key = f"{rule} until {lifted_by}" if lifted_by else rule
+    if key not in target.quarantines:
+        target.quarantines[key] = Quarantine(
             order=ctx.next_order(),
-            level=MANUALLY_SEPARATE.name,
+            level=level.name,
+            rule=rule if lifted_by else None,
             reason=reason,
             since=ctx.now,
             causes=first_and_latest(causes) or [ctx.position],
+            codes=sorted(set(codes))[:MAX_CAUSES],
+            lifted_by=lifted_by,
         )
-    ctx.note("quarantine", f"{rule}: {reason}", node_key=node, device=target.name)
+    ctx.note("quarantine", f"{rule}: {reason}", node_key=node.key, device=target.name)
+
+
+def lift_on(ctx: RuleContext, node: Node, event: Literal["reboot", "check"], at: int, fall: FallReason) -> None:
+    """Lifts the quarantines that were waiting for this when it happened."""
+    for device, target in node.targets.items():
+        for key, quarantine in list(target.quarantines.items()):
+            if quarantine.lifted_by == event and quarantine.since <= at:
+                del target.quarantines[key]
+                ctx.touch(node.key, device, fall)
 
 
 def time_waits(ctx: RuleContext, fault: Fault) -> None:

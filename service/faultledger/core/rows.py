@@ -4,7 +4,7 @@ change needs a conversion in `upgrades`.
 `node`, `device` and `code` are lower-case keys, and `name` is a spelling. Standings are indexes into STANDINGS.
 """
 
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import msgspec
 from msgspec import Struct
@@ -78,7 +78,14 @@ class Quarantine(Stored, kw_only=True):
     since: int
     causes: list[int]
     release_after: int | None = None
+    lifted_by: Literal["reboot", "check"] | None = None
+    rule: str | None = None  # where that is not its key
+    codes: list[str] = []  # of one on a target: the faults that led to it
     repaired: bool = False
+
+    @property
+    def needs_operator(self) -> bool:
+        return self.release_after is None and self.lifted_by is None
 
 
 class Episode(Holder, kw_only=True):
@@ -122,6 +129,7 @@ class Fault(Row, kw_only=True):
     name: str
     newest: int
     episode: Episode | None = None
+    was_once: bool = False  # its last episode was an event, whose line may be sent again
     closed_at: int | None = None
     closed_by: str | None = None
     quarantines: dict[str, Quarantine] = {}
@@ -138,24 +146,46 @@ class HoldRow(Stored, kw_only=True):
     reason: str | None = None
 
 
-class Target(Holder, kw_only=True):
-    name: str | None = None
-    wanted: int = 0  # by faults and quarantines
-    automatic: int = 0  # the same, after the guard and probation
-    standing: int = 0  # as last decided, holds included
-    holds: dict[str, HoldRow] = {}
-    quarantines: dict[str, Quarantine] = {}
-    seq: int | None = None
-    since: int | None = None
-    reason: str | None = None
+class Request(Stored, kw_only=True):
+    """A decision that awaits something: a repair, a check, or a person."""
 
-
-class Repair(Stored, kw_only=True):
     seq: int
     since: int
     causes: list[int]
     codes: list[str]
     shadow: bool = False
+    reason: str = ""
+    claimed_by: str | None = None
+    claimed_at: int | None = None
+    callers: list[str] = []  # of a repair: the devices whose faults it is for
+
+
+class PresentGrounds(Stored, kw_only=True):
+    level: str | None
+    codes: list[str]
+    rule: str
+    reason: str
+
+
+class Target(Holder, kw_only=True):
+    name: str | None = None
+    wanted: int = 0  # by faults and quarantines
+    automatic: int = 0  # the same, after the guard and probation
+    standing: int = 0  # as last decided, with holds and the wait for a check
+    holds: dict[str, HoldRow] = {}
+    quarantines: dict[str, Quarantine] = {}
+    # On a node with checks: it has been out, for a fault or under a hold, and no check has passed since.
+    unchecked_fault: bool = False
+    unchecked_hold: bool = False
+    carried_out: list[int] = []  # when its latest repairs were ordered
+    escalation: Request | None = None
+    seq: int | None = None
+    since: int | None = None
+    present: PresentGrounds | None = None  # for the audit views, where the decision's no longer hold
+
+    @property
+    def is_unchecked(self) -> bool:
+        return self.unchecked_fault or self.unchecked_hold
 
 
 class Outage(Stored, kw_only=True):
@@ -170,10 +200,15 @@ class Node(Row, kw_only=True):
     targets: dict[str, Target] = {}
     out: bool = False
     waiting: int | None = None  # its place in the guard's queue
-    unlisted: bool = False  # it has an open fault, and is missing from the inventory
-    repairs: dict[str, Repair] = {}  # by device; the whole node's is a reboot
+    repairs: dict[str, Request] = {}  # by device; the whole node's is a reboot
+    check: Request | None = None
     live_seq: int | None = None  # its last standing decision outside shadow mode
-    outage: Outage | None = None
+    outage: Outage | None = None  # by live decisions
+    # These last for an outage, live or in shadow.
+    out_since: int | None = None
+    rebooted: bool = False
+    overdue: Request | None = None
+    out_for: list[str] = []  # all the codes and rules that have called it out; of a node that waits, those that do
 
 
 class DeviceRow(Stored, kw_only=True):
@@ -181,6 +216,8 @@ class DeviceRow(Stored, kw_only=True):
     aliases: list[str] = []
     cores: float | None = None
     memory: float | None = None
+    parent: str | None = None
+    serial: str | None = None
 
 
 class InventoryRow(Row, kw_only=True):
@@ -189,3 +226,24 @@ class InventoryRow(Row, kw_only=True):
     aliases: list[str] = []
     devices: dict[str, DeviceRow] = {}
     rack: str | None = None
+    driver: str | None = None
+    checks: bool = False
+
+    @property
+    def units(self) -> list[str]:
+        """The devices that a rank runs on: a GPU that has instances is not one of them."""
+        parents = {device.parent for device in self.devices.values()}
+        return [key for key in self.devices if key not in parents]
+
+
+class SchedulerRow(Row, kw_only=True):
+    """Only for a node that is down, drained by someone else, or busy."""
+
+    kind = "scheduler"
+    name: str
+    since: int
+    position: int
+    down: bool = False
+    drained: bool = False
+    busy: bool = False
+    message: str | None = None

@@ -8,7 +8,7 @@ from faultledger.core.context import Context, RuleContext
 from faultledger.core.rows import Episode, Fault, Node, Row, Target
 from faultledger.core.timers import timer
 from faultledger.model import values
-from faultledger.model.names import name_key
+from faultledger.model.names import code_key, xid_of_number
 from faultledger.model.values import Reader
 
 ANY_CODE = "*"
@@ -34,7 +34,8 @@ class CodeTable:
         """Enters codes as a rule spells them, and gives the keys by which faults know them."""
         keys = {}
         for code in codes:
-            keys[name_key(code)] = self.settings.setdefault(name_key(code), CodeSettings(name=code))
+            for spelling in filter(None, (code, xid_of_number(code))):
+                keys[code_key(spelling)] = self.settings.setdefault(code_key(spelling), CodeSettings(name=spelling))
         return tuple(keys)
 
     def spelling(self, key: str) -> str | None:
@@ -49,6 +50,13 @@ def exact_code(value: object) -> str:
 
 
 code_list = values.list_of(exact_code, MAX_CODES, least=1)
+
+
+def figures(key: str, **readers_and_defaults: tuple[Reader[Any], Any]) -> Section:
+    """A section of named figures. One that a policy leaves out keeps its default."""
+    defaults = {name: default for name, (_, default) in readers_and_defaults.items()}
+    read = values.fields({name: read for name, (read, _) in readers_and_defaults.items()})
+    return Section(key, values.optional(lambda value: read(defaults | dict(values.mapping(value)))), defaults)
 
 
 def rule_list(readers: Mapping[str, Reader[Any]], *may_lack: str) -> Reader[tuple[dict[str, Any], ...]]:
@@ -163,7 +171,13 @@ class Rule:
     def merged(self, ctx: RuleContext, kept: Fault, other: Fault) -> None:
         """Two faults have turned out to be one: carry what is known of `other` over."""
 
-    # Standings
+    # Nodes and standings
+
+    def node_released(self, node: Node, device: str) -> None:
+        """An operator has overruled automation on this device, or with none on all of the node."""
+
+    def node_merged(self, ctx: RuleContext, kept: Node, alias: Node) -> None:
+        """Two nodes have turned out to be one."""
 
     def keeps_standing(self, ctx: RuleContext, node: Node, device: str, target: Target, standing: int) -> bool:
         """Whether the target stays as it is for now, although `standing` is due.

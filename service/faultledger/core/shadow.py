@@ -5,8 +5,9 @@ mode there is none, so no row then has any of these memories.
 """
 
 from faultledger.core.job_rows import Job, Recovery
-from faultledger.core.rows import Memory, Node, Repair
+from faultledger.core.rows import Memory, Node, Request
 from faultledger.core.state import State
+from faultledger.model.levels import CORDON
 
 NAME = "shadow"
 
@@ -14,7 +15,7 @@ NAME = "shadow"
 class HeardOfNode(Memory, kw_only=True):
     owner = NAME
     standings: dict[str, int] = {}  # by device, where it differs
-    repairs: dict[str, Repair] = {}  # live orders whose withdrawal nobody has heard of
+    repairs: dict[str, Request] = {}  # live orders whose withdrawal nobody has heard of
 
 
 class GuardDiffers(Memory):
@@ -34,7 +35,7 @@ def live_standing(node: Node, device: str) -> int:
     return heard.standings.get(device, standing) if heard else standing
 
 
-def withdrawn_repairs(node: Node) -> dict[str, Repair]:
+def withdrawn_repairs(node: Node) -> dict[str, Request]:
     heard = HeardOfNode.of(node)
     return heard.repairs if heard else {}
 
@@ -48,7 +49,7 @@ def standing_changed(state: State, node: Node, device: str, previous: int, seq: 
         del heard.standings[device]
 
 
-def repair_withdrawn(state: State, node: Node, device: str, repair: Repair) -> None:
+def repair_withdrawn(state: State, node: Node, device: str, repair: Request) -> None:
     if state.policy.shadow and not repair.shadow:
         HeardOfNode.on(node).repairs[device] = repair
 
@@ -56,6 +57,11 @@ def repair_withdrawn(state: State, node: Node, device: str, repair: Repair) -> N
 def guard_changed(state: State) -> None:
     if state.policy.shadow and not GuardDiffers.take(state.meta):
         GuardDiffers.on(state.meta)
+
+
+def crashes_forgiven(job: Job) -> None:
+    if in_shadow := JobInShadow.of(job):
+        in_shadow.crashes = 0
 
 
 def crash_counted(job: Job, recovery: Recovery) -> None:
@@ -73,6 +79,8 @@ def restore_node(node: Node) -> None:
     heard = HeardOfNode.take(node) or HeardOfNode()
     for device, standing in heard.standings.items():
         node.targets[device].standing = standing
+        if standing >= CORDON:
+            node.targets[device].unchecked_fault = True  # a check in shadow was only taken as passed
     node.repairs = heard.repairs | {device: repair for device, repair in node.repairs.items() if not repair.shadow}
 
 

@@ -1,20 +1,24 @@
 """From what is called for to each target's standing, and a decision for each change.
 
 A target has three standings. `wanted` is the worst that its faults and quarantines call for. `automatic` is that,
-held down by the guard and kept up by rules such as probation. `standing` adds the holds, and is what is published.
+held down by the guard and kept up by rules such as probation. `standing` adds the holds and the wait for a
+check, and is what is published.
 """
 
 from typing import Any
 
-from msgspec import UNSET, UnsetType
+from msgspec import UNSET
 
 from faultledger.core import shadow
-from faultledger.core.context import Context, FallReason, first_and_latest
-from faultledger.core.demands import Demand, demands_on, grounds_of
-from faultledger.core.rows import Node, Outage, Target
-from faultledger.core.rules import guard, probation
-from faultledger.model.decisions import Grounds, StandingDecision
+from faultledger.core.context import MAX_CAUSES, Context, FallReason, first_and_latest
+from faultledger.core.demands import Demand, demands_on
+from faultledger.core.grounds import grounds_of_standing, is_held_back, present_grounds
+from faultledger.core.repairs.terms import checks_of
+from faultledger.core.rows import Episode, Node, Outage, PresentGrounds, Target
+from faultledger.core.rules import guard
+from faultledger.model.decisions import StandingDecision
 from faultledger.model.levels import CORDON, DEGRADE, ISOLATE, STANDINGS
+from faultledger.model.names import NODE_SILENT, name_key
 from faultledger.model.output import OutageRecord
 
 _Change = tuple[Node, str, Target, int, list[Demand]]
@@ -32,46 +36,52 @@ def settle(ctx: Context) -> None:
         if node := state.nodes.get(key):
             demands = demands_on(state, node)
             settled[key] = node, demands
-            if not _take_demands(ctx, node, demands) or node.out or is_unguarded:
+            if not _take_demands(node, demands) or node.out or is_unguarded:
                 node.waiting = None
-                _grant(ctx, node, ISOLATE)
+                _grant(ctx, node, demands, ISOLATE)
             else:
                 barred.append(node)
                 state.file_node(node)
                 if node.waiting is None:
                     newcomers.append(node)
     # Only now, when those that come back have made room.
-    for node in guard.admit(ctx, newcomers):
-        _grant(ctx, node, ISOLATE)
+    admitted, returned = guard.admit(ctx, newcomers)
+    for node in (*admitted, *returned):
         if node.key not in settled:
             settled[node.key] = node, demands_on(state, node)
-    for node in barred:
+    for node in returned:
+        for device, target in node.targets.items():
+            target.automatic, target.unchecked_fault = min(target.automatic, DEGRADE), False
+            for rule in state.policy.keepers:
+                rule.standing_reset(node, device, target)
+    for node in admitted:
+        if node.out:
+            _grant(ctx, *settled[node.key], ISOLATE)
+    for node in (*barred, *returned):
         if not node.out:
-            _grant(ctx, node, DEGRADE)
+            _grant(ctx, *settled[node.key], DEGRADE)
     ctx.settled = [settled[key] for key in sorted(settled)]
     _decide(ctx, ctx.settled)
 
 
-def _take_demands(ctx: Context, node: Node, demands: list[Demand]) -> bool:
+def _take_demands(node: Node, demands: list[Demand]) -> bool:
     """Notes what each target is called to, and says whether that would put the node out."""
-    state, targets = ctx.state, node.targets
-    node.unlisted = False
-    if node.key not in state.inventory and node.key in state.active:
-        for fault in state.active[node.key].values():
-            node.unlisted = node.unlisted or (fault.episode is not None and fault.episode.open)
+    targets = node.targets
     for target in targets.values():
         target.wanted = 0
-    worst = 0
+    causes = set()
     for demand in demands:
         standing, target = demand.level.standing, targets[demand.device]
         if standing > target.wanted:
             target.wanted = standing
-            worst = max(worst, standing)
-    return worst >= CORDON
+        if standing >= CORDON:
+            causes.add(demand.code.lower() if demand.code and isinstance(demand.origin, Episode) else demand.rule)
+    node.out_for = sorted(causes.union(node.out_for) if node.out else causes)[:MAX_CAUSES]
+    return bool(causes)
 
 
-def _grant(ctx: Context, node: Node, ceiling: int) -> None:
-    out = False
+def _grant(ctx: Context, node: Node, demands: list[Demand], ceiling: int) -> None:
+    has_checks, out = checks_of(ctx.state, node.key) is not None, False
     for device, target in node.targets.items():
         standing = target.wanted if target.wanted < ceiling else ceiling
         if standing != target.automatic or target.memory:
@@ -79,23 +89,36 @@ def _grant(ctx: Context, node: Node, ceiling: int) -> None:
             answers = [rule.keeps_standing(ctx, node, device, target, standing) for rule in ctx.state.policy.keepers]
             if not any(answers):
                 target.automatic = standing
-        out = out or target.automatic >= CORDON
+        target.unchecked_hold = has_checks and (target.unchecked_hold or bool(target.holds))
+        target.unchecked_fault = has_checks and (
+            target.unchecked_fault or (standing >= CORDON and _is_more_than_silence(device, demands))
+        )
+        out = out or target.automatic >= CORDON or target.unchecked_fault
     node.out = out
+    if not out and node.waiting is None:
+        node.out_for = []
     ctx.state.file_node(node)
+
+
+def _is_more_than_silence(device: str, demands: list[Demand]) -> bool:
+    out_for = (demand for demand in demands if demand.device == device and demand.level.standing >= CORDON)
+    return any(name_key(demand.code or "") != NODE_SILENT for demand in out_for)
 
 
 def reset(ctx: Context, node: Node, device: str) -> None:
     """Clears what automation holds against the target itself, with no wait."""
     target = node.targets[device]
-    target.quarantines, target.automatic = {}, 0
+    target.quarantines, target.automatic, target.carried_out = {}, 0, []
+    target.unchecked_fault = target.unchecked_hold = False
     for rule in ctx.state.policy.rules.values():
         rule.standing_reset(node, device, target)
 
 
 def due_standing(target: Target) -> int:
+    least = CORDON if target.unchecked_fault or target.unchecked_hold else 0
     if not target.holds:
-        return target.automatic
-    return max(target.automatic, *(hold.standing for hold in target.holds.values()))
+        return target.automatic if target.automatic > least else least
+    return max(least, target.automatic, *(hold.standing for hold in target.holds.values()))
 
 
 def _decide(ctx: Context, nodes: list[tuple[Node, list[Demand]]]) -> None:
@@ -110,13 +133,30 @@ def _decide(ctx: Context, nodes: list[tuple[Node, list[Demand]]]) -> None:
                 (rising if standing > target.standing else falling).append((node, device, target, standing, demands))
     for change in falling + rising:
         _issue(ctx, *change)
+    for node, demands in nodes:
+        _note_present(ctx, node, demands)
+
+
+def _note_present(ctx: Context, node: Node, demands: list[Demand]) -> None:
+    is_out = False
+    for device, target in node.targets.items():
+        is_out = is_out or target.standing >= CORDON
+        target.present = None
+        if target.standing and (len(demands) != 1 or target.since != ctx.now or ctx.falls or ctx.general_fall):
+            now = present_grounds(ctx.state, node, device, demands)
+            target.present = PresentGrounds(
+                level=now["level"], codes=now["codes"], rule=now["rule"], reason=now["reason"]
+            )
+    if not is_out:
+        node.out_since, node.rebooted = None, False
+    elif node.out_since is None:
+        node.out_since = ctx.now
 
 
 def _issue(ctx: Context, node: Node, device: str, target: Target, standing: int, demands: list[Demand]) -> None:
     previous, target.standing = target.standing, standing
     worst = standing if len(node.targets) == 1 else max([other.standing for other in node.targets.values()])
-    is_held_back = node.waiting is not None and target.wanted > standing
-    grounds, actor = _grounds(ctx, device, target, demands, is_held_back)
+    grounds, actor = grounds_of_standing(ctx.state, node, device, demands)
     fall = _NO_LONGER_CALLED_FOR
     if standing < previous:
         fall = ctx.falls.get((node.key, device)) or ctx.general_fall or fall
@@ -133,37 +173,14 @@ def _issue(ctx: Context, node: Node, device: str, target: Target, standing: int,
         device=target.name,
         node_action=STANDINGS[worst],
         previous=STANDINGS[previous],
-        wanted=STANDINGS[target.wanted] if is_held_back else UNSET,
+        wanted=STANDINGS[target.wanted] if is_held_back(node, target) else UNSET,
         actor=actor,
     )
     ctx.issue(decision, node.key)
-    target.seq, target.since, target.reason = decision.seq, ctx.now, decision.reason
+    target.seq, target.since = decision.seq, ctx.now
     shadow.standing_changed(ctx.state, node, device, previous, decision.seq)
     if not decision.shadow:
         _track_outage(ctx, node, worst, decision, fall)
-
-
-def _grounds(
-    ctx: Context, device: str, target: Target, demands: list[Demand], is_held_back: bool
-) -> tuple[Grounds, str | UnsetType | None]:
-    """What holds the target at its standing, and the actor if that is a hold."""
-    standing = target.standing
-    level = target.wanted if is_held_back else standing
-    behind = [each for each in demands if each.device == device and each.level.standing == level] if level else []
-    holds = [hold for hold in target.holds.values() if hold.standing == standing] if target.holds else []
-    if behind and not (is_held_back and holds):
-        grounds = grounds_of(ctx.state.policy, behind)
-        if is_held_back:
-            grounds["rule"] = guard.NAME
-            grounds["reason"] += f", but {guard.bound_reached(ctx.state)}"
-        return grounds, UNSET
-    if holds:
-        hold = max(holds, key=lambda hold: hold.position)
-        reason = f"hold '{hold.name}'" + (f": {hold.reason}" if hold.reason else "")
-        causes = first_and_latest(hold.position for hold in holds)
-        return Grounds(level=None, codes=[], rule="hold", reason=reason, causes=causes), hold.actor
-    rule, reason = (probation.NAME, "it is on probation") if standing else ("", "")
-    return Grounds(level=None, codes=[], rule=rule, reason=reason, causes=[]), UNSET
 
 
 def _track_outage(ctx: Context, node: Node, worst: int, decision: StandingDecision, fall: FallReason) -> None:
@@ -197,7 +214,7 @@ def forget_idle(ctx: Context) -> None:
         for device, target in list(node.targets.items()):
             has_repair = device in node.repairs or device in shadow.withdrawn_repairs(node)
             has_standing = target.standing or shadow.live_standing(node, device)
-            if not (device in with_faults or has_repair or has_standing or target.quarantines):
+            if not (device in with_faults or has_repair or has_standing or target.quarantines or target.carried_out):
                 del node.targets[device]
         if not node.targets:
             ctx.state.remove(node)

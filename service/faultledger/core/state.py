@@ -5,19 +5,30 @@ Every index follows from single rows, so rows can be loaded in any order. Decisi
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
-from heapq import heappush
 from typing import Any, TypeVar
 
 import msgspec
 
 from faultledger.core.compiled_policy import Policy
+from faultledger.core.guard_index import GuardIndex
 from faultledger.core.job_rows import EndedJob, Impact, Job, Placement, Pod
-from faultledger.core.rows import Fault, InventoryRow, Meta, Node, PolicyRow, Row
+from faultledger.core.rows import Fault, InventoryRow, Meta, Node, PolicyRow, Row, SchedulerRow
 from faultledger.core.timers import TimerQueue
 from faultledger.model.names import device_key, name_key
 from faultledger.model.output import StateRow
 
-_ROW_TYPES: tuple[type[Row], ...] = (Meta, PolicyRow, Node, Fault, InventoryRow, Job, Placement, Impact, EndedJob)
+_ROW_TYPES: tuple[type[Row], ...] = (
+    Meta,
+    PolicyRow,
+    Node,
+    Fault,
+    InventoryRow,
+    SchedulerRow,
+    Job,
+    Placement,
+    Impact,
+    EndedJob,
+)
 _decoder = cache(msgspec.json.Decoder)
 _encode = msgspec.json.Encoder().encode
 
@@ -45,6 +56,7 @@ class State:
         self.tables: dict[str, dict[str, Any]] = {kind: {} for kind in self._decoders}
         self.nodes: dict[str, Node] = self.tables[Node.kind]
         self.inventory: dict[str, InventoryRow] = self.tables[InventoryRow.kind]
+        self.scheduler: dict[str, SchedulerRow] = self.tables[SchedulerRow.kind]
         self.jobs: dict[str, Job] = self.tables[Job.kind]
         self.placements: dict[str, Placement] = self.tables[Placement.kind]
         self.ended_jobs: dict[str, EndedJob] = self.tables[EndedJob.kind]
@@ -60,10 +72,8 @@ class State:
         self.faults_by_job: dict[tuple[str, str], dict[str, Fault]] = {}  # by (job, code): those with an episode
         self.node_aliases: dict[str, str] = {}
         self.device_aliases: dict[str, dict[str, str]] = {}
-        self.out: set[str] = set()
-        self.unlisted: set[str] = set()  # nodes with an open fault that the inventory lacks
-        self.waiting: dict[str, int] = {}  # nodes that the guard holds back, with their places
-        self.queue: list[tuple[int, str]] = []  # a heap of `waiting`, with stale items
+        self.kin: dict[str, dict[str, tuple[str, ...]]] = {}  # node, device: see `reach`
+        self.outages = GuardIndex()
         self.pods: dict[str, dict[str, list[Pod]]] = {}  # node, job
         self.impacts: dict[str, dict[str, Impact]] = {}  # job, node
         self.reserved: dict[str, dict[str, list[str]]] = {}  # node, job
@@ -99,9 +109,17 @@ class State:
         for node in sorted(self.active):
             yield from self.active_on(node)
 
+    def reach(self, node: str, device: str) -> tuple[str, ...]:
+        """The devices that a fault on this one hits: a GPU's instances, or an instance's GPU. Empty: all."""
+        if not device:
+            return ()
+        return self.kin[node].get(device, (device,)) if node in self.kin else (device,)
+
     def jobs_on(self, node: str, device: str) -> list[str]:
-        jobs = self.pods.get(node)
-        return sorted(job for job, pods in jobs.items() if any(pod.uses(device) for pod in pods)) if jobs else []
+        if not (jobs := self.pods.get(node)):
+            return []
+        reached = self.reach(node, device)
+        return sorted(job for job, pods in jobs.items() if any(pod.uses(reached) for pod in pods))
 
     def save(self, row: Row) -> None:
         self.changed[row.kind, row.key] = row
@@ -153,14 +171,7 @@ class State:
                 self.faults_by_job.setdefault((job, fault.code), {})[fault.key] = fault
 
     def file_node(self, node: Node) -> None:
-        key = node.key
-        (self.out.add if node.out else self.out.discard)(key)
-        (self.unlisted.add if node.unlisted else self.unlisted.discard)(key)
-        if node.waiting is None:
-            self.waiting.pop(key, None)
-        elif self.waiting.get(key) != node.waiting:
-            self.waiting[key] = node.waiting
-            heappush(self.queue, (node.waiting, key))
+        self.outages.file(node, node.key in self.inventory)
 
     def reserve(self, job: Job, devices: dict[str, list[str]]) -> None:
         """Replaces all that the job's recovery has reserved."""
@@ -185,6 +196,13 @@ class State:
                 self.node_aliases.update(dict.fromkeys(map(name_key, row.aliases), row.key))
                 if aliases := {device_key(a): key for key, device in row.devices.items() for a in device.aliases}:
                     self.device_aliases[row.key] = aliases
+                for key, device in row.devices.items():
+                    if device.parent:
+                        kin = self.kin.setdefault(row.key, {})
+                        kin[key] = key, device.parent
+                        kin[device.parent] = (*kin.get(device.parent, (device.parent,)), key)
+                if row.key in self.nodes:
+                    self.file_node(self.nodes[row.key])
             case Placement():
                 for pod in row.pods:
                     self.pods.setdefault(pod.node, {}).setdefault(row.key, []).append(pod)
@@ -200,19 +218,20 @@ class State:
     def _unindex(self, row: Row) -> None:
         match row:
             case Fault():
-                _discard(self.faults[row.node], row.device, row.code)
-                if not self.faults[row.node]:
-                    del self.faults[row.node]
+                _discard(self.faults.get(row.node, {}), row.device, row.code)
+                if not self.faults.get(row.node):
+                    self.faults.pop(row.node, None)
                 _discard(self.active, row.node, row.key)
                 for job in row.episode.jobs if row.episode else ():
                     _discard(self.faults_by_job, (job, row.code), row.key)
             case Node():
-                self.out.discard(row.key)
-                self.unlisted.discard(row.key)
-                self.waiting.pop(row.key, None)
+                self.outages.drop(row.key)
             case InventoryRow():
                 self.maybe_free.discard(row.key)
                 self.device_aliases.pop(row.key, None)
+                self.kin.pop(row.key, None)
+                if row.key in self.nodes:
+                    self.file_node(self.nodes[row.key])
                 for alias in map(name_key, row.aliases):
                     if self.node_aliases.get(alias) == row.key:
                         del self.node_aliases[alias]

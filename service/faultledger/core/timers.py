@@ -35,6 +35,9 @@ class Timer(Generic[R, A]):
         when = row.timers.get(self.name, {}).get(_key(about))
         return when and when[0]
 
+    def is_set(self, row: Row) -> bool:
+        return self.name in row.timers
+
     def set(self, ctx: "RuleContext", row: R, due: int, about: A | None = None) -> None:
         self._put(ctx.state, row, _key(about), (due if due > ctx.now else ctx.now, ctx.next_order()))
 

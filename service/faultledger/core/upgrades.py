@@ -9,7 +9,9 @@ from typing import Any
 import msgspec
 
 from faultledger.model.entries import Checkpoint, EngineVersion, Entry
+from faultledger.model.names import code_key
 from faultledger.model.output import StateRow
+from faultledger.model.times import DAY
 
 # Raise this, once in a release, for any change of decisions under an unchanged policy, or of the rows' format.
 ENGINE_VERSION = 2
@@ -48,7 +50,25 @@ def in_current_format(rows: Iterable[StateRow]) -> list[StateRow]:
     if version == ENGINE_VERSION:
         return rows
     conversions = [convert for newer, convert in _CONVERSIONS.items() if newer > version]
-    return [row._replace(value=_converted(row.kind, row.value, conversions)) if row.value else row for row in rows]
+    converted = [row._replace(value=_converted(row.kind, row.value, conversions)) if row.value else row for row in rows]
+    return _one_row_a_fault(converted)
+
+
+def _one_row_a_fault(rows: list[StateRow]) -> list[StateRow]:
+    """Where two spellings of a code have become one, the open or newer fault gets it, and the other is set apart."""
+    faults = [
+        (msgspec.json.decode(row.value), index) for index, row in enumerate(rows) if row.kind == "fault" and row.value
+    ]
+    seen = set()
+    for fault, index in sorted(
+        faults, key=lambda item: ("episode" in item[0], item[0]["newest"], item[0]["key"]), reverse=True
+    ):
+        if (identity := (fault["node"], fault["device"], fault["code"])) in seen:
+            rows[index] = rows[index]._replace(
+                value=msgspec.json.encode(fault | {"code": f"{fault['name'].lower()} (old)"})
+            )
+        seen.add(identity)
+    return rows
 
 
 def _converted(kind: str, value: bytes, conversions: list[Callable[[str, _Json], None]]) -> bytes:
@@ -81,13 +101,29 @@ _READ_BY_1 = {
 }  # No policy: it carries today's defaults.
 
 
+_WORDS_OF_1 = {
+    "assertion": "occur recover once",
+    "repair": "reset reboot",
+    "action": "cordon isolate",
+    "reschedule": "job pod off observe",
+    "sub_health": "ignore graceExit forceExit hotSwitch",
+    "kind": "normal uce hccl",
+    "operations": "aic p2p",
+    ("job", "strategies"): "retry recover-in-place recover elastic-training dump exit",
+    ("agent", "message"): "fault stopped offer result tested",
+}
+
+
 def older_workers_read(stored_entry: bytes) -> bool:
     """If not, an `engine` entry must come first, at which they stop and ask for an upgrade."""
     entry = msgspec.json.decode(stored_entry)
     lists = {field: value for field, value in entry.items() if isinstance(value, list)}
     inner = {f"{field}.{key}" for field, items in lists.items() for item in items if type(item) is dict for key in item}
     known = _READ_BY_1.get(entry["type"])
-    return known is not None and entry.keys() | inner <= set(f"{_COMMON_IN_1} {known}".split())
+    if known is None or not entry.keys() | inner <= set(f"{_COMMON_IN_1} {known}".split()):
+        return False
+    choices = {field: _WORDS_OF_1.get(field) or _WORDS_OF_1.get((entry["type"], field)) for field in entry}
+    return all({*lists.get(field, [entry[field]])} <= {*words.split()} for field, words in choices.items() if words)
 
 
 # Version 1 to 2: timers got kinds, and each rule's fields moved into its own memory.
@@ -138,6 +174,8 @@ def _from_1(kind: str, row: _Json) -> None:
         _node_from_1(row)
     elif kind == "job":
         _remember(row, "shadow", crashes="shadow_crashes", failed="failed_in_shadow")
+        filters = row["settings"].get("code_filters", {})
+        row["settings"]["code_filters"] = {code_key(code): length for code, length in filters.items()}
     elif kind == "impact":
         _rename(row, "troubles", "faults")
         handled: dict[str, int] = {}
@@ -148,6 +186,14 @@ def _from_1(kind: str, row: _Json) -> None:
 
 
 def _fault_from_1(fault: _Json) -> None:
+    fault["code"] = code_key(fault["code"])
+    quarantines = fault.get("quarantines", {})
+    if "level" in quarantines and quarantines["level"]["reason"].endswith("which only an operator releases"):
+        quarantines[""] = quarantines.pop("level") | {"rule": "level"}
+    if fault.get("closed_by") in ("repair", "release") and "episode" not in fault:  # as good as always a `once`
+        fault["was_once"] = True
+        for when in fault.get("timers", {}).get("forget_fault", {}).values():
+            when[0] += 370 * DAY
     _remember(fault, "echo", times="recent_times")
     _remember(fault, "frequency", by_rule="counts")
     _remember(fault, "software_window", counts="pending")
@@ -160,7 +206,8 @@ def _fault_from_1(fault: _Json) -> None:
 
 
 def _node_from_1(node: _Json) -> None:
-    _rename(node, "stranger", "unlisted")
+    if "outage" in node:
+        node["out_since"] = node["outage"]["since"]
     for device, target in node.get("targets", {}).items():
         _rename(target, "called", "wanted")
         if (live := target.pop("live", 0)) != target.get("standing", 0):

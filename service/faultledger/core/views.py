@@ -6,14 +6,19 @@ from datetime import datetime
 from typing import Any
 
 from faultledger.core import quarantines, shadow
+from faultledger.core.demands import demands_on
 from faultledger.core.faults import worst_level
+from faultledger.core.grounds import present_grounds
 from faultledger.core.job_rows import Job
 from faultledger.core.placement import handlers
 from faultledger.core.recovery.health import health_of, public_state
 from faultledger.core.recovery.steps import ranks_and_nodes
-from faultledger.core.repairs import method
+from faultledger.core.repairs import checks
+from faultledger.core.repairs.requests import method
+from faultledger.core.repairs.terms import checks_of, is_occupied
 from faultledger.core.rows import Fault, Node, Quarantine
-from faultledger.core.rules import frequency, guard
+from faultledger.core.rule import ANY_CODE
+from faultledger.core.rules import frequency, guard, silent_nodes
 from faultledger.core.rules.silence import SilenceRow, silences_of
 from faultledger.core.state import State
 from faultledger.model import view_types
@@ -35,8 +40,8 @@ def _row(state: State, key: str) -> Node:
     """A node of which only the inventory or a job knows has no row of its own."""
     if row := state.nodes.get(key):
         return row
-    listed = state.inventory.get(key)
-    return Node(key=key, name=listed.name if listed else state.pods[key][min(state.pods[key])][0].name)
+    known = state.inventory.get(key) or state.scheduler.get(key) or state.pods[key][min(state.pods[key])][0]
+    return Node(key=key, name=known.name)
 
 
 def _summary(state: State, row: Node) -> dict[str, Any]:
@@ -50,29 +55,45 @@ def _summary(state: State, row: Node) -> dict[str, Any]:
         "rack": listed.rack if listed else None,
         "in_inventory": listed is not None,
         "open_faults": sum(1 for episode in episodes if episode and episode.open),
-        "targets": [
-            view_types.TargetView(
-                device=target.name,
-                action=STANDINGS[target.standing],
-                wanted=STANDINGS[target.wanted] if target.wanted > target.standing else None,
-                seq=target.seq,
-                since=_moment(target.since),
-                reason=target.reason,
-            )
-            for _, target in sorted(row.targets.items())
-            if target.standing
-        ],
+        "targets": _targets(state, row),
+        "out_since": _moment(row.outage.since if row.outage else row.out_since),
+        "checks": checks_of(state, row.key) is not None,
+        "awaits_check": any(target.is_unchecked for target in targets),
+        "needs_person": bool(_escalations(row)),
+        "scheduler": (said := state.scheduler.get(row.key))
+        and view_types.SchedulerView(
+            down=said.down, drained=said.drained, busy=said.busy, message=said.message, since=to_datetime(said.since)
+        ),
     }
 
 
+def _targets(state: State, row: Node) -> list[view_types.TargetView]:
+    shown = [(device, target) for device, target in sorted(row.targets.items()) if target.standing]
+    demands = demands_on(state, row) if shown else []
+    return [
+        view_types.TargetView(
+            device=target.name,
+            action=STANDINGS[target.standing],
+            wanted=STANDINGS[target.wanted] if target.wanted > target.standing else None,
+            seq=target.seq,
+            since=_moment(target.since),
+            reason=(grounds := present_grounds(state, row, device, demands))["reason"],
+            rule=grounds["rule"],
+            codes=grounds["codes"],
+            causes=grounds["causes"],
+        )
+        for device, target in shown
+    ]
+
+
 def nodes(state: State) -> list[view_types.NodeSummary]:
-    keys = sorted({*state.nodes, *state.inventory, *state.pods})
+    keys = sorted({*state.nodes, *state.inventory, *state.pods, *state.scheduler})
     return [view_types.NodeSummary(**_summary(state, _row(state, key))) for key in keys]
 
 
 def node(state: State, name: str) -> view_types.NodeView | None:
     key = state.resolve_node(name)
-    if not (key in state.nodes or key in state.inventory or key in state.pods):
+    if not (key in state.nodes or key in state.inventory or key in state.pods or key in state.scheduler):
         return None
     row, listed, known = _row(state, key), state.inventory.get(key), state.faults_on(key)
     return view_types.NodeView(
@@ -82,9 +103,16 @@ def node(state: State, name: str) -> view_types.NodeView | None:
         jobs=[state.jobs[job].name for job in sorted(state.pods.get(key, ()))],
         faults=[view for fault in known if (view := _fault(state, row, fault))],
         quarantines=_quarantines(state, row, known),
-        counts=[count for fault in known for count in _counts(state, row, fault)],
+        counts=_counts(state, row, row) + [count for fault in known for count in _counts(state, row, fault)],
         holds=_holds(row),
-        repairs=_repairs(row),
+        repairs=_repairs(state, row),
+        check=_check(row),
+        escalations=_escalations(row),
+        driver=listed.driver if listed else None,
+        inventory=[
+            view_types.DeviceView(id=device.name, aliases=device.aliases, parent=device.parent, serial=device.serial)
+            for device in (listed.devices.values() if listed else ())
+        ],
     )
 
 
@@ -113,7 +141,9 @@ def _fault(state: State, row: Node, fault: Fault) -> view_types.FaultView | None
 
 def _quarantines(state: State, row: Node, known: list[Fault]) -> list[view_types.QuarantineView]:
     def view(device: str, fault: Fault | None, rule: str, quarantine: Quarantine) -> view_types.QuarantineView:
-        lift = quarantines.lifting.due(fault, rule) if fault else None
+        rule = quarantine.rule or rule
+        is_timed = quarantine.release_after is not None
+        lift = quarantines.lifting.due(fault, rule) if fault else frequency.node_wait.due(row, rule)
         return view_types.QuarantineView(
             device=row.targets[device].name,
             code=_code(state, fault) if fault else None,
@@ -121,7 +151,7 @@ def _quarantines(state: State, row: Node, known: list[Fault]) -> list[view_types
             level=quarantine.level,
             reason=quarantine.reason,
             since=to_datetime(quarantine.since),
-            until=_moment(lift),
+            until=_moment(lift if is_timed else None),
         )
 
     of_faults = [view(fault.device, fault, *item) for fault in known for item in fault.quarantines.items()]
@@ -130,13 +160,15 @@ def _quarantines(state: State, row: Node, known: list[Fault]) -> list[view_types
     ]
 
 
-def _counts(state: State, row: Node, fault: Fault) -> list[view_types.CountView]:
-    in_policy, counts = state.policy.rule(frequency.Frequency), frequency.counts_of(fault)
-    rules = in_policy.in_force(fault.code) if in_policy else ()
+def _counts(state: State, row: Node, holder: Fault | Node) -> list[view_types.CountView]:
+    """Those of a node are of any code."""
+    in_policy, counts = state.policy.rule(frequency.Frequency), frequency.counts_of(holder)
+    fault = holder if isinstance(holder, Fault) else None
+    rules = in_policy.in_force(fault.code if fault else ANY_CODE) if in_policy else ()
     return [
         view_types.CountView(
-            device=row.targets[fault.device].name,
-            code=_code(state, fault),
+            device=row.targets[fault.device].name if fault else None,
+            code=_code(state, fault) if fault else ANY_CODE,
             rule=rule.name,
             count=len(counts[rule.name]),
             times=rule.times,
@@ -165,7 +197,7 @@ def _holds(row: Node) -> list[view_types.HoldView]:
     ]
 
 
-def _repairs(row: Node) -> list[view_types.RepairView]:
+def _repairs(state: State, row: Node) -> list[view_types.RepairView]:
     return [
         view_types.RepairView(
             node=row.name,
@@ -174,8 +206,37 @@ def _repairs(row: Node) -> list[view_types.RepairView]:
             decision=repair.seq,
             since=to_datetime(repair.since),
             shadow=repair.shadow,
+            reason=repair.reason,
+            claimed_by=repair.claimed_by,
+            waits_for_jobs=is_occupied(state, row.key, device),
         )
         for device, repair in sorted(row.repairs.items())
+    ]
+
+
+def _check(row: Node) -> view_types.CheckView | None:
+    if row.check is None:
+        return None
+    return view_types.CheckView(
+        node=row.name, decision=row.check.seq, since=to_datetime(row.check.since), shadow=row.check.shadow
+    )
+
+
+def _escalations(row: Node) -> list[view_types.EscalationView]:
+    asked = [("escalate", target.name, target.escalation) for _, target in sorted(row.targets.items())]
+    return [
+        view_types.EscalationView(
+            node=row.name,
+            device=device,
+            action=action,
+            decision=request.seq,
+            since=to_datetime(request.since),
+            codes=request.codes,
+            reason=request.reason,
+            shadow=request.shadow,
+        )
+        for action, device, request in (*asked, ("overdue", None, row.overdue))
+        if request
     ]
 
 
@@ -184,7 +245,15 @@ def holds(state: State) -> list[view_types.HoldView]:
 
 
 def repairs(state: State) -> list[view_types.RepairView]:
-    return [view for key in sorted(state.nodes) for view in _repairs(state.nodes[key])]
+    return [view for key in sorted(state.nodes) for view in _repairs(state, state.nodes[key])]
+
+
+def outstanding_checks(state: State) -> list[view_types.CheckView]:
+    return [view for key in sorted(state.nodes) if (view := _check(state.nodes[key]))]
+
+
+def escalations(state: State) -> list[view_types.EscalationView]:
+    return [view for key in sorted(state.nodes) for view in _escalations(state.nodes[key])]
 
 
 def silences(state: State) -> list[view_types.SilenceView]:
@@ -260,22 +329,29 @@ def job(state: State, name: str) -> view_types.JobView | None:
                 "levels": {level: length / SECOND for level, length in settings.level_filters.items()},
             },
             "attempt": row.attempt,
+            "user": row.user,
         },
     )
 
 
 def fleet(state: State) -> view_types.FleetView:
     worst = Counter(max(target.standing for target in row.targets.values()) for row in state.nodes.values())
-    worst[0] += len({*state.inventory, *state.pods} - state.nodes.keys())
+    worst[0] += len({*state.inventory, *state.pods, *state.scheduler} - state.nodes.keys())
     return view_types.FleetView(
         nodes={name: worst[standing] for standing, name in enumerate(STANDINGS)},
         guard=view_types.GuardView(
-            cap=guard.cap(state), out=len(state.out), waiting=len(state.waiting), tripped=guard.is_tripped(state)
+            cap=guard.cap(state),
+            out=guard.count_out(state),
+            waiting=len(state.outages.waiting),
+            tripped=guard.is_tripped(state),
         ),
         jobs=len(state.jobs),
         shadow=state.policy.shadow,
         policy=state.policy_version,
         newer_defaults=state.policy.newer_defaults,
+        escalated=sum(any(target.escalation for target in row.targets.values()) for row in state.nodes.values()),
+        overdue=sum(row.overdue is not None for row in state.nodes.values()),
+        problems=list(filter(None, (checks.suspicion(state), silent_nodes.suspicion(state)))),
     )
 
 

@@ -60,14 +60,23 @@ def _check_whole(entry: Entry, trusted: bool) -> None:
             defaults = entry.defaults if trusted else None
             values.read_at("policy", lambda _: compile_policy(entry.policy, defaults), None)
         case entries.Inventory(devices=tuple(devices)):
-            spellings = [{device_key(n): n for n in (device.id, *device.aliases)} for device in devices]
+            spellings = [{device_key(n): n for n in (device.id, *(device.aliases or ()))} for device in devices]
             _each_once("devices", [pair for device in spellings for pair in device.items()])
+            _check_parents(devices)
         case entries.JobPlaced():
             _each_once("nodes", [(name_key(pod.node), pod.node) for pod in entry.nodes])
             for index, pod in enumerate(entry.nodes):
                 _each_once(f"nodes[{index}].devices", [(device_key(device), device) for device in pod.devices])
         case entries.AgentAnswer():
             _check_answer(entry)
+
+
+def _check_parents(devices: tuple[entries.Device, ...]) -> None:
+    whole = {device_key(device.id) for device in devices if device.parent is None}
+    for index, device in enumerate(devices):
+        if device.parent is not None and device_key(device.parent) not in whole:
+            reason = f"'{device.parent}' is not the id of a device in this entry that has no parent itself"
+            raise BadValue(reason, ("devices", index, "parent"))
 
 
 def _each_once(field: str, spellings: list[tuple[str, str]]) -> None:

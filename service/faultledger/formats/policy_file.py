@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from faultledger.core.policy import PolicyError, compile_policy
+from faultledger.core.policy import PolicyError, builtin_defaults, compile_policy
 from faultledger.errors import UserError
 from faultledger.formats.options import FormatError
 from faultledger.formats.text import as_utf8
@@ -17,12 +17,19 @@ MAX_BYTES = 4 * 2**20
 MAX_DEPTH = 32
 MAX_VALUES = 200_000
 
-# Only these keys hold numbers or booleans. Any other scalar may be a code, and stays text.
+
+def _keys_with(kind: type, settings: dict[str, Any]) -> set[str]:
+    inner = (_keys_with(kind, value) for value in settings.values() if isinstance(value, dict))
+    return {key for key, value in settings.items() if type(value) is kind}.union(*inner)
+
+
+# Only these keys hold numbers or booleans. Any other scalar may be a code, and stays text, which every reader takes.
 _NUMBER_KEYS = frozenset(
-    {"after", "clear_after", "max_nodes", "max_share", "nodes", "per", "probation", "release_after"}
+    {"after", "clear_after", "max_nodes", "max_share", "max_unlisted", "nodes", "per", "probation", "release_after"}
     | {"repair_timeout", "self_heal", "software_window", "times", "ttl", "within"}
+    | _keys_with(int, builtin_defaults())
 )
-_BOOLEAN_KEYS = frozenset({"application", "shadow"})
+_BOOLEAN_KEYS = frozenset(_keys_with(bool, builtin_defaults()))
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _NUMBER = re.compile(r"(0|[1-9][0-9]{0,14})(\.[0-9]{1,17})?")

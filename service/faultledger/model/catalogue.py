@@ -6,6 +6,8 @@ A row is the terms, and the codes that have them, each with its description.
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from faultledger.model.names import NODE_SILENT
+
 Terms = dict[str, Any]
 Rows = list[tuple[Terms, dict[str, str | None]]]
 
@@ -106,7 +108,6 @@ _XIDS: Rows = [
                 "GPU timeout": [46, 158],
                 "double-bit ECC error": [48],
                 "micro-controller halt": [62, 169],
-                "row remap failed": [64],
                 "NVLink error": [74, 149, 150, 155],
                 "uncontained memory error": [95],
                 "context-switch timeout": [109],
@@ -129,6 +130,7 @@ _XIDS: Rows = [
         )
         | {"xid-174": None},
     ),
+    (_RESET | {"replace": True}, _xids({"row remap failed": [64]})),
     (_REBOOT, _xids({"fell off the bus": [79], "key rotation failed": [151]})),
     # An Xid 154 that comes without its text asks for some recovery, and may have hidden its cause in a gauge.
     (_REPAIR_WHEN_IDLE, {"xid-154": None, "xid-159": "C2C protocol error"}),
@@ -212,7 +214,7 @@ _KERNEL_LINES: Rows = [
             "filesystem-failed": "a filesystem shut down or went read-only",
         },
     ),
-    ({"level": "SeparateNPU"}, {"amdgpu-bad-pages": "too many retired memory pages"}),
+    ({"level": "SeparateNPU", "replace": True}, {"amdgpu-bad-pages": "too many retired memory pages"}),
     (_RESTART_PROGRAM, {"amdgpu-page-fault": "page fault", "amdgpu-timeout": "GPU stopped processing"}),
     (
         _WATCH,
@@ -249,10 +251,16 @@ _KERNEL_LINES: Rows = [
     ),
 ]
 
+# These say that a monitor has failed, which may be no fault of the hardware. The last two come with their level.
+_MONITORS: Rows = [
+    ({"level": "PreSeparateNPU", "monitor": True}, {NODE_SILENT: "its agent sends no heartbeat"}),
+    ({"monitor": True}, {"DCGM_CONNECTIVITY_ERROR": None, "DCGM_PROBE_HANG": None}),
+]
+
 
 def builtin_codes() -> dict[str, Terms]:
     return {
         code: terms | ({"description": description} if description else {})
-        for terms, codes in (*_ASCEND, *_XIDS, *_SXIDS, *_KERNEL_LINES)
+        for terms, codes in (*_ASCEND, *_XIDS, *_SXIDS, *_KERNEL_LINES, *_MONITORS)
         for code, description in codes.items()
     }

@@ -98,6 +98,29 @@ class CancelRepairDecision(NodeDecision, kw_only=True):
     codes: list[str]
 
 
+class EscalateDecision(NodeDecision, kw_only=True):
+    """A target needs a person. It gets no more repairs, and stays out until `release` or `retire`."""
+
+    action: Literal["escalate"]
+    level: str | None
+    codes: list[str]
+
+
+class OutageDecision(Decision, kw_only=True):
+    """`verify`: check this node, and answer. `overdue`: it is out, and nothing is bringing it back."""
+
+    action: Literal["verify", "overdue"]
+    node: str
+    node_action: Standing
+
+
+class SuspicionDecision(Decision, kw_only=True):
+    """So many nodes fail their checks, or are silent, that the test or the observer is suspected; or no longer."""
+
+    action: Literal["checks_suspected", "checks_trusted", "silence_suspected", "silence_trusted"]
+    nodes: list[str]  # some of them
+
+
 class GuardDecision(Decision, kw_only=True):
     """The guard has begun, or ceased, to hold nodes back."""
 
@@ -147,7 +170,17 @@ class JobDecision(Decision, kw_only=True):
     untested: list[int] | UnsetType = UNSET
 
 
-FAMILIES = (StandingDecision, RepairDecision, CancelRepairDecision, GuardDecision, ResyncDecision, JobDecision)
+FAMILIES = (
+    StandingDecision,
+    RepairDecision,
+    CancelRepairDecision,
+    EscalateDecision,
+    OutageDecision,
+    SuspicionDecision,
+    GuardDecision,
+    ResyncDecision,
+    JobDecision,
+)
 
 
 def as_json(decision: Decision) -> DecisionJson:

@@ -80,6 +80,7 @@ class Report(BaseEntry, kw_only=True, frozen=True, tag="report"):
     repair: Literal["reset", "reboot"] | None = None
     message: Text | None = None
     labels: Annotated[dict[Name, Label], Size(MAX_LABELS)] | None = None
+    count: Annotated[int, whole_number(1, 10**9)] | None = None  # it stands for this many reports
 
 
 class Snapshot(BaseEntry, kw_only=True, frozen=True, tag="snapshot"):
@@ -92,9 +93,11 @@ class Snapshot(BaseEntry, kw_only=True, frozen=True, tag="snapshot"):
 
 class Device(Part, kw_only=True, frozen=True):
     id: DeviceId
-    aliases: Annotated[tuple[DeviceId, ...], Size(MAX_ALIASES)] = ()
+    aliases: Annotated[tuple[DeviceId, ...], Size(MAX_ALIASES)] | None = None
     cores: Amount | None = None
     memory: Amount | None = None
+    parent: DeviceId | None = None  # of a MIG instance: its GPU
+    serial: NameOrEmpty | None = None
 
 
 class Inventory(BaseEntry, kw_only=True, frozen=True, tag="node"):
@@ -104,6 +107,18 @@ class Inventory(BaseEntry, kw_only=True, frozen=True, tag="node"):
     aliases: Annotated[tuple[Name, ...], Size(MAX_ALIASES)] | None = None
     devices: Annotated[tuple[Annotated[Device, Shorthand("id")], ...], Size(MAX_DEVICES)] | None = None
     rack: NameOrEmpty | None = None
+    driver: NameOrEmpty | None = None
+    checks: bool | None = None  # something answers `verify` for it
+
+
+class SchedulerState(BaseEntry, kw_only=True, frozen=True, tag="scheduler"):
+    """What the scheduler says of a node, apart from our own drains. It takes the place of the last one."""
+
+    node: Name
+    down: bool = False
+    drained: bool = False  # by a person, or by another program
+    busy: bool = False  # it runs jobs, registered or not
+    message: Text | None = None
 
 
 class RepairResult(BaseEntry, kw_only=True, frozen=True, tag="repair"):
@@ -112,6 +127,23 @@ class RepairResult(BaseEntry, kw_only=True, frozen=True, tag="repair"):
     node: Name
     ok: bool
     device: TargetDevice | None = None
+    decision: Ordinal | None = None
+    message: Text | None = None
+
+
+class Claim(BaseEntry, kw_only=True, frozen=True, tag="claim"):
+    """The executor `by` is about to carry out a repair. The first claim stands."""
+
+    node: Name
+    decision: Ordinal
+    by: Name
+
+
+class CheckResult(BaseEntry, kw_only=True, frozen=True, tag="check"):
+    """The answer to `verify`. An `ok` of null, or none, says that the check could not run."""
+
+    node: Name
+    ok: bool | None = None
     decision: Ordinal | None = None
     message: Text | None = None
 
@@ -175,10 +207,14 @@ class Release(Order, kw_only=True, frozen=True, tag="release"):
 
 
 class Retire(Order, kw_only=True, frozen=True, tag="retire"):
-    """As `release`, and the part's holds, history and inventory are forgotten."""
+    """As `release`, and the part's holds and history are forgotten. A node leaves the inventory."""
 
     node: Name
     device: TargetDevice | None = None
+
+
+class ResumeChecks(Order, kw_only=True, frozen=True, tag="resume_checks"):
+    """Trusts the checks again, after too many nodes in a row have not passed. Those that wait are checked afresh."""
 
 
 class PolicyChange(BaseEntry, kw_only=True, frozen=True, tag="policy"):
@@ -212,6 +248,7 @@ class JobPlaced(BaseEntry, kw_only=True, frozen=True, tag="job"):
     crash_retries: Count = 3
     filters: JobFilters | None = None
     attempt: Count | None = None
+    user: NameOrEmpty | None = None
     duration: Length | None = field(default=None, name="for")
 
 
@@ -308,7 +345,10 @@ ClientEntry = (
     Report
     | Snapshot
     | Inventory
+    | SchedulerState
     | RepairResult
+    | Claim
+    | CheckResult
     | Applied
     | Hold
     | Unhold
@@ -316,6 +356,7 @@ ClientEntry = (
     | Unsilence
     | Release
     | Retire
+    | ResumeChecks
     | PolicyChange
     | JobPlaced
     | JobEnded

@@ -12,7 +12,7 @@ from faultledger.model import values
 from faultledger.model.values import BadValue, Reader
 
 Schema = dict[str, Any]
-_MOST_REMEMBERED = 50_000  # texts that a field has found sound
+_MOST_REMEMBERED = 20_000  # texts that a field has found sound
 REFERENCE = "#/components/schemas/{name}"
 
 
@@ -139,6 +139,8 @@ def quick_decoder(kind: type[msgspec.Struct]) -> Callable[[bytes | msgspec.Raw],
     decode, values_of = msgspec.json.Decoder(kind).decode, msgspec.structs.astuple
     fields: list[tuple[Reader[Any], set[str]]] = [(_forms(kind)[name].read, set()) for name in kind.__struct_fields__]
 
+    unique = kind.__struct_fields__.index("id")
+
     def read(data: bytes | msgspec.Raw) -> Any:
         try:
             found = decode(data)
@@ -154,7 +156,7 @@ def quick_decoder(kind: type[msgspec.Struct]) -> Callable[[bytes | msgspec.Raw],
                         return None
                     if len(sound) > _MOST_REMEMBERED:
                         sound.clear()
-                    if len(value) <= values.MAX_NAME_BYTES:
+                    if index != unique and len(value) <= values.MAX_NAME_BYTES:
                         sound.add(value)
         except (ValueError, RecursionError):
             return None

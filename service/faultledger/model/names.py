@@ -6,7 +6,9 @@ from difflib import get_close_matches
 from functools import lru_cache
 
 WHOLE_NODE = ""
+NODE_SILENT = "node-silent"  # the code that the service logs for a node whose heartbeats have stopped
 
+_XID = re.compile(r"(s?xid)[ _:-]{0,3}0*([0-9]{1,6})")
 _PCI = re.compile(r"(?:pci:)?(?:([0-9a-f]{1,8}):)?([0-9a-f]{2}):([0-9a-f]{2})(?:\.([0-7]))?")
 
 
@@ -23,6 +25,18 @@ def device_key(device: str | None) -> str:
         domain, bus, slot, function = address.groups()
         return f"{int(domain or '0', 16):04x}:{bus}:{slot}" + ("" if function in (None, "0") else f".{function}")
     return key
+
+
+@lru_cache(maxsize=4096)
+def code_key(code: str) -> str:
+    """`Xid 79` and `XID_79` are `xid-79`."""
+    key = name_key(code)
+    return f"{xid[1]}-{xid[2]}" if (xid := _XID.fullmatch(key)) else key
+
+
+def xid_of_number(code: str) -> str | None:
+    """A table's Xid column holds bare numbers, so a policy that names `79` means `xid-79` too."""
+    return f"xid-{code}" if re.fullmatch(r"[1-9][0-9]{0,2}", code) else None
 
 
 def row_key(*parts: str) -> str:

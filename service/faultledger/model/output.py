@@ -59,6 +59,25 @@ class OutageRecord(Struct, kw_only=True, gc=False):
     ended_by: str | None = None  # the actor of an order, else the rule
 
 
+class RepairRecord(Struct, kw_only=True, gc=False):
+    """A step towards bringing a node back, keyed by `seq`, the decision that asked for it."""
+
+    seq: int
+    node_key: str
+    node: str
+    device: str | None
+    step: str  # reset, reboot, verify, escalate or overdue
+    shadow: bool
+    ordered_at: int
+    codes: list[str]
+    reason: str
+    claimed_by: str | None
+    claimed_at: int | None
+    ended_at: int | None
+    outcome: str | None
+    message: str | None
+
+
 class JobRecord(Struct, kw_only=True):
     """A job from its registration to its end, keyed by `position`, that of its first `job` entry."""
 
@@ -123,6 +142,7 @@ class Output(Struct, kw_only=True):
     state: list[StateRow] = []
     faults: list[FaultRecord] = []
     outages: list[OutageRecord] = []
+    repairs: list[RepairRecord] = []
     jobs: list[JobRecord] = []
     recoveries: list[RecoveryRecord] = []
     notes: list[Note] = []

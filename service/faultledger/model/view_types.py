@@ -73,6 +73,44 @@ class RepairView(Struct, kw_only=True):
     decision: int
     since: datetime
     shadow: bool
+    reason: str = ""
+    claimed_by: str | None = None
+    waits_for_jobs: bool = False
+
+
+class CheckView(Struct, kw_only=True):
+    node: str
+    decision: int
+    since: datetime
+    shadow: bool
+
+
+class EscalationView(Struct, kw_only=True):
+    """A target that needs a person."""
+
+    node: str
+    device: str | None
+    action: str  # escalate or overdue
+    decision: int
+    since: datetime
+    codes: list[str]
+    reason: str
+    shadow: bool
+
+
+class SchedulerView(Struct, kw_only=True):
+    down: bool
+    drained: bool
+    busy: bool
+    message: str | None
+    since: datetime
+
+
+class DeviceView(Struct, kw_only=True):
+    id: str
+    aliases: list[str]
+    parent: str | None
+    serial: str | None
 
 
 class TargetView(Struct, kw_only=True):
@@ -80,8 +118,11 @@ class TargetView(Struct, kw_only=True):
     action: str
     wanted: str | None  # what the guard holds back
     seq: int | None
-    since: datetime | None
-    reason: str | None
+    since: datetime | None  # when it got this standing
+    reason: str | None  # what holds it there now
+    rule: str | None = None
+    codes: list[str] = []
+    causes: list[int] = []
 
 
 class NodeSummary(Struct, kw_only=True):
@@ -93,6 +134,11 @@ class NodeSummary(Struct, kw_only=True):
     in_inventory: bool
     open_faults: int
     targets: list[TargetView]  # those that are not at `release`
+    out_since: datetime | None = None
+    checks: bool = False  # it returns to service only after a pass
+    awaits_check: bool = False
+    needs_person: bool = False
+    scheduler: SchedulerView | None = None
 
 
 class NodeView(NodeSummary, kw_only=True):
@@ -104,6 +150,10 @@ class NodeView(NodeSummary, kw_only=True):
     counts: list[CountView]
     holds: list[HoldView]
     repairs: list[RepairView]
+    check: CheckView | None = None
+    escalations: list[EscalationView] = []
+    driver: str | None = None
+    inventory: list[DeviceView] = []
 
 
 class RecoveryView(Struct, kw_only=True):
@@ -149,6 +199,9 @@ class FleetView(Struct, kw_only=True):
     shadow: bool
     policy: int
     newer_defaults: bool  # applying a policy would bring in this release's defaults and catalogue
+    escalated: int  # nodes
+    overdue: int  # nodes
+    problems: list[str]  # what the rules have stopped doing, until a person looks
 
 
 class PolicyView(Struct, kw_only=True):

@@ -1,4 +1,4 @@
-"""The audit records: `ledger.faults`, `outages`, `jobs`, `recoveries` and `notes`. A fold's commit writes them.
+"""The audit records: `ledger.faults`, `outages`, `repairs`, `jobs`, `recoveries` and `notes`. A commit writes them.
 
 Each look-up goes by a node's index or by position, so none grows with the log. Those by node are never prepared: a
 prepared plan knows no node, and might walk the primary key in search of one.
@@ -30,11 +30,18 @@ from faultledger.store.database import Connection
 from faultledger.store.results import ExplainedFault, PastRecovery, TimelineEvent
 from faultledger.store.sql import CLUSTER, Expression, Query, among, json_field, seconds
 from faultledger.store.timeline import UNTIL, AsOf, Timeline
-from faultledger_migrations.schema import Time, decisions, faults, jobs, log, notes, outages, recoveries
+from faultledger_migrations.schema import Time, decisions, faults, jobs, log, notes, outages, recoveries, repairs
 
 SEARCHED = 2000  # how far back among a node's notes or faults, where no index leads straight to the rows
 
-_BEGAN = (faults.c.opened_at, outages.c.started_at, jobs.c.started_at, recoveries.c.opened_at, notes.c.at)
+_BEGAN = (
+    faults.c.opened_at,
+    outages.c.started_at,
+    repairs.c.ordered_at,
+    jobs.c.started_at,
+    recoveries.c.opened_at,
+    notes.c.at,
+)
 RECORD_TABLES = tuple(began.table.name for began in _BEGAN)
 _after = func.coalesce(cast(bindparam("after"), Time), literal("-infinity"))
 _CLEAR = [Query(delete(began.table).where(began.table.c.cluster == CLUSTER, began > _after)) for began in _BEGAN]

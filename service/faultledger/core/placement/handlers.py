@@ -29,6 +29,8 @@ class Offer(Struct):
     standings: dict[str, int]
     devices: list[str]
     awaits_reboot: bool
+    awaits_check: bool
+    is_barred_by_scheduler: bool
     is_filled_by_jobs: bool
     fullness: float
 
@@ -47,14 +49,23 @@ def _share(node: InventoryRow, used: set[str], amounts: list[float | None]) -> f
     return sum(size for key, size in zip(node.devices, sizes, strict=True) if key in used) / sum(sizes)
 
 
+def _units_of(state: State, node: InventoryRow, keys: list[str]) -> set[str]:
+    """A pod that has a whole GPU has all its instances."""
+    return {unit for key in keys if key in node.devices for unit in state.reach(node.key, key)}
+
+
 def make_offer(state: State, node: InventoryRow, need: Need) -> Offer:
     pods = [pod for pods in state.pods.get(node.key, {}).values() for pod in pods]
     reserved = state.reserved.get(node.key, {})
-    in_use = {key for pod in pods for key in (node.devices if pod.whole else pod.devices) if key in node.devices}
-    used = in_use | {key for keys in reserved.values() for key in keys or node.devices if key in node.devices}
-    known = state.nodes.get(node.key)
+    units = node.units if node.key in state.kin else list(node.devices)
+    in_use = _units_of(state, node, [key for pod in pods for key in (units if pod.whole else pod.devices)])
+    used = in_use | _units_of(state, node, [key for keys in reserved.values() for key in keys or units])
+    known, said = state.nodes.get(node.key), state.scheduler.get(node.key)
     standings = {key: max(target.standing, target.wanted) for key, target in known.targets.items()} if known else {}
-    free = sorted((key for key in node.devices if key not in used), key=lambda key: standings.get(key, 0))
+    for key, device in node.devices.items() if standings else ():
+        if device.parent in standings:
+            standings[key] = max(standings.get(key, 0), standings[device.parent])
+    free = sorted((key for key in units if key not in used), key=lambda key: standings.get(key, 0))
     chosen = set(free if need.whole else free[: need.devices])
     devices = node.devices.values()
     fullness = _share(node, used, [d.cores for d in devices]) + _share(node, used, [d.memory for d in devices])
@@ -65,7 +76,9 @@ def make_offer(state: State, node: InventoryRow, need: Need) -> Offer:
         standings=standings,
         devices=[key for key in node.devices if key in chosen],
         awaits_reboot=known is not None and any(demand.repairs == WHOLE_NODE for demand in demands_on(state, known)),
-        is_filled_by_jobs=bool(pods) and len(in_use) == len(node.devices),
+        awaits_check=known is not None and any(target.is_unchecked for target in known.targets.values()),
+        is_barred_by_scheduler=said is not None and (said.down or said.drained),
+        is_filled_by_jobs=bool(pods) and in_use.issuperset(units),
         fullness=round(fullness, 9),
     )
 
@@ -87,6 +100,15 @@ def node_is_in_service(offer: Offer, need: Need) -> str | None:
 
 def needs_no_reboot(offer: Offer, need: Need) -> str | None:
     return "the node needs a reboot" if offer.awaits_reboot else None
+
+
+def needs_no_check(offer: Offer, need: Need) -> str | None:
+    """A job on its other devices would keep the check waiting."""
+    return "the node needs a check" if offer.awaits_check else None
+
+
+def scheduler_has_it(offer: Offer, need: Need) -> str | None:
+    return "the scheduler has it down or drained" if offer.is_barred_by_scheduler else None
 
 
 def devices_are_in_service(offer: Offer, need: Need) -> str | None:
@@ -117,6 +139,8 @@ FILTERS: tuple[Callable[[Offer, Need], str | None], ...] = (
     node_is_in_service,
     needs_no_reboot,
     devices_are_in_service,
+    needs_no_check,
+    scheduler_has_it,
 )
 SCORES: tuple[Callable[[Offer, str | None], float], ...] = (prefer_sound, prefer_same_rack, prefer_fullest)
 

@@ -20,12 +20,12 @@ def health_of(state: State, job: Job) -> Health:
     ranks = {rank for fault in faults for rank in fault.ranks}
     pods = state.placements[job.key].pods
     faulty = {fault.pod for fault in faults if fault.pod is not None}
-    is_broken = any(fault.interrupts for fault in faults)
+    is_broken = job.state == "failed" or any(fault.interrupts for fault in faults)
     recovery = job.recovery
     if recovery and recovery.kind == "fault" and not recovery.placed:
         is_broken = True
         ranks.update(rank for pod in recovery.pods.values() for rank in pod.ranks)
-        faulty.update(recovery.pods)
+        faulty.update(index for index in recovery.pods if index < len(pods))
     name = "UnHealthy" if is_broken else "SubHealthy" if faults else "Healthy"
     return Health(name, sorted(ranks), [state.node_name(pods[i].node, pods[i].name) for i in sorted(faulty)])
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from faultledger.core.compiled_policy import Policy
+from msgspec.structs import replace
+
 from faultledger.core.context import Context
 from faultledger.core.demands import Demand, grounds_of
 from faultledger.core.job_rows import Effect, Impact, Job, JobFault, Pod
@@ -17,21 +18,22 @@ def _origin(origin: Episode | Quarantine) -> str:
     return f"fault:{origin.position}" if isinstance(origin, Episode) else f"quarantine:{origin.order}"
 
 
-def _from_demands(policy: Policy, pod: Pod, demands: list[Demand]) -> JobFault | None:
+def _from_demands(state: State, pod: Pod, demands: list[Demand]) -> JobFault | None:
     """`demands` are those of one fault or quarantine."""
     first = demands[0]
+    reached = state.reach(pod.node, first.device)
     interrupting = [demand for demand in demands if demand.level.interrupts]
     reboots = bool(interrupting) and any(demand.repairs == WHOLE_NODE for demand in demands)
     bearing = interrupting or [demand for demand in demands if demand.level is SUB_HEALTH]
-    if not bearing or not (reboots or pod.uses(first.device)):
+    if not bearing or not (reboots or pod.uses(reached)):
         return None
-    grounds = grounds_of(policy, bearing)
+    grounds = grounds_of(state.policy, bearing)
     isolates = any(demand.level.standing == ISOLATE for demand in bearing)
     is_quarantine = isinstance(first.origin, Quarantine)
     return JobFault(
         origin=_origin(first.origin),
         pod=pod.index,
-        ranks=pod.ranks_on(WHOLE_NODE if reboots else first.device),
+        ranks=pod.ranks_on(() if reboots else reached),
         level=SEPARATE.name if is_quarantine and isolates else str(grounds["level"]),
         rule=grounds["rule"],
         reason=grounds["reason"],
@@ -41,11 +43,11 @@ def _from_demands(policy: Policy, pod: Pod, demands: list[Demand]) -> JobFault |
         retry=None if isolates else first.settings.retry,  # a step cannot be retried on a device that takes no work
         interrupts=bool(interrupting),
         isolates=isolates,
+        short_lived=isinstance(first.origin, Episode) and (first.settings.application or first.origin.ttl is not None),
     )
 
 
-def _isolation(pod: Pod, device: str, origin: str, rule: str, reason: str, causes: list[int]) -> JobFault:
-    ranks = pod.ranks_on(device)
+def _isolation(pod: Pod, ranks: list[int], origin: str, rule: str, reason: str, causes: list[int]) -> JobFault:
     return JobFault(
         origin=origin,
         pod=pod.index,
@@ -58,24 +60,24 @@ def _isolation(pod: Pod, device: str, origin: str, rule: str, reason: str, cause
     )
 
 
-def _job_faults(policy: Policy, node: Node, pod: Pod, demands: list[Demand]) -> Iterator[JobFault]:
+def _job_faults(state: State, node: Node, pod: Pod, demands: list[Demand]) -> Iterator[JobFault]:
     by_origin: dict[str, list[Demand]] = {}
     for demand in demands:
         if demand.level.standing != RELEASE:
             by_origin.setdefault(_origin(demand.origin), []).append(demand)
     for group in by_origin.values():
-        if fault := _from_demands(policy, pod, group):
+        if fault := _from_demands(state, pod, group):
             yield fault
     for device, target in node.targets.items():
-        if not pod.uses(device):
+        if not pod.uses(reached := state.reach(node.key, device)):
             continue
         for hold in target.holds.values():
             if hold.standing == ISOLATE:
-                yield _isolation(pod, device, f"hold:{hold.position}", "hold", f"hold '{hold.name}'", [hold.position])
+                reason = f"hold '{hold.name}'"
+                yield _isolation(pod, pod.ranks_on(reached), f"hold:{hold.position}", "hold", reason, [hold.position])
         if target.automatic == ISOLATE > target.wanted:
-            yield _isolation(
-                pod, device, f"{probation.NAME}:{device}", probation.NAME, f"{node.name} is on probation", []
-            )
+            origin, reason = f"{probation.NAME}:{device}", f"{node.name} is on probation"
+            yield replace(_isolation(pod, pod.ranks_on(reached), origin, probation.NAME, reason, []), on_probation=True)
 
 
 def _lasting_origins(state: State, node: str, faults: list[JobFault]) -> set[str]:
@@ -86,7 +88,7 @@ def _lasting_origins(state: State, node: str, faults: list[JobFault]) -> set[str
 def refresh(ctx: Context, job: Job, node: Node, demands: list[Demand]) -> Impact | None:
     state = ctx.state
     pods = state.pods.get(node.key, {}).get(job.key, ())
-    faults = [fault for pod in pods for fault in _job_faults(state.policy, node, pod, demands)]
+    faults = [fault for pod in pods for fault in _job_faults(state, node, pod, demands)]
     earlier = state.impacts.get(job.key, {}).get(node.key)
     if earlier is None and not faults:
         return None
@@ -95,7 +97,7 @@ def refresh(ctx: Context, job: Job, node: Node, demands: list[Demand]) -> Impact
     impact = Impact(key=row_key(job.key, node.key), job=job.key, node=node.key, faults=faults, handled=handled)
     # Probation follows a fault that the job has dealt with. Only a placement onto it is news.
     known = {fault.origin for fault in earlier.faults} if earlier else set()
-    impact.mark_handled([fault for fault in faults if fault.rule == probation.NAME and fault.origin not in known])
+    impact.mark_handled([fault for fault in faults if fault.on_probation and fault.origin not in known])
     if impact != earlier:
         ctx.changed_jobs.add(job.key)
     if not (impact.faults or impact.handled):
@@ -108,9 +110,13 @@ def refresh(ctx: Context, job: Job, node: Node, demands: list[Demand]) -> Impact
 def take_as_placed(ctx: Context, impact: Impact, known: set[str] | None) -> None:
     """Of what a placement finds on its targets, only an isolation opens a recovery.
 
-    `known` are the origins that bore on the job there before, and that keep their turn.
+    `known` are the origins that bore on the job there before. They keep their turn, unless they are short-lived: those
+    were the old attempt's.
     """
-    found = [fault for fault in impact.faults if not fault.isolates and fault.origin not in (known or ())]
-    impact.mark_handled(found)
+    milder = [fault for fault in impact.faults if not fault.isolates]
+    impact.mark_handled([fault for fault in milder if fault.short_lived or fault.origin not in (known or ())])
     impact.handled = {origin: min(effect, Effect.INTERRUPTS) for origin, effect in impact.handled.items()}
+    for fault in impact.faults:
+        if fault.isolates and fault.origin not in (known or ()):
+            fault.hardware = True  # the job has not run here, so it cannot be to blame
     ctx.state.save(impact)

@@ -50,6 +50,11 @@ def _first_pod_is_sound(job: Job) -> bool:
     return 0 not in current(job).pods
 
 
+def _can_replace_pods(job: Job) -> bool:
+    """After a crash that names no rank, there is no pod to replace."""
+    return bool(current(job).pods) and _first_pod_is_sound(job)
+
+
 def _is_replaced_already(state: State, job: Job) -> bool:
     """A scheduler that acts on `isolate` may move the faulty pods before it is asked to."""
     recovery = current(job)
@@ -75,7 +80,7 @@ def _fits(job: Job, strategy: str) -> bool:
             worst = recovery.hardware_level
             return worst is None or LEVEL[worst].severity <= RESTART_BUSINESS.severity
         case "recover":
-            return job.settings.reschedule != "off" and _first_pod_is_sound(job)
+            return job.settings.reschedule != "off" and _can_replace_pods(job)
         case "downgrade":
             return not job.downgraded and _first_pod_is_sound(job)
     return True
@@ -178,6 +183,9 @@ def on_result(ctx: Context, job: Job, answer: AgentAnswer) -> Phase:
 def on_pods_placed(ctx: Context, job: Job, _: None) -> Phase:
     """The agent's result is still awaited, but no longer a placement."""
     job_deadline.cancel(job, Event.NOT_PLACED)
+    for step in current(job).steps:
+        if step.action == "reschedule":
+            step.outcome = step.outcome or "placed"
     return Phase.TRYING
 
 
@@ -216,7 +224,7 @@ def reschedule(ctx: Context, job: Job, reason: str, *, whole_job: bool = False) 
     if is_crash:
         job.crashes += 1
         shadow.crash_counted(job, recovery)
-    pod_only = not whole_job and settings.reschedule == "pod" and _first_pod_is_sound(job)
+    pod_only = not whole_job and settings.reschedule == "pod" and _can_replace_pods(job)
     say(ctx, job, "reschedule", reason, **_new_pods(ctx, job, "pod" if pod_only else "job"))
     if pod_only:
         await_placement(ctx, job, settings.wait_reschedule)

@@ -7,16 +7,18 @@ from msgspec.structs import replace
 
 from faultledger.core import shadow
 from faultledger.core.context import Context
-from faultledger.core.job_rows import Impact, Job, JobFault
-from faultledger.core.recovery import impact, steps, stress, sub_health
+from faultledger.core.job_rows import Impact, Job, JobFault, Recovery
+from faultledger.core.recovery import impact, ladder, steps, stress, sub_health
 from faultledger.core.recovery.steps import Event, Phase
 from faultledger.core.recovery.table import TRANSITIONS
+from faultledger.core.rules.silent_nodes import silent_fault
 from faultledger.model.entries import AgentAnswer, StressTest
-from faultledger.model.levels import RESTART_BUSINESS
+from faultledger.model.levels import RESTART_BUSINESS, SEPARATE
 from faultledger.model.names import name_key
 
 # What a job is told besides the table's events.
 REGISTERED = "registered"
+REQUEUED = "requeued"
 LEFT_SHADOW = "left_shadow"
 
 _GIVES_WAY_TO_A_FAULT = ("sub_health", "hot_switch", stress.NAME)
@@ -24,6 +26,7 @@ _GIVES_WAY_TO_A_FAULT = ("sub_health", "hot_switch", stress.NAME)
 
 class Registration(NamedTuple):
     moved: bool
+    is_new_attempt: bool
     known: dict[str, set[str]]  # by node: the origins that bore on the job before
 
 
@@ -61,7 +64,7 @@ def _reported_faults(ctx: Context, job: Job, answer: AgentAnswer) -> list[JobFau
     for rank in sorted(set(answer.ranks)):
         if rank < pods[-1].ranks.stop:
             by_pod.setdefault(bisect_right(pods, rank, key=lambda pod: pod.first_rank) - 1, []).append(rank)
-    return [
+    faults = [
         JobFault(
             origin="agent",
             pod=index,
@@ -76,6 +79,19 @@ def _reported_faults(ctx: Context, job: Job, answer: AgentAnswer) -> list[JobFau
         for index, ranks in (by_pod or {None: []}).items()
         if index is None or pods[index].node not in job.dropped
     ]
+    return [_witnessed(ctx, fault, pods[fault.pod].node) if fault.pod is not None else fault for fault in faults]
+
+
+def _witnessed(ctx: Context, fault: JobFault, node: str) -> JobFault:
+    """A rank that is lost on a node that has gone silent is no crash of the program."""
+    silent = silent_fault(ctx.state, node)
+    if silent is None or silent.episode is None:
+        return fault
+    reason = f"the job's agent has lost {ctx.state.nodes[node].name}, which is silent"
+    causes = [silent.episode.position, *fault.causes]
+    return replace(
+        fault, level=SEPARATE.name, code=silent.name, reason=reason, causes=causes, hardware=True, retry=None
+    )
 
 
 def hear_stress_test(ctx: Context, order: StressTest) -> None:
@@ -109,6 +125,8 @@ def _run(ctx: Context, job: Job, events: list[tuple[str, Any]], impacts: list[Im
     for event, detail in events:
         if event == REGISTERED:
             _on_registered(ctx, job, detail)
+        elif event == REQUEUED:
+            _on_requeued(ctx, job, detail)
         elif event == LEFT_SHADOW:
             _on_left_shadow(ctx, job)
         else:
@@ -140,6 +158,8 @@ def _take_up(ctx: Context, job: Job, impacts: list[Impact], reported: list[JobFa
     """Starts or joins a recovery with the faults that the job has not dealt with."""
     faults = _waiting(job, impacts, True)
     if job.settings.reschedule == "observe" or not _takes(job, Event.FAULT):
+        if job.recovery and (late := faults + reported):
+            steps.note_later(ctx, job, late)
         if reported:
             _ignore(ctx, job.name, "this fault opens no recovery: the job is past joining one, failed or only observed")
     elif faults or reported:
@@ -168,6 +188,9 @@ def _enter(ctx: Context, job: Job, phase: Phase) -> None:
 def _on_registered(ctx: Context, job: Job, registration: Registration) -> None:
     state = ctx.state
     if not (registration.moved or job.state in (Phase.PLACING, Phase.FAILED)):
+        for found in state.impacts.get(job.key, {}).values() if registration.is_new_attempt else ():
+            found.mark_handled([fault for fault in found.faults if fault.short_lived and not fault.isolates])
+            state.save(found)
         return
     for node, found in state.impacts.get(job.key, {}).items():
         impact.take_as_placed(ctx, found, registration.known.get(node))
@@ -177,6 +200,15 @@ def _on_registered(ctx: Context, job: Job, registration: Registration) -> None:
     has_new_pods = any(job.key not in state.pods.get(node, ()) for node in job.dropped)
     job.upgrade_due = job.upgrade_due or (job.downgraded and (job.recovery is None or has_new_pods))
     _dispatch(ctx, job, Event.PLACED, None)
+
+
+def _on_requeued(ctx: Context, job: Job, recovery: Recovery) -> None:
+    """The scheduler ended the job and started it again, which is what this recovery was waiting for."""
+    job.recovery = recovery
+    for step in recovery.steps:
+        if step.action == "reschedule" and step.outcome == "job_ended":
+            step.outcome = "placed"
+    _enter(ctx, job, ladder.recovered(ctx, job, "the job is requeued"))
 
 
 def _on_left_shadow(ctx: Context, job: Job) -> None:

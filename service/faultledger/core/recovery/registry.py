@@ -2,15 +2,15 @@
 
 from msgspec.structs import replace
 
-from faultledger.core import faults
+from faultledger.core import faults, shadow
 from faultledger.core.context import Context
-from faultledger.core.job_rows import EndedJob, Impact, Job, Placement, Pod, Settings
-from faultledger.core.recovery import health, machine, steps
+from faultledger.core.job_rows import EndedJob, Impact, Job, Placement, Pod, Recovery, Settings
+from faultledger.core.recovery import health, machine, steps, stress
 from faultledger.core.state import State
 from faultledger.core.timers import row_removal, timer
 from faultledger.model.entries import JobEnded, JobFilters, JobPlaced
-from faultledger.model.names import name_key, row_key
-from faultledger.model.times import DAY, span
+from faultledger.model.names import code_key, name_key, row_key
+from faultledger.model.times import DAY, SECOND, span
 
 _ATTEMPT_MEMORY = 30 * DAY
 
@@ -22,7 +22,7 @@ def _pods(state: State, entry: JobPlaced) -> list[Pod]:
         node = state.resolve_node(share.node)
         listed = state.inventory.get(node)
         devices = [state.resolve_device(node, device) for device in share.devices] or list(
-            listed.devices if listed else ()
+            listed.units if listed else ()
         )
         pods.append(
             Pod(index=index, node=node, name=share.node, first_rank=rank, devices=devices, whole=not share.devices)
@@ -39,7 +39,7 @@ def _settings(entry: JobPlaced) -> Settings:
         sub_health=entry.sub_health,
         wait_reschedule=span(entry.wait_reschedule),
         crash_retries=entry.crash_retries,
-        code_filters={name_key(code): span(seconds) for code, seconds in filters.codes.items()},
+        code_filters={code_key(code): span(seconds) for code, seconds in filters.codes.items()},
         level_filters={level: span(seconds) for level, seconds in filters.levels.items()},
     )
 
@@ -61,26 +61,72 @@ def place(ctx: Context, entry: JobPlaced) -> None:
     if _is_stale(ctx, entry):
         return
     state, key = ctx.state, name_key(entry.job)
-    job = state.jobs.get(key)
+    job, interrupted = state.jobs.get(key), None
     if job is None:
-        job = Job(key=key, name=entry.job, position=ctx.position, started_at=ctx.now, settings=_settings(entry))
-        state.put(job)
-        if ended := state.ended_jobs.get(key):
-            state.remove(ended)
-    job.settings = _settings(entry)
+        job, interrupted = _start(ctx, entry)
+    is_new_attempt = entry.attempt is not None and job.attempt is not None and entry.attempt > job.attempt
+    job.settings, job.user = _settings(entry), entry.user or job.user
     job.attempt = job.attempt if entry.attempt is None else entry.attempt
     _running_out.keep(ctx, job, None if entry.duration is None else ctx.now + span(entry.duration))
-    state.save(job)
-    ctx.changed_jobs.add(key)
 
-    pods = _pods(state, entry)
     earlier = state.placements[key].pods if key in state.placements else []
-    moved = _layout(earlier) != _layout(pods)
-    if moved:
-        state.put(Placement(key=key, pods=pods))
-    _revisit(ctx, [*earlier, *pods])
+    pods = _pods(state, entry)
+    _move(ctx, job, earlier, pods)
     known = {node: {fault.origin for fault in impact.faults} for node, impact in state.impacts.get(key, {}).items()}
-    ctx.tell_job(job, machine.REGISTERED, machine.Registration(moved=moved, known=known))
+    ctx.tell_job(
+        job, machine.REGISTERED, machine.Registration(_layout(earlier) != _layout(pods), is_new_attempt, known)
+    )
+    if interrupted:
+        ctx.tell_job(job, machine.REQUEUED, interrupted)
+
+
+def _start(ctx: Context, entry: JobPlaced) -> tuple[Job, Recovery | None]:
+    """A later attempt of an ended job continues it. Then this also gives the recovery that its end cut short."""
+    state, key = ctx.state, name_key(entry.job)
+    job = Job(key=key, name=entry.job, position=ctx.position, started_at=ctx.now, settings=_settings(entry))
+    interrupted = None
+    if ended := state.ended_jobs.get(key):
+        state.remove(ended)
+        if (before := ended.job) and entry.attempt is not None and entry.attempt > ended.attempt:
+            job.position, job.started_at, job.user, job.memory = (
+                before.position,
+                before.started_at,
+                before.user,
+                before.memory,
+            )
+            job.recoveries, job.recovered_at, job.crashes = before.recoveries, before.recovered_at, before.crashes
+            ctx.ended_jobs.pop(job.position, None)
+            if not state.policy.shadow:
+                shadow.restore_job(job)
+            if (
+                before.recovery
+                and before.recovery.kind != stress.NAME
+                and before.recovery.shadow <= state.policy.shadow
+            ):
+                interrupted = before.recovery
+    state.put(job)
+    return job, interrupted
+
+
+def _move(ctx: Context, job: Job, earlier: list[Pod], pods: list[Pod]) -> None:
+    if pods != earlier:
+        if job.recovery and job.state != steps.Phase.PLACING:
+            steps.follow_placement(job.recovery, earlier, pods)
+        ctx.state.put(Placement(key=job.key, pods=pods))
+    ctx.state.save(job)
+    ctx.changed_jobs.add(job.key)
+    _revisit(ctx, [*earlier, *pods])
+
+
+@timer("number_ranks", str)
+def _numbering(ctx: Context, job: Job, _: str) -> None:
+    """For whole nodes that the inventory did not know when the job was placed. A later change moves no rank."""
+    earlier, pods, rank = ctx.state.placements[job.key].pods, [], 0
+    for pod in earlier:
+        listed = ctx.state.inventory.get(pod.node)
+        pods.append(replace(pod, first_rank=rank, devices=pod.devices or (listed.units if listed else [])))
+        rank += len(pods[-1].ranks)
+    _move(ctx, job, earlier, pods)
 
 
 def _revisit(ctx: Context, pods: list[Pod]) -> None:
@@ -97,13 +143,17 @@ def end(ctx: Context, entry: JobEnded) -> None:
     if _is_stale(ctx, entry):
         return
     key = name_key(entry.job)
-    if job := ctx.state.jobs.get(key):
+    job, earlier = ctx.state.jobs.get(key), ctx.state.ended_jobs.get(key)
+    remembered = earlier.job if earlier else None
+    if job:
+        recovery = job.recovery
         _drop(ctx, job)
+        remembered = replace(job, recovery=recovery, timers={}, dropped=[], last_offer=[])
     else:
         ctx.note("ignored", "this job_end found no such job", job=entry.job)
     attempt = job.attempt if job and entry.attempt is None else entry.attempt
     if attempt is not None:
-        ended = EndedJob(key=key, attempt=attempt)
+        ended = EndedJob(key=key, attempt=attempt, job=remembered)
         ctx.state.put(ended)
         row_removal.set(ctx, ended, ctx.now + _ATTEMPT_MEMORY)
 
@@ -118,7 +168,7 @@ def _drop(ctx: Context, job: Job) -> None:
     if job.recovery:
         steps.finish(ctx, job, "job_ended")
     if ctx.keep_audit:
-        ctx.ended_jobs.append(replace(health.job_record(state, job), state="ended", ended_at=ctx.now))
+        ctx.ended_jobs[job.position] = replace(health.job_record(state, job), state="ended", ended_at=ctx.now)
     placement = state.placements[job.key]
     for row in (*state.impacts.get(job.key, {}).values(), placement, job):
         state.remove(row)
@@ -148,6 +198,10 @@ def follow_aliases(ctx: Context, node: str, aliases: list[str]) -> None:
         if recovery := state.jobs[key].recovery:
             state.reserve(state.jobs[key], {node if n in names else n: ids for n, ids in recovery.reserved.items()})
             state.save(state.jobs[key])
+    for key, pods in sorted(state.pods.get(node, {}).items()):
+        if state.inventory[node].devices and any(not pod.devices for pod in pods):
+            # A moment later, so that an inventory that comes node by node numbers a large job once.
+            _numbering.keep(ctx, state.jobs[key], _numbering.due(state.jobs[key]) or ctx.now + SECOND // 2)
     _revisit(ctx, [pod for pods in state.pods.get(node, {}).values() for pod in pods])
 
 

@@ -3,17 +3,30 @@
 from enum import StrEnum
 from typing import Unpack
 
+from msgspec.structs import replace
+
+from faultledger.core import shadow
 from faultledger.core.context import Context, first_and_latest
-from faultledger.core.job_rows import FaultyPod, Job, JobFault, Recovery
+from faultledger.core.job_rows import FaultyPod, Job, JobFault, Pod, Recovery
 from faultledger.core.placement.spares import choose_spares
+from faultledger.core.rule import Rule, Section
 from faultledger.core.state import State
 from faultledger.core.timers import deadline, timer
 from faultledger.model.decisions import JobAction, JobDecision, JobDetails
+from faultledger.model.entries import MAX_NODES
 from faultledger.model.levels import LEVEL
 from faultledger.model.output import RecoveryRecord, Step
 from faultledger.model.times import SECOND
+from faultledger.model.values import micros, optional
 
 AGENT_DEADLINE = 900 * SECOND
+
+
+class CrashRefill(Rule):
+    """A job that has gone this long with no recovery has its whole crash budget again."""
+
+    name = "crash_refill"
+    section = Section(name, optional(micros), "6h")
 
 
 class Phase(StrEnum):
@@ -62,6 +75,10 @@ def current(job: Job) -> Recovery:
 
 
 def begin(ctx: Context, job: Job, kind: str, faults: list[JobFault], reason: str = "") -> Recovery:
+    refill = ctx.state.policy.rule(CrashRefill)
+    if refill and job.recovered_at is not None and ctx.now - job.recovered_at >= refill.setting:
+        job.crashes = 0
+        shadow.crashes_forgiven(job)
     job.recoveries += 1
     job.recovery = Recovery(
         number=job.recoveries,
@@ -95,11 +112,47 @@ def join(ctx: Context, job: Job, faults: list[JobFault]) -> None:
             recovery.hardware_level = _worse(recovery.hardware_level, fault.level)
 
 
+def note_later(ctx: Context, job: Job, faults: list[JobFault]) -> None:
+    recovery, pods = current(job), ctx.state.placements[job.key].pods
+    for fault in faults:
+        if fault.pod is not None:
+            name = ctx.state.node_name(pods[fault.pod].node, pods[fault.pod].name)
+            recovery.later_ranks[name] = sorted({*recovery.later_ranks.get(name, ()), *fault.ranks})
+        if fault.code and fault.code not in recovery.later_codes:
+            recovery.later_codes.append(fault.code)
+    ctx.state.save(job)
+    ctx.changed_jobs.add(job.key)
+
+
 def add_pod(state: State, job: Job, index: int, ranks: list[int]) -> None:
     pod, faulty = state.placements[job.key].pods[index], current(job).pods
-    ranks = sorted({*ranks, *(faulty[index].ranks if index in faulty else ())})
+    if index in faulty and faulty[index].node == pod.node:
+        ranks = [*ranks, *faulty.pop(index).ranks]
     name = state.node_name(pod.node, pod.name)
-    faulty[index] = FaultyPod(node=pod.node, name=name, size=len(pod.ranks), whole=pod.whole, ranks=ranks)
+    _put(
+        faulty, index, FaultyPod(node=pod.node, name=name, size=len(pod.ranks), whole=pod.whole, ranks=sorted({*ranks}))
+    )
+
+
+def _put(faulty: dict[int, FaultyPod], index: int, pod: FaultyPod) -> None:
+    if index in faulty:  # by one that has left the job, and that stays on record beyond every index
+        faulty[max(MAX_NODES, *faulty) + 1] = faulty[index]
+    faulty[index] = pod
+
+
+def follow_placement(recovery: Recovery, earlier: list[Pod], pods: list[Pod]) -> None:
+    """The blame stays with the node, wherever it now comes in the job."""
+    by_node = {pod.node: pod for pod in pods}
+    staying = [
+        (earlier[index], by_node[faulty.node], recovery.pods.pop(index))
+        for index, faulty in sorted(recovery.pods.items())
+        if faulty.node in by_node and index < len(earlier) and earlier[index].node == faulty.node
+    ]
+    for old, new, faulty in staying:
+        devices = tuple(device for rank, device in zip(old.ranks, old.devices, strict=False) if rank in faulty.ranks)
+        _put(
+            recovery.pods, new.index, replace(faulty, ranks=new.ranks_on(devices), size=len(new.ranks), whole=new.whole)
+        )
 
 
 def ranks_and_nodes(recovery: Recovery) -> tuple[list[int], list[str]]:
@@ -169,7 +222,7 @@ def finish(ctx: Context, job: Job, outcome: str) -> None:
     answered(job, outcome)
     record(ctx, job, outcome)
     ctx.state.reserve(job, {})
-    job.recovery = None
+    job.recovery, job.recovered_at = None, ctx.now
 
 
 def record(ctx: Context, job: Job, outcome: str | None = None) -> None:
@@ -187,8 +240,8 @@ def record(ctx: Context, job: Job, outcome: str | None = None) -> None:
         opened_at=recovery.opened_at,
         ended_at=ctx.now if outcome else None,
         outcome=outcome,
-        ranks=ranks,
-        nodes=nodes,
-        codes=sorted(recovery.codes),
+        ranks=sorted({*ranks, *(rank for later in recovery.later_ranks.values() for rank in later)}),
+        nodes=list(dict.fromkeys([*nodes, *sorted(recovery.later_ranks)])),
+        codes=sorted({*recovery.codes, *recovery.later_codes}),
         steps=recovery.steps,
     )

@@ -54,7 +54,8 @@ def isolate_failed_nodes(ctx: Context, job: Job, answer: AgentAnswer) -> None:
     for pod in current(job).pods.values():
         if any(answer.results.get(rank) == FAULT_FOUND for rank in pod.ranks):
             reason = f"the stress test of job {job.name} found a fault"
-            quarantine_target(ctx, pod.node, WHOLE_NODE, pod.name, NAME, reason, [ctx.position])
+            node, _ = ctx.target(pod.node, WHOLE_NODE, pod.name, None)
+            quarantine_target(ctx, node, WHOLE_NODE, NAME, reason, [ctx.position])
 
 
 def _failure(ctx: Context, pod: int, ranks: list[int], what: str) -> JobFault:

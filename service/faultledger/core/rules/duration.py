@@ -7,6 +7,7 @@ from faultledger.core.context import RuleContext
 from faultledger.core.rows import Episode, Fault, Memory
 from faultledger.core.rule import CodeTable, Rule, Section, code_list, judge_again_at, rule_list
 from faultledger.model.levels import parse_level
+from faultledger.model.names import name_key
 from faultledger.model.times import spell_span
 from faultledger.model.values import BadValue, micros, micros_or_zero
 
@@ -36,10 +37,12 @@ class Duration(Rule):
 
     def __init__(self, setting: tuple[dict[str, Any], ...], table: CodeTable) -> None:
         self.terms: dict[str, Terms] = {}
+        spelled: set[str] = set()
         for index, item in enumerate(setting):
+            if again := next((code for code in item["codes"] if name_key(code) in spelled), None):
+                raise BadValue(f"'{again}' has a duration rule already", (NAME, index, "codes"))
+            spelled.update(map(name_key, item["codes"]))
             for key in table.keys(item["codes"]):
-                if key in self.terms:
-                    raise BadValue(f"'{table.spelling(key)}' has a duration rule already", (NAME, index, "codes"))
                 self.terms[key] = Terms(item["after"], item.get("clear_after", 0), item["level"])
         self.codes = self.terms.keys()
 

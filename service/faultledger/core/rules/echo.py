@@ -63,7 +63,7 @@ class Echo(Rule):
             self._hear_cause(ctx, fault, time)
         if fault.code not in self.as_echo:
             return
-        if not episode.repeats or (_is_dropped(episode) and not self._cause(ctx, fault, time)):
+        if episode.position == ctx.position or (_is_dropped(episode) and not self._cause(ctx, fault, time)):
             echo = PossibleEcho.on(episode)
             echo.time, echo.dropped = time, False
             echo.held_until = ctx.now + max(terms.within for terms in self.as_echo[fault.code])

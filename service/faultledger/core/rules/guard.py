@@ -1,21 +1,24 @@
 """Bounds how many nodes automation takes out of service, and how fast.
 
-A node that is called to go out joins a queue (`Node.waiting`), and is only degraded until there is room.
+A node that is called to go out joins a queue (`Node.waiting`), and is only degraded until there is room. Under a
+share, the nodes that the inventory lists and all other names are two pools, so that a stray name changes no bound.
 """
 
 from fractions import Fraction
-from heapq import heappop
+from itertools import chain
 from math import ceil
-from typing import Any
+from typing import Any, NamedTuple
 
 from faultledger.core import shadow
-from faultledger.core.context import Context, RuleContext
+from faultledger.core.context import Context, FallReason, RuleContext
+from faultledger.core.guard_index import Cause
 from faultledger.core.rows import Memory, Meta, Node
 from faultledger.core.rule import CodeTable, Rule, Section
 from faultledger.core.state import State
 from faultledger.core.timers import timer
 from faultledger.model import values
 from faultledger.model.decisions import GuardDecision
+from faultledger.model.levels import CORDON
 from faultledger.model.times import spell_span
 from faultledger.model.values import fields, integer, optional
 
@@ -23,7 +26,8 @@ NAME = "guard"
 DEFAULT_SHARE = 0.1
 
 _LEAST_CAP = 2
-_LEAST_CAP_OF_UNKNOWN_FLEET = 50
+_UNLISTED_ALLOWANCE = 50
+_LEAST_SHARING = 3  # fewer nodes with one code are no sign of a false alarm
 
 
 class GuardMemory(Memory, kw_only=True):
@@ -39,7 +43,14 @@ def _share(value: object) -> float:
 
 
 _rate = fields({"nodes": integer(1, 100_000), "per": values.micros}, required=("nodes", "per"))
-_bounds = fields({"max_nodes": optional(integer(0)), "max_share": optional(_share), "max_rate": optional(_rate)})
+_bounds = fields(
+    {
+        "max_nodes": optional(integer(0)),
+        "max_share": optional(_share),
+        "max_unlisted": integer(0),
+        "max_rate": optional(_rate),
+    }
+)
 
 
 class Guard(Rule):
@@ -50,8 +61,16 @@ class Guard(Rule):
         share, rate = setting.get("max_share"), setting.get("max_rate") or {}
         self.max_nodes: int | None = setting.get("max_nodes")
         self.max_share = Fraction(str(DEFAULT_SHARE if share is None else share))  # in floats, 0.1 of 30 rounds up to 4
+        self.max_unlisted: int = setting.get("max_unlisted", _UNLISTED_ALLOWANCE)
         self.rate_nodes: int | None = rate.get("nodes")
         self.rate_per: int = rate.get("per", 0)
+
+
+class GuardExchange(Rule):
+    """While one code fills the guard, a node with another fault goes out in the place of one that has only that."""
+
+    name = "guard_exchange"
+    section = Section(name, lambda value: None if value is None or not values.boolean(value) else True, True)
 
 
 def _memory(state: State) -> GuardMemory:
@@ -63,32 +82,61 @@ def is_tripped(state: State) -> bool:
     return memory is not None and memory.tripped
 
 
-def cap(state: State) -> int | None:
+def cap(state: State, listed: bool | None = None) -> int | None:
+    """Of one pool: by default the inventory's, if there is one."""
     rule = state.policy.rule(Guard)
     if rule is None or rule.max_nodes is not None:
         return rule.max_nodes if rule else None
-    least = _LEAST_CAP if state.inventory and not state.unlisted else _LEAST_CAP_OF_UNKNOWN_FLEET
-    return max(least, ceil(rule.max_share * len(state.inventory)))
+    if _pool(state, listed):
+        return max(_LEAST_CAP, ceil(rule.max_share * len(state.inventory)))
+    return rule.max_unlisted
 
 
-def bound_reached(state: State) -> str | None:
-    """Why no further node may go out now, if so."""
-    rule, most = state.policy.rule(Guard), cap(state)
-    if rule is None or most is None:
-        return None
-    if len(state.out) >= most:
-        return f"{len(state.out)} nodes are out, and the guard's cap is {most}"
-    if rule.rate_nodes is not None and len(_memory(state).admissions) >= rule.rate_nodes:
+def default_cap(state: State) -> int:
+    return (
+        max(_LEAST_CAP, ceil(Fraction(str(DEFAULT_SHARE)) * len(state.inventory)))
+        if state.inventory
+        else _UNLISTED_ALLOWANCE
+    )
+
+
+def count_out(state: State, listed: bool | None = None) -> int:
+    """The nodes that count toward that pool's cap."""
+    rule = state.policy.rule(Guard)
+    return len(state.outages.out[_pool(state, listed)]) if rule and rule.max_nodes is None else state.outages.all_out
+
+
+def _pool(state: State, listed: bool | None) -> bool:
+    return bool(state.inventory) if listed is None else listed
+
+
+def bound_reached(state: State, listed: bool) -> str | None:
+    """Why no further node of that pool may go out now, if so."""
+    most, out = cap(state, listed), count_out(state, listed)
+    if most is not None and out >= most:
+        are_strays = state.inventory and not listed and out != state.outages.all_out
+        return f"{out} nodes{' that the inventory lacks' if are_strays else ''} are out, and the guard's cap is {most}"
+    return _rate_reached(state)
+
+
+def _rate_reached(state: State) -> str | None:
+    rule, memory = state.policy.rule(Guard), GuardMemory.of(state.meta)
+    if rule and memory and rule.rate_nodes is not None and len(memory.admissions) >= rule.rate_nodes:
         return f"the guard lets {rule.rate_nodes} nodes go out per {spell_span(rule.rate_per)}"
     return None
 
 
-def admit(ctx: RuleContext, newcomers: list[Node]) -> list[Node]:
+class Moves(NamedTuple):
+    admitted: list[Node]
+    returned: list[Node]  # to make room
+
+
+def admit(ctx: RuleContext, newcomers: list[Node]) -> Moves:
     """Queues the nodes that want to go out, and lets as many go as there is room for, longest waiting first."""
-    state = ctx.state
+    state, moves = ctx.state, Moves([], [])
     admissions = _memory(state).admissions
-    if not (newcomers or state.waiting or admissions):
-        return []
+    if not (newcomers or state.outages.waiting or admissions):
+        return moves
     for node in newcomers:
         node.waiting = ctx.next_order()
         state.file_node(node)
@@ -98,23 +146,67 @@ def admit(ctx: RuleContext, newcomers: list[Node]) -> list[Node]:
     while admissions and (not is_paced or ctx.passed(admissions[0] + per)):
         del admissions[0]
 
-    admitted = []
-    while state.waiting and not bound_reached(state):
-        place, key = heappop(state.queue)
-        if state.waiting.get(key) == place:
-            node = state.nodes[key]
-            node.waiting, node.out = None, True
-            state.file_node(node)
-            admitted.append(node)
-            if is_paced:
-                admissions.append(ctx.now)
-    if len(state.queue) > 2 * len(state.waiting):
-        state.queue = sorted((place, key) for key, place in state.waiting.items())
+    while chosen := _next_with_room(state) or _next_by_exchange(ctx, moves.returned):
+        chosen.waiting, chosen.out = None, True
+        state.file_node(chosen)
+        moves.admitted.append(chosen)
+        if is_paced:
+            admissions.append(ctx.now)
     _room_in_rate.keep(ctx, state.meta, admissions[0] + per if admissions else None)
     for node in newcomers:
         if node.waiting is not None:
-            ctx.note(NAME, f"it is held back: {bound_reached(state)}", node_key=node.key)
-    return admitted
+            ctx.note(NAME, f"it is held back: {bound_reached(state, node.key in state.inventory)}", node_key=node.key)
+    return moves
+
+
+def _next_with_room(state: State) -> Node | None:
+    heads = [(place, key) for place, key, listed in state.outages.first_in_line() if not bound_reached(state, listed)]
+    return state.nodes[min(heads)[1]] if heads else None
+
+
+def _next_by_exchange(ctx: RuleContext, returned: list[Node]) -> Node | None:
+    state, index = ctx.state, ctx.state.outages
+    if len(index.waiting_by_cause) < 2 or not state.policy.rule(GuardExchange) or _rate_reached(state):
+        return None
+    shared = _shared_cause(ctx)
+    givers = [state.nodes[key] for key in index.out_by_cause.get(shared, ()) if _may_return(state, state.nodes[key])]
+    others = [keys for cause, keys in index.waiting_by_cause.items() if not set(cause) <= set(shared)] if givers else []
+    for key in sorted(chain(*others), key=index.waiting.__getitem__):
+        listed = key in state.inventory
+        is_one_pool = count_out(state, listed) == index.all_out
+        if fitting := [node for node in givers if is_one_pool or (node.key in state.inventory) == listed]:
+            giver = max(fitting, key=lambda node: (not node.repairs, node.out_since or ctx.now, node.key))
+            giver.out, giver.waiting = False, ctx.next_order()
+            state.file_node(giver)
+            returned.append(giver)
+            reason = f"it gives its place to {state.nodes[key].name}, whose fault is not the one that most nodes share"
+            for device in giver.targets:
+                ctx.falls[giver.key, device] = FallReason(NAME, reason, tuple(ctx.own_cause()))
+            return state.nodes[key]
+    return None
+
+
+def _shared_cause(ctx: RuleContext) -> Cause:
+    """The cause of most of the nodes that are out or wait, if it has tripped the guard. There can be only one."""
+    state, index = ctx.state, ctx.state.outages
+    for key in (*ctx.touched, *(key for _, key, _ in index.first_in_line())):
+        cause = tuple(state.nodes[key].out_for) if key in state.nodes else ()
+        waiting = len(index.waiting_by_cause.get(cause, ()))
+        sharing = waiting + len(index.out_by_cause.get(cause, ()))
+        if cause and waiting and sharing >= _LEAST_SHARING and 2 * sharing > index.all_out + len(index.waiting):
+            return cause
+    return ()
+
+
+def _may_return(state: State, node: Node) -> bool:
+    """Not one whose repair has begun, that awaits a check, or that a person has been called to."""
+    targets = node.targets.values()
+    if node.rebooted or any(repair.claimed_by for repair in node.repairs.values()):
+        return False
+    if any(target.escalation or (target.unchecked_fault and target.wanted < CORDON) for target in targets):
+        return False
+    is_repaired = any(fault.episode and fault.episode.repaired for fault in state.active_on(node.key))
+    return not is_repaired and any(target.wanted >= CORDON for target in targets)
 
 
 @timer("guard_rate", str)
@@ -124,21 +216,22 @@ def _room_in_rate(ctx: RuleContext, meta: Meta, _: str) -> None:
 
 def announce(ctx: Context) -> None:
     state = ctx.state
-    tripped = bool(state.waiting)
+    tripped = bool(state.outages.waiting)
     if tripped == is_tripped(state):
         return
     _memory(state).tripped = tripped
     shadow.guard_changed(state)
+    pool = min(state.outages.first_in_line())[2] if tripped else _pool(state, None)
     ctx.issue(
         GuardDecision(
             **ctx.next_header(),
             action="guard_tripped" if tripped else "guard_cleared",
             rule=NAME,
-            reason=str(bound_reached(state)) if tripped else "no node waits any more",
+            reason=str(bound_reached(state, pool)) if tripped else "no node waits any more",
             causes=ctx.own_cause(),
-            cap=cap(state),
-            out=len(state.out),
-            waiting=len(state.waiting),
+            cap=cap(state, pool),
+            out=count_out(state, pool),
+            waiting=len(state.outages.waiting),
         )
     )
 

@@ -10,7 +10,7 @@ from faultledger.core.rule import Rule
 from faultledger.core.state import State
 from faultledger.core.timers import timer
 from faultledger.model.entries import Silence, Unsilence
-from faultledger.model.names import device_key, matches, name_key
+from faultledger.model.names import code_key, device_key, matches, name_key
 from faultledger.model.times import iso, span, to_micros
 
 NAME = "silence"
@@ -102,7 +102,7 @@ def _covers(state: State, silence: SilenceRow, fault: Fault) -> bool:
     device = listed.devices.get(fault.device) if listed else None
     spellings = (fault.device, *(device.aliases if device else ()))
     return (
-        _any_matches(silence.code, [fault.code])
+        (_any_matches(silence.code, [fault.code, fault.name]) or code_key(silence.code or "") == fault.code)
         and _any_matches(silence.node, (fault.node, *(listed.aliases if listed else ())))
         and _any_matches(silence.rack, [listed.rack] if listed and listed.rack else [])
         and _any_matches(silence.device and device_key(silence.device), (*spellings, *map(device_key, spellings)))

@@ -1,4 +1,5 @@
 """Keeps a fault out of the frequency counts when the same code shows elsewhere in its job: the job is to blame.
+A code that the catalogue knows as hardware is counted all the same.
 
 The window reaches both ways from a fault, so its count waits for the window's end. One row for each job and code
 answers "did it show elsewhere?" at the same cost however large the job is.
@@ -113,7 +114,7 @@ def _window_end(ctx: RuleContext, fault: Fault, position: int) -> None:
     pending = next(pending for pending in _pending(fault) if pending.position == position)
     _pending(fault).remove(pending)
     ctx.judge_later(fault)
-    for job in pending.jobs:
+    for job in () if ctx.code_of(fault).known_hardware else pending.jobs:
         if _seen_elsewhere(ctx, fault, job, pending.window_start):
             text = f"the same code showed on another target of job {job}, so it is the job's doing and is not counted"
             ctx.note_fault(fault, "job_to_blame", text, pending.position)

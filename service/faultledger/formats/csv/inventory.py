@@ -47,13 +47,13 @@ def joined_inventory(items: Items, *, at_once: bool) -> Items:
 def _joined(earlier: Inventory | None, row: Inventory, device: Device) -> Inventory:
     """A PCI address or a GPU's UUID is its device's alias, and any other name the node's."""
     if own := [alias for alias in row.aliases or () if _DEVICE_NAME.fullmatch(alias)]:
-        device = replace(device, aliases=(*device.aliases, *own))
+        device = replace(device, aliases=(*(device.aliases or ()), *own))
         row = replace(row, devices=(device,), aliases=tuple(a for a in row.aliases or () if a not in own) or None)
     if earlier is None:
         return row
     devices = {device_key(known.id): known for known in earlier.devices or ()}
     if twin := devices.get(device_key(device.id)):
-        device = replace(device, aliases=tuple(dict.fromkeys((*twin.aliases, *device.aliases))))
+        device = replace(device, aliases=tuple(dict.fromkeys((*(twin.aliases or ()), *(device.aliases or ())))))
     devices[device_key(device.id)] = device
     aliases = tuple(dict.fromkeys((*(earlier.aliases or ()), *(row.aliases or ())))) or None
     given = {name: value for name, value in asdict(row).items() if value is not None}

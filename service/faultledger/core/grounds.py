@@ -1,0 +1,70 @@
+"""What holds a target at its standing: for a decision, and for whoever asks later."""
+
+from msgspec import UNSET, UnsetType
+
+from faultledger.core.context import first_and_latest
+from faultledger.core.demands import Demand, grounds_of
+from faultledger.core.repairs.terms import Checks
+from faultledger.core.rows import HoldRow, Node, Target
+from faultledger.core.rules import guard, probation
+from faultledger.core.state import State
+from faultledger.model.decisions import Grounds
+from faultledger.model.levels import CORDON
+
+_MOST_NAMED = 4
+
+
+def is_held_back(node: Node, target: Target) -> bool:
+    return node.waiting is not None and target.wanted > target.standing
+
+
+def _of_hold(hold: HoldRow) -> str:
+    return f"hold '{hold.name}'" + (f": {hold.reason}" if hold.reason else "")
+
+
+def grounds_of_standing(
+    state: State, node: Node, device: str, demands: list[Demand]
+) -> tuple[Grounds, str | UnsetType | None]:
+    """The chief ones, and the actor if that is a hold."""
+    target = node.targets[device]
+    standing, held_back = target.standing, is_held_back(node, target)
+    level = target.wanted if held_back else standing
+    behind = [each for each in demands if each.device == device and each.level.standing == level] if level else []
+    holds = [hold for hold in target.holds.values() if hold.standing == standing] if target.holds else []
+    if behind and not (held_back and holds):
+        grounds = grounds_of(state.policy, behind)
+        if held_back:
+            grounds["rule"] = guard.NAME
+            grounds["reason"] += f", but {guard.bound_reached(state, node.key in state.inventory)}"
+        return grounds, UNSET
+    if holds:
+        hold = max(holds, key=lambda hold: hold.position)
+        causes = first_and_latest(hold.position for hold in holds)
+        return Grounds(level=None, codes=[], rule="hold", reason=_of_hold(hold), causes=causes), hold.actor
+    rule, reason = "", ""
+    if standing > target.automatic:
+        rule, reason = Checks.name, "it awaits a check"
+    elif standing:
+        rule, reason = probation.NAME, "it is on probation"
+    return Grounds(level=None, codes=[], rule=rule, reason=reason, causes=[]), UNSET
+
+
+def present_grounds(state: State, node: Node, device: str, demands: list[Demand]) -> Grounds:
+    """With the lesser ones too, so that nobody mends the chief one and takes the target for sound."""
+    target = node.targets[device]
+    grounds, _ = grounds_of_standing(state, node, device, demands)
+    least = min(target.standing, CORDON)
+    bearing = [each for each in demands if each.device == device and each.level.standing >= least]
+    bearing.sort(key=lambda each: -each.level.severity)
+    worst_of_each: dict[int, Demand] = {}
+    for each in bearing:
+        worst_of_each.setdefault(id(each.origin), each)
+    origins = list(worst_of_each.values())
+    reasons = [each.reason(state.policy) for each in origins[: _MOST_NAMED + 1]]
+    reasons += map(_of_hold, target.holds.values())
+    others = [reason for reason in reasons if not grounds["reason"].startswith(reason)][:_MOST_NAMED]
+    if others:
+        more = len(origins) + len(target.holds) - 1 - len(others)
+        grounds["reason"] += f"; also {'; '.join(others)}" + (f"; and {more} more" if more > 0 else "")
+    grounds["codes"] = sorted({code for each in bearing for code in each.codes})
+    return grounds

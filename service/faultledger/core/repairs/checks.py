@@ -1,0 +1,188 @@
+"""No pass, no return: asks for `verify` once nothing else keeps a node out, and takes the answer."""
+
+from faultledger.core import quarantines
+from faultledger.core.context import MAX_CAUSES, Context, FallReason
+from faultledger.core.demands import Demand
+from faultledger.core.repairs import requests
+from faultledger.core.repairs.terms import Checks, bar, checks_of, is_occupied
+from faultledger.core.rows import Memory, Node, Quarantine, Request
+from faultledger.core.state import State
+from faultledger.core.timers import deadline, timer
+from faultledger.model.decisions import OutageDecision, SuspicionDecision
+from faultledger.model.entries import CheckResult, ResumeChecks
+from faultledger.model.levels import CORDON, PRE_SEPARATE, RESTART
+from faultledger.model.names import WHOLE_NODE
+
+NAME = Checks.name
+
+
+class Streak(Memory, kw_only=True):
+    """On the cluster: the nodes that have not passed since one last did."""
+
+    owner = NAME
+    nodes: list[str] = []
+    is_suspect: bool = False
+    announced: bool = False
+
+
+class Parked(Memory):
+    """On a node that did not pass a suspect test. It is checked again when the test is trusted."""
+
+    owner = NAME
+
+
+def suspicion(state: State) -> str | None:
+    streak = Streak.of(state.meta)
+    if streak is None or not streak.is_suspect:
+        return None
+    return (
+        f"{len(streak.nodes)} nodes in a row have not passed their check, so checks cause no reboot or escalation: "
+        "mend the test, and run `faultledger checks resume`"
+    )
+
+
+def only_awaits_check(node: Node, demands: list[Demand]) -> bool:
+    """Whether a pass is all that the node lacks to be back in service."""
+    until_check = {each.device for each in demands if _is_until_check(each)}
+    if any(each.level.standing >= CORDON and not _is_until_check(each) for each in demands):
+        return False
+    targets = node.targets.items()
+    is_on_probation = any(target.automatic >= CORDON and key not in until_check for key, target in targets)
+    return not is_on_probation and any(target.is_unchecked for _, target in targets)
+
+
+def _is_until_check(demand: Demand) -> bool:
+    return isinstance(demand.origin, Quarantine) and demand.origin.lifted_by == "check"
+
+
+def settle(ctx: Context, node: Node, demands: list[Demand]) -> None:
+    state = ctx.state
+    checks = checks_of(state, node.key)
+    if checks is None and node.check is None and not node.memory:
+        return
+    if not (checks and only_awaits_check(node, demands)):
+        Parked.take(node)
+    elif not (Parked.of(node) or bar(state, node, WHOLE_NODE) or is_occupied(state, node.key, WHOLE_NODE)):
+        _await_answer(ctx, node, checks)
+        return
+    if node.check:
+        _take(ctx, node, node.check, "cancelled")
+
+
+def _await_answer(ctx: Context, node: Node, checks: Checks) -> None:
+    if node.check is None:
+        decision = OutageDecision(
+            **ctx.next_header(),
+            action="verify",
+            node=node.name,
+            node_action=requests.node_action(node),
+            rule=NAME,
+            reason="nothing else keeps it out of service",
+            causes=ctx.own_cause() or [ctx.position],
+        )
+        node.check = requests.issue(ctx, node, WHOLE_NODE, "verify", decision, [])
+    if ctx.state.policy.shadow:
+        _pass_in_shadow.keep(ctx, node, ctx.now)  # in a step of its own, since this one's standings are out
+    elif _no_answer.due(node) is None:
+        _no_answer.start(ctx, node, checks.timeout)
+
+
+def _take(ctx: Context, node: Node, check: Request, outcome: str, message: str | None = None) -> None:
+    requests.record(ctx, node, WHOLE_NODE, "verify", check, outcome, message)
+    node.check = None
+    _no_answer.cancel(node)
+    _pass_in_shadow.cancel(node)
+
+
+def drop_shadow_check(ctx: Context, node: Node) -> None:
+    if node.check and node.check.shadow:
+        _take(ctx, node, node.check, "cancelled")
+    _pass_in_shadow.cancel(node)
+
+
+def answer(ctx: Context, entry: CheckResult) -> None:
+    key = ctx.state.resolve_node(entry.node)
+    node = ctx.state.nodes.get(key)
+    if node is None or node.check is None or entry.decision not in (None, node.check.seq):
+        ctx.note("ignored", "this check answers no outstanding verify", node_key=key)
+    elif entry.ok:
+        _pass(ctx, node, node.check, entry.message)
+        _trust(ctx)
+    elif entry.ok is None:
+        _not_passed(ctx, node, node.check, "not_run", "the check could not run", entry.message)
+    else:
+        _not_passed(ctx, node, node.check, "failed", "the check failed", entry.message)
+
+
+def _pass(ctx: Context, node: Node, check: Request, message: str | None) -> None:
+    _take(ctx, node, check, "passed", message)
+    fall = FallReason(NAME, "it passed its check", tuple(ctx.own_cause()))
+    quarantines.lift_on(ctx, node, "check", ctx.now, fall)
+    for device, target in node.targets.items():
+        target.unchecked_fault = target.unchecked_hold = False
+        target.automatic = min(target.automatic, CORDON - 1)
+        ctx.touch(node.key, device, fall)
+
+
+@timer("pass_in_shadow", str)
+def _pass_in_shadow(ctx: Context, node: Node, _: str) -> None:
+    if node.check:
+        _pass(ctx, node, node.check, "taken as passed in shadow mode")
+
+
+@deadline("check_deadline", str)
+def _no_answer(ctx: Context, node: Node, _: str) -> None:
+    if node.check:
+        _not_passed(ctx, node, node.check, "timed_out", f"the check of decision {node.check.seq} got no answer in time")
+
+
+def _not_passed(ctx: Context, node: Node, check: Request, outcome: str, what: str, message: str | None = None) -> None:
+    state = ctx.state
+    _take(ctx, node, check, outcome, message)
+    ctx.touch(node.key)
+    reason = what + (f": {message[:200]}" if message else "")
+    streak, checks = Streak.on(state.meta), state.policy.rule(Checks)
+    if not streak.is_suspect and node.name not in streak.nodes:
+        streak.nodes.append(node.name)
+        streak.is_suspect = checks is not None and len(streak.nodes) >= checks.suspect_after
+    causes = [*check.causes, *ctx.own_cause()]
+    if streak.is_suspect:
+        Parked.on(node)
+        ctx.note(NAME, f"{reason}, but the test is suspect, so the node only stays out", node_key=node.key)
+    elif outcome != "failed":
+        quarantines.quarantine_target(ctx, node, WHOLE_NODE, NAME, reason, causes, level=PRE_SEPARATE)
+    elif node.rebooted:
+        quarantines.quarantine_target(ctx, node, WHOLE_NODE, NAME, f"after a reboot, {reason}", causes)
+    else:
+        quarantines.quarantine_target(ctx, node, WHOLE_NODE, NAME, reason, causes, level=RESTART, lifted_by="reboot")
+
+
+def resume(ctx: Context, _: ResumeChecks) -> None:
+    if not suspicion(ctx.state):
+        ctx.note("ignored", "this resume_checks found no suspicion of the checks")
+    _trust(ctx)
+
+
+def _trust(ctx: Context) -> None:
+    if streak := Streak.of(ctx.state.meta):
+        for node in ctx.state.nodes.values() if streak.is_suspect else ():
+            if Parked.take(node):
+                ctx.touch(node.key)
+        streak.nodes, streak.is_suspect = [], False
+
+
+def announce(ctx: Context) -> None:
+    streak = Streak.of(ctx.state.meta)
+    if streak and streak.is_suspect and not ctx.state.policy.rule(Checks):
+        streak.nodes, streak.is_suspect = [], False
+    if streak and streak.is_suspect != streak.announced and not ctx.state.policy.shadow:
+        streak.announced = streak.is_suspect
+        decision = SuspicionDecision(
+            **ctx.next_header(),
+            action="checks_suspected" if streak.is_suspect else "checks_trusted",
+            rule=NAME,
+            reason=suspicion(ctx.state) or "checks cause reboots and escalations again",
+            causes=ctx.own_cause(),
+            nodes=streak.nodes[:MAX_CAUSES],
+        )
+        ctx.issue(decision)

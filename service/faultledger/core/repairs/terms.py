@@ -1,0 +1,76 @@
+"""The policy's sections on repairs and checks, and what bars or delays either."""
+
+from typing import Any
+
+from faultledger.core.rows import Node
+from faultledger.core.rule import CodeTable, Rule, Section, figures
+from faultledger.core.state import State
+from faultledger.model.names import WHOLE_NODE
+from faultledger.model.values import integer, micros, optional
+
+
+class RepairTimeout(Rule):
+    name = "repair"
+    section = Section("repair_timeout", optional(micros), None)
+
+
+class Ladder(Rule):
+    """A failed reset leads to a reboot, and a target that needs a person is escalated."""
+
+    name = "ladder"
+    section = figures(name, repairs=(integer(1, 100), 2), within=(micros, "3d"))
+
+    def __init__(self, setting: dict[str, Any], table: CodeTable) -> None:
+        self.repairs: int = setting["repairs"]
+        self.within: int = setting["within"]
+
+
+class Checks(Rule):
+    """For the nodes whose inventory says that something answers `verify`."""
+
+    name = "checks"
+    section = figures(
+        name,
+        timeout=(micros, "60m"),
+        repair_timeout=(micros, "30m"),
+        close_within=(micros, "10m"),
+        overdue_after=(micros, "1h"),
+        drain_within=(micros, "1d"),
+        suspect_after=(integer(1, 10_000), 10),
+    )
+
+    def __init__(self, setting: dict[str, Any], table: CodeTable) -> None:
+        self.timeout: int = setting["timeout"]
+        self.repair_timeout: int = setting["repair_timeout"]
+        self.close_within: int = setting["close_within"]
+        self.overdue_after: int = setting["overdue_after"]
+        self.drain_within: int = setting["drain_within"]
+        self.suspect_after: int = setting["suspect_after"]
+
+
+def checks_of(state: State, node: str) -> Checks | None:
+    listed = state.inventory.get(node)
+    return state.policy.rule(Checks) if listed and listed.checks else None
+
+
+def timeout_of(state: State, node: str) -> int | None:
+    if rule := state.policy.rule(RepairTimeout):
+        return int(rule.setting)
+    checks = checks_of(state, node)
+    return checks.repair_timeout if checks else None
+
+
+def bar(state: State, node: Node, device: str) -> str | None:
+    """Why a reset, or with no device a reboot or a check, must wait: someone may have hands on the machine."""
+    if (said := state.scheduler.get(node.key)) and said.drained:
+        return "someone has drained the node in the scheduler"
+    reached = state.reach(node.key, device)
+    for key, target in node.targets.items():
+        if target.holds and (not device or key == WHOLE_NODE or key in reached):
+            return f"the hold '{min(hold.name for hold in target.holds.values())}' bars it"
+    return None
+
+
+def is_occupied(state: State, node: str, device: str) -> bool:
+    said = state.scheduler.get(node)
+    return bool(state.jobs_on(node, device)) or (said is not None and said.busy)
