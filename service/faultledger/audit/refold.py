@@ -148,7 +148,8 @@ def as_json(value: object) -> Any:
 
 def differing(stored: Any, derived: Any, place: str = "") -> str | None:
     """The first field in which two JSON values differ, in words. Wording is passed over: a release may change it."""
-    if stored == derived or (isinstance(stored, str) and isinstance(derived, str) and place.endswith(_WORDED)):
+    is_worded = place.endswith(_WORDED) and ".holds." not in place  # a hold's reason is the operator's own
+    if stored == derived or (is_worded and isinstance(stored, str) and isinstance(derived, str)):
         return None
     if place.endswith(_KEYED_BY_WORDS) and isinstance(stored, dict) and isinstance(derived, dict):
         stored, derived = (sorted(counts.values(), key=str) for counts in (stored, derived))

@@ -7,7 +7,7 @@ from faultledger.core.compiled_policy import CodeSettings
 from faultledger.core.job_rows import Job, JobFault
 from faultledger.core.rows import Fault, Node, Target
 from faultledger.core.state import State
-from faultledger.model.decisions import Decision, Header
+from faultledger.model.decisions import Decision, DecisionHeader
 from faultledger.model.names import WHOLE_NODE
 from faultledger.model.output import FaultRecord, Issued, JobRecord, Note, OutageRecord, RecoveryRecord, RepairRecord
 from faultledger.model.times import iso
@@ -134,7 +134,7 @@ class Context(RuleContext):
         """Jobs act last, once the standings and repairs are out."""
         self.job_events.setdefault(job.key, []).append((event, detail))
 
-    def next_header(self) -> Header:
+    def next_header(self) -> DecisionHeader:
         """Takes the next `seq`, so the decision that gets it must be issued."""
         state = self.state
         meta = state.meta

@@ -116,7 +116,7 @@ class Recovery(Stored, kw_only=True):
     awaiting: list[JobDecision] = []
 
 
-class Settings(Stored, kw_only=True):
+class JobSettings(Stored, kw_only=True):
     strategies: list[str]
     reschedule: str
     sub_health: str
@@ -131,7 +131,7 @@ class Job(Row, kw_only=True):
     name: str
     position: int
     started_at: int
-    settings: Settings
+    settings: JobSettings
     state: str = "running"
     attempt: int | None = None
     user: str | None = None

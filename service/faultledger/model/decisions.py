@@ -29,7 +29,7 @@ JobAction = Literal[
 ]
 
 
-class Header(TypedDict):
+class DecisionHeader(TypedDict):
     """What the engine gives every decision."""
 
     id: str

@@ -31,18 +31,18 @@ class Slice(NamedTuple):
     output: Output
 
 
-class Claim(NamedTuple):
+class Lease(NamedTuple):
     point: FoldPoint
     engine: int  # the version that has folded it so far, or 0
 
 
-def claim(connection: Connection, cluster: str, worker: str) -> Claim | None:
+def claim(connection: Connection, cluster: str, worker: str) -> Lease | None:
     """None if there is nothing to fold, or another worker holds the lease."""
     row = connection.execute(
         "SELECT epoch, position, coalesce(ledger.to_micros(at), 0), engine FROM ledger.claim_fold(%s, %s, %s, %s)",
         (cluster, worker, ENGINE_VERSION, LEASE),
     ).fetchone()
-    return Claim(FoldPoint(*row[:3]), row[3]) if row else None
+    return Lease(FoldPoint(*row[:3]), row[3]) if row else None
 
 
 def commit(connection: Connection, cluster: str, folded: Slice) -> bool:

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from faultledger.core import faults, shadow
 from faultledger.core.context import Context
-from faultledger.core.job_rows import EndedJob, Impact, Job, Placement, Pod, Recovery, Settings
+from faultledger.core.job_rows import EndedJob, Impact, Job, JobSettings, Placement, Pod, Recovery
 from faultledger.core.recovery import health, machine, steps, stress
 from faultledger.core.state import State
 from faultledger.core.timers import row_removal, timer
@@ -31,9 +31,9 @@ def _pods(state: State, entry: JobPlaced) -> list[Pod]:
     return pods
 
 
-def _settings(entry: JobPlaced) -> Settings:
+def _settings(entry: JobPlaced) -> JobSettings:
     filters = entry.filters or JobFilters()
-    return Settings(
+    return JobSettings(
         strategies=list(entry.strategies),
         reschedule=entry.reschedule,
         sub_health=entry.sub_health,

@@ -14,7 +14,7 @@ from faultledger.model.values import BadValue, micros, micros_or_zero
 NAME = "duration"
 
 
-class Terms(NamedTuple):
+class DurationTerms(NamedTuple):
     after: int
     clear_after: int
     level: str
@@ -36,14 +36,14 @@ class Duration(Rule):
     raised_because = "has lasted"
 
     def __init__(self, setting: tuple[dict[str, Any], ...], table: CodeTable) -> None:
-        self.terms: dict[str, Terms] = {}
+        self.terms: dict[str, DurationTerms] = {}
         spelled: set[str] = set()
         for index, item in enumerate(setting):
             if again := next((code for code in item["codes"] if name_key(code) in spelled), None):
                 raise BadValue(f"'{again}' has a duration rule already", (NAME, index, "codes"))
             spelled.update(map(name_key, item["codes"]))
             for key in table.keys(item["codes"]):
-                self.terms[key] = Terms(item["after"], item.get("clear_after", 0), item["level"])
+                self.terms[key] = DurationTerms(item["after"], item.get("clear_after", 0), item["level"])
         self.codes = self.terms.keys()
 
     def judge(self, ctx: RuleContext, fault: Fault, episode: Episode) -> None:

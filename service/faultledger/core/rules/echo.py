@@ -17,7 +17,7 @@ NAME = "echo"
 _REMEMBERED_TIMES = 32
 
 
-class Terms(NamedTuple):
+class EchoTerms(NamedTuple):
     causes: tuple[str, ...]
     echoes: tuple[str, ...]
     within: int
@@ -46,10 +46,10 @@ class Echo(Rule):
     )
 
     def __init__(self, setting: tuple[dict[str, Any], ...], table: CodeTable) -> None:
-        self.as_cause: dict[str, list[Terms]] = {}
-        self.as_echo: dict[str, list[Terms]] = {}
+        self.as_cause: dict[str, list[EchoTerms]] = {}
+        self.as_echo: dict[str, list[EchoTerms]] = {}
         for index, item in enumerate(setting):
-            terms = Terms(table.keys(item["cause"]), table.keys(item["echoes"]), item["within"])
+            terms = EchoTerms(table.keys(item["cause"]), table.keys(item["echoes"]), item["within"])
             if both := sorted(set(terms.causes) & set(terms.echoes)):
                 raise BadValue(f"'{table.spelling(both[0])}' cannot be its own echo", (NAME, index, "echoes"))
             for key in terms.causes:

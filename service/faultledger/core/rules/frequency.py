@@ -17,7 +17,7 @@ NAME = "frequency"
 ONE_EVENT = 60 * SECOND  # a node's faults that are this close count as one
 
 
-class Terms(NamedTuple):
+class FrequencyTerms(NamedTuple):
     name: str
     times: int
     within: int
@@ -58,15 +58,15 @@ class Frequency(Rule):
     )
 
     def __init__(self, setting: tuple[dict[str, Any], ...], table: CodeTable) -> None:
-        self.named: dict[str, list[Terms]] = {}
-        self.for_any_code: list[Terms] = []
-        self.per_node: dict[Terms, set[str]] = {}  # with their codes
+        self.named: dict[str, list[FrequencyTerms]] = {}
+        self.for_any_code: list[FrequencyTerms] = []
+        self.per_node: dict[FrequencyTerms, set[str]] = {}  # with their codes
         self.longest = max((item["within"] for item in setting), default=0)
         for index, item in enumerate(setting):
             if any(item["name"] == earlier["name"] for earlier in setting[:index]):
                 raise values.BadValue(f"another rule is named '{item['name']}'", (NAME, index, "name"))
             level = item.get("level", MANUALLY_SEPARATE.name)
-            terms = Terms(
+            terms = FrequencyTerms(
                 item["name"], item["times"], item["within"], item.get("release_after"), level, item.get("per") == "node"
             )
             if terms.per_node:
@@ -79,10 +79,10 @@ class Frequency(Rule):
             for key in table.keys(code for code in item["codes"] if code != ANY_CODE):
                 self.named.setdefault(key, []).append(terms)
 
-    def in_force(self, code: str) -> Sequence[Terms]:
+    def in_force(self, code: str) -> Sequence[FrequencyTerms]:
         return [*(self.named.get(code) or self.for_any_code), *self.per_node]
 
-    def counting(self, fault: Fault, episode: Episode, settings: CodeSettings) -> Sequence[Terms]:
+    def counting(self, fault: Fault, episode: Episode, settings: CodeSettings) -> Sequence[FrequencyTerms]:
         """The rules that count this opening. `*` takes only hardware faults that are bad enough."""
         if settings.monitor or fault.code == NODE_SILENT:
             return ()
@@ -128,7 +128,7 @@ def counts_of(row: Fault | Node) -> dict[str, list[tuple[int, int]]]:
     return counts.by_rule if counts else {}
 
 
-def count(ctx: RuleContext, fault: Fault, rules: Sequence[Terms], time: int, position: int) -> str:
+def count(ctx: RuleContext, fault: Fault, rules: Sequence[FrequencyTerms], time: int, position: int) -> str:
     """Counts one fault under each rule, and says where the counts stand."""
     of_fault, standings = Counts.on(fault).by_rule, []
     for rule in rules:
@@ -154,7 +154,12 @@ def _key_on_node(rule: str) -> str:
 
 
 def _quarantine(
-    ctx: RuleContext, fault: Fault, held: dict[str, Quarantine], key: str, rule: Terms, counts: list[tuple[int, int]]
+    ctx: RuleContext,
+    fault: Fault,
+    held: dict[str, Quarantine],
+    key: str,
+    rule: FrequencyTerms,
+    counts: list[tuple[int, int]],
 ) -> None:
     what = f"the node had {rule.times} faults" if rule.per_node else f"{ctx.code_name(fault)} opened {rule.times} times"
     reason, earlier = f"{what} within {spell_span(rule.within)}", held.get(key)

@@ -19,7 +19,7 @@ NAME = "relation"
 _MOST_TRIGGERS_NAMED = 8
 
 
-class Terms(NamedTuple):
+class RelationTerms(NamedTuple):
     triggers: tuple[str, ...]
     culprits: tuple[str, ...]
     within: int
@@ -50,10 +50,10 @@ class Relation(Rule):
     raised_because = "is open together with a trigger"
 
     def __init__(self, setting: tuple[dict[str, Any], ...], table: CodeTable) -> None:
-        self.as_trigger: dict[str, list[Terms]] = {}
-        self.as_culprit: dict[str, list[Terms]] = {}
+        self.as_trigger: dict[str, list[RelationTerms]] = {}
+        self.as_culprit: dict[str, list[RelationTerms]] = {}
         for item in setting:
-            terms = Terms(table.keys(item["trigger"]), table.keys(item["with"]), item["within"], item["level"])
+            terms = RelationTerms(table.keys(item["trigger"]), table.keys(item["with"]), item["within"], item["level"])
             for key in terms.triggers:
                 self.as_trigger.setdefault(key, []).append(terms)
             for key in terms.culprits:
@@ -118,7 +118,7 @@ def _on_node(state: State, node: str, codes: tuple[str, ...]) -> Iterator[Fault]
     return (fault for fault in state.active[node].values() if fault.code in codes)
 
 
-def _triggers(state: State, fault: Fault, episode: Episode, terms: Terms) -> Iterator[Episode]:
+def _triggers(state: State, fault: Fault, episode: Episode, terms: RelationTerms) -> Iterator[Episode]:
     for other in _on_node(state, fault.node, terms.triggers):
         if other is not fault and other.episode and _is_triggering(other) and not other.episode.jobs:
             yield other.episode
@@ -128,7 +128,7 @@ def _triggers(state: State, fault: Fault, episode: Episode, terms: Terms) -> Ite
                 yield other.episode
 
 
-def _judge_culprits(ctx: RuleContext, trigger: Fault, episode: Episode, terms: Terms) -> None:
+def _judge_culprits(ctx: RuleContext, trigger: Fault, episode: Episode, terms: RelationTerms) -> None:
     state = ctx.state
     suspects = [] if episode.jobs else list(_on_node(state, trigger.node, terms.culprits))
     for job in episode.jobs:

@@ -16,7 +16,7 @@ from faultledger.model.values import micros_or_zero
 NAME = "software_window"
 
 
-class Sighting(Row, kw_only=True):
+class LastShown(Row, kw_only=True):
     """When a code last showed on a job's targets: on which one, and when on any other."""
 
     kind = "sighting"
@@ -43,7 +43,7 @@ class Pending(Memory, kw_only=True):
 class SoftwareWindow(Rule):
     name = NAME
     section = Section(NAME, micros_or_zero, "30s")
-    rows = (Sighting,)
+    rows = (LastShown,)
 
     def showed(self, ctx: RuleContext, fault: Fault, episode: Episode) -> None:
         if not episode.jobs:
@@ -73,7 +73,7 @@ class SoftwareWindow(Rule):
     def renamed(self, ctx: RuleContext, fault: Fault, moved: Fault) -> None:
         """Or else the fault's old name would pass for another target."""
         for job in {job for pending in _pending(fault) for job in pending.jobs}:
-            sighting = ctx.state.table(Sighting).get(row_key(job, fault.code))
+            sighting = ctx.state.table(LastShown).get(row_key(job, fault.code))
             if sighting and sighting.target == fault.key:
                 sighting.target = moved.key
                 ctx.state.save(sighting)
@@ -91,9 +91,9 @@ def _pending(fault: Fault) -> list[PendingCount]:
 
 def _record_sighting(ctx: RuleContext, fault: Fault, job: str, needed_until: int) -> None:
     key = row_key(job, fault.code)
-    sighting = ctx.state.table(Sighting).get(key)
+    sighting = ctx.state.table(LastShown).get(key)
     if sighting is None:
-        sighting = Sighting(key=key, target=fault.key, at=ctx.now)
+        sighting = LastShown(key=key, target=fault.key, at=ctx.now)
         ctx.state.put(sighting)
     elif sighting.target != fault.key:
         sighting.elsewhere_at = sighting.at
@@ -102,7 +102,7 @@ def _record_sighting(ctx: RuleContext, fault: Fault, job: str, needed_until: int
 
 
 def _seen_elsewhere(ctx: RuleContext, fault: Fault, job: str, since: int) -> bool:
-    sighting = ctx.state.table(Sighting).get(row_key(job, fault.code))
+    sighting = ctx.state.table(LastShown).get(row_key(job, fault.code))
     if sighting is None:
         return False
     at = sighting.elsewhere_at if sighting.target == fault.key else sighting.at
