@@ -23,6 +23,8 @@ EXPECTED = {
     ("POST", C + "/entries"): WRITERS,
     ("POST", C + "/reports"): WRITERS,
     ("POST", C + "/ingest/{format}"): WRITERS,
+    ("POST", C + "/nodes/{node}/heartbeat"): WRITERS,
+    ("GET", C + "/nodes/{node}/orders"): set(ROLES),
     ("POST", C + "/placements"): READERS,
     ("POST", C + "/backtests"): READERS,
     ("POST", C + "/policy/dry-run"): READERS,

@@ -15,7 +15,7 @@ from faultledger.client.errors import ServiceError, Unreachable
 from faultledger.client.transport import Transport
 from faultledger.errors import UserError
 from faultledger.model.entries import Assertion
-from faultledger.model.view_types import JobSummary, JobView, NodeSummary, NodeView
+from faultledger.model.view_types import JobSummary, JobView, NodeSummary, NodeView, OrdersView
 
 Decision = dict[str, Any]
 T = TypeVar("T")
@@ -157,6 +157,14 @@ class Client:
 
     def node(self, name: str) -> NodeView:
         return self._typed(self.request("GET", f"nodes/{segment(name)}"), NodeView)
+
+    def orders(self, node: str) -> OrdersView:
+        """The live repairs and the check that are outstanding for a node, as folded by now."""
+        return self._typed(self.request("GET", f"nodes/{segment(node)}/orders"), OrdersView)
+
+    def heartbeat(self, node: str) -> OrdersView:
+        """Says that the node is alive. The answer is that of `orders`, and may be a second old."""
+        return self._typed(self.request("POST", f"nodes/{segment(node)}/heartbeat", repeatable=True), OrdersView)
 
     def jobs(self) -> list[JobSummary]:
         return self._typed(self.request("GET", "jobs")["items"], list[JobSummary])

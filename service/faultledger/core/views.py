@@ -240,6 +240,20 @@ def _escalations(row: Node) -> list[view_types.EscalationView]:
     ]
 
 
+def orders(state: State, name: str, interval: float) -> view_types.OrdersView:
+    key = state.resolve_node(name)
+    row, listed = state.nodes.get(key), state.inventory.get(key)
+    check = _check(row) if row else None
+    return view_types.OrdersView(
+        node=state.node_name(key, name),
+        repairs=[repair for repair in _repairs(state, row) if not repair.shadow] if row else [],
+        check=None if check and check.shadow else check,
+        jobs=[state.jobs[job].name for job in sorted(state.pods.get(key, ()))],
+        interval=interval,
+        registered=bool(listed and listed.checks),
+    )
+
+
 def holds(state: State) -> list[view_types.HoldView]:
     return [view for key in sorted(state.nodes) for view in _holds(state.nodes[key])]
 

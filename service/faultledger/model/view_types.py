@@ -85,6 +85,17 @@ class CheckView(Struct, kw_only=True):
     shadow: bool
 
 
+class OrdersView(Struct, kw_only=True):
+    """What a node's agent has to do. Shadow orders are left out."""
+
+    node: str
+    repairs: list[RepairView]
+    check: CheckView | None
+    jobs: list[str]
+    interval: float  # seconds until the next heartbeat is due
+    registered: bool  # the inventory has the node, with `checks`
+
+
 class EscalationView(Struct, kw_only=True):
     """A target that needs a person."""
 
