@@ -7,7 +7,7 @@ from pathlib import Path
 
 from faultledger.node.checker import Checker
 from faultledger.node.host import Host
-from faultledger.node.settings import Settings
+from faultledger.node.settings import AgentSettings
 from faultledger.node.state import StateFile
 
 STAND_IN = Path(__file__).with_name("stand_in")
@@ -166,7 +166,7 @@ class Watch:
     def restart(self, **settings):
         machine = self.machine
         host = Host(machine.root, live=True)
-        self.checker = Checker("n1", host, Settings(**settings), StateFile(self.file), lambda: self.now)
+        self.checker = Checker("n1", host, AgentSettings(**settings), StateFile(self.file), lambda: self.now)
 
     def look(self, times=1, *, after=60):
         """The open faults, as `code` or `code@device`, with their levels."""

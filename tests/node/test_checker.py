@@ -7,7 +7,7 @@ import pytest
 
 from faultledger.node.checker import Closed
 from faultledger.node.checks import memory
-from faultledger.node.settings import Command
+from faultledger.node.settings import SiteCommand
 from tests.node.machines import Watch
 from tests.node.test_host import FANS, POWER
 from tests.support.waiting import eventually
@@ -113,7 +113,7 @@ def test_a_check_that_breaks_cannot_tell(machine, monkeypatch):
 
 def test_a_pause_waits_for_the_running_checks_and_starts_none(machine):
     runs = machine.root / "runs"
-    command = Command(name="slow", run=[machine.add_program("slow", f"sleep 0.3; echo >> {runs}")])
+    command = SiteCommand(name="slow", run=[machine.add_program("slow", f"sleep 0.3; echo >> {runs}")])
     watch = Watch(machine, commands=[command])
     polled(watch)
     with watch.checker.paused():
@@ -144,7 +144,7 @@ def test_verify_waits_for_a_port_that_is_still_coming_up(machine):
 
 def test_a_test_that_is_cut_short_by_the_agents_stop_gives_no_verdict(machine):
     began = machine.root / "began"
-    command = Command(name="burn", run=[machine.add_program("burn", f"touch {began}; sleep 100")], when="verify")
+    command = SiteCommand(name="burn", run=[machine.add_program("burn", f"touch {began}; sleep 100")], when="verify")
     watch = Watch(machine, commands=[command])
     with ThreadPoolExecutor() as pool:
         verdict = pool.submit(watch.checker.verify)
@@ -155,5 +155,5 @@ def test_a_test_that_is_cut_short_by_the_agents_stop_gives_no_verdict(machine):
 
 
 def test_verify_passes_a_node_that_is_only_degraded(machine):
-    watch = Watch(machine, commands=[Command(name="warm", run="false", level="SubHealthFault")])
+    watch = Watch(machine, commands=[SiteCommand(name="warm", run="false", level="SubHealthFault")])
     assert (watch.verify().ok, list(watch.open)) == (True, ["site-warm"])

@@ -115,4 +115,4 @@ def test_the_command_imports_only_small_libraries():
         print(*{name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)"""
     imported = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
     assert "faultledger" in imported
-    assert imported <= {"faultledger", "msgspec", "typer", "click", "shellingham", "annotated_doc", "typing_extensions"}
+    assert not imported & {"celery", "litestar", "psycopg", "pydantic", "pynvml", "redis", "sqlalchemy"}

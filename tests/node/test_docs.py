@@ -6,10 +6,10 @@ from collections import Counter
 from pathlib import Path
 
 from faultledger.node.checks import built_in
-from faultledger.node.settings import Settings, load_settings
+from faultledger.node.settings import AgentSettings, load_settings
 
 PAGE = (Path(__file__).parents[2] / "docs/agent.md").read_text()
-CHECKS = built_in(Settings())
+CHECKS = built_in(AgentSettings())
 
 
 def table(first_heading):
@@ -34,7 +34,7 @@ def test_the_example_settings_load_and_show_every_key(tmp_path):
     example = re.search("```toml\n(.*?)```", PAGE, re.DOTALL)[1]
     (tmp_path / "agent.toml").write_text(example)
     assert len(load_settings(tmp_path / "agent.toml").commands) == 2
-    assert [key for key in Settings.__struct_encode_fields__ if key not in example] == []
+    assert [key for key in AgentSettings.__struct_encode_fields__ if key not in example] == []
 
 
 def test_the_share_of_the_real_trace(shared):

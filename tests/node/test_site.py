@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from faultledger.node.programs import MAX_OUTPUT_BYTES, Programs
-from faultledger.node.settings import Command
+from faultledger.node.settings import SiteCommand
 from tests.node.machines import Watch
 from tests.support.waiting import eventually
 
@@ -50,7 +50,7 @@ def failed(severity):
     ],
 )
 def test_a_verify_test_gives_the_verdict_and_opens_no_fault(machine, kind, script, ok, said):
-    command = Command(name="mine", run=[machine.add_program("mine", script)], kind=kind, when="verify")
+    command = SiteCommand(name="mine", run=[machine.add_program("mine", script)], kind=kind, when="verify")
     watch = Watch(machine, commands=[command])
     verdict = watch.verify()
     assert (verdict.ok, watch.open) == (ok, {})
@@ -58,7 +58,7 @@ def test_a_verify_test_gives_the_verdict_and_opens_no_fault(machine, kind, scrip
 
 
 def test_a_background_command(machine):
-    watch = Watch(machine, commands=[Command(name="disk", run="plugin 'a b'", kind="nagios", level="separatenpu")])
+    watch = Watch(machine, commands=[SiteCommand(name="disk", run="plugin 'a b'", kind="nagios", level="separatenpu")])
     assert watch.look() == {}
     assert "cannot be run" in watch.checker.doubts()["site-disk"]
     for status, level in ((1, "SubHealthFault"), (2, "SeparateNPU"), (3, "SeparateNPU"), (0, None)):
@@ -68,7 +68,7 @@ def test_a_background_command(machine):
 
 def test_a_test_runs_only_for_verify_and_only_on_a_node_that_is_otherwise_sound(machine):
     mark = machine.root / "ran"
-    watch = Watch(machine, commands=[Command(name="burn", run=["touch", str(mark)], when="verify")])
+    watch = Watch(machine, commands=[SiteCommand(name="burn", run=["touch", str(mark)], when="verify")])
     watch.look()
     machine.write("sys/devices/system/edac/mc/mc0", {"ue_count": 1})
     assert (watch.verify().ok, mark.exists()) == (False, False)

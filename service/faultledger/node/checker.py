@@ -14,13 +14,14 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from faultledger.model.levels import CORDON
+from faultledger.model.names import device_key
 from faultledger.node.checks import background_checks, verify_tests
 from faultledger.node.checks.check import Check, Faulty, Finding, Look, Unsure
 from faultledger.node.host import Host
 from faultledger.node.inventory import expected_gpus, node_entry
 from faultledger.node.reports import Entry, Reports, storable
-from faultledger.node.settings import Settings
-from faultledger.node.state import Memory, StateFile
+from faultledger.node.settings import AgentSettings
+from faultledger.node.state import CheckMemory, Identity, StateFile
 
 LOOK_AGAIN_SECONDS = 10
 _MOST_LOOKS = 3  # that any code needs
@@ -29,10 +30,10 @@ log = logging.getLogger(__name__)
 
 
 class Closed(Exception):
-    """The agent is stopping, so there is no verdict: a test that was cut short says nothing of the node."""
+    """The agent is stopping, or the verdict is no longer wanted, so there is none: a test cut short says nothing."""
 
 
-class Verdict(NamedTuple):
+class CheckVerdict(NamedTuple):
     ok: bool | None
     message: str
 
@@ -55,7 +56,7 @@ class Checker:
     """`poll` may be called from one thread while another is in `verify` or `paused`."""
 
     def __init__(
-        self, node: str, host: Host, settings: Settings, file: StateFile, clock: Callable[[], float] = time.time
+        self, node: str, host: Host, settings: AgentSettings, file: StateFile, clock: Callable[[], float] = time.time
     ) -> None:
         self.node, self._host, self._settings, self._file, self._clock = node, host, settings, file, clock
         self._state = file.load()
@@ -64,7 +65,7 @@ class Checker:
         self._tests = [_Runner(check, is_test=True) for check in verify_tests(settings)]
         self._described: Entry | None = None
         self._pauses = 0
-        self._closed = False
+        self._closed = self._abandoned = False
         self._lock = threading.Condition()
 
     def poll(self) -> list[Entry]:
@@ -87,17 +88,13 @@ class Checker:
         with self._lock:
             return self._take()
 
-    def verify(self) -> Verdict:
+    def verify(self) -> CheckVerdict:
         """Whether the node is fit for jobs: runs every check afresh, and then the site's tests, one at a time.
 
         It waits for a node that has just booted, and may take as long as the tests do. The faults that it opens or
-        closes come from the next `poll`: send those before the verdict. It raises `Closed` after `close`.
+        closes come from the next `poll`. It raises `Closed` after `close` or `abandon_verify`.
         """
-        patience = time.monotonic() + self._settings.boot_grace + _MOST_LOOKS * LOOK_AGAIN_SECONDS
-        self._run(self._checks)
-        while (unsettled := list(filter(self._is_unsettled, self._checks))) and time.monotonic() < patience:
-            time.sleep(LOOK_AGAIN_SECONDS)
-            self._run(unsettled)
+        patience = self._settle()
         ran = list(self._checks)
         for test in self._tests:
             if self._verdict(ran).ok:
@@ -108,11 +105,41 @@ class Checker:
                 ran.append(test)
         return self._verdict(ran)
 
-    def answer(self, verdict: Verdict, decision: int | None = None) -> Entry:
+    def abandon_verify(self) -> None:
+        """Ends the site's tests, which must not load a node that has gone back to work."""
+        self._abandoned = True
+        self._host.programs.stop({runner.check.name for runner in self._tests})
+
+    def unmended(self) -> str:
+        """Runs every check afresh, as `verify` does, and describes the faults that call for a reset or a reboot."""
+        self._settle()
+        with self._lock:
+            faults = [fault for runner in self._checks for fault in _serious(runner.findings)]
+        return "; ".join(_describe(fault) for fault in faults if fault.code.level.repair)
+
+    def stamped(self, entry: Entry, at: float | None = None) -> Entry:
+        """With an id, and a time that is later than that of any entry before it."""
+        with self._lock:
+            return self._reports.stamped(entry, self._clock() if at is None else at)
+
+    def describe_again(self) -> None:
+        """Has the next `poll` give the node's entry."""
+        with self._lock:
+            self._described = None
+
+    def gpu(self, device: str) -> dict[str, str] | None:
+        """The `index`, `address` and `uuid` of the GPU that has any of them as its name."""
+        with self._lock:
+            for index, address in enumerate(self._state.gpus):
+                uuid = self._state.identities.get(address, Identity()).uuid or ""
+                if device_key(device) in (str(index), device_key(address), device_key(uuid)):
+                    return {"index": str(index), "address": address, "uuid": uuid}
+        return None
+
+    def answer(self, verdict: CheckVerdict, decision: int | None = None) -> Entry:
         """The `check` entry that gives a verdict to the service."""
         entry = {"type": "check", "node": self.node, "ok": verdict.ok, "message": verdict.message}
-        with self._lock:
-            return self._reports.stamped(entry if decision is None else entry | {"decision": decision}, self._clock())
+        return self.stamped(entry if decision is None else entry | {"decision": decision})
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -143,15 +170,25 @@ class Checker:
             self._lock.notify_all()
         self._host.programs.stop()
 
+    def _settle(self) -> float:
+        """Looks until every check has made up its mind. Returns when patience with a booting node ends."""
+        self._abandoned = False
+        patience = time.monotonic() + self._settings.boot_grace + _MOST_LOOKS * LOOK_AGAIN_SECONDS
+        self._run(self._checks)
+        while (unsettled := list(filter(self._is_unsettled, self._checks))) and time.monotonic() < patience:
+            time.sleep(LOOK_AGAIN_SECONDS)
+            self._run(unsettled)
+        return patience
+
     def _run(self, runners: list[_Runner], *, at_once: bool = False) -> None:
         self._wait(runners)  # a look that began earlier may predate the repair
         with self._lock:
             self._lock.wait_for(lambda: self._closed or not self._pauses)
             for runner in runners:
-                if not (runner.busy or self._closed):
+                if not (runner.busy or self._closed or self._abandoned):
                     self._start(runner, at_once=at_once)
         self._wait(runners)
-        if self._closed:
+        if self._closed or self._abandoned:
             raise Closed
 
     def _wait(self, runners: list[_Runner]) -> None:
@@ -166,7 +203,7 @@ class Checker:
     def _start(self, runner: _Runner, *, at_once: bool = False) -> None:
         state, boot_id = self._state, self._host.boot_id()
         state.gpus = expected_gpus(self._host, self._settings, state.gpus)
-        memory = deepcopy(state.checks.get(runner.check.name, Memory()))
+        memory = deepcopy(state.checks.get(runner.check.name, CheckMemory()))
         if memory.boot_id != boot_id:
             memory.boot_id, memory.this_boot = boot_id, {}
         look = Look(self._host, self._settings, list(state.gpus), memory, self._clock())
@@ -223,17 +260,17 @@ class Checker:
         with self._lock:
             return self._is_starting(runner) or not all(map(self._reports.is_open, _serious(runner.findings)))
 
-    def _verdict(self, runners: list[_Runner]) -> Verdict:
+    def _verdict(self, runners: list[_Runner]) -> CheckVerdict:
         with self._lock:
             faults = [_describe(fault) for runner in runners for fault in _serious(runner.findings)]
             unsure = [runner for runner in runners if runner.doubt]
             doubts = [f"{runner.check.name} could not tell: {runner.doubt}" for runner in unsure]
         if faults:
-            return Verdict(False, storable("; ".join(faults)))
+            return CheckVerdict(False, storable("; ".join(faults)))
         if any(runner.check.needed for runner in unsure):
-            return Verdict(None, storable("; ".join(doubts)))
+            return CheckVerdict(None, storable("; ".join(doubts)))
         passed = ", ".join(runner.check.name for runner in runners if runner.findings and not runner.doubt)
-        return Verdict(True, storable("; ".join([f"passed: {passed or 'nothing here to check'}", *doubts])))
+        return CheckVerdict(True, storable("; ".join([f"passed: {passed or 'nothing here to check'}", *doubts])))
 
 
 def _serious(findings: list[Finding]) -> list[Faulty]:

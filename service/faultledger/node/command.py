@@ -1,8 +1,12 @@
 """`faultledger agent`."""
 
+import fcntl
 import json
 import logging
-from contextlib import closing
+import os
+import shlex
+import shutil
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -10,9 +14,16 @@ import typer
 
 from faultledger.errors import UserError
 from faultledger.model import values
-from faultledger.node import settings, state
+from faultledger.model.times import parse_duration
+from faultledger.node import journal, settings, state
 from faultledger.node.checker import Checker
+from faultledger.node.daemon import Daemon
+from faultledger.node.executor import RepairCommands
 from faultledger.node.host import Host
+
+_PLACEHOLDERS = ("{address}", "{uuid}", "{index}")
+
+log = logging.getLogger(__name__)
 
 
 def agent(
@@ -24,7 +35,7 @@ def agent(
     ] = False,
     root: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", exists=True, file_okay=False, help="Read only DIR/sys and DIR/proc."),
+        typer.Option(metavar="DIR", exists=True, file_okay=False, help="Take DIR for the node's root folder."),
     ] = None,
     node: Annotated[
         str | None, typer.Option(metavar="NAME", help="The node's name. Default: the host's, up to its first dot.")
@@ -33,14 +44,55 @@ def agent(
         Path | None, typer.Option(metavar="FILE", help=f"Default: {settings.DEFAULT_FILE}, if it exists.")
     ] = None,
     state_file: Annotated[
-        Path | None, typer.Option(metavar="FILE", help=f"What the checks remember. Default: {state.DEFAULT_FILE}.")
+        Path | None,
+        typer.Option(
+            metavar="FILE", help=f"What the checks remember; the journal is beside it. Default: {state.DEFAULT_FILE}."
+        ),
     ] = None,
+    reset_command: Annotated[
+        str | None,
+        typer.Option(metavar="COMMAND", help="Allow GPU resets, by this command. It takes {address}, {uuid}, {index}."),
+    ] = None,
+    reboot_command: Annotated[
+        str | None, typer.Option(metavar="COMMAND", help="Allow reboots, by this command.")
+    ] = None,
+    interval: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="Between heartbeats. Default: what the service asks for.")
+    ] = None,
+    cluster: Annotated[str, typer.Option(envvar="FAULTLEDGER_CLUSTER", help="The cluster.")] = "default",
 ) -> None:
-    """Check this node's hardware."""
-    if not check:
-        raise UserError("give --check, which runs the checks once and prints what they find")
+    """Watch this node's hardware and kernel log, and carry out its repairs and checks."""
+    if verify and not check:
+        raise UserError("--verify goes with --check: a running agent verifies its node when the service asks")
     logging.basicConfig(format="faultledger: %(message)s")
-    with closing(open_checker(root, node, config, state_file, read_only=True)) as checker:
+    host = Host(root)
+    if not (host.sys.is_dir() or host.proc.is_dir()):
+        log.warning("%s holds neither sys nor proc, so there is nothing to check", host.root)
+    # Under a `root`, this machine's own settings and memory do not apply.
+    if config is None and root is None and settings.DEFAULT_FILE.exists():
+        config = settings.DEFAULT_FILE
+    if state_file is None and not (root and check):
+        state_file = host.root / state.DEFAULT_FILE.relative_to("/")
+    chosen = settings.load_settings(config) if config else settings.AgentSettings()
+    checker = Checker(_node_name(host, node), host, chosen, state.StateFile(state_file, read_only=check))
+    if check or state_file is None:
+        _check_once(checker, verify)
+        return
+    commands = RepairCommands(_words("--reset-command", reset_command), _words("--reboot-command", reboot_command))
+    if commands.reset and not any(name in word for word in commands.reset for name in _PLACEHOLDERS):
+        raise UserError(f"--reset-command must name its GPU by {', '.join(_PLACEHOLDERS)}, or it might reset them all")
+    if commands.reboot and not host.boot_id():
+        raise UserError(f"{host.proc}/sys/kernel/random/boot_id cannot be read, so no reboot could be proved")
+    if state_file.name == journal.FILE_NAME:
+        raise UserError(f"--state-file cannot be named {journal.FILE_NAME}: the agent keeps that file beside it")
+    _keep_to_ourselves(state_file.parent)
+    logging.getLogger("faultledger").setLevel(logging.INFO)
+    kept = journal.Journal(state_file.with_name(journal.FILE_NAME))
+    Daemon(host, chosen, checker, kept, commands, cluster, _seconds(interval)).run()
+
+
+def _check_once(checker: Checker, verify: bool) -> None:
+    with closing(checker):
         entries = checker.check_all(at_once=True)
         if verify:
             verdict = checker.verify()
@@ -49,19 +101,39 @@ def agent(
         print(json.dumps(entry))
 
 
-def open_checker(
-    root: Path | None, node: str | None, config: Path | None, state_file: Path | None, *, read_only: bool
-) -> Checker:
-    """Under a `root`, this machine's own settings and memory do not apply."""
-    if root is None:
-        config = config or (settings.DEFAULT_FILE if settings.DEFAULT_FILE.exists() else None)
-        state_file = state_file or state.DEFAULT_FILE
-    host = Host(root)
-    if not (host.sys.is_dir() or host.proc.is_dir()):
-        logging.warning("%s holds neither sys nor proc, so there is nothing to check", host.root)
+def _node_name(host: Host, given: str | None) -> str:
     try:
-        name = values.name(host.name() if node is None else node)
+        return values.name(host.name() if given is None else given)
     except ValueError as error:
         raise UserError(f"--node {error}") from None
-    chosen = settings.load_settings(config) if config else settings.Settings()
-    return Checker(name, host, chosen, state.StateFile(state_file, read_only=read_only))
+
+
+def _words(flag: str, command: str | None) -> list[str]:
+    """A mistake shows at the start, and not on the day of the first repair."""
+    try:
+        words = shlex.split(command or "")
+    except ValueError as error:
+        raise UserError(f"{flag} cannot be split into words: {error}") from None
+    if words and not shutil.which(words[0]):
+        raise UserError(f"{flag} names {words[0]!r}, which is not a program that can be run")
+    return words
+
+
+def _seconds(interval: str | None) -> float | None:
+    try:
+        seconds = None if interval is None else parse_duration(interval)
+    except ValueError as error:
+        raise UserError(f"--interval: {error}") from None
+    if seconds is not None and not 0.05 <= seconds <= 3600:
+        raise UserError("--interval must be from 0.05s to 1h")
+    return seconds
+
+
+def _keep_to_ourselves(folder: Path) -> None:
+    """Two agents on one node would each carry out its repairs. The lock lasts as long as the process."""
+    with suppress(OSError):  # the first write says what is wrong with the folder
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            fcntl.flock(os.open(folder, os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UserError(f"another agent is running with its files in {folder}") from None

@@ -3,8 +3,8 @@
 from typing import Any
 
 from faultledger.node.host import AMD, NVIDIA, Host, PciDevice, is_pci_address, names_in
-from faultledger.node.settings import Settings
-from faultledger.node.state import Identity, State
+from faultledger.node.settings import AgentSettings
+from faultledger.node.state import ChecksState, Identity
 
 # VGA, 3D, other display, and processing accelerator.
 _GPU_KINDS = {NVIDIA: (0x0300, 0x0302), AMD: (0x0300, 0x0302, 0x0380, 0x1200)}
@@ -19,7 +19,7 @@ def count_nvswitches(host: Host) -> int:
     return sum((device.vendor, device.kind) == (NVIDIA, _NVSWITCH_KIND) for device in host.pci_devices())
 
 
-def expected_gpus(host: Host, settings: Settings, known: list[str]) -> list[str]:
+def expected_gpus(host: Host, settings: AgentSettings, known: list[str]) -> list[str]:
     """PCI addresses, in the order that gives each GPU its id.
 
     A missing GPU keeps its place, so that the others keep their ids. Once as many are there as should be, their
@@ -35,7 +35,7 @@ def expected_gpus(host: Host, settings: Settings, known: list[str]) -> list[str]
     return known or sorted(present, key=lambda address: (len(address), address))
 
 
-def node_entry(node: str, state: State) -> dict[str, Any]:
+def node_entry(node: str, state: ChecksState) -> dict[str, Any]:
     """What it does not know it leaves out, so that what a scheduler has said of the node stays."""
     devices = []
     for index, address in enumerate(state.gpus):

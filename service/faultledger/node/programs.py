@@ -5,7 +5,7 @@ import selectors
 import signal
 import subprocess
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -46,9 +46,10 @@ class Programs:
             _kill(process)
             return Finished(None, output, errors)
 
-    def stop(self) -> None:
-        for process in list(self._alive.values()):
-            _kill(process)
+    def stop(self, names: Container[str] | None = None) -> None:
+        for name, process in list(self._alive.items()):
+            if names is None or name in names:
+                _kill(process)
 
 
 def _read(process: subprocess.Popen[bytes], deadline: float) -> tuple[str, str]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from faultledger.model.times import SECOND, iso
 from faultledger.node.checks.check import Code, Faulty, Finding, Sound
-from faultledger.node.state import State
+from faultledger.node.state import ChecksState
 
 SOURCE = "agent"
 # An operator's `release` closes a fault in the service alone. If it is still true, this opens it again.
@@ -17,7 +17,7 @@ Key = tuple[str, str]  # (device, code)
 
 
 class Reports:
-    def __init__(self, node: str, state: State) -> None:
+    def __init__(self, node: str, state: ChecksState) -> None:
         self._node, self._state = node, state
         # What was last sent of each open fault, and when. After a restart nothing is taken as sent.
         self._open: dict[Key, tuple[Code, float] | None] = dict.fromkeys(state.open_faults)
@@ -49,7 +49,7 @@ class Reports:
     def stamped(self, entry: Entry, now: float) -> Entry:
         # The service ignores a report older than the last, and a node's clock may step back, above all at a boot.
         self._state.last_report = max(round(now * SECOND), self._state.last_report + 1)
-        return entry | {"source": SOURCE, "id": os.urandom(16).hex(), "time": iso(self._state.last_report)}
+        return {"source": SOURCE} | entry | {"id": os.urandom(16).hex(), "time": iso(self._state.last_report)}
 
     def take(self) -> list[Entry]:
         """The entries since the last call.

@@ -4,10 +4,10 @@ from faultledger.errors import UserError
 from faultledger.model.names import nearest
 from faultledger.node.checks import amd, filesystems, gpu_count, ipmi, memory, nvidia, pcie, rdma, site
 from faultledger.node.checks.check import Check
-from faultledger.node.settings import Settings
+from faultledger.node.settings import AgentSettings
 
 
-def built_in(settings: Settings) -> list[Check]:
+def built_in(settings: AgentSettings) -> list[Check]:
     return [
         gpu_count.CHECK,
         pcie.CHECK,
@@ -20,7 +20,7 @@ def built_in(settings: Settings) -> list[Check]:
     ]
 
 
-def background_checks(settings: Settings) -> list[Check]:
+def background_checks(settings: AgentSettings) -> list[Check]:
     checks = built_in(settings)
     names = [check.name for check in checks]
     for name in settings.skip:
@@ -31,6 +31,6 @@ def background_checks(settings: Settings) -> list[Check]:
     return [check for check in checks if check.name not in settings.skip]
 
 
-def verify_tests(settings: Settings) -> list[Check]:
+def verify_tests(settings: AgentSettings) -> list[Check]:
     """These may load the hardware, so they run only when no job is on the node."""
     return [site.check(command) for command in settings.commands if command.when == "verify"]

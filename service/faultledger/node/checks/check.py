@@ -11,8 +11,8 @@ from typing import Any
 from faultledger.model.levels import Level
 from faultledger.model.times import DAY, SECOND
 from faultledger.node.host import Host
-from faultledger.node.settings import Settings
-from faultledger.node.state import Identity, Memory
+from faultledger.node.settings import AgentSettings
+from faultledger.node.state import CheckMemory, Identity
 
 HOUR_SECONDS = 3600
 DAY_SECONDS = DAY // SECOND
@@ -66,9 +66,9 @@ class Look:
     """One run of one check. It works on copies, so a check that hangs or fails half way changes nothing."""
 
     host: Host
-    settings: Settings
+    settings: AgentSettings
     gpus: list[str]  # the PCI addresses that should hold a GPU
-    memory: Memory
+    memory: CheckMemory
     now: float
     # What the check learns for the `node` entry.
     identities: dict[str, Identity] = field(default_factory=dict)

@@ -8,7 +8,7 @@ from typing import Any
 from faultledger.model.levels import LEVEL, SUB_HEALTH
 from faultledger.node.checks.check import Check, Code, Finding, Look, Unsure
 from faultledger.node.programs import Finished
-from faultledger.node.settings import Command
+from faultledger.node.settings import SiteCommand
 
 # Left to itself, NHC drains and resumes the node, and may give the result of its previous run.
 _NHC_ARGUMENTS = ["MARK_OFFLINE=0", "DETACHED_MODE=0"]
@@ -17,7 +17,7 @@ _SHELL_COULD_NOT_RUN = (126, 127)
 _DCGM_CONFIGURATION_ERROR = 5
 
 
-def check(command: Command) -> Check:
+def check(command: SiteCommand) -> Check:
     code = Code(f"site-{command.name}", LEVEL[command.level], reboot=command.repair == "reboot")
 
     def look_at(look: Look) -> Iterator[Finding]:

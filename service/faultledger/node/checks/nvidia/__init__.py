@@ -13,7 +13,7 @@ from faultledger.node.checks.nvidia import ecc, fabric, nvlink, recovery, slowdo
 from faultledger.node.checks.nvidia.reading import Driver, Error, Gpu, error_name
 from faultledger.node.host import NVIDIA, link_name, read, read_fields
 from faultledger.node.inventory import gpus_on_bus
-from faultledger.node.settings import Settings
+from faultledger.node.settings import AgentSettings
 from faultledger.node.state import Identity
 
 # No reboot is ordered, since someone may be in the middle of an upgrade.
@@ -28,7 +28,7 @@ _DISPENSABLE = ("serial", "model", "instances", "sram_worn")  # `verify` can pas
 _NO_HANDLE = (Error.NOT_FOUND, Error.GPU_NOT_FOUND, Error.INSUFFICIENT_POWER, Error.IRQ_ISSUE, Error.UNKNOWN)
 
 
-def check(settings: Settings) -> Check:
+def check(settings: AgentSettings) -> Check:
     return Check("nvidia", look_at, (NO_DRIVER, HUNG, *_GPU_CODES), limit=settings.nvml_timeout + 10)
 
 

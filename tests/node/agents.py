@@ -1,0 +1,77 @@
+"""A real agent on a synthetic machine, whose reset and reboot commands only write down that they ran."""
+
+import itertools
+
+from faultledger.embedded.process import FAULTLEDGER
+from tests.node.machines import GPUS, Machine
+from tests.support.parts import Part
+from tests.support.waiting import eventually
+
+# NVML is not asked under --root, and a check that cannot tell is no pass.
+SETTINGS = 'skip = ["nvidia"]\nboot_grace = 0\n'
+_STAND_IN = """\
+echo "$@" >> {root}/{name}s
+while [ -e {root}/{name}.hangs ]; do sleep 0.05; done
+if [ -e {root}/{name}.refuses ]; then cat {root}/{name}.refuses >&2; exit 3; fi
+"""
+
+
+class AgentNode:
+    """`start` it, and `kill` it at the end. The reboot command leaves it running: `boot` does the rest."""
+
+    def __init__(self, cluster, root, name="n1", *, may=("reset", "reboot"), settings="", token=None):
+        self.cluster, self.root, self.name = cluster, root, name
+        self.machine = Machine(root).add_nvidia()
+        self.machine.write(".", {"agent.toml": SETTINGS + settings, "dev/kmsg": b""})
+        for minor, address in enumerate(GPUS):
+            self.machine.write(f"proc/driver/nvidia/gpus/{address}", {"information": f"Device Minor: \t {minor}"})
+        self._records = itertools.count()
+        flags = ["--root", root, "--node", name, "--config", root / "agent.toml", "--interval", "0.2s"]
+        for repair in may:
+            program = self.machine.add_program(repair, _STAND_IN.format(root=root, name=repair))
+            flags += [f"--{repair}-command", program + " {address}" * (repair == "reset")]
+        service = cluster.service
+        env = {"FAULTLEDGER_URL": service.api_url, "FAULTLEDGER_TOKEN": token or service.token}
+        self.flags = [*flags, "--cluster", cluster.name]
+        self.process = Part(f"agent-{name}", [*FAULTLEDGER, "agent", *self.flags], root, env)
+
+    def start(self):
+        starts = self._starts()
+        self.process.launch()
+        eventually(lambda: self._starts() > starts or not self.process.alive)
+        assert self.process.alive, self.process.log()
+        return self
+
+    def kill(self):
+        if self.process.child:
+            self.process.kill()
+
+    def restart(self):
+        self.kill()
+        self.start()
+
+    def boot(self, *kernel_lines):
+        """The machine goes down, and comes up with a new boot id and kernel log."""
+        self.kill()
+        self.machine.write(".", {"dev/kmsg": b""})
+        self._records = itertools.count()
+        self.machine.boot(uptime=0)
+        self.kernel_says(*kernel_lines)
+        self.start()
+
+    def kernel_says(self, *messages):
+        with open(self.root / "dev/kmsg", "a") as kmsg:
+            for message, number in zip(messages, self._records, strict=False):
+                kmsg.write(f"4,{number},{(number + 1) * 1000},-;{message}\n")
+
+    def ran(self, repair):
+        """The arguments of each run of the `reset` or `reboot` command."""
+        path = self.root / f"{repair}s"
+        return path.read_text().splitlines() if path.exists() else []
+
+    def _starts(self):
+        return self.process.log().count("watching node") if self.process.log_file.exists() else 0
+
+
+def xid(number, gpu=0, text="pid=7, name=python, synthetic"):
+    return f"NVRM: Xid (PCI:{GPUS[gpu].removesuffix('.0')}): {number}, {text}"
