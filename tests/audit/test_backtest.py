@@ -5,22 +5,20 @@ import os
 import re
 import subprocess
 import sys
-from collections import defaultdict
-from datetime import datetime, timedelta
-from itertools import pairwise
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import psutil
 import pytest
+import yaml
 
-from faultledger.model.times import parse_duration
+from faultledger.core.policy import builtin_defaults
 from tests.audit.histories import (
     DATABASE_ONLY,
     DOCS,
     REST_ONLY,
     code_blocks,
     live_through_a_day,
-    read_lines,
     report,
     write_lines,
 )
@@ -30,52 +28,71 @@ PAGE = (DOCS / "backtest.md").read_text()
 CANDIDATES = {"candidates": [{"name": "a", "policy": {}}, {"name": "b", "policy": {"probation": "1h"}}]}
 
 
-def modelled(reports, times, within, release_after):
-    """Node-days out and faults while out, worked out from intervals and without the engine."""
-    episodes = defaultdict(list)
-    for order, each in enumerate(reports):
-        moment, known = datetime.fromisoformat(each["time"]), episodes[each["node"], each["code"]]
-        if each["assertion"] == "occur":
-            known.append([(moment, order), None])
-        else:
-            known[-1][1] = moment, order
-    out = defaultdict(list)
-    for (node, _), faults in episodes.items():
-        counted, lifts = [], None
-        for opened, closed in faults:
-            counted.append(opened[0])
-            quarantined = lifts is not None and opened[0] <= lifts
-            if len(counted) >= times and counted[-1] - counted[-times] <= within:
-                counted, quarantined = [], True
-            lifts = closed[0] + release_after if quarantined else None
-            out[node].append((opened, (lifts, len(reports)) if lifts else closed))
-    end, days, while_out = datetime.fromisoformat(reports[-1]["time"]), 0.0, 0
-    for spans in out.values():
-        while_out += sum(any(start < opened < stop for start, stop in spans) for opened, _ in spans)
-        edges = sorted({min(end, moment) for span in spans for moment, _ in span})
-        covered = [b - a for a, b in pairwise(edges) if any(start[0] <= a and b <= stop[0] for start, stop in spans)]
-        days += sum(covered, timedelta()) / timedelta(days=1)
-    return days, while_out
+def modelled(events, wait):
+    """The faults that a node's second in 30 days keeps from jobs, and the days that it costs, without the engine."""
+    opened, still_open, waits_from, kept, days = defaultdict(list), Counter(), {}, [], 0.0
+    for event in events:
+        node, day = event["node_id"], event["event_time"]
+        if event["event_type"] == "fault_end":
+            still_open[node] -= 1
+            waits_from.update({node: day} if node in waits_from else {})
+            continue
+        if node in waits_from and not still_open[node]:
+            waited = day - waits_from.pop(node)
+            days += min(waited, wait)
+            if waited <= wait:
+                kept.append(event)
+                waits_from[node] = day
+        still_open[node] += 1
+        if any(60 / 86400 < day - earlier <= 30 for earlier in opened[node]):
+            waits_from[node] = day
+        opened[node].append(day)
+    end = events[-1]["event_time"]
+    return kept, days + sum(min(end - since, wait) for node, since in waits_from.items() if not still_open[node])
+
+
+def gains_and_costs(events, folder):
+    """Runs the page's commands on these events."""
+    folder.mkdir()
+    (folder / "fault_trace.json").write_text(json.dumps(events))
+    script = code_blocks(PAGE, "sh")[-1].replace('"$@"', '"$@" --json')
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    output = subprocess.check_output(["sh", "-ec", script], cwd=folder, env=env, text=True)
+    first, end = json.JSONDecoder().raw_decode(output)
+    base = first["in_force"]
+    tried = [each["figures"] for each in (*first["candidates"], *json.loads(output[end:])["candidates"])]
+    return base, [
+        (each["faults_while_out"] - base["faults_while_out"], (each["node_hours"] - base["node_hours"]) / 24)
+        for each in tried
+    ]
 
 
 def test_the_example_in_the_docs_agrees_with_the_command_and_with_a_model(trace, tmp_path):
-    (tmp_path / "reports.jsonl").symlink_to(trace / "reports.jsonl")
-    script = code_blocks(PAGE, "sh")[-1].rstrip() + " --json"
-    env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    result = json.loads(subprocess.check_output(["sh", "-ec", script], cwd=tmp_path, env=env))
-    base = result["in_force"]
+    events = json.loads((trace / "fault_trace.json").read_text())
+    base, year = gains_and_costs(events, tmp_path / "year")
+    _, first_half = gains_and_costs([event for event in events if event["event_time"] < 174], tmp_path / "half")
     assert (round(base["node_hours"] / 24, 2), base["faults"], base["faults_while_out"]) == (3231.32, 584, 2)
 
-    reports, rows = read_lines((trace / "reports.jsonl").read_text()), []
-    for candidate in result["candidates"]:
-        rule, figures = candidate["policy"]["frequency"][0], candidate["figures"]
-        windows = (timedelta(seconds=parse_duration(rule[key])) for key in ("within", "release_after"))
-        days, while_out = modelled(reports, int(rule["times"]), *windows)
-        assert (round(figures["node_hours"] / 24, 4), figures["faults_while_out"]) == (round(days, 4), while_out)
-        cost, gain = days - base["node_hours"] / 24, while_out - 2
-        cells = (rule["times"], rule["within"], rule["release_after"], f"{cost:,.1f}", gain, f"{cost / gain:.1f}")
-        rows.append(f"| {' | '.join(map(str, cells))} |")
-    assert re.findall(r"^\| \d .*", PAGE, re.MULTILINE) == rows
+    for hours, (gain, cost) in zip((1, 2, 8, 48), year[1:], strict=True):
+        kept, days = modelled(events, hours / 24)
+        assert (gain, cost) == (len(kept), pytest.approx(days))
+    gain, cost = year[2]
+    assert gain >= 45 and cost <= 25
+    under_test = sum(event["fault_type"]["Class"] == "Stress Test Failure" for event in modelled(events, 2 / 24)[0])
+    assert f"{under_test} of the {gain} are stress-test failures" in PAGE
+    assert f"up to {gain} faults from jobs for {cost:.0f} node-days" in (DOCS / "recipes.md").read_text()
+
+    rows = [
+        [f"{gain} for {cost:.1f}" for gain, cost in (whole, half, (whole[0] - half[0], whole[1] - half[1]))]
+        for whole, half in zip(year, first_half, strict=True)
+    ]
+    assert [re.findall(r"\d+ for [\d.]+", row) for row in re.findall(r"^\|.* for \d.*", PAGE, re.MULTILINE)] == rows
+
+
+def test_the_recipes_recommend_the_default_rule_and_that_of_the_example():
+    recommended = yaml.safe_load(code_blocks((DOCS / "recipes.md").read_text(), "yaml")[0])["frequency"]
+    [tried] = yaml.safe_load(re.search("echo '(.*)' > soak.yaml", PAGE)[1])["frequency"]
+    assert recommended == [*builtin_defaults()["frequency"], tried | {"release_after": "2h"}]
 
 
 def test_the_table_and_a_page_in_which_text_stays_text(tmp_path):
