@@ -2,11 +2,13 @@
 
 import dataclasses
 import json
+import re
 import subprocess
 import sys
 
 import pytest
 
+from faultledger.formats.kernel import prefixes
 from faultledger.formats.kernel.log import KernelLog
 from faultledger.formats.kernel.prefixes import split_line
 from faultledger.formats.options import ReadOptions, Rejection
@@ -300,3 +302,21 @@ def test_a_node_feeds_records_with_the_time_and_boot_that_it_knows():
 def test_reading_a_kernel_log_loads_none_of_the_rules():
     code = "import sys, faultledger.formats.kernel.log; print('faultledger.core' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "False\n"
+
+
+@pytest.mark.parametrize("stamp", ["Mar  1 09:30:00", "Dec 31 23:59:59", "2026-03-01T09:30:00.123456+01:00"])
+@pytest.mark.parametrize("host", ["a01", "localhost", "10.0.0.7", "a01.example.org"])
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "kernel: [   12.500000] NVRM: Xid (PCI:0000:3b:00): 79",
+        "kernel: [12.500000] [  T77] a caller's id",
+        "kernel: [12.500000] message repeated 2 times: [ [12.400000] again]",
+        "kernel[0]: [12.500000] words",
+        "sshd[12]: kernel: [1.000000] NVRM: Xid (PCI:0000:3b:00): 79",
+    ],
+)
+def test_the_quick_way_through_plain_syslog_reads_as_the_general_one(monkeypatch, stamp, host, rest):
+    quick = prefixes.split_line(f"{stamp} {host} {rest}")
+    monkeypatch.setattr(prefixes, "_PLAIN_SYSLOG", re.compile("(?!)"))
+    assert quick == prefixes.split_line(f"{stamp} {host} {rest}")

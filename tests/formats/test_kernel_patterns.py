@@ -377,3 +377,18 @@ def test_a_bad_file_of_patterns_is_refused_with_its_cause(tmp_path, text, reason
         (tmp_path / "patterns.yaml").write_text(text)
     with pytest.raises(FormatError, match=rf"patterns\.yaml: .*{reason}"):
         items(log_of(UE), patterns=str(tmp_path / "patterns.yaml"))
+
+
+def needs_a_clue(parts):
+    """Whether all that this parsed expression matches holds one of the words of the first filter."""
+    literal = "".join(chr(value) if kind.name == "LITERAL" else "\n" for kind, value in parts)
+    return any(clue in literal for clue in patterns.CLUES) or any(
+        (kind.name == "SUBPATTERN" and needs_a_clue(value[-1]))
+        or (kind.name == "BRANCH" and all(map(needs_a_clue, value[1])))
+        for kind, value in parts
+    )
+
+
+def test_the_first_filter_hides_no_line_from_a_pattern():
+    expressions = [pattern.expression.pattern for pattern in patterns._builtin()[0]]
+    assert [text for text in expressions if not needs_a_clue(re._parser.parse(text))] == []

@@ -15,19 +15,19 @@ QUIET_SECONDS = 60  # between reports of the same mild fault, which a bad link c
 Moment = Callable[[], float | None]  # worked out only when needed: most lines tell of nothing
 
 
-class Unreadable(ValueError):
+class UnknownShape(ValueError):
     def __init__(self, fault: str) -> None:
         super().__init__(f"the line tells of {fault}, but its prefix or its shape is not one that is known")
 
 
-class UnreadableNoise(Unreadable):
+class UnknownShapeOfNoise(UnknownShape):
     """Worth a word, but no reason for a command to fail."""
 
 
 def tells_of_fault(message: str, patterns: Patterns) -> bool:
     """Of one that would matter, if the line were believed."""
     found = patterns.find(message[:MAX_MESSAGE_CHARACTERS])
-    return bool(found and _matters(found[0])) or xid.MENTION.search(message) is not None
+    return bool(found and _matters(found[0])) or xid.is_mentioned(message)
 
 
 def _matters(pattern: Pattern) -> bool:
@@ -47,14 +47,14 @@ class Findings:
         self.repeats = 0
 
     def take(self, message: str, moment: Moment) -> Finding | None:
-        """A message that tells of a fault behind unknown text is `Unreadable`."""
+        """A message that tells of a fault behind unknown text is `UnknownShape`."""
         found = self._patterns.find(message[:MAX_MESSAGE_CHARACTERS])
         if found and found[1].start() == 0:
             return self._from_pattern(*found, moment)
         if finding := self._from_nvidia(message):
             return self._unless_told_twice(finding, moment)
         if found and found[0].code and not found[0].recover:
-            raise (Unreadable if _matters(found[0]) else UnreadableNoise)(found[0].code)
+            raise (UnknownShape if _matters(found[0]) else UnknownShapeOfNoise)(found[0].code)
         return None
 
     def _from_nvidia(self, message: str) -> Finding | None:
@@ -70,7 +70,7 @@ class Findings:
         elif notice and notice[1]:
             self._notice = notice[0], notice[1] - 1
         if not (finding := xid.find_fault(message)) and xid.is_misshapen(message):
-            raise Unreadable("an Xid")
+            raise UnknownShape("an Xid")
         return finding
 
     def _unless_told_twice(self, finding: Finding, moment: Moment) -> Finding | None:

@@ -21,11 +21,11 @@ from faultledger.errors import UserError
 from faultledger.formats.entry_ids import Occurrences, digest, identified
 from faultledger.formats.kernel.boots import BOOT_MARK, Boot, Boots, Seen
 from faultledger.formats.kernel.clock import WallClock
-from faultledger.formats.kernel.findings import Findings, UnreadableNoise, tells_of_fault
+from faultledger.formats.kernel.findings import Findings, UnknownShapeOfNoise, tells_of_fault
+from faultledger.formats.kernel.headings import Heading, Headings
 from faultledger.formats.kernel.patterns import load_patterns
 from faultledger.formats.kernel.prefixes import NO_HOST, KernelLine, names_a_process, split_line
 from faultledger.formats.kernel.records import lines_in
-from faultledger.formats.kernel.sections import Section, Sections
 from faultledger.formats.kernel.xid import Finding
 from faultledger.formats.options import ReadOptions, Rejection
 from faultledger.formats.parsing import EntryError, loads
@@ -48,7 +48,7 @@ class _Host:
     names: tuple[str, ...]  # none where the log does not say, and several under a heading that lists them
     boots: Boots
     findings: Findings
-    section: Section | None = None
+    heading: Heading | None = None
     line: KernelLine | None = None  # the latest with a prefix; a message's further lines have none
     held: list[tuple[KernelLine, Finding]] = field(default_factory=list)  # mild faults that wait for their boot
 
@@ -59,8 +59,8 @@ class KernelLog:
         self._mapping = {key.lower(): target.lower() for key, target in options.mapping}
         self._patterns = load_patterns(options.patterns)
         self._clock = WallClock(options)
-        self._sections = Sections(may_guess=options.node is None)
-        self._hosts: dict[tuple[str, ...] | Section, _Host] = {}
+        self._headings = Headings(may_guess=options.node is None)
+        self._hosts: dict[tuple[str, ...] | Heading, _Host] = {}
         self._host: _Host | None = None
         self._program_indent: int | None = None  # of the last line, if another program wrote it
         self._boot_marked = False
@@ -96,7 +96,7 @@ class KernelLog:
         self._counts["read"] += 1
         try:
             yield from self._entries(line)
-        except UnreadableNoise as error:
+        except UnknownShapeOfNoise as error:
             self._note_once("noise", f"line {self._number}: {error}. Such mild faults are passed over.")
         except (ValueError, OverflowError) as error:
             self._counts["rejected"] += 1
@@ -141,7 +141,7 @@ class KernelLog:
             self._boot_marked = True
             return []
         lines: list[KernelLine] = []
-        for inner in self._sections.take(text, indented=indent > 0):
+        for inner in self._headings.take(text, indented=indent > 0):
             if _JSON_OBJECT.match(inner) and inner.endswith("}"):
                 lines += lines_in(loads(inner), self._mapping)
             else:
@@ -185,7 +185,7 @@ class KernelLog:
 
     def _placed(self, line: KernelLine) -> tuple[_Host, KernelLine]:
         """A line with no prefix goes on from the one above."""
-        above = self._host if self._host and self._host.section is self._sections.current else None
+        above = self._host if self._host and self._host.heading is self._headings.current else None
         is_bare = not (line.host or line.stamp or line.gathered or line.unread_stamp) and line.uptime is None
         host = (is_bare and above) or self._host_of(line)
         # With no time in it, what looked like a prefix may have been part of a message.
@@ -197,25 +197,25 @@ class KernelLog:
         return host, line
 
     def _host_of(self, line: KernelLine) -> _Host:
-        section, options = self._sections.current, self._options
+        heading, options = self._headings.current, self._options
         if line.host not in NO_HOST:
             names: tuple[str, ...] = (line.host or "",)
-        elif section.hosts and section.hosts[0] not in NO_HOST:
-            names = section.hosts
+        elif heading.hosts and heading.hosts[0] not in NO_HOST:
+            names = heading.hosts
         else:
-            is_own = not (line.gathered or (section.gathered and not section.hosts))
+            is_own = not (line.gathered or (heading.gathered and not heading.hosts))
             name = options.node or (options.local_node if is_own else None) or line.host
             names = (name,) if name else ()
-        key = section if len(names) > 1 else names  # a long list is slow to hash
+        key = heading if len(names) > 1 else names  # a long list is slow to hash
         if key not in self._hosts:
             self._hosts[key] = _Host(names, Boots(self._clock, self._seen), Findings(self._patterns))
         return self._hosts[key]
 
     def _follow_boots(self, host: _Host, line: KernelLine) -> Iterator[Entry]:
         # What was gathered piece by piece, or from files that are not named, may be in any order.
-        follows_on = host.section is self._sections.current and not (line.gathered and line.host is None)
-        if line.uptime is not None or line.stamp or host.section is None:
-            host.section = self._sections.current
+        follows_on = host.heading is self._headings.current and not (line.gathered and line.host is None)
+        if line.uptime is not None or line.stamp or host.heading is None:
+            host.heading = self._headings.current
         count = host.boots.count
         boots = list(host.boots.take(line, follows_on=follows_on))
         if host.boots.count > count:

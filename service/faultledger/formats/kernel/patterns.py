@@ -34,6 +34,14 @@ _SHORTHANDS = {
     "<disk>": r"(?P<part>nvme\w+|[sv]d[a-z]+\d*|xvd[a-z]+\d*|md\w+|bcache\d+|dm-\d+)",
     "<pci>": _PCI,
 }
+# Whatever a built-in pattern matches holds one of these. Looking for them is ten times as fast as the patterns.
+CLUES = (
+    *("NVRM: ", "nvidia", "amdgpu", "NEURON_HW_ERR", "mlx5_core", "NETDEV WATCHDOG", "orrect", "DPC", "ecovery "),
+    *("pciehp", "BERT: ", "[Hardware Error]", "Kernel panic", "above threshold", "EDAC ", "Memory failure", "MCE"),
+    *("nvme", " error, dev ", "I/O error", "md/raid", "-fs", "XFS", "BTRFS", "Remounting", "not responding"),
+    *("BUG: ", "hard LOCKUP", "blocked for", "INFO: rcu_", "ut of memory"),
+)
+_has_clue = re.compile("|".join(map(re.escape, CLUES))).search
 _GROUP_NAME = re.compile(r"\(\?P<\w+>")
 _WORD_START = r"(?<![\w-])"
 
@@ -62,7 +70,7 @@ class Patterns:
         for pattern in self._own:
             if found := pattern.expression.match(message):
                 return pattern, found
-        if place := self._any_builtin.search(message):
+        if _has_clue(message) and (place := self._any_builtin.search(message)):
             for pattern in self._builtin:
                 if found := pattern.expression.match(message, place.start()):
                     return pattern, found

@@ -129,7 +129,8 @@
   match:
     - 'EDAC (?P<part>MC\d+): (?:[1-9]\d* )?UE\b'
     - '(?:mce: )?Uncorrected hardware memory error'
-    - '(?:Memory failure:|MCE) 0x[0-9a-f]+: (?:recovery action|Sending SIGBUS|Killing)'
+    - 'Memory failure: 0x[0-9a-f]+: (?:recovery action|Sending SIGBUS|Killing)'
+    - 'MCE 0x[0-9a-f]+: (?:recovery action|Sending SIGBUS|Killing)'
     - 'MCE: Killing .{1,40} due to hardware memory corruption'
 - code: memory-corrected
   match: 'EDAC (?P<part>MC\d+): (?:[1-9]\d* )?CE\b'

@@ -50,6 +50,13 @@ _HOST_AND_PROGRAM = re.compile(rf"(?!{_SUBJECT}){_HOST} (?!kernel\[0\]){_PROGRAM
 _PROCESS = re.compile(rf"(?!kernel\[0\])(?<![\w./@()-]){_PROGRAM}\[\d+\]: ", re.ASCII)
 _OWN_PROCESS = re.compile(rf"(?:{_HOST} )?{_PROCESS.pattern}", re.ASCII)
 _OTHER_APP = re.compile(r"<\d+>1 \S+ \S+ (?!kernel )\S+ \S+ \S+ [-\[]")  # RFC 5424
+# Nearly all of a syslog file. It is read as the expressions above would read it, only faster.
+_PLAIN_SYSLOG = re.compile(
+    rf"((?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec) [ \d]\d \d\d:\d\d:\d\d|{_ISO}(?<=:\d\d))"
+    r" (\w[\w.-]{0,252}) "
+    rf"(?:kernel: \[({_UPTIME})\] (?!\[|message repeated )|(?!kernel)[\w.-]{{1,100}}\[\d+\]: )",
+    re.ASCII,
+)
 _DMESG_ISO = re.compile(r".{19},\d{6}")
 _REPEATED = re.compile(r"message repeated \d+ times: \[ ?(.*?)\]?", re.DOTALL)
 _COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
@@ -102,6 +109,11 @@ class KernelLine:
 def split_line(text: str) -> KernelLine:
     if "\x1b" in text:
         text = _COLOUR.sub("", text)
+    if plain := _PLAIN_SYSLOG.match(text):
+        stamp, host, uptime = plain.groups()
+        if uptime:
+            return KernelLine(text[plain.end() :], host, stamp, float(uptime))
+        return KernelLine(text[plain.start(2) :], stamp=stamp, from_kernel=False)
     line, is_whole = _usual_prefix(text)
     if not is_whole:
         line = _any_prefix(text) or line

@@ -9,7 +9,7 @@ from faultledger.model.names import device_key
 
 MAX_MESSAGE_CHARACTERS = 2000
 
-MENTION = re.compile(r"NVRM: S?Xid|SXid \(|Xid \(PCI:|NVRM: [^\n]{0,160}fallen off the bus")
+_MENTION = re.compile(r"NVRM: S?Xid|SXid \(|Xid \(PCI:|NVRM: [^\n]{0,160}fallen off the bus")
 OFF_BUS_END = "NVRM: fallen off the bus"
 
 _ADDRESS = r"(?:PCI:)?(?P<address>(?:[0-9a-fA-F]{4,8}:)?[0-9a-fA-F]{2}:[0-9a-fA-F]{2}(?:\.[0-7])?)"
@@ -69,8 +69,12 @@ def find_fault(message: str) -> Finding | None:
     return None
 
 
+def is_mentioned(message: str) -> bool:
+    return ("Xid" in message or "off the bus" in message) and _MENTION.search(message) is not None
+
+
 def is_misshapen(message: str) -> bool:
-    return MENTION.search(message) is not None and not _NUMBERED.match(message)
+    return is_mentioned(message) and not _NUMBERED.match(message)
 
 
 def _numbered(found: re.Match[str]) -> Finding | None:

@@ -30,15 +30,17 @@ _OUTPUT_KEYS = ("stdout", "msg")
 
 
 @dataclass(frozen=True, eq=False)
-class Section:
+class Heading:
+    """Whose the lines below it are."""
+
     hosts: tuple[str, ...] = ()  # several, where their output was the same
     gathered: bool = False
 
 
-class Sections:
+class Headings:
     def __init__(self, *, may_guess: bool) -> None:
         self._may_guess = may_guess  # that a heading of no tool's, such as `=== a01 ===`, names a host
-        self.current = Section()
+        self.current = Heading()
         self._before = self._last = ""
         self._may_be_quoted = False
 
@@ -49,8 +51,8 @@ class Sections:
         if text == before and _RULE.fullmatch(text) and (found := _HOST_LIST.fullmatch(last)):
             if text in _CLUSH_RULES or (self._may_guess and re.match(NUMBERED_NAME, last.replace("[", ""))):
                 self._last = ""  # this rule opens no heading
-                self.current = Section(gathered=True)  # stays if the list is refused
-                self.current = Section(tuple(expand(found["hosts"])), gathered=True)
+                self.current = Heading(gathered=True)  # stays if the list is refused
+                self.current = Heading(tuple(expand(found["hosts"])), gathered=True)
             return []
         if not indented and (heading := _HEADING.match(text)):
             return self._open(heading, text[heading.end() :].strip())
@@ -58,11 +60,11 @@ class Sections:
 
     def _open(self, heading: re.Match[str], rest: str) -> list[str]:
         if heading["file"]:
-            self.current = Section(gathered=not _OWN_FILE.fullmatch(heading["file"]))
+            self.current = Heading(gathered=not _OWN_FILE.fullmatch(heading["file"]))
         elif heading.lastgroup in ("banner", "salt") and not self._may_guess:
-            self.current = Section()
+            self.current = Heading()
         else:
-            self.current = Section((heading[heading.lastgroup or ""],), gathered=True)
+            self.current = Heading((heading[heading.lastgroup or ""],), gathered=True)
         self._may_be_quoted = heading.lastgroup in ("ansible", "playbook")
         if rest.startswith("{") and rest.endswith("}"):
             try:
