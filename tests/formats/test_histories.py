@@ -342,3 +342,45 @@ def test_a_bad_option_is_refused_at_once(options, cause):
 def test_a_table_of_outages_replays(tmp_path):
     actions = decided(tmp_path, outages((8, 9), (1, 5), (2, 3)), **OUT)
     assert [action for action, *_ in actions] == ["isolate", "release"] * 2
+
+
+@pytest.mark.parametrize("kind", ["", "type,"])
+@pytest.mark.parametrize("cell", ["7", "n/a", "1,200", "3.0", "some words"])
+def test_a_column_named_like_a_newer_field_stays_a_label(kind, cell):
+    names = ["Count", "user", "Driver", "checks", "Serial", "parent", "down", "By", "busy", "drained", "seal"]
+    table = f"{kind}node,code,{','.join(names)}\n{kind and 'report,'}a,x" + f',"{cell}"' * len(names)
+    [report] = entries(table)
+    assert (report.labels, report.count) == (dict.fromkeys(names, cell), None)
+
+
+def test_a_count_is_read_where_it_is_mapped_or_in_json():
+    assert entries("node,code,count\na,x,7", mapping=["count=count"])[0].count == 7
+    assert entries({"node": "a", "code": "x", "count": 7})[0].count == 7
+
+
+def test_a_count_beside_a_list_does_not_make_it_an_entry():
+    assert [report.node for report in entries({"count": 1, "user": "u", "items": [{"node": "a", "code": "x"}]})] == [
+        "a"
+    ]
+
+
+def test_a_key_of_another_type_of_entry_gets_advice():
+    [refusal] = items({"node": "a", "code": "x", "user": "u"})
+    assert "--map user=labels" in refusal.reason
+
+
+def test_an_inventory_leaves_out_what_is_not_its_own():
+    [node] = entries("node,rack,count,user,down,serial,checks\na,r1,8,u,no,S1,2026-01-01")
+    assert (node.rack, node.checks, node.devices) == ("r1", None, None)
+    assert entries("node,rack,checks\na,r1,yes")[0].checks is True
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_inventory_with_serials_and_mig_instances(order):
+    rows = ["a,r1,0,S0,", "a,r1,m1,,0", "a,r1,m2,,0"][::order]
+    [node] = entries("\n".join(["node,rack,device,serial,parent", *rows]))
+    assert {(each.id, each.serial, each.parent) for each in node.devices} == {
+        ("0", "S0", None),
+        ("m1", None, "0"),
+        ("m2", None, "0"),
+    }

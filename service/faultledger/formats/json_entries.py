@@ -19,7 +19,7 @@ from faultledger.formats.mapping import (
 )
 from faultledger.formats.options import FormatError, Items, ReadOptions, Rejection
 from faultledger.formats.parsing import EntryError, loads, parse_json
-from faultledger.formats.records import Record, RecordReader
+from faultledger.formats.records import Record, RecordReader, type_of
 from faultledger.formats.text import TOO_LONG, Source
 from faultledger.model import values
 from faultledger.model.entries import Entry
@@ -74,7 +74,7 @@ def _listed(value: object, mapping: Mapping) -> list[Any] | None:
     """The entries of a list, or of an object that only wraps one, as a page of GET /entries does."""
     if not isinstance(value, dict):
         return value if isinstance(value, list) else None
-    if any(mapping.field_for(name) or _is_opened(name, mapping) for name in value):
+    if any((mapping.field_for(name) and not mapping.is_spare(name)) or _is_opened(name, mapping) for name in value):
         return None
     lists = [item for item in value.values() if isinstance(item, list)]
     return lists[0] if len(lists) == 1 else None
@@ -148,7 +148,8 @@ def _advice(error: EntryError, given: object, mapping: Mapping) -> str:
         if isinstance(value, dict) and value and (field is None or error.reason.endswith("got an object")):
             inner = map_flag(f"{name}.{next(iter(value))}", field or "FIELD")
             return f". To read a key inside it, use a flag such as {inner}"
-        if field is None and not get_close_matches(field_key(name), FIELDS, n=1, cutoff=0.8):
+        is_spare = isinstance(given, dict) and mapping.is_spare(name, type_of(given))
+        if is_spare or (field is None and not get_close_matches(field_key(name), FIELDS, n=1, cutoff=0.8)):
             return f". Read it with {map_flag(name, 'FIELD')}, or keep it as a note with {map_flag(name, 'labels')}"
         if field in WORDS and isinstance(value, str) and is_foreign(field, value):
             return f". If it is another system's, {word_advice(name, field, value)}"

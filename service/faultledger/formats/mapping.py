@@ -20,7 +20,17 @@ FIELDS_OF = {
 }
 XID_FIELDS = ("xid", "sxid")  # a code, in which a bare number is an Xid's
 # No entry has `end` or an Xid field: a row's reader turns them into what an entry does have.
-FIELDS = frozenset({"end"}).union(*FIELDS_OF.values())
+DEVICE_FIELDS = ("serial", "parent")  # in an inventory that has a row for each device
+FIELDS = frozenset({"end", *DEVICE_FIELDS}).union(*FIELDS_OF.values())
+# Never add to these. A history that has a column named like any other field was read with that column as a label, and
+# must go on giving the same entries, or it would be no duplicate when it is sent again.
+_RESERVED_NAMES = """
+    action actor aliases assertion at attempt cluster code crash_retries decision defaults device devices discard
+    end entry exclude filters for from id job kind labels level message name node nodes ok on_behalf_of operations
+    past policy position present rack ranks reason recovery repair reschedule results rows seconds since source
+    strategies strategy sub_health target time ttl type version wait_reschedule
+"""
+_RESERVED = frozenset(_RESERVED_NAMES.split())
 TIME_FIELDS = ("time", "at", "from", "end")
 IGNORED = ""
 
@@ -91,6 +101,13 @@ class Mapping:
         key = field_key(name)
         field = self.columns.get(key, key if key in FIELDS else None)
         return xid_kind(name) or field if field == "code" and len(self.code_parts) == 1 else field
+
+    def is_spare(self, name: str, kind: str = "report") -> bool:
+        """Whether a column that is named like a field is none, in a row of this type."""
+        key = field_key(name.removeprefix("#"))
+        if key in self.columns or key in _RESERVED or key not in FIELDS:
+            return False
+        return kind == "report" or key not in {*FIELDS_OF.get(kind, ()), *(DEVICE_FIELDS if kind == "node" else ())}
 
     def joined_code(self, parts: dict[str, str]) -> str | None:
         return "/".join(part for key in self.code_parts if (part := parts.get(key, "").strip())) or None

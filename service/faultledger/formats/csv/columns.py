@@ -9,6 +9,7 @@ from faultledger.formats.csv.header import CODE_FIELDS, Header
 from faultledger.formats.dates import DateReader
 from faultledger.formats.mapping import WORDS, Mapping, field_key, is_foreign, map_flag, word_advice
 from faultledger.formats.options import FormatError, ReadOptions
+from faultledger.model import values
 from faultledger.model.times import quoted
 
 _ROWS_JUDGED = 200
@@ -35,6 +36,10 @@ class Columns:
             self._find_start_and_end()
             self._refuse_foreign_words()
             self._refuse_lookalikes()
+        elif "checks" in header.fields:
+            index = header.fields.index("checks")
+            if (words := self._values(index)) and not any(map(_is_yes_or_no, words)):
+                header.fields[index] = None  # such as the date of the last ones
         if others := [index for index, name in enumerate(header.names) if name and header.fields[index] is None]:
             fate = "left out" if header.is_inventory else "kept as labels of the reports"
             names = ", ".join(quoted(header.names[index]) for index in others[:20])
@@ -112,6 +117,14 @@ class Columns:
         name = next((self._header.names[index] for index in labels[:20] if self._holds_times(index)), None)
         when = "ended" if lacking == "end" else "began"
         return "" if name is None else f" If {quoted(name)} is when a fault {when}, add {map_flag(name, lacking)}."
+
+
+def _is_yes_or_no(word: str) -> bool:
+    try:
+        values.boolean(word)
+    except ValueError:
+        return False
+    return True
 
 
 def _some(words: list[str]) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import islice
 
-from faultledger.formats.mapping import IGNORED, XID_FIELDS, Mapping, field_key, map_flag
+from faultledger.formats.mapping import DEVICE_FIELDS, IGNORED, XID_FIELDS, Mapping, field_key, map_flag
 from faultledger.formats.options import FormatError, ReadOptions
 from faultledger.model.times import quoted
 
@@ -16,7 +16,7 @@ MAX_TITLE_LINES = 100
 MAX_HEADER_CHARACTERS = 8192
 CODE_FIELDS = {"code", *XID_FIELDS}
 
-_INVENTORY_FIELDS = {"devices", "aliases", "rack", "domains"}
+_INVENTORY_FIELDS = {"devices", "aliases", "rack", "domains", *DEVICE_FIELDS}
 _XID_COLUMN = re.compile(r"(?:gpu_?|dcgm_fi_dev_)?(s?xid)(?:_?(?:code|errors?|id|no|number))?")
 _DATA = re.compile(r"\d:\d\d|\d[./-]\d+[./-]\d|^\d{9}")
 
@@ -84,6 +84,12 @@ def _as_header(line: int, text: str, separator: str, mapping: Mapping) -> Header
         elif fields[index] is None and not has_code and (xid := _XID_COLUMN.fullmatch(key)):
             fields[index] = xid[1]
     is_inventory = {"type", *CODE_FIELDS}.isdisjoint([*fields, *mapping.defaults])
+    if "type" not in fields:
+        kind = mapping.defaults.get("type", "node" if is_inventory else "report").lower()
+        fields = [
+            None if mapping.is_spare(name, kind) or (field in DEVICE_FIELDS and "device" not in fields) else field
+            for name, field in zip(names, fields, strict=True)
+        ]
     return Header(line, separator, names, fields, is_inventory)
 
 
@@ -95,7 +101,7 @@ def _missing(header: Header, given: set[str]) -> list[str]:
     fields = {"code" if field in CODE_FIELDS else field for field in header.fields}
     if "type" in fields | given and fields & {"node", "job"}:
         return []
-    of_faults = {"time", "assertion", "level", *(() if "aliases" in fields else ["device"])}
+    of_faults = {"time", "assertion", "level", *(() if fields & {"aliases", *DEVICE_FIELDS} else ["device"])}
     is_inventory = fields & _INVENTORY_FIELDS and not fields & of_faults
     return [field for field in ("node", *(() if is_inventory else ("code",))) if field not in fields | given]
 

@@ -25,13 +25,13 @@ def joined_inventory(items: Items, *, at_once: bool) -> Items:
         waiting.clear()
 
     for line, item in items:
-        if isinstance(item, Inventory) and item.devices and len(item.devices) == 1:
+        if isinstance(item, Inventory) and item.devices and len(item.devices) == 1 + bool(item.devices[-1].parent):
             key = name_key(item.node), item.time or item.at
             earlier = so_far.get(key)
             if earlier and len(earlier.devices or ()) >= MAX_DEVICES:
                 yield line, Rejection(line, "devices", f"a node has at most {MAX_DEVICES:,}")
                 continue
-            so_far[key] = _joined(earlier, item, item.devices[0])
+            so_far[key] = _joined(earlier, item, *item.devices)
             waiting[key] = line, so_far[key]
             if at_once:
                 yield from flush()
@@ -44,16 +44,25 @@ def joined_inventory(items: Items, *, at_once: bool) -> Items:
     yield from flush()
 
 
-def _joined(earlier: Inventory | None, row: Inventory, device: Device) -> Inventory:
+def _joined(earlier: Inventory | None, row: Inventory, *named: Device) -> Inventory:
     """A PCI address or a GPU's UUID is its device's alias, and any other name the node's."""
+    *parent, device = named
     if own := [alias for alias in row.aliases or () if _DEVICE_NAME.fullmatch(alias)]:
         device = replace(device, aliases=(*(device.aliases or ()), *own))
-        row = replace(row, devices=(device,), aliases=tuple(a for a in row.aliases or () if a not in own) or None)
+        row = replace(
+            row, devices=(*parent, device), aliases=tuple(a for a in row.aliases or () if a not in own) or None
+        )
     if earlier is None:
         return row
     devices = {device_key(known.id): known for known in earlier.devices or ()}
+    devices |= {device_key(each.id): each for each in parent if device_key(each.id) not in devices}
     if twin := devices.get(device_key(device.id)):
-        device = replace(device, aliases=tuple(dict.fromkeys((*(twin.aliases or ()), *(device.aliases or ())))))
+        device = replace(
+            device,
+            aliases=tuple(dict.fromkeys((*(twin.aliases or ()), *(device.aliases or ())))),
+            serial=device.serial or twin.serial,
+            parent=device.parent or twin.parent,
+        )
     devices[device_key(device.id)] = device
     aliases = tuple(dict.fromkeys((*(earlier.aliases or ()), *(row.aliases or ())))) or None
     given = {name: value for name, value in asdict(row).items() if value is not None}

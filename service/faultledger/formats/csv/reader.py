@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 
 from faultledger.formats.csv.cells import TEXT_FIELDS, is_blank, listed, value_of
@@ -12,7 +12,16 @@ from faultledger.formats.csv.header import CODE_FIELDS, Header, find_header
 from faultledger.formats.csv.inventory import joined_inventory
 from faultledger.formats.dates import AmbiguousDate
 from faultledger.formats.hostlist import MAX_HOSTS
-from faultledger.formats.mapping import FIELDS_OF, IGNORED, TIME_FIELDS, WORDS, field_key, is_foreign, word_advice
+from faultledger.formats.mapping import (
+    DEVICE_FIELDS,
+    FIELDS_OF,
+    IGNORED,
+    TIME_FIELDS,
+    WORDS,
+    field_key,
+    is_foreign,
+    word_advice,
+)
 from faultledger.formats.options import FormatError, Items, ReadOptions, Rejection
 from faultledger.formats.parsing import EntryError
 from faultledger.formats.records import Record, RecordReader, type_of
@@ -22,6 +31,7 @@ from faultledger.model.entries import Entry
 # How far to look for a date that shows whether the day or the month comes first.
 LOOK_AHEAD_ROWS = 10_000
 
+_Column = tuple[str, str | None, Callable[[str], str] | None]  # its name, its field, and what replaces its words
 _Row = tuple[int, list[str] | Rejection]
 
 # That a row has these columns matters even where its cell is empty.
@@ -146,6 +156,15 @@ class _Table:
                 return f". If the column is another system's, {word_advice(name, field, cell)}"
         return ""
 
+    def _columns_of(self, cells: list[str]) -> list[_Column]:
+        """Where a column gives each row's type, the type says which of the others are fields."""
+        if "type" not in self._header.fields:
+            return self._columns
+        mapping, index = self._records.mapping, self._header.fields.index("type")
+        word = (self._columns[index][2] or str)(cells[index]) if index < len(cells) else ""
+        kind = type_of(mapping.defaults if is_blank(word) else {"type": word})
+        return [(name, None if mapping.is_spare(name, kind) else field, words) for name, field, words in self._columns]
+
     def _record(self, cells: list[str]) -> Record:
         if any(cells[self._width :]):
             reason = f"the row has more cells than the header's {self._width}: quote a cell that holds a separator"
@@ -156,7 +175,7 @@ class _Table:
         mapping = self._records.mapping
         record: Record = {"type": "node"} if self._header.is_inventory else {}
         labels, code_parts = {}, {}
-        for (name, field, translate), written in zip(self._columns, cells, strict=False):
+        for (name, field, translate), written in zip(self._columns_of(cells), cells, strict=False):
             cell = translate(written) if translate else written
             if field == IGNORED or not name or not cell:
                 continue
@@ -175,8 +194,13 @@ class _Table:
         if code_parts:
             record["code"] = mapping.joined_code(code_parts)
         kind = type_of(record if "type" in record else mapping.defaults)
+        of_device = {field: record.pop(field) for field in DEVICE_FIELDS if field in record and kind == "node"}
         if kind == "node" and "device" in record and "devices" not in record:
-            record["devices"] = [{"id": record.pop("device"), "aliases": record.pop("aliases", [])}]
+            parent = [{"id": of_device["parent"]}] if "parent" in of_device else []  # which its own row describes
+            record["devices"] = [
+                *parent,
+                {"id": record.pop("device"), "aliases": record.pop("aliases", []), **of_device},
+            ]
         elif kind == "node" and "device" in self._header.fields and self._header.is_inventory and "aliases" in record:
             raise EntryError("device", "is required beside its aliases")
         if kind != "report":
