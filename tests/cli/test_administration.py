@@ -91,6 +91,10 @@ def test_a_policy_is_applied_shows_what_it_changes_and_reads_back(cluster, tmp_p
 
 
 def test_check_points_out_what_is_easy_to_miss():
+    said = run_cli("policy", "check", "-", input="ladder: null\nprobation: 0m\nguard_exchange: no\n").stdout
+    on, off = (next(line for line in said.splitlines() if line.startswith(word)) for word in ("On: ", "Off: "))
+    assert all(key in on for key in ("checks", "device_blame", "silent_nodes", "crash_refill"))
+    assert all(key in off for key in ("ladder", "probation", "guard_exchange"))
     said = run_cli("policy", "check", "-", input="guard:\nfrequency: []\n").stdout
     assert "guard is off" in said and "replaces the 1 built-in rule" in said
 

@@ -205,3 +205,11 @@ def test_a_false_alarm_gives_way_to_another_fault_but_not_once_its_repair_has_be
     ]
     assert "cancel_repair" in actions(exchanged) and "verify" not in actions(exchanged)
     assert timeline.add(4, node="f", code="xid-54") == []
+
+
+def test_a_rule_per_node_needs_no_codes():
+    timeline = Timeline(frequency=[{key: value for key, value in SOAK.items() if key != "codes"}])
+    timeline.occur(0, device="0")
+    assert "cordon" in actions(timeline.occur(HOUR, device="1", code="E2"))
+    with pytest.raises(ValueError, match="codes: is required"):
+        Timeline(frequency=[{"name": "each", "times": 2, "within": "1h"}])

@@ -9,7 +9,9 @@ import typer
 
 from faultledger.cli.appending import WAIT, WaitOption, counted, print_outcome, submit
 from faultledger.cli.common import ClusterOption, JsonOption, clean, connect, print_decision, print_json, say, warn
+from faultledger.core.pipeline import RULES
 from faultledger.core.policy import builtin_defaults, compile_policy
+from faultledger.core.rule import Section
 from faultledger.errors import UserError
 from faultledger.formats.mindcluster.policy import import_mindcluster
 from faultledger.formats.policy_file import MAX_BYTES, dump_policy, load_policy, read_policy
@@ -53,6 +55,10 @@ def check(file: FileArgument, as_json: JsonOption = False) -> None:
     for kind in _RULE_KINDS:
         if kind in policy:
             say(f"`{kind}` replaces the {counted(len(builtin_defaults()[kind]), 'built-in rule')} of that kind.")
+    others = [rule.section for rule in RULES if rule.section and rule.section.key not in _RULE_KINDS]
+    for word, is_on in (("On", True), ("Off", False)):
+        if keys := [each.key for each in others if _is_on(each, effective[each.key]) == is_on]:
+            say(f"{word}: {', '.join(sorted(keys))}.")
     if effective["guard"] is None:
         say("The guard is off: automation may take every node out of service.")
     if compile_policy(policy).shadow:
@@ -114,6 +120,10 @@ def import_(
         warn(note)
     levels = ", ".join(f"{count} {level}" for level, count in Counter(policy["codes"].values()).most_common())
     warn(f"imported {counted(len(policy['codes']), 'code')}" + (f": {levels}" if levels else ""))
+
+
+def _is_on(section: Section, setting: object) -> bool:
+    return section.read(setting) not in (None, 0)
 
 
 def _read(file: Path) -> dict[str, Any]:

@@ -50,6 +50,7 @@ class Frequency(Rule):
                 "level": parse_level,
                 "per": values.one_of("target", "node"),
             },
+            "codes",
             "per",
             "release_after",
             "level",
@@ -65,6 +66,9 @@ class Frequency(Rule):
         for index, item in enumerate(setting):
             if any(item["name"] == earlier["name"] for earlier in setting[:index]):
                 raise values.BadValue(f"another rule is named '{item['name']}'", (NAME, index, "name"))
+            if "codes" not in item and item.get("per") != "node":
+                raise values.BadValue("is required", (NAME, index, "codes"))
+            item = {"codes": (ANY_CODE,), **item}
             level = item.get("level", MANUALLY_SEPARATE.name)
             terms = FrequencyTerms(
                 item["name"], item["times"], item["within"], item.get("release_after"), level, item.get("per") == "node"
