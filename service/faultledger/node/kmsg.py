@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from faultledger.formats.kernel.findings import Findings, Unreadable, UnreadableNoise
+from faultledger.formats.kernel.findings import Findings, UnknownShape, UnknownShapeOfNoise
 from faultledger.formats.kernel.patterns import Patterns
 from faultledger.formats.kernel.prefixes import names_a_process
 from faultledger.node.reports import Entry
@@ -54,9 +54,9 @@ class Kmsg:
     def _report(self, message: str, uptime: float) -> Entry | None:
         try:
             finding = self._findings.take(message, lambda: uptime)
-        except UnreadableNoise:
+        except UnknownShapeOfNoise:
             return None
-        except Unreadable as error:
+        except UnknownShape as error:
             self._warn_once(f"kernel log: {error}", f": {message[:300]!r}")
             return None
         fields = {key: value for key, value in finding.fields.items() if value is not None} if finding else None
