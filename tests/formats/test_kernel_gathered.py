@@ -320,3 +320,10 @@ def test_the_quick_way_through_plain_syslog_reads_as_the_general_one(monkeypatch
     quick = prefixes.split_line(f"{stamp} {host} {rest}")
     monkeypatch.setattr(prefixes, "_PLAIN_SYSLOG", re.compile("(?!)"))
     assert quick == prefixes.split_line(f"{stamp} {host} {rest}")
+
+
+def test_a_tasks_number_from_srun_is_no_host():
+    line = "3: [12.500000] NVRM: Xid (PCI:0000:3b:00): 79, GPU has fallen off the bus.\n"
+    [refusal] = items(line, "kernel")
+    assert "--node" in refusal.reason
+    assert entries(line, "kernel", node="a01")[0].node == "a01"

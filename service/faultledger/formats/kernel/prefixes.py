@@ -24,7 +24,7 @@ _SUBJECT = (
 )
 _PREFIX = re.compile(
     rf"""
-    (?: (?!kernel:|NVRM:|nvidia|kern:|user:|syslog:|daemon:)  # a node's name, as pdsh and clush print it
+    (?: (?!kernel:|NVRM:|nvidia|kern:|user:|syslog:|daemon:|\d+:)  # a node's name, as pdsh and clush print it
         (?P<relayed>{_HOST}):\ +
         (?=\[[ +]*\d|\[\w{{3}}(?:\ \w{{3}}\ |\ ?\d)|<\d|\d{{4}}-|\w{{3}}\ [ \d]\d\ \d\d:
           |kern(?:el|\ *):|NVRM:|{_SUBJECT})
@@ -181,6 +181,8 @@ def _end_of(expression: re.Pattern[str], text: str) -> int:
 
 def _is_host_label(label: re.Match[str], lead: str) -> bool:
     """`a01: `, `a01 | `, `a01 ` or `[a01] `. With no space after the colon, it is grep that names a file."""
+    if (label["plain"] or "").isdigit():
+        return False  # a task's number, from srun --label
     return label[0][-1] in " \t" and _DECORATION.fullmatch(lead, label.end()) is not None
 
 
