@@ -213,3 +213,53 @@ def test_a_rule_per_node_needs_no_codes():
     assert "cordon" in actions(timeline.occur(HOUR, device="1", code="E2"))
     with pytest.raises(ValueError, match="codes: is required"):
         Timeline(frequency=[{"name": "each", "times": 2, "within": "1h"}])
+
+
+@pytest.mark.parametrize("requeued", [False, True])
+@pytest.mark.parametrize(
+    ("code", "time", "restarts"),
+    [("xid-31", 1001, 0), ("xid-94", 1001, 0), ("xid-31", 1032, 1), ("xid-31", 100, 1), ("xid-48", 1001, 1)],
+)
+def test_a_late_report_of_the_old_attempt_restarts_nothing(requeued, code, time, restarts):
+    timeline = Timeline()
+    timeline.add(0, "job", job="j", nodes=["a", "b"], attempt=0)
+    crash(timeline, 1000)
+    if requeued:
+        timeline.add(1010, "job_end", job="j")
+    timeline.add(1030, "job", job="j", nodes=["a", "b"], attempt=int(requeued))
+    late = timeline.add(1035, node="b", device="0", code=code, assertion="once", time=time)
+    assert actions(late).count("reschedule") == restarts
+
+
+@pytest.mark.parametrize(("time", "opens"), [(5, False), (299, False), (300, True)])
+def test_an_unseen_line_from_before_the_reboot_does_not_open_its_fault_again(time, opens):
+    timeline = Timeline()
+    timeline.add(0, node="a", device="0", code="xid-79", assertion="once", time=0)
+    timeline.add(350, "repair", node="a", ok=True, time=300)
+    assert bool(timeline.add(400, node="a", device="0", code="xid-79", assertion="once", time=time)) == opens
+
+
+def test_a_repair_is_said_to_have_cleared_the_worst_fault():
+    timeline = Timeline()
+    timeline.add(0, node="a", device="0", code="xid-119", assertion="once")
+    crash(timeline, 1)
+    [release] = timeline.add(10, "repair", node="a", device="0", ok=True)
+    assert release["reason"] == "a reset cleared xid-119"
+
+
+@pytest.mark.parametrize(
+    ("cap", "others", "alarms", "dead", "has_the_alarm"),
+    [(1, 0, 2, 1, False), (2, 0, 3, 2, True), (2, 0, 9, 2, True), (10, 7, 7, 2, False)],
+)
+def test_dead_gpus_go_out_whatever_else_fills_the_guard(cap, others, alarms, dead, has_the_alarm):
+    timeline = Timeline(guard={"max_nodes": cap})
+    for number in range(others):
+        timeline.occur(0, f"other{number}", f"E{number}")
+    for number in range(alarms):
+        timeline.occur(1, f"alarm{number}", "false-alarm")
+    for number in range(dead):
+        if has_the_alarm:
+            timeline.occur(2, f"dead{number}", "false-alarm")
+        decisions = timeline.add(2, node=f"dead{number}", device="0", code="xid-79", assertion="once")
+        assert "repair" in actions(decisions)
+        assert timeline.state.outages.all_out == cap

@@ -137,6 +137,7 @@ class Job(Row, kw_only=True):
     user: str | None = None
     recoveries: int = 0
     recovered_at: int | None = None  # when the last recovery ended
+    placed_at: int | None = None  # when the last recovery's new placement came
     crashes: int = 0
     downgraded: bool = False
     dropped: list[str] = []  # the nodes that a downgrade left behind

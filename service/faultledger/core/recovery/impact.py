@@ -12,6 +12,9 @@ from faultledger.core.rules import probation
 from faultledger.core.state import State
 from faultledger.model.levels import ISOLATE, RELEASE, SEPARATE, SUB_HEALTH
 from faultledger.model.names import WHOLE_NODE, row_key
+from faultledger.model.times import SECOND
+
+_LONGEST_DELAY = 600 * SECOND  # of a report; beyond it, the node's clock is more likely wrong
 
 
 def _origin(origin: Episode | Quarantine) -> str:
@@ -85,6 +88,18 @@ def _lasting_origins(state: State, node: str, faults: list[JobFault]) -> set[str
     return {fault.origin for fault in faults} | {_origin(episode) for episode in open_faults}
 
 
+def _of_the_old_attempt(job: Job, demands: list[Demand]) -> set[str]:
+    """Faults that happened before the new placement, though their reports came after it."""
+    if (placed := job.placed_at) is None:
+        return set()
+    return {
+        _origin(episode)
+        for demand in demands
+        if isinstance(episode := demand.origin, Episode)
+        and episode.time < placed <= episode.opened_at <= episode.time + _LONGEST_DELAY
+    }
+
+
 def refresh(ctx: Context, job: Job, node: Node, demands: list[Demand]) -> Impact | None:
     state = ctx.state
     pods = state.pods.get(node.key, {}).get(job.key, ())
@@ -98,6 +113,8 @@ def refresh(ctx: Context, job: Job, node: Node, demands: list[Demand]) -> Impact
     # Probation follows a fault that the job has dealt with. Only a placement onto it is news.
     known = {fault.origin for fault in earlier.faults} if earlier else set()
     impact.mark_handled([fault for fault in faults if fault.on_probation and fault.origin not in known])
+    if old := _of_the_old_attempt(job, demands):
+        impact.mark_handled([each for each in faults if each.origin in old and each.short_lived and not each.isolates])
     if impact != earlier:
         ctx.changed_jobs.add(job.key)
     if not (impact.faults or impact.handled):

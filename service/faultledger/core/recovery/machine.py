@@ -195,7 +195,7 @@ def _on_registered(ctx: Context, job: Job, registration: Registration) -> None:
     for node, found in state.impacts.get(job.key, {}).items():
         impact.take_as_placed(ctx, found, registration.known.get(node))
     if job.recovery:
-        job.recovery.placed = True
+        job.recovery.placed, job.placed_at = True, ctx.now
         state.reserve(job, {})
     has_new_pods = any(job.key not in state.pods.get(node, ()) for node in job.dropped)
     job.upgrade_due = job.upgrade_due or (job.downgraded and (job.recovery is None or has_new_pods))
@@ -204,7 +204,7 @@ def _on_registered(ctx: Context, job: Job, registration: Registration) -> None:
 
 def _on_requeued(ctx: Context, job: Job, recovery: Recovery) -> None:
     """The scheduler ended the job and started it again, which is what this recovery was waiting for."""
-    job.recovery = recovery
+    job.recovery, job.placed_at = recovery, ctx.now
     for step in recovery.steps:
         if step.action == "reschedule" and step.outcome == "job_ended":
             step.outcome = "placed"

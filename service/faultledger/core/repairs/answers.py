@@ -9,9 +9,9 @@ from faultledger.core.repairs.terms import Ladder, RepairTimeout, checks_of
 from faultledger.core.rows import Episode, Node, Request
 from faultledger.core.timers import deadline
 from faultledger.model.entries import Claim, RepairResult
-from faultledger.model.levels import FREE_RESTART, RESTART
+from faultledger.model.levels import FREE_RESTART, LEVEL, RESTART
 from faultledger.model.names import WHOLE_NODE
-from faultledger.model.times import spell_span, to_micros
+from faultledger.model.times import SECOND, spell_span, to_micros
 
 NAME = RepairTimeout.name
 
@@ -73,13 +73,16 @@ def _succeed(ctx: Context, node: Node, device: str, done_at: int, entry: RepairR
     held = (quarantine for target in node.targets.values() for quarantine in target.quarantines.values())
     newer |= {id(quarantine) for quarantine in held if quarantine.lifted_by and quarantine.since > done_at}
     answered = _mark_answered(ctx, node, device, newer, "done", entry.message)
-    for fault, episode in open_faults:
+    # The worst is closed last, so that the decision names it.
+    for fault, episode in sorted(open_faults, key=lambda each: LEVEL[faults.worst_level(each[1])[0]].severity):
         is_covered = not device or (
             fault.device in state.reach(node.key, device) and not needs_reboot(ctx.code_of(fault), episode)
         )
         if episode.open and episode.once and is_covered and id(episode) not in newer:
             cleared = FallReason(NAME, f"a {method(device)} cleared {ctx.code_name(fault)}", (ctx.position,))
             faults.close(ctx, fault, cleared)
+            if entry.time and entry.source == episode.source:  # by one clock, an earlier line is old, seen or not
+                fault.newest = max(fault.newest, min(to_micros(entry.time), ctx.now) - SECOND)
     if not device:
         node.rebooted = node.rebooted or (node.out_since is not None and (bool(answered) or node.out_since <= done_at))
         quarantines.lift_on(ctx, node, "reboot", done_at, FallReason(NAME, "it was rebooted", (ctx.position,)))

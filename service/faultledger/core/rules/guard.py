@@ -166,11 +166,13 @@ def _next_with_room(state: State) -> Node | None:
 
 def _next_by_exchange(ctx: RuleContext, returned: list[Node]) -> Node | None:
     state, index = ctx.state, ctx.state.outages
-    if len(index.waiting_by_cause) < 2 or not state.policy.rule(GuardExchange) or _rate_reached(state):
+    if not index.waiting or not state.policy.rule(GuardExchange) or _rate_reached(state):
         return None
     shared = _shared_cause(ctx)
-    givers = [state.nodes[key] for key in index.out_by_cause.get(shared, ()) if _may_return(state, state.nodes[key])]
-    others = [keys for cause, keys in index.waiting_by_cause.items() if not set(cause) <= set(shared)] if givers else []
+    others = [keys for cause, keys in index.waiting_by_cause.items() if shared and not set(cause) <= set(shared)]
+    sharing = index.out_by_cause.get(shared, ()) if others else ()
+    if not (givers := [state.nodes[key] for key in sharing if _may_return(state, state.nodes[key])]):
+        return None
     for key in sorted(chain(*others), key=index.waiting.__getitem__):
         listed = key in state.inventory
         is_one_pool = count_out(state, listed) == index.all_out
@@ -187,15 +189,19 @@ def _next_by_exchange(ctx: RuleContext, returned: list[Node]) -> Node | None:
 
 
 def _shared_cause(ctx: RuleContext) -> Cause:
-    """The cause of most of the nodes that are out or wait, if it has tripped the guard. There can be only one."""
-    state, index = ctx.state, ctx.state.outages
-    for key in (*ctx.touched, *(key for _, key, _ in index.first_in_line())):
-        cause = tuple(state.nodes[key].out_for) if key in state.nodes else ()
-        waiting = len(index.waiting_by_cause.get(cause, ()))
-        sharing = waiting + len(index.out_by_cause.get(cause, ()))
-        if cause and waiting and sharing >= _LEAST_SHARING and 2 * sharing > index.all_out + len(index.waiting):
-            return cause
-    return ()
+    """The commonest cause, if it has tripped the guard: most of the queue has it, or most of all that are out or wait.
+
+    A node that has another fault besides has it too, since a false alarm does not spare the dead GPUs.
+    """
+    index = ctx.state.outages
+    out, queued = index.out_by_cause, index.waiting_by_cause
+    cause = max({*out, *queued}, key=lambda each: (len(out.get(each, ())) + len(queued.get(each, ())), each))
+    codes = set(cause)
+    waiting = sum(len(keys) for each, keys in queued.items() if codes.issubset(each))
+    sharing = waiting + sum(len(keys) for each, keys in out.items() if codes.issubset(each))
+    fills_all = sharing >= min(_LEAST_SHARING, index.all_out + 1) and 2 * sharing > index.all_out + len(index.waiting)
+    fills_queue = waiting >= _LEAST_SHARING and 2 * waiting > len(index.waiting)
+    return cause if waiting and (fills_all or fills_queue) else ()
 
 
 def _may_return(state: State, node: Node) -> bool:
