@@ -384,3 +384,7 @@ def test_an_inventory_with_serials_and_mig_instances(order):
         ("m1", None, "0"),
         ("m2", None, "0"),
     }
+
+
+def test_a_serial_that_a_spreadsheet_has_grouped():
+    assert entries("node;device;serial\na;0;1 652 422 029 123")[0].devices[0].serial == "1652422029123"

@@ -52,7 +52,9 @@ def value_of(field: str, cell: str, separator: str) -> object:
         raise EntryError(field, f"a spreadsheet turned the value into {quoted(cell)}: format the column as text")
     if field in _AMOUNT_FIELDS:
         cell = _amount(field, cell, separator)
-    if (field == "code" and _GROUPED_NUMBER.fullmatch(cell)) or (field == "sxid" and _ONE_GROUP.fullmatch(cell)):
+    if (field in ("code", "serial") and _GROUPED_NUMBER.fullmatch(cell)) or (
+        field == "sxid" and _ONE_GROUP.fullmatch(cell)
+    ):
         return re.sub(r"\D", "", cell)
     if _WHOLE_NUMBER.fullmatch(cell):
         return Number(cell.replace(",", "."))
