@@ -213,6 +213,23 @@ repairs = Table(
     Index("repairs_by_node", "cluster", "node_key", "seq"),
 )
 
+# A row for each incident.
+incidents = Table(
+    "incidents",
+    metadata,
+    _key("cluster", Name),
+    _key("incident"),  # 1, 2, 3 and so on, within the cluster
+    _required("domain", Text),
+    _required("shadow", Boolean),
+    _required("began_at", Time),  # its first fault
+    _required("opened_at", Time),
+    Column("closed_at", Time),
+    _required("codes", ARRAY(Text)),
+    _required("nodes", ARRAY(Text)),
+    _required("jobs", ARRAY(Text)),
+    _required("suspects", ARRAY(Text)),
+)
+
 # A row for each job, from its registration to its end. A name that is used again gets another row.
 jobs = Table(
     "jobs",
@@ -229,6 +246,9 @@ jobs = Table(
     _required("faulty_ranks", ARRAY(Integer)),  # now, or at its end
     _required("faulty_nodes", ARRAY(Text)),
     _required("recoveries", Integer),  # how many it has had
+    Column("owner", Text),  # the entry's `user`, which SQL reserves
+    Column("account", Text),
+    Column("name", Text),
 )
 
 # A row for each recovery of a job.

@@ -49,6 +49,7 @@ def random_policy(random: Random):
         **maybe(random, 0.5, checks={"timeout": 200, "overdue_after": 400, "close_within": 20, "suspect_after": 3}),
         **maybe(random, 0.5, device_blame={"jobs": 2}),
         **maybe(random, 0.1, ladder=None),
+        **maybe(random, 0.7, incidents={"nodes": 2, "within": 1000}),
         **maybe(random, 0.5, frequency=[frequency]),
         **maybe(random, 0.4, codes={random.choice(CODES): random.choice(LEVELS), "E3": {"ttl": 30}}),
         **maybe(random, 0.15, echo=[]),
@@ -84,6 +85,7 @@ def random_inventory(random, node=None):
         "node": node,
         "devices": [{"id": id, "aliases": ["0000:9b:00"] * (id == aliased)} for id in DEVICES],
         "rack": random.choice(["r1", "r2"]),
+        **maybe(random, 0.7, domains={"leaf": random.choice(["l1", "l1", ""])}),
         **maybe(random, 0.6, checks=random.random() < 0.9),
         **maybe(random, 0.7, aliases=[f"{node}.example"]),
         **maybe(random, 0.05, aliases=[random.choice(NODES)]),
@@ -126,6 +128,8 @@ def random_entry(random: Random, at):
     job, target = random.choice(["j", "k"]), random_target(random)
     name, pattern = {"name": random.choice(["x", "y"])}, {"node": random.choice(["*", "a*"])}
     scheduler_says = random.choice(["down", "drained", "busy"])
+    word = random.choice(["repair", "close"])
+    where = random.choice([{"rack": "r1"}, {"nodes": [target["node"]]}])
     makers = [
         (50, lambda: random_report(random, at)),
         (5, lambda: {"type": "repair", **target, "ok": random.random() < 0.8}),
@@ -133,6 +137,9 @@ def random_entry(random: Random, at):
         (1, lambda: {"type": "claim", "node": target["node"], "decision": random.randint(1, 40), "by": "x"}),
         (2, lambda: {"type": "scheduler", "node": target["node"], **maybe(random, 0.5, **{scheduler_says: True})}),
         (0.3, lambda: {"type": "resume_checks"}),
+        (1, lambda: {"type": "incident", "incident": random.randint(1, 2), "action": word}),
+        (0.7, lambda: {"type": "window", **name, "for": 40, "from": at + 5 * (job == "j"), **where}),
+        (0.3, lambda: {"type": "end_window", **name}),
         (4, lambda: random_inventory(random)),
         (2, lambda: {"type": "hold", **target, **name, "action": random.choice(["cordon", "isolate"])}),
         (1, lambda: {"type": "hold", **target, **name, "for": 50}),
@@ -143,7 +150,8 @@ def random_entry(random: Random, at):
         (1, lambda: {"type": "retire", **target}),
         (1, lambda: {"type": "snapshot", **target, "present": [["0", "E1"]]}),
         (2, lambda: {"type": "policy", "policy": random_policy(random)}),
-        (5, lambda: random_job(random, job)),
+        (4, lambda: random_job(random, job)),
+        (1, lambda: random_job(random, job, random.sample("abcd", 2)) | {"standby": ["e", "f"]}),
         (1, lambda: {"type": "job_end", "job": job}),
         (5, lambda: random_answer(random, job, random.randint(1, 2))),
         (1, lambda: {"type": "stress_test", "job": job}),

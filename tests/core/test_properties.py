@@ -43,7 +43,7 @@ def test_batching_changes_nothing(seed):
     one_by_one = whole(seed)
     assert at_once.decisions == one_by_one.decisions
     assert at_once.stored() == one_by_one.stored()
-    for records in ("faults", "outages", "repairs", "jobs", "recoveries", "notes"):
+    for records in ("faults", "outages", "repairs", "incidents", "jobs", "recoveries", "notes"):
         assert getattr(at_once, records) == getattr(one_by_one, records)
 
 
@@ -134,7 +134,7 @@ def test_automation_takes_no_node_out_beyond_the_cap(seed):
     cap = seed % 4
     timeline = Timeline(**policy | {"guard": {"max_nodes": cap}, "shadow": False})
     for entry in log:
-        if entry.get("type") not in ("hold", "policy"):
+        if entry.get("type") not in ("hold", "window", "policy"):
             timeline.add(**entry)
     node_actions = {}
     for decision in timeline.decisions:
@@ -196,6 +196,8 @@ def test_no_state_is_left_once_all_is_closed_and_every_window_has_passed(seed):
     timeline.add(at, "policy", policy={})
     for job in "jk":
         timeline.add(at, "job_end", job=job)
+    for window in views.windows(timeline.state):
+        timeline.add(at, "end_window", name=window.name)
     for hold in views.holds(timeline.state):
         timeline.add(at, "unhold", node=hold.node, device=hold.device, name=hold.name)
     for node in (*NODES, *(f"{node}.example" for node in NODES)):
@@ -216,7 +218,7 @@ def test_no_state_is_left_once_all_is_closed_and_every_window_has_passed(seed):
             state.reserved,
         ]
     )
-    assert all(record.closed_at for record in timeline.faults.values())
+    assert all(record.closed_at for records in (timeline.faults, timeline.incidents) for record in records.values())
     assert all(
         record.ended_at
         for records in (timeline.outages, timeline.repairs, timeline.recoveries)

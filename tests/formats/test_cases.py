@@ -25,7 +25,7 @@ from faultledger.cli.main import build_app
 from faultledger.errors import UserError
 from tests.formats.reading import CASES
 
-SUBJECTS = ["rules", "inputs", "repairs"]  # the files in CASES that are run, without ".toml"
+SUBJECTS = ["rules", "inputs", "repairs", "incidents"]  # the files in CASES that are run, without ".toml"
 
 START = datetime(2026, 3, 1, tzinfo=UTC)
 OUT, IN = {"cordon", "isolate"}, {"release", "degrade"}

@@ -1,4 +1,4 @@
--- faultledger_migrations.schema declares the same table, and says what its columns mean.
+-- faultledger_migrations.schema declares the same tables, and says what their columns mean.
 
 CREATE TABLE ledger.repairs (
     cluster text COLLATE "C",
@@ -20,9 +20,28 @@ CREATE TABLE ledger.repairs (
 );
 CREATE INDEX repairs_by_node ON ledger.repairs (cluster, node_key, seq);
 
+CREATE TABLE ledger.incidents (
+    cluster text COLLATE "C",
+    incident bigint,
+    domain text NOT NULL,
+    shadow boolean NOT NULL,
+    began_at timestamptz NOT NULL,
+    opened_at timestamptz NOT NULL,
+    closed_at timestamptz,
+    codes text[] NOT NULL,
+    nodes text[] NOT NULL,
+    jobs text[] NOT NULL,
+    suspects text[] NOT NULL,
+    PRIMARY KEY (cluster, incident)
+);
+
+ALTER TABLE ledger.jobs ADD COLUMN owner text, ADD COLUMN account text, ADD COLUMN name text;
+
 ALTER FUNCTION ledger.store_records RENAME TO store_records_of_0001;
 
 CREATE FUNCTION ledger.store_records(p_cluster text, p_records jsonb) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    v_job record;
 BEGIN
     PERFORM ledger.store_records_of_0001(p_cluster, p_records);
     IF p_records ? 'repairs' THEN
@@ -37,6 +56,25 @@ BEGIN
             claimed_at = excluded.claimed_at, ended_at = excluded.ended_at, outcome = excluded.outcome,
             message = excluded.message;
     END IF;
+    IF p_records ? 'incidents' THEN
+        INSERT INTO ledger.incidents
+        SELECT p_cluster, incident, domain, shadow, ledger.from_micros(began_at), ledger.from_micros(opened_at),
+               ledger.from_micros(closed_at), codes, nodes, jobs, suspects
+        FROM jsonb_to_recordset(p_records -> 'incidents') AS r (
+            incident bigint, domain text, shadow boolean, began_at bigint, opened_at bigint, closed_at bigint,
+            codes text[], nodes text[], jobs text[], suspects text[])
+        ON CONFLICT (cluster, incident) DO UPDATE SET
+            shadow = excluded.shadow, closed_at = excluded.closed_at, codes = excluded.codes, nodes = excluded.nodes,
+            jobs = excluded.jobs, suspects = excluded.suspects;
+    END IF;
+    -- One by one, since a join might be planned as a scan of all the cluster's jobs.
+    FOR v_job IN
+        SELECT * FROM jsonb_to_recordset(p_records -> 'jobs') AS r ("position" bigint, "user" text, account text, name text)
+        WHERE coalesce(r."user", r.account, r.name) IS NOT NULL
+    LOOP
+        UPDATE ledger.jobs SET owner = v_job."user", account = v_job.account, name = v_job.name
+        WHERE cluster = p_cluster AND position = v_job.position;
+    END LOOP;
 END $$;
 
 CREATE VIEW audit.repairs AS
@@ -62,6 +100,31 @@ COMMENT ON COLUMN audit.repairs.outcome IS
     'done, passed, failed, not_run, timed_out, cancelled, replaced (by a reboot), or lifted (a person is no longer needed).';
 COMMENT ON COLUMN audit.repairs.message IS 'What the answer or the order said.';
 
+CREATE VIEW audit.incidents AS
+SELECT cluster, incident, domain, shadow, began_at, opened_at, closed_at, codes, nodes, jobs, suspects FROM ledger.incidents;
+
+COMMENT ON VIEW audit.incidents IS 'A row for each time that one cause hit many nodes of a domain.';
+COMMENT ON COLUMN audit.incidents.cluster IS 'The cluster''s name.';
+COMMENT ON COLUMN audit.incidents.incident IS 'Its number within the cluster.';
+COMMENT ON COLUMN audit.incidents.domain IS 'What the nodes share, such as leaf=leaf10.';
+COMMENT ON COLUMN audit.incidents.shadow IS 'True if it was opened in shadow mode alone.';
+COMMENT ON COLUMN audit.incidents.began_at IS 'When its first fault showed.';
+COMMENT ON COLUMN audit.incidents.opened_at IS 'When it was recognised.';
+COMMENT ON COLUMN audit.incidents.closed_at IS 'Null while it is open.';
+COMMENT ON COLUMN audit.incidents.codes IS 'The fault codes that its nodes shared.';
+COMMENT ON COLUMN audit.incidents.nodes IS 'All that had such a fault, those that joined later included.';
+COMMENT ON COLUMN audit.incidents.jobs IS 'The jobs that ran on them.';
+COMMENT ON COLUMN audit.incidents.suspects IS 'Nodes of the domain that had another hardware fault at the time.';
+
+CREATE OR REPLACE VIEW audit.jobs AS
+SELECT cluster, position, job, started_at, ended_at, state, health, pods, ranks, faulty_ranks, faulty_nodes, recoveries,
+       owner, account, name
+FROM ledger.jobs;
+
+COMMENT ON COLUMN audit.jobs.owner IS 'The user of its job entry.';
+COMMENT ON COLUMN audit.jobs.account IS 'The account of its job entry.';
+COMMENT ON COLUMN audit.jobs.name IS 'What its owner calls it.';
+
 -- The state has the present grounds of a standing, where they are no longer those of its decision.
 CREATE OR REPLACE VIEW audit.standings AS
 SELECT h.cluster, h.node, h.node_key, h.device, h.action, h.wanted,
@@ -86,6 +149,6 @@ COMMENT ON COLUMN audit.standings.out_since IS 'When the node went out of servic
 DO $$
 BEGIN
     IF EXISTS (SELECT FROM pg_roles WHERE rolname = 'faultledger_audit') THEN
-        GRANT SELECT ON audit.repairs TO faultledger_audit;
+        GRANT SELECT ON audit.repairs, audit.incidents TO faultledger_audit;
     END IF;
 END $$;

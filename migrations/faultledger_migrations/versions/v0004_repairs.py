@@ -1,4 +1,4 @@
-"""`audit.repairs`, and the present reason in `audit.standings`."""
+"""`audit.repairs`, `audit.incidents`, the owners of jobs, and the present reason in `audit.standings`."""
 
 from faultledger_migrations import run_sql
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from faultledger.core.compiled_policy import CodeSettings
+from faultledger.core.incidents.rows import Incident
 from faultledger.core.job_rows import Job, JobFault
 from faultledger.core.rows import Fault, Node, Target
 from faultledger.core.state import State
@@ -49,6 +50,9 @@ class RuleContext:
         self.touched: set[str] = set()
         self.falls: dict[tuple[str, str], FallReason] = {}  # by node and device
         self.notes: list[Note] = []
+        self.ended_jobs: dict[int, JobRecord] = {}
+        self.changed_incidents: dict[int, Incident] = {}
+        self.incident_news: list[Incident] = []  # to be announced
 
     def passed(self, end: int) -> bool:
         """A window includes its end: entries at that instant are inside it, and only its timer is past it."""
@@ -121,12 +125,12 @@ class Context(RuleContext):
         self.outage_records: dict[int, OutageRecord] = {}
         self.repair_records: dict[int, RepairRecord] = {}
         self.recovery_records: dict[tuple[int, int], RecoveryRecord] = {}
-        self.ended_jobs: dict[int, JobRecord] = {}
         self.changed_jobs: set[str] = set()
         self._stamp = (-1, "")
 
     def end_step(self) -> None:
         self.firing, self.general_fall = False, None
+        self.incident_news.clear()
         for left in (self.to_judge, self.touched, self.falls, self.settled, self.job_events, self.reported_faults):
             left.clear()
 

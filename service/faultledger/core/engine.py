@@ -23,6 +23,7 @@ from typing import Any
 
 from faultledger.core import faults, inventory, orders, upgrades
 from faultledger.core.context import Context
+from faultledger.core.incidents import course as incidents
 from faultledger.core.pipeline import RULES, STAGES
 from faultledger.core.policy import builtin_defaults, compile_policy
 from faultledger.core.policy_change import change_policy
@@ -86,6 +87,7 @@ _ENTRY_HANDLERS: dict[type, Callable[[Context, Any], None]] = {
     entries.Claim: answers.claim,
     entries.CheckResult: checks.answer,
     entries.ResumeChecks: checks.resume,
+    entries.IncidentOrder: incidents.obey,
     entries.Hold: orders.hold,
     entries.Unhold: orders.unhold,
     entries.Release: orders.release,
@@ -188,13 +190,14 @@ class Engine:
             faults=list(ctx.fault_records.values()),
             outages=list(ctx.outage_records.values()),
             repairs=list(ctx.repair_records.values()),
+            incidents=[incident.record() for incident in ctx.changed_incidents.values() if ctx.keep_audit],
             jobs=[*ctx.ended_jobs.values(), *(health.job_record(state, job) for job in jobs)],
             recoveries=list(ctx.recovery_records.values()),
             notes=ctx.notes,
         )
         ctx.decisions, ctx.notes = [], []
         records = ctx.fault_records, ctx.outage_records, ctx.repair_records, ctx.recovery_records, ctx.ended_jobs
-        for collected in (*records, ctx.changed_jobs, state.changed):
+        for collected in (*records, ctx.changed_incidents, ctx.changed_jobs, state.changed):
             collected.clear()
         return output
 

@@ -10,6 +10,7 @@ from faultledger.core.context import MAX_CAUSES, Context, FallReason
 from faultledger.core.demands import OWN_LEVEL
 from faultledger.core.rows import Episode, Fault, Quarantine
 from faultledger.core.rule import cancel_judging
+from faultledger.core.rules.open_faults import overflow
 from faultledger.core.timers import timer
 from faultledger.model.entries import Report, Snapshot
 from faultledger.model.levels import LEVEL, MANUALLY_SEPARATE, RESTART_BUSINESS
@@ -42,6 +43,10 @@ def report(ctx: Context, entry: Report) -> None:
     if on_target and entry.assertion == "recover" and code.startswith("xid-") and not (fault and fault.episode):
         fault = on_target.get(code.removeprefix("xid-"), fault)  # opened under its bare number
 
+    would_open = entry.assertion != "recover" and (fault is None or fault.episode is None)
+    if would_open and node in state.active and (instead := overflow(state, node, entry)):
+        report(ctx, instead)
+        return
     if fault is None:
         ctx.target(node, device, entry.node, entry.device)
         name = entry.code if entry.code.lower() == code else code
@@ -201,6 +206,7 @@ def _episode_end(ctx: Context, fault: Fault, _: str) -> None:
 def _end(ctx: Context, fault: Fault, episode: Episode) -> None:
     record(ctx, fault, episode)
     ctx.state.attach_jobs(fault, [])
+    ctx.state.set_silences(fault, [])
     fault.episode, fault.was_once = None, episode.once
     _expiry.cancel(fault)
     _episode_end.cancel(fault)

@@ -19,7 +19,7 @@ def is_held_back(node: Node, target: Target) -> bool:
 
 
 def _of_hold(hold: HoldRow) -> str:
-    return f"hold '{hold.name}'" + (f": {hold.reason}" if hold.reason else "")
+    return (hold.name if hold.window else f"hold '{hold.name}'") + (f": {hold.reason}" if hold.reason else "")
 
 
 def grounds_of_standing(
@@ -40,7 +40,9 @@ def grounds_of_standing(
     if holds:
         hold = max(holds, key=lambda hold: hold.position)
         causes = first_and_latest(hold.position for hold in holds)
-        return Grounds(level=None, codes=[], rule="hold", reason=_of_hold(hold), causes=causes), hold.actor
+        return Grounds(
+            level=None, codes=[], rule="window" if hold.window else "hold", reason=_of_hold(hold), causes=causes
+        ), hold.actor
     rule, reason = "", ""
     if standing > target.automatic:
         rule, reason = Checks.name, "it awaits a check"

@@ -32,12 +32,15 @@ def list_node(ctx: Context, entry: Inventory) -> None:
             row = state.inventory[owner]
             state.put(replace(row, aliases=[other for other in row.aliases if name_key(other) != alias]))
 
+    domains = earlier.domains | {name_key(kind): name for kind, name in (entry.domains or {}).items()}
     listed = InventoryRow(
         key=key,
         name=entry.node if key == own_key else earlier.name,
         aliases=list(aliases.values()),
         devices=earlier.devices if entry.devices is None else _devices(entry.devices, earlier.devices),
-        rack=entry.rack or earlier.rack,
+        rack=entry.rack or domains.get("rack", earlier.rack) or None,
+        domains={kind: name for kind, name in domains.items() if name and kind != "rack"},
+        labels={key: value for key, value in (earlier.labels | (entry.labels or {})).items() if value},
         driver=entry.driver or earlier.driver,
         checks=earlier.checks if entry.checks is None else entry.checks,
     )

@@ -1,5 +1,6 @@
 """The stored state of jobs. A job's placement is a row apart, so that a fault never rewrites it."""
 
+from collections.abc import Iterable
 from enum import IntEnum
 
 from faultledger.core.rows import Row, Stored
@@ -31,6 +32,11 @@ class Pod(Stored, kw_only=True):
 class Placement(Row, kw_only=True):
     kind = "placement"
     pods: list[Pod]
+    standby: dict[str, str] | None = None  # their names, by node; None for a job that has no such thing
+
+    @property
+    def labels_in_index(self) -> Iterable[str]:
+        return self.standby or ()
 
 
 class Effect(IntEnum):
@@ -56,6 +62,7 @@ class JobFault(Stored, kw_only=True):
     isolates: bool = False
     short_lived: bool = False  # it belongs to the attempt that it came under
     on_probation: bool = False
+    lost: bool = False  # the job's agent gets no answer from the pod
 
     @property
     def effect(self) -> Effect:
@@ -86,6 +93,7 @@ class FaultyPod(Stored, kw_only=True):
     size: int
     whole: bool
     ranks: list[int]
+    unfit: bool = False  # the job cannot start again there
 
 
 class Recovery(Stored, kw_only=True):
@@ -122,6 +130,8 @@ class JobSettings(Stored, kw_only=True):
     sub_health: str
     wait_reschedule: int
     crash_retries: int
+    runner: bool = False
+    requeue: bool = False
     code_filters: dict[str, int] = {}
     level_filters: dict[str, int] = {}
 
@@ -135,6 +145,8 @@ class Job(Row, kw_only=True):
     state: str = "running"
     attempt: int | None = None
     user: str | None = None
+    account: str | None = None
+    title: str | None = None
     recoveries: int = 0
     recovered_at: int | None = None  # when the last recovery ended
     placed_at: int | None = None  # when the last recovery's new placement came

@@ -22,7 +22,7 @@ def kept_reason(order: Order) -> str | None:
     return order.reason and order.reason[:_KEPT_OF_REASON]
 
 
-def _fall(ctx: Context, order: Order, rule: str, deed: str) -> FallReason:
+def order_as_fall(ctx: Context, order: Order, rule: str, deed: str) -> FallReason:
     who = (order.actor or "an operator") + (f" for {order.on_behalf_of}" if order.on_behalf_of else "")
     reason = f"{who} {deed}" + (f": {kept_reason(order)}" if order.reason else "")
     return FallReason(rule, reason, (ctx.position,), order.actor)
@@ -35,7 +35,7 @@ def _target_of(ctx: Context, order: Hold | Unhold | Release | Retire) -> tuple[N
     return node, device, target
 
 
-def _drop_hold(node: Node, target: Target, name: str) -> HoldRow | None:
+def drop_hold(node: Node, target: Target, name: str) -> HoldRow | None:
     hold = target.holds.pop(name_key(name), None)
     if hold:
         hold_end.cancel(node, hold.position)
@@ -46,7 +46,7 @@ def hold(ctx: Context, order: Hold) -> None:
     node, device, target = _target_of(ctx, order)
     name = order.name or order.actor or _UNNAMED
     until = None if order.duration is None else ctx.now + span(order.duration)
-    _drop_hold(node, target, name)
+    drop_hold(node, target, name)
     target.holds[name_key(name)] = HoldRow(
         position=ctx.position,
         name=name,
@@ -58,14 +58,16 @@ def hold(ctx: Context, order: Hold) -> None:
         reason=kept_reason(order),
     )
     hold_end.keep(ctx, node, until, ctx.position)
-    ctx.touch(node.key, device, _fall(ctx, order, "hold", f"changed the hold '{name}'"))
+    ctx.touch(node.key, device, order_as_fall(ctx, order, "hold", f"changed the hold '{name}'"))
 
 
 def unhold(ctx: Context, order: Unhold) -> None:
     node, device, target = _target_of(ctx, order)
     name = order.name or order.actor or _UNNAMED
-    if _drop_hold(node, target, name):
-        ctx.touch(node.key, device, _fall(ctx, order, "unhold", f"lifted the hold '{name}'"))
+    if lifted := drop_hold(node, target, name):
+        for fault in ctx.state.active_on(node.key) if lifted.window else ():
+            ctx.judge_later(fault)  # the node has left its window early, so what that hid shows
+        ctx.touch(node.key, device, order_as_fall(ctx, order, "unhold", f"lifted the hold '{name}'"))
     else:
         ctx.note("ignored", f"this unhold found no hold named '{name}'", node_key=node.key, device=target.name)
 
@@ -74,20 +76,20 @@ def unhold(ctx: Context, order: Unhold) -> None:
 def hold_end(ctx: Context, node: Node, position: int) -> None:
     for device, target in node.targets.items():
         for ended in [hold for hold in target.holds.values() if hold.position == position]:
-            _drop_hold(node, target, ended.name)
+            drop_hold(node, target, ended.name)
             ctx.touch(node.key, device, FallReason("hold", f"the hold '{ended.name}' ran out", (ended.position,)))
 
 
 def release(ctx: Context, order: Release) -> None:
-    _overrule(ctx, order, _fall(ctx, order, "release", "released it"))
+    _overrule(ctx, order, order_as_fall(ctx, order, "release", "released it"))
 
 
 def retire(ctx: Context, order: Retire) -> None:
     state = ctx.state
-    node, device, targets = _overrule(ctx, order, _fall(ctx, order, "retire", "retired it"))
+    node, device, targets = _overrule(ctx, order, order_as_fall(ctx, order, "retire", "retired it"))
     for target in targets:
         for name in list(target.holds):
-            _drop_hold(node, target, name)
+            drop_hold(node, target, name)
     for fault in state.faults_on(node.key, device or None):
         if device and fault.was_once:
             fault.memory = {}  # the row stays, or the old part's line in the kernel log would take the new one out

@@ -4,11 +4,14 @@ from collections.abc import Callable
 
 from faultledger.core import faults, standings
 from faultledger.core.context import Context
+from faultledger.core.incidents import course as incidents
+from faultledger.core.incidents.detection import Incidents
 from faultledger.core.recovery import machine, steps
 from faultledger.core.repairs import escalation, terms
 from faultledger.core.repairs import stage as repairs
 from faultledger.core.rule import Rule
 from faultledger.core.rules import (
+    after_job,
     device_blame,
     duration,
     echo,
@@ -16,6 +19,8 @@ from faultledger.core.rules import (
     guard,
     job_filter,
     new_part,
+    open_faults,
+    planned_work,
     probation,
     relation,
     self_heal,
@@ -26,6 +31,9 @@ from faultledger.core.rules import (
 
 # Of several that hide a fault, the first is named. A rule that raises a level sees what those before it have added.
 RULES: tuple[type[Rule], ...] = (
+    open_faults.OpenFaults,
+    after_job.AfterJob,
+    planned_work.PlannedWork,
     silence.Silences,
     job_filter.JobFilter,
     silent_nodes.SilentNodes,
@@ -33,6 +41,7 @@ RULES: tuple[type[Rule], ...] = (
     duration.Duration,
     relation.Relation,
     self_heal.SelfHeal,
+    Incidents,
     software_window.SoftwareWindow,
     frequency.Frequency,
     device_blame.DeviceBlame,
@@ -50,11 +59,13 @@ RULES: tuple[type[Rule], ...] = (
 # This is also the order of one entry's decisions.
 STAGES: tuple[Callable[[Context], None], ...] = (
     faults.judge_queued,
+    incidents.follow_nodes,
     frequency.time_node_waits,
     escalation.give_up,
     standings.settle,
     guard.announce,
     silent_nodes.announce,
+    incidents.announce,
     repairs.settle,
     machine.settle,
     standings.forget_idle,

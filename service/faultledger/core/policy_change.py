@@ -4,6 +4,7 @@ from typing import Any
 
 from faultledger.core import faults
 from faultledger.core.context import Context, FallReason
+from faultledger.core.incidents import course as incidents
 from faultledger.core.policy import Policy, builtin_defaults
 from faultledger.core.recovery import machine
 from faultledger.core.repairs import stage as repair_stage
@@ -35,6 +36,7 @@ def _timeouts(policy: Policy) -> tuple[int | None, int | None]:
 def _return_to_live(ctx: Context) -> None:
     state = ctx.state
     guard.leave_shadow(state)
+    incidents.return_to_live(ctx)
     for key in sorted(state.nodes):
         repair_stage.return_to_live(ctx, state.nodes[key])
     for job in state.jobs.values():

@@ -4,6 +4,7 @@ change needs a conversion in `upgrades`.
 `node`, `device` and `code` are lower-case keys, and `name` is a spelling. Standings are indexes into STANDINGS.
 """
 
+from collections.abc import Iterable
 from typing import Any, ClassVar, Literal, Self
 
 import msgspec
@@ -51,6 +52,11 @@ class Row(Holder, kw_only=True):
     key: str
     timers: dict[str, dict[str, tuple[int, int]]] = {}  # only for `timers`: kind, about, (due, order of setting)
 
+    @property
+    def labels_in_index(self) -> Iterable[str]:
+        """For a rule's own kind of row: what `State.labelled` finds it by. To change them, `put` a new row."""
+        return ()
+
 
 class Meta(Row, kw_only=True):
     kind = "meta"
@@ -61,6 +67,7 @@ class Meta(Row, kw_only=True):
     seq: int = 0
     order: int = 0  # a counter, to break ties in the order in which things happened
     notes: int = 0
+    incidents: int = 0
     stalled: bool = False
 
 
@@ -82,10 +89,21 @@ class Quarantine(Stored, kw_only=True):
     rule: str | None = None  # where that is not its key
     codes: list[str] = []  # of one on a target: the faults that led to it
     repaired: bool = False
+    # So that a frequency rule can undo it, should its last fault turn out to be an incident's.
+    counts: list[tuple[int, int]] = []
+    is_renewal: bool = False
 
     @property
     def needs_operator(self) -> bool:
         return self.release_after is None and self.lifted_by is None
+
+
+class PastJob(Stored, kw_only=True):
+    """The job that a fault happened under, although that had ended by the time it was reported."""
+
+    key: str
+    position: int
+    user: str | None = None
 
 
 class Episode(Holder, kw_only=True):
@@ -108,6 +126,9 @@ class Episode(Holder, kw_only=True):
     ttl: int | None = None
     levels: list[tuple[str, str]] = []  # (level, rule): its own, then those that rules add
     jobs: list[str] = []
+    past_job: PastJob | None = None
+    incident: int | None = None  # 0 while that has yet to be opened
+    silences: list[str] = []  # those that it opened under, and that are still on
     visible_at: int | None = None
     hiding: str | None = None  # the filter that hides it now
     hidden_by: str | None = None  # the first that did
@@ -117,6 +138,10 @@ class Episode(Holder, kw_only=True):
     @property
     def visible(self) -> bool:
         return self.visible_at is not None and self.hiding is None
+
+    @property
+    def jobs_to_blame(self) -> list[str]:
+        return [self.past_job.key] if self.past_job else self.jobs
 
 
 class Fault(Row, kw_only=True):
@@ -142,6 +167,7 @@ class HoldRow(Stored, kw_only=True):
     since: int
     until: int | None = None
     actor: str | None = None
+    window: str | None = None  # the planned work that it is for
     on_behalf_of: str | None = None
     reason: str | None = None
 
@@ -226,8 +252,20 @@ class InventoryRow(Row, kw_only=True):
     aliases: list[str] = []
     devices: dict[str, DeviceRow] = {}
     rack: str | None = None
+    domains: dict[str, str] = {}  # by kind, in lower case
+    labels: dict[str, str] = {}
     driver: str | None = None
     checks: bool = False
+
+    @property
+    def labels_in_index(self) -> Iterable[str]:
+        return self.domain_names.keys()
+
+    @property
+    def domain_names(self) -> dict[str, str]:
+        """`leaf=leaf10` and the like, the rack among them, by their keys."""
+        names = [f"{kind}={name}" for kind, name in (*self.domains.items(), ("rack", self.rack)) if name]
+        return {name.lower(): name for name in names}
 
     @property
     def units(self) -> list[str]:

@@ -165,6 +165,9 @@ class Rule:
     def released(self, fault: Fault) -> None:
         """An operator has overruled automation: forget what counts against this fault."""
 
+    def excused(self, ctx: RuleContext, fault: Fault, since: int) -> None:
+        """Its openings from this position on were an incident's doing: undo what they have counted toward."""
+
     def renamed(self, ctx: RuleContext, fault: Fault, moved: Fault) -> None:
         """The fault's target was an alias, and `moved` is the fault under the real name."""
 

@@ -3,9 +3,10 @@
 Every index follows from single rows, so rows can be loaded in any order. Decisions never depend on an index's order.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from bisect import insort
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import msgspec
 
@@ -49,6 +50,24 @@ def _discard(index: dict[K, dict[str, Any]], outer: K, inner: str) -> None:
             del index[outer]
 
 
+def _nodes_of(row: Row | None) -> Iterable[str]:
+    """Those whose fitness as a spare depends on the row."""
+    match row:
+        case Node() | InventoryRow() | SchedulerRow():
+            return (row.key,)
+        case Fault():
+            return (row.node,)
+        case Placement():
+            return (*(pod.node for pod in row.pods), *(row.standby or ()))
+        case Job() if row.recovery:
+            return row.recovery.reserved
+    return ()
+
+
+class OfferCache(Protocol):
+    changed: set[str]
+
+
 class State:
     def __init__(self, meta: Meta, rows_of_rules: Iterable[type[Row]], compile_policy: Compile) -> None:
         self._decoders = {kind.kind: _decoder(kind) for kind in (*_ROW_TYPES, *rows_of_rules)}
@@ -77,10 +96,19 @@ class State:
         self.pods: dict[str, dict[str, list[Pod]]] = {}  # node, job
         self.impacts: dict[str, dict[str, Impact]] = {}  # job, node
         self.reserved: dict[str, dict[str, list[str]]] = {}  # node, job
-        self.maybe_free: set[str] = set()  # holds every inventory node that jobs do not fill
+        self.silenced: dict[str, dict[str, Fault]] = {}  # by silence
+        self._labelled: dict[tuple[str, str], dict[str, Any]] = {}
+        # For `placement.spares`, which keeps each node's offer until the node is among those that have changed.
+        self.spare_pools: dict[Hashable, OfferCache] = {}
 
     def table(self, kind: type[R]) -> dict[str, R]:
         return self.tables[kind.kind]
+
+    def labelled(self, kind: type[R], label: str) -> dict[str, R]:
+        return self._labelled.get((kind.kind, label), {})
+
+    def standby_for(self, node: str) -> Collection[str]:
+        return self.labelled(Placement, node).keys()
 
     def resolve_node(self, name: str) -> str:
         key = name_key(name)
@@ -147,11 +175,19 @@ class State:
 
     def _replace(self, kind: str, key: str, row: Row | None) -> None:
         table = self.tables[kind]
-        if (old := table.pop(key, None)) is not None:
+        old = table.pop(key, None)
+        for each in (old, row) if self.spare_pools else ():
+            for node in _nodes_of(each):
+                self._offer_changed(node)
+        if old is not None:
             self._unindex(old)
+            for label in old.labels_in_index:
+                _discard(self._labelled, (kind, label), key)
         if row is not None:
             table[key] = row
             self._index(row)
+            for label in row.labels_in_index:
+                self._labelled.setdefault((kind, label), {})[key] = row
             for name, of_kind in row.timers.items():
                 for about in of_kind:
                     self.timers.watch(row, name, about)
@@ -172,15 +208,42 @@ class State:
 
     def file_node(self, node: Node) -> None:
         self.outages.file(node, node.key in self.inventory)
+        self._offer_changed(node.key)
+
+    def _offer_changed(self, node: str) -> None:
+        for pool in self.spare_pools.values():
+            pool.changed.add(node)
+
+    def set_silences(self, fault: Fault, silences: list[str]) -> None:
+        if episode := fault.episode:
+            for silence in episode.silences:
+                _discard(self.silenced, silence, fault.key)
+            episode.silences = silences
+            for silence in silences:
+                self.silenced.setdefault(silence, {})[fault.key] = fault
+
+    def replace_pod(self, placement: Placement, pod: Pod) -> None:
+        """As a `put` of the placement with this pod in it, at a cost that does not grow with the job."""
+        old = placement.pods[pod.index]
+        placement.pods[pod.index] = pod
+        self.pods[old.node][placement.key].remove(old)
+        if not self.pods[old.node][placement.key]:
+            _discard(self.pods, old.node, placement.key)
+        insort(self.pods.setdefault(pod.node, {}).setdefault(placement.key, []), pod, key=lambda each: each.index)
+        self._offer_changed(old.node)
+        self._offer_changed(pod.node)
+        self.save(placement)
 
     def reserve(self, job: Job, devices: dict[str, list[str]]) -> None:
         """Replaces all that the job's recovery has reserved."""
         if recovery := job.recovery:
             for node in recovery.reserved:
                 _discard(self.reserved, node, job.key)
+                self._offer_changed(node)
             recovery.reserved = devices
             for node, ids in devices.items():
                 self.reserved.setdefault(node, {})[job.key] = ids
+                self._offer_changed(node)
 
     def _index(self, row: Row) -> None:
         match row:
@@ -189,10 +252,10 @@ class State:
                 if row.episode or row.quarantines:
                     self.file_activity(row)
                     self.attach_jobs(row, row.episode.jobs if row.episode else [])
+                    self.set_silences(row, row.episode.silences if row.episode else [])
             case Node():
                 self.file_node(row)
             case InventoryRow():
-                self.maybe_free.add(row.key)
                 self.node_aliases.update(dict.fromkeys(map(name_key, row.aliases), row.key))
                 if aliases := {device_key(a): key for key, device in row.devices.items() for a in device.aliases}:
                     self.device_aliases[row.key] = aliases
@@ -224,10 +287,11 @@ class State:
                 _discard(self.active, row.node, row.key)
                 for job in row.episode.jobs if row.episode else ():
                     _discard(self.faults_by_job, (job, row.code), row.key)
+                for silence in row.episode.silences if row.episode else ():
+                    _discard(self.silenced, silence, row.key)
             case Node():
                 self.outages.drop(row.key)
             case InventoryRow():
-                self.maybe_free.discard(row.key)
                 self.device_aliases.pop(row.key, None)
                 self.kin.pop(row.key, None)
                 if row.key in self.nodes:
@@ -238,8 +302,6 @@ class State:
             case Placement():
                 for pod in row.pods:
                     _discard(self.pods, pod.node, row.key)
-                    if pod.node in self.inventory:
-                        self.maybe_free.add(pod.node)
             case Impact():
                 _discard(self.impacts, row.job, row.node)
             case Job() if row.recovery:

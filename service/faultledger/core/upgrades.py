@@ -198,7 +198,6 @@ def _fault_from_1(fault: _Json) -> None:
     _remember(fault, "frequency", by_rule="counts")
     _remember(fault, "software_window", counts="pending")
     if episode := fault.get("episode"):
-        _remember(episode, "silence", by="silences")
         _remember(episode, "echo", time="echo_time", held_until="echo_held_until", dropped="echo_dropped")
         _remember(episode, "relation", levels="related", triggering="triggering")
         if episode.pop("lasted", False):

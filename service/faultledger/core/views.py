@@ -9,6 +9,7 @@ from faultledger.core import quarantines, shadow
 from faultledger.core.demands import demands_on
 from faultledger.core.faults import worst_level
 from faultledger.core.grounds import present_grounds
+from faultledger.core.incidents.rows import Incident
 from faultledger.core.job_rows import Job
 from faultledger.core.placement import handlers
 from faultledger.core.recovery.health import health_of, public_state
@@ -19,7 +20,8 @@ from faultledger.core.repairs.terms import checks_of, is_occupied
 from faultledger.core.rows import Fault, Node, Quarantine
 from faultledger.core.rule import ANY_CODE
 from faultledger.core.rules import frequency, guard, silent_nodes
-from faultledger.core.rules.silence import SilenceRow, silences_of
+from faultledger.core.rules.planned_work import WindowRow
+from faultledger.core.rules.silence import SilenceRow
 from faultledger.core.state import State
 from faultledger.model import view_types
 from faultledger.model.decisions import as_json
@@ -56,6 +58,7 @@ def _summary(state: State, row: Node) -> dict[str, Any]:
         "in_inventory": listed is not None,
         "open_faults": sum(1 for episode in episodes if episode and episode.open),
         "targets": _targets(state, row),
+        "domains": listed.domains if listed else {},
         "out_since": _moment(row.outage.since if row.outage else row.out_since),
         "checks": checks_of(state, row.key) is not None,
         "awaits_check": any(target.is_unchecked for target in targets),
@@ -100,7 +103,7 @@ def node(state: State, name: str) -> view_types.NodeView | None:
         **_summary(state, row),
         aliases=listed.aliases if listed else [],
         devices=[device.name for device in listed.devices.values()] if listed else [],
-        jobs=[state.jobs[job].name for job in sorted(state.pods.get(key, ()))],
+        jobs=[state.jobs[job].name for job in sorted({*state.pods.get(key, ()), *state.standby_for(key)})],
         faults=[view for fault in known if (view := _fault(state, row, fault))],
         quarantines=_quarantines(state, row, known),
         counts=_counts(state, row, row) + [count for fault in known for count in _counts(state, row, fault)],
@@ -109,6 +112,7 @@ def node(state: State, name: str) -> view_types.NodeView | None:
         check=_check(row),
         escalations=_escalations(row),
         driver=listed.driver if listed else None,
+        labels=listed.labels if listed else {},
         inventory=[
             view_types.DeviceView(id=device.name, aliases=device.aliases, parent=device.parent, serial=device.serial)
             for device in (listed.devices.values() if listed else ())
@@ -136,6 +140,7 @@ def _fault(state: State, row: Node, fault: Fault) -> view_types.FaultView | None
         hidden_by=episode.hiding,
         message=episode.message,
         causes=episode.causes,
+        incident=episode.incident or None,
     )
 
 
@@ -248,7 +253,7 @@ def orders(state: State, name: str, interval: float) -> view_types.OrdersView:
         node=state.node_name(key, name),
         repairs=[repair for repair in _repairs(state, row) if not repair.shadow] if row else [],
         check=None if check and check.shadow else check,
-        jobs=[state.jobs[job].name for job in sorted(state.pods.get(key, ()))],
+        jobs=[state.jobs[job].name for job in sorted({*state.pods.get(key, ()), *state.standby_for(key)})],
         interval=interval,
         registered=bool(listed and listed.checks),
     )
@@ -271,7 +276,6 @@ def escalations(state: State) -> list[view_types.EscalationView]:
 
 
 def silences(state: State) -> list[view_types.SilenceView]:
-    hiding = Counter(key for fault in state.all_active() if fault.episode for key in silences_of(fault.episode))
     return [
         view_types.SilenceView(
             name=row.name,
@@ -284,9 +288,48 @@ def silences(state: State) -> list[view_types.SilenceView]:
             reason=row.reason,
             since=to_datetime(row.start),
             until=to_datetime(row.end),
-            hiding=hiding[key],
+            hiding=len(state.silenced.get(key, ())),
         )
         for key, row in sorted(state.table(SilenceRow).items())
+    ]
+
+
+def windows(state: State) -> list[view_types.WindowView]:
+    return [
+        view_types.WindowView(
+            name=row.name,
+            nodes=row.nodes,
+            rack=row.rack,
+            domain=row.domain,
+            since=to_datetime(row.start),
+            until=to_datetime(row.end),
+            begun=row.begun,
+            actor=row.actor,
+            reason=row.reason,
+        )
+        for _, row in sorted(state.table(WindowRow).items())
+    ]
+
+
+def incidents(state: State) -> list[view_types.IncidentView]:
+    """Those that are open."""
+    return [
+        view_types.IncidentView(
+            incident=row.number,
+            domain=row.domain,
+            decision=row.seq,
+            shadow=not row.heard,
+            began_at=to_datetime(row.began_at),
+            opened_at=to_datetime(row.opened_at),
+            codes=sorted(row.codes.values()),
+            nodes=row.node_names,
+            still_faulty=[row.nodes[key] for key in sorted(row.faulty)],
+            jobs=row.jobs,
+            suspects=row.suspects,
+            repairing=row.repairing,
+        )
+        for row in sorted(state.table(Incident).values(), key=lambda row: row.number)
+        if row.closed_at is None
     ]
 
 
@@ -332,6 +375,7 @@ def job(state: State, name: str) -> view_types.JobView | None:
             {"node": state.node_name(pod.node, pod.name), "devices": [] if pod.whole else pod.devices}
             for pod in state.placements[row.key].pods
         ],
+        standby=list((state.placements[row.key].standby or {}).values()),
         settings={
             "strategies": settings.strategies,
             "reschedule": settings.reschedule,
@@ -344,6 +388,10 @@ def job(state: State, name: str) -> view_types.JobView | None:
             },
             "attempt": row.attempt,
             "user": row.user,
+            "account": row.account,
+            "name": row.title,
+            "runner": settings.runner,
+            "requeue": settings.requeue,
         },
     )
 
@@ -365,6 +413,8 @@ def fleet(state: State) -> view_types.FleetView:
         newer_defaults=state.policy.newer_defaults,
         escalated=sum(any(target.escalation for target in row.targets.values()) for row in state.nodes.values()),
         overdue=sum(row.overdue is not None for row in state.nodes.values()),
+        incidents=len(incidents(state)),
+        in_inventory=len(state.inventory),
         problems=list(filter(None, (checks.suspicion(state), silent_nodes.suspicion(state)))),
     )
 

@@ -65,8 +65,16 @@ def _check_whole(entry: Entry, trusted: bool) -> None:
             _check_parents(devices)
         case entries.JobPlaced():
             _each_once("nodes", [(name_key(pod.node), pod.node) for pod in entry.nodes])
+            _each_once(
+                "standby", [(name_key(n), n) for n in (*(pod.node for pod in entry.nodes), *(entry.standby or ()))]
+            )
             for index, pod in enumerate(entry.nodes):
                 _each_once(f"nodes[{index}].devices", [(device_key(device), device) for device in pod.devices])
+        case entries.Window():
+            if not (entry.nodes or entry.rack or entry.domain):
+                raise BadValue("is required, unless there is a rack or a domain", ("nodes",))
+            if entry.domain and not all(entry.domain.partition("=")):
+                raise BadValue(f"'{entry.domain}' is not KIND=NAME, such as leaf=leaf10", ("domain",))
         case entries.AgentAnswer():
             _check_answer(entry)
 

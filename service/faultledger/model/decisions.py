@@ -121,6 +121,18 @@ class SuspicionDecision(Decision, kw_only=True):
     nodes: list[str]  # some of them
 
 
+class IncidentDecision(Decision, kw_only=True):
+    """One cause has hit many nodes of a domain; or few enough of them are left for the ordinary rules."""
+
+    action: Literal["incident_opened", "incident_closed"]
+    incident: int
+    domain: str
+    codes: list[str]
+    nodes: list[str]
+    jobs: list[str]
+    suspects: list[str]
+
+
 class GuardDecision(Decision, kw_only=True):
     """The guard has begun, or ceased, to hold nodes back."""
 
@@ -177,6 +189,7 @@ FAMILIES = (
     EscalateDecision,
     OutageDecision,
     SuspicionDecision,
+    IncidentDecision,
     GuardDecision,
     ResyncDecision,
     JobDecision,

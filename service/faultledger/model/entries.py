@@ -24,6 +24,7 @@ from faultledger.model.fields import (
     LevelOrEmpty,
     LongText,
     Name,
+    NameOrBlank,
     NameOrEmpty,
     Ordinal,
     TargetDevice,
@@ -41,6 +42,7 @@ MAX_DEVICES = 1024
 MAX_RANKS = 2_000_000
 MAX_ALIASES = 32
 MAX_LABELS = 256
+MAX_DOMAINS = 16
 
 Assertion = Literal["occur", "recover", "once"]
 Strategy = Literal["retry", "recover-in-place", "recover", "elastic-training", "dump", "exit"]
@@ -107,6 +109,9 @@ class Inventory(BaseEntry, kw_only=True, frozen=True, tag="node"):
     aliases: Annotated[tuple[Name, ...], Size(MAX_ALIASES)] | None = None
     devices: Annotated[tuple[Annotated[Device, Shorthand("id")], ...], Size(MAX_DEVICES)] | None = None
     rack: NameOrEmpty | None = None
+    # Of these two, a key that is left out keeps its value, and an empty value removes it.
+    domains: Annotated[dict[Name, NameOrBlank], Size(MAX_DOMAINS)] | None = None
+    labels: Annotated[dict[Name, Label], Size(MAX_LABELS)] | None = None
     driver: NameOrEmpty | None = None
     checks: bool | None = None  # something answers `verify` for it
 
@@ -217,6 +222,30 @@ class ResumeChecks(Order, kw_only=True, frozen=True, tag="resume_checks"):
     """Trusts the checks again, after too many nodes in a row have not passed. Those that wait are checked afresh."""
 
 
+class IncidentOrder(Order, kw_only=True, frozen=True, tag="incident"):
+    """Lets an incident's repairs go ahead, or closes its faults."""
+
+    incident: Ordinal
+    action: Literal["repair", "close"]
+
+
+class Window(Order, kw_only=True, frozen=True, tag="window"):
+    """Planned work: it holds these nodes and those of the `rack` and `domain`, and discards their faults meanwhile."""
+
+    duration: Length = field(name="for")
+    nodes: Annotated[tuple[Name, ...], Size(MAX_NODES)] = ()
+    rack: NameOrEmpty | None = None
+    domain: NameOrEmpty | None = None  # such as leaf=leaf10
+    start: Time | None = field(default=None, name="from")
+    name: NameOrEmpty | None = None
+
+
+class EndWindow(Order, kw_only=True, frozen=True, tag="end_window"):
+    """Ends a window now, or calls off one that has not begun."""
+
+    name: Name
+
+
 class PolicyChange(BaseEntry, kw_only=True, frozen=True, tag="policy"):
     """The policy from here on. The service adds `defaults`: the built-in settings and catalogue of that day."""
 
@@ -249,6 +278,12 @@ class JobPlaced(BaseEntry, kw_only=True, frozen=True, tag="job"):
     filters: JobFilters | None = None
     attempt: Count | None = None
     user: NameOrEmpty | None = None
+    account: NameOrEmpty | None = None
+    name: NameOrEmpty | None = None  # as its owner calls it
+    standby: Annotated[tuple[Name, ...], Size(MAX_NODES)] | None = None
+    runner: bool = False  # it restarts itself, so only an entry that says so too places this attempt
+    requeue: bool = False  # the scheduler is to requeue it when it is told to `reschedule`
+    recovery: Ordinal | None = None  # this placement answers that recovery, and has no effect once that has ended
     duration: Length | None = field(default=None, name="for")
 
 
@@ -271,6 +306,9 @@ class AgentAnswer(BaseEntry, kw_only=True, frozen=True, tag="agent"):
     strategy: NameOrEmpty | None = None
     ok: bool | None = None
     exclude: Annotated[tuple[Name, ...], Size(32)] = ()
+    lost: Annotated[tuple[Name, ...], Size(MAX_NODES)] = ()  # of a `fault`: the nodes that no longer answer
+    exit_code: Annotated[int, whole_number(-255, 255)] | None = None
+    error: Text | None = None
     results: Annotated[dict[Rank, StressResult], Size(MAX_RANKS)] = {}
 
 
@@ -357,6 +395,9 @@ ClientEntry = (
     | Release
     | Retire
     | ResumeChecks
+    | IncidentOrder
+    | Window
+    | EndWindow
     | PolicyChange
     | JobPlaced
     | JobEnded

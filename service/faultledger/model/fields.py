@@ -55,6 +55,7 @@ def _length(value: object) -> float:
 Name = Annotated[str, Form(values.name, _TEXT)]
 # Empty text stands for a field left out, as in a spreadsheet's cell.
 NameOrEmpty = Annotated[str, Form(values.name_or_none, _TEXT)]
+NameOrBlank = Annotated[str, Form(lambda value: "" if value is None else values.name_or_none(value) or "", _TEXT)]
 Code = Annotated[
     str, Form(values.name, {"type": ["string", "number"], "description": "A number is read as it was typed."})
 ]

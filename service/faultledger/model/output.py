@@ -78,6 +78,21 @@ class RepairRecord(Struct, kw_only=True, gc=False):
     message: str | None
 
 
+class IncidentRecord(Struct, kw_only=True):
+    """An incident, keyed by its number."""
+
+    incident: int
+    domain: str
+    shadow: bool
+    began_at: int  # its first fault
+    opened_at: int
+    closed_at: int | None
+    codes: list[str]
+    nodes: list[str]
+    jobs: list[str]
+    suspects: list[str]
+
+
 class JobRecord(Struct, kw_only=True):
     """A job from its registration to its end, keyed by `position`, that of its first `job` entry."""
 
@@ -92,6 +107,9 @@ class JobRecord(Struct, kw_only=True):
     faulty_ranks: list[int]
     faulty_nodes: list[str]
     recoveries: int
+    user: str | None = None
+    account: str | None = None
+    name: str | None = None
 
 
 class Step(Struct, kw_only=True, omit_defaults=True):
@@ -143,6 +161,7 @@ class Output(Struct, kw_only=True):
     faults: list[FaultRecord] = []
     outages: list[OutageRecord] = []
     repairs: list[RepairRecord] = []
+    incidents: list[IncidentRecord] = []
     jobs: list[JobRecord] = []
     recoveries: list[RecoveryRecord] = []
     notes: list[Note] = []

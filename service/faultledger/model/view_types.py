@@ -19,6 +19,7 @@ class FaultView(Struct, kw_only=True):
     hidden_by: str | None
     message: str | None
     causes: list[int]
+    incident: int | None = None
 
 
 class QuarantineView(Struct, kw_only=True):
@@ -109,6 +110,33 @@ class EscalationView(Struct, kw_only=True):
     shadow: bool
 
 
+class IncidentView(Struct, kw_only=True):
+    incident: int
+    domain: str
+    decision: int
+    shadow: bool
+    began_at: datetime
+    opened_at: datetime
+    codes: list[str]
+    nodes: list[str]
+    still_faulty: list[str]
+    jobs: list[str]
+    suspects: list[str]
+    repairing: bool  # an operator has let its repairs go ahead
+
+
+class WindowView(Struct, kw_only=True):
+    name: str
+    nodes: list[str]  # until it begins, only those that the order named
+    rack: str | None
+    domain: str | None
+    since: datetime
+    until: datetime
+    begun: bool
+    actor: str | None
+    reason: str | None
+
+
 class SchedulerView(Struct, kw_only=True):
     down: bool
     drained: bool
@@ -150,6 +178,7 @@ class NodeSummary(Struct, kw_only=True):
     awaits_check: bool = False
     needs_person: bool = False
     scheduler: SchedulerView | None = None
+    domains: dict[str, str] = {}
 
 
 class NodeView(NodeSummary, kw_only=True):
@@ -164,6 +193,7 @@ class NodeView(NodeSummary, kw_only=True):
     check: CheckView | None = None
     escalations: list[EscalationView] = []
     driver: str | None = None
+    labels: dict[str, str] = {}
     inventory: list[DeviceView] = []
 
 
@@ -193,6 +223,7 @@ class JobSummary(Struct, kw_only=True):
 
 class JobView(JobSummary, kw_only=True):
     nodes: list[dict[str, Any]]  # as in the `job` entry
+    standby: list[str] = []
     settings: dict[str, Any]
 
 
@@ -212,6 +243,8 @@ class FleetView(Struct, kw_only=True):
     newer_defaults: bool  # applying a policy would bring in this release's defaults and catalogue
     escalated: int  # nodes
     overdue: int  # nodes
+    incidents: int
+    in_inventory: int  # nodes
     problems: list[str]  # what the rules have stopped doing, until a person looks
 
 

@@ -1,4 +1,4 @@
-"""The audit records: `ledger.faults`, `outages`, `repairs`, `jobs`, `recoveries` and `notes`. A commit writes them.
+"""The audit records, such as `ledger.faults`, `outages` and `recoveries`. A fold's commit writes them.
 
 Each look-up goes by a node's index or by position, so none grows with the log. Those by node are never prepared: a
 prepared plan knows no node, and might walk the primary key in search of one.
@@ -30,7 +30,18 @@ from faultledger.store.database import Connection
 from faultledger.store.results import ExplainedFault, PastRecovery, TimelineEvent
 from faultledger.store.sql import CLUSTER, Expression, Query, among, json_field, seconds
 from faultledger.store.timeline import UNTIL, AsOf, Timeline
-from faultledger_migrations.schema import Time, decisions, faults, jobs, log, notes, outages, recoveries, repairs
+from faultledger_migrations.schema import (
+    Time,
+    decisions,
+    faults,
+    incidents,
+    jobs,
+    log,
+    notes,
+    outages,
+    recoveries,
+    repairs,
+)
 
 SEARCHED = 2000  # how far back among a node's notes or faults, where no index leads straight to the rows
 
@@ -38,6 +49,7 @@ _BEGAN = (
     faults.c.opened_at,
     outages.c.started_at,
     repairs.c.ordered_at,
+    incidents.c.opened_at,
     jobs.c.started_at,
     recoveries.c.opened_at,
     notes.c.at,

@@ -17,7 +17,6 @@ NO_ROOM = "too few free devices"
 class Need(NamedTuple):
     devices: int
     whole: bool  # the pod takes all of a node
-    job: str | None = None
 
 
 class Offer(Struct):
@@ -31,7 +30,6 @@ class Offer(Struct):
     awaits_reboot: bool
     awaits_check: bool
     is_barred_by_scheduler: bool
-    is_filled_by_jobs: bool
     fullness: float
 
     def device_names(self) -> list[str]:
@@ -59,7 +57,12 @@ def make_offer(state: State, node: InventoryRow, need: Need) -> Offer:
     reserved = state.reserved.get(node.key, {})
     units = node.units if node.key in state.kin else list(node.devices)
     in_use = _units_of(state, node, [key for pod in pods for key in (units if pod.whole else pod.devices)])
-    used = in_use | _units_of(state, node, [key for keys in reserved.values() for key in keys or units])
+    standby = state.standby_for(node.key)
+    used = (
+        set(units)
+        if standby
+        else in_use | _units_of(state, node, [key for keys in reserved.values() for key in keys or units])
+    )
     known, said = state.nodes.get(node.key), state.scheduler.get(node.key)
     standings = {key: max(target.standing, target.wanted) for key, target in known.targets.items()} if known else {}
     for key, device in node.devices.items() if standings else ():
@@ -71,14 +74,13 @@ def make_offer(state: State, node: InventoryRow, need: Need) -> Offer:
     fullness = _share(node, used, [d.cores for d in devices]) + _share(node, used, [d.memory for d in devices])
     return Offer(
         node=node,
-        jobs={*state.pods.get(node.key, ()), *reserved},
+        jobs={*state.pods.get(node.key, ()), *reserved, *standby},
         free=len(free),
         standings=standings,
         devices=[key for key in node.devices if key in chosen],
         awaits_reboot=known is not None and any(demand.repairs == WHOLE_NODE for demand in demands_on(state, known)),
         awaits_check=known is not None and any(target.is_unchecked for target in known.targets.values()),
         is_barred_by_scheduler=said is not None and (said.down or said.drained),
-        is_filled_by_jobs=bool(pods) and in_use.issuperset(units),
         fullness=round(fullness, 9),
     )
 
@@ -88,10 +90,6 @@ def has_room(offer: Offer, need: Need) -> str | None:
         return NO_ROOM
     is_unlisted_whole = need.whole and need.devices == 1 and not offer.node.devices
     return None if offer.free >= need.devices or is_unlisted_whole else NO_ROOM
-
-
-def is_not_the_jobs_own(offer: Offer, need: Need) -> str | None:
-    return "the job has a pod there" if need.job in offer.jobs else None
 
 
 def node_is_in_service(offer: Offer, need: Need) -> str | None:
@@ -135,7 +133,6 @@ def rack_of(node: InventoryRow | None) -> str | None:
 # A filter gives its reason to refuse a node. A lower score is better, and an earlier one counts first.
 FILTERS: tuple[Callable[[Offer, Need], str | None], ...] = (
     has_room,
-    is_not_the_jobs_own,
     node_is_in_service,
     needs_no_reboot,
     devices_are_in_service,

@@ -50,4 +50,7 @@ def job_record(state: State, job: Job) -> JobRecord:
         faulty_ranks=health.ranks,
         faulty_nodes=health.nodes,
         recoveries=job.recoveries,
+        user=job.user,
+        account=job.account,
+        name=job.title,
     )

@@ -33,6 +33,9 @@ def _from_demands(state: State, pod: Pod, demands: list[Demand]) -> JobFault | N
     grounds = grounds_of(state.policy, bearing)
     isolates = any(demand.level.standing == ISOLATE for demand in bearing)
     is_quarantine = isinstance(first.origin, Quarantine)
+    short_lived = isinstance(first.origin, Episode) and (first.settings.application or first.origin.ttl is not None)
+    if short_lived and not isolates and isinstance(first.origin, Episode) and first.origin.past_job:
+        return None  # it was the last job's
     return JobFault(
         origin=_origin(first.origin),
         pod=pod.index,
@@ -46,7 +49,7 @@ def _from_demands(state: State, pod: Pod, demands: list[Demand]) -> JobFault | N
         retry=None if isolates else first.settings.retry,  # a step cannot be retried on a device that takes no work
         interrupts=bool(interrupting),
         isolates=isolates,
-        short_lived=isinstance(first.origin, Episode) and (first.settings.application or first.origin.ttl is not None),
+        short_lived=short_lived,
     )
 
 

@@ -59,11 +59,16 @@ def hear_agent(ctx: Context, answer: AgentAnswer) -> None:
 
 def _reported_faults(ctx: Context, job: Job, answer: AgentAnswer) -> list[JobFault]:
     """A report that names none of the job's ranks still says that the job has crashed."""
-    pods = ctx.state.placements[job.key].pods
+    state = ctx.state
+    pods = state.placements[job.key].pods
     by_pod: dict[int | None, list[int]] = {}
     for rank in sorted(set(answer.ranks)):
         if rank < pods[-1].ranks.stop:
             by_pod.setdefault(bisect_right(pods, rank, key=lambda pod: pod.first_rank) - 1, []).append(rank)
+    lost = {
+        pod.index: pod for name in answer.lost for pod in state.pods.get(state.resolve_node(name), {}).get(job.key, ())
+    }
+    by_pod |= {index: list(pod.ranks) for index, pod in sorted(lost.items())}
     faults = [
         JobFault(
             origin="agent",
@@ -71,7 +76,8 @@ def _reported_faults(ctx: Context, job: Job, answer: AgentAnswer) -> list[JobFau
             ranks=ranks,
             level=RESTART_BUSINESS.name,
             rule="agent",
-            reason=f"the job's agent reported a fault of kind {answer.kind}",
+            reason=_in_words(answer),
+            lost=index in lost,
             causes=[ctx.position],
             hardware=False,
             retry=None if answer.kind == "normal" else answer.kind,
@@ -80,6 +86,15 @@ def _reported_faults(ctx: Context, job: Job, answer: AgentAnswer) -> list[JobFau
         if index is None or pods[index].node not in job.dropped
     ]
     return [_witnessed(ctx, fault, pods[fault.pod].node) if fault.pod is not None else fault for fault in faults]
+
+
+def _in_words(answer: AgentAnswer) -> str:
+    what = f"a fault of kind {answer.kind}"
+    if answer.lost:
+        what = f"that it has lost {', '.join(answer.lost[:3])}" + " and others" * (len(answer.lost) > 3)
+    elif answer.exit_code is not None:
+        what = f"exit code {answer.exit_code}"
+    return f"the job's agent reported {what}" + (f": {answer.error[:300]}" if answer.error else "")
 
 
 def _witnessed(ctx: Context, fault: JobFault, node: str) -> JobFault:

@@ -1,11 +1,14 @@
 """Which jobs exist, and where they run."""
 
+from copy import copy
+
 from msgspec.structs import replace
 
 from faultledger.core import faults, shadow
 from faultledger.core.context import Context
 from faultledger.core.job_rows import EndedJob, Impact, Job, JobSettings, Placement, Pod, Recovery
 from faultledger.core.recovery import health, machine, steps, stress
+from faultledger.core.rules.after_job import note_departure
 from faultledger.core.state import State
 from faultledger.core.timers import row_removal, timer
 from faultledger.model.entries import JobEnded, JobFilters, JobPlaced
@@ -39,6 +42,8 @@ def _settings(entry: JobPlaced) -> JobSettings:
         sub_health=entry.sub_health,
         wait_reschedule=span(entry.wait_reschedule),
         crash_retries=entry.crash_retries,
+        runner=entry.runner,
+        requeue=entry.requeue,
         code_filters={code_key(code): span(seconds) for code, seconds in filters.codes.items()},
         level_filters={level: span(seconds) for level, seconds in filters.levels.items()},
     )
@@ -65,19 +70,46 @@ def place(ctx: Context, entry: JobPlaced) -> None:
     if job is None:
         job, interrupted = _start(ctx, entry)
     is_new_attempt = entry.attempt is not None and job.attempt is not None and entry.attempt > job.attempt
-    job.settings, job.user = _settings(entry), entry.user or job.user
+    job.user, job.account, job.title = entry.user or job.user, entry.account or job.account, entry.name or job.title
+    if key in state.placements and not is_new_attempt and (why := _why_it_cannot_place(job, entry)):
+        ctx.note("ignored", why, job=job.name)
+        state.save(job)
+        ctx.changed_jobs.add(key)
+        return
+    job.settings = _settings(entry)
     job.attempt = job.attempt if entry.attempt is None else entry.attempt
     _running_out.keep(ctx, job, None if entry.duration is None else ctx.now + span(entry.duration))
 
     earlier = state.placements[key].pods if key in state.placements else []
     pods = _pods(state, entry)
-    _move(ctx, job, earlier, pods)
+    _move(ctx, job, earlier, pods, _standby(state, key, entry, pods, is_new_attempt))
     known = {node: {fault.origin for fault in impact.faults} for node, impact in state.impacts.get(key, {}).items()}
     ctx.tell_job(
         job, machine.REGISTERED, machine.Registration(_layout(earlier) != _layout(pods), is_new_attempt, known)
     )
     if interrupted:
         ctx.tell_job(job, machine.REQUEUED, interrupted)
+
+
+def _why_it_cannot_place(job: Job, entry: JobPlaced) -> str | None:
+    if job.settings.runner and not entry.runner:
+        return "only its runner places this job"
+    if entry.recovery is not None and (job.recovery is None or job.recovery.number != entry.recovery):
+        return f"this placement answers recovery {entry.recovery}, which is not running"
+    return None
+
+
+def _standby(state: State, key: str, entry: JobPlaced, pods: list[Pod], is_new_attempt: bool) -> dict[str, str] | None:
+    """An entry that leaves it out gives nothing back: a node that has been replaced stands by."""
+    earlier = state.placements.get(key)
+    if entry.standby is not None:
+        names = {state.resolve_node(name): name for name in entry.standby}
+    elif earlier and earlier.standby is not None and not is_new_attempt:
+        names = earlier.standby | {pod.node: pod.name for pod in earlier.pods}
+    else:
+        return None
+    in_use = {pod.node for pod in pods}
+    return {node: name for node, name in names.items() if node not in in_use}
 
 
 def _start(ctx: Context, entry: JobPlaced) -> tuple[Job, Recovery | None]:
@@ -94,6 +126,7 @@ def _start(ctx: Context, entry: JobPlaced) -> tuple[Job, Recovery | None]:
                 before.user,
                 before.memory,
             )
+            job.account, job.title = before.account, before.title
             job.recoveries, job.recovered_at, job.crashes = before.recoveries, before.recovered_at, before.crashes
             ctx.ended_jobs.pop(job.position, None)
             if not state.policy.shadow:
@@ -108,11 +141,13 @@ def _start(ctx: Context, entry: JobPlaced) -> tuple[Job, Recovery | None]:
     return job, interrupted
 
 
-def _move(ctx: Context, job: Job, earlier: list[Pod], pods: list[Pod]) -> None:
-    if pods != earlier:
+def _move(ctx: Context, job: Job, earlier: list[Pod], pods: list[Pod], standby: dict[str, str] | None) -> None:
+    stood_by = ctx.state.placements[job.key].standby if earlier else None
+    if pods != earlier or standby != stood_by:
         if job.recovery and job.state != steps.Phase.PLACING:
             steps.follow_placement(job.recovery, earlier, pods)
-        ctx.state.put(Placement(key=job.key, pods=pods))
+        ctx.state.put(Placement(key=job.key, pods=pods, standby=standby))
+        ctx.touched.update(stood_by or (), standby or ())
     ctx.state.save(job)
     ctx.changed_jobs.add(job.key)
     _revisit(ctx, [*earlier, *pods])
@@ -126,7 +161,7 @@ def _numbering(ctx: Context, job: Job, _: str) -> None:
         listed = ctx.state.inventory.get(pod.node)
         pods.append(replace(pod, first_rank=rank, devices=pod.devices or (listed.units if listed else [])))
         rank += len(pods[-1].ranks)
-    _move(ctx, job, earlier, pods)
+    _move(ctx, job, earlier, pods, ctx.state.placements[job.key].standby)
 
 
 def _revisit(ctx: Context, pods: list[Pod]) -> None:
@@ -167,9 +202,14 @@ def _drop(ctx: Context, job: Job) -> None:
     state = ctx.state
     if job.recovery:
         steps.finish(ctx, job, "job_ended")
+    record, placement = (
+        replace(health.job_record(state, job), state="ended", ended_at=ctx.now),
+        state.placements[job.key],
+    )
     if ctx.keep_audit:
-        ctx.ended_jobs[job.position] = replace(health.job_record(state, job), state="ended", ended_at=ctx.now)
-    placement = state.placements[job.key]
+        ctx.ended_jobs[job.position] = copy(record)
+    note_departure(ctx, job, placement.pods, record)
+    ctx.touched.update(placement.standby or ())
     for row in (*state.impacts.get(job.key, {}).values(), placement, job):
         state.remove(row)
     _revisit(ctx, placement.pods)
@@ -188,12 +228,17 @@ def follow_aliases(ctx: Context, node: str, aliases: list[str]) -> None:
     on_names = [(key, pods) for name in sorted(names) for key, pods in state.pods.get(name, {}).items()]
     for key in sorted({key for key, pods in on_names if any(moved(pod) != pod for pod in pods)}):
         job = state.jobs[key]
-        state.put(Placement(key=key, pods=[moved(pod) for pod in state.placements[key].pods]))
+        for pod in [pod for name in sorted(names) for pod in state.pods.get(name, {}).get(key, ())]:
+            state.replace_pod(state.placements[key], moved(pod))
         job.dropped = [node if dropped in names else dropped for dropped in job.dropped]
-        for pod in job.recovery.pods.values() if job.recovery else ():
-            pod.node = node if pod.node in names else pod.node
+        for faulty in job.recovery.pods.values() if job.recovery else ():
+            faulty.node = node if faulty.node in names else faulty.node
         state.save(job)
         _merge_impacts(state, key, node, names)
+    for key in sorted({key for alias in aliases for key in state.standby_for(alias)}):
+        placement = state.placements[key]
+        standby = {node if other in names else other: name for other, name in (placement.standby or {}).items()}
+        state.put(replace(placement, standby=standby))
     for key in sorted({key for alias in aliases for key in state.reserved.get(alias, ())}):
         if recovery := state.jobs[key].recovery:
             state.reserve(state.jobs[key], {node if n in names else n: ids for n, ids in recovery.reserved.items()})

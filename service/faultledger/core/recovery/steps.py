@@ -8,13 +8,13 @@ from msgspec.structs import replace
 from faultledger.core import shadow
 from faultledger.core.context import Context, first_and_latest
 from faultledger.core.job_rows import FaultyPod, Job, JobFault, Pod, Recovery
-from faultledger.core.placement.spares import choose_spares
+from faultledger.core.placement.spares import choose_from_standby, choose_spares
 from faultledger.core.rule import Rule, Section
 from faultledger.core.state import State
 from faultledger.core.timers import deadline, timer
 from faultledger.model.decisions import JobAction, JobDecision, JobDetails
 from faultledger.model.entries import MAX_NODES
-from faultledger.model.levels import LEVEL
+from faultledger.model.levels import ISOLATE, LEVEL
 from faultledger.model.output import RecoveryRecord, Step
 from faultledger.model.times import SECOND
 from faultledger.model.values import micros, optional
@@ -101,7 +101,8 @@ def join(ctx: Context, job: Job, faults: list[JobFault]) -> None:
     recovery = current(job)
     for fault in faults:
         if fault.pod is not None:
-            add_pod(ctx.state, job, fault.pod, fault.ranks)
+            is_unfit = fault.lost or fault.isolates or (fault.hardware and LEVEL[fault.level].standing == ISOLATE)
+            add_pod(ctx.state, job, fault.pod, fault.ranks, is_unfit)
         if fault.code and fault.code not in recovery.codes:
             recovery.codes.append(fault.code)
         if (kind := fault.retry or "normal") not in recovery.retry_kinds:
@@ -124,13 +125,16 @@ def note_later(ctx: Context, job: Job, faults: list[JobFault]) -> None:
     ctx.changed_jobs.add(job.key)
 
 
-def add_pod(state: State, job: Job, index: int, ranks: list[int]) -> None:
+def add_pod(state: State, job: Job, index: int, ranks: list[int], unfit: bool = False) -> None:
     pod, faulty = state.placements[job.key].pods[index], current(job).pods
     if index in faulty and faulty[index].node == pod.node:
-        ranks = [*ranks, *faulty.pop(index).ranks]
+        earlier = faulty.pop(index)
+        ranks, unfit = [*ranks, *earlier.ranks], unfit or earlier.unfit
     name = state.node_name(pod.node, pod.name)
     _put(
-        faulty, index, FaultyPod(node=pod.node, name=name, size=len(pod.ranks), whole=pod.whole, ranks=sorted({*ranks}))
+        faulty,
+        index,
+        FaultyPod(node=pod.node, name=name, size=len(pod.ranks), whole=pod.whole, ranks=sorted({*ranks}), unfit=unfit),
     )
 
 
@@ -204,10 +208,16 @@ def await_placement(ctx: Context, job: Job, length: int) -> None:
 def reserve_spares(ctx: Context, job: Job) -> JobDetails:
     """The fields that name a spare for each faulty pod; none without an inventory."""
     state, recovery = ctx.state, current(job)
+    pods = [recovery.pods[index] for index in sorted(recovery.pods)]
+    if (standby := state.placements[job.key].standby) is not None:
+        leaving = [pod.unfit or recovery.kind != "fault" for pod in pods]
+        chosen = iter(choose_from_standby(state, standby))
+        names = [next(chosen, None) if leaves else pod.name for pod, leaves in zip(pods, leaving, strict=True)]
+        return {"spares": names}
     if not state.inventory:
         return {}
     state.reserve(job, {})
-    spares, unplaced = choose_spares(state, job.key, [recovery.pods[index] for index in sorted(recovery.pods)])
+    spares, unplaced = choose_spares(state, job.key, pods)
     state.reserve(job, {spare.node.key: spare.devices for spare in spares if spare})
     fields: JobDetails = {
         "spares": [spare.node.name if spare else None for spare in spares],

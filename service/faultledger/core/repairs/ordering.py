@@ -5,10 +5,11 @@ from typing import TypedDict
 from faultledger.core import shadow
 from faultledger.core.context import Context, first_and_latest
 from faultledger.core.demands import Demand, grounds_of
+from faultledger.core.incidents.detection import bars_repair
 from faultledger.core.repairs import answers, requests
 from faultledger.core.repairs.requests import method
 from faultledger.core.repairs.terms import RepairTimeout, bar, is_occupied, timeout_of
-from faultledger.core.rows import Node
+from faultledger.core.rows import Episode, Node
 from faultledger.core.state import State
 from faultledger.model.decisions import CancelRepairDecision, RepairDecision, RepairMethod, Standing
 from faultledger.model.names import WHOLE_NODE
@@ -27,6 +28,8 @@ def called_for(state: State, node: Node, demands: list[Demand]) -> dict[str, lis
     whole = node.targets.get(WHOLE_NODE)
     if node.waiting is None and not (whole and whole.escalation):
         for demand in demands:
+            if isinstance(demand.origin, Episode) and bars_repair(state, demand.origin):
+                continue
             if (device := demand.repairs) is not None and not node.targets[demand.device].escalation:
                 calls.setdefault(device, []).append(demand)
     return {device: callers for device, callers in calls.items() if not bar(state, node, device)}
@@ -36,6 +39,8 @@ def settle(ctx: Context, node: Node, demands: list[Demand]) -> None:
     state = ctx.state
     wanted = {}
     for device, callers in called_for(state, node, demands).items():
+        if device not in node.repairs and state.standby_for(node.key):
+            continue  # a job may move onto it at any moment
         is_idle = not state.jobs_on(node.key, device)
         if ready := [demand for demand in callers if is_idle or demand.level.repair == "now"]:
             wanted[device] = ready
@@ -91,7 +96,7 @@ def _withdraw(ctx: Context, node: Node, device: str, *, silently: bool) -> None:
             decision=repair.seq,
             codes=repair.codes,
             rule=RepairTimeout.name,
-            reason=bar(ctx.state, node, device) or f"no fault calls for this {method(device)} now",
+            reason=bar(ctx.state, node, device) or f"no fault of its own calls for this {method(device)} now",
             causes=first_and_latest([*repair.causes, *ctx.own_cause()]),
         )
         ctx.issue(decision, node.key)

@@ -6,6 +6,7 @@ from faultledger.core import quarantines
 from faultledger.core.context import Context, first_and_latest
 from faultledger.core.demands import Demand
 from faultledger.core.grounds import present_grounds
+from faultledger.core.incidents.detection import bars_repair
 from faultledger.core.repairs import answers, checks, ordering, requests
 from faultledger.core.repairs.terms import Checks, bar, checks_of, is_occupied
 from faultledger.core.rows import Episode, Memory, Node
@@ -72,6 +73,8 @@ def settle(ctx: Context, node: Node, demands: list[Demand]) -> None:
 def _awaited(state: State, node: Node, demands: list[Demand]) -> Awaited | None:
     """None if a person knows of the node, or something with a deadline of its own is under way."""
     if bar(state, node, WHOLE_NODE) or any(target.escalation for target in node.targets.values()):
+        return None
+    if any(isinstance(demand.origin, Episode) and bars_repair(state, demand.origin) for demand in demands):
         return None
     to_do = [*ordering.called_for(state, node, demands)]
     if checks.only_awaits_check(node, demands) and not checks.Parked.of(node):

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from faultledger.core.rows import Node
+from faultledger.core.context import RuleContext
+from faultledger.core.rows import Fault, Node
 from faultledger.core.rule import CodeTable, Rule, Section, figures
 from faultledger.core.state import State
 from faultledger.model.names import WHOLE_NODE
@@ -23,6 +24,12 @@ class Ladder(Rule):
     def __init__(self, setting: dict[str, Any], table: CodeTable) -> None:
         self.repairs: int = setting["repairs"]
         self.within: int = setting["within"]
+
+    def excused(self, ctx: RuleContext, fault: Fault, since: int) -> None:
+        for target in ctx.state.nodes[fault.node].targets.values():
+            held = target.quarantines.get(self.name)
+            if held and fault.episode and fault.episode.position in held.causes:
+                del target.quarantines[self.name]
 
 
 class Checks(Rule):
@@ -73,4 +80,4 @@ def bar(state: State, node: Node, device: str) -> str | None:
 
 def is_occupied(state: State, node: str, device: str) -> bool:
     said = state.scheduler.get(node)
-    return bool(state.jobs_on(node, device)) or (said is not None and said.busy)
+    return bool(state.jobs_on(node, device) or state.standby_for(node)) or (said is not None and said.busy)

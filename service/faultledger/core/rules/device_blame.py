@@ -6,7 +6,7 @@ from faultledger.core.context import RuleContext
 from faultledger.core.job_rows import Job
 from faultledger.core.quarantines import quarantine_target
 from faultledger.core.repairs.terms import checks_of
-from faultledger.core.rows import Episode, Fault, Memory, Row, Stored
+from faultledger.core.rows import Episode, Fault, Memory, PastJob, Row, Stored
 from faultledger.core.rule import CodeTable, Rule, figures
 from faultledger.core.timers import row_removal, timer
 from faultledger.model.levels import PRE_SEPARATE
@@ -53,17 +53,17 @@ class DeviceBlame(Rule):
         self.codes = {key for key, settings in table.settings.items() if settings.application}
 
     def showed(self, ctx: RuleContext, fault: Fault, episode: Episode) -> None:
-        if fault.device and episode.jobs:
-            self._strike(ctx, fault, ctx.state.jobs[episode.jobs[0]], episode.position)
+        if fault.device and episode.jobs_to_blame:
+            self._strike(ctx, fault, episode.past_job or ctx.state.jobs[episode.jobs[0]], episode.position)
 
     def reported(self, ctx: RuleContext, fault: Fault, episode: Episode, time: int) -> None:
         """The next job may meet the fault before its `ttl` has closed it."""
         if fault.device and episode.jobs and episode.visible:
             job = ctx.state.jobs[episode.jobs[0]]
-            if time >= job.started_at > episode.opened_at:
+            if time >= job.started_at and (job.started_at > episode.opened_at or episode.past_job):
                 self._strike(ctx, fault, job, ctx.position)
 
-    def _strike(self, ctx: RuleContext, fault: Fault, job: Job, position: int) -> None:
+    def _strike(self, ctx: RuleContext, fault: Fault, job: Job | PastJob, position: int) -> None:
         key, strikes = row_key(str(job.position), fault.code), Strikes.on(fault)
         if strikes.latest and strikes.latest[-1].spread == key and ctx.now < strikes.latest[-1].at + self.wait:
             return

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from faultledger.core.compiled_policy import CodeSettings
 from faultledger.core.context import FallReason, RuleContext, first_and_latest
+from faultledger.core.quarantines import lifting
 from faultledger.core.rows import Episode, Fault, Memory, Node, Quarantine
 from faultledger.core.rule import ANY_CODE, MAX_CODES, CodeTable, Rule, Section, exact_code, rule_list
 from faultledger.core.timers import timer
@@ -88,7 +89,7 @@ class Frequency(Rule):
 
     def counting(self, fault: Fault, episode: Episode, settings: CodeSettings) -> Sequence[FrequencyTerms]:
         """The rules that count this opening. `*` takes only hardware faults that are bad enough."""
-        if settings.monitor or fault.code == NODE_SILENT:
+        if settings.monitor or fault.code == NODE_SILENT or episode.incident is not None:
             return ()
         is_bad = False
         for level, _ in () if settings.application else episode.levels:
@@ -103,7 +104,7 @@ class Frequency(Rule):
 
     def showed(self, ctx: RuleContext, fault: Fault, episode: Episode) -> None:
         # Under a job, it is the software window that has the fault counted, once the job is cleared of blame.
-        if not episode.jobs and (counting := self.counting(fault, episode, ctx.code_of(fault))):
+        if not episode.jobs_to_blame and (counting := self.counting(fault, episode, ctx.code_of(fault))):
             episode.counted = count(ctx, fault, counting, episode.time, episode.position)
 
     def remembers_for(self, fault: Fault) -> int:
@@ -111,6 +112,28 @@ class Frequency(Rule):
 
     def released(self, fault: Fault) -> None:
         Counts.take(fault)
+
+    def excused(self, ctx: RuleContext, fault: Fault, since: int) -> None:
+        node = ctx.state.nodes[fault.node]
+        own = {since, fault.episode.position if fault.episode else since}
+        for name, held in list(fault.quarantines.items()):
+            if held.counts and held.counts[-1][1] >= since:
+                Counts.on(fault).by_rule[name] = held.counts
+                if held.is_renewal:
+                    held.counts = []
+                else:
+                    del fault.quarantines[name]
+                    lifting.cancel(fault, name)
+        for name, counts in list(counts_of(fault).items()):
+            Counts.on(fault).by_rule[name] = [each for each in counts if each[1] < since]
+        for name, counts in list(counts_of(node).items()):
+            Counts.on(node).by_rule[name] = [each for each in counts if each[1] not in own]
+            of_node = node.targets[WHOLE_NODE].quarantines if WHOLE_NODE in node.targets else {}
+            found = of_node.get(_key_on_node(name))
+            if found and not found.is_renewal and own & set(found.causes):
+                del of_node[_key_on_node(name)]
+        if fault.episode:
+            fault.episode.counted = None
 
     def node_released(self, node: Node, device: str) -> None:
         if not device:
@@ -175,6 +198,8 @@ def _quarantine(
         since=earlier.since if earlier else ctx.now,
         causes=first_and_latest(position for _, position in counts),
         release_after=rule.release_after,
+        counts=[] if rule.per_node else counts,
+        is_renewal=earlier is not None,
     )
     if rule.per_node:
         Counts.on(ctx.state.nodes[fault.node]).quiet_since.pop(rule.name, None)

@@ -135,6 +135,7 @@ def _judge_culprits(ctx: RuleContext, trigger: Fault, episode: Episode, terms: R
         # Two earlier triggers have raised all there is to raise, each other included. This one is the third.
         if len(list(islice(filter(_is_triggering, _in_job(state, job, terms.triggers)), 3))) < 3:
             suspects += _in_job(state, job, terms.culprits)
-    for suspect in sorted(suspects, key=lambda suspect: suspect.key):
+    in_time = [each for each in suspects if each.episode and ctx.now <= each.episode.open_since + terms.within]
+    for suspect in sorted(in_time, key=lambda suspect: suspect.key):
         if suspect is not trigger and suspect.episode and terms.level not in _levels(suspect.episode):
             ctx.judge_later(suspect)

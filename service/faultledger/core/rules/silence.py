@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from faultledger.core import faults
 from faultledger.core.context import Context, FallReason, RuleContext
 from faultledger.core.orders import kept_reason
-from faultledger.core.rows import Episode, Fault, Memory, Row
+from faultledger.core.rows import Episode, Fault, Row
 from faultledger.core.rule import Rule
 from faultledger.core.state import State
 from faultledger.core.timers import timer
@@ -29,15 +29,11 @@ class SilenceRow(Row, kw_only=True):
     actor: str | None = None
     reason: str | None = None
 
-
-class Silenced(Memory, kw_only=True):
-    owner = NAME
-    by: list[str] = []  # the silences that it opened under, and that are still on
-
-
-def silences_of(episode: Episode) -> list[str]:
-    silenced = Silenced.of(episode)
-    return silenced.by if silenced else []
+    @property
+    def labels_in_index(self) -> Iterable[str]:
+        """Its first exact pattern, so that a fault need not be held against every silence."""
+        patterns = {"node": self.node, "rack": self.rack}
+        return [next((f"{what} {name_key(name)}" for what, name in patterns.items() if name and "*" not in name), "")]
 
 
 def _start(ctx: Context, order: Silence) -> None:
@@ -84,10 +80,9 @@ def _end(ctx: Context, row: SilenceRow) -> None:
 
 
 def _uncover(ctx: Context, row: SilenceRow, successor: SilenceRow | None) -> None:
-    for fault in list(ctx.state.all_active()):
-        under = silences_of(fault.episode) if fault.episode else []
-        if row.key in under and not (successor and _covers(ctx.state, successor, fault)):
-            under.remove(row.key)
+    for _, fault in sorted(ctx.state.silenced.get(row.key, {}).items()):
+        if fault.episode and not (successor and _covers(ctx.state, successor, fault)):
+            ctx.state.set_silences(fault, [key for key in fault.episode.silences if key != row.key])
             if row.discard:
                 faults.close(ctx, fault, FallReason(NAME, f"the silence '{row.name}' discarded it"), at_once=True)
             ctx.judge_later(fault)
@@ -116,12 +111,20 @@ class Silences(Rule):
     hides_exposed = True
 
     def opened(self, ctx: RuleContext, fault: Fault, episode: Episode) -> None:
-        rows = ctx.state.table(SilenceRow).values()
-        if rows and (keys := [row.key for row in rows if row.start <= ctx.now and _covers(ctx.state, row, fault)]):
-            Silenced.on(episode).by = sorted(keys)
+        state = ctx.state
+        if not state.table(SilenceRow):
+            return
+        listed = state.inventory.get(fault.node)
+        labels = {"", f"node {fault.node}"}
+        if listed:
+            labels |= {f"rack {name_key(listed.rack or '')}", *(f"node {name_key(alias)}" for alias in listed.aliases)}
+        rows = (row for label in labels for row in state.labelled(SilenceRow, label).values())
+        state.set_silences(
+            fault, sorted(row.key for row in rows if row.start <= ctx.now and _covers(state, row, fault))
+        )
 
     def hides(self, ctx: RuleContext, fault: Fault, episode: Episode) -> str | None:
-        if not (episode.memory and (keys := silences_of(episode))):
+        if not episode.silences:
             return None
-        silence = ctx.state.table(SilenceRow)[keys[0]]
+        silence = ctx.state.table(SilenceRow)[episode.silences[0]]
         return f"it opened during the silence '{silence.name}', which lasts until {iso(silence.end)}"

@@ -46,7 +46,7 @@ class SoftwareWindow(Rule):
     rows = (LastShown,)
 
     def showed(self, ctx: RuleContext, fault: Fault, episode: Episode) -> None:
-        if not episode.jobs:
+        if not episode.jobs_to_blame:
             return
         frequency, end = ctx.state.policy.rule(Frequency), ctx.now + self.setting
         if frequency and (counting := frequency.counting(fault, episode, ctx.code_of(fault))):
@@ -55,12 +55,12 @@ class SoftwareWindow(Rule):
                     position=episode.position,
                     time=episode.time,
                     window_start=ctx.now - self.setting,
-                    jobs=list(episode.jobs),
+                    jobs=list(episode.jobs_to_blame),
                     rules=[rule.name for rule in counting],
                 )
             )
             _window_end.set(ctx, fault, end, episode.position)
-        for job in episode.jobs:
+        for job in episode.jobs_to_blame:
             _record_sighting(ctx, fault, job, end)
 
     def still_needs(self, fault: Fault) -> bool:
@@ -69,6 +69,11 @@ class SoftwareWindow(Rule):
     def released(self, fault: Fault) -> None:
         Pending.take(fault)
         _window_end.cancel_all(fault)
+
+    def excused(self, ctx: RuleContext, fault: Fault, since: int) -> None:
+        for pending in [each for each in _pending(fault) if each.position >= since]:
+            _pending(fault).remove(pending)
+            _window_end.cancel(fault, pending.position)
 
     def renamed(self, ctx: RuleContext, fault: Fault, moved: Fault) -> None:
         """Or else the fault's old name would pass for another target."""

@@ -1,0 +1,116 @@
+"""An open incident: which of its nodes still have the fault, an operator's word, and its decisions."""
+
+from typing import Literal
+
+from faultledger.core import faults
+from faultledger.core.context import Context, first_and_latest
+from faultledger.core.incidents.detection import NAME, Incidents, changed, reassign
+from faultledger.core.incidents.rows import Incident
+from faultledger.core.orders import order_as_fall
+from faultledger.core.rows import Memory
+from faultledger.model.decisions import IncidentDecision
+from faultledger.model.entries import IncidentOrder
+
+
+class Membership(Memory, kw_only=True):
+    """On a node: the incidents that count it as faulty."""
+
+    owner = NAME
+    numbers: list[int] = []
+
+
+def follow_nodes(ctx: Context) -> None:
+    """A stage before the standings, since the nodes that a closing leaves need their repairs."""
+    state = ctx.state
+    table = state.table(Incident)
+    if not table:
+        return
+    affected = {incident.number for incident in ctx.incident_news}
+    for key in sorted(ctx.touched):
+        if node := state.nodes.get(key):
+            episodes = (fault.episode for fault in state.active.get(key, {}).values())
+            now = {episode.incident for episode in episodes if episode and episode.incident}
+            before = set((Membership.take(node) or Membership()).numbers)
+            if now:
+                Membership.on(node).numbers = sorted(now)
+            for number in now ^ before:
+                _count(ctx, table[str(number)], key, node.name, is_faulty=number in now)
+                affected.add(number)
+    rule = state.policy.rule(Incidents)
+    for incident in list(table.values()) if rule is None else [table[str(number)] for number in affected]:
+        if incident.closed_at is None and (rule is None or len(incident.faulty) < rule.nodes):
+            _close(ctx, incident)
+
+
+def _count(ctx: Context, incident: Incident, node: str, name: str, *, is_faulty: bool) -> None:
+    if is_faulty:
+        incident.faulty[node] = True
+        incident.nodes.setdefault(node, name)
+    else:
+        del incident.faulty[node]
+    changed(ctx, incident)
+
+
+def _close(ctx: Context, incident: Incident) -> None:
+    for key in sorted(incident.faulty):
+        reassign(ctx, key, incident.number, None)
+        node = ctx.state.nodes[key]
+        if others := [number for number in Membership.on(node).numbers if number != incident.number]:
+            Membership.on(node).numbers = others
+        else:
+            Membership.take(node)
+    incident.closed_at = ctx.now
+    changed(ctx, incident)
+    ctx.incident_news.append(incident)
+
+
+def obey(ctx: Context, order: IncidentOrder) -> None:
+    incident = ctx.state.table(Incident).get(str(order.incident))
+    if incident is None or incident.closed_at is not None:
+        ctx.note("ignored", f"this order found no open incident {order.incident}")
+        return
+    incident.repairing = incident.repairing or order.action == "repair"
+    changed(ctx, incident)
+    fall = order_as_fall(ctx, order, "incident", f"closed incident {incident.number}")
+    for key in sorted(incident.faulty):
+        ctx.touch(key)
+        for fault in ctx.state.active_on(key) if order.action == "close" else ():
+            if fault.episode and fault.episode.incident == incident.number:
+                faults.close(ctx, fault, fall, at_once=True)
+
+
+def return_to_live(ctx: Context) -> None:
+    ctx.incident_news += ctx.state.table(Incident).values()
+
+
+def announce(ctx: Context) -> None:
+    is_live = not ctx.state.policy.shadow
+    for _, incident in sorted({each.number: each for each in ctx.incident_news}.items()):
+        codes, size = ", ".join(sorted(incident.codes.values())), len(incident.nodes)
+        if not incident.seq or (is_live and not incident.heard):
+            reason = f"{codes} on {size} nodes of {incident.domain} at once: look at what they share"
+            incident.seq, incident.heard = _issue(ctx, incident, "incident_opened", reason), is_live
+            changed(ctx, incident)
+        if incident.closed_at is not None:
+            left = f"only {len(incident.faulty)}" if incident.faulty else "none"
+            _issue(ctx, incident, "incident_closed", f"{codes} is still open on {left} of its {size} nodes")
+            # One that was opened live and closes in shadow stays, until its closing can be told.
+            if is_live or not incident.heard:
+                ctx.state.remove(incident)
+
+
+def _issue(ctx: Context, incident: Incident, action: Literal["incident_opened", "incident_closed"], reason: str) -> int:
+    decision = IncidentDecision(
+        **ctx.next_header(),
+        action=action,
+        incident=incident.number,
+        domain=incident.domain,
+        codes=sorted(incident.codes.values()),
+        nodes=incident.node_names,
+        jobs=list(incident.jobs),
+        suspects=list(incident.suspects),
+        rule=NAME,
+        reason=reason,
+        causes=first_and_latest([*incident.causes, *ctx.own_cause()]),
+    )
+    return ctx.issue(decision).seq

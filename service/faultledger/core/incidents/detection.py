@@ -1,0 +1,199 @@
+"""From faults to hits, and from hits to incidents."""
+
+from typing import Any
+
+from faultledger.core.context import RuleContext, first_and_latest
+from faultledger.core.incidents.rows import Gathering, Incident, Onset, Struck
+from faultledger.core.rows import Episode, Fault, InventoryRow
+from faultledger.core.rule import CodeTable, Rule, figures
+from faultledger.core.state import State
+from faultledger.core.timers import row_removal, timer
+from faultledger.model.levels import CORDON, LEVEL, RESTART_REQUEST
+from faultledger.model.names import row_key
+from faultledger.model.values import integer, micros, number
+
+NAME = "incidents"
+GATHERING = 0  # as an episode's `incident`
+
+
+class Incidents(Rule):
+    name = NAME
+    section = figures(
+        NAME,
+        nodes=(integer(2, 100_000), 3),
+        share=(number(0, 1), 0.25),
+        within=(micros, "60s"),
+        gather=(micros, "30s"),
+        join_within=(micros, "10m"),
+    )
+    rows = (Onset, Gathering, Incident)
+
+    def __init__(self, setting: dict[str, Any], table: CodeTable) -> None:
+        self.nodes: int = setting["nodes"]
+        self.share: float = setting["share"]
+        self.within: int = setting["within"]
+        self.gather: int = setting["gather"]
+        self.join_within: int = setting["join_within"]
+
+    def showed(self, ctx: RuleContext, fault: Fault, episode: Episode) -> None:
+        state = ctx.state
+        listed = state.inventory.get(fault.node)
+        if listed is None or not (listed.rack or listed.domains) or ctx.code_of(fault).application:
+            return
+        if all(LEVEL[level].standing < CORDON for level, _ in episode.levels):
+            return
+        jobs = [state.jobs[key].name for key in sorted(state.pods.get(fault.node, ()))]
+        struck = Struck(at=ctx.now, position=episode.position, jobs=jobs)
+        for domain in listed.domain_names:
+            for _, incident in sorted(state.labelled(Incident, domain).items()):
+                if fault.code in incident.codes and self._is_joinable(ctx, incident, self.join_within):
+                    episode.incident = incident.number
+                    _join(ctx, incident, fault.node, struck)
+                    return
+        for domain in listed.domain_names:
+            self._note(ctx, domain, fault, struck)
+
+    def _is_joinable(self, ctx: RuleContext, incident: Incident, within: int) -> bool:
+        return incident.closed_at is None and not ctx.passed(incident.last_at + within)
+
+    def _note(self, ctx: RuleContext, domain: str, fault: Fault, struck: Struck) -> None:
+        state, key = ctx.state, row_key(domain, fault.code)
+        onset = state.table(Onset).get(key)
+        if onset is None:
+            state.put(onset := Onset(key=key))
+        recent = onset.nodes
+        while recent and ctx.passed(next(iter(recent.values())).at + self.within):
+            del recent[next(iter(recent))]
+        recent.setdefault(fault.node, struck)
+        row_removal.set(ctx, onset, ctx.now + self.within)
+
+        gathering = state.table(Gathering).get("")
+        if gathering and fault.code in gathering.hits.get(domain, ()):
+            _gather(ctx, gathering, fault.node, fault.code, recent[fault.node])
+        elif len(recent) >= max(self.nodes, self.share * len(state.labelled(InventoryRow, domain))):
+            if gathering is None:
+                state.put(gathering := Gathering(key=""))
+                _gathered.set(ctx, gathering, ctx.now + self.gather)
+            gathering.hits.setdefault(domain, []).append(fault.code)
+            for node, each in recent.items():
+                _gather(ctx, gathering, node, fault.code, each)
+
+    def open(self, ctx: RuleContext, domain: str, members: dict[str, Struck]) -> None:
+        state = ctx.state
+        # A second code of the same event is no second incident.
+        twins = (each for _, each in sorted(state.labelled(Incident, domain).items()))
+        incident = next((each for each in twins if self._is_joinable(ctx, each, self.within)), None)
+        if incident is None:
+            state.meta.incidents += 1
+            incident = Incident(
+                key=str(state.meta.incidents),
+                number=state.meta.incidents,
+                domain=state.inventory[min(members)].domain_names[domain],
+                began_at=min(struck.at for struck in members.values()),
+                opened_at=ctx.now,
+                last_at=0,
+            )
+            state.put(incident)
+            ctx.incident_news.append(incident)
+        for node, struck in sorted(members.items()):
+            for fault in state.faults_on(node):
+                if fault.code in struck.codes:
+                    incident.codes.setdefault(fault.code, ctx.code_name(fault))
+            reassign(ctx, node, GATHERING, incident.number)
+            _join(ctx, incident, node, struck)
+        in_domain = sorted(state.labelled(InventoryRow, domain).items())
+        since = incident.began_at - self.within
+        incident.suspects = [row.name for key, row in in_domain if _has_other_fault(ctx, key, incident, since)]
+
+
+def _gather(ctx: RuleContext, gathering: Gathering, node: str, code: str, struck: Struck) -> None:
+    state = ctx.state
+    for fault in state.faults_on(node):
+        episode = fault.episode
+        is_open = episode is not None and episode.incident is None and (episode.visible_at or 0) >= struck.at
+        has_closed = episode is None and (fault.closed_at or 0) >= struck.at
+        if fault.code != code or not (is_open or has_closed):
+            continue
+        if episode:
+            episode.incident = GATHERING
+        for rule in state.policy.rules.values():
+            rule.excused(ctx, fault, struck.position)
+        state.file_activity(fault)
+        state.save(fault)
+        ctx.touch(node)
+        first = Struck(at=struck.at, position=struck.position, jobs=struck.jobs, hit_at=ctx.now)
+        if code not in (codes := gathering.nodes.setdefault(node, first).codes):
+            codes.append(code)
+    state.save(gathering)
+
+
+@timer("gathered", str)
+def _gathered(ctx: RuleContext, gathering: Gathering, _: str) -> None:
+    """Opens each group whose first hit is old enough. A group that was hit later has the rest of its own time."""
+    state, rule = ctx.state, ctx.state.policy.rule(Incidents)
+    left = dict(gathering.nodes)
+    gathering.nodes = {}
+    in_domain: dict[str, set[str]] = {domain: set() for domain in gathering.hits}
+    for node, struck in left.items():
+        for domain in state.inventory[node].domain_names if node in state.inventory else ():
+            if any(code in gathering.hits.get(domain, ()) for code in struck.codes):
+                in_domain[domain].add(node)
+    while rule and (
+        in_domain := {domain: held for domain, nodes in in_domain.items() if (held := nodes & left.keys())}
+    ):
+        best = min(
+            in_domain, key=lambda domain: (-len(in_domain[domain]), len(state.labelled(InventoryRow, domain)), domain)
+        )
+        members = {node: left.pop(node) for node in sorted(in_domain[best])}
+        if ctx.passed(min(struck.hit_at for struck in members.values()) + rule.gather):
+            rule.open(ctx, best, members)
+        else:
+            gathering.nodes |= members
+    for node in left:  # the inventory or the policy has changed
+        reassign(ctx, state.resolve_node(node), GATHERING, None)
+    if rule and gathering.nodes:
+        waiting = {domain for node in gathering.nodes for domain in state.inventory[node].domain_names}
+        gathering.hits = {domain: codes for domain, codes in gathering.hits.items() if domain in waiting}
+        _gathered.set(ctx, gathering, min(struck.hit_at for struck in gathering.nodes.values()) + rule.gather)
+    else:
+        state.remove(gathering)
+
+
+def reassign(ctx: RuleContext, node: str, old: int, new: int | None) -> None:
+    for fault in ctx.state.active_on(node):
+        if fault.episode and fault.episode.incident == old:
+            fault.episode.incident = new
+            ctx.state.save(fault)
+    ctx.touch(node)
+
+
+def _join(ctx: RuleContext, incident: Incident, node: str, struck: Struck) -> None:
+    incident.nodes.setdefault(node, ctx.state.inventory[node].name)
+    incident.last_at = max(incident.last_at, struck.at)
+    incident.causes = first_and_latest([*incident.causes, struck.position])
+    if any(job not in incident.jobs for job in struck.jobs):
+        incident.jobs = sorted({*incident.jobs, *struck.jobs})
+    changed(ctx, incident)
+
+
+def changed(ctx: RuleContext, incident: Incident) -> None:
+    ctx.state.save(incident)
+    ctx.changed_incidents[incident.number] = incident
+
+
+def _has_other_fault(ctx: RuleContext, node: str, incident: Incident, since: int) -> bool:
+    for fault in ctx.state.active_on(node):
+        episode, settings = fault.episode, ctx.code_of(fault)
+        if episode is None or fault.code in incident.codes or settings.application or settings.monitor:
+            continue
+        is_bad = any(LEVEL[level].severity >= RESTART_REQUEST.severity for level, _ in episode.levels)
+        if is_bad and episode.visible and episode.opened_at >= since:
+            return True
+    return False
+
+
+def bars_repair(state: State, episode: Episode) -> bool:
+    if episode.incident is None:
+        return False
+    incident = state.table(Incident).get(str(episode.incident))
+    return incident is None or not incident.repairing

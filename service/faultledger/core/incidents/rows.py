@@ -1,0 +1,70 @@
+"""The stored state of incidents. Domains, nodes and codes are keys, with their spellings beside them."""
+
+from collections.abc import Iterable
+
+from faultledger.core.rows import Row, Stored
+from faultledger.model.output import IncidentRecord
+
+
+class Struck(Stored, kw_only=True):
+    """A node's part in an onset or a gathering."""
+
+    at: int
+    position: int
+    jobs: list[str] = []  # that it ran then, by name
+    codes: list[str] = []  # in a gathering
+    hit_at: int = 0  # the same
+
+
+class Onset(Row, kw_only=True):
+    """The nodes of one domain on which one code has lately shown, oldest first."""
+
+    kind = "onset"
+    nodes: dict[str, Struck] = {}
+
+
+class Gathering(Row, kw_only=True):
+    kind = "gathering"
+    hits: dict[str, list[str]] = {}  # by domain: the codes
+    nodes: dict[str, Struck] = {}
+
+
+class Incident(Row, kw_only=True):
+    kind = "incident"
+    number: int
+    domain: str
+    began_at: int
+    opened_at: int
+    last_at: int  # when a fault last joined
+    causes: list[int] = []
+    codes: dict[str, str] = {}
+    nodes: dict[str, str] = {}
+    faulty: dict[str, bool] = {}  # those that still have the fault
+    jobs: list[str] = []
+    suspects: list[str] = []
+    repairing: bool = False
+    closed_at: int | None = None
+    seq: int = 0  # the decision that opened it; 0 until that is out
+    heard: bool = False  # that decision was live
+
+    @property
+    def labels_in_index(self) -> Iterable[str]:
+        return (self.domain.lower(),)
+
+    @property
+    def node_names(self) -> list[str]:
+        return [self.nodes[key] for key in sorted(self.nodes)]
+
+    def record(self) -> IncidentRecord:
+        return IncidentRecord(
+            incident=self.number,
+            domain=self.domain,
+            shadow=not self.heard,
+            began_at=self.began_at,
+            opened_at=self.opened_at,
+            closed_at=self.closed_at,
+            codes=sorted(self.codes.values()),
+            nodes=self.node_names,
+            jobs=self.jobs,
+            suspects=self.suspects,
+        )

@@ -1,0 +1,72 @@
+"""Puts a fault down to the job that it happened under, although the job's end was reported first."""
+
+from collections.abc import Iterable
+from copy import copy
+
+from faultledger.core.context import RuleContext
+from faultledger.core.job_rows import Job, Pod
+from faultledger.core.rows import Episode, Fault, PastJob, Row
+from faultledger.core.rule import Rule, Section
+from faultledger.core.timers import row_removal
+from faultledger.model.levels import LEVEL
+from faultledger.model.output import JobRecord
+from faultledger.model.values import micros, optional
+
+NAME = "after_job"
+
+
+class Departure(Row, kw_only=True):
+    """Where a job ran until a moment ago."""
+
+    kind = "departure"
+    job: PastJob
+    pods: dict[str, Pod]
+    record: JobRecord
+
+    @property
+    def labels_in_index(self) -> Iterable[str]:
+        return self.pods
+
+
+def note_departure(ctx: RuleContext, job: Job, pods: list[Pod], record: JobRecord) -> None:
+    if rule := ctx.state.policy.rule(AfterJob):
+        past = PastJob(key=job.key, position=job.position, user=job.user)
+        row = Departure(key=str(job.position), job=past, pods={pod.node: pod for pod in pods}, record=record)
+        ctx.state.put(row)
+        row_removal.set(ctx, row, ctx.now + rule.setting)
+
+
+class AfterJob(Rule):
+    name = NAME
+    section = Section(NAME, optional(micros), "5m")
+    rows = (Departure,)
+
+    def opened(self, ctx: RuleContext, fault: Fault, episode: Episode) -> None:
+        if episode.time == ctx.now:
+            return  # it has no time of its own
+        for _, row in sorted(ctx.state.labelled(Departure, fault.node).items()):
+            was_running = row.record.started_at <= episode.time <= (row.record.ended_at or 0)
+            if was_running and row.pods[fault.node].uses(ctx.state.reach(fault.node, fault.device)):
+                episode.past_job = row.job
+
+    def showed(self, ctx: RuleContext, fault: Fault, episode: Episode) -> None:
+        state, past = ctx.state, episode.past_job
+        row = state.table(Departure).get(str(past.position)) if past else None
+        if row is None or fault.node not in row.pods or not any(LEVEL[level].interrupts for level, _ in episode.levels):
+            return
+        record, pod = row.record, row.pods[fault.node]
+        text = f"it happened under job {record.job}, which has ended since"
+        ctx.note(NAME, text, episode.position, node_key=fault.node, code=ctx.code_name(fault), job=record.job)
+        going_on = state.jobs.get(row.job.key)
+        is_continued = going_on is not None and going_on.position == record.position
+        ended = state.ended_jobs.get(row.job.key)
+        job = going_on if is_continued else ended.job if ended else None
+        if job and record.health != "UnHealthy" and ctx.code_of(fault).application and not state.policy.shadow:
+            job.crashes += 1  # the requeue that follows is a restart after a crash
+            state.save(job if is_continued or ended is None else ended)
+        record.health = "UnHealthy"
+        record.faulty_ranks = sorted({*record.faulty_ranks, *pod.ranks_on(state.reach(fault.node, fault.device))})
+        record.faulty_nodes = list(dict.fromkeys([*record.faulty_nodes, state.node_name(pod.node, pod.name)]))
+        state.save(row)
+        if ctx.keep_audit and not is_continued:
+            ctx.ended_jobs[record.position] = copy(record)

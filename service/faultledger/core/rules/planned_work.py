@@ -1,0 +1,149 @@
+"""An operator's window: it holds its nodes, which bars their repairs, and discards the faults that open meanwhile."""
+
+from faultledger.core import faults
+from faultledger.core.context import Context, FallReason, RuleContext
+from faultledger.core.orders import drop_hold, kept_reason, order_as_fall
+from faultledger.core.rows import Episode, Fault, HoldRow, InventoryRow, Memory, Node, Row
+from faultledger.core.rule import Rule
+from faultledger.core.timers import timer
+from faultledger.model.entries import EndWindow, Window
+from faultledger.model.levels import CORDON
+from faultledger.model.names import WHOLE_NODE, name_key
+from faultledger.model.times import span, to_micros
+
+NAME = "window"
+
+
+class WindowRow(Row, kw_only=True):
+    kind = "window"
+    name: str
+    position: int
+    start: int
+    end: int
+    nodes: list[str] = []  # names; from its start on, those of the rack and the domain too
+    rack: str | None = None
+    domain: str | None = None
+    begun: bool = False
+    actor: str | None = None
+    on_behalf_of: str | None = None
+    reason: str | None = None
+
+    @property
+    def hold(self) -> str:
+        return f"{NAME} {self.name}"
+
+
+class DuringWork(Memory):
+    """On an episode that opened in a window."""
+
+    owner = NAME
+
+
+def _book(ctx: Context, order: Window) -> None:
+    """One with a name in use takes the other's place, which is how a window is made longer."""
+    name = order.name or f"window-{ctx.position}"
+    start = to_micros(order.start) if order.start else ctx.now
+    row = WindowRow(
+        key=name_key(name),
+        name=name,
+        position=ctx.position,
+        start=start,
+        end=start + span(order.duration),
+        nodes=list(order.nodes),
+        rack=order.rack,
+        domain=order.domain,
+        actor=order.actor,
+        on_behalf_of=order.on_behalf_of,
+        reason=kept_reason(order),
+    )
+    if row.end < ctx.now:
+        ctx.note("ignored", f"the window '{name}' was over before it was logged")
+        return
+    earlier = ctx.state.table(WindowRow).get(row.key)
+    ctx.state.put(row)
+    _running_out.set(ctx, row, row.end)
+    if start <= ctx.now:
+        _begin(ctx, row)
+    else:
+        _beginning.set(ctx, row, start)
+    if earlier:
+        _let_go(ctx, earlier, order_as_fall(ctx, order, NAME, f"changed the window '{name}'"))
+
+
+@timer("begin_window", str)
+def _beginning(ctx: Context, row: WindowRow, _: str) -> None:
+    _begin(ctx, row)
+
+
+def _begin(ctx: Context, row: WindowRow) -> None:
+    state = ctx.state
+    names = {state.resolve_node(name): name for name in row.nodes}
+    for domain in filter(None, (row.rack and f"rack={row.rack}", row.domain)):
+        key = "=".join(map(name_key, domain.split("=", 1)))
+        names |= {node: listed.name for node, listed in state.labelled(InventoryRow, key).items()}
+    if not names:
+        ctx.note("ignored", f"the window '{row.name}' holds no node: the inventory has none in that rack or domain")
+    row.nodes, row.begun = [names[key] for key in sorted(names)], True
+    for key, name in sorted(names.items()):
+        node, target = ctx.target(key, WHOLE_NODE, name, None)
+        drop_hold(node, target, row.hold)
+        target.holds[name_key(row.hold)] = HoldRow(
+            position=row.position,
+            name=row.hold,
+            window=row.key,
+            standing=CORDON,
+            since=ctx.now,
+            until=row.end,
+            actor=row.actor,
+            on_behalf_of=row.on_behalf_of,
+            reason=row.reason,
+        )
+
+
+def _end(ctx: Context, order: EndWindow) -> None:
+    if row := ctx.state.table(WindowRow).get(name_key(order.name)):
+        ctx.state.remove(row)
+        _let_go(ctx, row, order_as_fall(ctx, order, NAME, f"ended the window '{row.name}'"))
+    else:
+        ctx.note("ignored", f"this end_window found no window named '{order.name}'")
+
+
+@timer("end_window", str)
+def _running_out(ctx: Context, row: WindowRow, _: str) -> None:
+    ctx.state.remove(row)
+    _let_go(ctx, row, FallReason(NAME, f"the window '{row.name}' is over", (row.position,)))
+
+
+def _let_go(ctx: Context, row: WindowRow, fall: FallReason) -> None:
+    state = ctx.state
+    for name in row.nodes if row.begun else ():
+        if (node := state.nodes.get(state.resolve_node(name))) is None:
+            continue
+        target = node.targets.get(WHOLE_NODE)
+        if target and (hold := target.holds.get(name_key(row.hold))) and hold.position == row.position:
+            drop_hold(node, target, row.hold)
+            ctx.touch(node.key, WHOLE_NODE, fall)
+        for fault in () if _window_on(node) else state.active_on(node.key):
+            if fault.episode and DuringWork.of(fault.episode):
+                faults.close(ctx, fault, fall, at_once=True)
+
+
+def _window_on(node: Node) -> str | None:
+    target = node.targets.get(WHOLE_NODE)
+    return min((hold.name for hold in target.holds.values() if hold.window), default=None) if target else None
+
+
+class PlannedWork(Rule):
+    name = NAME
+    rows = (WindowRow,)
+    entries = {Window: _book, EndWindow: _end}
+    hides_exposed = True
+
+    def opened(self, ctx: RuleContext, fault: Fault, episode: Episode) -> None:
+        if ctx.state.table(WindowRow) and _window_on(ctx.state.nodes[fault.node]):
+            DuringWork.on(episode)
+
+    def hides(self, ctx: RuleContext, fault: Fault, episode: Episode) -> str | None:
+        if episode.memory and DuringWork.of(episode) and (window := _window_on(ctx.state.nodes[fault.node])):
+            return f"it opened during the {window}, and is discarded at its end"
+        return None
