@@ -50,6 +50,28 @@ groups:
           summary: "The guard of {{ $labels.cluster }} is keeping faulty nodes in service."
           description: Look for a common cause. Silence a false one, or raise the guard's cap in the policy.
 
+      - alert: FaultledgerNodesEscalated
+        expr: max by (cluster) (faultledger_escalated_nodes) > 0 unless on (cluster) faultledger_shadow == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "Automation has given up on {{ $value }} of the nodes of {{ $labels.cluster }}."
+          description: "`faultledger status` lists them, with the reasons. Mend each, and `release` or `retire` it."
+
+      - alert: FaultledgerNodesOverdue
+        expr: max by (cluster) (faultledger_overdue_nodes) > 0 unless on (cluster) faultledger_shadow == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "Nothing will bring back {{ $value }} of the nodes of {{ $labels.cluster }} that are out."
+          description: "`faultledger status` lists them, with what each waits for."
+
+      - alert: FaultledgerAgentsRefused
+        expr: max by (cluster) (faultledger_refused_agents) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The tokens of {{ $value }} agents of {{ $labels.cluster }} are refused, so their faults go unseen."
+          description: "`faultledger status` names a node and its token. Give the agents new tokens."
+
       - alert: FaultledgerEntriesRejected
         expr: sum by (cluster) (increase(faultledger_rejected_entries_total[10m])) > 0
         for: 15m

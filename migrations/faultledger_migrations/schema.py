@@ -78,6 +78,7 @@ log = Table(
     _required("type", Name),  # the entry's `type`, for the index
     _required("entry", Text),  # JSON, without `position` and `at`
     _required("checksum", BigInteger),  # ledger.checksum(position, at, entry), which `verify` checks
+    Column("sent_by", Name),  # the token's name. It is no part of the entry, which older workers must be able to read
     Index("log_by_type", "cluster", "type", "position", postgresql_where=text("type <> 'report'")),
 )
 
@@ -299,12 +300,40 @@ notes = Table(
 tokens = Table(
     "tokens",
     metadata,
-    _key("name", Name),  # the log records it as the actor of an order
-    _required("digest", LargeBinary),  # SHA-256 of the secret
+    _key("name", Name),  # the log records it with each entry
+    _required("digest", LargeBinary),  # SHA-256 of the secret; see `store.tokens` for one that is bound or expires
     _required("role", Text),
     Column("cluster", Name),  # null: every cluster
     _required("created_at", Time, "now()"),
+    Column("node", Text),  # the one node that it speaks for
+    Column("job", Text),
+    Column("expires", Time),
     Index("tokens_by_digest", "digest", unique=True),
+)
+
+# One row, which changes whenever a token is revoked. Until then an API process need not look a token up again.
+token_revision = Table("token_revision", metadata, _key("revision", Uuid))
+
+# One row: some API process has been storing heartbeats, with no long gap, from `since` to `at`.
+listening = Table("listening", metadata, _required("since", Time), _required("at", Time))
+
+# The last that was heard of each node's agent.
+heartbeats = Table(
+    "heartbeats",
+    metadata,
+    _key("cluster", Name),
+    _key("node_key", Name),
+    _required("node", Text),
+    _required("called", Name),  # the key of the name that the agent used, which may be an alias
+    _required("listed", Boolean),  # the inventory had the node
+    _required("token", Text),  # the name of the token that the agent used,
+    _required("digest", LargeBinary),  # and the SHA-256 of its secret
+    _required("heard_at", Time),
+    Column("refused_until", Time),  # that token has been refused since. Up to this time the agent counts as alive
+    Column("judged_at", Time),  # it was last found silent, or excused
+    _required("silent", Boolean, "false"),  # what the service's last report of it says
+    Column("report", Uuid),  # that report's id, until it is surely in the log
+    Column("position", BigInteger),  # a position by which it is
 )
 
 # A heartbeat for each worker process.

@@ -14,6 +14,13 @@ tests:
       - {series: 'faultledger_rejected_entries_total{cluster="c"}', values: 0x4 1x5 2+1x30}
       - {series: 'faultledger_refused_requests_total{status="503"}', values: 0x10 1+1x30}
       - {series: 'faultledger_refused_requests_total{status="404"}', values: 0+1x40}
+      - {series: 'faultledger_escalated_nodes{cluster="c"}', values: 0x10 2x30}
+      - {series: 'faultledger_escalated_nodes{cluster="trial"}', values: 2x40}
+      - {series: 'faultledger_overdue_nodes{cluster="c"}', values: 0x10 1x30}
+      - {series: 'faultledger_overdue_nodes{cluster="trial"}', values: 2x40}
+      - {series: 'faultledger_shadow{cluster="c"}', values: 0x40}
+      - {series: 'faultledger_shadow{cluster="trial"}', values: 1x40}
+      - {series: 'faultledger_refused_agents{cluster="c"}', values: 0x10 1x30}
       - {series: faultledger_clock_skew_seconds, values: 0x10 -3600x30}
     promql_expr_test:
       - {expr: 'ALERTS{alertstate="firing"}', eval_time: 10m, exp_samples: []}
@@ -29,3 +36,6 @@ tests:
           - {labels: '{alertname="FaultledgerEntriesRejected"}', value: 1}
           - {labels: '{alertname="FaultledgerRefusingRequests"}', value: 1}
           - {labels: '{alertname="FaultledgerClockJumped"}', value: 1}
+          - {labels: '{alertname="FaultledgerNodesEscalated"}', value: 1}
+          - {labels: '{alertname="FaultledgerNodesOverdue"}', value: 1}
+          - {labels: '{alertname="FaultledgerAgentsRefused"}', value: 1}

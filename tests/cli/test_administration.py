@@ -22,6 +22,24 @@ def test_a_token_is_created_used_listed_and_revoked(cluster):
     assert "no token" in cluster.run("token", "revoke", name, check=False).stderr.lower()
 
 
+def test_one_command_makes_the_tokens_of_a_host_list(service, cluster):
+    def create(hosts, **options):
+        words = ("token", "create", cluster.name, "--role=reporter", "--expires=90d", "--nodes", hosts)
+        done = cluster.run(*words, **options)
+        return dict(map(str.split, done.stdout.splitlines())), done.stderr
+
+    made, _ = create("gpu-[08-10]")
+    assert list(made) == ["gpu-08", "gpu-09", "gpu-10"]
+    for node, secret in made.items():
+        token = service.client(secret).get("/v1/whoami").json()
+        assert (token["name"], token["node"]) == (f"{cluster.name}@{node}", node) and token["expires"]
+    more, warning = create("gpu-[10-11]", env={"FAULTLEDGER_TOKEN": ""})
+    assert list(more) == ["gpu-11"] and "gpu-10" in warning
+    assert create("gpu-12,gpu/13", check=False)[0] == {}
+    assert cluster.run("token", "revoke", cluster.name, "--nodes", "gpu-[09-20]").stdout.count("Revoked") == 3
+    assert cluster.run("token", "list").stdout.count(f"{cluster.name}@") == 1
+
+
 def test_the_first_token_is_made_on_the_database(database_url):
     env = {"FAULTLEDGER_DATABASE_URL": database_url}
     assert json.loads(run_cli("token", "create", "first", "--role=admin", "--json", env=env).stdout)["token"]

@@ -146,12 +146,12 @@ class Stack:
     ) -> subprocess.CompletedProcess[str]:
         return run_cli(*args, env={**self.env, **(env or {})}, **options)
 
-    def new_token(self, role: str, cluster: str | None = None, name: str | None = None) -> str:
+    def new_token(self, role: str, cluster: str | None = None, name: str | None = None, **bounds: Any) -> str:
         from faultledger.store.database import connect
         from faultledger.store.tokens import create_token
 
         with connect(self.database_url) as connection:
-            return create_token(connection, name or f"{role}-{next(self._numbers)}", role, cluster)
+            return create_token(connection, name or f"{role}-{next(self._numbers)}", role, cluster, **bounds)
 
     def client(self, token: str | None = None, api: int = 0) -> httpx.Client:
         headers = {"Authorization": f"Bearer {token or self.token}"}

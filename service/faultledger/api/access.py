@@ -11,8 +11,8 @@ from faultledger.store.tokens import ROLES, Token
 Access = Mapping[str, Any]
 
 
-def _for(*roles: str) -> Access:
-    return MappingProxyType({"roles": roles})
+def _for(*roles: str, **more: Any) -> Access:
+    return MappingProxyType({"roles": roles, **more})
 
 
 # Each route has one of these as its `opt`.
@@ -23,6 +23,11 @@ READ = _for("reader", "scheduler", "operator", "admin")
 SCHEDULE = _for("scheduler", "operator", "admin")
 OPERATE = _for("operator", "admin")
 ADMIN = _for("admin")
+# A token with a node, or a job, may use these too. Where the path names one, it must be the token's own.
+READ_NODE = _for(*READ["roles"], bound="node")
+READ_JOB = _for(*READ["roles"], bound="job")
+# A flood of entries under a shared token must not make its nodes silent.
+HEARTBEAT = _for(*APPEND["roles"], unmetered=True)
 
 _REPORTS = frozenset({entries.Report, entries.Snapshot, entries.RepairResult, entries.Claim, entries.CheckResult})
 _SCHEDULING = _REPORTS | {
@@ -42,10 +47,27 @@ MAY_SEND: dict[str, frozenset[type]] = {
     "operator": _SCHEDULING | _ORDERS,
     "admin": _SCHEDULING | _ORDERS | {entries.PolicyChange},
 }
+FOR_NODE = _REPORTS | {entries.Inventory}
+FOR_JOB = frozenset({entries.JobPlaced, entries.JobEnded, entries.AgentAnswer})
 
 
-def require_role(token: Token, roles: tuple[str, ...]) -> None:
-    if token.role not in roles:
+def may_send(token: Token) -> frozenset[type]:
+    """A job's token sends no report: it chooses the job's nodes, and so could take any node out."""
+    if not token.is_bound:
+        return MAY_SEND[token.role]
+    return frozenset([*(FOR_NODE if token.node else ()), *(FOR_JOB if token.job else ())])
+
+
+def binding(token: Token) -> str:
+    bounds = (f"the {kind} {name!r}" for kind, name in (("node", token.node), ("job", token.job)) if name)
+    return f"token {token.name!r} is bound to {' and '.join(bounds)}"
+
+
+def require_access(token: Token, access: Access) -> None:
+    roles = access["roles"]
+    if token.role not in roles and not ("bound" in access and getattr(token, access["bound"])):
+        if token.is_bound:
+            raise Problem(403, f"The {binding(token)}. This needs: {', '.join(roles)}.")
         raise Problem(403, f"The token {token.name!r} has the role {token.role}. This needs: {', '.join(roles)}.")
 
 

@@ -1,4 +1,4 @@
-"""The ASGI application: the routes behind the admission checks, and a fast path for appends."""
+"""The ASGI application: the routes behind the admission checks, and a fast path for appends and heartbeats."""
 
 import re
 import signal
@@ -19,18 +19,20 @@ from faultledger.api.openapi import documentation_routes, route_table
 from faultledger.api.parameters import AnyRequest
 from faultledger.api.problems import MEDIA_TYPE, Problem, answer_with_problem, as_problem
 from faultledger.api.routes import ROUTES
+from faultledger.api.routes.agents import take_heartbeat
+from faultledger.api.scope import require_own_job, require_own_node
 from faultledger.api.service import Service
 from faultledger.settings import Settings
 from faultledger.store.tokens import Token
 
 _APPEND_PATH = re.compile(rb"/v1/clusters/([\w.-]+)/(?:entries|(reports))")
-_APPEND_ROLES = APPEND["roles"]
+_HEARTBEAT_PATH = re.compile(rb"/v1/clusters/([\w.-]{1,63})/nodes/([^/]+)/heartbeat")
 _JSON = (b"content-type", b"application/json")
 _encode = msgspec.json.Encoder().encode
 
 
 class FastPath:
-    """The outermost ASGI layer. It answers plain appends itself, sparing the busiest route the framework's cost."""
+    """The outermost ASGI layer. It answers plain appends and heartbeats itself, sparing them the framework's cost."""
 
     def __init__(self, routes: Litestar, service: Service) -> None:
         self.routes = routes
@@ -43,11 +45,15 @@ class FastPath:
         try:
             if scope["method"] == "POST" and not scope["query_string"] and (path := _APPEND_PATH.fullmatch(raw_path)):
                 cluster, headers = path[1].decode(), dict(scope["headers"])
-                token = await self._service.admission.admit(headers.get(b"authorization", b""), _APPEND_ROLES, cluster)
+                token = await self._service.admission.admit(headers.get(b"authorization", b""), APPEND, cluster)
                 receipt = await self._service.intake.take_json(cluster, token, receive, headers, bool(path[2]))
                 status, answer, body = 202, [_JSON], _encode(receipt)
             elif b"%00" in raw_path or b"%00" in scope["query_string"]:
                 raise Problem(400, "The URL contains a NUL character.")
+            elif scope["method"] == "POST" and (path := _HEARTBEAT_PATH.fullmatch(raw_path)):
+                authorization = dict(scope["headers"]).get(b"authorization", b"")
+                orders = await take_heartbeat(self._service, authorization, path[1].decode(), unquote(path[2]))
+                status, answer, body = 200, [_JSON], _encode(orders)
             else:
                 status = 0
         except Exception as error:
@@ -78,11 +84,13 @@ def create_app(settings: Settings, limits: Limits) -> FastPath:
         scope["path_params"] = {
             key: unquote(value) if isinstance(value, str) else value for key, value in scope["path_params"].items()
         }
-        if roles := handler.opt["roles"]:
-            authorization = dict(scope["headers"]).get(b"authorization", b"")
-            must_exist = not handler.opt.get("creates_cluster")
-            cluster = scope["path_params"].get("cluster")
-            scope["auth"] = await service.admission.admit(authorization, roles, cluster, must_exist)
+        if handler.opt["roles"]:
+            authorization, named = dict(scope["headers"]).get(b"authorization", b""), scope["path_params"]
+            token = scope["auth"] = await service.admission.admit(authorization, handler.opt, named.get("cluster"))
+            if "node" in named:
+                await require_own_node(service.states, token, named["cluster"], named["node"])
+            if "job" in named:
+                require_own_job(token, named["job"])
 
     async def provide_service() -> Service:
         return service
@@ -121,7 +129,7 @@ def _end_long_polls_on_stop(service: Service) -> None:
         if callable(stop_server):
 
             def stop(received: int, frame: Any, then: Any = stop_server) -> None:
-                service.stopping = True
+                service.stopping = service.listener.stopping = True
                 then(received, frame)
 
             signal.signal(number, stop)

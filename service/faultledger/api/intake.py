@@ -16,6 +16,7 @@ from faultledger.api.body import read_body, split_entries, unpack
 from faultledger.api.counters import entry_counters
 from faultledger.api.limits import MAX_BODY, LogThrottle, RateLimiter
 from faultledger.api.problems import Problem
+from faultledger.api.state_cache import StateCache
 from faultledger.core.upgrades import ENGINE_VERSION, older_workers_read
 from faultledger.formats.text import GZIP_MAGIC
 from faultledger.model.entries import EngineVersion
@@ -49,7 +50,8 @@ def _overloaded(cluster: str) -> Problem:
 
 
 class Intake:
-    def __init__(self, appender: Appender, rates: RateLimiter) -> None:
+    def __init__(self, appender: Appender, rates: RateLimiter, states: StateCache) -> None:
+        self._states = states
         self._appender = appender
         self._rates = rates
         self._unread: defaultdict[str, int] = defaultdict(int)
@@ -106,6 +108,9 @@ class Intake:
 
     async def commit(self, cluster: str, token: Token, batch: Batch) -> Receipt:
         self._rates.charge(token.name, len(batch))
+        if batch.unsettled:
+            newly_held = await self._states.newly_held(cluster)  # first, so that a fold in between hides no hold
+            batch.settle((await self._states.get(cluster)).state, newly_held)
         rejected = batch.rejected
         self._note(cluster, token, rejected)
         if rejected and not batch.entries:

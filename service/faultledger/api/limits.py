@@ -2,9 +2,12 @@
 
 import math
 import time
+from typing import Annotated
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from faultledger.model.times import parse_duration
 
 MIB = 1024 * 1024
 MAX_BODY = 16 * MIB
@@ -25,6 +28,7 @@ class Limits(BaseSettings):
 
     rate_limit: int = Field(default=100_000, ge=1)  # entries and requests a second, for one token
     queue_limit: int = Field(default=100_000, ge=1)  # entries that await their commit, for one cluster
+    silent_after: Annotated[float, BeforeValidator(parse_duration), Field(ge=1, le=86_400)] = 60  # with no heartbeat
 
 
 class RateLimiter:

@@ -31,8 +31,8 @@ _PUBLISHED_NAMES = {
 }
 _ERRORS = {
     400: "The URL or the body cannot be read.",
-    401: "The token is missing, unknown or revoked.",
-    403: "The token's role or cluster does not allow this.",
+    401: "The token is missing, unknown, revoked or expired.",
+    403: "The token's role, cluster, node or job does not allow this.",
     404: "There is no such cluster, or no such thing in it.",
     408: "The body did not arrive in time.",
     409: "The request does not fit the current state, as with a cursor past the end.",

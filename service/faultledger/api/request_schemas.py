@@ -70,7 +70,7 @@ ANSWER_SCHEMAS = {
     "LoggedEntry": _object(
         "An `Entry`, or one that the service logged itself, with its place in the log.",
         {"position": _NUMBER, "at": _MOMENT, "type": _TEXT},
-        {},
+        {"sent_by": _TEXT},
     ),
     "Problem": _object(
         "RFC 9457. When an append has no valid entry, `rejected` says why for each.",

@@ -11,6 +11,7 @@ from faultledger.api.append import Appender
 from faultledger.api.fold_watch import FoldWatch
 from faultledger.api.intake import Intake
 from faultledger.api.limits import MAX_WAIT, Limits
+from faultledger.api.listener import Listener
 from faultledger.api.single_flight import SingleFlight
 from faultledger.api.state_cache import StateCache
 from faultledger.core import views
@@ -20,6 +21,7 @@ from faultledger.model.view_types import FleetView
 from faultledger.runtime.wakeups import Waker
 from faultledger.settings import Settings
 from faultledger.store.database import async_pool, borrow, connect
+from faultledger.store.tokens import Token
 
 T = TypeVar("T")
 
@@ -31,10 +33,11 @@ QUERY_THREADS = 4
 class Service:
     def __init__(self, settings: Settings, limits: Limits) -> None:
         self.settings = settings
-        # Three pools, so that slow reads delay no append, and neither delays the check of a token.
+        # Separate pools, so that slow reads delay no append, and neither delays the check of a token or a heartbeat.
         self._reads = async_pool(settings.database_url, size=READ_CONNECTIONS)
         self._appends = async_pool(settings.database_url, size=APPEND_CONNECTIONS)
         self._checks = async_pool(settings.database_url, size=2, query_timeout=3)
+        self._heartbeats = async_pool(settings.database_url, size=1)
         self._threads = ThreadPoolExecutor(QUERY_THREADS, "query")
         self._watch = FoldWatch(settings.database_url)
         self._polls = SingleFlight()
@@ -43,17 +46,20 @@ class Service:
         self.states = StateCache(self._reads)
         self.admission = Admission(self._checks, limits.rate_limit)
         self.appender = Appender(self._appends, limits.queue_limit, self.waker.wake)
-        self.intake = Intake(self.appender, self.admission.rates)
+        self.intake = Intake(self.appender, self.admission.rates, self.states)
+        self.listener = Listener(self._heartbeats, self.states, self.appender, limits.silent_after)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        pools = (self._reads, self._appends, self._checks)
+        pools = (self._reads, self._appends, self._checks, self._heartbeats)
         for pool in pools:
             await pool.open()
         await self._watch.start()
+        self.listener.start()
         try:
             yield
         finally:
+            await self.listener.close()
             await self.appender.close()
             await self._watch.close()
             await asyncio.gather(*(pool.close(timeout=1) for pool in pools))
@@ -87,19 +93,24 @@ class Service:
 
     async def poll(
         self,
+        caller: Token,
         cluster: str,
         seconds: float,
         is_enough: Callable[[T], bool],
         function: Callable[..., Awaitable[T]],
         *arguments: Hashable,
     ) -> T:
-        """Reads `function(connection, cluster, *arguments)` after each fold, until it is enough or time is up."""
+        """Reads `function(connection, cluster, *arguments)` after each fold, until it is enough or time is up.
+
+        It ends with a 401 if the caller's token does.
+        """
         loop = asyncio.get_running_loop()
         deadline = loop.time() + min(seconds, MAX_WAIT)
         changed = self._watch.subscribe(cluster)
         found = await self.read(function, cluster, *arguments)
         while not (is_enough(found) or self.stopping) and (left := deadline - loop.time()) > 0:
             await self._watch.wait(changed, left)
+            await self.admission.confirm(caller)
             changed = self._watch.subscribe(cluster)
             # A fold wakes every waiter at once, and most of them ask the same.
             key = (changed, function, cluster, arguments)

@@ -1,12 +1,18 @@
 """Read-only copies of the clusters' state, for an API process to answer from."""
 
 import asyncio
+import time
 from collections import defaultdict
 
+from faultledger.api.single_flight import SingleFlight
 from faultledger.core.engine import Engine
+from faultledger.model.names import name_key
 from faultledger.store.clusters import UnknownCluster
 from faultledger.store.database import Pool, borrow
+from faultledger.store.log import nodes_of_unfolded_holds
 from faultledger.store.state import Loaded, apply_changes, read_changes
+
+RECENT_SECONDS = 1
 
 
 class StateCache:
@@ -14,11 +20,24 @@ class StateCache:
         self._pool = pool
         self._loaded: dict[str, Loaded] = {}
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._recent_until: dict[str, float] = {}
+        self._refreshes = SingleFlight()
+
+    async def recent(self, cluster: str) -> Engine:
+        """As `get`, but up to a second old, which as a rule takes no query."""
+        if (loaded := self._loaded.get(cluster)) and time.monotonic() < self._recent_until[cluster]:
+            return loaded.engine
+        return await self._refreshes.run(cluster, lambda: self.get(cluster))
+
+    async def newly_held(self, cluster: str) -> set[str]:
+        """The keys of the nodes with a hold that is logged, and is not yet in the state."""
+        async with borrow(self._pool) as connection:
+            return set(map(name_key, await nodes_of_unfolded_holds(connection, cluster)))
 
     async def get(self, cluster: str) -> Engine:
         """The state as of this call. It changes in place, so read it before the next `await`."""
         async with self._locks[cluster]:
-            cached = self._loaded.get(cluster)
+            cached, asked = self._loaded.get(cluster), time.monotonic()
             try:
                 async with borrow(self._pool) as connection:
                     changes = await read_changes(connection, cluster, cached)
@@ -31,5 +50,5 @@ class StateCache:
                 loaded = await asyncio.to_thread(apply_changes, cluster, None, changes)
             else:
                 loaded = apply_changes(cluster, cached, changes)
-            self._loaded[cluster] = loaded
+            self._loaded[cluster], self._recent_until[cluster] = loaded, asked + RECENT_SECONDS
             return loaded.engine

@@ -73,6 +73,9 @@ def explain_node(
         holds=now.holds if now else [],
         timeline=[event for _, event in reversed(events[-limit:])],
         more=len(events) > limit,
+        targets=now.targets if now else [],
+        escalations=now.escalations if now else [],
+        out_since=now.out_since if now else None,
     )
 
 

@@ -63,7 +63,7 @@ class StoredCluster:
 
     def entries(self, after: int) -> list[tuple[int, int, Entry]]:
         page = []
-        for position, at, text in read_log(self.connection, self.cluster, after, PAGE):
+        for position, at, text in read_log(self.connection, self.cluster, after, PAGE, senders=True):
             try:
                 page.append((position, at, decode_entry(text)))
             except msgspec.DecodeError as error:

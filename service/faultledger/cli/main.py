@@ -36,6 +36,7 @@ COMMANDS = {
         "unsilence": "fleet.orders:unsilence",
         "release": "fleet.orders:release",
         "retire": "fleet.orders:retire",
+        "checks": "fleet.checks:app",
         "policy": "fleet.policy:app",
     },
     "Use the log": {

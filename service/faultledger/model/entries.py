@@ -65,9 +65,10 @@ class BaseEntry(Part, kw_only=True, frozen=True, tag_field="type"):
     id: NameOrEmpty | None = None
     source: NameOrEmpty | None = None
     time: Time | None = None
-    # The log assigns these two. They are set only in files: `export` writes them, `replay` and `import` read them.
+    # The log assigns these. They are set only in files: `export` writes them, `replay` and `import` read them.
     at: Annotated[Time, SetByService] | None = None
     position: Annotated[Ordinal, SetByService] | None = None
+    sent_by: Annotated[NameOrEmpty, SetByService] | None = None  # the token's name
 
 
 class Report(BaseEntry, kw_only=True, frozen=True, tag="report"):

@@ -68,7 +68,7 @@ class Repeats:
         key = entry.source, entry.id
         if self._suspects is not None and hash(key) not in self._suspects:
             return "new"
-        content = digest(replace(entry, at=None, position=None))
+        content = digest(replace(entry, at=None, position=None, sent_by=None))
         if (earlier := self._contents.get(key)) is not None:
             return "duplicate" if earlier == content else "conflict"
         self._contents[key] = content

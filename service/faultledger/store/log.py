@@ -46,16 +46,23 @@ _PAGE_CHUNK = 250
 _PRUNE_BATCH = 10_000
 _NO_KEY = "NULL"
 _encode_sorted = msgspec.json.Encoder(order="deterministic").encode
-_APPEND = "SELECT * FROM ledger.append(%s, %s, %s, %s, %s, %s, %s, %s::bigint, %s::bigint, %s::bigint)"
+_APPEND = "SELECT * FROM ledger.append(%s, %s, %s, %s, %s, %s, %s, %s::bigint, %s::bigint, %s::bigint, %s)"
 # Bounded by position and not by LIMIT, so that no plan sorts the whole backlog.
-_READ = """
-    SELECT position, ledger.to_micros(at), convert_to(entry, 'UTF8'), position = ANY (ARRAY(
+_READ_AS = """
+    SELECT position, ledger.to_micros(at), convert_to({text}, 'UTF8'), position = ANY (ARRAY(
         SELECT (entry::json ->> 'target')::bigint FROM ledger.log
         WHERE cluster = %(cluster)s AND type = 'skip' AND position > %(after)s))
     FROM ledger.log WHERE cluster = %(cluster)s AND position > %(after)s AND position < %(limit)s + (
         SELECT position FROM ledger.log WHERE cluster = %(cluster)s AND position > %(after)s ORDER BY position LIMIT 1)
     ORDER BY position
 """
+_READ = _READ_AS.format(text="entry")
+# Engine version 1 refuses the field, and must be able to prove the part of an export that it folded.
+_READ_WITH_SENDERS = _READ_AS.format(
+    text="""CASE WHEN sent_by IS NOT NULL AND (SELECT engine <> 1 FROM ledger.folds WHERE cluster = %(cluster)s)
+        AND position > (SELECT coalesce(max(position), 0) FROM ledger.seals WHERE cluster = %(cluster)s AND engine = 1)
+        THEN left(entry, -1) || ',"sent_by":' || to_json(sent_by) || '}' ELSE entry END"""
+)
 
 
 class Prepared(NamedTuple):
@@ -63,6 +70,7 @@ class Prepared(NamedTuple):
     text: bytes
     key: str
     digest: str
+    sent_by: str = ""  # a token's name has no space
 
 
 class Appended(NamedTuple):
@@ -81,11 +89,11 @@ class Page(NamedTuple):
     next: int  # all up to here is covered
 
 
-def prepare(cluster: str, entry: Entry) -> Prepared:
+def prepare(cluster: str, entry: Entry, sent_by: str = "") -> Prepared:
     """The stored form. A request can do this work before it joins a group commit."""
     text = encode_entry(entry)
     if entry.id is None:
-        return Prepared(type_of(entry), text, _NO_KEY, "0")
+        return Prepared(type_of(entry), text, _NO_KEY, "0", sent_by)
     if type(entry) is Report and not entry.labels:
         content = text
     elif type(entry) is PolicyChange:
@@ -96,7 +104,7 @@ def prepare(cluster: str, entry: Entry) -> Prepared:
     # Ids that count up share the key's first bytes, and so a page of the index, however large that grows.
     key = f"{crc32(name[:-3]):08x}{blake2b(name, digest_size=12).hexdigest()}"
     digest = int.from_bytes(blake2b(content, digest_size=8).digest(), signed=True)
-    return Prepared(type_of(entry), text, key, str(digest))
+    return Prepared(type_of(entry), text, key, str(digest), sent_by)
 
 
 def _append_steps(
@@ -105,13 +113,14 @@ def _append_steps(
     """Yields statements and is sent their first rows, so that blocking and async callers share the logic."""
     if len(entries) > MAX_APPEND:
         raise ValueError(f"one append takes at most {MAX_APPEND} entries")
-    types, texts, keys, digests = zip(*entries, strict=True) if entries else ((), (), (), ())
+    types, texts, keys, digests, senders = zip(*entries, strict=True) if entries else ((), (), (), (), ())
     repeats = len(set(keys) - {_NO_KEY}) < len(keys) - keys.count(_NO_KEY)
     batch = (cluster, _array(types), b"\n".join(texts).decode(), _array(keys), _array(digests), repeats, resume)
     delay = 0
     while True:
         asked = clock.steady()
-        refusal, position, outcomes, epoch, now = yield _APPEND, (*batch, *watch.expectation(asked, asked + delay))
+        expected = watch.expectation(asked, asked + delay)
+        refusal, position, outcomes, epoch, now = yield _APPEND, (*batch, *expected, " ".join(senders))
         if refusal == "unknown":
             raise UnknownCluster(cluster)
         if refusal == "imported":
@@ -165,12 +174,13 @@ def log_skip(connection: Connection, cluster: str, entry: Skip) -> int | None:
 
 # COPY cannot compute the checksums, so imported history passes through a temporary table.
 _CREATE_HISTORY = (
-    "CREATE TEMPORARY TABLE history (position bigint, at timestamptz, type text, entry text) ON COMMIT DROP"
+    "CREATE TEMPORARY TABLE history (position bigint, at timestamptz, type text, entry text, sent_by text)"
+    " ON COMMIT DROP"
 )
-_history = table("history", column("position"), column("at"), column("type"), column("entry"))
+_history = table("history", column("position"), column("at"), column("type"), column("entry"), column("sent_by"))
 _STORE_HISTORY = Query(
     insert(log).from_select(
-        ["cluster", "position", "at", "type", "entry", "checksum"],
+        ["cluster", "position", "at", "type", "entry", "sent_by", "checksum"],
         select(CLUSTER, *_history.c, func.ledger.checksum(*_history.c["position", "at", "entry"])),
     )
 )
@@ -187,7 +197,8 @@ def store_history(connection: Connection, cluster: str, history: Iterable[tuple[
         position = at = 0
         with connection.cursor().copy("COPY history FROM STDIN") as copy:
             for position, (at, entry) in enumerate(history, 1):
-                copy.write_row((position, to_datetime(at), type_of(entry), encode_entry(entry).decode()))
+                text = encode_entry(msgspec.structs.replace(entry, sent_by=None)).decode()
+                copy.write_row((position, to_datetime(at), type_of(entry), text, entry.sent_by))
         _STORE_HISTORY.run(connection, cluster=cluster)
         _SET_END.run(connection, cluster=cluster, position=position, at=to_datetime(at))
     return position
@@ -219,13 +230,15 @@ def _rows(found: list[Any]) -> list[LogRow]:
     return [LogRow(position, at, _void(text) if skipped else text) for position, at, text, skipped in found]
 
 
-def read_log(connection: Connection, cluster: str, after: int, limit: int) -> list[LogRow]:
+def read_log(connection: Connection, cluster: str, after: int, limit: int, *, senders: bool = False) -> list[LogRow]:
     wanted = {"cluster": cluster, "after": after, "limit": limit}
-    return _rows(connection.execute(_READ, wanted, binary=True).fetchall())
+    return _rows(connection.execute(_READ_WITH_SENDERS if senders else _READ, wanted, binary=True).fetchall())
 
 
 async def read_log_async(connection: AsyncConnection, cluster: str, after: int, limit: int) -> list[LogRow]:
-    cursor = await connection.execute(_READ, {"cluster": cluster, "after": after, "limit": limit}, binary=True)
+    cursor = await connection.execute(
+        _READ_WITH_SENDERS, {"cluster": cluster, "after": after, "limit": limit}, binary=True
+    )
     return _rows(await cursor.fetchall())
 
 
@@ -262,7 +275,7 @@ async def entries_after(connection: AsyncConnection, cluster: str, after: int, l
 _of_cluster = log.c.cluster == CLUSTER
 _TYPE_AT = Query(select(log.c.type).where(_of_cluster, log.c.position == bindparam("position")))
 _ENTRIES_AT = Query(
-    select(log.c.position, log.c.at, cast(log.c.entry, JSON))
+    select(log.c.position, log.c.at, log.c.sent_by, cast(log.c.entry, JSON))
     .where(_of_cluster, log.c.position == any_(cast(bindparam("positions"), ARRAY(BigInteger))))
     .order_by(log.c.position)
 )
@@ -275,7 +288,10 @@ def type_at(connection: Connection, cluster: str, position: int) -> str | None:
 
 def entries_at(connection: Connection, cluster: str, positions: Sequence[int]) -> list[dict[str, Any]]:
     rows = _ENTRIES_AT.run(connection, cluster=cluster, positions=positions)
-    return [{"position": position, "at": msgspec.to_builtins(at), **entry} for position, at, entry in rows]
+    return [
+        {"position": position, "at": msgspec.to_builtins(at), **({"sent_by": sent_by} if sent_by else {}), **entry}
+        for position, at, sent_by, entry in rows
+    ]
 
 
 def _last_policy() -> Query:
@@ -360,3 +376,16 @@ _OLDEST_UNFOLDED = Query(
 async def oldest_unfolded(connection: AsyncConnection) -> dict[str, float]:
     """For each cluster that has an entry to fold, the seconds since it was logged."""
     return dict(await _OLDEST_UNFOLDED.rows_async(connection))
+
+
+_UNFOLDED_HOLDS = Query(
+    select(json_field(log.c.entry, "node")).where(
+        _of_cluster,
+        log.c.type == "hold",
+        log.c.position > select(folds.c.position).where(folds.c.cluster == CLUSTER).scalar_subquery(),
+    )
+)
+
+
+async def nodes_of_unfolded_holds(connection: AsyncConnection, cluster: str) -> list[str]:
+    return [node for (node,) in await _UNFOLDED_HOLDS.rows_async(connection, cluster=cluster)]

@@ -12,7 +12,7 @@ from faultledger.errors import UserError
 from faultledger.model.decisions import DecisionJson
 from faultledger.model.entries import Checkpoint
 from faultledger.model.output import Step
-from faultledger.model.view_types import CountView, HoldView, QuarantineView
+from faultledger.model.view_types import CountView, EscalationView, HoldView, QuarantineView, TargetView
 
 PAGE = 5000  # how many entries or decisions a reader of the whole log takes at once
 MAX_EVENTS = 1000  # in the timeline of a node
@@ -116,6 +116,10 @@ class NodeExplanation(Struct, kw_only=True):
     holds: list[HoldView]
     timeline: list[TimelineEvent]  # newest first
     more: bool
+    # So do these.
+    targets: list[TargetView] = []  # what holds each where it is now, which need not be what its decision said
+    escalations: list[EscalationView] = []
+    out_since: datetime | None = None
 
 
 class PastRecovery(Struct, kw_only=True):

@@ -74,6 +74,9 @@ class Query:
         """A `kind` for each row, which is given the columns by name."""
         return connection.cursor(row_factory=class_row(kind)).execute(self.sql, values, **self._options).fetchall()
 
+    async def run_async(self, connection: AsyncConnection, /, **values: Any) -> None:
+        await connection.execute(self.sql, values, **self._options)
+
     async def rows_async(self, connection: AsyncConnection, /, **values: Any) -> list[TupleRow]:
         return await (await connection.execute(self.sql, values, **self._options)).fetchall()
 

@@ -2,26 +2,47 @@
 
 from litestar import get, post
 
-from faultledger.api.access import ANY_TOKEN, APPEND
-from faultledger.api.parameters import CLUSTER, ClusterName, Name, ServiceArg
+from faultledger.api.access import ANY_TOKEN, HEARTBEAT
+from faultledger.api.admission import secret_in
+from faultledger.api.parameters import CLUSTER, AnyRequest, ClusterName, Name, ServiceArg, raw_headers
+from faultledger.api.problems import Problem
+from faultledger.api.scope import require_own_node
+from faultledger.api.service import Service
 from faultledger.core import views
+from faultledger.model import values
 from faultledger.model.view_types import OrdersView
 
 TAGS = ["Node agents"]
 NODE = CLUSTER + "/nodes/{node:str}"
-INTERVAL = 15.0
 
 
 @get(NODE + "/orders", opt=ANY_TOKEN, tags=TAGS, summary="Show a node's orders")
 async def get_orders(service: ServiceArg, cluster: ClusterName, node: Name) -> OrdersView:
     """The live repairs and the check that are outstanding, as folded by now. An unknown node has none."""
-    return await service.view(cluster, lambda state: views.orders(state, node, INTERVAL))
+    return await service.view(cluster, lambda state: views.orders(state, node, service.listener.interval))
 
 
-@post(NODE + "/heartbeat", opt=APPEND, status_code=200, tags=TAGS, summary="Say that a node is alive")
-async def heartbeat(service: ServiceArg, cluster: ClusterName, node: Name) -> OrdersView:
+@post(NODE + "/heartbeat", opt=HEARTBEAT, status_code=200, tags=TAGS, summary="Say that a node is alive")
+async def heartbeat(request: AnyRequest, service: ServiceArg, cluster: ClusterName, node: Name) -> OrdersView:
     """It has no body, and is not logged. The answer is that of `/orders`, and may be a second old."""
-    return await service.view(cluster, lambda state: views.orders(state, node, INTERVAL))
+    return await take_heartbeat(service, raw_headers(request).get(b"authorization", b""), cluster, node)
+
+
+async def take_heartbeat(service: Service, authorization: bytes, cluster: str, given: str) -> OrdersView:
+    try:
+        node = values.name(given)
+    except ValueError as error:
+        await service.admission.admit(authorization, HEARTBEAT, cluster)
+        raise Problem(422, f"The node's name is refused: {error}.") from None
+    try:
+        token = await service.admission.admit(authorization, HEARTBEAT, cluster)
+    except Problem as problem:
+        if problem.status == 401:
+            service.listener.hear_refused(cluster, node, secret_in(authorization))
+        raise
+    await require_own_node(service.states, token, cluster, node)
+    service.listener.hear(cluster, node, token, secret_in(authorization))
+    return views.orders((await service.states.recent(cluster)).state, node, service.listener.interval)
 
 
 ROUTES = [get_orders, heartbeat]

@@ -23,6 +23,7 @@ from faultledger.model.names import nearest
 from faultledger.model.times import quoted
 from faultledger.store.decisions import decisions_caused
 from faultledger.store.folds import folded_position
+from faultledger.store.tokens import Token
 
 TAGS = ["Append"]
 _FLAG = re.compile(
@@ -40,7 +41,7 @@ async def append_entries(
 ) -> Receipt:
     """Answers after the commit. Valid entries are kept when others are rejected. The role limits the entries' types."""
     receipt = await service.intake.take_json(cluster, caller, request.receive, raw_headers(request), reports_only=False)
-    return await with_decisions(service, cluster, receipt, wait)
+    return await with_decisions(service, caller, cluster, receipt, wait)
 
 
 @post(CLUSTER + "/reports", opt={**APPEND, "body": REPORTS}, status_code=202, tags=TAGS, summary="Append reports")
@@ -49,7 +50,7 @@ async def append_reports(
 ) -> Receipt:
     """As `/entries`, for fault reports alone."""
     receipt = await service.intake.take_json(cluster, caller, request.receive, raw_headers(request), reports_only=True)
-    return await with_decisions(service, cluster, receipt, wait)
+    return await with_decisions(service, caller, cluster, receipt, wait)
 
 
 @post(
@@ -100,7 +101,7 @@ async def ingest(
         await service.intake.read_aside(cluster, request.receive, raw_headers(request), fill)
     except FormatError as error:
         raise type(error)(_for_rest(str(error))) from None
-    return await with_decisions(service, cluster, await service.intake.commit(cluster, caller, batch), wait)
+    return await with_decisions(service, caller, cluster, await service.intake.commit(cluster, caller, batch), wait)
 
 
 def _for_rest(message: str) -> str:
@@ -116,14 +117,16 @@ def as_stored(texts: list[bytes]) -> list[Any]:
     return list(map(msgspec.Raw, texts))
 
 
-async def with_decisions(service: Service, cluster: str, receipt: Receipt, seconds: float | None) -> Receipt:
+async def with_decisions(
+    service: Service, caller: Token, cluster: str, receipt: Receipt, seconds: float | None
+) -> Receipt:
     if seconds is None:
         return receipt
     first, last = receipt.position - receipt.accepted + 1, receipt.position
     try:
-        folded = await service.poll(cluster, seconds, lambda position: position >= last, folded_position)
+        folded = await service.poll(caller, cluster, seconds, lambda position: position >= last, folded_position)
         caused = await service.read(decisions_caused, cluster, first, last) if first <= min(last, folded) else []
-    except DATABASE_AWAY:
+    except (*DATABASE_AWAY, Problem):
         folded, caused = 0, []  # The entries are committed. An error would have the client send them again.
     receipt.folded = folded >= last
     receipt.decisions = as_stored(caused)

@@ -11,7 +11,7 @@ from litestar.params import PathParameter, QueryParameter
 from msgspec import Struct
 
 from faultledger.api import backtests
-from faultledger.api.access import READ
+from faultledger.api.access import READ, READ_JOB
 from faultledger.api.parameters import (
     CLUSTER,
     LARGEST,
@@ -96,7 +96,7 @@ async def explain_decision(service: ServiceArg, cluster: ClusterName, seq: Posit
     return await _lookups.run(service, explain.explain_decision, cluster, seq)
 
 
-@get(CLUSTER + "/jobs/{job:str}/recoveries", opt=READ, tags=TAGS, summary="List a job's recoveries")
+@get(CLUSTER + "/jobs/{job:str}/recoveries", opt=READ_JOB, tags=TAGS, summary="List a job's recoveries")
 async def list_recoveries(service: ServiceArg, cluster: ClusterName, job: Name, limit: Count = 50) -> Recoveries:
     """Newest first, also for a job that has ended."""
     return await _lookups.run(service, explain.past_recoveries, cluster, job, limit)

@@ -9,10 +9,11 @@ from prometheus_client.core import GaugeMetricFamily
 from faultledger.api.access import READ, reaches
 from faultledger.api.counters import collect_counters
 from faultledger.api.parameters import Caller, ServiceArg
+from faultledger.api.status import ClusterStatus, whole_status
 from faultledger.model.levels import STANDINGS
-from faultledger.model.view_types import FleetView
 from faultledger.store.clusters import Status, read_statuses
 from faultledger.store.decisions import oldest_unpublished
+from faultledger.store.heartbeats import refused_agents
 from faultledger.store.log import oldest_unfolded
 from faultledger.store.workers import heartbeat_ages
 
@@ -30,18 +31,22 @@ _CLUSTER_GAUGES = {
     "guard_cap_nodes": "The most nodes that may be out of service. Absent with the guard off.",
     "shadow": "1 while the policy is in shadow mode.",
     "jobs": "Registered jobs.",
+    "escalated_nodes": "Nodes on which automation has given up, and that wait for a release or a retire.",
+    "overdue_nodes": "Nodes that have been out for long with nothing that would bring them back.",
+    "refused_agents": "Nodes whose heartbeats come with a token that has expired or was revoked.",
 }
 
 
-def _readings(status: Status, fleet: FleetView | None, unfolded: Ages, unpublished: Ages) -> dict[str, float | None]:
+def _readings(status: ClusterStatus, unfolded: Ages, unpublished: Ages) -> dict[str, float | None]:
     progress: dict[str, float | None] = {
         "log_position": status.position,
         "fold_backlog_entries": status.position - status.folded,
         "fold_lag_seconds": max(unfolded.get(status.cluster, 0), 0),
         "unpublished_decision_age_seconds": max(unpublished.get(status.cluster, 0), 0),
         "problem": status.problem is not None,
+        "refused_agents": status.refused_agents,
     }
-    if fleet is None:
+    if (fleet := status.fleet) is None:
         return progress
     return progress | {
         "guard_tripped": fleet.guard.tripped,
@@ -50,6 +55,8 @@ def _readings(status: Status, fleet: FleetView | None, unfolded: Ages, unpublish
         "guard_cap_nodes": fleet.guard.cap,
         "shadow": fleet.shadow,
         "jobs": fleet.jobs,
+        "escalated_nodes": fleet.escalated,
+        "overdue_nodes": fleet.overdue,
     }
 
 
@@ -57,14 +64,14 @@ def _gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
     return GaugeMetricFamily(f"faultledger_{name}", meaning, labels=labels)
 
 
-def _cluster_gauges(clusters: list[tuple[Status, FleetView | None]], unfolded: Ages, unpublished: Ages) -> list[Metric]:
+def _cluster_gauges(clusters: list[ClusterStatus], unfolded: Ages, unpublished: Ages) -> list[Metric]:
     gauges = {name: _gauge(name, meaning, "cluster") for name, meaning in _CLUSTER_GAUGES.items()}
     nodes = _gauge("nodes", "Known nodes, by the worst standing on each.", "cluster", "standing")
-    for status, fleet in clusters:
-        for name, value in _readings(status, fleet, unfolded, unpublished).items():
+    for status in clusters:
+        for name, value in _readings(status, unfolded, unpublished).items():
             if value is not None:
                 gauges[name].add_metric([status.cluster], value)
-        if fleet is not None:
+        if (fleet := status.fleet) is not None:
             for standing in STANDINGS:
                 nodes.add_metric([status.cluster, standing], fleet.nodes.get(standing, 0))
     return [*gauges.values(), nodes]
@@ -101,7 +108,8 @@ async def metrics(service: ServiceArg, caller: Caller) -> str:
     statuses = await service.read(read_statuses)
     live = [status for status in statuses if not status.imported and reaches(caller, status.cluster)]
     names = {status.cluster for status in live}
-    fleets = [(status, await service.fleet(status.cluster)) for status in live]
+    refused = await service.read(refused_agents)
+    fleets = [whole_status(each, await service.fleet(each.cluster), refused.get(each.cluster)) for each in live]
     scrape = _Scrape(
         *_only(names, collect_counters(names)),
         *_cluster_gauges(fleets, await service.read(oldest_unfolded), await service.read(oldest_unpublished)),

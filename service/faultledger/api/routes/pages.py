@@ -4,13 +4,14 @@ from typing import Annotated, Any
 
 from litestar import get
 from litestar.params import QueryParameter
-from msgspec import Struct
+from msgspec import Struct, json
 
-from faultledger.api.access import READ
+from faultledger.api.access import READ, READ_JOB
 from faultledger.api.limits import MAX_PAGE
-from faultledger.api.parameters import CLUSTER, After, ClusterName, Limit, ServiceArg, Wait
+from faultledger.api.parameters import CLUSTER, After, Caller, ClusterName, Limit, ServiceArg, Wait
 from faultledger.api.problems import Problem
 from faultledger.api.routes.appends import as_stored
+from faultledger.api.scope import is_own_name
 from faultledger.store import clusters, decisions, log
 
 TAGS = ["Follow"]
@@ -27,6 +28,19 @@ class DecisionPage(Struct):
     next: int
 
 
+class _Subject(Struct):
+    action: str
+    job: str | None = None
+
+
+_read_subject = json.Decoder(_Subject).decode
+
+
+def _concerns(job: str, decision: bytes) -> bool:
+    subject = _read_subject(decision)
+    return subject.action == "resync" or is_own_name(subject.job, job)
+
+
 def _past_the_end(after: int, end: int) -> Problem:
     advice = "If the database was restored, load the current state and go on from there."
     return Problem(409, f"The cursor {after} is past the end, which is {end}. {advice}", end=end)
@@ -34,10 +48,15 @@ def _past_the_end(after: int, end: int) -> Problem:
 
 @get(CLUSTER + "/entries", opt=READ, tags=TAGS, summary="Read the log")
 async def list_entries(
-    service: ServiceArg, cluster: ClusterName, after: After = 0, limit: Limit = DEFAULT_PAGE, wait: Wait = None
+    service: ServiceArg,
+    caller: Caller,
+    cluster: ClusterName,
+    after: After = 0,
+    limit: Limit = DEFAULT_PAGE,
+    wait: Wait = None,
 ) -> EntryPage:
     """The entries after a position, as `faultledger export` writes them. `wait` holds an empty answer back."""
-    bounds = await service.poll(cluster, wait or 0, lambda found: found.position != after, clusters.log_bounds)
+    bounds = await service.poll(caller, cluster, wait or 0, lambda found: found.position != after, clusters.log_bounds)
     if after > bounds.position:
         raise _past_the_end(after, bounds.position)
     if after < bounds.archived:
@@ -47,26 +66,32 @@ async def list_entries(
     return EntryPage(as_stored(page.items), page.next)
 
 
-@get(CLUSTER + "/decisions", opt=READ, tags=TAGS, summary="Read or await decisions")
+@get(CLUSTER + "/decisions", opt=READ_JOB, tags=TAGS, summary="Read or await decisions")
 async def list_decisions(
     service: ServiceArg,
+    caller: Caller,
     cluster: ClusterName,
     after: After = 0,
     limit: Limit = DEFAULT_PAGE,
     wait: Wait = None,
     shadow: Annotated[bool | None, QueryParameter(description="Only shadow decisions, or only live ones.")] = None,
 ) -> DecisionPage:
-    """The decisions after a `seq`. With `wait`, an empty answer is held back until there is one."""
+    """The decisions after a `seq`. With `wait`, an empty answer is held back until there is one.
+
+    A job's token gets that job's and `resync`, so one of its pages may be empty before the end.
+    """
+    limit = min(limit, MAX_PAGE)
+
+    def visible(page: log.Page) -> list[bytes]:
+        return [text for text in page.items if _concerns(caller.job, text)] if caller.job else page.items
 
     def is_enough(page: log.Page) -> bool:
-        return bool(page.items) or page.next < after
+        return len(page.items) == limit or bool(visible(page)) or page.next < after
 
-    page = await service.poll(
-        cluster, wait or 0, is_enough, decisions.decisions_after, after, min(limit, MAX_PAGE), shadow
-    )
+    page = await service.poll(caller, cluster, wait or 0, is_enough, decisions.decisions_after, after, limit, shadow)
     if page.next < after:
         raise _past_the_end(after, page.next)
-    return DecisionPage(as_stored(page.items), page.next)
+    return DecisionPage(as_stored(visible(page)), page.next)
 
 
 ROUTES = [list_entries, list_decisions]

@@ -50,7 +50,7 @@ async def put_policy(
     batch.add(await _read_entry(request, service, cluster, reason))
     receipt = await service.intake.commit(cluster, caller, batch)
     log.info("policy replaced", cluster=cluster, position=receipt.position, actor=caller.name)
-    return await with_decisions(service, cluster, receipt, wait)
+    return await with_decisions(service, caller, cluster, receipt, wait)
 
 
 class PolicyTrial(Struct):

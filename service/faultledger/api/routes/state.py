@@ -5,18 +5,20 @@ from typing import Annotated, Generic, Literal, TypeVar
 
 from litestar import get, post
 from litestar.params import QueryParameter
-from msgspec import Meta, Struct, structs
+from msgspec import Meta, Struct
 
-from faultledger.api.access import READ
-from faultledger.api.parameters import CLUSTER, AnyRequest, ClusterName, Name, ServiceArg, read_object
+from faultledger.api.access import READ, READ_JOB, READ_NODE
+from faultledger.api.parameters import CLUSTER, AnyRequest, Caller, ClusterName, Name, ServiceArg, read_object
 from faultledger.api.problems import Problem
 from faultledger.api.service import Service
+from faultledger.api.status import ClusterStatus, whole_status
 from faultledger.core import views
 from faultledger.core.state import State
 from faultledger.model.entries import MAX_DEVICES
 from faultledger.model.times import quoted
 from faultledger.model.view_types import (
-    FleetView,
+    CheckView,
+    EscalationView,
     HoldView,
     JobSummary,
     JobView,
@@ -26,7 +28,8 @@ from faultledger.model.view_types import (
     RepairView,
     SilenceView,
 )
-from faultledger.store.clusters import Status, read_status
+from faultledger.store.clusters import read_status
+from faultledger.store.heartbeats import refused_agents
 
 T = TypeVar("T")
 TAGS = ["State"]
@@ -40,10 +43,6 @@ class Listing(Struct, Generic[T]):
     seq: int
 
 
-class ClusterStatus(Status, kw_only=True):
-    fleet: FleetView | None
-
-
 class PlacementRequest(Struct, forbid_unknown_fields=True):
     devices: Annotated[int, Meta(ge=1, le=MAX_DEVICES, description="Left out: a whole node.")] | None = None
     rack: str | None = None
@@ -55,11 +54,13 @@ async def _listing(service: Service, cluster: str, look: Callable[[State], list[
     return Listing(look(engine.state), engine.seq)
 
 
-@get(CLUSTER + "/status", opt=READ, tags=TAGS, summary="How far the service has come")
-async def get_status(service: ServiceArg, cluster: ClusterName) -> ClusterStatus:
-    """`problem` is null when all is well. `fleet` is null if a newer release folds the cluster."""
+@get(CLUSTER + "/status", opt=READ_JOB, tags=TAGS, summary="How far the service has come")
+async def get_status(service: ServiceArg, caller: Caller, cluster: ClusterName) -> ClusterStatus:
+    """`problem` is null when all is well. `fleet` is null if a newer release folds it, and for a job's token."""
     status = await service.read(read_status, cluster)
-    return ClusterStatus(**structs.asdict(status), fleet=await service.fleet(cluster))
+    if caller.is_bound:
+        return whole_status(status, None, None)
+    return whole_status(status, await service.fleet(cluster), (await service.read(refused_agents)).get(cluster))
 
 
 @get(CLUSTER + "/nodes", opt=READ, tags=TAGS, summary="List nodes")
@@ -74,7 +75,7 @@ async def list_nodes(
     return nodes
 
 
-@get(CLUSTER + "/nodes/{node:str}", opt=READ, tags=TAGS, summary="Show a node")
+@get(CLUSTER + "/nodes/{node:str}", opt=READ_NODE, tags=TAGS, summary="Show a node")
 async def get_node(service: ServiceArg, cluster: ClusterName, node: Name) -> NodeView:
     """By its name or an alias."""
     found = await service.view(cluster, lambda state: views.node(state, node))
@@ -88,7 +89,7 @@ async def list_jobs(service: ServiceArg, cluster: ClusterName) -> Listing[JobSum
     return await _listing(service, cluster, views.jobs)
 
 
-@get(CLUSTER + "/jobs/{job:str}", opt=READ, tags=TAGS, summary="Show a job")
+@get(CLUSTER + "/jobs/{job:str}", opt=READ_JOB, tags=TAGS, summary="Show a job")
 async def get_job(service: ServiceArg, cluster: ClusterName, job: Name) -> JobView:
     found = await service.view(cluster, lambda state: views.job(state, job))
     if found is None:
@@ -99,6 +100,17 @@ async def get_job(service: ServiceArg, cluster: ClusterName, job: Name) -> JobVi
 @get(CLUSTER + "/repairs", opt=READ, tags=TAGS, summary="List outstanding repairs")
 async def list_repairs(service: ServiceArg, cluster: ClusterName) -> Listing[RepairView]:
     return await _listing(service, cluster, views.repairs)
+
+
+@get(CLUSTER + "/checks", opt=READ, tags=TAGS, summary="List outstanding checks")
+async def list_checks(service: ServiceArg, cluster: ClusterName) -> Listing[CheckView]:
+    return await _listing(service, cluster, views.outstanding_checks)
+
+
+@get(CLUSTER + "/escalations", opt=READ, tags=TAGS, summary="List what needs a person")
+async def list_escalations(service: ServiceArg, cluster: ClusterName) -> Listing[EscalationView]:
+    """Each `escalate` and `overdue` that still holds."""
+    return await _listing(service, cluster, views.escalations)
 
 
 @get(CLUSTER + "/holds", opt=READ, tags=TAGS, summary="List holds")
@@ -127,6 +139,8 @@ ROUTES = [
     list_jobs,
     get_job,
     list_repairs,
+    list_checks,
+    list_escalations,
     list_holds,
     list_silences,
     rank_placements,

@@ -22,9 +22,12 @@ class TokenRequest(Struct, forbid_unknown_fields=True):
     name: Annotated[str, Meta(extra_json_schema={"pattern": tokens.NAME_PATTERN})]
     role: Annotated[str, Meta(extra_json_schema={"enum": list(tokens.ROLES)})]
     cluster: str | None = None
+    node: Annotated[str, Meta(description="Binds a reporter's token to this node.")] | None = None
+    job: Annotated[str, Meta(description="Binds a reporter's token to this job.")] | None = None
+    expires: Annotated[str, Meta(description="A time, or a duration from now such as `90d`.")] | float | None = None
 
 
-class NewToken(Token, frozen=True):
+class NewToken(Token, frozen=True, kw_only=True):
     """The only answer that ever holds the secret."""
 
     token: str
@@ -50,13 +53,21 @@ async def create_token(request: AnyRequest, service: ServiceArg, caller: Caller)
     require_cluster(caller, wanted.cluster)
 
     def create(connection: Connection) -> NewToken:
-        secret = tokens.create_token(connection, wanted.name, wanted.role, wanted.cluster)
+        secret = tokens.create_token(connection, **structs.asdict(wanted))
         token = tokens.find_token(connection, secret)
         assert token is not None
         return NewToken(**structs.asdict(token), token=secret)
 
     new = await service.query(create)
-    log.info("token created", name=new.name, role=new.role, cluster=new.cluster, actor=caller.name)
+    log.info(
+        "token created",
+        name=new.name,
+        role=new.role,
+        cluster=new.cluster,
+        node=new.node,
+        job=new.job,
+        actor=caller.name,
+    )
     return new
 
 

@@ -48,9 +48,15 @@ def explain(
 def _print_node(answer: NodeExplanation) -> None:
     when = f" at {show(answer.at)}" if answer.at else ""
     say(f"{answer.node}{when}: {answer.node_action}" + (" (in service)" if answer.node_action == "release" else ""))
+    if answer.out_since:
+        say(f"Out of service since {show(answer.out_since)}.")
+    for each in answer.escalations:
+        asked = f"{each.action}, decision {each.decision}"
+        say(f"{target(each.node, each.device)} waits for a person ({asked}): {each.reason}")
+    present = {each.seq: each.reason for each in answer.targets}
     for why in answer.standings:
         say("")
-        _print_why(why)
+        _print_why(why, present.get(why.decision["seq"]))
     print_table(
         ("device", "code", "level", "opened", "repeats", "hidden by", "counted"),
         ((f.device, f.code, f.level, f.opened_at, f.repeats, _hiding(f, answer), f.counted) for f in answer.faults),
@@ -86,12 +92,13 @@ def _hiding(fault: ExplainedFault, answer: NodeExplanation) -> str | None:
     return fault.hidden_by
 
 
-def _print_why(why: DecisionExplanation) -> None:
+def _print_why(why: DecisionExplanation, present_reason: str | None = None) -> None:
     decision = why.decision
     subject = f"job {decision['job']}" if "job" in decision else target(decision.get("node"), decision.get("device"))
     words = [f"Decision {decision['seq']}:", decision["action"], subject, f"at {show(parse_time(decision['time']))}"]
     say(" ".join(filter(None, words)) + (", by a timer" if why.by_timer else "") + _in_shadow(decision))
     _print_part("reason", [decision.get("reason")])
+    _print_part("now", [None if present_reason == decision.get("reason") else present_reason])
     _print_part("rule", [decision.get("rule")])
     _print_part("level", [decision.get("level")])
     _print_part("wanted", [decision.get("wanted")])

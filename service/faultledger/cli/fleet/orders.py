@@ -32,7 +32,7 @@ def hold(
     as_json: JsonOption = False,
 ) -> None:
     """Keep nodes or devices out of service. No recovery or release lifts a hold."""
-    order = _order("hold", reason, on_behalf_of) | {"action": action, "for": duration, "name": name}
+    order = new_order("hold", reason, on_behalf_of) | {"action": action, "for": duration, "name": name}
     with connect(cluster) as client:
         entries = [order | each for each in _targets(nodes_meant(client, hosts), device)]
         receipt = submit(client, entries, wait)
@@ -51,7 +51,7 @@ def unhold(
     as_json: JsonOption = False,
 ) -> None:
     """Lift one hold from nodes or devices."""
-    order = _order("unhold", reason, on_behalf_of) | {"name": name}
+    order = new_order("unhold", reason, on_behalf_of) | {"name": name}
     with connect(cluster) as client:
         nodes = nodes_meant(client, hosts)
         entries = [order | each for each in _targets(nodes, device)]
@@ -87,7 +87,7 @@ def silence(
     if not (hosts or device or code or rack):
         raise UserError("say what to silence: nodes, --rack, --code or --device. To silence everything, give '*'")
     name = name or f"silence-{secrets.token_hex(3)}"
-    order = _order("silence", reason, on_behalf_of) | {"for": duration, "from": start, "discard": discard or None}
+    order = new_order("silence", reason, on_behalf_of) | {"for": duration, "from": start, "discard": discard or None}
     for field, pattern in {"device": device, "code": code, "rack": rack}.items():
         if pattern is not None and not pattern.strip():
             raise UserError(f"--{field} is empty")
@@ -111,7 +111,7 @@ def unsilence(
     as_json: JsonOption = False,
 ) -> None:
     """End silences now. Faults that they hide become visible."""
-    order = _order("unsilence", reason, on_behalf_of)
+    order = new_order("unsilence", reason, on_behalf_of)
     with connect(cluster) as client:
         entries = [order | {"name": name} for name in _silences_meant(client, names)]
         receipt = submit(client, entries, wait)
@@ -128,7 +128,7 @@ def release(
     as_json: JsonOption = False,
 ) -> None:
     """Overrule automation: lift quarantines, close open faults and zero the counts."""
-    order = _order("release", reason, on_behalf_of)
+    order = new_order("release", reason, on_behalf_of)
     with connect(cluster) as client:
         nodes = nodes_meant(client, hosts)
         entries = [order | each for each in _targets(nodes, device)]
@@ -149,7 +149,7 @@ def retire(
     as_json: JsonOption = False,
 ) -> None:
     """Forget parts that were removed or swapped, so that their replacements start clean."""
-    order = _order("retire", reason, on_behalf_of)
+    order = new_order("retire", reason, on_behalf_of)
     with connect(cluster) as client:
         nodes = nodes_meant(client, hosts)
         entries = [order | each for each in _targets(nodes, device)]
@@ -158,7 +158,7 @@ def retire(
     print_outcome(receipt, f"Logged {counted(len(entries), 'retirement')}", wait=wait, as_json=as_json)
 
 
-def _order(kind: str, reason: str, on_behalf_of: str | None) -> dict[str, Any]:
+def new_order(kind: str, reason: str, on_behalf_of: str | None) -> dict[str, Any]:
     if not reason.strip():
         raise UserError("--reason is empty")
     return {"type": kind, "reason": reason, "on_behalf_of": on_behalf_of}

@@ -24,7 +24,15 @@ from faultledger.errors import UserError
 from faultledger.model.levels import STANDINGS
 from faultledger.model.names import name_key
 from faultledger.model.values import one_of
-from faultledger.model.view_types import HoldView, NodeSummary, NodeView, RepairView, SilenceView
+from faultledger.model.view_types import (
+    CheckView,
+    EscalationView,
+    HoldView,
+    NodeSummary,
+    NodeView,
+    RepairView,
+    SilenceView,
+)
 
 _ROWS_SHOWN = 20
 _NEWER_DEFAULTS = "newer defaults exist: try them with `faultledger policy show | faultledger policy apply --dry-run -`"
@@ -47,9 +55,14 @@ def status(cluster: ClusterOption = "default", as_json: JsonOption = False) -> N
                 **(_fleet_fields(state["fleet"]) if state.get("fleet") else {}),
             }
         )
+        fleet = state.get("fleet") or {}
+        if fleet.get("escalated") or fleet.get("overdue"):
+            _print_escalations(msgspec.convert(client.request("GET", "escalations")["items"], list[EscalationView]))
         _print_silences(current_silences(client))
         print_holds(current_holds(client))
         _print_repairs(msgspec.convert(client.request("GET", "repairs")["items"], list[RepairView]))
+        if "escalated" in fleet:  # An older API has no such route.
+            _print_checks(msgspec.convert(client.request("GET", "checks")["items"], list[CheckView]))
 
 
 def nodes(
@@ -77,8 +90,9 @@ def nodes(
         print_json(answer)
         return
     found = msgspec.convert(answer["items"], list[NodeSummary])
-    found.sort(key=lambda node: -STANDINGS.index(node.node_action))
-    print_table(("Node", "Standing", "Rack", "Faults", "Since", "Why"), map(_node_row, found), empty="No nodes.")
+    found.sort(key=lambda node: (-STANDINGS.index(node.node_action), not node.needs_person))
+    columns = ("Node", "Standing", "Rack", "Faults", "Since", "Out since", "Waits for", "Why")
+    print_table(columns, map(_node_row, found), empty="No nodes.")
 
 
 def current_holds(client: Client) -> list[HoldView]:
@@ -104,8 +118,26 @@ def _print_silences(silences: Sequence[SilenceView]) -> None:
 
 
 def _print_repairs(repairs: Sequence[RepairView]) -> None:
-    rows = [(target(r.node, r.device), r.method + " (shadow)" * r.shadow, r.decision, r.since) for r in repairs]
-    _print_some("Repairs awaited", ("Target", "Method", "Decision", "Since"), rows)
+    def progress(repair: RepairView) -> str | None:
+        return f"claimed by {repair.claimed_by}" if repair.claimed_by else "waits for jobs" * repair.waits_for_jobs
+
+    rows = [
+        (target(r.node, r.device), r.method + " (shadow)" * r.shadow, r.decision, r.since, progress(r)) for r in repairs
+    ]
+    _print_some("Repairs awaited", ("Target", "Method", "Decision", "Since", "Progress"), rows)
+
+
+def _print_checks(checks: Sequence[CheckView]) -> None:
+    rows = [(check.node + " (shadow)" * check.shadow, check.decision, check.since) for check in checks]
+    _print_some("Checks awaited", ("Node", "Decision", "Since"), rows)
+
+
+def _print_escalations(escalations: Sequence[EscalationView]) -> None:
+    rows = [
+        (target(e.node, e.device), e.action + " (shadow)" * e.shadow, e.decision, e.since, e.reason)
+        for e in sorted(escalations, key=lambda each: each.since)
+    ]
+    _print_some("Waiting for a person", ("Target", "Action", "Decision", "Since", "Why"), rows)
 
 
 def _print_some(title: str, columns: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
@@ -121,6 +153,9 @@ def _fleet_fields(fleet: dict[str, Any]) -> dict[str, object]:
         "Policy": f"version {fleet['policy']}" + ", in shadow mode: no decision is live" * fleet["shadow"],
         **({"Defaults": _NEWER_DEFAULTS} if fleet.get("newer_defaults") else {}),
         "Nodes": ", ".join(f"{fleet['nodes'].get(standing, 0):,} {standing}" for standing in STANDINGS),
+        "Need a person": f"{fleet['escalated']:,} escalated, {fleet['overdue']:,} overdue"
+        if "escalated" in fleet
+        else None,
         "Guard": bound + f"; TRIPPED, {guard['waiting']:,} waiting" * guard["tripped"],
         "Jobs": fleet["jobs"],
     }
@@ -129,13 +164,20 @@ def _fleet_fields(fleet: dict[str, Any]) -> dict[str, object]:
 def _node_row(node: NodeSummary) -> tuple[object, ...]:
     worst = max(node.targets, key=lambda each: STANDINGS.index(each.action), default=None)
     if worst is None:
-        return node.node, node.node_action, node.rack, node.open_faults, None, None
+        return node.node, node.node_action, node.rack, node.open_faults, None, None, None, None
     why = ("" if worst.device is None else f"device {worst.device}: ") + (worst.reason or "")
     if worst.wanted:
         why += f" (the guard holds back {worst.wanted})"
     if len(node.targets) > 1:
         why += f" (and {len(node.targets) - 1} more)"
-    return node.node, node.node_action, node.rack, node.open_faults, worst.since, why
+    return node.node, node.node_action, node.rack, node.open_faults, worst.since, node.out_since, _awaited(node), why
+
+
+def _awaited(node: NodeSummary) -> str | None:
+    """A node with checks owes a pass from the moment that it goes out, so that says little while it has a fault."""
+    if node.needs_person:
+        return "a person"
+    return "a check" if node.awaits_check and all(each.rule == "checks" for each in node.targets) else None
 
 
 def _print_node(node: NodeView) -> None:
@@ -144,6 +186,8 @@ def _print_node(node: NodeView) -> None:
             "Node": node.node,
             "Standing": node.node_action,
             "Live standing": None if node.live_action == node.node_action else node.live_action,
+            "Out since": node.out_since,
+            "Waits for": _awaited(node),
             "Rack": node.rack,
             "Aliases": node.aliases or None,
             "Devices": " ".join(node.devices) or None,
@@ -175,3 +219,5 @@ def _print_node(node: NodeView) -> None:
     )
     print_holds(node.holds)
     _print_repairs(node.repairs)
+    _print_checks([node.check] if node.check else [])
+    _print_escalations(node.escalations)

@@ -8,9 +8,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import msgspec
 import typer
 
-from faultledger.cli.common import JsonOption, connect, print_json, print_table, say, warn
+from faultledger.cli.appending import counted
+from faultledger.cli.common import JsonOption, connect, print_json, print_table, say, show, warn
+from faultledger.client import Client
 from faultledger.client.client import segment
 from faultledger.errors import UserError
+from faultledger.formats.hostlist import expand
 from faultledger.model.times import parse_time
 
 if TYPE_CHECKING:
@@ -23,8 +26,9 @@ app = typer.Typer(
     "that is how the first token is made.",
 )
 
-NameArgument = Annotated[
-    str, typer.Argument(help="The token's name, which the log records as the actor of its orders.")
+NameArgument = Annotated[str, typer.Argument(help="The token's name, which the log records with each of its entries.")]
+NodesOption = Annotated[
+    str | None, typer.Option(metavar="HOSTS", help="A host list: one token for each node, named NAME@NODE.")
 ]
 
 
@@ -33,18 +37,22 @@ def create(
     name: NameArgument,
     role: Annotated[str, typer.Option(help="reporter, reader, scheduler, operator or admin.")],
     cluster: Annotated[str | None, typer.Option(help="Limit the token to this cluster.")] = None,
+    node: Annotated[str | None, typer.Option(help="Bind a reporter's token to this node.")] = None,
+    nodes: NodesOption = None,
+    job: Annotated[str | None, typer.Option(help="Bind a reporter's token to this job.")] = None,
+    expires: Annotated[str | None, typer.Option(help="A time, or a duration such as 90d. Default: never.")] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Create a token, and print its secret."""
-    token: dict[str, Any] = {"name": name, "role": role, "cluster": cluster}
-    if _works_on_database():
-        from faultledger.store.tokens import create_token
-
-        with _database() as connection:
-            token["token"] = create_token(connection, name, role, cluster)
-    else:
-        with connect() as client:
-            token = client.request("POST", "/v1/tokens", json=token)
+    """Create a token, and print its secret. With --nodes, print a node and its secret on each line."""
+    if node is not None and nodes is not None:
+        raise UserError("give --node for one token, or --nodes for one a node, and not both")
+    given = {"name": name, "role": role, "cluster": cluster, "node": node, "job": job, "expires": expires}
+    wanted = {key: value for key, value in given.items() if value is not None}  # An older API knows only three.
+    with _tokens() as tokens:
+        if nodes is not None:
+            _create_for_nodes(tokens, wanted, _names_for(name, nodes), as_json)
+            return
+        token = tokens.create(wanted)
     if as_json:
         print_json(token)
     else:
@@ -52,44 +60,122 @@ def create(
         warn(f"created the {token['role']} token {token['name']}; its secret cannot be shown again")
 
 
+def _create_for_nodes(tokens: "_Tokens", wanted: dict[str, str], names: dict[str, str], as_json: bool) -> None:
+    """Each secret is printed at once, and a second run makes only those that are missing."""
+    taken = {token["name"] for token in tokens.all()}
+    new = {node: name for node, name in names.items() if name not in taken}
+    if not new:
+        raise UserError("each of these nodes has its token already: revoke them first, or choose another name")
+    for node, name in new.items():
+        token = tokens.create(wanted | {"name": name, "node": node})
+        if as_json:
+            print_json(token)
+        else:
+            say(f"{node} {token['token']}")
+    if had := [node for node in names if node not in new]:
+        warn(f"these have their tokens already, and got no new one: {show(had)}")
+    warn(f"created {counted(len(new), 'token')}; the secrets cannot be shown again")
+
+
+def _names_for(name: str, hosts: str) -> dict[str, str]:
+    from faultledger.store.tokens import check_token_name
+
+    names = {node: f"{name}@{node}" for node in expand([hosts])}
+    for each in names.values():
+        try:
+            check_token_name(each)
+        except UserError as error:
+            raise UserError(f"{each!r} cannot name a token. {error}") from None
+    return names
+
+
 @app.command("list")
 def list_(as_json: JsonOption = False) -> None:
     """List the tokens that are not revoked."""
-    if _works_on_database():
-        from faultledger.store.tokens import list_tokens
-
-        with _database() as connection:
-            tokens = msgspec.to_builtins(list_tokens(connection))
-    else:
-        with connect() as client:
-            tokens = client.request("GET", "/v1/tokens")["items"]
+    with _tokens() as tokens:
+        found = tokens.all()
     if as_json:
-        print_json({"items": tokens})
+        print_json({"items": found})
     else:
-        rows = ((t["name"], t["role"], t["cluster"] or "all", parse_time(t["created_at"])) for t in tokens)
-        print_table(("Name", "Role", "Cluster", "Created"), rows, empty="No tokens.")
+        columns = ("Name", "Role", "Cluster", "Created", "Node", "Job", "Expires")
+        print_table(columns, map(_row, found), empty="No tokens.")
+
+
+def _row(token: dict[str, Any]) -> tuple[object, ...]:
+    created, expires = (token.get(field) and parse_time(token[field]) for field in ("created_at", "expires"))
+    return (
+        token["name"],
+        token["role"],
+        token["cluster"] or "all",
+        created,
+        token.get("node"),
+        token.get("job"),
+        expires,
+    )
 
 
 @app.command()
-def revoke(name: NameArgument, as_json: JsonOption = False) -> None:
+def revoke(name: NameArgument, nodes: NodesOption = None, as_json: JsonOption = False) -> None:
     """Revoke a token. It stops working within seconds."""
-    if _works_on_database():
-        from faultledger.store.tokens import revoke_token
+    with _tokens() as tokens:
+        names = [name]
+        if nodes is not None:
+            known = {token["name"] for token in tokens.all()}
+            names = [each for each in _names_for(name, nodes).values() if each in known]
+            if not names:
+                raise UserError(f"none of these nodes has a token named {name}@NODE")
+        for each in names:
+            tokens.revoke(each)
+            if as_json:
+                print_json({"name": each, "revoked": True})
+            else:
+                say(f"Revoked {each}.")
 
+
+class _OverRest:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    def create(self, wanted: dict[str, str]) -> dict[str, Any]:
+        return dict(self._client.request("POST", "/v1/tokens", json=wanted))
+
+    def all(self) -> list[dict[str, Any]]:
+        return list(self._client.request("GET", "/v1/tokens")["items"])
+
+    def revoke(self, name: str) -> None:
+        self._client.request("DELETE", f"/v1/tokens/{segment(name)}")
+
+
+class _OnDatabase:
+    def __init__(self, connection: "Connection") -> None:
+        from faultledger.store import tokens
+
+        self._connection = connection
+        self._store = tokens
+
+    def create(self, wanted: dict[str, str]) -> dict[str, Any]:
+        secret = self._store.create_token(self._connection, **wanted)
+        return {**msgspec.to_builtins(self._store.find_token(self._connection, secret)), "token": secret}
+
+    def all(self) -> list[dict[str, Any]]:
+        return list(msgspec.to_builtins(self._store.list_tokens(self._connection)))
+
+    def revoke(self, name: str) -> None:
+        if not self._store.revoke_token(self._connection, name):
+            raise UserError(f"no token is named {name!r}")
+
+
+_Tokens = _OverRest | _OnDatabase
+
+
+@contextmanager
+def _tokens() -> Iterator[_Tokens]:
+    if os.environ.get("FAULTLEDGER_DATABASE_URL") and not os.environ.get("FAULTLEDGER_TOKEN"):
         with _database() as connection:
-            if not revoke_token(connection, name):
-                raise UserError(f"no token is named {name!r}")
+            yield _OnDatabase(connection)
     else:
         with connect() as client:
-            client.request("DELETE", f"/v1/tokens/{segment(name)}")
-    if as_json:
-        print_json({"name": name, "revoked": True})
-    else:
-        say(f"Revoked {name}.")
-
-
-def _works_on_database() -> bool:
-    return bool(os.environ.get("FAULTLEDGER_DATABASE_URL")) and not os.environ.get("FAULTLEDGER_TOKEN")
+            yield _OverRest(client)
 
 
 @contextmanager
@@ -104,5 +190,7 @@ def _database() -> Iterator["Connection"]:
             yield connection
     except psycopg.errors.UndefinedTable:
         raise UserError("the database has no tables yet: run `faultledger migrate` first") from None
+    except psycopg.errors.UndefinedColumn:
+        raise UserError("the database is of an earlier release: run `faultledger migrate` first") from None
     except psycopg.Error as error:
         raise UserError(f"cannot use Postgres: {database.describe(error)}") from None

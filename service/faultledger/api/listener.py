@@ -1,0 +1,89 @@
+"""Takes the nodes' heartbeats, and stores them in one statement a round."""
+
+import asyncio
+from collections import defaultdict
+from datetime import timedelta
+
+import structlog
+
+from faultledger.api.append import Appender
+from faultledger.api.limits import LogThrottle
+from faultledger.api.problems import DATABASE_AWAY
+from faultledger.api.silence import SilenceJudge
+from faultledger.api.state_cache import StateCache
+from faultledger.core.engine import NewerEngine
+from faultledger.model.names import name_key
+from faultledger.store import heartbeats
+from faultledger.store.database import Pool, borrow, describe
+from faultledger.store.heartbeats import Heard, Periods, Refused
+from faultledger.store.tokens import SECRET, Token, digest_of
+
+BEATS_PER_LIMIT = 4
+
+log = structlog.get_logger(__name__)
+
+
+class Listener:
+    def __init__(self, pool: Pool, states: StateCache, appender: Appender, silent_after: float) -> None:
+        self.interval = silent_after / BEATS_PER_LIMIT
+        self._round_seconds = min(1.0, self.interval / 4)
+        self._periods = Periods(limit=timedelta(seconds=silent_after), gap=timedelta(seconds=self.interval))
+        self._pool = pool
+        self._states = states
+        self._judge = SilenceJudge(pool, states, appender, self._periods)
+        self._heard: defaultdict[str, dict[str, tuple[str, str]]] = defaultdict(dict)  # cluster, node: token, secret
+        self._refused: set[Refused] = set()
+        self._failures = LogThrottle()
+        self._task: asyncio.Task[None] | None = None
+        self.stopping = False
+
+    def hear(self, cluster: str, node: str, token: Token, secret: str) -> None:
+        self._heard[cluster][node] = token.name, secret
+
+    def hear_refused(self, cluster: str, node: str, secret: str) -> None:
+        """Anyone can cause this call. What it keeps lasts for one round."""
+        if SECRET.fullmatch(secret):
+            self._refused.add(Refused(cluster, name_key(node), digest_of(secret)))
+
+    def start(self) -> None:
+        self._task = asyncio.create_task(self._run())
+
+    async def close(self) -> None:
+        if self._task is not None:
+            self._task.cancel()
+            await asyncio.wait([self._task], timeout=2)
+
+    async def _run(self) -> None:
+        while True:
+            await asyncio.sleep(self._round_seconds)
+            try:
+                await self._store()
+                if not self.stopping:
+                    async with borrow(self._pool) as connection:
+                        await heartbeats.listen(connection, self._periods.gap)
+                    await self._judge.run()
+            except Exception as error:
+                if self._failures.allows("round"):
+                    is_foreseen = isinstance(error, (*DATABASE_AWAY, NewerEngine)) or hasattr(error, "sqlstate")
+                    log.warning(
+                        "silent nodes are not being looked for", cause=describe(error), exc_info=not is_foreseen
+                    )
+
+    async def _store(self) -> None:
+        refused, self._refused = self._refused, set()
+        for cluster in list(self._heard):
+            state = (await self._states.recent(cluster)).state
+            heard, rows = self._heard.pop(cluster), {}
+            for name, (token, secret) in heard.items():
+                key = state.resolve_node(name)
+                node = state.node_name(key, name)
+                rows[key] = Heard(key, node, name_key(name), key in state.inventory, token, digest_of(secret))
+            try:
+                async with borrow(self._pool) as connection:
+                    await heartbeats.hear(connection, cluster, rows.values())
+            except Exception:
+                self._heard[cluster] = heard | self._heard[cluster]
+                raise
+        if refused:
+            async with borrow(self._pool) as connection:
+                await heartbeats.hear_refused(connection, refused, self._periods.limit)
