@@ -5,6 +5,7 @@ import json
 import re
 import subprocess
 import sys
+from random import Random
 
 import pytest
 
@@ -304,22 +305,30 @@ def test_reading_a_kernel_log_loads_none_of_the_rules():
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "False\n"
 
 
-@pytest.mark.parametrize("stamp", ["Mar  1 09:30:00", "Dec 31 23:59:59", "2026-03-01T09:30:00.123456+01:00"])
-@pytest.mark.parametrize("host", ["a01", "localhost", "10.0.0.7", "a01.example.org"])
-@pytest.mark.parametrize(
-    "rest",
-    [
-        "kernel: [   12.500000] NVRM: Xid (PCI:0000:3b:00): 79",
-        "kernel: [12.500000] [  T77] a caller's id",
-        "kernel: [12.500000] message repeated 2 times: [ [12.400000] again]",
-        "kernel[0]: [12.500000] words",
-        "sshd[12]: kernel: [1.000000] NVRM: Xid (PCI:0000:3b:00): 79",
-    ],
-)
-def test_the_quick_way_through_plain_syslog_reads_as_the_general_one(monkeypatch, stamp, host, rest):
-    quick = prefixes.split_line(f"{stamp} {host} {rest}")
+@pytest.mark.parametrize("seed", range(30))
+def test_the_first_filter_changes_nothing_that_is_read(monkeypatch, seed):
+    random, xid = Random(seed), "NVRM: Xid (PCI:0000:3b:00): 79"
+    kernel = [*["words"] * 8, xid, "Linux version 6.8", "systemd[1]: words", "[  T77] words", "EDAC MC0: 1 CE"]
+    bare = [xid, " " * 30 + xid, "-- Reboot --", "-" * 15, "a01", "a02 | CHANGED | rc=0 >>"]
+    lines, uptime = [], 0
+    for number in range(300):
+        clock = f"09:{number // 60:02}:{number % 60:02}"
+        stamp = f"2026-03-01T{clock}.5+01:00" if seed % 2 else f"{'Dec' if number < 150 else 'Jan'}  1 {clock}"
+        uptime = uptime + 100 if random.random() < 0.95 else random.randrange(3)
+        start = f"{stamp} {random.choice(['a01', 'a02', 'localhost'])}"
+        forms = [
+            f"{start} kernel: [{uptime}.500000] {random.choice(kernel)}",
+            f"{start} sshd[7]: {random.choice(kernel)}",
+        ]
+        lines += random.choices([*forms, random.choice(bare)], [6, 2, 2])
+
+    def read():
+        notes = []
+        return items("\n".join(lines), "kernel", notes=notes, node="me", year=2025), notes
+
+    filtered = read()
     monkeypatch.setattr(prefixes, "_PLAIN_SYSLOG", re.compile("(?!)"))
-    assert quick == prefixes.split_line(f"{stamp} {host} {rest}")
+    assert filtered == read() and filtered[0]
 
 
 def test_a_tasks_number_from_srun_is_no_host():

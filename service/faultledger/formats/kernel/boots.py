@@ -79,6 +79,13 @@ class Boots:
             started = self._clock.read(line.stamp) - timedelta(seconds=line.uptime or 0)
             yield from self._dated(max(before, started))
 
+    def goes_on(self, line: KernelLine) -> bool:
+        """Takes a dated line, in place of `take`, if it is plainly a later one of the same boot."""
+        if self.marked or line.uptime is None or line.uptime < (self._uptime or 0) or _BANNER.match(line.message):
+            return False
+        self._uptime_restarted(line)
+        return True
+
     def before_fault(self, line: KernelLine) -> Iterator[Boot]:
         """A fault must follow its boot, and any sign after it is of another boot."""
         self._booted = None

@@ -44,6 +44,10 @@ class Headings:
         self._before = self._last = ""
         self._may_be_quoted = False
 
+    def pass_over(self) -> None:
+        """A line that is known to be no part of a heading."""
+        self._before = self._last = ""
+
     def take(self, text: str, *, indented: bool) -> list[str]:
         """The log's lines in this line of the file. A heading changes `current`."""
         before, last = self._before, self._last

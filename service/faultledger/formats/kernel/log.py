@@ -24,7 +24,7 @@ from faultledger.formats.kernel.clock import WallClock
 from faultledger.formats.kernel.findings import Findings, UnknownShapeOfNoise, tells_of_fault
 from faultledger.formats.kernel.headings import Heading, Headings
 from faultledger.formats.kernel.patterns import load_patterns
-from faultledger.formats.kernel.prefixes import NO_HOST, KernelLine, names_a_process, split_line
+from faultledger.formats.kernel.prefixes import NO_HOST, KernelLine, names_a_process, plain_syslog_line, split_line
 from faultledger.formats.kernel.records import lines_in
 from faultledger.formats.kernel.xid import Finding
 from faultledger.formats.options import ReadOptions, Rejection
@@ -82,6 +82,8 @@ class KernelLog:
             # A follower that is restarted reads only the new file, and must come to the same ids.
             self._rotation, self._trail = rotation, blake2b(ascii(rotation).encode(), digest_size=16)
         self._trail.update(stripped.encode())
+        if self._passes_over(text):
+            return
         try:
             lines = self._lines_in(stripped, indent=len(text) - len(text.lstrip(" \t")))
         except (ValueError, OverflowError, UserError) as error:
@@ -131,6 +133,25 @@ class KernelLog:
         if topic not in self._noted:
             self._noted.add(topic)
             self._options.note(text)
+
+    def _passes_over(self, text: str) -> bool:
+        """The first filter. Nearly all of a syslog file tells of no fault and no boot, and is done with here."""
+        line = plain_syslog_line(text)
+        if line is None or self._patterns.may_match(text) or "Xid" in text or "\x1b" in text:
+            return False
+        if line.from_kernel:
+            host = self._hosts.get((line.host or "",))
+            is_plain = line.host not in NO_HOST and not self._boot_marked and "]: " not in line.message
+            if not (is_plain and host and host.heading is self._headings.current and host.boots.goes_on(line)):
+                return False
+            self._host, host.line, self._program_indent = host, line, None
+        else:
+            self._counts["programs"] += 1
+            self._program_indent = 0
+        self._counts["read"] += 1
+        self._clock.see(line.stamp or "")
+        self._headings.pass_over()
+        return True
 
     def _lines_in(self, text: str, indent: int) -> list[KernelLine]:
         # journalctl indents the further lines of a message, and a program can put anything in them.

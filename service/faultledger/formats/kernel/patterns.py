@@ -65,6 +65,9 @@ class Patterns:
         self._own = own
         self._builtin, self._any_builtin = _builtin()
 
+    def may_match(self, text: str) -> bool:
+        return _has_clue(text) is not None or bool(self._own)
+
     def find(self, message: str) -> tuple[Pattern, re.Match[str]] | None:
         """The pattern that matches at the start. Failing that, one that matches further on, behind unknown text."""
         for pattern in self._own:

@@ -50,7 +50,6 @@ _HOST_AND_PROGRAM = re.compile(rf"(?!{_SUBJECT}){_HOST} (?!kernel\[0\]){_PROGRAM
 _PROCESS = re.compile(rf"(?!kernel\[0\])(?<![\w./@()-]){_PROGRAM}\[\d+\]: ", re.ASCII)
 _OWN_PROCESS = re.compile(rf"(?:{_HOST} )?{_PROCESS.pattern}", re.ASCII)
 _OTHER_APP = re.compile(r"<\d+>1 \S+ \S+ (?!kernel )\S+ \S+ \S+ [-\[]")  # RFC 5424
-# Nearly all of a syslog file. It is read as the expressions above would read it, only faster.
 _PLAIN_SYSLOG = re.compile(
     rf"((?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec) [ \d]\d \d\d:\d\d:\d\d|{_ISO}(?<=:\d\d))"
     r" (\w[\w.-]{0,252}) "
@@ -109,17 +108,22 @@ class KernelLine:
 def split_line(text: str) -> KernelLine:
     if "\x1b" in text:
         text = _COLOUR.sub("", text)
-    if plain := _PLAIN_SYSLOG.match(text):
-        stamp, host, uptime = plain.groups()
-        if uptime:
-            return KernelLine(text[plain.end() :], host, stamp, float(uptime))
-        return KernelLine(text[plain.start(2) :], stamp=stamp, from_kernel=False)
     line, is_whole = _usual_prefix(text)
     if not is_whole:
         line = _any_prefix(text) or line
     if line.message.startswith("message repeated ") and (repeated := _REPEATED.fullmatch(line.message)):
         line.message = _usual_prefix(repeated[1])[0].message
     return line
+
+
+def plain_syslog_line(text: str) -> KernelLine | None:
+    """What `split_line` gives for the commonest form of line, only faster."""
+    if not (plain := _PLAIN_SYSLOG.match(text)):
+        return None
+    stamp, host, uptime = plain.groups()
+    if uptime:
+        return KernelLine(text[plain.end() :], host, stamp, float(uptime))
+    return KernelLine(text[plain.start(2) :], None, stamp, from_kernel=False)
 
 
 def names_a_process(message: str) -> bool:
