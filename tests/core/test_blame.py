@@ -218,7 +218,7 @@ def test_a_rule_per_node_needs_no_codes():
 @pytest.mark.parametrize("requeued", [False, True])
 @pytest.mark.parametrize(
     ("code", "time", "restarts"),
-    [("xid-31", 1001, 0), ("xid-94", 1001, 0), ("xid-31", 1032, 1), ("xid-31", 100, 1), ("xid-48", 1001, 1)],
+    [("xid-31", 1001, 0), ("xid-94", 1001, 0), ("xid-31", 1032, 1), ("xid-31", -99, 1), ("xid-48", 1001, 1)],
 )
 def test_a_late_report_of_the_old_attempt_restarts_nothing(requeued, code, time, restarts):
     timeline = Timeline()
