@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import fleet, history, latency, replay, throughput
+from benchmarks import fleet, heartbeats, history, latency, replay, throughput
 from benchmarks.alertmanager import find_alertmanager
 from benchmarks.figures import Figure, Plan, WrongResult
 from faultledger.errors import UserError
@@ -23,6 +23,7 @@ BENCHMARKS: dict[str, Callable[[Plan], list[Figure]]] = {
     "fleet": fleet.fleet_size,
     "job": fleet.job_size,
     "footprint": fleet.footprint,
+    "heartbeats": heartbeats.heartbeats,
     "clusters": throughput.clusters,
     "history": history.history_size,
 }

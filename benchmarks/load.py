@@ -27,7 +27,7 @@ class Sent(NamedTuple):
 
 
 def post(path: str, body: object, token: str | None = None) -> bytes:
-    content = msgspec.json.encode(body)
+    content = b"" if body is None else msgspec.json.encode(body)
     lines = [f"POST {path} HTTP/1.1", f"Host: {LOOPBACK}", "Content-Type: application/json"]
     lines += [f"Content-Length: {len(content)}", *([f"Authorization: Bearer {token}"] if token else [])]
     return "\r\n".join(lines).encode() + b"\r\n\r\n" + content
