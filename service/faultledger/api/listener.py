@@ -4,14 +4,14 @@ import asyncio
 from collections import defaultdict
 from datetime import timedelta
 
+import psycopg
 import structlog
 
-from faultledger.api.append import Appender
+from faultledger.api.append import Appender, QueueFull
 from faultledger.api.limits import LogThrottle
-from faultledger.api.problems import DATABASE_AWAY
 from faultledger.api.silence import SilenceJudge
 from faultledger.api.state_cache import StateCache
-from faultledger.core.engine import NewerEngine
+from faultledger.core.engine import Engine, NewerEngine
 from faultledger.model.names import name_key
 from faultledger.store import heartbeats
 from faultledger.store.database import Pool, borrow, describe
@@ -64,7 +64,7 @@ class Listener:
                     await self._judge.run()
             except Exception as error:
                 if self._failures.allows("round"):
-                    is_foreseen = isinstance(error, (*DATABASE_AWAY, NewerEngine)) or hasattr(error, "sqlstate")
+                    is_foreseen = isinstance(error, psycopg.Error | TimeoutError | QueueFull)
                     log.warning(
                         "silent nodes are not being looked for", cause=describe(error), exc_info=not is_foreseen
                     )
@@ -72,7 +72,11 @@ class Listener:
     async def _store(self) -> None:
         refused, self._refused = self._refused, set()
         for cluster in list(self._heard):
-            state = (await self._states.recent(cluster)).state
+            try:
+                state = (await self._states.recent(cluster)).state
+            except NewerEngine:
+                state = Engine(cluster).state  # The API of that release judges, and needs these heartbeats too.
+            self._judge.clusters.add(cluster)
             heard, rows = self._heard.pop(cluster), {}
             for name, (token, secret) in heard.items():
                 key = state.resolve_node(name)

@@ -1,11 +1,12 @@
 """Logs `node-silent` for a node whose heartbeats have stopped, and its end once they come again."""
 
-from collections import defaultdict
+from contextlib import suppress
 from itertools import groupby
 
 from faultledger.api.append import Appender
 from faultledger.api.state_cache import StateCache
-from faultledger.core.engine import Engine
+from faultledger.core.engine import Engine, NewerEngine
+from faultledger.core.rows import Node
 from faultledger.core.rules.silent_nodes import silent_fault
 from faultledger.core.state import State
 from faultledger.model.entries import Report
@@ -26,28 +27,29 @@ class SilenceJudge:
         self._states = states
         self._appender = appender
         self._periods = periods
-        self._rebooting: defaultdict[str, set[str]] = defaultdict(set)  # by cluster: the nodes that were excused
+        self.clusters: set[str] = set()  # those known to have agents
 
     async def run(self) -> None:
-        quiet: dict[str, list[Quiet]] = {cluster: [] for cluster, nodes in self._rebooting.items() if nodes}
+        quiet: dict[str, list[Quiet]] = {cluster: [] for cluster in self.clusters}
         async with borrow(self._pool) as connection:
             for node in await heartbeats.quiet_nodes(connection, self._periods):
                 quiet.setdefault(node.cluster, []).append(node)
+        self.clusters.update(quiet)
         try:
             for cluster, nodes in quiet.items():
-                await self._judge(cluster, nodes)
+                with suppress(NewerEngine):  # left to the API of that release
+                    await self._judge(cluster, nodes)
         finally:
             await self._log_verdicts()
 
     async def _judge(self, cluster: str, quiet: list[Quiet]) -> None:
         async with borrow(self._pool) as connection:
             retirements = await heartbeats.retirements(connection, cluster) if quiet else []
-        engine = await self._states.get(cluster)
+        engine = await (self._states.get if quiet else self._states.recent)(cluster)
         state = engine.state
         retired_at = {state.resolve_node(name): at for name, at in retirements}
         # These are excused in every round, so that each has the whole limit once its reboot is answered.
-        watched = self._rebooting[cluster] | {node.node_key for node in quiet}
-        rebooting = self._rebooting[cluster] = {key for key in watched if _is_rebooting(state, key)}
+        rebooting = {key for key, row in state.nodes.items() if row.repairs and _is_rebooting(row)}
         aliases, gone, silent, postponed = {}, [], [], list(rebooting)
         for node in quiet:
             key = node.node_key
@@ -98,8 +100,8 @@ class SilenceJudge:
         )
 
 
-def _is_rebooting(state: State, key: str) -> bool:
-    reboot = state.nodes[key].repairs.get(WHOLE_NODE) if key in state.nodes else None
+def _is_rebooting(node: Node) -> bool:
+    reboot = node.repairs.get(WHOLE_NODE)
     return reboot is not None and reboot.claimed_by is not None and not reboot.shadow
 
 

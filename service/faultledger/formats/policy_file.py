@@ -28,6 +28,7 @@ _NUMBER_KEYS = frozenset(
     {"after", "clear_after", "max_nodes", "max_share", "max_unlisted", "nodes", "per", "probation", "release_after"}
     | {"repair_timeout", "self_heal", "software_window", "times", "ttl", "within"}
     | _keys_with(int, builtin_defaults())
+    | _keys_with(float, builtin_defaults())
 )
 _BOOLEAN_KEYS = frozenset(_keys_with(bool, builtin_defaults()))
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
