@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import fleet, heartbeats, history, latency, replay, throughput
+from benchmarks import fleet, heartbeats, history, incidents, latency, replay, throughput
 from benchmarks.alertmanager import find_alertmanager
 from benchmarks.figures import Figure, Plan, WrongResult
 from faultledger.errors import UserError
@@ -19,6 +19,7 @@ BENCHMARKS: dict[str, Callable[[Plan], list[Figure]]] = {
     "single": throughput.single,
     "latency": latency.to_stream,
     "burst": latency.burst,
+    "incident": incidents.one_cause,
     "replay": replay.replay,
     "fleet": fleet.fleet_size,
     "job": fleet.job_size,

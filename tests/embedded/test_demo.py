@@ -39,4 +39,5 @@ def test_it_is_lively_at_once_and_never_runs_down(seed):
     assert len(NODES) * 0.75 < min(healthy) <= max(healthy) < len(NODES)
     assert all(running[job] > len(healthy) / 2 for job in JOBS), running
     assert actions["recovered"] > 50 and actions["release"] > 500
+    assert actions["incident_opened"] == actions["incident_closed"] >= 1 and actions["verify"] > 100
     assert actions["kill_master"] == actions["job_failed"] == 0

@@ -33,7 +33,7 @@ from faultledger.store.timeline import NO_BOUND, AsOf
 
 _CODE_LISTS = ("codes", "cause", "echoes", "trigger", "with")
 _SETTING_OF_RULE = {"repair": "repair_timeout"} | {
-    rule: rule for rule in ("self_heal", "probation", "ladder", "checks", "device_blame")
+    rule: rule for rule in ("self_heal", "probation", "ladder", "checks", "device_blame", "incidents")
 }
 
 

@@ -4,6 +4,7 @@ import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
+from itertools import dropwhile
 from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
@@ -26,6 +27,10 @@ _COLOURS = {
     "isolate": "red",
     "guard_tripped": "red",
     "job_failed": "red",
+    "escalate": "red",
+    "overdue": "red",
+    "incident_opened": "red",
+    "incident_closed": "green",
     "UnHealthy": "red",
 }
 # Control characters, line separators, surrogates, and the marks that reverse the direction of text.
@@ -59,6 +64,14 @@ def show(value: object) -> str:
         more = f" and {len(value) - _LIST_SHOWN:,} more" if len(value) > _LIST_SHOWN else ""
         return ", ".join(show(item) or "-" for item in value[:_LIST_SHOWN]) + more
     return clean(str(value))
+
+
+def show_seconds(seconds: float) -> str:
+    """In its two largest units, such as `6h 39m`."""
+    minutes, rest = divmod(round(seconds), 60)
+    parts = zip((minutes // 1440, minutes // 60 % 24, minutes % 60, rest), "dhms", strict=True)
+    largest = list(dropwhile(lambda part: not part[0], parts))[:2]
+    return " ".join(f"{count}{unit}" for count, unit in largest if count) or "0s"
 
 
 def target(node: str | None, device: str | None) -> str:
@@ -115,6 +128,8 @@ def decision_line(decision: Mapping[str, Any], *, colour: bool = False) -> str:
     padded = f"{action:<15}"
     if "job" in decision:
         subject = f"job {decision['job']} #{decision.get('recovery')}"
+    elif "incident" in decision:
+        subject = f"#{decision['incident']} {decision['domain']}"
     else:
         subject = target(decision.get("node"), decision.get("device"))
     parts = [

@@ -25,6 +25,7 @@ COMMANDS = {
         "job": "jobs.commands:app",
         "status": "fleet.status:status",
         "nodes": "fleet.status:nodes",
+        "incidents": "fleet.incidents:incidents",
         "explain": "audit.explain:explain",
         "follow": "consumers.follow:follow",
         "apply": "consumers.apply:app",
@@ -34,6 +35,7 @@ COMMANDS = {
         "unhold": "fleet.orders:unhold",
         "silence": "fleet.orders:silence",
         "unsilence": "fleet.orders:unsilence",
+        "window": "fleet.windows:app",
         "release": "fleet.orders:release",
         "retire": "fleet.orders:retire",
         "checks": "fleet.checks:app",
@@ -42,6 +44,7 @@ COMMANDS = {
     "Use the log": {
         "replay": "replay:replay",
         "backtest": "backtest:backtest",
+        "compare": "audit.compare:compare",
         "report": "audit.report:report",
         "import": "audit.history:import_history",
         "export": "audit.history:export",

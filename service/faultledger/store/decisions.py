@@ -11,6 +11,7 @@ from sqlalchemy import (
     Boolean,
     Text,
     and_,
+    any_,
     bindparam,
     cast,
     column,
@@ -145,6 +146,13 @@ _OF_NODE = Query(
 def find_decision(connection: Connection, cluster: str, seq: int) -> StoredDecision | None:
     row = _ONE.run(connection, cluster=cluster, seq=seq).fetchone()
     return StoredDecision(*row) if row else None
+
+
+_IN_SHADOW = Query(_stored.where(decisions.c.shadow, decisions.c.action == any_(bindparam("actions"))).order_by(_seq))
+
+
+def shadow_decisions(connection: Connection, cluster: str, actions: Sequence[str]) -> list[StoredDecision]:
+    return _IN_SHADOW.objects(connection, StoredDecision, cluster=cluster, actions=list(actions))
 
 
 def decisions_of(as_of: AsOf, node_key: str) -> Iterator[StoredDecision]:

@@ -1,8 +1,9 @@
 """`ledger.log` and `ledger.entry_keys`: appending to a cluster's log, and reading it."""
 
 from collections.abc import Generator, Iterable, Iterator, Sequence
+from datetime import datetime
 from hashlib import blake2b
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 from zlib import crc32
 
 import msgspec
@@ -34,6 +35,8 @@ from faultledger.store.database import AsyncConnection, Connection
 from faultledger.store.sql import CLUSTER, Query, among, json_field, seconds
 from faultledger.store.timeline import UNTIL, AsOf, Timeline
 from faultledger_migrations.schema import Time, archives, clusters, entry_keys, folds, log
+
+E = TypeVar("E", bound=msgspec.Struct)
 
 ACCEPTED, DUPLICATE, CONFLICT = "a", "d", "c"
 # The answer has a byte an entry. It must fit the socket's buffer, or a frozen client would hold up the commit.
@@ -292,6 +295,25 @@ def entries_at(connection: Connection, cluster: str, positions: Sequence[int]) -
         {"position": position, "at": msgspec.to_builtins(at), **({"sent_by": sent_by} if sent_by else {}), **entry}
         for position, at, sent_by, entry in rows
     ]
+
+
+_OF_TYPE = Query(
+    select(log.c.at, log.c.entry)
+    .where(_of_cluster, log.c.type != "report", log.c.type == bindparam("type"))
+    .order_by(log.c.position)
+)
+_NOW = Query(select(func.ledger.now()))
+
+
+def entries_of_type(connection: Connection, cluster: str, kind: type[E]) -> list[tuple[datetime, E]]:
+    """For any type but reports, which have no index."""
+    rows = _OF_TYPE.run(connection, cluster=cluster, type=kind.__struct_config__.tag)
+    return [(at, msgspec.json.decode(text, type=kind)) for at, text in rows]
+
+
+def log_time(connection: Connection) -> datetime:
+    now: datetime = _NOW.value(connection)
+    return now
 
 
 def _last_policy() -> Query:

@@ -142,6 +142,56 @@ class Recoveries(Struct):
     items: list[PastRecovery]
 
 
+class PastIncident(Struct, kw_only=True):
+    incident: int
+    domain: str
+    shadow: bool
+    began_at: datetime
+    opened_at: datetime
+    closed_at: datetime | None
+    codes: list[str]
+    nodes: list[str]
+    jobs: list[str]
+    suspects: list[str]
+
+
+class PastIncidents(Struct):
+    items: list[PastIncident]
+
+
+class Agreement(Struct, kw_only=True):
+    node: str
+    first: Literal["faultledger", "people"]
+    by_seconds: float
+    decided_at: datetime
+    drained_at: datetime
+    decision: int
+    reason: str
+    their_reason: str | None
+
+
+class Miss(Struct, kw_only=True):
+    node: str
+    drained_at: datetime
+    their_reason: str | None
+
+
+class FalseAlarm(Struct, kw_only=True):
+    node: str
+    decided_at: datetime
+    ended_at: datetime | None
+    decision: int
+    reason: str
+
+
+class ShadowComparison(Struct, kw_only=True):
+    agreed: list[Agreement] = []
+    missed: list[Miss] = []
+    false_alarms: list[FalseAlarm] = []
+    shadow_seconds: float = 0  # how long the cluster has been in shadow mode within the period
+    heard_from_scheduler: bool = False
+
+
 class Summary(Struct, kw_only=True):
     cluster: str
     observed_from: datetime

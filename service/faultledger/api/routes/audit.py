@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 from typing import Annotated, Any, TypeVar
 from uuid import UUID
 
@@ -25,21 +26,27 @@ from faultledger.api.parameters import (
 from faultledger.api.problems import Problem
 from faultledger.api.service import Service
 from faultledger.audit import explain
+from faultledger.audit.shadow_comparison import compare_with_people
 from faultledger.audit.stored_cluster import StoredCluster
 from faultledger.core import views
-from faultledger.model.times import parse_time
+from faultledger.model.times import parse_duration, parse_time
 from faultledger.offline.backtest.candidates import Variant
 from faultledger.offline.backtest.results import BacktestStatus
 from faultledger.store import reports
+from faultledger.store.clusters import log_bounds
 from faultledger.store.database import connect
+from faultledger.store.incidents import find_incident, newest_incidents
 from faultledger.store.results import (
     MAX_EVENTS,
     DecisionExplanation,
     Extent,
     Folded,
     NodeExplanation,
+    PastIncident,
+    PastIncidents,
     Recoveries,
     Rows,
+    ShadowComparison,
     Summary,
     TableName,
 )
@@ -102,6 +109,34 @@ async def list_recoveries(service: ServiceArg, cluster: ClusterName, job: Name, 
     return await _lookups.run(service, explain.past_recoveries, cluster, job, limit)
 
 
+@get(CLUSTER + "/incidents/history", opt=READ, tags=TAGS, summary="List incidents, closed ones too")
+async def list_past_incidents(service: ServiceArg, cluster: ClusterName, limit: Count = 50) -> PastIncidents:
+    """Newest first."""
+    await service.read(log_bounds, cluster)
+    return PastIncidents(await _lookups.run(service, newest_incidents, cluster, limit))
+
+
+@get(CLUSTER + "/incidents/{incident:int}", opt=READ, tags=TAGS, summary="Show an incident")
+async def get_incident(service: ServiceArg, cluster: ClusterName, incident: Position) -> PastIncident:
+    if found := await _lookups.run(service, find_incident, cluster, incident):
+        return found
+    raise Problem(404, f"The cluster {cluster!r} has no incident {incident}.")
+
+
+@get(CLUSTER + "/shadow-comparison", opt=READ, tags=TAGS, summary="Compare shadow decisions with people's drains")
+async def get_shadow_comparison(
+    service: ServiceArg,
+    cluster: ClusterName,
+    since: Annotated[str, QueryParameter(description="A time. Default: all that was ever in shadow mode.")] = "0",
+    within: Annotated[str, QueryParameter(description="How far apart an outage and a drain may be.")] = "1h",
+) -> ShadowComparison:
+    try:
+        start, slack = parse_time(since), timedelta(seconds=parse_duration(within))
+    except ValueError as error:
+        raise Problem(400, str(error)) from None
+    return await _scans.run(service, compare_with_people, cluster, start, slack)
+
+
 @get(CLUSTER + "/report", opt=READ, tags=TAGS, summary="The main figures")
 async def get_report(service: ServiceArg, cluster: ClusterName) -> Summary:
     return await _scans.run(service, reports.summary, cluster)
@@ -160,6 +195,9 @@ ROUTES = [
     explain_node,
     explain_decision,
     list_recoveries,
+    list_past_incidents,
+    get_incident,
+    get_shadow_comparison,
     get_report,
     get_report_table,
     get_extent,

@@ -34,6 +34,7 @@ _CLUSTER_GAUGES = {
     "escalated_nodes": "Nodes on which automation has given up, and that wait for a release or a retire.",
     "overdue_nodes": "Nodes that have been out for long with nothing that would bring them back.",
     "refused_agents": "Nodes whose heartbeats come with a token that has expired or was revoked.",
+    "open_incidents": "Incidents that are open.",
 }
 
 
@@ -57,6 +58,7 @@ def _readings(status: ClusterStatus, unfolded: Ages, unpublished: Ages) -> dict[
         "jobs": fleet.jobs,
         "escalated_nodes": fleet.escalated,
         "overdue_nodes": fleet.overdue,
+        "open_incidents": fleet.incidents,
     }
 
 

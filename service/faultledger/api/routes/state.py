@@ -20,6 +20,7 @@ from faultledger.model.view_types import (
     CheckView,
     EscalationView,
     HoldView,
+    IncidentView,
     JobSummary,
     JobView,
     NodeSummary,
@@ -27,6 +28,7 @@ from faultledger.model.view_types import (
     Ranking,
     RepairView,
     SilenceView,
+    WindowView,
 )
 from faultledger.store.clusters import read_status
 from faultledger.store.heartbeats import refused_agents
@@ -123,6 +125,16 @@ async def list_silences(service: ServiceArg, cluster: ClusterName) -> Listing[Si
     return await _listing(service, cluster, views.silences)
 
 
+@get(CLUSTER + "/windows", opt=READ, tags=TAGS, summary="List planned work")
+async def list_windows(service: ServiceArg, cluster: ClusterName) -> Listing[WindowView]:
+    return await _listing(service, cluster, views.windows)
+
+
+@get(CLUSTER + "/incidents", opt=READ, tags=TAGS, summary="List open incidents")
+async def list_incidents(service: ServiceArg, cluster: ClusterName) -> Listing[IncidentView]:
+    return await _listing(service, cluster, views.incidents)
+
+
 @post(CLUSTER + "/placements", opt={**READ, "body": PlacementRequest}, status_code=200, tags=TAGS, summary="Rank nodes")
 async def rank_placements(request: AnyRequest, service: ServiceArg, cluster: ClusterName) -> Ranking:
     """The ranking that spares are chosen by, with the reason for each node that is left out. Reserves nothing."""
@@ -143,5 +155,7 @@ ROUTES = [
     list_escalations,
     list_holds,
     list_silences,
+    list_windows,
+    list_incidents,
     rank_placements,
 ]

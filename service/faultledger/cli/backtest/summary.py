@@ -10,6 +10,8 @@ COLUMNS = (
     "Device-hours out",
     "Jobs interrupted",
     "Faults while out",
+    "Incidents",
+    "People called",
 )
 CAVEAT = (
     "A backtest cannot know how people and programs would have reacted. Agents' answers, operators' orders, job "
@@ -35,7 +37,7 @@ def span(result: Backtest) -> str:
 
 def _measures(figures: Figures) -> list[float]:
     hours = [round(value, 2 if value < 100 else None) for value in (figures.node_hours, figures.device_hours)]
-    return [*hours, figures.jobs_interrupted, figures.faults_while_out]
+    return [*hours, figures.jobs_interrupted, figures.faults_while_out, figures.incidents, figures.people_called]
 
 
 def _beside(value: float, base: float) -> str:

@@ -118,6 +118,12 @@ def _gather(ctx: RuleContext, gathering: Gathering, node: str, code: str, struck
             episode.incident = GATHERING
         for rule in state.policy.rules.values():
             rule.excused(ctx, fault, struck.position)
+        ctx.note_fault(
+            fault,
+            "incident",
+            "too many of its neighbours have it: it orders no repair and is not counted",
+            struck.position,
+        )
         state.file_activity(fault)
         state.save(fault)
         ctx.touch(node)
@@ -169,6 +175,9 @@ def reassign(ctx: RuleContext, node: str, old: int, new: int | None) -> None:
 
 def _join(ctx: RuleContext, incident: Incident, node: str, struck: Struck) -> None:
     incident.nodes.setdefault(node, ctx.state.inventory[node].name)
+    ctx.note(
+        "incident", f"it is part of incident {incident.number}, on {incident.domain}", struck.position, node_key=node
+    )
     incident.last_at = max(incident.last_at, struck.at)
     incident.causes = first_and_latest([*incident.causes, struck.position])
     if any(job not in incident.jobs for job in struck.jobs):

@@ -6,17 +6,22 @@ CLUSTER = "demo"
 NODES = [f"gpu-{number:03d}" for number in range(1, 129)]
 DEVICES = [str(number) for number in range(8)]
 _NODES_PER_RACK = 16
+_NODES_PER_LEAF = 4
 
-# The built-in policy, with some site codes, and with quarantines short enough to watch.
+# The built-in policy, with some site codes, and with quarantines and waits short enough to watch.
 POLICY = {
     "codes": {
         "fan-slow": {"level": "SubHealthFault", "description": "a fan runs below its target speed"},
         "gpu-hot": {"level": "SubHealthFault", "description": "clocks are throttled by temperature"},
         "row-remap-pending": {"level": "FreeRestartNPU", "description": "a memory row remap waits for a reset"},
         "ib-link-flap": {"level": "PreSeparateNPU", "description": "an InfiniBand port keeps going down"},
+        "ib-port-down": {"level": "PreSeparateNPU", "description": "an InfiniBand port is down"},
         "psu-failed": {"level": "SeparateNPU", "description": "a power supply has failed"},
     },
     "frequency": [{"name": "repeat-offender", "codes": ["*"], "times": 3, "within": "15m", "release_after": "10m"}],
+    "guard": {"max_share": 0.2},
+    "ladder": {"within": "15m"},
+    "checks": {"drain_within": "3m"},
 }
 
 
@@ -60,8 +65,19 @@ FAULT_KINDS = {
 }
 
 
+def nodes_behind(leaf: int) -> list[str]:
+    return NODES[leaf * _NODES_PER_LEAF : (leaf + 1) * _NODES_PER_LEAF]
+
+
 def inventory() -> list[dict[str, Any]]:
     return [
-        {"type": "node", "node": node, "rack": f"rack-{chr(ord('a') + index // _NODES_PER_RACK)}", "devices": DEVICES}
+        {
+            "type": "node",
+            "node": node,
+            "rack": f"rack-{chr(ord('a') + index // _NODES_PER_RACK)}",
+            "domains": {"leaf": f"leaf{index // _NODES_PER_LEAF}"},
+            "devices": DEVICES,
+            "checks": True,
+        }
         for index, node in enumerate(NODES)
     ]

@@ -6,16 +6,18 @@ It does no I/O and reads no clock, so a test can play hours of it in a moment.
 import heapq
 import itertools
 from collections.abc import Callable, Mapping
+from functools import partial
 from random import Random
 from typing import Any
 
-from faultledger.embedded.demo.fleet import DEVICES, FAULT_KINDS, JOBS, NODES, FaultKind, inventory
+from faultledger.embedded.demo.fleet import DEVICES, FAULT_KINDS, JOBS, NODES, FaultKind, inventory, nodes_behind
 
 Entry = dict[str, Any]
 Decision = Mapping[str, Any]
 
 _SECONDS_BETWEEN_FAULTS = 9
 _SECONDS_BETWEEN_MAINTENANCE = 420
+_LEAF, _LEAF_DOWN_SECONDS = 26, 600
 _FLAKY = ("gpu-120", "5")
 
 
@@ -43,7 +45,7 @@ class Site:
             entries.append(self._fault(FAULT_KINDS[code], node))
         flaky = {"node": _FLAKY[0], "device": _FLAKY[1], "code": "xid-74", "message": FAULT_KINDS["xid-74"].message}
         entries += [{**flaky, "assertion": assertion} for assertion in ("occur", "recover") * 3]
-        entries.append(self._maintenance())
+        entries += [self._maintenance(), *self._leaf_failure()]
         self._later(2, self._next_fault)
         return entries
 
@@ -62,6 +64,11 @@ class Site:
             self._standings[decision["node"]] = decision["node_action"]
         elif action == "repair":
             self._repair(decision)
+        elif action == "verify":
+            answer = {"type": "check", "node": decision["node"], "decision": decision["seq"]}
+            self._later(self._about(20), lambda: {**answer, "ok": self._random.random() < 0.95})
+        elif action in ("escalate", "overdue"):
+            self._later(self._about(240), lambda: self._visit(decision["node"]))
         elif decision.get("job") not in JOBS:
             return
         elif action == "stop_train":
@@ -94,6 +101,12 @@ class Site:
             self._later(self._random.uniform(*kind.lasts), lambda: {**fault, "assertion": "recover"})
         return {**fault, "assertion": "occur" if kind.lasts else "once", "message": kind.message}
 
+    def _leaf_failure(self) -> list[Entry]:
+        faults = [{"node": node, "code": "ib-port-down", "message": "mlx5_0 is down"} for node in nodes_behind(_LEAF)]
+        for fault in faults:
+            self._later(_LEAF_DOWN_SECONDS, partial(dict, fault, assertion="recover"))
+        return faults
+
     def _maintenance(self) -> Entry:
         self._later(_SECONDS_BETWEEN_MAINTENANCE, self._maintenance)
         node = self._random.choice(self._idle_nodes() or NODES)
@@ -104,8 +117,9 @@ class Site:
         ok = self._random.random() < 0.9
         seconds = self._about(70 if decision["method"] == "reboot" else 25)
         self._later(seconds, lambda: {"type": "repair", **target, "ok": ok, "decision": decision["seq"]})
-        if not ok:
-            self._later(seconds + self._about(240), lambda: {"type": "release", **target, "reason": "card replaced"})
+
+    def _visit(self, node: str) -> Entry:
+        return {"type": "release", "node": node, "reason": "card replaced"}
 
     def _answer(self, decision: Decision, seconds: float, **answer: Any) -> None:
         entry = {"type": "agent", "job": decision["job"], "recovery": decision["recovery"], **answer}

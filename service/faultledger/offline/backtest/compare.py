@@ -12,7 +12,17 @@ from faultledger.core.engine import Engine
 from faultledger.core.upgrades import older_version
 from faultledger.errors import UserError
 from faultledger.model.decisions import DecisionJson
-from faultledger.model.entries import Checkpoint, EngineVersion, Entry, PolicyChange, RepairResult
+from faultledger.model.entries import (
+    Checkpoint,
+    CheckResult,
+    Claim,
+    EngineVersion,
+    Entry,
+    IncidentOrder,
+    PolicyChange,
+    RepairResult,
+    Tick,
+)
 from faultledger.model.names import device_key, name_key
 from faultledger.model.times import to_datetime
 from faultledger.offline.backtest.candidates import Variant
@@ -22,7 +32,7 @@ from faultledger.offline.backtest.tally import Tally
 MAX_DIFFERENCES = 200
 NO_DECISION = 0
 # Two decisions are the same if these are. Ids, causes and wording move with any other change.
-IDENTITY = ("time", "action", "node", "device", "method", "job", "strategy", "scope")
+IDENTITY = ("time", "action", "node", "device", "method", "job", "strategy", "scope", "domain")
 
 Target = tuple[str, str]
 
@@ -36,6 +46,8 @@ class Run:
         self.tally = Tally(start, self._devices_of)
         self.repairs: dict[Target, int] = {}  # each target's latest repair order
         self.repair_targets: dict[int, Target] = {}  # the same, by seq
+        self.checks: dict[str, str] = {}  # by node, the time of its latest `verify`
+        self.incidents: dict[int, str] = {}  # their domains
 
     def apply(self, position: int, at: int, entry: Entry) -> list[DecisionJson]:
         self.engine.apply(position, at, entry)
@@ -48,6 +60,10 @@ class Run:
         for decision in decisions:
             if decision["action"] == "repair":
                 self._note_repair(decision["node"], decision.get("device"), decision["seq"])
+            elif decision["action"] == "verify":
+                self.checks[decision["node"]] = decision["time"]
+            elif decision["action"] == "incident_opened":
+                self.incidents[decision["incident"]] = decision["domain"]
         return decisions
 
     def _resume(self, at: int) -> None:
@@ -55,6 +71,7 @@ class Run:
         self.tally.align(at, views.nodes(self.engine.state))
         for repair in views.repairs(self.engine.state):
             self._note_repair(repair.node, repair.device, repair.decision)
+        self.incidents |= {each.incident: each.domain for each in views.incidents(self.engine.state)}
         if self._policy is not None:
             self.engine.start_policy(self._policy)
 
@@ -78,13 +95,28 @@ class Trial:
         self.counts: Counter[str] = Counter()
         self.differences: list[Difference] = []
 
-    def apply(self, position: int, at: int, entry: Entry, answered: Target | None) -> None:
+    def apply(self, position: int, at: int, entry: Entry, real: Run, answered: Target | None) -> None:
+        """An answer or an order cites a number of the real history. Here the same thing has another."""
+        run = self.run
+        while (due := run.engine.next_due) is not None and due < at:
+            self._take(position, due + 1, real, run.apply(position, due + 1, Tick()))
         if isinstance(entry, PolicyChange):
             entry = PolicyChange(policy=self.candidate.policy)
-        elif isinstance(entry, RepairResult) and entry.decision is not None:
-            # The answer cites a seq of the real history. Here the order for that target has another.
-            entry = replace(entry, decision=self.run.repairs.get(answered, NO_DECISION) if answered else NO_DECISION)
-        self.unmatched += self.run.apply(position, at, entry)
+        elif isinstance(entry, RepairResult | Claim) and entry.decision is not None:
+            entry = replace(entry, decision=run.repairs.get(answered, NO_DECISION) if answered else NO_DECISION)
+        elif isinstance(entry, CheckResult):
+            entry = replace(entry, decision=None)
+        elif isinstance(entry, IncidentOrder):
+            domain = real.incidents.get(entry.incident)
+            entry = replace(entry, incident=max((n for n, each in run.incidents.items() if each == domain), default=0))
+        self._take(position, at, real, run.apply(position, at, entry))
+
+    def _take(self, position: int, at: int, real: Run, decisions: list[DecisionJson]) -> None:
+        """A check that only the candidate asks for passes at once. Unanswered, it would keep its node out for good."""
+        self.unmatched += decisions
+        for decision in decisions:
+            if decision["action"] == "verify" and real.checks.get(decision["node"]) != decision["time"]:
+                self.unmatched += self.run.apply(position, at, CheckResult(node=decision["node"], ok=True))
 
     def match(self, in_force: list[DecisionJson]) -> None:
         own, self.unmatched = self.unmatched, []
@@ -122,10 +154,10 @@ def compare(
             _match(trials, decided)
         now = at
         count += 1
-        answered = baseline.repair_targets.get(entry.decision or 0) if isinstance(entry, RepairResult) else None
+        answered = baseline.repair_targets.get(entry.decision or 0) if isinstance(entry, RepairResult | Claim) else None
         decided += baseline.apply(position, at, entry)
         for trial in trials:
-            trial.apply(position, at, entry, answered)
+            trial.apply(position, at, entry, baseline, answered)
     _match(trials, decided)
     return Backtest(
         entries=count,

@@ -18,6 +18,8 @@ class Figures(Struct, kw_only=True):
     jobs_interrupted: int
     faults: int
     faults_while_out: int  # opened on hardware that was already cordoned or isolated
+    incidents: int = 0
+    people_called: int = 0  # by `escalate` and `overdue`
     nodes_out: list[float]  # the mean over each of some equal slices of the history
 
 

@@ -110,6 +110,8 @@ class Tally:
             jobs_interrupted=len(self._interruptions),
             faults=self._faults,
             faults_while_out=self._faults_while_out,
+            incidents=self._actions["incident_opened"],
+            people_called=self._actions["escalate"] + self._actions["overdue"],
             nodes_out=self._nodes.means(end),
         )
 

@@ -1,0 +1,94 @@
+"""`faultledger incidents`."""
+
+from typing import Annotated
+
+import msgspec
+import typer
+
+from faultledger.cli.appending import WAIT, OnBehalfOption, ReasonOption, WaitOption, print_outcome, submit
+from faultledger.cli.common import ClusterOption, JsonOption, connect, print_fields, print_json, print_table
+from faultledger.cli.fleet.orders import new_order
+from faultledger.client import Client
+from faultledger.errors import UserError
+from faultledger.model.view_types import IncidentView
+from faultledger.store.results import PastIncident
+
+
+def incidents(
+    number: Annotated[int | None, typer.Argument(min=1, max=2**53, help="Show this one in full.")] = None,
+    every: Annotated[bool, typer.Option("--all", help="List the last 50, closed ones too.")] = False,
+    repair: Annotated[bool, typer.Option("--repair", help="Let its repairs go ahead.")] = False,
+    close: Annotated[bool, typer.Option("--close", help="Close its faults, since their cause is mended.")] = False,
+    reason: ReasonOption = "",
+    on_behalf_of: OnBehalfOption = None,
+    wait: WaitOption = WAIT,
+    cluster: ClusterOption = "default",
+    as_json: JsonOption = False,
+) -> None:
+    """List the open incidents, show one, or say what is to become of it."""
+    if (repair and close) or ((repair or close) and (number is None or not reason)):
+        raise UserError("give an incident's number, one of --repair and --close, and a --reason")
+    with connect(cluster) as client:
+        if number is None:
+            _list(client, every, as_json)
+        elif repair or close:
+            if not any(each.incident == number for each in open_incidents(client)):
+                raise UserError(f"incident {number} is not open")
+            order = new_order("incident", reason, on_behalf_of) | {
+                "incident": number,
+                "action": "repair" if repair else "close",
+            }
+            print_outcome(submit(client, [order], wait), "Logged the order", wait=wait, as_json=as_json)
+        else:
+            _show(client, number, as_json)
+
+
+def open_incidents(client: Client) -> list[IncidentView]:
+    return msgspec.convert(client.request("GET", "incidents")["items"], list[IncidentView])
+
+
+def _list(client: Client, every: bool, as_json: bool) -> None:
+    answer = client.request("GET", "incidents/history" if every else "incidents")
+    if as_json:
+        print_json(answer)
+    elif every:
+        past = msgspec.convert(answer["items"], list[PastIncident])
+        rows = ((i.incident, i.domain, i.codes, len(i.nodes), i.jobs, i.began_at, i.closed_at or "open") for i in past)
+        print_table(("Incident", "Domain", "Codes", "Nodes", "Jobs", "Began", "Closed"), rows, empty="No incidents.")
+    else:
+        print_incidents(msgspec.convert(answer["items"], list[IncidentView]), empty="No incident is open.")
+
+
+def print_incidents(found: list[IncidentView], *, title: str | None = None, empty: str | None = None) -> None:
+    rows = (
+        (i.incident, i.domain, i.codes, f"{len(i.still_faulty):,} of {len(i.nodes):,}", i.jobs, i.suspects, i.began_at)
+        for i in found
+    )
+    print_table(("Incident", "Domain", "Codes", "Faulty", "Jobs", "Suspects", "Began"), rows, title=title, empty=empty)
+
+
+def _show(client: Client, number: int, as_json: bool) -> None:
+    answer = client.request("GET", f"incidents/{number}")
+    if as_json:
+        print_json(answer)
+        return
+    past = msgspec.convert(answer, PastIncident)
+    now = next((each for each in open_incidents(client) if each.incident == number), None)
+    order = f"faultledger incidents {number}"
+    next_step = (
+        f"mend what {past.domain} shares, then `{order} --close`; or have each node repaired with `{order} --repair`"
+    )
+    print_fields(
+        {
+            "Incident": f"{number}" + " (shadow)" * past.shadow,
+            "Domain": past.domain,
+            "Codes": past.codes,
+            "Began": past.began_at,
+            "Closed": past.closed_at,
+            "Nodes": " ".join(past.nodes),
+            "Still faulty": now and " ".join(now.still_faulty),
+            "Jobs": past.jobs or None,
+            "Suspects": past.suspects or None,
+            "Next step": now and ("its repairs are going ahead" if now.repairing else next_step),
+        }
+    )

@@ -1,0 +1,96 @@
+"""`faultledger window`."""
+
+import secrets
+from typing import Annotated
+
+import msgspec
+import typer
+
+from faultledger.cli.appending import WAIT, OnBehalfOption, ReasonOption, WaitOption, counted, print_outcome, submit
+from faultledger.cli.common import ClusterOption, JsonOption, connect, print_json, print_table
+from faultledger.cli.fleet.hosts import nodes_meant, warn_of_unknown
+from faultledger.cli.fleet.orders import new_order
+from faultledger.client import Client
+from faultledger.errors import UserError
+from faultledger.model.names import name_key, nearest
+from faultledger.model.view_types import NodeSummary, WindowView
+
+app = typer.Typer(no_args_is_help=True, help="Book, list and end windows of planned work.")
+
+
+@app.command()
+def book(
+    duration: Annotated[str, typer.Option("--for", help="How long, such as 4h.")],
+    reason: ReasonOption,
+    hosts: Annotated[list[str] | None, typer.Argument(help="Nodes or host lists.")] = None,
+    rack: Annotated[str | None, typer.Option(help="All of this rack.")] = None,
+    domain: Annotated[str | None, typer.Option(help="All of this domain, such as leaf=leaf10.")] = None,
+    start: Annotated[str | None, typer.Option("--from", help="When it starts (no zone: UTC). Default: now.")] = None,
+    name: Annotated[str | None, typer.Option(help="The name to end or change it by. Default: a new one.")] = None,
+    on_behalf_of: OnBehalfOption = None,
+    wait: WaitOption = WAIT,
+    cluster: ClusterOption = "default",
+    as_json: JsonOption = False,
+) -> None:
+    """Hold nodes for planned work, discard their faults meanwhile, and have them checked afterwards."""
+    if not (hosts or rack or domain):
+        raise UserError("say where the work is: nodes, --rack or --domain")
+    name = name or f"window-{secrets.token_hex(3)}"
+    order = new_order("window", reason, on_behalf_of) | {"for": duration, "from": start, "name": name}
+    with connect(cluster) as client:
+        nodes = nodes_meant(client, hosts or [])
+        warn_of_unknown(client, nodes)
+        listed = msgspec.convert(client.request("GET", "nodes")["items"], list[NodeSummary])
+        members = [node for each in filter(None, (rack and f"rack={rack}", domain)) for node in _members(listed, each)]
+        receipt = submit(client, [order | {"nodes": nodes, "rack": rack, "domain": domain}], wait)
+    count = len(set(map(name_key, (*nodes, *members))))
+    print_outcome(receipt, f"Booked the window {name} for {counted(count, 'node')}", wait=wait, as_json=as_json)
+
+
+def _members(listed: list[NodeSummary], domain: str) -> list[str]:
+    """A mistyped domain would hold nothing, and the work would then be taken for an incident."""
+    by_domain: dict[str, list[str]] = {}
+    for node in listed:
+        for kind, name in (*node.domains.items(), ("rack", node.rack)):
+            if name:
+                by_domain.setdefault(name_key(f"{kind}={name}"), []).append(node.node)
+    if found := by_domain.get("=".join(map(name_key, domain.split("=", 1)))):
+        return found
+    raise UserError(f"no node in the inventory has {domain!r}{nearest(domain, by_domain)}")
+
+
+@app.command("list")
+def list_(cluster: ClusterOption = "default", as_json: JsonOption = False) -> None:
+    """List the windows that are on, or yet to come."""
+    with connect(cluster) as client:
+        if as_json:
+            print_json(client.request("GET", "windows"))
+        else:
+            print_windows(current_windows(client), empty="No windows.")
+
+
+@app.command()
+def end(
+    name: Annotated[str, typer.Argument(help="The window's name.")],
+    reason: ReasonOption,
+    on_behalf_of: OnBehalfOption = None,
+    wait: WaitOption = WAIT,
+    cluster: ClusterOption = "default",
+    as_json: JsonOption = False,
+) -> None:
+    """End a window now, or call off one that has not begun."""
+    with connect(cluster) as client:
+        names = [each.name for each in current_windows(client)]
+        if name_key(name) not in map(name_key, names):
+            raise UserError(f"no window has the name {name!r}{nearest(name, names)}")
+        receipt = submit(client, [new_order("end_window", reason, on_behalf_of) | {"name": name}], wait)
+    print_outcome(receipt, f"Logged the end of the window {name}", wait=wait, as_json=as_json)
+
+
+def current_windows(client: Client) -> list[WindowView]:
+    return msgspec.convert(client.request("GET", "windows")["items"], list[WindowView])
+
+
+def print_windows(windows: list[WindowView], *, title: str | None = None, empty: str | None = None) -> None:
+    rows = ((w.name, w.nodes, w.rack, w.domain, w.since, w.until, w.actor, w.reason) for w in windows)
+    print_table(("Name", "Nodes", "Rack", "Domain", "From", "Until", "Actor", "Reason"), rows, title=title, empty=empty)
