@@ -22,7 +22,11 @@ def fleet_size(plan: Plan) -> list[Figure]:
         for _ in range(2 * plan.runs):  # these runs are short, and so noisy
             for times, cost in costs.items():
                 nodes = node_names(times * struck)
-                storms = {service.new_cluster(stack, inventory(nodes)): list(storm(one_device_each(nodes[::times])))}
+                storms = {
+                    service.new_cluster(stack, inventory(nodes), incidents=None): list(
+                        storm(one_device_each(nodes[::times]))
+                    )
+                }
                 cost.values.append(service.run_storms(stack, storms).micros_per_report())
     return [*costs.values(), ratio("Ten times the fleet", costs[10], costs[1], at_most=MOST_GROWTH)]
 
@@ -94,7 +98,7 @@ def footprint(plan: Plan) -> list[Figure]:
     targets, faults = one_device_each(nodes), plan.size(10_000)
     for _ in range(plan.runs):
         with Stack(plan.new_folder()) as stack:
-            cluster, [worker] = service.new_cluster(stack, inventory(nodes)), stack.workers
+            cluster, [worker] = service.new_cluster(stack, inventory(nodes), incidents=None), stack.workers
             service.run_storms(stack, {cluster: list(storm(targets[:faults]))})
             peak = peak_megabytes(worker.pid)
 

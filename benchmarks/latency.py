@@ -67,7 +67,7 @@ def burst(plan: Plan) -> list[Figure]:
     with Stack(plan.new_folder()) as stack:
         service.warm_up(stack)
         for _ in range(plan.runs):
-            cluster = service.new_cluster(stack, [*inventory(nodes), job("training", nodes)])
+            cluster = service.new_cluster(stack, [*inventory(nodes), job("training", nodes)], incidents=None)
             requests = service.requests_for(cluster, [report(target) for target in one_device_each(nodes)], 1)
             began = service.send(stack, requests, len(nodes), 64).began
             until_last.values.append(service.await_decision(cluster, len(nodes) * DECISIONS_PER_FAULT + 1) - began)

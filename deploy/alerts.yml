@@ -64,6 +64,13 @@ groups:
           summary: "Nothing will bring back {{ $value }} of the nodes of {{ $labels.cluster }} that are out."
           description: "`faultledger status` lists them, with what each waits for."
 
+      - alert: FaultledgerIncidentOpen
+        expr: max by (cluster) (faultledger_open_incidents) > 0 unless on (cluster) faultledger_shadow == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "One cause has taken many nodes of {{ $labels.cluster }} out."
+          description: "`faultledger incidents` names what they share."
+
       - alert: FaultledgerAgentsRefused
         expr: max by (cluster) (faultledger_refused_agents) > 0
         for: 1m

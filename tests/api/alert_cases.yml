@@ -21,6 +21,7 @@ tests:
       - {series: 'faultledger_shadow{cluster="c"}', values: 0x40}
       - {series: 'faultledger_shadow{cluster="trial"}', values: 1x40}
       - {series: 'faultledger_refused_agents{cluster="c"}', values: 0x10 1x30}
+      - {series: 'faultledger_open_incidents{cluster="c"}', values: 0x10 1x30}
       - {series: faultledger_clock_skew_seconds, values: 0x10 -3600x30}
     promql_expr_test:
       - {expr: 'ALERTS{alertstate="firing"}', eval_time: 10m, exp_samples: []}
@@ -38,4 +39,5 @@ tests:
           - {labels: '{alertname="FaultledgerClockJumped"}', value: 1}
           - {labels: '{alertname="FaultledgerNodesEscalated"}', value: 1}
           - {labels: '{alertname="FaultledgerNodesOverdue"}', value: 1}
+          - {labels: '{alertname="FaultledgerIncidentOpen"}', value: 1}
           - {labels: '{alertname="FaultledgerAgentsRefused"}', value: 1}

@@ -25,6 +25,7 @@ def test_an_incident_is_listed_explained_closed_and_kept(cluster):
     assert "part of incident 1, on leaf=Leaf1" in cluster.run("explain", "n1").stdout
     assert f'faultledger_open_incidents{{cluster="{cluster.name}"}} 1' in cluster.service.http.get("/metrics").text
 
+    assert "leaf=Leaf1" in cluster.run("status").stdout
     assert "not open" in cluster.run("incidents", 2, "--close", "--reason", "x", check=False).stderr
     assert "incident_closed" in cluster.run("incidents", 1, "--close", "--reason", "switch replaced").stdout
     assert cluster.run("incidents").stdout == "No incident is open.\n"
@@ -41,6 +42,7 @@ def test_an_incident_is_listed_explained_closed_and_kept(cluster):
 
 
 def test_a_window_is_booked_listed_and_ended(cluster):
+    assert "none, so the guard lets 50 nodes go" in cluster.run("status").stdout
     cluster.post(*NODES)
     book = "window", "book", "--for", "4h", "--reason", "firmware", "--name", "fw"
     assert "did you mean 'leaf=leaf1'" in cluster.run(*book, "--domain", "leaf=laef1", check=False).stderr

@@ -8,6 +8,7 @@ import typer
 from faultledger.cli.appending import WAIT, OnBehalfOption, ReasonOption, WaitOption, print_outcome, submit
 from faultledger.cli.common import ClusterOption, JsonOption, connect, print_fields, print_json, print_table
 from faultledger.cli.fleet.orders import new_order
+from faultledger.cli.fleet.status import open_incidents, print_incidents
 from faultledger.client import Client
 from faultledger.errors import UserError
 from faultledger.model.view_types import IncidentView
@@ -43,10 +44,6 @@ def incidents(
             _show(client, number, as_json)
 
 
-def open_incidents(client: Client) -> list[IncidentView]:
-    return msgspec.convert(client.request("GET", "incidents")["items"], list[IncidentView])
-
-
 def _list(client: Client, every: bool, as_json: bool) -> None:
     answer = client.request("GET", "incidents/history" if every else "incidents")
     if as_json:
@@ -57,14 +54,6 @@ def _list(client: Client, every: bool, as_json: bool) -> None:
         print_table(("Incident", "Domain", "Codes", "Nodes", "Jobs", "Began", "Closed"), rows, empty="No incidents.")
     else:
         print_incidents(msgspec.convert(answer["items"], list[IncidentView]), empty="No incident is open.")
-
-
-def print_incidents(found: list[IncidentView], *, title: str | None = None, empty: str | None = None) -> None:
-    rows = (
-        (i.incident, i.domain, i.codes, f"{len(i.still_faulty):,} of {len(i.nodes):,}", i.jobs, i.suspects, i.began_at)
-        for i in found
-    )
-    print_table(("Incident", "Domain", "Codes", "Faulty", "Jobs", "Suspects", "Began"), rows, title=title, empty=empty)
 
 
 def _show(client: Client, number: int, as_json: bool) -> None:

@@ -28,13 +28,16 @@ from faultledger.model.view_types import (
     CheckView,
     EscalationView,
     HoldView,
+    IncidentView,
     NodeSummary,
     NodeView,
     RepairView,
     SilenceView,
+    WindowView,
 )
 
 _ROWS_SHOWN = 20
+_NO_INVENTORY = "none, so the guard lets {} nodes go out whatever the fleet's size, and no incident can be seen"
 _NEWER_DEFAULTS = "newer defaults exist: try them with `faultledger policy show | faultledger policy apply --dry-run -`"
 
 
@@ -58,8 +61,13 @@ def status(cluster: ClusterOption = "default", as_json: JsonOption = False) -> N
         fleet = state.get("fleet") or {}
         if fleet.get("escalated") or fleet.get("overdue"):
             _print_escalations(msgspec.convert(client.request("GET", "escalations")["items"], list[EscalationView]))
+        if fleet.get("incidents"):
+            print_incidents(open_incidents(client)[:_ROWS_SHOWN], title="Incidents")
         _print_silences(current_silences(client))
-        print_holds(current_holds(client))
+        windows = current_windows(client) if "incidents" in fleet else []
+        print_windows(windows[:_ROWS_SHOWN], title="Planned work")
+        of_windows = {name_key(f"window {window.name}") for window in windows}
+        print_holds([hold for hold in current_holds(client) if name_key(hold.name) not in of_windows])
         _print_repairs(msgspec.convert(client.request("GET", "repairs")["items"], list[RepairView]))
         if "escalated" in fleet:  # An older API has no such route.
             _print_checks(msgspec.convert(client.request("GET", "checks")["items"], list[CheckView]))
@@ -93,6 +101,27 @@ def nodes(
     found.sort(key=lambda node: (-STANDINGS.index(node.node_action), not node.needs_person))
     columns = ("Node", "Standing", "Rack", "Faults", "Since", "Out since", "Waits for", "Why")
     print_table(columns, map(_node_row, found), empty="No nodes.")
+
+
+def open_incidents(client: Client) -> list[IncidentView]:
+    return msgspec.convert(client.request("GET", "incidents")["items"], list[IncidentView])
+
+
+def print_incidents(found: list[IncidentView], *, title: str | None = None, empty: str | None = None) -> None:
+    rows = (
+        (i.incident, i.domain, i.codes, f"{len(i.still_faulty):,} of {len(i.nodes):,}", i.jobs, i.suspects, i.began_at)
+        for i in found
+    )
+    print_table(("Incident", "Domain", "Codes", "Faulty", "Jobs", "Suspects", "Began"), rows, title=title, empty=empty)
+
+
+def current_windows(client: Client) -> list[WindowView]:
+    return msgspec.convert(client.request("GET", "windows")["items"], list[WindowView])
+
+
+def print_windows(windows: list[WindowView], *, title: str | None = None, empty: str | None = None) -> None:
+    rows = ((w.name, w.nodes, w.rack, w.domain, w.since, w.until, w.actor, w.reason) for w in windows)
+    print_table(("Name", "Nodes", "Rack", "Domain", "From", "Until", "Actor", "Reason"), rows, title=title, empty=empty)
 
 
 def current_holds(client: Client) -> list[HoldView]:
@@ -157,6 +186,9 @@ def _fleet_fields(fleet: dict[str, Any]) -> dict[str, object]:
         if "escalated" in fleet
         else None,
         "Guard": bound + f"; TRIPPED, {guard['waiting']:,} waiting" * guard["tripped"],
+        **(
+            {"Inventory": _NO_INVENTORY.format(guard["cap"])} if fleet.get("in_inventory") == 0 and guard["cap"] else {}
+        ),
         "Jobs": fleet["jobs"],
     }
 

@@ -7,13 +7,13 @@ import msgspec
 import typer
 
 from faultledger.cli.appending import WAIT, OnBehalfOption, ReasonOption, WaitOption, counted, print_outcome, submit
-from faultledger.cli.common import ClusterOption, JsonOption, connect, print_json, print_table
+from faultledger.cli.common import ClusterOption, JsonOption, connect, print_json
 from faultledger.cli.fleet.hosts import nodes_meant, warn_of_unknown
 from faultledger.cli.fleet.orders import new_order
-from faultledger.client import Client
+from faultledger.cli.fleet.status import current_windows, print_windows
 from faultledger.errors import UserError
 from faultledger.model.names import name_key, nearest
-from faultledger.model.view_types import NodeSummary, WindowView
+from faultledger.model.view_types import NodeSummary
 
 app = typer.Typer(no_args_is_help=True, help="Book, list and end windows of planned work.")
 
@@ -85,12 +85,3 @@ def end(
             raise UserError(f"no window has the name {name!r}{nearest(name, names)}")
         receipt = submit(client, [new_order("end_window", reason, on_behalf_of) | {"name": name}], wait)
     print_outcome(receipt, f"Logged the end of the window {name}", wait=wait, as_json=as_json)
-
-
-def current_windows(client: Client) -> list[WindowView]:
-    return msgspec.convert(client.request("GET", "windows")["items"], list[WindowView])
-
-
-def print_windows(windows: list[WindowView], *, title: str | None = None, empty: str | None = None) -> None:
-    rows = ((w.name, w.nodes, w.rack, w.domain, w.since, w.until, w.actor, w.reason) for w in windows)
-    print_table(("Name", "Nodes", "Rack", "Domain", "From", "Until", "Actor", "Reason"), rows, title=title, empty=empty)
