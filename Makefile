@@ -7,10 +7,14 @@ COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --gen
 JOBS ?= 2
 PYTEST := $(BIN)/python -m pytest -n $(JOBS) --dist loadfile
 
-.PHONY: up test test-quick test-slow test-all chaos benchmark lint lock dev old-release
+.PHONY: up agent test test-quick test-slow test-all chaos benchmark lint lock dev old-release
 
 up: .venv/.runtime
 	@exec $(BIN)/faultledger up $(ARGS)
+
+# The node agent alone, as dist/faultledger-agent.tar.gz: see docs/deploy.md.
+agent: .venv/.created
+	$(BIN)/python scripts/build_agent.py $(ARGS)
 
 test: dev
 	$(PYTEST) -m "not slow" $(ARGS)

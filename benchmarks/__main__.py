@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import fleet, heartbeats, history, incidents, latency, replay, throughput
+from benchmarks import agent, fleet, heartbeats, history, incidents, latency, replay, throughput
 from benchmarks.alertmanager import find_alertmanager
 from benchmarks.figures import Figure, Plan, WrongResult
 from faultledger.errors import UserError
@@ -26,6 +26,7 @@ BENCHMARKS: dict[str, Callable[[Plan], list[Figure]]] = {
     "footprint": fleet.footprint,
     "heartbeats": heartbeats.heartbeats,
     "clusters": throughput.clusters,
+    "agent": agent.agent,
     "history": history.history_size,
 }
 

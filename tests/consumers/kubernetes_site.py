@@ -66,6 +66,7 @@ class KubernetesSite:
             "tls-private-key-file": folder / "server.pem",
             "token-auth-file": folder / "tokens.csv",
             "authorization-mode": "RBAC",
+            "allow-privileged": "true",
             "service-account-key-file": folder / "accounts.key",
             "service-account-signing-key-file": folder / "accounts.key",
             "service-account-issuer": self.url,

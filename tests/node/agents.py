@@ -3,6 +3,7 @@
 import itertools
 
 from faultledger.embedded.process import FAULTLEDGER
+from tests.node.artifact import bare_python
 from tests.node.machines import GPUS, Machine
 from tests.support.parts import Part
 from tests.support.waiting import eventually
@@ -19,21 +20,35 @@ if [ -e {root}/{name}.refuses ]; then cat {root}/{name}.refuses >&2; exit 3; fi
 class AgentNode:
     """`start` it, and `kill` it at the end. The reboot command leaves it running: `boot` does the rest."""
 
-    def __init__(self, cluster, root, name="n1", *, may=("reset", "reboot"), settings="", token=None):
+    def __init__(
+        self,
+        cluster,
+        root,
+        name="n1",
+        *,
+        may=("reset", "reboot"),
+        settings="",
+        token=None,
+        artifact=None,
+        interval="0.2s",
+    ):
         self.cluster, self.root, self.name = cluster, root, name
         self.machine = Machine(root).add_nvidia()
         self.machine.write(".", {"agent.toml": SETTINGS + settings, "dev/kmsg": b""})
         for minor, address in enumerate(GPUS):
             self.machine.write(f"proc/driver/nvidia/gpus/{address}", {"information": f"Device Minor: \t {minor}"})
         self._records = itertools.count()
-        flags = ["--root", root, "--node", name, "--config", root / "agent.toml", "--interval", "0.2s"]
+        flags = ["--root", root, "--node", name, "--config", root / "agent.toml"]
+        flags += ["--interval", interval] if interval else []
         for repair in may:
             program = self.machine.add_program(repair, _STAND_IN.format(root=root, name=repair))
             flags += [f"--{repair}-command", program + " {address}" * (repair == "reset")]
         service = cluster.service
-        env = {"FAULTLEDGER_URL": service.api_url, "FAULTLEDGER_TOKEN": token or service.token}
+        token = token or service.new_token("reporter", cluster.name, node=name)
+        env = {"FAULTLEDGER_URL": service.api_url, "FAULTLEDGER_TOKEN": token}
         self.flags = [*flags, "--cluster", cluster.name]
-        self.process = Part(f"agent-{name}", [*FAULTLEDGER, "agent", *self.flags], root, env)
+        command = [artifact] if artifact else FAULTLEDGER
+        self.process = Part(f"agent-{name}", [*command, "agent", *self.flags], root, env | bare_python())
 
     def start(self):
         starts = self._starts()
@@ -71,6 +86,21 @@ class AgentNode:
 
     def _starts(self):
         return self.process.log().count("watching node") if self.process.log_file.exists() else 0
+
+
+def story(cluster):
+    """Its decisions, a word each."""
+    return [each["method"] if each["action"] == "repair" else each["action"] for each in cluster.decisions()]
+
+
+def ends_with(cluster, *actions):
+    eventually(lambda: story(cluster)[-len(actions) :] == list(actions), 40)
+    return story(cluster)
+
+
+def logged(cluster, kind):
+    entries = cluster.get("/entries", limit=10_000)["items"]
+    return [entry for entry in entries if entry["type"] == kind]
 
 
 def xid(number, gpu=0, text="pid=7, name=python, synthetic"):

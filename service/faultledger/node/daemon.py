@@ -18,7 +18,7 @@ from faultledger.node.host import Host
 from faultledger.node.journal import Journal
 from faultledger.node.settings import AgentSettings
 from faultledger.node.uplink import Heartbeats, Sender, Trouble
-from faultledger.node.watcher import Watcher
+from faultledger.node.watcher import NodeWatcher
 
 _TURN_SECONDS = 1.0
 _RETRY_SECONDS = 5.0
@@ -45,9 +45,9 @@ class Daemon:
         self._failed = False
         self._unregistered_since: float | None = None
         patterns = load_patterns(Path(settings.kernel_patterns) if settings.kernel_patterns else None)
-        self._watcher = Watcher(host, checker, journal, patterns)
+        self._watcher = NodeWatcher(host, checker, journal, patterns)
         self._heartbeats = Heartbeats(Client(cluster=cluster, timeout=10, retry_for=0), checker.node, interval)
-        self._sender = Sender(Client(cluster=cluster, retry_for=0), journal)
+        self._sender = Sender(Client(cluster=cluster, retry_for=0), checker.node, journal)
         self._executor = Executor(
             host, settings, commands, checker, self._watcher, journal, self._sender, self._stopping
         )

@@ -20,7 +20,7 @@ from faultledger.node.reports import Entry, storable
 from faultledger.node.settings import AgentSettings
 from faultledger.node.uplink import Sender
 from faultledger.node.users import users_of
-from faultledger.node.watcher import Watcher
+from faultledger.node.watcher import NodeWatcher
 
 DECLINE_SECONDS = 120
 _SHUTDOWN_SECONDS = 5
@@ -44,7 +44,7 @@ class Executor:
         settings: AgentSettings,
         commands: RepairCommands,
         checker: Checker,
-        watcher: Watcher,
+        watcher: NodeWatcher,
         journal: Journal,
         sender: Sender,
         stopping: threading.Event,
@@ -66,7 +66,7 @@ class Executor:
     def step(self) -> bool:
         """Does what can be done now, and returns whether to look again at once. Raises `UserError` and `Closed`."""
         self._watcher.turn()
-        orders = self._sender.orders(self._node)
+        orders = self._sender.orders()
         if self.has_work:
             self._report_boot(orders)
             return True
@@ -181,12 +181,16 @@ class Executor:
         words = list(self._commands.reset)
         for key, value in gpu.items():
             words = [word.replace(f"{{{key}}}", value) for word in words]
-        with self._checker.paused(), self.resetting:
-            self._begin(repair)
-            if not self._journal.is_saved:
-                return self._answer(repair, False, "the agent cannot write its journal, so it might reset twice")
-            done = self._run(words, self._settings.reset_timeout)
-            return self._answer(repair, done.status == 0, _outcome(words, done))
+        with self._checker.paused():
+            # The pause may have waited a minute for a check, and a hold or a job may have come meanwhile.
+            if repair not in self._sender.orders().repairs or self._obstacle(repair, gpu)[0]:
+                return False
+            with self.resetting:
+                self._begin(repair)
+                if not self._journal.is_saved:
+                    return self._answer(repair, False, "the agent cannot write its journal, so it might reset twice")
+                done = self._run(words, self._settings.reset_timeout)
+                return self._answer(repair, done.status == 0, _outcome(words, done))
 
     def _reboot(self, repair: RepairView) -> bool:
         self._begin(repair)

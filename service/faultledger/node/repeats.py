@@ -23,7 +23,7 @@ class _Storm:
         return entries
 
 
-class Repeats:
+class RepeatFolder:
     def __init__(self) -> None:
         self._storms: dict[tuple[str | None, str], _Storm] = {}
 

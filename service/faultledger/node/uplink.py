@@ -5,13 +5,17 @@ import threading
 import time
 from collections.abc import Callable
 
-from faultledger.client import Client, Unreachable
+import msgspec
+
+from faultledger.client import Client, Receipt, ServiceError, Unreachable
 from faultledger.errors import UserError
 from faultledger.model.view_types import OrdersView
 from faultledger.node.journal import Journal
+from faultledger.node.reports import Entry
 
 _BATCH = 200
-_FOLD_SECONDS = 10
+_FOLD_SECONDS = 2
+_DUPLICATE_SECONDS = 86400  # well within the time for which the service knows an id
 _FIRST_INTERVAL = 15.0
 _LONGEST_RETRY = 5.0
 
@@ -36,32 +40,43 @@ class Trouble:
 
 
 class Sender:
-    def __init__(self, client: Client, journal: Journal) -> None:
-        self._client, self._journal = client, journal
+    def __init__(self, client: Client, node: str, journal: Journal) -> None:
+        self._client, self._node, self._journal = client, node, journal
         self._lock = threading.Lock()
-        self._unfolded = 0  # the position of the last entry sent
+        self._unfolded: tuple[Entry, float] | None = None  # the last entry sent, and when
 
     def send(self) -> None:
         """All that waits, in order. If the service cannot be had, it raises `UserError` and nothing is lost."""
         with self._lock:
             while batch := self._journal.oldest(_BATCH):
-                receipt = self._client.append(batch)
-                for rejected in receipt.rejected:
-                    log.error("the service rejected %.500r: %s", batch[rejected.index], rejected)
-                self._unfolded = receipt.position or self._unfolded
+                receipt = self._append(batch)
+                rejected = {each.index: each for each in receipt.rejected}
+                for index, reason in rejected.items():
+                    log.error("the service rejected %.500r: %s", batch[index], reason)
+                if taken := [entry for index, entry in enumerate(batch) if index not in rejected]:
+                    self._unfolded = None if receipt.folded else (taken[-1], time.monotonic())
                 self._journal.sent(batch)
 
-    def orders(self, node: str) -> OrdersView:
+    def orders(self) -> OrdersView:
         """As they stand after all that this agent has said, so that it never acts on an order that it has answered."""
         self.send()
-        deadline = time.monotonic() + _FOLD_SECONDS
-        while (position := self._unfolded) and (status := self._client.status())["folded"] < position:
-            if status["position"] < position:
-                break  # the database was restored
-            if time.monotonic() > deadline:
+        with self._lock:
+            # A node's token may not read how far the fold is, but may wait on a duplicate.
+            is_recent = self._unfolded and time.monotonic() - self._unfolded[1] < _DUPLICATE_SECONDS
+            if self._unfolded and is_recent and not self._append([self._unfolded[0]]).folded:
                 raise Unreachable("the service has not yet folded this node's entries")
-            time.sleep(0.2)
-        return self._client.orders(node)
+            self._unfolded = None
+        return self._client.orders(self._node)
+
+    def _append(self, entries: list[Entry]) -> Receipt:
+        try:
+            return self._client.append(entries, wait=_FOLD_SECONDS)
+        except ServiceError as error:
+            if error.status != 403 or not error.problem.get("rejected"):
+                raise
+            # Under the wrong token all must wait. Under the right one, a forbidden entry must not hold up the rest.
+            self._client.heartbeat(self._node)
+            return msgspec.convert(error.problem, Receipt)
 
 
 class Heartbeats:

@@ -12,17 +12,17 @@ from faultledger.node.checker import Checker
 from faultledger.node.host import Host
 from faultledger.node.journal import Journal
 from faultledger.node.kmsg import Kmsg
-from faultledger.node.repeats import Repeats
+from faultledger.node.repeats import RepeatFolder
 from faultledger.node.reports import Entry
 
 _TURNS_TO_CATCH_UP = 200  # more than the kernel's largest usual buffer, yet an endless storm holds nothing up
 
 
-class Watcher:
+class NodeWatcher:
     def __init__(self, host: Host, checker: Checker, journal: Journal, patterns: Patterns) -> None:
         self._host, self._checker, self._journal, self._patterns = host, checker, journal, patterns
         self._kmsg = Kmsg(host.root / "dev/kmsg", patterns)
-        self._repeats = Repeats()
+        self._repeats = RepeatFolder()
         self._withheld: list[Entry] | None = None
         self._lock = threading.Lock()
 

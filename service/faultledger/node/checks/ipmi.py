@@ -39,7 +39,7 @@ class Sensor(NamedTuple):
         return f"{self.name} ({self.entity}): {self.reading or 'absent'}"
 
 
-class _NoAnswer(Exception):
+class _SilentBmc(Exception):
     pass
 
 
@@ -52,7 +52,7 @@ def look_at(look: Look) -> Iterator[Finding]:
     for types, failed, not_redundant in ((_FAN_TYPES, FAN, FAN_REDUNDANCY), (_POWER_TYPES, POWER, POWER_REDUNDANCY)):
         try:
             sensors = [sensor for kind in types for sensor in _sensors(look, kind)]
-        except _NoAnswer as error:
+        except _SilentBmc as error:
             yield Unsure(str(error))
             return
         if all(sensor.status == _NO_READING for sensor in sensors):
@@ -77,11 +77,11 @@ def _sensors(look: Look, kind: str) -> list[Sensor]:
     try:
         done = look.host.programs.run("ipmi", ["ipmitool", "sdr", "type", kind], _TIMEOUT)
     except OSError as error:
-        raise _NoAnswer(f"ipmitool cannot be run: {error.strerror}") from None
+        raise _SilentBmc(f"ipmitool cannot be run: {error.strerror}") from None
     if done.status is None:
-        raise _NoAnswer(f"ipmitool gave no answer in {_TIMEOUT} s")
+        raise _SilentBmc(f"ipmitool gave no answer in {_TIMEOUT} s")
     if done.status:
-        raise _NoAnswer(f"ipmitool failed: {done.errors.strip()[:200]}")
+        raise _SilentBmc(f"ipmitool failed: {done.errors.strip()[:200]}")
     rows = ([cell.strip() for cell in line.split("|")] for line in done.output.splitlines())
     return [Sensor(*row) for row in rows if len(row) == len(Sensor._fields)]
 

@@ -1,0 +1,65 @@
+"""The agent's own artifact, run by a Python that has none of the project's packages."""
+
+import json
+import subprocess
+
+import pytest
+
+from faultledger.cli import main as whole
+from faultledger.node import main
+from tests.node.agents import ends_with, xid
+from tests.node.artifact import bare_python, build_artifact, bytes_in
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def artifact(tmp_path_factory):
+    return build_artifact(tmp_path_factory.mktemp("artifact"))
+
+
+def run(*words, **env):
+    env = {"PATH": "/usr/bin:/bin"} | bare_python() | env
+    return subprocess.run(words, env=env, cwd="/", capture_output=True, text=True, timeout=60)
+
+
+def test_it_is_small_and_has_none_of_the_server(artifact):
+    lib = artifact.parents[1] / "lib"
+    assert bytes_in(lib.parent) < 25e6
+    assert not {"celery", "litestar", "psycopg", "redis"} & {p.name for p in lib.glob("[a-z]*")}
+    assert not any((lib / "faultledger" / name).exists() for name in ("core", "store", "api"))
+
+
+def test_every_module_of_the_node_finds_its_libraries(artifact):
+    script = """if True:
+        import importlib, pkgutil, sys
+        sys.path.insert(0, sys.argv[1])
+        import faultledger.node as node, pynvml
+        names = [each.name for each in pkgutil.walk_packages(node.__path__, "faultledger.node.")]
+        print(len(list(map(importlib.import_module, names))))"""
+    done = run(*bare_python().values(), "-I", "-S", "-c", script, artifact.parents[1] / "lib")
+    assert done.returncode == 0 and int(done.stdout) > 20, done.stderr
+
+
+def test_it_has_the_full_command_lines_node_commands():
+    places = {name: place for commands in whole.COMMANDS.values() for name, place in commands.items()}
+    assert {name: place[6:] for name, place in places.items() if place.startswith(".node.")} == main.COMMANDS
+
+
+def test_it_runs_through_a_link_and_explains_mistakes(artifact, machine):
+    (link := machine.root / "faultledger").symlink_to(artifact)
+    assert run(link, "--version").stdout.startswith("faultledger 0.")
+    assert "--reboot-command" in run(link, "agent", "--help").stdout
+    assert json.loads(run(link, "agent", "--check", "--root", machine.root).stdout)["node"] == "gpu-017"
+    for words, env, cause in [
+        (["agent", "--chek"], {}, "--check"),
+        (["agent", "--root", machine.root], {"FAULTLEDGER_DATA_DIR": str(machine.root)}, "FAULTLEDGER_URL"),
+        (["--version"], {"FAULTLEDGER_PYTHON": "/no/python"}, "Install Python 3."),
+    ]:
+        done = run(link, *words, **env)
+        assert done.returncode and cause in done.stderr and "Traceback" not in done.stderr
+
+
+def test_it_sees_a_fault_repairs_it_and_proves_the_repair(artifact, cluster, make_agent):
+    make_agent(cluster, artifact=artifact).start().kernel_says(xid(119))
+    assert ends_with(cluster, "release") == ["isolate", "reset", "cordon", "verify", "release"]
