@@ -100,7 +100,7 @@ _ENTRY_HANDLERS: dict[type, Callable[[Context, Any], None]] = {
     entries.EngineVersion: _check_version,
     entries.Resync: _resync,
     entries.Resumed: lambda ctx, _: _set_stalled(ctx.state, False, ctx.now),
-    **dict.fromkeys((entries.Applied, entries.Tick, entries.ClockJump, entries.Skip, entries.Void), _nothing),
+    **dict.fromkeys((entries.Tick, entries.ClockJump, entries.Skip, entries.Void), _nothing),
     entries.Stalled: _nothing,  # see Engine._prepare
     **{kind: handler for rule in RULES for kind, handler in rule.entries.items()},
 }

@@ -52,6 +52,7 @@ RULES: tuple[type[Rule], ...] = (
     terms.RepairTimeout,
     terms.Ladder,
     terms.Checks,
+    terms.AwaitApply,
     steps.CrashRefill,
 )
 

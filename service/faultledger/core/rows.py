@@ -218,6 +218,7 @@ class Outage(Stored, kw_only=True):
     seq: int
     since: int
     reason: str
+    unapplied: bool = False  # under `await_apply`: the scheduler has yet to take the node out
 
 
 class Node(Row, kw_only=True):

@@ -155,11 +155,12 @@ class CheckResult(BaseEntry, kw_only=True, frozen=True, tag="check"):
 
 
 class Applied(BaseEntry, kw_only=True, frozen=True, tag="applied"):
-    """A consumer carried out a decision, or could not. For the audit only."""
+    """A consumer carried out a decision, or could not. Only `await_apply` acts on it, and needs its `node`."""
 
     decision: Ordinal
     ok: bool
     message: Text | None = None
+    node: Name | None = None
 
 
 class Order(BaseEntry, kw_only=True, frozen=True):

@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from faultledger.core.context import RuleContext
+from faultledger.core.context import Context, RuleContext
 from faultledger.core.rows import Fault, Node
 from faultledger.core.rule import CodeTable, Rule, Section, figures
 from faultledger.core.state import State
+from faultledger.model.entries import Applied
 from faultledger.model.names import WHOLE_NODE
-from faultledger.model.values import integer, micros, optional
+from faultledger.model.values import boolean, integer, micros, optional
 
 
 class RepairTimeout(Rule):
@@ -55,6 +56,21 @@ class Checks(Rule):
         self.suspect_after: int = setting["suspect_after"]
 
 
+def _hear_applied(ctx: Context, entry: Applied) -> None:
+    node = ctx.state.nodes.get(ctx.state.resolve_node(entry.node)) if entry.node and entry.ok else None
+    if node and node.outage and node.outage.unapplied and entry.decision >= node.outage.seq:
+        node.outage.unapplied = False
+        ctx.touch(node.key)
+
+
+class AwaitApply(Rule):
+    """Until the scheduler has taken a node out, nobody knows what runs there, and more may start."""
+
+    name = "await_apply"
+    section = Section(name, lambda value: None if value is None or not boolean(value) else True, False)
+    entries = {Applied: _hear_applied}
+
+
 def checks_of(state: State, node: str) -> Checks | None:
     listed = state.inventory.get(node)
     return state.policy.rule(Checks) if listed and listed.checks else None
@@ -79,5 +95,7 @@ def bar(state: State, node: Node, device: str) -> str | None:
 
 
 def is_occupied(state: State, node: str, device: str) -> bool:
-    said = state.scheduler.get(node)
+    said, row = state.scheduler.get(node), state.nodes.get(node)
+    if row and row.outage and row.outage.unapplied and AwaitApply.name in state.policy.rules:
+        return True
     return bool(state.jobs_on(node, device) or state.standby_for(node)) or (said is not None and said.busy)
