@@ -1,4 +1,4 @@
-# The account for `faultledger apply kubernetes`, with all the rights that it needs.
+# The account for `faultledger apply kubernetes`, with all the rights that it needs without `--evict`.
 apiVersion: v1
 kind: Namespace
 metadata: {name: faultledger}
@@ -12,6 +12,7 @@ kind: ClusterRole
 metadata: {name: faultledger}
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, patch]}
+  - {apiGroups: [""], resources: [pods], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -8,6 +8,7 @@ import pytest
 from tests.consumers.entries import NODES
 from tests.consumers.kubernetes_site import KubernetesSite
 from tests.consumers.slurm_site import SlurmSite
+from tests.consumers.slurmd_site import SlurmdSite, slurmd_site
 from tests.support import Cluster, Part
 
 
@@ -19,6 +20,13 @@ def slurm() -> Iterator[SlurmSite]:
         for part in site.parts:
             running.enter_context(part)
         yield site
+
+
+@pytest.fixture
+def slurmd() -> Iterator[Callable[..., SlurmdSite]]:
+    """Starts a Slurm that runs jobs. See `slurmd_site`."""
+    with ExitStack() as running:
+        yield lambda *args, **options: running.enter_context(slurmd_site(*args, **options))
 
 
 @pytest.fixture(scope="package")

@@ -15,8 +15,18 @@ def recovery(node: str, **fields: Any) -> dict[str, Any]:
     return {"node": node, "code": "broken", "assertion": "recover", **fields}
 
 
+def logged(cluster: Cluster, kind: str) -> list[dict[str, Any]]:
+    return [entry for entry in cluster.get("/entries", limit=10_000)["items"] if entry["type"] == kind]
+
+
 def applied(cluster: Cluster) -> list[dict[str, Any]]:
-    return [entry for entry in cluster.get("/entries", limit=10_000)["items"] if entry["type"] == "applied"]
+    return logged(cluster, "applied")
+
+
+def said(cluster: Cluster) -> list[tuple[str, set[str]]]:
+    """What has been logged of the scheduler's word, in order."""
+    flags = ("down", "drained", "busy")
+    return [(entry["node"], set(filter(entry.get, flags))) for entry in logged(cluster, "scheduler")]
 
 
 def answers(cluster: Cluster) -> list[tuple[int, bool]]:

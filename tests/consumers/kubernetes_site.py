@@ -16,6 +16,8 @@ import yaml
 
 from tests.support import ROOT, Part, clean_environment, free_port, need_program
 
+_PODS = "/api/v1/namespaces/default/pods"
+
 
 class KubernetesSite:
     command = "kubernetes"
@@ -29,7 +31,9 @@ class KubernetesSite:
         self.url = f"https://127.0.0.1:{port}"
         authority = trustme.CA()
         authority.cert_pem.write_to_path(folder / "ca.pem")
-        authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(folder / "server.pem")
+        authority.issue_cert("127.0.0.1", "api.test").private_key_and_cert_chain_pem.write_to_path(
+            folder / "server.pem"
+        )
         authority.private_key_pem.write_to_path(folder / "accounts.key")
         self.tokens = {user: secrets.token_hex(16) for user in ("admin", "nobody", "viewer")}
         (folder / "tokens.csv").write_text(
@@ -83,7 +87,9 @@ class KubernetesSite:
     def populate(self) -> None:
         """Makes the nodes, and the account of the shipped manifest, which is the one that `apply` runs as."""
         self._add_nodes(self.nodes, {})
-        self.kubectl("apply", "--validate=false", "-f", str(ROOT / "deploy" / "kubernetes-rbac.yaml"))
+        for manifest in ("kubernetes-rbac.yaml", "kubernetes-evict.yaml"):
+            self.kubectl("apply", "--validate=false", "-f", str(ROOT / "deploy" / manifest))
+        self.kubectl("create", "serviceaccount", "default")
         token = self.kubectl("create", "token", "faultledger", "--namespace=faultledger", "--duration=2h")
         self.kubeconfig("faultledger", {"token": token.strip()})
 
@@ -103,12 +109,13 @@ class KubernetesSite:
         with ThreadPoolExecutor(8) as pool:
             list(pool.map(add, names))
 
-    def kubeconfig(self, name: str, user: dict[str, Any]) -> Path:
+    def kubeconfig(self, name: str, user: dict[str, Any], cluster: dict[str, Any] | None = None) -> Path:
         path = self.folder / f"{name}.kubeconfig"
+        cluster = {"server": self.url, "certificate-authority": "ca.pem", **(cluster or {})}
         config = {
             "apiVersion": "v1",
             "kind": "Config",
-            "clusters": [{"name": "test", "cluster": {"server": self.url, "certificate-authority": "ca.pem"}}],
+            "clusters": [{"name": "test", "cluster": cluster}],
             "users": [{"name": name, "user": user}],
             "contexts": [{"name": name, "context": {"cluster": "test", "user": name}}],
             "current-context": name,
@@ -128,8 +135,33 @@ class KubernetesSite:
         return self.http.get(f"/api/v1/nodes/{name}").raise_for_status().json()
 
     def patch(self, name: str, patch: dict[str, Any]) -> None:
+        self.merge(f"/api/v1/nodes/{name}", patch)
+
+    def merge(self, path: str, patch: dict[str, Any]) -> None:
         headers = {"Content-Type": "application/merge-patch+json"}
-        self.http.patch(f"/api/v1/nodes/{name}", content=json.dumps(patch), headers=headers).raise_for_status()
+        self.http.patch(path, content=json.dumps(patch), headers=headers).raise_for_status()
+
+    def set_ready(self, node: str, ready: bool) -> None:
+        condition = {"type": "Ready", "status": "True" if ready else "Unknown"}
+        self.merge(f"/api/v1/nodes/{node}/status", {"status": {"conditions": [condition]}})
+
+    def start_work(self, node: str, name: str = "", *, gpus: int = 1, phase: str = "Running", **metadata: Any) -> str:
+        """A pod, as if its kubelet had started it."""
+        name = name or f"train-{node}"
+        container = {"name": "main", "image": "none", "resources": {"limits": {"nvidia.com/gpu": gpus}}}
+        pod = {"metadata": {"name": name, **metadata}, "spec": {"nodeName": node, "containers": [container]}}
+        self.http.post(_PODS, json=pod).raise_for_status()
+        status = {"phase": phase, "conditions": [{"type": "Ready", "status": "True"}]}
+        self.merge(f"{_PODS}/{name}/status", {"status": status})
+        return name
+
+    def end_work(self, name: str) -> None:
+        self.http.delete(f"{_PODS}/{name}", params={"gracePeriodSeconds": 0}).raise_for_status()
+
+    def evicted(self) -> set[str]:
+        """With no kubelet, they stay until `end_work`."""
+        pods = (pod["metadata"] for pod in self.http.get(_PODS).raise_for_status().json()["items"])
+        return {pod["name"] for pod in pods if "deletionTimestamp" in pod}
 
     def out(self) -> dict[str, str]:
         """Our reason, if any, for each node that is cordoned."""
@@ -160,7 +192,10 @@ class KubernetesSite:
         def clear(node: dict[str, Any]) -> None:
             if node["metadata"].get("annotations") or node["spec"].get("unschedulable"):
                 self.patch(node["metadata"]["name"], {"metadata": {"annotations": None}, "spec": None})
+            if node["status"].get("conditions"):
+                self.set_ready(node["metadata"]["name"], True)
 
+        self.http.request("DELETE", _PODS, json={"gracePeriodSeconds": 0}).raise_for_status()
         with ThreadPoolExecutor(8) as pool:
             list(pool.map(clear, self._all()))
 

@@ -19,11 +19,9 @@ AuthInfo=socket={folder}/munge.sock
 StateSaveLocation={folder}/state
 SlurmctldPidFile={folder}/slurmctld.pid
 MailProg=/bin/true
-RebootProgram=/bin/true
 ProctrackType=proctrack/linuxproc
-SlurmdTimeout=0
 MessageTimeout=3
-NodeName=DEFAULT State=IDLE
+{settings}
 {nodes}
 PartitionName=train Nodes={partition} Default=YES
 """
@@ -35,7 +33,7 @@ class SlurmSite:
 
     def __init__(self, folder: Path, nodes: list[str]) -> None:
         munged, slurmctld, self._scontrol = map(need_program, ("munged", "slurmctld", "scontrol"))
-        self.nodes = nodes
+        self.folder, self.nodes = folder, nodes
         self.env = {"SLURM_CONF": str(folder / "slurm.conf")}
         (folder / "state").mkdir()
         (folder / "munge.key").write_bytes(secrets.token_bytes(64))
@@ -46,8 +44,9 @@ class SlurmSite:
                 port=free_port(),
                 node_port=free_port(),
                 user=getpass.getuser(),
-                nodes="\n".join(f"NodeName={node} NodeAddr=127.0.0.1" for node in nodes),
-                partition=",".join(nodes[:3]),  # the others are in none, so sinfo would not list them
+                settings="\n".join(f"{key}={value}" for key, value in self.settings().items()),
+                nodes="\n".join(f"NodeName={node} NodeAddr=127.0.0.1 {self.describe(node)}" for node in nodes),
+                partition=",".join(self.partition()),
             )
         )
         paths = {"socket": "sock", "key-file": "key", "pid-file": "pid", "seed-file": "seed"}
@@ -58,9 +57,23 @@ class SlurmSite:
         self.server = Part("slurmctld", daemon, folder, self.env, ready=lambda: self.scontrol("ping"))
         self.parts = [self.munged, self.server]
 
+    def settings(self) -> dict[str, object]:
+        return {"RebootProgram": "/bin/true", "SlurmdTimeout": 0}
+
+    def describe(self, node: str) -> str:
+        return "State=IDLE"
+
+    def partition(self) -> list[str]:
+        return self.nodes[:3]  # the others are in none, so sinfo would not list them
+
     def run(self, program: str, *arguments: str) -> str:
         done = subprocess.run(
-            [program, *arguments], env=clean_environment(self.env), capture_output=True, text=True, timeout=60
+            [program, *arguments],
+            env=clean_environment(self.env),
+            cwd=self.folder,
+            capture_output=True,
+            text=True,
+            timeout=60,
         )
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
@@ -91,6 +104,14 @@ class SlurmSite:
 
     def is_the_persons(self, node: str) -> bool:
         return self.out().get(node) == "new fans"
+
+    def set_ready(self, node: str, ready: bool) -> None:
+        self.scontrol(
+            "update", f"NodeName={node}", *(["State=IDLE"] if ready else ["State=DOWN", "Reason=Not responding"])
+        )
+
+    def start_work(self, node: str) -> None:
+        self.run(need_program("salloc"), "--no-shell", f"--nodelist={node}")
 
     def also(self, names: list[str]) -> AbstractContextManager[None]:
         assert set(names) <= set(self.nodes), "Slurm's nodes are fixed by slurm.conf"

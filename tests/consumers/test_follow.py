@@ -1,7 +1,10 @@
 """`faultledger follow`, on a real service."""
 
 import json
+import socket
 import threading
+import time
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -121,6 +124,41 @@ def test_outstanding_skips_a_repair_that_is_no_longer_called_for(cluster):
 
     assert [d["node"] for d in printed(cluster, "--after=0", "--action=repair")] == ["mended", "broken"]
     assert [d["node"] for d in printed(cluster, "--after=0", "--action=repair", "--outstanding")] == ["broken"]
+
+
+def test_a_hook_acts_only_on_the_repairs_that_it_has_claimed(cluster, tmp_path):
+    cluster.post(fault("a", "RestartNPU"), fault("b", "RestartNPU"))
+    cluster.post({"type": "claim", "node": "b", "decision": 4, "by": "agent"})
+
+    def follow(cursor, *options, role="scheduler"):
+        hook = ("--action=repair", "--outstanding", "--exec", 'echo "$FAULTLEDGER_NODE"', f"--cursor={cursor}")
+        env = {"FAULTLEDGER_TOKEN": cluster.service.new_token(role)}
+        return cluster.run("follow", "--once", "--after=0", *hook, *options, cwd=tmp_path, env=env)
+
+    assert follow("watcher", "--no-claim").stdout.split() == ["a", "b"]
+    first = follow("first")
+    assert first.stdout.split() == ["a"] and "agent has claimed that repair" in first.stderr
+    assert follow("second").stdout.split() == []
+    assert follow("first").stdout.split() == ["a"], "as after a crash"
+    reader = follow("reader", role="reader")
+    assert reader.stdout.split() == ["a", "b"] and "cannot claim" in reader.stderr
+
+
+def test_a_webhooks_timeout_bounds_an_answer_that_never_ends(cluster, tmp_path):
+    def drip():
+        with suppress(OSError), server.accept()[0] as connection:
+            connection.sendall(b"HTTP/1.1 200 OK\r\nX-Slow: ")
+            while True:
+                connection.sendall(b"a")
+                time.sleep(0.05)
+
+    cluster.post(fault("a"))
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=drip, daemon=True).start()
+        hook = ("--webhook", f"http://127.0.0.1:{server.getsockname()[1]}", "--timeout=1s", "--retries=0")
+        done = cluster.run("follow", "--once", "--after=0", "--cursor=c", *hook, cwd=tmp_path, check=False)
+
+    assert "127.0.0.1 gave no answer in 1 s; giving up" in done.stderr
 
 
 def test_a_webhook_gets_each_decision_in_order_through_its_failures(cluster, spawn, receiver):

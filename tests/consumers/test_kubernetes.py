@@ -11,6 +11,7 @@ from faultledger.consumers.kubernetes import Kubernetes
 from faultledger.consumers.scheduler import RACED, Change
 from faultledger.errors import UserError
 from tests.consumers.entries import applied, fault, recovery
+from tests.support import free_port
 
 A, B = "gpu-0001", "gpu-0002"
 
@@ -114,6 +115,64 @@ def test_kubeconfig_may_list_files_and_use_a_credential_plugin(kubernetes, monke
         connect(None).read([A])
     with pytest.raises(UserError, match="did you mean 'plugin'"):
         connect(None, "plugn")
+
+
+def test_impersonation_is_honoured(kubernetes):
+    def read(**user):
+        return connect(kubernetes.kubeconfig("other", {"token": kubernetes.tokens["admin"], **user})).read([A])
+
+    with pytest.raises(UserError, match='User "intern" cannot get'):
+        read(**{"as": "intern"})
+    more = {"as-uid": "7", "as-groups": ["interns", "system:masters"], "as-user-extra": {"example.org/why": ["test"]}}
+    assert list(read(**{"as": "intern"}, **more)) == [A]
+
+
+def test_the_servers_name_and_a_proxy_are_honoured(kubernetes):
+    def read(**cluster):
+        return connect(kubernetes.kubeconfig("other", {"token": kubernetes.tokens["admin"]}, cluster)).read([A])
+
+    assert list(read(**{"tls-server-name": "api.test"})) == [A]
+    with pytest.raises(UserError, match=r"not valid for 'other\.test'"):
+        read(**{"tls-server-name": "other.test"})
+    with pytest.raises(UserError, match="refused"):
+        read(**{"proxy-url": f"http://127.0.0.1:{free_port()}"})
+
+
+def test_a_plugin_is_found_beside_its_kubeconfig_and_told_of_the_cluster(kubernetes):
+    plugin, asked = kubernetes.folder / "login", kubernetes.folder / "asked"
+    plugin.write_text(f'#!/bin/sh\necho "$KUBERNETES_EXEC_INFO" >> {asked}\necho "$ANSWER"\n')
+    plugin.chmod(0o755)
+    answer = {"name": "ANSWER", "value": json.dumps({"status": {"token": kubernetes.tokens["admin"]}})}
+    settings = {"apiVersion": "client.authentication.k8s.io/v1", "command": "./login", "provideClusterInfo": True}
+
+    assert len(connect(kubernetes.kubeconfig("other", {"exec": {**settings, "env": [answer]}})).read([A, B])) == 2
+
+    request = json.loads(asked.read_text())
+    assert (request["apiVersion"], request["spec"]["cluster"]["server"]) == (settings["apiVersion"], kubernetes.url)
+
+
+def prints(text):
+    return {"exec": {"command": "echo", "args": [text]}}
+
+
+@pytest.mark.parametrize(
+    ("user", "message"),
+    [
+        (prints('{"status": {"clientCertificateData": "a", "clientKeyData": "s3cret"}}'), "a client certificate"),
+        (prints("s3cret"), "did not print an ExecCredential"),
+        (prints('{"status": {}}'), "returned no token"),
+        ({"exec": {"command": "false"}}, "plugin false exited with 1"),
+        ({"exec": {"command": "./absent"}}, "cannot run the kubeconfig's credential plugin"),
+        ({"exec": {"command": "true", "interactiveMode": "Always"}}, "interactiveMode: Always"),
+        ({"auth-provider": {"name": "oidc"}}, "auth-provider"),
+        ({"token": "s3cret", "as-groups": ["a"]}, "need `as` too"),
+    ],
+)
+def test_a_user_that_cannot_be_honoured_is_refused_by_name(kubernetes, user, message):
+    with pytest.raises(UserError, match=message) as refusal:
+        connect(kubernetes.kubeconfig("other", user)).read([A])
+
+    assert "s3cret" not in str(refusal.value)
 
 
 @pytest.mark.parametrize(

@@ -66,13 +66,13 @@ def test_nvidia_with_slurm(shell, slurm):
         kernel_says("NVRM: Xid (PCI:0000:9b:00): 79, pid=1, GPU has fallen off the bus.", "a", node)
     assert "isolate" in shell.run(block("faultledger replay"))
 
-    repairs = shell.start("repairs", block("--action repair"))
-    eventually(lambda: "following cluster" in repairs.log())
     shell.start("send", block("journalctl -k -f"))
-    shell.start("apply", block("apply slurm"))
+    draining = shell.start("apply", block("apply slurm\n"))
     eventually(lambda: "xid-79" in slurm.out().get(NODE, ""))
+    draining.kill()
+    shell.start("reboots", block("--reboot"))
     eventually(lambda: any(flag.startswith("REBOOT") for flag in slurm.state(NODE)))
-    assert "giving up" in repairs.log() and not any(flag.startswith("REBOOT") for flag in slurm.state("gpu-0001"))
+    assert not any(flag.startswith("REBOOT") for flag in slurm.state("gpu-0001"))
 
     kernel_says("Linux version 6.1.0-28-amd64 (builder) (gcc-12) #1 SMP", "b")
     eventually(lambda: "DRAIN" not in slurm.state(NODE))
@@ -86,7 +86,7 @@ def test_prometheus_with_kubernetes(shell, cluster, kubernetes):
     assert routed.split() == ["faultledger"]
     shell.env |= kubernetes.env
 
-    shell.start("apply", block("apply kubernetes").splitlines()[-1])  # the fixture has made the account
+    shell.start("apply", block("apply kubernetes\n").splitlines()[-1])  # the fixture has made the account
     labels = {"alertname": "GpuXid", "node": NODE, "gpu": "3", "err_code": "79", "team": "faultledger"}
     alert = {"status": "firing", "labels": labels, "startsAt": "2026-03-14T09:30:00Z"}
     assert cluster.http.post("/ingest/alertmanager", json={"alerts": [alert]}).status_code == 202

@@ -66,6 +66,7 @@ def test_a_silent_node_is_drained_but_never_revived(slurm, scheduler):
     assert scheduler.write([Change(scheduler.read()[B], None)]) == {}
 
     assert slurm.state(B) & {"DOWN", "DRAIN"} == {"DOWN"}
+    assert slurm.out()[B] == "Not responding"
 
 
 def test_a_drain_made_after_our_read_is_not_overwritten(slurm, scheduler):

@@ -1,28 +1,32 @@
-"""Keeps a scheduler's nodes in step with their live standings."""
+"""Keeps a scheduler's nodes in step with their live standings, and the log in step with the scheduler."""
 
 import hashlib
 import time
 from collections.abc import Callable, Iterable
-from typing import Any
 
-from msgspec import Struct
+from msgspec.structs import replace
 
 from faultledger.client import Client, ServiceError, Unreachable
-from faultledger.consumers.scheduler import Change, Failure, NodeNames, Scheduler, SchedulerError, SchedulerNode
+from faultledger.consumers.executor import Executor, Pair
+from faultledger.consumers.history import History
+from faultledger.consumers.outbox import Outbox
+from faultledger.consumers.readback import Readback
+from faultledger.consumers.scheduler import (
+    Change,
+    Failure,
+    NodeNames,
+    NodeUpdate,
+    Scheduler,
+    SchedulerError,
+    SchedulerNode,
+)
 from faultledger.consumers.standings import Standing, Standings
 from faultledger.errors import UserError
 
 _LONGEST_POLL = 20.0
+_WATCH_EVERY = 3.0  # seconds between looks at the nodes on which a repair or a check waits
 _FIRST_RETRY, _LONGEST_RETRY = 1.0, 10.0
 _RACE_ATTEMPTS = 3
-_BATCH = 1_000
-
-
-class NodeUpdate(Struct, frozen=True):
-    node: str
-    action: str
-    ok: bool
-    message: str
 
 
 class Applier:
@@ -30,6 +34,8 @@ class Applier:
         self,
         client: Client,
         scheduler: Scheduler,
+        outbox: Outbox,
+        executor: Executor | None = None,
         *,
         dry_run: bool,
         show: Callable[[NodeUpdate], None],
@@ -37,33 +43,41 @@ class Applier:
     ) -> None:
         self._client = client
         self._scheduler = scheduler
+        self._outbox = outbox
+        self._executor = executor
         self._dry_run = dry_run
         self._show = show
         self._warn = warn
-        self._standings = Standings(client)
+        self._standings = Standings(client, shadow=dry_run)
+        self._readback = Readback(outbox, scheduler.name)
+        self._history = History(client)
         self._names = NodeNames(())
+        self._watched: set[str] = set()
         self._shown: dict[str, NodeUpdate] = {}
-        self._unsent: dict[str, dict[str, Any]] = {}
+        self._steps_shown: dict[str, set[NodeUpdate]] = {}
 
     def once(self) -> bool:
         """Compares every node. True if the scheduler is now as the standings say."""
         self._check_role()
-        self._standings.reload()
+        self._reload()
         self._sync(everything=True)
-        return all(outcome.ok for outcome in self._shown.values())
+        steps = (step for steps in self._steps_shown.values() for step in steps)
+        return all(outcome.ok for outcome in (*self._shown.values(), *steps))
 
     def run(self, interval: float) -> None:
         """Acts on decisions as they come, and compares every node each `interval` seconds, for ever."""
-        compare_at, pause, problem = 0.0, _FIRST_RETRY, None
+        compare_at, watch_at, pause, problem = 0.0, 0.0, _FIRST_RETRY, None
         while True:
             try:
                 if not compare_at:
                     self._check_role()
                 wait = min(compare_at - time.monotonic(), _LONGEST_POLL)
-                everything = wait <= 0 or not self._standings.catch_up(round(wait, 3))
+                until_watch = max(watch_at - time.monotonic(), 0) if self._watched else wait
+                everything = wait <= 0 or not self._standings.catch_up(round(min(wait, until_watch), 3))
                 if everything:
-                    self._standings.reload()
-                done = self._sync(everything=everything)
+                    self._reload()
+                watch = time.monotonic() >= watch_at
+                done = self._sync(everything=everything, watch=watch)
             except UserError as error:
                 if not _passes(error):
                     raise
@@ -76,6 +90,8 @@ class Applier:
             if problem:
                 self._warn(f"in touch with the service and {self._scheduler.name} again")
                 problem = None
+            if watch or everything:
+                watch_at = time.monotonic() + _WATCH_EVERY
             if everything:
                 compare_at = time.monotonic() + interval
             if not done:
@@ -89,24 +105,34 @@ class Applier:
         if role in ("reporter", "reader") and not self._dry_run:
             raise UserError(f"apply needs a token with the role scheduler, to report what it did; this one is {role}")
 
-    def _sync(self, *, everything: bool) -> bool:
+    def _reload(self) -> None:
+        is_folded = self._readback.is_ahead and self._outbox.is_folded()
+        self._standings.reload()
+        if is_folded:
+            self._readback.caught_up()
+
+    def _sync(self, *, everything: bool, watch: bool = False) -> bool:
         """False if a change failed, and is worth another try."""
-        waiting = [standing for standing in self._standings.nodes.values() if standing.unanswered]
-        if not waiting and not everything:
+        news = [each for each in self._standings.nodes.values() if each.unanswered or (each.has_news and each.out)]
+        watched = self._watched if watch else set()
+        if not (news or watched or everything):
             return True
+        self._standings.reload_repairs()
         try:
-            found = [] if everything else [self._find(standing) for standing in waiting]
-            names = None if everything or None in found else set(filter(None, found))
+            found = [] if everything else [self._find(standing) for standing in news]
+            names = None if everything or None in found else {*filter(None, found), *watched}
             for attempt in range(1, _RACE_ATTEMPTS + 1):
                 failures = self._compare(names, last_try=attempt == _RACE_ATTEMPTS)
                 if not any(failure.raced for failure in failures):
                     break
         except SchedulerError as error:
-            for standing in waiting:
-                self._answer(standing, ok=False, message=str(error))
-            self._send()
+            for standing in news:
+                if standing.unanswered:
+                    self._answer(standing, ok=False, message=str(error))
+            self._outbox.send()
             raise
-        self._send()
+        for standing in news:
+            standing.has_news = False
         return not failures
 
     def _compare(self, names: set[str] | None, last_try: bool) -> list[Failure]:
@@ -114,49 +140,118 @@ class Applier:
         if names is not None and not names <= nodes.keys():
             return self._compare(None, last_try)
         if names is None:
-            self._names = NodeNames(nodes)
+            self._names, self._watched = NodeNames(nodes), set()
         standings_of: dict[str | None, list[Standing]] = {}
         for standing in self._standings.nodes.values():
             standings_of.setdefault(self._find(standing), []).append(standing)
+        for name in nodes:
+            standings_of.setdefault(name, [Standing(node=name)])
 
-        changes = {}
-        for name, node in nodes.items():
-            worst = _worst(standings_of.get(name, ()))
-            label = self._scheduler.label(worst.action, worst.reason) if worst and not node.theirs else None
-            if label != node.ours or node.stale:
-                changes[name] = Change(node, label)
+        nodes = {name: self._with_owner(node, standings_of[name]) for name, node in nodes.items()}
+        changes = {name: change for name, node in nodes.items() if (change := self._change(node, standings_of[name]))}
         failures = {} if self._dry_run else self._scheduler.write(list(changes.values()))
+        # Only once a node takes no more work does it mean something that it has none.
+        written = self._scheduler.read(changes) if changes and not self._dry_run else {}
+        now = {name: self._with_owner(written.get(name, node), standings_of[name]) for name, node in nodes.items()}
+        # Before `applied`, which may be what a repair waits for.
+        pairs = self._read_back(now, standings_of)
 
         for standing in standings_of.get(None, ()):
+            self._readback.missing(standing)
             if standing.out:
                 self._conclude([standing], False, f"{self._scheduler.name} has no node that matches this name")
             else:
                 self._shown.pop(standing.node, None)
             standing.unanswered = []
         for name, node in nodes.items():
-            standings, failure = standings_of.get(name) or [Standing(node=name)], failures.get(name)
+            standings, failure = standings_of[name], failures.get(name)
             if failure and (last_try or not failure.raced):
                 self._conclude(standings, False, f"not changed in {self._scheduler.name}: {failure.reason}")
             elif not failure and (name in changes or any(s.out or s.unanswered for s in standings)):
-                words = self._words(node, _worst(standings), changed=name in changes)
+                words = self._words(node, _worst(standings), changes.get(name))
                 self._conclude(standings, True, words, acted=name in changes and not self._dry_run)
                 for standing in standings:
                     standing.unanswered = []
+        self._outbox.send()
+        self._execute([pair for pair in pairs if pair.node.name not in failures])
         return list(failures.values())
+
+    def _with_owner(self, node: SchedulerNode, standings: list[Standing]) -> SchedulerNode:
+        """Where the scheduler has written over a drain's reason, the log tells whose the drain was."""
+        if node.relabelled_at is None:
+            return node
+        if any(self._readback.known(standing).drained for standing in standings):
+            return replace(node, drained=True, theirs=f"someone's drain, now {node.state}")
+        if _worst(standings) or any(self._history.was_out(each.node, node.relabelled_at) for each in standings):
+            return replace(node, ours="")
+        return replace(node, down=True)
+
+    def _change(self, node: SchedulerNode, standings: list[Standing]) -> Change | None:
+        worst = _worst(standings)
+        label = self._scheduler.label(worst.action, worst.reason) if worst and not node.theirs else None
+        revive = not worst and self._is_down_by_our_reboot(node, standings)
+        if label and node.ours and node.reboot and node.reboot.is_under_way and not node.stale:
+            return None  # the scheduler keeps the reboot's progress in the reason, and may be adding to it
+        return Change(node, label, revive) if label != node.ours or node.stale or revive else None
+
+    def _is_down_by_our_reboot(self, node: SchedulerNode, standings: list[Standing]) -> bool:
+        if not node.down or node.theirs or (node.reboot and node.reboot.is_under_way):
+            return False
+        if node.reboot and node.reboot.decision:
+            return True
+        boot = node.down_since_boot
+        return boot is not None and any(self._history.ordered_boot(standing.node, boot) for standing in standings)
+
+    def _read_back(self, nodes: dict[str, SchedulerNode], standings_of: dict[str | None, list[Standing]]) -> list[Pair]:
+        busy = self._scheduler.busy([name for name in nodes if _worst(standings_of[name])])
+        pairs = []
+        for name, node in nodes.items():
+            self._watched.discard(name)
+            for standing in standings_of[name]:
+                pair = Pair(node, standing, standing.out and name in busy)
+                self._readback.compare(standing, node, busy=pair.busy, our_reboot=self._is_our_reboot(pair))
+                is_rebooting = node.reboot is not None and node.reboot.is_under_way
+                if standing.out or is_rebooting:
+                    pairs.append(pair)
+                    is_awaited = standing.repairs or (pair.busy and standing.only_awaits_check)
+                    if standing.out and (is_awaited or is_rebooting):
+                        self._watched.add(name)
+        return pairs
+
+    def _is_our_reboot(self, pair: Pair) -> bool:
+        """Whether that is why the node is down, whoever carries it out."""
+        node, standing, _ = pair
+        if not node.down or node.theirs or (node.reboot and node.reboot.stage == "timed out"):
+            return False
+        if node.reboot and node.reboot.decision:
+            return node.reboot.is_under_way
+        reboots = [repair for repair in standing.repairs if repair.method == "reboot"]
+        has_begun = any(repair.claimed_by or node.reboot for repair in reboots)
+        return has_begun or standing.only_awaits_check or self._is_down_by_our_reboot(node, [standing])
+
+    def _execute(self, pairs: list[Pair]) -> None:
+        earlier = {pair.standing.node: self._steps_shown.pop(pair.standing.node, set()) for pair in pairs}
+        for step in self._executor.act(pairs) if self._executor else ():
+            self._steps_shown.setdefault(step.node, set()).add(step)
+            if step not in earlier[step.node]:
+                self._show(step)
+        self._outbox.send()
 
     def _find(self, standing: Standing) -> str | None:
         found = self._names.find(standing.node)
-        if found or not (standing.out or standing.unanswered):
+        if found or not (standing.out or standing.unanswered or any(self._readback.known(standing))):
             return found
         return next(filter(None, map(self._names.find, self._standings.aliases(standing.node))), None)
 
-    def _words(self, node: SchedulerNode, worst: Standing | None, *, changed: bool) -> str:
+    def _words(self, node: SchedulerNode, worst: Standing | None, change: Change | None) -> str:
         scheduler = self._scheduler
         if node.theirs:
             return f"left as it is: {node.theirs}"
-        would = "would be " if self._dry_run and changed else ""
+        would = "would be " if self._dry_run and change else ""
         if worst:
             return f"{would}{scheduler.taken_out} in {scheduler.name}: {worst.reason}"
+        if change and change.revive:
+            return f"{would}resumed in {scheduler.name} after its reboot"
         if node.ours is None:
             return f"not {scheduler.taken_out} in {scheduler.name}"
         return f"{would}{scheduler.put_back} in {scheduler.name}" + (", but it is still down" if node.down else "")
@@ -173,23 +268,12 @@ class Applier:
                 self._answer(standing, ok=ok, message=message)
 
     def _answer(self, standing: Standing, *, ok: bool, message: str) -> None:
-        if self._dry_run:
-            return
         message = message[:500]
         # The id makes the same answer a duplicate, after a restart too.
         digest = hashlib.sha256(message.encode()).hexdigest()[:12]
         for seq in standing.unanswered or filter(None, [standing.seq]):
-            entry = {"type": "applied", "decision": seq, "ok": ok, "message": message}
-            self._unsent[f"{seq}-{digest}"] = entry
-
-    def _send(self) -> None:
-        source = f"apply-{self._scheduler.name.lower()}"
-        while ids := list(self._unsent)[:_BATCH]:
-            receipt = self._client.append({**self._unsent[id], "id": id, "source": source} for id in ids)
-            if receipt.rejected:
-                self._warn(f"the service did not log what was done: {receipt.rejected[0]}")
-            for id in ids:
-                del self._unsent[id]
+            entry = {"type": "applied", "node": standing.node, "decision": seq, "ok": ok, "message": message}
+            self._outbox.add(f"{seq}-{digest}", entry)
 
 
 def _worst(standings: Iterable[Standing]) -> Standing | None:

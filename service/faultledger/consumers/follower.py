@@ -3,9 +3,11 @@
 import itertools
 import time
 from collections.abc import Callable, Collection
+from functools import partial
 from typing import TypeVar
 
 from faultledger.client import Client, ServiceError, Unreachable
+from faultledger.consumers.claims import claim, outstanding_repairs
 from faultledger.consumers.cursor import Cursor
 from faultledger.consumers.sinks import DeliveryError
 from faultledger.consumers.stopping import Stopping
@@ -28,6 +30,7 @@ class Follower:
         actions: Collection[str],
         shadow: bool,
         outstanding: bool,
+        claim_as: str | None = None,
         retries: int | None,
         stopping: Stopping,
         warn: Callable[[str], None],
@@ -38,6 +41,7 @@ class Follower:
         self._actions = actions
         self._shadow = shadow
         self._outstanding = outstanding
+        self._claim_as = claim_as
         self._retries = retries
         self._stopping = stopping
         self._warn = warn
@@ -66,8 +70,8 @@ class Follower:
     def _handle(self, decision: DecisionJson) -> bool:
         pause, delivered = _FIRST_RETRY, True
         for attempt in itertools.count():
-            if self._outstanding and decision["action"] == "repair" and not self._is_outstanding(decision):
-                self._warn(f"decision {decision['seq']}: skipped, since that repair is no longer called for")
+            if self._outstanding and decision["action"] == "repair" and (why := self._why_not(decision)):
+                self._warn(f"decision {decision['seq']}: skipped, since {why}")
                 break
             try:
                 with self._stopping.deferred():
@@ -86,9 +90,18 @@ class Follower:
         self._save(decision["seq"])
         return delivered
 
-    def _is_outstanding(self, repair: DecisionJson) -> bool:
-        repairs = until_answered(lambda: self._client.request("GET", "repairs"), self._warn)["items"]
-        return any(item["decision"] == repair["seq"] for item in repairs)
+    def _why_not(self, decision: DecisionJson) -> str | None:
+        """Why this repair is not ours to carry out."""
+        by = self._claim_as
+        repairs = until_answered(partial(outstanding_repairs, self._client), self._warn)
+        repairs = [repair for repair in repairs if repair.decision == decision["seq"]]
+        while by and repairs and repairs[0].claimed_by is None:  # a claim stands only once a worker has folded it
+            repairs = until_answered(partial(claim, self._client, repairs, by), self._warn)
+            if repairs and repairs[0].claimed_by is None:
+                time.sleep(_SERVICE_PAUSE)
+        if not repairs:
+            return "that repair is no longer called for"
+        return f"{repairs[0].claimed_by} has claimed that repair" if by and repairs[0].claimed_by != by else None
 
     def _save(self, seq: int) -> None:
         if self._cursor:

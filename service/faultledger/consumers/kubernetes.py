@@ -1,22 +1,31 @@
-"""Cordons or taints Kubernetes nodes. Each patch names the version that was read, so none overwrites a later change."""
+"""Cordons or taints Kubernetes nodes, and evicts their pods.
+
+Each patch names the version that was read, so none overwrites a later change.
+"""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import httpx2
-from lightkube import ApiError, Client, ConfigError, SingleConfig
+from lightkube import ApiError, ConfigError, operators
+from lightkube.models.authorization_v1 import ResourceAttributes, SelfSubjectAccessReviewSpec
+from lightkube.models.meta_v1 import DeleteOptions, ObjectMeta, Preconditions
+from lightkube.resources.authorization_v1 import SelfSubjectAccessReview
 from lightkube.resources.core_v1 import Node as NodeResource
+from lightkube.resources.core_v1 import Pod as PodResource
 from lightkube.types import PatchType
 from msgspec import Struct
 
+from faultledger.consumers.kubeconfig import Access
 from faultledger.consumers.scheduler import RACED, Change, Failure, SchedulerError, SchedulerNode
 from faultledger.errors import UserError
 
 _MANAGER = "faultledger"
 _CLUSTER, _REASON = "faultledger/cluster", "faultledger/reason"
 _TAINT = {"key": "faultledger/out-of-service", "effect": "NoSchedule"}
+_MIRROR = "kubernetes.io/config.mirror"
 _THREADS = 16
 _LIST_FROM = 50  # nodes: more are read with one list
 _PAGE = 500
@@ -33,27 +42,37 @@ class _Seen(Struct, frozen=True):
     tainted_by_us: bool
 
 
+class Pod(Struct, frozen=True):
+    """One that a reboot would interrupt."""
+
+    namespace: str
+    name: str
+    uid: str | None
+    node: str
+    has_devices: bool
+    is_leaving: bool
+
+    def __str__(self) -> str:
+        return f"pod {self.namespace}/{self.name}"
+
+
 class Kubernetes:
     name = "Kubernetes"
 
-    def __init__(self, cluster: str, config: SingleConfig, *, taint: bool = False) -> None:
+    def __init__(
+        self, cluster: str, access: Access, *, taint: bool = False, warn: Callable[[str], None] = lambda _: None
+    ) -> None:
         self.taken_out, self.put_back = ("tainted", "untainted") if taint else ("cordoned", "uncordoned")
         self._cluster = cluster
         self._taint = taint
-        self._server = config.cluster.server
+        self._server = access.config.cluster.server
         self._seen: dict[str, _Seen] = {}
+        self._pods: dict[str, list[Pod]] = {}  # of the nodes last asked about
+        self._may_not_list_pods = False
+        self._warn = warn
         self._has_answered = False
         self._outage: Failure | None = None
-        try:
-            self._api = Client(
-                config,
-                timeout=httpx2.Timeout(60, connect=10),
-                field_manager=_MANAGER,
-                # A site's HTTPS_PROXY cannot reach this machine's loopback.
-                trust_env=httpx2.URL(self._server).host not in ("127.0.0.1", "localhost", "::1"),
-            )
-        except (*_TROUBLE, httpx2.InvalidURL) as error:
-            raise UserError(f"cannot use the kubeconfig's context '{config.context_name}': {error}") from None
+        self._api = access.connect(_MANAGER)
 
     def label(self, action: str, reason: str) -> str:
         return "".join(c if c.isprintable() else " " for c in f"{action}, {reason}"[:_REASON_LENGTH])
@@ -78,6 +97,60 @@ class Kubernetes:
         with ThreadPoolExecutor(_THREADS) as pool:
             results = zip(changes, pool.map(self._patch, changes), strict=True)
             return {change.node.name: failure for change, failure in results if failure}
+
+    def busy(self, names: Collection[str]) -> set[str]:
+        self._pods = {name: [] for name in names}
+        try:
+            with ThreadPoolExecutor(_THREADS) as pool:
+                for pods in pool.map(self._list_pods, names if len(names) < _LIST_FROM else [None]):
+                    for pod in pods:
+                        self._pods.get(pod.node, []).append(pod)
+        except _TROUBLE as error:
+            if _code(error) != 403:
+                raise SchedulerError(f"cannot read the pods of Kubernetes at {self._server}: {_why(error)}") from None
+            if not self._may_not_list_pods:
+                self._warn("the account may not list pods, so repairs and checks will not wait for them to leave")
+            self._may_not_list_pods = True
+        else:
+            self._may_not_list_pods &= not names
+        return {name for name, pods in self._pods.items() if pods}
+
+    def pods_on(self, name: str) -> list[Pod]:
+        """As `busy` last found them."""
+        return self._pods[name]
+
+    def may(self, verb: str, resource: str) -> bool:
+        kind, _, part = resource.partition("/")
+        asked = ResourceAttributes(verb=verb, resource=kind, subresource=part)
+        try:
+            review = self._api.create(
+                SelfSubjectAccessReview(spec=SelfSubjectAccessReviewSpec(resourceAttributes=asked))
+            )
+        except _TROUBLE as error:
+            raise SchedulerError(f"cannot ask Kubernetes at {self._server} about rights: {_why(error)}") from None
+        return bool(review.status and review.status.allowed)
+
+    def evict(self, pods: Sequence[Pod]) -> list[Failure | None]:
+        with ThreadPoolExecutor(_THREADS) as pool:
+            return list(pool.map(self._evict, pods))
+
+    def _evict(self, pod: Pod) -> Failure | None:
+        eviction = PodResource.Eviction(
+            metadata=ObjectMeta(name=pod.name, namespace=pod.namespace),
+            # A StatefulSet's next pod has the same name, on another node.
+            deleteOptions=DeleteOptions(preconditions=Preconditions(uid=pod.uid)),
+        )
+        try:
+            self._api.create(eviction, pod.name, namespace=pod.namespace)
+        except _TROUBLE as error:
+            return None if _code(error) in (404, 409) else Failure(_why(error))
+        return None
+
+    def _list_pods(self, node: str | None) -> list[Pod]:
+        fields: dict[str, Any] = {"status.phase": operators.not_in(["Succeeded", "Failed"])}
+        fields |= {"spec.nodeName": node} if node else {}
+        found = self._api.list(PodResource, namespace="*", fields=fields, chunk_size=_PAGE)
+        return list(filter(None, map(_pod, found)))
 
     def _get(self, name: str) -> NodeResource | None:
         try:
@@ -112,15 +185,22 @@ class Kubernetes:
         in_force, other_kind = (
             (seen.tainted_by_us, seen.cordoned_by_us) if self._taint else (seen.cordoned_by_us, seen.tainted_by_us)
         )
+        conditions = (found.status.conditions if found.status else None) or ()
+        unready = next((each for each in conditions if each.type == "Ready" and each.status != "True"), None)
         theirs = None
         if owner not in (None, self._cluster):
             theirs = f"marked for the faultledger cluster {json.dumps(owner)}"
-        elif spec.unschedulable and not seen.cordoned_by_us and not self._taint:
+        elif spec.unschedulable and not seen.cordoned_by_us:
             theirs = f"cordoned by {', '.join(others) or 'someone else'}"
+        readiness = f"not ready ({unready.reason or unready.status})" if unready else "ready"
         return SchedulerNode(
             name=metadata.name,
             ours=annotations.get(_REASON, "") if in_force else None,
-            theirs=theirs,
+            # Our taint and their cordon do not meet.
+            theirs=None if self._taint and owner in (None, self._cluster) else theirs,
+            drained=theirs is not None,
+            down=unready is not None,
+            state=", ".join(filter(None, (readiness, theirs))),
             stale=marked and (other_kind or not in_force),
         )
 
@@ -148,6 +228,23 @@ class Kubernetes:
         except _TROUBLE as error:
             return RACED if _code(error) in (404, 409) else Failure(_why(error))
         return None
+
+
+def _pod(found: PodResource) -> Pod | None:
+    """None for a DaemonSet's pod or a static one: those belong to the node, and an eviction would not move them."""
+    metadata, spec = found.metadata, found.spec
+    assert metadata and metadata.name and metadata.namespace and spec
+    is_daemon = any(owner.controller and owner.kind == "DaemonSet" for owner in metadata.ownerReferences or ())
+    if is_daemon or _MIRROR in (metadata.annotations or {}) or not spec.nodeName:
+        return None
+    # Devices are the resources with a vendor's prefix, such as nvidia.com/gpu.
+    limits = (each.resources.limits or {} for each in spec.containers if each.resources)
+    has_devices = bool(spec.resourceClaims) or any(
+        "/" in name and count != "0" for each in limits for name, count in each.items()
+    )
+    return Pod(
+        metadata.namespace, metadata.name, metadata.uid, spec.nodeName, has_devices, bool(metadata.deletionTimestamp)
+    )
 
 
 def _code(error: Exception) -> int | None:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from typing import Protocol
+from typing import Literal, Protocol
 
 from msgspec import Struct
 
@@ -14,17 +14,44 @@ class SchedulerError(UserError):
     """The scheduler cannot be read now. It may come back."""
 
 
+class Reboot(Struct, frozen=True):
+    """One that the scheduler was asked for."""
+
+    stage: Literal["requested", "issued", "done", "timed out"]
+    decision: int | None  # None if it is not ours
+
+    @property
+    def is_under_way(self) -> bool:
+        return self.stage in ("requested", "issued")
+
+
 class SchedulerNode(Struct, frozen=True, kw_only=True):
     name: str
     ours: str | None = None  # the label of our own drain or cordon
     theirs: str | None = None  # someone else's, in words
-    stale: bool = False  # our label outlived our cordon, and is to be removed
+    stale: bool = False  # our mark is not as it should be, whatever its label
+    drained: bool = False  # a person or another program keeps it out
     down: bool = False
+    state: str = ""  # in the scheduler's words
+    reboot: Reboot | None = None
+    # Unix seconds. Only the log can tell whether these came of an outage of ours.
+    down_since_boot: int | None = None  # it answers, but the scheduler has kept it down since this boot
+    relabelled_at: int | None = None  # the scheduler put a reason of its own on a drain, whoever's that was
 
 
 class Change(Struct, frozen=True):
     node: SchedulerNode
     label: str | None  # None takes our mark away
+    revive: bool = False  # it is down because of our reboot
+
+
+class NodeUpdate(Struct, frozen=True):
+    """What `apply` did, for people."""
+
+    node: str
+    action: str
+    ok: bool
+    message: str
 
 
 class Failure(Struct, frozen=True):
@@ -48,6 +75,9 @@ class Scheduler(Protocol):
 
     def write(self, changes: Sequence[Change]) -> dict[str, Failure]:
         """Makes what changes it can, and returns the others by node name."""
+
+    def busy(self, names: Collection[str]) -> set[str]:
+        """Those that run jobs or pods. They have just been read."""
 
 
 class NodeNames:

@@ -1,5 +1,6 @@
 """Where `follow` can deliver a decision: to a command or a webhook."""
 
+import asyncio
 import os
 import signal
 import ssl
@@ -74,25 +75,35 @@ class Webhook:
             self._url = httpx.URL()
         if self._url.scheme not in ("http", "https") or not self._url.host:
             raise UserError("--webhook needs a URL that starts with http:// or https:// and names a host")
-        self._http = httpx.Client(
+        self._timeout = timeout
+        # httpx bounds only each read and write, so a slow answer could last for ever. A task can be ended whole.
+        self._runner = asyncio.Runner()
+        self._http = httpx.AsyncClient(
             headers=[("Content-Type", "application/json"), *map(_header, headers)],
-            timeout=timeout,
+            timeout=None,
             verify=ssl.create_default_context(),
             # A site's HTTP_PROXY cannot reach this machine's loopback.
             trust_env=self._url.host not in ("127.0.0.1", "localhost", "::1"),
         )
 
     def __call__(self, decision: DecisionJson) -> None:
-        headers = {"Idempotency-Key": quote(decision["id"], safe=":")}
         try:
-            with self._http.stream("POST", self._url, content=msgspec.json.encode(decision), headers=headers) as answer:
-                pass
+            answer = self._runner.run(asyncio.wait_for(self._post(decision), self._timeout))
+        except TimeoutError:
+            raise DeliveryError(f"{self._url.host} gave no answer in {self._timeout:g} s") from None
         except httpx.RequestError as error:
             raise DeliveryError(f"cannot reach {self._url.host}: {str(error) or type(error).__name__}") from None
         if not answer.is_success:
             asked = answer.headers.get("Retry-After", "")
             retry_after = min(float(asked), _LONGEST_RETRY_AFTER) if asked.isdecimal() else 0
             raise DeliveryError(f"{self._url.host} answered {answer.status_code}", retry_after)
+
+    async def _post(self, decision: DecisionJson) -> httpx.Response:
+        headers = {"Idempotency-Key": quote(decision["id"], safe=":")}
+        async with self._http.stream(
+            "POST", self._url, content=msgspec.json.encode(decision), headers=headers
+        ) as answer:
+            return answer
 
 
 def _header(text: str) -> tuple[str, str]:

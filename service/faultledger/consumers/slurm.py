@@ -1,12 +1,14 @@
-"""Drains Slurm nodes with scontrol. A drain is ours for as long as its reason is one that we wrote."""
+"""Drains and reboots Slurm nodes with scontrol. A drain is ours for as long as its reason is one that we wrote."""
 
+import os
 import re
 import shutil
 import subprocess
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from faultledger.consumers.scheduler import RACED, Change, Failure, SchedulerError, SchedulerNode
+from faultledger.consumers.slurm_nodes import SlurmNode, parse, with_decision
 from faultledger.errors import UserError
 
 _TIMEOUT = 120
@@ -15,14 +17,9 @@ _UPDATES_PER_ROUND = 250
 _NAMES_LENGTH = 1000  # scontrol's lines are of limited length
 _REASON_LENGTH = 160
 
-_NAME = re.compile(r"^NodeName=(\S+)", re.MULTILINE)
-_STATE = re.compile(r"^ +State=(\S+)", re.MULTILINE)
-_REASON = re.compile(r"^ +Reason=(.*?)(?: \[[^\[\]]*@[^\[\]]*\])? *$", re.MULTILINE)
 _NOT_PLAIN = re.compile(r"[^A-Za-z0-9.,:/()_+-]+")
-# Slurm adds these to a reason by itself.
-_APPENDED = (
-    r"(?: ?: (?i:not responding|reboot (?:asap|issued|requested|complete|timed out)|node unexpectedly rebooted))*"
-)
+_SETTING = re.compile(r"^(\w+) *= (.*)$", re.MULTILINE)
+_STILL_INVALID = Failure("Slurm finds less on the node than slurm.conf gives it; restart its slurmd once it is mended")
 
 
 class Slurm:
@@ -36,45 +33,121 @@ class Slurm:
             raise UserError("scontrol is not on PATH: run this where Slurm's client commands are installed")
         self._scontrol = scontrol
         self._signature = f"[{_plain(cluster)}]"
-        self._own_reason = re.compile(rf"(faultledger: [^\[\]]* {re.escape(self._signature)}){_APPENDED}")
+        self._nodes: dict[str, SlurmNode] = {}  # as last read
 
     def label(self, action: str, reason: str) -> str:
-        return f"faultledger: {_plain(f'{action}, {reason}'[:_REASON_LENGTH])} {self._signature}"
+        return f"faultledger: {_plain(f'{action}, {reason}'[:_REASON_LENGTH].replace(';', ','))} {self._signature}"
 
     def read(self, names: Collection[str] | None = None) -> dict[str, SchedulerNode]:
-        if names and len(names) <= _READ_BY_NAME:
-            listing, error = self._run("--all", "show", "nodes", ",".join(names))
-            if not error:
-                return self._parse(listing)
-        listing, error = self._run("--all", "show", "nodes")
+        nodes = parse(self._listing(names), self._signature)
+        self._nodes |= nodes
+        return {name: node.seen for name, node in nodes.items()}
+
+    def busy(self, names: Collection[str]) -> set[str]:
+        return {name for name in names if self._nodes[name].busy}
+
+    def booted(self, name: str) -> int | None:
+        return self._nodes[name].booted
+
+    def settings(self) -> dict[str, str]:
+        listing, error = self._run("show", "config")
         if error:
-            raise SchedulerError(f"cannot read Slurm's nodes: {error}")
-        return self._parse(listing)
+            raise SchedulerError(f"cannot read Slurm's configuration: {error}")
+        return dict(_SETTING.findall(listing))
 
     def write(self, changes: Sequence[Change]) -> dict[str, Failure]:
-        updates = _grouped(changes)
-        failures: dict[str, Failure] = {}
+        refused = {c.node.name for c in changes if not c.label and "INVALID_REG" in self._nodes[c.node.name].flags}
+        updates = self._grouped([change for change in changes if change.node.name not in refused])
+        failures = dict.fromkeys(refused, _STILL_INVALID)
         for start in range(0, len(updates), _UPDATES_PER_ROUND):
             failures |= self._write_round([c for group in updates[start : start + _UPDATES_PER_ROUND] for c in group])
         return failures
+
+    def reboot(self, decisions: Mapping[str, int]) -> dict[str, Failure]:
+        """Of nodes that we have drained. Returns those that Slurm did not take on."""
+        nodes = self.read(decisions)
+        labels = {
+            name: with_decision(node.ours, decision)
+            for name, decision in decisions.items()
+            if (node := nodes.get(name)) and node.ours and not self._nodes[name].busy
+        }
+        # With ASAP or a next state, Slurm would lift our drain at the boot, before any check.
+        # A script cannot give this reason: its quotes would become part of it.
+        errors = {name: self._run("reboot", f"reason={label}", name)[1] for name, label in labels.items()}
+        after = self.read(decisions)
+        return {
+            name: Failure(errors[name] or "it skips a node that is powered down") if name in errors else RACED
+            for name, decision in decisions.items()
+            if not (name in after and (reboot := after[name].reboot) and reboot.decision == decision)
+        }
+
+    def cancel_reboots(self, names: Collection[str]) -> dict[str, Failure]:
+        self.read(names)
+        _, error = self._run(script="".join(map(self._cancellation, names)))
+        after = self.read(names)
+        left = (name for name in names if name in after and (reboot := after[name].reboot) and reboot.is_under_way)
+        return dict.fromkeys(left, Failure(error or "scontrol changed nothing"))
+
+    def _cancellation(self, name: str) -> str:
+        """Slurm takes the drain and the reason away with the reboot, whoever's they are, so they are put back."""
+        node = self._nodes[name]
+        reason = node.seen.ours or node.reason.replace('"', "'")
+        kept = (f'update NodeName={name} State={state} Reason="{reason}"\n' for state in node.flags & {"DRAIN", "FAIL"})
+        return f"cancel_reboot {name}\n{''.join(kept)}"
+
+    def _listing(self, names: Collection[str] | None) -> str:
+        if names and len(names) <= _READ_BY_NAME:
+            listing, error = self._run("--all", "show", "nodes", ",".join(names))
+            if not error:
+                return listing
+        listing, error = self._run("--all", "show", "nodes")
+        if error:
+            raise SchedulerError(f"cannot read Slurm's nodes: {error}")
+        return listing
 
     def _write_round(self, changes: list[Change]) -> dict[str, Failure]:
         names = [change.node.name for change in changes]
         # Slurm has no conditional update. A last look leaves a person's drain only a moment in which to be missed.
         before = self.read(names)
-        failures = {change.node.name: RACED for change in changes if before.get(change.node.name) != change.node}
+        failures = {change.node.name: RACED for change in changes if _differs(change.node, before)}
         changes = [change for change in changes if change.node.name not in failures]
         # One scontrol for all, since starting it costs more than an update.
-        _, error = self._run(script="".join(map(_update, _grouped(changes))))
+        _, error = self._run(script="".join(map(self._commands, self._grouped(changes))))
         # Its exit status does not say which updates failed.
         after = self.read(names)
         for change in changes:
             node = after.get(change.node.name)
             if node is None or node.theirs:
                 failures[change.node.name] = RACED
-            elif node.ours != change.label:
+            elif node.ours != change.label or node.relabelled_at or (change.revive and node.down):
                 failures[change.node.name] = Failure(error or "scontrol changed nothing")
         return failures
+
+    def _grouped(self, changes: Sequence[Change]) -> list[list[Change]]:
+        """Those that one line can make."""
+        alike = defaultdict(list)
+        for change in changes:
+            alike[self._commands([change], "NAMES")].append(change)
+        size = max(1, _NAMES_LENGTH // max((len(change.node.name) + 1 for change in changes), default=1))
+        return [group[start : start + size] for group in alike.values() for start in range(0, len(group), size)]
+
+    def _commands(self, group: list[Change], names: str = "") -> str:
+        """The names are Slurm's own, and the label has been through `_plain`. Never DOWN, which kills jobs."""
+        change, node = group[0], self._nodes[group[0].node.name]
+        names, reboot = names or ",".join(each.node.name for each in group), node.seen.reboot
+        update = f"update NodeName={names} State="
+        if change.label:
+            reason = " : ".join([with_decision(change.label, reboot.decision if reboot else None), *node.words])
+            drain = f'{update}DRAIN Reason="{reason}"\n'
+            # Someone's reboot would return the node to service. It still gets its reboot, without that.
+            return f"cancel_reboot {names}\n{drain}reboot {names}\n" if node.undrains_after_reboot else drain
+        cancel = f"cancel_reboot {names}\n" if reboot and reboot.decision and reboot.stage == "requested" else ""
+        if change.revive:
+            return f"{update}RESUME\n"
+        if "DOWN" in node.flags and "REBOOT_ISSUED" not in node.flags and node.words:
+            # Back in Slurm's own words, since ReturnToService=1 goes by them.
+            return f'{cancel}{update}UNDRAIN Reason="{node.words[-1]}"\n'
+        return f"{cancel}{update}UNDRAIN\n"
 
     def _run(self, *arguments: str, script: str = "") -> tuple[str, str | None]:
         """What scontrol printed, and why it failed."""
@@ -86,6 +159,7 @@ class Slurm:
                 encoding="utf-8",
                 errors="replace",
                 timeout=_TIMEOUT,
+                env={**os.environ, "SLURM_TIME_FORMAT": "%s"},
             )
         except subprocess.TimeoutExpired:
             return "", f"scontrol gave no answer in {_TIMEOUT} s"
@@ -96,39 +170,13 @@ class Slurm:
         lines = (done.stderr.strip() or done.stdout.strip()).splitlines()
         return "", lines[-1] if lines else f"scontrol exited with {done.returncode}"
 
-    def _parse(self, listing: str) -> dict[str, SchedulerNode]:
-        pieces = _NAME.split(listing)
-        return {name: self._node(name, text) for name, text in zip(pieces[1::2], pieces[2::2], strict=True)}
 
-    def _node(self, name: str, text: str) -> SchedulerNode:
-        found_state, found_reason = _STATE.search(text), _REASON.search(text)
-        if found_state is None:
-            raise SchedulerError(f"scontrol showed no State for node {name}")
-        flags = set(re.findall("[A-Z_]+", found_state[1]))
-        reason = found_reason[1] if found_reason else ""
-        drained, down = any(flag.startswith("DRAIN") for flag in flags), "DOWN" in flags
-        if own := self._own_reason.fullmatch(reason):
-            return SchedulerNode(name=name, ours=own[1] if drained else None, down=down)
-        # Slurm can return a silent node to service by itself, so that is no protection and no person's doing.
-        if drained or (reason and reason != "Not responding"):
-            return SchedulerNode(name=name, theirs=f"{found_state[1]} with another's reason ({reason or 'none given'})")
-        return SchedulerNode(name=name, down=down)
-
-
-def _grouped(changes: Sequence[Change]) -> list[list[Change]]:
-    """Those that one line can make."""
-    by_label = defaultdict(list)
-    for change in changes:
-        by_label[change.label].append(change)
-    size = max(1, _NAMES_LENGTH // max((len(change.node.name) + 1 for change in changes), default=1))
-    return [group[start : start + size] for group in by_label.values() for start in range(0, len(group), size)]
-
-
-def _update(group: list[Change]) -> str:
-    """The names are Slurm's own, and the label has been through `_plain`."""
-    # Not RESUME, which would also revive a node that is down; not DOWN, which would kill its jobs.
-    state = f'State=DRAIN Reason="{group[0].label}"' if group[0].label else "State=UNDRAIN"
-    return f"update NodeName={','.join(change.node.name for change in group)} {state}\n"
+def _differs(earlier: SchedulerNode, nodes: Mapping[str, SchedulerNode]) -> bool:
+    """In what a change rests on. Jobs may come and go."""
+    node = nodes.get(earlier.name)
+    if node is None or node.theirs or node.relabelled_at != earlier.relabelled_at:
+        return True
+    return (node.ours or None, node.reboot) != (earlier.ours or None, earlier.reboot)
 
 
 def _plain(text: str) -> str:

@@ -1,25 +1,38 @@
-"""A consumer's copy of each node's live standing: loaded whole, then kept up to date from decisions."""
+"""A consumer's copy of each node's standing and repairs: loaded whole, then kept up to date from decisions."""
 
 import time
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
+import msgspec
 from msgspec import Struct
 
 from faultledger.client import Client, ServiceError
+from faultledger.consumers.claims import outstanding_repairs
 from faultledger.model.levels import CORDON, STANDINGS
 from faultledger.model.names import name_key
+from faultledger.model.view_types import RepairView, SchedulerView
 
+_OF_A_NODE = {*STANDINGS, "repair", "cancel_repair", "verify"}
 _PAGE = 10_000
 _ALIAS_SECONDS = 300  # they cost a request a node
+
+
+class Target(NamedTuple):
+    action: str
+    reason: str
+    rule: str | None
 
 
 class Standing(Struct, kw_only=True):
     node: str
     action: str = "release"
     seq: int | None = None
-    targets: dict[str, tuple[str, str]] = {}  # device ("" for the whole node): its action and reason
+    targets: dict[str, Target] = {}  # by device; "" is the whole node
     unanswered: list[int] = []  # decisions that are owed an `applied`
+    has_news: bool = False  # a decision has named it since it was last compared
+    repairs: list[RepairView] = []
+    scheduler: SchedulerView | None = None  # what the log has of the scheduler's word
 
     @property
     def rank(self) -> int:
@@ -31,10 +44,17 @@ class Standing(Struct, kw_only=True):
 
     @property
     def reason(self) -> str:
-        for device, (action, reason) in sorted(self.targets.items()):
-            if action == self.action:
-                return f"device {device}: {reason}" if device else reason
-        return f"decision {self.seq}"
+        reasons = (f"device {device}: {each.reason}" if device else each.reason for device, each in self._out_targets())
+        return "; ".join(reasons) or f"decision {self.seq}"
+
+    @property
+    def only_awaits_check(self) -> bool:
+        return self.out and {target.rule for _, target in self._out_targets()} == {"checks"}
+
+    def _out_targets(self) -> list[tuple[str, Target]]:
+        """The worst first."""
+        out = [item for item in sorted(self.targets.items()) if STANDINGS.index(item[1].action) >= CORDON]
+        return sorted(out, key=lambda item: item[1].action != self.action)
 
     def move_to(self, action: str, seq: int | None) -> None:
         was_out = self.out
@@ -46,8 +66,11 @@ class Standing(Struct, kw_only=True):
 
 
 class Standings:
-    def __init__(self, client: Client) -> None:
+    """With `shadow`, they are what the policy would do, and not what was last published live."""
+
+    def __init__(self, client: Client, *, shadow: bool = False) -> None:
         self._client = client
+        self._shadow = shadow
         self._seq = 0
         self._aliases: dict[str, list[str]] = {}
         self._aliases_expire = 0.0
@@ -60,12 +83,14 @@ class Standings:
             key = name_key(item["node"])
             standing = self.nodes[key] = known.get(key) or Standing(node=item["node"])
             standing.node = item["node"]
-            if (standing.action, standing.seq) != (item["live_action"], item["live_seq"]):
-                standing.move_to(item["live_action"], item["live_seq"])
+            standing.scheduler = msgspec.convert(item.get("scheduler"), SchedulerView | None)
+            action = item["node_action" if self._shadow else "live_action"]
+            if (standing.action, standing.seq) != (action, item["live_seq"]):
+                standing.move_to(action, item["live_seq"])
             # In shadow mode, targets show what the policy would do.
-            if all((target["seq"] or 0) <= (item["live_seq"] or 0) for target in item["targets"]):
-                live = {t["device"] or "": (t["action"], t["reason"] or "") for t in item["targets"]}
-                standing.targets = live if item["node_action"] == item["live_action"] else standing.targets
+            is_live = all((target["seq"] or 0) <= (item["live_seq"] or 0) for target in item["targets"])
+            if self._shadow or (is_live and item["node_action"] == action):
+                standing.targets = {target["device"] or "": _target(target) for target in item["targets"]}
         self._seq = answer["seq"]
         if time.monotonic() > self._aliases_expire:
             self._aliases, self._aliases_expire = {}, time.monotonic() + _ALIAS_SECONDS
@@ -82,11 +107,19 @@ class Standings:
             for decision in decisions:
                 if decision["action"] == "resync":
                     return False
-                if decision["action"] in STANDINGS and not decision.get("shadow"):
+                if decision["action"] in _OF_A_NODE and (self._shadow or not decision.get("shadow")):
                     self._take(decision)
             if len(decisions) < _PAGE:
                 return True
             wait = 0
+
+    def reload_repairs(self) -> None:
+        repairs = outstanding_repairs(self._client)
+        for standing in self.nodes.values():
+            standing.repairs = []
+        for repair in repairs:
+            if (self._shadow or not repair.shadow) and (owner := self.nodes.get(name_key(repair.node))):
+                owner.repairs.append(repair)
 
     def aliases(self, node: str) -> list[str]:
         if node not in self._aliases:
@@ -100,6 +133,12 @@ class Standings:
 
     def _take(self, decision: Mapping[str, Any]) -> None:
         standing = self.nodes.setdefault(name_key(decision["node"]), Standing(node=decision["node"]))
-        standing.targets[decision.get("device") or ""] = decision["action"], decision.get("reason") or ""
-        self._aliases.pop(standing.node, None)
-        standing.move_to(decision["node_action"], decision["seq"])
+        standing.has_news = True
+        if decision["action"] in STANDINGS:
+            standing.targets[decision.get("device") or ""] = _target(decision)
+            self._aliases.pop(standing.node, None)
+            standing.move_to(decision["node_action"], decision["seq"])
+
+
+def _target(fields: Mapping[str, Any]) -> Target:
+    return Target(fields["action"], fields.get("reason") or "", fields.get("rule"))

@@ -1,5 +1,7 @@
 """`faultledger apply`: keep a scheduler's nodes in step with their standings."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,6 +11,9 @@ from faultledger.cli.common import ClusterOption, JsonOption, connect, print_jso
 from faultledger.cli.consumers.follow import seconds
 
 if TYPE_CHECKING:
+    from faultledger.client import Client
+    from faultledger.consumers.executor import Executor
+    from faultledger.consumers.outbox import Outbox
     from faultledger.consumers.scheduler import Scheduler
 
 app = typer.Typer(no_args_is_help=True, help="Take faulty nodes out of a scheduler, and put them back.")
@@ -25,6 +30,13 @@ IntervalOption = Annotated[
 @app.command()
 def slurm(
     cluster: ClusterOption = "default",
+    reboot: Annotated[
+        bool, typer.Option("--reboot", help="Carry repairs out: have Slurm reboot the node once its jobs have left.")
+    ] = False,
+    reset_wait: Annotated[
+        str,
+        typer.Option(metavar="DURATION", help="With --reboot: fail a reset that no agent claims in this time."),
+    ] = "1m",
     dry_run: DryRunOption = False,
     once: OnceOption = False,
     interval: IntervalOption = "15s",
@@ -32,8 +44,11 @@ def slurm(
 ) -> None:
     """Drain and undrain nodes with scontrol, as root or a Slurm administrator."""
     from faultledger.consumers.slurm import Slurm
+    from faultledger.consumers.slurm_reboots import SlurmReboots
 
-    _apply(Slurm(cluster), cluster, dry_run=dry_run, once=once, interval=interval, as_json=as_json)
+    scheduler, wait = Slurm(cluster), seconds("--reset-wait", reset_wait)
+    reboots = partial(SlurmReboots, scheduler, enabled=reboot, reset_wait=wait, dry_run=dry_run, warn=warn)
+    _apply(scheduler, reboots, cluster, dry_run=dry_run, once=once, interval=interval, as_json=as_json)
 
 
 @app.command()
@@ -46,21 +61,37 @@ def kubernetes(
     taint: Annotated[
         bool, typer.Option("--taint", help="Set a NoSchedule taint, and leave cordons wholly to others.")
     ] = False,
+    evict: Annotated[
+        bool, typer.Option("--evict", help="Evict the pods that a repair or a check waits for, within their budgets.")
+    ] = False,
     dry_run: DryRunOption = False,
     once: OnceOption = False,
     interval: IntervalOption = "60s",
     as_json: JsonOption = False,
 ) -> None:
     """Cordon and uncordon nodes."""
+    from faultledger.consumers.evictions import Evictions
     from faultledger.consumers.kubeconfig import load_kubeconfig
     from faultledger.consumers.kubernetes import Kubernetes
 
-    scheduler = Kubernetes(cluster, load_kubeconfig(kubeconfig, context), taint=taint)
-    _apply(scheduler, cluster, dry_run=dry_run, once=once, interval=interval, as_json=as_json)
+    scheduler = Kubernetes(cluster, load_kubeconfig(kubeconfig, context), taint=taint, warn=warn)
+    evictions = Evictions(scheduler, dry_run=dry_run) if evict else None
+    _apply(scheduler, lambda *_: evictions, cluster, dry_run=dry_run, once=once, interval=interval, as_json=as_json)
 
 
-def _apply(scheduler: "Scheduler", cluster: str, *, dry_run: bool, once: bool, interval: str, as_json: bool) -> None:
-    from faultledger.consumers.applier import Applier, NodeUpdate
+def _apply(
+    scheduler: "Scheduler",
+    make_executor: "Callable[[Client, Outbox], Executor | None]",
+    cluster: str,
+    *,
+    dry_run: bool,
+    once: bool,
+    interval: str,
+    as_json: bool,
+) -> None:
+    from faultledger.consumers.applier import Applier
+    from faultledger.consumers.outbox import Outbox
+    from faultledger.consumers.scheduler import NodeUpdate
     from faultledger.consumers.stopping import Stopping
 
     def show(outcome: NodeUpdate) -> None:
@@ -71,7 +102,10 @@ def _apply(scheduler: "Scheduler", cluster: str, *, dry_run: bool, once: bool, i
 
     every = seconds("--interval", interval)
     with connect(cluster) as client:
-        applier = Applier(client, scheduler, dry_run=dry_run, show=show, warn=warn)
+        outbox = Outbox(client, f"apply-{scheduler.name.lower()}", dry_run=dry_run, warn=warn)
+        applier = Applier(
+            client, scheduler, outbox, make_executor(client, outbox), dry_run=dry_run, show=show, warn=warn
+        )
         if once:
             raise typer.Exit(0 if applier.once() else 1)
         Stopping()

@@ -1,9 +1,11 @@
 """`faultledger follow`: decisions as they come, to the terminal, a command or a webhook."""
 
+import hashlib
+import socket
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -13,6 +15,9 @@ from faultledger.model.decisions import DecisionJson
 from faultledger.model.levels import STANDINGS
 from faultledger.model.names import nearest
 from faultledger.model.times import parse_duration
+
+if TYPE_CHECKING:
+    from faultledger.client import Client
 
 ACTIONS = (
     *STANDINGS,
@@ -31,7 +36,13 @@ def follow(
     action: Annotated[list[str] | None, typer.Option(help="Only these actions; repeat it, or use commas.")] = None,
     shadow: Annotated[bool, typer.Option("--shadow", help="Shadow decisions in place of live ones.")] = False,
     outstanding: Annotated[
-        bool, typer.Option("--outstanding", help="Skip a repair that has since been answered or cancelled.")
+        bool,
+        typer.Option(
+            "--outstanding", help="Skip a repair that has since been answered or cancelled, and claim the others."
+        ),
+    ] = False,
+    no_claim: Annotated[
+        bool, typer.Option("--no-claim", help="With --outstanding: leave repairs for others to carry out too.")
     ] = False,
     command: Annotated[
         str | None,
@@ -75,6 +86,7 @@ def follow(
         if after is not None and after > status["decided"]:
             raise UserError(f"--after {after} is past the newest decision, {status['decided']}")
         start = next(seq for seq in (after, last, status["decided"]) if seq is not None)
+        acts = sink is not None and outstanding and not (shadow or no_claim)
         follower = Follower(
             client,
             sink or partial(print_decision, as_json=as_json),
@@ -82,6 +94,7 @@ def follow(
             actions=actions,
             shadow=shadow,
             outstanding=outstanding,
+            claim_as=_executor_name(client, cursor) if acts and cursor else None,
             retries=retries,
             stopping=Stopping(),
             warn=warn,
@@ -105,6 +118,14 @@ def seconds(option: str, text: str) -> float:
     if not 0 < value <= 86_400:
         raise UserError(f"{option} must be more than 0 and at most 24h")
     return value
+
+
+def _executor_name(client: "Client", cursor: Path) -> str | None:
+    """The same after a restart, and different for each follower. None if the token may not claim."""
+    if client.request("GET", "/v1/whoami")["role"] == "reader":
+        warn("a reader's token cannot claim repairs, so another executor may carry the same one out")
+        return None
+    return f"follow:{socket.gethostname()}:{hashlib.sha256(bytes(cursor.resolve())).hexdigest()[:8]}"
 
 
 def _actions(given: list[str]) -> set[str]:

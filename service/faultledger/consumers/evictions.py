@@ -1,0 +1,39 @@
+"""Evicts the pods that a repair or a check waits for. The API server holds each eviction to its disruption budget."""
+
+from collections.abc import Iterator, Sequence
+
+from faultledger.consumers.executor import Pair
+from faultledger.consumers.kubernetes import Kubernetes
+from faultledger.consumers.scheduler import NodeUpdate
+from faultledger.errors import UserError
+
+
+class Evictions:
+    def __init__(self, kubernetes: Kubernetes, *, dry_run: bool) -> None:
+        self._kubernetes = kubernetes
+        self._dry_run = dry_run
+        self._has_checked = False
+
+    def act(self, pairs: Sequence[Pair]) -> Iterator[NodeUpdate]:
+        if not (self._has_checked or self._dry_run):
+            self._check_rights()
+        due = []
+        for node, standing, busy in pairs:
+            is_ours = not (node.drained or node.theirs) and (node.ours is not None or self._dry_run)
+            if busy and is_ours and (standing.repairs or standing.only_awaits_check):
+                pods = self._kubernetes.pods_on(node.name)
+                # A cordon lets the work on the node finish.
+                if standing.action == "isolate" or not any(pod.has_devices for pod in pods):
+                    due += [(standing.node, pod) for pod in pods if not pod.is_leaving]
+        if self._dry_run:
+            yield from (NodeUpdate(name, "evict", True, f"{pod} would be evicted") for name, pod in due)
+            return
+        for (name, pod), failure in zip(due, self._kubernetes.evict([pod for _, pod in due]), strict=True):
+            message = f"{pod} not evicted: {failure.reason}" if failure else f"{pod} evicted"
+            yield NodeUpdate(name, "evict", not failure, message)
+
+    def _check_rights(self) -> None:
+        for verb, resource in (("list", "pods"), ("create", "pods/eviction")):
+            if not self._kubernetes.may(verb, resource):
+                raise UserError(f"--evict needs the right to {verb} {resource}: see deploy/kubernetes-evict.yaml")
+        self._has_checked = True

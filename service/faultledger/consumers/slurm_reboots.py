@@ -1,0 +1,147 @@
+"""Carries repairs out with Slurm's reboot. The decision's number in the node's reason is the only memory of one."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+
+from faultledger.client import Client
+from faultledger.consumers.claims import claim
+from faultledger.consumers.executor import Pair
+from faultledger.consumers.outbox import Outbox
+from faultledger.consumers.scheduler import NodeUpdate
+from faultledger.consumers.slurm import Slurm
+from faultledger.errors import UserError
+from faultledger.model.view_types import RepairView
+
+_SLACK = 2  # seconds: Slurm's times are whole ones, and by its own clock
+_ATTEMPTS = 3
+_SHORT_BOOT = 600  # seconds
+
+
+class SlurmReboots:
+    """Unless `enabled`, it only sees to the reboots that an earlier `apply` asked for."""
+
+    def __init__(
+        self,
+        slurm: Slurm,
+        client: Client,
+        outbox: Outbox,
+        *,
+        enabled: bool,
+        reset_wait: float,
+        dry_run: bool,
+        warn: Callable[[str], None],
+    ) -> None:
+        self._slurm = slurm
+        self._client = client
+        self._outbox = outbox
+        self._enabled = enabled
+        self._reset_wait = reset_wait
+        self._dry_run = dry_run
+        self._warn = warn
+        self._has_checked = False
+        self._last_blocked: dict[int, float] = {}  # by the decision of a reset
+        self._refusals: Counter[int] = Counter()
+
+    def act(self, pairs: Sequence[Pair]) -> Iterator[NodeUpdate]:
+        if self._enabled and not self._has_checked:
+            self._check_settings()
+        if not self._dry_run:
+            yield from self._cancel([pair for pair in pairs if self._is_unwanted(pair)])
+        due = {}
+        for pair in pairs:
+            for repair in pair.standing.repairs:
+                if repair.claimed_by == self._outbox.source and (outcome := self._outcome(pair, repair)):
+                    yield self._answer(repair, *outcome)
+                elif self._enabled and self._is_due(pair, repair):
+                    due[repair.decision] = pair, repair
+        if self._dry_run:
+            for _, repair in due.values():
+                what = "rebooted by Slurm" if repair.method == "reboot" else "rebooted, unless an agent resets it"
+                yield NodeUpdate(repair.node, "repair", True, f"would be {what}: {repair.reason}")
+        elif due:
+            claimed = claim(self._client, [repair for _, repair in due.values()], self._outbox.source)
+            ours = [each for each in claimed if each.claimed_by == self._outbox.source and not each.waits_for_jobs]
+            yield from self._carry_out([(due[repair.decision][0], repair) for repair in ours])
+
+    def _check_settings(self) -> None:
+        settings = self._slurm.settings()
+        if settings.get("RebootProgram", "(null)") == "(null)":
+            raise UserError("--reboot needs a RebootProgram in slurm.conf")
+        seconds = settings.get("ResumeTimeout", "").partition(" ")[0]
+        if seconds.isdecimal() and int(seconds) < _SHORT_BOOT:
+            self._warn(
+                f"Slurm gives up on a reboot after {seconds} s, and the repair then fails: "
+                "set ResumeTimeout in slurm.conf to more than a node takes to boot"
+            )
+        self._has_checked = True
+
+    def _is_unwanted(self, pair: Pair) -> bool:
+        reboot = pair.node.reboot
+        if reboot is None or reboot.stage != "requested":
+            return False
+        ours = {repair.decision for repair in pair.standing.repairs if repair.claimed_by == self._outbox.source}
+        if pair.node.theirs:  # their reason has taken the place of our number, and will cancel the repair
+            return bool(ours)
+        return reboot.decision is not None and reboot.decision not in ours
+
+    def _cancel(self, pairs: list[Pair]) -> Iterator[NodeUpdate]:
+        failures = self._slurm.cancel_reboots([pair.node.name for pair in pairs]) if pairs else {}
+        for node, standing, _ in pairs:
+            failure = failures.get(node.name)
+            message = f"reboot not cancelled in Slurm: {failure.reason}" if failure else "reboot cancelled in Slurm"
+            yield NodeUpdate(standing.node, "repair", not failure, message)
+
+    def _outcome(self, pair: Pair, repair: RepairView) -> tuple[bool, str] | None:
+        if repair.method == "reset":
+            return False, "no agent took the reset on, and Slurm can only reboot"
+        # This proof outlasts our number, which an invalid registration wipes out.
+        if (booted := self._slurm.booted(pair.node.name)) and booted > repair.since.timestamp() + _SLACK:
+            return True, "Slurm has seen the node boot"
+        reboot = pair.node.reboot
+        if reboot is None or reboot.decision != repair.decision or reboot.is_under_way:
+            return None
+        if reboot.stage == "done":
+            return True, "Slurm has seen the node boot"
+        return False, "Slurm gave up on the reboot: the node was not back within ResumeTimeout"
+
+    def _is_due(self, pair: Pair, repair: RepairView) -> bool:
+        """Slurm could wait for the jobs itself, but would then reboot even if a hold came while we were away."""
+        node = pair.node
+        if repair.claimed_by not in (None, self._outbox.source) or node.theirs:
+            return False
+        if self._dry_run:
+            return True
+        if pair.busy or repair.waits_for_jobs or not node.ours or (node.reboot and node.reboot.is_under_way):
+            if repair.method == "reset":
+                self._last_blocked[repair.decision] = time.time()
+            return False
+        possible_since = self._last_blocked.get(repair.decision, repair.since.timestamp())
+        return repair.method == "reboot" or time.time() >= possible_since + self._reset_wait
+
+    def _carry_out(self, claimed: list[tuple[Pair, RepairView]]) -> Iterator[NodeUpdate]:
+        reboots = {}
+        for pair, repair in claimed:
+            if outcome := self._outcome(pair, repair):
+                yield self._answer(repair, *outcome)
+            else:
+                reboots[pair.node.name] = repair
+        failures = self._slurm.reboot({name: repair.decision for name, repair in reboots.items()}) if reboots else {}
+        for name, repair in reboots.items():
+            failure = failures.get(name)
+            if failure is None:
+                yield NodeUpdate(repair.node, "repair", True, f"reboot ordered in Slurm: {repair.reason}")
+            elif not failure.raced:
+                self._refusals[repair.decision] += 1
+                message = f"Slurm refused the reboot: {failure.reason}"
+                if self._refusals[repair.decision] < _ATTEMPTS:
+                    yield NodeUpdate(repair.node, "repair", False, message)
+                else:
+                    yield self._answer(repair, False, message)
+
+    def _answer(self, repair: RepairView, ok: bool, message: str) -> NodeUpdate:
+        entry = {"type": "repair", "node": repair.node, "decision": repair.decision, "ok": ok, "message": message}
+        self._outbox.add(f"repair-{repair.decision}", entry)
+        self._last_blocked.pop(repair.decision, None)
+        del self._refusals[repair.decision]
+        return NodeUpdate(repair.node, "repair", ok, message)
