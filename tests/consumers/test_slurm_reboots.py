@@ -59,7 +59,8 @@ def test_a_reboot_waits_for_an_unregistered_job_and_the_node_for_its_pass(cluste
 
     site.boot(A)
     becomes(site, A, "IDLE", "DRAIN")
-    apply_once(cluster, site, "--reboot")
+    assert "its agent is to answer" in apply_once(cluster, site, "--reboot").stdout
+    apply_once(cluster, site, "--reboot", "--boot-wait", "0.01")
     apply_once(cluster, site, "--reboot")
     assert "awaits a check" in site.out()[A]
     passes(cluster)

@@ -8,7 +8,7 @@ from faultledger.client import Client
 from faultledger.consumers.claims import claim
 from faultledger.consumers.executor import Pair
 from faultledger.consumers.outbox import Outbox
-from faultledger.consumers.scheduler import NodeUpdate
+from faultledger.consumers.scheduler import NodeUpdate, Reboot
 from faultledger.consumers.slurm import Slurm
 from faultledger.errors import UserError
 from faultledger.model.view_types import RepairView
@@ -29,6 +29,7 @@ class SlurmReboots:
         *,
         enabled: bool,
         reset_wait: float,
+        boot_wait: float,
         dry_run: bool,
         warn: Callable[[str], None],
     ) -> None:
@@ -37,6 +38,7 @@ class SlurmReboots:
         self._outbox = outbox
         self._enabled = enabled
         self._reset_wait = reset_wait
+        self._boot_wait = boot_wait
         self._dry_run = dry_run
         self._warn = warn
         self._has_checked = False
@@ -51,8 +53,8 @@ class SlurmReboots:
         due = {}
         for pair in pairs:
             for repair in pair.standing.repairs:
-                if repair.claimed_by == self._outbox.source and (outcome := self._outcome(pair, repair)):
-                    yield self._answer(repair, *outcome)
+                if repair.claimed_by == self._outbox.source and (step := self._step(pair, repair)):
+                    yield step
                 elif self._enabled and self._is_due(pair, repair):
                     due[repair.decision] = pair, repair
         if self._dry_run:
@@ -92,18 +94,27 @@ class SlurmReboots:
             message = f"reboot not cancelled in Slurm: {failure.reason}" if failure else "reboot cancelled in Slurm"
             yield NodeUpdate(standing.node, "repair", not failure, message)
 
-    def _outcome(self, pair: Pair, repair: RepairView) -> tuple[bool, str] | None:
+    def _has_booted(self, pair: Pair, repair: RepairView) -> bool:
+        booted = self._slurm.booted(pair.node.name)
+        if booted and booted > repair.since.timestamp() + _SLACK:
+            return True  # this proof outlasts our number, which an invalid registration wipes out
+        return pair.node.reboot == Reboot("done", repair.decision)
+
+    def _step(self, pair: Pair, repair: RepairView) -> NodeUpdate | None:
+        """For a repair that we have claimed. None if it has yet to be ordered, or is under way."""
         if repair.method == "reset":
-            return False, "no agent took the reset on, and Slurm can only reboot"
-        # This proof outlasts our number, which an invalid registration wipes out.
-        if (booted := self._slurm.booted(pair.node.name)) and booted > repair.since.timestamp() + _SLACK:
-            return True, "Slurm has seen the node boot"
-        reboot = pair.node.reboot
-        if reboot is None or reboot.decision != repair.decision or reboot.is_under_way:
-            return None
-        if reboot.stage == "done":
-            return True, "Slurm has seen the node boot"
-        return False, "Slurm gave up on the reboot: the node was not back within ResumeTimeout"
+            return self._answer(repair, False, "no agent took the reset on, and Slurm can only reboot")
+        if self._has_booted(pair, repair):
+            up_for = time.time() - (self._slurm.booted(pair.node.name) or 0)
+            # An agent knows whether the boot brought the GPUs back. If it did not, our `ok` would cost a second reboot.
+            if pair.standing.checks and up_for < self._boot_wait:
+                return NodeUpdate(repair.node, "repair", True, "Slurm has seen the node boot; its agent is to answer")
+            return self._answer(repair, True, "Slurm has seen the node boot")
+        if pair.node.reboot == Reboot("timed out", repair.decision):
+            return self._answer(
+                repair, False, "Slurm gave up on the reboot: the node was not back within ResumeTimeout"
+            )
+        return None
 
     def _is_due(self, pair: Pair, repair: RepairView) -> bool:
         """Slurm could wait for the jobs itself, but would then reboot even if a hold came while we were away."""
@@ -122,8 +133,8 @@ class SlurmReboots:
     def _carry_out(self, claimed: list[tuple[Pair, RepairView]]) -> Iterator[NodeUpdate]:
         reboots = {}
         for pair, repair in claimed:
-            if outcome := self._outcome(pair, repair):
-                yield self._answer(repair, *outcome)
+            if step := self._step(pair, repair):
+                yield step
             else:
                 reboots[pair.node.name] = repair
         failures = self._slurm.reboot({name: repair.decision for name, repair in reboots.items()}) if reboots else {}

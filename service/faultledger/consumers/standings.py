@@ -31,6 +31,7 @@ class Standing(Struct, kw_only=True):
     targets: dict[str, Target] = {}  # by device; "" is the whole node
     unanswered: list[int] = []  # decisions that are owed an `applied`
     has_news: bool = False  # a decision has named it since it was last compared
+    checks: bool = False
     repairs: list[RepairView] = []
     scheduler: SchedulerView | None = None  # what the log has of the scheduler's word
 
@@ -82,7 +83,7 @@ class Standings:
         for item in answer["items"]:
             key = name_key(item["node"])
             standing = self.nodes[key] = known.get(key) or Standing(node=item["node"])
-            standing.node = item["node"]
+            standing.node, standing.checks = item["node"], item.get("checks", False)
             standing.scheduler = msgspec.convert(item.get("scheduler"), SchedulerView | None)
             action = item["node_action" if self._shadow else "live_action"]
             if (standing.action, standing.seq) != (action, item["live_seq"]):

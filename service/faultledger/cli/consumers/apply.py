@@ -37,6 +37,10 @@ def slurm(
         str,
         typer.Option(metavar="DURATION", help="With --reboot: fail a reset that no agent claims in this time."),
     ] = "1m",
+    boot_wait: Annotated[
+        str,
+        typer.Option(metavar="DURATION", help="With --reboot: how long a node with checks has to report its own boot."),
+    ] = "10m",
     dry_run: DryRunOption = False,
     once: OnceOption = False,
     interval: IntervalOption = "15s",
@@ -46,8 +50,16 @@ def slurm(
     from faultledger.consumers.slurm import Slurm
     from faultledger.consumers.slurm_reboots import SlurmReboots
 
-    scheduler, wait = Slurm(cluster), seconds("--reset-wait", reset_wait)
-    reboots = partial(SlurmReboots, scheduler, enabled=reboot, reset_wait=wait, dry_run=dry_run, warn=warn)
+    scheduler = Slurm(cluster)
+    reboots = partial(
+        SlurmReboots,
+        scheduler,
+        enabled=reboot,
+        reset_wait=seconds("--reset-wait", reset_wait),
+        boot_wait=seconds("--boot-wait", boot_wait),
+        dry_run=dry_run,
+        warn=warn,
+    )
     _apply(scheduler, reboots, cluster, dry_run=dry_run, once=once, interval=interval, as_json=as_json)
 
 
