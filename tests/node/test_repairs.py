@@ -178,7 +178,7 @@ def test_a_reboot_waits_for_the_services_jobs_and_the_nodes_own_processes(cluste
     eventually(lambda: logged(cluster, "node"))
     cluster.post({"type": "job", "job": "j", "nodes": [{"node": "n1", "devices": ["5"]}]})
     node.kernel_says(xid(79))
-    ends_with(cluster, "reboot")
+    assert eventually(lambda: repairs(cluster), 15)[0]["waits_for_jobs"]
     leave_time_to_err()
     add_process(node, 700, "slurmstepd", cmdline="slurmstepd: [12.batch]")
     cluster.post({"type": "job_end", "job": "j"})
