@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import agent, fleet, heartbeats, history, incidents, latency, replay, throughput
+from benchmarks import agent, awkward, fleet, heartbeats, history, incidents, latency, replay, throughput
 from benchmarks.alertmanager import find_alertmanager
 from benchmarks.figures import Figure, Plan, WrongResult
 from faultledger.errors import UserError
@@ -20,6 +20,7 @@ BENCHMARKS: dict[str, Callable[[Plan], list[Figure]]] = {
     "latency": latency.to_stream,
     "burst": latency.burst,
     "incident": incidents.one_cause,
+    "awkward": awkward.beside_awkward_loads,
     "replay": replay.replay,
     "fleet": fleet.fleet_size,
     "job": fleet.job_size,

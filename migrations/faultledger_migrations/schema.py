@@ -112,6 +112,8 @@ folds = Table(
     Column("leased_until", Time),
     Column("fold_problem", Text),  # why the fold has stopped, in words
     Column("publish_problem", Text),  # why publishing has stopped, in words
+    Column("fired_after", BigInteger),  # if this is `position`, the state also has the next `fired` timers in it
+    _required("fired", BigInteger, "0"),
 )
 
 # The folded state, as of `folds.position`.

@@ -263,3 +263,14 @@ def test_dead_gpus_go_out_whatever_else_fills_the_guard(cap, others, alarms, dea
         decisions = timeline.add(2, node=f"dead{number}", device="0", code="xid-79", assertion="once")
         assert "repair" in actions(decisions)
         assert timeline.state.outages.all_out == cap
+
+
+@pytest.mark.parametrize(("again", "restarts"), [(135, 1), (200, 2)])
+def test_a_second_crash_within_the_ttl_restarts_the_job_again_and_a_straggler_does_not(again, restarts):
+    timeline = Timeline()
+    timeline.add(0, "job", job="j", nodes=["a"])
+    crash(timeline, 100)
+    timeline.add(130, "job", job="j", nodes=["a"])
+    crash(timeline, again)
+    assert len(timeline.seen(only=["reschedule"])) == restarts
+    assert timeline.seen(only=STANDINGS) == [(100, "degrade")]

@@ -1,4 +1,4 @@
-"""One worker process: Celery runs the fold task on the main thread, and the sweep has a thread beside it."""
+"""One worker process: Celery runs the fold task on the main thread, and the sweep and the heartbeat have their own."""
 
 import gc
 import threading
@@ -82,11 +82,13 @@ def run_worker(settings: Settings) -> None:
     # The state is many long-lived objects, which frequent collections would walk for nothing.
     gc.freeze()
     gc.set_threshold(50_000, 20, 100)
-    sweeper = threading.Thread(target=Sweeper(worker).run, name="sweeper", daemon=True)
-    sweeper.start()
+    threads = [threading.Thread(target=work, daemon=True) for work in (worker.keep_alive, Sweeper(worker).run)]
+    for thread in threads:
+        thread.start()
     log.info("worker started", name=worker.name)
     try:
         _serve_queues(app, worker)
     finally:
         worker.stopping.set()
-        sweeper.join(timeout=3)
+        for thread in threads:
+            thread.join(timeout=3)

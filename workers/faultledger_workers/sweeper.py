@@ -1,7 +1,6 @@
 """Each worker's round of all clusters, outside the broker: lost wake-ups, due timers, short streams and stalls."""
 
 import time
-from contextlib import suppress
 
 import psycopg
 import structlog
@@ -42,8 +41,6 @@ class Sweeper:
                 if failure != (failure := describe(error)):
                     log.warning("sweep failed", error=failure, exc_info=not isinstance(error, psycopg.Error))
             self._worker.stopping.wait(pause)
-        with suppress(psycopg.Error):
-            workers.sign_off(self._worker.connection(), self._worker.name)
 
     def sweep(self) -> float:
         """One round. Gives the seconds until the next."""
@@ -51,7 +48,6 @@ class Sweeper:
         began = time.monotonic()
         if jump := clock.check_clock(connection):
             log.error("the database's clock jumped; log time does not follow", seconds=jump)
-        workers.heartbeat(connection, worker.name)
         clusters = survey(connection)
         live = [each for each in clusters if not each.imported and each.engine <= ENGINE_VERSION]
         pause = min([INTERVAL, *(self._until_due(each) for each in live)])

@@ -6,9 +6,10 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
+import psycopg
 import redis
 import structlog
 from celery import Celery
@@ -18,7 +19,7 @@ from faultledger.runtime.fold import SLICE_ENTRIES, ClusterFold, Progress
 from faultledger.runtime.publish import publish
 from faultledger.runtime.wakeups import Wakeups
 from faultledger.settings import Settings
-from faultledger.store import folds
+from faultledger.store import folds, workers
 from faultledger.store.database import Connection, connect, describe, prefer_indexes, was_closed_by_server
 from faultledger.store.streams import Streams, connect_redis
 
@@ -29,6 +30,7 @@ _TURN_SECONDS = 0.25  # a task gives way after this long, if another is waiting
 _LONGEST_TURN = 5.0
 _PACE = 0.01  # a busy cluster is folded no more often than this, so that slices are worth their commits
 _REDIS_RETRY_SECONDS = 1.0
+_KEEP_ALIVE_SECONDS = 1.0
 
 log = structlog.get_logger()
 
@@ -87,11 +89,22 @@ class Worker:
         if fold is not None and folds.is_behind(self.connection(), cluster):
             self.wake(cluster)
 
+    def keep_alive(self) -> None:
+        """Until the worker stops, on a thread of its own: a long step must cost neither the lease nor the heartbeat."""
+        while not self.stopping.is_set():
+            with suppress(psycopg.Error):  # the sweep reports it
+                workers.heartbeat(self.connection(), self.name)
+                if at_work := [cluster for cluster, (_, lock) in list(self._folds.items()) if lock.locked()]:
+                    folds.renew_leases(self.connection(), self.name, at_work)
+            self.stopping.wait(_KEEP_ALIVE_SECONDS)
+        with suppress(psycopg.Error):
+            workers.sign_off(self.connection(), self.name)
+
     def fold_once(self, cluster: str) -> bool:
         """One slice, for the sweep. True if it got anywhere."""
         with self._fold_of(cluster) as fold:
             progress = self._fold_and_publish(fold) if fold else None
-        return bool(progress and progress.entries)
+        return bool(progress and (progress.entries or progress.among_timers))
 
     def _fold_while_busy(self, fold: ClusterFold) -> None:
         began = time.monotonic()

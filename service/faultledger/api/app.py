@@ -1,8 +1,9 @@
 """The ASGI application: the routes behind the admission checks, and a fast path for appends and heartbeats."""
 
+import asyncio
 import re
 import signal
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager
 from typing import Any
 from urllib.parse import unquote
@@ -63,10 +64,28 @@ class FastPath:
             answer = [(name.encode(), value.encode()) for name, value in named.items()]
         if not status:
             scope["path"] = _keeping_slashes(raw_path)
-            return await self.routes(scope, receive, send)
+            answering = self.routes(scope, receive, send)
+            return await (_while_caller_stays(answering, receive) if scope["method"] == "GET" else answering)
         await send({"type": "http.response.start", "status": status, "headers": answer})
         await send({"type": "http.response.body", "body": body})
         return None
+
+
+async def _while_caller_stays(answering: Awaitable[None], receive: Any) -> None:
+    """A read changes nothing, so it is dropped once nobody waits for it."""
+
+    async def departure() -> None:
+        while (await receive())["type"] != "http.disconnect":
+            pass
+
+    work, leaving = asyncio.ensure_future(answering), asyncio.ensure_future(departure())
+    try:
+        await asyncio.wait((work, leaving), return_when=asyncio.FIRST_COMPLETED)
+        if work.done():
+            work.result()
+    finally:
+        work.cancel()
+        leaving.cancel()
 
 
 def _keeping_slashes(raw_path: bytes) -> str:

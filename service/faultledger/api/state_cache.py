@@ -3,6 +3,8 @@
 import asyncio
 import time
 from collections import defaultdict
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 from faultledger.api.single_flight import SingleFlight
 from faultledger.core.engine import Engine
@@ -36,19 +38,33 @@ class StateCache:
 
     async def get(self, cluster: str) -> Engine:
         """The state as of this call. It changes in place, so read it before the next `await`."""
+        return await asyncio.shield(self._refresh(cluster))  # a caller that leaves must not waste a long load
+
+    @asynccontextmanager
+    async def still(self, cluster: str) -> AsyncIterator[Engine]:
+        """As `get`, but it does not change meanwhile, so a long look can let other requests in between."""
+        await self.get(cluster)
         async with self._locks[cluster]:
-            cached, asked = self._loaded.get(cluster), time.monotonic()
-            try:
-                async with borrow(self._pool) as connection:
-                    changes = await read_changes(connection, cluster, cached)
-            except UnknownCluster:
-                self._locks.pop(cluster, None)
-                raise
-            self._loaded.pop(cluster, None)
-            if changes.whole:
-                # A new engine is nobody else's yet, so a large one can load off the event loop.
-                loaded = await asyncio.to_thread(apply_changes, cluster, None, changes)
-            else:
-                loaded = apply_changes(cluster, cached, changes)
-            self._loaded[cluster], self._recent_until[cluster] = loaded, asked + RECENT_SECONDS
-            return loaded.engine
+            loaded = self._loaded.get(cluster)
+            yield loaded.engine if loaded else await self._load(cluster)
+
+    async def _refresh(self, cluster: str) -> Engine:
+        async with self._locks[cluster]:
+            return await self._load(cluster)
+
+    async def _load(self, cluster: str) -> Engine:
+        cached, asked = self._loaded.get(cluster), time.monotonic()
+        try:
+            async with borrow(self._pool) as connection:
+                changes = await read_changes(connection, cluster, cached)
+        except UnknownCluster:
+            self._locks.pop(cluster, None)
+            raise
+        self._loaded.pop(cluster, None)
+        if changes.whole:
+            # A new engine is nobody else's yet, so a large one can load off the event loop.
+            loaded = await asyncio.to_thread(apply_changes, cluster, None, changes)
+        else:
+            loaded = apply_changes(cluster, cached, changes)
+        self._loaded[cluster], self._recent_until[cluster] = loaded, asked + RECENT_SECONDS
+        return loaded.engine

@@ -51,17 +51,17 @@ def _rebuild(stored: StoredCluster, spool: IO[bytes], progress: Progress) -> Reb
     refold = Refold(stored, start, keep_audit=True)
     missing: list[Issued] = []
 
-    def fold_to(position: int) -> None:
+    def fold_to(position: int, fired_ahead: int = 0) -> None:
         log = watched(log_between(stored, refold.engine.position, position), position_of(start), position, progress)
-        for output in refold.run(log, missing.append):
+        for output in refold.run(log, missing.append, fired_ahead):
             spool.write(msgspec.json.encode(replace(output, decisions=[], state=[])) + b"\n")
 
-    fold_to(folded.position)
+    fold_to(folded.position, folded.fired_ahead)
     check_no_further_decision(refold, folded.seq)
     fold_to(folds.positions(connection, cluster).folded)
     with connection.transaction():
-        position = folds.lock(connection, cluster)
-        fold_to(position)
+        position, fired_ahead = folds.lock(connection, cluster)
+        fold_to(position, fired_ahead)
         folds.start_new_epoch(connection, cluster, refold.engine.next_due)
         clear_state(connection, cluster)
         clear_records(connection, cluster, start.at if start else None)

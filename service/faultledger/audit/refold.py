@@ -96,7 +96,9 @@ class Refold:
             self.state = {(kind, key): value for kind, key, value in self.engine.state.all_rows() if value}
         self._compared = self.engine.seq
 
-    def run(self, log: Iterable[Logged], on_missing: Callable[[Issued], None] | None = None) -> Iterator[Output]:
+    def run(
+        self, log: Iterable[Logged], on_missing: Callable[[Issued], None] | None = None, fired_ahead: int = 0
+    ) -> Iterator[Output]:
         """Raises `Mismatch` at the first decision that differs, or that is missing unless `on_missing` takes it."""
         try:
             for position, at, entry in log:
@@ -106,6 +108,7 @@ class Refold:
         except Unreadable:
             self._drain(on_missing)  # an earlier difference comes first
             raise
+        self.engine.catch_up(fired_ahead)
         yield self._drain(on_missing)
 
     def _apply(self, position: int, at: int, entry: Entry) -> None:

@@ -29,10 +29,11 @@ class StoredCluster:
         return read_extent(self.connection, self.cluster)
 
     def folded(self) -> Folded:
-        position, engine, seq, state = snapshot(self.connection, self.cluster)
+        position, engine, fired_ahead, seq, state = snapshot(self.connection, self.cluster)
         return Folded(
             position=position,
             engine=engine,
+            fired_ahead=fired_ahead,
             seq=seq,
             state=state,
             altered_entry=first_altered_entry(self.connection, self.cluster, position),
@@ -55,7 +56,7 @@ class StoredCluster:
         if seals.needs_seal(self.connection, self.cluster):
             if older_workers_run(self.connection):
                 raise UserError(f"the workers of an earlier release are folding {self.cluster}: upgrade them first")
-            _, _, seq, state = snapshot(self.connection, self.cluster)
+            *_, seq, state = snapshot(self.connection, self.cluster)
             if missing := self._first_missing_decision(seq, state):
                 raise UserError(f"{self.cluster} was not sealed: {lost_decision(missing)}")
             seals.seal(self.connection, self.cluster)

@@ -36,7 +36,7 @@ def verify(evidence: Evidence, progress: Progress = lambda done, total: None) ->
         log = log_between(evidence, position_of(start), folded.position)
         try:
             refold = Refold(evidence, start)
-            for _ in refold.run(watched(log, position_of(start), folded.position, progress)):
+            for _ in refold.run(watched(log, position_of(start), folded.position, progress), None, folded.fired_ahead):
                 decisions = refold.decisions
             check_no_further_decision(refold, folded.seq)
             _check_state(refold, folded)

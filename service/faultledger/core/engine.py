@@ -135,6 +135,11 @@ class Engine:
         return self.state.meta.stalled
 
     @property
+    def fired_ahead(self) -> int:
+        ahead = self.state.meta.fired_ahead
+        return ahead[1] if ahead and ahead[0] == self.position else 0
+
+    @property
     def next_due(self) -> int | None:
         first = self.state.timers.first()
         return first and first.at
@@ -172,6 +177,32 @@ class Engine:
         if ctx.to_judge or ctx.touched or kind is not entries.Report:
             self._run_stages()
 
+    def may_have_timer_before(self, at: int) -> bool:
+        heap = self.state.timers.heap
+        return bool(heap) and heap[0][0] < at
+
+    def fire_ahead(self, at: int, entry: entries.Entry, keep_going: Callable[[], bool]) -> bool:
+        """Fires the timers that `apply` of the next entry would fire first, so that a crowd of them can be committed in
+        pieces. False if `keep_going` stopped it before the last. It changes nothing about what is decided."""
+        if isinstance(entry, entries.Stalled) and not self.stalled:
+            at = min(to_micros(entry.since), at)
+        while not isinstance(entry, entries.Void) and (first := self.state.timers.first()) and first.at < at:
+            self._fire_ahead(first)
+            if not keep_going():
+                return not ((first := self.state.timers.first()) and first.at < at)
+        return True
+
+    def catch_up(self, fired_ahead: int) -> None:
+        """To where a fold stands that was committed between two timers."""
+        while self.fired_ahead < fired_ahead and (first := self.state.timers.first()):
+            self._fire_ahead(first)
+
+    def _fire_ahead(self, due: Due) -> None:
+        position, count = self.position, self.fired_ahead
+        self._ctx.position += 1
+        self._fire(due)
+        self._ctx.position, self.state.meta.fired_ahead = position, (position, count + 1)
+
     def advance(self, to: int) -> None:
         while (first := self.state.timers.first()) and first.at < to:
             self._fire(first)
@@ -180,6 +211,7 @@ class Engine:
     def drain(self) -> Output:
         ctx, state = self._ctx, self.state
         state.meta.position, state.meta.clock = ctx.position, ctx.now
+        state.meta.fired_ahead = state.meta.fired_ahead if self.fired_ahead else None
         state.save(state.meta)
         jobs = [state.jobs[key] for key in sorted(ctx.changed_jobs) if key in state.jobs and ctx.keep_audit]
         for job in jobs:

@@ -23,6 +23,7 @@ MEMORY = 30 * DAY
 ONCE_MEMORY = 400 * DAY  # a kernel log keeps an event's line for as long as the node stays up
 
 _KEPT_OF_MESSAGE = 200
+_NEW_EVENT_AFTER = 20 * SECOND
 _BY_LEVEL = ""  # the key of a quarantine that the level itself sets: no frequency rule can have this name
 _SHOWED_AFTER_CLOSING = "echo"  # the rule that is named when no rule says that it kept a closed fault
 
@@ -52,6 +53,9 @@ def report(ctx: Context, entry: Report) -> None:
         name = entry.code if entry.code.lower() == code else code
         fault = Fault(key=row_key(node, device, code), node=node, device=device, code=code, name=name, newest=time)
         state.put(fault)
+        if entry.assertion == "recover":  # it is only remembered, and changes no standing
+            state.save(state.nodes[node])
+            ctx.touched.discard(node)
     elif time <= fault.newest and (time < fault.newest or (entry.assertion == "once" and fault.closed_at is not None)):
         ctx.note_fault(fault, "late", f"this {entry.assertion} is of {iso(time)}; {iso(fault.newest)} was seen before")
         return
@@ -61,8 +65,19 @@ def report(ctx: Context, entry: Report) -> None:
         _recover(ctx, fault, "recovered")
     elif episode is None:
         _open(ctx, fault, entry, time)
+    elif episode.jobs and episode.once and _is_of_a_new_attempt(ctx, episode, time):
+        close(ctx, fault, FallReason("expiry", f"{ctx.code_name(fault)} came again after a restart"), at_once=True)
+        _open(ctx, fault, entry, time)
     else:
         _repeat(ctx, fault, episode, entry, time)
+
+
+def _is_of_a_new_attempt(ctx: Context, episode: Episode, time: int) -> bool:
+    """A job that was restarted for this event has met it again. A straggler of the old attempt comes sooner."""
+    if episode.ttl is None or ctx.now - episode.last_at < _NEW_EVENT_AFTER:
+        return False
+    restarts = (ctx.state.jobs[key].placed_at or 0 for key in episode.jobs)
+    return any(episode.opened_at <= restart <= time - _NEW_EVENT_AFTER for restart in restarts)
 
 
 def snapshot(ctx: Context, entry: Snapshot) -> None:

@@ -69,6 +69,7 @@ class Meta(Row, kw_only=True):
     notes: int = 0
     incidents: int = 0
     stalled: bool = False
+    fired_ahead: tuple[int, int] | None = None  # (position, how many timers have fired since that entry)
 
 
 class PolicyRow(Row, kw_only=True):

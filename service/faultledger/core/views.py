@@ -1,7 +1,7 @@
 """The current state, for the API. Nothing here changes it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -89,9 +89,13 @@ def _targets(state: State, row: Node) -> list[view_types.TargetView]:
     ]
 
 
+def each_node(state: State) -> Iterator[view_types.NodeSummary]:
+    for key in sorted({*state.nodes, *state.inventory, *state.pods, *state.scheduler}):
+        yield view_types.NodeSummary(**_summary(state, _row(state, key)))
+
+
 def nodes(state: State) -> list[view_types.NodeSummary]:
-    keys = sorted({*state.nodes, *state.inventory, *state.pods, *state.scheduler})
-    return [view_types.NodeSummary(**_summary(state, _row(state, key))) for key in keys]
+    return list(each_node(state))
 
 
 def node(state: State, name: str) -> view_types.NodeView | None:
@@ -360,8 +364,12 @@ def _job_summary(state: State, row: Job) -> dict[str, Any]:
     }
 
 
+def each_job(state: State) -> Iterator[view_types.JobSummary]:
+    return (view_types.JobSummary(**_job_summary(state, state.jobs[key])) for key in sorted(state.jobs))
+
+
 def jobs(state: State) -> list[view_types.JobSummary]:
-    return [view_types.JobSummary(**_job_summary(state, state.jobs[key])) for key in sorted(state.jobs)]
+    return list(each_job(state))
 
 
 def job(state: State, name: str) -> view_types.JobView | None:

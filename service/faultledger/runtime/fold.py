@@ -10,7 +10,7 @@ import structlog
 from faultledger.core.engine import ENGINE_VERSION, NewerEngine
 from faultledger.core.policy import PolicyError
 from faultledger.errors import UserError
-from faultledger.model.entries import decode_entry
+from faultledger.model.entries import Report, decode_entry
 from faultledger.store import folds, seals
 from faultledger.store.database import Connection, describe
 from faultledger.store.log import LogRow, read_log
@@ -26,6 +26,7 @@ log = structlog.get_logger()
 class Progress(NamedTuple):
     entries: int = 0
     decisions: int = 0
+    among_timers: bool = False  # it stopped before an entry, with timers left to fire
 
 
 class _Halt(NamedTuple):
@@ -95,33 +96,43 @@ class ClusterFold:
     def _fold_rows(self, connection: Connection, loaded: Loaded, rows: list[LogRow]) -> Progress:
         engine, start = loaded
         deadline = time.monotonic() + SLICE_SECONDS
-        done = 0
+        done, among_timers = 0, False
+
+        def has_time() -> bool:
+            return time.monotonic() < deadline
+
         try:
             for position, at, text in rows:
                 if position != start.position + done + 1:
                     break
-                engine.apply(position, at, decode_entry(text))
+                entry = decode_entry(text)
+                if engine.may_have_timer_before(at) and not engine.fire_ahead(at, entry, has_time):
+                    among_timers = True
+                    break
+                engine.apply(position, at, entry)
                 done += 1
-                if not done % 16 and time.monotonic() > deadline:
+                if (type(entry) is not Report or not done % 16) and not has_time():
                     break
         except Exception as error:
             raise _EntryFailed(done, error) from error
 
-        end = FoldPoint(start.epoch, rows[done - 1].position, rows[done - 1].at)
+        end = FoldPoint(start.epoch, rows[done - 1].position, rows[done - 1].at) if done else start
         try:
             output = engine.drain()
-            stored = folds.commit(connection, self.cluster, folds.Slice(start, end, engine.next_due, output))
+            stored = folds.commit(
+                connection, self.cluster, folds.Slice(start, end, engine.next_due, output, engine.fired_ahead)
+            )
         except Exception as error:
             if isinstance(error, psycopg.Error) and not _is_refused_data(error):
                 raise
-            if done == 1:
+            if done + among_timers == 1:
                 raise _EntryFailed(0, error) from error
             # Some entry's output cannot be stored. Halving finds which.
-            return self._fold_again(connection, start, rows[: done // 2])
-        if not stored:
+            return self._fold_again(connection, start, rows[: (done + among_timers) // 2])
+        if stored is None:
             return Progress()
-        self._cached = Loaded(engine, end)
-        return Progress(done, len(output.decisions))
+        self._cached = Loaded(engine, stored)
+        return Progress(done, len(output.decisions), among_timers)
 
     def _fold_again(self, connection: Connection, start: FoldPoint, rows: list[LogRow]) -> Progress:
         loaded = load_engine(connection, self.cluster)

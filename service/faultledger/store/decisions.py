@@ -28,8 +28,8 @@ from faultledger.model.decisions import DecisionJson
 from faultledger.model.output import Issued
 from faultledger.store.database import AsyncConnection, Connection
 from faultledger.store.folds import last_decided
-from faultledger.store.log import Page
-from faultledger.store.sql import CLUSTER, Query, seconds, utf8
+from faultledger.store.log import PAGE_BYTES, Page
+from faultledger.store.sql import CLUSTER, Expression, Query, seconds, utf8
 from faultledger.store.timeline import AsOf, Timeline
 from faultledger_migrations.schema import Time, clusters, decisions, folds, log
 
@@ -45,6 +45,20 @@ _range = _texts.where(_seq.between(bindparam("first"), bindparam("last"))).order
 _RANGE = {shadow: Query(_range.where(condition), binary=True) for shadow, condition in _IN_STREAM.items()}
 
 
+def _page(in_stream: Expression) -> Query:
+    size = func.octet_length(decisions.c.decision)
+    before = func.sum(size).over(order_by=_seq, rows=(None, 0)) - size
+    rows = (
+        _range.with_only_columns(_seq, decisions.c.decision, before.label("before")).where(in_stream).subquery("page")
+    )
+    return Query(
+        select(rows.c.seq, utf8(rows.c.decision)).where(rows.c.before < PAGE_BYTES).order_by(rows.c.seq), binary=True
+    )
+
+
+_PAGE = {shadow: _page(condition) for shadow, condition in _IN_STREAM.items()}
+
+
 def decisions_from(
     connection: Connection, cluster: str, shadow: bool | None, first: int, last: int, limit: int
 ) -> list[tuple[int, bytes]]:
@@ -58,8 +72,9 @@ async def decisions_after(
     decided = await last_decided(connection, cluster)
     if decided <= after:
         return Page([], decided)
-    rows = await _RANGE[shadow].rows_async(connection, cluster=cluster, first=after + 1, last=decided, limit=limit)
-    return Page([text for _, text in rows], rows[-1][0] if len(rows) == limit else decided)
+    rows = await _PAGE[shadow].rows_async(connection, cluster=cluster, first=after + 1, last=decided, limit=limit)
+    is_cut_short = len(rows) == limit or sum(len(text) for _, text in rows) >= PAGE_BYTES
+    return Page([text for _, text in rows], rows[-1][0] if is_cut_short else decided)
 
 
 _CAUSED = Query(

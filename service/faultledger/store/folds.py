@@ -6,7 +6,7 @@ from typing import NamedTuple
 from uuid import UUID
 
 import msgspec
-from sqlalchemy import BigInteger, Text, and_, bindparam, cast, func, null, select, true, update
+from sqlalchemy import BigInteger, Text, and_, any_, bindparam, cast, func, null, select, true, update
 from sqlalchemy.dialects.postgresql import ARRAY
 
 from faultledger.core.engine import ENGINE_VERSION
@@ -14,7 +14,7 @@ from faultledger.model.output import Output
 from faultledger.store.clusters import UnknownCluster
 from faultledger.store.database import AsyncConnection, Connection
 from faultledger.store.sql import CLUSTER, UNFLUSHED, Query, interval, set_local
-from faultledger.store.state import SEPARATOR, FoldPoint, derived_parameters
+from faultledger.store.state import FIRED_AHEAD, SEPARATOR, FoldPoint, derived_parameters
 from faultledger_migrations.schema import clusters, folds
 
 LEASE = timedelta(seconds=3)
@@ -29,6 +29,7 @@ class Slice(NamedTuple):
     end: FoldPoint
     next_due: int | None
     output: Output
+    fired_ahead: int = 0  # the timers after its last entry that it ends with
 
 
 class Lease(NamedTuple):
@@ -45,23 +46,27 @@ def claim(connection: Connection, cluster: str, worker: str) -> Lease | None:
     return Lease(FoldPoint(*row[:3]), row[3]) if row else None
 
 
-def commit(connection: Connection, cluster: str, folded: Slice) -> bool:
-    """False, with nothing stored, if the fold has moved on since `folded.start`."""
+def commit(connection: Connection, cluster: str, folded: Slice) -> FoldPoint | None:
+    """Where the fold then stands. None, with nothing stored, if it has moved on since `folded.start`."""
     issued = []
     last = {False: 0, True: 0}
     for seq, at, position, by_timer, node_key, decision in folded.output.decisions:
         last[decision.shadow] = seq
         issued.append((seq, at, position, by_timer, decision.shadow, decision.action, node_key))
     texts = SEPARATOR.join([msgspec.json.encode(each.decision) for each in folded.output.decisions])
+    values = (
+        *(cluster, folded.start.epoch, folded.start.position, folded.end.position, folded.end.at),
+        *(ENGINE_VERSION, folded.next_due, last[False], last[True]),
+        *(msgspec.json.encode(issued).decode(), texts.decode(), *derived_parameters(folded.output)),
+    )
+    places = ", ".join(["%s"] * len(values))
+    if not folded.fired_ahead:
+        stored = connection.execute(f"SELECT ledger.commit_fold({places})", values).fetchone()
+        return folded.end if stored == (True,) else None
     row = connection.execute(
-        "SELECT ledger.commit_fold(%s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s)",
-        (
-            *(cluster, folded.start.epoch, folded.start.position, folded.end.position, folded.end.at),
-            *(ENGINE_VERSION, folded.next_due, last[False], last[True]),
-            *(msgspec.json.encode(issued).decode(), texts.decode(), *derived_parameters(folded.output)),
-        ),
+        f"SELECT ledger.commit_between_timers(%s, {places})", (folded.fired_ahead, *values)
     ).fetchone()
-    return row == (True,)
+    return folded.end._replace(epoch=row[0]) if row and row[0] else None
 
 
 async def listen_for_commits(connection: AsyncConnection) -> None:
@@ -74,6 +79,23 @@ _RELEASE = Query(_update.where(folds.c.leased_to == bindparam("worker"), UNFLUSH
 
 def release(connection: Connection, cluster: str, worker: str) -> None:
     _RELEASE.run(connection, cluster=cluster, worker=worker)
+
+
+_held = folds.alias("held")
+_mine = (
+    select(_held.c.cluster)
+    .where(_held.c.leased_to == bindparam("worker"), _held.c.cluster == any_(bindparam("clusters")))
+    .with_for_update(key_share=True, skip_locked=True)  # FOR NO KEY UPDATE
+)
+_RENEW = Query(
+    update(folds)
+    .where(folds.c.cluster.in_(_mine), UNFLUSHED)
+    .values(leased_until=func.clock_timestamp() + bindparam("lease"))
+)
+
+
+def renew_leases(connection: Connection, worker: str, clusters: list[str]) -> None:
+    _RENEW.run(connection, worker=worker, clusters=clusters, lease=LEASE)
 
 
 _FOLD_PROBLEM = Query(
@@ -96,7 +118,7 @@ class Positions(NamedTuple):
 _POSITIONS = Query(select(clusters.c.position, folds.c.position).select_from(_with_cluster).where(_of_cluster))
 _folded = select(folds.c.position).where(_of_cluster)
 _FOLDED = Query(_folded)
-_LOCK = Query(_folded.with_for_update())
+_LOCK = Query(_folded.add_columns(FIRED_AHEAD).with_for_update())
 _unattended = and_(
     folds.c.position < clusters.c.position,
     folds.c.leased_to.is_(None),
@@ -123,10 +145,11 @@ def is_behind(connection: Connection, cluster: str) -> bool:
     return bool(_IS_BEHIND.value(connection, cluster=cluster, version=ENGINE_VERSION))
 
 
-def lock(connection: Connection, cluster: str) -> int:
-    """Gives the folded position, past which no fold of this cluster commits until the transaction ends."""
+def lock(connection: Connection, cluster: str) -> tuple[int, int]:
+    """Gives the folded position and the timers fired ahead, where the fold stays until the transaction ends."""
     set_local(connection, "idle_in_transaction_session_timeout", "30s")
-    return int(_LOCK.value(connection, cluster=cluster))
+    [(position, fired_ahead)] = _LOCK.run(connection, cluster=cluster).fetchall()
+    return position, fired_ahead
 
 
 _NEW_EPOCH = Query(

@@ -41,7 +41,7 @@ E = TypeVar("E", bound=msgspec.Struct)
 ACCEPTED, DUPLICATE, CONFLICT = "a", "d", "c"
 # The answer has a byte an entry. It must fit the socket's buffer, or a frozen client would hold up the commit.
 MAX_APPEND = 20_000
-PAGE_BYTES = 16 * 1024 * 1024
+PAGE_BYTES = 8 * 1024 * 1024
 KEEP_KEYS = "8 days"
 TIMELINE = Timeline(log, "position", "at")
 
@@ -50,15 +50,21 @@ _PRUNE_BATCH = 10_000
 _NO_KEY = "NULL"
 _encode_sorted = msgspec.json.Encoder(order="deterministic").encode
 _APPEND = "SELECT * FROM ledger.append(%s, %s, %s, %s, %s, %s, %s, %s::bigint, %s::bigint, %s::bigint, %s)"
-# Bounded by position and not by LIMIT, so that no plan sorts the whole backlog.
+# Bounded in bytes, and by position and not by LIMIT, so that no plan sorts the whole backlog. An entry's length is
+# known without reading it.
 _READ_AS = """
     SELECT position, ledger.to_micros(at), convert_to({text}, 'UTF8'), position = ANY (ARRAY(
         SELECT (entry::json ->> 'target')::bigint FROM ledger.log
         WHERE cluster = %(cluster)s AND type = 'skip' AND position > %(after)s))
-    FROM ledger.log WHERE cluster = %(cluster)s AND position > %(after)s AND position < %(limit)s + (
-        SELECT position FROM ledger.log WHERE cluster = %(cluster)s AND position > %(after)s ORDER BY position LIMIT 1)
+    FROM (
+        SELECT position, at, entry, sent_by,
+            sum(octet_length(entry)) OVER (ORDER BY position ROWS UNBOUNDED PRECEDING) - octet_length(entry) AS before
+        FROM ledger.log WHERE cluster = %(cluster)s AND position > %(after)s AND position < %(limit)s + (
+            SELECT position FROM ledger.log WHERE cluster = %(cluster)s AND position > %(after)s
+            ORDER BY position LIMIT 1)
+    ) page WHERE before < {most_bytes}
     ORDER BY position
-"""
+""".replace("{most_bytes}", str(PAGE_BYTES))
 _READ = _READ_AS.format(text="entry")
 # Engine version 1 refuses the field, and must be able to prove the part of an export that it folded.
 _READ_WITH_SENDERS = _READ_AS.format(

@@ -52,6 +52,7 @@ class Folded(Struct, kw_only=True):
     altered_entry: int | None  # the first whose checksum is wrong
     altered_decision: int | None  # the first whose columns disagree with its JSON
     engine: int = 1  # the version that has folded it; the API of version 1 does not say
+    fired_ahead: int = 0  # the timers after `position` that are in the state as well
     missing_entries: int = 0
     missing_decision: int | None = None  # the first; looked for only while the cluster awaits its seal
     sealed: int = 0  # the position of the last seal

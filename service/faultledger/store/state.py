@@ -29,6 +29,7 @@ from faultledger.store.sql import CLUSTER, Query, micros, utf8
 from faultledger_migrations.schema import decisions, folds, log, state, state_changes
 
 SEPARATOR = b"\x1e"  # never unescaped in JSON
+FIRED_AHEAD = case((folds.c.fired_after == folds.c.position, folds.c.fired), else_=0)
 KEEP_CHANGES = 100_000  # positions; a cache that is further behind reloads in full
 
 
@@ -157,6 +158,7 @@ def store_derived(connection: Connection, cluster: str, output: Output) -> None:
 _SNAPSHOT = Query(
     select(
         *folds.c["position", "engine"],
+        FIRED_AHEAD,
         select(func.coalesce(func.max(decisions.c.seq), 0))
         .where(decisions.c.cluster == folds.c.cluster)
         .scalar_subquery(),
@@ -167,13 +169,20 @@ _SNAPSHOT = Query(
 )
 
 
-def snapshot(connection: Connection, cluster: str) -> tuple[int, int, int, list[tuple[str, str, str]]]:
-    """The folded position, the engine version, the last stored seq, and the state's rows as they are stored."""
+class StoredState(NamedTuple):
+    position: int
+    engine: int
+    fired_ahead: int
+    seq: int  # the last that is stored
+    rows: list[tuple[str, str, str]]  # as they are stored
+
+
+def snapshot(connection: Connection, cluster: str) -> StoredState:
     row = _SNAPSHOT.run(connection, cluster=cluster).fetchone()
     if row is None:
         raise UnknownCluster(cluster)
-    position, engine, seq, rows = row
-    return position, engine, seq, list(map(tuple, rows))
+    position, engine, fired_ahead, seq, rows = row
+    return StoredState(position, engine, fired_ahead, seq, list(map(tuple, rows)))
 
 
 def _prune_query() -> Query:

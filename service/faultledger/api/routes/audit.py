@@ -3,10 +3,12 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import timedelta
 from typing import Annotated, Any, TypeVar
 from uuid import UUID
 
+import psycopg
 from litestar import get, post
 from litestar.params import PathParameter, QueryParameter
 from msgspec import Struct
@@ -34,7 +36,7 @@ from faultledger.offline.backtest.candidates import Variant
 from faultledger.offline.backtest.results import BacktestStatus
 from faultledger.store import reports
 from faultledger.store.clusters import log_bounds
-from faultledger.store.database import connect
+from faultledger.store.database import Connection, connect
 from faultledger.store.incidents import find_incident, newest_incidents
 from faultledger.store.results import (
     MAX_EVENTS,
@@ -65,16 +67,28 @@ class QueryThreads:
         self._query_timeout = query_timeout
 
     async def run(self, service: Service, function: Callable[..., T], *arguments: Any) -> T:
+        in_use: list[Connection] = []
+
         def connected() -> T:
             with connect(service.settings.database_url, query_timeout=self._query_timeout) as connection:
+                in_use.append(connection)
                 return function(connection, *arguments)
 
         try:
             return await asyncio.get_running_loop().run_in_executor(self._threads, connected)
+        except asyncio.CancelledError:  # the caller has left
+            for connection in in_use:
+                asyncio.get_running_loop().run_in_executor(None, _interrupt, connection)
+            raise
         except explain.NotFound as error:
             raise Problem(404, str(error)) from None
         except backtests.Busy as error:
             raise Problem(409, str(error)) from None
+
+
+def _interrupt(connection: Connection) -> None:
+    with suppress(psycopg.Error):
+        connection.cancel_safe(timeout=5)
 
 
 _lookups = QueryThreads(threads=4, query_timeout=10)

@@ -1,11 +1,12 @@
 """The current state, as folded so far."""
 
-from collections.abc import Callable
-from typing import Annotated, Generic, Literal, TypeVar
+import asyncio
+from collections.abc import Callable, Iterable
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from litestar import get, post
 from litestar.params import QueryParameter
-from msgspec import Meta, Struct
+from msgspec import Meta, Raw, Struct, json
 
 from faultledger.api.access import READ, READ_JOB, READ_NODE
 from faultledger.api.parameters import CLUSTER, AnyRequest, Caller, ClusterName, Name, ServiceArg, read_object
@@ -35,6 +36,7 @@ from faultledger.store.heartbeats import refused_agents
 
 T = TypeVar("T")
 TAGS = ["State"]
+_ITEMS_AT_ONCE = 25
 Standing = Literal["release", "degrade", "cordon", "isolate"]
 
 
@@ -56,6 +58,20 @@ async def _listing(service: Service, cluster: str, look: Callable[[State], list[
     return Listing(look(engine.state), engine.seq)
 
 
+async def _long_listing(
+    service: Service, cluster: str, look: Callable[[State], Iterable[T]], keep: Callable[[T], bool] = bool
+) -> Listing[T]:
+    """For a list as long as the fleet. It gives way after each few items, so that no append waits for it."""
+    items: list[Any] = []
+    async with service.states.still(cluster) as engine:
+        for number, item in enumerate(look(engine.state), 1):
+            if keep(item):
+                items.append(Raw(json.encode(item)))
+            if not number % _ITEMS_AT_ONCE:
+                await asyncio.sleep(0)
+        return Listing(items, engine.seq)
+
+
 @get(CLUSTER + "/status", opt=READ_JOB, tags=TAGS, summary="How far the service has come")
 async def get_status(service: ServiceArg, caller: Caller, cluster: ClusterName) -> ClusterStatus:
     """`problem` is null when all is well. `fleet` is null if a newer release folds it, and for a job's token."""
@@ -71,10 +87,7 @@ async def list_nodes(
     cluster: ClusterName,
     action: Annotated[list[Standing] | None, QueryParameter(description="Only nodes with this `node_action`.")] = None,
 ) -> Listing[NodeSummary]:
-    nodes = await _listing(service, cluster, views.nodes)
-    if action:
-        nodes.items = [node for node in nodes.items if node.node_action in action]
-    return nodes
+    return await _long_listing(service, cluster, views.each_node, lambda node: not action or node.node_action in action)
 
 
 @get(CLUSTER + "/nodes/{node:str}", opt=READ_NODE, tags=TAGS, summary="Show a node")
@@ -88,7 +101,7 @@ async def get_node(service: ServiceArg, cluster: ClusterName, node: Name) -> Nod
 
 @get(CLUSTER + "/jobs", opt=READ, tags=TAGS, summary="List jobs")
 async def list_jobs(service: ServiceArg, cluster: ClusterName) -> Listing[JobSummary]:
-    return await _listing(service, cluster, views.jobs)
+    return await _long_listing(service, cluster, views.each_job)
 
 
 @get(CLUSTER + "/jobs/{job:str}", opt=READ_JOB, tags=TAGS, summary="Show a job")

@@ -126,9 +126,12 @@ def settle(ctx: Context) -> None:
     if not state.jobs:
         return
     fresh: dict[str, list[Impact]] = {key: [] for key in (*ctx.job_events, *ctx.reported_faults)}
+    had_impact: dict[str, list[str]] = {}  # by node; such a job may just have left it
+    for key in ctx.job_events if ctx.settled else ():
+        for name in state.impacts.get(key, ()):
+            had_impact.setdefault(name, []).append(key)
     for node, demands in ctx.settled:
-        left = (key for key in ctx.job_events if node.key in state.impacts.get(key, ()))
-        for key in {*state.pods.get(node.key, ()), *left}:
+        for key in {*state.pods.get(node.key, ()), *had_impact.get(node.key, ())}:
             if found := impact.refresh(ctx, state.jobs[key], node, demands):
                 fresh.setdefault(key, []).append(found)
     for key in sorted(fresh):

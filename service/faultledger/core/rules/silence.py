@@ -1,6 +1,7 @@
 """An operator's silence: it hides the faults that open while it is on, until it ends."""
 
 from collections.abc import Iterable
+from heapq import nsmallest
 
 from faultledger.core import faults
 from faultledger.core.context import Context, FallReason, RuleContext
@@ -14,6 +15,7 @@ from faultledger.model.names import code_key, device_key, matches, name_key
 from faultledger.model.times import iso, span, to_micros
 
 NAME = "silence"
+_PIECE = 2000  # faults
 
 
 class SilenceRow(Row, kw_only=True):
@@ -26,14 +28,19 @@ class SilenceRow(Row, kw_only=True):
     code: str | None = None
     rack: str | None = None
     discard: bool = False
+    is_ending: bool = False  # it hides nothing new, and lets its faults go piece by piece
     actor: str | None = None
     reason: str | None = None
 
     @property
     def labels_in_index(self) -> Iterable[str]:
-        """Its first exact pattern, so that a fault need not be held against every silence."""
-        patterns = {"node": self.node, "rack": self.rack}
-        return [next((f"{what} {name_key(name)}" for what, name in patterns.items() if name and "*" not in name), "")]
+        """How its most telling pattern starts, so that a fault need not be held against every silence."""
+        patterns = {"node": self.node, "rack": self.rack, "code": self.code}
+        starts = ((what, name_key(pattern or "").partition("*")[0]) for what, pattern in patterns.items())
+        is_respelled = code_key(self.code or "") != name_key(self.code or "")
+        return [
+            next((f"{what} {start}" for what, start in starts if start and not (what == "code" and is_respelled)), "")
+        ]
 
 
 def _start(ctx: Context, order: Silence) -> None:
@@ -75,12 +82,18 @@ def _running_out(ctx: Context, row: SilenceRow, _: str) -> None:
 
 
 def _end(ctx: Context, row: SilenceRow) -> None:
-    _uncover(ctx, row, successor=None)
-    ctx.state.remove(row)
+    """Each piece is a step of its own at this same instant, so that none is too large to commit."""
+    row.is_ending = True
+    _uncover(ctx, row, successor=None, most=_PIECE)
+    if row.key in ctx.state.silenced:
+        _running_out.set(ctx, row, ctx.now)
+    else:
+        ctx.state.remove(row)
 
 
-def _uncover(ctx: Context, row: SilenceRow, successor: SilenceRow | None) -> None:
-    for _, fault in sorted(ctx.state.silenced.get(row.key, {}).items()):
+def _uncover(ctx: Context, row: SilenceRow, successor: SilenceRow | None, most: int | None = None) -> None:
+    hidden = ctx.state.silenced.get(row.key, {})
+    for fault in [hidden[key] for key in nsmallest(most or len(hidden), hidden)]:
         if fault.episode and not (successor and _covers(ctx.state, successor, fault)):
             ctx.state.set_silences(fault, [key for key in fault.episode.silences if key != row.key])
             if row.discard:
@@ -115,12 +128,16 @@ class Silences(Rule):
         if not state.table(SilenceRow):
             return
         listed = state.inventory.get(fault.node)
-        labels = {"", f"node {fault.node}"}
+        names = [("node", fault.node), ("code", fault.code), ("code", name_key(fault.name))]
         if listed:
-            labels |= {f"rack {name_key(listed.rack or '')}", *(f"node {name_key(alias)}" for alias in listed.aliases)}
+            names += [("rack", name_key(listed.rack or "")), *(("node", name_key(alias)) for alias in listed.aliases)]
+        labels = {"", *(f"{what} {name[:length]}" for what, name in names for length in range(1, len(name) + 1))}
         rows = (row for label in labels for row in state.labelled(SilenceRow, label).values())
         state.set_silences(
-            fault, sorted(row.key for row in rows if row.start <= ctx.now and _covers(state, row, fault))
+            fault,
+            sorted(
+                row.key for row in rows if row.start <= ctx.now and not row.is_ending and _covers(state, row, fault)
+            ),
         )
 
     def hides(self, ctx: RuleContext, fault: Fault, episode: Episode) -> str | None:

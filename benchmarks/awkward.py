@@ -1,0 +1,150 @@
+"""The worst wait of a real fault, beside loads that are legal but awkward and readers that are greedy."""
+
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+from benchmarks import service
+from benchmarks.figures import Figure, Plan
+from benchmarks.reports import Entry, batches, inventory, node_names
+from tests.support import Cluster, Stack
+
+_MIB = 2**20
+Load = Callable[[Cluster, int], None]
+
+
+def _post(cluster: Cluster, entries: Sequence[Entry], batch: int = 1000) -> None:
+    for part in batches(entries, batch):
+        cluster.post(*part, wait=None)
+    cluster.settle(300)
+
+
+def _each(nodes: Sequence[str], **fields: object) -> list[Entry]:
+    return [{"node": node, **fields} for node in nodes]
+
+
+def _silences_end(cluster: Cluster, size: int) -> None:
+    nodes = node_names(size)
+    _post(
+        cluster, [{"type": "silence", "node": node, "name": node, "for": size / 500, "reason": "x"} for node in nodes]
+    )
+    _post(cluster, _each(nodes, code="xid-48"))
+    time.sleep(1 + size / 500)
+    cluster.settle(300)
+
+
+def _many_codes(cluster: Cluster, size: int) -> None:
+    _post(cluster, [{"node": "sick", "code": f"err-{number}"} for number in range(size)])
+
+
+def _jobs_need_spares(cluster: Cluster, size: int) -> None:
+    nodes = node_names(size)
+    _post(cluster, inventory(nodes))
+    _post(cluster, [{"type": "job", "job": node, "nodes": [node]} for node in nodes[: size // 10]])
+    _post(cluster, _each(nodes[: size // 10], device="0", code="xid-13", assertion="once"))
+
+
+def _late_aliases(cluster: Cluster, size: int) -> None:
+    nodes = node_names(size)
+    _post(cluster, [{"type": "job", "job": "j", "nodes": [f"{node}.site" for node in nodes]}])
+    _post(cluster, [{"type": "node", "node": node, "aliases": [f"{node}.site"]} for node in nodes])
+
+
+def _shadow_ends(cluster: Cluster, size: int) -> None:
+    nodes = node_names(size)
+    jobs = [{"type": "job", "job": node, "nodes": [node]} for node in nodes]
+    _post(cluster, [{"type": "policy", "policy": {"guard": None, "shadow": True}}, *jobs, *_each(nodes, code="e")])
+    _post(cluster, [{"type": "policy", "policy": {"guard": None}}])
+
+
+def _trigger_flaps(cluster: Cluster, size: int) -> None:
+    nodes = node_names(size // 2)
+    _post(cluster, [{"type": "job", "job": "j", "nodes": nodes, "reschedule": "observe"}])
+    _post(cluster, _each(nodes, device="0", code="81078603"))
+    flaps = [{"node": nodes[0], "device": "1", "code": "8C1F8608", "assertion": word} for word in ("occur", "recover")]
+    _post(cluster, flaps * 100)
+
+
+def _large_reports(cluster: Cluster, size: int) -> None:
+    labels = {f"label{number}": "x" * 4000 for number in range(250)}
+    _post(cluster, _each(node_names(size * 3 // 20), code="E1", labels=labels), batch=8)
+    after = 0
+    while (page := cluster.get("/entries", after=after))["items"]:
+        after = page["next"]
+
+
+def _greedy_reader(path: str) -> Load:
+    def load(cluster: Cluster, size: int) -> None:
+        nodes = node_names(size * 5 // 2)
+        _post(cluster, [*inventory(nodes), *_each(nodes[::5], code="xid-48")])
+        end = time.monotonic() + size / 500
+        while time.monotonic() < end:
+            cluster.http.get(path).raise_for_status()
+
+    return load
+
+
+LOADS: dict[str, Load] = {
+    "4,000 silences end": _silences_end,
+    "4,000 codes on one node": _many_codes,
+    "400 small jobs need spares": _jobs_need_spares,
+    "Aliases come after a job of 4,000 nodes": _late_aliases,
+    "Shadow mode ends with 4,000 jobs": _shadow_ends,
+    "A trigger flaps in a job of 2,000 nodes": _trigger_flaps,
+    "600 reports of 1 MiB, written and read": _large_reports,
+    "A loop of GET /nodes on 10,000": _greedy_reader("/nodes"),
+    "A loop of GET /status on 10,000": _greedy_reader("/status"),
+    "A loop of GET /report on 10,000": _greedy_reader("/report"),
+}
+
+
+@contextmanager
+def _real_faults(stack: Stack, name: str, every: float) -> Iterator[list[float]]:
+    """Gives the seconds from each POST to its decisions."""
+    cluster, waits, done = Cluster(stack, name), [], threading.Event()
+
+    def probe() -> None:
+        while True:
+            began = time.perf_counter()
+            cluster.post({"node": uuid.uuid4().hex, "code": "xid-79"}, wait=60)
+            waits.append(time.perf_counter() - began)
+            if done.wait(every):
+                return
+
+    with ThreadPoolExecutor(1) as thread:
+        probing = thread.submit(probe)
+        try:
+            yield waits
+        finally:
+            done.set()
+        probing.result()
+
+
+def _peak_mib(stack: Stack) -> float:
+    def peak(pid: int) -> int:
+        with open(f"/proc/{pid}/status") as status:
+            return next(int(line.split()[1]) * 1024 for line in status if line.startswith("VmHWM"))
+
+    return max(peak(part.pid) for part in (*stack.apis, *stack.workers)) / _MIB
+
+
+def beside_awkward_loads(plan: Plan) -> list[Figure]:
+    """A real fault's worst wait, in the same cluster and in another, with two workers"""
+    figures = []
+    for name, load in LOADS.items():
+        here, elsewhere = Figure(f"{name}: here", "ms", at_most=2000), Figure("  in another cluster", "ms", at_most=250)
+        memory = Figure("  largest process", "MiB", at_most=500)
+        with Stack(plan.new_folder(), workers=2) as stack:
+            service.warm_up(stack)
+            for _ in range(plan.runs):
+                cluster, other = service.new_cluster(stack), service.new_cluster(stack)
+                with _real_faults(stack, cluster.name, 0.25) as own, _real_faults(stack, other.name, 0.25) as others:
+                    load(cluster, plan.size(4_000))
+                here.values.append(1000 * max(own))
+                elsewhere.values.append(1000 * max(others))
+                memory.values.append(_peak_mib(stack))
+        figures += [here, elsewhere, memory]
+    return figures
