@@ -424,6 +424,7 @@ def fleet(state: State) -> view_types.FleetView:
         incidents=len(incidents(state)),
         in_inventory=len(state.inventory),
         problems=list(filter(None, (checks.suspicion(state), silent_nodes.suspicion(state)))),
+        held_back_in_service=sum(state.nodes[key].out_since is None for key in state.outages.waiting),
     )
 
 

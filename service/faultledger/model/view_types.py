@@ -246,6 +246,7 @@ class FleetView(Struct, kw_only=True):
     incidents: int
     in_inventory: int  # nodes
     problems: list[str]  # what the rules have stopped doing, until a person looks
+    held_back_in_service: int = 0  # of the guard's `waiting`, those that no hold keeps out
 
 
 class PolicyView(Struct, kw_only=True):

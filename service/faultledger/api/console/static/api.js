@@ -5,6 +5,17 @@ const TIMEOUT_MS = 45_000;
 
 export const session = { caller: null, cluster: null, status: null, onExpiry() {} };
 
+let clockAhead = 0;
+
+/** By the service's clock, in milliseconds: the browser's may be wrong. */
+export const now = () => Date.now() + clockAhead;
+
+function followClock(response, asked) {
+  const ahead = Date.parse(response.headers.get("Date")) - Date.now();
+  // The header has whole seconds, and a slow answer says little.
+  if (Date.now() - asked < 1000 && Math.abs(ahead - clockAhead) > 3000) clockAhead = ahead;
+}
+
 export class ApiError extends Error {
   constructor(message, status) {
     super(message);
@@ -21,6 +32,7 @@ export const clusterPath = (...parts) => `/v1/clusters/${[session.cluster, ...pa
 
 export async function request(path, { query = {}, body, signal } = {}) {
   const given = Object.entries(query).filter(([, value]) => value != null);
+  const asked = Date.now();
   let response, answer;
   try {
     response = await fetch(given.length ? `${path}?${new URLSearchParams(given)}` : path, {
@@ -30,6 +42,7 @@ export async function request(path, { query = {}, body, signal } = {}) {
       cache: "no-store",
       signal: AbortSignal.any([AbortSignal.timeout(TIMEOUT_MS), ...(signal ? [signal] : [])]),
     });
+    followClock(response, asked);
     answer = await response.json();
   } catch {
     throw new ApiError(response ? `The service answered ${response.status}.` : "Cannot reach the service.", 0);

@@ -1,26 +1,32 @@
-// Sign-in, the header, and the choice of page from the address: #/CLUSTER/PAGE/NAME.
+// Sign-in, the header, and the choice of page from the address.
 
-import { forgetToken, read, request, saveToken, savedToken, session, sleep } from "./api.js";
+import { href, place } from "./address.js";
+import { forgetToken, request, saveToken, savedToken, session, sleep } from "./api.js";
 import { decisionPage } from "./decision.js";
-import { count, drawer, duration, el, fill, href, plural } from "./dom.js";
+import { el, fill } from "./dom.js";
 import { followDecisions } from "./feed.js";
 import { fleetPage } from "./fleet.js";
 import { jobPage, jobsPage } from "./jobs.js";
 import { nodePage } from "./node.js";
 import { ordersPage } from "./orders.js";
+import { checkStatus, showConnecting } from "./status.js";
 
-// A page is {element, refresh()}.
+// `open(name)` gives {element, refresh()}, and may add follow(), for a change of the address's query, and showStatus().
+// A page with a `tab` is in the header. One that is `under` a tab needs a name.
 const PAGES = new Map([
-  ["fleet", fleetPage], ["node", nodePage], ["decision", decisionPage],
-  ["jobs", jobsPage], ["job", jobPage], ["orders", ordersPage],
+  ["fleet", { open: fleetPage, tab: "Fleet" }],
+  ["jobs", { open: jobsPage, tab: "Jobs" }],
+  ["orders", { open: ordersPage, tab: "Holds and silences" }],
+  ["node", { open: nodePage, under: "fleet" }],
+  ["job", { open: jobPage, under: "jobs" }],
+  ["decision", { open: decisionPage, under: null }],
 ]);
-const TABS = { fleet: "Fleet", jobs: "Jobs", orders: "Holds and silences" };
-const STATUS_MS = 3000;
+const [FIRST_PAGE] = PAGES.keys();
+const STATUS_MS = 2000;
 const CLUSTERS_TRIED = 5;
 const NOTICE_KEY = "faultledger-notice";
 
 const byId = (id) => document.getElementById(id);
-const drawBanners = drawer(byId("banners"), (banners) => banners.map(([tone, text]) => el(`p.banner.${tone}`, text)));
 let clusters = [];
 let home = null;
 let current = null;
@@ -45,7 +51,7 @@ async function signIn() {
   route();
   for (;;) {
     await sleep(STATUS_MS);
-    if (!document.hidden) await checkStatus();
+    if (!document.hidden) await followStatus();
   }
 }
 
@@ -68,33 +74,29 @@ function signOut(notice = "") {
   location.reload();
 }
 
-function addressParts() {
-  try {
-    return location.hash.split("/").slice(1).map(decodeURIComponent);
-  } catch {
-    return [];
-  }
-}
-
 function route() {
-  const [named, wanted, name] = addressParts();
+  const { path, cluster: named, page: wanted, name } = place();
+  if (path === current?.path) return current.page.follow ? current.page.follow() : refresh();
   const cluster = named || home;
-  const kind = PAGES.has(wanted) && (name || wanted in TABS) ? wanted : "fleet";
   if (cluster !== session.cluster) {
     Object.assign(session, { cluster, status: null });
+    showConnecting();
     following?.abort();
     following = new AbortController();
     followDecisions(byId("feed"), refresh, following.signal);
   }
+  const kind = PAGES.has(wanted) && (name || PAGES.get(wanted).tab) ? wanted : FIRST_PAGE;
+  if (!named || kind !== wanted) history.replaceState(null, "", href(kind));
+  const { open, tab, under = kind } = PAGES.get(kind);
   const options = [...new Set([...clusters, cluster])].map((one) => el("option", { selected: one === cluster }, one));
   fill(byId("cluster"), options);
-  const tab = { job: "jobs", node: "fleet" }[kind] ?? kind;
-  fill(byId("tabs"), Object.entries(TABS).map(([key, text]) => el("a", { href: href(key), "aria-current": key === tab && "page" }, text)));
-  document.title = `${name ?? TABS[kind]} · ${cluster} · faultledger`;
-  current = { page: PAGES.get(kind)(name), error: el("p.error", { role: "alert" }), busy: false, stale: false };
+  const tabs = [...PAGES].filter(([, page]) => page.tab);
+  fill(byId("tabs"), tabs.map(([key, page]) => el("a", { href: href(key), "aria-current": key === under && "page" }, page.tab)));
+  document.title = `${tab ?? `${kind} ${name}`} · ${cluster} · faultledger`;
+  current = { path: place().path, under, page: open(name), error: el("p.error", { role: "alert" }), busy: false, stale: false };
   fill(byId("page"), current.error, current.page.element);
   scrollTo(0, 0);
-  checkStatus();
+  followStatus();
   refresh();
 }
 
@@ -119,29 +121,8 @@ async function refresh() {
   shown.busy = false;
 }
 
-async function checkStatus() {
-  const cluster = session.cluster;
-  const [status, error] = await read(["status"]).then((answer) => [answer], (failure) => [null, failure]);
-  if (cluster !== session.cluster) return;
-  const pulse = byId("pulse");
-  if (error) {
-    pulse.className = "isolate";
-    fill(pulse, "offline");
-    return drawBanners([["isolate", `${error.message} What you see may be out of date.`]]);
-  }
-  const moved = session.status && session.status.folded !== status.folded;
-  session.status = status;
-  if (moved) refresh();
-  const late = status.lag_seconds >= 5;
-  pulse.className = status.problem ? "isolate" : late ? "degrade" : "release";
-  pulse.title = `Log position ${count(status.position)}, folded to ${count(status.folded)}. Times are UTC.`;
-  fill(pulse, late ? `${duration(status.lag_seconds)} behind` : status.problem ? "trouble" : "live");
-  const { guard, shadow } = status.fleet ?? {};
-  drawBanners([
-    status.problem && ["isolate", status.problem],
-    guard?.tripped && ["isolate", `The guard has tripped with ${plural(guard.out, "node")} out. Faulty but still in service: ${plural(guard.waiting, "node")}.`],
-    shadow && ["degrade", "Shadow mode: these standings are what the policy would do. No scheduler acts on them."],
-  ].filter(Boolean));
+async function followStatus() {
+  if (await checkStatus()) refresh();
   current.page.showStatus?.();
 }
 
@@ -153,8 +134,8 @@ byId("sign-in").addEventListener("submit", (event) => {
   signIn();
 });
 byId("sign-out").addEventListener("click", () => signOut());
-byId("cluster").addEventListener("change", (event) => (location.hash = `#/${encodeURIComponent(event.target.value)}`));
-document.addEventListener("visibilitychange", () => current && refresh());
+byId("cluster").addEventListener("change", (event) => (location.hash = `#/${encodeURIComponent(event.target.value)}/${current.under ?? FIRST_PAGE}`));
+document.addEventListener("visibilitychange", () => current && !document.hidden && (followStatus(), refresh()));
 document.addEventListener("ordered", refresh);
 session.onExpiry = () => signOut("The token is no longer valid.");
 
