@@ -25,6 +25,7 @@ from faultledger.errors import UserError
 
 _LONGEST_POLL = 20.0
 _WATCH_EVERY = 3.0  # seconds between looks at the nodes on which a repair or a check waits
+_WATCH_REST = 4
 _FIRST_RETRY, _LONGEST_RETRY = 1.0, 10.0
 _RACE_ATTEMPTS = 3
 
@@ -76,7 +77,8 @@ class Applier:
                 everything = wait <= 0 or not self._standings.catch_up(round(min(wait, until_watch), 3))
                 if everything:
                     self._reload()
-                watch = time.monotonic() >= watch_at
+                started = time.monotonic()
+                watch = started >= watch_at
                 done = self._sync(everything=everything, watch=watch)
             except UserError as error:
                 if not _passes(error):
@@ -91,7 +93,8 @@ class Applier:
                 self._warn(f"in touch with the service and {self._scheduler.name} again")
                 problem = None
             if watch or everything:
-                watch_at = time.monotonic() + _WATCH_EVERY
+                # In a storm, each look is a long read of the scheduler, which must be left time for its own work.
+                watch_at = time.monotonic() + max(_WATCH_EVERY, _WATCH_REST * (time.monotonic() - started))
             if everything:
                 compare_at = time.monotonic() + interval
             if not done:
