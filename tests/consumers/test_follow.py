@@ -73,6 +73,14 @@ def test_json_filters_and_shadow(cluster):
     assert "shadow mode" in cluster.run("follow", "--once").stderr
 
 
+def test_can_pick_out_what_needs_a_person(cluster):
+    cluster.post(fault("a", "RestartNPU"), {"type": "repair", "node": "a", "ok": False})
+
+    found = printed(cluster, "--after=0", "--action=escalate,overdue,incident_opened,job_failed")
+
+    assert [decision["action"] for decision in found] == ["escalate"]
+
+
 def test_a_command_gets_a_report_as_data(cluster, tmp_path):
     node = "$(touch ran); `touch ran` 'é\""
     cluster.post(fault(node, "RestartNPU", device="3", message="; touch ran"))

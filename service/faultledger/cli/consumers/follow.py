@@ -5,26 +5,20 @@ import socket
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, get_args
 
 import typer
 
 from faultledger.cli.common import ClusterOption, JsonOption, connect, print_decision, warn
 from faultledger.errors import UserError
-from faultledger.model.decisions import DecisionJson
-from faultledger.model.levels import STANDINGS
+from faultledger.model.decisions import FAMILIES, DecisionJson
 from faultledger.model.names import nearest
 from faultledger.model.times import parse_duration
 
 if TYPE_CHECKING:
     from faultledger.client import Client
 
-ACTIONS = (
-    *STANDINGS,
-    *("repair", "cancel_repair", "guard_tripped", "guard_cleared", "resync"),
-    *("stop_train", "global_fault", "change_strategy", "save_and_exit", "reschedule", "recovered", "job_failed"),
-    *("kill_master", "hot_switch", "stop_switch", "pause_train", "stress_test"),
-)
+ACTIONS = tuple(action for family in FAMILIES for action in get_args(family.__annotations__["action"]))
 
 
 def follow(
