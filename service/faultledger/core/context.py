@@ -10,7 +10,16 @@ from faultledger.core.rows import Fault, Node, Target
 from faultledger.core.state import State
 from faultledger.model.decisions import Decision, DecisionHeader
 from faultledger.model.names import WHOLE_NODE
-from faultledger.model.output import FaultRecord, Issued, JobRecord, Note, OutageRecord, RecoveryRecord, RepairRecord
+from faultledger.model.output import (
+    FaultRecord,
+    GpuCount,
+    Issued,
+    JobRecord,
+    Note,
+    OutageRecord,
+    RecoveryRecord,
+    RepairRecord,
+)
 from faultledger.model.times import iso
 
 if TYPE_CHECKING:
@@ -125,6 +134,7 @@ class Context(RuleContext):
         self.outage_records: dict[int, OutageRecord] = {}
         self.repair_records: dict[int, RepairRecord] = {}
         self.recovery_records: dict[tuple[int, int], RecoveryRecord] = {}
+        self.gpu_counts: list[GpuCount] = []
         self.changed_jobs: set[str] = set()
         self._stamp = (-1, "")
 

@@ -225,9 +225,10 @@ class Engine:
             incidents=[incident.record() for incident in ctx.changed_incidents.values() if ctx.keep_audit],
             jobs=[*ctx.ended_jobs.values(), *(health.job_record(state, job) for job in jobs)],
             recoveries=list(ctx.recovery_records.values()),
+            gpu_counts=ctx.gpu_counts,
             notes=ctx.notes,
         )
-        ctx.decisions, ctx.notes = [], []
+        ctx.decisions, ctx.gpu_counts, ctx.notes = [], [], []
         records = ctx.fault_records, ctx.outage_records, ctx.repair_records, ctx.recovery_records, ctx.ended_jobs
         for collected in (*records, ctx.changed_incidents, ctx.changed_jobs, state.changed):
             collected.clear()

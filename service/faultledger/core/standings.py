@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec import UNSET
 
-from faultledger.core import shadow
+from faultledger.core import gpu_counts, shadow
 from faultledger.core.context import MAX_CAUSES, Context, FallReason, first_and_latest
 from faultledger.core.demands import Demand, demands_on
 from faultledger.core.grounds import grounds_of_standing, is_held_back, present_grounds
@@ -188,6 +188,7 @@ def _track_outage(ctx: Context, node: Node, worst: int, decision: StandingDecisi
         unapplied = AwaitApply.name in ctx.state.policy.rules
         node.outage = Outage(seq=decision.seq, since=ctx.now, reason=decision.reason, unapplied=unapplied)
         _record_outage(ctx, node, node.outage)
+        gpu_counts.of_outage(ctx, node.key, decision.seq)
     elif node.outage and worst < CORDON and all(due_standing(target) < CORDON for target in node.targets.values()):
         ending = {"ended_at": ctx.now, "ended_seq": decision.seq, "ended_by": fall.actor or fall.rule}
         _record_outage(ctx, node, node.outage, **ending)

@@ -139,6 +139,14 @@ class RecoveryRecord(Struct, kw_only=True):
     steps: list[Step]
 
 
+class GpuCount(Struct, kw_only=True):
+    """What stood still from the first decision of an outage or a recovery on. Never changed; keyed by that `seq`."""
+
+    seq: int
+    at: int
+    gpus: dict[str, float | None]  # by node key; None for a whole node whose devices the inventory did not know
+
+
 class Note(Struct, kw_only=True, gc=False):
     """Why an entry or timer did what it did, where no decision says so. Never changed; keyed by `number`."""
 
@@ -164,4 +172,5 @@ class Output(Struct, kw_only=True):
     incidents: list[IncidentRecord] = []
     jobs: list[JobRecord] = []
     recoveries: list[RecoveryRecord] = []
+    gpu_counts: list[GpuCount] = []
     notes: list[Note] = []

@@ -5,7 +5,7 @@ from typing import Unpack
 
 from msgspec.structs import replace
 
-from faultledger.core import shadow
+from faultledger.core import gpu_counts, shadow
 from faultledger.core.context import Context, first_and_latest
 from faultledger.core.job_rows import FaultyPod, Job, JobFault, Pod, Recovery
 from faultledger.core.placement.spares import choose_from_standby, choose_spares
@@ -182,6 +182,8 @@ def say(ctx: Context, job: Job, action: JobAction, reason: str, **details: Unpac
         causes=first_and_latest([*recovery.causes, *ctx.own_cause()]),
     )
     recovery.awaiting.append(ctx.issue(decision))
+    if not recovery.steps and not recovery.shadow:
+        gpu_counts.of_recovery(ctx, job, decision.seq)
     strategy, scope = details.get("strategy"), details.get("scope")
     recovery.steps.append(Step(time=decision.time, action=action, seq=decision.seq, strategy=strategy, scope=scope))
 

@@ -1,0 +1,40 @@
+"""Records how many GPUs an outage or a recovery makes idle, since inventories and placements change."""
+
+from collections import Counter
+
+from faultledger.core.context import Context
+from faultledger.core.job_rows import Job, Pod
+from faultledger.core.rows import InventoryRow
+from faultledger.model.output import GpuCount
+
+
+def of_outage(ctx: Context, node: str, seq: int) -> None:
+    if ctx.keep_audit and (gpus := _of_node(ctx.state.inventory.get(node))):
+        ctx.gpu_counts.append(GpuCount(seq=seq, at=ctx.now, gpus={node: gpus}))
+
+
+def of_recovery(ctx: Context, job: Job, seq: int) -> None:
+    if not ctx.keep_audit:
+        return
+    gpus: dict[str, float | None] = {}
+    dropped = set(job.dropped)
+    for pod in ctx.state.placements[job.key].pods:
+        if pod.node not in dropped:
+            share = _of_pod(pod, ctx.state.inventory.get(pod.node))
+            gpus[pod.node] = share and share + (gpus.get(pod.node) or 0)
+    ctx.gpu_counts.append(GpuCount(seq=seq, at=ctx.now, gpus=gpus))
+
+
+def _of_node(listed: InventoryRow | None) -> int | None:
+    return (listed and sum(device.parent is None for device in listed.devices.values())) or None
+
+
+def _of_pod(pod: Pod, listed: InventoryRow | None) -> float | None:
+    """A GPU's instances are equal parts of it."""
+    if pod.whole:
+        return _of_node(listed)
+    parents = {key: device.parent for key, device in listed.devices.items() if device.parent} if listed else {}
+    if not parents:
+        return len(pod.devices)
+    instances = Counter(parents.values())
+    return sum(1 / instances[parents[key]] if key in parents else 1 for key in pod.devices)
