@@ -254,6 +254,16 @@ jobs = Table(
     Column("name", Text),
 )
 
+# The GPUs that an outage or a recovery made idle. An outage of a node that the inventory did not know has no row.
+gpu_counts = Table(
+    "gpu_counts",
+    metadata,
+    _key("cluster", Name),
+    _key("seq"),  # its first decision
+    _required("at", Time),
+    _required("gpus", JSONB),  # by node key; null for a whole node of unknown size
+)
+
 # A row for each recovery of a job.
 recoveries = Table(
     "recoveries",

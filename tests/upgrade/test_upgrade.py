@@ -1,9 +1,11 @@
 """The database of each release so far is restored, migrated, verified and carried on by this one."""
 
+import json
 from datetime import datetime, timedelta
 
 import pytest
 
+from tests.audit.histories import DATABASE_ONLY
 from tests.support import Cluster, eventually
 from tests.upgrade.make_dump import CLUSTER, MADE_AT, RELEASES, REPORT_WITH_ID, TOKEN, dump, flap, job_on
 
@@ -92,3 +94,14 @@ def _check_recovery(cluster):
     assert outcomes(done) == [("recovered", "llm")]
     [recovery] = cluster.sql("SELECT opened_at, outcome FROM audit.recoveries WHERE cluster = %(cluster)s")
     assert (recovery["opened_at"].date(), recovery["outcome"]) == (MADE_AT.date(), "recovered")
+
+
+def test_an_earlier_database_can_be_reviewed(restored):
+    stack, _ = restored
+    day = "--since", "2020-01-02", "--until", "2020-01-03"
+    review = json.loads(stack.run("report", "--cluster", CLUSTER, *day, "--json", env=DATABASE_ONLY).stdout)
+    by_node = {line["name"]: (line["gpu_hours"], line["planned_gpu_hours"]) for line in review["by"]["node"]}
+    assert (by_node["open"], by_node["pod-1"], by_node["held"]) == ((24, 0), (96, 0), (0, 48))
+    assert (review["by"]["job"][1]["name"], review["by"]["job"][1]["gpu_hours"]) == ("llm", 96)
+    evidence = stack.run("evidence", "open.example.com", "-", "--cluster", CLUSTER, env=DATABASE_ONLY).stdout
+    assert "device 0  xid-54  SeparateNPU  still open" in evidence

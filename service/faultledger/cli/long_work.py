@@ -1,16 +1,15 @@
 """What the commands that go through a whole log share: a progress bar, times as options, and files as output."""
 
 import os
-import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO
 
 from faultledger.errors import UserError
-from faultledger.model.times import EPOCH, parse_duration, parse_time
+from faultledger.model.times import parse_time, parse_time_or_ago
 
 
 @contextmanager
@@ -36,10 +35,8 @@ def time_option(flag: str, text: str) -> datetime:
 
 def since_option(flag: str, text: str) -> datetime:
     """A time, or with a unit at its end a duration back from now."""
-    if not re.fullmatch(r"\s*([\d.]+\s*[a-z]+\s*)+", text, re.IGNORECASE) or re.match(r"\s*\d{8}T", text):
-        return time_option(flag, text)
     try:
-        return max(EPOCH, datetime.now(UTC) - timedelta(seconds=parse_duration(text)))
+        return parse_time_or_ago(text, datetime.now(UTC))
     except ValueError as error:
         raise UserError(f"{flag}: {error}") from None
 

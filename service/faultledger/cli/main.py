@@ -46,6 +46,7 @@ COMMANDS = {
         "backtest": "backtest:backtest",
         "compare": "audit.compare:compare",
         "report": "audit.report:report",
+        "evidence": "audit.evidence:evidence",
         "import": "audit.history:import_history",
         "export": "audit.history:export",
         "verify": "audit.maintenance:verify",

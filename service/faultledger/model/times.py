@@ -132,3 +132,10 @@ def quoted(value: object) -> str:
         return "a huge number"
     text = repr(value[:80]) if isinstance(value, str) else str(value)
     return text if len(text) <= 60 else text[:57] + "..."
+
+
+def parse_time_or_ago(text: str, now: datetime) -> datetime:
+    """A time, or with a unit at its end a duration back from now."""
+    if not re.fullmatch(r"\s*([\d.]+\s*[a-z]+\s*)+", text, re.IGNORECASE) or re.match(r"\s*\d{8}T", text):
+        return parse_time(text)
+    return max(EPOCH, now - timedelta(seconds=parse_duration(text)))

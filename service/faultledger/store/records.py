@@ -34,6 +34,7 @@ from faultledger_migrations.schema import (
     Time,
     decisions,
     faults,
+    gpu_counts,
     incidents,
     jobs,
     log,
@@ -52,6 +53,7 @@ _BEGAN = (
     incidents.c.opened_at,
     jobs.c.started_at,
     recoveries.c.opened_at,
+    gpu_counts.c.at,
     notes.c.at,
 )
 RECORD_TABLES = tuple(began.table.name for began in _BEGAN)

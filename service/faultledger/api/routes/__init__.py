@@ -3,8 +3,20 @@
 from litestar.types import ControllerRouterHandler
 
 from faultledger.api.console import routes as console
-from faultledger.api.routes import agents, appends, audit, clusters, health, metrics, pages, policy, state, tokens
+from faultledger.api.routes import (
+    agents,
+    appends,
+    audit,
+    clusters,
+    health,
+    metrics,
+    pages,
+    policy,
+    review,
+    state,
+    tokens,
+)
 
-_MODULES = (console, appends, pages, state, agents, policy, audit, clusters, tokens, health, metrics)
+_MODULES = (console, appends, pages, state, agents, policy, audit, review, clusters, tokens, health, metrics)
 
 ROUTES: list[ControllerRouterHandler] = [route for module in _MODULES for route in module.ROUTES]

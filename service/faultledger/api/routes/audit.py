@@ -92,7 +92,7 @@ def _interrupt(connection: Connection) -> None:
 
 
 _lookups = QueryThreads(threads=4, query_timeout=10)
-_scans = QueryThreads(threads=2, query_timeout=900)
+scans = QueryThreads(threads=2, query_timeout=900)
 
 
 class BacktestRequest(Struct, forbid_unknown_fields=True):
@@ -148,12 +148,12 @@ async def get_shadow_comparison(
         start, slack = parse_time(since), timedelta(seconds=parse_duration(within))
     except ValueError as error:
         raise Problem(400, str(error)) from None
-    return await _scans.run(service, compare_with_people, cluster, start, slack)
+    return await scans.run(service, compare_with_people, cluster, start, slack)
 
 
 @get(CLUSTER + "/report", opt=READ, tags=TAGS, summary="The main figures")
 async def get_report(service: ServiceArg, cluster: ClusterName) -> Summary:
-    return await _scans.run(service, reports.summary, cluster)
+    return await scans.run(service, reports.summary, cluster)
 
 
 @get(CLUSTER + "/report/{table:str}", opt=READ, tags=TAGS, summary="Reliability by node or code, or the outages")
@@ -163,7 +163,7 @@ async def get_report_table(
     table: Annotated[TableName, PathParameter()],
     limit: Annotated[int | None, QueryParameter(ge=1, le=LARGEST, description="Default: every row.")] = None,
 ) -> Rows:
-    return await _scans.run(service, reports.table, cluster, table, limit)
+    return await scans.run(service, reports.table, cluster, table, limit)
 
 
 @get(CLUSTER + "/extent", opt=READ, tags=TAGS, summary="Where the log starts and ends")
@@ -175,7 +175,7 @@ async def get_extent(service: ServiceArg, cluster: ClusterName) -> Extent:
 @get(CLUSTER + "/proof", opt=READ, tags=TAGS, summary="What the fold has stored")
 async def get_proof(service: ServiceArg, cluster: ClusterName) -> Folded:
     """For `faultledger verify`, which folds the log on its own side. It scans the log; the state rows are opaque."""
-    return await _scans.run(service, lambda connection: StoredCluster(connection, cluster).folded())
+    return await scans.run(service, lambda connection: StoredCluster(connection, cluster).folded())
 
 
 @post(

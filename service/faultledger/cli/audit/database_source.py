@@ -4,10 +4,13 @@ from datetime import datetime
 from typing import Any
 
 from faultledger.audit import explain
+from faultledger.audit.evidence import node_evidence
+from faultledger.audit.review import review
 from faultledger.audit.stored_cluster import StoredCluster
 from faultledger.core import views
 from faultledger.store import clusters, reports
 from faultledger.store.results import DecisionExplanation, NodeExplanation, Rows, Summary, TableName
+from faultledger.store.review_types import Evidence, Review
 from faultledger.store.state import load_engine
 
 
@@ -27,6 +30,14 @@ class Database(StoredCluster):
 
     def table(self, name: TableName, limit: int | None = None) -> Rows:
         return reports.table(self.connection, self.cluster, name, limit)
+
+    def review(
+        self, since: datetime | None, until: datetime | None, gpus_per_node: int | None, limit: int | None
+    ) -> Review:
+        return review(self.connection, self.cluster, since, until, gpus_per_node, limit)
+
+    def evidence(self, node: str, since: datetime | None) -> Evidence:
+        return node_evidence(self.connection, self.cluster, node, since)
 
     def policy(self) -> dict[str, Any]:
         return views.policy(load_engine(self.connection, self.cluster).engine.state).policy

@@ -9,11 +9,13 @@ from typing import Annotated
 import msgspec
 import typer
 
+from faultledger.cli.audit.review import as_rows, print_lines, print_review, warn_of_shadow
 from faultledger.cli.audit.sources import open_source
 from faultledger.cli.common import ClusterOption, JsonOption, print_fields, print_json, print_table, show
-from faultledger.cli.long_work import output_file
+from faultledger.cli.long_work import output_file, since_option
 from faultledger.errors import UserError
 from faultledger.store.results import Rows, Summary, TableName
+from faultledger.store.review_types import MAX_GPUS_PER_NODE, Grouping, Review
 
 TOP = 10
 _TITLES: dict[TableName, str] = {"nodes": "Nodes with the most hardware faults", "codes": "Most frequent codes"}
@@ -22,6 +24,15 @@ _FORMULA = re.compile('(^|[;\t\r\n])(?=[\\s"]*[=+\\-@\uff1d\uff0b\uff0d\uff20])'
 
 
 def report(
+    since: Annotated[
+        str | None, typer.Option(help="Review the GPU-hours lost from then on: a time, or a duration such as 7d.")
+    ] = None,
+    until: Annotated[str | None, typer.Option(help="The end of that period, in the same forms. Default: now.")] = None,
+    by: Annotated[Grouping | None, typer.Option(help="Give all of this table of the review.")] = None,
+    gpus_per_node: Annotated[
+        int | None,
+        typer.Option(min=1, max=MAX_GPUS_PER_NODE, help="In the review, for nodes that the inventory does not know."),
+    ] = None,
     table: Annotated[TableName | None, typer.Option(help="Give all of this table, in place of the summary.")] = None,
     csv_file: Annotated[
         str | None,
@@ -30,9 +41,18 @@ def report(
     cluster: ClusterOption = "default",
     as_json: JsonOption = False,
 ) -> None:
-    """Print a cluster's main figures, or write its reliability or outages as CSV."""
+    """Print a cluster's main figures, or review the GPU-hours that it lost in a period. Tables can be CSV."""
     if as_json and csv_file is not None:
         raise UserError("choose --csv or --json, not both")
+    if (since, until, by, gpus_per_node) != (None, None, None, None):
+        if table:
+            raise UserError("--table covers the whole history: for a table of the review, use --by")
+        start = None if since is None else since_option("--since", since)
+        end = None if until is None else since_option("--until", until)
+        with open_source(cluster, prefer_database=True) as source:
+            is_brief = not (by or as_json) and csv_file is None
+            _give_review(source.review(start, end, gpus_per_node, TOP if is_brief else None), by, csv_file, as_json)
+        return
     with open_source(cluster, prefer_database=True) as source:
         summary = source.summary()
         if table or csv_file is not None:
@@ -43,6 +63,18 @@ def report(
             _print_summary(summary)
             for name, title in _TITLES.items():
                 _print_rows(source.table(name, TOP), title)
+
+
+def _give_review(review: Review, by: Grouping | None, csv_file: str | None, as_json: bool) -> None:
+    warn_of_shadow(review)
+    if csv_file is not None or (by and as_json):
+        _give_table(as_rows(review, by or "node"), csv_file, as_json)
+    elif as_json:
+        print_json(review)
+    elif by:
+        print_lines(review, by)
+    else:
+        print_review(review)
 
 
 def _give_table(rows: Rows, csv_file: str | None, as_json: bool) -> None:

@@ -29,6 +29,7 @@ from faultledger.store.results import (
     TableName,
     Unreadable,
 )
+from faultledger.store.review_types import Evidence, Review
 
 if TYPE_CHECKING:
     from faultledger.cli.audit.database_source import Database
@@ -82,6 +83,15 @@ class Remote:
 
     def table(self, name: TableName, limit: int | None = None) -> Rows:
         return self.get(Rows, f"report/{name}", limit=limit)
+
+    def review(
+        self, since: datetime | None, until: datetime | None, gpus_per_node: int | None, limit: int | None
+    ) -> Review:
+        period = {"since": since and since.isoformat(), "until": until and until.isoformat()}
+        return self.get(Review, "review", **period, gpus_per_node=gpus_per_node, limit=limit)
+
+    def evidence(self, node: str, since: datetime | None) -> Evidence:
+        return self.get(Evidence, f"nodes/{segment(node)}/evidence", since=since and since.isoformat())
 
     def policy(self) -> dict[str, Any]:
         return dict(self.client.request("GET", "policy")["policy"])

@@ -1,0 +1,248 @@
+-- docs/review.md defines these figures. faultledger_migrations.schema declares the table.
+
+CREATE TABLE ledger.gpu_counts (
+    cluster text COLLATE "C",
+    seq bigint,
+    at timestamptz NOT NULL,
+    gpus jsonb NOT NULL,
+    PRIMARY KEY (cluster, seq)
+);
+
+ALTER FUNCTION ledger.store_records RENAME TO store_records_of_0004;
+
+CREATE FUNCTION ledger.store_records(p_cluster text, p_records jsonb) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM ledger.store_records_of_0004(p_cluster, p_records);
+    IF p_records ? 'gpu_counts' THEN
+        INSERT INTO ledger.gpu_counts
+        SELECT p_cluster, seq, ledger.from_micros(at), gpus
+        FROM jsonb_to_recordset(p_records -> 'gpu_counts') AS r (seq bigint, at bigint, gpus jsonb)
+        ON CONFLICT DO NOTHING;
+    END IF;
+END $$;
+
+-- The nodes whose devices the inventory knows today. An instance of a GPU is not one more.
+CREATE VIEW ledger.node_sizes AS
+SELECT s.cluster, s.key AS node_key, counted.gpus
+FROM ledger.state s, LATERAL (
+    SELECT count(*) AS gpus FROM jsonb_each(s.value::jsonb -> 'devices') AS device WHERE NOT device.value ? 'parent'
+) counted
+WHERE s.kind = 'inventory' AND counted.gpus > 0;
+
+CREATE FUNCTION ledger.usual_gpus(p_cluster text) RETURNS bigint LANGUAGE sql STABLE AS $$
+    SELECT coalesce(mode() WITHIN GROUP (ORDER BY gpus DESC), 8) FROM ledger.node_sizes WHERE cluster = p_cluster
+$$;
+
+-- Each outage, with the times in it at which only holds and windows kept the node out, and the cause of the rest.
+CREATE VIEW ledger.outage_causes AS
+SELECT o.*, standings.holds, standings.cause_positions,
+       coalesce(standings.held, '{}') - coalesce(standings.faulty, '{}') - coalesce(unseen.faulty, '{}') AS planned,
+       coalesce(standings.cause, unseen.cause) AS cause, least(standings.first_at, unseen.first_at) AS out_at
+FROM ledger.outages o,
+LATERAL (
+    SELECT range_agg(during) FILTER (WHERE is_planned) AS held, range_agg(during) FILTER (WHERE NOT is_planned) AS faulty,
+           (array_agg(rule ORDER BY seq) FILTER (WHERE is_planned))[1] AS holds,
+           (array_agg(coalesce(nullif(array_to_string(codes, ' + '), ''), rule) ORDER BY seq) FILTER (WHERE NOT is_planned))[1]
+               AS cause,
+           (jsonb_agg(causes ORDER BY seq) FILTER (WHERE NOT is_planned)) -> 0 AS cause_positions,
+           min(lower(during)) FILTER (WHERE NOT is_planned) AS first_at
+    FROM (
+        SELECT d.seq, d.action, j.rule, j.codes, j.causes, tstzrange(d.at, lead(d.at) OVER target) AS during,
+               -- The wait for a check belongs to what came before it.
+               CASE WHEN j.rule = 'checks' AND j.level IS NULL THEN coalesce(lag(j.rule) OVER target, '') ELSE j.rule END
+                   IN ('hold', 'window') AS is_planned
+        FROM ledger.decisions d,
+             jsonb_to_record(d.decision::jsonb) AS j (device text, rule text, level text, codes text[], causes jsonb)
+        WHERE d.cluster = o.cluster AND d.node_key = o.node_key AND NOT d.shadow
+          AND d.seq BETWEEN o.started_seq AND coalesce(o.ended_seq, 9223372036854775807)
+          AND d.action IN ('release', 'degrade', 'cordon', 'isolate')
+        WINDOW target AS (PARTITION BY ledger.device_key(j.device) ORDER BY d.seq)
+    ) spells
+    WHERE action IN ('cordon', 'isolate')
+) standings,
+-- A fault or a failed check makes no decision on a target that a hold has at that standing already.
+LATERAL (
+    SELECT range_agg(during) AS faulty, (array_agg(cause ORDER BY during))[1] AS cause, min(lower(during)) AS first_at
+    FROM (
+        SELECT f.code AS cause, tstzrange(f.visible_at, f.closed_at) AS during
+        FROM ledger.faults f
+        WHERE f.cluster = o.cluster AND f.node_key = o.node_key AND f.visible_at <= coalesce(f.closed_at, 'infinity')
+          AND f.level IN ('FreeRestartNPU', 'RestartNPU', 'PreSeparateNPU', 'SeparateNPU', 'ManuallySeparateNPU')
+        UNION ALL
+        SELECT coalesce(nullif(array_to_string(r.codes, ' + '), ''), 'checks'), tstzrange(r.ordered_at, r.ended_at)
+        FROM ledger.repairs r
+        WHERE r.cluster = o.cluster AND r.node_key = o.node_key AND NOT r.shadow AND r.step IN ('reset', 'reboot', 'escalate')
+    ) troubles
+    WHERE standings.holds IS NOT NULL AND during && tstzrange(o.started_at, o.ended_at)
+) unseen;
+
+-- Each recovery that stopped its job.
+CREATE VIEW ledger.interruptions AS
+SELECT r.cluster, first.seq, r.opened_at, r.ended_at, r.job, r.job_position, j.owner, j.account, j.pods, j.ranks, r.nodes,
+       why.planned, CASE WHEN r.hardware OR r.kind = 'sub_health' THEN r.nodes[1] END AS node,
+       coalesce(nullif(array_to_string(said.codes, ' + '), ''), CASE said.rule WHEN 'agent' THEN 'crash' END, said.rule) AS cause
+FROM ledger.recoveries r
+JOIN ledger.jobs j ON j.cluster = r.cluster AND j.position = r.job_position
+JOIN ledger.decisions first ON first.cluster = r.cluster AND first.seq = (r.steps -> 0 ->> 'seq')::bigint,
+LATERAL (SELECT first.decision::jsonb ->> 'rule' AS rule, r.codes) said,
+LATERAL (SELECT r.kind = 'stress_test' OR (said.rule = 'hold' AND r.codes = '{}') AS planned) why
+WHERE NOT r.shadow AND r.kind IN ('fault', 'sub_health', 'stress_test');
+
+-- Every stretch is cut to the period first, and who gets a GPU never depends on the period, so periods add up.
+-- The planner cannot guess how many rows these steps give, and would spend longer compiling the query than running it.
+CREATE FUNCTION audit.losses_between(
+    of_cluster text, period_start timestamptz, period_end timestamptz, gpus_per_node integer DEFAULT NULL
+) RETURNS TABLE (
+    since timestamptz, until timestamptz, gpus float, gpu_hours float, node_out boolean, planned boolean, cause text,
+    node text, job text, owner text, account text, assumed boolean, outage_seq bigint, recovery_seq bigint
+) LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off SET work_mem = '64MB' AS $$
+WITH period AS MATERIALIZED (
+    SELECT tstzrange(least(coalesce(period_start, '-infinity'), bound), bound) AS whole,
+           coalesce(gpus_per_node, ledger.usual_gpus(of_cluster)) AS usual_gpus,
+           (SELECT jsonb_object_agg(node_key, gpus) FROM ledger.node_sizes WHERE cluster = of_cluster) AS sizes
+    FROM audit.clusters c, least(period_end, c.observed_until) AS bound
+    WHERE c.cluster = of_cluster
+), spells AS MATERIALIZED (  -- Those of one node never overlap.
+    SELECT row_number() OVER () AS spell, o.started_seq, o.node_key, o.node, part.planned, part.cause, during,
+           coalesce(known.gpus, p.usual_gpus) AS gpus, known.gpus IS NULL AS assumed
+    FROM period p
+    JOIN ledger.outage_causes o ON o.cluster = of_cluster AND tstzrange(o.started_at, o.ended_at) && p.whole
+    LEFT JOIN ledger.gpu_counts counted ON counted.cluster = of_cluster AND counted.seq = o.started_seq,
+    LATERAL (SELECT coalesce(counted.gpus -> o.node_key, p.sizes -> o.node_key)::numeric AS gpus) known,
+    multirange(tstzrange(o.started_at, o.ended_at) * p.whole) AS out_for,
+    LATERAL (VALUES (true, o.holds, out_for * o.planned), (false, o.cause, out_for - o.planned)) AS part (planned, cause, times),
+    unnest(part.times) AS during
+), stops AS MATERIALIZED (
+    SELECT i.*, tstzrange(i.opened_at, i.ended_at) * p.whole AS during,
+           -- Release 0.1.0 kept no placement: the job's last size is spread evenly, and only faulty nodes have names.
+           coalesce(counted.gpus, (
+               SELECT jsonb_object_agg(coalesce(lower(i.nodes[pod]), ' ' || i.seq || '/' || pod), share.gpus)
+               FROM generate_series(1, i.pods) AS pod, (
+                   SELECT CASE WHEN i.ranks > i.pods OR EXISTS (
+                       SELECT FROM ledger.log l
+                       WHERE l.cluster = of_cluster AND l.position = i.job_position AND l.entry::jsonb @? '$.nodes[*].devices[0]'
+                   ) THEN i.ranks::numeric / i.pods END AS gpus
+               ) share
+           )) AS placement, counted.gpus IS NULL AS is_estimate
+    FROM period p
+    JOIN ledger.interruptions i ON i.cluster = of_cluster AND tstzrange(i.opened_at, i.ended_at) && p.whole
+    LEFT JOIN ledger.gpu_counts counted ON counted.cluster = of_cluster AND counted.seq = i.seq
+), claims AS MATERIALIZED (
+    SELECT s.seq, pod.node_key, s.during, coalesce(pod.gpus::numeric, size.gpus) AS gpus, size.gpus AS node_gpus,
+           s.is_estimate OR (pod.gpus IS NULL AND NOT coalesce(p.sizes ? pod.node_key, false)) AS assumed,
+           coalesce(max(upper(s.during)) OVER earlier > lower(s.during) OR lead(lower(s.during)) OVER earlier < upper(s.during),
+                    false) AS is_shared
+    FROM period p, stops s, jsonb_each_text(s.placement) AS pod (node_key, gpus),
+    LATERAL (SELECT coalesce((p.sizes -> pod.node_key)::numeric, p.usual_gpus) AS gpus) size
+    WINDOW earlier AS (PARTITION BY pod.node_key COLLATE "C" ORDER BY s.during ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+), slices AS (  -- Where jobs stand still on one node at once, they get its GPUs in the order in which they stopped.
+    SELECT node_key, tstzrange(at, lead(at) OVER (PARTITION BY node_key ORDER BY at)) AS during
+    FROM (SELECT DISTINCT node_key, unnest(ARRAY[lower(during), upper(during)]) AS at FROM claims WHERE is_shared) edges
+), pods AS MATERIALIZED (
+    SELECT seq, node_key, during, gpus, assumed FROM claims WHERE NOT is_shared
+    UNION ALL
+    SELECT c.seq, c.node_key, s.during,
+           greatest(0, least(c.gpus, greatest(c.node_gpus, c.gpus) - (sum(c.gpus) OVER in_order - c.gpus))), c.assumed
+    FROM claims c JOIN slices s ON s.node_key = c.node_key AND c.during @> s.during
+    WHERE c.is_shared
+    WINDOW in_order AS (PARTITION BY c.node_key, s.during ORDER BY c.seq)
+), both_at_once AS MATERIALIZED (  -- A stopped job's GPUs on a node that is out. These are taken from each of the two.
+    SELECT s.spell, p.seq, s.during * p.during AS during, p.gpus, p.assumed
+    FROM spells s JOIN pods p ON p.node_key = s.node_key AND p.during && s.during
+), parts AS (
+    SELECT spell, NULL::bigint AS seq, during, gpus, assumed FROM spells
+    UNION ALL SELECT b.spell, NULL, b.during, -b.gpus, s.assumed FROM both_at_once b JOIN spells s USING (spell)
+    UNION ALL SELECT NULL, seq, during, sum(gpus), assumed FROM pods GROUP BY seq, during, assumed
+    UNION ALL SELECT NULL, seq, during, -gpus, assumed FROM both_at_once
+    UNION ALL SELECT spell, seq, during, gpus, assumed FROM both_at_once
+), steps AS (
+    SELECT spell, seq, assumed, edge.at AS since, lead(edge.at) OVER by_time AS until, sum(sum(edge.change)) OVER by_time AS gpus
+    FROM parts, LATERAL (VALUES (lower(during), gpus), (upper(during), -gpus)) AS edge (at, change)
+    GROUP BY spell, seq, assumed, edge.at
+    HAVING sum(edge.change) <> 0
+    WINDOW by_time AS (PARTITION BY spell, seq, assumed ORDER BY edge.at)
+)
+SELECT t.since, t.until, t.gpus::float, (t.gpus * extract(epoch FROM t.until - t.since) / 3600)::float, t.spell IS NOT NULL,
+       coalesce(o.planned, r.planned), coalesce(o.cause, r.cause, 'unknown'), coalesce(o.node, r.node), r.job, r.owner,
+       r.account, t.assumed, o.started_seq, r.seq
+FROM steps t LEFT JOIN spells o USING (spell) LEFT JOIN stops r USING (seq)
+WHERE t.gpus > 1e-9
+$$;
+
+COMMENT ON FUNCTION audit.losses_between IS
+    'The rows of audit.losses for one cluster, cut to a period. A null start or end is no bound.';
+
+CREATE VIEW audit.losses AS
+SELECT c.name AS cluster, l.* FROM ledger.clusters c, audit.losses_between(c.name, NULL, NULL) l;
+
+COMMENT ON VIEW audit.losses IS 'A row for each stretch in which some GPUs did no work. No GPU-hour is in two rows.';
+COMMENT ON COLUMN audit.losses.cluster IS 'The cluster''s name.';
+COMMENT ON COLUMN audit.losses.since IS 'When the stretch began.';
+COMMENT ON COLUMN audit.losses.until IS 'When it ended; the present, if it goes on.';
+COMMENT ON COLUMN audit.losses.gpus IS 'How many. An instance of a GPU is a fraction.';
+COMMENT ON COLUMN audit.losses.gpu_hours IS 'gpus times the stretch''s length.';
+COMMENT ON COLUMN audit.losses.node_out IS 'True if their node was out of service; false for a stopped job''s sound nodes.';
+COMMENT ON COLUMN audit.losses.planned IS 'True for holds, windows and stress tests.';
+COMMENT ON COLUMN audit.losses.cause IS 'The fault codes; else crash, hold, window, stress_test or another rule.';
+COMMENT ON COLUMN audit.losses.node IS 'The node that was out, or whose fault stopped the job. Null for a job''s own crash.';
+COMMENT ON COLUMN audit.losses.job IS 'The job that stood still on these GPUs, if any.';
+COMMENT ON COLUMN audit.losses.owner IS 'That job''s user.';
+COMMENT ON COLUMN audit.losses.account IS 'That job''s account.';
+COMMENT ON COLUMN audit.losses.assumed IS 'True if the number of GPUs is not known, and is assumed.';
+COMMENT ON COLUMN audit.losses.outage_seq IS 'Joins to outages.started_seq.';
+COMMENT ON COLUMN audit.losses.recovery_seq IS 'The first decision of the job''s recovery.';
+
+CREATE VIEW audit.returns AS
+SELECT o.cluster, o.node, o.node_key, o.started_seq, o.cause, fault.at AS fault_at, o.ended_at AS returned_at,
+       o.ended_at - fault.at AS time_to_return,
+       NOT (o.holds IS NOT NULL OR last.rule IN ('release', 'retire', 'incident', 'policy') OR steps.called_a_person
+            OR fault.closed_by_order OR EXISTS (
+                SELECT FROM ledger.log l
+                WHERE l.cluster = o.cluster AND l.type = 'hold' AND l.position BETWEEN first.position AND last.position
+                  AND lower(l.entry::jsonb ->> 'node') = o.node_key
+            )) AS no_person,
+       steps.repaired
+FROM ledger.outage_causes o
+JOIN ledger.decisions first ON first.cluster = o.cluster AND first.seq = o.started_seq,
+LATERAL (
+    SELECT d.position, d.decision::jsonb ->> 'rule' AS rule FROM ledger.decisions d WHERE d.cluster = o.cluster AND d.seq = o.ended_seq
+) last,
+LATERAL (
+    SELECT coalesce(bool_or(r.step IN ('escalate', 'overdue')), false) AS called_a_person,
+           coalesce(bool_or(r.step IN ('reset', 'reboot') AND r.outcome = 'done'), false) AS repaired
+    FROM ledger.repairs r
+    WHERE r.cluster = o.cluster AND r.node_key = o.node_key AND r.seq BETWEEN o.started_seq AND o.ended_seq AND NOT r.shadow
+) steps,
+LATERAL (
+    -- A fault may be open for a while before it takes its node out. One that did so before counts from that return.
+    SELECT greatest(
+               least(coalesce(o.out_at, o.started_at), min(f.opened_at) FILTER (WHERE o.cause_positions @> to_jsonb(f.position))),
+               (SELECT p.ended_at FROM ledger.outages p
+                WHERE p.cluster = o.cluster AND p.node_key = o.node_key AND p.started_seq < o.started_seq
+                ORDER BY p.started_seq DESC LIMIT 1)) AS at,
+           coalesce(bool_or(f.closed_by IN ('release', 'retire', 'incident') AND f.closed_at > o.started_at
+                            AND f.closed_at <= o.ended_at), false) AS closed_by_order
+    FROM ledger.faults f
+    WHERE f.cluster = o.cluster AND f.node_key = o.node_key AND coalesce(f.closed_at, 'infinity') >= o.started_at
+) fault
+-- A node that goes on under another name, or gives up its place with the guard, has not been mended.
+WHERE o.cause IS NOT NULL AND last.rule NOT IN ('alias', 'guard');
+
+COMMENT ON VIEW audit.returns IS 'A row for each outage that a fault had a part in, and that has ended.';
+COMMENT ON COLUMN audit.returns.cluster IS 'The cluster''s name.';
+COMMENT ON COLUMN audit.returns.node IS 'The node''s name, as the inventory spells it, else as first reported.';
+COMMENT ON COLUMN audit.returns.node_key IS 'The node''s name in lower case.';
+COMMENT ON COLUMN audit.returns.started_seq IS 'Joins to outages.started_seq.';
+COMMENT ON COLUMN audit.returns.cause IS 'The fault codes that took it out, else the rule.';
+COMMENT ON COLUMN audit.returns.fault_at IS 'When that fault opened.';
+COMMENT ON COLUMN audit.returns.returned_at IS 'When the node was back in service.';
+COMMENT ON COLUMN audit.returns.time_to_return IS 'From the one to the other.';
+COMMENT ON COLUMN audit.returns.no_person IS 'True if nobody was called, and no order held the node or ended the outage.';
+COMMENT ON COLUMN audit.returns.repaired IS 'True if a reset or reboot that was ordered in it was carried out.';
+
+DO $$
+BEGIN
+    IF EXISTS (SELECT FROM pg_roles WHERE rolname = 'faultledger_audit') THEN
+        GRANT SELECT ON audit.losses, audit.returns TO faultledger_audit;
+    END IF;
+END $$;

@@ -1,0 +1,85 @@
+"""A period's review as `faultledger report --since` prints it."""
+
+from typing import get_args
+
+import msgspec
+
+from faultledger.cli.common import print_fields, print_table, show, show_seconds, warn
+from faultledger.store.results import Rows
+from faultledger.store.review_types import Grouping, Line, Review
+
+_TITLES: dict[Grouping, str] = {"cause": "By cause", "node": "The worst nodes", "job": "By job", "owner": "By owner"}
+
+
+def as_rows(review: Review, grouping: Grouping) -> Rows:
+    lines = [list(msgspec.structs.astuple(line)) for line in review.by[grouping]]
+    return Rows([grouping, *Line.__struct_fields__[1:]], lines)
+
+
+def warn_of_shadow(review: Review) -> None:
+    if review.shadow_decisions:
+        warn(
+            f"{review.shadow_decisions:,} decisions were in shadow mode and are not counted: see `faultledger compare`"
+        )
+
+
+def print_review(review: Review) -> None:
+    returns, assumed = review.returns, None
+    if review.assumed_gpu_hours:
+        assumed = (
+            f"{review.assumed_gpu_hours:,.1f} GPU-hours, where the number of GPUs is not known. "
+            f"A node counts as {review.gpus_per_node} there: see --gpus-per-node"
+        )
+    times = {"median": returns.median_seconds, "mean": returns.mean_seconds, "9 in 10 within": returns.p90_seconds}
+    unattended = (
+        f"{returns.no_person_share or 0:.0%}: {returns.no_person:,} of {returns.count:,} outages, "
+        f"{returns.repaired:,} of them after a reset or reboot"
+    )
+    print_fields(
+        {
+            "Cluster": review.cluster,
+            "Period": f"{show(review.since)} to {show(review.until)}",
+            "GPU-hours lost": f"{review.gpu_hours:,.1f}",
+            "  on nodes that were out": f"{review.out_gpu_hours:,.1f}",
+            "  on stopped jobs' sound nodes": f"{review.stopped_gpu_hours:,.1f}",
+            "Planned work, apart": f"{review.planned_gpu_hours:,.1f}",
+            "Assumed": assumed,
+            "Faults": f"{review.faults:,} on {review.nodes_with_faults:,} nodes",
+            "Outages begun": f"{review.outages:,}",
+            "Node-days out": f"{review.node_days_out:,.2f}",
+            "Most nodes out at once": f"{review.peak_nodes_out:,}",
+            "Job interruptions": f"{review.interruptions:,}",
+            "From fault to return": ", ".join(f"{name} {show_seconds(time or 0)}" for name, time in times.items())
+            if returns.count
+            else "no node came back from a fault",
+            "Ended with no person": unattended if returns.count else None,
+        }
+    )
+    for grouping in get_args(Grouping):
+        if any(line.name for line in review.by[grouping]):
+            print_lines(review, grouping)
+
+
+def print_lines(review: Review, grouping: Grouping) -> None:
+    """Each table adds up to the whole."""
+    lines = review.by[grouping]
+    rows: list[list[object]] = [
+        [
+            line.name or f"(no {grouping})",
+            *_hours(review, line.gpu_hours, line.planned_gpu_hours),
+            line.outages,
+            line.interruptions,
+            *([] if grouping == "cause" else [line.chief_cause]),
+        ]
+        for line in lines
+    ]
+    rest = review.gpu_hours - sum(line.gpu_hours for line in lines)
+    planned_rest = review.planned_gpu_hours - sum(line.planned_gpu_hours for line in lines)
+    if max(rest, planned_rest) >= 0.05:
+        rows.append(["(all others)", *_hours(review, max(rest, 0), max(planned_rest, 0))])
+    columns = [grouping.title(), "GPU-hours", "Share", "Planned", "Outages", "Interruptions", "Chief cause"]
+    print_table(columns[: 6 if grouping == "cause" else 7], rows, title=_TITLES[grouping], empty="Nothing was lost.")
+
+
+def _hours(review: Review, lost: float, planned: float) -> list[str]:
+    return [f"{lost:,.1f}", f"{lost / (review.gpu_hours or 1):.0%}", f"{planned:,.1f}"]

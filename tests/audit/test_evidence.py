@@ -1,0 +1,80 @@
+import json
+
+import pytest
+
+from tests.audit.histories import DATABASE_ONLY, REST_ONLY, report
+
+
+def listing(serial, driver):
+    devices = [{"id": "0", "serial": "S-0"}, {"id": "1", "serial": serial, "aliases": ["0000:3b:00.0"]}]
+    return {"type": "node", "node": "Gpu-1", "aliases": ["g1.example"], "devices": devices, "driver": driver}
+
+
+@pytest.fixture
+def replaced(cluster):
+    """A GPU has failed, its repair too, and a new one has failed in its slot."""
+    cluster.post(listing("S-old", "550.1") | {"checks": True}, {"type": "node", "node": "other", "driver": "1"})
+    cluster.post(report("g1.example", "xid-79", "once", device="3b:00", message="fell off\n\x1b[2Jthe bus"))
+    cluster.post({"type": "repair", "node": "gpu-1", "ok": False, "message": "7 of 8 GPUs"}, report("other", "xid-54"))
+    cluster.post({"type": "retire", "node": "gpu-1", "device": "1", "reason": "RMA 4711"})
+    cluster.post({"type": "check", "node": "gpu-1", "ok": True, "message": "all passed"})
+    cluster.post(listing("S-new", "570.2"), report("gpu-1", "xid-54", device="1", labels={"watts": "0"}))
+    return cluster
+
+
+def faults(evidence):
+    return [(fault["code"], fault["serial"], fault["driver"]) for fault in evidence["faults"]]
+
+
+def test_each_fault_keeps_its_serial_after_the_part_and_the_node_are_retired(replaced):
+    replaced.post({"type": "retire", "node": "gpu-1", "reason": "sold"})
+    found = replaced.get("/nodes/G1.example/evidence")
+    assert found["node"] == "Gpu-1"
+    assert faults(found) == [("xid-79", "S-old", "550.1"), ("xid-54", "S-new", "570.2")]
+    assert [(part["serial"], part["left_by"]) for part in found["parts"]] == [
+        (serial, "retired") for serial in ("S-0", "S-old", "S-new")
+    ]
+    assert [(step["step"], step["outcome"]) for step in found["repairs"]][:2] == [
+        ("reboot", "failed"),
+        ("escalate", "lifted"),
+    ]
+    assert [(result["ok"], result["text"]) for result in found["results"]] == [
+        (False, "7 of 8 GPUs"),
+        (True, "all passed"),
+    ]
+    recent = replaced.get("/nodes/gpu-1/evidence", since=found["faults"][1]["opened_at"])
+    assert faults(recent) == faults(found)[1:] and recent["parts"] == found["parts"]
+
+
+def test_a_part_that_is_swapped_with_no_order(cluster):
+    bare = {"type": "node", "node": "gpu-1", "devices": ["0", "1"]}
+    cluster.post(listing("S-old", "550.1"), bare, listing("S-new", "550.1"), bare | {"devices": ["1"]})
+    parts = cluster.get("/nodes/gpu-1/evidence")["parts"]
+    assert [(p["serial"], p["left_by"]) for p in parts] == [("S-0", "unlisted"), ("S-old", "replaced"), ("S-new", None)]
+
+
+@pytest.mark.parametrize("env", [REST_ONLY, DATABASE_ONLY], ids=["rest", "database"])
+def test_the_command_writes_one_file(replaced, tmp_path, env):
+    assert "Wrote Gpu-1-evidence.txt" in replaced.run("evidence", "gpu-1", env=env, cwd=tmp_path).stdout
+    text = (tmp_path / "Gpu-1-evidence.txt").read_text()
+    for fact in ("serial S-old, driver 550.1", "    fell off\n", "7 of 8 GPUs", "RMA 4711", "all passed", "watts=0"):
+        assert fact in text
+    assert "\x1b" not in text
+    refused = replaced.run("evidence", "gpu-2", tmp_path / "none.txt", env=env, check=False)
+    assert "nothing is known of a node" in refused.stderr and not (tmp_path / "none.txt").exists()
+
+
+def test_a_nodes_name_is_no_path(cluster, tmp_path):
+    cluster.post(report("../a b", "xid-54"))
+    cluster.run("evidence", "../a b", "--json", cwd=tmp_path)
+    assert json.loads((tmp_path / "_._a_b-evidence.json").read_text())["node"] == "../a b"
+
+
+def test_after_an_archive_it_gives_what_is_left_and_says_so(replaced, tmp_path):
+    now = replaced.get("/review")["until"]
+    replaced.post(report("gpu-1", "xid-48", device="1"))
+    replaced.run("archive", "--before", now, "--to", tmp_path)
+    found = replaced.get("/nodes/g1.example/evidence")
+    assert faults(found) == [("xid-79", None, None), ("xid-54", None, None), ("xid-48", "S-new", "570.2")]
+    assert found["repairs"][0]["message"] == "7 of 8 GPUs"
+    assert "The log is archived up to" in replaced.run("evidence", "gpu-1", "-").stdout

@@ -1,0 +1,322 @@
+"""A period's review, against figures that are worked out by hand, and against the real trace."""
+
+import csv
+import io
+import json
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise
+from random import Random
+
+import pytest
+from pytest import approx
+
+from tests.audit.histories import DATABASE_ONLY, DOCS, REST_ONLY, code_blocks, report, write_lines
+from tests.support import Cluster
+
+START = datetime(2026, 3, 9, tzinfo=UTC)
+POLICY = {
+    "guard": None,
+    "frequency": [],
+    "software_window": "0s",
+    "self_heal": None,
+    "repair_timeout": "10d",
+    "checks": {"timeout": "10d", "overdue_after": "10d"},
+    "codes": {"psu": "SeparateNPU", "fan": "PreSeparateNPU", "slow": "SubHealthFault"},
+}
+SUMS = (
+    *("gpu_hours", "out_gpu_hours", "stopped_gpu_hours", "planned_gpu_hours", "assumed_gpu_hours"),
+    *("faults", "outages", "node_days_out", "interruptions"),
+)
+
+
+def hour(number):
+    return (START + timedelta(hours=number)).isoformat()
+
+
+def node(name, gpus, **fields):
+    return 0, {"type": "node", "node": name, "devices": [str(index) for index in range(gpus)], **fields}
+
+
+def fault(start, end, name, code="psu", **fields):
+    return [(start, report(name, code, **fields)), (end, report(name, code, "recover", **fields))]
+
+
+def job(at, name, *nodes, **fields):
+    return at, {"type": "job", "job": name, "nodes": nodes, **fields}
+
+
+def crash(at, name):
+    return at, {"type": "agent", "job": name, "message": "fault"}
+
+
+def order(at, kind, name, **fields):
+    return at, {"type": kind, "node": name, **fields}
+
+
+# Each part is on nodes of its own. Times are hours.
+WEEK = [
+    *(node(name, 4) for name in ("a", "b", "c", "spare", "held", "shared")),
+    # a is out for 10 hours, and stops a job for 2: 4 * 10, and 2 * 4 * 2 for the sound nodes.
+    job(1, "llm", "a", "b", "c", user="Ada", account="research"),
+    *fault(2, 12, "a", device="1"),
+    job(4, "llm", "spare", "b", "c"),
+    # The job's own crash: 3 * 4 * 1.
+    crash(20, "llm"),
+    job(21, "llm", "spare", "b", "c"),
+    (22, {"type": "job_end", "job": "llm"}),
+    # A fault that makes no decision takes 3 of a hold's 10 hours: 4 * 3, and 4 * 7 planned.
+    order(30, "hold", "held", **{"for": "10h"}),
+    *fault(32, 35, "held", "fan"),
+    # A window: 2 * 4 * 5 planned, whatever fails meanwhile.
+    (50, {"type": "window", "nodes": ["b", "c"], "for": "5h"}),
+    (51, report("b", "psu")),
+    # Two jobs stand still on the same 4 GPUs, from 60 to 62 and from 61 to 64: 4 * 2 each.
+    job(59, "first", "shared", user="ada"),
+    job(59, "second", "shared", user="bob"),
+    crash(60, "first"),
+    crash(61, "second"),
+    (62, {"type": "job_end", "job": "first"}),
+    (64, {"type": "job_end", "job": "second"}),
+    # Two GPUs, however they are divided, although the inventory has forgotten them since: 2 * 6.
+    (0, {"type": "node", "node": "small", "devices": ["0", "1", {"id": "1:0", "parent": "1"}]}),
+    (70, report("small", "psu")),
+    order(76, "retire", "small"),
+    # Not in the inventory, so of the commonest size: 4 * 1.
+    (80, report("stranger", "xid-79", "once")),
+    order(81, "repair", "stranger", ok=True),
+    (100, report("a", "slow")),
+]
+
+
+@pytest.fixture(scope="module")
+def imported(service, tmp_path_factory):
+    def load(name, history):
+        folder = tmp_path_factory.mktemp(name)
+        entries = [{"at": hour(at), **entry} for at, entry in sorted(history, key=lambda pair: pair[0])]
+        policy = write_lines(folder / "policy.json", [POLICY])
+        service.run("import", write_lines(folder / "log.jsonl", entries), "--cluster", name, "--policy", policy)
+        return Cluster(service, name)
+
+    return load
+
+
+@pytest.fixture(scope="module")
+def week(imported):
+    return imported("review-week", WEEK)
+
+
+def lines(review, grouping, figure="gpu_hours"):
+    return {line["name"]: line[figure] for line in review["by"][grouping] if line[figure]}
+
+
+def assert_adds_up(cluster, cuts):
+    whole = cluster.get("/review")
+    bounds = pairwise([None, *sorted(cuts), None])
+    parts = [cluster.get("/review", **{k: v for k, v in zip(("since", "until"), b, strict=True) if v}) for b in bounds]
+    for figure in SUMS:
+        assert sum(part[figure] for part in parts) == approx(whole[figure], abs=1e-4), figure
+    for figure in ("count", "no_person", "repaired"):
+        assert sum(part["returns"][figure] for part in parts) == whole["returns"][figure]
+    assert max(part["peak_nodes_out"] for part in parts) == whole["peak_nodes_out"]
+    for grouping in whole["by"]:
+        of_parts = [lines(part, grouping) for part in parts]
+        summed = {}
+        for name, hours in (pair for each in of_parts for pair in each.items()):
+            summed[name and name.lower()] = summed.get(name and name.lower(), 0) + hours
+        expected = {name and name.lower(): hours for name, hours in lines(whole, grouping).items()}
+        assert summed == approx(expected, abs=1e-4)
+        assert sum(expected.values()) == approx(whole["gpu_hours"], abs=1e-2)
+    for review in (whole, *parts):
+        for figure in ("out_gpu_hours", "stopped_gpu_hours", "planned_gpu_hours"):
+            assert sum(bucket[figure] for bucket in review["timeline"]) == approx(review[figure], abs=1e-4)
+
+
+def test_each_gpu_hour_has_one_cause_node_job_and_owner(week):
+    review = week.get("/review")
+    assert [review[figure] for figure in SUMS] == approx([112, 68, 44, 68, 4, 6, 6, 37 / 24, 4])
+    assert lines(review, "cause") == {"psu": 68, "crash": 28, "fan": 12, "xid-79": 4}
+    assert lines(review, "cause", "planned_gpu_hours") == {"window": 40, "hold": 28}
+    assert list(lines(review, "node").items()) == [("a", 56), (None, 28), ("held", 12), ("small", 12), ("stranger", 4)]
+    assert lines(review, "job") == {"llm": 36, "first": 8, "second": 8, None: 60}
+    assert lines(review, "owner") == {"ada": 44, "bob": 8, None: 60}
+    worst = review["by"]["node"][0]
+    assert (worst["outages"], worst["interruptions"], worst["chief_cause"]) == (1, 1, "psu")
+
+
+def test_a_period_cuts_what_crosses_its_ends(week):
+    review = week.get("/review", since=hour(3), until=hour(5))
+    assert (review["out_gpu_hours"], review["stopped_gpu_hours"]) == (8, 8)
+    assert (review["outages"], review["peak_nodes_out"], review["returns"]["count"]) == (0, 1, 0)
+
+
+def test_periods_add_up_even_when_cut_at_an_event(week):
+    assert_adds_up(week, map(hour, (2, 3, 12, 33, 55, 61, 61.5, 76, 100)))
+
+
+def test_only_an_unknown_size_is_assumed(week):
+    review = week.get("/review", gpus_per_node=16)
+    assert (review["gpu_hours"], review["assumed_gpu_hours"]) == (124, 16)
+
+
+def test_who_brought_a_node_back_and_how_long_it_took(imported):
+    cluster = imported(
+        "review-returns",
+        [
+            *(node(name, 1, checks=True) for name in ("mended", "given-up", "only-held", "fails-check")),
+            (1, report("mended", "xid-79", "once")),
+            order(2, "repair", "mended", ok=True),
+            order(3, "check", "mended", ok=True),
+            (1, report("given-up", "xid-79", "once")),
+            order(2, "repair", "given-up", ok=False),
+            order(5, "release", "given-up"),
+            *fault(1, 2, "by-itself"),
+            *fault(1, 7, "hands-on"),
+            order(2, "hold", "hands-on"),
+            order(3, "unhold", "hands-on"),
+            order(1, "hold", "only-held", action="isolate", **{"for": "1h"}),
+            order(3, "check", "only-held", ok=True),
+            order(1, "hold", "fails-check", **{"for": "1h"}),
+            order(3, "check", "fails-check", ok=False),
+            order(4, "repair", "fails-check", ok=False),
+            order(6, "release", "fails-check"),
+            (1, report("still-out", "psu")),
+        ],
+    )
+    query = """SELECT node, extract(epoch FROM time_to_return) / 3600 AS hours, no_person, repaired
+               FROM audit.returns WHERE cluster = %(cluster)s"""
+    assert {tuple(row.values()) for row in cluster.sql(query)} == {
+        ("mended", 2, True, True),
+        ("given-up", 4, False, False),
+        ("by-itself", 1, True, False),
+        ("hands-on", 6, False, False),
+        ("fails-check", 3, False, False),
+    }
+    review = cluster.get("/review")
+    assert review["returns"] == {
+        "count": 5,
+        "no_person": 2,
+        "repaired": 1,
+        "no_person_share": 0.4,
+        "mean_seconds": 3.2 * 3600,
+        "median_seconds": 3 * 3600,
+        "p90_seconds": 6 * 3600,
+    }
+    assert lines(review, "node", "planned_gpu_hours") == {"only-held": 2, "fails-check": 2}
+
+
+def test_parts_of_nodes_and_of_gpus(imported):
+    devices = ["0", "1", "2", *({"id": f"2:{index}", "parent": "2"} for index in range(4))]
+    cluster = imported(
+        "review-shares",
+        [
+            (0, {"type": "node", "node": "a", "devices": devices}),
+            job(0, "whole-gpu", {"node": "a", "devices": ["0"]}),
+            job(0, "instance", {"node": "a", "devices": ["2:1"]}),
+            order(1, "hold", "a", action="isolate", **{"for": "4h"}),
+            (3, {"type": "job_end", "job": "whole-gpu"}),
+            (9, {"type": "job_end", "job": "instance"}),
+        ],
+    )
+    review = cluster.get("/review")
+    assert (review["gpu_hours"], review["interruptions"]) == (0, 0)
+    assert lines(review, "job", "planned_gpu_hours") == {"whole-gpu": 2, "instance": 2, None: 9}
+
+
+def test_a_random_week_loses_what_a_count_of_each_gpu_and_hour_gives(imported):
+    random, names = Random(1), [f"n{index}" for index in range(6)]
+    history, placed = [node(name, 4) for name in names], {}
+    for number in range(25):
+        at = random.randrange(1, 150)
+        history += fault(at, at + random.randrange(9), random.choice(names), random.choice(["psu", "fan"]))
+        history.append(order(random.randrange(1, 150), "hold", random.choice(names), **{"for": "3h"}))
+        placed[f"j{number}"] = {name: random.randrange(1, 5) for name in random.sample(names, 3)}
+        pods = [{"node": name, "devices": list("0123"[:gpus])} for name, gpus in placed[f"j{number}"].items()]
+        at = random.randrange(1, 140)
+        history += [job(at, f"j{number}", *pods), crash(at + 4, f"j{number}")]
+        history.append((at + random.randrange(5, 20), {"type": "job_end", "job": f"j{number}"}))
+    cluster = imported("review-random", history)
+    outages = cluster.sql("SELECT node, started_at, ended_at FROM audit.outages WHERE cluster = %(cluster)s")
+    stops = cluster.sql("SELECT job, opened_at, ended_at FROM audit.recoveries WHERE cluster = %(cluster)s")
+    idle = 0
+    for name in names:
+        for moment in (START + timedelta(hours=at + 0.5) for at in range(170)):
+            is_out = any(o["node"] == name and o["started_at"] < moment < o["ended_at"] for o in outages)
+            stopped = sum(placed[s["job"]].get(name, 0) for s in stops if s["opened_at"] < moment < s["ended_at"])
+            idle += 4 if is_out else min(4, stopped)
+    review = cluster.get("/review")
+    assert min(review["stopped_gpu_hours"], review["out_gpu_hours"], review["planned_gpu_hours"]) > 100
+    assert review["gpu_hours"] + review["planned_gpu_hours"] == approx(idle)
+    assert_adds_up(cluster, (hour(random.uniform(1, 140)) for _ in range(5)))
+
+
+def test_the_real_trace(service, trace):
+    service.run("import", trace / "reports.jsonl", "--cluster", "review-trace", "--policy", trace / "as-recorded.yaml")
+    cluster = Cluster(service, "review-trace")
+    review = json.loads(cluster.run("report", "--since", "2024-03-30", "--json").stdout)
+    counts = [review[figure] for figure in ("faults", "nodes_with_faults", "outages", "peak_nodes_out")]
+    assert [*counts, review["returns"]["count"]] == [584, 231, 582, 35, 582]
+    days_out = (
+        review["node_days_out"],
+        review["gpu_hours"] / 8 / 24,
+        review["assumed_gpu_hours"] / 8 / 24,
+        review["returns"]["mean_seconds"] * 582 / 86400,
+    )
+    assert [round(days, 2) for days in days_out] == [3231.32] * 4
+    assert_adds_up(cluster, ((datetime(2024, 4, 8) + timedelta(weeks=week)).isoformat() for week in range(0, 48, 4)))
+
+
+def test_a_recovery_that_was_stored_with_no_placement_is_estimated(imported):
+    cluster = imported("review-old", WEEK)
+    cluster.sql("DELETE FROM ledger.gpu_counts WHERE cluster = %(cluster)s RETURNING seq")
+    review = cluster.get("/review", until=hour(25))
+    assert (review["out_gpu_hours"], review["stopped_gpu_hours"], review["assumed_gpu_hours"]) == (40, 28, 36)
+
+
+def test_an_open_outage_counts_until_now_and_neither_archive_nor_rebuild_changes_a_period(cluster, tmp_path):
+    cluster.put_policy(POLICY)
+    cluster.post(node("a", 2)[1], node("b", 2)[1], job(0, "llm", "a", "b")[1], report("a", "psu"))
+    cluster.post(report("c", "psu"))
+    cluster.post(report("c", "psu", "recover"), order(0, "retire", "b", reason="sold")[1])
+    end = cluster.get("/review", since="1h")["until"]
+    before = cluster.get("/review", until=end)
+    assert cluster.get("/review")["timeline"][-1]["until"] > end
+    assert before["returns"]["count"] == 1 and set(lines(before, "job")) == {"llm", None}
+    cluster.post(report("d", "slow"))
+    for command in (["rebuild"], ["archive", "--before", end, "--to", tmp_path], ["rebuild"]):
+        cluster.run(*command)
+        assert cluster.get("/review", until=end) == before
+
+
+@pytest.mark.parametrize("env", [REST_ONLY, DATABASE_ONLY], ids=["rest", "database"])
+def test_the_command(week, env):
+    printed = " ".join(week.run("report", "--since", "2026-03-09", env=env).stdout.split())
+    assert "GPU-hours lost 112.0" in printed and "Planned work, apart 68.0" in printed
+    assert "Interruptions Chief cause a 56.0 50% 0.0 1 1 psu" in printed
+    written = week.run("report", "--until", hour(25), "--by", "owner", "--csv", "-", env=env).stdout
+    assert [(row["owner"], row["gpu_hours"]) for row in csv.DictReader(io.StringIO(written))] == [
+        ("Ada", "36.0"),
+        ("", "32.0"),
+    ]
+    assert "has observed 2026-03-09" in week.run("report", "--until", "2020-01-01", env=env, check=False).stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--since", "monday"], "--since"),
+        (["--since", "1d", "--until", "2d"], "must begin before it ends"),
+        (["--since", "7d", "--table", "nodes"], "use --by"),
+        (["--since", "7d", "--cluster", "nowhere"], "nowhere"),
+    ],
+)
+def test_a_bad_flag_is_named(week, flags, cause):
+    done = week.run("report", *flags, check=False)
+    assert done.returncode == 1 and cause in done.stderr
+
+
+def test_the_auditors_role_can_ask_what_the_docs_do(week):
+    [query] = code_blocks((DOCS / "review.md").read_text(), "sql")
+    with week.service.connect() as connection:
+        connection.execute("SET ROLE faultledger_audit")
+        rows = connection.execute(query.replace("'prod'", f"'{week.name}'")).fetchall()
+    assert rows == [("research", 36), (None, 16)]
