@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from tests.support.parts import PostgresPart
 
 _LOG_LINES_SHOWN = 25
-_SLOW_FOLDERS = ("chaos", "console", "consumers", "embedded")
+_SLOW_FOLDERS = ("chaos", "console", "consumers", "embedded", "failover")
 _SERVER_FIXTURES = {"postgres", "redis_url", "service", "make_stack", "workers_only"}
 
 

@@ -8,6 +8,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from faultledger.errors import UserError
 
 _PREFIX = "FAULTLEDGER_"
+_REDIS_SCHEMES = ("redis://", "rediss://", "redis+sentinel://", "rediss+sentinel://")
 
 
 class Settings(BaseSettings):
@@ -29,8 +30,8 @@ class Settings(BaseSettings):
     @field_validator("redis_url")
     @classmethod
     def _has_redis_scheme(cls, url: str) -> str:
-        if url and not url.strip().startswith(("redis://", "rediss://")):
-            raise ValueError("must start with redis:// or rediss://")
+        if url and not url.strip().startswith(_REDIS_SCHEMES):
+            raise ValueError("must start with redis:// or rediss://, or for Sentinel with redis+sentinel://")
         return url.strip()
 
     @field_validator("log_level", "log_format", mode="before")

@@ -1,12 +1,16 @@
 import csv
 import io
 import json
+import os
+import subprocess
 
 import pytest
 
 from faultledger.cli.audit.report import as_csv
+from faultledger.embedded.process import FAULTLEDGER
 from faultledger.store.results import Rows
 from tests.audit.histories import DATABASE_ONLY, REST_ONLY, report
+from tests.support import clean_environment
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+1", "-1", "@SUM(A1)", " =1", "\t=1", "\r=1", "a;=1", "a\n=1", 'a;"=1'])
@@ -19,6 +23,19 @@ def test_no_text_becomes_a_formula_however_the_file_is_split(text, delimiter):
 
 def test_other_cells_are_left_alone():
     assert as_csv(Rows(["a", "b", "c", "d"], [["gpu-1", -1.5, None, "x = 1"]])) == "a,b,c,d\r\ngpu-1,-1.5,,x = 1\r\n"
+
+
+def test_a_terminal_gets_no_escape_sequence_and_a_pipe_gets_the_text(cluster):
+    cluster.post(report("a", "x\x1b[2J\x9b1m", level="SeparateNPU"))
+    command = ("report", "--table", "codes", "--csv", "-")
+    assert "x\x1b[2J\x9b1m" in cluster.run(*command).stdout
+    screen, terminal = os.openpty()
+    env = clean_environment({**cluster.service.env, "FAULTLEDGER_CLUSTER": cluster.name})
+    subprocess.run([*FAULTLEDGER, *command], stdout=terminal, env=env, check=True)
+    shown = os.read(screen, 4096).decode()
+    os.close(screen)
+    os.close(terminal)
+    assert r"x\x1b[2J\x9b1m" in shown and "\x1b" not in shown
 
 
 def test_the_command(cluster, tmp_path):

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from faultledger.store.workers import local_workers
-from tests.chaos.relay import Relay
 from tests.support import Part, Stack, eventually
+from tests.support.relay import Relay
 
 
 @dataclass

@@ -20,7 +20,7 @@ from faultledger.runtime.publish import publish
 from faultledger.runtime.wakeups import Wakeups
 from faultledger.settings import Settings
 from faultledger.store import folds, workers
-from faultledger.store.database import Connection, connect, describe, prefer_indexes, was_closed_by_server
+from faultledger.store.database import Connection, connect, describe, is_stale, prefer_indexes
 from faultledger.store.streams import Streams, connect_redis
 
 T = TypeVar("T")
@@ -51,7 +51,7 @@ class Worker:
     def connection(self) -> Connection:
         """This thread's own."""
         connection: Connection | None = getattr(self._local, "connection", None)
-        if connection is not None and not connection.closed and was_closed_by_server(connection):
+        if connection is not None and is_stale(connection):
             connection.close()
         if connection is None or connection.closed:
             connection = self._local.connection = connect(self._database_url, query_timeout=_QUERY_TIMEOUT)

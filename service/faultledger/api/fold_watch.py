@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import psycopg
 
-from faultledger.store.database import connect_async
+from faultledger.store.database import connect_async, session_of
 from faultledger.store.folds import listen_for_commits
 
 _LONGEST_WAIT = 1.0  # bounds the cost of a notification that is lost with its connection
@@ -39,7 +39,7 @@ class FoldWatch:
         while True:
             with suppress(psycopg.Error):
                 async with await connect_async(self._url, query_timeout=10) as connection:
-                    while True:
+                    while not session_of(connection).is_outdated:
                         # Repeating it is harmless, and finds a connection that has gone dead.
                         await listen_for_commits(connection)
                         async for notice in connection.notifies(timeout=5):

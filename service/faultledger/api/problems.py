@@ -16,6 +16,7 @@ from faultledger.errors import UserError
 from faultledger.formats.options import TooLarge
 from faultledger.store.clusters import ImportedCluster, UnknownCluster
 from faultledger.store.database import describe
+from faultledger.store.health import outage_cause
 from faultledger.store.tokens import SECRET, TokenExists
 
 MEDIA_TYPE = "application/problem+json"
@@ -73,18 +74,13 @@ def _translate(error: Exception, path: str) -> Problem:
     if isinstance(error, DATABASE_AWAY):
         if _outage_lines.allows("postgres"):
             log.warning("Postgres is not available", path=path, cause=describe(error))
-        return Problem(503, "Postgres is not available. Try again shortly.")
+        return Problem(503, f"{outage_cause(error)}. Try again shortly.")
     log.error("request failed", path=path, exc_info=error)
     return Problem(500, "The service failed on this request. Its log has the cause.")
 
 
 _USER_ERRORS: dict[type, int] = {UnknownCluster: 404, ImportedCluster: 409, TokenExists: 409, TooLarge: 413}
-DATABASE_AWAY = (
-    psycopg.OperationalError,
-    psycopg.InterfaceError,
-    psycopg.errors.ReadOnlySqlTransaction,  # a standby, during a failover
-    TimeoutError,
-)
+DATABASE_AWAY = (psycopg.OperationalError, psycopg.InterfaceError, TimeoutError)
 
 
 def _from_litestar(error: HTTPException) -> Problem:

@@ -10,6 +10,7 @@ import structlog
 from celery import Celery
 
 from faultledger.store.database import describe
+from faultledger.store.redis_master import master_of
 from faultledger.store.streams import connect_redis
 
 FOLD_TASK = "faultledger.fold"
@@ -24,12 +25,16 @@ log = structlog.get_logger()
 
 def celery_app(redis_url: str) -> Celery:
     app = Celery("faultledger", set_as_current=False)
+    master = master_of(redis_url)
     app.conf.update(
         # Celery lets CELERY_BROKER_URL override `broker_url`, but not these two.
-        broker_read_url=redis_url,
-        broker_write_url=redis_url,
-        broker_use_ssl=_tls_options(redis_url),
+        broker_read_url=master.url,
+        broker_write_url=master.url,
+        broker_use_ssl=_tls_options(master.url),
+        broker_transport="faultledger.runtime.broker:Transport",
         broker_transport_options={
+            "connection_class": master.connection_class,
+            "connection_class_ssl": master.connection_class,
             "global_keyprefix": _KEY_PREFIX,
             # No message needs redelivery, and a worker whose acknowledgement fails would take no further task.
             "ack_emulation": False,

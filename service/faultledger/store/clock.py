@@ -11,7 +11,8 @@ from typing import NamedTuple
 from sqlalchemy import bindparam, case, func, select, update
 
 from faultledger.model.times import SECOND
-from faultledger.store.database import AsyncConnection, Connection
+from faultledger.store.database import AsyncConnection, Connection, session_of
+from faultledger.store.servers import Servers
 from faultledger.store.sql import Query, interval, micros, seconds
 from faultledger_migrations.schema import clock, clusters
 
@@ -79,13 +80,13 @@ class ClockWatch:
         return None
 
 
-_watches: dict[tuple[bytes, bytes, bytes], ClockWatch] = {}
+_watches: dict[Servers, ClockWatch] = {}
 
 
 def watch_of(connection: Connection | AsyncConnection) -> ClockWatch:
-    """This process's one watch on that database. It outlives connections, and so sees a jump across a restart."""
-    server = connection.pgconn.host, connection.pgconn.port, connection.pgconn.db
-    return _watches.get(server) or _watches.setdefault(server, ClockWatch())
+    """This process's one watch on that database. It sees a jump across a restart, and across a failover."""
+    servers = session_of(connection).servers
+    return _watches.get(servers) or _watches.setdefault(servers, ClockWatch())
 
 
 def check_clock(connection: Connection) -> float | None:

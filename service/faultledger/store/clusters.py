@@ -13,6 +13,7 @@ from faultledger.core.engine import opening_entries
 from faultledger.errors import UserError
 from faultledger.model.entries import encode_entry, type_of
 from faultledger.store.database import AsyncConnection, Connection
+from faultledger.store.health import write_problem
 from faultledger.store.sql import CLUSTER, Expression, Query, interval, micros, seconds, utf8
 from faultledger_migrations.schema import clock, clusters, decisions, folds, log, workers
 
@@ -175,13 +176,13 @@ _STATUS = Query(_statuses.where(clusters.c.name == CLUSTER))
 _STATUSES = Query(_statuses.order_by(clusters.c.name))
 
 
-def _problems(row: dict[str, Any]) -> list[str]:
-    problems = [row["fold_problem"], row["publish_problem"]]
+def _problems(row: dict[str, Any], of_writes: str | None) -> list[str]:
+    problems = [of_writes, row["fold_problem"], row["publish_problem"]]
     if row["imported"]:
         return [problem for problem in problems if problem]
-    if not row["workers"]:
+    if not row["workers"] and not of_writes:  # a heartbeat is a write too
         problems.append("no worker is running")
-    elif row["newest_engine"] < row["engine"]:
+    elif row["workers"] and row["newest_engine"] < row["engine"]:
         problems.append(f"the log is at engine version {row['engine']}, and every worker is older: upgrade them")
     elif row["lag_seconds"] > _WORRYING_LAG and not any(problems):
         problems.append(f"decisions are {row['lag_seconds']:.0f} s behind the log: see the workers' logs")
@@ -193,20 +194,21 @@ def _problems(row: dict[str, Any]) -> list[str]:
     return [problem for problem in problems if problem]
 
 
-def _status(columns: tuple[Any, ...]) -> Status:
+def _status(columns: tuple[Any, ...], of_writes: str | None) -> Status:
     row = dict(zip(_STATUS_COLUMNS, columns, strict=True))
-    row |= {"problem": "; ".join(_problems(row)) or None, "lag_seconds": round(row["lag_seconds"], 3)}
+    row |= {"problem": "; ".join(_problems(row, of_writes)) or None, "lag_seconds": round(row["lag_seconds"], 3)}
     return Status(**{field: row[field] for field in Status.__struct_fields__})
 
 
 async def read_status(connection: AsyncConnection, cluster: str) -> Status:
     if rows := await _STATUS.rows_async(connection, cluster=cluster):
-        return _status(rows[0])
+        return _status(rows[0], await write_problem(connection))
     raise UnknownCluster(cluster)
 
 
 async def read_statuses(connection: AsyncConnection) -> list[Status]:
-    return list(map(_status, await _STATUSES.rows_async(connection)))
+    of_writes = await write_problem(connection)
+    return [_status(row, of_writes) for row in await _STATUSES.rows_async(connection)]
 
 
 class Survey(NamedTuple):

@@ -1,18 +1,20 @@
-"""Connections to Postgres: in autocommit, and with a limit on every wait."""
+"""Connections to Postgres: in autocommit, with a limit on every wait, and to the server that takes writes."""
 
 import select
 import time
-from collections.abc import AsyncIterator, Generator
-from contextlib import asynccontextmanager
-from typing import Any, TypeVar
+from collections.abc import AsyncIterator, Generator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from typing import Any, Generic, Self, TypeVar
 
 import psycopg
-from psycopg.conninfo import conninfo_to_dict
+from psycopg.abc import ConnDict
+from psycopg.conninfo import conninfo_attempts, conninfo_attempts_async, conninfo_to_dict, timeout_from_conninfo
 from psycopg.rows import TupleRow
 from psycopg_pool import AsyncConnectionPool
 
 from faultledger.errors import UserError
 from faultledger.logs import redact
+from faultledger.store.servers import Session, address_of, servers_of
 
 T = TypeVar("T")
 Connection = psycopg.Connection[TupleRow]
@@ -27,50 +29,147 @@ _NETWORK = {
     "keepalives_count": 3,
     "tcp_user_timeout": 10_000,
 }
-# Appends rely on a fresh snapshot after the counter row's lock, whatever the server's default is.
-_OPTIONS = r"-c timezone=UTC -c jit=off -c default_transaction_isolation=read\ committed"
+# Set by a statement, since PgBouncer refuses or drops the start-up parameter `options`.
+_SETTINGS = {
+    # Appends rely on a fresh snapshot after the counter row's lock, whatever the server's default is.
+    "default_transaction_isolation": "read committed",
+    "jit": "off",
+    "TimeZone": "UTC",
+    # The only styles that psycopg reads.
+    "DateStyle": "ISO, YMD",
+    "IntervalStyle": "postgres",
+}
+_SUPERSEDED_SECONDS = 2  # how long an answer is awaited from a server whose place another has taken
 
 
-class _NoAnswer(psycopg.OperationalError):
+class NoAnswer(psycopg.OperationalError):
     pass
 
 
-def _within(seconds: float | None, steps: Generator[Any, Any, T]) -> Generator[Any, Any, T]:
-    """Bounds one of psycopg's waits. A frozen server still answers keepalives, and enforces no timeout of its own."""
-    if seconds is None:
-        return (yield from steps)
-    deadline = time.monotonic() + seconds
-    try:
-        wanted = next(steps)
-        while True:
-            ready = yield wanted
-            if not ready and time.monotonic() > deadline:
-                raise _NoAnswer(f"Postgres did not answer within {seconds:g} s")
-            wanted = steps.send(ready)
-    except StopIteration as done:
-        result: T = done.value
-        return result
+class ReadOnlyServer(psycopg.OperationalError):
+    """An outage like any other, though psycopg's own class for it would pass for a fault of the statement."""
 
 
-class _Connection(psycopg.Connection[TupleRow]):
+class _Watched:
+    """What both kinds of connection add to psycopg's."""
+
+    pgconn: psycopg.pq.abc.PGconn
+    session: Session
     query_timeout: float | None = None
 
+    def _bounded(self, steps: Generator[Any, Any, T]) -> Generator[Any, Any, T]:
+        """A frozen server still answers keepalives, and enforces no timeout of its own."""
+        if self.query_timeout is None:
+            return (yield from steps)
+        began = time.monotonic()
+        try:
+            wanted = next(steps)
+            while True:
+                ready = yield wanted
+                if not ready:
+                    limit = _SUPERSEDED_SECONDS if self.session.is_superseded else self.query_timeout
+                    if time.monotonic() > began + limit:
+                        raise NoAnswer(f"Postgres did not answer within {limit:g} s")
+                wanted = steps.send(ready)
+        except StopIteration as done:
+            result: T = done.value
+            return result
+
+    def _learn_from(self, error: psycopg.Error) -> None:
+        if isinstance(error, NoAnswer):
+            self.pgconn.finish()
+            self.session.servers.give_up_on(self.session.address)
+        elif isinstance(error, psycopg.errors.DiskFull):
+            self.session.servers.disk_full_at = time.monotonic()
+        elif isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
+            self.session.found_read_only()
+            raise ReadOnlyServer(f"Postgres is read-only: {describe(error)}") from error
+
+
+Watched = TypeVar("Watched", bound=_Watched)
+
+
+class _Search(Generic[Watched]):
+    """Goes through a URL's hosts for one that takes writes. Failing that, a read-only one still serves reads.
+
+    libpq's `target_session_attrs` has no such fallback, and believes what a pooler remembers of the server.
+    """
+
+    def __init__(self, url: str, query_timeout: float | None) -> None:
+        self.servers = servers_of(url)
+        self.arguments = connection_arguments(url)
+        self.found: Watched | None = None
+        self._query_timeout = query_timeout
+        self._failures: list[psycopg.OperationalError] = []
+        settings = dict(_SETTINGS)
+        if query_timeout is not None:
+            # A statement that we gave up on would go on waiting for its lock, and keep one of the server's slots.
+            settings["lock_timeout"] = f"{query_timeout + 2:.0f}s"
+        changes = ", ".join(f"set_config('{name}', '{value}', false)" for name, value in settings.items())
+        self.greeting = f"SELECT current_setting('transaction_read_only') = 'on', {changes}"
+
+    @contextmanager
+    def trying(self, attempt: ConnDict) -> Iterator[None]:
+        try:
+            yield
+        except psycopg.OperationalError as error:
+            self._failures.append(error)
+            # A server that refuses one more connection may still serve those that it has.
+            if isinstance(error, psycopg.errors.ConnectionTimeout):
+                self.servers.give_up_on(address_of(attempt))
+
+    def adopt(self, connection: Watched, attempt: ConnDict) -> None:
+        connection.session = Session(self.servers, address_of(attempt))
+        connection.query_timeout = timeout_from_conninfo(attempt)
+
+    def is_over(self, connection: Watched, greeting: TupleRow | None) -> bool:
+        if self.found is not None:
+            self.found.pgconn.finish()
+        self.found, session = connection, connection.session
+        connection.query_timeout = self._query_timeout
+        session.read_only = bool(greeting and greeting[0])
+        if not session.read_only:
+            self.servers.primary = session.address
+        elif self.servers.primary == session.address:
+            self.servers.primary = None
+        return not session.read_only or "target_session_attrs" in self.arguments
+
+    def result(self) -> Watched:
+        if self.found is not None:
+            self.found.session.opened = time.monotonic()
+            return self.found
+        if len(self._failures) == 1:
+            raise self._failures[0]
+        raise psycopg.OperationalError("; ".join(map(describe, self._failures)))
+
+
+class _Connection(_Watched, psycopg.Connection[TupleRow]):
     def wait(self, gen: Generator[Any, Any, T], *args: Any, **kwargs: Any) -> T:
         try:
-            return super().wait(_within(self.query_timeout, gen), *args, **kwargs)
-        except _NoAnswer:
-            self.pgconn.finish()
+            return super().wait(self._bounded(gen), *args, **kwargs)
+        except psycopg.Error as error:
+            self._learn_from(error)
             raise
 
 
-class _AsyncConnection(psycopg.AsyncConnection[TupleRow]):
-    query_timeout: float | None = None
+class _AsyncConnection(_Watched, psycopg.AsyncConnection[TupleRow]):
+    @classmethod
+    async def connect(cls, conninfo: str = "", *, query_timeout: Any = None, **_: Any) -> Self:
+        """A pool calls this too."""
+        search = _Search[Self](conninfo, query_timeout)
+        for attempt in search.servers.in_order(await conninfo_attempts_async(search.arguments)):
+            with search.trying(attempt):
+                connection = await super().connect(autocommit=True, **dict[str, Any](attempt))
+                search.adopt(connection, attempt)
+                if search.is_over(connection, await (await connection.execute(search.greeting)).fetchone()):
+                    break
+        return search.result()
 
     async def wait(self, gen: Generator[Any, Any, T], *args: Any, **kwargs: Any) -> T:
         try:
-            return await super().wait(_within(self.query_timeout, gen), *args, **kwargs)
-        except _NoAnswer:
-            self.pgconn.finish()
+            return await super().wait(self._bounded(gen), *args, **kwargs)
+        except psycopg.Error as error:
+            self._learn_from(error)
             raise
 
 
@@ -81,14 +180,19 @@ def connection_arguments(url: str) -> dict[str, Any]:
     except psycopg.Error:
         # libpq's message would quote the URL, password included.
         raise UserError("the database URL is malformed: expected postgresql://USER:PASSWORD@HOST:PORT/NAME") from None
-    return {**_NETWORK, **given, "client_encoding": "UTF8", "options": f"{given.get('options', '')} {_OPTIONS}"}
+    return {**_NETWORK, **given, "client_encoding": "UTF8"}
 
 
 def connect(url: str, *, query_timeout: float | None = None) -> Connection:
     """`query_timeout` is the longest wait for an answer, in seconds, after which the connection is dropped."""
-    connection = _Connection.connect(autocommit=True, **connection_arguments(url))
-    connection.query_timeout = query_timeout
-    return connection
+    search = _Search[_Connection](url, query_timeout)
+    for attempt in search.servers.in_order(conninfo_attempts(search.arguments)):
+        with search.trying(attempt):
+            connection = _Connection.connect(autocommit=True, **dict[str, Any](attempt))
+            search.adopt(connection, attempt)
+            if search.is_over(connection, connection.execute(search.greeting).fetchone()):
+                break
+    return search.result()
 
 
 def connect_or_explain(url: str) -> Connection:
@@ -100,21 +204,16 @@ def connect_or_explain(url: str) -> Connection:
 
 
 async def connect_async(url: str, *, query_timeout: float | None = None) -> AsyncConnection:
-    connection = await _AsyncConnection.connect(autocommit=True, **connection_arguments(url))
-    connection.query_timeout = query_timeout
-    return connection
+    return await _AsyncConnection.connect(url, query_timeout=query_timeout)
 
 
 def async_pool(url: str, *, size: int, query_timeout: float = 10) -> Pool:
     """A pool that is yet to be opened."""
-
-    async def configure(connection: Any) -> None:
-        connection.query_timeout = query_timeout
-
+    connection_arguments(url)  # a malformed URL is refused at once
     return AsyncConnectionPool(
+        url,
         connection_class=_AsyncConnection,
-        kwargs={"autocommit": True, **connection_arguments(url)},
-        configure=configure,
+        kwargs={"query_timeout": query_timeout},
         min_size=1,
         max_size=size,
         timeout=3,
@@ -124,8 +223,16 @@ def async_pool(url: str, *, size: int, query_timeout: float = 10) -> Pool:
     )
 
 
-def was_closed_by_server(connection: Connection | AsyncConnection) -> bool:
-    """An idle connection has nothing to read but the server's goodbye. This costs no round trip."""
+def session_of(connection: Connection | AsyncConnection) -> Session:
+    assert isinstance(connection, _Watched), "not a connection of this module"
+    return connection.session
+
+
+def is_stale(connection: Connection | AsyncConnection) -> bool:
+    """Whether an idle connection should be replaced, after a restart or a failover. This costs no round trip."""
+    if connection.closed or session_of(connection).is_outdated:
+        return True
+    # It has nothing to read but the server's goodbye.
     poller = select.poll()
     poller.register(connection.fileno(), select.POLLIN)
     return bool(poller.poll(0))
@@ -133,12 +240,13 @@ def was_closed_by_server(connection: Connection | AsyncConnection) -> bool:
 
 @asynccontextmanager
 async def borrow(pool: Pool) -> AsyncIterator[AsyncConnection]:
-    """A connection from the pool, but never one that a restart of Postgres has closed."""
+    """A connection from the pool, but never a stale one."""
     connection = await pool.getconn()
-    if was_closed_by_server(connection):
+    for _ in range(pool.max_size):
+        if not is_stale(connection):
+            break
         await connection.close()
         await pool.putconn(connection)
-        await pool.check()  # The others will have gone the same way.
         connection = await pool.getconn()
     try:
         yield connection

@@ -4,18 +4,24 @@ from alembic import command
 from alembic.config import Config
 from alembic.script import ScriptDirectory
 from alembic.util import CommandError
-from sqlalchemy import Engine, NullPool, column, create_engine, func, select, table
+from sqlalchemy import Connection, Engine, NullPool, column, create_engine, func, select, table, text
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.schema import CreateSchema
 
 from faultledger.errors import UserError
 from faultledger.store.clusters import DEFAULT_CLUSTER, create_cluster
-from faultledger.store.database import AsyncConnection, connect_or_explain, connection_arguments, describe
+from faultledger.store.database import AsyncConnection, connect, connect_or_explain, describe, session_of
 from faultledger.store.seals import seal_imports
 from faultledger.store.sql import Query
 from faultledger_migrations.schema import SCHEMA
 
 _LOCK = int.from_bytes(b"faultldg")
+_AUDIT = "audit"
+_SCHEMAS = text(
+    "SELECT nspname AS name, EXISTS (SELECT FROM pg_class WHERE relnamespace = n.oid) AS used "
+    "FROM pg_namespace n WHERE nspname = ANY (:names)"
+)
+_RIGHTS = text("SELECT quote_ident(current_user), has_database_privilege(current_database(), 'CREATE')")
 _REVISION = Query(select(table("alembic_version", column("version_num"), schema=SCHEMA)))
 
 
@@ -36,11 +42,19 @@ async def schema_revision(connection: AsyncConnection) -> str | None:
 
 def sql_engine(url: str) -> Engine:
     """For Alembic. Unlike the connections of `database`, it works in transactions."""
-    return create_engine("postgresql+psycopg://", connect_args=connection_arguments(url), poolclass=NullPool)
+
+    def in_transactions() -> object:
+        connection = connect(url)
+        connection.autocommit = False
+        return connection
+
+    return create_engine("postgresql+psycopg://", creator=in_transactions, poolclass=NullPool)
 
 
 def migrate(url: str) -> None:
     with connect_or_explain(url) as connection:
+        if session_of(connection).read_only:
+            raise UserError("Postgres is read-only: migrate needs the primary")
         encoding = connection.info.parameter_status("server_encoding")
         if encoding != "UTF8":
             raise UserError(f"the database's encoding is {encoding}: create it with ENCODING 'UTF8'")
@@ -54,10 +68,25 @@ def migrate(url: str) -> None:
         seal_imports(connection)
 
 
+def _prepare_schemas(transaction: Connection) -> None:
+    """An administrator may have made them. Even IF NOT EXISTS needs the right to create one, so they are looked up."""
+    found = {row.name: row for row in transaction.execute(_SCHEMAS, {"names": [SCHEMA, _AUDIT]})}
+    user, may_create = transaction.execute(_RIGHTS).one()
+    for name in (SCHEMA, _AUDIT):
+        if name not in found and not may_create:
+            remedy = f"CREATE SCHEMA {name} AUTHORIZATION {user}"
+            raise UserError(f"{user} may not create the schema {name}: have an administrator run `{remedy}`")
+    # The role faultledger_audit is given all that this schema holds.
+    if _AUDIT in found and found[_AUDIT].used and not (SCHEMA in found and found[SCHEMA].used):
+        raise UserError(f"the schema {_AUDIT} holds another program's tables: give faultledger a database of its own")
+    if SCHEMA not in found:
+        transaction.execute(CreateSchema(SCHEMA))
+
+
 def _upgrade(url: str) -> None:
     with sql_engine(url).begin() as transaction:
         transaction.execute(select(func.pg_advisory_xact_lock(_LOCK)))
-        transaction.execute(CreateSchema(SCHEMA, if_not_exists=True))
+        _prepare_schemas(transaction)
         config = _config()
         config.attributes["connection"] = transaction
         command.upgrade(config, "head")

@@ -4,10 +4,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import redis
-from redis.backoff import NoBackoff
-from redis.retry import Retry
 
-from faultledger.errors import UserError
+from faultledger.store.redis_master import master_of, retry_once
 
 STREAM_LENGTH = 100_000
 
@@ -23,7 +21,9 @@ local function tail(key)
     return {id, last and last[1] == id and last[2][2] or ''}
 end
 """
+# The DEL changes nothing, but a replica refuses it. So a demoted server is noticed while there is nothing to publish.
 _TAILS = f"""{_TAIL}
+redis.call('DEL', 'faultledger:none')
 local tails = {{}}
 for i, key in ipairs(KEYS) do tails[i] = tail(key) end
 return tails
@@ -51,16 +51,11 @@ def stream_key(cluster: str, shadow: bool) -> str:
 
 
 def connect_redis(url: str) -> redis.Redis:
-    """Connects on first use. The one retry replaces a connection that a restart has closed."""
-    try:
-        return redis.Redis.from_url(
-            url,
-            socket_timeout=2,
-            socket_connect_timeout=2,
-            retry=Retry(NoBackoff(), 1, supported_errors=(redis.ConnectionError,)),
-        )
-    except ValueError:
-        raise UserError("the Redis URL is malformed: expected redis://:PASSWORD@HOST:PORT/NUMBER") from None
+    """Connects on first use. The one retry replaces a connection that a restart or a failover has ended."""
+    master = master_of(url)
+    pool = redis.ConnectionPool.from_url(master.url, socket_timeout=2, socket_connect_timeout=2, retry=retry_once())
+    pool.connection_class = master.connection_class
+    return redis.Redis.from_pool(pool)
 
 
 class Streams:

@@ -9,6 +9,7 @@ from msgspec import Struct
 from faultledger.api.access import PUBLIC
 from faultledger.api.parameters import ServiceArg
 from faultledger.api.problems import Problem
+from faultledger.store.health import write_problem
 from faultledger.store.migrate import head_revision, schema_revision
 
 TAGS = ["Monitoring"]
@@ -30,10 +31,12 @@ async def healthz() -> ProbeAnswer:
 
 @get("/readyz", opt=PUBLIC, tags=TAGS, summary="Can it take appends?")
 async def readyz(service: ServiceArg) -> ProbeAnswer:
-    """Needs a migrated Postgres. Appends need neither Redis nor a worker."""
+    """Needs a migrated Postgres that takes writes. Appends need neither Redis nor a worker."""
     # Revisions count up. A newer schema is fine: during an upgrade, the old processes serve on.
     if (await service.read(schema_revision) or "") < _needed_revision():
         raise Problem(503, "The database's schema is older than this release. Run `faultledger migrate`.")
+    if problem := await service.read(write_problem):
+        raise Problem(503, f"{problem}.")
     return ProbeAnswer("ok")
 
 

@@ -11,7 +11,7 @@ import typer
 
 from faultledger.cli.audit.review import as_rows, print_lines, print_review, warn_of_shadow
 from faultledger.cli.audit.sources import open_source
-from faultledger.cli.common import ClusterOption, JsonOption, print_fields, print_json, print_table, show
+from faultledger.cli.common import ClusterOption, JsonOption, clean, print_fields, print_json, print_table, show
 from faultledger.cli.long_work import output_file, since_option
 from faultledger.errors import UserError
 from faultledger.store.results import Rows, Summary, TableName
@@ -80,6 +80,8 @@ def _give_review(review: Review, by: Grouping | None, csv_file: str | None, as_j
 def _give_table(rows: Rows, csv_file: str | None, as_json: bool) -> None:
     if csv_file is not None:
         with output_file(csv_file) as file:
+            if file.isatty():
+                rows = Rows(rows.columns, [list(map(_printable, row)) for row in rows.rows])
             # Without the mark, Excel reads a file in its local code page.
             file.write(as_csv(rows).encode("utf-8" if csv_file == "-" else "utf-8-sig"))
     elif as_json:
@@ -92,6 +94,10 @@ def as_csv(rows: Rows) -> str:
     text = io.StringIO()
     csv.writer(text).writerows([rows.columns, *(map(_inert, row) for row in rows.rows)])
     return text.getvalue()
+
+
+def _printable(cell: object) -> object:
+    return clean(cell) if isinstance(cell, str) else cell
 
 
 def _inert(cell: object) -> object:

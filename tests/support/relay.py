@@ -3,7 +3,7 @@
 import re
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Literal, Self
@@ -44,12 +44,13 @@ class _Link:
 
 
 class Relay:
-    """`url` leads, through the relay, to the server at `target`."""
+    """`url` leads, through the relay, to the server at `target`. `port` picks one for each new connection."""
 
-    def __init__(self, target: str) -> None:
-        self._port = urlsplit(target).port
+    def __init__(self, target: str, port: Callable[[], int] | None = None) -> None:
+        first = urlsplit(target).port
+        self._port = port or (lambda: first)
         self._listener = socket.create_server((LOOPBACK, free_port()))
-        self.url = target.replace(f"{LOOPBACK}:{self._port}", f"{LOOPBACK}:{self._listener.getsockname()[1]}")
+        self.url = target.replace(f"{LOOPBACK}:{first}", f"{LOOPBACK}:{self._listener.getsockname()[1]}")
         self._links: set[_Link] = set()
         self._trap: _Trap | None = None
         self._lock = threading.Lock()
@@ -89,7 +90,7 @@ class Relay:
                 threading.Thread(target=self._serve, args=(self._listener.accept()[0],), daemon=True).start()
 
     def _serve(self, client: socket.socket) -> None:
-        with client, suppress(OSError), socket.create_connection((LOOPBACK, self._port)) as server:
+        with client, suppress(OSError), socket.create_connection((LOOPBACK, self._port())) as server:
             for end in (client, server):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             self._links.add(link := _Link(client, server))

@@ -1,0 +1,95 @@
+"""A service that is never restarted, while its servers change places."""
+
+from contextlib import contextmanager
+
+import pytest
+
+from tests.failover.checks import celery_listens, decides, is_well, names_the_cause
+from tests.support import eventually
+from tests.support.relay import Relay
+from tests.support.replicas import ReplicatedStack
+
+
+@contextmanager
+def running(stack, env=None):
+    parts = stack.add_worker(env=env), stack.add_api(env=env)
+    pids = [part.pid for part in parts]
+    cluster = stack.cluster()
+    decides(cluster)
+    yield cluster
+    is_well(cluster)
+    assert [part.pid for part in parts if part.alive] == pids
+    assert "fold stopped" not in parts[0].log()
+    cluster.run("verify")
+
+
+@pytest.fixture
+def stack(tmp_path):
+    with ReplicatedStack(tmp_path, down_after=3) as replicated:
+        yield replicated
+
+
+def test_a_list_of_hosts_is_followed_there_and_back(stack):
+    with running(stack) as cluster:
+        stack.postgres.kill()
+        names_the_cause(cluster, "read-only standby")
+        stack.promote_postgres()
+        decides(cluster)
+
+        stack.rejoin_postgres()
+        stack.postgres.freeze()
+        stack.promote_postgres()
+        decides(cluster)
+
+        stack.rejoin_postgres()
+        stack.standby.stop()
+        assert cluster.http.post("/entries", json={"node": "a", "code": "in doubt"}).status_code == 503
+        names_the_cause(cluster, "wait for a synchronous standby")
+        stack.standby.start()
+        decides(cluster)
+
+
+def test_connections_leave_demoted_servers_behind_an_address_that_moves(stack):
+    with (
+        Relay(stack.database_url, lambda: stack.postgres.port) as to_postgres,
+        Relay(stack.redis_url, lambda: stack.redis.port) as to_redis,
+        running(stack, {"FAULTLEDGER_DATABASE_URL": to_postgres.url, "FAULTLEDGER_REDIS_URL": to_redis.url}) as cluster,
+    ):
+        stack.demote_postgres()
+        names_the_cause(cluster, "read-only standby")
+        assert "read-only" in cluster.http.post("/entries", json={"node": "a", "code": "x"}).json()["detail"]
+        stack.promote_postgres()
+        decides(cluster)
+
+        stack.sentinel.stop()
+        stack.replica.call("REPLICAOF", "NO", "ONE")
+        stack.redis.call("REPLICAOF", "127.0.0.1", stack.replica.port)
+        eventually(lambda: "is a read-only replica" in (cluster.get("/status")["problem"] or ""))
+        stack.redis, stack.replica, stack.redis_url = stack.replica, stack.redis, stack.replica.url
+        decides(cluster)
+        celery_listens(stack)
+
+
+def test_sentinel_is_followed(stack):
+    with running(stack) as cluster:
+        celery_listens(stack)
+        stack.wait_for_replica()
+        stack.redis.freeze()
+        stack.wait_for_new_master()
+        decides(cluster)
+        celery_listens(stack)
+
+        # A master that is replaced and never told: Sentinel cannot demote it.
+        stack.demote_redis()
+        stack.wait_for_replica()
+        stack.redis.call("ACL", "SETUSER", "default", "-slaveof", "-replicaof")
+        stack.promote_redis()
+        decides(cluster)
+        celery_listens(stack)
+        assert stack.replica.call("ROLE")[0] == "master"
+
+        stack.sentinel.stop()
+        with stack.redis_client() as client:
+            client.client_kill_filter(_type="normal")
+        decides(cluster)
+    assert stack.sentinel.password not in "".join(part.log() for part in (*stack.apis, *stack.workers))
