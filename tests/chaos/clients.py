@@ -3,9 +3,11 @@
 import itertools
 import json
 import threading
+import time
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cache, partial
 from random import Random
 
 import httpx
@@ -17,6 +19,7 @@ from tests.chaos.workload import Entry
 
 SOURCE = "synthetic"
 STREAMS = ("decisions", "shadow")
+_LARGEST_BATCH = 500
 _PATIENCE = 3  # with an API process, before the other is tried
 
 
@@ -40,21 +43,24 @@ class Sender:
         while not self._post(batch) and not self._stopping.wait(0.1):
             self.tally["retries"] += 1
 
-    def send_once(self, reports: Sequence[Entry]) -> None:
+    def send_once(self, reports: Sequence[Entry]) -> bool:
         """With no ids, so that nothing in the service could hide a second append."""
-        self._post(self._batch(reports, "message"))
+        return self._post(self._batch(reports, "message"))
 
     def keep_sending(self, random: Random, rate: float, answers: deque[Entry], *, shadows: bool) -> None:
+        """What an outage has held back is sent after it, so that the rate holds over the whole run."""
+        due = time.monotonic()
         while not self._stopping.is_set():
-            size = random.randint(1, 15)
+            size = min(random.randint(1, 15) + max(0, int((time.monotonic() - due) * rate)), _LARGEST_BATCH)
             if random.random() < 0.15:
-                self.send_once([workload.report(random) for _ in range(size)])
+                size *= self.send_once([workload.report(random) for _ in range(size)])
             else:
-                entries = [workload.any_entry(random, shadows=shadows) for _ in range(size)]
+                entries = [entry for _ in range(size) for entry in workload.any_event(random, shadows=shadows)]
                 self.send(entries + [answers.popleft() for _ in range(len(answers))])
             if random.random() < 0.05:
                 self._urls.rotate()
-            self._stopping.wait(size / rate)
+            due += size / rate
+            self._stopping.wait(max(due - time.monotonic(), 0.02))
 
     def _batch(self, entries: Sequence[Entry], marker: str) -> Batch:
         marked = [{**entry, "source": SOURCE, marker: f"{self.name}-{next(self._numbers)}"} for entry in entries]
@@ -83,8 +89,9 @@ class Sender:
 class Consumer:
     """Follows every stream from its own last id, and answers as agents and schedulers would."""
 
-    def __init__(self, redis_url: str, clusters: Sequence[str], random: Random) -> None:
-        self._client = redis.Redis.from_url(redis_url, decode_responses=True, socket_timeout=2)
+    def __init__(self, master_url: Callable[[], str], clusters: Sequence[str], random: Random) -> None:
+        self._master_url = master_url
+        self._connect = cache(partial(redis.Redis.from_url, decode_responses=True, socket_timeout=2))
         self._streams = {f"faultledger:{name}:{stream}": (name, stream) for name in clusters for stream in STREAMS}
         self._random = random
         self.read: dict[tuple[str, str], list[Message]] = {stream: [] for stream in self._streams.values()}
@@ -92,10 +99,18 @@ class Consumer:
         self.answers: dict[str, deque[Entry]] = {name: deque() for name in clusters}
         self.nodes: dict[str, set[str | None]] = {name: set() for name in clusters}
 
+    @property
+    def _client(self) -> redis.Redis:
+        return self._connect(self._master_url())
+
     def follow(self, stopping: threading.Event) -> None:
         while not stopping.wait(0.03):
-            with suppress(redis.ConnectionError, redis.TimeoutError):
-                self.read_on(block=300)
+            try:
+                with suppress(redis.ConnectionError, redis.TimeoutError):
+                    self.read_on(block=300)
+            except redis.ResponseError as error:
+                if not str(error).startswith("UNBLOCKED"):  # by a server that has just become a replica
+                    raise
 
     def read_on(self, block: int | None = None) -> bool:
         after = {key: self.read[each][-1][0] if self.read[each] else "0-0" for key, each in self._streams.items()}
@@ -106,8 +121,8 @@ class Consumer:
                 decision = json.loads(fields["data"])
                 self.read[cluster, stream].append((message_id, decision))
                 self.nodes[cluster].add(decision.get("node"))
-                if stream == "decisions" and (entry := workload.answer(self._random, decision)):
-                    self.answers[cluster].append(entry)
+                if stream == "decisions":
+                    self.answers[cluster].extend(workload.answers(self._random, decision))
         return bool(found)
 
     def glance(self) -> None:

@@ -26,6 +26,8 @@ API_LOSS = "an API process's death or freeze"
 REDIS_RETURN = "Redis's return"
 POSTGRES_RETURN = "Postgres's return"
 CUT = "a cut or stalled connection"
+POSTGRES_PROMOTION = "a Postgres standby's promotion"
+REDIS_PROMOTION = "a Redis replica's promotion"
 
 Steps = Iterator[float | None]  # it may yield the moment at which it struck
 
@@ -245,3 +247,61 @@ def client_connections_cut(site: Site, random: Random) -> Steps:
         for relay in site.to_apis:
             relay.cut()
     yield None
+
+
+def _promote_postgres(site: Site) -> Steps:
+    struck = time.monotonic()
+    site.stack.promote_postgres()
+    yield struck
+    site.stack.rejoin_postgres()
+
+
+@_failure(POSTGRES_PROMOTION, masked=True)
+def standby_promoted_after_a_crash_between_commit_and_answer(site: Site, random: Random) -> Steps:
+    with site.to_postgres.catch(random.choice((_APPEND, _FOLD_COMMIT)), "unanswered", cut=True):
+        site.stack.postgres.kill()
+    yield from _promote_postgres(site)
+
+
+@_failure(POSTGRES_PROMOTION, masked=True)
+def standby_promoted_while_the_primary_hangs(site: Site, random: Random) -> Steps:
+    site.stack.postgres.freeze()
+    yield from _promote_postgres(site)
+
+
+@_failure(POSTGRES_PROMOTION, masked=True)
+def standby_promoted_after_the_primary_is_demoted(site: Site, random: Random) -> Steps:
+    site.stack.demote_postgres()
+    time.sleep(random.uniform(1, 2))  # for the service to connect to the demoted server
+    yield from _promote_postgres(site)
+
+
+def _promote_redis(site: Site) -> Steps:
+    struck = time.monotonic()
+    site.stack.promote_redis()
+    yield struck
+    site.stack.demote_redis()
+
+
+@_failure(REDIS_PROMOTION, masked=True)
+def replica_promoted_after_a_crash_in_a_publish(site: Site, random: Random) -> Steps:
+    site.stack.wait_for_replica()
+    with site.to_redis.catch(_PUBLISH, random.choice(("half sent", "unanswered")), cut=True):
+        site.stack.redis.kill()
+    yield from _promote_redis(site)
+
+
+@_failure(REDIS_PROMOTION, masked=True)
+def replica_promoted_while_the_master_hangs(site: Site, random: Random) -> Steps:
+    site.stack.wait_for_replica()
+    site.stack.redis.freeze()
+    yield from _promote_redis(site)
+
+
+@_failure(REDIS_PROMOTION, masked=True)
+def replica_promoted_and_the_master_demoted(site: Site, random: Random) -> Steps:
+    site.stack.wait_for_replica()
+    struck = time.monotonic()
+    site.stack.promote_redis()
+    site.stack.demote_redis()
+    yield struck

@@ -1,12 +1,13 @@
 """One run: steady load, a seeded series of failures with a probe after each, and the evidence for the checker."""
 
+import gc
 import itertools
 import json
 import os
 import threading
 import time
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -18,15 +19,25 @@ from urllib.parse import urlsplit
 from tests.chaos import workload
 from tests.chaos.checker import Evidence, check
 from tests.chaos.clients import STREAMS, Consumer, Sender
-from tests.chaos.failures import FAILURES, WORKER_DEATH, WORKER_FREEZE, Failure
+from tests.chaos.failures import (
+    FAILURES,
+    POSTGRES_PROMOTION,
+    POSTGRES_RETURN,
+    REDIS_PROMOTION,
+    REDIS_RETURN,
+    WORKER_DEATH,
+    WORKER_FREEZE,
+    Failure,
+)
 from tests.chaos.target import Site, open_site
 from tests.support import eventually, run_cli
 
 CLUSTERS = ("north", "south", "east", "trial")  # the last goes in and out of shadow mode
 TWO_AT_ONCE = "the end of two failures at once"
-RATE = 200  # the entries offered a second, over all clusters
+RATE = 200  # the entries sent a second, over all clusters, besides the answers to decisions
 _PATIENCE = 180
-_WORKERS = {WORKER_DEATH, WORKER_FREEZE}
+# Two failures at once never strike the same kind of part.
+_KINDRED = ({WORKER_DEATH, WORKER_FREEZE}, {POSTGRES_RETURN, POSTGRES_PROMOTION}, {REDIS_RETURN, REDIS_PROMOTION})
 
 
 class Round(NamedTuple):
@@ -46,16 +57,16 @@ class Outcome:
     defects: list[str] = field(default_factory=list)
 
 
-def plan(seed: int, count: int) -> Iterator[Round]:
+def plan(seed: int, count: int, kinds: Sequence[Failure] = FAILURES) -> Iterator[Round]:
     """Every kind once, then again in a new order. After the first pass some overlap, and some outages are long."""
     random, planned = Random(seed), 0
     for number in itertools.count():
-        for failure in random.sample(FAILURES, len(FAILURES)):
+        for failure in random.sample(kinds, len(kinds)):
             if planned >= count:
                 return
             failures = [failure]
             if number and random.random() < 0.3:
-                busy = _WORKERS if failure.group in _WORKERS else {failure.group}
+                busy = next((groups for groups in _KINDRED if failure.group in groups), {failure.group})
                 failures.append(random.choice([each for each in FAILURES if each.blind and each.group not in busy]))
             # A long outage outlasts every timeout and lease, and is logged as a stall.
             outage = random.uniform(6, 13) if number and random.random() < 0.1 else random.uniform(0.1, 1)
@@ -87,7 +98,7 @@ class _Trial:
         self.site, self.stack, self.seed = site, site.stack, seed
         self.outcome = Outcome()
         self.stopping = threading.Event()
-        self.consumer = Consumer(self.stack.redis_url, CLUSTERS, Random(seed))
+        self.consumer = Consumer(lambda: self.stack.redis_url, CLUSTERS, Random(seed))
         self.senders: list[Sender] = []
         self.probers = [self._sender("probe", cluster, 1) for cluster in CLUSTERS]
         self._probes = itertools.count(1)
@@ -126,6 +137,7 @@ class _Trial:
             since = time.monotonic()
             delay = self._probe(threads) - since
         self.consumer.glance()
+        gc.freeze()  # or collections over the growing evidence would count as the service's delay
         self.outcome.injected.update(each.name for each in round.failures)
         self.outcome.delays[TWO_AT_ONCE if others else first.group].append(delay)
         self.outcome.machine_load.append(os.getloadavg()[0])

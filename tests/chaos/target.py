@@ -1,4 +1,4 @@
-"""The service under test: two API processes and three workers, with relays on the paths that get cut."""
+"""The service under test: two API processes, three workers and replicated servers, with relays on the paths to cut."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from faultledger.store.workers import local_workers
-from tests.support import Part, Stack, eventually
+from tests.support import Part, eventually
 from tests.support.relay import Relay
+from tests.support.replicas import ReplicatedStack
 
 
 @dataclass
 class Site:
-    stack: Stack
+    stack: ReplicatedStack
     to_postgres: Relay
     to_redis: Relay
     to_apis: list[Relay]
@@ -37,11 +38,12 @@ class Site:
 @contextmanager
 def open_site(folder: Path) -> Iterator[Site]:
     with ExitStack() as closing:
-        stack = closing.enter_context(Stack(folder, apis=0, workers=0))
-        to_postgres = closing.enter_context(Relay(stack.database_url))
-        to_redis = closing.enter_context(Relay(stack.redis_url))
+        stack = closing.enter_context(ReplicatedStack(folder))
+        to_postgres = closing.enter_context(Relay(stack.database_url, lambda: stack.postgres.port))
+        to_redis = closing.enter_context(Relay(stack.redis_url, lambda: stack.redis.port))
         relayed = {"FAULTLEDGER_DATABASE_URL": to_postgres.url, "FAULTLEDGER_REDIS_URL": to_redis.url}
-        # One of each connects directly, since a relay turns a refused connection into a closed one.
+        # One of each connects directly, since a relay turns a refused connection into a closed one. Those two have a
+        # list of hosts and Sentinel, and for the others the relay is an address that moves.
         for env in (None, relayed, relayed):
             stack.add_worker(env=env)
         to_apis = [closing.enter_context(Relay(stack.add_api(env=env).url)) for env in (relayed, None)]

@@ -37,8 +37,9 @@ def test_the_run_had_something_to_lose(outcome):
     assert outcome.tally["duplicates"], "no append was committed and left unanswered"
     logged = {entry["type"] for each in outcome.evidence.values() for entry in each.log}
     assert logged >= {"report", "node", "job", "agent", "repair", "hold", "silence", "release", "policy", "tick"}
+    assert logged >= {"claim", "check", "incident"}
     decided = {decision["action"] for each in outcome.evidence.values() for decision in each.stored}
-    assert decided >= {"isolate", "release", "repair", "stop_train"}
+    assert decided >= {"isolate", "release", "repair", "stop_train", "verify", "escalate", "incident_opened"}
 
 
 def test_a_seed_fixes_the_failures():

@@ -1,12 +1,13 @@
-"""Synthetic entries: faults that set timers, inventory, jobs, orders and policies, and answers to decisions."""
+"""Synthetic entries: faults that set timers, failed racks, inventory, jobs, orders and policies, and answers."""
 
 from random import Random
 from typing import Any
 
 Entry = dict[str, Any]
 
-NODES = 48
-JOBS = 4
+NODES = 240
+RACK = 8
+JOBS = 12
 _CODES = ("xid-54", "xid-48", "xid-79", "xid-13", "80E01801", "80C98009", "81078603", "8C1F860B", "unheard-of")
 
 
@@ -17,6 +18,9 @@ def policy(*, shadow: bool = False) -> Entry:
         "software_window": 2,
         "probation": 1,
         "repair_timeout": 8,
+        "ladder": {"repairs": 3, "within": 20},
+        "checks": {"timeout": 6, "close_within": 6, "overdue_after": 20, "drain_within": 30},
+        "incidents": {"within": 3, "gather": 1, "join_within": 3},
         "shadow": shadow,
         "guard": {"max_share": 0.5},
         "duration": [{"codes": ["81078603"], "after": 2, "clear_after": 3, "level": "PreSeparateNPU"}],
@@ -26,7 +30,16 @@ def policy(*, shadow: bool = False) -> Entry:
 
 def inventory() -> list[Entry]:
     devices = [{"id": "0"}, {"id": "1"}]
-    return [{"type": "node", "node": f"node-{n}", "devices": devices, "rack": f"rack-{n // 8}"} for n in range(NODES)]
+    return [
+        {"type": "node", "node": f"node-{n}", "devices": devices, "rack": f"rack-{n // RACK}", "checks": n % 2 == 0}
+        for n in range(NODES)
+    ]
+
+
+def rack_failure(random: Random) -> list[Entry]:
+    first = random.randrange(0, NODES, RACK)
+    nodes = random.sample(range(first, first + RACK), random.randint(3, RACK))
+    return [{"type": "report", "node": f"node-{n}", "code": "xid-74", "assertion": "once"} for n in nodes]
 
 
 def report(random: Random) -> Entry:
@@ -61,7 +74,11 @@ def order(random: Random) -> Entry:
     return {**fields, "reason": "synthetic"}
 
 
-def any_entry(random: Random, *, shadows: bool) -> Entry:
+def any_event(random: Random, *, shadows: bool) -> list[Entry]:
+    return rack_failure(random) if random.random() < 0.001 else [_any_entry(random, shadows=shadows)]
+
+
+def _any_entry(random: Random, *, shadows: bool) -> Entry:
     draw, name = random.random(), f"job-{random.randrange(JOBS)}"
     if draw < 0.06:
         return order(random)
@@ -74,20 +91,27 @@ def any_entry(random: Random, *, shadows: bool) -> Entry:
     return report(random)
 
 
-def answer(random: Random, decision: dict[str, Any]) -> Entry | None:
-    """What an agent or a scheduler sends back. Some repairs get no answer, and time out."""
+def answers(random: Random, decision: dict[str, Any]) -> list[Entry]:
+    """What agents, schedulers and operators send back. Some repairs and checks get no answer, and time out."""
     agent = {"type": "agent", "job": decision.get("job"), "recovery": decision.get("recovery")}
+    cited = {"node": decision.get("node"), "decision": decision["seq"]}
     match decision["action"]:
         case "repair" if random.random() < 0.9:
-            device = {"device": decision["device"]} if decision["device"] else {}
-            return {"type": "repair", "node": decision["node"], **device, "ok": True, "decision": decision["seq"]}
+            return [{"type": "claim", **cited, "by": "agent"}, {"type": "repair", **cited, "ok": random.random() < 0.9}]
+        case "verify" if random.random() < 0.95:
+            return [{"type": "check", **cited, "ok": random.random() < 0.9}]
+        case "escalate" if random.random() < 0.7:
+            return [{"type": "release", "node": decision["node"], "reason": "synthetic"}]
+        case "incident_opened":
+            action = random.choice(("repair", "close"))
+            return [{"type": "incident", "incident": decision["incident"], "action": action}]
         case "stop_train":
-            return {**agent, "message": "stopped"}
+            return [{**agent, "message": "stopped"}]
         case "global_fault":
-            return {**agent, "message": "offer", "strategies": ["retry", "recover", "dump"]}
+            return [{**agent, "message": "offer", "strategies": ["retry", "recover", "dump"]}]
         case "change_strategy" | "save_and_exit":
             strategy = decision.get("strategy", "dump")
-            return {**agent, "message": "result", "strategy": strategy, "ok": random.random() < 0.7}
+            return [{**agent, "message": "result", "strategy": strategy, "ok": random.random() < 0.7}]
         case "reschedule":
-            return job(random, decision["job"])
-    return None
+            return [job(random, decision["job"])]
+    return []

@@ -2,9 +2,12 @@ import subprocess
 import sys
 
 import pytest
+from redis import RedisError
 
 from faultledger.errors import UserError
 from faultledger.settings import load_settings
+from faultledger.store.streams import connect_redis
+from tests.support import free_port
 
 
 @pytest.mark.parametrize(
@@ -41,3 +44,18 @@ except ValueError:
     assert "postgresql://me:***@db/x" in logged
     assert "rediss://:***@cache" in logged
     assert "hunter2" not in logged
+
+
+@pytest.mark.parametrize(
+    "rest", ["s1:26379", "s1:26379/", "s1:port/main", "s1,,s2/main", "s1;s2/main", "s1/main/first", "/main"]
+)
+def test_a_malformed_sentinel_url_is_refused_with_the_right_form(rest):
+    with pytest.raises(UserError, match="HOST:PORT,HOST:PORT/MASTER") as raised:
+        connect_redis(f"redis+sentinel://:hunter2@{rest}")
+    assert "hunter2" not in str(raised.value)
+
+
+def test_sentinels_that_do_not_answer_are_named_without_their_password():
+    client = connect_redis(f"redis+sentinel://127.0.0.1:{free_port()}/main?sentinel_password=hunter2")
+    with pytest.raises(RedisError, match=r"^no Sentinel names a working master for 'main'$"):
+        client.ping()

@@ -137,7 +137,7 @@ class ReplicatedStack(Stack):
 
     def wait_for_new_master(self) -> None:
         with self.sentinel.client() as client:
-            eventually(lambda: client.sentinel_master(MASTER)["port"] == self.replica.port, 120)
+            eventually(lambda: client.sentinel_masters()[MASTER]["port"] == self.replica.port, 120)
         self.redis, self.replica = self.replica, self.redis
         self.redis_url = self.redis.url
 
