@@ -7,6 +7,7 @@ import pytest
 
 from tests.consumers.entries import NODES
 from tests.consumers.kubernetes_site import KubernetesSite
+from tests.consumers.paging.receivers import Receiver
 from tests.consumers.slurm_site import SlurmSite
 from tests.consumers.slurmd_site import SlurmdSite, slurmd_site
 from tests.support import Cluster, Part
@@ -64,3 +65,9 @@ def spawn(tmp_path: Path) -> Iterator[Callable[..., Part]]:
             return part
 
         yield start
+
+
+@pytest.fixture
+def receiver() -> Iterator[Receiver]:
+    with Receiver() as running:
+        yield running

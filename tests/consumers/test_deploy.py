@@ -52,7 +52,7 @@ def test_the_api_server_admits_the_manifests_and_their_pods(kubernetes):
             answer = kubernetes.http.post(path, json=pod, params={"dryRun": "All"})
             assert answer.status_code == 201 and "warning" not in answer.headers, (answer.text, answer.headers)
         made = json.loads(kubernetes.kubectl("get", "daemonsets,deployments,jobs", "--all-namespaces", "-o=json"))
-        assert len(made["items"]) == len(pod_templates()) == 5
+        assert len(made["items"]) == len(pod_templates()) == 6
     finally:
         kubernetes.kubectl("delete", "daemonsets,deployments,jobs", "--all", "--all-namespaces")
 

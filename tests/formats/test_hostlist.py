@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from faultledger.errors import UserError
-from faultledger.formats.hostlist import MAX_HOSTS, expand
+from faultledger.formats.hostlist import MAX_HOSTS, compress, expand
 
 quick = settings(max_examples=300, derandomize=True, deadline=None, database=None)
 
@@ -76,3 +76,14 @@ def test_any_text_gives_plain_names_or_a_refusal(text):
     else:
         assert expand(names) == names
         assert not set("[], ") & set("".join(names))
+
+
+def test_names_are_compressed_over_their_last_number():
+    names = ["n10", "n9", "n", "n007", "n008", "r1n2.ib", "r1n1.ib", "r2n1.ib", "login", "n9"]
+    assert compress(names) == "login,n,n[9-10,007-008],r1n[1-2].ib,r2n1.ib"
+
+
+@quick
+@given(st.sets(st.from_regex(r"[ab]{0,2}[019]{0,3}(\.x[01]?)?", fullmatch=True).filter(bool), min_size=1))
+def test_a_compressed_list_stands_for_the_same_names(names):
+    assert set(expand(compress(names))) == names

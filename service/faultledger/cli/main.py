@@ -28,6 +28,7 @@ COMMANDS = {
         "incidents": "fleet.incidents:incidents",
         "explain": "audit.explain:explain",
         "follow": "consumers.follow:follow",
+        "page": "consumers.page:page",
         "apply": "consumers.apply:app",
     },
     "Give orders": {

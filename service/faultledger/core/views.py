@@ -9,7 +9,7 @@ from faultledger.core import quarantines, shadow
 from faultledger.core.demands import demands_on
 from faultledger.core.faults import worst_level
 from faultledger.core.grounds import present_grounds
-from faultledger.core.incidents.rows import Incident
+from faultledger.core.incidents.rows import Gathering, Incident
 from faultledger.core.job_rows import Job
 from faultledger.core.placement import handlers
 from faultledger.core.recovery.health import health_of, public_state
@@ -422,6 +422,7 @@ def fleet(state: State) -> view_types.FleetView:
         escalated=sum(any(target.escalation for target in row.targets.values()) for row in state.nodes.values()),
         overdue=sum(row.overdue is not None for row in state.nodes.values()),
         incidents=len(incidents(state)),
+        gathering=sum(len(row.nodes) for row in state.table(Gathering).values()),
         in_inventory=len(state.inventory),
         problems=list(filter(None, (checks.suspicion(state), silent_nodes.suspicion(state)))),
         held_back_in_service=sum(state.nodes[key].out_since is None for key in state.outages.waiting),

@@ -16,6 +16,8 @@ _WORD = re.compile(r"(?:\[[^\[\]]*\]|[^\s,])+")
 _BRACKETS = re.compile(r"\[([^\[\]]*)\]")
 _RANGE = re.compile(r"\s*([0-9]{1,18})\s*(?:-\s*([0-9]{1,18})\s*)?")
 
+_LAST_NUMBER = re.compile(r"(.*?)([0-9]{1,18})([^0-9]*)", re.DOTALL)
+
 _Numbers = list[tuple[range, int]]  # each range, and the width to pad it to
 
 
@@ -35,6 +37,33 @@ def expand(lists: str | Iterable[str]) -> list[str]:
             name = "".join(text + number for text, number in zip(texts, (*numbers, ""), strict=True))
             names.setdefault(name_key(name), name)
     return list(names.values())
+
+
+def compress(names: Iterable[str]) -> str:
+    """The host list of these names, with ranges over the last number in each."""
+    numbered: dict[tuple[str, str], list[str]] = {}
+    for name in set(names):
+        found = _LAST_NUMBER.fullmatch(name)
+        before, digits, after = found.groups() if found else (name, "", "")
+        numbered.setdefault((before, after), []).append(digits)
+    words = []
+    for (before, after), numbers in sorted(numbered.items()):
+        if "" in numbers:
+            numbers.remove("")
+            words.append(before)
+        if numbers:
+            words.append(before + (f"[{_ranges(numbers)}]" if len(numbers) > 1 else numbers[0]) + after)
+    return ",".join(words)
+
+
+def _ranges(numbers: list[str]) -> str:
+    runs: list[tuple[str, str]] = []
+    for digits in sorted(numbers, key=lambda digits: (len(digits), digits)):
+        if runs and digits == str(int(runs[-1][1]) + 1).zfill(len(runs[-1][0])):
+            runs[-1] = runs[-1][0], digits
+        else:
+            runs.append((digits, digits))
+    return ",".join(first if first == last else f"{first}-{last}" for first, last in runs)
 
 
 def _parse(word: str) -> tuple[list[str], list[_Numbers]]:

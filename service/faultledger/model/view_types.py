@@ -244,6 +244,7 @@ class FleetView(Struct, kw_only=True):
     escalated: int  # nodes
     overdue: int  # nodes
     incidents: int
+    gathering: int = 0  # nodes of domains that are hit, and whose incident is about to open
     in_inventory: int  # nodes
     problems: list[str]  # what the rules have stopped doing, until a person looks
     held_back_in_service: int = 0  # of the guard's `waiting`, those that no hold keeps out

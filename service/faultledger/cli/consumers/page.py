@@ -1,0 +1,137 @@
+"""`faultledger page`: tell people of what needs them."""
+
+import os
+import time
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from faultledger.cli.common import ClusterOption, say, warn
+from faultledger.cli.consumers.follow import seconds
+from faultledger.consumers.paging.memory import KINDS, Alert, Kind, Message
+from faultledger.data_folder import default_state_dir
+from faultledger.errors import UserError
+from faultledger.model.names import nearest
+
+if TYPE_CHECKING:
+    from faultledger.consumers.paging.targets import Target
+
+_LARGEST_FILE = 2**20
+
+
+def page(
+    to: Annotated[
+        list[str] | None,
+        typer.Option(metavar="URL", help="An Apprise URL, or alertmanager://HOST:PORT. Default: FAULTLEDGER_PAGE_TO."),
+    ] = None,
+    to_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="URLs, one a line. Other users can see a command's arguments.")
+    ] = None,
+    about: Annotated[
+        list[str] | None, typer.Option(metavar="KINDS", help=f"Only these, with commas: {', '.join(KINDS)}.")
+    ] = None,
+    console: Annotated[
+        str | None, typer.Option(metavar="URL", help="The service's address in links. Default: FAULTLEDGER_URL.")
+    ] = None,
+    burst: Annotated[str, typer.Option(metavar="DURATION", help="Send once there was no news for this long.")] = "10s",
+    max_wait: Annotated[str, typer.Option(metavar="DURATION", help="Hold no message back for longer.")] = "2m",
+    patience: Annotated[
+        str, typer.Option(metavar="DURATION", help="How long a problem of the service must last.")
+    ] = "60s",
+    state: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="What has been told. Default: under ~/.local/state.")
+    ] = None,
+    test: Annotated[
+        bool, typer.Option("--test", help="Send a test message, resolve it after --burst, and exit.")
+    ] = False,
+    cluster: ClusterOption = "default",
+) -> None:
+    """Tell people of incidents, nodes that need them, the guard, failed jobs and the service's problems."""
+    from faultledger.client.client import Client, segment
+    from faultledger.consumers.paging.bursts import Terms
+    from faultledger.consumers.paging.pager import Pager
+    from faultledger.consumers.paging.targets import open_targets
+    from faultledger.consumers.stopping import Stopping
+
+    kinds = _kinds(about)
+    waits = seconds("--burst", burst), seconds("--max-wait", max_wait), seconds("--patience", patience)
+    targets = open_targets(_urls(to or [], to_file))
+    if test:
+        raise typer.Exit(0 if _try_out(targets, cluster, waits[0]) else 1)
+    with Client(cluster=cluster, timeout=10, retry_for=0) as client:
+        terms = Terms(kinds, _console(console or client.url), *waits)
+        path = state or default_state_dir() / (
+            "-".join(["page", segment(cluster), *(kinds if about else ())]) + ".json"
+        )
+        pager = Pager(client, targets, path, terms, show=lambda message: say(message.title), warn=warn)
+        stopping = Stopping()
+        warn(f"paging {', '.join(target.name for target in targets)} for cluster {cluster}; state in {path}")
+        pager.run(stopping)
+
+
+def _kinds(given: list[str] | None) -> list[Kind]:
+    words = {word.strip().lower() for words in given or KINDS for word in words.split(",")}
+    for word in sorted(words.difference(KINDS)):
+        raise UserError(f"--about: '{word}' is not a kind{nearest(word, KINDS) or ': use ' + ', '.join(KINDS)}")
+    return [kind for kind in KINDS if kind in words]
+
+
+def _urls(given: list[str], path: Path | None) -> list[str]:
+    from faultledger.formats.text import as_utf8
+
+    urls = [url.strip() for url in given]
+    if path:
+        try:
+            with path.open("rb") as file:
+                content = file.read(_LARGEST_FILE + 1)
+            if len(content) > _LARGEST_FILE:
+                raise UserError(f"{path} is larger than 1 MiB, and so no list of URLs")
+            lines = as_utf8(content).decode().splitlines()
+        except OSError as error:
+            raise UserError(f"cannot read {path}: {error.strerror}") from None
+        except UnicodeError:
+            raise UserError(f"{path} is not UTF-8 text") from None
+        urls += _without_comments(lines)
+    elif not urls:
+        urls = " ".join(_without_comments(os.environ.get("FAULTLEDGER_PAGE_TO", "").splitlines())).split()
+    if not urls:
+        raise UserError(f"{path} has no URL" if path else "name a target with --to, --to-file or FAULTLEDGER_PAGE_TO")
+    return urls
+
+
+def _without_comments(lines: list[str]) -> list[str]:
+    return [line.strip("\"'") for line in map(str.strip, lines) if line and not line.startswith("#")]
+
+
+def _console(address: str) -> str:
+    import httpx
+
+    try:
+        url = httpx.URL(address.strip())
+    except httpx.InvalidURL:
+        url = httpx.URL()
+    if url.scheme not in ("http", "https") or not url.host:
+        raise UserError("--console needs a URL that starts with http:// or https:// and names a host")
+    path = url.path.rstrip("/").removesuffix("/console") + "/console"
+    return str(url.copy_with(userinfo=b"", path=path, query=None, fragment=None))
+
+
+def _try_out(targets: "list[Target]", cluster: str, pause: float) -> bool:
+    from faultledger.consumers.paging.courier import attempt
+
+    now, title, body = time.time(), f"{cluster}: A test of faultledger's paging", "Nothing is wrong."
+    alert = Alert(id=int(now * 1000), cluster=cluster, kind="problem", since=now, title=title, body=body, link="")
+    reached = []
+    for target in targets:
+        trouble = attempt(target, partial(target.send, Message(at=now, title=title, body=body, opens=alert)))
+        say(f"{target.name}: {f'FAILED: {trouble}' if trouble else 'sent'}")
+        if not trouble:
+            reached.append(target)
+    time.sleep(pause if reached else 0)
+    ending = Message(at=now, title=f"{cluster}: Resolved: the test", body=body, closes=[alert])
+    unresolved = [target for target in reached if attempt(target, partial(target.send, ending))]
+    for target in unresolved:
+        say(f"{target.name}: FAILED to resolve the test")
+    return len(reached) == len(targets) and not unresolved
