@@ -12,6 +12,7 @@ from faultledger.api.fold_watch import FoldWatch
 from faultledger.api.intake import Intake
 from faultledger.api.limits import MAX_WAIT, Limits
 from faultledger.api.listener import Listener
+from faultledger.api.placement_watch import PlacementWatch
 from faultledger.api.single_flight import SingleFlight
 from faultledger.api.state_cache import StateCache
 from faultledger.core import views
@@ -44,6 +45,7 @@ class Service:
         self.stopping = False
         self.waker = Waker(settings.redis_url)
         self.states = StateCache(self._reads)
+        self.placements = PlacementWatch(self.states, self._watch)
         self.admission = Admission(self._checks, limits.rate_limit)
         self.appender = Appender(self._appends, limits.queue_limit, self.waker.wake)
         self.intake = Intake(self.appender, self.admission.rates, self.states)

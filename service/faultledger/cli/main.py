@@ -22,6 +22,7 @@ COMMANDS = {
     "Report and watch": {
         "agent": ".node.command:agent",
         "send": "send:send",
+        "run": ".node.runner.command:run",
         "job": "jobs.commands:app",
         "status": "fleet.status:status",
         "nodes": "fleet.status:nodes",

@@ -5,6 +5,7 @@ from enum import IntEnum
 
 from faultledger.core.rows import Row, Stored
 from faultledger.model.decisions import JobDecision
+from faultledger.model.entries import Rendezvous
 from faultledger.model.output import Step
 
 
@@ -132,6 +133,7 @@ class JobSettings(Stored, kw_only=True):
     crash_retries: int
     runner: bool = False
     requeue: bool = False
+    rendezvous: Rendezvous | None = None
     code_filters: dict[str, int] = {}
     level_filters: dict[str, int] = {}
 

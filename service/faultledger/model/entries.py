@@ -53,6 +53,7 @@ FaultKind = Literal["normal", "uce", "hccl"]
 HoldAction = Literal["cordon", "isolate"]
 StressOperation = Literal["aic", "p2p"]
 Rank = Annotated[int, whole_number(0, MAX_RANKS)]
+Port = Annotated[int, whole_number(1, 65535)]
 # 0 passed, 1 could not run, 2 fault found, 3 timed out, 4 voltage not restored
 StressResult = Annotated[int, whole_number(0, 4)]
 
@@ -267,6 +268,17 @@ class JobFilters(Part, kw_only=True, frozen=True):
     levels: Annotated[dict[LevelName, Duration], Size(len(SPELLINGS))] = {}
 
 
+class Rendezvous(Part, kw_only=True, frozen=True):
+    """Where the runners of a job meet for one start of its command."""
+
+    round: Count  # each placement has the next
+    leader: Name  # the node whose runner the others report to
+    leader_addr: Name
+    leader_port: Port
+    master_addr: Name
+    master_port: Port
+
+
 class JobPlaced(BaseEntry, kw_only=True, frozen=True, tag="job"):
     """Registers a training job, or gives its new placement."""
 
@@ -286,6 +298,7 @@ class JobPlaced(BaseEntry, kw_only=True, frozen=True, tag="job"):
     runner: bool = False  # it restarts itself, so only an entry that says so too places this attempt
     requeue: bool = False  # the scheduler is to requeue it when it is told to `reschedule`
     recovery: Ordinal | None = None  # this placement answers that recovery, and has no effect once that has ended
+    rendezvous: Rendezvous | None = None
     duration: Length | None = field(default=None, name="for")
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from faultledger.model.entries import Rendezvous
 from faultledger.model.output import Step
 
 
@@ -225,6 +226,31 @@ class JobView(JobSummary, kw_only=True):
     nodes: list[dict[str, Any]]  # as in the `job` entry
     standby: list[str] = []
     settings: dict[str, Any]
+
+
+class Restart(Struct, kw_only=True):
+    """A live `reschedule` that awaits its placement."""
+
+    recovery: int
+    reason: str
+    replace: dict[str, str | None]  # each node that must leave, and its spare if there is one
+    lost: list[str] = []  # those of them that have no fault, and leave only because they do not answer
+
+
+class PlacementView(Struct, kw_only=True):
+    """All that a job's runner acts on. Nodes are spelled as in the `job` entry."""
+
+    version: str = ""  # differs whenever any of the rest does
+    attempt: int | None = None
+    nodes: list[str] = []  # none if there is no such job
+    ranks: list[int] = []  # how many each node has
+    standby: list[str] = []
+    faulty_standby: list[str] = []  # isolated, or waiting for a repair
+    rendezvous: Rendezvous | None = None
+    recoveries: int = 0
+    restart: Restart | None = None
+    failed: bool = False
+    shadow: bool = False  # no restart will be ordered
 
 
 class GuardView(Struct, kw_only=True):

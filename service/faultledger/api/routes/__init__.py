@@ -13,10 +13,11 @@ from faultledger.api.routes import (
     pages,
     policy,
     review,
+    runners,
     state,
     tokens,
 )
 
-_MODULES = (console, appends, pages, state, agents, policy, audit, review, clusters, tokens, health, metrics)
+_MODULES = (console, appends, pages, state, agents, runners, policy, audit, review, clusters, tokens, health, metrics)
 
 ROUTES: list[ControllerRouterHandler] = [route for module in _MODULES for route in module.ROUTES]

@@ -1,6 +1,7 @@
 """Slurm's prolog and epilog. Slurm kills or requeues a job whose prolog fails, so these never fail and never hang."""
 
 import os
+import re
 import threading
 import time
 from collections.abc import Callable
@@ -15,10 +16,20 @@ from faultledger.cli.common import ClusterOption, connect, warn
 from faultledger.cli.jobs.options import ForOption, RescheduleOption, StrategiesOption, SubHealthOption, settings
 from faultledger.errors import UserError
 from faultledger.formats.hostlist import expand
+from faultledger.formats.slurm_owner import owner_from
 
 TimeoutOption = Annotated[float, typer.Option(min=0.1, max=300, help="Give up after this many seconds.")]
+RequeueOption = Annotated[
+    bool,
+    typer.Option(
+        "--requeue",
+        help="Let `apply slurm` requeue any job that is to be rescheduled. "
+        "Without it, only a job with faultledger:requeue in its comment.",
+    ),
+]
 
 TIMEOUT = 5.0
+_OPT_IN = re.compile(r"(?<![\w-])faultledger:requeue(?![\w=-])", re.IGNORECASE)
 _PAST_TIME_LIMIT = 86_400  # a limit can be raised while the job runs
 
 
@@ -40,6 +51,7 @@ def prolog(
     reschedule: RescheduleOption = None,
     sub_health: SubHealthOption = None,
     duration: ForOption = None,
+    requeue: RequeueOption = False,
     timeout: TimeoutOption = TIMEOUT,
     cluster: ClusterOption = "default",
 ) -> None:
@@ -47,7 +59,9 @@ def prolog(
 
     def entry() -> dict[str, Any]:
         pods = [{"node": node} for node in expand(_variable("SLURM_JOB_NODELIST"))]
-        given = settings(strategies, reschedule=reschedule, sub_health=sub_health)
+        opts_in = requeue or _OPT_IN.search(os.environ.get("SLURM_JOB_COMMENT", ""))
+        given = settings(strategies, reschedule=reschedule, sub_health=sub_health, requeue=True if opts_in else None)
+        given |= owner_from(os.environ)
         return {"type": "job", **_identity(), "nodes": pods, "for": duration or _time_left(), **given}
 
     _send(entry, cluster, timeout)

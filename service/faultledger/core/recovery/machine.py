@@ -44,6 +44,8 @@ def hear_agent(ctx: Context, answer: AgentAnswer) -> None:
         return _ignore(ctx, answer.job, "there is no such job")
     event, recovery = Event(answer.message), job.recovery
     if event is Event.FAULT:
+        if job.settings.rendezvous and answer.recovery not in (None, job.recoveries + 1):
+            return _ignore(ctx, job.name, f"this fault is for recovery {answer.recovery}, which is not the next")
         return ctx.reported_faults.setdefault(job.key, []).extend(_reported_faults(ctx, job, answer))
     if recovery is None or recovery.number != answer.recovery:
         return _ignore(ctx, job.name, f"recovery {answer.recovery} is not running")
@@ -116,6 +118,8 @@ def hear_stress_test(ctx: Context, order: StressTest) -> None:
         return _ignore(ctx, order.job, "there is no such job")
     if elsewhere := [name for name in order.nodes if job.key not in state.pods.get(state.resolve_node(name), ())]:
         return _ignore(ctx, job.name, f"no stress test: the job does not run on {elsewhere[0]}")
+    if job.settings.rendezvous:
+        return _ignore(ctx, job.name, "no stress test: a runner cannot pause its command")
     if not _takes(job, Event.STRESS_TEST) or job.settings.reschedule == "observe":
         return _ignore(ctx, job.name, "no stress test: the job is recovering, has failed or is only observed")
     return ctx.tell_job(job, Event.STRESS_TEST, order)

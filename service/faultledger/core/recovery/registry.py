@@ -44,6 +44,7 @@ def _settings(entry: JobPlaced) -> JobSettings:
         crash_retries=entry.crash_retries,
         runner=entry.runner,
         requeue=entry.requeue,
+        rendezvous=entry.rendezvous,
         code_filters={code_key(code): span(seconds) for code, seconds in filters.codes.items()},
         level_filters={level: span(seconds) for level, seconds in filters.levels.items()},
     )
@@ -96,6 +97,11 @@ def _why_it_cannot_place(job: Job, entry: JobPlaced) -> str | None:
         return "only its runner places this job"
     if entry.recovery is not None and (job.recovery is None or job.recovery.number != entry.recovery):
         return f"this placement answers recovery {entry.recovery}, which is not running"
+    held, offered = job.settings.rendezvous, entry.rendezvous
+    if held and offered and offered.round != held.round + 1:
+        # Within a round a runner may change `standby` or `for`, but that must not pass for a restart.
+        is_amendment = offered == held and job.state == steps.Phase.RUNNING
+        return None if is_amendment else f"this placement is for round {offered.round}, which has ended or is taken"
     return None
 
 

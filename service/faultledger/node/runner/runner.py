@@ -1,0 +1,396 @@
+"""One node's runner.
+
+A job runs in *rounds*: one placement, and one start of the command on each of its nodes. Every runner follows the
+placement in the service, and acts on what is true now, never on an event, so an outage leaves nothing to catch up on.
+
+1. The runner that made a placement is its *leader*. The others report to it (`link`), and it alone can tell the culprit
+   from the ranks that lost their peer (`verdict`). It reports one fault. If the leader is lost, the others report that.
+2. The service decides. On `reschedule` every runner kills its processes.
+3. The runner of the new rank 0 makes the next placement. If it does not, the others do, each in its turn. The service
+   takes the first placement of a round, and the first fault, so no two runners need agree on anything.
+
+A command is killed only when the service has said so, or when the job is over.
+"""
+
+import asyncio
+import hashlib
+import logging
+import signal
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from faultledger.client import Client
+from faultledger.errors import UserError
+from faultledger.model.entries import Rendezvous
+from faultledger.model.view_types import PlacementView
+from faultledger.node.runner import keeper, placement, verdict
+from faultledger.node.runner.background import in_thread
+from faultledger.node.runner.clock import Clock
+from faultledger.node.runner.giving_back import GivingBack
+from faultledger.node.runner.ledger import Ledger, Offer
+from faultledger.node.runner.link import Hub, Line, Peer, Status, Word
+from faultledger.node.runner.options import Options
+from faultledger.node.runner.slurm import SlurmJob
+from faultledger.node.runner.verdict import Fault, Judge
+from faultledger.node.runner.workload import Workload
+
+NO_SPARE = 75  # EX_TEMPFAIL: try again on other nodes
+_TICK = 0.1
+_FIRST_LOOK = 3.0
+_LEADER_WITHIN = 10.0  # at the start; then the command starts without one
+_LEADER_REPORTS_WITHIN = 30.0
+_DEATH_WITHIN = 60.0
+_LAST_WORD_WITHIN = 15.0
+_ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
+
+log = logging.getLogger(__name__)
+
+
+class End(NamedTuple):
+    code: int
+    of_job: bool = False  # this runner tells the others and the service
+    requeue: bool = False
+
+
+def link_secret(token: str, job: str, attempt: int | None) -> bytes:
+    return hashlib.sha256(f"{token} {job.lower()} {attempt}".encode()).digest()
+
+
+class Runner:
+    def __init__(self, options: Options, client: Client, token: str, slurm: SlurmJob | None) -> None:
+        self._options, self._slurm, self._node = options, slurm, options.node
+        self._secret = link_secret(token, options.job, options.attempt)
+        self._address = options.address or placement.address_towards(client.url) or self._address_of(self._node)
+        self._clock, self._woken, self._loop = Clock(), asyncio.Event(), asyncio.get_running_loop()
+        self._ledger = Ledger(client, options.job, self._woken.set)
+        self._work = Workload(options, self._clock, self._wake_from_thread)
+        self._view = PlacementView()  # the service's, or until it has one, what this runner assumes
+        self._is_registered = self._has_joined = self._link_works = self._is_dropped = False
+        self._hub: Hub | None = None
+        self._line: Line | None = None
+        self._judge: Judge | None = None
+        self._giving_back: GivingBack | None = None
+        self._proposal: Offer | None = None
+        self._lost: list[str] = []  # the nodes that this runner's last placement left out
+        self._signal: int | None = None
+        self._command_code: int | None = None
+        self._since: dict[object, float] = {}  # when each thing was first seen in this round
+
+    async def run(self) -> int:
+        keeper.adopt_orphans()
+        for number in keeper.PASSED_SIGNALS:
+            self._loop.add_signal_handler(number, self._on_signal, number)
+        await self._ledger.first_look(_FIRST_LOOK)
+        await self._open()
+        tasks = [asyncio.create_task(each) for each in (self._ledger.follow(), self._ledger.deliver())]
+        while (end := self._step()) is None:
+            for task in tasks:
+                if task.done():
+                    task.result()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._woken.wait(), _TICK)
+            self._woken.clear()
+        await self._close(end)
+        return end.code
+
+    async def _open(self) -> None:
+        """The first node registers the job, unless it is going on already and has a leader that answers."""
+        options, known = self._options, self._ledger.view
+        held = known.rendezvous if known and known.attempt == options.attempt else None
+        first = placement.first_rendezvous(options, self._address_of(options.nodes[0]), self._address)
+        self._view = PlacementView(nodes=options.nodes, standby=options.spares, rendezvous=first)
+        if self._node != options.nodes[0] or (held and await self._answers(held)):
+            return
+        number = held.round + 1 if held else 0
+        rendezvous = self._lead(number, options.nodes[0])
+        # The other runners may have to start round 0 with no word from the service.
+        self._view.rendezvous = rendezvous if number else replace(rendezvous, master_port=first.master_port)
+
+    async def _answers(self, held: Rendezvous) -> bool:
+        self._connect(held)
+        await self._until(lambda: bool(self._line and self._line.word), 1)
+        return bool(self._line and self._line.word)
+
+    def _step(self) -> End | None:
+        if self._signal:
+            return self._leave(self._signal)
+        known = self._ledger.view
+        if known and (known.attempt or 0) > (self._options.attempt or 0) and self._options.attempt is not None:
+            log.warning("attempt %s of the job has begun, so this one ends", known.attempt)
+            return End(1)
+        self._follow(known)
+        view, rendezvous = self._view, self._view.rendezvous
+        assert rendezvous is not None
+        self._take_role(rendezvous)
+        word = self._line.word if self._line else None
+        self._link_works |= bool(word or (self._hub and self._hub.peers))
+        if word and word.exit_code is not None:
+            return End(word.exit_code)
+        self._has_joined |= bool(self._judge or (word and word.round == rendezvous.round))
+        if not self._has_joined and self._clock() < _LEADER_WITHIN:
+            return None  # the placement may be that of an earlier run
+        if self._node not in view.nodes and self._node not in view.standby:
+            log.info("%s is no longer part of the job", self._node)
+            return End(0)
+        self._ledger.offer(None)
+        if end := self._keep_command(view, rendezvous):
+            return end
+        status = self._work.status(self._judge.probe if self._judge else word.probe if word else 0)
+        if status.state == "crashed" and self._command_code is None:
+            self._command_code = status.exit_code
+        if self._line:
+            self._line.say(status)
+        if self._hub:
+            self._hub.say(Word(round=rendezvous.round, probe=self._judge.probe if self._judge else 0))
+        if view.failed or view.restart:
+            return self._recover(view, rendezvous)
+        return self._as_leader(view, status) if self._judge else self._as_follower(view, rendezvous, status)
+
+    def _follow(self, known: PlacementView | None) -> None:
+        assert self._view.rendezvous is not None
+        held = known.rendezvous if known and known.attempt == self._options.attempt else None
+        if known and held and held.round >= self._view.rendezvous.round:
+            if held.round != self._view.rendezvous.round:
+                self._since, self._judge, self._proposal, self._command_code = {}, None, None, None
+            self._view, self._is_registered, self._is_dropped = known, True, False
+        elif known and not held and not self._is_dropped and self._is_registered:
+            self._is_dropped = True  # by its leader, an epilog or an operator
+
+    def _take_role(self, rendezvous: Rendezvous) -> None:
+        hub = self._hub
+        if hub and (rendezvous.leader, rendezvous.leader_port) == (self._node, hub.port):
+            if self._line:
+                self._line.close()
+            self._line = None
+            self._judge = self._judge or Judge(self._options, rendezvous.round, self._clock(), self._link_works)
+            return
+        if hub and not self._proposal:
+            hub.close()
+            self._hub = self._judge = self._giving_back = None
+        self._connect(rendezvous)
+
+    def _connect(self, rendezvous: Rendezvous) -> None:
+        to = rendezvous.leader_addr, rendezvous.leader_port
+        if self._line and self._line.to != to:
+            self._line.close()
+            self._line = None
+        self._line = self._line or Line(to, self._node, self._secret, self._clock, self._woken.set)
+
+    def _lead(self, round_number: int, master: str) -> Rendezvous:
+        master_port, leader_port = placement.agreed_ports(self._options, round_number)
+        if self._hub is None:
+            self._hub = Hub(placement.listen(self._address, leader_port), self._secret, self._clock, self._woken.set)
+            self._giving_back = GivingBack(self._hub, self._slurm)
+        return Rendezvous(
+            round=round_number,
+            leader=self._node,
+            leader_addr=self._address,
+            leader_port=self._hub.port,
+            master_addr=self._address_of(master),
+            master_port=placement.free_port(self._address, master_port),
+        )
+
+    def _address_of(self, node: str) -> str:
+        return self._slurm.address_of(node) if self._slurm else node
+
+    def _keep_command(self, view: PlacementView, rendezvous: Rendezvous) -> End | None:
+        work = self._work
+        if view.failed or view.restart or self._node not in view.nodes:
+            work.stop()
+        else:
+            work.run(rendezvous, view.nodes.index(self._node), len(view.nodes))
+        if not (view.failed or view.restart or self._node in view.faulty_standby):
+            work.warm_up()
+        if work.stopped_at is not None and self._clock() - work.stopped_at > _DEATH_WITHIN:
+            log.error("a process on %s cannot be killed, so this node leaves the job", self._node)
+            return End(1)
+        return None
+
+    def _recover(self, view: PlacementView, rendezvous: Rendezvous) -> End | None:
+        """The service has decided."""
+        waited, restart = self._waited(("decided", view.recoveries)), view.restart
+        if restart is None or None in restart.replace.values():
+            if not self._judge and (self._has_leader() or waited < self._turn(view.nodes)) and not self._is_dropped:
+                return None
+            if restart is None:
+                log.error("the job has used up its restarts, and ends")
+                return End(self._command_code or 1, of_job=not self._is_dropped)
+            unplaced = ", ".join(node for node, spare in restart.replace.items() if spare is None)
+            log.error("%s. No spare is left for %s, so the job ends", restart.reason, unplaced)
+            return End(NO_SPARE, of_job=not self._is_dropped, requeue=not self._is_dropped)
+        if self._is_dropped or waited > self._options.wait_for_service:
+            log.error("the service took no new placement, so the job ends")
+            return End(NO_SPARE, of_job=bool(self._judge))
+        nodes, standby = placement.after_restart(view)
+        if (
+            not self._proposal
+            and self._node not in restart.lost
+            and (nodes[0] == self._node or waited > self._turn(nodes))
+        ):
+            moves = "".join(f", with {spare} in the place of {node}" for node, spare in restart.replace.items())
+            log.warning("recovery %d: %s. The job starts again%s", restart.recovery, restart.reason, moves)
+            following = PlacementView(
+                nodes=nodes, standby=standby, rendezvous=self._lead(rendezvous.round + 1, nodes[0])
+            )
+            entry = placement.entry_for(self._options, following, restart.recovery)
+            self._proposal, self._lost = Offer(("place", rendezvous.round), entry), restart.lost
+        self._ledger.offer(self._proposal)
+        return None
+
+    def _as_leader(self, view: PlacementView, status: Status) -> End | None:
+        hub, judge, giving_back, now = self._hub, self._judge, self._giving_back, self._clock()
+        assert hub and judge and giving_back
+        peers = {**hub.peers, self._node: Peer(now, status=status)}
+        if judge.is_done(view, peers, now):
+            return End(0, of_job=True)
+        fault = judge.fault(view, peers, now)
+        if not self._is_registered:
+            self._ledger.offer(Offer("register", placement.entry_for(self._options, view)))
+        elif not (fault or self._is_dropped):
+            self._tend_standby(view, peers, judge, giving_back)
+        crashed = [peer.status.exit_code for peer in peers.values() if _has_crashed(peer.status, view)]
+        code = (fault and fault.command_code) or next(iter(crashed), None)
+        return self._report(view, fault, code, of_job=True) if fault else None
+
+    def _tend_standby(self, view: PlacementView, peers: dict[str, Peer], judge: Judge, giving_back: GivingBack) -> None:
+        now = self._clock()
+        for node in self._lost:
+            giving_back.start(node, is_faulty=False)
+        for node in view.standby:
+            if node != self._node and node in view.faulty_standby:
+                if node in peers or self._waited("round") > self._options.lost_after:
+                    giving_back.start(node, is_faulty=True)
+            elif judge.is_absent(node, peers, now):
+                giving_back.start(node, is_faulty=False)
+        kept, hours = [node for node in view.standby if node not in giving_back.given], self._waited("lease") // 3600
+        if hours or kept != view.standby:
+            key = "amend", view.rendezvous, tuple(kept)
+            self._ledger.offer(Offer(key, placement.entry_for(self._options, replace(view, standby=kept))))
+            if self._waited("lease") > 3620:
+                del self._since["lease"]
+
+    def _as_follower(self, view: PlacementView, rendezvous: Rendezvous, status: Status) -> End | None:
+        code = status.exit_code if status.state == "crashed" else None
+        if self._has_leader():
+            self._since.pop("alone", None)
+            if code and not view.shadow and self._waited("crashed") > _LEADER_REPORTS_WITHIN + self._turn(view.nodes):
+                self._offer_fault(view, verdict.crash(view, self._node, status))  # the leader may have no service
+            return None
+        alone = self._waited("alone")
+        is_unknown = not self._is_registered and self._ledger.view is not None and alone > verdict.JOIN_WITHIN
+        if status.state != "running" and (self._is_dropped or is_unknown or (view.shadow and self._link_works)):
+            return End(status.exit_code if self._node in view.nodes else int(is_unknown))
+        if self._link_works:
+            if alone < self._turn(view.nodes) / 2:
+                return None
+            if rendezvous.leader not in view.nodes and self._is_registered:
+                return self._report(view, Fault(f"no answer from the leader, {rendezvous.leader}"), code)
+            ended = 0 if status.state == "done" else code
+            return self._report(view, verdict.lost([rendezvous.leader]), ended)
+        # The leader has never answered, which is likelier a firewall than a lost node.
+        if self._once("no leader"):
+            log.warning("cannot reach the leader at %s:%d", rendezvous.leader_addr, rendezvous.leader_port)
+        if status.state == "done":
+            return End(0)
+        is_victim = status.failure is not None and status.failure.lost_a_peer
+        if code and self._waited("crashed") >= is_victim * verdict.CULPRIT_WITHIN:
+            return self._report(view, verdict.crash(view, self._node, status), code)
+        return None
+
+    def _report(self, view: PlacementView, fault: Fault, code: int | None, *, of_job: bool = False) -> End | None:
+        """`code` is that of a command that has ended. One that runs is left to run, whatever the service does."""
+        if self._once(("said", fault.ranks, fault.lost)):
+            log.warning("%s", f"{fault.error} on {', '.join(fault.lost[:8])}" if fault.lost else fault.error)
+        self._command_code = fault.command_code or self._command_code
+        if self._is_dropped or view.shadow:
+            return None if code is None else End(code, of_job)
+        self._offer_fault(view, fault)
+        if code is not None and self._waited("undecided") > self._options.wait_for_service:
+            log.error("the service has ordered no restart, so the job ends")
+            return End(code, of_job)
+        return None
+
+    def _offer_fault(self, view: PlacementView, fault: Fault) -> None:
+        if self._is_registered and not self._is_dropped:
+            self._ledger.offer(Offer(("fault", view.recoveries), fault.entry(view.recoveries + 1)))
+
+    def _has_leader(self) -> bool:
+        line, now = self._line, self._clock()
+        if line is None or (line.word is None and not self._link_works):
+            return False
+        return not line.leader.is_lost(now, self._options.lost_after)
+
+    def _turn(self, nodes: list[str]) -> float:
+        """Seconds that this runner lets others go first, so that thousands do not say the same at once."""
+        return 3 + 0.5 * min(nodes.index(self._node) if self._node in nodes else len(nodes), 20)
+
+    def _waited(self, what: object) -> float:
+        now = self._clock()
+        return now - self._since.setdefault(what, now)
+
+    def _once(self, what: object) -> bool:
+        is_new = what not in self._since
+        self._waited(what)
+        return is_new
+
+    def _on_signal(self, number: int) -> None:
+        if self._work.launch:
+            self._work.launch.signal(number)
+        if number in _ENDING_SIGNALS:
+            self._signal = number
+            self._woken.set()
+
+    def _leave(self, number: int) -> End | None:
+        """If every runner has the signal, the job is over. If only some have, the rest take those for lost."""
+        self._ledger.offer(None)
+        launch, hub = self._work.launch, self._hub
+        if self._line:
+            self._line.say(Status(state="leaving"))
+        if hub and self._view.rendezvous:
+            hub.say(Word(round=self._view.rendezvous.round))
+        if self._work.is_running and self._work.stopped_at is None:
+            return None
+        staying = [node for node, peer in hub.peers.items() if _stays(peer)] if hub else []
+        if staying and self._waited("signalled") < 2:
+            return None
+        code = launch.exit_code if launch and self._work.stopped_at is None else None
+        return End(128 + number if code is None else code, of_job=bool(self._judge) and not staying)
+
+    async def _close(self, end: End) -> None:
+        hub = self._hub
+        if hub and end.of_job and not self._signal:
+            hub.say(Word(exit_code=end.code))
+        await self._until(self._work.close, _DEATH_WITHIN)
+        if end.of_job:
+            farewell = {"type": "job_end", "attempt": self._options.attempt}
+            if not await self._ledger.insist(farewell, _FIRST_LOOK if self._signal else _LAST_WORD_WITHIN):
+                log.warning("the service has not heard of the job's end: `faultledger job end` frees its nodes")
+        if end.requeue and self._slurm:
+            try:
+                await in_thread(self._slurm.requeue)
+            except UserError as error:
+                log.error("cannot requeue the job: %s", error)
+        if hub:
+            if end.of_job:  # closing on a runner that is still writing could cost it the last word
+                await self._until(lambda: not any(map(hub.is_in_touch, hub.peers)), 0 if self._signal else 1)
+            hub.close()
+
+    async def _until(self, check: Callable[[], bool], seconds: float) -> None:
+        deadline = self._clock() + seconds
+        while not check() and self._clock() < deadline:
+            await asyncio.sleep(0.01)
+
+    def _wake_from_thread(self) -> None:
+        with suppress(RuntimeError):  # the loop has ended
+            self._loop.call_soon_threadsafe(self._woken.set)
+
+
+def _has_crashed(status: Status, view: PlacementView) -> bool:
+    return status.state == "crashed" and view.rendezvous is not None and status.round == view.rendezvous.round
+
+
+def _stays(peer: Peer) -> bool:
+    return peer.closed_at is None and peer.status.state != "leaving"

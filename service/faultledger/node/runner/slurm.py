@@ -1,0 +1,72 @@
+"""The Slurm job that a runner is part of."""
+
+import os
+import re
+import subprocess
+import tempfile
+from typing import Self
+
+from faultledger.errors import UserError
+from faultledger.formats.hostlist import expand
+from faultledger.model.names import name_key
+
+_PATIENCE = 30
+
+
+class SlurmJob:
+    """A method raises `UserError` with Slurm's own words when that refuses."""
+
+    def __init__(self, job_id: str) -> None:
+        self.id = job_id
+        env = os.environ
+        restarts = env.get("SLURM_RESTART_COUNT", "")
+        self.attempt = int(restarts) if restarts.isdecimal() else 0
+        self.node = env.get("SLURMD_NODENAME")
+        self.nodes = env.get("SLURM_STEP_NODELIST") or env.get("SLURM_JOB_NODELIST")
+        self._addresses: dict[str, str] = {}
+
+    @classmethod
+    def from_environment(cls) -> Self | None:
+        job_id = os.environ.get("SLURM_JOB_ID")
+        return cls(job_id) if job_id else None
+
+    def address_of(self, node: str) -> str:
+        """Slurm's name for a node need not be a host's."""
+        if node not in self._addresses:
+            try:
+                self._addresses[node] = _field(_scontrol("show", "node", node, timeout=3), "NodeAddr") or node
+            except UserError:
+                return node
+        return self._addresses[node]
+
+    def runs_script_on(self, node: str) -> bool:
+        job = _scontrol("show", "job", self.id)
+        return _field(job, "BatchFlag") != "0" and name_key(_field(job, "BatchHost")) == name_key(node)
+
+    def give_back(self, node: str) -> None:
+        held = expand(_field(_scontrol("show", "job", self.id), "NodeList"))
+        kept = [name for name in held if name_key(name) != name_key(node)]
+        if kept != held:
+            _scontrol("update", f"JobId={self.id}", f"NodeList={','.join(kept)}")
+
+    def requeue(self) -> None:
+        _scontrol("requeue", self.id)
+
+
+def _field(text: str, name: str) -> str:
+    """The job's name is its user's text, and is on the first line."""
+    found = re.search(rf"\s{name}=(\S+)", text.partition("\n")[2])
+    return found[1] if found else ""
+
+
+def _scontrol(*words: str, timeout: float = _PATIENCE) -> str:
+    try:
+        with tempfile.TemporaryDirectory() as scratch:  # for the scripts that it writes when a job shrinks
+            done = subprocess.run(
+                ["scontrol", *words], cwd=scratch, capture_output=True, text=True, errors="replace", timeout=timeout
+            )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise UserError(f"cannot run scontrol: {error}") from None
+    if done.returncode:
+        raise UserError(f"scontrol {words[0]}: {(done.stderr or done.stdout).strip()}")
+    return done.stdout

@@ -1,0 +1,29 @@
+"""Starts torchrun ahead of its need. Loading PyTorch takes it seconds, which a restart would otherwise pay twice."""
+
+import os
+import re
+import shutil
+from collections.abc import Sequence
+
+_MODULE = "torch.distributed.run"
+# It runs in the job's own Python: loads the launcher, and waits for its PET_ variables on a pipe.
+_GATE = f"""\
+import json, os, sys
+gate, sys.path[0], sys.argv = int(sys.argv[1]), sys.argv[2], sys.argv[3:]
+from {_MODULE} import main
+with open(gate) as pipe:
+    os.environ.update(json.loads(pipe.read() or sys.exit()))
+sys.exit(main())
+"""
+_SCRIPT = re.compile(rb"#!(/\S*python[\d.]*)\n.*^from torch\.distributed\.run import main$", re.DOTALL | re.MULTILINE)
+
+
+def gated(command: Sequence[str], gate: int) -> list[str] | None:
+    """The same command, held back until the pipe `gate` ends. None for one that is not plainly torchrun."""
+    if list(command[1:3]) == ["-m", _MODULE] and os.path.basename(command[0]).startswith("python"):
+        return [command[0], "-c", _GATE, str(gate), os.getcwd(), "torchrun", *command[3:]]
+    if os.path.basename(command[0]) != "torchrun" or not (path := shutil.which(command[0])):
+        return None
+    with open(path, "rb") as script:
+        found = _SCRIPT.match(script.read(4096))
+    return [os.fsdecode(found[1]), "-c", _GATE, str(gate), os.path.dirname(path), path, *command[1:]] if found else None

@@ -1,0 +1,109 @@
+"""The job's command on this node, from one round to the next."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from faultledger.model.entries import Rendezvous
+from faultledger.node.runner.launch import Launch, Stuck
+from faultledger.node.runner.link import BEAT, Status
+from faultledger.node.runner.options import Options
+
+_WARM_AFTER = 30.0  # seconds into a round, unless it is training sooner: the next start must not slow this one
+
+
+class Workload:
+    def __init__(self, options: Options, clock: Callable[[], float], changed: Callable[[], None]) -> None:
+        self.launch: Launch | None = None
+        self.stopped_at: float | None = None  # while processes that were killed are still there
+        self._options, self._clock, self._changed = options, clock, changed
+        self._round, self._began, self._output_at = -1, 0.0, 0.0
+        self._ahead: Launch | None = None
+        self._is_warmed = False
+        self._probe = 0
+        self._stuck: Stuck | None = None
+        self._mark, self._looked_at = 0, 0.0
+        self._marked_at: float | None = None
+
+    @property
+    def is_running(self) -> bool:
+        return self.launch is not None and self.launch.exit_code is None
+
+    def run(self, rendezvous: Rendezvous, rank: int, size: int) -> None:
+        """Starts this round, once, when the last has left no process."""
+        if rendezvous.round == self._round or not self.stop():
+            return
+        env = {
+            "PET_NNODES": str(size),
+            "PET_NODE_RANK": str(rank),
+            "PET_MASTER_ADDR": rendezvous.master_addr,
+            "PET_MASTER_PORT": str(rendezvous.master_port),
+            "FAULTLEDGER_ROUND": str(rendezvous.round),
+        }
+        self._round, self._began, self._probe, self._stuck = rendezvous.round, self._clock(), 0, None
+        self._mark, self._marked_at = _last_change(self._options.progress), None
+        ahead, self._ahead, self._is_warmed = self._ahead, None, False
+        if ahead and not ahead.release(env):
+            ahead.kill()
+            ahead = None
+        self.launch = ahead or Launch(self._options.command, env, self._changed)
+
+    def stop(self) -> bool:
+        """Whether every process is gone."""
+        if self.launch:
+            self.launch.kill()
+            if self.is_running:
+                self.stopped_at = self._clock() if self.stopped_at is None else self.stopped_at
+                return False
+        self.launch = self.stopped_at = None
+        return True
+
+    def close(self) -> bool:
+        if self._ahead:
+            self._ahead.kill()
+        return self.stop() and not (self._ahead and self._ahead.exit_code is None)
+
+    def warm_up(self) -> None:
+        launch = self.launch
+        is_time = launch is None or launch.is_steady or self._clock() - self._began > _WARM_AFTER
+        if is_time and not self._is_warmed:
+            self._is_warmed = True
+            self._ahead = Launch.ahead(self._options.command, self._changed)
+
+    def status(self, probe: int) -> Status:
+        launch, now = self.launch, self._clock()
+        if launch is None or self.stopped_at is not None:
+            return Status(round=self._round)
+        is_probed = probe != self._probe
+        if is_probed:
+            self._probe, self._stuck = probe, launch.stuck() if probe and self.is_running else None
+        if self._options.progress and (is_probed or now - self._looked_at >= BEAT):
+            self._looked_at = now
+            if (mark := _last_change(self._options.progress)) != self._mark:
+                self._mark, self._marked_at = mark, now
+        if launch.has_new_output():
+            self._output_at = now
+        code = launch.exit_code
+        return Status(
+            round=self._round,
+            state="running" if code is None else "crashed" if code else "done",
+            quiet_for=now - max(self._began, self._output_at, self._marked_at or 0),
+            is_steady=launch.is_steady,
+            has_saved=self._marked_at is not None,
+            exit_code=code or 0,
+            failure=launch.errors.failure() if code or (code is None and self._probe) else None,
+            probe=self._probe,
+            stuck=self._stuck,
+        )
+
+
+def _last_change(path: Path | None) -> int:
+    """Of a file, or of a folder and what lies directly in it. Only a change counts, so no two clocks are compared."""
+    times = [0]
+    if path:
+        with suppress(OSError):
+            times.append(path.stat().st_mtime_ns)
+            with os.scandir(path) as entries:
+                times.extend(entry.stat().st_mtime_ns for entry in entries)
+    return max(times)
