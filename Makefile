@@ -7,7 +7,7 @@ COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --gen
 JOBS ?= 2
 PYTEST := $(BIN)/python -m pytest -n $(JOBS) --dist loadfile
 
-.PHONY: up agent test test-quick test-slow test-all chaos benchmark lint lock dev old-release
+.PHONY: up agent test test-quick test-slow test-all chaos benchmark lint lock dev old-release pytorch
 
 up: .venv/.runtime
 	@exec $(BIN)/faultledger up $(ARGS)
@@ -49,6 +49,17 @@ lock: .venv/.created
 	$(COMPILE) $(ARGS) pyproject.toml --group dev -c requirements.lock -o requirements-dev.lock
 
 dev: .venv/.dev
+
+# PyTorch is no dependency of the product: the runner's tests and benchmark have it in an environment of its own.
+# To get its CPU build where pip would take a CUDA one, give that index in PIP_EXTRA_INDEX_URL.
+pytorch: .tools/torch/.built
+
+.tools/torch/.built:
+	rm -rf $(@D)
+	mkdir -p $(@D)
+	cd -P $(@D) && $(PYTHON) $(CURDIR)/scripts/create_venv.py "$$PWD" \
+		&& bin/python -m pip install --quiet --disable-pip-version-check torch==2.13.0 numpy
+	@touch $@
 
 # Release 0.1.0, built from git history with its own pins, for the upgrade tests.
 old-release: .tools/release-0.1.0/.built

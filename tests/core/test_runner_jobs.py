@@ -1,6 +1,7 @@
 """Standby nodes, jobs that restart themselves, and faults that are reported after the job's end."""
 
 from faultledger.core import views
+from faultledger.core.recovery.runner_view import placement_view
 from tests.core.timeline import Timeline, actions
 
 
@@ -93,3 +94,31 @@ def test_faults_past_a_node_s_limit_are_counted_together_and_a_known_code_still_
     faults = {fault.code: fault.repeats for fault in views.node(timeline.state, "a").faults}
     assert (len(faults), faults["too-many-faults"]) == (18, 83)
     assert actions(timeline.occur(2)) == ["isolate"]
+
+
+def meeting(number, leader="a"):
+    addresses = {"leader_addr": leader, "leader_port": 20000, "master_addr": leader, "master_port": 20001}
+    return {"round": number, "leader": leader, **addresses}
+
+
+def test_only_the_first_placement_and_the_first_fault_of_a_round_count():
+    timeline = running(rendezvous=meeting(0))
+    assert actions(timeline.add(1, "agent", job="j", message="fault", lost=["b"], recovery=1)) == ["reschedule"]
+    restart = placement_view(timeline.state, "J").restart
+    assert (restart.recovery, restart.replace, restart.lost) == (1, {"b": "c"}, ["b"])
+    assert place(timeline, 2, ["a", "b"], standby=["c"], rendezvous=meeting(0)) == []  # giving back is no restart
+    assert actions(place(timeline, 3, ["a", "c"], recovery=1, rendezvous=meeting(1))) == ["recovered"]
+    assert place(timeline, 4, ["a", "d"], rendezvous=meeting(1, "d")) == []
+    assert timeline.add(5, "agent", job="j", message="fault", lost=["a"], recovery=1) == []
+    assert timeline.add(6, "stress_test", job="j", reason="a runner cannot") == []
+    place(timeline, 7, ["a", "c"], standby=["d"], rendezvous=meeting(1))
+    timeline.add(8, node="d", code="xid-79")
+    view = placement_view(timeline.state, "j")
+    assert (view.nodes, view.standby, view.faulty_standby, view.restart) == (["a", "c"], ["d"], ["d"], None)
+
+
+def test_a_requeue_continues_the_job_though_its_epilog_has_the_next_attempt_s_number():
+    timeline = running(standby=())
+    timeline.add(1, node="a", code="xid-79")
+    timeline.add(2, "job_end", job="j", attempt=1)
+    assert actions(timeline.add(3, "job", job="j", nodes=["c", "b"], attempt=1)) == ["recovered"]

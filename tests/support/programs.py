@@ -59,6 +59,14 @@ def need_program(name: str) -> str:
     return str(found)
 
 
+def torchrun_command() -> Path:
+    __tracebackhide__ = True
+    folder = (ROOT / ".tools" / "torch").resolve()
+    if not (folder / ".built").exists():
+        skip_unless_ci("PyTorch is not installed (`make pytorch` installs it)")
+    return folder / "bin" / "torchrun"
+
+
 def released_command() -> Path:
     """The `faultledger` of release 0.1.0, in an environment of its own."""
     __tracebackhide__ = True

@@ -125,7 +125,10 @@ def _start(ctx: Context, entry: JobPlaced) -> tuple[Job, Recovery | None]:
     interrupted = None
     if ended := state.ended_jobs.get(key):
         state.remove(ended)
-        if (before := ended.job) and entry.attempt is not None and entry.attempt > ended.attempt:
+        # The job's own attempt, since after a requeue Slurm's epilog already gives the next one's number.
+        before = ended.job
+        ran = ended.attempt if before is None or before.attempt is None else before.attempt
+        if before and entry.attempt is not None and entry.attempt > ran:
             job.position, job.started_at, job.user, job.memory = (
                 before.position,
                 before.started_at,

@@ -27,7 +27,8 @@ class GivingBack:
 
     async def _give_back(self, node: str, is_faulty: bool) -> None:
         try:
-            if self._slurm and await in_thread(partial(self._slurm.runs_script_on, node)):
+            runs_script = await in_thread(partial(self._slurm.runs_script_on, node)) if self._slurm else False
+            if runs_script:
                 raise UserError("it runs the batch script, so Slurm keeps it until the job ends or is requeued")
         except UserError as error:
             log.warning("cannot give %s back: %s", node, error)
