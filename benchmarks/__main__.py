@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import agent, awkward, fleet, heartbeats, history, incidents, latency, replay, throughput
+from benchmarks import agent, awkward, fleet, heartbeats, history, incidents, latency, replay, runner, throughput
 from benchmarks.alertmanager import find_alertmanager
 from benchmarks.figures import Figure, Plan, WrongResult
 from faultledger.errors import UserError
@@ -28,6 +28,8 @@ BENCHMARKS: dict[str, Callable[[Plan], list[Figure]]] = {
     "heartbeats": heartbeats.heartbeats,
     "clusters": throughput.clusters,
     "agent": agent.agent,
+    "restart": runner.restart,
+    "runners": runner.placements,
     "history": history.history_size,
 }
 

@@ -19,6 +19,8 @@ _REASON_LENGTH = 160
 
 _NOT_PLAIN = re.compile(r"[^A-Za-z0-9.,:/()_+-]+")
 _SETTING = re.compile(r"^(\w+) *= (.*)$", re.MULTILINE)
+_RUNNING = re.compile(r"^ +JobState=(?:RUNNING|SUSPENDED) .*\n +Requeue=\d Restarts=(\d+) ", re.MULTILINE)
+_ARRAY_TASK = re.compile(r"JobId=\d+ ArrayJobId=(\d+) ArrayTaskId=(\d+) ")
 _STILL_INVALID = Failure("Slurm finds less on the node than slurm.conf gives it; restart its slurmd once it is mended")
 
 
@@ -54,6 +56,23 @@ class Slurm:
         if error:
             raise SchedulerError(f"cannot read Slurm's configuration: {error}")
         return dict(_SETTING.findall(listing))
+
+    def running_attempt(self, job_id: str) -> int | None:
+        """The job's count of restarts, unless it is not running."""
+        found = _RUNNING.search(self._job_record(job_id))
+        return int(found[1]) if found else None
+
+    def requeue(self, job_id: str) -> str | None:
+        """Why Slurm refused, if it did."""
+        task = _ARRAY_TASK.match(self._job_record(job_id))
+        return self._run("requeue", f"{task[1]}_{task[2]}" if task else job_id)[1]
+
+    def _job_record(self, job_id: str) -> str:
+        """An array's last task has the array's id, by which scontrol means every task."""
+        listing, error = self._run("show", "job", job_id)
+        if error and "Invalid job id" not in error:
+            raise SchedulerError(f"cannot read Slurm's job {job_id}: {error}")
+        return next((each for each in listing.split("\n\n") if each.startswith(f"JobId={job_id} ")), "")
 
     def write(self, changes: Sequence[Change]) -> dict[str, Failure]:
         refused = {c.node.name for c in changes if not c.label and "INVALID_REG" in self._nodes[c.node.name].flags}

@@ -1,5 +1,6 @@
 """`faultledger apply`: keep a scheduler's nodes in step with their standings."""
 
+import threading
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from faultledger.consumers.executor import Executor
     from faultledger.consumers.outbox import Outbox
     from faultledger.consumers.scheduler import Scheduler
+    from faultledger.consumers.slurm_requeues import Requeues
 
 app = typer.Typer(no_args_is_help=True, help="Take faulty nodes out of a scheduler, and put them back.")
 
@@ -49,6 +51,7 @@ def slurm(
     """Drain and undrain nodes with scontrol, as root or a Slurm administrator."""
     from faultledger.consumers.slurm import Slurm
     from faultledger.consumers.slurm_reboots import SlurmReboots
+    from faultledger.consumers.slurm_requeues import JobUpdate, Requeues
 
     scheduler = Slurm(cluster)
     reboots = partial(
@@ -60,7 +63,15 @@ def slurm(
         dry_run=dry_run,
         warn=warn,
     )
-    _apply(scheduler, reboots, cluster, dry_run=dry_run, once=once, interval=interval, as_json=as_json)
+
+    def show(outcome: JobUpdate) -> None:
+        if as_json:
+            print_json(outcome)
+        else:
+            say(f"{outcome.job}  {'' if outcome.ok else 'FAILED: '}{outcome.message}")
+
+    requeues = partial(Requeues, slurm=scheduler, dry_run=dry_run, show=show)
+    _apply(scheduler, reboots, cluster, requeues, dry_run=dry_run, once=once, interval=interval, as_json=as_json)
 
 
 @app.command()
@@ -95,6 +106,7 @@ def _apply(
     scheduler: "Scheduler",
     make_executor: "Callable[[Client, Outbox], Executor | None]",
     cluster: str,
+    make_requeues: "Callable[[Client], Requeues] | None" = None,
     *,
     dry_run: bool,
     once: bool,
@@ -118,8 +130,12 @@ def _apply(
         applier = Applier(
             client, scheduler, outbox, make_executor(client, outbox), dry_run=dry_run, show=show, warn=warn
         )
+        requeues = make_requeues(client) if make_requeues else None
         if once:
-            raise typer.Exit(0 if applier.once() else 1)
+            outcomes = [applier.once(), requeues.once() if requeues else True]
+            raise typer.Exit(0 if all(outcomes) else 1)
         Stopping()
         warn(f"applying cluster {cluster} to {scheduler.name}" + (" (dry run)" if dry_run else ""))
+        if requeues:  # Slurm starts a requeued job only after two minutes, so the drain need not come first
+            threading.Thread(target=requeues.run, args=(every,), daemon=True).start()
         applier.run(every)
