@@ -190,6 +190,14 @@ def test_a_crash_with_no_service_ends_the_job_in_the_end(make_job, cluster):
     assert not job.processes()
 
 
+def test_a_spare_that_starts_after_a_short_job_has_ended_exits_with_0(make_job, cluster):
+    job = make_job(cluster, "a,b", "--spares", 1, command=["true"])
+    job.runners["a"].launch()
+    eventually(lambda: cluster.sql("SELECT 1 FROM audit.jobs WHERE cluster = %(cluster)s AND ended_at IS NOT NULL"))
+    job.runners["b"].launch()
+    assert job.exit_codes() == [0, 0]
+
+
 def test_in_shadow_mode_nothing_is_stopped_or_restarted(running, cluster):
     cluster.put_policy({"shadow": True})
     job = running("a,b,c", "--spares", 1)

@@ -35,6 +35,7 @@ class Ledger:
         self._client, self._job, self._changed = client, job, changed
         self._wanted: Offer | None = None
         self._offered = asyncio.Event()
+        self._in_order = asyncio.Lock()  # or a job's end could overtake its registration
         self._troubles: dict[str, bool] = {}
 
     async def first_look(self, seconds: float) -> None:
@@ -89,7 +90,8 @@ class Ledger:
 
     async def _send(self, entry: dict[str, Any]) -> bool:
         try:
-            await in_thread(partial(self._client.send, {"job": self._job, "source": "runner", **entry}))
+            async with self._in_order:
+                await in_thread(partial(self._client.send, {"job": self._job, "source": "runner", **entry}))
         except UserError as error:
             self._note("write to", error)
             return False

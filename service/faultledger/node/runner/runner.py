@@ -99,7 +99,7 @@ class Runner:
     async def _open(self) -> None:
         """The first node registers the job, unless it is going on already and has a leader that answers."""
         options, known = self._options, self._ledger.view
-        held = known.rendezvous if known and known.attempt == options.attempt else None
+        held = self._held(known)
         first = placement.first_rendezvous(options, self._address_of(options.nodes[0]), self._address)
         self._view = PlacementView(nodes=options.nodes, standby=options.spares, rendezvous=first)
         if self._node != options.nodes[0] or (held and await self._answers(held)):
@@ -108,6 +108,10 @@ class Runner:
         rendezvous = self._lead(number, options.nodes[0])
         # The other runners may have to start round 0 with no word from the service.
         self._view.rendezvous = rendezvous if number else replace(rendezvous, master_port=first.master_port)
+
+    def _held(self, known: PlacementView | None) -> Rendezvous | None:
+        """What the service has for this attempt."""
+        return known.rendezvous if known and self._options.attempt in (None, known.attempt) else None
 
     async def _answers(self, held: Rendezvous) -> bool:
         self._connect(held)
@@ -151,7 +155,7 @@ class Runner:
 
     def _follow(self, known: PlacementView | None) -> None:
         assert self._view.rendezvous is not None
-        held = known.rendezvous if known and known.attempt == self._options.attempt else None
+        held = self._held(known)
         if known and held and held.round >= self._view.rendezvous.round:
             if held.round != self._view.rendezvous.round:
                 self._since, self._judge, self._proposal, self._command_code = {}, None, None, None
@@ -251,9 +255,10 @@ class Runner:
             self._ledger.offer(Offer("register", placement.entry_for(self._options, view)))
         elif not (fault or self._is_dropped):
             self._tend_standby(view, peers, judge, giving_back)
-        crashed = [peer.status.exit_code for peer in peers.values() if _has_crashed(peer.status, view)]
-        code = (fault and fault.command_code) or next(iter(crashed), None)
-        return self._report(view, fault, code, of_job=True) if fault else None
+        if fault is None:
+            return None
+        crashed = (peer.status.exit_code for peer in peers.values() if _has_crashed(peer.status, view))
+        return self._report(view, fault, fault.command_code or next(crashed, None), of_job=True)
 
     def _tend_standby(self, view: PlacementView, peers: dict[str, Peer], judge: Judge, giving_back: GivingBack) -> None:
         now = self._clock()
@@ -374,8 +379,12 @@ class Runner:
             except UserError as error:
                 log.error("cannot requeue the job: %s", error)
         if hub:
-            if end.of_job:  # closing on a runner that is still writing could cost it the last word
-                await self._until(lambda: not any(map(hub.is_in_touch, hub.peers)), 0 if self._signal else 1)
+            if end.of_job and not self._signal:
+                # A short job can end before a spare's runner has started.
+                others = {*self._view.nodes, *self._view.standby} - {self._node}
+                await self._until(lambda: others <= hub.peers.keys(), self._options.lost_after - self._clock())
+                # Closing on a runner that is still writing could cost it the last word.
+                await self._until(lambda: not any(map(hub.is_in_touch, hub.peers)), 1)
             hub.close()
 
     async def _until(self, check: Callable[[], bool], seconds: float) -> None:

@@ -1,0 +1,70 @@
+"""The command's arguments and streams, and the route that it follows."""
+
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from faultledger.embedded.process import FAULTLEDGER
+from tests.runner.jobs import job_token
+from tests.support import clean_environment, run_cli
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("-- true", "give the job a name with --job"),
+        ("--job j --nodes a,b --node c -- true", "'c', is not one of the job's"),
+        ("--job j --nodes a,b --node a --spares 2 -- true", "leaves none of the 2 nodes"),
+        ("--job j --hang-after soon -- true", "--hang-after: "),
+        ("--job j --lost-after 1s -- true", "must be at least 3s"),
+        ("--job j -- no-such-program", "'no-such-program' is not a program"),
+    ],
+)
+def test_a_mistake_is_named(words, message):
+    done = run_cli("run", *words.split(), env={"SLURM_JOB_ID": ""}, check=False)
+    assert done.returncode and message in done.stderr
+
+
+def run(cluster, token, script, **options):
+    env = {"FAULTLEDGER_URL": cluster.service.api_url, "FAULTLEDGER_TOKEN": token, "SLURM_JOB_ID": ""}
+    words = [
+        "run",
+        "--cluster",
+        cluster.name,
+        "--job",
+        "j",
+        "--node",
+        "a",
+        "--crash-retries=0",
+        "--",
+        "sh",
+        "-c",
+        script,
+    ]
+    return subprocess.run(
+        [*FAULTLEDGER, *words], env=clean_environment(env), capture_output=True, timeout=90, **options
+    )
+
+
+def test_the_streams_pass_through_byte_for_byte(cluster):
+    data = bytes(range(256)) * 4000
+    done = run(cluster, job_token(cluster, "j"), "cat; printf 'no end' >&2", input=data)
+    assert (done.returncode, done.stdout == data, done.stderr) == (0, True, b"no end")
+    assert run(cluster, job_token(cluster, "j"), "kill -SEGV $$").returncode == 139
+
+
+def test_another_job_s_token_starts_nothing(cluster):
+    done = run(cluster, job_token(cluster, "other"), "echo started")
+    assert (done.returncode, done.stdout) == (1, b"") and b"is bound to the job 'other'" in done.stderr
+
+
+def test_a_wait_for_the_placement_ends_with_its_next_version(cluster):
+    unknown = cluster.get("/jobs/j/placement")
+    assert unknown["nodes"] == [] and cluster.get("/jobs/j/placement", after=unknown["version"]) == unknown
+    with ThreadPoolExecutor() as threads:
+        waiting = threads.submit(cluster.get, "/jobs/j/placement", after=unknown["version"], wait=60)
+        cluster.post({"node": "elsewhere", "code": "xid-79"})
+        cluster.post({"type": "job", "job": "j", "nodes": ["A", {"node": "b", "devices": [0, 1]}], "standby": ["c"]})
+        placed = waiting.result()
+    assert (placed["nodes"], placed["ranks"], placed["standby"]) == (["A", "b"], [1, 2], ["c"])
