@@ -80,35 +80,40 @@ LATERAL (
 CREATE VIEW ledger.interruptions AS
 SELECT r.cluster, first.seq, r.opened_at, r.ended_at, r.job, r.job_position, j.owner, j.account, j.pods, j.ranks, r.nodes,
        why.planned, CASE WHEN r.hardware OR r.kind = 'sub_health' THEN r.nodes[1] END AS node,
-       coalesce(nullif(array_to_string(said.codes, ' + '), ''), CASE said.rule WHEN 'agent' THEN 'crash' END, said.rule) AS cause
+       coalesce(nullif(array_to_string(r.codes, ' + '), ''), CASE first.rule WHEN 'agent' THEN 'crash' END, first.rule) AS cause
 FROM ledger.recoveries r
-JOIN ledger.jobs j ON j.cluster = r.cluster AND j.position = r.job_position
-JOIN ledger.decisions first ON first.cluster = r.cluster AND first.seq = (r.steps -> 0 ->> 'seq')::bigint,
-LATERAL (SELECT first.decision::jsonb ->> 'rule' AS rule, r.codes) said,
-LATERAL (SELECT r.kind = 'stress_test' OR (said.rule = 'hold' AND r.codes = '{}') AS planned) why
+JOIN ledger.jobs j ON j.cluster = r.cluster AND j.position = r.job_position,
+LATERAL (
+    SELECT d.seq, d.decision::jsonb ->> 'rule' AS rule FROM ledger.decisions d
+    WHERE d.cluster = r.cluster AND d.seq = (r.steps -> 0 ->> 'seq')::bigint LIMIT 1
+) first,
+LATERAL (SELECT r.kind = 'stress_test' OR (first.rule = 'hold' AND r.codes = '{}') AS planned) why
 WHERE NOT r.shadow AND r.kind IN ('fault', 'sub_health', 'stress_test');
 
 -- Every stretch is cut to the period first, and who gets a GPU never depends on the period, so periods add up.
--- The planner cannot guess how many rows these steps give, and would spend longer compiling the query than running it.
+-- The planner cannot guess how many rows these steps give, and would compile the query or join them in nested loops.
 CREATE FUNCTION audit.losses_between(
     of_cluster text, period_start timestamptz, period_end timestamptz, gpus_per_node integer DEFAULT NULL
 ) RETURNS TABLE (
     since timestamptz, until timestamptz, gpus float, gpu_hours float, node_out boolean, planned boolean, cause text,
     node text, job text, owner text, account text, assumed boolean, outage_seq bigint, recovery_seq bigint
-) LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off SET work_mem = '64MB' AS $$
+) LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET jit = off SET enable_nestloop = off SET work_mem = '64MB' AS $$
 WITH period AS MATERIALIZED (
     SELECT tstzrange(least(coalesce(period_start, '-infinity'), bound), bound) AS whole,
-           coalesce(gpus_per_node, ledger.usual_gpus(of_cluster)) AS usual_gpus,
-           (SELECT jsonb_object_agg(node_key, gpus) FROM ledger.node_sizes WHERE cluster = of_cluster) AS sizes
+           coalesce(gpus_per_node, ledger.usual_gpus(of_cluster)) AS usual_gpus
     FROM audit.clusters c, least(period_end, c.observed_until) AS bound
     WHERE c.cluster = of_cluster
+), sizes AS MATERIALIZED (
+    SELECT node_key, gpus FROM ledger.node_sizes WHERE cluster = of_cluster
 ), spells AS MATERIALIZED (  -- Those of one node never overlap.
     SELECT row_number() OVER () AS spell, o.started_seq, o.node_key, o.node, part.planned, part.cause, during,
            coalesce(known.gpus, p.usual_gpus) AS gpus, known.gpus IS NULL AS assumed
     FROM period p
     JOIN ledger.outage_causes o ON o.cluster = of_cluster AND tstzrange(o.started_at, o.ended_at) && p.whole
-    LEFT JOIN ledger.gpu_counts counted ON counted.cluster = of_cluster AND counted.seq = o.started_seq,
-    LATERAL (SELECT coalesce(counted.gpus -> o.node_key, p.sizes -> o.node_key)::numeric AS gpus) known,
+    LEFT JOIN ledger.gpu_counts counted ON counted.cluster = of_cluster AND counted.seq = o.started_seq
+    LEFT JOIN sizes ON sizes.node_key = o.node_key,
+    LATERAL (SELECT coalesce((counted.gpus -> o.node_key)::numeric, sizes.gpus) AS gpus) known,
     multirange(tstzrange(o.started_at, o.ended_at) * p.whole) AS out_for,
     LATERAL (VALUES (true, o.holds, out_for * o.planned), (false, o.cause, out_for - o.planned)) AS part (planned, cause, times),
     unnest(part.times) AS during
@@ -128,13 +133,14 @@ WITH period AS MATERIALIZED (
     JOIN ledger.interruptions i ON i.cluster = of_cluster AND tstzrange(i.opened_at, i.ended_at) && p.whole
     LEFT JOIN ledger.gpu_counts counted ON counted.cluster = of_cluster AND counted.seq = i.seq
 ), claims AS MATERIALIZED (
-    SELECT s.seq, pod.node_key, s.during, coalesce(pod.gpus::numeric, size.gpus) AS gpus, size.gpus AS node_gpus,
-           s.is_estimate OR (pod.gpus IS NULL AND NOT coalesce(p.sizes ? pod.node_key, false)) AS assumed,
+    SELECT s.seq, pod.node_key COLLATE "C", s.during, coalesce(pod.gpus::numeric, size.gpus) AS gpus, size.gpus AS node_gpus,
+           s.is_estimate OR (pod.gpus IS NULL AND sizes.gpus IS NULL) AS assumed,
            coalesce(max(upper(s.during)) OVER earlier > lower(s.during) OR lead(lower(s.during)) OVER earlier < upper(s.during),
                     false) AS is_shared
-    FROM period p, stops s, jsonb_each_text(s.placement) AS pod (node_key, gpus),
-    LATERAL (SELECT coalesce((p.sizes -> pod.node_key)::numeric, p.usual_gpus) AS gpus) size
-    WINDOW earlier AS (PARTITION BY pod.node_key COLLATE "C" ORDER BY s.during ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+    FROM period p, stops s, jsonb_each_text(s.placement) AS pod (node_key, gpus)
+    LEFT JOIN sizes ON sizes.node_key = pod.node_key,
+    LATERAL (SELECT coalesce(sizes.gpus, p.usual_gpus) AS gpus) size
+    WINDOW earlier AS (PARTITION BY pod.node_key COLLATE "C" ORDER BY lower(s.during) ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
 ), slices AS (  -- Where jobs stand still on one node at once, they get its GPUs in the order in which they stopped.
     SELECT node_key, tstzrange(at, lead(at) OVER (PARTITION BY node_key ORDER BY at)) AS during
     FROM (SELECT DISTINCT node_key, unnest(ARRAY[lower(during), upper(during)]) AS at FROM claims WHERE is_shared) edges
