@@ -53,6 +53,14 @@ def test_a_part_that_is_swapped_with_no_order(cluster):
     assert [(p["serial"], p["left_by"]) for p in parts] == [("S-0", "unlisted"), ("S-old", "replaced"), ("S-new", None)]
 
 
+def test_an_alias_that_has_moved_does_not_mix_two_nodes(cluster):
+    cluster.post(listing("S-first", "1"), listing("S-second", "2") | {"node": "gpu-2"})
+    cluster.post(report("g1.example", "xid-54", device="1"))
+    for name, serial, count in (("gpu-1", "S-first", 0), ("gpu-2", "S-second", 1), ("g1.example", "S-second", 1)):
+        found = cluster.get(f"/nodes/{name}/evidence")
+        assert ([part["serial"] for part in found["parts"]], len(found["faults"])) == (["S-0", serial], count)
+
+
 @pytest.mark.parametrize("env", [REST_ONLY, DATABASE_ONLY], ids=["rest", "database"])
 def test_the_command_writes_one_file(replaced, tmp_path, env):
     assert "Wrote Gpu-1-evidence.txt" in replaced.run("evidence", "gpu-1", env=env, cwd=tmp_path).stdout

@@ -70,6 +70,11 @@ def node_evidence(connection: Connection, cluster: str, name: str, since: dateti
     archived_until, listings = _listings(connection, cluster, name)
     names = _names(name, listings)
     logged = node_history.entries_of(connection, cluster, names.values(), _TYPES)
+    # An alias that another node has had too, such as an address, would bring that node's parts and results along.
+    others = [each.entry for each in logged if isinstance(each.entry, Inventory) and _key(each) not in names]
+    shared = {name_key(alias) for other in others for alias in other.aliases or ()} - set(map(_key, listings))
+    names = {key: spelling for key, spelling in names.items() if key not in shared}
+    logged = [each for each in logged if _key(each) in names]
     faults, repairs, outages = node_history.records_of(connection, cluster, names, since)
     listed = [each.entry.node for each in listings if isinstance(each.entry, Inventory)]
     spelling = listed[-1] if listed else records.last_spelling(connection, cluster, name_key(name))
@@ -95,7 +100,7 @@ def node_evidence(connection: Connection, cluster: str, name: str, since: dateti
 
 
 def _listings(connection: Connection, cluster: str, name: str) -> tuple[datetime | None, list[LoggedEntry]]:
-    """The `node` entries that name it. One at position 0 stands for those that are archived."""
+    """The `node` entries that name it, or the last node to have it as an alias. Position 0 stands for the archive."""
     archived_until, row = node_history.archived_inventory(connection, cluster, name.strip())
     listings = node_history.entries_of(connection, cluster, [name.strip()], ["node"])
     if archived_until and row:
@@ -106,7 +111,12 @@ def _listings(connection: Connection, cluster: str, name: str) -> tuple[datetime
         )
         entry = Inventory(node=listed.name, aliases=tuple(listed.aliases), devices=devices, driver=listed.driver)
         listings.insert(0, LoggedEntry(0, archived_until, entry))
-    return archived_until, listings
+    bearers = [key for key in map(_key, listings) if key != name_key(name)]
+    return archived_until, [each for each in listings if _key(each) in (name_key(name), *bearers[-1:])]
+
+
+def _key(logged: LoggedEntry) -> str:
+    return name_key(getattr(logged.entry, "node", ""))
 
 
 def _names(name: str, listings: list[LoggedEntry]) -> dict[str, str]:
