@@ -136,7 +136,7 @@ def test_each_gpu_hour_has_one_cause_node_job_and_owner(week):
     assert [review[figure] for figure in SUMS] == approx([112, 68, 44, 68, 4, 6, 6, 37 / 24, 4])
     assert lines(review, "cause") == {"psu": 68, "crash": 28, "fan": 12, "xid-79": 4}
     assert lines(review, "cause", "planned_gpu_hours") == {"window": 40, "hold": 28}
-    assert list(lines(review, "node").items()) == [("a", 56), (None, 28), ("held", 12), ("small", 12), ("stranger", 4)]
+    assert list(lines(review, "node").items()) == [("a", 56), ("held", 12), ("small", 12), ("stranger", 4), (None, 28)]
     assert lines(review, "job") == {"llm": 36, "first": 8, "second": 8, None: 60}
     assert lines(review, "owner") == {"ada": 44, "bob": 8, None: 60}
     worst = review["by"]["node"][0]
@@ -220,6 +220,21 @@ def test_parts_of_nodes_and_of_gpus(imported):
     review = cluster.get("/review")
     assert (review["gpu_hours"], review["interruptions"]) == (0, 0)
     assert lines(review, "job", "planned_gpu_hours") == {"whole-gpu": 2, "instance": 2, None: 9}
+
+
+def test_no_node_is_blamed_for_the_job_that_an_incident_stopped(imported):
+    cluster = imported(
+        "review-incident",
+        [
+            *(node(name, 1, rack="r1") for name in "abc"),
+            node("sound", 1),
+            job(0, "llm", "a", "sound"),
+            *(event for name in "abc" for event in fault(1, 3, name)),
+            (2, {"type": "job_end", "job": "llm"}),
+        ],
+    )
+    assert lines(cluster.get("/review"), "node") == {"a": 2, "b": 2, "c": 2, None: 1}
+    assert lines(cluster.get("/review", limit=1), "node") == {"a": 2, None: 1}
 
 
 def test_a_random_week_loses_what_a_count_of_each_gpu_and_hour_gives(imported):

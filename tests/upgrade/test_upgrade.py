@@ -102,6 +102,6 @@ def test_an_earlier_database_can_be_reviewed(restored):
     review = json.loads(stack.run("report", "--cluster", CLUSTER, *day, "--json", env=DATABASE_ONLY).stdout)
     by_node = {line["name"]: (line["gpu_hours"], line["planned_gpu_hours"]) for line in review["by"]["node"]}
     assert (by_node["open"], by_node["pod-1"], by_node["held"]) == ((24, 0), (96, 0), (0, 48))
-    assert (review["by"]["job"][1]["name"], review["by"]["job"][1]["gpu_hours"]) == ("llm", 96)
+    assert (review["by"]["job"][0]["name"], review["by"]["job"][0]["gpu_hours"]) == ("llm", 96)
     evidence = stack.run("evidence", "open.example.com", "-", "--cluster", CLUSTER, env=DATABASE_ONLY).stdout
     assert "device 0  xid-54  SeparateNPU  still open" in evidence

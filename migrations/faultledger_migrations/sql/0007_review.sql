@@ -79,7 +79,12 @@ LATERAL (
 -- Each recovery that stopped its job.
 CREATE VIEW ledger.interruptions AS
 SELECT r.cluster, first.seq, r.opened_at, r.ended_at, r.job, r.job_position, j.owner, j.account, j.pods, j.ranks, r.nodes,
-       why.planned, CASE WHEN r.hardware OR r.kind = 'sub_health' THEN r.nodes[1] END AS node,
+       why.planned,
+       CASE WHEN (r.hardware OR r.kind = 'sub_health') AND NOT EXISTS (  -- A node is not to blame for its switch.
+           SELECT FROM ledger.incidents i
+           WHERE i.cluster = r.cluster AND r.opened_at BETWEEN i.began_at AND coalesce(i.closed_at, 'infinity')
+             AND i.codes && r.codes AND r.nodes[1] = ANY (i.nodes)
+       ) THEN r.nodes[1] END AS node,
        coalesce(nullif(array_to_string(r.codes, ' + '), ''), CASE first.rule WHEN 'agent' THEN 'crash' END, first.rule) AS cause
 FROM ledger.recoveries r
 JOIN ledger.jobs j ON j.cluster = r.cluster AND j.position = r.job_position,
@@ -190,7 +195,7 @@ COMMENT ON COLUMN audit.losses.gpu_hours IS 'gpus times the stretch''s length.';
 COMMENT ON COLUMN audit.losses.node_out IS 'True if their node was out of service; false for a stopped job''s sound nodes.';
 COMMENT ON COLUMN audit.losses.planned IS 'True for holds, windows and stress tests.';
 COMMENT ON COLUMN audit.losses.cause IS 'The fault codes; else crash, hold, window, stress_test or another rule.';
-COMMENT ON COLUMN audit.losses.node IS 'The node that was out, or whose fault stopped the job. Null for a job''s own crash.';
+COMMENT ON COLUMN audit.losses.node IS 'The node that was out, or whose fault stopped the job. Null for a crash or an incident.';
 COMMENT ON COLUMN audit.losses.job IS 'The job that stood still on these GPUs, if any.';
 COMMENT ON COLUMN audit.losses.owner IS 'That job''s user.';
 COMMENT ON COLUMN audit.losses.account IS 'That job''s account.';

@@ -33,7 +33,7 @@ def review(
     gpus_per_node: int | None,
     limit: int | None,
 ) -> Review:
-    """`limit` is the most lines in each grouping."""
+    """`limit` is the most named lines in each grouping."""
     with connection.transaction():
         set_local(connection, "jit", "off")  # compiling these queries takes longer than running them
         observed = losses.observed(connection, cluster)
@@ -54,7 +54,7 @@ def review(
         gpus_per_node=gpus_per_node,
         **counts._asdict(),
         returns=returns,
-        by={grouping: _lines(lost, grouping)[:limit] for grouping in get_args(Grouping)},
+        by={grouping: _lines(lost, grouping, limit) for grouping in get_args(Grouping)},
         timeline=_timeline(lost, start, end),
     )
 
@@ -89,9 +89,10 @@ def _grouped(lost: list[Loss], grouping: Grouping) -> Iterable[list[Loss]]:
     return groups.values()
 
 
-def _lines(lost: list[Loss], grouping: Grouping) -> list[Line]:
+def _lines(lost: list[Loss], grouping: Grouping, limit: int | None) -> list[Line]:
     lines = [_line(group, grouping) for group in _grouped(lost, grouping)]
-    return sorted(lines, key=lambda line: (-line.gpu_hours, -line.planned_gpu_hours, line.name or ""))
+    lines.sort(key=lambda line: (-line.gpu_hours, -line.planned_gpu_hours, line.name or ""))
+    return [line for line in lines if line.name][:limit] + [line for line in lines if not line.name]
 
 
 def _line(lost: list[Loss], grouping: Grouping) -> Line:

@@ -54,7 +54,7 @@ class Review(Struct, kw_only=True):
     interruptions: int
     shadow_decisions: int
     returns: Returns
-    by: dict[Grouping, list[Line]]  # the costliest first
+    by: dict[Grouping, list[Line]]  # the costliest first, and the one with no name last
     timeline: list[Bucket]
 
 
