@@ -9,6 +9,7 @@ import { fleetPage } from "./fleet.js";
 import { jobPage, jobsPage } from "./jobs.js";
 import { nodePage } from "./node.js";
 import { ordersPage } from "./orders.js";
+import { reviewPage } from "./review.js";
 import { checkStatus, showConnecting } from "./status.js";
 
 // `open(name)` gives {element, refresh()}, and may add follow(), for a change of the address's query, and showStatus().
@@ -17,6 +18,7 @@ const PAGES = new Map([
   ["fleet", { open: fleetPage, tab: "Fleet" }],
   ["jobs", { open: jobsPage, tab: "Jobs" }],
   ["orders", { open: ordersPage, tab: "Holds and silences" }],
+  ["review", { open: reviewPage, tab: "Review" }],
   ["node", { open: nodePage, under: "fleet" }],
   ["job", { open: jobPage, under: "jobs" }],
   ["decision", { open: decisionPage, under: null }],

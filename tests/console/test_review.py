@@ -1,0 +1,61 @@
+import pytest
+from playwright.sync_api import expect
+
+from tests.audit.histories import write_lines
+from tests.audit.test_review import POLICY, WEEK, hour
+from tests.support import Cluster
+
+MARKUP = "<img src=x onerror=alert(1)>" + "x" * 80
+
+
+@pytest.fixture(scope="module")
+def week(service, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("review")
+    history = [*WEEK, (99, {"node": MARKUP, "code": MARKUP, "level": "SeparateNPU"})]
+    log = write_lines(folder / "log.jsonl", ({"at": hour(at), **entry} for at, entry in history))
+    service.run("import", log, "--cluster", "console-week", "--policy", write_lines(folder / "policy.json", [POLICY]))
+    return Cluster(service, "console-week")
+
+
+def test_the_figures_and_the_plots_follow_the_address(week, sign_in):
+    page = sign_in(week, "review?since=all")
+    lost = page.locator(".tile", has_text="GPU-hours lost").locator("b")
+    expect(lost).to_have_text("116")
+    worst = page.locator(".card", has_text="The worst nodes").get_by_role("listitem")
+    expect(worst.first).to_have_text("a56mostly psu · 1 outage · 1 interruption")
+    widths = [worst.nth(index).locator("i").first.bounding_box()["width"] for index in (0, 1)]
+    assert widths[0] == pytest.approx(56 / 12 * widths[1], abs=1)
+    first_hours = page.get_by_role("img", name="03-09 00:00 Nodes that were out: 16 Stopped jobs' sound nodes: 16")
+    out, stopped = (bar.bounding_box()["height"] for bar in first_hours.locator("i").all())
+    assert out == pytest.approx(stopped, abs=1) and out > 20
+
+    page.get_by_label("Until").fill("2026-03-10")
+    page.get_by_role("button", name="Show", exact=True).click()
+    expect(lost).to_have_text("68")
+    page.reload()
+    expect(lost).to_have_text("68")
+    page.go_back()
+    expect(lost).to_have_text("116")
+
+
+def test_a_bad_period_is_named_and_leaves_no_old_figure(week, sign_in):
+    page = sign_in(week, "review?since=all")
+    expect(page.locator(".tile").first).to_be_visible()
+    page.get_by_label("Since").fill("monday")
+    page.keyboard.press("Enter")
+    expect(page.locator(".review .error")).to_contain_text("since: 'monday'")
+    expect(page.locator(".review .tile")).to_have_count(0)
+
+
+def test_names_stay_text_and_fit_a_phone(week, sign_in):
+    page = sign_in(week, "review?since=all")
+    page.set_viewport_size({"width": 390, "height": 800})
+    expect(page.locator(".review").get_by_role("link", name=MARKUP)).to_be_visible()
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
+def test_a_quiet_week(cluster, sign_in):
+    page = sign_in(cluster)
+    page.get_by_role("link", name="Review").click()
+    expect(page.get_by_text("Nothing was lost in this period.")).to_be_visible()
+    expect(page.get_by_role("button", name="7 days")).to_have_attribute("aria-pressed", "true")
