@@ -4,7 +4,7 @@ Each patch names the version that was read, so none overwrites a later change.
 """
 
 import json
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -78,19 +78,21 @@ class Kubernetes:
         return "".join(c if c.isprintable() else " " for c in f"{action}, {reason}"[:_REASON_LENGTH])
 
     def read(self, names: Collection[str] | None = None) -> dict[str, SchedulerNode]:
+        return {node.name: node for node in map(self._node, self.resources(names))}
+
+    def resources(self, names: Collection[str] | None = None) -> Iterator[NodeResource]:
         try:
             if names is None or len(names) >= _LIST_FROM:
-                nodes = [self._node(found) for found in self._api.list(NodeResource, chunk_size=_PAGE)]
+                yield from self._api.list(NodeResource, chunk_size=_PAGE)
             else:
                 with ThreadPoolExecutor(_THREADS) as pool:
-                    nodes = [self._node(found) for found in pool.map(self._get, names) if found]
+                    yield from filter(None, pool.map(self._get, names))
         except _TROUBLE as error:
             message = f"cannot read the nodes of Kubernetes at {self._server}: {_why(error)}"
             if _code(error) in (401, 403) and not self._has_answered:
                 raise UserError(f"{message}. The account needs get, list and patch on nodes") from None
             raise SchedulerError(message) from None
         self._has_answered = True
-        return {node.name: node for node in nodes}
 
     def write(self, changes: Sequence[Change]) -> dict[str, Failure]:
         self._outage = None

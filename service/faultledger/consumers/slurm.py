@@ -52,10 +52,13 @@ class Slurm:
         return self._nodes[name].booted
 
     def settings(self) -> dict[str, str]:
-        listing, error = self._run("show", "config")
+        return dict(_SETTING.findall(self.show("config")))
+
+    def show(self, what: str) -> str:
+        listing, error = self._run("--all", "show", what)
         if error:
-            raise SchedulerError(f"cannot read Slurm's configuration: {error}")
-        return dict(_SETTING.findall(listing))
+            raise SchedulerError(f"cannot read Slurm's {what}: {error}")
+        return listing
 
     def running_attempt(self, job_id: str) -> int | None:
         """The job's count of restarts, unless it is not running."""
@@ -119,10 +122,7 @@ class Slurm:
             listing, error = self._run("--all", "show", "nodes", ",".join(names))
             if not error:
                 return listing
-        listing, error = self._run("--all", "show", "nodes")
-        if error:
-            raise SchedulerError(f"cannot read Slurm's nodes: {error}")
-        return listing
+        return self.show("nodes")
 
     def _write_round(self, changes: list[Change]) -> dict[str, Failure]:
         names = [change.node.name for change in changes]
@@ -178,7 +178,8 @@ class Slurm:
                 encoding="utf-8",
                 errors="replace",
                 timeout=_TIMEOUT,
-                env={**os.environ, "SLURM_TIME_FORMAT": "%s"},
+                env={name: value for name, value in os.environ.items() if name != "SLURM_TOPO_LEN"}  # it cuts lines
+                | {"SLURM_TIME_FORMAT": "%s"},
             )
         except subprocess.TimeoutExpired:
             return "", f"scontrol gave no answer in {_TIMEOUT} s"

@@ -37,7 +37,9 @@ def list_node(ctx: Context, entry: Inventory) -> None:
         key=key,
         name=entry.node if key == own_key else earlier.name,
         aliases=list(aliases.values()),
-        devices=earlier.devices if entry.devices is None else _devices(entry.devices, earlier.devices),
+        devices=_counted(entry.device_count or 0, earlier)
+        if entry.devices is None
+        else _devices(entry.devices, earlier.devices),
         rack=entry.rack or domains.get("rack", earlier.rack) or None,
         domains={kind: name for kind, name in domains.items() if name and kind != "rack"},
         labels={key: value for key, value in (earlier.labels | (entry.labels or {})).items() if value},
@@ -59,6 +61,13 @@ def list_node(ctx: Context, entry: Inventory) -> None:
                 _merge_nodes(ctx, state.nodes[key], node)
     registry.follow_aliases(ctx, key, list(aliases))
     _respell(ctx, listed)
+
+
+def _counted(count: int, earlier: InventoryRow) -> dict[str, DeviceRow]:
+    """A count only ever adds, since a lost GPU lowers it too, and it yields to anyone who has said more."""
+    if count <= len(earlier.devices) or not earlier.has_only_a_count:
+        return earlier.devices
+    return {str(number): DeviceRow(name=str(number)) for number in range(count)}
 
 
 def _devices(given: tuple[Device, ...], earlier: dict[str, DeviceRow]) -> dict[str, DeviceRow]:

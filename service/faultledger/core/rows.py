@@ -270,6 +270,11 @@ class InventoryRow(Row, kw_only=True):
         return {name.lower(): name for name in names}
 
     @property
+    def has_only_a_count(self) -> bool:
+        """Its devices, if any, are 0, 1, 2…, and nothing else is known of them."""
+        return all(self.devices.get(str(n)) == DeviceRow(name=str(n)) for n in range(len(self.devices)))
+
+    @property
     def units(self) -> list[str]:
         """The devices that a rank runs on: a GPU that has instances is not one of them."""
         parents = {device.parent for device in self.devices.values()}

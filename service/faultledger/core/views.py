@@ -124,6 +124,22 @@ def node(state: State, name: str) -> view_types.NodeView | None:
     )
 
 
+def inventory(state: State) -> list[view_types.InventoryView]:
+    return [
+        view_types.InventoryView(
+            node=row.name,
+            aliases=row.aliases,
+            devices=[device.name for device in row.devices.values()],
+            described=not row.has_only_a_count,
+            rack=row.rack,
+            domains=row.domains,
+            labels=row.labels,
+            checks=row.checks,
+        )
+        for _, row in sorted(state.inventory.items())
+    ]
+
+
 def _code(state: State, fault: Fault) -> str:
     return state.policy.code(fault.code).name or fault.name
 

@@ -110,6 +110,7 @@ class Inventory(BaseEntry, kw_only=True, frozen=True, tag="node"):
     node: Name
     aliases: Annotated[tuple[Name, ...], Size(MAX_ALIASES)] | None = None
     devices: Annotated[tuple[Annotated[Device, Shorthand("id")], ...], Size(MAX_DEVICES)] | None = None
+    device_count: Annotated[int, whole_number(1, MAX_DEVICES)] | None = None  # all that a scheduler knows of them
     rack: NameOrEmpty | None = None
     # Of these two, a key that is left out keeps its value, and an empty value removes it.
     domains: Annotated[dict[Name, NameOrBlank], Size(MAX_DOMAINS)] | None = None

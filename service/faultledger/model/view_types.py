@@ -153,6 +153,17 @@ class DeviceView(Struct, kw_only=True):
     serial: str | None
 
 
+class InventoryView(Struct, kw_only=True):
+    node: str
+    aliases: list[str]
+    devices: list[str]
+    described: bool  # its devices are more than a count, so a `device_count` does not change them
+    rack: str | None
+    domains: dict[str, str]
+    labels: dict[str, str]
+    checks: bool
+
+
 class TargetView(Struct, kw_only=True):
     device: str | None
     action: str

@@ -22,6 +22,7 @@ from faultledger.model.view_types import (
     EscalationView,
     HoldView,
     IncidentView,
+    InventoryView,
     JobSummary,
     JobView,
     NodeSummary,
@@ -99,6 +100,11 @@ async def get_node(service: ServiceArg, cluster: ClusterName, node: Name) -> Nod
     return found
 
 
+@get(CLUSTER + "/inventory", opt=READ, tags=TAGS, summary="List the inventory")
+async def list_inventory(service: ServiceArg, cluster: ClusterName) -> Listing[InventoryView]:
+    return await _listing(service, cluster, views.inventory)
+
+
 @get(CLUSTER + "/jobs", opt=READ, tags=TAGS, summary="List jobs")
 async def list_jobs(service: ServiceArg, cluster: ClusterName) -> Listing[JobSummary]:
     return await _long_listing(service, cluster, views.each_job)
@@ -161,6 +167,7 @@ ROUTES = [
     get_status,
     list_nodes,
     get_node,
+    list_inventory,
     list_jobs,
     get_job,
     list_repairs,

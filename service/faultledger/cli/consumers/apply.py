@@ -4,16 +4,18 @@ import threading
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
 from faultledger.cli.common import ClusterOption, JsonOption, connect, print_json, say, warn
 from faultledger.cli.consumers.follow import seconds
+from faultledger.errors import UserError
 
 if TYPE_CHECKING:
     from faultledger.client import Client
     from faultledger.consumers.executor import Executor
+    from faultledger.consumers.inventory.changes import Source
     from faultledger.consumers.outbox import Outbox
     from faultledger.consumers.scheduler import Scheduler
     from faultledger.consumers.slurm_requeues import Requeues
@@ -27,6 +29,13 @@ OnceOption = Annotated[
 IntervalOption = Annotated[
     str, typer.Option(metavar="DURATION", help="How often to compare every node. Decisions do not wait for it.")
 ]
+InventoryOption = Annotated[
+    bool, typer.Option("--inventory", help="Also keep the inventory current: nodes, their GPUs and their domains.")
+]
+InventoryOnlyOption = Annotated[
+    bool, typer.Option("--inventory-only", help="Do only that, and change nothing in the scheduler.")
+]
+InventoryIntervalOption = Annotated[str, typer.Option(metavar="DURATION", help="How often to read the inventory.")]
 
 
 @app.command()
@@ -43,12 +52,20 @@ def slurm(
         str,
         typer.Option(metavar="DURATION", help="With --reboot: how long a node with checks has to report its own boot."),
     ] = "10m",
+    inventory: InventoryOption = False,
+    inventory_only: InventoryOnlyOption = False,
+    inventory_interval: InventoryIntervalOption = "5m",
+    domain: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KIND=PATTERN", help="A node's feature that matches names its domain, as in rack='r*'."),
+    ] = None,
     dry_run: DryRunOption = False,
     once: OnceOption = False,
     interval: IntervalOption = "15s",
     as_json: JsonOption = False,
 ) -> None:
     """Drain and undrain nodes with scontrol, as root or a Slurm administrator."""
+    from faultledger.consumers.inventory.slurm import read_machines
     from faultledger.consumers.slurm import Slurm
     from faultledger.consumers.slurm_reboots import SlurmReboots
     from faultledger.consumers.slurm_requeues import JobUpdate, Requeues
@@ -71,7 +88,11 @@ def slurm(
             say(f"{outcome.job}  {'' if outcome.ok else 'FAILED: '}{outcome.message}")
 
     requeues = partial(Requeues, slurm=scheduler, dry_run=dry_run, show=show)
-    _apply(scheduler, reboots, cluster, requeues, dry_run=dry_run, once=once, interval=interval, as_json=as_json)
+    source = partial(read_machines, scheduler, _domains(domain))
+    listing = _listing(source, inventory, inventory_only, inventory_interval, has_options=bool(domain))
+    _apply(
+        scheduler, reboots, listing, cluster, requeues, dry_run=dry_run, once=once, interval=interval, as_json=as_json
+    )
 
 
 @app.command()
@@ -87,6 +108,16 @@ def kubernetes(
     evict: Annotated[
         bool, typer.Option("--evict", help="Evict the pods that a repair or a check waits for, within their budgets.")
     ] = False,
+    inventory: InventoryOption = False,
+    inventory_only: InventoryOnlyOption = False,
+    inventory_interval: InventoryIntervalOption = "5m",
+    domain: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KIND=LABEL", help="A label that names a domain, beside nvlink=nvidia.com/gpu.clique."),
+    ] = None,
+    label: Annotated[
+        list[str] | None, typer.Option(metavar="PATTERN", help="Copy these labels to the inventory.")
+    ] = None,
     dry_run: DryRunOption = False,
     once: OnceOption = False,
     interval: IntervalOption = "60s",
@@ -94,17 +125,52 @@ def kubernetes(
 ) -> None:
     """Cordon and uncordon nodes."""
     from faultledger.consumers.evictions import Evictions
+    from faultledger.consumers.inventory.kubernetes import read_machines
     from faultledger.consumers.kubeconfig import load_kubeconfig
     from faultledger.consumers.kubernetes import Kubernetes
 
     scheduler = Kubernetes(cluster, load_kubeconfig(kubeconfig, context), taint=taint, warn=warn)
     evictions = Evictions(scheduler, dry_run=dry_run) if evict else None
-    _apply(scheduler, lambda *_: evictions, cluster, dry_run=dry_run, once=once, interval=interval, as_json=as_json)
+    source = partial(read_machines, scheduler, _domains(domain), label or [])
+    listing = _listing(source, inventory, inventory_only, inventory_interval, has_options=bool(domain or label))
+    _apply(
+        scheduler,
+        lambda *_: evictions,
+        listing,
+        cluster,
+        dry_run=dry_run,
+        once=once,
+        interval=interval,
+        as_json=as_json,
+    )
+
+
+class _Listing(NamedTuple):
+    source: "Source"
+    interval: float
+    is_all: bool  # nothing else is to be done
+
+
+def _listing(source: "Source", also: bool, only: bool, interval: str, *, has_options: bool) -> _Listing | None:
+    if has_options and not (also or only):
+        raise UserError("--domain and --label need --inventory or --inventory-only")
+    return _Listing(source, seconds("--inventory-interval", interval), only) if also or only else None
+
+
+def _domains(given: list[str] | None) -> dict[str, str]:
+    domains = {}
+    for text in given or ():
+        kind, equals, place = (part.strip() for part in text.partition("="))
+        if not (kind and equals):
+            raise UserError(f"--domain {text}: give a kind of domain, '=', and where its name is found")
+        domains[kind.lower()] = place
+    return domains
 
 
 def _apply(
     scheduler: "Scheduler",
     make_executor: "Callable[[Client, Outbox], Executor | None]",
+    listing: _Listing | None,
     cluster: str,
     make_requeues: "Callable[[Client], Requeues] | None" = None,
     *,
@@ -114,6 +180,7 @@ def _apply(
     as_json: bool,
 ) -> None:
     from faultledger.consumers.applier import Applier
+    from faultledger.consumers.inventory.keeper import Keeper
     from faultledger.consumers.outbox import Outbox
     from faultledger.consumers.scheduler import NodeUpdate
     from faultledger.consumers.stopping import Stopping
@@ -131,10 +198,22 @@ def _apply(
             client, scheduler, outbox, make_executor(client, outbox), dry_run=dry_run, show=show, warn=warn
         )
         requeues = make_requeues(client) if make_requeues else None
+        is_listed = True
+        if not once:
+            Stopping()
+        if listing:
+            keeper = Keeper(
+                client, listing.source, outbox.source, dry_run=dry_run, grouped=not as_json, show=show, warn=warn
+            )
+            if once:
+                is_listed = keeper.once()
+            elif listing.is_all:
+                keeper.run(listing.interval)
+            else:
+                keeper.start(listing.interval)
         if once:
-            outcomes = [applier.once(), requeues.once() if requeues else True]
-            raise typer.Exit(0 if all(outcomes) else 1)
-        Stopping()
+            outcomes = [] if listing and listing.is_all else [applier.once(), requeues.once() if requeues else True]
+            raise typer.Exit(0 if is_listed and all(outcomes) else 1)
         warn(f"applying cluster {cluster} to {scheduler.name}" + (" (dry run)" if dry_run else ""))
         if requeues:  # Slurm starts a requeued job only after two minutes, so the drain need not come first
             threading.Thread(target=requeues.run, args=(every,), daemon=True).start()
