@@ -40,21 +40,22 @@ def test_a_leaf_that_fails_and_returns_is_two_messages(cluster, site, pager, rec
     leaf = GPU_NODES[32:]
     job = start_job(site, cluster, leaf)
 
-    cluster.post(*({"node": node, "code": "ib-port-down"} for node in leaf))
+    for node in leaf:
+        cluster.post({"node": node, "code": "link-down", "level": "SeparateNPU"})  # as the agent reports it
     assert issued(cluster, "guard_tripped")
     between()
     opening = receiver.message(1)
-    assert "ib-port-down on 32 nodes of leaf=leaf1" in opening
+    assert "link-down on 32 nodes of leaf=leaf1" in opening
     assert f"\nNodes (32): gpu-[033-064]\nJobs: {job}\n" in opening
     eventually(lambda: len(site.out()) == 7)
     between()
 
     for nodes in (leaf[:28], leaf[28:]):
-        cluster.post(*({"node": node, "code": "ib-port-down", "assertion": "recover"} for node in nodes))
+        cluster.post(*({"node": node, "code": "link-down", "assertion": "recover"} for node in nodes))
         assert issued(cluster, "guard_cleared")
         between()
     closing = receiver.message(2)
-    assert "Resolved: Incident 1: ib-port-down on 32 nodes of leaf=leaf1" in closing and f"\nJobs: {job}\n" in closing
+    assert "Resolved: Incident 1: link-down on 32 nodes of leaf=leaf1" in closing and f"\nJobs: {job}\n" in closing
     eventually(lambda: site.out() == {})
     between()
     nothing_else_comes(cluster, receiver, 2)
@@ -66,7 +67,8 @@ def test_an_nvlink_domain_is_one_message_one_recovery_and_no_reboot(cluster, sit
     job = start_job(site, cluster, domain)
 
     gpus = [f"0000:{bus:02x}:00.0" for bus in range(8)]
-    cluster.post(*({"node": n, "device": gpu, "code": "xid-74", "assertion": "once"} for n in domain for gpu in gpus))
+    for node in domain:
+        cluster.post(*({"node": node, "device": gpu, "code": "xid-74", "assertion": "once"} for gpu in gpus))
     between()
     opening = receiver.message(1)
     assert "xid-74 on 18 nodes of nvlink=nvl1" in opening and f"\nNodes (18): gpu-[019-036]\nJobs: {job}\n" in opening

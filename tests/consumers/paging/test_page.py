@@ -215,3 +215,31 @@ def test_a_test_message_goes_to_each_target_of_a_file(cluster, receiver, tmp_pat
     assert done.returncode == 1
     assert "target 1 (JSON): FAILED" in done.stdout and "target 2 (JSON): sent" in done.stdout
     assert receiver.titles() == ["A test of faultledger's paging", "Resolved: the test"]
+
+
+@pytest.mark.slow
+def test_the_guard_alone_pages_and_other_kinds_can_be_left_out(cluster, page, receiver):
+    cluster.put_policy({"guard": {"max_nodes": 1}})
+    page(cluster, "--about", "Guard, incident")
+    cluster.post(fault("a", FOR_A_PERSON), fault("b"), fault("c"))
+    assert "guard lets no more go (broken)\nNodes (2): b,c\n" in receiver.message(1)
+    cluster.post(recovery("b"), recovery("c"))
+    receiver.message(2)
+    guard = "The guard keeps faulty nodes in service"
+    assert receiver.titles() == [guard, f"Resolved: {guard}"]
+
+
+@pytest.mark.slow
+def test_a_pager_that_is_ahead_of_a_restored_database_goes_by_what_holds(cluster, page, receiver, tmp_path):
+    cluster.post(fault("a", FOR_A_PERSON))
+    pager = page(cluster)
+    receiver.message(1)
+    pager.stop()
+    state = json.loads((tmp_path / "page.json").read_text())
+    for place in (state, *state["concerns"].values()):
+        place["seq"] += 1000
+    (tmp_path / "page.json").write_text(json.dumps(state))
+    cluster.post(release("a"))
+    pager.start()
+    assert "Resolved: a needs a person" in receiver.message(2)
+    nothing_else_comes(cluster, receiver, 2)

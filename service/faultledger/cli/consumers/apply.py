@@ -208,7 +208,7 @@ def _apply(
             if once:
                 is_listed = keeper.once()
             elif listing.is_all:
-                keeper.run(listing.interval)
+                keeper.run(listing.interval, is_alone=True)
             else:
                 keeper.start(listing.interval)
         if once:

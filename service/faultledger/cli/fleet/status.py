@@ -37,7 +37,10 @@ from faultledger.model.view_types import (
 )
 
 _ROWS_SHOWN = 20
-_NO_INVENTORY = "none, so the guard lets {} nodes go out whatever the fleet's size, and no incident can be seen"
+_NO_INVENTORY = (
+    "none, so the guard lets {} nodes go out whatever the fleet's size, and no incident can be seen: "
+    "give `apply` its --inventory"
+)
 _NEWER_DEFAULTS = "newer defaults exist: try them with `faultledger policy show | faultledger policy apply --dry-run -`"
 
 

@@ -42,13 +42,13 @@ class Keeper:
         """On a thread of its own, so that neither a slow read nor a failure holds up a drain."""
         threading.Thread(target=self.run, args=(interval,), daemon=True).start()
 
-    def run(self, interval: float) -> NoReturn:
+    def run(self, interval: float, *, is_alone: bool = False) -> NoReturn:
         problem = None
         while True:
             try:
                 self.once()
             except UserError as error:
-                if isinstance(error, ServiceError) and error.status in (401, 403) and not _is_in_background():
+                if is_alone and isinstance(error, ServiceError) and error.status < 500:
                     raise
                 if str(error) != problem:
                     self._warn(f"the inventory is not kept current: {error}; trying again")
@@ -100,7 +100,3 @@ class Keeper:
             alike.setdefault((update.ok, update.message, "" if self._grouped else update.node), []).append(update.node)
         for (ok, message, _), nodes in alike.items():
             self._show(NodeUpdate(compress(nodes), "inventory", ok, message))
-
-
-def _is_in_background() -> bool:
-    return threading.current_thread() is not threading.main_thread()

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from faultledger.consumers.inventory.changes import Fleet, Machine
+from faultledger.consumers.scheduler import SchedulerError
 from faultledger.consumers.slurm import Slurm
 from faultledger.formats.hostlist import expand
 from faultledger.model.names import matches
@@ -19,10 +20,14 @@ _MOST_RAILS = 8
 
 
 def read_machines(slurm: Slurm, features: Mapping[str, str]) -> Fleet:
-    plugin = slurm.settings().get("TopologyPlugin", "")
-    # With no plugin, some releases answer with an error. With a topology.yaml, the setting names none either.
-    has_topology = not re.search("none|torus|hypercube", plugin)
-    return parse(slurm.show("nodes"), slurm.show("topology") if has_topology else "", features)
+    nodes = slurm.show("nodes")
+    try:
+        topology = slurm.show("topology")
+    except SchedulerError:
+        if re.search("tree|block", slurm.settings().get("TopologyPlugin", "")):
+            raise
+        topology = ""  # to have none is an error in some releases
+    return parse(nodes, topology, features)
 
 
 def parse(nodes: str, topology: str, features: Mapping[str, str]) -> Fleet:
