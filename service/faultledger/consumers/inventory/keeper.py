@@ -76,7 +76,7 @@ class Keeper:
         return not refusals
 
     def _send(self, found: list[Change]) -> dict[int, str]:
-        refusals = {}
+        refusals: dict[int, str] = {}
         for start in range(0, len(found), _BATCH):
             entries = ({**change.entry, "source": self._source_name} for change in found[start : start + _BATCH])
             receipt = self._client.append(entries, wait=_FOLD_SECONDS if start + _BATCH >= len(found) else None)
