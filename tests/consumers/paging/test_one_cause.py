@@ -40,8 +40,8 @@ def test_a_leaf_that_fails_and_returns_is_two_messages(cluster, site, pager, rec
     leaf = GPU_NODES[32:]
     job = start_job(site, cluster, leaf)
 
-    for node in leaf:
-        cluster.post({"node": node, "code": "link-down", "level": "SeparateNPU"})  # as the agent reports it
+    for nodes in (leaf[:4], leaf[4:]):  # the first are too few for an incident
+        cluster.post(*({"node": node, "code": "link-down", "level": "SeparateNPU"} for node in nodes))
     assert issued(cluster, "guard_tripped")
     between()
     opening = receiver.message(1)
@@ -67,8 +67,8 @@ def test_an_nvlink_domain_is_one_message_one_recovery_and_no_reboot(cluster, sit
     job = start_job(site, cluster, domain)
 
     gpus = [f"0000:{bus:02x}:00.0" for bus in range(8)]
-    for node in domain:
-        cluster.post(*({"node": node, "device": gpu, "code": "xid-74", "assertion": "once"} for gpu in gpus))
+    for nodes in (domain[:4], domain[4:]):  # the first are too few for an incident, and call for repairs
+        cluster.post(*({"node": n, "device": g, "code": "xid-74", "assertion": "once"} for n in nodes for g in gpus))
     between()
     opening = receiver.message(1)
     assert "xid-74 on 18 nodes of nvlink=nvl1" in opening and f"\nNodes (18): gpu-[019-036]\nJobs: {job}\n" in opening
