@@ -129,3 +129,8 @@ def pytest_runtest_makereport(item: pytest.Item) -> Any:
             lines = part.log().splitlines()[-_LOG_LINES_SHOWN:]
             report.sections.append((f"{part.name} log", "\n".join(lines)))
     return report
+
+
+def pytest_make_parametrize_id(val, argname):
+    # Bytes may differ between two collections, as gzip's do by their time, and the parallel runs must agree on names.
+    return argname if isinstance(val, bytes) else None
