@@ -165,3 +165,97 @@ def test_the_command(past):
     direct = past.run("explain", "lemon", "--at", at(550), "--limit", 50, "--json", env=DATABASE_ONLY)
     assert json.loads(direct.stdout) == past.get("/nodes/lemon/explain", at=at(550))
     assert "either a node or a decision" in past.run("explain", check=False).stderr
+
+
+def texts(answer, kind):
+    return [event["text"] for event in reversed(answer["timeline"]) if event["kind"] == kind]
+
+
+def order(kind, reason, **fields):
+    return {"type": kind, "actor": "olga", "reason": reason, **fields}
+
+
+SHIFT = [
+    (0, {"type": "policy", "policy": {"guard": None}}),
+    (0, {"type": "node", "node": "a", "rack": "r1", "aliases": ["a.example"], "devices": ["0", "1"]}),
+    (0, {"type": "node", "node": "spare", "rack": "r2"}),
+    (10, report("a", "fan", level="SubHealthFault", device="0")),
+    (20, report("A.example", "fan", device="0", count=3)),
+    (21, report("a", "fan", device="0", time=at(5))),
+    (22, report("a", "fan", device="1")),
+    (30, report("a", "fan", level="SeparateNPU", device="0")),
+    (40, order("hold", "RMA 4711", node="a.example", name="rma")),
+    (41, order("silence", "firmware", rack="r*", name="flash", **{"for": 600})),
+    (42, order("silence", "elsewhere", node="b*", **{"for": 600})),
+    (43, order("unsilence", "flashed", name="flash")),
+    (44, order("window", "recabling", rack="R1", **{"for": 60, "from": at(9000)})),
+    (50, report("a", "fan", "recover", device="0")),
+    (150, order("unhold", "part fitted", node="a", name="rma")),
+    (200, {"type": "job", "job": "npu", "nodes": ["t", "c"], "user": "ursula"}),
+    (201, report("t", "8C1F860B")),
+    (202, report("c", "81078603")),
+    (300, {"type": "job_end", "job": "npu"}),
+    (310, {"type": "job", "job": "npu", "nodes": ["a.example"]}),
+    (400, order("retire", "sold", node="spare")),
+    (500, {"type": "node", "node": "spare"}),
+    (600, order("retire", "sold for good", node="spare")),
+]
+
+
+@pytest.fixture(scope="module")
+def shift(service, tmp_path_factory):
+    file = write_lines(tmp_path_factory.mktemp("shift") / "h.jsonl", [{"at": at(t), **e} for t, e in SHIFT])
+    service.run("import", file, "--cluster", "shift")
+    return Cluster(service, "shift")
+
+
+@pytest.mark.parametrize(
+    ("seconds", "level", "repeats"), [(15, "SubHealthFault", 0), (25, "SubHealthFault", 3), (35, "SeparateNPU", 4)]
+)
+def test_a_past_time_has_the_level_and_repeats_of_that_time(shift, seconds, level, repeats):
+    fault = shift.get("/nodes/a/explain", at=at(seconds))["faults"][0]
+    assert (fault["level"], fault["repeats"], fault["exact"]) == (level, repeats, True)
+
+
+def test_the_timeline_has_every_order_even_one_that_changed_no_standing(shift):
+    assert texts(shift.get("/nodes/a/explain"), "order") == [
+        "olga set the hold 'rma' at cordon until it is lifted: RMA 4711",
+        "olga set the silence 'flash' on rack r* for 10m: firmware",
+        "olga ended the silence 'flash': flashed",
+        "olga booked the window 'window-15' for 60s from 2026-03-01T02:30:00.000000Z: recabling",
+        "olga ordered the hold 'rma' lifted: part fitted",
+    ]
+    assert len(texts(shift.get("/nodes/a/explain", at=at(41)), "order")) == 2
+
+
+def test_the_timeline_marks_when_the_whole_node_went_out_and_came_back(shift):
+    marked = [event for event in shift.get("/nodes/a/explain")["timeline"] if event["outage"]]
+    assert [(e["outage"], e["time"][14:19], e["seconds_out"]) for e in marked] == [
+        ("ended", "02:30", 120),
+        ("began", "00:30", None),
+    ]
+    assert shift.get("/nodes/a/explain", at=at(100))["out_since"] == "2026-03-01T00:00:30Z"
+    assert shift.get("/nodes/a/explain", at=at(151))["out_since"] is None
+
+
+def test_a_trigger_on_another_node_is_a_cause_and_no_open_fault(shift):
+    answer = shift.get("/nodes/c/explain")
+    assert [fault["code"] for fault in answer["faults"]] == ["81078603"]
+    assert [(entry["node"], entry["code"]) for entry in answer["causes"]] == [("t", "8C1F860B"), ("c", "81078603")]
+
+
+def test_a_retired_node_is_retired_until_it_is_listed_again(shift):
+    times = [shift.get("/nodes/spare/explain", at=at(seconds))["retired_at"] for seconds in (450, 550)]
+    assert times == ["2026-03-01T00:06:40Z", None]
+    said = shift.run("explain", "spare").stdout
+    assert "retired at" in said and "in service" not in said
+
+
+def test_jobs_are_found_after_their_end_and_from_their_nodes(shift):
+    def found(**query):
+        return [(job["job"], job["state"]) for job in shift.get("/job-history", **query)["items"]]
+
+    assert found() == found(search="URS") == found(node="C") == [("npu", "ended")]
+    assert found(node="a") == [("npu", "running")]
+    assert found(job="NPU") == [("npu", "running"), ("npu", "ended")]
+    assert found(search="%") == found(node="spare") == []

@@ -2,32 +2,9 @@
 
 from playwright.sync_api import expect
 
+from tests.console.steps import card, fault, give_order, inventory, orders
+
 MARKUP = '<img src=x onerror=alert(1)><script>alert(2)</script><b id="planted">\'&amp;/#?%41'
-
-
-def inventory(node, rack, devices=("0", "1")):
-    return {"type": "node", "node": node, "rack": rack, "devices": list(devices)}
-
-
-def fault(node, level="SeparateNPU", **fields):
-    return {"node": node, "code": "broken", "level": level, **fields}
-
-
-def card(page, title):
-    return page.locator("main section").filter(has=page.get_by_role("heading", name=title))
-
-
-def give_order(page, button, reason, **fields):
-    page.get_by_role("button", name=f"{button}…").click()
-    form = page.get_by_role("dialog")
-    for name, value in {**fields, "reason": reason}.items():
-        form.locator(f"[name={name}]").fill(value)
-    form.get_by_role("button", name=button).click()
-    return form
-
-
-def orders(cluster):
-    return [entry for entry in cluster.get("/entries")["items"] if entry.get("source") == "console"]
 
 
 def test_the_files_need_no_token_and_forbid_outside_and_inline_code(service):
@@ -122,10 +99,11 @@ def test_hold_release_and_silence_are_logged_with_their_reason(cluster, sign_in)
     page = sign_in(cluster, "node/n1", cluster.service.new_token("operator", name=actor))
     title = page.get_by_role("heading", level=1)
 
-    for reason, fields, complaint in [(" ", {}, "reason"), ("new fans", {"for": "soon"}, "for: ")]:
-        form = give_order(page, "Hold", reason, **fields)
-        expect(form.get_by_role("alert")).to_contain_text(complaint)
-        form.get_by_role("button", name="Cancel").click()
+    form = give_order(page, "Hold", " ")
+    expect(form.get_by_role("alert")).to_contain_text("reason")
+    form.locator("[name=for]").fill("soon")
+    expect(form.get_by_role("alert")).to_contain_text("for: ")
+    form.get_by_role("button", name="Cancel").click()
     assert orders(cluster) == []
 
     give_order(page, "Hold", "new fans", **{"for": "2h"})
@@ -180,8 +158,10 @@ def test_names_and_messages_full_of_html_stay_text(cluster, sign_in):
     shows("Caused by", message, node)
     page.get_by_role("link", name="Holds and silences").click()
     shows("Silences", reason, node)
+    page.get_by_role("link", name="Needs a person").click()
+    shows("Jobs in recovery", job)
     page.get_by_role("link", name="Jobs", exact=True).click()
-    card(page, "Jobs").get_by_role("link", name=job).click()
+    card(page, "Jobs").first.get_by_role("link", name=job).click()
     shows("Recovery 1", job, node, code)
 
 

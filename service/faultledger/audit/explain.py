@@ -8,29 +8,35 @@ from typing import Any
 
 import msgspec
 
+from faultledger.audit.orders_on_node import as_events, orders_on
+from faultledger.audit.past_faults import as_they_were
 from faultledger.core.policy import Policy, compile_policy
 from faultledger.core.rule import ANY_CODE
 from faultledger.errors import UserError
 from faultledger.model.decisions import DecisionJson
-from faultledger.model.entries import PolicyChange, encode_entry
+from faultledger.model.entries import JobPlaced, PolicyChange, Retire, encode_entry
 from faultledger.model.levels import STANDINGS
 from faultledger.model.names import code_key, device_key, name_key
 from faultledger.model.times import quoted
 from faultledger.model.view_types import NodeView
-from faultledger.store import log, records
+from faultledger.store import folds, log, records
 from faultledger.store.database import Connection
-from faultledger.store.decisions import StoredDecision, decisions_of, find_decision
+from faultledger.store.decisions import StoredDecision, decisions_of, find_decision, reasons_of
+from faultledger.store.job_history import jobs_named
+from faultledger.store.node_timeline import Logged, entries_with, field_text, outages_of
 from faultledger.store.results import (
     MAX_EVENTS,
     DecisionExplanation,
     ExplainedFault,
     NodeExplanation,
+    PastJob,
     PolicyInForce,
     Recoveries,
     TimelineEvent,
 )
 from faultledger.store.timeline import NO_BOUND, AsOf
 
+_PLACEMENTS_A_JOB = 5  # read for each job that is asked for, since a job is placed again with each recovery
 _CODE_LISTS = ("codes", "cause", "echoes", "trigger", "with")
 _SETTING_OF_RULE = {"repair": "repair_timeout"} | {
     rule: rule for rule in ("self_heal", "probation", "ladder", "checks", "device_blame", "incidents")
@@ -47,23 +53,30 @@ def explain_node(
     """`view` is the node as it is now, or None if the state has forgotten it."""
     as_of = AsOf(connection, cluster, at)
     spelling = view.node if view else records.last_spelling(connection, cluster, name_key(name))
-    if spelling is None:
-        raise NotFound(f"nothing is known of a node {quoted(name)} in the cluster {cluster!r}")
     # What happened before an alias was declared is filed under that alias.
-    keys = list(dict.fromkeys(map(name_key, [spelling, *(view.aliases if view else ())])))
+    names = _names(spelling or name, view)
+    keys = list(dict.fromkeys(map(name_key, names)))
+    last = min(log.TIMELINE.last_key(as_of), folds.positions(connection, cluster).folded)
+    orders = orders_on(as_of, last, names, view, limit + 1)
+    if spelling is None and not any(isinstance(each.entry, Retire) for each in orders):
+        raise NotFound(f"nothing is known of a node {quoted(name)} in the cluster {cluster!r}")
     now = None if at else view
     standings = None if at else _current_standings(as_of, view)
     if standings is None:
         standings = [stored for key in keys for stored in _past_standings(as_of, key)]
     if at:
         faults = [fault for key in keys for fault in records.faults_of(as_of, key, "open", MAX_EVENTS)]
+        faults = as_they_were(as_of, faults, names, view, lambda fault: _own_level(as_of, fault))
     else:
-        openings = [position for fault in now.faults for position in fault.causes] if now else []
+        openings = [fault.position for fault in now.faults if fault.position] if now else []
         faults = [fault for fault in records.faults_opened_by(connection, cluster, openings) if fault.closed_at is None]
     standings.sort(key=lambda stored: device_key(stored.decision["device"]))
-    events = sorted((ranked for key in keys for ranked in _events(as_of, key, limit + 1)), key=lambda pair: pair[0])
+    events = [ranked for key in keys for ranked in _events(as_of, key, limit + 1)]
+    events += (((event.time, 0, event.position or 0), event) for event in as_events(orders))
+    events.sort(key=lambda pair: pair[0])
+    causes = [each.causes for each in now.targets] + [each.causes for each in now.faults] if now else []
     return NodeExplanation(
-        node=spelling,
+        node=spelling or name.strip(),
         at=at,
         node_action=max((stored.decision["action"] for stored in standings), key=STANDINGS.index, default="release"),
         standings=[_why(as_of, stored) for stored in standings],
@@ -75,8 +88,57 @@ def explain_node(
         more=len(events) > limit,
         targets=now.targets if now else [],
         escalations=now.escalations if now else [],
-        out_since=now.out_since if now else None,
+        causes=_entries(as_of, sorted(set().union(*causes))),
+        out_since=now.out_since if now else _out_since(as_of, keys),
+        retired_at=None if standings else _retired_at(as_of, last, names, orders),
     )
+
+
+def _names(name: str, view: NodeView | None) -> list[str]:
+    return list(dict.fromkeys([name.strip(), name_key(name), *(view.aliases if view else ())]))
+
+
+def _own_level(as_of: AsOf, fault: ExplainedFault) -> str:
+    change, opening = log.policy_at(as_of, fault.position), _entries(as_of, [fault.position])
+    return _compiled(change).level_of(fault.code, opening[0].get("level")) if change and opening else fault.level
+
+
+def _out_since(as_of: AsOf, keys: list[str]) -> datetime | None:
+    starts = [
+        outage.started_at
+        for key in keys
+        for stored in islice(decisions_of(as_of, key), 1)
+        for outage in outages_of(as_of, key, stored.seq, 1)
+        if outage.ended_seq is None or outage.ended_seq > stored.seq
+    ]
+    return min(starts, default=None)
+
+
+def _retired_at(as_of: AsOf, last: int, names: list[str], orders: list[Logged]) -> datetime | None:
+    retirements = [each for each in orders if isinstance(each.entry, Retire) and not device_key(each.entry.device)]
+    if not retirements:
+        return None
+    texts = [field_text("node", name) for name in names]
+    signs_of_life = [each.position for kind in ("node", "job") for each in entries_with(as_of, last, kind, texts, 1)]
+    signs_of_life += [
+        each.position for name in names for each in records.faults_of(as_of, name_key(name), "opening", 1)
+    ]
+    return retirements[-1].at if retirements[-1].position > max(signs_of_life, default=0) else None
+
+
+def jobs_of_node(connection: Connection, cluster: str, name: str, view: NodeView | None, limit: int) -> list[PastJob]:
+    """Those that were ever placed on it, newest first."""
+    texts = [field_text("node", each) for each in _names(view.node if view else name, view)]
+    placements = entries_with(AsOf(connection, cluster), NO_BOUND, "job", texts, _PLACEMENTS_A_JOB * limit)
+    placed = [(each.position, each.entry.job) for each in placements if isinstance(each.entry, JobPlaced)]
+    by_name: dict[str, list[PastJob]] = {}
+    for job in jobs_named(connection, cluster, sorted({job for _, job in placed}), None):
+        by_name.setdefault(name_key(job.job), []).append(job)
+    found: dict[int, PastJob] = {}
+    for position, job_name in placed:
+        if run := next((each for each in by_name.get(name_key(job_name), ()) if each.position <= position), None):
+            found.setdefault(run.position, run)
+    return list(found.values())[:limit]
 
 
 def explain_decision(connection: Connection, cluster: str, seq: int) -> DecisionExplanation:
@@ -90,6 +152,9 @@ def past_recoveries(connection: Connection, cluster: str, job: str, limit: int) 
     found = records.recoveries_of(connection, cluster, job.strip(), limit)
     if found is None:
         raise NotFound(f"no job {quoted(job)} was ever registered in the cluster {cluster!r}")
+    reasons = reasons_of(connection, cluster, [step.seq for recovery in found for step in recovery.steps])
+    for recovery in found:
+        recovery.reasons = [reasons.get(step.seq) for step in recovery.steps]
     return Recoveries(found)
 
 
@@ -142,7 +207,11 @@ def _events(as_of: AsOf, key: str, limit: int) -> Iterator[tuple[tuple[datetime,
         assert fault.closed_at
         text = f"{fault.code} closed by {fault.closed_by}" + (f", repeats: {fault.repeats:,}" if fault.repeats else "")
         yield (fault.closed_at, 2, fault.position), _fault_event(fault, fault.closed_at, "closed", text)
-    for stored in islice(decisions_of(as_of, key), limit):
+    decisions = list(islice(decisions_of(as_of, key), limit))
+    outages = outages_of(as_of, key, decisions[0].seq, limit) if decisions else []
+    began = {each.started_seq for each in outages}
+    lasted = {each.ended_seq: (each.ended_at - each.started_at).total_seconds() for each in outages if each.ended_at}
+    for stored in decisions:
         decision = stored.decision
         event = TimelineEvent(
             time=stored.at,
@@ -153,6 +222,8 @@ def _events(as_of: AsOf, key: str, limit: int) -> Iterator[tuple[tuple[datetime,
             position=stored.position,
             seq=stored.seq,
             action=decision["action"],
+            outage="began" if stored.seq in began else "ended" if stored.seq in lasted else None,
+            seconds_out=lasted.get(stored.seq),
         )
         yield (stored.at, 3, stored.seq), event
 
@@ -161,12 +232,17 @@ def _fault_event(fault: ExplainedFault, time: datetime, kind: str, text: str) ->
     return TimelineEvent(time=time, kind=kind, text=text, device=fault.device, code=fault.code, position=fault.position)
 
 
-def _why(as_of: AsOf, stored: StoredDecision) -> DecisionExplanation:
-    decision = stored.decision
-    positions = sorted({*(decision.get("causes") or ()), *([] if stored.by_timer else [stored.position])})
+def _entries(as_of: AsOf, positions: list[int]) -> list[dict[str, Any]]:
     entries = log.entries_at(as_of.connection, as_of.cluster, positions)
     for entry in entries:
         entry.pop("defaults", None)
+    return entries
+
+
+def _why(as_of: AsOf, stored: StoredDecision) -> DecisionExplanation:
+    decision = stored.decision
+    positions = sorted({*(decision.get("causes") or ()), *([] if stored.by_timer else [stored.position])})
+    entries = _entries(as_of, positions)
     faults = records.faults_opened_by(as_of.connection, as_of.cluster, positions)
     keys = [stored.node_key] if stored.node_key else {name_key(entry["node"]) for entry in entries if "node" in entry}
     codes = {*(decision.get("codes") or ()), *(fault.code for fault in faults)}

@@ -23,6 +23,7 @@ MEMORY = 30 * DAY
 ONCE_MEMORY = 400 * DAY  # a kernel log keeps an event's line for as long as the node stays up
 
 _KEPT_OF_MESSAGE = 200
+_IS_NOW, _WAS = "it is now ", "; it was "
 _NEW_EVENT_AFTER = 20 * SECOND
 _BY_LEVEL = ""  # the key of a quarantine that the level itself sets: no frequency rule can have this name
 _SHOWED_AFTER_CLOSING = "echo"  # the rule that is named when no rule says that it kept a closed fault
@@ -273,8 +274,8 @@ def _judge(ctx: Context, fault: Fault, episode: Episode, settings: CodeSettings)
     levels_before, episode.levels = episode.levels, [(level, OWN_LEVEL)]
     _apply_rules(ctx, fault, episode, settings)
     if levels_before and levels_before != episode.levels:
-        text = ", ".join(level if rule == OWN_LEVEL else f"{level} by {rule}" for level, rule in episode.levels)
-        ctx.note_fault(fault, "level", f"it is now {text}", episode.position)
+        text = f"{_IS_NOW}{_spell_levels(episode.levels)}{_WAS}{_spell_levels(levels_before)}"
+        ctx.note_fault(fault, "level", text, episode.position)
     if episode.visible:
         _hold_for_operator(ctx, fault, episode)
     record(ctx, fault, episode)
@@ -287,6 +288,17 @@ def _judge(ctx: Context, fault: Fault, episode: Episode, settings: CodeSettings)
         _episode_end.keep(ctx, fault, lasting[0] if lasting else ctx.now)
     else:
         _end(ctx, fault, episode)
+
+
+def _spell_levels(levels: list[tuple[str, str]]) -> str:
+    return ", ".join(level if rule == OWN_LEVEL else f"{level} by {rule}" for level, rule in levels)
+
+
+def levels_in_note(text: str) -> tuple[list[str], list[str]]:
+    """Those after and before the change that a `level` note tells of. Release 0.1.0 named none before."""
+    after, _, before = text.removeprefix(_IS_NOW).partition(_WAS)
+    now, was = ([each.split()[0] for each in part.split(", ") if each] for part in (after, before))
+    return now, was
 
 
 def _apply_rules(ctx: Context, fault: Fault, episode: Episode, settings: CodeSettings) -> None:

@@ -13,7 +13,7 @@ from faultledger.core.incidents.rows import Gathering, Incident
 from faultledger.core.job_rows import Job
 from faultledger.core.placement import handlers
 from faultledger.core.recovery.health import health_of, public_state
-from faultledger.core.recovery.steps import ranks_and_nodes
+from faultledger.core.recovery.steps import Event, job_deadline, job_wait, ranks_and_nodes
 from faultledger.core.repairs import checks
 from faultledger.core.repairs.requests import method
 from faultledger.core.repairs.terms import checks_of, is_occupied
@@ -23,6 +23,7 @@ from faultledger.core.rules import frequency, guard, silent_nodes
 from faultledger.core.rules.planned_work import WindowRow
 from faultledger.core.rules.silence import SilenceRow
 from faultledger.core.state import State
+from faultledger.core.timers import SUSPENDED
 from faultledger.model import view_types
 from faultledger.model.decisions import as_json
 from faultledger.model.levels import STANDINGS
@@ -161,6 +162,7 @@ def _fault(state: State, row: Node, fault: Fault) -> view_types.FaultView | None
         message=episode.message,
         causes=episode.causes,
         incident=episode.incident or None,
+        position=episode.position,
     )
 
 
@@ -353,6 +355,12 @@ def incidents(state: State) -> list[view_types.IncidentView]:
     ]
 
 
+def _deadline(row: Job) -> datetime | None:
+    """None too while the service is stalled, since deadlines then stand still."""
+    dues = (timer.due(row, event) for timer in (job_wait, job_deadline) for event in Event)
+    return _moment(min((due for due in dues if due is not None and due < SUSPENDED), default=None))
+
+
 def _job_summary(state: State, row: Job) -> dict[str, Any]:
     health, pods, recovery = health_of(state, row), state.placements[row.key].pods, row.recovery
     ranks, names = ranks_and_nodes(recovery) if recovery else ([], [])
@@ -376,6 +384,7 @@ def _job_summary(state: State, row: Job) -> dict[str, Any]:
             nodes=names,
             steps=recovery.steps,
             awaiting=[as_json(decision) for decision in recovery.awaiting],
+            deadline=_deadline(row),
         ),
     }
 

@@ -21,6 +21,18 @@ class FaultView(Struct, kw_only=True):
     message: str | None
     causes: list[int]
     incident: int | None = None
+    position: int | None = None  # the report that opened it; `causes` may begin with a trigger on another node
+
+
+class HiddenFault(Struct, kw_only=True):
+    node: str
+    device: str | None
+    code: str
+    level: str
+    opened_at: datetime
+    message: str | None
+    hidden_by: str  # silence, window, or another filter
+    silences: list[str]
 
 
 class QuarantineView(Struct, kw_only=True):
@@ -218,6 +230,7 @@ class RecoveryView(Struct, kw_only=True):
     nodes: list[str]
     steps: list[Step]
     awaiting: list[dict[str, Any]]  # the decisions of the current step, for an agent that has just started
+    deadline: datetime | None = None  # when it stops waiting and takes the next step
 
 
 class JobSummary(Struct, kw_only=True):
@@ -262,6 +275,23 @@ class PlacementView(Struct, kw_only=True):
     restart: Restart | None = None
     failed: bool = False
     shadow: bool = False  # no restart will be ordered
+
+
+class SomeNodes(Struct):
+    items: list[NodeView]  # those that have waited longest
+    total: int
+
+
+class AttentionView(Struct, kw_only=True):
+    escalated: SomeNodes  # or overdue
+    held_back: SomeNodes  # faulty, and kept in service by the guard
+    silent: SomeNodes
+    unattended: SomeNodes  # out, with no repair, check, hold or incident
+    incidents: list[IncidentView]
+    jobs: list[JobSummary]  # failed or recovering
+    repairs: list[RepairView]
+    checks: list[CheckView]
+    suspect_checks: str | None  # why checks are not trusted, until `resume_checks`
 
 
 class GuardView(Struct, kw_only=True):

@@ -29,7 +29,7 @@ from faultledger.model.output import Issued
 from faultledger.store.database import AsyncConnection, Connection
 from faultledger.store.folds import last_decided
 from faultledger.store.log import PAGE_BYTES, Page
-from faultledger.store.sql import CLUSTER, Expression, Query, seconds, utf8
+from faultledger.store.sql import CLUSTER, Expression, Query, json_field, seconds, utf8
 from faultledger.store.timeline import AsOf, Timeline
 from faultledger_migrations.schema import Time, clusters, decisions, folds, log
 
@@ -168,6 +168,15 @@ _IN_SHADOW = Query(_stored.where(decisions.c.shadow, decisions.c.action == any_(
 
 def shadow_decisions(connection: Connection, cluster: str, actions: Sequence[str]) -> list[StoredDecision]:
     return _IN_SHADOW.objects(connection, StoredDecision, cluster=cluster, actions=list(actions))
+
+
+_REASONS = Query(
+    select(_seq, json_field(decisions.c.decision, "reason")).where(_of_cluster, _seq == any_(bindparam("seqs")))
+)
+
+
+def reasons_of(connection: Connection, cluster: str, seqs: list[int]) -> dict[int, str | None]:
+    return dict(_REASONS.run(connection, cluster=cluster, seqs=seqs).fetchall())
 
 
 def decisions_of(as_of: AsOf, node_key: str) -> Iterator[StoredDecision]:

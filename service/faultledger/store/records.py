@@ -77,7 +77,7 @@ def _of_node(records: Table) -> Expression:
 def _faults_at(positions: Select[Any]) -> Query:
     """`positions` picks the rows, so that a message is looked up only for those."""
     # The view, since it has an open fault's current count of repeats.
-    names = [name for name in ExplainedFault.__struct_fields__ if name != "message"]
+    names = [name for name in ExplainedFault.__struct_fields__ if name not in ("message", "exact")]
     view = table("faults", column("cluster"), *map(column, names), schema="audit").alias("fault")
     message = select(json_field(log.c.entry, "message")).where(
         log.c.cluster == view.c.cluster, log.c.position == view.c.position
@@ -187,7 +187,7 @@ def _of_job(records: Table) -> Expression:
 
 _RECOVERIES = Query(
     select(
-        *(recoveries.c[name] for name in PastRecovery.__struct_fields__ if name != "seconds"),
+        *(recoveries.c[name] for name in PastRecovery.__struct_fields__ if name not in ("seconds", "reasons")),
         seconds(recoveries.c.ended_at - recoveries.c.opened_at).label("seconds"),
     )
     .where(_of_job(recoveries))

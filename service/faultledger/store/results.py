@@ -62,13 +62,15 @@ class Folded(Struct, kw_only=True):
 
 class TimelineEvent(Struct, kw_only=True):
     time: datetime
-    kind: str  # decision, opened, closed, or the kind of a note
+    kind: str  # decision, opened, closed, order, answer, or the kind of a note
     text: str
     device: str | None = None
     code: str | None = None
     position: int | None = None
     seq: int | None = None
     action: str | None = None
+    outage: Literal["began", "ended"] | None = None  # with this decision the whole node went out, or came back
+    seconds_out: float | None = None  # where it ended
 
 
 class ExplainedFault(Struct, kw_only=True):
@@ -84,6 +86,7 @@ class ExplainedFault(Struct, kw_only=True):
     hidden_by: str | None
     counted: str | None
     message: str | None
+    exact: bool = True  # false at a past time whose reports are archived or too many to count: `repeats` is the latest
 
 
 class PolicyInForce(Struct, kw_only=True):
@@ -120,7 +123,9 @@ class NodeExplanation(Struct, kw_only=True):
     # So do these.
     targets: list[TargetView] = []  # what holds each where it is now, which need not be what its decision said
     escalations: list[EscalationView] = []
+    causes: list[dict[str, Any]] = []  # the entries behind the present standings and faults
     out_since: datetime | None = None
+    retired_at: datetime | None = None  # if it has not been listed or had a fault since
 
 
 class PastRecovery(Struct, kw_only=True):
@@ -137,6 +142,26 @@ class PastRecovery(Struct, kw_only=True):
     nodes: list[str]
     codes: list[str]
     steps: list[Step]
+    reasons: list[str | None] = []  # one for each step
+
+
+class PastJob(Struct, kw_only=True):
+    position: int
+    job: str
+    started_at: datetime
+    ended_at: datetime | None
+    state: str
+    pods: int
+    ranks: int
+    faulty_nodes: list[str]
+    recoveries: int
+    user: str | None
+    account: str | None
+    name: str | None
+
+
+class PastJobs(Struct):
+    items: list[PastJob]
 
 
 class Recoveries(Struct):

@@ -10,6 +10,7 @@ from faultledger.api.routes import (
     clusters,
     health,
     metrics,
+    on_call,
     pages,
     policy,
     review,
@@ -18,6 +19,21 @@ from faultledger.api.routes import (
     tokens,
 )
 
-_MODULES = (console, appends, pages, state, agents, runners, policy, audit, review, clusters, tokens, health, metrics)
+_MODULES = (
+    console,
+    appends,
+    pages,
+    state,
+    on_call,
+    agents,
+    runners,
+    policy,
+    audit,
+    review,
+    clusters,
+    tokens,
+    health,
+    metrics,
+)
 
 ROUTES: list[ControllerRouterHandler] = [route for module in _MODULES for route in module.ROUTES]

@@ -38,6 +38,7 @@ from faultledger.store import reports
 from faultledger.store.clusters import log_bounds
 from faultledger.store.database import Connection, connect
 from faultledger.store.incidents import find_incident, newest_incidents
+from faultledger.store.job_history import ended_jobs, jobs_named
 from faultledger.store.results import (
     MAX_EVENTS,
     DecisionExplanation,
@@ -46,6 +47,7 @@ from faultledger.store.results import (
     NodeExplanation,
     PastIncident,
     PastIncidents,
+    PastJobs,
     Recoveries,
     Rows,
     ShadowComparison,
@@ -121,6 +123,28 @@ async def explain_decision(service: ServiceArg, cluster: ClusterName, seq: Posit
 async def list_recoveries(service: ServiceArg, cluster: ClusterName, job: Name, limit: Count = 50) -> Recoveries:
     """Newest first, also for a job that has ended."""
     return await _lookups.run(service, explain.past_recoveries, cluster, job, limit)
+
+
+@get(CLUSTER + "/job-history", opt=READ, tags=TAGS, summary="Find jobs, ended ones too")
+async def find_jobs(
+    service: ServiceArg,
+    cluster: ClusterName,
+    node: Annotated[str | None, QueryParameter(description="Those that were ever placed on this node.")] = None,
+    job: Annotated[str | None, QueryParameter(description="Those that had this id.")] = None,
+    search: Annotated[str, QueryParameter(description="Ended ones with this in their id, name, user or account.")] = "",
+    limit: Count = 50,
+) -> PastJobs:
+    """Newest first. Give one of `node`, `job` and `search`; with none, it lists the ended jobs."""
+    if sum(map(bool, (node, job, search))) > 1:
+        raise Problem(400, "Give only one of node, job and search.")
+    if "\0" in (node or job or search):
+        raise Problem(400, "No name holds a NUL character.")
+    view = await service.view(cluster, lambda state: views.node(state, node) if node else None)
+    if node:
+        return PastJobs(await _lookups.run(service, explain.jobs_of_node, cluster, node, view, limit))
+    if job:
+        return PastJobs(await _lookups.run(service, jobs_named, cluster, [job.strip()], limit))
+    return PastJobs(await _lookups.run(service, ended_jobs, cluster, search.strip(), limit))
 
 
 @get(CLUSTER + "/incidents/history", opt=READ, tags=TAGS, summary="List incidents, closed ones too")
@@ -209,6 +233,7 @@ ROUTES = [
     explain_node,
     explain_decision,
     list_recoveries,
+    find_jobs,
     list_past_incidents,
     get_incident,
     get_shadow_comparison,

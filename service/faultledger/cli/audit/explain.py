@@ -1,6 +1,7 @@
 """`faultledger explain`."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 from typing import Annotated, Any
 
 import msgspec
@@ -11,7 +12,7 @@ from faultledger.cli.common import ClusterOption, JsonOption, print_json, print_
 from faultledger.cli.long_work import time_option
 from faultledger.errors import UserError
 from faultledger.model.times import parse_time, span, spell_span
-from faultledger.store.results import MAX_EVENTS, DecisionExplanation, ExplainedFault, NodeExplanation
+from faultledger.store.results import MAX_EVENTS, DecisionExplanation, ExplainedFault, NodeExplanation, TimelineEvent
 
 _SHOWN_ELSEWHERE = ("position", "at", "type")
 _LONGEST_ENTRY = 300
@@ -47,7 +48,8 @@ def explain(
 
 def _print_node(answer: NodeExplanation) -> None:
     when = f" at {show(answer.at)}" if answer.at else ""
-    say(f"{answer.node}{when}: {answer.node_action}" + (" (in service)" if answer.node_action == "release" else ""))
+    standing = answer.node_action + (" (in service)" if answer.node_action == "release" else "")
+    say(f"{answer.node}{when}: " + (f"retired at {show(answer.retired_at)}" if answer.retired_at else standing))
     if answer.out_since:
         say(f"Out of service since {show(answer.out_since)}.")
     for each in answer.escalations:
@@ -59,7 +61,7 @@ def _print_node(answer: NodeExplanation) -> None:
         _print_why(why, present.get(why.decision["seq"]))
     print_table(
         ("device", "code", "level", "opened", "repeats", "hidden by", "counted"),
-        ((f.device, f.code, f.level, f.opened_at, f.repeats, _hiding(f, answer), f.counted) for f in answer.faults),
+        ((f.device, f.code, f.level, f.opened_at, _repeats(f), _hiding(f, answer), f.counted) for f in answer.faults),
         title="Open faults",
     )
     print_table(
@@ -79,11 +81,21 @@ def _print_node(answer: NodeExplanation) -> None:
     )
     print_table(
         ("time", "event", "device", "entry", "decision", "what"),
-        ((e.time, e.action or e.kind, e.device, e.position, e.seq, e.text) for e in reversed(answer.timeline)),
+        ((e.time, e.action or e.kind, e.device, e.position, e.seq, _told(e)) for e in reversed(answer.timeline)),
         title="Timeline",
     )
     if answer.more:
         say("There are earlier events: raise --limit, or go back with --at.")
+
+
+def _repeats(fault: ExplainedFault) -> int | str:
+    return fault.repeats if fault.exact else f"at most {fault.repeats:,}"
+
+
+def _told(event: TimelineEvent) -> str:
+    if event.seconds_out is not None:
+        return f"{event.text} [the node is back after {timedelta(seconds=round(event.seconds_out))}]"
+    return event.text + (" [the node is out]" if event.outage else "")
 
 
 def _hiding(fault: ExplainedFault, answer: NodeExplanation) -> str | None:

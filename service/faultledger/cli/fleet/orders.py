@@ -3,17 +3,20 @@
 import secrets
 from typing import Annotated, Any
 
+import msgspec
 import typer
 
 from faultledger.cli.appending import WAIT, OnBehalfOption, ReasonOption, WaitOption, counted, print_outcome, submit
-from faultledger.cli.common import ClusterOption, JsonOption, connect, show, warn
+from faultledger.cli.common import ClusterOption, JsonOption, connect, show, target, warn
 from faultledger.cli.fleet.hosts import nodes_meant, warn_of_unknown
 from faultledger.cli.fleet.status import current_holds, current_silences, print_holds
-from faultledger.client import Client, Receipt
+from faultledger.client import Client, Receipt, ServiceError
 from faultledger.errors import UserError
 from faultledger.formats.hostlist import MAX_HOSTS, expand
 from faultledger.model.names import name_key, nearest
 from faultledger.model.view_types import HoldView
+
+_REPLACED_SHOWN = 8
 
 HostsArgument = Annotated[list[str], typer.Argument(help="Nodes or host lists, such as 'gpu-[001-016,020]'.")]
 DeviceOption = Annotated[list[str] | None, typer.Option(help="Devices, such as 3 or '[0-3]'. Default: the whole node.")]
@@ -35,8 +38,14 @@ def hold(
     order = new_order("hold", reason, on_behalf_of) | {"action": action, "for": duration, "name": name}
     with connect(cluster) as client:
         entries = [order | each for each in _targets(nodes_meant(client, hosts), device)]
+        replaced, free_name = _holds_replaced(client, hosts, device, name)
         receipt = submit(client, entries, wait)
         print_outcome(receipt, f"Logged {counted(len(entries), 'hold')}", wait=wait, as_json=as_json)
+        for each in replaced[:_REPLACED_SHOWN]:
+            terms = f"{each.action} until {show(each.until) if each.until else 'unhold'}: {each.reason}"
+            warn(f"this replaced the hold {each.name!r} on {target(each.node, each.device)} ({terms})")
+        if replaced:
+            warn(f"{counted(len(replaced), 'hold')} replaced. To keep both, set it again with --name {free_name}")
         _warn_if_not_in_inventory(client, receipt)
 
 
@@ -173,6 +182,21 @@ def _targets(nodes: list[str], devices: list[str] | None) -> list[dict[str, str 
     if len(nodes) * len(parts) > MAX_HOSTS:
         raise UserError(f"that is {len(nodes) * len(parts):,} targets; the limit is {MAX_HOSTS:,}")
     return [{"node": node, "device": part} for node in nodes for part in parts]
+
+
+def _holds_replaced(
+    client: Client, hosts: list[str], devices: list[str] | None, name: str | None
+) -> tuple[list[HoldView], str | None]:
+    """Those that have the new hold's name, and a name that is free."""
+    draft = {"type": "hold", "nodes": hosts, "devices": devices or [], "name": name}
+    try:
+        preview = client.request("POST", "orders/preview", json=draft)
+    except ServiceError as error:
+        # An older API has no such route, and a warning is no reason to refuse the hold.
+        if error.status in (404, 413, 422):
+            return [], None
+        raise
+    return msgspec.convert(preview["replaced"], list[HoldView]), preview["free_name"]
 
 
 def _is_folded(client: Client) -> bool:

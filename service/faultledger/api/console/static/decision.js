@@ -15,15 +15,18 @@ function entryText(entry) {
   ];
 }
 
+const ENTRIES = {
+  "Logged (UTC)": (entry) => [time(entry.at), el("div.muted", `position ${entry.position}`)],
+  Entry: (entry) => el("bdi", entry.type ?? "report"),
+  About: (entry) => (entry.node != null ? link("node", entry.node) : entry.job != null && link("job", entry.job)),
+  Content: entryText,
+};
+
+export const entryTable = (entries, empty) => table(ENTRIES, entries, empty);
+
 export function causes(why) {
-  const columns = {
-    Position: (entry) => String(entry.position),
-    "Logged (UTC)": (entry) => time(entry.at),
-    Entry: (entry) => el("bdi", entry.type ?? "report"),
-    Content: entryText,
-  };
   return [
-    table(columns, why.entries, why.by_timer ? "A timer ran out." : "No entry is given as a cause."),
+    entryTable(why.entries, why.by_timer ? "A timer ran out." : "No entry is given as a cause."),
     why.archived.length > 0 && el("p.muted", "In archive files: positions ", list(why.archived)),
   ];
 }
@@ -34,6 +37,7 @@ export function grounds({ decision, policy, by_timer }) {
     "Made (UTC)": [time(decision.time), by_timer && muted(" by a timer")],
     Rule: decision.rule,
     Level: decision.level,
+    Domain: decision.domain,
     Codes: list(decision.codes ?? []),
     "Held back by the guard": decision.wanted && badge(decision.wanted),
     Method: decision.method,

@@ -8,6 +8,7 @@ const RETRY_MS = 2000;
 const REST_MS = 250;
 
 export function subject(decision) {
+  if (decision.incident != null) return link("incident", decision.incident, `incident ${decision.incident}`);
   if (decision.job != null) return link("job", decision.job);
   if (decision.node == null) return null;
   return [link("node", decision.node), decision.device != null && muted(" / ", el("bdi", decision.device))];

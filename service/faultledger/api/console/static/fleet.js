@@ -1,68 +1,72 @@
 // The whole fleet: counts, the map, and the nodes that are not in full service.
 
-import { read, session } from "./api.js";
-import { badge, count, drawer, el, fill, href, link, muted, plural, table, time } from "./dom.js";
-import { fleetMap, heldBack, inMapOrder } from "./map.js";
+import { changeQuery, href, place } from "./address.js";
+import { read, readIfThere, session } from "./api.js";
+import { actions, badge, count, drawer, el, fill, link, list, muted, plural, since, table } from "./dom.js";
+import { fleetMap, inMapOrder } from "./map.js";
 import { orderButton } from "./order-form.js";
+import { STANDINGS, WORST_FIRST, heldBack, why } from "./standings.js";
 
-const STANDINGS = { isolate: "isolated", cordon: "cordoned", degrade: "degraded", release: "in service" };
-const WORST_FIRST = Object.keys(STANDINGS);
-
-// Kept while the user looks at a node and comes back.
-let filter = { cluster: null };
-
-const worstTarget = ({ targets, node_action }) =>
-  targets.find((target) => target.wanted) ?? targets.find((target) => target.action === node_action);
-
-function why(node) {
-  const target = worstTarget(node);
-  if (!target) return null;
-  return [
-    target.wanted && [badge(`guard holds back ${target.wanted}`), " "],
-    target.device != null && muted(`device ${target.device}: `),
-    target.reason,
-    node.targets.length > 1 && muted(` (+${node.targets.length - 1} more)`),
-  ];
-}
+const ALIASES_KEPT_MS = 30_000;
+const KINDS = new Map([
+  ...WORST_FIRST.map((standing) => [standing, [STANDINGS[standing], (node) => node.node_action === standing]]),
+  ["held-back", ["held back by the guard", heldBack]],
+  ["person", ["needs a person", (node) => node.needs_person]],
+]);
 
 const COLUMNS = {
-  Node: (node) => link("node", node.node),
-  Rack: (node) => el("bdi", node.rack),
+  Node: (node) => [link("node", node.node), node.aliases?.length > 0 && el("div.muted", list(node.aliases, (alias) => el("bdi", alias), 2))],
+  Rack: (node) => node.rack && el("bdi", node.rack),
   Standing: (node) => badge(node.node_action),
-  "Since (UTC)": (node) => time(worstTarget(node)?.since, true),
+  "Out since (UTC)": (node) => since(node.out_since),
   Why: why,
 };
 
 function worstFirst(a, b) {
-  const since = (node) => Date.parse(worstTarget(node)?.since ?? 0);
+  const began = (node) => Date.parse(node.out_since ?? node.targets[0]?.since) || 0;
   // A faulty node that still takes work is the most urgent.
   const rank = (node) => (heldBack(node) ? -1 : WORST_FIRST.indexOf(node.node_action));
-  return rank(a) - rank(b) || since(b) - since(a);
+  return rank(a) - rank(b) || began(b) - began(a);
 }
 
 export function fleetPage() {
-  if (filter.cluster !== session.cluster) filter = { cluster: session.cluster, text: "", rack: null, standing: null };
   let nodes = null;
-  let shown = [];
-  const choose = (change) => (Object.assign(filter, change), draw());
+  let aliases = new Map();
+  let aliasesRead = 0;
+  const filter = () => place().query;
 
   const tiles = Object.entries(STANDINGS).map(([standing, words]) => {
-    const onclick = () => choose({ standing: filter.standing === standing ? null : standing });
+    const onclick = () => changeQuery({ standing: filter().standing === standing ? null : standing });
     return el(`button.tile.${standing}`, { onclick }, el("b", "–"), el("span", el(`i.key.${standing}`), words));
   });
   const guard = el("div.tile");
+  const notice = el("p.error", { role: "alert" });
   const search = el("input", {
     type: "search",
-    placeholder: "Find a node or rack",
-    "aria-label": "Find a node or rack",
-    value: filter.text,
-    oninput: () => choose({ text: search.value }),
-    onkeydown: (event) => event.key === "Enter" && open(search.value.trim()),
+    placeholder: "Find a node, alias or rack",
+    "aria-label": "Find a node, alias or rack",
+    value: filter().q,
+    oninput: () => changeQuery({ q: search.value }, Boolean(filter().q)),
+    onkeydown: (event) => event.key === "Enter" && open(search.value.trim()).catch((error) => fill(notice, error.message)),
   });
-  // What matches nothing here may still be an alias.
-  const open = (text) => text && (location.hash = href("node", shown.length === 1 ? shown[0].node : text));
-  const scope = el("span.muted");
-  const map = fleetMap((rack) => choose({ rack }));
+
+  /** Only an exact name, alias or rack: the one node that contains the text may be another than was meant. */
+  async function open(text) {
+    if (!text) return;
+    const found = (await readIfThere(["nodes", text])) ?? (await readIfThere(["nodes", text, "explain"], { limit: 1 }));
+    if (!search.isConnected || text !== search.value.trim()) return;
+    const rack = nodes?.find((node) => node.rack?.toLowerCase() === text.toLowerCase())?.rack;
+    if (found) location.hash = href("node", found.node);
+    else if (rack) changeQuery({ q: null, rack });
+    else fill(notice, "No node, alias or rack is named exactly ", el("bdi", text), ".");
+  }
+
+  const scope = el("span.fields");
+  const drawScope = drawer(scope, ({ text, chips }) => [
+    muted(text),
+    chips.map(([key, words]) => el("button.chip", { "data-key": key, title: "Remove this filter", onclick: () => changeQuery({ [key]: null }) }, el("bdi", words), " ×")),
+  ]);
+  const map = fleetMap((rack) => changeQuery({ rack }));
   const listing = el("section.card");
   const drawListing = drawer(listing, ({ rows, filtered }) => [
     el("h2", filtered ? "Matching nodes" : "Not in full service", muted(count(rows.length))),
@@ -71,25 +75,31 @@ export function fleetPage() {
 
   function draw() {
     if (!nodes) return;
-    const text = filter.text.trim().toLowerCase();
-    const filtered = Boolean(text || filter.rack || filter.standing);
-    shown = nodes.filter(
+    const { q = "", rack, standing } = filter();
+    const text = q.trim().toLowerCase();
+    const has = (name) => name?.toLowerCase().includes(text);
+    const [kind, isOfKind] = KINDS.get(standing) ?? [];
+    const filtered = Boolean(text || rack || kind);
+    const shown = nodes.filter(
       (node) =>
-        (!filter.standing || node.node_action === filter.standing) &&
-        (!filter.rack || node.rack === filter.rack) &&
-        (!text || node.node.toLowerCase().includes(text) || node.rack?.toLowerCase().includes(text)),
+        (!kind || isOfKind(node)) &&
+        (!rack || node.rack?.toLowerCase() === rack.toLowerCase()) &&
+        (!text || has(node.node) || has(node.rack) || aliases.get(node.node)?.some(has)),
     );
-    WORST_FIRST.forEach((standing, index) => {
-      fill(tiles[index].firstChild, count(nodes.filter((node) => node.node_action === standing).length));
-      tiles[index].setAttribute("aria-pressed", filter.standing === standing);
+    WORST_FIRST.forEach((each, index) => {
+      fill(tiles[index].firstChild, count(nodes.filter((node) => node.node_action === each).length));
+      tiles[index].setAttribute("aria-pressed", standing === each);
     });
-    const clear = () => ((search.value = ""), choose({ text: "", rack: null, standing: null }));
     const racks = new Set(nodes.map((node) => node.rack).filter(Boolean)).size;
-    if (filtered) fill(scope, `${count(shown.length)} of ${plural(nodes.length, "node")} `, el("button", { onclick: clear }, "Show all"));
-    else if (nodes.length) fill(scope, plural(nodes.length, "node"), racks > 0 && ` in ${plural(racks, "rack")}`);
-    else fill(scope, "No nodes yet: they appear with their first report or inventory entry.");
+    const all = plural(nodes.length, "node");
+    drawScope({
+      text: !nodes.length ? "No nodes yet: they appear with their first report or inventory entry."
+        : filtered ? `${count(shown.length)} of ${all}` : all + (racks ? ` in ${plural(racks, "rack")}` : ""),
+      chips: [rack && ["rack", `rack ${rack}`], kind && ["standing", kind]].filter(Boolean),
+    });
     map.draw(shown);
-    drawListing({ rows: shown.filter((node) => filtered || node.node_action !== "release").sort(worstFirst), filtered });
+    const rows = shown.filter((node) => filtered || node.node_action !== "release").sort(worstFirst);
+    drawListing({ rows: text ? rows.map((node) => ({ ...node, aliases: aliases.get(node.node)?.filter(has) })) : rows, filtered });
   }
 
   function showStatus() {
@@ -100,16 +110,32 @@ export function fleetPage() {
   }
   showStatus();
 
+  /** Only for a search, since a large fleet has many. */
+  async function readAliases() {
+    if (!filter().q || Date.now() - aliasesRead < ALIASES_KEPT_MS) return;
+    aliasesRead = Date.now();
+    aliases = new Map(Object.entries(await read(["aliases"]).catch((error) => ((aliasesRead = 0), Promise.reject(error)))));
+    draw();
+  }
+
+  const ofRack = () => ({ rack: filter().rack });
   return {
     element: el(
       "div.stack",
       el("div.tiles", tiles, guard),
-      el("section.card", el("h2", "Fleet", scope, search, orderButton("silence", () => ({ rack: filter.rack }))), map.element),
+      el("section.card", el("h2", "Fleet", scope, search, actions(orderButton("silence", ofRack), orderButton("window", ofRack))), notice, map.element),
       listing,
     ),
     showStatus,
+    follow() {
+      search.value = filter().q ?? "";
+      fill(notice);
+      draw();
+      readAliases().catch((error) => fill(notice, error.message));
+    },
     async refresh() {
-      nodes = (await read(["nodes"])).items.sort(inMapOrder);
+      const [answer] = await Promise.all([read(["nodes"]), readAliases()]);
+      nodes = answer.items.sort(inMapOrder);
       draw();
     },
   };

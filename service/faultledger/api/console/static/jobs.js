@@ -1,12 +1,13 @@
-// The running jobs, and one job's recoveries step by step.
+// The running and the ended jobs, and one job with its recoveries.
 
+import { changeQuery, place } from "./address.js";
 import { read, readIfThere } from "./api.js";
-import { badge, byName, card, count, decisionLink, drawer, duration, el, facts, link, list, muted, table, time } from "./dom.js";
+import { badge, byName, card, count, drawer, el, facts, link, links, list, muted, table, time } from "./dom.js";
+import { recoveryCard } from "./recovery.js";
 
 const RECOVERIES_SHOWN = 50;
+const ENDED_SHOWN = 200;
 const WORST_FIRST = ["UnHealthy", "SubHealthy", "Healthy"];
-
-const nodeLinks = (nodes, most) => list(nodes, (node) => link("node", node), most);
 
 const JOBS = {
   Job: (job) => link("job", job.job),
@@ -16,63 +17,79 @@ const JOBS = {
   Ranks: (job) => count(job.ranks),
   Recoveries: (job) => count(job.recoveries),
   "Started (UTC)": (job) => time(job.started_at),
-  "Faulty nodes": (job) => nodeLinks(job.faulty_nodes, 4),
+  "Faulty nodes": (job) => links("node", job.faulty_nodes, 4),
+};
+export const PAST_JOBS = {
+  Job: (job) => [link("job", job.job), job.name && muted(" ", el("bdi", job.name))],
+  User: (job) => job.user && el("bdi", job.user),
+  Pods: (job) => count(job.pods),
+  Recoveries: (job) => count(job.recoveries),
+  "Started (UTC)": (job) => time(job.started_at),
+  "Ended (UTC)": (job) => time(job.ended_at) ?? badge(job.state),
 };
 
 export function jobsPage() {
-  const element = el("section.card");
-  const draw = drawer(element, (jobs) => [el("h2", "Jobs", muted(count(jobs.length))), table(JOBS, jobs, "No job is registered.")]);
+  const [running, ended] = [el("div"), el("section.card")];
+  const wanted = () => (place().query.q ?? "").trim();
+  const search = el("input", {
+    type: "search",
+    placeholder: "Find a job",
+    "aria-label": "Find a job",
+    value: place().query.q,
+    oninput: () => changeQuery({ q: search.value }, Boolean(place().query.q)),
+  });
+  const drawRunning = drawer(running, ([jobs, text]) => table(JOBS, jobs, text ? "No running job matches." : "No job is registered."));
+  const drawEnded = drawer(ended, ([jobs, text]) => [
+    el("h2", "Ended"),
+    table(PAST_JOBS, jobs, text ? "No ended job matches." : "No job has ended.", 20),
+    jobs.length === ENDED_SHOWN && el("p.muted", "For older ones, search by id, name, user or account."),
+  ]);
   const worstFirst = (a, b) => WORST_FIRST.indexOf(a.health) - WORST_FIRST.indexOf(b.health) || byName(a.job, b.job);
-  return { element, refresh: async () => draw((await read(["jobs"])).items.sort(worstFirst)) };
+  async function refresh() {
+    const text = wanted();
+    const [jobs, history] = await Promise.all([read(["jobs"]), read(["job-history"], { search: text, limit: ENDED_SHOWN })]);
+    if (text !== wanted()) return;
+    drawRunning([jobs.items.filter((job) => job.job.toLowerCase().includes(text.toLowerCase())).sort(worstFirst), text]);
+    drawEnded([history.items, text]);
+  }
+  function follow(reload) {
+    search.value = place().query.q ?? "";
+    reload();
+  }
+  return { element: el("div.stack", card(["Jobs", search], running), ended), refresh, follow };
 }
 
-function heading(name, job) {
-  if (!job) return el("section.card", el("h1", el("bdi", name), badge("ended")));
+function heading(name, job, past) {
+  const { user, account, name: title } = job?.settings ?? past ?? {};
+  const known = job ?? past;
   return el(
     "section.card",
-    el("h1", el("bdi", job.job), badge(job.state), badge(job.health)),
-    facts({
-      "Started (UTC)": time(job.started_at),
-      Pods: count(job.pods),
-      Ranks: count(job.ranks),
-      Strategies: job.settings.strategies?.length ? list(job.settings.strategies) : "none",
-      Reschedule: job.settings.reschedule,
-      "Faulty ranks": list(job.faulty_ranks),
-      "Faulty nodes": nodeLinks(job.faulty_nodes),
-      Nodes: nodeLinks(job.nodes.map((pod) => pod.node), 8),
+    el("h1", el("bdi", known?.job ?? name), job ? [badge(job.state), badge(job.health)] : badge("ended")),
+    known && facts({
+      Name: title,
+      User: user,
+      Account: account,
+      "Started (UTC)": time(known.started_at),
+      "Ended (UTC)": !job && time(past.ended_at),
+      Pods: count(known.pods),
+      Ranks: count(known.ranks),
+      Strategies: job && (list(job.settings.strategies) ?? "none"),
+      Reschedule: job?.settings.reschedule,
+      "Faulty ranks": job && list(job.faulty_ranks),
+      "Faulty nodes": links("node", known.faulty_nodes),
+      Nodes: job && links("node", job.nodes.map((pod) => pod.node), 8),
+      Standby: job && links("node", job.standby, 8),
     }),
-  );
-}
-
-function recoveryCard(recovery) {
-  const step = (one) =>
-    el(
-      "li",
-      el("time", { title: one.time }, `+${duration((Date.parse(one.time) - Date.parse(recovery.opened_at)) / 1000)}`),
-      el("span", badge(one.action)),
-      el("span", one.strategy, one.scope && `scope: ${one.scope}`, one.outcome && one.outcome !== one.action && muted(` → ${one.outcome}`), " ", decisionLink(one.seq)),
-    );
-  return card(
-    [`Recovery ${recovery.recovery}`, badge(recovery.outcome ?? "recovering"), recovery.shadow && badge("shadow")],
-    facts({
-      "Opened (UTC)": time(recovery.opened_at),
-      Took: recovery.seconds != null && duration(recovery.seconds),
-      Kind: [recovery.kind.replaceAll("_", " "), recovery.kind === "fault" && muted(recovery.hardware ? " (hardware)" : " (software)")],
-      Codes: list(recovery.codes),
-      Ranks: list(recovery.ranks),
-      Nodes: nodeLinks(recovery.nodes),
-    }),
-    el("ol.timeline.steps", recovery.steps.map(step)),
   );
 }
 
 export function jobPage(name) {
   const element = el("div.stack");
-  const draw = drawer(element, ({ job, recoveries }) => {
+  const draw = drawer(element, ({ job, past, recoveries }) => {
     if (!job && !recoveries) return card("Not found", el("p", "This cluster knows no job ", el("bdi", name), "."));
     return [
-      heading(name, job),
-      recoveries?.length ? recoveries.map(recoveryCard) : card("Recoveries", el("p.muted", "None so far.")),
+      heading(name, job, past),
+      recoveries?.length ? recoveries.map((each) => recoveryCard(each, job?.recovery)) : card("Recoveries", el("p.muted", "None so far.")),
       recoveries?.length === RECOVERIES_SHOWN && el("p.muted", "Older recoveries are in the SQL view audit.recoveries."),
     ];
   });
@@ -81,7 +98,8 @@ export function jobPage(name) {
       readIfThere(["jobs", name]),
       readIfThere(["jobs", name, "recoveries"], { limit: RECOVERIES_SHOWN }),
     ]);
-    draw({ job, recoveries: history?.items });
+    const past = job || !history ? null : (await read(["job-history"], { job: name, limit: 1 })).items[0];
+    draw({ job, past, recoveries: history?.items });
   }
   return { element, refresh };
 }

@@ -2,25 +2,29 @@
 
 import { href, place } from "./address.js";
 import { forgetToken, request, saveToken, savedToken, session, sleep } from "./api.js";
+import { attentionPage } from "./attention.js";
 import { decisionPage } from "./decision.js";
 import { el, fill } from "./dom.js";
 import { followDecisions } from "./feed.js";
 import { fleetPage } from "./fleet.js";
+import { incidentPage } from "./incident.js";
 import { jobPage, jobsPage } from "./jobs.js";
 import { nodePage } from "./node.js";
 import { ordersPage } from "./orders.js";
 import { reviewPage } from "./review.js";
 import { checkStatus, showConnecting } from "./status.js";
 
-// `open(name)` gives {element, refresh()}, and may add follow(), for a change of the address's query, and showStatus().
+// `open(name)` gives {element, refresh()}, and may add follow(reload), for a change of the address's query, and showStatus().
 // A page with a `tab` is in the header. One that is `under` a tab needs a name.
 const PAGES = new Map([
+  ["attention", { open: attentionPage, tab: "Needs a person" }],
   ["fleet", { open: fleetPage, tab: "Fleet" }],
   ["jobs", { open: jobsPage, tab: "Jobs" }],
   ["orders", { open: ordersPage, tab: "Holds and silences" }],
   ["review", { open: reviewPage, tab: "Review" }],
   ["node", { open: nodePage, under: "fleet" }],
   ["job", { open: jobPage, under: "jobs" }],
+  ["incident", { open: incidentPage, under: "attention" }],
   ["decision", { open: decisionPage, under: null }],
 ]);
 const [FIRST_PAGE] = PAGES.keys();
@@ -78,7 +82,7 @@ function signOut(notice = "") {
 
 function route() {
   const { path, cluster: named, page: wanted, name } = place();
-  if (path === current?.path) return current.page.follow ? current.page.follow() : refresh();
+  if (path === current?.path) return current.page.follow ? current.page.follow(refresh) : refresh();
   const cluster = named || home;
   if (cluster !== session.cluster) {
     Object.assign(session, { cluster, status: null });

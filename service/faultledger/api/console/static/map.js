@@ -1,12 +1,11 @@
 // One square for each node, grouped by rack. Squares shrink as there are more, so that a whole fleet fits a screen.
 
 import { byName, el, fill, href } from "./dom.js";
+import { heldBack } from "./standings.js";
 
 const SIZES = [[300, "large"], [2500, "medium"], [Infinity, "small"]];
 const SHAPES = { large: [4, 8, 12], medium: [4, 8, 16], small: [2, 4, 8, 16] };
 const WIDE_FROM = 129;
-
-export const heldBack = (node) => node.targets.some((target) => target.wanted);
 
 const cellClass = (node) => (heldBack(node) ? `${node.node_action} waiting` : node.node_action);
 

@@ -1,106 +1,164 @@
-// The dialog in which an operator gives an order, always with a reason.
+// The dialog in which an operator gives an order, always with a reason. It stays until the order's fate is told.
 
-import { clusterPath, mayGiveOrders, request, session } from "./api.js";
-import { el, fill, plural } from "./dom.js";
+import { clusterPath, mayGiveOrders, session } from "./api.js";
+import { drawer, el, fill } from "./dom.js";
+import { UNKNOWN, deliver } from "./order-delivery.js";
+import { ORDERS } from "./order-kinds.js";
+import { askPreview, drawPreview, entriesOf, substance } from "./order-preview.js";
 
 const TOAST_MS = 8000;
-
-const NODE = { name: "node", label: "Node", required: true };
-const DEVICE = { name: "device", label: "Device", placeholder: "the whole node", list: "devices" };
-const pattern = (name, label) => ({ name, label, placeholder: "any" });
-
-const ORDERS = {
-  hold: {
-    title: "Hold",
-    effect: "Keeps it out of service until the hold is lifted or runs out, whatever its faults do.",
-    fields: [
-      NODE,
-      DEVICE,
-      { name: "action", label: "Standing", choices: { cordon: "cordon: no new work", isolate: "isolate: stops its jobs" } },
-      { name: "for", label: "For", placeholder: "until lifted; or 4h, 2d" },
-    ],
-  },
-  release: {
-    title: "Release",
-    effect: "Overrules automation: closes its faults, lifts its quarantines and zeroes its counts. Holds stay.",
-    fields: [NODE, { ...DEVICE, placeholder: "the node and all its devices" }],
-  },
-  silence: {
-    title: "Silence",
-    effect: "Hides faults that open during it and match every pattern (* is a wildcard). What is already out stays out.",
-    fields: [
-      pattern("node", "Node"), pattern("rack", "Rack"), pattern("device", "Device"), pattern("code", "Code"),
-      { name: "for", label: "For", value: "1h", required: true },
-    ],
-  },
-  unhold: { title: "Lift hold", effect: "Lifts this one hold. Faults and other holds still count.", fields: [] },
-  unsilence: { title: "End silence", effect: "Ends it now. Faults that it hides take effect, unless it discards them.", fields: [] },
-};
+const TYPING_MS = 250;
 
 /** `preset` gives the fields that are already known, when the button is pressed. */
 export function orderButton(type, preset = () => ({})) {
   const disabled = !mayGiveOrders();
   const title = disabled && "Orders need a token with the role operator";
-  return el("button", { disabled, title, onclick: () => openForm(type, preset()) }, `${ORDERS[type].title}…`);
+  return el("button", { disabled, title, "data-key": type, onclick: () => openForm(type, preset()) }, `${ORDERS[type].title}…`);
 }
 
 function control({ label, choices, ...attributes }, preset) {
+  const given = preset[attributes.name];
   const input = choices
-    ? el("select", attributes, Object.entries(choices).map(([value, text]) => el("option", { value }, text)))
-    : el("input", { autocomplete: "off", ...attributes, value: preset[attributes.name] ?? attributes.value });
+    ? el("select", attributes, Object.entries(choices).map(([value, text]) => el("option", { value, selected: value === given }, text)))
+    : el("input", { autocomplete: "off", autocapitalize: "off", ...attributes, value: given ?? attributes.value });
   return el("label", label, input);
 }
 
 function openForm(type, { devices = [], ...preset }) {
-  const { title, effect, fields } = ORDERS[type];
-  const dialog = document.getElementById("order");
-  const path = clusterPath("entries");
-  // One id for the form, so that sending it again after a lost answer adds nothing.
-  const id = crypto.getRandomValues(new Uint32Array(4)).join("-");
-  const error = el("p.error", { role: "alert" });
+  const { title, effect, fields = [], previewed, needs, fixed, entry = (order) => order } = ORDERS[type];
+  const cluster = clusterPath();
+  const about = previewed ? [] : [preset.node, preset.device, preset.name, preset.incident && `incident ${preset.incident}`];
+  const [shown, error, progress] = [el("div.preview"), el("p.error", { role: "alert" }), el("p", { role: "status" })];
+  const draw = drawer(shown, ([found, choices]) => found && drawPreview(type, found, choices));
   const send = el("button.primary", title);
+  const leave = el("button", { type: "button", onclick: () => (sending ? sending.abort() : dialog.close()) }, "Cancel");
+  const inputs = el(
+    "fieldset",
+    el("div.pairs", fields.map((field) => control(field, preset))),
+    el("datalist", { id: "devices" }, devices.map((value) => el("option", { value }))),
+    shown,
+    control({ name: "reason", label: "Reason", required: true, placeholder: `kept in the log, under the name ${session.caller.name}` }, {}),
+  );
+  const form = el(
+    "form",
+    { onsubmit, oninput },
+    el("h2", { id: "order-title" }, title, el("span.muted", [...about.filter(Boolean), `cluster ${session.cluster}`].join(" · "))),
+    el("p.muted", effect), inputs, error, progress, el("div.actions", leave, send),
+  );
+  const dialog = el("dialog", { "aria-labelledby": "order-title", oncancel, onclose }, form);
 
-  async function onsubmit(event) {
-    event.preventDefault();
-    const typed = [...new FormData(event.target)].map(([name, value]) => [name, value.trim() || null]);
-    const given = Object.entries({ ...preset, ...Object.fromEntries(typed) }).filter(([, value]) => value != null);
-    const order = Object.fromEntries(given);
-    if (type === "silence" && !(order.node || order.rack || order.device || order.code)) {
-      return fill(error, "Give at least one pattern. To silence the whole cluster, put * in Node.");
-    }
-    send.disabled = true;
-    try {
-      const receipt = await request(path, { query: { wait: 5 }, body: { ...order, type, id, source: "console" } });
-      dialog.close();
-      toast(`${title}: logged. ${outcome(receipt)}`);
-      document.dispatchEvent(new Event("ordered"));
-    } catch (failure) {
-      fill(error, failure.message);
-      send.disabled = false;
+  let preview = null;
+  let chosen = {};
+  let asked = 0;
+  let typing;
+  let sending = null;
+  let unanswered = null; // the entries of a try that had no answer: only these may be sent again
+
+  function typed() {
+    const values = [...inputs.querySelectorAll("[name]")].map(({ name, value }) => [name, value.trim() || null]);
+    return Object.fromEntries(Object.entries({ ...preset, ...Object.fromEntries(values) }).filter(([, value]) => value != null));
+  }
+
+  function showPreview(found) {
+    preview = found;
+    draw([preview, chosen]);
+    shown.classList.remove("outdated");
+    send.disabled = !preview || (preview.unknown.length > 0 && !chosen.unknown);
+  }
+
+  /** Says whether the answer is still of use. */
+  async function lookAhead() {
+    const [order, turn] = [typed(), ++asked];
+    const isEmpty = needs ? !needs[0].some((field) => order[field]) : !order.node;
+    const [found, failure] = isEmpty ? [null] : await askPreview(type, order).then((answer) => [answer], (problem) => [null, problem]);
+    if (turn !== asked) return false;
+    showPreview(found);
+    const isPassing = failure?.status === 0 || failure?.status >= 429;
+    fill(error, failure && `${failure.message}${isPassing ? " Nothing was sent." : ""}`);
+    if (isEmpty || isPassing) send.disabled = false; // pressing it says what is missing, or asks again
+    return true;
+  }
+
+  function oninput({ target }) {
+    if (target.dataset.choice) {
+      chosen = { ...chosen, [target.dataset.choice]: target.checked };
+      if (!shown.classList.contains("outdated")) showPreview(preview);
+    } else if (previewed && target.name !== "reason") {
+      asked += 1;
+      chosen = {};
+      for (const box of shown.querySelectorAll("[data-choice]")) box.checked = false;
+      send.disabled = true;
+      shown.classList.add("outdated");
+      clearTimeout(typing);
+      typing = setTimeout(lookAhead, TYPING_MS);
     }
   }
 
-  const about = fields.length ? [] : [preset.node, preset.device, preset.name].filter(Boolean);
-  fill(dialog, el(
-    "form",
-    { onsubmit },
-    el("h2", { id: "order-title" }, title, el("span.muted", [...about, `cluster ${session.cluster}`].join(" · "))),
-    el("p.muted", effect),
-    el("div.pairs", fields.map((field) => control(field, preset))),
-    el("datalist", { id: "devices" }, devices.map((value) => el("option", { value }))),
-    control({ name: "reason", label: "Reason", required: true, placeholder: `kept in the log, under the name ${session.caller.name}` }, {}),
-    error,
-    el("div.actions", el("button", { type: "button", onclick: () => dialog.close() }, "Cancel"), send),
-  ));
+  /** Null unless what the form shows is still what the order would do. */
+  async function prepare() {
+    const order = typed();
+    if (needs && !needs[0].some((field) => order[field])) return fill(error, needs[1]), null;
+    if (!order.reason) return fill(error, "Give a reason."), null;
+    if (previewed) {
+      const seen = preview && substance(preview);
+      send.disabled = true;
+      if (!(await lookAhead()) || !preview || !dialog.open) return null;
+      if (substance(preview) !== seen) return fill(error, "Nothing was sent: what it reaches has changed. Look again."), null;
+    }
+    const id = crypto.getRandomValues(new Uint32Array(4)).join("-");
+    const entries = previewed ? entriesOf(type, order, preview, chosen) : [entry(order)];
+    return entries.map((each, index) => ({ type, ...each, ...fixed, id: `${id}-${index}`, source: "console" }));
+  }
+
+  async function onsubmit(event) {
+    event.preventDefault();
+    const entries = unanswered ?? (await prepare());
+    if (!entries) return;
+    let isPlain = !unanswered;
+    sending = new AbortController();
+    inputs.disabled = send.disabled = true;
+    fill(error);
+    fill(leave, "Stop waiting");
+    const say = (text) => ((isPlain = false), fill(progress, text));
+    const { state, text } = await deliver(cluster, entries, { say, signal: sending.signal, inDoubt: Boolean(unanswered) });
+    sending = null;
+    unanswered = state === "unknown" ? entries : null;
+    const isOver = state === "in force" || state === "logged";
+    fill(isOver ? error : progress);
+    fill(isOver ? progress : error, text);
+    inputs.disabled = state !== "refused";
+    Object.assign(send, { disabled: false, hidden: isOver });
+    fill(send, unanswered ? "Send again" : title);
+    fill(leave, state === "refused" ? "Cancel" : "Close");
+    document.dispatchEvent(new Event("ordered"));
+    if (isPlain && state === "in force") {
+      dialog.close();
+      toast(`${title}: logged. ${text}`);
+    } else (isOver ? leave : send).focus();
+  }
+
+  function oncancel(event) {
+    if (sending) event.preventDefault();
+    sending?.abort();
+  }
+
+  function onclose() {
+    // A browser lets a second Escape close the dialog, whatever it is told.
+    if (sending) toast(`${title}: ${UNKNOWN}`);
+    sending?.abort();
+    dialog.remove();
+    removeEventListener("hashchange", onleave);
+  }
+
+  const onleave = () => sending || unanswered || dialog.close();
+  addEventListener("hashchange", onleave);
+  document.body.append(dialog);
   dialog.showModal();
   if (preset.node || !fields.length) dialog.querySelector("[name=reason]").focus();
-}
-
-function outcome({ folded, decisions, duplicates }) {
-  if (duplicates) return "The earlier try had gone through.";
-  if (!folded) return "It takes effect when the workers reach it.";
-  if (!decisions.length) return "No standing changed.";
-  return `${plural(decisions.length, "decision")}: ${[...new Set(decisions.map((decision) => decision.action))].join(", ")}.`;
+  if (previewed) {
+    send.disabled = true;
+    lookAhead();
+  }
 }
 
 let toastTimer;

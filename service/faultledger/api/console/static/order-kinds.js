@@ -1,0 +1,82 @@
+// The orders that the console can give: what each does, and what it asks for.
+
+const NODES = { name: "node", label: "Nodes", required: true, placeholder: "gpu-017, or gpu-[051-054]" };
+const DEVICE = { name: "device", label: "Device", placeholder: "the whole node", list: "devices" };
+const ALL_DEVICES = { ...DEVICE, placeholder: "the node and all its devices" };
+const FROM = { name: "from", label: "From (UTC)", placeholder: "now; or YYYY-MM-DD hh:mm" };
+const pattern = (name, label) => ({ name, label, placeholder: "any" });
+
+// One with `previewed` shows what it reaches before it is sent. `needs` are fields of which one must be given.
+// `fixed` goes into each entry, and `entry` turns the form's fields into the entry's.
+export const ORDERS = {
+  hold: {
+    title: "Hold",
+    effect: "Keeps it out of service, with no repair or check, until the hold is lifted or runs out.",
+    previewed: true,
+    fields: [
+      NODES,
+      DEVICE,
+      { name: "action", label: "Standing", choices: { cordon: "cordon: no new work", isolate: "isolate: stops its jobs" } },
+      { name: "for", label: "For", placeholder: "until lifted; or 4h, 2d" },
+      { name: "name", label: "Name of the hold", placeholder: "your own" },
+    ],
+  },
+  release: {
+    title: "Release",
+    effect: "Overrules automation: closes its faults, lifts its quarantines and zeroes its counts, with no check. Holds stay.",
+    previewed: true,
+    fields: [NODES, ALL_DEVICES],
+  },
+  retire: {
+    title: "Retire",
+    effect: "For a part that was removed or swapped: forgets its faults, holds and history. A whole node leaves the inventory.",
+    previewed: true,
+    fields: [NODES, ALL_DEVICES],
+  },
+  silence: {
+    title: "Silence",
+    effect: "Hides faults that open during it and match every pattern (* is a wildcard). What is already out stays out.",
+    previewed: true,
+    needs: [["node", "rack", "device", "code"], "Give at least one pattern. To silence the whole cluster, put * in Nodes."],
+    fields: [
+      pattern("node", "Nodes"), pattern("rack", "Rack"), pattern("device", "Device"), pattern("code", "Code"),
+      { name: "for", label: "For", value: "1h", required: true }, FROM,
+    ],
+  },
+  window: {
+    title: "Plan work",
+    effect: "Cordons these nodes, with the rack's and the domain's, bars their repairs, and discards the faults that open meanwhile.",
+    previewed: true,
+    needs: [["node", "rack", "domain"], "Give nodes, a rack or a domain."],
+    fields: [
+      { ...NODES, required: false }, { name: "rack", label: "Rack" }, { name: "domain", label: "Domain", placeholder: "leaf=leaf10" },
+      { name: "for", label: "For", required: true, placeholder: "4h" }, FROM,
+    ],
+  },
+  unhold: { title: "Lift hold", effect: "Lifts this one hold. Faults and other holds still count." },
+  unsilence: { title: "End silence", effect: "Ends it now. Faults that it hides take effect, unless it discards them." },
+  end_window: { title: "End window", effect: "Ends it now, or calls it off. Nodes with checks are checked before they return." },
+  repair_incident: {
+    title: "Let repairs go ahead",
+    effect: "Each of its nodes gets the reset or reboot that its fault calls for, within the guard's cap.",
+    fixed: { type: "incident", action: "repair" },
+  },
+  close_incident: {
+    title: "Close its faults",
+    effect: "For when the shared cause is mended. Nodes with checks are checked, and the others return at once.",
+    fixed: { type: "incident", action: "close" },
+  },
+  resume_checks: { title: "Trust checks again", effect: "The nodes that wait are checked afresh, and a failure counts again." },
+  repair: {
+    title: "Answer repair",
+    effect: "For a repair that you carried out yourself, or that cannot be done.",
+    fields: [{ name: "ok", label: "Outcome", choices: { true: "it was done", false: "it failed" } }],
+    entry: ({ ok, reason, ...rest }) => ({ ...rest, ok: ok === "true", message: reason }),
+  },
+  check: {
+    title: "Answer check",
+    effect: "For a check that you ran yourself. A pass returns the node to service.",
+    fields: [{ name: "ok", label: "Outcome", choices: { false: "it failed", true: "it passed" } }],
+    entry: ({ ok, reason, ...rest }) => ({ ...rest, ok: ok === "true", message: reason }),
+  },
+};

@@ -1,0 +1,78 @@
+// What an order will reach, before it is sent, and the entries that it stands for.
+
+import { clusterPath, now, request } from "./api.js";
+import { count, duration, el, list, plural, time } from "./dom.js";
+
+const TIMEOUT_MS = 15_000;
+const MOST_ENTRIES = 10_000; // the API's limit for one batch, which is logged whole or not at all
+
+const target = ({ node, device }) => el("bdi", device == null ? node : `${node} / ${device}`);
+const name = (text) => el("bdi", text);
+const choice = (key, text, chosen) => el("label.choice", el("input", { type: "checkbox", "data-choice": key, checked: chosen }), text);
+
+export async function askPreview(type, typed) {
+  const { node, device, rack, domain, action, name, from } = typed;
+  const body = { type, nodes: node ? [node] : [], devices: device ? [device] : [], rack, domain, action, name, from, for: typed.for };
+  const preview = await request(clusterPath("orders", "preview"), { body, signal: AbortSignal.timeout(TIMEOUT_MS) });
+  const entries = type === "window" ? 1 : preview.names.length * (preview.devices.length || 1);
+  if (entries > MOST_ENTRIES) throw new Error(`That is ${count(entries)} targets, and an order takes ${count(MOST_ENTRIES)}. Plan work instead.`);
+  return preview;
+}
+
+/** What the user has agreed to. The end moves with the clock. */
+export const substance = (preview) => JSON.stringify({ ...preview, end: null });
+
+function period(type, { start, end }) {
+  if (!end) return type === "hold" && el("p", "It has no end: it lasts until it is lifted.");
+  const seconds = (Date.parse(end) - (start ? Date.parse(start) : now())) / 1000;
+  const length = duration(seconds > 90 ? 60 * Math.round(seconds / 60) : seconds);
+  return el("p", start && ["It begins at ", time(start), ". "], "It ends at ", time(end), ` UTC, after ${length}.`);
+}
+
+function jobs(type, preview) {
+  if (type !== "hold" && type !== "window") return null;
+  const show = (job) => name(job.user ? `${job.job} (${job.user})` : job.job);
+  const [stopped, left] = [true, false].map((interrupted) => preview.jobs.filter((job) => job.interrupted === interrupted));
+  return [
+    stopped.length ? el("p.banner.isolate", `It interrupts ${plural(stopped.length, "job")}: `, list(stopped, show)) : el("p", "It interrupts no job."),
+    left.length > 0 && el("p", "Still running there: ", list(left, show)),
+  ];
+}
+
+function overruled(type, preview) {
+  if (type !== "release" && type !== "retire") return null;
+  const line = (each) => el("li", target(each), ": ", each.code && [name(each.code), " is still open, "], each.text);
+  const left = preview.overruled_count - preview.overruled.length;
+  return [
+    preview.overruled_count
+      ? el("div.banner.isolate", "It overrules these. Send it only if each is mended:", el("ul", preview.overruled.map(line), left > 0 && el("li", `and ${count(left)} more`)))
+      : el("p", "No fault is open there, and no quarantine."),
+    preview.holds.length > 0 && el("p", type === "release" ? "Still held afterwards: " : "It drops these holds: ", list(preview.holds, holdText, 4)),
+  ];
+}
+
+const holdText = (hold) => [target(hold), " by ", name(`'${hold.name}'`), ` (${hold.reason})`];
+
+export function drawPreview(type, preview, chosen) {
+  const unknown = (each) => [name(each.name), each.similar && [" (did you mean ", name(each.similar), "?)"]];
+  return [
+    el("p", el("b", `It matches ${plural(preview.nodes.length, "node")}`), preview.nodes.length > 0 && [": ", list(preview.nodes, name, 8)],
+      preview.devices.length > 0 && ["; device ", list(preview.devices, name)]),
+    preview.unknown.length > 0 && el("div.banner.isolate", { "data-key": "unknown" }, "This cluster does not know ", list(preview.unknown, unknown, 4),
+      choice("unknown", "Send it all the same", chosen.unknown)),
+    period(type, preview),
+    jobs(type, preview),
+    overruled(type, preview),
+    preview.replaced.length > 0 && el("div.banner.degrade", { "data-key": "replaced" }, "Held under this name already: ", list(preview.replaced, holdText, 4), ". ",
+      chosen.replace ? "That hold will be lost." : ["That hold stays, and this one is named ", name(`'${preview.free_name}'`), "."],
+      choice("replace", "Replace the earlier hold instead", chosen.replace)),
+  ];
+}
+
+export function entriesOf(type, { node, ...order }, preview, chosen) {
+  if (type === "window") return [{ ...order, nodes: preview.names }];
+  if (type === "silence") return preview.names.length ? preview.names.map((each) => ({ ...order, node: each })) : [order];
+  if (preview.replaced.length && !chosen.replace) order.name = preview.free_name;
+  const devices = preview.devices.length ? preview.devices : [undefined];
+  return preview.names.flatMap((each) => devices.map((device) => ({ ...order, node: each, device })));
+}

@@ -1,0 +1,85 @@
+"""A fault's level and repeats at a past time. Its record has the latest, so they come from notes and the log."""
+
+from collections.abc import Callable
+from datetime import datetime
+from functools import cache
+
+from msgspec.structs import replace
+
+from faultledger.core.faults import levels_in_note
+from faultledger.model.levels import LEVEL
+from faultledger.model.names import code_key, device_key, name_key
+from faultledger.model.view_types import NodeView
+from faultledger.store import folds, log
+from faultledger.store.node_timeline import count_reports, level_notes
+from faultledger.store.results import ExplainedFault
+from faultledger.store.timeline import AsOf
+
+MOST_SEARCHED = 500_000  # entries of the log, for all of a node's faults together
+
+
+def as_they_were(
+    as_of: AsOf,
+    faults: list[ExplainedFault],
+    names: list[str],
+    view: NodeView | None,
+    own_level: Callable[[ExplainedFault], str],
+) -> list[ExplainedFault]:
+    """`own_level` gives the level at the opening, where the notes are those of a release that did not name it."""
+    assert as_of.at
+    keys = list(map(name_key, names))
+    notes: dict[int, list[tuple[datetime, str]]] = {}
+    for position, at, text in level_notes(as_of, keys, [fault.position for fault in faults]):
+        notes.setdefault(position, []).append((at, text))
+    repeats, found = _Repeats(as_of, names, view), []
+    for fault in reversed(faults):  # the newest first, which are the cheapest to count
+        level = fault.level
+        if changes := notes.get(fault.position):
+            earlier = [text for at, text in changes if at <= as_of.at]
+            levels = levels_in_note(earlier[-1])[0] if earlier else levels_in_note(changes[0][1])[1]
+            level = max(levels, key=lambda name: LEVEL[name].severity) if levels else own_level(fault)
+        count = repeats.of(fault) if fault.repeats else 0
+        known = count is not None
+        found.append(replace(fault, level=level, repeats=fault.repeats if count is None else count, exact=known))
+    return found[::-1]
+
+
+class _Repeats:
+    """Counts a fault's reports from its opening to the moment, or from the moment to its end if that is nearer."""
+
+    def __init__(self, as_of: AsOf, names: list[str], view: NodeView | None) -> None:
+        self._as_of, self._names = as_of, names
+        self._folded = folds.positions(as_of.connection, as_of.cluster).folded
+        self._moment = min(log.TIMELINE.last_key(as_of), self._folded)
+        self._left = MOST_SEARCHED
+        self._reports = cache(self._count)
+        devices = view.inventory if view else []
+        self._devices = {device_key(alias): device_key(each.id) for each in devices for alias in each.aliases}
+
+    def of(self, fault: ExplainedFault) -> int | None:
+        """None if too much of the log lies between, or it is archived."""
+        connection, cluster, _ = self._as_of
+        end = log.TIMELINE.last_key(self._as_of._replace(at=fault.closed_at)) if fault.closed_at else self._folded
+        # Counting back from a closing would take in a new fault of the same instant.
+        goes_back = end - self._moment < self._moment - fault.position and (
+            fault.closed_at is None or self._moment - fault.position > self._left
+        )
+        first, last = (self._moment + 1, end) if goes_back else (fault.position, self._moment)
+        if first > last:
+            return fault.repeats
+        reports = self._reports(first, last) if log.type_at(connection, cluster, min(first, self._moment)) else None
+        if reports is None:
+            return None
+        target = self._device(fault.device), code_key(fault.code)
+        count = sum(count for device, code, count in reports if (self._device(device), code_key(code)) == target)
+        return max(0, min(fault.repeats, fault.repeats - count if goes_back else count - 1))
+
+    def _count(self, first: int, last: int) -> list[tuple[str | None, str, int]] | None:
+        if last - first > self._left:
+            return None
+        self._left -= last - first
+        connection, cluster, _ = self._as_of
+        return count_reports(connection, cluster, self._names, list(map(name_key, self._names)), first, last)
+
+    def _device(self, name: str | None) -> str:
+        return self._devices.get(device_key(name), device_key(name))

@@ -1,0 +1,71 @@
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+
+@pytest.fixture(scope="module")
+def fleet(service):
+    cluster = service.cluster(policy={"guard": None})
+    nodes = [f"gpu-{number:03}" for number in range(50, 56)]
+    cluster.post(
+        *({"type": "node", "node": n, "rack": f"r{i // 4}", "devices": ["0", "1"]} for i, n in enumerate(nodes)),
+        {"type": "node", "node": "odd [1], name", "aliases": ["login1"]},
+        {"type": "job", "job": "left", "nodes": [{"node": "gpu-051", "devices": ["0"]}]},
+        {"type": "job", "job": "right", "nodes": [{"node": "gpu-051", "devices": ["1"]}]},
+        {"type": "hold", "node": "gpu-052", "reason": "RMA 4711"},
+        {"node": "gpu-055", "code": "psu-dead", "level": "SeparateNPU", "message": "no output"},
+    )
+    return cluster
+
+
+def preview(fleet, kind, *nodes, **draft):
+    answer = fleet.http.post("/orders/preview", json={"type": kind, "nodes": nodes, **draft})
+    assert answer.status_code == 200, answer.text
+    return answer.json()
+
+
+@pytest.mark.parametrize(
+    ("kind", "nodes", "draft", "reached", "unknown"),
+    [
+        ("hold", ["gpu-[051-052], LOGIN1"], {}, ["gpu-051", "gpu-052", "odd [1], name"], []),
+        ("hold", ["odd [1], name"], {}, ["odd [1], name"], []),
+        ("hold", ["gpu-51"], {}, [], [("gpu-51", "gpu-051")]),
+        ("hold", ["gpu-050"], {"devices": ["[1-2]"]}, ["gpu-050"], [("device 2 of gpu-050", None)]),
+        ("window", ["gpu-050"], {"rack": "R1"}, ["gpu-050", "gpu-054", "gpu-055"], []),
+        ("window", [], {"domain": "leaf=none"}, [], [("leaf=none", None)]),
+        ("silence", ["gpu-*", "cpu-*"], {"rack": "r1"}, ["gpu-054", "gpu-055"], [("cpu-*", None)]),
+        ("silence", ["log*"], {}, ["odd [1], name"], []),
+    ],
+)
+def test_the_nodes_that_an_order_reaches(fleet, kind, nodes, draft, reached, unknown):
+    found = preview(fleet, kind, *nodes, **draft)
+    assert (found["nodes"], [(each["name"], each["similar"]) for each in found["unknown"]]) == (reached, unknown)
+
+
+def test_its_end_its_jobs_and_the_faults_that_it_overrules(fleet):
+    hold = preview(fleet, "hold", "gpu-051", devices=["1"], action="isolate", **{"for": "2h"})
+    assert hold["jobs"] == [{"job": "right", "user": None, "interrupted": True}]
+    assert abs(datetime.fromisoformat(hold["end"]) - datetime.now(UTC) - timedelta(hours=2)) < timedelta(minutes=10)
+    assert [job["interrupted"] for job in preview(fleet, "hold", "gpu-051")["jobs"]] == [False, False]
+    assert [each["code"] for each in preview(fleet, "release", "gpu-055")["overruled"]] == ["psu-dead"]
+    assert preview(fleet, "release", "gpu-055", devices=["0"])["overruled"] == []
+
+
+@pytest.mark.parametrize(
+    ("draft", "words"),
+    [
+        ({"for": "2"}, "has no unit: write 2m, 2h or 2d"),
+        ({"for": "1h", "from": "2020-01-01"}, "would be over"),
+        ({"nodes": ["gpu-*"]}, "only a silence"),
+        ({"nodes": ["gpu-[054-051]"]}, "runs backwards"),
+    ],
+)
+def test_what_cannot_be_meant_is_refused(fleet, draft, words):
+    answer = fleet.http.post("/orders/preview", json={"type": "hold", **draft})
+    assert answer.status_code == 422 and words in answer.json()["detail"]
+
+
+def test_the_command_line_warns_of_a_hold_that_replaces_another(fleet):
+    assert "replaced" not in fleet.run("hold", "gpu-052", "--name", "fans", "--reason", "new fans").stderr
+    warning = fleet.run("hold", "gpu-[052-053]", "--for", "1h", "--reason", "a quick test").stderr
+    assert "RMA 4711" in warning and "1 hold replaced" in warning and "--name" in warning

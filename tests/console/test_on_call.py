@@ -1,0 +1,127 @@
+"""The console says what to do, and keeps the operator's place."""
+
+import re
+
+from playwright.sync_api import expect
+
+from tests.console.steps import card, fault, give_order, inventory
+
+
+def test_the_first_screen_is_what_needs_a_person(service, sign_in):
+    cluster = service.cluster(policy={"guard": None, "incidents": {"gather": "1s"}})
+    page = sign_in(cluster, "")
+    expect(page.get_by_text("Nothing needs a person")).to_be_visible()
+
+    cluster.post(
+        *(inventory(f"leaf-{n}", "r1") for n in range(4)),
+        {"type": "node", "node": "checked", "checks": True},
+        {"type": "hold", "node": "checked", "reason": "a look"},
+        {"type": "unhold", "node": "checked", "reason": "looked"},
+        {"type": "job", "job": "frail", "nodes": ["rebooting"], "reschedule": "off"},
+        {"node": "rebooting", "code": "xid-79", "assertion": "once"},
+        {"node": "worn", "device": "3", "code": "xid-64", "assertion": "once"},
+        {"node": "quiet", "code": "node-silent", "level": "PreSeparateNPU"},
+        *({"node": f"leaf-{n}", "code": "xid-74", "assertion": "once"} for n in range(3)),
+    )
+    escalations, incident = card(page, "Escalations"), card(page, "Incident 1")
+    for words in ("worn", "xid-64", "Automation has given up on device 3"):
+        expect(escalations).to_contain_text(words)
+    expect(incident).to_contain_text("xid-74 on 3 nodes of rack=r1")
+    expect(card(page, "Failed jobs")).to_contain_text("rescheduling is off")
+    expect(card(page, "Silent nodes")).to_contain_text("quiet")
+    under_way = card(page, "Repairs and checks")
+    expect(under_way).to_contain_text("waits for jobs to leave")
+
+    form = give_order(page, "Retire", "GPU swapped", escalations)
+    expect(escalations).to_have_count(0)
+    page.get_by_role("button", name="Answer check…").click()
+    form.locator("[name=ok]").select_option("true")
+    form.locator("[name=reason]").fill("burn-in passed")
+    page.keyboard.press("Enter")
+    expect(under_way).not_to_contain_text("checked")
+    assert cluster.get("/nodes/checked")["node_action"] == "release"
+
+    page.goto(f"{service.api_url}/console#/{cluster.name}/incident/1")
+    give_order(page, "Close its faults", "switch replaced")
+    expect(page.get_by_role("heading", level=1)).to_have_text("Incident 1closed")
+
+
+def test_a_recovery_reads_as_sentences_and_an_ended_job_is_found_from_its_node(cluster, sign_in):
+    cluster.post({"type": "job", "job": "llm-7", "nodes": ["a", "b"], "strategies": ["recover"], "user": "ursula"})
+    cluster.post(fault("b"))
+    page = sign_in(cluster, "job/llm-7")
+    recovery = card(page, "Recovery 1")
+    expect(recovery).to_contain_text("The job was told to stop training: broken is SeparateNPU.")
+    expect(recovery).to_contain_text(re.compile(r"has waited \d+[sm].* for the job's agent .* next step at .*\d UTC"))
+
+    cluster.post({"type": "job_end", "job": "llm-7"})
+    page.get_by_role("link", name="Jobs", exact=True).click()
+    page.get_by_label("Find a job").fill("ursu")
+    card(page, "Ended").get_by_role("link", name="llm-7").click()
+    recovery.get_by_role("link", name="b", exact=True).click()
+    card(page, "Jobs that ran here").get_by_role("link", name="llm-7").click()
+    expect(recovery).to_contain_text("The job ended first.")
+
+
+def test_search_and_filters_are_exact_and_live_in_the_address(cluster, sign_in):
+    cluster.post(
+        inventory("login10", "r1"), inventory("n2", "r10"), inventory("n3", "r1") | {"aliases": ["bmc-77.example"]}
+    )
+    page = sign_in(cluster)
+    search, rows = page.get_by_label("Find a node"), card(page, "Matching nodes").locator("td a")
+    search.fill("login1")
+    expect(rows).to_have_text(["login10"])
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("No node, alias or rack is named exactly login1.")).to_be_visible()
+
+    search.fill("")
+    page.locator(".rack .label", has_text=re.compile("^r1$")).click()
+    expect(rows).to_have_text(["login10", "n3"])
+    search.fill("C-77")
+    expect(rows).to_have_text(["n3"])
+    rows.click()
+    expect(page.get_by_role("heading", level=1)).to_contain_text("n3")
+    for come_back in (page.go_back, page.reload):
+        come_back()
+        expect(rows).to_have_text(["n3"])
+        expect(search).to_have_value("C-77")
+        expect(page.get_by_role("button", name=re.compile("^rack r1 "))).to_be_visible()
+
+    search.fill("BMC-77.example")
+    search.press("Enter")
+    expect(page.get_by_role("heading", level=1)).to_contain_text("n3")
+
+
+def test_a_live_update_keeps_the_focus_and_what_was_opened(cluster, sign_in):
+    aliases = [f"alias-{number}" for number in range(20)]
+    cluster.post(inventory("n1", "r1") | {"aliases": aliases}, fault("n1", device="0"))
+    cluster.post(fault("n1", "SubHealthFault", device="1", message="runs hot"))
+    cluster.post({"type": "hold", "node": "n1", "device": "1", "name": "second", "reason": "a test"})
+    page = sign_in(cluster, "node/n1")
+    page.get_by_role("button", name="and 8 more").click()
+    card(page, "device 1").get_by_text("Caused by").click()
+    button = card(page, "Holds").locator("tr", has_text="second").get_by_role("button")
+    button.focus()
+
+    cluster.post({"type": "hold", "node": "n1", "name": "first", "reason": "sorts before the other"})
+
+    expect(card(page, "Holds").locator("tbody tr")).to_have_count(2)
+    expect(button).to_be_focused()
+    expect(page.get_by_text("alias-19")).to_be_visible()
+    expect(card(page, "device 1").get_by_text("runs hot", exact=True)).to_be_visible()
+
+
+def test_the_reasons_can_be_read_on_a_phone(cluster, sign_in, page):
+    cluster.post(inventory("gpu-017.example.org", "rack-a"))
+    cluster.post({"node": "gpu-017.example.org", "device": "1", "code": "xid-64", "assertion": "once"})
+    page.set_viewport_size({"width": 390, "height": 844})
+    sign_in(cluster)
+    for place, reason in (
+        ("fleet", page.locator("[data-label=Why]")),
+        ("attention", page.locator(".call .next")),
+        ("node/gpu-017.example.org", page.locator(".lead")),
+    ):
+        page.goto(f"{cluster.service.api_url}/console#/{cluster.name}/{place}")
+        box = reason.first.bounding_box()
+        assert box["width"] > 300 and box["x"] + box["width"] <= 390
+        assert page.evaluate("document.documentElement.scrollWidth") <= 390

@@ -1,0 +1,98 @@
+"""An order does what was meant."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.console.steps import card, fault, fill_order, give_order, inventory, orders
+
+NODES = [f"gpu-{number:03}" for number in range(50, 56)]
+
+
+@pytest.fixture
+def fleet(cluster):
+    cluster.post(*(inventory(node, "r1") for node in NODES), {"type": "job", "job": "llm-7", "nodes": NODES[:2]})
+    return cluster
+
+
+def test_the_form_shows_its_nodes_its_end_and_the_jobs_that_it_interrupts(fleet, sign_in):
+    page = sign_in(fleet, "orders")
+    form = fill_order(page, "Hold", "new fans", node="gpu-51")
+    expect(form).to_contain_text("does not know gpu-51 (did you mean gpu-051?)")
+    expect(form.get_by_role("button", name="Hold")).to_be_disabled()
+
+    form.locator("[name=node]").fill("gpu-[051-054]")
+    form.locator("[name=for]").fill("2")
+    expect(form.get_by_role("alert")).to_contain_text("has no unit")
+    expect(form.get_by_role("button", name="Hold")).to_be_disabled()
+
+    form.locator("[name=for]").fill("2h")
+    form.locator("[name=action]").select_option("isolate")
+    for words in ("4 nodes: gpu-051, gpu-052, gpu-053, gpu-054", "UTC, after 2h.", "interrupts 1 job: llm-7"):
+        expect(form).to_contain_text(words)
+    assert orders(fleet) == []
+    form.get_by_role("button", name="Hold").click()
+    expect(card(page, "Holds").locator("td a")).to_have_text(NODES[1:5])
+    assert {order["for"] for order in orders(fleet)} == {7200}
+
+
+def test_a_second_hold_gets_a_second_name_unless_it_is_to_replace_the_first(fleet, sign_in):
+    fleet.post({"type": "hold", "node": "gpu-055", "reason": "RMA 4711"})
+    page = sign_in(fleet, "node/gpu-055")
+    reasons = card(page, "Holds").locator("[data-label=Reason]")
+    form = fill_order(page, "Hold", "a quick test")
+    expect(form).to_contain_text("(RMA 4711). That hold stays")
+    form.get_by_role("button", name="Hold").click()
+    expect(reasons).to_have_text(["RMA 4711", "a quick test"])
+
+    form = fill_order(page, "Hold", "RMA 4712")
+    form.get_by_label("Replace the earlier hold").check()
+    form.get_by_role("button", name="Hold").click()
+    expect(reasons).to_have_text(["a quick test", "RMA 4712"])
+
+
+def test_a_release_names_the_open_faults_and_stops_at_one_that_has_just_come(fleet, sign_in):
+    fleet.post(fault("gpu-055", code="fan-stuck"))
+    form = fill_order(sign_in(fleet, "node/gpu-055"), "Release", "fan replaced")
+    expect(form).to_contain_text("fan-stuck is still open")
+    fleet.post(fault("gpu-055", code="psu-dead"))
+    form.get_by_role("button", name="Release").click()
+    expect(form.get_by_role("alert")).to_contain_text("Nothing was sent")
+    expect(form).to_contain_text("psu-dead is still open")
+    assert orders(fleet) == []
+
+
+def test_a_lost_answer_shows_on_its_form_which_finds_out_that_the_order_is_in_force(fleet, sign_in):
+    page = sign_in(fleet, "node/gpu-055")
+    page.route("**/entries?*", lambda route: (route.fetch(), route.abort()))
+    form = give_order(page, "Hold", "new fans")
+    expect(form.get_by_role("status")).to_contain_text("may be in force already")
+    page.unroute_all(behavior="wait")
+    expect(form.get_by_role("status")).to_have_text("In force. An earlier try had gone through.")
+    assert len(orders(fleet)) == 1
+
+
+def test_a_slow_answer_keeps_its_form_and_may_be_asked_for_again(fleet, sign_in):
+    page = sign_in(fleet, "node/gpu-055")
+    page.route("**/entries?*", lambda route: None, times=1)
+    form = give_order(page, "Hold", "new fans")
+    expect(form.get_by_role("status")).to_contain_text("may be in force already")
+    page.keyboard.press("Escape")
+    expect(form.get_by_role("alert")).to_contain_text("not known whether the order is in force")
+    expect(form.locator("[name=reason]")).to_be_disabled()
+    form.get_by_role("button", name="Send again").click()
+    expect(form.get_by_role("status")).to_contain_text("In force.")
+    assert len(orders(fleet)) == 1
+
+
+def test_windows_and_silences_show_what_they_hide(fleet, sign_in):
+    page = sign_in(fleet, "orders")
+    give_order(page, "Plan work", "recabling", node="gpu-[054-055]", **{"for": "1h"})
+    expect(card(page, "Planned work")).to_contain_text("gpu-054, gpu-055")
+    give_order(page, "Silence", "firmware", node="gpu-053")
+    expect(card(page, "Silences")).to_contain_text("nothing")
+    fleet.post(fault("gpu-053", code="flashing"), fault("gpu-054", code="unplugged"))
+    for title, code in (("Silences", "flashing"), ("Planned work", "unplugged")):
+        card(page, title).get_by_text("1 fault").click()
+        expect(card(page, title).get_by_text(code)).to_be_visible()
+    give_order(page, "End window", "done")
+    expect(page.get_by_text("No window is booked")).to_be_visible()
