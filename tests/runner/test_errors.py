@@ -38,6 +38,14 @@ def test_a_worker_that_was_killed_is_the_culprit_though_its_neighbours_complain(
     assert read(f"[rank8]: {GLOO}\n{failed(-9, 3)}") == Failure(local_rank=3, worker_code=-9)
 
 
+def test_torchrun_s_summary_is_whole_only_with_its_last_border():
+    reader = ErrorReader()
+    reader.feed(f"{failed(1, 0)}======\ntrain.py FAILED\nRoot Cause (first observed failure):\n".encode(), now=0)
+    assert not reader.has_summary
+    reader.feed(b"  rank      : 0 (local_rank: 0)\n======\n", now=0)
+    assert reader.has_summary
+
+
 def test_another_program_s_last_line_is_its_error_and_stays_text():
     reader = ErrorReader()
     reader.feed(b"loading\nno such \xff\0file\n\n" + b"x" * 10**6, now=0)

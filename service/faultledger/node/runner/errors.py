@@ -32,6 +32,8 @@ class Failure(Struct, kw_only=True, omit_defaults=True):
 
 class ErrorReader:
     def __init__(self) -> None:
+        self.has_summary = False  # torchrun has said its last word on a failure
+        self._is_in_summary = False
         self._rest = b""
         self._own = self._peers = Failure()
         self._worker: tuple[int, int] | None = None
@@ -70,7 +72,9 @@ class ErrorReader:
         rank, text = (int(prefix[1]), line[prefix.end() :]) if prefix else (None, line)
         self._last_line = text or self._last_line
         if self._worker:
-            return  # the rest is the launcher's summary
+            self.has_summary |= self._is_in_summary and text.startswith("=====")
+            self._is_in_summary |= text.startswith("Root Cause (first observed failure)")
+            return
         if found := _WORKER_FAILED.search(text):
             self._worker = int(found[1]), int(found[2])
         elif _ERROR.match(text) and not _LAUNCHERS_OWN.match(text):

@@ -33,7 +33,7 @@ class Stuck(Struct, kw_only=True, omit_defaults=True):
 
 
 class Launch:
-    """`changed` is called, from another thread, once `exit_code` is set. Then none of its processes is left."""
+    """`changed` is called, from another thread, when it ends. Once it has an `exit_code`, no process is left."""
 
     _keepers: set[int] = set()
 
@@ -130,6 +130,7 @@ class Launch:
     def _copy(self, target: int, source: IO[bytes]) -> None:
         with source:
             while chunk := os.read(source.fileno(), 2**16):
+                had_summary = self.errors.has_summary
                 self._note(target, chunk)
                 self._writing.add(target)
                 with suppress(OSError):  # nobody reads it any more, which is no reason to end the job
@@ -138,6 +139,8 @@ class Launch:
                         chunk = chunk[os.write(target, chunk) :]
                 self._writing.discard(target)
                 self._is_new = True
+                if self.errors.has_summary and not had_summary:
+                    self._changed()
 
     def _note(self, stream: int, chunk: bytes) -> None:
         now = time.monotonic()

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from faultledger.model.entries import Rendezvous
+from faultledger.node.runner import warm_start
 from faultledger.node.runner.launch import Launch, Stuck
 from faultledger.node.runner.link import BEAT, Status
 from faultledger.node.runner.options import Options
@@ -20,6 +21,7 @@ class Workload:
         self._options, self._clock, self._changed = options, clock, changed
         self._round, self._began, self._output_at = -1, 0.0, 0.0
         self._ahead: Launch | None = None
+        self._is_torchrun = warm_start.is_torchrun(options.command)
         self._is_warmed = False
         self._probe = 0
         self._stuck: Stuck | None = None
@@ -85,6 +87,8 @@ class Workload:
         if launch.has_new_output():
             self._output_at = now
         code = launch.exit_code
+        if code is None and self._is_torchrun and launch.errors.has_summary:
+            code = 1  # which is certain by now, though unloading PyTorch takes another second
         return Status(
             round=self._round,
             state="running" if code is None else "crashed" if code else "done",
