@@ -26,7 +26,6 @@ from tests.support.parts import is_running
 
 HANG_AFTER = 3
 _PATIENCE = 120
-_SETTLE = 3  # seconds of training before a fault, in which the next launcher loads
 _TORCHRUN = ROOT / ".tools" / "torch" / "bin" / "torchrun"
 _ON_LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "PET_LOCAL_ADDR": LOOPBACK, "OMP_NUM_THREADS": "1"}
 _LENGTH = re.compile(rb"content-length: *(\d+)", re.IGNORECASE)
@@ -52,11 +51,20 @@ def _workers(parts: Sequence[Part]) -> dict[int, psutil.Process]:
     return found
 
 
+def _is_steady(parts: Sequence[Part]) -> bool:
+    """Only the workers are busy, as in all but the first seconds of a run: the next launcher has loaded."""
+    others = {process for part in parts for process in part.tree()} - set(_workers(parts).values())
+    before = sum(process.cpu_times().user for process in others)
+    time.sleep(0.5)
+    return sum(process.cpu_times().user for process in others) - before < 0.05
+
+
 def _time_to_next_step(parts: Sequence[Part], fault: Callable[[psutil.Process], object]) -> float:
     """From the fault on rank 1 to the first step of a new rank 0."""
     before = _steps(parts)
     _wait("a step", lambda: _steps(parts) > before)
-    time.sleep(_SETTLE)
+    time.sleep(1)
+    _wait("a steady state", lambda: _is_steady(parts))
     workers, began = _workers(parts), time.perf_counter()
     fault(workers[1])
     _wait("the end of the old rank 0", lambda: not is_running(workers[0]))

@@ -8,12 +8,14 @@ from contextlib import suppress
 
 _MODULE = "torch.distributed.run"
 # It runs in the job's own Python: loads the launcher, and waits for its PET_ variables on a pipe.
+# Rank 0 gets a head start, since a launcher that finds no master listening pauses for up to a second.
 _GATE = f"""\
-import json, os, sys
+import json, os, sys, time
 gate, sys.path[0], sys.argv = int(sys.argv[1]), sys.argv[2], sys.argv[3:]
 from {_MODULE} import main
 with open(gate) as pipe:
     os.environ.update(json.loads(pipe.read() or sys.exit()))
+time.sleep(0 if os.environ["PET_NODE_RANK"] == "0" else 0.1)
 sys.exit(main())
 """
 _SCRIPT = re.compile(rb"#!(/\S*python[\d.]*)\n.*^from torch\.distributed\.run import main$", re.DOTALL | re.MULTILINE)
