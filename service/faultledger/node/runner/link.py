@@ -46,6 +46,7 @@ class Word(Struct, kw_only=True, omit_defaults=True):
 
     round: int = -1
     probe: int = 0  # a new number asks for a look at its processes
+    is_training: bool = False  # most nodes print nothing, and cannot tell
     exit_code: int | None = None  # it is to stop and exit so
 
 

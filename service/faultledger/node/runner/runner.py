@@ -140,15 +140,19 @@ class Runner:
             log.info("%s is no longer part of the job", self._node)
             return End(0)
         self._ledger.offer(None)
-        if end := self._keep_command(view, rendezvous):
+        if self._judge:
+            word = Word(round=rendezvous.round, probe=self._judge.probe, is_training=self._judge.is_training)
+        elif word is None or word.round != rendezvous.round:
+            word = Word(round=rendezvous.round)
+        if end := self._keep_command(view, rendezvous, word.is_training):
             return end
-        status = self._work.status(self._judge.probe if self._judge else word.probe if word else 0)
+        status = self._work.status(word.probe)
         if status.state == "crashed" and self._command_code is None:
             self._command_code = status.exit_code
         if self._line:
             self._line.say(status)
         if self._hub:
-            self._hub.say(Word(round=rendezvous.round, probe=self._judge.probe if self._judge else 0))
+            self._hub.say(word)
         if view.failed or view.restart:
             return self._recover(view, rendezvous)
         return self._as_leader(view, status) if self._judge else self._as_follower(view, rendezvous, status)
@@ -200,14 +204,14 @@ class Runner:
     def _address_of(self, node: str) -> str:
         return self._slurm.address_of(node) if self._slurm else node
 
-    def _keep_command(self, view: PlacementView, rendezvous: Rendezvous) -> End | None:
+    def _keep_command(self, view: PlacementView, rendezvous: Rendezvous, is_training: bool) -> End | None:
         work = self._work
         if view.failed or view.restart or self._node not in view.nodes:
             work.stop()
         else:
             work.run(rendezvous, view.nodes.index(self._node), len(view.nodes))
         if not (view.failed or view.restart or self._node in view.faulty_standby):
-            work.warm_up()
+            work.warm_up(is_training)
         if work.stopped_at is not None and self._clock() - work.stopped_at > _DEATH_WITHIN:
             log.error("a process on %s cannot be killed, so this node leaves the job", self._node)
             return End(1)

@@ -59,6 +59,7 @@ class Judge:
 
     def __init__(self, options: Options, round_number: int, now: float, link_works: bool) -> None:
         self.probe = 0
+        self.is_training = False
         self._options, self._round, self._began = options, round_number, now
         self._join_within = options.lost_after if link_works else JOIN_WITHIN
         self._link_works = link_works
@@ -128,6 +129,7 @@ class Judge:
             if (peer := peers.get(node)) and self._state(peer) in ("running", "done"):
                 status = peer.status
                 self._progress_at = max(self._progress_at, peer.heard_at - status.quiet_for)
+                self.is_training |= status.has_saved or status.is_steady
                 self._has_started |= status.has_saved or (status.is_steady and options.start_within is None)
         limit = options.hang_after or _SILENCE
         start_within = options.start_within or max(5 * limit, 30)

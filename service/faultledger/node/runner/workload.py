@@ -66,9 +66,8 @@ class Workload:
             self._ahead.kill()
         return self.stop() and not (self._ahead and self._ahead.exit_code is None)
 
-    def warm_up(self) -> None:
-        launch = self.launch
-        is_time = launch is None or launch.is_steady or self._clock() - self._began > _WARM_AFTER
+    def warm_up(self, is_training: bool) -> None:
+        is_time = self.launch is None or is_training or self._clock() - self._began > _WARM_AFTER
         if is_time and not self._is_warmed:
             self._is_warmed = True
             self._ahead = Launch.ahead(self._options.command, self._changed)
