@@ -63,3 +63,10 @@ def test_it_runs_through_a_link_and_explains_mistakes(artifact, machine):
 def test_it_sees_a_fault_repairs_it_and_proves_the_repair(artifact, cluster, make_agent):
     make_agent(cluster, artifact=artifact).start().kernel_says(xid(119))
     assert ends_with(cluster, "release") == ["isolate", "reset", "cordon", "verify", "release"]
+
+
+def test_it_runs_a_job(artifact, cluster):
+    service = {"FAULTLEDGER_URL": cluster.service.api_url, "FAULTLEDGER_TOKEN": cluster.service.token}
+    words = ["run", "--cluster", cluster.name, "--job", "j", "--", "sh", "-c", "echo $PET_NNODES; exit 3"]
+    done = run(artifact, *words, **service)
+    assert (done.returncode, done.stdout) == (3, "1\n" * 4), done.stderr
