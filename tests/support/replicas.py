@@ -103,7 +103,7 @@ class ReplicatedStack(Stack):
     def demote_postgres(self) -> None:
         """The first half of a planned switchover: both servers are then standbys."""
         self.postgres.stop()
-        (self.postgres.data / "standby.signal").touch()
+        self._follow_recipe("Demote", self.postgres)
         self.postgres.start()
 
     def promote_postgres(self) -> None:
@@ -112,12 +112,11 @@ class ReplicatedStack(Stack):
         self.database_url = self.postgres.url()
 
     def rejoin_postgres(self) -> None:
-        if (self.standby.data / "standby.signal").exists():
-            self.standby.stop()  # pg_rewind cannot recover a standby that crashed
-        self.standby.kill()
-        (self.standby.data / "postmaster.pid").unlink(missing_ok=True)
-        self._follow_recipe("Rejoin")
-        self.standby.start()
+        if not (self.standby.data / "standby.signal").exists():
+            self.standby.kill()
+            (self.standby.data / "postmaster.pid").unlink(missing_ok=True)
+            self._follow_recipe("Rejoin")
+            self.standby.start()
         self._follow_recipe("Synchronise")
 
     def wait_for_replica(self) -> None:
@@ -148,11 +147,12 @@ class ReplicatedStack(Stack):
         # Sentinel may be closing its connections just now.
         eventually(lambda: self.replica.call("REPLICAOF", LOOPBACK, self.redis.port))
 
-    def _follow_recipe(self, step: str) -> None:
-        account = server_account(self.standby.data)
-        hand_over(self.standby.data, account)
+    def _follow_recipe(self, step: str, on: PostgresPart | None = None) -> None:
+        data = (on or self.standby).data
+        account = server_account(data)
+        hand_over(data, account)
         # The server's account may not enter a test's folders, but it can use one that is open.
-        folder = os.open(self.standby.data, os.O_RDONLY)
+        folder = os.open(data, os.O_RDONLY)
         env = {
             "PATH": f"{self.standby.programs}{os.pathsep}{os.defpath}",
             "PGDATA": f"/proc/self/fd/{folder}",
