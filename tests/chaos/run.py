@@ -36,6 +36,9 @@ CLUSTERS = ("north", "south", "east", "trial")  # the last goes in and out of sh
 TWO_AT_ONCE = "the end of two failures at once"
 RATE = 200  # the entries sent a second, over all clusters, besides the answers to decisions
 _PATIENCE = 180
+# If this grows from round to round, the machine cannot keep up with the rate, and the delays say nothing of a failure.
+_BACKLOG = """SELECT sum(c.position - f.position) AS entries
+              FROM ledger.clusters c JOIN ledger.folds f ON f.cluster = c.name"""
 # Two failures at once never strike the same kind of part.
 _KINDRED = ({WORKER_DEATH, WORKER_FREEZE}, {POSTGRES_RETURN, POSTGRES_PROMOTION}, {REDIS_RETURN, REDIS_PROMOTION})
 
@@ -145,7 +148,8 @@ class _Trial:
             if not part.alive:
                 self.outcome.defects.append(f"{part.name} had stopped by itself, after: {name}")
                 part.start()
-        return f"{name}: decisions after {delay:.1f} s"
+        [waiting] = self.stack.sql(_BACKLOG)
+        return f"{name}: decisions after {delay:.1f} s; {waiting['entries']:,} entries to fold"
 
     def _probe(self, threads: ThreadPoolExecutor) -> float:
         """Reports a new fault in every cluster. Gives the moment by which all the decisions have been consumed."""

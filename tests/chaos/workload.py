@@ -104,7 +104,7 @@ def answers(random: Random, decision: dict[str, Any]) -> list[Entry]:
             return [{"type": "release", "node": decision["node"], "reason": "synthetic"}]
         case "incident_opened":
             action = random.choice(("repair", "close"))
-            return [{"type": "incident", "incident": decision["incident"], "action": action}]
+            return [{"type": "incident", "incident": decision["incident"], "action": action, "reason": "synthetic"}]
         case "stop_train":
             return [{**agent, "message": "stopped"}]
         case "global_fault":
