@@ -56,7 +56,7 @@ def _listed(counts: Counter[str]) -> str:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
-    parser.add_argument("--seed", type=int, default=1, help="fixes the failures and the load, not their timing")
+    parser.add_argument("--seed", type=int, default=1, help="fixes the failures, not their timing")
     parser.add_argument("--failures", type=int, default=500, help="default: %(default)s")
     parser.add_argument("--rate", type=float, default=1000, help="entries a second; default: %(default)s")
     parser.add_argument("--only", default="", metavar="TEXT", help="only failures with this in their name")

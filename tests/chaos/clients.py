@@ -1,7 +1,6 @@
 """The service's users: senders that note what was acknowledged, and a consumer that notes what it read."""
 
 import itertools
-import json
 import threading
 import time
 from collections import Counter, deque
@@ -11,6 +10,7 @@ from functools import cache, partial
 from random import Random
 
 import httpx
+import msgspec
 import redis
 
 from tests.chaos import workload
@@ -118,7 +118,7 @@ class Consumer:
         for key, messages in found:
             cluster, stream = self._streams[key]
             for message_id, fields in messages:
-                decision = json.loads(fields["data"])
+                decision = msgspec.json.decode(fields["data"])
                 self.read[cluster, stream].append((message_id, decision))
                 self.nodes[cluster].add(decision.get("node"))
                 if stream == "decisions":
@@ -136,6 +136,6 @@ class Consumer:
     def whole(self, cluster: str, stream: str) -> list[Message]:
         key, after, found = f"faultledger:{cluster}:{stream}", "-", []
         while page := self._client.xrange(key, after, count=5000):
-            found += [(message_id, json.loads(fields["data"])) for message_id, fields in page]
+            found += [(message_id, msgspec.json.decode(fields["data"])) for message_id, fields in page]
             after = f"({page[-1][0]}"
         return found

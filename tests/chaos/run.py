@@ -2,7 +2,6 @@
 
 import gc
 import itertools
-import json
 import os
 import threading
 import time
@@ -16,8 +15,10 @@ from random import Random
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+import msgspec
+
 from tests.chaos import workload
-from tests.chaos.checker import Evidence, check
+from tests.chaos.checker import Evidence, Json, check
 from tests.chaos.clients import STREAMS, Consumer, Sender
 from tests.chaos.failures import (
     FAILURES,
@@ -219,12 +220,20 @@ class _Trial:
         if (verified := run_cli("verify", "--cluster", cluster, check=False, **options)).returncode:
             self.outcome.defects.append(verified.stderr.strip())
         stored = self.stack.sql("SELECT decision FROM ledger.decisions WHERE cluster = %s ORDER BY seq", (cluster,))
+        read = {each["seq"]: each for stream in STREAMS for _, each in self.consumer.read[cluster, stream]}
+
+        def shared(decision: Json) -> Json:
+            """Equal decisions are kept once, or a long run would hold four copies of a million."""
+            return read[decision["seq"]] if read.get(decision["seq"]) == decision else decision
+
         return Evidence(
             batches=[batch for sender in self.senders if sender.cluster == cluster for batch in sender.batches],
-            log=[json.loads(line) for line in export.read_text().splitlines()],
-            replayed=[json.loads(line) for line in replayed.splitlines()],
-            stored=[json.loads(row["decision"]) for row in stored],
+            log=[msgspec.json.decode(line) for line in export.read_text().splitlines()],
+            replayed=[shared(msgspec.json.decode(line)) for line in replayed.splitlines()],
+            stored=[shared(msgspec.json.decode(row["decision"])) for row in stored],
             consumed={stream: self.consumer.read[cluster, stream] for stream in STREAMS},
             glances={stream: self.consumer.glances[cluster, stream] for stream in STREAMS},
-            final={stream: self.consumer.whole(cluster, stream) for stream in STREAMS},
+            final={
+                stream: [(id, shared(each)) for id, each in self.consumer.whole(cluster, stream)] for stream in STREAMS
+            },
         )
