@@ -64,7 +64,7 @@ function withHidden(holds, silences, windows, hidden) {
 export function ordersPage() {
   const element = el("div.stack");
   const draw = drawer(element, ([holds, silences, windows]) => [
-    card(["Holds", actions(orderButton("hold"))], table(holdColumns({ Target: subject }), holds, "No node is held.", 25)),
+    card(["Holds", actions(orderButton("hold"))], table(holdColumns({ Target: subject }), holds, `No node is held${windows.some((row) => row.begun) ? ", except for planned work" : ""}.`, 25)),
     card(["Silences", actions(orderButton("silence"))], table(SILENCES, silences, "Nothing is silenced.", 25)),
     card(["Planned work", actions(orderButton("window"))], table(WINDOWS, windows, "No window is booked.")),
   ]);
