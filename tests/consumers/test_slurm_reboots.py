@@ -8,6 +8,7 @@ from tests.support import eventually
 A, B = "gpu-0001", "gpu-0002"
 XID_79 = {"node": A, "device": "3", "code": "xid-79", "assertion": "once"}
 INVALID = "gres/gpu count reported lower than configured (1 < 2)"
+STUCK = "Kill task failed"
 
 
 def apply_once(cluster, site, *options, check=True):
@@ -234,6 +235,28 @@ def test_an_invalid_registration_leaves_a_drain_whose_it_was(cluster, slurmd, dr
     apply_once(cluster, site)
     assert site.out() == ({} if drained_by == "us" else {A: INVALID})
     assert said(cluster)[-1][1] == {"us": set(), "a person": {"drained"}, "Slurm": {"down"}}[drained_by]
+
+
+@pytest.mark.parametrize("before", ["a repair", "a person's drain", "a fault with no repair"])
+def test_a_task_that_cannot_be_killed_bars_no_repair_but_is_not_undrained_without_one(cluster, slurmd, before):
+    site = slurmd([A])
+    if before == "a person's drain":
+        site.person_takes_out(A)
+    cluster.post({"node": A, "code": "fan", "level": "PreSeparateNPU"} if "fault" in before else XID_79)
+    apply_once(cluster, site)
+
+    site.scontrol("update", f"NodeName={A}", "State=DRAIN", f"Reason={STUCK}")  # the request that slurmstepd makes
+    apply_once(cluster, site, "--reboot")
+    if before == "a repair":
+        assert actions(cluster) == ["isolate", "repair"]
+        eventually(lambda: site.reboots(A))
+        site.boot(A)
+        becomes(site, A, "IDLE", "DRAIN")
+        apply_once(cluster, site, "--reboot")
+    else:
+        cluster.post({"type": "release", "node": A, "reason": "test"})
+    apply_once(cluster, site, "--reboot")
+    assert (site.out(), site.reboots(A)) == (({}, 1) if before == "a repair" else ({A: STUCK}, 0))
 
 
 def test_says_so_without_a_reboot_program(cluster, slurmd):

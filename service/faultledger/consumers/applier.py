@@ -185,6 +185,9 @@ class Applier:
             return node
         if any(self._readback.known(standing).drained for standing in standings):
             return replace(node, drained=True, theirs=f"someone's drain, now {node.state}")
+        if node.has_stuck_task and not any(standing.repairs for standing in standings):
+            # Only a repair frees the task, so without one the drain is not ours to lift.
+            return replace(node, drained=True, theirs=f"the scheduler's own drain: {node.state}")
         if _worst(standings) or any(self._history.was_out(each.node, node.relabelled_at) for each in standings):
             return replace(node, ours="")
         return replace(node, down=True)

@@ -37,6 +37,7 @@ class SchedulerNode(Struct, frozen=True, kw_only=True):
     # Unix seconds. Only the log can tell whether these came of an outage of ours.
     down_since_boot: int | None = None  # it answers, but the scheduler has kept it down since this boot
     relabelled_at: int | None = None  # the scheduler put a reason of its own on a drain, whoever's that was
+    has_stuck_task: bool = False  # that reason is a job's task that could not be killed
 
 
 class Change(Struct, frozen=True):

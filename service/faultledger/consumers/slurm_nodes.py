@@ -25,6 +25,7 @@ _INVALID = re.compile(
     r"gres/\S+ (?:count (?:reported lower|too low|changed)|type (?:changed|\(\S+\) reported))"
     r"|Low (?:RealMemory|CPUs|TmpDisk|socket\*core)|Could not unpack gres data|CoreSpec differ"
 )
+_STUCK_TASK = "Kill task failed"  # slurmstepd writes it as a person would, over any reason
 _BUSY = frozenset({"ALLOCATED", "MIXED", "COMPLETING"})
 
 
@@ -71,7 +72,8 @@ def _node(name: str, text: str, signature: str) -> SlurmNode:
 
     # From 23.02 an invalid registration takes the place of any reason. In 22.05 a second reboot does.
     is_invalid = bool(_INVALID.match(head))
-    is_relabelled = drained and (is_invalid or (not head and words[:1] == ["reboot issued"]))
+    has_stuck_task = drained and head.startswith(_STUCK_TASK)
+    is_relabelled = drained and (is_invalid or has_stuck_task or (not head and words[:1] == ["reboot issued"]))
     if drained:
         is_slurms = is_relabelled or (is_rebooting and not head and words[:1] == ["Reboot ASAP"])
     else:  # a reason alone, as `scontrol reboot` leaves one, keeps no job away
@@ -91,6 +93,7 @@ def _node(name: str, text: str, signature: str) -> SlurmNode:
         reboot=reboot,
         down_since_boot=booted if stays_down and not flags & {"NOT_RESPONDING", "INVALID_REG"} else None,
         relabelled_at=reason_at if is_relabelled else None,
+        has_stuck_task=has_stuck_task,
     )
     return SlurmNode(
         seen=seen, flags=flags, booted=booted, reason=reason, words=tuple(words), undrains_after_reboot=undrains
