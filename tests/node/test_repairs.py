@@ -1,6 +1,7 @@
 """A real agent carries out the orders of the real service."""
 
 import os
+import shutil
 import signal
 import time
 
@@ -161,6 +162,21 @@ def test_a_node_whose_disk_keeps_nothing_reboots_once(cluster, make_agent):
     node.boot()
     ends_with(cluster, "verify", "release")
     assert len(node.ran("reboot")) == 1
+
+
+def test_a_node_whose_disk_keeps_nothing_misses_a_gpu_by_its_settings(cluster, make_agent):
+    node = make_agent(cluster, settings="gpus = 8")
+    for switch in range(5, 9):  # they would tell the number too
+        node.machine.remove_pci(f"0000:{switch:02x}:00.0")
+    node.start().kernel_says(xid(79))
+    eventually(lambda: node.ran("reboot"), 30)
+    node.kill()
+    for folder in ("var/lib/faultledger-agent", f"proc/driver/nvidia/gpus/{GPUS[0]}"):
+        shutil.rmtree(node.root / folder)
+    node.machine.remove_pci(GPUS[0])
+    node.boot()
+    assert "verify" not in ends_with(cluster, "escalate")
+    assert "7 of 8 GPUs" in cluster.decisions()[-1]["reason"] and len(node.ran("reboot")) == 1
 
 
 def test_with_a_journal_that_cannot_be_written_it_reboots_in_place_of_a_reset(cluster, make_agent):
