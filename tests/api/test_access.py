@@ -26,6 +26,7 @@ EXPECTED = {
     ("POST", C + "/nodes/{node}/heartbeat"): WRITERS,
     ("GET", C + "/nodes/{node}/orders"): set(ROLES),
     ("POST", C + "/placements"): READERS,
+    ("POST", C + "/orders/preview"): READERS,
     ("POST", C + "/backtests"): READERS,
     ("POST", C + "/policy/dry-run"): READERS,
     ("GET", "/v1/whoami"): set(ROLES),
