@@ -12,6 +12,17 @@ from tests.support import eventually, free_port
 pytestmark = pytest.mark.slow
 
 LOST_PEER = "[rank0]: RuntimeError: [gloo/transport/tcp/pair.cc:547] Connection closed by peer [127.0.0.1]:4"
+STALLING = """
+import os, sys, time
+
+def wait(event, args):
+    if event == "os.scandir" and str(args[0]) == {folder!r} and os.path.exists({stall!r}):
+        with open({stall!r}, "w") as file:
+            file.write("waiting")
+        time.sleep(600)
+
+sys.addaudithook(wait)
+"""
 
 
 def xid_79(cluster, node):
@@ -205,6 +216,40 @@ def test_in_shadow_mode_nothing_is_stopped_or_restarted(running, cluster):
     stays(lambda: len(job.processes()) == 4, 1)
     job.tell("b", exit=5)
     assert job.exit_codes() == [5, 5, 5] and len(job.starts()) == 2
+
+
+def test_in_shadow_mode_a_job_that_finishes_without_its_lost_node_ends(running, cluster):
+    cluster.put_policy({"shadow": True})
+    job = running("a,b")
+    time.sleep(1)  # for b to connect
+    os.kill(job.runners["b"].pid, signal.SIGKILL)
+    eventually(lambda: "no answer from the runner on b" in job.logs())
+    job.finish("a")
+    assert is_over(job)
+
+
+def test_a_command_that_outlasts_its_signal_is_killed_when_the_job_goes_on_without_it(running, cluster):
+    job = running("a,b,c", "--spares", 1)
+    os.kill(job.round(0)[1]["pids"][0], signal.SIGSTOP)
+    os.kill(job.runners["b"].pid, signal.SIGTERM)
+    stays(lambda: len(job.processes("b")) == 2, 1)
+    xid_79(cluster, "b")
+    assert job.nodes(1) == ["a", "c"]
+    assert job.exit_codes("b") == [143] and not job.processes("b")
+    eventually(lambda: job.placement()["standby"] == [])
+    job.finish("a", "c")
+
+
+def test_a_stalled_file_server_under_the_checkpoints_loses_no_node(running, tmp_path):
+    stall, hooks = tmp_path / "stall", tmp_path / "hooks"
+    hooks.mkdir()
+    (hooks / "sitecustomize.py").write_text(STALLING.format(folder=str(tmp_path), stall=str(stall)))
+    job = running("a,b", "--spares", 1, "--lost-after", "3s", "--progress", tmp_path, env={"PYTHONPATH": str(hooks)})
+    time.sleep(1)  # for the spare to connect
+    stall.touch()
+    eventually(stall.read_text)
+    stays(lambda: not job.orders(), 7)
+    job.finish()
 
 
 def test_a_new_run_takes_over_from_one_whose_runners_were_all_killed(running):

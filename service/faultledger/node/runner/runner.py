@@ -262,7 +262,8 @@ class Runner:
         if fault is None:
             return None
         crashed = (peer.status.exit_code for peer in peers.values() if _has_crashed(peer.status, view))
-        return self._report(view, fault, fault.command_code or next(crashed, None), of_job=True)
+        ended = 0 if judge.has_rest_finished(view, peers, fault.lost) else None
+        return self._report(view, fault, fault.command_code or next(crashed, ended), of_job=True)
 
     def _tend_standby(self, view: PlacementView, peers: dict[str, Peer], judge: Judge, giving_back: GivingBack) -> None:
         now = self._clock()
@@ -360,13 +361,18 @@ class Runner:
             self._line.say(Status(state="leaving"))
         if hub and self._view.rendezvous:
             hub.say(Word(round=self._view.rendezvous.round))
-        if self._work.is_running and self._work.stopped_at is None:
+        if self._work.is_running and self._work.stopped_at is None and not self._is_left_behind():
             return None
         staying = [node for node, peer in hub.peers.items() if _stays(peer)] if hub else []
         if staying and self._waited("signalled") < 2:
             return None
         code = launch.exit_code if launch and self._work.stopped_at is None else None
         return End(128 + number if code is None else code, of_job=bool(self._judge) and not staying)
+
+    def _is_left_behind(self) -> bool:
+        """The others have started again or ended, so a command that has outlasted its signal is of no more use."""
+        held, own, word = self._held(self._ledger.view), self._view.rendezvous, self._line and self._line.word
+        return bool(held and own and held.round > own.round) or bool(word and word.exit_code is not None)
 
     async def _close(self, end: End) -> None:
         hub = self._hub

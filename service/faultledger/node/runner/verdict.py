@@ -74,6 +74,10 @@ class Judge:
             return all(self._state(peer) == "done" for peer in peers.values())
         return all(node in peers and self._state(peers[node]) == "done" for node in view.nodes)
 
+    def has_rest_finished(self, view: PlacementView, peers: Mapping[str, Peer], lost: tuple[str, ...]) -> bool:
+        rest = set(view.nodes).difference(lost)
+        return bool(rest) and all(node in peers and self._state(peers[node]) == "done" for node in rest)
+
     def is_absent(self, node: str, peers: Mapping[str, Peer], now: float) -> bool:
         if node in peers:
             return peers[node].is_lost(now, self._options.lost_after)

@@ -1,15 +1,13 @@
 """The job's command on this node, from one round to the next."""
 
-import os
 from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
 
 from faultledger.model.entries import Rendezvous
 from faultledger.node.runner import warm_start
 from faultledger.node.runner.launch import Launch, Stuck
 from faultledger.node.runner.link import BEAT, Status
 from faultledger.node.runner.options import Options
+from faultledger.node.runner.progress import Progress
 
 _WARM_AFTER = 30.0  # seconds into a round, unless it is training sooner: the next start must not slow this one
 
@@ -25,7 +23,8 @@ class Workload:
         self._is_warmed = False
         self._probe = 0
         self._stuck: Stuck | None = None
-        self._mark, self._looked_at = 0, 0.0
+        self._progress: Progress | None = None
+        self._looked_at = 0.0
         self._marked_at: float | None = None
 
     @property
@@ -44,7 +43,7 @@ class Workload:
             "FAULTLEDGER_ROUND": str(rendezvous.round),
         }
         self._round, self._began, self._probe, self._stuck = rendezvous.round, self._clock(), 0, None
-        self._mark, self._marked_at = _last_change(self._options.progress), None
+        self._progress, self._marked_at = Progress(self._options.progress) if self._options.progress else None, None
         ahead, self._ahead, self._is_warmed = self._ahead, None, False
         if ahead and not ahead.release(env):
             ahead.kill()
@@ -79,10 +78,10 @@ class Workload:
         is_probed = probe != self._probe
         if is_probed:
             self._probe, self._stuck = probe, launch.stuck() if probe and self.is_running else None
-        if self._options.progress and (is_probed or now - self._looked_at >= BEAT):
+        if self._progress and (is_probed or now - self._looked_at >= BEAT):
             self._looked_at = now
-            if (mark := _last_change(self._options.progress)) != self._mark:
-                self._mark, self._marked_at = mark, now
+            if self._progress.has_changed():
+                self._marked_at = now
         if launch.has_new_output():
             self._output_at = now
         code = launch.exit_code
@@ -99,14 +98,3 @@ class Workload:
             probe=self._probe,
             stuck=self._stuck,
         )
-
-
-def _last_change(path: Path | None) -> int:
-    """Of a file, or of a folder and what lies directly in it. Only a change counts, so no two clocks are compared."""
-    times = [0]
-    if path:
-        with suppress(OSError):
-            times.append(path.stat().st_mtime_ns)
-            with os.scandir(path) as entries:
-                times.extend(entry.stat().st_mtime_ns for entry in entries)
-    return max(times)
