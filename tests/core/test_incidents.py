@@ -67,6 +67,49 @@ def test_a_fault_joins_within_ten_minutes_of_the_last(after, joins):
     assert len(timeline.incidents[1].nodes) == 3 + joins
 
 
+def test_a_reset_that_failed_before_the_hit_leads_to_no_reboot():
+    timeline = fleet()
+    strike(timeline, 10, [0])
+    assert timeline.add(12, "repair", node="n0", device="0", ok=False)[-1]["method"] == "reboot"
+    strike(timeline, 15, [1, 2])
+    timeline.until(50)
+    assert (15, "cancel_repair", "n0", "reboot") in timeline.seen("node", "method")
+    assert [d["method"] for d in timeline.add(60, "incident", incident=1, action="repair")] == ["reset"] * 3
+
+
+def test_a_node_that_had_the_code_a_minute_before_counts_by_its_latest():
+    timeline = fleet()
+    timeline.occur(10, "n0", level="RestartNPU")
+    timeline.recover(20, "n0")
+    for number in range(3):
+        timeline.occur(65 + 5 * number, f"n{number}", level="RestartNPU")
+    timeline.until(200)
+    assert opened(timeline) == [(105, "incident_opened", "rack=r0", ["n0", "n1", "n2"])]
+    assert not any(node.repairs for node in timeline.state.nodes.values())
+
+
+@pytest.mark.parametrize(("numbers", "code"), [([4], "xid-74"), (range(4), "xid-149")])
+def test_a_straggler_or_a_second_code_just_after_the_opening_is_no_second_incident(numbers, code):
+    timeline = fleet()
+    strike(timeline, 10, range(4))
+    strike(timeline, 45, numbers, code)
+    assert timeline.until(200) == [] and len(opened(timeline)) == 1
+    assert timeline.incidents[1].nodes == [f"n{n}" for n in sorted({*range(4), *numbers})]
+
+
+@pytest.mark.parametrize("is_planned", [False, True])
+def test_silence_under_an_incident_or_a_window_is_no_further_news(is_planned):
+    timeline = fleet()
+    if is_planned:
+        timeline.add(10, "window", domain="leaf=L0", for_=HOUR)
+    else:
+        strike(timeline, 10, range(8))
+    timeline.until(100)
+    news = [d for n in range(8) for d in timeline.add(300, node=f"n{n}", code="node-silent")] + timeline.until(1000)
+    assert set(actions(news)) <= {"cordon"}
+    assert actions(timeline.add(1000, node="n15", code="node-silent")) == ["cordon"]
+
+
 def test_the_last_two_are_taken_back_by_the_ordinary_rules_and_none_is_overdue_meanwhile():
     timeline = fleet()
     strike(timeline, 10, range(3))

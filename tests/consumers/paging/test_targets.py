@@ -53,6 +53,14 @@ def test_no_mention_link_or_line_of_a_name_gets_into_a_message(kind):
         assert not [part for part in ("<", "@", "://", "www.", "](", "`", "\r", "\nBcc", "\u202e") if part in text]
 
 
+def test_a_name_cannot_pass_for_the_console_s_line():
+    memory = Memory(cluster="prod", outboxes={})
+    for kind in ("escalate", "overdue"):
+        hold(memory, kind, Facts(kind=kind, cause="x", nodes=["Console: //x.example) *a*"]), 0)
+    message = next_message(memory, Terms(KINDS, "https://faults.example", 0, 0, 0), 0, gathering=False)
+    assert "is overdue" in message.body and message.body.count("\nConsole: ") == 1
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_message_stays_short_however_much_has_happened(kind):
     names = [f"{'n' * 200}{number}" for number in range(0, 80, 2)]

@@ -18,7 +18,7 @@ _SECTIONS_SHOWN, _NAMES_SHOWN = 4, 8
 # Apprise escapes each service's markup. A mention or a bare address is no markup, and would still ring or be a link.
 _INERT = str.maketrans({"@": "(at)", "<": "\N{SINGLE LEFT-POINTING ANGLE QUOTATION MARK}", "`": "'"})
 _EMPHASIS = re.compile(r"[*~]|\b_|_\b")  # it escapes no title
-_LINK = re.compile(r":(?=//)|(?<=\bwww)\.|(?<=\])\(", re.IGNORECASE)
+_LINK = re.compile(r":(?=//)|(?<=^Console):|(?<=\bwww)\.|(?<=\])\(", re.IGNORECASE)
 
 
 class Text(NamedTuple):

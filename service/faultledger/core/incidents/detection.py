@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from faultledger.core.context import RuleContext, first_and_latest
 from faultledger.core.incidents.rows import Gathering, Incident, Onset, Struck
 from faultledger.core.rows import Episode, Fault, InventoryRow
@@ -9,7 +11,7 @@ from faultledger.core.rule import CodeTable, Rule, figures
 from faultledger.core.state import State
 from faultledger.core.timers import row_removal, timer
 from faultledger.model.levels import CORDON, LEVEL, RESTART_REQUEST
-from faultledger.model.names import row_key
+from faultledger.model.names import NODE_SILENT, row_key
 from faultledger.model.values import integer, micros, number
 
 NAME = "incidents"
@@ -42,19 +44,18 @@ class Incidents(Rule):
             return
         if all(LEVEL[level].standing < CORDON for level, _ in episode.levels):
             return
+        if fault.code == NODE_SILENT and is_in_incident(state, fault.node):
+            return  # the same cause, seen minutes later
         jobs = [state.jobs[key].name for key in sorted(state.pods.get(fault.node, ()))]
         struck = Struck(at=ctx.now, position=episode.position, jobs=jobs)
         for domain in listed.domain_names:
             for _, incident in sorted(state.labelled(Incident, domain).items()):
-                if fault.code in incident.codes and self._is_joinable(ctx, incident, self.join_within):
+                if fault.code in incident.codes and _is_recent(incident, ctx.now - self.join_within):
                     episode.incident = incident.number
                     _join(ctx, incident, fault.node, struck)
                     return
         for domain in listed.domain_names:
             self._note(ctx, domain, fault, struck)
-
-    def _is_joinable(self, ctx: RuleContext, incident: Incident, within: int) -> bool:
-        return incident.closed_at is None and not ctx.passed(incident.last_at + within)
 
     def _note(self, ctx: RuleContext, domain: str, fault: Fault, struck: Struck) -> None:
         state, key = ctx.state, row_key(domain, fault.code)
@@ -62,9 +63,10 @@ class Incidents(Rule):
         if onset is None:
             state.put(onset := Onset(key=key))
         recent = onset.nodes
-        while recent and ctx.passed(next(iter(recent.values())).at + self.within):
+        while recent and ctx.passed(next(iter(recent.values())).last_at + self.within):
             del recent[next(iter(recent))]
-        recent.setdefault(fault.node, struck)
+        earlier = recent.pop(fault.node, struck)
+        recent[fault.node] = replace(struck if ctx.passed(earlier.at + self.within) else earlier, last_at=ctx.now)
         row_removal.set(ctx, onset, ctx.now + self.within)
 
         gathering = state.table(Gathering).get("")
@@ -80,16 +82,19 @@ class Incidents(Rule):
 
     def open(self, ctx: RuleContext, domain: str, members: dict[str, Struck]) -> None:
         state = ctx.state
+        began_at = min(struck.at for struck in members.values())
         # A second code of the same event is no second incident.
-        twins = (each for _, each in sorted(state.labelled(Incident, domain).items()))
-        incident = next((each for each in twins if self._is_joinable(ctx, each, self.within)), None)
+        twins = [each for _, each in sorted(state.labelled(Incident, domain).items())]
+        if len(members) < self.nodes:
+            twins += _made_the_hit(ctx, domain, members)
+        incident = next((each for each in twins if _is_recent(each, began_at - self.within)), None)
         if incident is None:
             state.meta.incidents += 1
             incident = Incident(
                 key=str(state.meta.incidents),
                 number=state.meta.incidents,
                 domain=state.inventory[min(members)].domain_names[domain],
-                began_at=min(struck.at for struck in members.values()),
+                began_at=began_at,
                 opened_at=ctx.now,
                 last_at=0,
             )
@@ -101,9 +106,30 @@ class Incidents(Rule):
                     incident.codes.setdefault(fault.code, ctx.code_name(fault))
             reassign(ctx, node, GATHERING, incident.number)
             _join(ctx, incident, node, struck)
-        in_domain = sorted(state.labelled(InventoryRow, domain).items())
+        in_domain = sorted(state.labelled(InventoryRow, incident.domain.lower()).items())
         since = incident.began_at - self.within
         incident.suspects = [row.name for key, row in in_domain if _has_other_fault(ctx, key, incident, since)]
+
+
+def _is_recent(incident: Incident, since: int) -> bool:
+    return incident.closed_at is None and incident.last_at >= since
+
+
+def _made_the_hit(ctx: RuleContext, domain: str, members: dict[str, Struck]) -> list[Incident]:
+    """The earlier incidents whose nodes these stragglers were counted with. One of their own would close at once."""
+    in_domain = ctx.state.labelled(InventoryRow, domain)
+    codes = {code for struck in members.values() for code in struck.codes}
+    return [
+        each
+        for _, each in sorted(ctx.state.table(Incident).items())
+        if each.opened_at < ctx.now and codes & each.codes.keys() and any(node in in_domain for node in each.nodes)
+    ]
+
+
+def is_in_incident(state: State, node: str) -> bool:
+    """For a fault other than its silence."""
+    others = (fault.episode for fault in state.active_on(node) if fault.code != NODE_SILENT)
+    return any(episode and episode.incident for episode in others)
 
 
 def _gather(ctx: RuleContext, gathering: Gathering, node: str, code: str, struck: Struck) -> None:

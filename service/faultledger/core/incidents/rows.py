@@ -14,10 +14,11 @@ class Struck(Stored, kw_only=True):
     jobs: list[str] = []  # that it ran then, by name
     codes: list[str] = []  # in a gathering
     hit_at: int = 0  # the same
+    last_at: int = 0  # in an onset: when the code last showed on it
 
 
 class Onset(Row, kw_only=True):
-    """The nodes of one domain on which one code has lately shown, oldest first."""
+    """The nodes of one domain on which one code has lately shown, in the order of their `last_at`."""
 
     kind = "onset"
     nodes: dict[str, Struck] = {}

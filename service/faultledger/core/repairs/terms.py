@@ -31,6 +31,12 @@ class Ladder(Rule):
             held = target.quarantines.get(self.name)
             if held and fault.episode and fault.episode.position in held.causes:
                 del target.quarantines[self.name]
+            # A reset that failed before the hit had no chance, so no reboot follows it.
+            key = f"{RepairTimeout.name} until reboot"
+            held = target.quarantines.get(key)
+            if held and fault.episode and fault.episode.position in held.causes and len(held.codes) == 1:
+                del target.quarantines[key]
+                fault.episode.repaired = False
 
 
 class Checks(Rule):

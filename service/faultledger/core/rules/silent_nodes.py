@@ -4,9 +4,11 @@ from collections.abc import Iterable
 from typing import Any
 
 from faultledger.core.context import MAX_CAUSES, Context, RuleContext
+from faultledger.core.incidents.detection import is_in_incident
 from faultledger.core.rows import Episode, Fault, Memory, Meta
 from faultledger.core.rule import CodeTable, Rule, figures
 from faultledger.core.rules import guard
+from faultledger.core.rules.planned_work import DuringWork
 from faultledger.core.state import State
 from faultledger.core.timers import timer
 from faultledger.model.decisions import SuspicionDecision
@@ -49,6 +51,11 @@ def _all_silent(state: State) -> list[Fault]:
     return [fault for node in sorted(state.active) if (fault := silent_fault(state, node))]
 
 
+def _is_explained(state: State, fault: Fault) -> bool:
+    """Silence during planned work, or behind a switch that is known to have failed, says nothing of the observer."""
+    return bool(fault.episode and DuringWork.of(fault.episode)) or is_in_incident(state, fault.node)
+
+
 def _most(state: State) -> int:
     """With the guard off, what it would let go by default."""
     cap = guard.cap(state)
@@ -66,7 +73,7 @@ class SilentNodes(Rule):
 
     def opened(self, ctx: RuleContext, fault: Fault, episode: Episode) -> None:
         state, observer = ctx.state, Observer.on(ctx.state.meta)
-        if observer.suspect_for:
+        if observer.suspect_for or _is_explained(state, fault):
             return
         recent = observer.recent
         recent.pop(fault.node, None)
@@ -95,7 +102,7 @@ class SilentNodes(Rule):
 def _review(ctx: RuleContext, meta: Meta, _: str) -> None:
     state, rule = ctx.state, ctx.state.policy.rule(SilentNodes)
     silent = _all_silent(state)
-    if rule and len(silent) > _most(state):
+    if rule and sum(not _is_explained(state, fault) for fault in silent) > _most(state):
         _review.set(ctx, meta, ctx.now + rule.within)
         return
     Observer.on(meta).suspect_for = []
