@@ -22,6 +22,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--no-servers", action="store_true", help="Leave out the tests whose fixtures start a server.")
 
 
+def pytest_sessionstart() -> None:
+    # Hypothesis mixes in constants from whichever of our modules are loaded, so a seed alone would not fix its examples.
+    from hypothesis.internal.conjecture import providers
+
+    providers._get_local_constants = providers.Constants
+
+
 def pytest_itemcollected(item: pytest.Item) -> None:
     if any(item.path.is_relative_to(Path(__file__).with_name(name)) for name in _SLOW_FOLDERS):
         item.add_marker(pytest.mark.slow)

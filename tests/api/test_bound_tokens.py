@@ -65,7 +65,7 @@ def test_a_bound_token_reads_its_own_alone(service, cluster):
     node, job = C + "/nodes/{node}", C + "/jobs/{job}"
     for bounds, own in (
         ({"node": "a"}, {node, node + "/orders", node + "/heartbeat"}),
-        ({"job": "j"}, {job, job + "/recoveries", C + "/status", C + "/decisions"}),
+        ({"job": "j"}, {job, job + "/recoveries", job + "/placement", C + "/status", C + "/decisions"}),
     ):
         client = service.client(service.new_token("reporter", **bounds))
         for method, path in ROUTES:

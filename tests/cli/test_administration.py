@@ -5,6 +5,7 @@ import secrets
 
 from faultledger.core.policy import builtin_defaults
 from faultledger.model.entries import PolicyChange
+from faultledger.store.database import connect
 from faultledger.store.log import append_entries
 from tests.support import free_port, run_cli
 
@@ -136,7 +137,7 @@ def test_a_dry_run_shows_what_a_policy_would_decide_and_logs_nothing(cluster):
 def test_status_says_when_the_logged_defaults_are_older(cluster):
     assert "newer defaults" not in cluster.run("status").stdout
     older = {key: value for key, value in builtin_defaults().items() if key != "self_heal"}
-    with cluster.service.connect() as connection:
+    with connect(cluster.service.database_url) as connection:
         append_entries(connection, cluster.name, PolicyChange(policy={}, defaults=older))
     cluster.settle()
     assert "newer defaults exist" in cluster.run("status").stdout

@@ -169,6 +169,13 @@ def test_any_input_is_refused_or_can_be_stored_and_folded(raw):
         timeline.until(200 * 365 * 86_400)
 
 
+def test_a_clients_own_defaults_are_dropped_and_an_exports_are_checked():
+    given = {"type": "policy", "policy": {}, "defaults": {"account": 1}}
+    assert parse_entry(given).defaults is None
+    with pytest.raises(EntryError, match="account"):
+        parse_entry(given, trusted=True)
+
+
 @quick
 @given(scalars | st.from_regex(r"[0-9TZW:+. -]{1,30}", fullmatch=True))
 def test_any_time_is_refused_or_in_range(value):

@@ -43,6 +43,8 @@ def parse_entry(raw: object, *, trusted: bool = False) -> Entry:
         else:
             tag = values.read_at("type", _client_type, tag)
         entry: Entry = _ENTRY_READERS[tag](given)
+        if isinstance(entry, entries.PolicyChange) and not trusted:
+            entry = msgspec.structs.replace(entry, defaults=None)  # only the service says what they are
         if tag != "report":
             _check_whole(entry, trusted)
     except BadValue as error:
@@ -57,8 +59,7 @@ def _check_whole(entry: Entry, trusted: bool) -> None:
         case entries.PolicyChange():
             from faultledger.core.policy import compile_policy  # a node reads its kernel log without the rules
 
-            defaults = entry.defaults if trusted else None
-            values.read_at("policy", lambda _: compile_policy(entry.policy, defaults), None)
+            values.read_at("policy", lambda _: compile_policy(entry.policy, entry.defaults), None)
         case entries.Inventory(devices=tuple(devices)):
             spellings = [{device_key(n): n for n in (device.id, *(device.aliases or ()))} for device in devices]
             _each_once("devices", [pair for device in spellings for pair in device.items()])
