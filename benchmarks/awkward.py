@@ -36,6 +36,19 @@ def _silences_end(cluster: Cluster, size: int) -> None:
     cluster.settle(300)
 
 
+def _silence_ends(cluster: Cluster, size: int) -> None:
+    _post(cluster, [{"type": "silence", "node": "gpu-*", "name": "all", "for": "1h", "reason": "x"}])
+    _post(cluster, _each(node_names(size), code="xid-48"))
+    _post(cluster, [{"type": "unsilence", "name": "all", "reason": "x"}])
+
+
+def _window_ends(cluster: Cluster, size: int) -> None:
+    nodes = node_names(size)
+    _post(cluster, [*inventory(nodes), {"type": "window", "nodes": nodes, "name": "w", "for": "1h", "reason": "x"}])
+    _post(cluster, _each(nodes, code="xid-48"))
+    _post(cluster, [{"type": "end_window", "name": "w", "reason": "x"}])
+
+
 def _many_codes(cluster: Cluster, size: int) -> None:
     _post(cluster, [{"node": "sick", "code": f"err-{number}"} for number in range(size)])
 
@@ -76,19 +89,21 @@ def _large_reports(cluster: Cluster, size: int) -> None:
         after = page["next"]
 
 
-def _greedy_reader(path: str) -> Load:
+def _greedy_reader(path: str, body: object = None) -> Load:
     def load(cluster: Cluster, size: int) -> None:
         nodes = node_names(size * 5 // 2)
         _post(cluster, [*inventory(nodes), *_each(nodes[::5], code="xid-48")])
         end = time.monotonic() + size / 500
         while time.monotonic() < end:
-            cluster.http.get(path).raise_for_status()
+            cluster.http.request("GET" if body is None else "POST", path, json=body).raise_for_status()
 
     return load
 
 
 LOADS: dict[str, Load] = {
     "4,000 silences end": _silences_end,
+    "One silence over 4,000 faults ends": _silence_ends,
+    "Planned work on 4,000 nodes ends": _window_ends,
     "4,000 codes on one node": _many_codes,
     "400 small jobs need spares": _jobs_need_spares,
     "Aliases come after a job of 4,000 nodes": _late_aliases,
@@ -97,6 +112,9 @@ LOADS: dict[str, Load] = {
     "600 reports of 1 MiB, written and read": _large_reports,
     "A loop of GET /nodes on 10,000": _greedy_reader("/nodes"),
     "A loop of GET /status on 10,000": _greedy_reader("/status"),
+    "A loop of GET /inventory on 10,000": _greedy_reader("/inventory"),
+    "A loop of GET /attention on 10,000": _greedy_reader("/attention"),
+    "A loop of POST /placements on 10,000": _greedy_reader("/placements", {}),
     "A loop of GET /report on 10,000": _greedy_reader("/report"),
 }
 

@@ -23,7 +23,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_sessionstart() -> None:
-    # Hypothesis mixes in constants from whichever of our modules are loaded, so a seed alone would not fix its examples.
+    # Hypothesis mixes in constants from whichever of our modules are loaded, which a seed alone does not fix.
     from hypothesis.internal.conjecture import providers
 
     providers._get_local_constants = providers.Constants

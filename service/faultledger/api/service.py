@@ -86,6 +86,11 @@ class Service:
         """Looks at the cluster's state, as folded by now."""
         return look((await self.states.get(cluster)).state)
 
+    async def survey(self, cluster: str, look: Callable[[State], T]) -> T:
+        """As `view`, for a look that grows with the fleet. It runs in a thread, so that no append waits for it."""
+        async with self.states.still(cluster) as engine:
+            return await asyncio.to_thread(look, engine.state)
+
     async def fleet(self, cluster: str) -> FleetView | None:
         """None if the state is a newer release's. The status and the metrics are needed all the more then."""
         try:

@@ -7,20 +7,19 @@ from litestar import get, post
 from faultledger.api.access import READ
 from faultledger.api.order_preview import OrderDraft, OrderPreview, preview
 from faultledger.api.parameters import CLUSTER, AnyRequest, Caller, ClusterName, ServiceArg, read_object
-from faultledger.api.routes.state import TAGS, Listing
+from faultledger.api.routes.state import TAGS, Listing, listing
 from faultledger.core import attention
 from faultledger.model.view_types import AttentionView, HiddenFault
 
 
 @get(CLUSTER + "/attention", opt=READ, tags=TAGS, summary="What needs a person, and what is under way")
 async def get_attention(service: ServiceArg, cluster: ClusterName) -> AttentionView:
-    return await service.view(cluster, attention.attention)
+    return await service.survey(cluster, attention.attention)
 
 
 @get(CLUSTER + "/hidden-faults", opt=READ, tags=TAGS, summary="List the faults that a silence, window or filter hides")
 async def list_hidden_faults(service: ServiceArg, cluster: ClusterName) -> Listing[HiddenFault]:
-    engine = await service.states.get(cluster)
-    return Listing(attention.hidden_faults(engine.state), engine.seq)
+    return await listing(service, cluster, attention.hidden_faults)
 
 
 @get(CLUSTER + "/aliases", opt=READ, tags=TAGS, summary="The aliases of each node that has any")
@@ -39,7 +38,7 @@ async def get_aliases(service: ServiceArg, cluster: ClusterName) -> dict[str, li
 async def preview_order(request: AnyRequest, service: ServiceArg, caller: Caller, cluster: ClusterName) -> OrderPreview:
     """The nodes, jobs, faults and holds that it would reach, and its end. `for` needs a unit. Nothing is logged."""
     draft = await read_object(request, OrderDraft)
-    return await service.view(cluster, lambda state: preview(state, draft, caller.name, datetime.now(UTC)))
+    return await service.survey(cluster, lambda state: preview(state, draft, caller.name, datetime.now(UTC)))
 
 
 ROUTES = [get_attention, list_hidden_faults, get_aliases, preview_order]

@@ -54,15 +54,14 @@ class PlacementRequest(Struct, forbid_unknown_fields=True):
     exclude: list[str] = []
 
 
-async def _listing(service: Service, cluster: str, look: Callable[[State], list[T]]) -> Listing[T]:
-    engine = await service.states.get(cluster)
-    return Listing(look(engine.state), engine.seq)
+async def listing(service: Service, cluster: str, look: Callable[[State], list[T]]) -> Listing[T]:
+    return await service.survey(cluster, lambda state: Listing(look(state), state.meta.seq))
 
 
 async def _long_listing(
     service: Service, cluster: str, look: Callable[[State], Iterable[T]], keep: Callable[[T], bool] = bool
 ) -> Listing[T]:
-    """For a list as long as the fleet. It gives way after each few items, so that no append waits for it."""
+    """For the costliest lists. It gives way after each few items, and stops there if its caller has left."""
     items: list[Any] = []
     async with service.states.still(cluster) as engine:
         for number, item in enumerate(look(engine.state), 1):
@@ -102,7 +101,7 @@ async def get_node(service: ServiceArg, cluster: ClusterName, node: Name) -> Nod
 
 @get(CLUSTER + "/inventory", opt=READ, tags=TAGS, summary="List the inventory")
 async def list_inventory(service: ServiceArg, cluster: ClusterName) -> Listing[InventoryView]:
-    return await _listing(service, cluster, views.inventory)
+    return await listing(service, cluster, views.inventory)
 
 
 @get(CLUSTER + "/jobs", opt=READ, tags=TAGS, summary="List jobs")
@@ -120,45 +119,45 @@ async def get_job(service: ServiceArg, cluster: ClusterName, job: Name) -> JobVi
 
 @get(CLUSTER + "/repairs", opt=READ, tags=TAGS, summary="List outstanding repairs")
 async def list_repairs(service: ServiceArg, cluster: ClusterName) -> Listing[RepairView]:
-    return await _listing(service, cluster, views.repairs)
+    return await listing(service, cluster, views.repairs)
 
 
 @get(CLUSTER + "/checks", opt=READ, tags=TAGS, summary="List outstanding checks")
 async def list_checks(service: ServiceArg, cluster: ClusterName) -> Listing[CheckView]:
-    return await _listing(service, cluster, views.outstanding_checks)
+    return await listing(service, cluster, views.outstanding_checks)
 
 
 @get(CLUSTER + "/escalations", opt=READ, tags=TAGS, summary="List what needs a person")
 async def list_escalations(service: ServiceArg, cluster: ClusterName) -> Listing[EscalationView]:
     """Each `escalate` and `overdue` that still holds."""
-    return await _listing(service, cluster, views.escalations)
+    return await listing(service, cluster, views.escalations)
 
 
 @get(CLUSTER + "/holds", opt=READ, tags=TAGS, summary="List holds")
 async def list_holds(service: ServiceArg, cluster: ClusterName) -> Listing[HoldView]:
-    return await _listing(service, cluster, views.holds)
+    return await listing(service, cluster, views.holds)
 
 
 @get(CLUSTER + "/silences", opt=READ, tags=TAGS, summary="List silences")
 async def list_silences(service: ServiceArg, cluster: ClusterName) -> Listing[SilenceView]:
-    return await _listing(service, cluster, views.silences)
+    return await listing(service, cluster, views.silences)
 
 
 @get(CLUSTER + "/windows", opt=READ, tags=TAGS, summary="List planned work")
 async def list_windows(service: ServiceArg, cluster: ClusterName) -> Listing[WindowView]:
-    return await _listing(service, cluster, views.windows)
+    return await listing(service, cluster, views.windows)
 
 
 @get(CLUSTER + "/incidents", opt=READ, tags=TAGS, summary="List open incidents")
 async def list_incidents(service: ServiceArg, cluster: ClusterName) -> Listing[IncidentView]:
-    return await _listing(service, cluster, views.incidents)
+    return await listing(service, cluster, views.incidents)
 
 
 @post(CLUSTER + "/placements", opt={**READ, "body": PlacementRequest}, status_code=200, tags=TAGS, summary="Rank nodes")
 async def rank_placements(request: AnyRequest, service: ServiceArg, cluster: ClusterName) -> Ranking:
     """The ranking that spares are chosen by, with the reason for each node that is left out. Reserves nothing."""
     wanted = await read_object(request, PlacementRequest)
-    return await service.view(
+    return await service.survey(
         cluster, lambda state: views.placements(state, devices=wanted.devices, rack=wanted.rack, exclude=wanted.exclude)
     )
 
