@@ -53,7 +53,7 @@ def test_a_leaf_is_two_messages_though_the_guard_trips_before_it_opens_and_clear
     for line in ("Nodes (32): gpu-[0001-0032]", "Jobs: llm-7", "The guard keeps", "Nodes (25): gpu-[0008-0032]"):
         assert f"\n{line}" in opening
     assert f"faultledger incidents 1 --close --reason WHY --cluster {cluster.name}\n" in opening
-    assert f"\nConsole: https://faults.example/console#/{cluster.name}\n" in opening
+    assert f"\nConsole: https://faults.example/console#/{cluster.name}/incident/1\n" in opening
 
     cluster.post(*map(recovery, LEAF[4:]))
     assert "guard_cleared" in actions(cluster)
@@ -93,6 +93,7 @@ def test_overdue_nodes_and_failed_jobs_are_told_and_resolved(cluster, page, rece
     job = {"type": "job", "job": "llm-7", "reschedule": "off", "nodes": [{"node": "b"}], "attempt": 1}
     cluster.post(job, fault("b"), {"type": "job_end", "job": "llm-7"})
     assert "rescheduling is off" in receiver.message(3)
+    assert f"/console#/{cluster.name}/job/llm-7" in receiver.message(3)
     cluster.post(job | {"nodes": [{"node": "c"}], "attempt": 2})
     assert "it runs again" in receiver.message(4)
     told = ["a is overdue", "Resolved: a is overdue", "Job llm-7 has failed", "Resolved: Job llm-7 has failed"]

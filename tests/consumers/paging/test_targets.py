@@ -53,6 +53,30 @@ def test_no_mention_link_or_line_of_a_name_gets_into_a_message(kind):
         assert not [part for part in ("<", "@", "://", "www.", "](", "`", "\r", "\nBcc", "\u202e") if part in text]
 
 
+@pytest.mark.parametrize(
+    ("kinds", "page"),
+    [
+        (["incident", "guard", "job"], "/incident/1"),
+        (["incident", "incident"], ""),
+        (["job"], "/job/team%2Fllm%20%231"),
+        (["job", "job"], "/jobs"),
+        (["overdue", "job"], "/node/n1"),
+        (["overdue", "overdue"], ""),
+    ],
+)
+def test_the_link_leads_to_the_one_thing_that_heads_the_message(kinds, page):
+    memory, terms = Memory(cluster="prod", outboxes={}), Terms(KINDS, "https://faults.example/console", 0, 0, 0)
+    for n, kind in enumerate(kinds, 1):
+        hold(memory, str(n), Facts(kind=kind, cause="x", incident=n, nodes=[f"n{n}"], jobs=[f"team/llm #{n}"]), 0)
+    opening = next_message(memory, terms, 0, gathering=False)
+    for concern in memory.concerns.values():
+        end(concern, 1)
+    closing = next_message(memory, terms, 1, gathering=False)
+
+    assert opening.opens.link == LINK + page
+    assert f"Console: {LINK}{page}" in set(opening.body.split("\n")) & set(closing.body.split("\n"))
+
+
 def test_a_name_cannot_pass_for_the_console_s_line():
     memory = Memory(cluster="prod", outboxes={})
     for kind in ("escalate", "overdue"):

@@ -132,9 +132,14 @@ def _next_step(cluster: str, group: list[Concern]) -> str:
 
 
 def _link(console: str, cluster: str, groups: list[list[Concern]]) -> str:
+    """To the page of what the title names, if that is the only one of its kind."""
     first, page = groups[0], ""
-    if first[0].facts.kind in ("escalate", "overdue") and len(nodes := _merged(first, "nodes")) == 1:
+    facts, is_open = first[0].facts, first[0].ended_at is None
+    alike = [group for group in groups if (group[0].facts.kind, group[0].ended_at is None) == (facts.kind, is_open)]
+    if facts.kind == "incident" and len(alike) == 1:
+        page = f"/incident/{facts.incident}"
+    elif facts.kind in ("escalate", "overdue") and len(nodes := _merged(first, "nodes")) == 1:
         page = f"/node/{segment(nodes[0])}"
-    elif first[0].facts.kind == "job":
-        page = "/jobs"  # a job's own page goes when it ends
+    elif facts.kind == "job":
+        page = f"/job/{segment(jobs[0])}" if len(jobs := _merged(first, "jobs")) == 1 else "/jobs"
     return f"{console}#/{segment(cluster)}{page}"
