@@ -141,6 +141,12 @@ class KubernetesSite:
         headers = {"Content-Type": "application/merge-patch+json"}
         self.http.patch(path, content=json.dumps(patch), headers=headers).raise_for_status()
 
+    def record_changes(self, name: str) -> None:
+        """Starts the record of who set each field and when, which a node that a kubelet has registered has."""
+        node = {"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": {"registered": "yes"}}}
+        headers, params = {"Content-Type": "application/apply-patch+yaml"}, {"fieldManager": "kubelet"}
+        self.http.patch(f"/api/v1/nodes/{name}", json=node, headers=headers, params=params).raise_for_status()
+
     def set_ready(self, node: str, ready: bool) -> None:
         condition = {"type": "Ready", "status": "True" if ready else "Unknown"}
         self.merge(f"/api/v1/nodes/{node}/status", {"status": {"conditions": [condition]}})

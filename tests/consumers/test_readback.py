@@ -1,6 +1,7 @@
 """What `apply` logs of the scheduler's own view, against a real slurmctld and a real kube-apiserver."""
 
 import json
+import time
 
 from tests.consumers.entries import NODES, fault, recovery, said
 from tests.support import eventually
@@ -104,3 +105,35 @@ def test_a_dry_run_shows_what_shadow_decisions_would_do(service, site, spawn):
     cluster.post(fault(B))
     eventually(lambda: f"{B}  isolate  would be " in running.log())
     assert site.out() == {}
+
+
+def test_a_shadow_week_is_compared_with_the_drains_that_people_made_in_the_scheduler(cluster, site):
+    def tick():
+        time.sleep(1.1)  # the schedulers keep whole seconds
+
+    if site.command == "kubernetes":
+        for node in (A, B, D, "big-7"):
+            site.record_changes(node)
+    site.person_takes_out(A)  # not in the week, though `apply` first sees it then
+    tick()
+    cluster.put_policy({"shadow": True})
+    cluster.post(fault(B), fault(C), fault(C, code="psu-dead"))
+    tick()
+    for node in (B, D):
+        site.person_takes_out(node)
+    apply_once(cluster, site)
+
+    def lists():
+        found = json.loads(cluster.run("compare", "--json").stdout)
+        agreed = [(each["node"], each["first"]) for each in found["agreed"]]
+        return agreed, *([each["node"] for each in found[name]] for name in ("missed", "false_alarms"))
+
+    assert lists() == ([(B, "faultledger")], [D], [C])
+    assert site.out().keys() == {A, B, D}
+
+    site.person_puts_back(D)
+    apply_once(cluster, site)
+    site.person_takes_out("big-7" if site.command == "kubernetes" else "Big-7")
+    cluster.post(fault("big-7"))
+    apply_once(cluster, site)  # it sees the drain only after the fault
+    assert lists() == ([("big-7", "people"), (B, "faultledger")], [D], [C])

@@ -27,6 +27,7 @@ class _Spell:
     seq: int = 0
     end: datetime | None = None
     is_drain: bool = False  # of the scheduler's: not merely down
+    began_down: bool = False
 
     def meets(self, other: "_Spell", slack: timedelta) -> bool:
         return all(one.end is None or two.start <= one.end + slack for one, two in ((self, other), (other, self)))
@@ -42,10 +43,13 @@ def compare_with_people(connection: Connection, cluster: str, since: datetime, s
         shadow_seconds=sum(max(0, length.total_seconds()) for length in lengths), heard_from_scheduler=bool(theirs)
     )
     for node in sorted(ours.keys() | theirs.keys()):
+        agreed: list[_Spell] = []
         for outage in (each for each in ours[node] if each.start >= since):
-            if drain := next((each for each in theirs[node] if each.meets(outage, slack)), None):
+            near = (each for apart in (timedelta(0), slack) for each in theirs[node] if each.meets(outage, apart))
+            if (drain := next(near, None)) and drain not in agreed:  # a fault that flaps under one drain counts once
+                agreed.append(drain)
                 found.agreed.append(_agreement(outage, drain))
-            else:
+            elif drain is None:
                 alarm = FalseAlarm(
                     node=outage.node,
                     decided_at=outage.start,
@@ -64,7 +68,7 @@ def compare_with_people(connection: Connection, cluster: str, since: datetime, s
 def _agreement(outage: _Spell, drain: _Spell) -> Agreement:
     return Agreement(
         node=outage.node,
-        first="faultledger" if outage.start <= drain.start else "people",
+        first="faultledger" if outage.start <= drain.start else "scheduler" if drain.began_down else "people",
         by_seconds=abs((drain.start - outage.start).total_seconds()),
         decided_at=outage.start,
         drained_at=drain.start,
@@ -123,7 +127,8 @@ def _their_drains(connection: Connection, cluster: str, resolve: Callable[[str],
                 last.end = at
             continue
         if last is None:
-            spells.append(last := _Spell(entry.node, at, entry.message))
+            start = min(at, entry.time or at)
+            spells.append(last := _Spell(entry.node, start, entry.message, began_down=not entry.drained))
         if entry.drained and not last.is_drain:
             last.is_drain, last.reason = True, entry.message
     return drains

@@ -170,11 +170,13 @@ class Kubernetes:
         taints = [taint.to_dict() for taint in spec.taints or ()]
         other_taints = [taint for taint in taints if taint["key"] != _TAINT["key"]]
         # The API server records who last set each field, which shows a person's cordon after their uncordon of ours.
-        others = sorted(
-            str(fields.manager)
+        cordons = [
+            fields
             for fields in metadata.managedFields or ()
             if fields.manager != _MANAGER and "f:unschedulable" in (fields.fieldsV1 or {}).get("f:spec", {})
-        )
+        ]
+        others = sorted(str(fields.manager) for fields in cordons)
+        cordoned_at = min((int(fields.time.timestamp()) for fields in cordons if fields.time), default=None)
         marked, tainted = owner == self._cluster, taints != other_taints
         seen = self._seen[metadata.name] = _Seen(
             metadata.uid,
@@ -201,6 +203,7 @@ class Kubernetes:
             # Our taint and their cordon do not meet.
             theirs=None if self._taint and owner in (None, self._cluster) else theirs,
             drained=theirs is not None,
+            drained_at=cordoned_at if spec.unschedulable else None,
             down=unready is not None,
             state=", ".join(filter(None, (readiness, theirs))),
             stale=marked and (other_kind or not in_force),
@@ -254,4 +257,6 @@ def _code(error: Exception) -> int | None:
 
 
 def _why(error: Exception) -> str:
+    if "Illegal header value" in str(error):  # which it quotes, and which may be the token
+        return "the kubeconfig's token or `as` holds a line break, or another character that cannot be sent"
     return str(error) or type(error).__name__

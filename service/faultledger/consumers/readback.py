@@ -38,7 +38,7 @@ class Readback:
 
     def compare(self, standing: Standing, node: SchedulerNode, *, busy: bool, our_reboot: bool) -> None:
         down = node.down and (self.known(standing).down or not our_reboot)
-        self._tell(standing, Word(down, node.drained, busy), node.state)
+        self._tell(standing, Word(down, node.drained, busy), node.state, node.drained_at)
 
     def missing(self, standing: Standing) -> None:
         """The scheduler has no such node. What another scheduler has said of it stands."""
@@ -46,9 +46,10 @@ class Readback:
         if name_key(standing.node) in self._told or (said and (said.message or "").startswith(self._prefix)):
             self._tell(standing, Word(), "it has no such node")
 
-    def _tell(self, standing: Standing, word: Word, state: str) -> None:
+    def _tell(self, standing: Standing, word: Word, state: str, drained_at: int | None = None) -> None:
         if word != self.known(standing):
             self._told[name_key(standing.node)] = word
             message = (self._prefix + state)[:_MESSAGE_LENGTH]
             entry = {"type": "scheduler", "node": standing.node, **word._asdict(), "message": message}
-            self._outbox.add(uuid.uuid4().hex, entry)
+            # A drain may be months older than our first look at it.
+            self._outbox.add(uuid.uuid4().hex, entry | ({"time": drained_at} if word.drained and drained_at else {}))

@@ -31,6 +31,7 @@ class SchedulerNode(Struct, frozen=True, kw_only=True):
     theirs: str | None = None  # someone else's, in words
     stale: bool = False  # our mark is not as it should be, whatever its label
     drained: bool = False  # a person or another program keeps it out
+    drained_at: int | None = None  # Unix seconds, where the scheduler keeps that
     down: bool = False
     state: str = ""  # in the scheduler's words
     reboot: Reboot | None = None

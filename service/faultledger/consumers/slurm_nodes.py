@@ -88,6 +88,7 @@ def _node(name: str, text: str, signature: str) -> SlurmNode:
         theirs=f"{state[1]} with another's reason ({reason or 'none given'})" if is_theirs else None,
         stale=bool(ours) and (undrains or (stays_down and not drained)),
         drained=is_theirs,
+        drained_at=reason_at if is_theirs and reason_at else None,
         down=bool(flags & {"DOWN", "INVALID_REG"}),
         state=state[1] + (f" ({reason})" if reason and not ours else ""),
         reboot=reboot,

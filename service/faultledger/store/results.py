@@ -12,7 +12,7 @@ from faultledger.errors import UserError
 from faultledger.model.decisions import DecisionJson
 from faultledger.model.entries import Checkpoint
 from faultledger.model.output import Step
-from faultledger.model.view_types import CountView, EscalationView, HoldView, QuarantineView, TargetView
+from faultledger.model.view_types import CountView, EscalationView, HoldView, QuarantineView, SchedulerView, TargetView
 
 PAGE = 5000  # how many entries or decisions a reader of the whole log takes at once
 MAX_EVENTS = 1000  # in the timeline of a node
@@ -123,6 +123,7 @@ class NodeExplanation(Struct, kw_only=True):
     # So do these.
     targets: list[TargetView] = []  # what holds each where it is now, which need not be what its decision said
     escalations: list[EscalationView] = []
+    scheduler: SchedulerView | None = None
     causes: list[dict[str, Any]] = []  # the entries behind the present standings and faults
     out_since: datetime | None = None
     retired_at: datetime | None = None  # if it has not been listed or had a fault since
@@ -187,7 +188,7 @@ class PastIncidents(Struct):
 
 class Agreement(Struct, kw_only=True):
     node: str
-    first: Literal["faultledger", "people"]
+    first: Literal["faultledger", "people", "scheduler"]  # the last: it had the node down before anyone acted
     by_seconds: float
     decided_at: datetime
     drained_at: datetime
