@@ -2,9 +2,11 @@
 
 import json
 import os
+import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
 from faultledger.consumers.kubeconfig import load_kubeconfig
 from faultledger.consumers.kubernetes import Kubernetes
@@ -151,6 +153,33 @@ def test_a_plugin_is_found_beside_its_kubeconfig_and_told_of_the_cluster(kuberne
     assert (request["apiVersion"], request["spec"]["cluster"]["server"]) == (settings["apiVersion"], kubernetes.url)
 
 
+def test_what_kubectl_passes_over_is_passed_over(kubernetes):
+    token = kubernetes.tokens["admin"]
+    for user in ({"token": token, "tokenFile": ""}, {"token": token, "tokenFile": "absent"}):
+        path = kubernetes.kubeconfig("other", user, {"insecure-skip-tls-verify": None})
+        config = yaml.safe_load(path.read_text())
+        config["users"] += [{"name": "a"}, {"name": "b", "user": None}, {"name": "c", "user": {"exec": {"args": []}}}]
+        config["contexts"].append({"name": "a", "context": {"user": "a"}})
+        path.write_text(yaml.safe_dump(config))
+
+        assert A in kubernetes.kubectl(f"--kubeconfig={path}", "get", "node", A)
+        assert list(connect(path).read([A])) == [A]
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"server": "127.0.0.1:1"}, "does not start with https://"),
+        ({"certificate-authority": "absent"}, "certificate-authority that cannot be read: .*absent"),
+        ({"proxy-url": "socks5://127.0.0.1:1"}, "pip install socksio"),
+    ],
+)
+def test_a_cluster_that_cannot_be_honoured_is_refused_by_name(kubernetes, monkeypatch, settings, message):
+    monkeypatch.setitem(sys.modules, "socksio", None)
+    with pytest.raises(UserError, match=message):
+        connect(kubernetes.kubeconfig("other", {"token": "x"}, settings))
+
+
 def prints(text):
     return {"exec": {"command": "echo", "args": [text]}}
 
@@ -166,6 +195,11 @@ def prints(text):
         ({"exec": {"command": "true", "interactiveMode": "Always"}}, "interactiveMode: Always"),
         ({"auth-provider": {"name": "oidc"}}, "auth-provider"),
         ({"token": "s3cret", "as-groups": ["a"]}, "need `as` too"),
+        ({"token": "s3cret\n"}, "holds a line break"),
+        (prints('{"status": {"token": "s3cret\\u000a"}}'), "holds a line break"),
+        ({"token": ["s3cret"]}, r"at `\$\.token`"),
+        ({"client-certificate": "server.pem"}, "no client-key"),
+        ({"client-certificate": "server.pem", "client-key": "absent"}, "client-key that cannot be read: .*absent"),
     ],
 )
 def test_a_user_that_cannot_be_honoured_is_refused_by_name(kubernetes, user, message):
