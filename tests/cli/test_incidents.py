@@ -21,13 +21,15 @@ def test_an_incident_is_listed_explained_closed_and_kept(cluster):
         "3",
         "llm",
     ]
-    assert "`faultledger incidents 1 --close`" in cluster.run("incidents", 1).stdout
+    shown = cluster.run("incidents", 1).stdout
+    assert "n[0-2]" in shown
+    close = shown.split("`")[1].split()[1:]
     assert "part of incident 1, on leaf=Leaf1" in cluster.run("explain", "n1").stdout
     assert f'faultledger_open_incidents{{cluster="{cluster.name}"}} 1' in cluster.service.http.get("/metrics").text
 
     assert "leaf=Leaf1" in cluster.run("status").stdout
     assert "not open" in cluster.run("incidents", 2, "--close", "--reason", "x", check=False).stderr
-    assert "incident_closed" in cluster.run("incidents", 1, "--close", "--reason", "switch replaced").stdout
+    assert "incident_closed" in cluster.service.run(*close).stdout  # just as it was advised
     assert cluster.run("incidents").stdout == "No incident is open.\n"
     assert "leaf=Leaf1" in cluster.run("incidents", "--all").stdout
     query = "SELECT nodes, jobs, closed_at IS NOT NULL AS closed FROM audit.incidents WHERE cluster = %(cluster)s"
@@ -46,6 +48,7 @@ def test_a_window_is_booked_listed_and_ended(cluster):
     cluster.post(*NODES)
     book = "window", "book", "--for", "4h", "--reason", "firmware", "--name", "fw"
     assert "did you mean 'leaf=leaf1'" in cluster.run(*book, "--domain", "leaf=laef1", check=False).stderr
+    assert "ended at 2020-01-01 04:00" in cluster.run(*book, "n0", "--from", "2020-01-01", check=False).stderr
     booked = cluster.run(*book, "--domain", "leaf=leaf1").stdout
     assert "for 4 nodes" in booked and booked.count("cordon") == 4
     assert "n0, n1, n2, n3" in cluster.run("window", "list").stdout
@@ -68,6 +71,13 @@ def test_shadow_decisions_are_compared_with_people_s_drains(service, tmp_path):
         drain(35, "a.example", "GPU missing"),
         drain(100, "b", "slow"),
         at(103, node="b", code="xid-54"),
+        at(110, node="b", code="xid-54", assertion="recover"),
+        at(111, node="b", code="xid-54"),
+        drain(120, "e", "an earlier matter"),
+        drain(121, "e"),
+        at(130, type="scheduler", node="e", down=True),
+        at(132, node="e", code="xid-54"),
+        drain(140, "old", "first seen now") | {"time": 1_770_000_000},
         at(200, node="c", code="xid-54"),
         at(210, node="c", code="xid-54", assertion="recover"),
         drain(271, "c", "too late to be the same"),
@@ -82,10 +92,34 @@ def test_shadow_decisions_are_compared_with_people_s_drains(service, tmp_path):
     assert [(each["node"], each["first"], each["by_seconds"]) for each in found["agreed"]] == [
         ("a", "faultledger", 1500),
         ("b", "people", 180),
+        ("e", "scheduler", 120),
     ]
     assert [each["node"] for each in found["missed"]] == [each["node"] for each in found["false_alarms"]] == ["c"]
     assert (
-        "In 6h 39m of shadow mode: 2 agreed, 1 missed, 1 false alarms"
+        "In 6h 39m of shadow mode: 3 agreed, 1 missed, 1 false alarms"
         in service.run("compare", "--cluster", name).stdout
     )
     assert "not in shadow mode" in service.run("compare", "--cluster", name, "--since", "7d", check=False).stderr
+
+
+def test_a_node_that_the_scheduler_has_out_is_not_shown_as_healthy(cluster):
+    cluster.post(
+        *NODES,
+        {"type": "scheduler", "node": "n0", "busy": True},
+        {"type": "scheduler", "node": "n1", "down": True},
+        {"type": "scheduler", "node": "n2", "drained": True, "message": "new fans"},
+        {"type": "scheduler", "node": "n3", "down": True},
+        {"node": "n3", "code": "broken", "level": "SeparateNPU"},
+    )
+    assert "2 more down, or drained by others" in cluster.run("status").stdout
+    rows = cluster.run("nodes").stdout.splitlines()[1:]
+    assert [(row[:2], "in the scheduler" in row) for row in rows] == [
+        ("n3", True),
+        ("n1", True),
+        ("n2", True),
+        ("n0", False),
+    ]
+    for command in ("nodes", "explain"):
+        shown = cluster.run(command, "n2").stdout
+        assert "drained in the scheduler: new fans" in shown and "in service" not in shown
+    assert "(in service)" in cluster.run("explain", "n0").stdout

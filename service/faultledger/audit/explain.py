@@ -88,6 +88,7 @@ def explain_node(
         more=len(events) > limit,
         targets=now.targets if now else [],
         escalations=now.escalations if now else [],
+        scheduler=now.scheduler if now else None,
         causes=_entries(as_of, sorted(set().union(*causes))),
         out_since=now.out_since if now else _out_since(as_of, keys),
         retired_at=None if standings else _retired_at(as_of, last, names, orders),

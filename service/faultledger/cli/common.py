@@ -12,6 +12,7 @@ import typer
 
 if TYPE_CHECKING:
     from faultledger.client import Client
+    from faultledger.model.view_types import SchedulerView
 
 ClusterOption = Annotated[str, typer.Option("--cluster", envvar="FAULTLEDGER_CLUSTER", help="The cluster.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
@@ -64,6 +65,14 @@ def show(value: object) -> str:
         more = f" and {len(value) - _LIST_SHOWN:,} more" if len(value) > _LIST_SHOWN else ""
         return ", ".join(show(item) or "-" for item in value[:_LIST_SHOWN]) + more
     return clean(str(value))
+
+
+def scheduler_bar(said: "SchedulerView | None") -> str | None:
+    """Why a node takes no work, whatever its standing."""
+    if said is None or not said.is_out:
+        return None
+    state = " and ".join(["down"] * said.down + ["drained"] * said.drained)
+    return f"{state} in the scheduler" + (f": {show(said.message)}" if said.message else "")
 
 
 def show_seconds(seconds: float) -> str:

@@ -451,6 +451,10 @@ def fleet(state: State) -> view_types.FleetView:
         in_inventory=len(state.inventory),
         problems=list(filter(None, (checks.suspicion(state), silent_nodes.suspicion(state)))),
         held_back_in_service=sum(state.nodes[key].out_since is None for key in state.outages.waiting),
+        out_in_scheduler=sum(
+            (said.down or said.drained) and (key not in state.nodes or state.nodes[key].out_since is None)
+            for key, said in state.scheduler.items()
+        ),
     )
 
 

@@ -157,6 +157,10 @@ class SchedulerView(Struct, kw_only=True):
     message: str | None
     since: datetime
 
+    @property
+    def is_out(self) -> bool:
+        return self.down or self.drained
+
 
 class DeviceView(Struct, kw_only=True):
     id: str
@@ -315,6 +319,7 @@ class FleetView(Struct, kw_only=True):
     in_inventory: int  # nodes
     problems: list[str]  # what the rules have stopped doing, until a person looks
     held_back_in_service: int = 0  # of the guard's `waiting`, those that no hold keeps out
+    out_in_scheduler: int = 0  # of the nodes at `release` or `degrade`, those that it has down or someone has drained
 
 
 class PolicyView(Struct, kw_only=True):

@@ -8,7 +8,7 @@ import msgspec
 import typer
 
 from faultledger.cli.audit.sources import open_source
-from faultledger.cli.common import ClusterOption, JsonOption, print_json, print_table, say, show, target
+from faultledger.cli.common import ClusterOption, JsonOption, print_json, print_table, say, scheduler_bar, show, target
 from faultledger.cli.long_work import time_option
 from faultledger.errors import UserError
 from faultledger.model.times import parse_time, span, spell_span
@@ -48,10 +48,13 @@ def explain(
 
 def _print_node(answer: NodeExplanation) -> None:
     when = f" at {show(answer.at)}" if answer.at else ""
-    standing = answer.node_action + (" (in service)" if answer.node_action == "release" else "")
+    barred = scheduler_bar(answer.scheduler)
+    standing = answer.node_action + (" (in service)" if answer.node_action == "release" and not barred else "")
     say(f"{answer.node}{when}: " + (f"retired at {show(answer.retired_at)}" if answer.retired_at else standing))
     if answer.out_since:
         say(f"Out of service since {show(answer.out_since)}.")
+    if barred:
+        say(f"It is {barred}")
     for each in answer.escalations:
         asked = f"{each.action}, decision {each.decision}"
         say(f"{target(each.node, each.device)} waits for a person ({asked}): {each.reason}")

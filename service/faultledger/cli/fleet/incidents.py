@@ -1,5 +1,6 @@
 """`faultledger incidents`."""
 
+import shlex
 from typing import Annotated
 
 import msgspec
@@ -11,6 +12,7 @@ from faultledger.cli.fleet.orders import new_order
 from faultledger.cli.fleet.status import open_incidents, print_incidents
 from faultledger.client import Client
 from faultledger.errors import UserError
+from faultledger.formats.hostlist import compress
 from faultledger.model.view_types import IncidentView
 from faultledger.store.results import PastIncident
 
@@ -63,10 +65,9 @@ def _show(client: Client, number: int, as_json: bool) -> None:
         return
     past = msgspec.convert(answer, PastIncident)
     now = next((each for each in open_incidents(client) if each.incident == number), None)
-    order = f"faultledger incidents {number}"
-    next_step = (
-        f"mend what {past.domain} shares, then `{order} --close`; or have each node repaired with `{order} --repair`"
-    )
+    where = "" if client.cluster == "default" else f" --cluster {shlex.quote(client.cluster)}"
+    close, repair = (f"`faultledger incidents {number} --{how} --reason WHY{where}`" for how in ("close", "repair"))
+    next_step = f"mend what {past.domain} shares, then {close}; or have each node repaired with {repair}"
     print_fields(
         {
             "Incident": f"{number}" + " (shadow)" * past.shadow,
@@ -74,8 +75,8 @@ def _show(client: Client, number: int, as_json: bool) -> None:
             "Codes": past.codes,
             "Began": past.began_at,
             "Closed": past.closed_at,
-            "Nodes": " ".join(past.nodes),
-            "Still faulty": now and " ".join(now.still_faulty),
+            "Nodes": compress(past.nodes),
+            "Still faulty": now and compress(now.still_faulty),
             "Jobs": past.jobs or None,
             "Suspects": past.suspects or None,
             "Next step": now and ("its repairs are going ahead" if now.repairing else next_step),

@@ -14,6 +14,7 @@ from faultledger.cli.common import (
     print_json,
     print_table,
     say,
+    scheduler_bar,
     show,
     target,
     warn,
@@ -41,6 +42,7 @@ _NO_INVENTORY = (
     "none, so the guard lets {} nodes go out whatever the fleet's size, and no incident can be seen: "
     "give `apply` its --inventory"
 )
+_OUT_IN_SCHEDULER = "{:,} more down, or drained by others"
 _NEWER_DEFAULTS = "newer defaults exist: try them with `faultledger policy show | faultledger policy apply --dry-run -`"
 
 
@@ -101,7 +103,9 @@ def nodes(
         print_json(answer)
         return
     found = msgspec.convert(answer["items"], list[NodeSummary])
-    found.sort(key=lambda node: (-STANDINGS.index(node.node_action), not node.needs_person))
+    found.sort(
+        key=lambda node: (-STANDINGS.index(node.node_action), not node.needs_person, not scheduler_bar(node.scheduler))
+    )
     columns = ("Node", "Standing", "Rack", "Faults", "Since", "Out since", "Waits for", "Why")
     print_table(columns, map(_node_row, found), empty="No nodes.")
 
@@ -185,6 +189,7 @@ def _fleet_fields(fleet: dict[str, Any]) -> dict[str, object]:
         "Policy": f"version {fleet['policy']}" + ", in shadow mode: no decision is live" * fleet["shadow"],
         **({"Defaults": _NEWER_DEFAULTS} if fleet.get("newer_defaults") else {}),
         "Nodes": ", ".join(f"{fleet['nodes'].get(standing, 0):,} {standing}" for standing in STANDINGS),
+        **({"Scheduler": _OUT_IN_SCHEDULER.format(count)} if (count := fleet.get("out_in_scheduler")) else {}),
         "Need a person": f"{fleet['escalated']:,} escalated, {fleet['overdue']:,} overdue"
         if "escalated" in fleet
         else None,
@@ -198,13 +203,16 @@ def _fleet_fields(fleet: dict[str, Any]) -> dict[str, object]:
 
 def _node_row(node: NodeSummary) -> tuple[object, ...]:
     worst = max(node.targets, key=lambda each: STANDINGS.index(each.action), default=None)
+    barred = scheduler_bar(node.scheduler)
     if worst is None:
-        return node.node, node.node_action, node.rack, node.open_faults, None, None, None, None
+        return node.node, node.node_action, node.rack, node.open_faults, None, None, None, barred
     why = ("" if worst.device is None else f"device {worst.device}: ") + (worst.reason or "")
     if worst.wanted:
         why += f" (the guard holds back {worst.wanted})"
     if len(node.targets) > 1:
         why += f" (and {len(node.targets) - 1} more)"
+    if barred:
+        why += f"; {barred}"
     return node.node, node.node_action, node.rack, node.open_faults, worst.since, node.out_since, _awaited(node), why
 
 
@@ -223,7 +231,9 @@ def _print_node(node: NodeView) -> None:
             "Live standing": None if node.live_action == node.node_action else node.live_action,
             "Out since": node.out_since,
             "Waits for": _awaited(node),
+            "Also": scheduler_bar(node.scheduler),
             "Rack": node.rack,
+            "Domains": " ".join(f"{kind}={name}" for kind, name in node.domains.items()) or None,
             "Aliases": node.aliases or None,
             "Devices": " ".join(node.devices) or None,
             "Jobs": node.jobs or None,

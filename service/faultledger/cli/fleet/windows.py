@@ -1,18 +1,29 @@
 """`faultledger window`."""
 
 import secrets
+from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
 import msgspec
 import typer
 
-from faultledger.cli.appending import WAIT, OnBehalfOption, ReasonOption, WaitOption, counted, print_outcome, submit
-from faultledger.cli.common import ClusterOption, JsonOption, connect, print_json
+from faultledger.cli.appending import (
+    WAIT,
+    OnBehalfOption,
+    ReasonOption,
+    WaitOption,
+    checked,
+    counted,
+    print_outcome,
+    submit,
+)
+from faultledger.cli.common import ClusterOption, JsonOption, connect, print_json, show
 from faultledger.cli.fleet.hosts import nodes_meant, warn_of_unknown
 from faultledger.cli.fleet.orders import new_order
 from faultledger.cli.fleet.status import current_windows, print_windows
 from faultledger.errors import UserError
 from faultledger.model.names import name_key, nearest
+from faultledger.model.times import parse_duration, parse_time
 from faultledger.model.view_types import NodeSummary
 
 app = typer.Typer(no_args_is_help=True, help="Book, list and end windows of planned work.")
@@ -42,7 +53,10 @@ def book(
         warn_of_unknown(client, nodes)
         listed = msgspec.convert(client.request("GET", "nodes")["items"], list[NodeSummary])
         members = [node for each in filter(None, (rack and f"rack={rack}", domain)) for node in _members(listed, each)]
-        receipt = submit(client, [order | {"nodes": nodes, "rack": rack, "domain": domain}], wait)
+        order = checked(order | {"nodes": nodes, "rack": rack, "domain": domain})
+        if start and (over := parse_time(start) + timedelta(seconds=parse_duration(duration))) < datetime.now(UTC):
+            raise UserError(f"that window ended at {show(over)}, and would hold nothing; a time with no zone is UTC")
+        receipt = submit(client, [order], wait)
     count = len(set(map(name_key, (*nodes, *members))))
     print_outcome(receipt, f"Booked the window {name} for {counted(count, 'node')}", wait=wait, as_json=as_json)
 
