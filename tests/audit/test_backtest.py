@@ -107,7 +107,8 @@ def test_the_table_and_a_page_in_which_text_stays_text(tmp_path):
     assert not re.search("<script|<b>|src=|href=", page)
 
     one_moment = write_lines(tmp_path / "one.jsonl", entries[:1])
-    run_cli("backtest", policy, "--file", one_moment, "--html", tmp_path / "r.html")
+    text = run_cli("backtest", policy, "--file", one_moment, "--html", tmp_path / "r.html").stdout
+    assert "with 1 hardware fault\n" in text
 
 
 def test_the_fleet_the_database_and_an_export_agree(cluster, tmp_path):

@@ -9,6 +9,7 @@ from typing import Annotated
 import msgspec
 import typer
 
+from faultledger.cli.appending import counted
 from faultledger.cli.audit.review import as_rows, print_lines, print_review, warn_of_shadow
 from faultledger.cli.audit.sources import open_source
 from faultledger.cli.common import ClusterOption, JsonOption, clean, print_fields, print_json, print_table, show
@@ -114,7 +115,7 @@ def _print_summary(summary: Summary) -> None:
             "Cluster": summary.cluster,
             "Period": f"{show(summary.observed_from)} to {show(summary.observed_until)}",
             "Entries": f"{summary.entries:,}",
-            "Faults": f"{summary.faults:,} on {summary.nodes_with_faults:,} nodes",
+            "Faults": f"{summary.faults:,} on {counted(summary.nodes_with_faults, 'node')}",
             "Decisions": actions or "none",
             "In shadow": f"{summary.shadow_decisions:,} decisions" if summary.shadow_decisions else None,
             "Outages": f"{summary.outages:,} ({summary.nodes_out_now:,} still open)",

@@ -4,6 +4,7 @@ from typing import get_args
 
 import msgspec
 
+from faultledger.cli.appending import counted
 from faultledger.cli.common import print_fields, print_table, show, show_seconds, warn
 from faultledger.store.results import Rows
 from faultledger.store.review_types import Grouping, Line, Review
@@ -44,7 +45,7 @@ def print_review(review: Review) -> None:
             "  on stopped jobs' sound nodes": f"{review.stopped_gpu_hours:,.1f}",
             "Planned work, apart": f"{review.planned_gpu_hours:,.1f}",
             "Assumed": assumed,
-            "Faults": f"{review.faults:,} on {review.nodes_with_faults:,} nodes",
+            "Faults": f"{review.faults:,} on {counted(review.nodes_with_faults, 'node')}",
             "Outages begun": f"{review.outages:,}",
             "Node-days out": f"{review.node_days_out:,.2f}",
             "Most nodes out at once": f"{review.peak_nodes_out:,}",

@@ -1,5 +1,6 @@
 """The figures of a backtest as text, for the terminal and the page alike."""
 
+from faultledger.cli.appending import counted
 from faultledger.offline.backtest.results import Backtest, Figures
 
 IN_FORCE = "in force"
@@ -31,7 +32,7 @@ def table(result: Backtest) -> list[list[str]]:
 def span(result: Backtest) -> str:
     return (
         f"{result.entries:,} entries from {result.start:%Y-%m-%d %H:%M} to {result.end:%Y-%m-%d %H:%M} UTC, "
-        f"with {result.in_force.faults:,} hardware faults"
+        f"with {counted(result.in_force.faults, 'hardware fault')}"
     )
 
 
