@@ -14,7 +14,11 @@ from tests.core.timeline import Timeline
 DOCS = Path(__file__).parents[2] / "docs"
 POLICY_PAGE = (DOCS / "policy.md").read_text()
 RULE_PAGES = POLICY_PAGE + "".join((DOCS / page).read_text() for page in ("repairs.md", "incidents.md"))
-TIMELINES = re.findall(r"^#+ ([^\n]+)\n(?:(?!^#).)*?```timeline\n(.*?)```", RULE_PAGES, re.DOTALL | re.MULTILINE)
+TIMELINES = [
+    (section.partition("\n")[0], text)
+    for section in re.split(r"^#+ ", RULE_PAGES, flags=re.MULTILINE)
+    for text in re.findall(r"```timeline\n(.*?)```", section, re.DOTALL)
+]
 
 
 def as_typed(text):
@@ -59,3 +63,15 @@ def test_the_listed_defaults_are_the_defaults():
 
 def test_the_state_diagram_is_the_transition_table():
     assert f"```mermaid\n{diagram()}\n```" in (DOCS / "jobs.md").read_text(), f"paste into docs/jobs.md:\n{diagram()}"
+
+
+def anchors(page):
+    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in re.findall(r"(?m)^#+ (.*)", prose)}
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    for page in (DOCS.parent / "README.md", *DOCS.glob("*.md")):
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            assert target.exists() and (not anchor or anchor in anchors(target)), f"{page.name}: {path}#{anchor}"
