@@ -204,10 +204,10 @@ def test_rest_takes_the_same_options(cluster):
 
 
 def test_the_docs_flags_read_the_published_trace_as_it_is(shared, pytestconfig):
-    page = (pytestconfig.rootpath / "docs" / "formats.md").read_text()
-    command = page[page.index("faultledger replay fault_trace.json") :].partition("```")[0].replace("\\\n", "")
+    page = (pytestconfig.rootpath / "docs" / "backtest.md").read_text()
+    arguments = page[page.index("fault_trace.json --map") :].partition("\n}")[0].replace("\\\n", "")
     folder = shared / "data" / "infinitehbd"
-    direct = run_cli(*shlex.split(command)[1:], "--json", cwd=folder)
+    direct = run_cli("replay", *shlex.split(arguments), "--json", cwd=folder)
     assert direct.stdout == run_cli("replay", "reports.jsonl", "--json", cwd=folder).stdout != direct.stderr == ""
 
 
