@@ -70,6 +70,13 @@ def test_a_silence_of_a_host_list_ends_by_node_or_by_name(cluster):
     assert [node for _, node, _ in outcome(cluster.run("unsilence", "firmware", "--json", *WHY))] == ["n1", "n3"]
 
 
+def test_a_silence_that_is_already_over_is_warned_of(cluster):
+    over = cluster.run("silence", "n1", "--from=2020-03-14T06:00Z", "--for=2h", *WHY)
+    assert "that silence ended at 2020-03-14 08:00:00Z, and hides nothing" in over.stderr
+    assert [each["action"] for each in cluster.post({"node": "n1", "code": "xid-54"})["decisions"]] == ["isolate"]
+    assert cluster.run("silence", "n2", "--from=2020-03-14T06:00Z", "--for=30000d", *WHY).stderr == ""
+
+
 def test_a_list_longer_than_a_batch_is_sent_whole(cluster):
     assert len(outcome(cluster.run("hold", "n[1-10001]", "--json", *WHY))) == 10_001
 

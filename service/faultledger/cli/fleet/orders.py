@@ -1,6 +1,7 @@
 """An operator's orders: hold, unhold, silence, unsilence, release and retire."""
 
 import secrets
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
 
 import msgspec
@@ -14,6 +15,7 @@ from faultledger.client import Client, Receipt, ServiceError
 from faultledger.errors import UserError
 from faultledger.formats.hostlist import MAX_HOSTS, expand
 from faultledger.model.names import name_key, nearest
+from faultledger.model.times import parse_duration, parse_time
 from faultledger.model.view_types import HoldView
 
 _REPLACED_SHOWN = 8
@@ -109,6 +111,8 @@ def silence(
             entries = [order | {"node": nodes[0] if nodes else None, "name": name}]
         receipt = submit(client, entries, wait)
     print_outcome(receipt, f"Logged {counted(len(entries), 'silence')} named {name}", wait=wait, as_json=as_json)
+    if over := past_end(start, duration):
+        warn(f"that silence ended at {show(over)}, and hides nothing; a time with no zone is UTC")
 
 
 def unsilence(
@@ -171,6 +175,14 @@ def new_order(kind: str, reason: str, on_behalf_of: str | None) -> dict[str, Any
     if not reason.strip():
         raise UserError("--reason is empty")
     return {"type": kind, "reason": reason, "on_behalf_of": on_behalf_of}
+
+
+def past_end(start: str | None, duration: str) -> datetime | None:
+    """The end of the span of a checked order's --from and --for, if that has passed."""
+    if not start:
+        return None
+    end = parse_time(start) + timedelta(seconds=parse_duration(duration))
+    return end if end < datetime.now(UTC) else None
 
 
 def _targets(nodes: list[str], devices: list[str] | None) -> list[dict[str, str | None]]:

@@ -1,7 +1,6 @@
 """`faultledger window`."""
 
 import secrets
-from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
 import msgspec
@@ -19,11 +18,10 @@ from faultledger.cli.appending import (
 )
 from faultledger.cli.common import ClusterOption, JsonOption, connect, print_json, show
 from faultledger.cli.fleet.hosts import nodes_meant, warn_of_unknown
-from faultledger.cli.fleet.orders import new_order
+from faultledger.cli.fleet.orders import new_order, past_end
 from faultledger.cli.fleet.status import current_windows, print_windows
 from faultledger.errors import UserError
 from faultledger.model.names import name_key, nearest
-from faultledger.model.times import parse_duration, parse_time
 from faultledger.model.view_types import NodeSummary
 
 app = typer.Typer(no_args_is_help=True, help="Book, list and end windows of planned work.")
@@ -54,7 +52,7 @@ def book(
         listed = msgspec.convert(client.request("GET", "nodes")["items"], list[NodeSummary])
         members = [node for each in filter(None, (rack and f"rack={rack}", domain)) for node in _members(listed, each)]
         order = checked(order | {"nodes": nodes, "rack": rack, "domain": domain})
-        if start and (over := parse_time(start) + timedelta(seconds=parse_duration(duration))) < datetime.now(UTC):
+        if over := past_end(start, duration):
             raise UserError(f"that window ended at {show(over)}, and would hold nothing; a time with no zone is UTC")
         receipt = submit(client, [order], wait)
     count = len(set(map(name_key, (*nodes, *members))))
