@@ -1,5 +1,6 @@
 """What the fold works with while it takes one entry or timer: the time, the state, and the work that is left."""
 
+from bisect import bisect_left
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from faultledger.core.demands import Demand
 
 D = TypeVar("D", bound=Decision)
+T = TypeVar("T", int, str)
 
 MAX_CAUSES = 16
 
@@ -43,6 +45,13 @@ def first_and_latest(positions: Iterable[int]) -> list[int]:
     ordered = sorted(set(positions))
     del ordered[1 : 1 - MAX_CAUSES]
     return ordered
+
+
+def add_sorted(ordered: list[T], item: T) -> None:
+    """For a list without repeats that can be as long as the fleet, and grows by one node at a time."""
+    index = bisect_left(ordered, item)
+    if ordered[index : index + 1] != [item]:
+        ordered.insert(index, item)
 
 
 class RuleContext:

@@ -1,10 +1,13 @@
 """From faults to hits, and from hits to incidents."""
 
+from collections.abc import Iterator
+from heapq import heapify, heappop, heappush
+from itertools import takewhile
 from typing import Any
 
 from msgspec.structs import replace
 
-from faultledger.core.context import RuleContext, first_and_latest
+from faultledger.core.context import RuleContext, add_sorted, first_and_latest
 from faultledger.core.incidents.rows import Gathering, Incident, Onset, Struck
 from faultledger.core.rows import Episode, Fault, InventoryRow
 from faultledger.core.rule import CodeTable, Rule, figures
@@ -163,32 +166,55 @@ def _gather(ctx: RuleContext, gathering: Gathering, node: str, code: str, struck
 def _gathered(ctx: RuleContext, gathering: Gathering, _: str) -> None:
     """Opens each group whose first hit is old enough. A group that was hit later has the rest of its own time."""
     state, rule = ctx.state, ctx.state.policy.rule(Incidents)
-    left = dict(gathering.nodes)
-    gathering.nodes = {}
-    in_domain: dict[str, set[str]] = {domain: set() for domain in gathering.hits}
-    for node, struck in left.items():
-        for domain in state.inventory[node].domain_names if node in state.inventory else ():
-            if any(code in gathering.hits.get(domain, ()) for code in struck.codes):
-                in_domain[domain].add(node)
-    while rule and (
-        in_domain := {domain: held for domain, nodes in in_domain.items() if (held := nodes & left.keys())}
-    ):
-        best = min(
-            in_domain, key=lambda domain: (-len(in_domain[domain]), len(state.labelled(InventoryRow, domain)), domain)
-        )
-        members = {node: left.pop(node) for node in sorted(in_domain[best])}
-        if ctx.passed(min(struck.hit_at for struck in members.values()) + rule.gather):
-            rule.open(ctx, best, members)
-        else:
-            gathering.nodes |= members
-    for node in left:  # the inventory or the policy has changed
-        reassign(ctx, state.resolve_node(node), GATHERING, None)
-    if rule and gathering.nodes:
-        waiting = {domain for node in gathering.nodes for domain in state.inventory[node].domain_names}
-        gathering.hits = {domain: codes for domain, codes in gathering.hits.items() if domain in waiting}
-        _gathered.set(ctx, gathering, min(struck.hit_at for struck in gathering.nodes.values()) + rule.gather)
+    waiting = gathering.nodes
+    due = list(takewhile(lambda node: rule is None or ctx.passed(waiting[node].hit_at + rule.gather), waiting))
+    in_domain = _linked_domains(state, gathering, due)
+    for domain, nodes in _groups(state, in_domain) if rule else ():
+        if rule and ctx.passed(min(waiting[node].hit_at for node in nodes) + rule.gather):
+            rule.open(ctx, domain, {node: waiting.pop(node) for node in sorted(nodes)})
+    for node in due:
+        if waiting.pop(node, None):  # the inventory or the policy has changed
+            reassign(ctx, state.resolve_node(node), GATHERING, None)
+    if rule and waiting:
+        for domain in in_domain:
+            if waiting.keys().isdisjoint(state.labelled(InventoryRow, domain).keys()):
+                del gathering.hits[domain]
+        _gathered.set(ctx, gathering, next(iter(waiting.values())).hit_at + rule.gather)
     else:
         state.remove(gathering)
+
+
+def _linked_domains(state: State, gathering: Gathering, nodes: list[str]) -> dict[str, set[str]]:
+    """The hit domains of these nodes, of their fellows there, and so on, each with the nodes that it would explain."""
+    in_domain: dict[str, set[str]] = {}
+    seen, unvisited = set(nodes), list(nodes)
+    while unvisited:
+        listed = state.inventory.get(unvisited.pop())
+        for domain in listed.domain_names if listed else ():
+            if domain in gathering.hits and domain not in in_domain:
+                codes, fellows = set(gathering.hits[domain]), state.labelled(InventoryRow, domain).keys()
+                in_domain[domain] = {
+                    node for node in fellows & gathering.nodes.keys() if codes.intersection(gathering.nodes[node].codes)
+                }
+                unvisited += in_domain[domain] - seen
+                seen |= in_domain[domain]
+    return in_domain
+
+
+def _groups(state: State, in_domain: dict[str, set[str]]) -> Iterator[tuple[str, set[str]]]:
+    """The domain that explains most nodes, the smallest on a tie, and so on for the nodes that are left."""
+    ranking = [(-len(nodes), len(state.labelled(InventoryRow, domain)), domain) for domain, nodes in in_domain.items()]
+    heapify(ranking)
+    explained: set[str] = set()
+    while ranking:
+        rank, size, domain = heappop(ranking)
+        if not (left := in_domain[domain] - explained):
+            continue
+        if len(left) < -rank:
+            heappush(ranking, (-len(left), size, domain))
+        else:
+            explained |= left
+            yield domain, left
 
 
 def reassign(ctx: RuleContext, node: str, old: int, new: int | None) -> None:
@@ -206,8 +232,8 @@ def _join(ctx: RuleContext, incident: Incident, node: str, struck: Struck) -> No
     )
     incident.last_at = max(incident.last_at, struck.at)
     incident.causes = first_and_latest([*incident.causes, struck.position])
-    if any(job not in incident.jobs for job in struck.jobs):
-        incident.jobs = sorted({*incident.jobs, *struck.jobs})
+    for job in struck.jobs:
+        add_sorted(incident.jobs, job)
     changed(ctx, incident)
 
 

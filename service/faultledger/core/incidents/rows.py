@@ -27,7 +27,7 @@ class Onset(Row, kw_only=True):
 class Gathering(Row, kw_only=True):
     kind = "gathering"
     hits: dict[str, list[str]] = {}  # by domain: the codes
-    nodes: dict[str, Struck] = {}
+    nodes: dict[str, Struck] = {}  # in the order of their `hit_at`
 
 
 class Incident(Row, kw_only=True):
@@ -66,6 +66,6 @@ class Incident(Row, kw_only=True):
             closed_at=self.closed_at,
             codes=sorted(self.codes.values()),
             nodes=self.node_names,
-            jobs=self.jobs,
+            jobs=list(self.jobs),
             suspects=self.suspects,
         )

@@ -1,9 +1,10 @@
 """Puts a fault down to the job that it happened under, although the job's end was reported first."""
 
+from bisect import bisect_left
 from collections.abc import Iterable
 from copy import copy
 
-from faultledger.core.context import RuleContext
+from faultledger.core.context import RuleContext, add_sorted
 from faultledger.core.job_rows import Job, Pod
 from faultledger.core.rows import Episode, Fault, PastJob, Row
 from faultledger.core.rule import Rule, Section
@@ -65,8 +66,11 @@ class AfterJob(Rule):
             job.crashes += 1  # the requeue that follows is a restart after a crash
             state.save(job if is_continued or ended is None else ended)
         record.health = "UnHealthy"
-        record.faulty_ranks = sorted({*record.faulty_ranks, *pod.ranks_on(state.reach(fault.node, fault.device))})
-        record.faulty_nodes = list(dict.fromkeys([*record.faulty_nodes, state.node_name(pod.node, pod.name)]))
+        ranks = record.faulty_ranks
+        if bisect_left(ranks, pod.ranks.start) == bisect_left(ranks, pod.ranks.stop):
+            record.faulty_nodes.append(state.node_name(pod.node, pod.name))
+        for rank in pod.ranks_on(state.reach(fault.node, fault.device)):
+            add_sorted(ranks, rank)
         state.save(row)
         if ctx.keep_audit and not is_continued:
             ctx.ended_jobs[record.position] = copy(record)
