@@ -1,5 +1,7 @@
 """The nodes that are out and those that wait to go, filed as the guard asks for them."""
 
+from bisect import bisect_left, insort
+from collections import Counter
 from collections.abc import Iterator
 from heapq import heapify, heappop, heappush
 from typing import NamedTuple
@@ -21,8 +23,13 @@ class GuardIndex:
         self._queues: dict[bool, list[tuple[int, str]]] = {True: [], False: []}  # heaps, with stale items
         self.out: dict[bool, set[str]] = {True: set(), False: set()}  # by whether they are listed
         self.waiting: dict[str, int] = {}  # with their places
-        self.out_by_cause: dict[Cause, set[str]] = {}
-        self.waiting_by_cause: dict[Cause, set[str]] = {}
+        self.out_by_cause: Counter[Cause] = Counter()
+        self.waiting_by_cause: Counter[Cause] = Counter()
+        self.by_frequency: list[tuple[int, Cause]] = []  # out or waiting; the commonest is last
+        self.causes_with: dict[str, set[Cause]] = {}  # by code
+        self.lines: dict[bool, dict[Cause, list[tuple[int, str]]]] = {True: {}, False: {}}  # by pool, in order
+        # By pool and cause: the nodes that are out, less those found unable to return and unchanged since.
+        self.may_return: dict[tuple[bool, Cause], set[str]] = {}
 
     @property
     def all_out(self) -> int:
@@ -31,18 +38,26 @@ class GuardIndex:
     def file(self, node: Node, listed: bool) -> None:
         key = node.key
         filed = _Filed(listed, node.waiting, tuple(node.out_for)) if node.out or node.waiting is not None else None
-        if filed == self._filed.get(key):
-            return
-        self.drop(key)
-        if filed is None:
-            return
+        if filed != self._filed.get(key):
+            self.drop(key)
+            if filed:
+                self._add(key, filed)
+        self.reconsider(key)
+
+    def reconsider(self, key: str) -> None:
+        """The node has changed, so it may be able to give up its place again."""
+        if (filed := self._filed.get(key)) and filed.place is None:
+            self.may_return.setdefault((filed.listed, filed.cause), set()).add(key)
+
+    def _add(self, key: str, filed: _Filed) -> None:
+        listed = filed.listed
         self._filed[key] = filed
+        self._count(filed, 1)
         if filed.place is None:
             self.out[listed].add(key)
-            self.out_by_cause.setdefault(filed.cause, set()).add(key)
             return
         self.waiting[key] = filed.place
-        self.waiting_by_cause.setdefault(filed.cause, set()).add(key)
+        insort(self.lines[listed].setdefault(filed.cause, []), (filed.place, key))
         queue = self._queues[listed]
         heappush(queue, (filed.place, key))
         if len(queue) > 2 * len(self.waiting):
@@ -50,13 +65,36 @@ class GuardIndex:
             heapify(queue)
 
     def drop(self, key: str) -> None:
-        if filed := self._filed.pop(key, None):
-            by_cause = self.out_by_cause if filed.place is None else self.waiting_by_cause
-            by_cause[filed.cause].remove(key)
-            if not by_cause[filed.cause]:
-                del by_cause[filed.cause]
-            self.out[filed.listed].discard(key)
-            self.waiting.pop(key, None)
+        if (filed := self._filed.pop(key, None)) is None:
+            return
+        listed, place, cause = filed
+        self._count(filed, -1)
+        if place is None:
+            self.out[listed].remove(key)
+            if (givers := self.may_return.get((listed, cause))) is not None:
+                givers.discard(key)
+                if not givers:
+                    del self.may_return[listed, cause]
+        else:
+            del self.waiting[key]
+            line = self.lines[listed][cause]
+            del line[bisect_left(line, (place, key))]
+            if not line:
+                del self.lines[listed][cause]
+
+    def _count(self, filed: _Filed, change: int) -> None:
+        cause, counts = filed.cause, self.out_by_cause if filed.place is None else self.waiting_by_cause
+        if before := self.out_by_cause[cause] + self.waiting_by_cause[cause]:
+            del self.by_frequency[bisect_left(self.by_frequency, (before, cause))]
+        if after := before + change:
+            insort(self.by_frequency, (after, cause))
+        counts[cause] += change
+        if not counts[cause]:
+            del counts[cause]
+        for code in () if before and after else cause:
+            self.causes_with.setdefault(code, set()).symmetric_difference_update([cause])
+            if not self.causes_with[code]:
+                del self.causes_with[code]
 
     def first_in_line(self) -> Iterator[tuple[int, str, bool]]:
         """The place, key and pool of the node that has waited longest among the listed ones, and among the others."""

@@ -5,7 +5,6 @@ share, the nodes that the inventory lists and all other names are two pools, so 
 """
 
 from fractions import Fraction
-from itertools import chain
 from math import ceil
 from typing import Any, NamedTuple
 
@@ -168,23 +167,35 @@ def _next_by_exchange(ctx: RuleContext, returned: list[Node]) -> Node | None:
     state, index = ctx.state, ctx.state.outages
     if not index.waiting or not state.policy.rule(GuardExchange) or _rate_reached(state):
         return None
-    shared = _shared_cause(ctx)
-    others = [keys for cause, keys in index.waiting_by_cause.items() if shared and not set(cause) <= set(shared)]
-    sharing = index.out_by_cause.get(shared, ()) if others else ()
-    if not (givers := [state.nodes[key] for key in sharing if _may_return(state, state.nodes[key])]):
+    shared, pairs = _shared_cause(ctx), []
+    for listed, lines in index.lines.items() if shared else ():
+        pools = (True, False) if count_out(state, listed) == index.all_out else (listed,)
+        if any(index.may_return.get((pool, shared)) for pool in pools):
+            first = min((line[0] for cause, line in lines.items() if not set(cause) <= set(shared)), default=None)
+            if first and (found := _giver(ctx, shared, pools)):
+                pairs.append((first, found))
+    if not pairs:
         return None
-    for key in sorted(chain(*others), key=index.waiting.__getitem__):
-        listed = key in state.inventory
-        is_one_pool = count_out(state, listed) == index.all_out
-        if fitting := [node for node in givers if is_one_pool or (node.key in state.inventory) == listed]:
-            giver = max(fitting, key=lambda node: (not node.repairs, node.out_since or ctx.now, node.key))
-            giver.out, giver.waiting = False, ctx.next_order()
-            state.file_node(giver)
-            returned.append(giver)
-            reason = f"it gives its place to {state.nodes[key].name}, whose fault is not the one that most nodes share"
-            for device in giver.targets:
-                ctx.falls[giver.key, device] = FallReason(NAME, reason, tuple(ctx.own_cause()))
-            return state.nodes[key]
+    (_, key), giver = min(pairs, key=lambda pair: pair[0])
+    giver.out, giver.waiting = False, ctx.next_order()
+    state.file_node(giver)
+    returned.append(giver)
+    reason = f"it gives its place to {state.nodes[key].name}, whose fault is not the one that most nodes share"
+    for device in giver.targets:
+        ctx.falls[giver.key, device] = FallReason(NAME, reason, tuple(ctx.own_cause()))
+    return state.nodes[key]
+
+
+def _giver(ctx: RuleContext, shared: Cause, pools: tuple[bool, ...]) -> Node | None:
+    """Of those that may return, one with no repair ordered if there is one, and then the last that went out."""
+    state = ctx.state
+    groups = [state.outages.may_return.get((pool, shared), set()) for pool in pools]
+    nodes = [state.nodes[key] for group in groups for key in group]
+    for node in sorted(nodes, key=lambda node: (not node.repairs, node.out_since or ctx.now, node.key), reverse=True):
+        if _may_return(state, node):
+            return node
+        for group in groups:
+            group.discard(node.key)
     return None
 
 
@@ -194,11 +205,11 @@ def _shared_cause(ctx: RuleContext) -> Cause:
     A node that has another fault besides has it too, since a false alarm does not spare the dead GPUs.
     """
     index = ctx.state.outages
-    out, queued = index.out_by_cause, index.waiting_by_cause
-    cause = max({*out, *queued}, key=lambda each: (len(out.get(each, ())) + len(queued.get(each, ())), each))
-    codes = set(cause)
-    waiting = sum(len(keys) for each, keys in queued.items() if codes.issubset(each))
-    sharing = waiting + sum(len(keys) for each, keys in out.items() if codes.issubset(each))
+    _, cause = index.by_frequency[-1]
+    with_a_code = min((index.causes_with[code] for code in cause), key=len, default=set())
+    wider = list(filter(set(cause).issubset, with_a_code))
+    waiting = sum(index.waiting_by_cause[each] for each in wider)
+    sharing = waiting + sum(index.out_by_cause[each] for each in wider)
     fills_all = sharing >= min(_LEAST_SHARING, index.all_out + 1) and 2 * sharing > index.all_out + len(index.waiting)
     fills_queue = waiting >= _LEAST_SHARING and 2 * waiting > len(index.waiting)
     return cause if waiting and (fills_all or fills_queue) else ()
@@ -223,6 +234,8 @@ def _room_in_rate(ctx: RuleContext, meta: Meta, _: str) -> None:
 def announce(ctx: Context) -> None:
     state = ctx.state
     tripped = bool(state.outages.waiting)
+    for node, _ in ctx.settled:
+        state.outages.reconsider(node.key)  # the stages after `admit` change it too
     if tripped == is_tripped(state):
         return
     _memory(state).tripped = tripped
