@@ -10,11 +10,11 @@ from faultledger.core.context import MAX_CAUSES, Context, FallReason
 from faultledger.core.demands import OWN_LEVEL
 from faultledger.core.rows import Episode, Fault, Quarantine
 from faultledger.core.rule import cancel_judging
-from faultledger.core.rules.open_faults import overflow
+from faultledger.core.rules.open_faults import device_overflow, overflow
 from faultledger.core.timers import timer
 from faultledger.model.entries import Report, Snapshot
 from faultledger.model.levels import LEVEL, MANUALLY_SEPARATE, RESTART_BUSINESS
-from faultledger.model.names import code_key, device_key, row_key
+from faultledger.model.names import WHOLE_NODE, code_key, device_key, row_key
 from faultledger.model.output import FaultRecord
 from faultledger.model.times import DAY, SECOND, iso, span, spell_span, to_micros
 
@@ -50,6 +50,12 @@ def report(ctx: Context, entry: Report) -> None:
         report(ctx, instead)
         return
     if fault is None:
+        if on_node and not on_target and (instead := device_overflow(state, node, device, entry)):
+            if would_open:
+                report(ctx, instead)
+            else:
+                ctx.note("ignored", "this recover found no open fault", node_key=node, device=entry.device)
+            return
         ctx.target(node, device, entry.node, entry.device)
         name = entry.code if entry.code.lower() == code else code
         fault = Fault(key=row_key(node, device, code), node=node, device=device, code=code, name=name, newest=time)
@@ -86,7 +92,8 @@ def snapshot(ctx: Context, entry: Snapshot) -> None:
     node = state.resolve_node(entry.node)
     time = min(to_micros(entry.time), ctx.now) if entry.time else ctx.now
     present = {(state.resolve_device(node, device), code_key(code)) for device, code in entry.present}
-    for fault in state.faults_on(node, state.resolve_device(node, entry.device) or None):
+    only = state.resolve_device(node, entry.device)
+    for fault in (each for each in state.active_on(node) if only in (WHOLE_NODE, each.device)):
         episode = fault.episode
         is_its_own = episode is not None and episode.open and episode.source == entry.source
         if is_its_own and fault.newest <= time and (fault.device, fault.code) not in present:

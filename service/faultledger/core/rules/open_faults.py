@@ -1,4 +1,4 @@
-"""Bounds a node's open faults, since each makes the next dearer, and a sick reporter can invent them without end."""
+"""Bounds a node's open faults and devices: each makes the next dearer, and a sick reporter invents them without end."""
 
 from msgspec.structs import replace
 
@@ -23,10 +23,25 @@ def overflow(state: State, node: str, report: Report) -> Report | None:
     rule, code = state.policy.rule(OpenFaults), code_key(report.code)
     if rule is None or code == OVERFLOW or len(state.active[node]) < rule.setting * (1 + (code in state.policy.codes)):
         return None
-    levels = [state.policy.level_of(code, report.level)]
+    return _instead(state, node, report, f"over {rule.setting} faults are open")
+
+
+def device_overflow(state: State, node: str, device: str, report: Report) -> Report | None:
+    """The same for a report that names one device too many, since a device is remembered for as long as its faults."""
+    rule, listed = state.policy.rule(OpenFaults), state.inventory.get(node)
+    if rule is None or device == WHOLE_NODE or (listed and device in listed.devices):
+        return None
+    most = 2 * rule.setting * (1 + (code_key(report.code) in state.policy.codes))
+    if len(state.faults[node]) < most:
+        return None
+    return _instead(state, node, report, f"the limit of {most} devices with faults on record is reached")
+
+
+def _instead(state: State, node: str, report: Report, why: str) -> Report:
+    levels = [state.policy.level_of(code_key(report.code), report.level)]
     if (earlier := state.faults[node].get(WHOLE_NODE, {}).get(OVERFLOW)) and earlier.episode:
         levels.append(earlier.episode.levels[0][0])
-    message = f"over {rule.setting} faults are open, so further ones, such as {report.code}, are counted here"
+    message = f"{why}, so further ones, such as {report.code}, are counted here"
     level = max(levels, key=lambda level: (LEVEL[level].standing, LEVEL[level].severity))
     return replace(
         report, code=OVERFLOW, device=None, assertion="once", level=level, ttl=_LASTS, time=None, message=message
