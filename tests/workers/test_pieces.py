@@ -1,16 +1,23 @@
 """No step, slice or page is larger than a commit or a process can bear."""
 
 import json
-from itertools import count
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count, product
+from threading import Event
+
+from celery import Celery
 
 from faultledger.audit.rebuild import rebuild
 from faultledger.audit.stored_cluster import StoredCluster
 from faultledger.audit.verify import verify
-from faultledger.core.rules import silence
+from faultledger.core.engine import Engine
+from faultledger.core.rules import planned_work, silence
 from faultledger.model.entries import Report, Tick
 from faultledger.runtime import fold
+from faultledger.settings import Settings
 from faultledger.store import folds, log
 from faultledger.store.database import connect
+from faultledger_workers.worker import Worker
 from tests.core.timeline import Timeline
 from tests.support import eventually
 
@@ -53,6 +60,43 @@ def test_a_large_silence_ends_in_pieces_at_one_instant(monkeypatch):
     assert len(timeline.occur(50, "new")) == 1
     timeline.until(51)
     assert timeline.seen() == [(50, "isolate")] * 9
+
+
+def test_a_large_window_runs_out_in_pieces_at_one_instant(monkeypatch):
+    monkeypatch.setattr(planned_work, "_PIECE", 4)
+    timeline, nodes = Timeline(), list("abcde")
+    timeline.add(0, "window", nodes=nodes, for_=100)
+    for node, code in [*product(nodes, ["E1"]), *product("c", ["E2", "E3", "E4", "E5"])]:
+        timeline.occur(1, node, code)
+    pieces = []
+    for fired in range(1, 4):
+        timeline.reload()
+        timeline.engine.catch_up(fired)
+        pieces.append("".join(decision["node"] for decision in timeline.collect()))
+    assert pieces == ["ab", "c", "de"]
+    assert timeline.seen()[5:] == [(100, "release")] * 5
+    assert not timeline.state.active and not timeline.state.table(planned_work.WindowRow)
+
+
+def test_a_step_longer_than_the_lease_costs_neither_the_lease_nor_the_heartbeat(make_stack, monkeypatch):
+    stack = make_stack(apis=0, workers=0)
+    settings = Settings(database_url=stack.database_url, redis_url=stack.redis_url)
+    worker, stepping, may_end = Worker(settings, Celery()), Event(), Event()
+    monkeypatch.setattr(Engine, "apply", lambda *_: (stepping.set(), may_end.wait(120)))
+    with connect(stack.database_url) as connection, ThreadPoolExecutor() as threads:
+        log.append_entries(connection, "default", Tick())
+        try:
+            threads.submit(worker.keep_alive)
+            threads.submit(worker.fold_once, "default")
+            assert stepping.wait(60)
+            [(first_end,)] = connection.execute("SELECT leased_until FROM ledger.folds")
+            beats = "SELECT FROM ledger.workers WHERE seen_at > %s"
+            eventually(lambda: connection.execute(beats, [first_end]).rowcount)
+            renewed = "SELECT FROM ledger.folds WHERE leased_to = %s AND leased_until > %s + %s"
+            eventually(lambda: connection.execute(renewed, [worker.name, first_end, folds.LEASE]).rowcount)
+        finally:
+            may_end.set()
+            worker.stopping.set()
 
 
 def test_slices_and_pages_are_bounded_in_bytes(cluster):

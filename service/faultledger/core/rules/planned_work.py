@@ -1,5 +1,9 @@
 """An operator's window: it holds its nodes, which bars their repairs, and discards the faults that open meanwhile."""
 
+from itertools import accumulate, takewhile
+
+from msgspec.structs import replace
+
 from faultledger.core import faults
 from faultledger.core.context import Context, FallReason, RuleContext
 from faultledger.core.orders import drop_hold, kept_reason, order_as_fall
@@ -12,6 +16,7 @@ from faultledger.model.names import WHOLE_NODE, name_key
 from faultledger.model.times import span, to_micros
 
 NAME = "window"
+_PIECE = 20_000  # nodes and faults
 
 
 class WindowRow(Row, kw_only=True):
@@ -110,8 +115,16 @@ def _end(ctx: Context, order: EndWindow) -> None:
 
 @timer("end_window", str)
 def _running_out(ctx: Context, row: WindowRow, _: str) -> None:
-    ctx.state.remove(row)
-    _let_go(ctx, row, FallReason(NAME, f"the window '{row.name}' is over", (row.position,)))
+    """Each piece is a step of its own at this same instant, so that none is too large to commit."""
+    state = ctx.state
+    sizes = accumulate(1 + len(state.active.get(state.resolve_node(name), ())) for name in row.nodes)
+    count = max(1, sum(1 for _ in takewhile(lambda size: size <= _PIECE, sizes)))
+    piece, row.nodes = replace(row, nodes=row.nodes[:count]), row.nodes[count:]
+    _let_go(ctx, piece, FallReason(NAME, f"the window '{row.name}' is over", (row.position,)))
+    if row.nodes:
+        _running_out.set(ctx, row, ctx.now)
+    else:
+        state.remove(row)
 
 
 def _let_go(ctx: Context, row: WindowRow, fall: FallReason) -> None:
