@@ -305,6 +305,8 @@ notes = Table(
     Column("device", Text),
     Column("code", Text),
     Column("job", Text),
+    Column("level_before", Text),  # of a `level` note: the fault's worst level. Null where release 0.1.0 stored it
+    Column("level_after", Text),
     Index("notes_by_node", "cluster", "node_key", "number", postgresql_where=text("node_key IS NOT NULL")),
 )
 

@@ -217,6 +217,16 @@ def test_a_past_time_has_the_level_and_repeats_of_that_time(shift, seconds, leve
     assert (fault["level"], fault["repeats"], fault["exact"]) == (level, repeats, True)
 
 
+def test_a_past_level_does_not_depend_on_the_wording_of_a_note(cluster):
+    for level in ("SubHealthFault", "PreSeparateNPU", "SeparateNPU"):
+        cluster.post(report("a", "fan", level=level))
+    reword = "UPDATE ledger.notes SET text = 'other words' WHERE cluster = %(cluster)s AND kind = 'level' RETURNING 1"
+    cluster.run("rebuild")
+    assert len(cluster.sql(reword)) == 2
+    past = [cluster.get("/nodes/a/explain", at=each["time"])["faults"] for each in cluster.decisions()]
+    assert [fault["level"] for [fault] in past] == ["SubHealthFault", "PreSeparateNPU", "SeparateNPU"]
+
+
 def test_the_timeline_has_every_order_even_one_that_changed_no_standing(shift):
     assert texts(shift.get("/nodes/a/explain"), "order") == [
         "olga set the hold 'rma' at cordon until it is lifted: RMA 4711",

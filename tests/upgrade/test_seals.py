@@ -124,6 +124,26 @@ def test_migrate_seals_what_the_release_imported(restore, tmp_path):
     assert "isolate" in stack.run("explain", "a", "--cluster", "history").stdout
 
 
+def test_past_levels_are_right_where_a_released_worker_noted_their_change(upgraded):
+    levels = ["SubHealthFault", "PreSeparateNPU", "SeparateNPU"]
+    old_worker = upgraded.add_worker(command=[released_command()])
+    upgraded.add_api()
+    cluster = Cluster(upgraded, CLUSTER)
+    reports = [{"node": "worsens", "code": "fan", "level": level} for level in levels]
+    times = [cluster.post(report)["decisions"][-1]["time"] for report in reports[:2]]
+    old_worker.kill()
+    upgraded.add_worker()
+    eventually(lambda: upgraded.sql("SELECT 1 FROM ledger.seals"))
+    times.append(cluster.post(reports[2])["decisions"][-1]["time"])
+    cluster.settle()
+    cluster.run("rebuild")
+
+    stored = upgraded.sql("SELECT level_after FROM ledger.notes WHERE kind = 'level' ORDER BY number")
+    assert [row["level_after"] for row in stored] == [None, "SeparateNPU"]
+    assert [cluster.get("/nodes/worsens/explain", at=at)["faults"][0]["level"] for at in times] == levels
+    assert verdict(upgraded)["ok"]
+
+
 def test_a_released_worker_decides_beside_the_new_api_until_it_must_stop(upgraded):
     old_worker = upgraded.add_worker(command=[released_command()])
     upgraded.add_api()

@@ -1,4 +1,4 @@
--- docs/review.md defines these figures. faultledger_migrations.schema declares the table.
+-- docs/review.md defines these figures. faultledger_migrations.schema declares the tables.
 
 CREATE TABLE ledger.gpu_counts (
     cluster text COLLATE "C",
@@ -8,10 +8,22 @@ CREATE TABLE ledger.gpu_counts (
     PRIMARY KEY (cluster, seq)
 );
 
+ALTER TABLE ledger.notes ADD COLUMN level_before text, ADD COLUMN level_after text;
+
 ALTER FUNCTION ledger.store_records RENAME TO store_records_of_0004;
 
 CREATE FUNCTION ledger.store_records(p_cluster text, p_records jsonb) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
+    IF p_records ? 'notes' THEN
+        INSERT INTO ledger.notes
+        SELECT p_cluster, number, ledger.from_micros(at), r.position, kind, r.text, node_key, device, code, job,
+               level_before, level_after
+        FROM jsonb_to_recordset(p_records -> 'notes') AS r (
+            number bigint, at bigint, "position" bigint, kind text, "text" text, node_key text, device text, code text,
+            job text, level_before text, level_after text)
+        ON CONFLICT DO NOTHING;
+        p_records := p_records - 'notes';
+    END IF;
     PERFORM ledger.store_records_of_0004(p_cluster, p_records);
     IF p_records ? 'gpu_counts' THEN
         INSERT INTO ledger.gpu_counts

@@ -1,17 +1,15 @@
 """A fault's level and repeats at a past time. Its record has the latest, so they come from notes and the log."""
 
 from collections.abc import Callable
-from datetime import datetime
 from functools import cache
 
 from msgspec.structs import replace
 
-from faultledger.core.faults import levels_in_note
-from faultledger.model.levels import LEVEL
+from faultledger.core.upgrades import level_in_note_of_1
 from faultledger.model.names import code_key, device_key, name_key
 from faultledger.model.view_types import NodeView
 from faultledger.store import folds, log
-from faultledger.store.node_timeline import count_reports, level_notes
+from faultledger.store.node_timeline import LevelNote, count_reports, level_notes
 from faultledger.store.results import ExplainedFault
 from faultledger.store.timeline import AsOf
 
@@ -28,16 +26,17 @@ def as_they_were(
     """`own_level` gives the level at the opening, where the notes are those of a release that did not name it."""
     assert as_of.at
     keys = list(map(name_key, names))
-    notes: dict[int, list[tuple[datetime, str]]] = {}
-    for position, at, text in level_notes(as_of, keys, [fault.position for fault in faults]):
-        notes.setdefault(position, []).append((at, text))
+    notes: dict[int, list[LevelNote]] = {}
+    for note in level_notes(as_of, keys, [fault.position for fault in faults]):
+        notes.setdefault(note.position, []).append(note)
     repeats, found = _Repeats(as_of, names, view), []
     for fault in reversed(faults):  # the newest first, which are the cheapest to count
         level = fault.level
         if changes := notes.get(fault.position):
-            earlier = [text for at, text in changes if at <= as_of.at]
-            levels = levels_in_note(earlier[-1])[0] if earlier else levels_in_note(changes[0][1])[1]
-            level = max(levels, key=lambda name: LEVEL[name].severity) if levels else own_level(fault)
+            if earlier := [note for note in changes if note.at <= as_of.at]:
+                level = earlier[-1].after or level_in_note_of_1(earlier[-1].text)
+            else:
+                level = changes[0].before or own_level(fault)
         count = repeats.of(fault) if fault.repeats else 0
         known = count is not None
         found.append(replace(fault, level=level, repeats=fault.repeats if count is None else count, exact=known))

@@ -123,9 +123,9 @@ class RuleContext:
             place = position or self.position
             self.notes.append(Note(number=meta.notes, at=self.now, position=place, kind=kind, text=text, **about))
 
-    def note_fault(self, fault: Fault, kind: str, text: str, position: int | None = None) -> None:
+    def note_fault(self, fault: Fault, kind: str, text: str, position: int | None = None, **more: str) -> None:
         device = self.state.nodes[fault.node].targets[fault.device].name
-        self.note(kind, text, position, node_key=fault.node, device=device, code=self.code_name(fault))
+        self.note(kind, text, position, node_key=fault.node, device=device, code=self.code_name(fault), **more)
 
 
 class Context(RuleContext):

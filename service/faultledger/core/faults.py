@@ -23,7 +23,6 @@ MEMORY = 30 * DAY
 ONCE_MEMORY = 400 * DAY  # a kernel log keeps an event's line for as long as the node stays up
 
 _KEPT_OF_MESSAGE = 200
-_IS_NOW, _WAS = "it is now ", "; it was "
 _NEW_EVENT_AFTER = 20 * SECOND
 _BY_LEVEL = ""  # the key of a quarantine that the level itself sets: no frequency rule can have this name
 _SHOWED_AFTER_CLOSING = "echo"  # the rule that is named when no rule says that it kept a closed fault
@@ -281,8 +280,9 @@ def _judge(ctx: Context, fault: Fault, episode: Episode, settings: CodeSettings)
     levels_before, episode.levels = episode.levels, [(level, OWN_LEVEL)]
     _apply_rules(ctx, fault, episode, settings)
     if levels_before and levels_before != episode.levels:
-        text = f"{_IS_NOW}{_spell_levels(episode.levels)}{_WAS}{_spell_levels(levels_before)}"
-        ctx.note_fault(fault, "level", text, episode.position)
+        text = f"it is now {_spell_levels(episode.levels)}; it was {_spell_levels(levels_before)}"
+        before, after = _worst(levels_before)[0], _worst(episode.levels)[0]
+        ctx.note_fault(fault, "level", text, episode.position, level_before=before, level_after=after)
     if episode.visible:
         _hold_for_operator(ctx, fault, episode)
     record(ctx, fault, episode)
@@ -299,13 +299,6 @@ def _judge(ctx: Context, fault: Fault, episode: Episode, settings: CodeSettings)
 
 def _spell_levels(levels: list[tuple[str, str]]) -> str:
     return ", ".join(level if rule == OWN_LEVEL else f"{level} by {rule}" for level, rule in levels)
-
-
-def levels_in_note(text: str) -> tuple[list[str], list[str]]:
-    """Those after and before the change that a `level` note tells of. Release 0.1.0 named none before."""
-    after, _, before = text.removeprefix(_IS_NOW).partition(_WAS)
-    now, was = ([each.split()[0] for each in part.split(", ") if each] for part in (after, before))
-    return now, was
 
 
 def _apply_rules(ctx: Context, fault: Fault, episode: Episode, settings: CodeSettings) -> None:
@@ -408,5 +401,8 @@ def record(ctx: Context, fault: Fault, episode: Episode) -> None:
 
 def worst_level(episode: Episode) -> tuple[str, str]:
     """The level and the rule that gave it."""
-    levels = episode.levels
+    return _worst(episode.levels)
+
+
+def _worst(levels: list[tuple[str, str]]) -> tuple[str, str]:
     return levels[0] if len(levels) == 1 else max(levels, key=lambda item: LEVEL[item[0]].severity)

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from faultledger.model.entries import Checkpoint, EngineVersion, Entry
+from faultledger.model.levels import LEVEL
 from faultledger.model.names import code_key
 from faultledger.model.output import StateRow
 from faultledger.model.times import DAY
@@ -39,6 +40,15 @@ def older_version(entry: Entry) -> int | None:
     elif isinstance(entry, Checkpoint):
         version = entry.seal or version_of(entry.rows)
     return version if version < ENGINE_VERSION else None
+
+
+def level_in_note_of_1(text: str) -> str:
+    """Version 1 kept a fault's new levels only in a note's words, which are frozen: "it is now A, B by RULE".
+
+    Its workers go on for a while after `migrate`, so no migration could convert all such notes.
+    """
+    levels = (part.split()[0] for part in text.removeprefix("it is now ").split(", "))
+    return max(levels, key=lambda name: LEVEL[name].severity)
 
 
 def in_current_format(rows: Iterable[StateRow]) -> list[StateRow]:

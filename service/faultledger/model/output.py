@@ -147,7 +147,7 @@ class GpuCount(Struct, kw_only=True):
     gpus: dict[str, float | None]  # by node key; None for a whole node whose devices the inventory did not know
 
 
-class Note(Struct, kw_only=True, gc=False):
+class Note(Struct, kw_only=True, gc=False, omit_defaults=True):
     """Why an entry or timer did what it did, where no decision says so. Never changed; keyed by `number`."""
 
     number: int
@@ -159,6 +159,8 @@ class Note(Struct, kw_only=True, gc=False):
     device: str | None = None
     code: str | None = None
     job: str | None = None
+    level_before: str | None = None  # of a `level` note: the fault's worst level on each side of the change
+    level_after: str | None = None
 
 
 class Output(Struct, kw_only=True):

@@ -106,17 +106,26 @@ def _notes_of(kind: str) -> Expression:
     return (notes.c.cluster == CLUSTER) & (notes.c.node_key == any_(bindparam("keys"))) & (notes.c.kind == kind)
 
 
+class LevelNote(NamedTuple):
+    position: int  # the fault's
+    at: datetime
+    before: str | None  # both are None where release 0.1.0 stored the note
+    after: str | None
+    text: str
+
+
 _LEVEL_NOTES = Query(
-    select(*notes.c["position", "at", "text"])
+    select(*notes.c["position", "at", "level_before", "level_after", "text"])
     .where(_notes_of("level"), notes.c.position == any_(cast(bindparam("positions"), ARRAY(BigInteger))))
     .order_by(notes.c.number),
     prepare=False,
 )
 
 
-def level_notes(as_of: AsOf, keys: list[str], positions: list[int]) -> list[tuple[int, datetime, str]]:
-    """Every change of these faults' levels, oldest first: the fault's position, the time and the note."""
-    return _LEVEL_NOTES.run(as_of.connection, cluster=as_of.cluster, keys=keys, positions=positions).fetchall()
+def level_notes(as_of: AsOf, keys: list[str], positions: list[int]) -> list[LevelNote]:
+    """Every change of these faults' levels, oldest first."""
+    rows = _LEVEL_NOTES.run(as_of.connection, cluster=as_of.cluster, keys=keys, positions=positions)
+    return [LevelNote(*row) for row in rows]
 
 
 _reports = select(
