@@ -32,6 +32,8 @@ def test_it_is_lively_at_once_and_never_runs_down(seed):
             site.hear(decision)
         if second == 0:
             assert {"degrade", "cordon", "isolate", "repair", "stop_train"} <= set(actions)
+            assert all(job.user for job in views.jobs(engine.state)), "the review has owners"
+            assert all(each.serial for each in views.node(engine.state, NODES[0]).inventory), "and an RMA, serials"
         if second % 60 == 0:
             healthy.append(sum(node.node_action == "release" for node in views.nodes(engine.state)))
             running.update(job.job for job in views.jobs(engine.state) if job.state == "running")

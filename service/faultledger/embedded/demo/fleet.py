@@ -27,15 +27,16 @@ POLICY = {
 
 class DemoJob(NamedTuple):
     nodes: list[str]
+    user: str
     settings: dict[str, Any]
 
 
 JOBS = {
-    "llm-pretrain": DemoJob(NODES[2:50], {"strategies": ["retry", "recover", "dump"], "reschedule": "pod"}),
-    "video-diffusion": DemoJob(NODES[52:76], {"strategies": ["recover", "dump"], "reschedule": "pod"}),
-    "rlhf-tune": DemoJob(NODES[80:92], {"strategies": ["dump"]}),
-    "speech-finetune": DemoJob(NODES[96:102], {"reschedule": "pod"}),
-    "nightly-eval": DemoJob(NODES[112:114], {}),
+    "llm-pretrain": DemoJob(NODES[2:50], "team-llm", {"strategies": ["retry", "recover", "dump"], "reschedule": "pod"}),
+    "video-diffusion": DemoJob(NODES[52:76], "team-vision", {"strategies": ["recover", "dump"], "reschedule": "pod"}),
+    "rlhf-tune": DemoJob(NODES[80:92], "team-llm", {"strategies": ["dump"]}),
+    "speech-finetune": DemoJob(NODES[96:102], "team-speech", {"reschedule": "pod"}),
+    "nightly-eval": DemoJob(NODES[112:114], "ci", {}),
 }
 
 
@@ -76,7 +77,8 @@ def inventory() -> list[dict[str, Any]]:
             "node": node,
             "rack": f"rack-{chr(ord('a') + index // _NODES_PER_RACK)}",
             "domains": {"leaf": f"leaf{index // _NODES_PER_LEAF}"},
-            "devices": DEVICES,
+            "devices": [{"id": device, "serial": f"DEMO{index + 1:03d}{device}"} for device in DEVICES],
+            "driver": "570.86",
             "checks": True,
         }
         for index, node in enumerate(NODES)

@@ -140,4 +140,4 @@ class Site:
 
     def _placement(self, job: str) -> Entry:
         nodes = [{"node": node, "devices": DEVICES} for node in self._placements[job]]
-        return {"type": "job", "job": job, "nodes": nodes, **JOBS[job].settings}
+        return {"type": "job", "job": job, "nodes": nodes, "user": JOBS[job].user, **JOBS[job].settings}
