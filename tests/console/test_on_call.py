@@ -63,6 +63,45 @@ def test_a_recovery_reads_as_sentences_and_an_ended_job_is_found_from_its_node(c
     expect(recovery).to_contain_text("The job ended first.")
 
 
+def test_a_node_whose_repair_or_check_waits_for_jobs_says_so(service, sign_in):
+    cluster = service.cluster(policy={"guard": None, "checks": {"drain_within": "1s", "overdue_after": "1s"}})
+    cluster.post(
+        *({"type": "node", "node": name, "checks": True} for name in ("to-reset", "to-check", "dead")),
+        {"type": "job", "job": "llm-7", "nodes": ["to-reset", "to-check", "dead", "no-checks"]},
+        *(fault(name, "FreeRestartNPU") for name in ("to-reset", "no-checks")),
+        *(fault(name, "PreSeparateNPU") for name in ("to-check", "dead")),
+        fault("to-check", assertion="recover"),
+        fault("to-check", "NotHandleFault", code="harmless"),
+    )
+    page = sign_in(cluster, "attention")
+    waits, stuck = "Its repair or check waits for jobs", "Nothing automatic will bring it back"
+    for name, advice in (("to-reset", waits), ("to-check", waits), ("dead", stuck)):
+        row = card(page, "Escalations").locator("tr").filter(has=page.get_by_role("link", name=name))
+        expect(row.locator(".next")).to_contain_text(advice)
+    expect(card(page, "Out, with no repair")).to_contain_text("follows once jobs have left: llm-7")
+
+
+def test_the_repair_that_has_waited_longest_comes_first(cluster, sign_in):
+    for name in ("z", "a"):
+        cluster.post({"node": name, "code": "xid-79", "assertion": "once"})
+    page = sign_in(cluster, "attention")
+    expect(card(page, "Repairs and checks").locator("[data-label=Target]")).to_have_text(["z", "a"])
+
+
+def test_a_running_job_is_found_by_its_name_user_or_account(cluster, sign_in):
+    cluster.post(
+        {"type": "job", "job": "81001", "nodes": ["a"], "name": "pretrain", "user": "ursula", "account": "research"},
+        {"type": "job", "job": "81002", "nodes": ["b"]},
+    )
+    page = sign_in(cluster, "jobs")
+    running = card(page, "Jobs").locator("[data-label=Job] a")
+    for text in ("Pretr", "ursu", "research"):
+        page.get_by_label("Find a job").fill("")
+        expect(running).to_have_count(2)
+        page.get_by_label("Find a job").fill(text)
+        expect(running).to_have_text(["81001"])
+
+
 def test_search_and_filters_are_exact_and_live_in_the_address(cluster, sign_in):
     cluster.post(
         inventory("login10", "r1"), inventory("n2", "r10"), inventory("n3", "r1") | {"aliases": ["bmc-77.example"]}

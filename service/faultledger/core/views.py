@@ -14,7 +14,7 @@ from faultledger.core.job_rows import Job
 from faultledger.core.placement import handlers
 from faultledger.core.recovery.health import health_of, public_state
 from faultledger.core.recovery.steps import Event, job_deadline, job_wait, ranks_and_nodes
-from faultledger.core.repairs import checks
+from faultledger.core.repairs import checks, overdue
 from faultledger.core.repairs.requests import method
 from faultledger.core.repairs.terms import checks_of, is_occupied
 from faultledger.core.rows import Fault, Node, Quarantine
@@ -115,6 +115,7 @@ def node(state: State, name: str) -> view_types.NodeView | None:
         holds=_holds(row),
         repairs=_repairs(state, row),
         check=_check(row),
+        waits_for_jobs=overdue.waits_for_jobs(state, row),
         escalations=_escalations(row),
         driver=listed.driver if listed else None,
         labels=listed.labels if listed else {},
@@ -366,6 +367,9 @@ def _job_summary(state: State, row: Job) -> dict[str, Any]:
     ranks, names = ranks_and_nodes(recovery) if recovery else ([], [])
     return {
         "job": row.name,
+        "name": row.title,
+        "user": row.user,
+        "account": row.account,
         "state": public_state(row),
         "health": health.name,
         "faulty_ranks": health.ranks,

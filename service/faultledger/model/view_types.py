@@ -219,6 +219,7 @@ class NodeView(NodeSummary, kw_only=True):
     holds: list[HoldView]
     repairs: list[RepairView]
     check: CheckView | None = None
+    waits_for_jobs: bool = False  # its next repair or check goes ahead once they have left
     escalations: list[EscalationView] = []
     driver: str | None = None
     labels: dict[str, str] = {}
@@ -239,6 +240,9 @@ class RecoveryView(Struct, kw_only=True):
 
 class JobSummary(Struct, kw_only=True):
     job: str
+    name: str | None = None
+    user: str | None = None
+    account: str | None = None
     state: str  # running, downgraded, recovering or failed
     health: str  # Healthy, SubHealthy or UnHealthy
     faulty_ranks: list[int]

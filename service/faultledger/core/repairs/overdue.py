@@ -4,7 +4,7 @@ from enum import StrEnum
 
 from faultledger.core import quarantines
 from faultledger.core.context import Context, first_and_latest
-from faultledger.core.demands import Demand
+from faultledger.core.demands import Demand, demands_on
 from faultledger.core.grounds import present_grounds
 from faultledger.core.incidents.detection import bars_repair
 from faultledger.core.repairs import answers, checks, ordering, requests
@@ -68,6 +68,11 @@ def settle(ctx: Context, node: Node, demands: list[Demand]) -> None:
         causes=first_and_latest(grounds["causes"]) or [ctx.position],
     )
     node.overdue = requests.issue(ctx, node, WHOLE_NODE, NAME, decision, grounds["codes"])
+
+
+def waits_for_jobs(state: State, node: Node) -> bool:
+    """Its next repair or check goes ahead once jobs have left it."""
+    return node.out_since is not None and _awaited(state, node, demands_on(state, node)) is Awaited.JOBS
 
 
 def _awaited(state: State, node: Node, demands: list[Demand]) -> Awaited | None:

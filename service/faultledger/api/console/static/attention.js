@@ -6,7 +6,7 @@ import { subject } from "./feed.js";
 import { incidentCard } from "./incident.js";
 import { orderButton } from "./order-form.js";
 import { awaited } from "./recovery.js";
-import { callsForPerson, stepColumns } from "./repairs.js";
+import { awaitedJobs, callsForPerson, stepColumns } from "./repairs.js";
 import { STANDINGS, schedulerSays, why } from "./standings.js";
 
 const ROWS_AT_FIRST = 10;
@@ -14,10 +14,11 @@ const FAILURES_EXPLAINED = 10;
 
 const nodeLink = (node) => link("node", node.node);
 const buttons = (orders, more) => (node) => actions(orders.map((order) => orderButton(order, () => ({ node: node.node, devices: node.devices, ...more }))));
+const oldestFirst = (a, b) => Date.parse(a.since) - Date.parse(b.since);
 const silentSince = (node) => node.faults.find((fault) => fault.code === "node-silent")?.opened_at;
 
 const HELD_BACK = { Node: nodeLink, Why: why, Jobs: (node) => links("job", node.jobs, 3), "": buttons(["hold"]) };
-const UNATTENDED = { Node: nodeLink, "Out since (UTC)": (node) => since(node.out_since), Why: why, "": buttons(["hold", "release"]) };
+const UNATTENDED = { Node: nodeLink, "Out since (UTC)": (node) => since(node.out_since), Why: (node) => [why(node), awaitedJobs(node)], "": buttons(["hold", "release"]) };
 const SILENT = {
   Node: nodeLink,
   Standing: (node) => badge(node.node_action),
@@ -76,7 +77,7 @@ function drawAll({ found, closed }) {
     urgent.length ? urgent : el("p.banner.release", "Nothing needs a person: no escalation, open incident, node held back or failed job."),
     section("Silent nodes", found.silent, SILENT, "Their agents send no heartbeats, and each returns when it speaks again. Retire one that is gone for good."),
     section("Out, with no repair under way", found.unattended, UNATTENDED, "Each returns only when what keeps it out ends."),
-    section("Repairs and checks under way", { items: [...found.repairs, ...found.checks] }, stepColumns({ Target: subject })),
+    section("Repairs and checks under way", { items: [...found.repairs, ...found.checks].sort(oldestFirst) }, stepColumns({ Target: subject })),
     section("Jobs in recovery", jobs("recovering"), RECOVERING),
     closed.length > 0 && card("Earlier incidents", table(PAST_INCIDENTS, closed, "", 3)),
   ];

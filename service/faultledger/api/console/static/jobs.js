@@ -9,8 +9,12 @@ const RECOVERIES_SHOWN = 50;
 const ENDED_SHOWN = 200;
 const WORST_FIRST = ["UnHealthy", "SubHealthy", "Healthy"];
 
+const WHOSE = {
+  Job: (job) => [link("job", job.job), job.name && muted(" ", el("bdi", job.name))],
+  User: (job) => job.user && el("bdi", job.user),
+};
 const JOBS = {
-  Job: (job) => link("job", job.job),
+  ...WHOSE,
   State: (job) => badge(job.state),
   Health: (job) => badge(job.health),
   Pods: (job) => count(job.pods),
@@ -20,8 +24,7 @@ const JOBS = {
   "Faulty nodes": (job) => links("node", job.faulty_nodes, 4),
 };
 export const PAST_JOBS = {
-  Job: (job) => [link("job", job.job), job.name && muted(" ", el("bdi", job.name))],
-  User: (job) => job.user && el("bdi", job.user),
+  ...WHOSE,
   Pods: (job) => count(job.pods),
   Recoveries: (job) => count(job.recoveries),
   "Started (UTC)": (job) => time(job.started_at),
@@ -49,7 +52,8 @@ export function jobsPage() {
     const text = wanted();
     const [jobs, history] = await Promise.all([read(["jobs"]), read(["job-history"], { search: text, limit: ENDED_SHOWN })]);
     if (text !== wanted()) return;
-    drawRunning([jobs.items.filter((job) => job.job.toLowerCase().includes(text.toLowerCase())).sort(worstFirst), text]);
+    const matches = ({ job, name, user, account }) => [job, name, user, account].some((each) => each?.toLowerCase().includes(text.toLowerCase()));
+    drawRunning([jobs.items.filter(matches).sort(worstFirst), text]);
     drawEnded([history.items, text]);
   }
   function follow(reload) {

@@ -7,7 +7,7 @@ import { actions, badge, card, count, decisionLink, deviceName, drawer, duration
 import { PAST_JOBS } from "./jobs.js";
 import { orderButton } from "./order-form.js";
 import { holdColumns } from "./orders.js";
-import { callsForPerson, stepColumns } from "./repairs.js";
+import { awaitedJobs, callsForPerson, stepColumns } from "./repairs.js";
 import { schedulerSays, severity } from "./standings.js";
 
 const EVENTS_AT_FIRST = 50;
@@ -82,7 +82,7 @@ function heading(node, explained) {
       Devices: current?.devices.length > 0 && el("span.fields", node.devices.map(device)),
       Driver: current?.driver,
       "The scheduler says": current && schedulerSays(current),
-      "Before it returns": current?.awaits_check && "it must pass a check",
+      "Before it returns": current && [current.awaits_check && "it must pass a check", awaitedJobs(current)],
       "Last published live": current && node.live_action !== node.node_action && badge(node.live_action),
       Inventory: current && !node.in_inventory && "not listed",
     }),

@@ -1,6 +1,6 @@
 // Repairs, checks and calls for a person, on the first page and on a node's.
 
-import { actions, badge, decisionLink, deviceName, el, muted, since } from "./dom.js";
+import { actions, badge, decisionLink, deviceName, el, links, muted, since } from "./dom.js";
 import { orderButton } from "./order-form.js";
 
 function progress(step) {
@@ -20,8 +20,11 @@ export const stepColumns = (first) => ({
     actions(orderButton(method ? "repair" : "check", () => ({ node, decision })), orderButton("hold", () => ({ node }))),
 });
 
+export const awaitedJobs = (node) =>
+  node.waits_for_jobs && el("div", "Its repair or check follows once jobs have left", node.jobs.length ? [": ", links("job", node.jobs, 3)] : ".");
+
 function nextStep(node, { action, device }) {
-  if (action === "overdue" && node.jobs.length && (node.repairs.length || !node.open_faults)) {
+  if (action === "overdue" && node.waits_for_jobs) {
     return "Its repair or check waits for jobs. End or move them, or hold it at isolate, which interrupts them, and then lift the hold.";
   }
   if (action === "overdue") return "Nothing automatic will bring it back. Mend the fault, or hold the node while someone works on it.";
