@@ -25,7 +25,7 @@ def test_the_figures_and_the_plots_follow_the_address(week, sign_in):
     expect(worst.first).to_have_text("a56mostly psu · 1 outage · 1 interruption")
     widths = [worst.nth(index).locator("i").first.bounding_box()["width"] for index in (0, 1)]
     assert widths[0] == pytest.approx(56 / 12 * widths[1], abs=1)
-    first_hours = page.get_by_role("img", name="03-09 00:00 Nodes that were out: 16 Stopped jobs' sound nodes: 16")
+    first_hours = page.get_by_role("img", name="2026-03-09 00:00 Nodes that were out: 16 Stopped jobs' sound nodes: 16")
     out, stopped = (bar.bounding_box()["height"] for bar in first_hours.locator("i").all())
     assert out == pytest.approx(stopped, abs=1) and out > 20
 
@@ -52,6 +52,41 @@ def test_names_stay_text_and_fit_a_phone(week, sign_in):
     page.set_viewport_size({"width": 390, "height": 800})
     expect(page.locator(".review").get_by_role("link", name=MARKUP)).to_be_visible()
     assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
+def test_a_bar_tells_its_time_and_figures_with_no_mouse(week, sign_in):
+    page = sign_in(week, "review?since=all")
+    bar = page.locator(".bars > div").first
+    bar.focus()
+    page.mouse.move(0, 0)
+    assert "Nodes that were out: 16" in bar.evaluate("bar => getComputedStyle(bar, '::after').content")
+
+
+def test_a_large_fleets_figures_fit_their_tiles_on_a_phone(week, page, sign_in):
+    large = week.get("/review") | {"gpu_hours": 12_345_678}
+    page.route("**/review?*", lambda route: route.fulfill(json=large))
+    page.set_viewport_size({"width": 390, "height": 800})
+    tile = sign_in(week, "review").locator(".tile", has_text="12,345,678")
+    assert tile.evaluate("tile => tile.scrollWidth <= tile.clientWidth")
+
+
+def test_a_long_count_outlasts_the_patience_for_other_requests(week, page, sign_in):
+    # Every ordinary request's time is up at once, from the moment that the flag is set.
+    page.add_init_script("""const timeout = AbortSignal.timeout.bind(AbortSignal);
+        AbortSignal.timeout = (ms) =>
+            window.hurried && ms < 60_000 ? AbortSignal.abort(new DOMException("", "TimeoutError")) : timeout(ms);""")
+    sign_in(week, "fleet")
+    expect(page.locator("#pulse")).to_have_text("imported")
+    page.evaluate("window.hurried = true")
+    expect(page.locator("#banners")).to_contain_text("did not answer in time")
+    page.goto(page.url.replace("fleet", "review?since=all"))
+    expect(page.locator(".tile", has_text="GPU-hours lost").locator("b")).to_have_text("116")
+
+
+def test_an_imported_history_is_not_live(week, sign_in):
+    page = sign_in(week, "attention")
+    expect(page.locator("#banners")).to_contain_text("imported history")
+    expect(page.locator("#pulse")).to_have_text("imported")
 
 
 def test_a_quiet_week(cluster, sign_in):

@@ -30,7 +30,7 @@ export const mayGiveOrders = () => ["operator", "admin"].includes(session.caller
 
 export const clusterPath = (...parts) => `/v1/clusters/${[session.cluster, ...parts].map(encodeURIComponent).join("/")}`;
 
-export async function request(path, { query = {}, body, signal } = {}) {
+export async function request(path, { query = {}, body, signal, timeoutMs = TIMEOUT_MS } = {}) {
   const given = Object.entries(query).filter(([, value]) => value != null);
   const asked = Date.now();
   let response, answer;
@@ -40,11 +40,12 @@ export async function request(path, { query = {}, body, signal } = {}) {
       body: body && JSON.stringify(body),
       headers: { Authorization: `Bearer ${savedToken()}`, "Content-Type": "application/json" },
       cache: "no-store",
-      signal: AbortSignal.any([AbortSignal.timeout(TIMEOUT_MS), ...(signal ? [signal] : [])]),
+      signal: AbortSignal.any([AbortSignal.timeout(timeoutMs), ...(signal ? [signal] : [])]),
     });
     followClock(response, asked);
     answer = await response.json();
-  } catch {
+  } catch (error) {
+    if (error.name === "TimeoutError") throw new ApiError("The service did not answer in time.", 0);
     throw new ApiError(response ? `The service answered ${response.status}.` : "Cannot reach the service.", 0);
   }
   if (response.ok) return answer;
@@ -54,7 +55,7 @@ export async function request(path, { query = {}, body, signal } = {}) {
   throw new ApiError(reason ?? `The service answered ${response.status}.`, response.status);
 }
 
-export const read = (parts, query) => request(clusterPath(...parts), { query });
+export const read = (parts, query, options) => request(clusterPath(...parts), { query, ...options });
 
 /** Null where the service knows no such thing. */
 export const readIfThere = (parts, query) =>

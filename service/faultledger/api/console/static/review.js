@@ -6,6 +6,7 @@ import { card, count, drawer, duration, el, facts, fill, link, muted, plural, ti
 
 const LINES_SHOWN = 10;
 const DAY_MS = 86_400_000;
+const COUNTING_MS = 600_000; // a long period of a large fleet outlasts an ordinary request
 const PERIODS = {
   "24 hours": { since: "24h", until: "" },
   "7 days": { since: "7d", until: "" },
@@ -53,10 +54,11 @@ function plot(review) {
   if (!most) return card("Over time", el("p.muted", "Nothing was lost in this period."));
   const top = roundTop(most);
   const length = Math.max(...buckets.map((bucket) => Date.parse(bucket.until) - Date.parse(bucket.since)));
-  const moment = (iso) => (length < DAY_MS ? iso.slice(5, 16).replace("T", " ") : iso.slice(0, 10));
+  const moment = (iso) => (length < DAY_MS ? iso.slice(0, 16).replace("T", " ") : iso.slice(0, 10));
   function column(bucket) {
     const words = [moment(bucket.since), ...SERIES.map(({ field, name }) => `${name}: ${hours(bucket[field])}`)].join("\n");
-    return el("div", { title: words, role: "img", "aria-label": words }, SERIES.map(({ field, tone }) => bar(tone, "height", bucket[field] / top)));
+    const bars = SERIES.map(({ field, tone }) => bar(tone, "height", bucket[field] / top));
+    return el("div", { role: "img", "aria-label": words, tabindex: 0 }, bars);
   }
   return card(
     ["Over time", muted(`GPU-hours in each ${duration(length / 1000)}`)],
@@ -126,17 +128,19 @@ export function reviewPage() {
       el("button", { type: "button", "aria-pressed": String(each.since === now.since && each.until === now.until), onclick: () => changeQuery(each) }, name)));
   const draw = drawer(body, (review) =>
     review && [tiles(review), plot(review), figures(review), el("div.rankings", Object.keys(GROUPINGS).map((grouping) => ranking(review, grouping)))]);
-  let asked = null;
+  let counting = null;
 
   async function load() {
-    const wanted = (asked = period());
+    const wanted = period();
+    counting?.abort();
+    const { signal } = (counting = new AbortController());
     for (const [name, input] of Object.entries(inputs)) input.value = wanted[name];
     drawPresets(wanted);
     draw(null);
     fill(notice, muted("Counting…"));
     const query = { since: wanted.since === "all" ? null : wanted.since, until: wanted.until || null, limit: LINES_SHOWN };
-    const answer = await read(["review"], query).catch((error) => error);
-    if (asked !== wanted) return;
+    const answer = await read(["review"], query, { signal, timeoutMs: COUNTING_MS }).catch((error) => error);
+    if (signal.aborted) return;
     fill(notice, answer instanceof Error && el("span.error", answer.message));
     if (!(answer instanceof Error)) draw(answer);
   }
@@ -148,5 +152,5 @@ export function reviewPage() {
 
   const form = el("form.period", { onsubmit }, el("label", "Since", inputs.since), el("label", "Until", inputs.until), el("button", "Show"));
   const element = el("div.stack.review", el("section.card", el("h1", "Review"), el("div.choices", presets, form), notice), body);
-  return { element, follow: load, refresh: async () => void (asked ?? load()) };
+  return { element, follow: load, refresh: async () => void (counting ?? load()) };
 }
