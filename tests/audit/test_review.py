@@ -237,6 +237,39 @@ def test_no_node_is_blamed_for_the_job_that_an_incident_stopped(imported):
     assert lines(cluster.get("/review", limit=1), "node") == {"a": 2, None: 1}
 
 
+def test_a_node_is_not_charged_with_the_codes_of_those_that_joined_its_recovery(imported):
+    cluster = imported(
+        "review-joined",
+        [
+            *(node(name, 1) for name in ("First", "second", "sound")),
+            *fault(0, 0.5, "first", "xid-54"),
+            job(1, "llm", "first", "second", "sound"),
+            *fault(2, 6, "first"),
+            *fault(3, 6, "second", "xid-54"),
+            (6, {"type": "job_end", "job": "llm"}),
+        ],
+    )
+    review = cluster.get("/review", since=hour(1))
+    assert lines(review, "node") == {"First": 9, "second": 3}
+    assert lines(review, "node", "chief_cause") == {"First": "psu", "second": "xid-54"}
+    assert lines(review, "cause") == {"psu": 9, "xid-54": 3}
+
+
+def test_a_node_that_was_cordoned_already_did_not_interrupt_its_job(imported):
+    cluster = imported(
+        "review-bystander",
+        [
+            job(0, "llm", "cordoned", "dead"),
+            *fault(1, 9, "cordoned", "fan"),
+            *fault(2, 9, "dead"),
+            (4, {"type": "job_end", "job": "llm"}),
+        ],
+    )
+    for review in (cluster.get("/review"), cluster.get("/review", since=hour(3))):
+        interruptions = [lines(review, grouping, "interruptions") for grouping in ("cause", "node", "job")]
+        assert interruptions == [{"psu": 1}, {"dead": 1}, {"llm": 1}]
+
+
 def test_a_random_week_loses_what_a_count_of_each_gpu_and_hour_gives(imported):
     random, names = Random(1), [f"n{index}" for index in range(6)]
     history, placed = [node(name, 4) for name in names], {}

@@ -91,20 +91,32 @@ LATERAL (
 -- Each recovery that stopped its job.
 CREATE VIEW ledger.interruptions AS
 SELECT r.cluster, first.seq, r.opened_at, r.ended_at, r.job, r.job_position, j.owner, j.account, j.pods, j.ranks, r.nodes,
-       why.planned,
-       CASE WHEN (r.hardware OR r.kind = 'sub_health') AND NOT EXISTS (  -- A node is not to blame for its switch.
-           SELECT FROM ledger.incidents i
-           WHERE i.cluster = r.cluster AND r.opened_at BETWEEN i.began_at AND coalesce(i.closed_at, 'infinity')
-             AND i.codes && r.codes AND r.nodes[1] = ANY (i.nodes)
-       ) THEN r.nodes[1] END AS node,
-       coalesce(nullif(array_to_string(r.codes, ' + '), ''), CASE first.rule WHEN 'agent' THEN 'crash' END, first.rule) AS cause
+       why.planned, blamed.node,
+       coalesce(own.codes, nullif(array_to_string(r.codes, ' + '), ''), CASE first.rule WHEN 'agent' THEN 'crash' END, first.rule)
+           AS cause
 FROM ledger.recoveries r
 JOIN ledger.jobs j ON j.cluster = r.cluster AND j.position = r.job_position,
 LATERAL (
     SELECT d.seq, d.decision::jsonb ->> 'rule' AS rule FROM ledger.decisions d
     WHERE d.cluster = r.cluster AND d.seq = (r.steps -> 0 ->> 'seq')::bigint LIMIT 1
 ) first,
-LATERAL (SELECT r.kind = 'stress_test' OR (first.rule = 'hold' AND r.codes = '{}') AS planned) why
+LATERAL (SELECT r.kind = 'stress_test' OR (first.rule = 'hold' AND r.codes = '{}') AS planned) why,
+LATERAL (
+    SELECT CASE WHEN (r.hardware OR r.kind = 'sub_health') AND NOT EXISTS (  -- A node is not to blame for its switch.
+        SELECT FROM ledger.incidents i
+        WHERE i.cluster = r.cluster AND r.opened_at BETWEEN i.began_at AND coalesce(i.closed_at, 'infinity')
+          AND i.codes && r.codes AND r.nodes[1] = ANY (i.nodes)
+    ) THEN r.nodes[1] END AS node
+) blamed,
+LATERAL (  -- Nor for the codes of the nodes that joined the recovery.
+    SELECT string_agg(listed.code, ' + ' ORDER BY listed.place) AS codes
+    FROM unnest(r.codes) WITH ORDINALITY AS listed (code, place)
+    WHERE cardinality(r.nodes) > 1 AND (
+        SELECT true FROM ledger.faults f
+        WHERE f.cluster = r.cluster AND f.node_key = lower(blamed.node) AND f.code = listed.code
+          AND f.opened_at <= coalesce(r.ended_at, 'infinity') AND coalesce(f.closed_at, 'infinity') >= r.opened_at
+        LIMIT 1)
+) own
 WHERE NOT r.shadow AND r.kind IN ('fault', 'sub_health', 'stress_test');
 
 -- Every stretch is cut to the period first, and who gets a GPU never depends on the period, so periods add up.

@@ -11,7 +11,7 @@ from faultledger.model.names import name_key
 from faultledger.model.times import EPOCH
 from faultledger.store import losses
 from faultledger.store.database import Connection
-from faultledger.store.losses import Loss
+from faultledger.store.losses import Blame, Loss
 from faultledger.store.review_types import Bucket, Grouping, Line, Review
 from faultledger.store.sql import set_local
 
@@ -40,6 +40,7 @@ def review(
         start, end, is_last = _period(cluster, observed, since, until)
         gpus_per_node = gpus_per_node or observed.usual_gpus
         lost = losses.losses(connection, cluster, start, end, gpus_per_node)
+        blames = losses.blames(connection, cluster, start, end)
         counts = losses.counts(connection, cluster, start, end, is_last)
         returns = losses.returns(connection, cluster, start, end, is_last)
     return Review(
@@ -54,7 +55,7 @@ def review(
         gpus_per_node=gpus_per_node,
         **counts._asdict(),
         returns=returns,
-        by={grouping: _lines(lost, grouping, limit) for grouping in get_args(Grouping)},
+        by={grouping: _lines(lost, blames, grouping, limit) for grouping in get_args(Grouping)},
         timeline=_timeline(lost, start, end),
     )
 
@@ -89,21 +90,29 @@ def _grouped(lost: list[Loss], grouping: Grouping) -> Iterable[list[Loss]]:
     return groups.values()
 
 
-def _lines(lost: list[Loss], grouping: Grouping, limit: int | None) -> list[Line]:
-    lines = [_line(group, grouping) for group in _grouped(lost, grouping)]
+def _lines(lost: list[Loss], blames: dict[int, Blame], grouping: Grouping, limit: int | None) -> list[Line]:
+    lines = [_line(group, blames, grouping) for group in _grouped(lost, grouping)]
     lines.sort(key=lambda line: (-line.gpu_hours, -line.planned_gpu_hours, line.name or ""))
     return [line for line in lines if line.name][:limit] + [line for line in lines if not line.name]
 
 
-def _line(lost: list[Loss], grouping: Grouping) -> Line:
+def _answers_for(loss: Loss, blame: Blame | None, grouping: Grouping) -> bool:
+    """A node that was cordoned already shares in a stopped job's hours, though neither it nor its code stopped it."""
+    if blame is None or grouping not in Blame._fields:
+        return blame is not None
+    return name_key(getattr(blame, grouping) or "") == name_key(getattr(loss, grouping) or "")
+
+
+def _line(lost: list[Loss], blames: dict[int, Blame], grouping: Grouping) -> Line:
     unplanned = [loss for loss in lost if not loss.planned]
     chief = max(_grouped(unplanned or lost, "cause"), key=lambda group: (_hours(group), group[0].cause))
+    stops = [loss for loss in unplanned if _answers_for(loss, blames.get(loss.recovery_seq or 0), grouping)]
     return Line(
         name=getattr(max(lost, key=lambda loss: loss.until), grouping),
         gpu_hours=_hours(unplanned),
         planned_gpu_hours=_hours(loss for loss in lost if loss.planned),
         outages=len({loss.outage_seq for loss in unplanned} - {None}),
-        interruptions=len({loss.recovery_seq for loss in unplanned} - {None}),
+        interruptions=len({loss.recovery_seq for loss in stops}),
         chief_cause=chief[0].cause,
     )
 

@@ -29,6 +29,13 @@ class Loss(NamedTuple):
     recovery_seq: int | None
 
 
+class Blame(NamedTuple):
+    """What stopped a job."""
+
+    cause: str | None
+    node: str | None
+
+
 class Observed(NamedTuple):
     since: datetime
     until: datetime
@@ -72,6 +79,28 @@ def losses(connection: Connection, cluster: str, since: datetime, until: datetim
     return _LOSSES.objects(connection, Loss, cluster=cluster, since=since, until=until, gpus=gpus_per_node)
 
 
+_interruptions = table(
+    "interruptions",
+    *map(column, ("cluster", "seq", "opened_at", "ended_at", "planned", "cause", "node")),
+    schema="ledger",
+)
+_BLAMES = Query(
+    select(*_interruptions.c["seq", "cause", "node"]).where(
+        _interruptions.c.cluster == CLUSTER,
+        ~_interruptions.c.planned,
+        _interruptions.c.opened_at <= _UNTIL,
+        func.coalesce(_interruptions.c.ended_at, _SINCE) >= _SINCE,
+    ),
+    prepare=False,
+)
+
+
+def blames(connection: Connection, cluster: str, since: datetime, until: datetime) -> dict[int, Blame]:
+    """Of the unplanned interruptions that reach into the period, by `recovery_seq`."""
+    rows = _BLAMES.run(connection, cluster=cluster, since=since, until=until)
+    return {seq: Blame(cause, node) for seq, cause, node in rows}
+
+
 def _in_period(time: Expression) -> Expression:
     """The last moment that a cluster has observed belongs to the period that ends there, or it would be in none."""
     return (time >= _SINCE) & ((time < _UNTIL) | ((time == _UNTIL) & bindparam("is_last")))
@@ -104,7 +133,6 @@ def _peak_nodes_out() -> Expression:
 
 
 def _counts_query() -> Query:
-    interruptions = table("interruptions", *map(column, ("cluster", "opened_at", "planned")), schema="ledger")
     opened = select(func.count(), func.count(faults.c.node_key.distinct())).where(
         faults.c.cluster == CLUSTER, _in_period(faults.c.opened_at)
     )
@@ -114,7 +142,7 @@ def _counts_query() -> Query:
         func.coalesce(func.sum(func.greatest(time_out, 0)), 0) / 86400.0,
     ).where(outages.c.cluster == CLUSTER)
     stopped = select(func.count()).where(
-        interruptions.c.cluster == CLUSTER, ~interruptions.c.planned, _in_period(interruptions.c.opened_at)
+        _interruptions.c.cluster == CLUSTER, ~_interruptions.c.planned, _in_period(_interruptions.c.opened_at)
     )
     in_shadow = select(func.count()).where(
         decisions.c.cluster == CLUSTER, decisions.c.shadow, _in_period(decisions.c.at)
