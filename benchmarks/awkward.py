@@ -49,6 +49,16 @@ def _window_ends(cluster: Cluster, size: int) -> None:
     _post(cluster, [{"type": "end_window", "name": "w", "reason": "x"}])
 
 
+def _racks_fail(cluster: Cluster, size: int) -> None:
+    nodes = node_names(size)
+    _post(cluster, [entry | {"checks": True} for entry in inventory(nodes)])
+    _post(cluster, _each(nodes, code="xid-79"))
+
+
+def _guard_trips(cluster: Cluster, size: int) -> None:
+    _post(cluster, [{"type": "policy", "policy": {}}, *_each(node_names(size), code="xid-79")])
+
+
 def _many_codes(cluster: Cluster, size: int) -> None:
     _post(cluster, [{"node": "sick", "code": f"err-{number}"} for number in range(size)])
 
@@ -104,6 +114,8 @@ LOADS: dict[str, Load] = {
     "4,000 silences end": _silences_end,
     "One silence over 4,000 faults ends": _silence_ends,
     "Planned work on 4,000 nodes ends": _window_ends,
+    "250 racks fail, one after another": _racks_fail,
+    "4,000 faults trip the guard": _guard_trips,
     "4,000 codes on one node": _many_codes,
     "400 small jobs need spares": _jobs_need_spares,
     "Aliases come after a job of 4,000 nodes": _late_aliases,
