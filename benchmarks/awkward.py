@@ -158,7 +158,7 @@ def _peak_mib(stack: Stack) -> float:
         with open(f"/proc/{pid}/status") as status:
             return next(int(line.split()[1]) * 1024 for line in status if line.startswith("VmHWM"))
 
-    return max(peak(part.pid) for part in (*stack.apis, *stack.workers)) / _MIB
+    return max(peak(process.pid) for part in (*stack.apis, *stack.workers) for process in part.tree()) / _MIB
 
 
 def beside_awkward_loads(plan: Plan) -> list[Figure]:

@@ -32,7 +32,7 @@ def batched(plan: Plan) -> list[Figure]:
     return [
         *(peer, accepted, decided),
         ratio("Last 202, against Alertmanager", accepted, peer, at_least=0.6),
-        ratio("Last decision, against Alertmanager", decided, peer, at_least=0.3),
+        ratio("Last decision, against Alertmanager", decided, peer, at_least=0.35),
         *cpu_figures(outcomes),
     ]
 

@@ -77,7 +77,7 @@ def test_a_slice_is_refused_once_the_checkpoint_has_moved(connection):
         engine.apply(*step)
     late = folds.Slice(start, FoldPoint(start.epoch, engine.position, engine.clock), None, engine.drain())
     fold_to_end(connection, "default")
-    assert not folds.commit(connection, "default", late)
+    assert not folds.commit(connection, folds.encode("default", late))
     assert connection.execute("SELECT count(*) FROM ledger.decisions").fetchone() == (1,)
 
 

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import count, product
 from threading import Event
 
+import pytest
 from celery import Celery
 
 from faultledger.audit.rebuild import rebuild
@@ -12,7 +13,7 @@ from faultledger.audit.stored_cluster import StoredCluster
 from faultledger.audit.verify import verify
 from faultledger.core.engine import Engine
 from faultledger.core.rules import planned_work, silence
-from faultledger.model.entries import Report, Tick
+from faultledger.model.entries import Report, Skip, Tick, decode_entry
 from faultledger.runtime import fold
 from faultledger.settings import Settings
 from faultledger.store import folds, log
@@ -48,6 +49,67 @@ def test_timers_that_fall_due_together_are_committed_in_pieces_by_any_worker(dat
         decisions = stored.decisions(12)
         assert [(each["action"], each["node"]) for each in decisions] == [("release", fault.node) for fault in faults]
         assert folds.positions(connection, "default").folded == end + 1
+
+
+@pytest.fixture
+def backlog(database_url, monkeypatch):
+    """Twenty faults that are folded four at a time, by a fold that has looked ahead once."""
+    for size in ("SLICE_ENTRIES", "_WORTH_LOOKING_AHEAD", "_AHEAD_ENTRIES"):
+        monkeypatch.setattr(fold, size, 4)
+    with connect(database_url) as connection:
+        fold.fold_to_end(connection, "default")
+        start = folds.positions(connection, "default").folded
+        log.append_entries(connection, "default", *(Report(node=f"n{number}", code="xid-79") for number in range(20)))
+        yield connection, fold.ClusterFold("default", "a"), start
+
+
+def isolated(connection):
+    stored = StoredCluster(connection, "default")
+    assert verify(stored).differences == []
+    return [int(each["node"][1:]) for each in stored.decisions(0) if each["action"] == "isolate"]
+
+
+def test_a_slice_that_is_folded_ahead_is_stored_only_in_its_turn(backlog):
+    connection, worker, _ = backlog
+    for done in range(4, 21, 4):
+        assert worker.fold_slice(connection, look_ahead=True).entries == 4
+        assert worker.is_ahead == (done < 20)
+        assert isolated(connection) == list(range(done))
+
+
+def test_what_was_folded_ahead_is_dropped_when_another_worker_goes_on(backlog):
+    connection, worker, _ = backlog
+    worker.fold_slice(connection, look_ahead=True)
+    folds.release(connection, "default", "a")
+    fold.ClusterFold("default", "b").fold_slice(connection)
+    folds.release(connection, "default", "b")
+    while worker.fold_slice(connection, look_ahead=True):
+        pass
+    assert isolated(connection) == list(range(20))
+
+
+def test_what_was_folded_ahead_is_dropped_when_one_of_its_entries_is_skipped(backlog):
+    connection, worker, start = backlog
+    worker.fold_slice(connection, look_ahead=True)
+    assert log.log_skip(connection, "default", Skip(target=start + 6))
+    while worker.fold_slice(connection, look_ahead=True):
+        pass
+    assert isolated(connection) == [number for number in range(20) if number != 5]
+
+
+def test_an_entry_that_breaks_the_fold_ahead_stops_it_at_that_entry(backlog, monkeypatch):
+    connection, worker, start = backlog
+
+    def decode(text):
+        if b'"n6"' in text:
+            raise KeyError("a bug")
+        return decode_entry(text)
+
+    monkeypatch.setattr(fold, "decode_entry", decode)
+    while worker.fold_slice(connection, look_ahead=True):
+        pass
+    assert f"the fold fails at position {start + 7} " in worker.problem
+    assert isolated(connection) == list(range(6))
 
 
 def test_a_large_silence_ends_in_pieces_at_one_instant(monkeypatch):

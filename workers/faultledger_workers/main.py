@@ -81,7 +81,7 @@ def run_worker(settings: Settings) -> None:
 
     # The state is many long-lived objects, which frequent collections would walk for nothing.
     gc.freeze()
-    gc.set_threshold(50_000, 20, 100)
+    gc.set_threshold(200_000, 20, 100)
     threads = [threading.Thread(target=work, daemon=True) for work in (worker.keep_alive, Sweeper(worker).run)]
     for thread in threads:
         thread.start()

@@ -107,14 +107,17 @@ class Worker:
         return bool(progress and (progress.entries or progress.among_timers))
 
     def _fold_while_busy(self, fold: ClusterFold) -> None:
-        began = time.monotonic()
+        began, has_time = time.monotonic(), False
         while not self.stopping.is_set():
             slice_began = time.monotonic()
-            progress = self._fold_and_publish(fold)
+            progress = self._fold_and_publish(fold, look_ahead=has_time)
             if progress is None:
                 return
             others_wait = self.with_redis(lambda: self._wakeups.stay_awake(fold.cluster))
             now = time.monotonic()
+            has_time = not others_wait and now - began <= _LONGEST_TURN
+            if fold.is_ahead:
+                continue
             if now - began > (_TURN_SECONDS if others_wait else _LONGEST_TURN):
                 return
             if progress.entries < SLICE_ENTRIES and now - slice_began < _PACE:
@@ -122,8 +125,8 @@ class Worker:
                     return
                 time.sleep(slice_began + _PACE - now)
 
-    def _fold_and_publish(self, fold: ClusterFold) -> Progress | None:
-        progress = fold.fold_slice(self.connection())
+    def _fold_and_publish(self, fold: ClusterFold, *, look_ahead: bool = False) -> Progress | None:
+        progress = fold.fold_slice(self.connection(), look_ahead=look_ahead)
         if progress and progress.decisions:
             self.publish(fold.cluster)
         return progress

@@ -39,6 +39,13 @@ CREATE TABLE ledger.heartbeats (
     PRIMARY KEY (cluster, node_key)
 ) WITH (fillfactor = 50);
 
+CREATE FUNCTION ledger.store_keys(p_keys uuid[], p_digests bigint[], p_at timestamptz) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO ledger.entry_keys (key, digest, at)
+    SELECT key, digest, p_at FROM (SELECT unnest(p_keys) AS key, unnest(p_digests) AS digest) given
+    WHERE key IS NOT NULL;
+END $$;
+
 -- As the function without p_senders, which names each entry's token, with spaces between. An empty name is none.
 CREATE FUNCTION ledger.append(
     p_cluster text, p_types text[], p_entries text, p_keys uuid[], p_digests bigint[], p_repeats boolean,
@@ -53,6 +60,7 @@ DECLARE
     v_own json[] := '{}';
     v_entries text[] := string_to_array(p_entries, E'\n');
     v_senders text[] := string_to_array(p_senders, ' ', '');
+    v_all_new boolean := NOT p_repeats;
 BEGIN
     SELECT * INTO c FROM ledger.clusters WHERE name = p_cluster FOR NO KEY UPDATE;
     IF NOT FOUND OR c.imported THEN
@@ -89,7 +97,15 @@ BEGIN
         c.position := c.position + cardinality(v_own);
     END IF;
 
-    IF p_repeats OR EXISTS (SELECT FROM ledger.entry_keys WHERE key = ANY (p_keys)) THEN
+    -- Nearly every key is new, and looking for it first would cost nearly as much as storing it.
+    IF v_all_new THEN
+        BEGIN
+            PERFORM ledger.store_keys(p_keys, p_digests, c.at);
+        EXCEPTION WHEN unique_violation THEN
+            v_all_new := false;
+        END;
+    END IF;
+    IF NOT v_all_new THEN
         o_outcomes := ledger.judge_keys(p_keys, p_digests);
         SELECT coalesce(array_agg(type ORDER BY n), '{}'), array_agg(entry ORDER BY n),
                array_agg(key ORDER BY n), array_agg(digest ORDER BY n), array_agg(sent_by ORDER BY n)
@@ -97,15 +113,13 @@ BEGIN
         FROM unnest(p_types, v_entries, p_keys, p_digests, v_senders, string_to_array(o_outcomes, NULL))
              WITH ORDINALITY AS given (type, entry, key, digest, sent_by, outcome, n)
         WHERE outcome = 'a';
+        PERFORM ledger.store_keys(p_keys, p_digests, c.at);
     END IF;
 
     o_position := c.position + cardinality(p_types);
     IF cardinality(p_types) = 0 AND cardinality(v_own) = 0 THEN
         RETURN;
     END IF;
-    INSERT INTO ledger.entry_keys (key, digest, at)
-    SELECT key, digest, c.at FROM (SELECT unnest(p_keys) AS key, unnest(p_digests) AS digest) given
-    WHERE key IS NOT NULL;
     INSERT INTO ledger.log (cluster, position, at, type, entry, checksum, sent_by)
     SELECT p_cluster, n, c.at, type, entry, ledger.checksum(n, c.at, entry), sent_by
     FROM (SELECT generate_series(c.position + 1, o_position) AS n, unnest(p_types) AS type, unnest(v_entries) AS entry,

@@ -1,13 +1,15 @@
 """Folds a slice of a cluster's log: outside any transaction, on an engine that is kept from one slice to the next."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import NamedTuple
 
 import msgspec
 import psycopg
 import structlog
 
-from faultledger.core.engine import ENGINE_VERSION, NewerEngine
+from faultledger.core.engine import ENGINE_VERSION, Engine, NewerEngine
 from faultledger.core.policy import PolicyError
 from faultledger.errors import UserError
 from faultledger.model.entries import Report, decode_entry
@@ -18,6 +20,10 @@ from faultledger.store.state import FoldPoint, Loaded, load_engine
 
 SLICE_ENTRIES = 5000
 SLICE_SECONDS = 0.25
+# A slice of this many entries shows a backlog. The next is then longer, so that fewer state rows are written twice.
+_WORTH_LOOKING_AHEAD = 2000
+_AHEAD_ENTRIES = 20_000
+_AHEAD_SECONDS = 0.5
 _RETRY_SECONDS = 15
 
 log = structlog.get_logger()
@@ -40,6 +46,45 @@ class _EntryFailed(Exception):
         self.index, self.error = index, error
 
 
+class _Pending(NamedTuple):
+    """A slice that is folded in memory, and awaits its commit."""
+
+    engine: Engine
+    start: FoldPoint
+    rows: list[LogRow]
+    done: int
+    among_timers: bool
+
+    @property
+    def end(self) -> FoldPoint:
+        return FoldPoint(self.start.epoch, *self.rows[self.done - 1][:2]) if self.done else self.start
+
+
+def _fold_rows(loaded: Loaded, rows: list[LogRow], seconds: float) -> _Pending:
+    engine, start = loaded
+    deadline = time.monotonic() + seconds
+    done, among_timers = 0, False
+
+    def has_time() -> bool:
+        return time.monotonic() < deadline
+
+    try:
+        for position, at, text in rows:
+            if position != start.position + done + 1:
+                break
+            entry = decode_entry(text)
+            if engine.may_have_timer_before(at) and not engine.fire_ahead(at, entry, has_time):
+                among_timers = True
+                break
+            engine.apply(position, at, entry)
+            done += 1
+            if (type(entry) is not Report or not done % 16) and not has_time():
+                break
+    except Exception as error:
+        raise _EntryFailed(done, error) from error
+    return _Pending(engine, start, rows, done, among_timers)
+
+
 class ClusterFold:
     """One cluster's fold, in one process. Not for two threads at once."""
 
@@ -47,14 +92,23 @@ class ClusterFold:
         self.cluster = cluster
         self.worker = worker
         self._cached: Loaded | None = None
+        self._ahead: _Pending | None = None  # it has the engine in the cache's place
         self._halt: _Halt | None = None
 
     @property
     def problem(self) -> str | None:
         return self._halt.problem if self._halt else None
 
-    def fold_slice(self, connection: Connection) -> Progress | None:
-        """None if nothing can be done just now. Takes or renews the lease, which the caller releases."""
+    @property
+    def is_ahead(self) -> bool:
+        return self._ahead is not None
+
+    def fold_slice(self, connection: Connection, *, look_ahead: bool = False) -> Progress | None:
+        """None if nothing can be done just now. Takes or renews the lease, which the caller releases.
+
+        With `look_ahead`, a backlog's next slice is folded while Postgres stores this one. The caller should then call
+        again while `is_ahead`: if another worker goes on first, this one has to load the whole state anew.
+        """
         claim = folds.claim(connection, self.cluster, self.worker)
         if claim is None:
             return None
@@ -65,7 +119,7 @@ class ClusterFold:
         try:
             if claim.engine < ENGINE_VERSION:
                 seals.seal(connection, self.cluster)
-            return self._fold_from(connection, point)
+            return self._fold_from(connection, point, look_ahead)
         except psycopg.OperationalError:
             raise
         except Exception as error:
@@ -73,16 +127,20 @@ class ClusterFold:
             self._stop(connection, point, problem, error)
             return None
 
-    def _fold_from(self, connection: Connection, point: FoldPoint) -> Progress:
-        loaded = self._take_engine(connection, point)
-        start = loaded.point
-        rows = read_log(connection, self.cluster, start.position, SLICE_ENTRIES)
-        if not rows:
-            return Progress()
-        if rows[0].position != start.position + 1:
-            raise LookupError(f"the log has no entry at position {start.position + 1}")
+    def _fold_from(self, connection: Connection, point: FoldPoint, look_ahead: bool) -> Progress:
+        pending, self._ahead = self._ahead, None
+        if pending is not None and pending.start == point:
+            start, rows = point, pending.rows
+        else:
+            pending, loaded = None, self._take_engine(connection, point)
+            start = loaded.point
+            rows = read_log(connection, self.cluster, start.position, SLICE_ENTRIES)
+            if not rows:
+                return Progress()
+            if rows[0].position != start.position + 1:
+                raise LookupError(f"the log has no entry at position {start.position + 1}")
         try:
-            return self._fold_rows(connection, loaded, rows)
+            return self._commit(connection, pending or _fold_rows(loaded, rows, SLICE_SECONDS), look_ahead)
         except _EntryFailed as failed:
             return self._fold_up_to(connection, start, rows, failed)
 
@@ -93,35 +151,25 @@ class ClusterFold:
             return cached
         return load_engine(connection, self.cluster, cached)
 
-    def _fold_rows(self, connection: Connection, loaded: Loaded, rows: list[LogRow]) -> Progress:
-        engine, start = loaded
-        deadline = time.monotonic() + SLICE_SECONDS
-        done, among_timers = 0, False
-
-        def has_time() -> bool:
-            return time.monotonic() < deadline
-
-        try:
-            for position, at, text in rows:
-                if position != start.position + done + 1:
-                    break
-                entry = decode_entry(text)
-                if engine.may_have_timer_before(at) and not engine.fire_ahead(at, entry, has_time):
-                    among_timers = True
-                    break
-                engine.apply(position, at, entry)
-                done += 1
-                if (type(entry) is not Report or not done % 16) and not has_time():
-                    break
-        except Exception as error:
-            raise _EntryFailed(done, error) from error
-
-        end = FoldPoint(start.epoch, rows[done - 1].position, rows[done - 1].at) if done else start
+    def _commit(self, connection: Connection, pending: _Pending, look_ahead: bool = False) -> Progress:
+        engine, start, rows, done, among_timers = pending
+        following = []
+        if look_ahead and not among_timers and done >= _WORTH_LOOKING_AHEAD:
+            following = read_log(connection, self.cluster, pending.end.position, _AHEAD_ENTRIES)
+        ahead = None
         try:
             output = engine.drain()
-            stored = folds.commit(
-                connection, self.cluster, folds.Slice(start, end, engine.next_due, output, engine.fired_ahead)
+            folded = folds.encode(
+                self.cluster, folds.Slice(start, pending.end, engine.next_due, output, engine.fired_ahead)
             )
+            if following:
+                with ThreadPoolExecutor(1) as thread:
+                    committing = thread.submit(folds.commit, connection, folded)
+                    with suppress(_EntryFailed):  # the next slice loads the state again, and meets it in its turn
+                        ahead = _fold_rows(Loaded(engine, pending.end), following, _AHEAD_SECONDS)
+                stored = committing.result()
+            else:
+                stored = folds.commit(connection, folded)
         except Exception as error:
             if isinstance(error, psycopg.Error) and not _is_refused_data(error):
                 raise
@@ -131,12 +179,17 @@ class ClusterFold:
             return self._fold_again(connection, start, rows[: (done + among_timers) // 2])
         if stored is None:
             return Progress()
-        self._cached = Loaded(engine, stored)
+        if not following:
+            self._cached = Loaded(engine, stored)
+        elif ahead and (ahead.done or ahead.among_timers):
+            self._ahead = ahead
         return Progress(done, len(output.decisions), among_timers)
 
     def _fold_again(self, connection: Connection, start: FoldPoint, rows: list[LogRow]) -> Progress:
         loaded = load_engine(connection, self.cluster)
-        return self._fold_rows(connection, loaded, rows) if loaded.point == start else Progress()
+        if loaded.point != start:
+            return Progress()
+        return self._commit(connection, _fold_rows(loaded, rows, SLICE_SECONDS))
 
     def _fold_up_to(
         self, connection: Connection, start: FoldPoint, rows: list[LogRow], failed: _EntryFailed

@@ -46,8 +46,15 @@ def claim(connection: Connection, cluster: str, worker: str) -> Lease | None:
     return Lease(FoldPoint(*row[:3]), row[3]) if row else None
 
 
-def commit(connection: Connection, cluster: str, folded: Slice) -> FoldPoint | None:
-    """Where the fold then stands. None, with nothing stored, if it has moved on since `folded.start`."""
+class EncodedSlice(NamedTuple):
+    """It shares nothing with the engine, which may fold on meanwhile."""
+
+    end: FoldPoint
+    fired_ahead: int
+    values: tuple[object, ...]
+
+
+def encode(cluster: str, folded: Slice) -> EncodedSlice:
     issued = []
     last = {False: 0, True: 0}
     for seq, at, position, by_timer, node_key, decision in folded.output.decisions:
@@ -59,6 +66,12 @@ def commit(connection: Connection, cluster: str, folded: Slice) -> FoldPoint | N
         *(ENGINE_VERSION, folded.next_due, last[False], last[True]),
         *(msgspec.json.encode(issued).decode(), texts.decode(), *derived_parameters(folded.output)),
     )
+    return EncodedSlice(folded.end, folded.fired_ahead, values)
+
+
+def commit(connection: Connection, folded: EncodedSlice) -> FoldPoint | None:
+    """Where the fold then stands. None, with nothing stored, if it has moved on since the slice's start."""
+    values = folded.values
     places = ", ".join(["%s"] * len(values))
     if not folded.fired_ahead:
         stored = connection.execute(f"SELECT ledger.commit_fold({places})", values).fetchone()
