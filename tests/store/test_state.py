@@ -1,9 +1,11 @@
 """Caches of the folded state, against commits by others."""
 
 import asyncio
+import time
 
 import pytest
 
+from faultledger.api import state_cache
 from faultledger.api.fold_watch import FoldWatch
 from faultledger.api.state_cache import StateCache
 from faultledger.core import views
@@ -106,3 +108,31 @@ def test_an_api_process_hears_of_a_commit_and_mirrors_it(database_url, connectio
         await watch.close()
 
     asyncio.run(watch_and_mirror())
+
+
+def test_no_reader_sees_a_large_change_half_loaded(database_url, connection, monkeypatch):
+    apply_changes, half_loaded = state.apply_changes, set()
+
+    def slowly(cluster, cached, changes):
+        half_loaded.add(cluster)
+        time.sleep(0.02)
+        loaded = apply_changes(cluster, cached, changes)
+        half_loaded.clear()
+        return loaded
+
+    monkeypatch.setattr(state_cache, "apply_changes", slowly)
+    monkeypatch.setattr(state_cache, "_ROWS_ON_THE_LOOP", -1)
+    monkeypatch.setattr(state_cache, "RECENT_SECONDS", 0)
+
+    async def read(look, number):
+        fold(connection, Hold(node=f"n{number}", name="mine"))
+        engine = await look("default")
+        assert not half_loaded
+        return len(views.holds(engine.state))
+
+    async def read_at_once():
+        async with async_pool(database_url, size=2) as pool, asyncio.timeout(60):
+            states = StateCache(pool)
+            return await asyncio.gather(*map(read, [states.recent, states.get] * 5, range(10)))
+
+    assert asyncio.run(read_at_once()) == [10] * 10

@@ -15,12 +15,13 @@ from faultledger.store.log import nodes_of_unfolded_holds
 from faultledger.store.state import Loaded, apply_changes, read_changes
 
 RECENT_SECONDS = 1
+_ROWS_ON_THE_LOOP = 500  # more are loaded in a thread, or every cluster's appends would wait for them
 
 
 class StateCache:
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
-        self._loaded: dict[str, Loaded] = {}
+        self._loaded: dict[str, Loaded] = {}  # a cluster is left out while its engine changes
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._recent_until: dict[str, float] = {}
         self._refreshes = SingleFlight()
@@ -29,7 +30,8 @@ class StateCache:
         """As `get`, but up to a second old, which as a rule takes no query."""
         if (loaded := self._loaded.get(cluster)) and time.monotonic() < self._recent_until[cluster]:
             return loaded.engine
-        return await self._refreshes.run(cluster, lambda: self.get(cluster))
+        await self._refreshes.run(cluster, lambda: self._refresh(cluster))
+        return await self._at_rest(cluster)
 
     async def newly_held(self, cluster: str) -> set[str]:
         """The keys of the nodes with a hold that is logged, and is not yet in the state."""
@@ -38,19 +40,32 @@ class StateCache:
 
     async def get(self, cluster: str) -> Engine:
         """The state as of this call. It changes in place, so read it before the next `await`."""
-        return await asyncio.shield(self._refresh(cluster))  # a caller that leaves must not waste a long load
+        await asyncio.shield(self._refresh(cluster))  # a caller that leaves must not waste a long load
+        return await self._at_rest(cluster)
 
     @asynccontextmanager
     async def still(self, cluster: str) -> AsyncIterator[Engine]:
         """As `get`, but it does not change meanwhile, so a long look can let other requests in between."""
-        await self.get(cluster)
+        await asyncio.shield(self._refresh(cluster))
+        async with self._locked(cluster) as engine:
+            yield engine
+
+    async def _at_rest(self, cluster: str) -> Engine:
+        """The next refresh may have begun before a caller wakes from its own."""
+        if loaded := self._loaded.get(cluster):
+            return loaded.engine
+        async with self._locked(cluster) as engine:
+            return engine
+
+    @asynccontextmanager
+    async def _locked(self, cluster: str) -> AsyncIterator[Engine]:
         async with self._locks[cluster]:
             loaded = self._loaded.get(cluster)
             yield loaded.engine if loaded else await self._load(cluster)
 
-    async def _refresh(self, cluster: str) -> Engine:
+    async def _refresh(self, cluster: str) -> None:
         async with self._locks[cluster]:
-            return await self._load(cluster)
+            await self._load(cluster)
 
     async def _load(self, cluster: str) -> Engine:
         cached, asked = self._loaded.get(cluster), time.monotonic()
@@ -61,9 +76,8 @@ class StateCache:
             self._locks.pop(cluster, None)
             raise
         self._loaded.pop(cluster, None)
-        if changes.whole:
-            # A new engine is nobody else's yet, so a large one can load off the event loop.
-            loaded = await asyncio.to_thread(apply_changes, cluster, None, changes)
+        if changes.whole or len(changes.rows) > _ROWS_ON_THE_LOOP:
+            loaded = await asyncio.to_thread(apply_changes, cluster, cached, changes)
         else:
             loaded = apply_changes(cluster, cached, changes)
         self._loaded[cluster], self._recent_until[cluster] = loaded, asked + RECENT_SECONDS

@@ -20,7 +20,7 @@ from faultledger.store.state import FoldPoint, Loaded, load_engine
 
 SLICE_ENTRIES = 5000
 SLICE_SECONDS = 0.25
-# A slice of this many entries shows a backlog. The next is then longer, so that fewer state rows are written twice.
+# This many waiting entries are a backlog. Its slices are longer, so that fewer state rows are written twice.
 _WORTH_LOOKING_AHEAD = 2000
 _AHEAD_ENTRIES = 20_000
 _AHEAD_SECONDS = 0.5
@@ -154,7 +154,7 @@ class ClusterFold:
     def _commit(self, connection: Connection, pending: _Pending, look_ahead: bool = False) -> Progress:
         engine, start, rows, done, among_timers = pending
         following = []
-        if look_ahead and not among_timers and done >= _WORTH_LOOKING_AHEAD:
+        if look_ahead and not among_timers and len(rows) >= _WORTH_LOOKING_AHEAD:
             following = read_log(connection, self.cluster, pending.end.position, _AHEAD_ENTRIES)
         ahead = None
         try:

@@ -37,7 +37,7 @@ from faultledger.store.heartbeats import refused_agents
 
 T = TypeVar("T")
 TAGS = ["State"]
-_ITEMS_AT_ONCE = 25
+_ITEMS_AT_ONCE = 100
 Standing = Literal["release", "degrade", "cordon", "isolate"]
 
 
@@ -68,7 +68,7 @@ async def _long_listing(
             if keep(item):
                 items.append(Raw(json.encode(item)))
             if not number % _ITEMS_AT_ONCE:
-                await asyncio.sleep(0)
+                await asyncio.sleep(0.001)  # with no real pause, the threads that serve sockets never get to run
         return Listing(items, engine.seq)
 
 
