@@ -2,7 +2,7 @@ FROM python:3.12-slim AS build
 RUN python -m venv /opt/faultledger
 WORKDIR /source
 COPY requirements.lock ./
-RUN /opt/faultledger/bin/pip install --no-cache-dir --require-hashes -r requirements.lock
+RUN /opt/faultledger/bin/pip install --no-cache-dir --no-deps --require-hashes -r requirements.lock
 COPY pyproject.toml README.md LICENSE ./
 COPY migrations migrations
 COPY service service

@@ -2,6 +2,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+# A lock is complete. Left to resolve it, an older pip takes the newest release of a package that is wanted with extras.
+INSTALL_LOCK := $(INSTALL) --no-deps --require-hashes -r
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
 # Each of the JOBS processes starts its own servers. ARGS="-n 0" runs in one, for a debugger.
 JOBS ?= 2
@@ -71,7 +73,7 @@ old-release: .tools/release-0.1.0/.built
 	git archive --output $(@D)/source.tar 347651bec9469bbcdf5a5cf4f339933a7bbcf710
 	tar -xf $(@D)/source.tar -C $(@D)/source
 	cd -P $(@D) && $(PYTHON) source/scripts/create_venv.py .venv \
-		&& $(INSTALL) --require-hashes -r source/requirements.lock && $(INSTALL) --no-deps ./source
+		&& $(INSTALL_LOCK) source/requirements.lock && $(INSTALL) --no-deps ./source
 	rm -r $(@D)/source $(@D)/source.tar
 	@touch $@
 
@@ -80,10 +82,10 @@ old-release: .tools/release-0.1.0/.built
 	@touch $@
 
 .venv/.runtime: .venv/.created requirements.lock pyproject.toml
-	$(INSTALL) --require-hashes -r requirements.lock
+	$(INSTALL_LOCK) requirements.lock
 	$(INSTALL) --no-deps --editable .
 	@touch $@
 
 .venv/.dev: .venv/.runtime requirements-dev.lock
-	$(INSTALL) --require-hashes -r requirements-dev.lock
+	$(INSTALL_LOCK) requirements-dev.lock
 	@touch $@

@@ -74,6 +74,7 @@ def test_make_up_in_a_fresh_clone_needs_only_python_and_make(tmp_path, open_fold
         everything = up.tree()
     assert_all_end(everything)
     assert "faultledger has stopped" in up.log()
+    assert "No broken requirements" in run(tmp_path / "clone/.venv/bin/python", "-m", "pip", "check")
     assert run("git", "status", "--porcelain", cwd=tmp_path / "clone") == ""
 
 
