@@ -15,6 +15,7 @@ from tests.support import Cluster, Stack, eventually, need_program
 
 RELEASES = Path(__file__).parent / "releases"
 CLUSTER = "site"
+REPAIRING = "repairing"  # a second cluster, from release 0.2.0 on
 # Log time starts long ago, so that on any day of testing an hour has passed since, and DECADES have not.
 MADE_AT = datetime(2020, 1, 1, tzinfo=UTC)
 DECADES = "36000d"
@@ -75,6 +76,21 @@ def _fill(cluster: Cluster) -> None:
     cluster.settle()
 
 
+def _fill_repairing(cluster: Cluster) -> None:
+    checked = ("awaits-check", "escalated", "in-window")
+    cluster.post(
+        *({"type": "node", "node": node, "checks": True} for node in checked),
+        *({"type": "node", "node": node, "domains": {"leaf": "leaf1"}} for node in "abc"),
+        *flap("awaits-check"),
+        *flap("escalated"),
+        {"type": "check", "node": "escalated", "ok": None},
+        {"type": "window", "nodes": ["in-window"], "for": DECADES, "name": "work", "reason": "synthetic"},
+        *({"node": node, "code": "xid-74", "assertion": "once"} for node in "abc"),
+    )
+    eventually(lambda: cluster.decisions()[-1]["action"] == "incident_opened")
+    cluster.settle()
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder, Stack(Path(folder), apis=0, workers=0) as stack:
         stack.sql("DROP SCHEMA ledger, audit CASCADE")
@@ -85,6 +101,7 @@ def main() -> None:
             stack.token = stack.new_token("admin", name="admin")
         parts = stack.add_api(), stack.add_worker()
         _fill(stack.cluster(CLUSTER, POLICY))
+        _fill_repairing(stack.cluster(REPAIRING, {"guard": None, "incidents": {"gather": "1s"}}))
         for part in parts:
             part.stop()
         stack.sql("UPDATE ledger.clock SET skew = '0'; UPDATE ledger.clusters SET skew = '0'")

@@ -7,7 +7,7 @@ import pytest
 
 from tests.audit.histories import DATABASE_ONLY
 from tests.support import Cluster, eventually
-from tests.upgrade.make_dump import CLUSTER, MADE_AT, RELEASES, REPORT_WITH_ID, TOKEN, dump, flap, job_on
+from tests.upgrade.make_dump import CLUSTER, MADE_AT, RELEASES, REPAIRING, REPORT_WITH_ID, TOKEN, dump, flap, job_on
 
 DUMPS = sorted(RELEASES.glob("*.sql"))
 
@@ -94,6 +94,25 @@ def _check_recovery(cluster):
     assert outcomes(done) == [("recovered", "llm")]
     [recovery] = cluster.sql("SELECT opened_at, outcome FROM audit.recoveries WHERE cluster = %(cluster)s")
     assert (recovery["opened_at"].date(), recovery["outcome"]) == (MADE_AT.date(), "recovered")
+
+
+@pytest.mark.parametrize("restored", DUMPS[1:], indirect=True, ids=lambda file: file.stem)
+def test_earlier_checks_incidents_and_planned_work_are_carried_on(restored):
+    stack, _ = restored
+    stack.token = f"fl_{TOKEN}"
+    stack.add_api(), stack.add_worker()
+    cluster = Cluster(stack, REPAIRING)
+
+    def actions(kind, **fields):
+        return [(each["action"], each.get("node")) for each in cluster.post({"type": kind, **fields})["decisions"]]
+
+    cluster.post({"type": "node", "node": "other"})  # the timers of the years between fire before it
+    assert actions("check", node="awaits-check", ok=True) == [("release", "awaits-check")]
+    assert actions("release", node="escalated", reason="test") == [("release", "escalated")]
+    assert actions("end_window", name="work", reason="test") == [("verify", "in-window")]
+    closed = actions("incident", incident=1, action="close", reason="test")
+    assert closed == [("release", "a"), ("release", "b"), ("release", "c"), ("incident_closed", None)]
+    stack.run("verify", "--cluster", REPAIRING)
 
 
 def test_an_earlier_database_can_be_reviewed(restored):
