@@ -3,6 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from urllib.parse import urlsplit
 
+import pytest
+
 from faultledger.api.intake import UNREAD_BYTES
 from faultledger.api.limits import MAX_BODY
 from tests.api.checks import logged, problem, report
@@ -40,6 +42,15 @@ def test_a_token_over_its_rate_waits_and_others_do_not(make_stack):
     problem(noisy.post(cluster.path + "/ingest/alertmanager", json={"alerts": []}), 503)  # It retries no 429.
     cluster.post(report("other"), wait=None)
     assert {entry["node"] for entry in logged(cluster)} == {"gpu-1", "other"}
+
+
+@pytest.mark.parametrize("route", ["/reports", "/ingest/alertmanager", "/no-such-route"])
+def test_a_refusal_before_the_body_says_that_the_connection_ends(service, cluster, route):
+    address = urlsplit(service.api_url)
+    with socket.create_connection((address.hostname, address.port), timeout=30) as upload:
+        upload.sendall(f"POST {cluster.path}{route} HTTP/1.1\r\nHost: a\r\nContent-Length: 2\r\n\r\n".encode())
+        answer = upload.makefile("rb").read()
+    assert answer.startswith(b"HTTP/1.1 40") and b"\r\nconnection: close\r\n" in answer
 
 
 def test_half_sent_bodies_hold_bounded_memory_and_only_against_their_cluster(service, cluster):

@@ -18,7 +18,7 @@ from faultledger.api.access import APPEND
 from faultledger.api.limits import MAX_BODY, Limits
 from faultledger.api.openapi import documentation_routes, route_table
 from faultledger.api.parameters import AnyRequest
-from faultledger.api.problems import MEDIA_TYPE, Problem, answer_with_problem, as_problem
+from faultledger.api.problems import MEDIA_TYPE, Problem, answer_with_problem, as_problem, headers_for
 from faultledger.api.routes import ROUTES
 from faultledger.api.routes.agents import take_heartbeat
 from faultledger.api.scope import require_own_job, require_own_node
@@ -60,7 +60,7 @@ class FastPath:
         except Exception as error:
             problem = as_problem(error, scope["path"])
             status, body = problem.status, problem.body()
-            named = {"content-type": MEDIA_TYPE, **problem.headers}
+            named = {"content-type": MEDIA_TYPE, **headers_for(problem, scope["method"])}
             answer = [(name.encode(), value.encode()) for name, value in named.items()]
         if not status:
             scope["path"] = _keeping_slashes(raw_path)

@@ -59,6 +59,11 @@ def as_problem(error: Exception, path: str) -> Problem:
     return problem
 
 
+def headers_for(problem: Problem, method: str) -> dict[str, str]:
+    """The server drops a connection whose body is left unread. Untold, a client sends its next request there."""
+    return problem.headers if method in ("GET", "HEAD") else {**problem.headers, "connection": "close"}
+
+
 def _translate(error: Exception, path: str) -> Problem:
     """What the client is told. The text of an unforeseen error may hold anything, so only the log gets it."""
     if isinstance(error, Problem):
@@ -99,4 +104,5 @@ def _from_litestar(error: HTTPException) -> Problem:
 
 def answer_with_problem(request: Request[Any, Any, Any], error: Exception) -> Response[bytes]:
     problem = as_problem(error, request.scope["path"])
-    return Response(problem.body(), status_code=problem.status, headers=problem.headers, media_type=MEDIA_TYPE)
+    headers = headers_for(problem, request.method)
+    return Response(problem.body(), status_code=problem.status, headers=headers, media_type=MEDIA_TYPE)
