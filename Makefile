@@ -7,7 +7,7 @@ INSTALL_LOCK := $(INSTALL) --no-deps --require-hashes -r
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
 # Each of the JOBS processes starts its own servers. ARGS="-n 0" runs in one, for a debugger.
 JOBS ?= 2
-PYTEST := $(BIN)/python -m pytest -n $(JOBS) --dist loadfile
+PYTEST = $(BIN)/python -m pytest -n $(JOBS) --dist loadfile
 
 .PHONY: up agent test test-quick test-slow test-all chaos benchmark lint lock dev old-release pytorch
 
@@ -18,6 +18,8 @@ up: .venv/.runtime
 agent: .venv/.created
 	$(BIN)/python scripts/build_agent.py $(ARGS)
 
+# These tests mostly wait for servers, so a third process pays even on two cores.
+test: JOBS = 3
 test: dev
 	$(PYTEST) -m "not slow" $(ARGS)
 
