@@ -85,6 +85,9 @@ class SlurmdSite(SlurmSite):
         daemon.start()
         eventually(lambda: self._booted(node) > second or not daemon.alive)
         assert daemon.alive, daemon.log()
+        # No real node is up in the second of its boot. A reboot ordered in that second would pass for done.
+        booted = self._booted(node)
+        eventually(lambda: time.time() > booted + 1)
 
     def _booted(self, node: str) -> float:
         text = self.scontrol("show", "node", node).split("BootTime=")[1].split()[0]
