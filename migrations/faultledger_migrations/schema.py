@@ -262,6 +262,7 @@ gpu_counts = Table(
     _key("seq"),  # its first decision
     _required("at", Time),
     _required("gpus", JSONB),  # by node key; null for a whole node of unknown size
+    Column("same_as", BigInteger),  # an earlier row's seq: its gpus are this one's too
 )
 
 # A row for each recovery of a job.

@@ -313,6 +313,17 @@ def test_the_real_trace(service, trace):
     assert_adds_up(cluster, ((datetime(2024, 4, 8) + timedelta(weeks=week)).isoformat() for week in range(0, 48, 4)))
 
 
+def test_each_recovery_of_an_unmoved_job_counts_its_gpus_as_they_then_were(imported):
+    again = job(0, "llm", "a", "b", crash_retries=9)[1]
+    history = [node("a", 4), node("b", 4), (0, again), (5, node("b", 8)[1]), (20, report("other", "slow"))]
+    for start in (1, 3, 6, 8):
+        history += [crash(start, "llm"), (start + 1, again)]
+    cluster = imported("review-unmoved", history)
+    periods = [cluster.get("/review", since=hour(start), until=hour(start + 1)) for start in (1, 3, 6, 8)]
+    assert [each["stopped_gpu_hours"] for each in periods] == [8, 8, 12, 12]
+    assert not any(each["assumed_gpu_hours"] for each in periods)
+
+
 def test_a_recovery_that_was_stored_with_no_placement_is_estimated(imported):
     cluster = imported("review-old", WEEK)
     cluster.sql("DELETE FROM ledger.gpu_counts WHERE cluster = %(cluster)s RETURNING seq")

@@ -5,6 +5,7 @@ CREATE TABLE ledger.gpu_counts (
     seq bigint,
     at timestamptz NOT NULL,
     gpus jsonb NOT NULL,
+    same_as bigint,
     PRIMARY KEY (cluster, seq)
 );
 
@@ -27,8 +28,8 @@ BEGIN
     PERFORM ledger.store_records_of_0004(p_cluster, p_records);
     IF p_records ? 'gpu_counts' THEN
         INSERT INTO ledger.gpu_counts
-        SELECT p_cluster, seq, ledger.from_micros(at), gpus
-        FROM jsonb_to_recordset(p_records -> 'gpu_counts') AS r (seq bigint, at bigint, gpus jsonb)
+        SELECT p_cluster, seq, ledger.from_micros(at), gpus, same_as
+        FROM jsonb_to_recordset(p_records -> 'gpu_counts') AS r (seq bigint, at bigint, gpus jsonb, same_as bigint)
         ON CONFLICT DO NOTHING;
     END IF;
 END $$;
@@ -160,7 +161,8 @@ WITH period AS MATERIALIZED (
            )) AS placement, counted.gpus IS NULL AS is_estimate
     FROM period p
     JOIN ledger.interruptions i ON i.cluster = of_cluster AND tstzrange(i.opened_at, i.ended_at) && p.whole
-    LEFT JOIN ledger.gpu_counts counted ON counted.cluster = of_cluster AND counted.seq = i.seq
+    LEFT JOIN ledger.gpu_counts own ON own.cluster = of_cluster AND own.seq = i.seq
+    LEFT JOIN ledger.gpu_counts counted ON counted.cluster = of_cluster AND counted.seq = coalesce(own.same_as, own.seq)
 ), claims AS MATERIALIZED (
     SELECT s.seq, pod.node_key COLLATE "C", s.during, coalesce(pod.gpus::numeric, size.gpus) AS gpus, size.gpus AS node_gpus,
            s.is_estimate OR (pod.gpus IS NULL AND sizes.gpus IS NULL) AS assumed,

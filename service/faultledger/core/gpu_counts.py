@@ -1,6 +1,7 @@
 """Records how many GPUs an outage or a recovery makes idle, since inventories and placements change."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from faultledger.core.context import Context
 from faultledger.core.job_rows import Job, Pod
@@ -14,15 +15,30 @@ def of_outage(ctx: Context, node: str, seq: int) -> None:
 
 
 def of_recovery(ctx: Context, job: Job, seq: int) -> None:
-    if not ctx.keep_audit:
-        return
+    """Pods are counted once for as long as they and their nodes stay the same, so a large job's retry stays cheap."""
+    same_as = None if job.dropped else job.gpus_counted
+    if not (same_as or job.dropped):
+        job.gpus_counted = seq
+    if ctx.keep_audit:
+        ctx.gpu_counts.append(GpuCount(seq=seq, at=ctx.now, gpus={} if same_as else _of_job(ctx, job), same_as=same_as))
+
+
+def forget(ctx: Context, jobs: Iterable[str]) -> None:
+    """For jobs whose pods have changed, or the inventory of one of their nodes."""
+    for key in jobs:
+        if (job := ctx.state.jobs[key]).gpus_counted:
+            job.gpus_counted = None
+            ctx.state.save(job)
+
+
+def _of_job(ctx: Context, job: Job) -> dict[str, float | None]:
     gpus: dict[str, float | None] = {}
     dropped = set(job.dropped)
     for pod in ctx.state.placements[job.key].pods:
         if pod.node not in dropped:
             share = _of_pod(pod, ctx.state.inventory.get(pod.node))
             gpus[pod.node] = share and share + (gpus.get(pod.node) or 0)
-    ctx.gpu_counts.append(GpuCount(seq=seq, at=ctx.now, gpus=gpus))
+    return gpus
 
 
 def _of_node(listed: InventoryRow | None) -> int | None:

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from faultledger.core import faults, orders, standings
+from faultledger.core import faults, gpu_counts, orders, standings
 from faultledger.core.context import Context, FallReason, first_and_latest
 from faultledger.core.recovery import registry
 from faultledger.core.repairs import answers
@@ -60,6 +60,7 @@ def list_node(ctx: Context, entry: Inventory) -> None:
             if source != key and key in state.nodes:
                 _merge_nodes(ctx, state.nodes[key], node)
     registry.follow_aliases(ctx, key, list(aliases))
+    gpu_counts.forget(ctx, state.pods.get(key, ()))
     _respell(ctx, listed)
 
 

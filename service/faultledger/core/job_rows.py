@@ -158,6 +158,7 @@ class Job(Row, kw_only=True):
     upgrade_due: bool = False
     last_offer: list[str] = []
     recovery: Recovery | None = None
+    gpus_counted: int | None = None  # the `seq` of a `GpuCount` of all its pods that still holds
 
 
 class EndedJob(Row, kw_only=True):

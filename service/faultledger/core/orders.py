@@ -4,7 +4,7 @@ import re
 
 from msgspec.structs import replace
 
-from faultledger.core import faults, standings
+from faultledger.core import faults, gpu_counts, standings
 from faultledger.core.context import Context, FallReason
 from faultledger.core.rows import DeviceRow, HoldRow, Node, Target
 from faultledger.core.timers import timer
@@ -96,6 +96,7 @@ def retire(ctx: Context, order: Retire) -> None:
         else:
             ctx.to_judge.pop(fault.key, None)
             state.remove(fault)
+    gpu_counts.forget(ctx, state.pods.get(node.key, ()))
     listed = state.inventory.get(node.key)
     if listed and device in listed.devices:
         state.put(replace(listed, devices=listed.devices | {device: _empty_slot(listed.devices[device])}))

@@ -145,6 +145,7 @@ class GpuCount(Struct, kw_only=True):
     seq: int
     at: int
     gpus: dict[str, float | None]  # by node key; None for a whole node whose devices the inventory did not know
+    same_as: int | None = None  # the `seq` of an earlier count, which then stands for `gpus`
 
 
 class Note(Struct, kw_only=True, gc=False, omit_defaults=True):

@@ -4,7 +4,7 @@ from copy import copy
 
 from msgspec.structs import replace
 
-from faultledger.core import faults, shadow
+from faultledger.core import faults, gpu_counts, shadow
 from faultledger.core.context import Context
 from faultledger.core.job_rows import EndedJob, Impact, Job, JobSettings, Placement, Pod, Recovery
 from faultledger.core.recovery import health, machine, steps, stress
@@ -157,6 +157,7 @@ def _move(ctx: Context, job: Job, earlier: list[Pod], pods: list[Pod], standby: 
             steps.follow_placement(job.recovery, earlier, pods)
         ctx.state.put(Placement(key=job.key, pods=pods, standby=standby))
         ctx.touched.update(stood_by or (), standby or ())
+        gpu_counts.forget(ctx, [job.key])
     ctx.state.save(job)
     ctx.changed_jobs.add(job.key)
     _revisit(ctx, [*earlier, *pods])
