@@ -10,6 +10,8 @@ from tests.core.random_logs import GAPS, NODES, maybe
 from tests.core.timeline import STANDINGS, Timeline
 
 seeded = pytest.mark.parametrize("seed", range(int(os.environ.get("FAULTLEDGER_TEST_SEEDS", "40"))))
+RACKS = {"r1": NODES[:3], "r2": NODES[3:]}
+with_and_without_racks = pytest.mark.parametrize("racks", [{}, RACKS], ids=["flat", "racks"])
 OUT = ("cordon", "isolate")
 DAY = 86_400
 LEVELS = ["SubHealthFault", "RestartBusiness", "FreeRestartNPU", "RestartNPU", "PreSeparateNPU", "SeparateNPU"]
@@ -44,7 +46,12 @@ def random_entry(random):
     return random.choices([entry for _, entry in choices], [weight for weight, _ in choices])[0]
 
 
-def steps(seed):
+def rack_failure(random, racks):
+    fault = random.choice([{"code": "xid-74", "assertion": "once"}, {"code": "E1", "level": "RestartNPU"}])
+    return [{"node": node, **fault} for node in random.choice(list(racks.values()))]
+
+
+def steps(seed, racks):
     """Each entry with its decisions, and timers' decisions with none. Executors answer most orders, well or badly."""
     random, at, answers = Random(seed), 0, []
     rule = {
@@ -61,25 +68,34 @@ def steps(seed):
         "frequency": [rule],
     }
     timeline = Timeline(**policy, checks={"suspect_after": random.choice([3, 10])}, device_blame={"jobs": 2})
+    rack_of = {node: rack for rack, nodes in racks.items() for node in nodes}
     for node in NODES:
-        timeline.add(0, "node", node=node, devices=["0", "1"], checks=True)
+        timeline.add(0, "node", node=node, rack=rack_of.get(node), devices=["0", "1"], checks=True)
     for _ in range(250):
         at += random.choice(GAPS)
         entry = answers.pop(0) if answers and random.random() < 0.5 else random_entry(random)
-        fired, decided = timeline.until(at), timeline.add(at, **entry)
-        yield {}, fired
-        yield entry | {"at": at}, decided
-        for asked in fired + decided:
+        together = rack_failure(random, racks) if racks and random.random() < 0.03 else []
+        heard = timeline.until(at)
+        yield {}, heard
+        for sent in [entry, *together]:
+            decided = timeline.add(at, **sent)
+            yield sent | {"at": at}, decided
+            heard = heard + decided
+        for asked in heard:
             if asked["action"] in ("repair", "verify") and random.random() < 0.9:
                 kind, ok = asked["action"].replace("verify", "check"), random.random() < 0.75
                 answers.append({"type": kind, "node": asked["node"], "decision": asked["seq"], "ok": ok})
+            elif asked["action"] == "incident_opened" and random.random() < 0.7:
+                action = random.choice(["close", "repair"])
+                answers.append({"type": "incident", "incident": asked["incident"], "action": action})
     yield {}, timeline.until(at + 10 * DAY)
 
 
 @seeded
-def test_a_node_returns_without_a_pass_only_by_release_or_exchange_or_after_silence_alone(seed):
+@with_and_without_racks
+def test_a_node_returns_without_a_pass_only_by_release_or_exchange_or_after_silence_alone(seed, racks):
     causes, asked, returns = defaultdict(set), set(), 0
-    for entry, decisions in steps(seed):
+    for entry, decisions in steps(seed, racks):
         for decision in decisions:
             node = decision.get("node")
             if decision["action"] == "verify":
@@ -114,9 +130,10 @@ class Bars:
 
 
 @seeded
-def test_no_held_node_is_given_a_repair_or_a_check(seed):
+@with_and_without_racks
+def test_no_held_node_is_given_a_repair_or_a_check(seed, racks):
     bars = Bars()
-    for entry, decisions in steps(seed):
+    for entry, decisions in steps(seed, racks):
         bars.hear(entry, entry.get("at"))
         for decision in decisions:
             if decision["action"] in ("repair", "verify"):
@@ -124,9 +141,10 @@ def test_no_held_node_is_given_a_repair_or_a_check(seed):
 
 
 @seeded
-def test_each_outage_ends_in_service_or_waits_on_a_hold_or_calls_a_person_once(seed):
-    bars, out, called, overdue = Bars(), set(), set(), set()
-    for entry, decisions in steps(seed):
+@with_and_without_racks
+def test_each_outage_ends_in_service_or_waits_on_a_hold_or_an_incident_or_calls_a_person_once(seed, racks):
+    bars, out, called, overdue, incidents = Bars(), set(), set(), set(), {}
+    for entry, decisions in steps(seed, racks):
         bars.hear(entry, entry.get("at"))
         for decision in decisions:
             node = decision.get("node")
@@ -138,4 +156,10 @@ def test_each_outage_ends_in_service_or_waits_on_a_hold_or_calls_a_person_once(s
             elif decision["action"] in ("escalate", "overdue"):
                 assert decision["action"] == "escalate" or (node in out and node not in overdue)
                 (overdue if decision["action"] == "overdue" else called).add(node)
-    assert not [node for node in out - called - overdue if not bars.on(node, None, 999 * DAY)]
+            elif decision["action"] == "incident_opened":
+                incidents[decision["incident"]] = racks[decision["domain"].removeprefix("rack=")]
+            elif decision["action"] == "incident_closed":
+                incidents[decision["incident"]] = []
+    assert bool(incidents) == bool(racks)
+    waiting = {node for nodes in incidents.values() for node in nodes}
+    assert not [node for node in out - called - overdue - waiting if not bars.on(node, None, 999 * DAY)]
