@@ -1,9 +1,11 @@
 """A service that is never restarted, while its servers change places."""
 
+import threading
 from contextlib import contextmanager
 
 import pytest
 
+from faultledger.store.database import NoAnswer, connect, is_stale
 from tests.failover.checks import celery_listens, decides, is_well, names_the_cause
 from tests.support import eventually
 from tests.support.relay import Relay
@@ -68,6 +70,33 @@ def test_connections_leave_demoted_servers_behind_an_address_that_moves(stack):
         stack.redis, stack.replica, stack.redis_url = stack.replica, stack.redis, stack.replica.url
         decides(cluster)
         celery_listens(stack)
+
+
+@pytest.mark.parametrize("found_by", ["a list of hosts", "an address that moves"])
+def test_a_wait_for_a_hanging_primary_ends_once_its_standby_is_promoted(stack, found_by):
+    with Relay(stack.database_url, lambda: stack.postgres.port) as moving:
+        host = f"127.0.0.1:{stack.postgres.port}"
+        listed = stack.database_url.replace(host, f"{host},127.0.0.1:{stack.standby.port}")
+        url = listed if found_by == "a list of hosts" else moving.url
+        waiting, idle = connect(url, query_timeout=120), connect(url)
+        stack.postgres.freeze()
+        stack.promote_postgres()
+        with pytest.raises(NoAnswer, match="within 2 s"):
+            waiting.execute("SELECT 1")
+        assert is_stale(idle)
+        idle.close()
+        with connect(url) as new:
+            assert new.execute("SELECT inet_server_port()").fetchone() == (stack.postgres.port,)
+
+
+def test_a_primary_that_is_only_slow_keeps_its_connections(stack):
+    host = f"127.0.0.1:{stack.postgres.port}"
+    url = stack.database_url.replace(host, f"{host},127.0.0.1:{stack.standby.port}")
+    with connect(url, query_timeout=120) as waiting, connect(url) as idle:
+        stack.postgres.freeze()
+        threading.Timer(6, stack.postgres.thaw).start()  # after the search for a successor has timed out on it
+        assert waiting.execute("SELECT 1").fetchone() == (1,)
+        assert not is_stale(idle)
 
 
 def test_sentinel_is_followed(stack):

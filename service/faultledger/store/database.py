@@ -1,9 +1,11 @@
 """Connections to Postgres: in autocommit, with a limit on every wait, and to the server that takes writes."""
 
 import select
+import threading
 import time
-from collections.abc import AsyncIterator, Generator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Callable, Generator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from functools import partial
 from typing import Any, Generic, Self, TypeVar
 
 import psycopg
@@ -14,7 +16,7 @@ from psycopg_pool import AsyncConnectionPool
 
 from faultledger.errors import UserError
 from faultledger.logs import redact
-from faultledger.store.servers import Session, address_of, servers_of
+from faultledger.store.servers import Servers, Session, address_of, servers_of
 
 T = TypeVar("T")
 Connection = psycopg.Connection[TupleRow]
@@ -39,6 +41,7 @@ _SETTINGS = {
     "DateStyle": "ISO, YMD",
     "IntervalStyle": "postgres",
 }
+_SLOW_SECONDS = 1  # a longer wait for an answer starts a search for the server's successor
 _SUPERSEDED_SECONDS = 2  # how long an answer is awaited from a server whose place another has taken
 
 
@@ -56,6 +59,7 @@ class _Watched:
     pgconn: psycopg.pq.abc.PGconn
     session: Session
     query_timeout: float | None = None
+    when_slow: Callable[[], None] | None = None
 
     def _bounded(self, steps: Generator[Any, Any, T]) -> Generator[Any, Any, T]:
         """A frozen server still answers keepalives, and enforces no timeout of its own."""
@@ -68,8 +72,11 @@ class _Watched:
                 ready = yield wanted
                 if not ready:
                     limit = _SUPERSEDED_SECONDS if self.session.is_superseded else self.query_timeout
-                    if time.monotonic() > began + limit:
+                    waited = time.monotonic() - began
+                    if waited > limit:
                         raise NoAnswer(f"Postgres did not answer within {limit:g} s")
+                    if waited > _SLOW_SECONDS and self.when_slow:
+                        self.when_slow()
                 wanted = steps.send(ready)
         except StopIteration as done:
             result: T = done.value
@@ -78,7 +85,8 @@ class _Watched:
     def _learn_from(self, error: psycopg.Error) -> None:
         if isinstance(error, NoAnswer):
             self.pgconn.finish()
-            self.session.servers.give_up_on(self.session.address)
+            if not self.session.is_superseded:  # its successor may have the same address
+                self.session.servers.give_up_on(self.session.address)
         elif isinstance(error, psycopg.errors.DiskFull):
             self.session.servers.disk_full_at = time.monotonic()
         elif isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
@@ -95,8 +103,9 @@ class _Search(Generic[Watched]):
     libpq's `target_session_attrs` has no such fallback, and believes what a pooler remembers of the server.
     """
 
-    def __init__(self, url: str, query_timeout: float | None) -> None:
-        self.servers = servers_of(url)
+    def __init__(self, url: str, query_timeout: float | None, servers: Servers | None = None) -> None:
+        self._url = url
+        self.servers = servers or servers_of(url)
         self.arguments = connection_arguments(url)
         self.found: Watched | None = None
         self._query_timeout = query_timeout
@@ -106,7 +115,8 @@ class _Search(Generic[Watched]):
             # A statement that we gave up on would go on waiting for its lock, and keep one of the server's slots.
             settings["lock_timeout"] = f"{query_timeout + 2:.0f}s"
         changes = ", ".join(f"set_config('{name}', '{value}', false)" for name, value in settings.items())
-        self.greeting = f"SELECT current_setting('transaction_read_only') = 'on', {changes}"
+        started = "extract(epoch FROM pg_postmaster_start_time())::float8"
+        self.greeting = f"SELECT current_setting('transaction_read_only') = 'on', {started}, {changes}"
 
     @contextmanager
     def trying(self, attempt: ConnDict) -> Iterator[None]:
@@ -127,9 +137,11 @@ class _Search(Generic[Watched]):
             self.found.pgconn.finish()
         self.found, session = connection, connection.session
         connection.query_timeout = self._query_timeout
-        session.read_only = bool(greeting and greeting[0])
+        connection.when_slow = partial(_look_for_successor, self._url)
+        assert greeting is not None
+        session.read_only, session.server_started = greeting[:2]
         if not session.read_only:
-            self.servers.primary = session.address
+            self.servers.follow(session)
         elif self.servers.primary == session.address:
             self.servers.primary = None
         return not session.read_only or "target_session_attrs" in self.arguments
@@ -185,7 +197,10 @@ def connection_arguments(url: str) -> dict[str, Any]:
 
 def connect(url: str, *, query_timeout: float | None = None) -> Connection:
     """`query_timeout` is the longest wait for an answer, in seconds, after which the connection is dropped."""
-    search = _Search[_Connection](url, query_timeout)
+    return _connect(_Search(url, query_timeout))
+
+
+def _connect(search: _Search[_Connection]) -> Connection:
     for attempt in search.servers.in_order(conninfo_attempts(search.arguments)):
         with search.trying(attempt):
             connection = _Connection.connect(autocommit=True, **dict[str, Any](attempt))
@@ -193,6 +208,25 @@ def connect(url: str, *, query_timeout: float | None = None) -> Connection:
             if search.is_over(connection, connection.execute(search.greeting).fetchone()):
                 break
     return search.result()
+
+
+def _look_for_successor(url: str) -> None:
+    """In the background. If another server takes writes by now, the waits for the old one end early."""
+    servers = servers_of(url)
+
+    def look() -> None:
+        # On a copy: a server that is only slow must not lose its connections to this search.
+        search = _Search[_Connection](url, None, Servers(servers.primary, failed_at=dict(servers.failed_at)))
+        try:
+            with suppress(psycopg.Error), _connect(search) as connection:
+                if not session_of(connection).read_only:
+                    servers.follow(session_of(connection))
+            time.sleep(_SLOW_SECONDS)
+        finally:
+            servers.looking_for_successor.release()
+
+    if servers.looking_for_successor.acquire(blocking=False):
+        threading.Thread(target=look, name="successor", daemon=True).start()
 
 
 def connect_or_explain(url: str) -> Connection:

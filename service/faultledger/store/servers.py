@@ -5,6 +5,7 @@ server whether it takes writes, and a connection is used only while that answer 
 """
 
 import math
+import threading
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -24,8 +25,10 @@ def address_of(arguments: Mapping[str, Any]) -> Address:
 @dataclass(eq=False)
 class Servers:
     primary: Address | None = None
+    primary_started: float = 0  # tells the servers behind one address apart
     failed_at: dict[Address, float] = field(default_factory=dict)
     disk_full_at: float = -math.inf
+    looking_for_successor: threading.Lock = field(default_factory=threading.Lock)
 
     def in_order(self, attempts: Iterable[Arguments]) -> list[Arguments]:
         """The likeliest first, since each host that is silent costs a timeout."""
@@ -35,6 +38,9 @@ class Servers:
             return address != self.primary, self.failed_at.get(address, -math.inf)
 
         return sorted(attempts, key=rank)
+
+    def follow(self, session: "Session") -> None:
+        self.primary, self.primary_started = session.address, session.server_started
 
     def give_up_on(self, address: Address) -> None:
         """Outdates every connection to it, so that the idle ones do not each have to find out."""
@@ -54,12 +60,14 @@ class Session:
 
     servers: Servers
     address: Address
+    server_started: float = 0
     read_only: bool = False
     opened: float = field(default_factory=time.monotonic)
 
     @property
     def is_superseded(self) -> bool:
-        return self.servers.primary not in (None, self.address)
+        primary, started = self.servers.primary, self.servers.primary_started
+        return primary is not None and (primary != self.address or self.server_started not in (0, started))
 
     @property
     def is_outdated(self) -> bool:
