@@ -29,6 +29,9 @@ services:
       POSTGRES_DB: faultledger
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?choose one, such as from openssl rand -hex 24}
       POSTGRES_INITDB_ARGS: --encoding=UTF8 --locale=C --data-checksums
+      # Keeps freed memory for the next commit: see docs/performance.md.
+      MALLOC_MMAP_THRESHOLD_: "33554432"
+      MALLOC_TRIM_THRESHOLD_: "134217728"
     volumes:
       - postgres:/var/lib/postgresql/data
     healthcheck:

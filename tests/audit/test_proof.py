@@ -48,7 +48,7 @@ def test_verify_passes_and_export_replays_to_the_same_decisions(lived, tmp_path)
 
 
 def test_a_skipped_entry_and_a_resync_are_part_of_the_proof(lived, database, remote, tmp_path):
-    broken = Prepared("report", b'{"type":"report","node":"a","code":"E1","level":"no such level"}', "NULL", "0")
+    broken = Prepared("report", b'{"type":"report","node":"a","code":"E1","level":"no such level"}')
     position = append(database.connection, lived.name, [broken]).position
     eventually(lambda: f"skip {position}" in (lived.get("/status")["problem"] or ""))
     stuck = verify(remote)

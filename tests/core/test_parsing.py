@@ -1,3 +1,4 @@
+import itertools
 import json
 
 import pytest
@@ -5,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from faultledger.core.policy import PolicyError, builtin_defaults, compile_policy
-from faultledger.formats.parsing import EntryError, loads, parse_entry, parse_json
+from faultledger.formats.parsing import EntryError, loads, parse_entry, parse_json, parse_usual_reports
 from faultledger.model.entries import ENTRY_TYPES, decode_entry, encode_entry
 from faultledger.model.names import device_key, matches
 from faultledger.model.times import parse_duration, parse_time
@@ -167,6 +168,29 @@ def test_any_input_is_refused_or_can_be_stored_and_folded(raw):
         timeline = Timeline()
         timeline.engine.apply(1, START, entry)
         timeline.until(200 * 365 * 86_400)
+
+
+OPTIONAL = {
+    "id": ["a", " a", "", "x" * 300],
+    "device": ["0", "FF", " 0", 0],
+    "time": ["2026-03-14T09:30:00Z", "2026-03-14T10:30:00+01:00", "2026-03-14T09:30:00", "1969-01-01T00:00:00Z"],
+    "level": ["SeparateNPU", "separate", "none such"],
+    "ttl": [1, 1.0, -1, "1s"],
+    "count": [1, 0, True],
+    "message": ["m", "\0"],
+    "labels": [{"a": "b"}, {"": "b"}],
+}
+
+
+@pytest.mark.parametrize("field", OPTIONAL)
+def test_reports_parsed_together_are_those_parsed_one_by_one(field):
+    taken = 0
+    for values in itertools.product([None, *OPTIONAL[field]], repeat=2):
+        pieces = [report(**{field: value}) for value in values]
+        if together := parse_usual_reports(pieces):
+            taken += 1
+            assert list(map(encode_entry, together)) == [encode_entry(parse_entry(loads(each))) for each in pieces]
+    assert taken
 
 
 def test_a_clients_own_defaults_are_dropped_and_an_exports_are_checked():

@@ -23,7 +23,7 @@ UNSTORABLE = Report(node="nul\0", code="xid-54")
     ],
 )
 def test_an_entry_that_a_worker_cannot_read_calls_for_an_upgrade(ledger, entry):
-    position = ledger.append(fault("a"), Prepared("report", entry, "NULL", "0"))
+    position = ledger.append(fault("a"), Prepared("report", entry))
     ledger.problem(f"cannot read position {position}")
     problem = ledger.status().problem
     assert "upgrade the workers" in problem and "skip" not in problem

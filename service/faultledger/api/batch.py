@@ -1,6 +1,6 @@
 """Checks a request's entries one by one, and gives the valid ones their stored form."""
 
-from collections.abc import Iterable, Set
+from collections.abc import Iterator, Sequence, Set
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -11,10 +11,12 @@ from faultledger.api.body import Piece
 from faultledger.api.limits import MAX_ENTRY, MIB
 from faultledger.core.policy import builtin_defaults
 from faultledger.core.state import State
-from faultledger.formats.parsing import EntryError, parse_json
+from faultledger.formats.parsing import EntryError, parse_json, parse_usual_reports
 from faultledger.model.entries import Entry, Hold, Inventory, Order, PolicyChange, Report, type_of
 from faultledger.store.log import Prepared, prepare
 from faultledger.store.tokens import Token
+
+_AT_ONCE = 250  # entries that are parsed together
 
 
 class Rejected(Struct, gc=False):
@@ -39,22 +41,30 @@ class Batch:
     def __len__(self) -> int:
         return len(self.entries) + len(self.rejected)
 
-    def add_json(self, pieces: Iterable[Piece]) -> None:
+    def add_json(self, pieces: Sequence[Piece]) -> None:
         cluster, keep, sender, is_bound = self._cluster, self.entries.append, self._token.name, self._token.is_bound
-        for piece in pieces:
-            if len(piece) > MAX_ENTRY:
-                self.reject(None, f"the entry is over {MAX_ENTRY // MIB} MiB")
-                continue
-            try:
-                entry = parse_json(piece)
-            except EntryError as error:
-                self.reject(error.field, error.reason)
-                continue
+        for entry in self._parsed(pieces):
             # Every role that may append may send a report, so a plain one needs no more checks.
             if type(entry) is Report and not (is_bound or entry.at or entry.position or entry.sent_by):
                 keep(prepare(cluster, entry, sender))
             else:
                 self.add(entry)
+
+    def _parsed(self, pieces: Sequence[Piece]) -> Iterator[Entry]:
+        """Rejects the others, each in its turn."""
+        for start in range(0, len(pieces), _AT_ONCE):
+            some = pieces[start : start + _AT_ONCE]
+            if len(some) > 1 and sum(map(len, some)) <= MAX_ENTRY and (reports := parse_usual_reports(some)):
+                yield from reports
+                continue
+            for piece in some:
+                if len(piece) > MAX_ENTRY:
+                    self.reject(None, f"the entry is over {MAX_ENTRY // MIB} MiB")
+                    continue
+                try:
+                    yield parse_json(piece)
+                except EntryError as error:
+                    self.reject(error.field, error.reason)
 
     def add(self, entry: Entry) -> None:
         token = self._token

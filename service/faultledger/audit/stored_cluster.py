@@ -64,13 +64,13 @@ class StoredCluster:
 
     def entries(self, after: int) -> list[tuple[int, int, Entry]]:
         page = []
-        for position, at, text in read_log(self.connection, self.cluster, after, PAGE, senders=True):
+        for row in read_log(self.connection, self.cluster, after, PAGE, senders=True):
             try:
-                page.append((position, at, decode_entry(text)))
+                page.append((row.position, row.at, decode_entry(row.text)))
             except msgspec.DecodeError as error:
                 if page:
                     break
-                raise Unreadable(f"entry {position} cannot be read: {error}") from None
+                raise Unreadable(f"entry {row.position} cannot be read: {error}") from None
         return page
 
     def decisions(self, after: int) -> list[DecisionJson]:

@@ -37,6 +37,8 @@ log_timezone = 'UTC'
 """
 # Given at every start, because the service's promises rest on them.
 _FIXED = {"listen_addresses": LOOPBACK, "unix_socket_directories": "", "fsync": "on", "synchronous_commit": "on"}
+# Each commit of a storm takes megabytes, which glibc would hand back to the kernel and fault in again for the next.
+_KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(128 * 2**20)}
 
 
 class Postgres(Process):
@@ -62,7 +64,9 @@ class Postgres(Process):
         end_leftover(self.pid_file)
         self._drop_stale_lock()
         with self._reachable(self.data) as (path, descriptor):
-            self._spawn([self.argv[0], "-D", path, *self.argv[1:]], pass_fds=[descriptor], **run_as(self._account))
+            options = run_as(self._account)
+            options["env"] |= _KEEP_FREED_MEMORY
+            self._spawn([self.argv[0], "-D", path, *self.argv[1:]], pass_fds=[descriptor], **options)
 
     def is_ready(self) -> bool:
         try:

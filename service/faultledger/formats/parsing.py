@@ -1,13 +1,14 @@
 """From what clients send to checked entries."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 
 from faultledger.model import entries, values
 from faultledger.model.entries import ENTRY_TYPES, Entry
-from faultledger.model.forms import object_reader, quick_decoder
+from faultledger.model.forms import QuickDecoder, object_reader
 from faultledger.model.names import device_key, name_key
 from faultledger.model.values import BadValue, one_of
 from faultledger.model.values import Number as Number
@@ -108,7 +109,7 @@ def _check_answer(answer: entries.AgentAnswer) -> None:
             raise BadValue(f"is required in an agent's '{answer.message}'", (field,))
 
 
-_decode_usual_report = quick_decoder(entries.Report)
+_usual_reports = QuickDecoder(entries.Report)
 _decode_any = msgspec.json.Decoder(float_hook=Number).decode
 
 
@@ -130,5 +131,10 @@ def loads(data: bytes | str | msgspec.Raw) -> Any:
 
 
 def parse_json(data: bytes | msgspec.Raw, *, trusted: bool = False) -> Entry:
-    report: Entry | None = _decode_usual_report(data)
+    report: Entry | None = _usual_reports.one(data)
     return report or parse_entry(loads(data), trusted=trusted)
+
+
+def parse_usual_reports(pieces: Sequence[bytes | msgspec.Raw]) -> list[entries.Report] | None:
+    """What `parse_json` gives for each, sooner. None unless all are valid reports that need no respelling."""
+    return _usual_reports.all(pieces)

@@ -1,12 +1,14 @@
 """Turns the annotation of an entry's field into its reader and its JSON Schema, so that the two cannot disagree."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import msgspec
+from msgspec.structs import astuple
 
 from faultledger.model import values
 from faultledger.model.values import BadValue, Reader
@@ -131,38 +133,60 @@ def object_reader(kind: type[msgspec.Struct]) -> Reader[Any]:
     return read
 
 
-def quick_decoder(kind: type[msgspec.Struct]) -> Callable[[bytes | msgspec.Raw], Any]:
+class _FieldCheck:
+    def __init__(self, read: Reader[Any], *, recurs: bool) -> None:
+        self._read, self._recurs = read, recurs
+        self._sound: set[str | None] = {None}
+
+    def is_stored_form(self, value: object) -> bool:
+        if type(value) is not str:
+            return self._read(value) is value
+        if value in self._sound:
+            return True
+        if self._read(value) != value:
+            return False
+        if self._recurs and len(value) <= values.MAX_NAME_BYTES:
+            if len(self._sound) > _MOST_REMEMBERED:
+                self._sound = {None}
+            self._sound.add(value)
+        return True
+
+    def all_are_stored_form(self, column: Sequence[Any]) -> bool:
+        if self._recurs and type(column[0]) in (str, NoneType):
+            with suppress(TypeError):  # a map cannot be looked up
+                if self._sound.issuperset(column):
+                    return True
+        return all(value is None or self.is_stored_form(value) for value in column)
+
+
+class QuickDecoder:
     """For a storm: it takes JSON that is in its stored form already, and checks a text that recurs only once.
 
     It gives None for anything else, right or wrong, and `object_reader` then has the last word.
     """
-    decode, values_of = msgspec.json.Decoder(kind).decode, msgspec.structs.astuple
-    fields: list[tuple[Reader[Any], set[str]]] = [(_forms(kind)[name].read, set()) for name in kind.__struct_fields__]
 
-    unique = kind.__struct_fields__.index("id")
+    def __init__(self, kind: type[msgspec.Struct]) -> None:
+        self._decode = msgspec.json.Decoder(kind).decode
+        self._checks = [_FieldCheck(_forms(kind)[name].read, recurs=name != "id") for name in kind.__struct_fields__]
 
-    def read(data: bytes | msgspec.Raw) -> Any:
+    def one(self, data: bytes | msgspec.Raw) -> Any:
         try:
-            found = decode(data)
-            for index, value in enumerate(values_of(found)):
-                if value is None:
-                    continue
-                read_value, sound = fields[index]
-                if type(value) is not str:
-                    if read_value(value) is not value:
-                        return None
-                elif value not in sound:
-                    if read_value(value) != value:
-                        return None
-                    if len(sound) > _MOST_REMEMBERED:
-                        sound.clear()
-                    if index != unique and len(value) <= values.MAX_NAME_BYTES:
-                        sound.add(value)
+            found = self._decode(data)
+            for index, value in enumerate(astuple(found)):
+                if value is not None and not self._checks[index].is_stored_form(value):
+                    return None
         except (ValueError, RecursionError):
             return None
         return found
 
-    return read
+    def all(self, pieces: Sequence[bytes | msgspec.Raw]) -> list[Any] | None:
+        """All or none. It goes field by field, which for most fields is one look-up for the lot."""
+        with suppress(ValueError, RecursionError):
+            found = list(map(self._decode, pieces))
+            columns = zip(*map(astuple, found), strict=True)
+            if all(map(_FieldCheck.all_are_stored_form, self._checks, columns)):
+                return found
+        return None
 
 
 def object_schema(kind: type[msgspec.Struct]) -> Schema:

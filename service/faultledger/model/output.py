@@ -22,7 +22,7 @@ class StateRow(NamedTuple):
     value: bytes | None  # JSON; None when the row is gone
 
 
-class FaultRecord(Struct, kw_only=True, gc=False):
+class FaultRecord(Struct, kw_only=True, gc=False, omit_defaults=True):
     """One opening of a fault, keyed by `position`, that of the report that opened it.
 
     A plain repeat sends no record. While `closed_at` is None, the current count is `episode.repeats` in the state row
@@ -33,20 +33,20 @@ class FaultRecord(Struct, kw_only=True, gc=False):
     state_key: str
     node_key: str
     node: str
-    device: str | None
+    device: str | None = None
     code: str
     level: str
     hardware: bool
     opened_at: int
-    visible_at: int | None
-    closed_at: int | None
-    closed_by: str | None
+    visible_at: int | None = None
+    closed_at: int | None = None
+    closed_by: str | None = None
     repeats: int
-    hidden_by: str | None  # the first filter that hid it, kept after it shows
-    counted: str | None  # its place in the frequency windows, in words
+    hidden_by: str | None = None  # the first filter that hid it, kept after it shows
+    counted: str | None = None  # its place in the frequency windows, in words
 
 
-class OutageRecord(Struct, kw_only=True, gc=False):
+class OutageRecord(Struct, kw_only=True, gc=False, omit_defaults=True):
     """A stretch in which a node was cordoned or isolated by live decisions, keyed by `started_seq`."""
 
     started_seq: int
@@ -59,23 +59,23 @@ class OutageRecord(Struct, kw_only=True, gc=False):
     ended_by: str | None = None  # the actor of an order, else the rule
 
 
-class RepairRecord(Struct, kw_only=True, gc=False):
+class RepairRecord(Struct, kw_only=True, gc=False, omit_defaults=True):
     """A step towards bringing a node back, keyed by `seq`, the decision that asked for it."""
 
     seq: int
     node_key: str
     node: str
-    device: str | None
+    device: str | None = None
     step: str  # reset, reboot, verify, escalate or overdue
     shadow: bool
     ordered_at: int
     codes: list[str]
     reason: str
-    claimed_by: str | None
-    claimed_at: int | None
-    ended_at: int | None
-    outcome: str | None
-    message: str | None
+    claimed_by: str | None = None
+    claimed_at: int | None = None
+    ended_at: int | None = None
+    outcome: str | None = None
+    message: str | None = None
 
 
 class IncidentRecord(Struct, kw_only=True):

@@ -57,7 +57,8 @@ class _Pending(NamedTuple):
 
     @property
     def end(self) -> FoldPoint:
-        return FoldPoint(self.start.epoch, *self.rows[self.done - 1][:2]) if self.done else self.start
+        last = self.rows[self.done - 1]
+        return FoldPoint(self.start.epoch, last.position, last.at) if self.done else self.start
 
 
 def _fold_rows(loaded: Loaded, rows: list[LogRow], seconds: float) -> _Pending:
@@ -69,10 +70,11 @@ def _fold_rows(loaded: Loaded, rows: list[LogRow], seconds: float) -> _Pending:
         return time.monotonic() < deadline
 
     try:
-        for position, at, text in rows:
+        for row in rows:
+            position, at = row.position, row.at
             if position != start.position + done + 1:
                 break
-            entry = decode_entry(text)
+            entry = decode_entry(row.text)
             if engine.may_have_timer_before(at) and not engine.fire_ahead(at, entry, has_time):
                 among_timers = True
                 break

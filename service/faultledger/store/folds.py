@@ -15,6 +15,7 @@ from faultledger.store.clusters import UnknownCluster
 from faultledger.store.database import AsyncConnection, Connection
 from faultledger.store.sql import CLUSTER, UNFLUSHED, Query, interval, set_local
 from faultledger.store.state import FIRED_AHEAD, SEPARATOR, FoldPoint, derived_parameters
+from faultledger.store.wire import Wire, jsonb
 from faultledger_migrations.schema import clusters, folds
 
 LEASE = timedelta(seconds=3)
@@ -64,7 +65,7 @@ def encode(cluster: str, folded: Slice) -> EncodedSlice:
     values = (
         *(cluster, folded.start.epoch, folded.start.position, folded.end.position, folded.end.at),
         *(ENGINE_VERSION, folded.next_due, last[False], last[True]),
-        *(msgspec.json.encode(issued).decode(), texts.decode(), *derived_parameters(folded.output)),
+        *(jsonb(msgspec.json.encode(issued)), Wire(texts), *derived_parameters(folded.output)),
     )
     return EncodedSlice(folded.end, folded.fired_ahead, values)
 

@@ -29,7 +29,7 @@ from sqlalchemy.dialects.postgresql import ARRAY, JSON, JSONB
 
 from faultledger.model.entries import Entry, PolicyChange, Report, Skip, Void, decode_entry, encode_entry, type_of
 from faultledger.model.times import iso, to_datetime
-from faultledger.store import clock
+from faultledger.store import clock, wire
 from faultledger.store.clusters import ImportedCluster, UnknownCluster, create_for_import
 from faultledger.store.database import AsyncConnection, Connection
 from faultledger.store.sql import CLUSTER, Query, among, json_field, seconds
@@ -47,7 +47,7 @@ TIMELINE = Timeline(log, "position", "at")
 
 _PAGE_CHUNK = 250
 _PRUNE_BATCH = 10_000
-_NO_KEY = "NULL"
+_KEY_HASH, _CONTENT_HASH = blake2b(digest_size=12), blake2b(digest_size=8)  # a copy costs less than a new one
 _encode_sorted = msgspec.json.Encoder(order="deterministic").encode
 _APPEND = "SELECT * FROM ledger.append(%s, %s, %s, %s, %s, %s, %s, %s::bigint, %s::bigint, %s::bigint, %s)"
 # Bounded in bytes, and by position and not by LIMIT, so that no plan sorts the whole backlog. An entry's length is
@@ -74,11 +74,11 @@ _READ_WITH_SENDERS = _READ_AS.format(
 )
 
 
-class Prepared(NamedTuple):
+class Prepared(msgspec.Struct, gc=False):
     type: str
     text: bytes
-    key: str
-    digest: str
+    key: bytes | None = None  # a uuid, for an entry with an id
+    digest: bytes | None = None  # a bigint, of that entry's content
     sent_by: str = ""  # a token's name has no space
 
 
@@ -87,7 +87,7 @@ class Appended(NamedTuple):
     outcomes: str  # a letter for each entry: ACCEPTED, DUPLICATE or CONFLICT
 
 
-class LogRow(NamedTuple):
+class LogRow(msgspec.Struct, gc=False):
     position: int
     at: int
     text: bytes  # the entry's JSON, without `at` and `position`; that of a `void` if the entry was skipped
@@ -102,7 +102,7 @@ def prepare(cluster: str, entry: Entry, sent_by: str = "") -> Prepared:
     """The stored form. A request can do this work before it joins a group commit."""
     text = encode_entry(entry)
     if entry.id is None:
-        return Prepared(type_of(entry), text, _NO_KEY, "0", sent_by)
+        return Prepared(type_of(entry), text, sent_by=sent_by)
     if type(entry) is Report and not entry.labels:
         content = text
     elif type(entry) is PolicyChange:
@@ -110,10 +110,12 @@ def prepare(cluster: str, entry: Entry, sent_by: str = "") -> Prepared:
     else:
         content = _encode_sorted(msgspec.to_builtins(entry, str_keys=True))
     name = f"{cluster}\0{entry.source or ''}\0{entry.id}".encode()
+    of_name, of_content = _KEY_HASH.copy(), _CONTENT_HASH.copy()
+    of_name.update(name)
+    of_content.update(content)
     # Ids that count up share the key's first bytes, and so a page of the index, however large that grows.
-    key = f"{crc32(name[:-3]):08x}{blake2b(name, digest_size=12).hexdigest()}"
-    digest = int.from_bytes(blake2b(content, digest_size=8).digest(), signed=True)
-    return Prepared(type_of(entry), text, key, str(digest), sent_by)
+    key = crc32(name[:-3]).to_bytes(4) + of_name.digest()
+    return Prepared(type_of(entry), text, key, of_content.digest(), sent_by)
 
 
 def _append_steps(
@@ -122,14 +124,22 @@ def _append_steps(
     """Yields statements and is sent their first rows, so that blocking and async callers share the logic."""
     if len(entries) > MAX_APPEND:
         raise ValueError(f"one append takes at most {MAX_APPEND} entries")
-    types, texts, keys, digests, senders = zip(*entries, strict=True) if entries else ((), (), (), (), ())
-    repeats = len(set(keys) - {_NO_KEY}) < len(keys) - keys.count(_NO_KEY)
-    batch = (cluster, _array(types), b"\n".join(texts).decode(), _array(keys), _array(digests), repeats, resume)
+    keys = [entry.key for entry in entries]
+    batch = (
+        cluster,
+        "{" + ",".join([entry.type for entry in entries]) + "}",
+        wire.Wire(b"\n".join([entry.text for entry in entries])),
+        wire.array("uuid", 16, keys),
+        wire.array("bigint", 8, [entry.digest for entry in entries]),
+        len(set(keys) - {None}) < len(keys) - keys.count(None),  # some key comes twice
+        resume,
+    )
+    senders = " ".join([entry.sent_by for entry in entries])
     delay = 0
     while True:
         asked = clock.steady()
         expected = watch.expectation(asked, asked + delay)
-        refusal, position, outcomes, epoch, now = yield _APPEND, (*batch, *expected, " ".join(senders))
+        refusal, position, outcomes, epoch, now = yield _APPEND, (*batch, *expected, senders)
         if refusal == "unknown":
             raise UnknownCluster(cluster)
         if refusal == "imported":
@@ -141,10 +151,6 @@ def _append_steps(
             delay = 2 * (clock.steady() - asked)  # the statement was only slow to arrive
         else:
             yield clock.CORRECT.sql, jump
-
-
-def _array(words: Sequence[str]) -> str:
-    return "{" + ",".join(words) + "}"
 
 
 def append(connection: Connection, cluster: str, entries: Sequence[Prepared], *, resume: bool = False) -> Appended:
@@ -256,10 +262,10 @@ def iter_log(
 ) -> Iterator[tuple[int, int, Entry]]:
     """(position, at, entry), as `Engine.apply` takes them, up to and including `until`."""
     while rows := read_log(connection, cluster, after, 5000):
-        for position, at, text in rows:
-            if until is not None and position > until:
+        for row in rows:
+            if until is not None and row.position > until:
                 return
-            yield position, at, decode_entry(text)
+            yield row.position, row.at, decode_entry(row.text)
         after = rows[-1].position
 
 

@@ -1,5 +1,6 @@
 """`ledger.state` and `ledger.state_changes`: reading the folded state into an engine, and replacing it."""
 
+from operator import itemgetter
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -26,6 +27,7 @@ from faultledger.store.clusters import UnknownCluster
 from faultledger.store.database import AsyncConnection, Connection
 from faultledger.store.records import RECORD_TABLES
 from faultledger.store.sql import CLUSTER, Query, micros, utf8
+from faultledger.store.wire import Wire, jsonb
 from faultledger_migrations.schema import decisions, folds, log, state, state_changes
 
 SEPARATOR = b"\x1e"  # never unescaped in JSON
@@ -123,15 +125,18 @@ def load_engine(connection: Connection, cluster: str, cached: Loaded | None = No
     return apply_changes(cluster, cached, _changes(cluster, found))
 
 
-def derived_parameters(output: Output) -> tuple[str, str, str, str]:
+def derived_parameters(output: Output) -> tuple[str, Wire, Wire, Wire]:
     """The kinds, keys and values of `ledger.store_state`, then the records of `ledger.store_records`."""
-    kinds, keys, values = zip(*output.state, strict=True) if output.state else ((), (), ())
+    rows = sorted(output.state, key=itemgetter(1))  # neighbours in the index follow one another
+    kinds, keys, values = zip(*rows, strict=True) if rows else ((), (), ())
     records = {name: records for name in RECORD_TABLES if (records := getattr(output, name))}
+    if "notes" in records:
+        records["notes_with_levels"] = records.pop("notes")
     return (
         SEPARATOR.decode().join(kinds),
-        msgspec.json.encode(keys).decode(),
-        SEPARATOR.join([value or b"" for value in values]).decode(),
-        msgspec.json.encode(records).decode(),
+        jsonb(msgspec.json.encode(keys)),
+        Wire(SEPARATOR.join([value or b"" for value in values])),
+        jsonb(msgspec.json.encode(records)),
     )
 
 

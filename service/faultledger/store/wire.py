@@ -1,0 +1,36 @@
+"""Parameters that are already in Postgres's binary form, for the write paths: neither side converts them again."""
+
+from collections.abc import Sequence
+from struct import pack
+from typing import NamedTuple
+
+import psycopg
+from psycopg.adapt import Dumper
+from psycopg.postgres import types
+
+
+class Wire(NamedTuple):
+    """The statement says what its type is. The binary form of `text` is its UTF-8."""
+
+    data: bytes
+
+
+class _WireDumper(Dumper):
+    format = psycopg.pq.Format.BINARY
+
+    def dump(self, obj: Wire) -> bytes:
+        return obj.data
+
+
+psycopg.adapters.register_dumper(Wire, _WireDumper)
+
+
+def jsonb(text: bytes) -> Wire:
+    return Wire(b"\x01" + text)  # the format's version
+
+
+def array(element_type: str, size: int, elements: Sequence[bytes | None]) -> Wire:
+    """Of a type whose values all have that size."""
+    header = pack("!5i", 1, None in elements, types[element_type].oid, len(elements), 1)
+    length, null = pack("!i", size), pack("!i", -1)
+    return Wire(header + b"".join([null if each is None else length + each for each in elements]))
