@@ -17,10 +17,7 @@ PROMOTION_SECONDS = 15
 
 
 def report(outcome: Outcome) -> None:
-    evidence, acknowledged = outcome.evidence.values(), _acknowledged(outcome)
-    logged = Counter(entry["type"] for each in evidence for entry in each.log)
-    decided = Counter(decision["action"] for each in evidence for decision in each.stored)
-    load = outcome.machine_load
+    acknowledged, logged, decided, load = outcome.acknowledged, outcome.logged, outcome.decided, outcome.machine_load
     print(f"\n{outcome.injected.total()} failures in {outcome.seconds:.0f} s: {_listed(outcome.injected)}")
     rate = acknowledged / outcome.seconds
     print(f"\n{acknowledged:,} entries acknowledged, {rate:,.0f} a second; {_listed(outcome.tally)}")
@@ -40,14 +37,9 @@ def shortfalls(outcome: Outcome, rate: float) -> list[str]:
         for group in (POSTGRES_PROMOTION, REDIS_PROMOTION, TWO_AT_ONCE)  # one of two may be a promotion
         if (worst := max(outcome.delays.get(group, [0]))) > PROMOTION_SECONDS
     ]
-    if _acknowledged(outcome) < rate * outcome.seconds:
+    if outcome.acknowledged < rate * outcome.seconds:
         found.append(f"Fewer than {rate:,.0f} entries a second were acknowledged.")
     return found
-
-
-def _acknowledged(outcome: Outcome) -> int:
-    batches = (batch for each in outcome.evidence.values() for batch in each.batches)
-    return sum(len(batch.entries) for batch in batches if batch.acknowledged)
 
 
 def _listed(counts: Counter[str]) -> str:

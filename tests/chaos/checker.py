@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+import msgspec
+
 Json = dict[str, Any]
 Message = tuple[str, Json]  # a stream's entry id, and its decision
 STREAM_LENGTH = 100_000
@@ -15,9 +17,13 @@ STREAM_LENGTH = 100_000
 @dataclass
 class Batch:
     sender: str
-    entries: list[Json]
+    body: bytes  # as sent, since a long run sends millions of entries
     acknowledged: bool = False
     position: int | None = None  # of its last entry, if the answer told
+
+    @property
+    def entries(self) -> list[Json]:
+        return msgspec.json.decode(self.body)
 
 
 class Glance(NamedTuple):

@@ -29,12 +29,13 @@ class Sender:
     def __init__(self, name: str, cluster: str, urls: Sequence[str], token: str, stopping: threading.Event) -> None:
         self.name, self.cluster = name, cluster
         self.batches: list[Batch] = []
+        self.acknowledged = 0  # entries
         self.surprises: list[str] = []
         self.tally: Counter[str] = Counter()
         self._urls = deque(f"{url}/v1/clusters/{cluster}/entries" for url in urls)
         self._stopping = stopping
         self._numbers = itertools.count(1)
-        headers = {"Authorization": f"Bearer {token}"}
+        headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
         self.http = httpx.Client(headers=headers, timeout=_PATIENCE, trust_env=False, verify=False)
 
     def send(self, entries: Sequence[Entry]) -> None:
@@ -64,12 +65,12 @@ class Sender:
 
     def _batch(self, entries: Sequence[Entry], marker: str) -> Batch:
         marked = [{**entry, "source": SOURCE, marker: f"{self.name}-{next(self._numbers)}"} for entry in entries]
-        self.batches.append(Batch(self.name, marked))
+        self.batches.append(Batch(self.name, msgspec.json.encode(marked)))
         return self.batches[-1]
 
     def _post(self, batch: Batch) -> bool:
         try:
-            response = self.http.post(self._urls[0], json=batch.entries)
+            response = self.http.post(self._urls[0], content=batch.body)
         except httpx.TransportError:
             self._urls.rotate()
             return False
@@ -83,6 +84,7 @@ class Sender:
         batch.acknowledged = True
         batch.position = None if answer["duplicates"] else answer["position"]
         self.tally["duplicates"] += answer["duplicates"]
+        self.acknowledged += answer["accepted"] + answer["duplicates"]
         return True
 
 
@@ -94,7 +96,7 @@ class Consumer:
         self._connect = cache(partial(redis.Redis.from_url, decode_responses=True, socket_timeout=2))
         self._streams = {f"faultledger:{name}:{stream}": (name, stream) for name in clusters for stream in STREAMS}
         self._random = random
-        self.read: dict[tuple[str, str], list[Message]] = {stream: [] for stream in self._streams.values()}
+        self._read: dict[tuple[str, str], list[tuple[str, str]]] = {stream: [] for stream in self._streams.values()}
         self.glances: dict[tuple[str, str], list[Glance]] = {stream: [] for stream in self._streams.values()}
         self.answers: dict[str, deque[Entry]] = {name: deque() for name in clusters}
         self.nodes: dict[str, set[str | None]] = {name: set() for name in clusters}
@@ -113,17 +115,20 @@ class Consumer:
                     raise
 
     def read_on(self, block: int | None = None) -> bool:
-        after = {key: self.read[each][-1][0] if self.read[each] else "0-0" for key, each in self._streams.items()}
+        after = {key: self._read[each][-1][0] if self._read[each] else "0-0" for key, each in self._streams.items()}
         found = self._client.xread(after, count=2000, block=block)
         for key, messages in found:
             cluster, stream = self._streams[key]
             for message_id, fields in messages:
                 decision = msgspec.json.decode(fields["data"])
-                self.read[cluster, stream].append((message_id, decision))
+                self._read[cluster, stream].append((message_id, fields["data"]))
                 self.nodes[cluster].add(decision.get("node"))
                 if stream == "decisions":
                     self.answers[cluster].extend(workload.answers(self._random, decision))
         return bool(found)
+
+    def consumed(self, cluster: str, stream: str) -> list[Message]:
+        return [(message_id, msgspec.json.decode(data)) for message_id, data in self._read[cluster, stream]]
 
     def glance(self) -> None:
         """A refill lies behind the reader's last id, and the next flush would hide any hole in it."""

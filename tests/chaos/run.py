@@ -57,7 +57,10 @@ class Outcome:
     machine_load: list[float] = field(default_factory=list)
     seconds: float = 0
     tally: Counter[str] = field(default_factory=Counter)
-    evidence: dict[str, Evidence] = field(default_factory=dict)
+    acknowledged: int = 0  # entries, within `seconds`
+    logged: Counter[str] = field(default_factory=Counter)
+    decided: Counter[str] = field(default_factory=Counter)
+    sample: Evidence | None = None  # the first cluster's: all of a long run's would not fit in memory
     defects: list[str] = field(default_factory=list)
 
 
@@ -86,10 +89,11 @@ def run(
         with ThreadPoolExecutor(max_workers=32) as threads:
             try:
                 tasks = trial.start_load(threads, rate)
-                began = time.monotonic()
+                began, before = time.monotonic(), trial.acknowledged
                 for each in rounds:
                     say(f"{time.monotonic() - began:6.0f} s  {trial.play(each, threads)}")
                 trial.outcome.seconds = time.monotonic() - began
+                trial.outcome.acknowledged = trial.acknowledged - before
             finally:
                 trial.stopping.set()
             for task in tasks:
@@ -106,6 +110,10 @@ class _Trial:
         self.senders: list[Sender] = []
         self.probers = [self._sender("probe", cluster, 1) for cluster in CLUSTERS]
         self._probes = itertools.count(1)
+
+    @property
+    def acknowledged(self) -> int:
+        return sum(sender.acknowledged for sender in self.senders)
 
     def _sender(self, name: str, cluster: str, first_api: int) -> Sender:
         urls = [relay.url for relay in self.site.to_apis]
@@ -172,11 +180,10 @@ class _Trial:
         while self.consumer.read_on():
             pass
         with ThreadPoolExecutor(max_workers=2) as threads:
-            outcome.evidence = dict(zip(CLUSTERS, threads.map(self._gather, CLUSTERS), strict=True))
-        for cluster, evidence in outcome.evidence.items():
-            outcome.defects += [f"{cluster}: {defect}" for defect in check(evidence)]
-            if any(entry["type"] == "clock_jump" for entry in evidence.log):
-                outcome.defects.append(f"{cluster}: an outage was taken for a jump of the clock")
+            for cluster in threads.map(self._export_and_replay, reversed(CLUSTERS)):
+                self._judge_cluster(cluster)
+        if outcome.logged["clock_jump"]:
+            outcome.defects.append("an outage was taken for a jump of the clock")
         for sender in self.senders:
             outcome.defects += [f"{sender.cluster}: {surprise}" for surprise in sender.surprises]
             outcome.tally += sender.tally
@@ -212,15 +219,29 @@ class _Trial:
 
         eventually(at_rest, _PATIENCE)
 
-    def _gather(self, cluster: str) -> Evidence:
+    def _judge_cluster(self, cluster: str) -> None:
+        outcome = self.outcome
+        outcome.sample = None
+        evidence = outcome.sample = self._gather(cluster)
+        outcome.defects += [f"{cluster}: {defect}" for defect in check(evidence)]
+        outcome.logged.update(entry["type"] for entry in evidence.log)
+        outcome.decided.update(decision["action"] for decision in evidence.stored)
+
+    def _export_and_replay(self, cluster: str) -> str:
         export = self.stack.folder / f"{cluster}.jsonl"
         options = {"env": {"FAULTLEDGER_DATABASE_URL": self.stack.database_url}, "timeout": 1800}
         run_cli("export", export, "--cluster", cluster, **options)
-        replayed = run_cli("replay", export, "--json", timeout=1800).stdout
+        export.with_suffix(".replayed").write_text(run_cli("replay", export, "--json", timeout=1800).stdout)
         if (verified := run_cli("verify", "--cluster", cluster, check=False, **options)).returncode:
             self.outcome.defects.append(verified.stderr.strip())
+        return cluster
+
+    def _gather(self, cluster: str) -> Evidence:
+        export = self.stack.folder / f"{cluster}.jsonl"
+        replayed = export.with_suffix(".replayed").read_bytes()
+        consumed = {stream: self.consumer.consumed(cluster, stream) for stream in STREAMS}
         stored = self.stack.sql("SELECT decision FROM ledger.decisions WHERE cluster = %s ORDER BY seq", (cluster,))
-        read = {each["seq"]: each for stream in STREAMS for _, each in self.consumer.read[cluster, stream]}
+        read = {each["seq"]: each for stream in STREAMS for _, each in consumed[stream]}
 
         def shared(decision: Json) -> Json:
             """Equal decisions are kept once, or a long run would hold four copies of a million."""
@@ -228,10 +249,10 @@ class _Trial:
 
         return Evidence(
             batches=[batch for sender in self.senders if sender.cluster == cluster for batch in sender.batches],
-            log=[msgspec.json.decode(line) for line in export.read_text().splitlines()],
+            log=[msgspec.json.decode(line) for line in export.read_bytes().splitlines()],
             replayed=[shared(msgspec.json.decode(line)) for line in replayed.splitlines()],
             stored=[shared(msgspec.json.decode(row["decision"])) for row in stored],
-            consumed={stream: self.consumer.read[cluster, stream] for stream in STREAMS},
+            consumed=consumed,
             glances={stream: self.consumer.glances[cluster, stream] for stream in STREAMS},
             final={
                 stream: [(id, shared(each)) for id, each in self.consumer.whole(cluster, stream)] for stream in STREAMS

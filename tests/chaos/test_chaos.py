@@ -20,8 +20,8 @@ def outcome(tmp_path_factory):
 
 @pytest.fixture
 def evidence(outcome):
-    assert not check(outcome.evidence["north"])
-    return outcome.evidence["north"]
+    assert not check(outcome.sample)
+    return outcome.sample
 
 
 def found(evidence):
@@ -35,10 +35,10 @@ def test_nothing_is_lost_doubled_or_reordered_whatever_breaks(outcome):
 
 def test_the_run_had_something_to_lose(outcome):
     assert outcome.tally["duplicates"], "no append was committed and left unanswered"
-    logged = {entry["type"] for each in outcome.evidence.values() for entry in each.log}
+    logged = set(outcome.logged)
     assert logged >= {"report", "node", "job", "agent", "repair", "hold", "silence", "release", "policy", "tick"}
     assert logged >= {"claim", "check", "incident"}
-    decided = {decision["action"] for each in outcome.evidence.values() for decision in each.stored}
+    decided = set(outcome.decided)
     assert decided >= {"isolate", "release", "repair", "stop_train", "verify", "escalate", "incident_opened"}
 
 
