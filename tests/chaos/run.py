@@ -182,8 +182,6 @@ class _Trial:
         with ThreadPoolExecutor(max_workers=2) as threads:
             for cluster in threads.map(self._export_and_replay, reversed(CLUSTERS)):
                 self._judge_cluster(cluster)
-        if outcome.logged["clock_jump"]:
-            outcome.defects.append("an outage was taken for a jump of the clock")
         for sender in self.senders:
             outcome.defects += [f"{sender.cluster}: {surprise}" for surprise in sender.surprises]
             outcome.tally += sender.tally
@@ -224,6 +222,8 @@ class _Trial:
         outcome.sample = None
         evidence = outcome.sample = self._gather(cluster)
         outcome.defects += [f"{cluster}: {defect}" for defect in check(evidence)]
+        if any(entry["type"] == "clock_jump" for entry in evidence.log):
+            outcome.defects.append(f"{cluster}: an outage was taken for a jump of the clock")
         outcome.logged.update(entry["type"] for entry in evidence.log)
         outcome.decided.update(decision["action"] for decision in evidence.stored)
 

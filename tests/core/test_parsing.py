@@ -184,13 +184,13 @@ OPTIONAL = {
 
 @pytest.mark.parametrize("field", OPTIONAL)
 def test_reports_parsed_together_are_those_parsed_one_by_one(field):
-    taken = 0
+    taken = []
     for values in itertools.product([None, *OPTIONAL[field]], repeat=2):
         pieces = [report(**{field: value}) for value in values]
         if together := parse_usual_reports(pieces):
-            taken += 1
+            taken.append(values)
             assert list(map(encode_entry, together)) == [encode_entry(parse_entry(loads(each))) for each in pieces]
-    assert taken
+    assert (OPTIONAL[field][0], None) in taken
 
 
 def test_a_clients_own_defaults_are_dropped_and_an_exports_are_checked():

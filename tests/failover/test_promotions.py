@@ -1,7 +1,10 @@
 """A service that is never restarted, while its servers change places."""
 
+import os
+import signal
 import threading
 from contextlib import contextmanager
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -97,6 +100,25 @@ def test_a_primary_that_is_only_slow_keeps_its_connections(stack):
         threading.Timer(6, stack.postgres.thaw).start()  # after the search for a successor has timed out on it
         assert waiting.execute("SELECT 1").fetchone() == (1,)
         assert not is_stale(idle)
+
+
+def test_a_primary_that_refuses_one_more_connection_is_not_left_for_another(stack):
+    host = f"127.0.0.1:{stack.postgres.port}"
+    url = stack.database_url.replace(host, f"{host},127.0.0.1:{stack.standby.port}")
+    with connect(url, query_timeout=120) as waiting:
+        stack.promote_postgres()  # both now take writes
+        os.kill(stack.standby.pid, signal.SIGTERM)  # it keeps its sessions, and takes no new one
+        assert waiting.execute("SELECT inet_server_port(), pg_sleep(4)").fetchone()[0] == stack.standby.port
+
+
+def test_only_a_late_answer_starts_a_search(database_url):
+    opened = []
+    port = urlsplit(database_url).port
+    with Relay(database_url, lambda: opened.append(port) or port) as relay, connect(relay.url, query_timeout=60) as one:
+        assert not list(one.notifies(timeout=3))
+        assert len(opened) == 1
+        one.execute("SELECT pg_sleep(2)")
+        eventually(lambda: len(opened) > 1)
 
 
 def test_sentinel_is_followed(stack):

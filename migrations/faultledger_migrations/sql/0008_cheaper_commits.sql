@@ -29,15 +29,14 @@ END $$;
 -- Planning a statement for its values would copy all of them.
 ALTER FUNCTION ledger.commit_fold SET plan_cache_mode = force_generic_plan;
 
--- Notes come under a key of their own, which the older functions pass over: taking `notes` out for them copied all the
--- records. The workers of release 0.1.0 still send `notes`.
+-- The older function finds the notes stored, and passes over them. Taking them out for it would copy all the records.
 CREATE OR REPLACE FUNCTION ledger.store_records(p_cluster text, p_records jsonb) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    IF p_records ? 'notes_with_levels' THEN
+    IF p_records ? 'notes' THEN
         INSERT INTO ledger.notes
         SELECT p_cluster, number, ledger.from_micros(at), r.position, kind, r.text, node_key, device, code, job,
                level_before, level_after
-        FROM jsonb_to_recordset(p_records -> 'notes_with_levels') AS r (
+        FROM jsonb_to_recordset(p_records -> 'notes') AS r (
             number bigint, at bigint, "position" bigint, kind text, "text" text, node_key text, device text, code text,
             job text, level_before text, level_after text)
         ON CONFLICT DO NOTHING;

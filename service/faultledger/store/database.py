@@ -17,11 +17,14 @@ from psycopg_pool import AsyncConnectionPool
 from faultledger.errors import UserError
 from faultledger.logs import redact
 from faultledger.store.servers import Servers, Session, address_of, servers_of
+from faultledger.store.wire import Wire, WireDumper
 
 T = TypeVar("T")
 Connection = psycopg.Connection[TupleRow]
 AsyncConnection = psycopg.AsyncConnection[TupleRow]
 Pool = AsyncConnectionPool[AsyncConnection]
+
+psycopg.adapters.register_dumper(Wire, WireDumper)
 
 _NETWORK = {
     "application_name": "faultledger",
@@ -41,7 +44,9 @@ _SETTINGS = {
     "DateStyle": "ISO, YMD",
     "IntervalStyle": "postgres",
 }
-_SLOW_SECONDS = 1  # a longer wait for an answer starts a search for the server's successor
+_ACTIVE = psycopg.pq.TransactionStatus.ACTIVE
+_SLOW_SECONDS = 1.0  # a longer wait for an answer starts a search for the server's successor
+_LONG_SECONDS = 15  # past this it is most likely a long query, and the searches thin out
 _SUPERSEDED_SECONDS = 2  # how long an answer is awaited from a server whose place another has taken
 
 
@@ -65,7 +70,7 @@ class _Watched:
         """A frozen server still answers keepalives, and enforces no timeout of its own."""
         if self.query_timeout is None:
             return (yield from steps)
-        began = time.monotonic()
+        began, look_after = time.monotonic(), _SLOW_SECONDS
         try:
             wanted = next(steps)
             while True:
@@ -75,8 +80,10 @@ class _Watched:
                     waited = time.monotonic() - began
                     if waited > limit:
                         raise NoAnswer(f"Postgres did not answer within {limit:g} s")
-                    if waited > _SLOW_SECONDS and self.when_slow:
+                    # A wait for notifications has no statement under way.
+                    if waited > look_after and self.when_slow and self.pgconn.transaction_status == _ACTIVE:
                         self.when_slow()
+                        look_after = waited if waited < _LONG_SECONDS else 2 * waited
                 wanted = steps.send(ready)
         except StopIteration as done:
             result: T = done.value
@@ -215,18 +222,25 @@ def _look_for_successor(url: str) -> None:
     servers = servers_of(url)
 
     def look() -> None:
-        # On a copy: a server that is only slow must not lose its connections to this search.
-        search = _Search[_Connection](url, None, Servers(servers.primary, failed_at=dict(servers.failed_at)))
+        # With servers of its own, so that a time-out here outdates no connection.
+        present = servers.primary
+        search = _Search[_Connection](url, None, Servers(present))
         try:
             with suppress(psycopg.Error), _connect(search) as connection:
-                if not session_of(connection).read_only:
-                    servers.follow(session_of(connection))
+                found = session_of(connection)
+                is_another = not found.read_only and found.server_started != servers.primary_started
+                # A server that refuses one more connection is busy, not gone.
+                if is_another and (present in (None, found.address) or present in search.servers.failed_at):
+                    servers.follow(found)
             time.sleep(_SLOW_SECONDS)
         finally:
             servers.looking_for_successor.release()
 
     if servers.looking_for_successor.acquire(blocking=False):
-        threading.Thread(target=look, name="successor", daemon=True).start()
+        try:
+            threading.Thread(target=look, name="successor", daemon=True).start()
+        except RuntimeError:  # out of threads
+            servers.looking_for_successor.release()
 
 
 def connect_or_explain(url: str) -> Connection:

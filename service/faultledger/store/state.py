@@ -130,8 +130,6 @@ def derived_parameters(output: Output) -> tuple[str, Wire, Wire, Wire]:
     rows = sorted(output.state, key=itemgetter(1))  # neighbours in the index follow one another
     kinds, keys, values = zip(*rows, strict=True) if rows else ((), (), ())
     records = {name: records for name in RECORD_TABLES if (records := getattr(output, name))}
-    if "notes" in records:
-        records["notes_with_levels"] = records.pop("notes")
     return (
         SEPARATOR.decode().join(kinds),
         jsonb(msgspec.json.encode(keys)),

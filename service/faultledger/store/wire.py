@@ -2,27 +2,24 @@
 
 from collections.abc import Sequence
 from struct import pack
-from typing import NamedTuple
 
 import psycopg
+from msgspec import Struct
 from psycopg.adapt import Dumper
 from psycopg.postgres import types
 
 
-class Wire(NamedTuple):
+class Wire(Struct):
     """The statement says what its type is. The binary form of `text` is its UTF-8."""
 
     data: bytes
 
 
-class _WireDumper(Dumper):
+class WireDumper(Dumper):
     format = psycopg.pq.Format.BINARY
 
     def dump(self, obj: Wire) -> bytes:
         return obj.data
-
-
-psycopg.adapters.register_dumper(Wire, _WireDumper)
 
 
 def jsonb(text: bytes) -> Wire:
