@@ -24,6 +24,7 @@ SLICE_SECONDS = 0.25
 _WORTH_LOOKING_AHEAD = 2000
 _AHEAD_ENTRIES = 20_000
 _AHEAD_SECONDS = 0.5
+_FEWEST_READ = 250
 _RETRY_SECONDS = 15
 
 log = structlog.get_logger()
@@ -96,6 +97,7 @@ class ClusterFold:
         self._cached: Loaded | None = None
         self._ahead: _Pending | None = None  # it has the engine in the cache's place
         self._halt: _Halt | None = None
+        self._to_read = SLICE_ENTRIES
 
     @property
     def problem(self) -> str | None:
@@ -136,7 +138,7 @@ class ClusterFold:
         else:
             pending, loaded = None, self._take_engine(connection, point)
             start = loaded.point
-            rows = read_log(connection, self.cluster, start.position, SLICE_ENTRIES)
+            rows = read_log(connection, self.cluster, start.position, self._to_read)
             if not rows:
                 return Progress()
             if rows[0].position != start.position + 1:
@@ -155,6 +157,11 @@ class ClusterFold:
 
     def _commit(self, connection: Connection, pending: _Pending, look_ahead: bool = False) -> Progress:
         engine, start, rows, done, among_timers = pending
+        # Dear entries, or a busy machine, must not have a long backlog read again for each short slice.
+        if done < len(rows):
+            self._to_read = min(max(2 * done, _FEWEST_READ), SLICE_ENTRIES)
+        elif done >= self._to_read:
+            self._to_read = min(4 * done, SLICE_ENTRIES)
         following = []
         if look_ahead and not among_timers and len(rows) >= _WORTH_LOOKING_AHEAD:
             following = read_log(connection, self.cluster, pending.end.position, _AHEAD_ENTRIES)
