@@ -20,6 +20,7 @@ from tests.chaos.workload import Entry
 SOURCE = "synthetic"
 STREAMS = ("decisions", "shadow")
 _LARGEST_BATCH = 500
+_PAUSE = 0.2  # between a sender's requests: more of them would leave a small machine no time to fold
 _PATIENCE = 3  # with an API process, before the other is tried
 
 
@@ -61,7 +62,7 @@ class Sender:
             if random.random() < 0.05:
                 self._urls.rotate()
             due += size / rate
-            self._stopping.wait(max(due - time.monotonic(), 0.02))
+            self._stopping.wait(max(due - time.monotonic(), _PAUSE))
 
     def _batch(self, entries: Sequence[Entry], marker: str) -> Batch:
         marked = [{**entry, "source": SOURCE, marker: f"{self.name}-{next(self._numbers)}"} for entry in entries]

@@ -37,6 +37,7 @@ CLUSTERS = ("north", "south", "east", "trial")  # the last goes in and out of sh
 TWO_AT_ONCE = "the end of two failures at once"
 RATE = 200  # the entries sent a second, over all clusters, besides the answers to decisions
 _PATIENCE = 180
+_CAUGHT_UP = 1000  # entries left to fold
 # If this grows from round to round, the machine cannot keep up with the rate, and the delays say nothing of a failure.
 _BACKLOG = """SELECT sum(c.position - f.position) AS entries
               FROM ledger.clusters c JOIN ledger.folds f ON f.cluster = c.name"""
@@ -137,6 +138,9 @@ class _Trial:
         random, name = Random(round.seed), " + ".join(each.name for each in round.failures)
         masked = first.masked and not others
         self.site.wait_for_two_workers()
+        if first.group in (POSTGRES_PROMOTION, REDIS_PROMOTION):
+            # Its delay has a limit, and must not include the catching up after the failure before it.
+            eventually(lambda: self.stack.sql(_BACKLOG)[0]["entries"] < _CAUGHT_UP, _PATIENCE)
         with ExitStack() as broken:
             struck = [broken.enter_context(each.inject(self.site, random)) for each in round.failures]
             if masked:

@@ -5,6 +5,8 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import psycopg
+
 from faultledger.store.workers import local_workers
 from tests.support import Part, eventually
 from tests.support.relay import Relay
@@ -39,6 +41,12 @@ class Site:
 def open_site(folder: Path) -> Iterator[Site]:
     with ExitStack() as closing:
         stack = closing.enter_context(ReplicatedStack(folder))
+        # Each rejoining copies all the WAL that is kept, and this database is busier than most.
+        for server in (stack.postgres, stack.standby):
+            with psycopg.connect(server.url(), autocommit=True) as connection:
+                for setting in ("wal_keep_size = '320MB'", "max_wal_size = '256MB'"):
+                    connection.execute(f"ALTER SYSTEM SET {setting}")
+                connection.execute("SELECT pg_reload_conf()")
         to_postgres = closing.enter_context(Relay(stack.database_url, lambda: stack.postgres.port))
         to_redis = closing.enter_context(Relay(stack.redis_url, lambda: stack.redis.port))
         relayed = {"FAULTLEDGER_DATABASE_URL": to_postgres.url, "FAULTLEDGER_REDIS_URL": to_redis.url}
