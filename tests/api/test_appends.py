@@ -43,6 +43,14 @@ def test_one_object_is_committed_before_the_answer(cluster, indent):
     assert answer.json() == {"accepted": 1, "duplicates": 0, "rejected": [], "position": rows[0]["position"]}
 
 
+def test_a_long_batch_keeps_its_order_and_names_each_bad_entry(cluster):
+    bad = [249, 500, 799]  # the reports between the first two are parsed together
+    reports = [{"node": "" if index in bad else f"n{index}", "code": "x"} for index in range(800)]
+    answer = cluster.http.post("/reports", json=reports).json()
+    assert [rejection["index"] for rejection in answer["rejected"]] == bad
+    assert [entry["node"] for entry in logged(cluster)] == [report["node"] for report in reports if report["node"]]
+
+
 @pytest.mark.parametrize(("start", "between", "end"), [(b"[", b" , ", b"]"), (b"", b"\n", b""), (b"", b"", b"")])
 def test_a_bad_entry_is_rejected_alone(cluster, start, between, end):
     pieces = [

@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import mean, median
 
 from tests.chaos.failures import FAILURES, POSTGRES_PROMOTION, REDIS_PROMOTION
-from tests.chaos.run import TWO_AT_ONCE, Outcome, plan, run
+from tests.chaos.run import TWO_WITH_PROMOTION, Outcome, plan, run
 
 PROMOTION_SECONDS = 15
 
@@ -34,7 +34,7 @@ def shortfalls(outcome: Outcome, rate: float) -> list[str]:
     """What a busy machine alone can cause, and so no test asserts."""
     found = [
         f"Decisions took {worst:.1f} s after {group}: the limit is {PROMOTION_SECONDS} s."
-        for group in (POSTGRES_PROMOTION, REDIS_PROMOTION, TWO_AT_ONCE)  # one of two may be a promotion
+        for group in (POSTGRES_PROMOTION, REDIS_PROMOTION, TWO_WITH_PROMOTION)
         if (worst := max(outcome.delays.get(group, [0]))) > PROMOTION_SECONDS
     ]
     if outcome.acknowledged < rate * outcome.seconds:

@@ -35,6 +35,7 @@ from tests.support import eventually, run_cli
 
 CLUSTERS = ("north", "south", "east", "trial")  # the last goes in and out of shadow mode
 TWO_AT_ONCE = "the end of two failures at once"
+TWO_WITH_PROMOTION = "the end of two, one being a promotion"
 RATE = 200  # the entries sent a second, over all clusters, besides the answers to decisions
 _PATIENCE = 180
 _CAUGHT_UP = 1000  # entries left to fold
@@ -138,7 +139,8 @@ class _Trial:
         random, name = Random(round.seed), " + ".join(each.name for each in round.failures)
         masked = first.masked and not others
         self.site.wait_for_two_workers()
-        if first.group in (POSTGRES_PROMOTION, REDIS_PROMOTION):
+        is_promotion = first.group in (POSTGRES_PROMOTION, REDIS_PROMOTION)  # the second of two never is
+        if is_promotion:
             # Its delay has a limit, and must not include the catching up after the failure before it.
             eventually(lambda: self.stack.sql(_BACKLOG)[0]["entries"] < _CAUGHT_UP, _PATIENCE)
         with ExitStack() as broken:
@@ -155,7 +157,8 @@ class _Trial:
         self.consumer.glance()
         gc.freeze()  # or collections over the growing evidence would count as the service's delay
         self.outcome.injected.update(each.name for each in round.failures)
-        self.outcome.delays[TWO_AT_ONCE if others else first.group].append(delay)
+        group = first.group if not others else TWO_WITH_PROMOTION if is_promotion else TWO_AT_ONCE
+        self.outcome.delays[group].append(delay)
         self.outcome.machine_load.append(os.getloadavg()[0])
         for part in self.stack.parts:
             if not part.alive:

@@ -8,6 +8,7 @@ Entry = dict[str, Any]
 NODES = 240
 RACK = 8
 JOBS = 12
+_REPEATS = 0.7  # the share of events that repeat a harmless fault, as most reports of a real storm do
 _CODES = ("xid-54", "xid-48", "xid-79", "xid-13", "80E01801", "80C98009", "81078603", "8C1F860B", "unheard-of")
 
 
@@ -75,6 +76,8 @@ def order(random: Random) -> Entry:
 
 
 def any_event(random: Random, *, shadows: bool) -> list[Entry]:
+    if random.random() < _REPEATS:
+        return [{"type": "report", "node": f"node-{random.randrange(NODES)}", "code": "hot", "level": "NotHandleFault"}]
     return rack_failure(random) if random.random() < 0.001 else [_any_entry(random, shadows=shadows)]
 
 

@@ -112,12 +112,15 @@ class ReplicatedStack(Stack):
         self.database_url = self.postgres.url()
 
     def rejoin_postgres(self) -> None:
-        if not (self.standby.data / "standby.signal").exists():
-            self.standby.kill()
-            (self.standby.data / "postmaster.pid").unlink(missing_ok=True)
-            self._follow_recipe("Rejoin")
-            self.standby.start()
-        self._follow_recipe("Synchronise")
+        with self.connect() as connection:
+            # However long this takes under load, the primary keeps the WAL that its standby will ask for.
+            connection.execute("SELECT pg_create_physical_replication_slot('rejoining', true, true)")
+            if not (self.standby.data / "standby.signal").exists():
+                self.standby.kill()
+                (self.standby.data / "postmaster.pid").unlink(missing_ok=True)
+                self._follow_recipe("Rejoin")
+                self.standby.start()
+            self._follow_recipe("Synchronise")
 
     def wait_for_replica(self) -> None:
         """Returns once Sentinel could promote it."""

@@ -51,6 +51,18 @@ def test_timers_that_fall_due_together_are_committed_in_pieces_by_any_worker(dat
         assert folds.positions(connection, "default").folded == end + 1
 
 
+def test_short_slices_do_not_each_read_a_long_backlog(database_url, monkeypatch):
+    limits = []
+    monkeypatch.setattr(fold, "read_log", lambda *given: limits.append(given[-1]) or log.read_log(*given))
+    with connect(database_url) as connection:
+        log.append_entries(connection, "default", *[Report(node="a", code="E1")] * 8000)
+        worker = fold.ClusterFold("default", "a")
+        for seconds in (0, 0, 60, 60, 60, 60):
+            monkeypatch.setattr(fold, "SLICE_SECONDS", seconds)
+            worker.fold_slice(connection)
+    assert limits == [5000, 250, 250, 1000, 4000, 5000]
+
+
 @pytest.fixture
 def backlog(database_url, monkeypatch):
     """Twenty faults that are folded four at a time, by a fold that has looked ahead once."""
