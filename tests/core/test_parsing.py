@@ -190,7 +190,8 @@ def test_reports_parsed_together_are_those_parsed_one_by_one(field):
         if together := parse_usual_reports(pieces):
             taken.append(values)
             assert list(map(encode_entry, together)) == [encode_entry(parse_entry(loads(each))) for each in pieces]
-    assert (OPTIONAL[field][0], None) in taken
+    # A duration and a map are always read anew.
+    assert (None if field in ("ttl", "labels") else OPTIONAL[field][0], None) in taken
 
 
 def test_a_clients_own_defaults_are_dropped_and_an_exports_are_checked():
