@@ -112,8 +112,7 @@ folds = Table(
     Column("leased_until", Time),
     Column("fold_problem", Text),  # why the fold has stopped, in words
     Column("publish_problem", Text),  # why publishing has stopped, in words
-    Column("fired_after", BigInteger),  # if this is `position`, the state also has the next `fired` timers in it
-    _required("fired", BigInteger, "0"),
+    _required("fired", BigInteger, "0"),  # how many timers after that entry the state has in it as well
 )
 
 # The folded state, as of `folds.position`.
@@ -134,6 +133,7 @@ state_changes = Table(
     _key("position", BigInteger),  # the slice's end
     _required("kinds", Text),  # separated by U+001E
     _required("keys", JSONB),  # an array, in the same order
+    Column("fired", BigInteger, primary_key=True, server_default="0"),  # as in `folds`
 )
 
 # Append-only. It is also the outbox from which the Redis streams are filled.

@@ -16,39 +16,97 @@ from faultledger.core.rules import planned_work, silence
 from faultledger.model.entries import Report, Skip, Tick, decode_entry
 from faultledger.runtime import fold
 from faultledger.settings import Settings
-from faultledger.store import folds, log
+from faultledger.store import folds, log, seals, state
 from faultledger.store.database import connect
 from faultledger_workers.worker import Worker
 from tests.core.timeline import Timeline
 from tests.support import eventually
 
 
-def test_timers_that_fall_due_together_are_committed_in_pieces_by_any_worker(database_url, monkeypatch):
+@pytest.fixture
+def twelve_timers_due(database_url, monkeypatch):
+    """Each slice fires one of them, which releases a node."""
     with connect(database_url) as connection:
         faults = [Report(node=f"n{number}", code="E1", ttl=0.001) for number in range(12)]
         end = log.append_entries(connection, "default", *faults).position
         fold.fold_to_end(connection, "default")
-        eventually(
-            lambda: (
-                log.log_time(connection).timestamp()
-                > log.read_log(connection, "default", end - 1, 1)[0].at / 1e6 + 0.01
-            )
-        )
+        last_at = log.read_log(connection, "default", end - 1, 1)[0].at
+        eventually(lambda: log.log_time(connection).timestamp() > last_at / 1e6 + 0.01)
         log.append_entries(connection, "default", Tick())
         monkeypatch.setattr(fold, "SLICE_SECONDS", 0)
-        stored, workers = StoredCluster(connection, "default"), [fold.ClusterFold("default", name) for name in "ab"]
-        for number in count():
-            worker = workers[number // 2 % 2]
-            progress = worker.fold_slice(connection)
-            folds.release(connection, "default", worker.worker)
-            assert progress.decisions == 1 and verify(stored).differences == []
-            if number == 5:
-                rebuild(stored)
-            if not progress.among_timers:
-                break
-        decisions = stored.decisions(12)
-        assert [(each["action"], each["node"]) for each in decisions] == [("release", fault.node) for fault in faults]
-        assert folds.positions(connection, "default").folded == end + 1
+        yield connection
+
+
+def take_a_turn(connection, worker):
+    progress = worker.fold_slice(connection)
+    folds.release(connection, "default", worker.worker)
+    return progress
+
+
+def test_timers_that_fall_due_together_are_committed_in_pieces_by_any_worker(twelve_timers_due):
+    connection = twelve_timers_due
+    stored, workers = StoredCluster(connection, "default"), [fold.ClusterFold("default", name) for name in "ab"]
+    for number in count():
+        progress = take_a_turn(connection, workers[number // 2 % 2])
+        assert progress.decisions == 1 and verify(stored).differences == []
+        if number == 5:
+            rebuild(stored)
+        if not progress.among_timers:
+            break
+    decisions = stored.decisions(12)
+    assert [(each["action"], each["node"]) for each in decisions] == [("release", f"n{n}") for n in range(12)]
+    logged, folded = folds.positions(connection, "default")
+    assert folded == logged
+
+
+def test_a_cache_loads_only_what_each_piece_changed(twelve_timers_due, monkeypatch):
+    connection, worker = twelve_timers_due, fold.ClusterFold("default", "a")
+    cached, loads, apply_changes = state.load_engine(connection, "default"), [], state.apply_changes
+    take_a_turn(connection, worker)
+    monkeypatch.setattr(state, "apply_changes", lambda *given: loads.append(given[-1]) or apply_changes(*given))
+    for pieces in (0, 1, 3, 0, 7):
+        for _ in range(pieces):
+            take_a_turn(connection, worker)
+        cached = state.load_engine(connection, "default", cached)
+    assert not any(changes.whole for changes in loads)
+    assert [sum(row.kind == "fault" for row in changes.rows) for changes in loads] == [1, 1, 3, 0, 7]
+    assert cached.engine.state.tables == state.load_engine(connection, "default").engine.state.tables
+
+
+def test_a_cache_with_a_piece_that_a_restore_lost_is_not_used(twelve_timers_due):
+    connection = twelve_timers_due
+    with connection.transaction(force_rollback=True):
+        take_a_turn(connection, fold.ClusterFold("default", "a"))
+        lost = state.load_engine(connection, "default")
+    assert state.load_engine(connection, "default", lost).engine.seq == 12
+
+
+@pytest.mark.parametrize("seconds", [0, 60], ids=["a piece", "all of the timers"])
+def test_a_slice_is_refused_once_another_worker_has_stored_a_piece(twelve_timers_due, monkeypatch, seconds):
+    connection, late = twelve_timers_due, []
+    with monkeypatch.context() as frozen:
+        frozen.setattr(fold, "SLICE_SECONDS", seconds)
+        frozen.setattr(folds, "commit", lambda _, folded: late.append(folded))
+        take_a_turn(connection, fold.ClusterFold("default", "a"))
+    take_a_turn(connection, fold.ClusterFold("default", "b"))
+    assert folds.commit(connection, late[0]) is None
+    assert len(StoredCluster(connection, "default").decisions(12)) == 1
+
+
+def test_a_seal_does_not_undo_a_piece_that_was_stored_meanwhile(twelve_timers_due, monkeypatch):
+    connection, turns = twelve_timers_due, [fold.ClusterFold("default", "older")]
+
+    def load_and_be_overtaken(*given):
+        loaded = state.load_engine(*given)
+        if turns:
+            take_a_turn(connection, turns.pop())
+        return loaded
+
+    monkeypatch.setattr(seals, "ENGINE_VERSION", seals.ENGINE_VERSION + 1)
+    monkeypatch.setattr(state, "ENGINE_VERSION", seals.ENGINE_VERSION)
+    monkeypatch.setattr(seals, "load_engine", load_and_be_overtaken)
+    seals.seal(connection, "default")
+    assert state.load_engine(connection, "default").engine.seq == 13
 
 
 def test_short_slices_do_not_each_read_a_long_backlog(database_url, monkeypatch):

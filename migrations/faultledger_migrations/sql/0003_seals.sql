@@ -1,5 +1,7 @@
 -- faultledger_migrations.schema declares the same tables, and says what their columns mean.
 
+ALTER TABLE ledger.folds ADD COLUMN fired bigint NOT NULL DEFAULT 0;
+
 CREATE TABLE ledger.seals (
     cluster text COLLATE "C",
     position bigint,
@@ -57,14 +59,15 @@ $$;
 -- as to store_state, whole and in that version's format. The blocks get their digests afterwards, one at a time, so
 -- that a long log holds up no decision.
 CREATE FUNCTION ledger.seal(
-    p_cluster text, p_epoch uuid, p_position bigint, p_engine integer, p_block bigint, p_next_due bigint,
+    p_cluster text, p_epoch uuid, p_position bigint, p_fired bigint, p_engine integer, p_block bigint, p_next_due bigint,
     p_kinds text, p_keys jsonb, p_values text
 ) RETURNS boolean LANGUAGE plpgsql SET jit = off AS $$
 DECLARE
     f ledger.folds;
 BEGIN
     SELECT * INTO f FROM ledger.folds
-    WHERE cluster = p_cluster AND epoch = p_epoch AND position = p_position AND engine < p_engine FOR NO KEY UPDATE;
+    WHERE cluster = p_cluster AND epoch = p_epoch AND position = p_position AND fired = p_fired AND engine < p_engine
+    FOR NO KEY UPDATE;
     IF NOT FOUND THEN
         RETURN false;
     END IF;

@@ -27,27 +27,6 @@ BEGIN
 END $$;
 
 -- Planning a statement for its values would copy all of them.
-ALTER FUNCTION ledger.commit_fold SET plan_cache_mode = force_generic_plan;
-
--- The older function finds the notes stored, and passes over them. Taking them out for it would copy all the records.
-CREATE OR REPLACE FUNCTION ledger.store_records(p_cluster text, p_records jsonb) RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-    IF p_records ? 'notes' THEN
-        INSERT INTO ledger.notes
-        SELECT p_cluster, number, ledger.from_micros(at), r.position, kind, r.text, node_key, device, code, job,
-               level_before, level_after
-        FROM jsonb_to_recordset(p_records -> 'notes') AS r (
-            number bigint, at bigint, "position" bigint, kind text, "text" text, node_key text, device text, code text,
-            job text, level_before text, level_after text)
-        ON CONFLICT DO NOTHING;
-    END IF;
-    PERFORM ledger.store_records_of_0004(p_cluster, p_records);
-    IF p_records ? 'gpu_counts' THEN
-        INSERT INTO ledger.gpu_counts
-        SELECT p_cluster, seq, ledger.from_micros(at), gpus, same_as
-        FROM jsonb_to_recordset(p_records -> 'gpu_counts') AS r (seq bigint, at bigint, gpus jsonb, same_as bigint)
-        ON CONFLICT DO NOTHING;
-    END IF;
-END $$;
+ALTER FUNCTION ledger.commit_slice SET plan_cache_mode = force_generic_plan;
 
 ALTER TABLE ledger.state_changes ALTER keys SET STORAGE EXTERNAL;  -- short-lived, and not worth compressing

@@ -55,11 +55,7 @@ class _Pending(NamedTuple):
     rows: list[LogRow]
     done: int
     among_timers: bool
-
-    @property
-    def end(self) -> FoldPoint:
-        last = self.rows[self.done - 1]
-        return FoldPoint(self.start.epoch, last.position, last.at) if self.done else self.start
+    end: FoldPoint
 
 
 def _fold_rows(loaded: Loaded, rows: list[LogRow], seconds: float) -> _Pending:
@@ -85,7 +81,9 @@ def _fold_rows(loaded: Loaded, rows: list[LogRow], seconds: float) -> _Pending:
                 break
     except Exception as error:
         raise _EntryFailed(done, error) from error
-    return _Pending(engine, start, rows, done, among_timers)
+    last = rows[done - 1] if done else start
+    end = FoldPoint(start.epoch, last.position, last.at, engine.fired_ahead)
+    return _Pending(engine, start, rows, done, among_timers, end)
 
 
 class ClusterFold:
@@ -156,7 +154,7 @@ class ClusterFold:
         return load_engine(connection, self.cluster, cached)
 
     def _commit(self, connection: Connection, pending: _Pending, look_ahead: bool = False) -> Progress:
-        engine, start, rows, done, among_timers = pending
+        engine, start, rows, done, among_timers, end = pending
         # Dear entries, or a busy machine, must not have a long backlog read again for each short slice.
         if done < len(rows):
             self._to_read = min(max(2 * done, _FEWEST_READ), SLICE_ENTRIES)
@@ -164,18 +162,16 @@ class ClusterFold:
             self._to_read = min(4 * done, SLICE_ENTRIES)
         following = []
         if look_ahead and not among_timers and len(rows) >= _WORTH_LOOKING_AHEAD:
-            following = read_log(connection, self.cluster, pending.end.position, _AHEAD_ENTRIES)
+            following = read_log(connection, self.cluster, end.position, _AHEAD_ENTRIES)
         ahead = None
         try:
             output = engine.drain()
-            folded = folds.encode(
-                self.cluster, folds.Slice(start, pending.end, engine.next_due, output, engine.fired_ahead)
-            )
+            folded = folds.encode(self.cluster, folds.Slice(start, end, engine.next_due, output))
             if following:
                 with ThreadPoolExecutor(1) as thread:
                     committing = thread.submit(folds.commit, connection, folded)
                     with suppress(_EntryFailed):  # the next slice loads the state again, and meets it in its turn
-                        ahead = _fold_rows(Loaded(engine, pending.end), following, _AHEAD_SECONDS)
+                        ahead = _fold_rows(Loaded(engine, end), following, _AHEAD_SECONDS)
                 stored = committing.result()
             else:
                 stored = folds.commit(connection, folded)

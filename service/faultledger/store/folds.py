@@ -14,7 +14,7 @@ from faultledger.model.output import Output
 from faultledger.store.clusters import UnknownCluster
 from faultledger.store.database import AsyncConnection, Connection
 from faultledger.store.sql import CLUSTER, UNFLUSHED, Query, interval, set_local
-from faultledger.store.state import FIRED_AHEAD, SEPARATOR, FoldPoint, derived_parameters
+from faultledger.store.state import SEPARATOR, FoldPoint, derived_parameters
 from faultledger.store.wire import Wire, jsonb
 from faultledger_migrations.schema import clusters, folds
 
@@ -30,7 +30,6 @@ class Slice(NamedTuple):
     end: FoldPoint
     next_due: int | None
     output: Output
-    fired_ahead: int = 0  # the timers after its last entry that it ends with
 
 
 class Lease(NamedTuple):
@@ -41,17 +40,17 @@ class Lease(NamedTuple):
 def claim(connection: Connection, cluster: str, worker: str) -> Lease | None:
     """None if there is nothing to fold, or another worker holds the lease."""
     row = connection.execute(
-        "SELECT epoch, position, coalesce(ledger.to_micros(at), 0), engine FROM ledger.claim_fold(%s, %s, %s, %s)",
+        "SELECT epoch, position, coalesce(ledger.to_micros(at), 0), fired, engine"
+        " FROM ledger.claim_fold(%s, %s, %s, %s)",
         (cluster, worker, ENGINE_VERSION, LEASE),
     ).fetchone()
-    return Lease(FoldPoint(*row[:3]), row[3]) if row else None
+    return Lease(FoldPoint(*row[:4]), row[4]) if row else None
 
 
 class EncodedSlice(NamedTuple):
     """It shares nothing with the engine, which may fold on meanwhile."""
 
     end: FoldPoint
-    fired_ahead: int
     values: tuple[object, ...]
 
 
@@ -62,25 +61,20 @@ def encode(cluster: str, folded: Slice) -> EncodedSlice:
         last[decision.shadow] = seq
         issued.append((seq, at, position, by_timer, decision.shadow, decision.action, node_key))
     texts = SEPARATOR.join([msgspec.json.encode(each.decision) for each in folded.output.decisions])
+    start, end = folded.start, folded.end
     values = (
-        *(cluster, folded.start.epoch, folded.start.position, folded.end.position, folded.end.at),
+        *(cluster, start.epoch, start.position, start.fired, end.position, end.fired, end.at),
         *(ENGINE_VERSION, folded.next_due, last[False], last[True]),
         *(jsonb(msgspec.json.encode(issued)), Wire(texts), *derived_parameters(folded.output)),
     )
-    return EncodedSlice(folded.end, folded.fired_ahead, values)
+    return EncodedSlice(end, values)
 
 
 def commit(connection: Connection, folded: EncodedSlice) -> FoldPoint | None:
     """Where the fold then stands. None, with nothing stored, if it has moved on since the slice's start."""
-    values = folded.values
-    places = ", ".join(["%s"] * len(values))
-    if not folded.fired_ahead:
-        stored = connection.execute(f"SELECT ledger.commit_fold({places})", values).fetchone()
-        return folded.end if stored == (True,) else None
-    row = connection.execute(
-        f"SELECT ledger.commit_between_timers(%s, {places})", (folded.fired_ahead, *values)
-    ).fetchone()
-    return folded.end._replace(epoch=row[0]) if row and row[0] else None
+    places = ", ".join(["%s"] * len(folded.values))
+    stored = connection.execute(f"SELECT ledger.commit_slice({places})", folded.values).fetchone()
+    return folded.end if stored == (True,) else None
 
 
 async def listen_for_commits(connection: AsyncConnection) -> None:
@@ -132,7 +126,7 @@ class Positions(NamedTuple):
 _POSITIONS = Query(select(clusters.c.position, folds.c.position).select_from(_with_cluster).where(_of_cluster))
 _folded = select(folds.c.position).where(_of_cluster)
 _FOLDED = Query(_folded)
-_LOCK = Query(_folded.add_columns(FIRED_AHEAD).with_for_update())
+_LOCK = Query(_folded.add_columns(folds.c.fired).with_for_update())
 _unattended = and_(
     folds.c.position < clusters.c.position,
     folds.c.leased_to.is_(None),

@@ -38,7 +38,8 @@ _VERSIONS = Query(
 _SEAL = Query(
     select(
         func.ledger.seal(
-            CLUSTER, *map(bindparam, ("epoch", "position", "engine", "block", "due", "kinds", "keys", "values"))
+            CLUSTER,
+            *map(bindparam, ("epoch", "position", "fired", "engine", "block", "due", "kinds", "keys", "values")),
         )
     )
 )
@@ -69,7 +70,7 @@ def seal(connection: Connection, cluster: str) -> None:
             append_entries(connection, cluster, EngineVersion(version=ENGINE_VERSION, cluster=cluster))
         engine, point = load_engine(connection, cluster)
         kinds, keys, values, _ = derived_parameters(Output(state=engine.state.all_rows()))
-        where = {"cluster": cluster, "epoch": point.epoch, "position": point.position}
+        where = {"cluster": cluster, "epoch": point.epoch, "position": point.position, "fired": point.fired}
         state = {"kinds": kinds, "keys": keys, "values": values, "due": engine.next_due}
         if _SEAL.value(connection, engine=ENGINE_VERSION, block=BLOCK, **where, **state):
             digest_a_block(connection, cluster)

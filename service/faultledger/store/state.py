@@ -13,10 +13,13 @@ from sqlalchemy import (
     case,
     cast,
     delete,
+    exists,
     func,
     literal,
     null,
+    or_,
     select,
+    tuple_,
     union_all,
     update,
 )
@@ -31,7 +34,6 @@ from faultledger.store.wire import Wire, jsonb
 from faultledger_migrations.schema import decisions, folds, log, state, state_changes
 
 SEPARATOR = b"\x1e"  # never unescaped in JSON
-FIRED_AHEAD = case((folds.c.fired_after == folds.c.position, folds.c.fired), else_=0)
 KEEP_CHANGES = 100_000  # positions; a cache that is further behind reloads in full
 
 
@@ -41,6 +43,7 @@ class FoldPoint(NamedTuple):
     epoch: UUID
     position: int
     at: int
+    fired: int = 0  # the timers that have fired since that entry
 
 
 class Loaded(NamedTuple):
@@ -56,20 +59,24 @@ class Changes(NamedTuple):
 
 def _changes_query() -> Query:
     """One statement, and so one snapshot: a head row, then the state rows that the caller's cache lacks."""
-    position = cast(bindparam("position"), BigInteger)
+    position, fired = cast(bindparam("position"), BigInteger), cast(bindparam("fired"), BigInteger)
     time_there = select(micros(log.c.at)).where(log.c.cluster == folds.c.cluster, log.c.position == position)
+    stopped_there = exists().where(
+        state_changes.c.cluster == folds.c.cluster, state_changes.c.position == position, state_changes.c.fired == fired
+    )
     # A cache is of use only if the stored state descends from it (a restore reuses positions, but not their times)
     # and no change that it needs was pruned.
     cache_is_good = and_(
         folds.c.epoch == bindparam("epoch"),
-        position.between(folds.c.pruned, folds.c.position),
+        position.between(folds.c.pruned + 1, folds.c.position),
         time_there.scalar_subquery() == bindparam("at"),
+        or_(fired == 0, stopped_there),
     )
     head = (
         select(
             *folds.c["epoch", "position"],
             func.coalesce(micros(folds.c.at), 0).label("at"),
-            folds.c.engine,
+            *folds.c["fired", "engine"],
             case((cache_is_good, position), else_=-1).label("since"),
         )
         .where(folds.c.cluster == CLUSTER)
@@ -77,14 +84,13 @@ def _changes_query() -> Query:
         .prefix_with("MATERIALIZED")
     )
     since = select(head.c.since).scalar_subquery()
-    changed = func.ledger.state_since(CLUSTER, since).table_valued("kind", "key", "value")
+    is_behind = and_(head.c.since >= 0, tuple_(position, fired) < tuple_(head.c.position, head.c.fired))
+    changed = func.ledger.state_after(CLUSTER, since, fired).table_valued("kind", "key", "value")
     return Query(
         union_all(
             select(null(), cast(func.json_build_array(*head.c), Text), null()),
             select(state.c.kind, state.c.key, utf8(state.c.value)).where(state.c.cluster == CLUSTER, since < 0),
-            select(changed.c.kind, changed.c.key, utf8(changed.c.value)).where(
-                since.between(0, select(head.c.position - 1).scalar_subquery())
-            ),
+            select(changed.c.kind, changed.c.key, utf8(changed.c.value)).where(select(is_behind).scalar_subquery()),
         ),
         binary=True,
     )
@@ -102,10 +108,11 @@ def _changes(cluster: str, found: list[Any]) -> Changes:
     if not found:
         raise UnknownCluster(cluster)
     head = next(key for kind, key, _ in found if kind is None)
-    epoch, position, at, engine, since = msgspec.json.decode(head, type=tuple[UUID, int, int, int, int])
+    epoch, position, at, fired, engine, since = msgspec.json.decode(head, type=tuple[UUID, int, int, int, int, int])
     if engine > ENGINE_VERSION:
         raise NewerEngine(engine)
-    return Changes(FoldPoint(epoch, position, at), since < 0, [StateRow(*row) for row in found if row[0] is not None])
+    rows = [StateRow(*row) for row in found if row[0] is not None]
+    return Changes(FoldPoint(epoch, position, at, fired), since < 0, rows)
 
 
 async def read_changes(connection: AsyncConnection, cluster: str, cached: Loaded | None) -> Changes:
@@ -160,8 +167,7 @@ def store_derived(connection: Connection, cluster: str, output: Output) -> None:
 # One statement, and so one snapshot, however fast the cluster moves.
 _SNAPSHOT = Query(
     select(
-        *folds.c["position", "engine"],
-        FIRED_AHEAD,
+        *folds.c["position", "engine", "fired"],
         select(func.coalesce(func.max(decisions.c.seq), 0))
         .where(decisions.c.cluster == folds.c.cluster)
         .scalar_subquery(),
