@@ -72,6 +72,17 @@ def test_the_command_writes_one_file(replaced, tmp_path, env):
     assert "nothing is known of a node" in refused.stderr and not (tmp_path / "none.txt").exists()
 
 
+@pytest.mark.parametrize("env", [REST_ONLY, DATABASE_ONLY], ids=["rest", "database"])
+def test_a_node_that_is_still_out_has_every_cause_and_the_present_one(cluster, env):
+    cluster.post(report("n1", "xid-79", "once"), report("n1", "psu", level="SeparateNPU"))
+    cluster.post({"type": "repair", "node": "n1", "ok": True})
+    [outage] = cluster.get("/nodes/n1/evidence")["outages"]
+    assert (outage["causes"], outage["ending"], outage["present"]) == (["xid-79", "psu"], None, ["psu is SeparateNPU"])
+    cluster.post({"type": "hold", "node": "n1", "reason": "RMA"}, report("n1", "psu", "recover"))
+    text = cluster.run("evidence", "n1", "-", env=env).stdout
+    assert "still out\n    causes: xid-79, psu, hold\n" in text and "    now: hold '" in text
+
+
 def test_a_nodes_name_is_no_path(cluster, tmp_path):
     cluster.post(report("../a b", "xid-54"))
     cluster.run("evidence", "../a b", "--json", cwd=tmp_path)

@@ -204,6 +204,130 @@ def test_who_brought_a_node_back_and_how_long_it_took(imported):
     assert lines(review, "node", "planned_gpu_hours") == {"only-held": 2, "fails-check": 2}
 
 
+def test_each_stretch_of_an_outage_goes_to_a_cause_that_held_in_it(imported):
+    cluster = imported(
+        "review-causes",
+        [
+            node("rebooted", 1, checks=True),
+            *(node(name, 1) for name in ("raised", "quarantined", "nested", "still-out")),
+            # The wait for a check, from 7 to 9, stays with psu.
+            (1, report("rebooted", "xid-79", "once")),
+            *fault(2, 7, "rebooted"),
+            order(3, "repair", "rebooted", ok=True),
+            order(9, "check", "rebooted", ok=True),
+            # The oldest fault keeps the node out only from 5.
+            (0, report("raised", "leak", level="SubHealthFault")),
+            *fault(1, 2, "raised"),
+            *fault(1.5, 6, "raised", "fan"),
+            (5, report("raised", "leak", level="SeparateNPU")),
+            (8, report("raised", "leak", "recover")),
+            *fault(1, 2, "quarantined", "burnt", level="ManuallySeparateNPU"),
+            *fault(3, 4, "quarantined"),
+            order(6, "release", "quarantined"),
+            *fault(1, 6, "nested", "fan"),
+            *fault(2, 3, "nested", device="0"),
+            (1, report("still-out", "xid-79", "once")),
+            (2, report("still-out", "psu")),
+            order(4, "repair", "still-out", ok=True),
+            (10, report("other", "slow")),
+        ],
+    )
+    query = "SELECT node, cause, sum(gpu_hours) FROM audit.losses WHERE cluster = %(cluster)s GROUP BY node, cause"
+    assert {tuple(row.values()) for row in cluster.sql(query)} == {
+        *(("rebooted", "xid-79", 2), ("rebooted", "psu", 6)),
+        *(("raised", "psu", 1), ("raised", "fan", 4), ("raised", "leak", 2)),
+        *(("quarantined", "burnt", 4), ("quarantined", "psu", 1)),
+        ("nested", "fan", 5),
+        *(("still-out", "xid-79", 3), ("still-out", "psu", 6)),
+    }
+    review = cluster.get("/review")
+    assert (review["gpu_hours"], review["outages"], set(lines(review, "node", "outages").values())) == (34, 5, {1})
+    assert_adds_up(cluster, map(hour, (2, 3, 5.5, 8)))
+    names = ("rebooted", "raised", "quarantined", "nested")
+    assert [[each["causes"] for each in cluster.get(f"/nodes/{name}/evidence")["outages"]] for name in names] == [
+        [["xid-79", "psu"]],
+        [["psu", "fan", "leak"]],
+        [["burnt", "psu"]],
+        [["fan", "psu"]],
+    ]
+
+
+def test_an_answer_in_the_console_is_a_persons(imported):
+    history = []
+    for name, repairer, checker in (
+        ("agent", "agent", None),
+        ("repaired", "console", None),
+        ("checked", None, "console"),
+    ):
+        history += [node(name, 1, checks=True), (1, report(name, "xid-119", "once", device="0"))]
+        history += [order(2, "repair", name.upper(), ok=True, source=repairer, message='"source":"console"')]
+        history += [order(3, "check", name, ok=True, source=checker)]
+    history += [*fault(5, 6, "checked"), order(7, "check", "checked", ok=True)]
+    history += [*fault(1, 4, "released", device="0"), order(2, "release", "released", device="1")]
+    cluster = imported("review-by-hand", history)
+    query = "SELECT node, no_person FROM audit.returns WHERE cluster = %(cluster)s ORDER BY node, started_seq"
+    assert [tuple(row.values()) for row in cluster.sql(query)] == [
+        ("agent", True),
+        ("checked", False),
+        ("checked", True),
+        ("released", False),
+        ("repaired", False),
+    ]
+    returns = cluster.get("/review")["returns"]
+    assert (returns["count"], returns["no_person"], returns["repaired"]) == (5, 2, 1)
+
+
+def test_a_person_who_lets_an_incidents_repairs_go_ahead_has_a_part(imported):
+    history = [node(name, 1, rack="r1") for name in "abc"]
+    history += [(1, report(name, "xid-79", "once")) for name in "abc"]
+    history += [(1.1, {"type": "incident", "incident": 1, "action": "repair"})]
+    history += [order(1.2, "repair", name, ok=True) for name in "abc"]
+    returns = imported("review-go-ahead", history).get("/review")["returns"]
+    assert (returns["count"], returns["no_person"]) == (3, 0)
+
+
+def test_an_order_after_a_timer_ended_the_outage_has_no_part_in_it(imported):
+    history = [(1, report("a", "psu", ttl=60)), order(25, "retire", "a")]
+    returns = imported("review-later-order", history).get("/review")["returns"]
+    assert (returns["count"], returns["no_person"]) == (1, 1)
+
+
+def test_a_person_who_resumes_suspected_checks_has_a_part(imported):
+    names = [f"n{number}" for number in range(10)]
+    history = [step for name in names for step in (node(name, 1, checks=True), *fault(1, 2, name))]
+    history += [order(3, "check", name, ok=False) for name in names]
+    history += [(3.1, {"type": "resume_checks"}), order(3.2, "check", "n9", ok=True)]
+    returns = imported("review-resumed", history).get("/review")["returns"]
+    assert (returns["count"], returns["no_person"]) == (1, 0)
+
+
+def test_a_retired_node_did_not_come_back_but_needed_a_person(cluster, tmp_path):
+    def endings():
+        query = "SELECT node, time_to_return IS NOT NULL AS timed FROM audit.returns WHERE cluster = %(cluster)s"
+        return {
+            row["node"]: (row["timed"], cluster.get(f"/nodes/{row['node']}/evidence")["outages"][0]["ending"])
+            for row in cluster.sql(query)
+        }
+
+    cluster.put_policy(POLICY)
+    cluster.post(*(node(name, 2)[1] for name in ("sold", "scrapped", "new-part")), report("sold", "psu"))
+    cluster.post(report("scrapped", "psu", device="1"), report("new-part", "psu", device="1"))
+    cluster.post(*({"type": "retire", "node": name, "reason": "gone"} for name in ("sold", "scrapped")))
+    printed = " ".join(cluster.run("report", "--since", "1h").stdout.split())
+    assert "no node came back from a fault Ended with no person 0%: 0 of 2 outages" in printed
+    assert "  retired at " in cluster.run("evidence", "sold", "-").stdout.partition("Outages")[2]
+
+    cluster.post({"type": "retire", "node": "new-part", "device": "1", "reason": "RMA"})
+    review = cluster.get("/review")
+    assert (review["returns"]["count"], review["returns"]["no_person"]) == (3, 0)
+    assert review["returns"]["mean_seconds"] == review["returns"]["p90_seconds"] > 0
+    expected = {"sold": (False, "retired"), "scrapped": (False, "retired"), "new-part": (True, "back")}
+    assert endings() == expected
+    cluster.post(report("other", "slow"))
+    cluster.run("archive", "--before", review["until"], "--to", tmp_path)
+    assert endings() == expected
+
+
 def test_parts_of_nodes_and_of_gpus(imported):
     devices = ["0", "1", "2", *({"id": f"2:{index}", "parent": "2"} for index in range(4))]
     cluster = imported(

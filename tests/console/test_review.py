@@ -38,6 +38,14 @@ def test_the_figures_and_the_plots_follow_the_address(week, sign_in):
     expect(lost).to_have_text("116")
 
 
+def test_a_retired_node_gives_no_time_to_return(cluster, sign_in):
+    cluster.post({"node": "a", "code": "xid-54"})
+    cluster.post({"type": "retire", "node": "a", "reason": "sold"})
+    page = sign_in(cluster, "review?since=1h")
+    expect(page.locator(".tile", has_text="Ended with no person").locator("b")).to_have_text("0%")
+    expect(page.locator(".tile", has_text="From fault to return").locator("b")).to_have_text("\N{EN DASH}")
+
+
 def test_a_bad_period_is_named_and_leaves_no_old_figure(week, sign_in):
     page = sign_in(week, "review?since=all")
     expect(page.locator(".tile").first).to_be_visible()
@@ -94,3 +102,12 @@ def test_a_quiet_week(cluster, sign_in):
     page.get_by_role("link", name="Review").click()
     expect(page.get_by_text("Nothing was lost in this period.")).to_be_visible()
     expect(page.get_by_role("button", name="7 days")).to_have_attribute("aria-pressed", "true")
+
+
+def test_a_return_by_a_timer_is_not_taken_for_the_retirement_after_it(service, sign_in, tmp_path):
+    fault = {"at": hour(1), "node": "a", "code": "psu", "level": "SeparateNPU", "ttl": 60}
+    log = write_lines(tmp_path / "log.jsonl", [fault, {"at": hour(25), "type": "retire", "node": "a"}])
+    service.run("import", log, "--cluster", "retired-later")
+    cluster = Cluster(service, "retired-later")
+    assert "the node is back after" in " ".join(cluster.run("explain", "a").stdout.split())
+    expect(sign_in(cluster, "node/a").locator(".timeline")).to_contain_text("The node came back after")

@@ -13,6 +13,7 @@ ALTER TABLE ledger.notes ADD COLUMN level_before text, ADD COLUMN level_after te
 
 ALTER FUNCTION ledger.store_records RENAME TO store_records_of_0004;
 
+-- The older function finds the notes stored, and passes over them. Taking them out for it would copy all the records.
 CREATE FUNCTION ledger.store_records(p_cluster text, p_records jsonb) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF p_records ? 'notes' THEN
@@ -23,7 +24,6 @@ BEGIN
             number bigint, at bigint, "position" bigint, kind text, "text" text, node_key text, device text, code text,
             job text, level_before text, level_after text)
         ON CONFLICT DO NOTHING;
-        p_records := p_records - 'notes';
     END IF;
     PERFORM ledger.store_records_of_0004(p_cluster, p_records);
     IF p_records ? 'gpu_counts' THEN
@@ -46,9 +46,9 @@ CREATE FUNCTION ledger.usual_gpus(p_cluster text) RETURNS bigint LANGUAGE sql ST
     SELECT coalesce(mode() WITHIN GROUP (ORDER BY gpus DESC), 8) FROM ledger.node_sizes WHERE cluster = p_cluster
 $$;
 
--- Each outage, with the times in it at which only holds and windows kept the node out, and the cause of the rest.
+-- Each outage, with the times in it at which only holds and windows kept the node out, and the first cause of the rest.
 CREATE VIEW ledger.outage_causes AS
-SELECT o.*, standings.holds, standings.cause_positions,
+SELECT o.*, standings.holds, standings.cause_positions, standings.quarantine_causes, standings.quarantine_times,
        coalesce(standings.held, '{}') - coalesce(standings.faulty, '{}') - coalesce(unseen.faulty, '{}') AS planned,
        coalesce(standings.cause, unseen.cause) AS cause, least(standings.first_at, unseen.first_at) AS out_at
 FROM ledger.outages o,
@@ -58,9 +58,12 @@ LATERAL (
            (array_agg(coalesce(nullif(array_to_string(codes, ' + '), ''), rule) ORDER BY seq) FILTER (WHERE NOT is_planned))[1]
                AS cause,
            (jsonb_agg(causes ORDER BY seq) FILTER (WHERE NOT is_planned)) -> 0 AS cause_positions,
-           min(lower(during)) FILTER (WHERE NOT is_planned) AS first_at
+           min(lower(during)) FILTER (WHERE NOT is_planned) AS first_at,
+           array_agg(array_to_string(codes, ' + ')) FILTER (WHERE is_quarantine) AS quarantine_causes,
+           array_agg(during) FILTER (WHERE is_quarantine) AS quarantine_times
     FROM (
         SELECT d.seq, d.action, j.rule, j.codes, j.causes, tstzrange(d.at, lead(d.at) OVER target) AS during,
+               j.codes <> '{}' AND (j.rule <> 'level' OR j.level = 'ManuallySeparateNPU') AS is_quarantine,
                -- The wait for a check belongs to what came before it.
                CASE WHEN j.rule = 'checks' AND j.level IS NULL THEN coalesce(lag(j.rule) OVER target, '') ELSE j.rule END
                    IN ('hold', 'window') AS is_planned
@@ -88,6 +91,48 @@ LATERAL (
     ) troubles
     WHERE standings.holds IS NOT NULL AND during && tstzrange(o.started_at, o.ended_at)
 ) unseen;
+
+-- Each outage, cut where its cause changes. That is the fault that has kept the node out for longest and still does;
+-- with none, a quarantine that a decision names; with neither, the cause before.
+CREATE VIEW ledger.outage_stretches AS
+SELECT o.cluster, o.started_seq, o.node_key, o.node, o.started_at, o.ended_at, o.holds, o.planned, s.cause, s.times
+FROM ledger.outage_causes o,
+LATERAL (
+    WITH faults AS (
+        SELECT f.position, f.code, f.level, tstzrange(f.visible_at, f.closed_at) AS during
+        FROM ledger.faults f
+        WHERE f.cluster = o.cluster AND f.node_key = o.node_key AND f.visible_at < coalesce(o.ended_at, 'infinity')
+          AND coalesce(f.closed_at, 'infinity') > greatest(f.visible_at, o.started_at)
+    ), changes AS (  -- A fault's record has only its last level.
+        SELECT n.position, array_agg(n.at ORDER BY n.number) AS times,
+               (array_agg(n.level_before ORDER BY n.number))[1:1] || array_agg(n.level_after ORDER BY n.number) AS levels
+        FROM ledger.notes n
+        WHERE n.cluster = o.cluster AND n.node_key = o.node_key AND n.level_after IS NOT NULL
+        GROUP BY n.position
+    ), grounds AS (
+        SELECT true AS is_fault, f.position, f.code AS cause, f.during * tstzrange(c.times[place - 1], c.times[place]) AS during
+        FROM faults f LEFT JOIN changes c USING (position),
+             unnest(coalesce(c.levels, ARRAY[f.level])) WITH ORDINALITY AS had (level, place)
+        WHERE had.level IN ('FreeRestartNPU', 'RestartNPU', 'PreSeparateNPU', 'SeparateNPU', 'ManuallySeparateNPU')
+        UNION ALL
+        SELECT false, place, cause, during
+        FROM unnest(o.quarantine_causes, o.quarantine_times) WITH ORDINALITY AS quarantines (cause, during, place)
+    ), turns AS (  -- Each has its turn once the earlier ones of its kind have ended.
+        SELECT cause,
+               multirange(during * tstzrange(o.started_at, o.ended_at)
+                          * tstzrange(max(coalesce(upper(during), 'infinity')) OVER earlier, 'infinity'))
+               - CASE WHEN is_fault THEN '{}' ELSE coalesce(range_agg(during) FILTER (WHERE is_fault) OVER (), '{}') END AS times
+        FROM grounds WHERE NOT isempty(during)
+        WINDOW earlier AS (PARTITION BY is_fault ORDER BY lower(during), position ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+    ), stretches AS (
+        SELECT cause, tstzrange(since, lead(since, 1, o.ended_at) OVER (ORDER BY since, is_turn)) AS during
+        FROM (
+            SELECT o.cause, o.started_at AS since, false AS is_turn
+            UNION ALL SELECT cause, lower(turn), true FROM turns, unnest(times) AS turn
+        ) starts
+    )
+    SELECT cause, range_agg(during) AS times FROM stretches WHERE NOT isempty(during) GROUP BY cause
+) s;
 
 -- Each recovery that stopped its job.
 CREATE VIEW ledger.interruptions AS
@@ -140,11 +185,11 @@ WITH period AS MATERIALIZED (
     SELECT row_number() OVER () AS spell, o.started_seq, o.node_key, o.node, part.planned, part.cause, during,
            coalesce(known.gpus, p.usual_gpus) AS gpus, known.gpus IS NULL AS assumed
     FROM period p
-    JOIN ledger.outage_causes o ON o.cluster = of_cluster AND tstzrange(o.started_at, o.ended_at) && p.whole
+    JOIN ledger.outage_stretches o ON o.cluster = of_cluster AND tstzrange(o.started_at, o.ended_at) && p.whole
     LEFT JOIN ledger.gpu_counts counted ON counted.cluster = of_cluster AND counted.seq = o.started_seq
     LEFT JOIN sizes ON sizes.node_key = o.node_key,
     LATERAL (SELECT coalesce((counted.gpus -> o.node_key)::numeric, sizes.gpus) AS gpus) known,
-    multirange(tstzrange(o.started_at, o.ended_at) * p.whole) AS out_for,
+    LATERAL (SELECT o.times * multirange(p.whole) AS out_for) cut,
     LATERAL (VALUES (true, o.holds, out_for * o.planned), (false, o.cause, out_for - o.planned)) AS part (planned, cause, times),
     unnest(part.times) AS during
 ), stops AS MATERIALIZED (
@@ -220,7 +265,7 @@ COMMENT ON COLUMN audit.losses.gpus IS 'How many. An instance of a GPU is a frac
 COMMENT ON COLUMN audit.losses.gpu_hours IS 'gpus times the stretch''s length.';
 COMMENT ON COLUMN audit.losses.node_out IS 'True if their node was out of service; false for a stopped job''s sound nodes.';
 COMMENT ON COLUMN audit.losses.planned IS 'True for holds, windows and stress tests.';
-COMMENT ON COLUMN audit.losses.cause IS 'The fault codes; else crash, hold, window, stress_test or another rule.';
+COMMENT ON COLUMN audit.losses.cause IS 'The fault codes that held during it; else crash, hold, window, stress_test or another rule.';
 COMMENT ON COLUMN audit.losses.node IS 'The node that was out, or whose fault stopped the job. Null for a crash or an incident.';
 COMMENT ON COLUMN audit.losses.job IS 'The job that stood still on these GPUs, if any.';
 COMMENT ON COLUMN audit.losses.owner IS 'That job''s user.';
@@ -229,21 +274,49 @@ COMMENT ON COLUMN audit.losses.assumed IS 'True if the number of GPUs is not kno
 COMMENT ON COLUMN audit.losses.outage_seq IS 'Joins to outages.started_seq.';
 COMMENT ON COLUMN audit.losses.recovery_seq IS 'The first decision of the job''s recovery.';
 
+-- The entries in which a person acted on a node: an order, or an answer from the console to a repair or a check.
+CREATE VIEW ledger.deeds_of_people AS
+SELECT cluster, lower(entry::jsonb ->> 'node') COLLATE "C" AS node_key, position
+FROM ledger.log
+WHERE type IN ('hold', 'unhold', 'release', 'retire', 'repair', 'check')
+  AND (type NOT IN ('repair', 'check') OR entry LIKE '%"source":"console"%')
+UNION ALL  -- These name no node, so their decisions do.
+SELECT l.cluster, d.node_key, l.position
+FROM ledger.log l JOIN ledger.decisions d ON d.cluster = l.cluster AND d.position = l.position AND NOT d.by_timer
+WHERE l.type IN ('incident', 'resume_checks') AND d.node_key IS NOT NULL;
+
 CREATE VIEW audit.returns AS
 SELECT o.cluster, o.node, o.node_key, o.started_seq, o.cause, fault.at AS fault_at, o.ended_at AS returned_at,
-       o.ended_at - fault.at AS time_to_return,
+       CASE WHEN NOT ending.is_retirement THEN o.ended_at - fault.at END AS time_to_return,
        NOT (o.holds IS NOT NULL OR last.rule IN ('release', 'retire', 'incident', 'policy') OR steps.called_a_person
             OR fault.closed_by_order OR EXISTS (
-                SELECT FROM ledger.log l
-                WHERE l.cluster = o.cluster AND l.type = 'hold' AND l.position BETWEEN first.position AND last.position
-                  AND lower(l.entry::jsonb ->> 'node') = o.node_key
+                SELECT FROM jsonb_array_elements((
+                    -- The log has no index by node. This is made once, and stands in for one.
+                    SELECT jsonb_object_agg(key, positions) FROM (
+                        SELECT c.name || ' ' || node_key AS key, jsonb_agg(p.position) AS positions
+                        FROM ledger.clusters c JOIN ledger.deeds_of_people p ON p.cluster = c.name GROUP BY key
+                    ) by_node
+                ) -> (o.cluster || ' ' || o.node_key)) AS deed
+                -- A timer's decision has the position of the entry that came after it.
+                WHERE deed::bigint > first.position - first.by_timer::int
+                  AND deed::bigint <= last.position - last.by_timer::int
             )) AS no_person,
        steps.repaired
 FROM ledger.outage_causes o
 JOIN ledger.decisions first ON first.cluster = o.cluster AND first.seq = o.started_seq,
 LATERAL (
-    SELECT d.position, d.decision::jsonb ->> 'rule' AS rule FROM ledger.decisions d WHERE d.cluster = o.cluster AND d.seq = o.ended_seq
+    SELECT d.position, d.by_timer, j.rule, j.device
+    FROM ledger.decisions d, jsonb_to_record(d.decision::jsonb) AS j (rule text, device text)
+    WHERE d.cluster = o.cluster AND d.seq = o.ended_seq
 ) last,
+LATERAL (
+    -- A device's decision does not say whether the whole node was retired. With the order archived, the inventory does.
+    SELECT last.rule = 'retire' AND coalesce(
+        (SELECT l.entry::jsonb ->> 'device' IS NULL FROM ledger.log l WHERE l.cluster = o.cluster AND l.position = last.position),
+        last.device IS NULL
+        OR NOT EXISTS (SELECT FROM ledger.state s WHERE s.cluster = o.cluster AND s.kind = 'inventory' AND s.key = o.node_key)
+    ) AS is_retirement
+) ending,
 LATERAL (
     SELECT coalesce(bool_or(r.step IN ('escalate', 'overdue')), false) AS called_a_person,
            coalesce(bool_or(r.step IN ('reset', 'reboot') AND r.outcome = 'done'), false) AS repaired
@@ -272,9 +345,9 @@ COMMENT ON COLUMN audit.returns.node_key IS 'The node''s name in lower case.';
 COMMENT ON COLUMN audit.returns.started_seq IS 'Joins to outages.started_seq.';
 COMMENT ON COLUMN audit.returns.cause IS 'The fault codes that took it out, else the rule.';
 COMMENT ON COLUMN audit.returns.fault_at IS 'When that fault opened.';
-COMMENT ON COLUMN audit.returns.returned_at IS 'When the node was back in service.';
-COMMENT ON COLUMN audit.returns.time_to_return IS 'From the one to the other.';
-COMMENT ON COLUMN audit.returns.no_person IS 'True if nobody was called, and no order held the node or ended the outage.';
+COMMENT ON COLUMN audit.returns.returned_at IS 'When the node was back in service, or was retired.';
+COMMENT ON COLUMN audit.returns.time_to_return IS 'From the one to the other. Null if the whole node was retired.';
+COMMENT ON COLUMN audit.returns.no_person IS 'True if nobody was called, gave an order, or answered in the console.';
 COMMENT ON COLUMN audit.returns.repaired IS 'True if a reset or reboot that was ordered in it was carried out.';
 
 DO $$

@@ -5,6 +5,7 @@ from datetime import datetime
 import msgspec
 
 from faultledger.audit.explain import NotFound
+from faultledger.audit.outage_causes import explain_outages
 from faultledger.core.rows import InventoryRow
 from faultledger.model.entries import CheckResult, Device, Hold, Inventory, Release, RepairResult, Retire, Unhold
 from faultledger.model.names import device_key, name_key
@@ -13,6 +14,7 @@ from faultledger.store import losses, node_history, records
 from faultledger.store.database import Connection
 from faultledger.store.node_history import LoggedEntry
 from faultledger.store.review_types import Deed, Driver, Evidence, Part, PastFault
+from faultledger.store.timeline import AsOf
 
 _TYPES = ("node", "repair", "check", "hold", "unhold", "release", "retire")
 
@@ -93,7 +95,7 @@ def node_evidence(connection: Connection, cluster: str, name: str, since: dateti
         drivers=machine.drivers,
         faults=faults,
         repairs=repairs,
-        outages=outages,
+        outages=explain_outages(AsOf(connection, cluster), names, outages, logged, since),
         results=[deed for deed in deeds if deed and deed.type in ("repair", "check")],
         orders=[deed for deed in deeds if deed and deed.type not in ("repair", "check")],
     )

@@ -111,6 +111,15 @@ class PastOutage(Struct, kw_only=True):
     ended_by: str | None
 
 
+Ending = Literal["back", "retired", "renamed"]
+
+
+class ExplainedOutage(PastOutage, kw_only=True):
+    causes: list[str]  # codes, `hold` and `window`, in the order in which they came
+    ending: Ending | None
+    present: list[str]  # of one that goes on: what keeps each target out now
+
+
 class Deed(Struct, kw_only=True):
     """An order, or the result of a repair or a check, as it was logged."""
 
@@ -133,6 +142,6 @@ class Evidence(Struct, kw_only=True):
     drivers: list[Driver]
     faults: list[PastFault]
     repairs: list[PastRepair]
-    outages: list[PastOutage]
+    outages: list[ExplainedOutage]
     results: list[Deed]
     orders: list[Deed]

@@ -12,7 +12,7 @@ from faultledger.cli.audit.sources import open_source
 from faultledger.cli.common import ClusterOption, clean, say, show, show_seconds
 from faultledger.cli.long_work import output_file, since_option
 from faultledger.errors import UserError
-from faultledger.store.review_types import Deed, Evidence, Part, PastFault, PastOutage, PastRepair
+from faultledger.store.review_types import Deed, Evidence, ExplainedOutage, Part, PastFault, PastRepair
 
 _STEPS = {"verify": "check", "escalate": "call for a person", "overdue": "overdue"}
 _RESULTS = {True: "ok", False: "FAILED", None: "could not run"}
@@ -108,9 +108,14 @@ def _repair(repair: PastRepair) -> list[str]:
     ]
 
 
-def _outage(outage: PastOutage) -> list[str]:
+def _outage(outage: ExplainedOutage) -> list[str]:
     length = f" after {show_seconds((outage.ended_at - outage.started_at).total_seconds())}" if outage.ended_at else ""
-    return [f"{show(outage.started_at)}  {_ending('back', outage.ended_at, 'still out')}{length}", outage.reason]
+    return [
+        f"{show(outage.started_at)}  {_ending(outage.ending, outage.ended_at, 'still out')}{length}",
+        f"causes: {', '.join(outage.causes)}" if outage.causes else "",
+        f"at first: {outage.reason}",
+        *(f"now: {reason}" for reason in outage.present),
+    ]
 
 
 def _deed(deed: Deed) -> list[str]:

@@ -51,7 +51,7 @@ def print_review(review: Review) -> None:
             "Most nodes out at once": f"{review.peak_nodes_out:,}",
             "Job interruptions": f"{review.interruptions:,}",
             "From fault to return": ", ".join(f"{name} {show_seconds(time or 0)}" for name, time in times.items())
-            if returns.count
+            if returns.median_seconds is not None
             else "no node came back from a fault",
             "Ended with no person": unattended if returns.count else None,
         }

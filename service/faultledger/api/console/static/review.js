@@ -37,7 +37,7 @@ function tiles({ gpu_hours, planned_gpu_hours, returns }) {
     "div.tiles",
     tile(hours(gpu_hours), "GPU-hours lost"),
     tile(hours(planned_gpu_hours), "Planned, apart"),
-    tile(returns.count ? duration(returns.median_seconds) : "–", "From fault to return, median"),
+    tile(returns.median_seconds != null ? duration(returns.median_seconds) : "–", "From fault to return, median"),
     tile(returns.count ? `${Math.round(100 * returns.no_person_share)}%` : "–", "Ended with no person"),
   );
 }
@@ -111,7 +111,7 @@ function figures(review) {
       "Node-days out": review.node_days_out.toLocaleString("en-US", { maximumFractionDigits: 2 }),
       "Most nodes out at once": count(review.peak_nodes_out),
       "Job interruptions": count(review.interruptions),
-      "From fault to return": returns.count > 0 && `mean ${duration(returns.mean_seconds)}, 9 in 10 within ${duration(returns.p90_seconds)}`,
+      "From fault to return": returns.median_seconds != null && `mean ${duration(returns.mean_seconds)}, 9 in 10 within ${duration(returns.p90_seconds)}`,
       "Ended with no person": returns.count > 0 && `${count(returns.no_person)} of ${count(returns.count)}, ${count(returns.repaired)} after a reset or reboot`,
     }),
     review.assumed_gpu_hours > 0 &&

@@ -1,0 +1,109 @@
+"""Why each of a node's outages lasted, and how it ended. An outage's record has only its first reason."""
+
+from collections.abc import Collection, Iterator
+from datetime import UTC, datetime
+from functools import cached_property
+
+from msgspec.structs import asdict
+
+from faultledger.core import views
+from faultledger.core.state import State
+from faultledger.model.entries import Hold, Retire
+from faultledger.model.levels import CORDON, LEVEL, STANDINGS
+from faultledger.store import records
+from faultledger.store.decisions import StoredDecision, decisions_of
+from faultledger.store.node_history import LoggedEntry
+from faultledger.store.node_timeline import LevelNote, OutageSpan, level_notes, outages_of
+from faultledger.store.review_types import Ending, ExplainedOutage, PastOutage
+from faultledger.store.state import load_engine
+from faultledger.store.timeline import NO_BOUND, AsOf
+
+_OUT = STANDINGS[CORDON:]
+_NEVER = datetime.max.replace(tzinfo=UTC)
+
+
+def explain_outages(
+    as_of: AsOf, keys: Collection[str], outages: list[PastOutage], logged: list[LoggedEntry], since: datetime | None
+) -> list[ExplainedOutage]:
+    """`outages` are those under these names that had not ended by `since`, oldest first."""
+    histories = [_History(as_of, key, logged) for key in keys] if outages else []
+    spans = [(span, history) for history in histories for span in history.spans]
+    spans = [(span, history) for span, history in spans if since is None or (span.ended_at or _NEVER) >= since]
+    spans.sort(key=lambda pair: pair[0].started_seq)
+    # One more may have begun since `outages` were read.
+    return [history.explain(outage, span) for outage, (span, history) in zip(outages, spans, strict=False)]
+
+
+class _History:
+    """What is filed under one of the node's names."""
+
+    def __init__(self, as_of: AsOf, key: str, logged: list[LoggedEntry]) -> None:
+        self._as_of, self._key = as_of, key
+        self.spans = outages_of(as_of, key, NO_BOUND, NO_BOUND)
+        self._decisions = {each.seq: each for each in decisions_of(as_of, key) if not each.decision.get("shadow")}
+        self._holds = [each.at for each in logged if isinstance(each.entry, Hold)]
+        self._retirements = {each.position: each.entry for each in logged if isinstance(each.entry, Retire)}
+        self._faults = list(_fault_spells(as_of, key))
+
+    @cached_property
+    def _state(self) -> State:
+        return load_engine(self._as_of.connection, self._as_of.cluster).engine.state
+
+    def explain(self, outage: PastOutage, span: OutageSpan) -> ExplainedOutage:
+        last = self._decisions.get(span.ended_seq or 0) if outage.ended_at else None
+        return ExplainedOutage(
+            **asdict(outage),
+            causes=self._causes(span),
+            ending=self._ending(last) if last else None,
+            present=[] if outage.ended_at else self._present(),
+        )
+
+    def _causes(self, span: OutageSpan) -> list[str]:
+        """A fault or a hold makes no decision on a target that is at its standing already."""
+        start, end = span.started_at, span.ended_at or _NEVER
+        found = [
+            (stored.at, cause)
+            for seq, stored in reversed(self._decisions.items())
+            if span.started_seq <= seq <= (span.ended_seq or NO_BOUND) and stored.decision["action"] in _OUT
+            for cause in _named_by(stored)
+        ]
+        found += [(max(since, start), code) for code, since, until in self._faults if since < end and until > start]
+        found += [(at, "hold") for at in self._holds if start <= at < end]
+        return list(dict.fromkeys(cause for _, cause in sorted(found, key=lambda pair: pair[0])))
+
+    def _ending(self, last: StoredDecision) -> Ending:
+        if last.decision["rule"] != "retire":
+            return "renamed" if last.decision["rule"] == "alias" else "back"
+        if order := self._retirements.get(last.position):
+            return "back" if order.device else "retired"
+        # The order is archived. `audit.returns` judges it likewise.
+        return "back" if last.decision["device"] and self._key in self._state.inventory else "retired"
+
+    def _present(self) -> list[str]:
+        view = views.node(self._state, self._key)
+        return [each.reason for each in view.targets if each.action in _OUT and each.reason] if view else []
+
+
+def _named_by(stored: StoredDecision) -> list[str]:
+    """The wait for a check, and probation, only follow from a cause."""
+    decision = stored.decision
+    is_cause = decision["level"] or decision["rule"] in ("hold", "window")
+    return decision["codes"] or ([decision["rule"]] if is_cause else [])
+
+
+def _fault_spells(as_of: AsOf, key: str) -> Iterator[tuple[str, datetime, datetime]]:
+    """The code, start and end of each time in which a fault showed at a level that keeps its node out."""
+    faults = records.faults_of(as_of, key, "opening", NO_BOUND)
+    changes: dict[int, list[LevelNote]] = {}
+    for note in level_notes(as_of, [key], [fault.position for fault in faults]):
+        if note.after:
+            changes.setdefault(note.position, []).append(note)
+    for fault in faults:
+        if fault.visible_at is None:
+            continue
+        notes = changes.get(fault.position, [])
+        levels = [*(note.before or fault.level for note in notes), fault.level]
+        edges = [fault.visible_at, *(max(note.at, fault.visible_at) for note in notes), fault.closed_at or _NEVER]
+        for level, since, until in zip(levels, edges, edges[1:], strict=False):
+            if since < until and LEVEL[level].standing >= CORDON:
+                yield fault.code, since, until
