@@ -269,3 +269,10 @@ def test_jobs_are_found_after_their_end_and_from_their_nodes(shift):
     assert found(node="a") == [("npu", "running")]
     assert found(job="NPU") == [("npu", "running"), ("npu", "ended")]
     assert found(search="%") == found(node="spare") == []
+
+
+def test_the_command_tells_a_retirement_from_a_return(cluster):
+    cluster.post({"node": "n", "code": "xid-54"}, {"node": "n", "code": "xid-54", "assertion": "recover"})
+    cluster.post({"node": "n", "device": "0", "code": "xid-54"}, {"type": "retire", "node": "n", "reason": "sold"})
+    printed = " ".join(cluster.run("explain", "n").stdout.split())
+    assert (printed.count("the node is back after"), printed.count("the node is retired after")) == (1, 1)

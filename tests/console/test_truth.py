@@ -1,8 +1,10 @@
 """What the console shows is true."""
 
+from datetime import UTC, datetime
+
 from playwright.sync_api import expect
 
-from tests.console.steps import card, fault, inventory
+from tests.console.steps import card, fault, give_order, inventory
 
 
 def test_the_reason_is_the_present_one_and_the_outage_is_the_whole_one(cluster, sign_in):
@@ -83,3 +85,43 @@ def test_a_frozen_service_is_not_live_and_a_forbidden_cluster_is_not_offline(ser
     page.goto(f"{service.api_url}/console#/default/fleet")
     expect(page.locator("#pulse")).to_have_text("forbidden")
     expect(page.locator("#banners")).to_contain_text("is limited to the cluster")
+
+
+def test_a_retired_node_has_not_come_back_but_one_with_a_retired_device_has(cluster, sign_in):
+    cluster.post(inventory("n1", "r1"), fault("n1", device="0"))
+    cluster.post({"type": "retire", "node": "n1", "device": "0", "reason": "swapped"})
+    cluster.post(fault("n1", device="1"))
+    cluster.post({"type": "retire", "node": "n1", "reason": "sold"})
+    marks = sign_in(cluster, "node/n1").locator(".outage")
+    expect(marks).to_contain_text(["The node was retired after", "went out", "The node came back after", "went out"])
+    expect(marks.page.locator(".timeline li").first.locator(".release")).to_have_count(0)
+
+
+def test_the_timeline_names_who_answered_a_repair_and_a_check(service, cluster, sign_in):
+    cluster.post(inventory("n1", "r1") | {"checks": True}, fault("n1", "RestartNPU", device="0", assertion="once"))
+    page = sign_in(cluster, "node/n1", service.new_token("operator", cluster.name, "alice-on-call"))
+    give_order(page, "Answer repair", "reset by hand")
+    expect(card(page, "Timeline")).to_contain_text("alice-on-call reported that the repair was done: reset by hand")
+    give_order(page, "Answer check", "too slow")
+    expect(card(page, "Timeline")).to_contain_text("alice-on-call reported that the check failed: too slow")
+
+
+def test_as_of_leads_with_the_faults_that_were_open_and_not_with_a_lifted_hold(cluster, sign_in):
+    def moment():
+        return f"node/n1?at={datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%f}Z"
+
+    cluster.post({"type": "hold", "node": "n1", "reason": "new cables"}, fault("n1", "SubHealthFault", code="warm"))
+    while_held = moment()
+    cluster.post(fault("n1", "PreSeparateNPU", code="psu", message="no output"))
+    cluster.post({"type": "unhold", "node": "n1", "reason": "cables in"})
+    afterwards = moment()
+    cluster.post(fault("n1", code="psu", assertion="recover"))
+
+    page = sign_in(cluster, afterwards)
+    standing = card(page, "whole node")
+    expect(standing.locator(".lead")).to_have_text("Open then: psu (PreSeparateNPU): no output")
+    expect(standing).not_to_contain_text("new cables", use_inner_text=True)
+    page.goto(page.url.partition("node/")[0] + while_held)
+    page.reload()
+    expect(standing).to_contain_text("No fault that was open then calls for this standing")
+    expect(standing).to_contain_text("new cables", use_inner_text=True)

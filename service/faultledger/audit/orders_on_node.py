@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from faultledger.model import entries
-from faultledger.model.names import matches, name_key
+from faultledger.model.names import device_key, matches, name_key
 from faultledger.model.times import iso, span, spell_span, to_micros
 from faultledger.model.view_types import NodeView
+from faultledger.store import log
 from faultledger.store.node_timeline import Logged, entries_with, field_text, incidents_of
 from faultledger.store.records import SEARCHED
 from faultledger.store.results import TimelineEvent
@@ -35,7 +38,17 @@ def orders_on(as_of: AsOf, last: int, names: list[str], view: NodeView | None, l
             found += entries_with(as_of, last, ending, sorted(begun), limit)
     if numbers := incidents_of(as_of, names):
         found += entries_with(as_of, last, "incident", [field_text("incident", each) + "," for each in numbers], limit)
-    return sorted(found, key=lambda each: each.position)
+    return sorted(_with_senders(as_of, found), key=lambda each: each.position)
+
+
+def _with_senders(as_of: AsOf, found: list[Logged]) -> Iterator[Logged]:
+    """An answer has no actor, and the log keeps its sender beside the entry's text."""
+    answers = [each.position for each in found if isinstance(each.entry, entries.RepairResult | entries.CheckResult)]
+    logged = log.entries_at(as_of.connection, as_of.cluster, answers) if answers else []
+    senders = {each["position"]: each.get("sent_by") for each in logged}
+    for each in found:
+        sender = senders.get(each.position)
+        yield each._replace(entry=replace(each.entry, sent_by=sender)) if sender else each
 
 
 def _covers(entry: entries.Entry, keys: set[str], rack: str, domains: set[str]) -> bool:
@@ -100,7 +113,8 @@ def _answer(entry: entries.Entry) -> str:
             result = _CHECK_RESULTS[entry.ok]
         case _:
             raise TypeError(entry)
-    return result + (f": {entry.message}" if entry.message else "")
+    who = f"{entry.sent_by} reported that " if entry.sent_by else ""
+    return who + result + (f": {entry.message}" if entry.message else "")
 
 
 def as_events(found: list[Logged]) -> Iterator[TimelineEvent]:
@@ -111,4 +125,7 @@ def as_events(found: list[Logged]) -> Iterator[TimelineEvent]:
         else:
             kind, text = "answer", _answer(entry)
         device = None if isinstance(entry, entries.Silence) else getattr(entry, "device", None)
-        yield TimelineEvent(time=logged.at, kind=kind, text=text, device=device, position=logged.position)
+        action = "retire" if isinstance(entry, entries.Retire) and not device_key(device) else None
+        yield TimelineEvent(
+            time=logged.at, kind=kind, text=text, device=device, position=logged.position, action=action
+        )

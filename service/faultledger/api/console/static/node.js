@@ -8,7 +8,7 @@ import { PAST_JOBS } from "./jobs.js";
 import { orderButton } from "./order-form.js";
 import { holdColumns } from "./orders.js";
 import { awaitedJobs, callsForPerson, stepColumns } from "./repairs.js";
-import { schedulerSays, severity } from "./standings.js";
+import { callsFor, schedulerSays, severity } from "./standings.js";
 
 const EVENTS_AT_FIRST = 50;
 const MOST_EVENTS = 1000;
@@ -16,14 +16,12 @@ const DAY_MS = 86_400_000;
 const PRINTED_TIME = /^(?:(\d{4}-\d\d-\d\d) )?(\d\d?:\d\d)(:\d\d)?(?: UTC)?(?: \(.*\))?$/i;
 
 const target = (row) => el("bdi", deviceName(row.device));
+const isHidden = (fault, at) => fault.hidden_by && (!fault.visible_at || (at && Date.parse(fault.visible_at) > Date.parse(at)));
 
 const faultColumns = (at) => ({
   Target: target,
   Code: (fault) => el("bdi", fault.code),
-  Level(fault) {
-    const isHidden = fault.hidden_by && (!fault.visible_at || (at && Date.parse(fault.visible_at) > Date.parse(at)));
-    return [el("bdi", fault.level), isHidden && el("div.muted", `hidden by ${fault.hidden_by}`), fault.incident && el("div", link("incident", fault.incident, `incident ${fault.incident}`))];
-  },
+  Level: (fault) => [el("bdi", fault.level), isHidden(fault, at) && el("div.muted", `hidden by ${fault.hidden_by}`), fault.incident && el("div", link("incident", fault.incident, `incident ${fault.incident}`))],
   "Opened (UTC)": (fault) => time(fault.opened_at),
   Repeats: (fault) => (fault.exact === false ? "at most " : "") + count(fault.repeats),
   Message: (fault) => fault.message,
@@ -110,17 +108,39 @@ function presentStanding(one, index, node, explained) {
   );
 }
 
-const pastStanding = (why, index) =>
-  standingCard(
+/** What held it there at that moment. The decision that put it there may name a hold that was lifted by then. */
+function pastStanding(why, { faults, at }) {
+  const { action, device, reason } = why.decision;
+  const own = faults.filter((fault) => fault.device === (device ?? null) && !isHidden(fault, at));
+  const isByFaults = own.some((fault) => callsFor(fault, action));
+  const bearing = own.filter((fault) => callsFor(fault, action) || callsFor(fault, "cordon"));
+  const told = (fault) => [el("bdi", fault.code), ` (${fault.level})`, fault.message && `: ${fault.message}`];
+  return standingCard(
     why.decision,
-    el("p", muted("When it got this standing: "), why.decision.reason),
-    grounds(why),
-    el("details", { open: index === 0 }, el("summary", "Caused by"), causes(why)),
+    isByFaults
+      ? el("p.lead", "Open then: ", list(bearing, told, 4))
+      : el("p", "No fault that was open then calls for this standing. The timeline has the holds, quarantines and checks up to then."),
+    el("details", { open: !isByFaults }, el("summary", "How it got this standing"), el("p", reason), grounds(why), causes(why)),
   );
+}
 
-function outage({ outage, seconds_out }) {
+/** A retirement forgets the node's standings with `release` decisions, and those bring nothing back. */
+function withRetirements(items, more) {
+  const place = (one) => `${one.position} ${one.time}`; // a timer's decision has the position of the entry after it
+  const retirements = new Set(items.filter((one) => one.action === "retire").map(place));
+  return items.map((one) => {
+    if (one.action !== "release") return one;
+    if (retirements.has(place(one))) return { ...one, action: "retired" };
+    return { ...one, isCauseCutOff: more && one.time === items.at(-1).time };
+  });
+}
+
+function outage({ outage, seconds_out, action, isCauseCutOff }) {
+  if (!outage) return null;
   if (outage === "began") return el("b.outage.isolate", "The node went out of service. ");
-  return outage && el("b.outage.release", `The node came back after ${duration(seconds_out)}. `);
+  if (action === "retired") return el("b.outage.other", `The node was retired after ${duration(seconds_out)} out of service. `);
+  if (isCauseCutOff) return el("b.outage.other", `The outage ended after ${duration(seconds_out)}. `);
+  return el("b.outage.release", `The node came back after ${duration(seconds_out)}. `);
 }
 
 export function nodePage(name) {
@@ -145,7 +165,7 @@ export function nodePage(name) {
       current?.escalations.length > 0 && card("Needs a person", callsForPerson(current)),
       current
         ? current.targets.toSorted((a, b) => severity(a) - severity(b)).map((one, index) => presentStanding(one, index, current, explained))
-        : explained.standings.map(pastStanding),
+        : explained.standings.map((why) => pastStanding(why, explained)),
       section("Open faults", faultColumns(explained.at), faults ?? explained.faults),
       section("Holds", holdColumns({ Target: target }), current?.holds),
       section("Quarantines", QUARANTINES, current?.quarantines),
@@ -160,7 +180,7 @@ export function nodePage(name) {
       el("span", outage(one), one.device != null && muted("device ", el("bdi", one.device), ": "), one.text, one.seq != null && [" ", decisionLink(one.seq)]));
   const older = () => ((limit = Math.min(4 * limit, MOST_EVENTS)), changeQuery({}));
   const drawEvents = drawer(events, ({ items, more, limit }) => [
-    items.length ? el("ol.timeline", items.map(event)) : el("p.muted", "Nothing has happened to this node."),
+    items.length ? el("ol.timeline", withRetirements(items, more).map(event)) : el("p.muted", "Nothing has happened to this node."),
     more && (limit < MOST_EVENTS ? el("button.more", { onclick: older }, "Show older") : el("p.muted", "For older events, set an earlier time.")),
   ]);
   const drawJobs = drawer(jobs, (items) => items.length > 0 && card("Jobs that ran here", table(PAST_JOBS, items, "", 5)));
