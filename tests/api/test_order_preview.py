@@ -69,3 +69,36 @@ def test_the_command_line_warns_of_a_hold_that_replaces_another(fleet):
     assert "replaced" not in fleet.run("hold", "gpu-052", "--name", "fans", "--reason", "new fans").stderr
     warning = fleet.run("hold", "gpu-[052-053]", "--for", "1h", "--reason", "a quick test").stderr
     assert "RMA 4711" in warning and "1 hold replaced" in warning and "--name" in warning
+
+
+def test_an_ending_leaves_out_the_faults_that_something_else_goes_on_hiding(cluster):
+    terms = {"for": "1h", "reason": "planned"}
+    cluster.post(
+        {"type": "window", "name": "first", "nodes": ["a", "b"], **terms},
+        {"type": "window", "name": "second", "nodes": ["b"], **terms},
+        {"type": "silence", "name": "all", "node": "*", **terms},
+        {"type": "silence", "name": "one", "node": "c", **terms},
+        *({"node": node, "code": "psu", "level": "SeparateNPU"} for node in "abcd"),
+    )
+
+    def fates(kind, name, *nodes):
+        found = preview(cluster, kind, *nodes, name=name)
+        return [[each["node"] for each in found[field]] for field in ("overruled", "uncovered")]
+
+    assert fates("end_window", "first") == [["a"], []]
+    assert fates("unsilence", "all") == [[], ["d"]]
+    assert fates("unhold", "window first", "a") == [[], []]
+    cluster.post({"type": "unsilence", "name": "all", "reason": "done"})
+    assert fates("unhold", "window first", "a") == [[], ["a"]]
+    assert [each["name"] for each in preview(cluster, "unsilence", name="all")["unknown"]] == ["the silence 'all'"]
+
+
+def test_a_job_that_has_failed_is_neither_interrupted_nor_running(cluster):
+    cluster.post(
+        {"type": "job", "job": "frail", "nodes": ["a", "b"], "reschedule": "off"},
+        {"type": "job", "job": "sound", "nodes": ["c"]},
+        {"node": "a", "code": "psu", "level": "SeparateNPU"},
+    )
+    assert cluster.get("/jobs/frail")["state"] == "failed"
+    found = preview(cluster, "hold", "b,c", action="isolate")
+    assert found["jobs"] == [{"job": "sound", "user": None, "interrupted": True}]

@@ -53,7 +53,10 @@ def test_a_window_is_booked_listed_and_ended(cluster):
     assert "for 4 nodes" in booked and booked.count("cordon") == 4
     assert "n0, n1, n2, n3" in cluster.run("window", "list").stdout
     assert "did you mean 'fw'" in cluster.run("window", "end", "fww", "--reason", "done", check=False).stderr
-    assert cluster.run("window", "end", "fw", "--reason", "done").stdout.count("release") == 4
+    cluster.post({"node": "n1", "device": "2", "code": "xid-54"})
+    ended = cluster.run("window", "end", "fw", "--reason", "done")
+    assert ended.stdout.count("release") == 4
+    assert "discards 1 open fault that the window hid: xid-54 on n1/2" in ended.stderr
 
 
 def test_shadow_decisions_are_compared_with_people_s_drains(service, tmp_path):

@@ -1,4 +1,7 @@
 import json
+import re
+import subprocess
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -24,6 +27,33 @@ def test_a_host_list_is_held_and_unheld_by_name(cluster):
     done = cluster.run("unhold", "gpu-[009-010]", *WHY, check=False)
     assert done.returncode == 1 and "no hold was lifted" in done.stderr and "rma" in done.stdout
     assert outcome(cluster.run("unhold", "gpu-010", "--name=rma", "--json", *WHY)) == [("release", "gpu-010", None)]
+
+
+def test_the_commands_that_a_replacing_hold_prints_restore_what_was_lost(cluster):
+    cluster.run("hold", "k[1-2]", "--action=isolate", "--on-behalf-of=ops", "--reason", "Bob's RMA; $HOME")
+    cluster.run("hold", "k3", "--for=2d", "--reason", "it's\ntwo lines")
+    before = cluster.get("/holds")["items"]
+    warning = cluster.run("hold", "k[1-3]", "--for=1h", "--reason=quick").stderr
+    commands = [line for line in warning.splitlines() if line.startswith("  faultledger hold ")]
+    assert len(commands) == 2
+    for command in commands:
+        words = subprocess.check_output(["bash", "-c", f"printf '%s\\0' {command}"], text=True).split("\0")
+        assert cluster.run(*words[1:-1]).stderr == ""
+
+    holds = cluster.get("/holds")["items"]
+    restored = [each for each in holds if each["reason"] != "quick"]
+    assert len(holds) == 6
+    for field in ("node", "action", "reason", "on_behalf_of"):
+        assert [each[field] for each in restored] == [each[field] for each in before]
+    ends = [datetime.fromisoformat(each[2]["until"]) for each in (restored, before)]
+    assert restored[0]["until"] is None and abs(ends[0] - ends[1]) < timedelta(minutes=5)
+
+
+def test_a_timed_hold_or_silence_says_when_it_ends(cluster):
+    said = re.match(r"Logged 1 hold for 2s, until (.*Z) ", cluster.run("hold", "n1", "--for=2", *WHY).stdout)
+    assert said and abs(datetime.fromisoformat(said[1]) - datetime.now(UTC)) < timedelta(minutes=5)
+    done = cluster.run("silence", "n1", "--from=2090-03-14T06:00Z", "--for=90m", *WHY)
+    assert " for 1h 30m, until 2090-03-14 07:30:00Z " in done.stdout
 
 
 def test_a_release_says_which_holds_remain_and_retire_forgets_them(cluster):
@@ -68,6 +98,27 @@ def test_a_silence_of_a_host_list_ends_by_node_or_by_name(cluster):
     assert "did you mean 'firmware'" in cluster.run("unsilence", "firmwar", *WHY, check=False).stderr
     assert outcome(cluster.run("unsilence", "n[2]", "--json", *WHY)) == [("isolate", "n2", None)]
     assert [node for _, node, _ in outcome(cluster.run("unsilence", "firmware", "--json", *WHY))] == ["n1", "n3"]
+
+
+def test_a_silence_takes_a_list_of_devices_unless_a_device_has_that_name(cluster):
+    cluster.post(*({"type": "node", "node": node, "devices": ["0", "1", "2", "port[0]"]} for node in "ab"))
+
+    def silenced(*words):
+        assert cluster.run("silence", *words, "--for=1h", "--name=fw", *WHY).stderr == ""
+        found = [(each["name"], each["device"]) for each in cluster.get("/silences")["items"]]
+        cluster.run("unsilence", "fw", *WHY)
+        assert cluster.get("/silences")["items"] == []
+        return found
+
+    assert silenced("a,b", "--device=[0-1]") == [(f"fw/{node}/{each}", each) for node in "ab" for each in "01"]
+    assert silenced("--device=0,2") == [("fw/0", "0"), ("fw/2", "2")]
+    assert silenced("a", "--device=port[0]") == [("fw", "port[0]")]
+    assert silenced("unlisted", "--device=GPU 0") == [("fw", "GPU 0")]
+    for name in ("gpu[0]", "nic[a]", "nic[*]", "x,y"):
+        assert silenced("unlisted", f"--device={name}") == [("fw", name)]
+    cluster.post({"type": "node", "node": "c", "devices": ["ib0", "ib1"]})
+    assert silenced("c", "--device=ib[0-1]") == [("fw/ib0", "ib0"), ("fw/ib1", "ib1")]
+    assert "nothing is known of device 9" in cluster.run("silence", "a", "--device=9", "--for=1h", *WHY).stderr
 
 
 def test_a_silence_that_is_already_over_is_warned_of(cluster):

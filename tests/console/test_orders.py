@@ -96,3 +96,73 @@ def test_windows_and_silences_show_what_they_hide(fleet, sign_in):
         expect(card(page, title).get_by_text(code)).to_be_visible()
     give_order(page, "End window", "done")
     expect(page.get_by_text("No window is booked")).to_be_visible()
+
+
+def test_ending_a_window_names_the_faults_that_it_discards(fleet, sign_in):
+    fleet.post({"type": "window", "name": "psus", "nodes": ["gpu-054"], "for": "1h", "reason": "new supplies"})
+    form = fill_order(sign_in(fleet, "orders"), "End window", "done")
+    expect(form).to_contain_text("No fault is discarded")
+    fleet.post(fault("gpu-054", code="psu", message="no output"))
+    form.get_by_role("button", name="End window").click()
+    expect(form.get_by_role("alert")).to_contain_text("Nothing was sent")
+    expect(form).to_contain_text("It discards 1 open fault")
+    expect(form.get_by_role("listitem")).to_have_text(["gpu-054: psu is still open, SeparateNPU: no output"])
+    assert orders(fleet) == []
+    form.get_by_role("button", name="End window").click()
+    expect(form).to_have_count(0)
+    assert [(order["type"], order["name"]) for order in orders(fleet)] == [("end_window", "psus")]
+
+
+@pytest.mark.parametrize(
+    ("discard", "words", "standing"),
+    [(True, "It discards 1 open fault", "release"), (False, "1 hidden fault will show, and take nodes out", "isolate")],
+)
+def test_ending_a_silence_says_what_becomes_of_its_faults(fleet, sign_in, discard, words, standing):
+    silence = {"type": "silence", "node": "gpu-054", "for": "1h", "discard": discard, "reason": "firmware"}
+    fleet.post(silence, fault("gpu-054", code="psu"))
+    form = fill_order(sign_in(fleet, "orders"), "End silence", "done")
+    expect(form).to_contain_text(words)
+    expect(form.get_by_role("listitem")).to_contain_text(["gpu-054: psu is still open, SeparateNPU"])
+    form.get_by_role("button", name="End silence").click()
+    expect(form).to_have_count(0)
+    assert fleet.get("/nodes/gpu-054")["node_action"] == standing
+
+
+@pytest.mark.parametrize("devices", ["[0-1]", "0,1"])
+def test_a_silence_takes_a_list_of_devices_and_flags_what_matches_nothing(fleet, sign_in, devices):
+    page = sign_in(fleet, "orders")
+    form = fill_order(page, "Silence", "firmware", node="gpu-054", device="9", code="a,b")
+    expect(form).to_contain_text("does not know device 9, code a,b (a code is one pattern, never a list)")
+    expect(form.get_by_role("button", name="Silence")).to_be_disabled()
+    form.locator("[name=code]").fill("")
+    form.locator("[name=device]").fill(devices)
+    expect(form).to_contain_text("gpu-054; device 0, 1")
+    form.get_by_role("button", name="Silence").click()
+    expect(form).to_have_count(0)
+    fleet.post(*(fault("gpu-054", device=device) for device in "01"))
+    assert [each["device"] for each in fleet.get("/hidden-faults")["items"]] == ["0", "1"]
+
+
+@pytest.mark.parametrize("is_lost", [False, True])
+def test_an_answer_to_a_repair_that_has_ended_meanwhile_is_said_to_be_ignored(fleet, sign_in, is_lost):
+    fleet.post(fault("gpu-055", "RestartNPU", device="0"))
+    page = sign_in(fleet, "node/gpu-055")
+    form = fill_order(page, "Answer repair", "reset by hand")
+    [repair] = fleet.get("/nodes/gpu-055")["repairs"]
+    fleet.post({"type": "repair", "node": "gpu-055", "decision": repair["decision"], "ok": False})
+    if is_lost:
+        page.route("**/entries?wait*", lambda route: (route.fetch(), route.abort()), times=1)
+    form.get_by_role("button", name="Answer repair").click()
+    why = f"this answers decision {repair['decision']}, which is not an outstanding repair."
+    expect(form.get_by_role("alert")).to_have_text(f"It was logged, but ignored, and changed nothing: {why}")
+    expect(form.get_by_role("button")).to_have_text(["Close"])
+    expect(page.locator("body")).not_to_contain_text("In force")
+
+
+def test_no_order_is_sent_for_an_incident_that_has_closed_meanwhile(fleet, sign_in):
+    fleet.post(*({"node": node, "code": "xid-74", "assertion": "once"} for node in NODES[2:5]))
+    form = fill_order(sign_in(fleet, "incident/1"), "Let repairs go ahead", "not the switch")
+    fleet.post({"type": "incident", "incident": 1, "action": "close", "reason": "switch replaced"})
+    form.get_by_role("button", name="Let repairs go ahead").click()
+    expect(form.get_by_role("alert")).to_have_text("Nothing was sent. Incident 1 has closed meanwhile.")
+    assert orders(fleet) == []

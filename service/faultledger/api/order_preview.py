@@ -3,31 +3,41 @@
 import itertools
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Literal, TypeVar
 
 from msgspec import Struct, field
 
 from faultledger.core import views
-from faultledger.core.rows import InventoryRow
+from faultledger.core.faults import worst_level
+from faultledger.core.recovery.steps import Phase
+from faultledger.core.rows import Fault, InventoryRow
+from faultledger.core.rules.planned_work import DuringWork, WindowRow
+from faultledger.core.rules.silence import SilenceRow
 from faultledger.core.state import State
 from faultledger.errors import UserError
 from faultledger.formats.hostlist import MAX_HOSTS, expand
-from faultledger.model.names import WHOLE_NODE, matches, name_key
+from faultledger.model.levels import LEVEL, STANDINGS
+from faultledger.model.names import WHOLE_NODE, code_key, device_key, matches, name_key
 from faultledger.model.times import LATEST, as_number, parse_duration, parse_time, quoted
 from faultledger.model.view_types import HoldView
 
 T = TypeVar("T")
+_Fates = tuple[list[Fault], list[Fault]]  # those that are discarded, and those that take effect
 
 _MOST_PATTERNS = 16
 _MOST_DETAILS = 50
+_LIST_SYNTAX = re.compile(r"[,\[]")
+_LIST_OF_NUMBERS = re.compile(r"[0-9,\[\] -]+")
 _PADDING = re.compile(r"(?<![0-9])0+(?=[0-9])|[-_]")
 
 
 class OrderDraft(Struct, kw_only=True, forbid_unknown_fields=True):
-    type: Literal["hold", "release", "retire", "silence", "window"]
+    type: Literal["hold", "release", "retire", "silence", "window", "unhold", "unsilence", "end_window"]
     nodes: list[str] = []  # host lists, or for a silence patterns
-    devices: list[str] = []  # lists too; a silence ignores them
+    devices: list[str] = []  # lists too, or for a silence patterns
+    code: str | None = None  # a silence's pattern
     rack: str | None = None
     domain: str | None = None
     action: Literal["cordon", "isolate"] = "cordon"
@@ -56,6 +66,12 @@ class Overruled(Struct):
     text: str
 
 
+class Uncovered(Overruled):
+    """A hidden fault that the order would let take effect."""
+
+    standing: str  # what its level calls for
+
+
 class OrderPreview(Struct, kw_only=True):
     names: list[str]  # the host lists, expanded: what the entries are to name
     devices: list[str]
@@ -69,17 +85,25 @@ class OrderPreview(Struct, kw_only=True):
     holds: list[HoldView]  # some of those that the targets have
     replaced: list[HoldView]  # of a hold: those of the same name, whose place it would take
     free_name: str | None  # a name that would replace none
+    uncovered: list[Uncovered] = []  # the worst of them
+    uncovered_count: int = 0
 
 
 def preview(state: State, draft: OrderDraft, actor: str, now: datetime) -> OrderPreview:
+    if draft.type in _ENDINGS:
+        return _of_ending(state, draft, draft.name or actor)
     known = {*state.inventory, *state.nodes, *state.pods, *state.scheduler}
     names = _words(draft.nodes, lambda word: state.resolve_node(word) in known)
     reach = _silenced if draft.type == "silence" else _named
     keys, missing = reach(state, draft, names, known)
-    devices = [] if draft.type == "silence" else _words(draft.devices, lambda word: _has_device(state, keys, word))
+    if draft.type == "silence":
+        devices, unmatched = _silenced_devices(state, draft, keys)
+    else:
+        devices, unmatched = _words(draft.devices, lambda word: _has_device(state, keys, word)), []
     if len(names) * len(devices) > MAX_HOSTS:
         raise UserError(f"that is {len(names) * len(devices):,} targets; the limit is {MAX_HOSTS:,}")
-    targets = {key: {state.resolve_device(key, device) for device in devices} or {WHOLE_NODE} for key in keys}
+    parts = [] if draft.type == "silence" else devices
+    targets = {key: {state.resolve_device(key, device) for device in parts} or {WHOLE_NODE} for key in keys}
     by_look = {_look(key): key for key in known} if missing else {}
     unknown = [
         UnknownName(name, (near := by_look.get(_look(name))) and state.node_name(near, near)) for name in missing
@@ -88,9 +112,12 @@ def preview(state: State, draft: OrderDraft, actor: str, now: datetime) -> Order
         UnknownName(f"device {device} of {listed.name}", None)
         for key in keys
         if (listed := state.inventory.get(key)) and listed.devices
-        for device in devices
+        for device in parts
         if state.resolve_device(key, device) not in (*listed.devices, WHOLE_NODE)
     ]
+    unknown += [UnknownName(f"device {device}", None) for device in unmatched]
+    if draft.code and _LIST_SYNTAX.search(draft.code) and not state.policy.code(code_key(draft.code)).name:
+        unknown.append(UnknownName(f"code {draft.code} (a code is one pattern, never a list)", None))
 
     holds = [hold for hold in views.holds(state) if _reaches(state, targets, hold.node, hold.device)]
     overruled = _overruled(state, targets) if draft.type in ("release", "retire") else []
@@ -117,6 +144,95 @@ def preview(state: State, draft: OrderDraft, actor: str, now: datetime) -> Order
         replaced=[hold for hold in rivals if name_key(hold.name) == name_key(name)],
         free_name=next(each for each in candidates if name_key(each) not in taken) if draft.type == "hold" else None,
     )
+
+
+def _of_ending(state: State, draft: OrderDraft, name: str) -> OrderPreview:
+    noun, faults_of = _ENDINGS[draft.type]
+    found = faults_of(state, draft, name_key(name))
+    discarded, shown = found or ([], [])
+    overruled = [Overruled(*_told(state, each)) for each in discarded if each.episode and each.episode.open]
+    uncovered = [
+        Uncovered(*_told(state, each), STANDINGS[LEVEL[worst_level(each.episode)[0]].standing])
+        for each in shown
+        if each.episode
+    ]
+    uncovered.sort(key=lambda each: -STANDINGS.index(each.standing))
+    return OrderPreview(
+        names=[],
+        devices=[],
+        nodes=sorted({each.node for each in (*overruled, *uncovered)}),
+        unknown=[] if found else [UnknownName(f"the {noun} {quoted(name)}", None)],
+        start=None,
+        end=None,
+        jobs=[],
+        overruled=overruled[:_MOST_DETAILS],
+        overruled_count=len(overruled),
+        holds=[],
+        replaced=[],
+        free_name=None,
+        uncovered=uncovered[:_MOST_DETAILS],
+        uncovered_count=len(uncovered),
+    )
+
+
+def _told(state: State, fault: Fault) -> tuple[str, str | None, str, str]:
+    assert fault.episode
+    node, message = state.nodes[fault.node], fault.episode.message
+    text = worst_level(fault.episode)[0] + (f": {message}" if message else "")
+    return node.name, node.targets[fault.device].name, state.policy.code(fault.code).name or fault.name, text
+
+
+def _windows_on(state: State, node: str) -> set[str]:
+    target = row.targets.get(WHOLE_NODE) if (row := state.nodes.get(node)) else None
+    return {hold.window for hold in target.holds.values() if hold.window} if target else set()
+
+
+def _of_window(state: State, node: str, window: str) -> list[Fault]:
+    """The faults that opened during planned work, unless another window goes on hiding them."""
+    if _windows_on(state, node) - {window}:
+        return []
+    return [fault for fault in state.active_on(node) if fault.episode and DuringWork.of(fault.episode)]
+
+
+def _at_end_of_window(state: State, _: OrderDraft, key: str) -> _Fates | None:
+    if (row := state.table(WindowRow).get(key)) is None:
+        return None
+    nodes = dict.fromkeys(map(state.resolve_node, row.nodes if row.begun else ()))
+    return [fault for node in nodes for fault in _of_window(state, node, key)], []
+
+
+def _at_end_of_silence(state: State, _: OrderDraft, key: str) -> _Fates | None:
+    if (row := state.table(SilenceRow).get(key)) is None:
+        return None
+    hidden = [fault for _, fault in sorted(state.silenced.get(key, {}).items())]
+    if row.discard:
+        return hidden, []
+    return [], [
+        fault
+        for fault in hidden
+        if (episode := fault.episode) and len(episode.silences) == 1
+        if not (DuringWork.of(episode) and _windows_on(state, fault.node))
+    ]
+
+
+def _at_end_of_hold(state: State, draft: OrderDraft, key: str) -> _Fates | None:
+    """Lifting a window's hold takes the node out of the window."""
+    if len(draft.nodes) != 1 or len(draft.devices) > 1:
+        raise UserError("an unhold is previewed for one node or device")
+    node = state.resolve_node(draft.nodes[0])
+    device = state.resolve_device(node, next(iter(draft.devices), None))
+    target = row.targets.get(device) if (row := state.nodes.get(node)) else None
+    if target is None or (hold := target.holds.get(key)) is None:
+        return None
+    hidden = _of_window(state, node, hold.window) if hold.window else []
+    return [], [fault for fault in hidden if fault.episode and not fault.episode.silences]
+
+
+_ENDINGS: dict[str, tuple[str, Callable[[State, OrderDraft, str], _Fates | None]]] = {
+    "end_window": ("window", _at_end_of_window),
+    "unsilence": ("silence", _at_end_of_silence),
+    "unhold": ("hold", _at_end_of_hold),
+}
 
 
 def _words(words: list[str], is_name: Callable[[str], bool]) -> list[str]:
@@ -151,10 +267,8 @@ def _named(state: State, draft: OrderDraft, names: list[str], known: set[str]) -
 
 
 def _silenced(state: State, draft: OrderDraft, names: list[str], known: set[str]) -> tuple[list[str], list[str]]:
-    if sum("*" in name for name in names) > _MOST_PATTERNS:
-        raise UserError(f"give at most {_MOST_PATTERNS} patterns")
     keys, missing = set() if names else set(known), []
-    for name in names:
+    for name in _with_few_patterns(names):
         pattern = name_key(name)
         spellings = (*known, *state.node_aliases) if "*" in pattern else (pattern,)
         found = {state.resolve_node(each) for each in spellings if matches(pattern, each)} & known
@@ -165,6 +279,36 @@ def _silenced(state: State, draft: OrderDraft, names: list[str], known: set[str]
         missing += [] if keys & in_rack or missing else [f"rack={draft.rack}"]
         keys &= in_rack
     return sorted(keys), missing
+
+
+def _silenced_devices(state: State, draft: OrderDraft, keys: list[str]) -> tuple[list[str], list[str]]:
+    """The patterns, and those that match no device. Brackets and commas may be part of a device's name."""
+    if not draft.devices:
+        return [], []
+    listed = [each for key in keys if (row := state.inventory.get(key)) for each in row.devices.items()]
+    aliases = {alias for _, device in listed for alias in device.aliases}
+    spellings = {WHOLE_NODE, *(key for key, _ in listed), *map(name_key, aliases), *map(device_key, aliases)}
+    spellings.update(device for key in keys if key in state.nodes for device in state.nodes[key].targets)
+
+    def is_known(word: str) -> bool:
+        pattern = device_key(word)
+        return any(matches(pattern, each) for each in spellings) if "*" in pattern else pattern in spellings
+
+    def is_name(word: str) -> bool:
+        if is_known(word) or not _LIST_SYNTAX.search(word):
+            return True
+        with suppress(UserError):
+            return not (_LIST_OF_NUMBERS.fullmatch(word) or any(map(is_known, _with_few_patterns(expand(word)))))
+        return True
+
+    devices = _with_few_patterns(_words(_with_few_patterns(draft.devices), is_name))
+    return devices, [device for device in devices if listed and not is_known(device)]
+
+
+def _with_few_patterns(words: list[str]) -> list[str]:
+    if sum("*" in word for word in words) > _MOST_PATTERNS:
+        raise UserError(f"give at most {_MOST_PATTERNS} patterns")
+    return words
 
 
 def _reaches(state: State, targets: dict[str, set[str]], node: str, device: str | None) -> bool:
@@ -186,7 +330,8 @@ def _overruled(state: State, targets: dict[str, set[str]]) -> list[Overruled]:
 
 def _jobs(state: State, targets: dict[str, set[str]], *, isolates: bool) -> list[JobReached]:
     keys = {job for node, devices in targets.items() for device in devices for job in state.jobs_on(node, device)}
-    jobs = (state.jobs[key] for key in sorted(keys))
+    # A failed job stays registered, and does not run. In shadow mode it has failed only on paper.
+    jobs = (job for key in sorted(keys) if (job := state.jobs[key]).state != Phase.FAILED or state.policy.shadow)
     return [JobReached(job.name, job.user, isolates and job.settings.reschedule != "observe") for job in jobs]
 
 

@@ -1,6 +1,11 @@
 """An operator's orders: hold, unhold, silence, unsilence, release and retire."""
 
+import math
+import re
 import secrets
+import shlex
+import sys
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
 
@@ -8,17 +13,18 @@ import msgspec
 import typer
 
 from faultledger.cli.appending import WAIT, OnBehalfOption, ReasonOption, WaitOption, counted, print_outcome, submit
-from faultledger.cli.common import ClusterOption, JsonOption, connect, show, target, warn
+from faultledger.cli.common import ClusterOption, JsonOption, clean, connect, show, show_seconds, target, warn
 from faultledger.cli.fleet.hosts import nodes_meant, warn_of_unknown
 from faultledger.cli.fleet.status import current_holds, current_silences, print_holds
 from faultledger.client import Client, Receipt, ServiceError
 from faultledger.errors import UserError
-from faultledger.formats.hostlist import MAX_HOSTS, expand
+from faultledger.formats.hostlist import MAX_HOSTS, compress, expand
 from faultledger.model.names import name_key, nearest
-from faultledger.model.times import parse_duration, parse_time
-from faultledger.model.view_types import HoldView
+from faultledger.model.times import LATEST, parse_duration, parse_time
+from faultledger.model.view_types import HoldView, SilenceView
 
 _REPLACED_SHOWN = 8
+_PLAIN_NAME = re.compile(r"[^\s,\[\]]+")
 
 HostsArgument = Annotated[list[str], typer.Argument(help="Nodes or host lists, such as 'gpu-[001-016,020]'.")]
 DeviceOption = Annotated[list[str] | None, typer.Option(help="Devices, such as 3 or '[0-3]'. Default: the whole node.")]
@@ -41,13 +47,17 @@ def hold(
     with connect(cluster) as client:
         entries = [order | each for each in _targets(nodes_meant(client, hosts), device)]
         replaced, free_name = _holds_replaced(client, hosts, device, name)
+        sent = datetime.now(UTC)
         receipt = submit(client, entries, wait)
-        print_outcome(receipt, f"Logged {counted(len(entries), 'hold')}", wait=wait, as_json=as_json)
+        period = _period(sent, duration) if duration else ""
+        print_outcome(receipt, f"Logged {counted(len(entries), 'hold')}{period}", wait=wait, as_json=as_json)
         for each in replaced[:_REPLACED_SHOWN]:
             terms = f"{each.action} until {show(each.until) if each.until else 'unhold'}: {each.reason}"
             warn(f"this replaced the hold {each.name!r} on {target(each.node, each.device)} ({terms})")
-        if replaced:
-            warn(f"{counted(len(replaced), 'hold')} replaced. To keep both, set it again with --name {free_name}")
+        if replaced and free_name:
+            warn(f"{counted(len(replaced), 'hold')} replaced. To keep both, restore what was lost with:")
+            for command in _restoring(replaced, free_name, cluster):
+                print(f"  {command}", file=sys.stderr)
         _warn_if_not_in_inventory(client, receipt)
 
 
@@ -83,7 +93,7 @@ def silence(
     duration: Annotated[str, typer.Option("--for", help="How long, such as 2h.")],
     reason: ReasonOption,
     hosts: Annotated[list[str] | None, typer.Argument(help="Host lists, or patterns such as 'gpu-0*'.")] = None,
-    device: Annotated[str | None, typer.Option(help="A pattern for the device.")] = None,
+    device: Annotated[str | None, typer.Option(help="A pattern for the device, or a list such as '[0-3]'.")] = None,
     code: Annotated[str | None, typer.Option(help="A pattern for the code, such as 'xid-*'.")] = None,
     rack: Annotated[str | None, typer.Option(help="A pattern for the rack.")] = None,
     start: Annotated[str | None, typer.Option("--from", help="When it starts (no zone: UTC). Default: now.")] = None,
@@ -105,12 +115,24 @@ def silence(
         order[field] = pattern
     with connect(cluster) as client:
         nodes = nodes_meant(client, hosts or [])
-        if len(nodes) > 1:
-            entries = [order | {"node": node, "name": f"{name}/{node}"} for node in nodes]
-        else:
-            entries = [order | {"node": nodes[0] if nodes else None, "name": name}]
+        devices, unknown = _silenced_devices(client, hosts or [], device, code, rack)
+        if len(nodes) * len(devices) > MAX_HOSTS:
+            raise UserError(f"that is {len(nodes) * len(devices):,} targets; the limit is {MAX_HOSTS:,}")
+        entries: list[dict[str, Any]] = [order | {"name": name}]
+        for field, values in {"node": nodes, "device": devices}.items():
+            entries = [
+                entry | {field: value, "name": entry["name"] + (f"/{value}" if len(values) > 1 else "")}
+                for entry in entries
+                for value in values
+            ] or entries
+        sent = datetime.now(UTC)
         receipt = submit(client, entries, wait)
-    print_outcome(receipt, f"Logged {counted(len(entries), 'silence')} named {name}", wait=wait, as_json=as_json)
+    period = _period(parse_time(start) if start else sent, duration)
+    print_outcome(
+        receipt, f"Logged {counted(len(entries), 'silence')} named {name}{period}", wait=wait, as_json=as_json
+    )
+    if unknown:
+        warn(f"it may hide nothing: nothing is known of {show(unknown)}")
     if over := past_end(start, duration):
         warn(f"that silence ended at {show(over)}, and hides nothing; a time with no zone is UTC")
 
@@ -185,6 +207,42 @@ def past_end(start: str | None, duration: str) -> datetime | None:
     return end if end < datetime.now(UTC) else None
 
 
+def _period(start: datetime, duration: str) -> str:
+    """Of a checked order. A bare number is seconds, which may not be what was meant."""
+    seconds = parse_duration(duration)
+    return f" for {show_seconds(seconds)}, until {show(min(start + timedelta(seconds=seconds), LATEST))}"
+
+
+def _restoring(lost: list[HoldView], name: str, cluster: str) -> Iterator[str]:
+    """The commands that set these holds again under another name, each until its own end."""
+    now = datetime.now(UTC)
+    alike: dict[tuple[str, ...], list[str]] = {}
+    for each in lost:
+        terms = {
+            "device": each.device,
+            "action": each.action,
+            "for": each.until and f"{max(1, math.ceil((each.until - now).total_seconds()))}s",
+            "name": name,
+            "reason": (each.reason or "").strip() or "restored",
+            "on-behalf-of": each.on_behalf_of,
+            "cluster": cluster,
+        }
+        flags = tuple(word for flag, value in terms.items() if value for word in (f"--{flag}", value))
+        alike.setdefault(flags, []).append(each.node)
+    for flags, nodes in alike.items():
+        hosts = [compress(nodes)] if all(map(_PLAIN_NAME.fullmatch, nodes)) else nodes
+        words = (*flags, "--", *hosts) if any(host.startswith("-") for host in hosts) else (*hosts, *flags)
+        yield " ".join(map(_for_shell, ("faultledger", "hold", *words)))
+
+
+def _for_shell(word: str) -> str:
+    """What a terminal would obey is spelled as bytes, which the shell turns back."""
+    if clean(word) == word:
+        return shlex.quote(word)
+    spelled = (chr(byte) if 32 <= byte < 127 and chr(byte) not in "'\\" else f"\\x{byte:02x}" for byte in word.encode())
+    return f"$'{''.join(spelled)}'"
+
+
 def _targets(nodes: list[str], devices: list[str] | None) -> list[dict[str, str | None]]:
     if devices and not all(each.strip() for each in devices):
         raise UserError("--device is empty; leave it out to mean the whole node")
@@ -200,15 +258,31 @@ def _holds_replaced(
     client: Client, hosts: list[str], devices: list[str] | None, name: str | None
 ) -> tuple[list[HoldView], str | None]:
     """Those that have the new hold's name, and a name that is free."""
-    draft = {"type": "hold", "nodes": hosts, "devices": devices or [], "name": name}
+    preview = preview_order(client, {"type": "hold", "nodes": hosts, "devices": devices or [], "name": name})
+    return (msgspec.convert(preview["replaced"], list[HoldView]), preview["free_name"]) if preview else ([], None)
+
+
+def _silenced_devices(
+    client: Client, hosts: list[str], device: str | None, code: str | None, rack: str | None
+) -> tuple[list[str], list[str]]:
+    """The patterns that --device stands for, and the devices, codes and racks that match nothing."""
+    given = [device] if device else []
+    draft = {"type": "silence", "nodes": hosts, "devices": given, "code": code, "rack": rack}
+    if (device or code or rack) and (preview := preview_order(client, draft)):
+        unknown = (each["name"] for each in preview["unknown"])
+        return preview["devices"], [name for name in unknown if name.startswith(("device ", "code ", "rack="))]
+    return given, []
+
+
+def preview_order(client: Client, draft: dict[str, Any]) -> dict[str, Any] | None:
     try:
-        preview = client.request("POST", "orders/preview", json=draft)
+        preview: dict[str, Any] = client.request("POST", "orders/preview", json=draft)
     except ServiceError as error:
-        # An older API has no such route, and a warning is no reason to refuse the hold.
+        # An older API has no such route, and a warning is no reason to refuse the order.
         if error.status in (404, 413, 422):
-            return [], None
+            return None
         raise
-    return msgspec.convert(preview["replaced"], list[HoldView]), preview["free_name"]
+    return preview
 
 
 def _is_folded(client: Client) -> bool:
@@ -221,12 +295,18 @@ def _holds_on(client: Client, nodes: list[str]) -> list[HoldView]:
     return [each for each in current_holds(client) if name_key(each.node) in keys]
 
 
+def _names_under(key: str, silence: SilenceView) -> tuple[str, ...]:
+    """What a silence that was given this name is called, as one of a list of nodes, of devices, or of both."""
+    node, device = name_key(silence.node or ""), name_key(silence.device or "")
+    return key, f"{key}/{node}", f"{key}/{device}", f"{key}/{node}/{device}"
+
+
 def _silences_meant(client: Client, words: list[str]) -> list[str]:
     silences = current_silences(client)
     meant: list[str] = []
     for word in words:
         key = name_key(word)
-        found = [s.name for s in silences if name_key(s.name) in (key, f"{key}/{name_key(s.node or '')}")]
+        found = [s.name for s in silences if name_key(s.name) in _names_under(key, s)]
         if not found:
             hosts = {name_key(host) for host in nodes_meant(client, [word])}
             found = [s.name for s in silences if name_key(s.node or "") in hosts or name_key(s.name) in hosts]

@@ -16,9 +16,9 @@ from faultledger.cli.appending import (
     print_outcome,
     submit,
 )
-from faultledger.cli.common import ClusterOption, JsonOption, connect, print_json, show
+from faultledger.cli.common import ClusterOption, JsonOption, connect, print_json, show, target, warn
 from faultledger.cli.fleet.hosts import nodes_meant, warn_of_unknown
-from faultledger.cli.fleet.orders import new_order, past_end
+from faultledger.cli.fleet.orders import new_order, past_end, preview_order
 from faultledger.cli.fleet.status import current_windows, print_windows
 from faultledger.errors import UserError
 from faultledger.model.names import name_key, nearest
@@ -95,5 +95,9 @@ def end(
         names = [each.name for each in current_windows(client)]
         if name_key(name) not in map(name_key, names):
             raise UserError(f"no window has the name {name!r}{nearest(name, names)}")
+        foreseen = preview_order(client, {"type": "end_window", "name": name})
         receipt = submit(client, [new_order("end_window", reason, on_behalf_of) | {"name": name}], wait)
     print_outcome(receipt, f"Logged the end of the window {name}", wait=wait, as_json=as_json)
+    if foreseen and foreseen["overruled"]:
+        faults = [f"{each['code']} on {target(each['node'], each['device'])}" for each in foreseen["overruled"]]
+        warn(f"this discards {counted(foreseen['overruled_count'], 'open fault')} that the window hid: {show(faults)}")

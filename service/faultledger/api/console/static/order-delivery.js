@@ -8,6 +8,9 @@ const SLOW_MS = 2000;
 const TRY_MS = 12_000;
 const RETRY_MS = 1500;
 const GIVE_UP_MS = 120_000; // so that a forgotten tab does not give its order hours later
+const MAY_BE_IGNORED = ["repair", "check", "unhold"]; // and the node's timeline says so
+const EVENTS_SEARCHED = 200;
+const NOTES_TRIED = 3;
 
 export const UNKNOWN = "It is not known whether the order is in force. Sending it again is safe, and will tell.";
 const LOGGED = "The order is logged, and not in force yet: it takes effect when the workers reach it.";
@@ -18,8 +21,31 @@ function effect({ decisions, duplicates }) {
   return `${plural(decisions.length, "decision")}: ${[...new Set(decisions.map((decision) => decision.action))].join(", ")}.`;
 }
 
+/** The fold's note on why it ignored the entry. A repeated try's receipt does not give the entry's position, so its id tells. */
+async function whyIgnored(cluster, { node, id }, receipt, signal) {
+  const { timeline } = await request(`${cluster}/nodes/${encodeURIComponent(node)}/explain`, { query: { limit: EVENTS_SEARCHED }, signal });
+  const notes = timeline.filter((event) => event.kind === "ignored" && event.position <= receipt.position);
+  if (!receipt.duplicates) return notes.find((note) => note.position === receipt.position)?.text;
+  for (const note of notes.slice(0, NOTES_TRIED)) {
+    const { items } = await request(`${cluster}/entries`, { query: { after: note.position - 1, limit: 1 }, signal });
+    if (items[0]?.id === id) return note.text;
+  }
+  return null;
+}
+
+/** Once the workers have reached it. `text` is what to say if they obeyed it. */
+async function fate(cluster, [entry], receipt, signal, text) {
+  if (!MAY_BE_IGNORED.includes(entry.type) || receipt.decisions.length) return { state: "in force", text };
+  try {
+    const why = await whyIgnored(cluster, entry, receipt, signal);
+    return why ? { state: "ignored", text: `It was logged, but ignored, and changed nothing: ${why}.` } : { state: "in force", text };
+  } catch (error) {
+    return { state: "unknown", text: `${error.message} ${UNKNOWN}` };
+  }
+}
+
 /**
- * Gives `{state, text}`, where the state is "in force", "logged", "refused" or "unknown". `say` hears of any delay.
+ * Gives `{state, text}`, where the state is "in force", "ignored", "logged", "refused" or "unknown". `say` hears of any delay.
  * Each entry has an id, so no try adds to an earlier one. `inDoubt` says that an earlier one had no answer.
  */
 export async function deliver(cluster, entries, { say, signal, inDoubt }) {
@@ -47,11 +73,11 @@ export async function deliver(cluster, entries, { say, signal, inDoubt }) {
   const [refusal] = receipt.rejected;
   const part = refusal ? ` But ${count(receipt.rejected.length)} of its ${count(entries.length)} entries were refused: ${refusal.reason}` : "";
   if (refusal) say(part);
-  if (receipt.folded) return { state: "in force", text: `In force. ${effect(receipt)}${part}` };
+  if (receipt.folded) return fate(cluster, entries, receipt, limited(), `In force. ${effect(receipt)}${part}`);
   while (goesOn()) {
     say(LOGGED + part);
     const status = await request(`${cluster}/status`, { signal: limited() }).catch(() => null);
-    if (status?.folded >= receipt.position) return { state: "in force", text: `In force.${part}` };
+    if (status?.folded >= receipt.position) return fate(cluster, entries, receipt, limited(), `In force.${part}`);
     if (goesOn()) await sleep(RETRY_MS);
   }
   return { state: "logged", text: LOGGED + part };

@@ -4,7 +4,7 @@ import { clusterPath, mayGiveOrders, session } from "./api.js";
 import { drawer, el, fill } from "./dom.js";
 import { UNKNOWN, deliver } from "./order-delivery.js";
 import { ORDERS } from "./order-kinds.js";
-import { askPreview, drawPreview, entriesOf, substance } from "./order-preview.js";
+import { askPreview, drawEnding, drawPreview, entriesOf, substance } from "./order-preview.js";
 
 const TOAST_MS = 8000;
 const TYPING_MS = 250;
@@ -25,11 +25,11 @@ function control({ label, choices, ...attributes }, preset) {
 }
 
 function openForm(type, { devices = [], ...preset }) {
-  const { title, effect, fields = [], previewed, needs, fixed, entry = (order) => order } = ORDERS[type];
+  const { title, effect, fields = [], previewed, ends, needs, moot, fixed, entry = (order) => order } = ORDERS[type];
   const cluster = clusterPath();
-  const about = previewed ? [] : [preset.node, preset.device, preset.name, preset.incident && `incident ${preset.incident}`];
+  const about = previewed && !ends ? [] : [preset.node, preset.device, preset.name, preset.incident && `incident ${preset.incident}`];
   const [shown, error, progress] = [el("div.preview"), el("p.error", { role: "alert" }), el("p", { role: "status" })];
-  const draw = drawer(shown, ([found, choices]) => found && drawPreview(type, found, choices));
+  const draw = drawer(shown, ([found, choices]) => found && (ends ? drawEnding : drawPreview)(type, found, choices));
   const send = el("button.primary", title);
   const leave = el("button", { type: "button", onclick: () => (sending ? sending.abort() : dialog.close()) }, "Cancel");
   const inputs = el(
@@ -69,7 +69,7 @@ function openForm(type, { devices = [], ...preset }) {
   /** Says whether the answer is still of use. */
   async function lookAhead() {
     const [order, turn] = [typed(), ++asked];
-    const isEmpty = needs ? !needs[0].some((field) => order[field]) : !order.node;
+    const isEmpty = needs ? !needs[0].some((field) => order[field]) : !ends && !order.node;
     const [found, failure] = isEmpty ? [null] : await askPreview(type, order).then((answer) => [answer], (problem) => [null, problem]);
     if (turn !== asked) return false;
     showPreview(found);
@@ -105,8 +105,14 @@ function openForm(type, { devices = [], ...preset }) {
       if (!(await lookAhead()) || !preview || !dialog.open) return null;
       if (substance(preview) !== seen) return fill(error, "Nothing was sent: what it reaches has changed. Look again."), null;
     }
+    if (moot) {
+      send.disabled = true;
+      const why = await moot(order).catch((failure) => failure.message);
+      send.disabled = false;
+      if (why || !dialog.open) return fill(error, `Nothing was sent. ${why}`), null;
+    }
     const id = crypto.getRandomValues(new Uint32Array(4)).join("-");
-    const entries = previewed ? entriesOf(type, order, preview, chosen) : [entry(order)];
+    const entries = previewed && !ends ? entriesOf(type, order, preview, chosen) : [entry(order)];
     return entries.map((each, index) => ({ type, ...each, ...fixed, id: `${id}-${index}`, source: "console" }));
   }
 
@@ -123,9 +129,10 @@ function openForm(type, { devices = [], ...preset }) {
     const { state, text } = await deliver(cluster, entries, { say, signal: sending.signal, inDoubt: Boolean(unanswered) });
     sending = null;
     unanswered = state === "unknown" ? entries : null;
-    const isOver = state === "in force" || state === "logged";
-    fill(isOver ? error : progress);
-    fill(isOver ? progress : error, text);
+    const isWell = state === "in force" || state === "logged";
+    const isOver = isWell || state === "ignored";
+    fill(isWell ? error : progress);
+    fill(isWell ? progress : error, text);
     inputs.disabled = state !== "refused";
     Object.assign(send, { disabled: false, hidden: isOver });
     fill(send, unanswered ? "Send again" : title);

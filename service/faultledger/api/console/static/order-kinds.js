@@ -1,12 +1,17 @@
 // The orders that the console can give: what each does, and what it asks for.
 
+import { read } from "./api.js";
+
 const NODES = { name: "node", label: "Nodes", required: true, placeholder: "gpu-017, or gpu-[051-054]" };
 const DEVICE = { name: "device", label: "Device", placeholder: "the whole node", list: "devices" };
 const ALL_DEVICES = { ...DEVICE, placeholder: "the node and all its devices" };
 const FROM = { name: "from", label: "From (UTC)", placeholder: "now; or YYYY-MM-DD hh:mm" };
 const pattern = (name, label) => ({ name, label, placeholder: "any" });
+const hasClosed = async ({ incident }) =>
+  !(await read(["incidents"])).items.some((open) => open.incident === incident) && `Incident ${incident} has closed meanwhile.`;
 
 // One with `previewed` shows what it reaches before it is sent. `needs` are fields of which one must be given.
+// One that `ends` something shows what becomes of the faults that it hid. `moot` says why it would be ignored by now.
 // `fixed` goes into each entry, and `entry` turns the form's fields into the entry's.
 export const ORDERS = {
   hold: {
@@ -53,20 +58,31 @@ export const ORDERS = {
       { name: "for", label: "For", required: true, placeholder: "4h" }, FROM,
     ],
   },
-  unhold: { title: "Lift hold", effect: "Lifts this one hold. Faults and other holds still count." },
-  unsilence: { title: "End silence", effect: "Ends it now. Faults that it hides take effect, unless it discards them." },
-  end_window: { title: "End window", effect: "Ends it now, or calls it off. Nodes with checks are checked before they return." },
+  unhold: { title: "Lift hold", effect: "Lifts this one hold. Faults and other holds still count.", previewed: true, ends: true },
+  unsilence: { title: "End silence", effect: "Ends it now. Faults that it hides take effect, unless it discards them.", previewed: true, ends: true },
+  end_window: {
+    title: "End window",
+    effect: "Ends it now, or calls it off, and discards the faults that opened in it. Nodes with checks are checked, and the others return at once.",
+    previewed: true,
+    ends: true,
+  },
   repair_incident: {
     title: "Let repairs go ahead",
     effect: "Each of its nodes gets the reset or reboot that its fault calls for, within the guard's cap.",
     fixed: { type: "incident", action: "repair" },
+    moot: hasClosed,
   },
   close_incident: {
     title: "Close its faults",
     effect: "For when the shared cause is mended. Nodes with checks are checked, and the others return at once.",
     fixed: { type: "incident", action: "close" },
+    moot: hasClosed,
   },
-  resume_checks: { title: "Trust checks again", effect: "The nodes that wait are checked afresh, and a failure counts again." },
+  resume_checks: {
+    title: "Trust checks again",
+    effect: "The nodes that wait are checked afresh, and a failure counts again.",
+    moot: async () => !(await read(["attention"])).suspect_checks && "Checks are trusted again already.",
+  },
   repair: {
     title: "Answer repair",
     effect: "For a repair that you carried out yourself, or that cannot be done.",

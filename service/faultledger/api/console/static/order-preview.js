@@ -1,7 +1,7 @@
 // What an order will reach, before it is sent, and the entries that it stands for.
 
 import { clusterPath, now, request } from "./api.js";
-import { count, duration, el, list, plural, time } from "./dom.js";
+import { badge, count, duration, el, list, plural, time } from "./dom.js";
 
 const TIMEOUT_MS = 15_000;
 const MOST_ENTRIES = 10_000; // the API's limit for one batch, which is logged whole or not at all
@@ -11,10 +11,10 @@ const name = (text) => el("bdi", text);
 const choice = (key, text, chosen) => el("label.choice", el("input", { type: "checkbox", "data-choice": key, checked: chosen }), text);
 
 export async function askPreview(type, typed) {
-  const { node, device, rack, domain, action, name, from } = typed;
-  const body = { type, nodes: node ? [node] : [], devices: device ? [device] : [], rack, domain, action, name, from, for: typed.for };
+  const { node, device, code, rack, domain, action, name, from } = typed;
+  const body = { type, nodes: node ? [node] : [], devices: device ? [device] : [], code, rack, domain, action, name, from, for: typed.for };
   const preview = await request(clusterPath("orders", "preview"), { body, signal: AbortSignal.timeout(TIMEOUT_MS) });
-  const entries = type === "window" ? 1 : preview.names.length * (preview.devices.length || 1);
+  const entries = type === "window" ? 1 : (preview.names.length || 1) * (preview.devices.length || 1);
   if (entries > MOST_ENTRIES) throw new Error(`That is ${count(entries)} targets, and an order takes ${count(MOST_ENTRIES)}. Plan work instead.`);
   return preview;
 }
@@ -39,19 +39,34 @@ function jobs(type, preview) {
   ];
 }
 
+function faultList(faults, total) {
+  const line = (each) =>
+    el("li", target(each), ": ", each.code && [name(each.code), " is still open, "], each.text, each.standing && each.standing !== "release" && [" ", badge(each.standing)]);
+  return el("ul", faults.map(line), total > faults.length && el("li", `and ${count(total - faults.length)} more`));
+}
+
 function overruled(type, preview) {
   if (type !== "release" && type !== "retire") return null;
-  const line = (each) => el("li", target(each), ": ", each.code && [name(each.code), " is still open, "], each.text);
-  const left = preview.overruled_count - preview.overruled.length;
   return [
     preview.overruled_count
-      ? el("div.banner.isolate", "It overrules these. Send it only if each is mended:", el("ul", preview.overruled.map(line), left > 0 && el("li", `and ${count(left)} more`)))
+      ? el("div.banner.isolate", "It overrules these. Send it only if each is mended:", faultList(preview.overruled, preview.overruled_count))
       : el("p", "No fault is open there, and no quarantine."),
     preview.holds.length > 0 && el("p", type === "release" ? "Still held afterwards: " : "It drops these holds: ", list(preview.holds, holdText, 4)),
   ];
 }
 
 const holdText = (hold) => [target(hold), " by ", name(`'${hold.name}'`), ` (${hold.reason})`];
+
+export function drawEnding(type, { unknown, overruled, overruled_count, uncovered, uncovered_count }) {
+  if (unknown.length) return el("p.banner.degrade", "There is nothing to end: ", name(unknown[0].name), " is no longer in force.");
+  const takesOut = uncovered.some(({ standing }) => standing === "cordon" || standing === "isolate");
+  return [
+    overruled_count > 0 && el("div.banner.isolate", `It discards ${plural(overruled_count, "open fault")}. Send it only if each is mended:`, faultList(overruled, overruled_count)),
+    uncovered_count > 0 && el(`div.banner.${takesOut ? "isolate" : "degrade"}`,
+      `${plural(uncovered_count, "hidden fault")} will show${takesOut ? ", and take nodes out of service" : ""}:`, faultList(uncovered, uncovered_count)),
+    !overruled_count && !uncovered_count && type !== "unhold" && el("p", "No fault is discarded, and none will show."),
+  ];
+}
 
 export function drawPreview(type, preview, chosen) {
   const unknown = (each) => [name(each.name), each.similar && [" (did you mean ", name(each.similar), "?)"]];
@@ -71,8 +86,7 @@ export function drawPreview(type, preview, chosen) {
 
 export function entriesOf(type, { node, ...order }, preview, chosen) {
   if (type === "window") return [{ ...order, nodes: preview.names }];
-  if (type === "silence") return preview.names.length ? preview.names.map((each) => ({ ...order, node: each })) : [order];
   if (preview.replaced.length && !chosen.replace) order.name = preview.free_name;
-  const devices = preview.devices.length ? preview.devices : [undefined];
-  return preview.names.flatMap((each) => devices.map((device) => ({ ...order, node: each, device })));
+  const [nodes, devices] = [preview.names, preview.devices].map((given) => (given.length ? given : [undefined]));
+  return nodes.flatMap((each) => devices.map((device) => ({ ...order, node: each, device })));
 }
