@@ -62,6 +62,14 @@ def test_a_milder_event_does_not_release_a_broken_device():
     assert timeline.seen() == [(0, "isolate"), (0, "repair")]
 
 
+def test_a_reason_quotes_the_message_that_came_with_the_level():
+    timeline = Timeline()
+    timeline.occur(0, code="hot", level="SubHealthFault", message="70C")
+    [cordon] = timeline.occur(1, code="hot", level="PreSeparateNPU")
+    [isolate] = timeline.occur(2, code="hot", level="SeparateNPU", message="105C")
+    assert (cordon["reason"], isolate["reason"]) == ("hot is PreSeparateNPU", "hot (105C) is SeparateNPU")
+
+
 def test_manual_separation_outlives_the_fault_but_not_the_policy_that_called_for_it():
     timeline = Timeline(codes={"E1": "ManuallySeparateNPU"})
     timeline.occur(0, "a")

@@ -157,13 +157,14 @@ def _repeat(ctx: Context, fault: Fault, episode: Episode, entry: Report, time: i
 
 
 def _take_terms(ctx: Context, fault: Fault, episode: Episode, entry: Report) -> None:
-    """What a repeat leaves out stays as it was, except that a `ttl` belongs to the level that it came with."""
+    """What a repeat leaves out stays as it was, except that a `ttl` and a `message` go with their level."""
     before = episode.reported_level, episode.reported_ttl, episode.reported_reboot
     severity = LEVEL[episode.levels[0][0]].severity
     if entry.level and entry.level != episode.reported_level:
         if episode.once and severity > max(RESTART_BUSINESS.severity, LEVEL[entry.level].severity):
             return  # a milder event of the same code does not mend the device
         episode.reported_level, episode.reported_ttl = entry.level, None
+        episode.message = entry.message and entry.message[:_KEPT_OF_MESSAGE]
     if entry.ttl is not None:
         episode.reported_ttl = span(entry.ttl)
     episode.reported_reboot = episode.reported_reboot or entry.repair == "reboot"
