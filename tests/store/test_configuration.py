@@ -1,13 +1,15 @@
 import subprocess
 import sys
+from socket import create_connection
 
 import pytest
+import trustme
 from redis import RedisError
 
 from faultledger.errors import UserError
 from faultledger.settings import load_settings
 from faultledger.store.streams import connect_redis
-from tests.support import free_port
+from tests.support import Part, free_port, need_program
 
 
 @pytest.mark.parametrize(
@@ -53,6 +55,28 @@ def test_a_malformed_sentinel_url_is_refused_with_the_right_form(rest):
     with pytest.raises(UserError, match="HOST:PORT,HOST:PORT/MASTER") as raised:
         connect_redis(f"redis+sentinel://:hunter2@{rest}")
     assert "hunter2" not in str(raised.value)
+
+
+def test_sentinel_is_asked_over_tls_and_a_certificate_that_is_not_trusted_is_named(tmp_path):
+    authority, master, sentinel = trustme.CA(), free_port(), free_port()
+    authority.cert_pem.write_to_path(tmp_path / "ours.pem")
+    trustme.CA().cert_pem.write_to_path(tmp_path / "other.pem")
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(tmp_path / "server.pem")
+
+    def server(port, setting, *flags):
+        tls = "tls-cert-file server.pem\ntls-key-file server.pem\ntls-ca-cert-file ours.pem\ntls-replication yes"
+        file = tmp_path / f"{port}.conf"
+        file.write_text(
+            f"dir {tmp_path}\nbind 127.0.0.1\nport 0\ntls-port {port}\ntls-auth-clients no\n{tls}\n{setting}"
+        )
+        command = [need_program("redis-server"), file, *flags]
+        return Part(str(port), command, tmp_path, ready=lambda: not create_connection(("127.0.0.1", port)).close())
+
+    url = f"rediss+sentinel://127.0.0.1:{sentinel}/main?ssl_ca_certs={tmp_path}"
+    with server(master, 'save ""'), server(sentinel, f"sentinel monitor main 127.0.0.1 {master} 1", "--sentinel"):
+        assert connect_redis(f"{url}/ours.pem").config_get("tls-port") == {"tls-port": str(master)}
+        with pytest.raises(RedisError, match="certificate is not trusted, so check ssl_ca_certs"):
+            connect_redis(f"{url}/other.pem").ping()
 
 
 def test_sentinels_that_do_not_answer_are_named_without_their_password():

@@ -24,6 +24,10 @@ _SENTINEL_URL = re.compile(r"(rediss?)\+sentinel://([^/?]*@)?([^/?@;]+)/([^/?]+)
 _SENTINEL_PORT = 26379
 _ASK_SECONDS = 1.0
 _ASK_AFTER_FAILURE_SECONDS = 10.0  # silent Sentinels cost a timeout each
+_HINTS = {
+    "AuthenticationError": "check sentinel_password",
+    "CERTIFICATE_VERIFY_FAILED": "a Sentinel's certificate is not trusted, so check ssl_ca_certs",
+}
 
 
 def retry_once() -> Retry:
@@ -47,7 +51,7 @@ class _Sentinels:
         except MasterNotFoundError as error:
             if self._master is None:
                 # The library's text lists each Sentinel's options, its password among them.
-                hint = ": check sentinel_password" if "AuthenticationError" in str(error) else ""
+                hint = next((f": {hint}" for sign, hint in _HINTS.items() if sign in str(error)), "")
                 raise redis.ConnectionError(f"no Sentinel names a working master for {self._name!r}{hint}") from None
         assert self._master
         return self._master
