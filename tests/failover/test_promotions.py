@@ -78,8 +78,7 @@ def test_connections_leave_demoted_servers_behind_an_address_that_moves(stack):
 @pytest.mark.parametrize("found_by", ["a list of hosts", "an address that moves"])
 def test_a_wait_for_a_hanging_primary_ends_once_its_standby_is_promoted(stack, found_by):
     with Relay(stack.database_url, lambda: stack.postgres.port) as moving:
-        host = f"127.0.0.1:{stack.postgres.port}"
-        listed = stack.database_url.replace(host, f"{host},127.0.0.1:{stack.standby.port}")
+        listed = stack.url_with_hosts(stack.postgres, stack.standby)
         url = listed if found_by == "a list of hosts" else moving.url
         waiting, idle = connect(url, query_timeout=120), connect(url)
         stack.postgres.freeze()
@@ -93,8 +92,7 @@ def test_a_wait_for_a_hanging_primary_ends_once_its_standby_is_promoted(stack, f
 
 
 def test_a_primary_that_is_only_slow_keeps_its_connections(stack):
-    host = f"127.0.0.1:{stack.postgres.port}"
-    url = stack.database_url.replace(host, f"{host},127.0.0.1:{stack.standby.port}")
+    url = stack.url_with_hosts(stack.postgres, stack.standby)
     with connect(url, query_timeout=120) as waiting, connect(url) as idle:
         stack.postgres.freeze()
         threading.Timer(6, stack.postgres.thaw).start()  # after the search for a successor has timed out on it
@@ -103,8 +101,7 @@ def test_a_primary_that_is_only_slow_keeps_its_connections(stack):
 
 
 def test_a_primary_that_refuses_one_more_connection_is_not_left_for_another(stack):
-    host = f"127.0.0.1:{stack.postgres.port}"
-    url = stack.database_url.replace(host, f"{host},127.0.0.1:{stack.standby.port}")
+    url = stack.url_with_hosts(stack.postgres, stack.standby)
     with connect(url, query_timeout=120) as waiting:
         stack.promote_postgres()  # both now take writes
         os.kill(stack.standby.pid, signal.SIGTERM)  # it keeps its sessions, and takes no new one

@@ -65,15 +65,18 @@ class ReplicatedStack(Stack):
         self.redis, self.replica = (_ReplicatingRedis(each, password) for each in (self.folder, self.folder / "second"))
         self.redis_url = self.redis.url
         self.sentinel = Sentinel(self.folder, self.redis, down_after)
-        both = f"{LOOPBACK}:{self.standby.port},{LOOPBACK}:{self.postgres.port}"
         # Nothing listens on the first Sentinel's port.
         sentinels = f"{LOOPBACK}:{free_port()},{LOOPBACK}:{self.sentinel.port}"
         self._service_env |= {
-            "FAULTLEDGER_DATABASE_URL": self.database_url.replace(f"{LOOPBACK}:{self.postgres.port}", both),
+            "FAULTLEDGER_DATABASE_URL": self.url_with_hosts(self.standby, self.postgres),
             "FAULTLEDGER_REDIS_URL": (
                 f"redis+sentinel://:{password}@{sentinels}/{MASTER}/0?sentinel_password={self.sentinel.password}"
             ),
         }
+
+    def url_with_hosts(self, *servers: PostgresPart) -> str:
+        hosts = ",".join(f"{LOOPBACK}:{server.port}" for server in servers)
+        return self.database_url.replace(f"{LOOPBACK}:{self.postgres.port}", hosts)
 
     def __enter__(self) -> Self:
         super().__enter__()
@@ -131,6 +134,8 @@ class ReplicatedStack(Stack):
                 return replica["flags"] == "slave" and replica.get("master-link-status") == "ok"
 
             eventually(lambda: client.sentinel_slaves(MASTER) and is_fit(), 120)
+        # Sentinel's view can be ten seconds old, and a replica in mid-transfer waits a minute for a hanging master.
+        eventually(lambda: self.replica.call("INFO", "replication")["master_link_status"] == "up", 120)
 
     def promote_redis(self) -> None:
         with self.sentinel.client() as client:
