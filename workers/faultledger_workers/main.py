@@ -79,9 +79,9 @@ def run_worker(settings: Settings) -> None:
     signals.worker_ready.connect(hide_deprecations)
     signals.worker_shutting_down.connect(lambda **_: worker.stopping.set(), weak=False)
 
-    # The state is many long-lived objects, which frequent collections would walk for nothing.
+    # The state is many long-lived objects. Small generations keep a pause short, and a full collection is rare.
     gc.freeze()
-    gc.set_threshold(200_000, 20, 100)
+    gc.set_threshold(40_000, 0, 2000)
     threads = [threading.Thread(target=work, daemon=True) for work in (worker.keep_alive, Sweeper(worker).run)]
     for thread in threads:
         thread.start()

@@ -77,7 +77,7 @@ def _load_app(settings: Settings, limits: Limits, parent: int) -> Any:
     threading.Thread(target=_stop_with_parent, args=(parent,), daemon=True).start()
     app = create_app(settings, limits)
     gc.freeze()  # Collections need not walk all that has been imported,
-    gc.set_threshold(20_000, 20, 100)  # nor the entries that only await their commit, nor often the clusters' state.
+    gc.set_threshold(20_000, 1, 1000)  # nor, with every request stopped, much of the clusters' state at once.
     return app
 
 
