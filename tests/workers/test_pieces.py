@@ -89,7 +89,7 @@ def test_a_slice_is_refused_once_another_worker_has_stored_a_piece(twelve_timers
         frozen.setattr(folds, "commit", lambda _, folded: late.append(folded))
         take_a_turn(connection, fold.ClusterFold("default", "a"))
     take_a_turn(connection, fold.ClusterFold("default", "b"))
-    assert folds.commit(connection, late[0]) is None
+    assert not folds.commit(connection, late[0])
     assert len(StoredCluster(connection, "default").decisions(12)) == 1
 
 

@@ -182,10 +182,10 @@ class ClusterFold:
                 raise _EntryFailed(0, error) from error
             # Some entry's output cannot be stored. Halving finds which.
             return self._fold_again(connection, start, rows[: (done + among_timers) // 2])
-        if stored is None:
+        if not stored:
             return Progress()
         if not following:
-            self._cached = Loaded(engine, stored)
+            self._cached = Loaded(engine, end)
         elif ahead and (ahead.done or ahead.among_timers):
             self._ahead = ahead
         return Progress(done, len(output.decisions), among_timers)

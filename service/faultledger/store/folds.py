@@ -47,14 +47,8 @@ def claim(connection: Connection, cluster: str, worker: str) -> Lease | None:
     return Lease(FoldPoint(*row[:4]), row[4]) if row else None
 
 
-class EncodedSlice(NamedTuple):
-    """It shares nothing with the engine, which may fold on meanwhile."""
-
-    end: FoldPoint
-    values: tuple[object, ...]
-
-
-def encode(cluster: str, folded: Slice) -> EncodedSlice:
+def encode(cluster: str, folded: Slice) -> tuple[object, ...]:
+    """For `commit`. It shares nothing with the engine, which may fold on meanwhile."""
     issued = []
     last = {False: 0, True: 0}
     for seq, at, position, by_timer, node_key, decision in folded.output.decisions:
@@ -62,19 +56,17 @@ def encode(cluster: str, folded: Slice) -> EncodedSlice:
         issued.append((seq, at, position, by_timer, decision.shadow, decision.action, node_key))
     texts = SEPARATOR.join([msgspec.json.encode(each.decision) for each in folded.output.decisions])
     start, end = folded.start, folded.end
-    values = (
+    return (
         *(cluster, start.epoch, start.position, start.fired, end.position, end.fired, end.at),
         *(ENGINE_VERSION, folded.next_due, last[False], last[True]),
         *(jsonb(msgspec.json.encode(issued)), Wire(texts), *derived_parameters(folded.output)),
     )
-    return EncodedSlice(end, values)
 
 
-def commit(connection: Connection, folded: EncodedSlice) -> FoldPoint | None:
-    """Where the fold then stands. None, with nothing stored, if it has moved on since the slice's start."""
-    places = ", ".join(["%s"] * len(folded.values))
-    stored = connection.execute(f"SELECT ledger.commit_slice({places})", folded.values).fetchone()
-    return folded.end if stored == (True,) else None
+def commit(connection: Connection, encoded: tuple[object, ...]) -> bool:
+    """False, with nothing stored, if the fold has moved on since the slice's start."""
+    places = ", ".join(["%s"] * len(encoded))
+    return connection.execute(f"SELECT ledger.commit_slice({places})", encoded).fetchone() == (True,)
 
 
 async def listen_for_commits(connection: AsyncConnection) -> None:
