@@ -1,11 +1,6 @@
 """An operator's orders: hold, unhold, silence, unsilence, release and retire."""
 
-import math
-import re
 import secrets
-import shlex
-import sys
-from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
 
@@ -13,18 +8,16 @@ import msgspec
 import typer
 
 from faultledger.cli.appending import WAIT, OnBehalfOption, ReasonOption, WaitOption, counted, print_outcome, submit
-from faultledger.cli.common import ClusterOption, JsonOption, clean, connect, show, show_seconds, target, warn
+from faultledger.cli.common import ClusterOption, JsonOption, connect, show, show_seconds, warn
 from faultledger.cli.fleet.hosts import nodes_meant, warn_of_unknown
+from faultledger.cli.fleet.replaced_holds import warn_of_replaced
 from faultledger.cli.fleet.status import current_holds, current_silences, print_holds
 from faultledger.client import Client, Receipt, ServiceError
 from faultledger.errors import UserError
-from faultledger.formats.hostlist import MAX_HOSTS, compress, expand
+from faultledger.formats.hostlist import MAX_HOSTS, expand
 from faultledger.model.names import name_key, nearest
 from faultledger.model.times import LATEST, parse_duration, parse_time
 from faultledger.model.view_types import HoldView, SilenceView
-
-_REPLACED_SHOWN = 8
-_PLAIN_NAME = re.compile(r"[^\s,\[\]]+")
 
 HostsArgument = Annotated[list[str], typer.Argument(help="Nodes or host lists, such as 'gpu-[001-016,020]'.")]
 DeviceOption = Annotated[list[str] | None, typer.Option(help="Devices, such as 3 or '[0-3]'. Default: the whole node.")]
@@ -51,13 +44,7 @@ def hold(
         receipt = submit(client, entries, wait)
         period = _period(sent, duration) if duration else ""
         print_outcome(receipt, f"Logged {counted(len(entries), 'hold')}{period}", wait=wait, as_json=as_json)
-        for each in replaced[:_REPLACED_SHOWN]:
-            terms = f"{each.action} until {show(each.until) if each.until else 'unhold'}: {each.reason}"
-            warn(f"this replaced the hold {each.name!r} on {target(each.node, each.device)} ({terms})")
-        if replaced and free_name:
-            warn(f"{counted(len(replaced), 'hold')} replaced. To keep both, restore what was lost with:")
-            for command in _restoring(replaced, free_name, cluster):
-                print(f"  {command}", file=sys.stderr)
+        warn_of_replaced(replaced, free_name, cluster)
         _warn_if_not_in_inventory(client, receipt)
 
 
@@ -211,36 +198,6 @@ def _period(start: datetime, duration: str) -> str:
     """Of a checked order. A bare number is seconds, which may not be what was meant."""
     seconds = parse_duration(duration)
     return f" for {show_seconds(seconds)}, until {show(min(start + timedelta(seconds=seconds), LATEST))}"
-
-
-def _restoring(lost: list[HoldView], name: str, cluster: str) -> Iterator[str]:
-    """The commands that set these holds again under another name, each until its own end."""
-    now = datetime.now(UTC)
-    alike: dict[tuple[str, ...], list[str]] = {}
-    for each in lost:
-        terms = {
-            "device": each.device,
-            "action": each.action,
-            "for": each.until and f"{max(1, math.ceil((each.until - now).total_seconds()))}s",
-            "name": name,
-            "reason": (each.reason or "").strip() or "restored",
-            "on-behalf-of": each.on_behalf_of,
-            "cluster": cluster,
-        }
-        flags = tuple(word for flag, value in terms.items() if value for word in (f"--{flag}", value))
-        alike.setdefault(flags, []).append(each.node)
-    for flags, nodes in alike.items():
-        hosts = [compress(nodes)] if all(map(_PLAIN_NAME.fullmatch, nodes)) else nodes
-        words = (*flags, "--", *hosts) if any(host.startswith("-") for host in hosts) else (*hosts, *flags)
-        yield " ".join(map(_for_shell, ("faultledger", "hold", *words)))
-
-
-def _for_shell(word: str) -> str:
-    """What a terminal would obey is spelled as bytes, which the shell turns back."""
-    if clean(word) == word:
-        return shlex.quote(word)
-    spelled = (chr(byte) if 32 <= byte < 127 and chr(byte) not in "'\\" else f"\\x{byte:02x}" for byte in word.encode())
-    return f"$'{''.join(spelled)}'"
 
 
 def _targets(nodes: list[str], devices: list[str] | None) -> list[dict[str, str | None]]:
