@@ -276,3 +276,9 @@ def test_the_command_tells_a_retirement_from_a_return(cluster):
     cluster.post({"node": "n", "device": "0", "code": "xid-54"}, {"type": "retire", "node": "n", "reason": "sold"})
     printed = " ".join(cluster.run("explain", "n").stdout.split())
     assert (printed.count("the node is back after"), printed.count("the node is retired after")) == (1, 1)
+
+
+def test_a_retirement_is_known_when_the_timeline_ends_short_of_its_order(cluster):
+    cluster.post({"node": "n", "device": "0", "code": "xid-54"}, {"type": "retire", "node": "n", "reason": "sold"})
+    [last] = cluster.get("/nodes/n/explain", limit=1)["timeline"]
+    assert (last["action"], last["outage"], last["retired"]) == ("release", "ended", True)

@@ -166,3 +166,15 @@ def test_no_order_is_sent_for_an_incident_that_has_closed_meanwhile(fleet, sign_
     form.get_by_role("button", name="Let repairs go ahead").click()
     expect(form.get_by_role("alert")).to_have_text("Nothing was sent. Incident 1 has closed meanwhile.")
     assert orders(fleet) == []
+
+
+def test_checks_are_not_trusted_again_twice(cluster, sign_in):
+    cluster.put_policy({"guard": None, "checks": {"suspect_after": 2}})
+    for node in "ab":
+        cluster.post(inventory(node, "r1") | {"checks": True}, fault(node), fault(node, assertion="recover"))
+    cluster.post(*({"type": "check", "node": node, "ok": False} for node in "ab"))
+    form = fill_order(sign_in(cluster, ""), "Trust checks again", "the test is mended")
+    cluster.post({"type": "resume_checks", "reason": "a colleague was quicker"})
+    form.get_by_role("button", name="Trust checks again").click()
+    expect(form.get_by_role("alert")).to_have_text("Nothing was sent. Checks are trusted again already.")
+    assert orders(cluster) == []

@@ -285,9 +285,20 @@ SELECT l.cluster, d.node_key, l.position
 FROM ledger.log l JOIN ledger.decisions d ON d.cluster = l.cluster AND d.position = l.position AND NOT d.by_timer
 WHERE l.type IN ('incident', 'resume_checks') AND d.node_key IS NOT NULL;
 
+-- The decisions with which a whole node was retired. They say `release`, and bring nothing back.
+CREATE VIEW ledger.retirements AS
+SELECT d.cluster, d.seq
+FROM ledger.decisions d, jsonb_to_record(d.decision::jsonb) AS j (rule text, device text)
+-- A device's decision does not say whether the whole node was retired. With the order archived, the inventory does.
+WHERE j.rule = 'retire' AND coalesce(
+    (SELECT l.entry::jsonb ->> 'device' IS NULL FROM ledger.log l WHERE l.cluster = d.cluster AND l.position = d.position),
+    j.device IS NULL
+    OR NOT EXISTS (SELECT FROM ledger.state s WHERE s.cluster = d.cluster AND s.kind = 'inventory' AND s.key = d.node_key));
+
 CREATE VIEW audit.returns AS
 SELECT o.cluster, o.node, o.node_key, o.started_seq, o.cause, fault.at AS fault_at, o.ended_at AS returned_at,
-       CASE WHEN NOT ending.is_retirement THEN o.ended_at - fault.at END AS time_to_return,
+       CASE WHEN (SELECT r.seq FROM ledger.retirements r WHERE r.cluster = o.cluster AND r.seq = o.ended_seq) IS NULL
+            THEN o.ended_at - fault.at END AS time_to_return,
        NOT (o.holds IS NOT NULL OR last.rule IN ('release', 'retire', 'incident', 'policy') OR steps.called_a_person
             OR fault.closed_by_order OR EXISTS (
                 SELECT FROM jsonb_array_elements((
@@ -305,18 +316,9 @@ SELECT o.cluster, o.node, o.node_key, o.started_seq, o.cause, fault.at AS fault_
 FROM ledger.outage_causes o
 JOIN ledger.decisions first ON first.cluster = o.cluster AND first.seq = o.started_seq,
 LATERAL (
-    SELECT d.position, d.by_timer, j.rule, j.device
-    FROM ledger.decisions d, jsonb_to_record(d.decision::jsonb) AS j (rule text, device text)
-    WHERE d.cluster = o.cluster AND d.seq = o.ended_seq
+    SELECT d.position, d.by_timer, d.decision::jsonb ->> 'rule' AS rule
+    FROM ledger.decisions d WHERE d.cluster = o.cluster AND d.seq = o.ended_seq
 ) last,
-LATERAL (
-    -- A device's decision does not say whether the whole node was retired. With the order archived, the inventory does.
-    SELECT last.rule = 'retire' AND coalesce(
-        (SELECT l.entry::jsonb ->> 'device' IS NULL FROM ledger.log l WHERE l.cluster = o.cluster AND l.position = last.position),
-        last.device IS NULL
-        OR NOT EXISTS (SELECT FROM ledger.state s WHERE s.cluster = o.cluster AND s.kind = 'inventory' AND s.key = o.node_key)
-    ) AS is_retirement
-) ending,
 LATERAL (
     SELECT coalesce(bool_or(r.step IN ('escalate', 'overdue')), false) AS called_a_person,
            coalesce(bool_or(r.step IN ('reset', 'reboot') AND r.outcome = 'done'), false) AS repaired

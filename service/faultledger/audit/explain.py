@@ -23,7 +23,7 @@ from faultledger.store import folds, log, records
 from faultledger.store.database import Connection
 from faultledger.store.decisions import StoredDecision, decisions_of, find_decision, reasons_of
 from faultledger.store.job_history import jobs_named
-from faultledger.store.node_timeline import Logged, entries_with, field_text, outages_of
+from faultledger.store.node_timeline import Logged, entries_with, field_text, outages_of, retirements_among
 from faultledger.store.results import (
     MAX_EVENTS,
     DecisionExplanation,
@@ -212,6 +212,7 @@ def _events(as_of: AsOf, key: str, limit: int) -> Iterator[tuple[tuple[datetime,
     outages = outages_of(as_of, key, decisions[0].seq, limit) if decisions else []
     began = {each.started_seq for each in outages}
     lasted = {each.ended_seq: (each.ended_at - each.started_at).total_seconds() for each in outages if each.ended_at}
+    retirements = retirements_among(as_of, decisions)
     for stored in decisions:
         decision = stored.decision
         event = TimelineEvent(
@@ -225,6 +226,7 @@ def _events(as_of: AsOf, key: str, limit: int) -> Iterator[tuple[tuple[datetime,
             action=decision["action"],
             outage="began" if stored.seq in began else "ended" if stored.seq in lasted else None,
             seconds_out=lasted.get(stored.seq),
+            retired=stored.seq in retirements and decision["action"] == "release",
         )
         yield (stored.at, 3, stored.seq), event
 

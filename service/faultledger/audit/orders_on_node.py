@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from faultledger.model import entries
-from faultledger.model.names import device_key, matches, name_key
+from faultledger.model.names import matches, name_key
 from faultledger.model.times import iso, span, spell_span, to_micros
 from faultledger.model.view_types import NodeView
 from faultledger.store import log
@@ -125,7 +125,4 @@ def as_events(found: list[Logged]) -> Iterator[TimelineEvent]:
         else:
             kind, text = "answer", _answer(entry)
         device = None if isinstance(entry, entries.Silence) else getattr(entry, "device", None)
-        action = "retire" if isinstance(entry, entries.Retire) and not device_key(device) else None
-        yield TimelineEvent(
-            time=logged.at, kind=kind, text=text, device=device, position=logged.position, action=action
-        )
+        yield TimelineEvent(time=logged.at, kind=kind, text=text, device=device, position=logged.position)

@@ -2,18 +2,16 @@
 
 from collections.abc import Collection, Iterator
 from datetime import UTC, datetime
-from functools import cached_property
 
 from msgspec.structs import asdict
 
 from faultledger.core import views
-from faultledger.core.state import State
-from faultledger.model.entries import Hold, Retire
+from faultledger.model.entries import Hold
 from faultledger.model.levels import CORDON, LEVEL, STANDINGS
 from faultledger.store import records
 from faultledger.store.decisions import StoredDecision, decisions_of
 from faultledger.store.node_history import LoggedEntry
-from faultledger.store.node_timeline import LevelNote, OutageSpan, level_notes, outages_of
+from faultledger.store.node_timeline import LevelNote, OutageSpan, level_notes, outages_of, retirements_among
 from faultledger.store.review_types import Ending, ExplainedOutage, PastOutage
 from faultledger.store.state import load_engine
 from faultledger.store.timeline import NO_BOUND, AsOf
@@ -42,12 +40,8 @@ class _History:
         self.spans = outages_of(as_of, key, NO_BOUND, NO_BOUND)
         self._decisions = {each.seq: each for each in decisions_of(as_of, key) if not each.decision.get("shadow")}
         self._holds = [each.at for each in logged if isinstance(each.entry, Hold)]
-        self._retirements = {each.position: each.entry for each in logged if isinstance(each.entry, Retire)}
+        self._retirements = retirements_among(as_of, self._decisions.values())
         self._faults = list(_fault_spells(as_of, key))
-
-    @cached_property
-    def _state(self) -> State:
-        return load_engine(self._as_of.connection, self._as_of.cluster).engine.state
 
     def explain(self, outage: PastOutage, span: OutageSpan) -> ExplainedOutage:
         last = self._decisions.get(span.ended_seq or 0) if outage.ended_at else None
@@ -72,15 +66,12 @@ class _History:
         return list(dict.fromkeys(cause for _, cause in sorted(found, key=lambda pair: pair[0])))
 
     def _ending(self, last: StoredDecision) -> Ending:
-        if last.decision["rule"] != "retire":
-            return "renamed" if last.decision["rule"] == "alias" else "back"
-        if order := self._retirements.get(last.position):
-            return "back" if order.device else "retired"
-        # The order is archived. `audit.returns` judges it likewise.
-        return "back" if last.decision["device"] and self._key in self._state.inventory else "retired"
+        if last.seq in self._retirements:
+            return "retired"
+        return "renamed" if last.decision["rule"] == "alias" else "back"
 
     def _present(self) -> list[str]:
-        view = views.node(self._state, self._key)
+        view = views.node(load_engine(self._as_of.connection, self._as_of.cluster).engine.state, self._key)
         return [each.reason for each in view.targets if each.action in _OUT and each.reason] if view else []
 
 

@@ -3,19 +3,20 @@
 The log has no index by node. So these go by its index on types, and look for the node's name in the stored JSON.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
 import msgspec
-from sqlalchemy import BigInteger, Text, any_, bindparam, cast, func, or_, select
+from sqlalchemy import BigInteger, Text, any_, bindparam, cast, column, func, or_, select, table
 from sqlalchemy.dialects.postgresql import ARRAY
 
 from faultledger.model.entries import Entry, decode_entry
 from faultledger.store.database import Connection
+from faultledger.store.decisions import StoredDecision
 from faultledger.store.sql import CLUSTER, Expression, Query, among, json_field
 from faultledger.store.timeline import AsOf
-from faultledger_migrations.schema import incidents, log, notes, outages
+from faultledger_migrations.schema import SCHEMA, incidents, log, notes, outages
 
 SEARCHED = 50_000  # of the newest entries of each type
 
@@ -100,6 +101,21 @@ def outages_of(as_of: AsOf, node_key: str, last_seq: int, limit: int) -> list[Ou
     return _OUTAGES.objects(
         as_of.connection, OutageSpan, cluster=as_of.cluster, key=node_key, last=last_seq, limit=limit
     )
+
+
+_retirements = table("retirements", column("cluster"), column("seq"), schema=SCHEMA)
+_RETIREMENTS = Query(
+    select(_retirements.c.seq).where(
+        _retirements.c.cluster == CLUSTER, _retirements.c.seq == any_(cast(bindparam("seqs"), ARRAY(BigInteger)))
+    ),
+    prepare=False,
+)
+
+
+def retirements_among(as_of: AsOf, decisions: Iterable[StoredDecision]) -> set[int]:
+    """The `seq` of those with which the whole node was retired."""
+    seqs = [each.seq for each in decisions if each.decision.get("rule") == "retire"]
+    return {seq for (seq,) in _RETIREMENTS.run(as_of.connection, cluster=as_of.cluster, seqs=seqs)} if seqs else set()
 
 
 def _notes_of(kind: str) -> Expression:

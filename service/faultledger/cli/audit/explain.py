@@ -1,7 +1,7 @@
 """`faultledger explain`."""
 
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import Annotated, Any
 
 import msgspec
@@ -82,14 +82,9 @@ def _print_node(answer: NodeExplanation) -> None:
         ((c.device, c.code, c.rule, f"{c.count} of {c.times} in {spell_span(span(c.within))}") for c in answer.counts),
         title="Frequency windows",
     )
-    # With the time, since a timer's decision has the position of the entry that came after it.
-    retired = {(event.position, event.time) for event in answer.timeline if event.action == "retire"}
     print_table(
         ("time", "event", "device", "entry", "decision", "what"),
-        (
-            (e.time, e.action or e.kind, e.device, e.position, e.seq, _told(e, retired))
-            for e in reversed(answer.timeline)
-        ),
+        ((e.time, e.action or e.kind, e.device, e.position, e.seq, _told(e)) for e in reversed(answer.timeline)),
         title="Timeline",
     )
     if answer.more:
@@ -100,9 +95,9 @@ def _repeats(fault: ExplainedFault) -> int | str:
     return fault.repeats if fault.exact else f"at most {fault.repeats:,}"
 
 
-def _told(event: TimelineEvent, retired: set[tuple[int | None, datetime]]) -> str:
+def _told(event: TimelineEvent) -> str:
     if event.seconds_out is not None:
-        ending = "retired" if (event.position, event.time) in retired else "back"
+        ending = "retired" if event.retired else "back"
         return f"{event.text} [the node is {ending} after {timedelta(seconds=round(event.seconds_out))}]"
     return event.text + (" [the node is out]" if event.outage else "")
 

@@ -124,22 +124,10 @@ function pastStanding(why, { faults, at }) {
   );
 }
 
-/** A retirement forgets the node's standings with `release` decisions, and those bring nothing back. */
-function withRetirements(items, more) {
-  const place = (one) => `${one.position} ${one.time}`; // a timer's decision has the position of the entry after it
-  const retirements = new Set(items.filter((one) => one.action === "retire").map(place));
-  return items.map((one) => {
-    if (one.action !== "release") return one;
-    if (retirements.has(place(one))) return { ...one, action: "retired" };
-    return { ...one, isCauseCutOff: more && one.time === items.at(-1).time };
-  });
-}
-
-function outage({ outage, seconds_out, action, isCauseCutOff }) {
+function outage({ outage, seconds_out, retired }) {
   if (!outage) return null;
   if (outage === "began") return el("b.outage.isolate", "The node went out of service. ");
-  if (action === "retired") return el("b.outage.other", `The node was retired after ${duration(seconds_out)} out of service. `);
-  if (isCauseCutOff) return el("b.outage.other", `The outage ended after ${duration(seconds_out)}. `);
+  if (retired) return el("b.outage.other", `The node was retired after ${duration(seconds_out)} out of service. `);
   return el("b.outage.release", `The node came back after ${duration(seconds_out)}. `);
 }
 
@@ -176,11 +164,11 @@ export function nodePage(name) {
   const event = (one) =>
     el("li", { "data-key": `${one.time} ${one.kind} ${one.seq ?? one.position}` },
       el("a", { href: href("node", name, { at: one.time }), title: "Show the node as it was then" }, time(one.time)),
-      el("span", one.action ? badge(one.action) : one.kind === "order" ? badge("order") : muted(one.kind.replaceAll("_", " "))),
+      el("span", one.action ? badge(one.retired ? "retired" : one.action) : one.kind === "order" ? badge("order") : muted(one.kind.replaceAll("_", " "))),
       el("span", outage(one), one.device != null && muted("device ", el("bdi", one.device), ": "), one.text, one.seq != null && [" ", decisionLink(one.seq)]));
   const older = () => ((limit = Math.min(4 * limit, MOST_EVENTS)), changeQuery({}));
   const drawEvents = drawer(events, ({ items, more, limit }) => [
-    items.length ? el("ol.timeline", withRetirements(items, more).map(event)) : el("p.muted", "Nothing has happened to this node."),
+    items.length ? el("ol.timeline", items.map(event)) : el("p.muted", "Nothing has happened to this node."),
     more && (limit < MOST_EVENTS ? el("button.more", { onclick: older }, "Show older") : el("p.muted", "For older events, set an earlier time.")),
   ]);
   const drawJobs = drawer(jobs, (items) => items.length > 0 && card("Jobs that ran here", table(PAST_JOBS, items, "", 5)));
