@@ -102,3 +102,15 @@ def test_a_job_that_has_failed_is_neither_interrupted_nor_running(cluster):
     assert cluster.get("/jobs/frail")["state"] == "failed"
     found = preview(cluster, "hold", "b,c", action="isolate")
     assert found["jobs"] == [{"job": "sound", "user": None, "interrupted": True}]
+
+
+def test_the_end_of_a_silence_names_the_jobs_that_its_faults_will_interrupt(cluster):
+    cluster.post(
+        *({"type": "job", "job": node, "nodes": [node]} for node in "abc"),
+        {"type": "silence", "name": "all", "node": "*", "for": "1h", "reason": "firmware"},
+        {"node": "a", "code": "psu", "level": "SeparateNPU"},
+        {"node": "b", "code": "fan", "level": "PreSeparateNPU"},
+    )
+    assert preview(cluster, "unsilence", name="all")["jobs"] == [{"job": "a", "user": None, "interrupted": True}]
+    decided = cluster.post({"type": "unsilence", "name": "all", "reason": "done"})["decisions"]
+    assert {each["job"] for each in decided if each.get("job")} == {"a"}

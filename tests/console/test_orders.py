@@ -119,10 +119,11 @@ def test_ending_a_window_names_the_faults_that_it_discards(fleet, sign_in):
 )
 def test_ending_a_silence_says_what_becomes_of_its_faults(fleet, sign_in, discard, words, standing):
     silence = {"type": "silence", "node": "gpu-054", "for": "1h", "discard": discard, "reason": "firmware"}
-    fleet.post(silence, fault("gpu-054", code="psu"))
+    fleet.post({"type": "job", "job": "small", "nodes": ["gpu-054"]}, silence, fault("gpu-054", code="psu"))
     form = fill_order(sign_in(fleet, "orders"), "End silence", "done")
     expect(form).to_contain_text(words)
     expect(form.get_by_role("listitem")).to_contain_text(["gpu-054: psu is still open, SeparateNPU"])
+    expect(form.get_by_text("It interrupts 1 job: small")).to_have_count(0 if discard else 1)
     form.get_by_role("button", name="End silence").click()
     expect(form).to_have_count(0)
     assert fleet.get("/nodes/gpu-054")["node_action"] == standing

@@ -164,7 +164,7 @@ def _of_ending(state: State, draft: OrderDraft, name: str) -> OrderPreview:
         unknown=[] if found else [UnknownName(f"the {noun} {quoted(name)}", None)],
         start=None,
         end=None,
-        jobs=[],
+        jobs=_jobs_hit(state, shown),
         overruled=overruled[:_MOST_DETAILS],
         overruled_count=len(overruled),
         holds=[],
@@ -173,6 +173,14 @@ def _of_ending(state: State, draft: OrderDraft, name: str) -> OrderPreview:
         uncovered=uncovered[:_MOST_DETAILS],
         uncovered_count=len(uncovered),
     )
+
+
+def _jobs_hit(state: State, faults: list[Fault]) -> list[JobReached]:
+    targets: dict[str, set[str]] = {}
+    for fault in faults:
+        if fault.episode and any(LEVEL[level].interrupts for level, _ in fault.episode.levels):
+            targets.setdefault(fault.node, set()).add(fault.device)
+    return _jobs(state, targets, isolates=True)
 
 
 def _told(state: State, fault: Fault) -> tuple[str, str | None, str, str]:

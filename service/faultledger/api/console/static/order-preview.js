@@ -29,8 +29,7 @@ function period(type, { start, end }) {
   return el("p", start && ["It begins at ", time(start), ". "], "It ends at ", time(end), ` UTC, after ${length}.`);
 }
 
-function jobs(type, preview) {
-  if (type !== "hold" && type !== "window") return null;
+function jobs(preview) {
   const show = (job) => name(job.user ? `${job.job} (${job.user})` : job.job);
   const [stopped, left] = [true, false].map((interrupted) => preview.jobs.filter((job) => job.interrupted === interrupted));
   return [
@@ -57,13 +56,15 @@ function overruled(type, preview) {
 
 const holdText = (hold) => [target(hold), " by ", name(`'${hold.name}'`), ` (${hold.reason})`];
 
-export function drawEnding(type, { unknown, overruled, overruled_count, uncovered, uncovered_count }) {
+export function drawEnding(type, preview) {
+  const { unknown, overruled, overruled_count, uncovered, uncovered_count } = preview;
   if (unknown.length) return el("p.banner.degrade", "There is nothing to end: ", name(unknown[0].name), " is no longer in force.");
   const takesOut = uncovered.some(({ standing }) => standing === "cordon" || standing === "isolate");
   return [
     overruled_count > 0 && el("div.banner.isolate", `It discards ${plural(overruled_count, "open fault")}. Send it only if each is mended:`, faultList(overruled, overruled_count)),
     uncovered_count > 0 && el(`div.banner.${takesOut ? "isolate" : "degrade"}`,
       `${plural(uncovered_count, "hidden fault")} will show${takesOut ? ", and take nodes out of service" : ""}:`, faultList(uncovered, uncovered_count)),
+    uncovered_count > 0 && jobs(preview),
     !overruled_count && !uncovered_count && type !== "unhold" && el("p", "No fault is discarded, and none will show."),
   ];
 }
@@ -76,7 +77,7 @@ export function drawPreview(type, preview, chosen) {
     preview.unknown.length > 0 && el("div.banner.isolate", { "data-key": "unknown" }, "This cluster does not know ", list(preview.unknown, unknown, 4),
       choice("unknown", "Send it all the same", chosen.unknown)),
     period(type, preview),
-    jobs(type, preview),
+    (type === "hold" || type === "window") && jobs(preview),
     overruled(type, preview),
     preview.replaced.length > 0 && el("div.banner.degrade", { "data-key": "replaced" }, "Held under this name already: ", list(preview.replaced, holdText, 4), ". ",
       chosen.replace ? "That hold will be lost." : ["That hold stays, and this one is named ", name(`'${preview.free_name}'`), "."],
