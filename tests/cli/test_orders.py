@@ -165,3 +165,11 @@ def test_with_no_worker_an_order_is_logged_and_says_so(make_stack):
     done = make_stack(workers=0).run("hold", "a", "--reason=fans", "--wait=0.2")
     assert "Logged 1 hold" in done.stdout and "No decision" not in done.stdout
     assert "not folded" in done.stderr
+
+
+@pytest.mark.parametrize("name", ["GPU 0", "port[1]", "a,b"])
+def test_a_device_whose_name_looks_like_a_list_takes_orders(cluster, name):
+    cluster.post({"type": "node", "node": "n", "devices": [name, "1", "2"]})
+    for order, action in (("hold", "cordon"), ("unhold", "release")):
+        done = cluster.run(order, "n", "--device", name, "--device", "[1-2]", "--json", *WHY)
+        assert outcome(done) == [(action, "n", device) for device in (name, "1", "2")]

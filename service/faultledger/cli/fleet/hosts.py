@@ -9,14 +9,15 @@ from faultledger.formats.hostlist import expand
 from faultledger.model.names import name_key
 from faultledger.model.values import MAX_NAME_BYTES
 
-_LIST_SYNTAX = re.compile(r"[\s,\[\]]")
+LIST_SYNTAX = re.compile(r"[\s,\[\]]")
+
 _ALIASES_TRIED = 100
 _UNKNOWN_SHOWN = 8
 
 
 def nodes_meant(client: Client, words: list[str]) -> list[str]:
     """Each word is a host list, unless a node has that very name: names may hold spaces, commas and brackets."""
-    exact = [word for word in dict.fromkeys(words) if _LIST_SYNTAX.search(word) and _is_known(client, word)]
+    exact = [word for word in dict.fromkeys(words) if LIST_SYNTAX.search(word) and _is_known(client, word)]
     lists = [word for word in words if word not in exact]
     return exact + (expand(lists) if lists else [])
 

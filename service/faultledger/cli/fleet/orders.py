@@ -9,7 +9,7 @@ import typer
 
 from faultledger.cli.appending import WAIT, OnBehalfOption, ReasonOption, WaitOption, counted, print_outcome, submit
 from faultledger.cli.common import ClusterOption, JsonOption, connect, show, show_seconds, warn
-from faultledger.cli.fleet.hosts import nodes_meant, warn_of_unknown
+from faultledger.cli.fleet.hosts import LIST_SYNTAX, nodes_meant, warn_of_unknown
 from faultledger.cli.fleet.replaced_holds import warn_of_replaced
 from faultledger.cli.fleet.status import current_holds, current_silences, print_holds
 from faultledger.client import Client, Receipt, ServiceError
@@ -38,7 +38,7 @@ def hold(
     """Keep nodes or devices out of service. No recovery or release lifts a hold."""
     order = new_order("hold", reason, on_behalf_of) | {"action": action, "for": duration, "name": name}
     with connect(cluster) as client:
-        entries = [order | each for each in _targets(nodes_meant(client, hosts), device)]
+        entries = [order | each for each in _targets(client, nodes_meant(client, hosts), device)]
         replaced, free_name = _holds_replaced(client, hosts, device, name)
         sent = datetime.now(UTC)
         receipt = submit(client, entries, wait)
@@ -62,7 +62,7 @@ def unhold(
     order = new_order("unhold", reason, on_behalf_of) | {"name": name}
     with connect(cluster) as client:
         nodes = nodes_meant(client, hosts)
-        entries = [order | each for each in _targets(nodes, device)]
+        entries = [order | each for each in _targets(client, nodes, device)]
         warn_of_unknown(client, nodes)
         before, was_current = _holds_on(client, nodes), _is_folded(client)
         receipt = submit(client, entries, wait)
@@ -153,7 +153,7 @@ def release(
     order = new_order("release", reason, on_behalf_of)
     with connect(cluster) as client:
         nodes = nodes_meant(client, hosts)
-        entries = [order | each for each in _targets(nodes, device)]
+        entries = [order | each for each in _targets(client, nodes, device)]
         warn_of_unknown(client, nodes)
         receipt = submit(client, entries, wait)
         print_outcome(receipt, f"Logged {counted(len(entries), 'release')}", wait=wait, as_json=as_json)
@@ -174,7 +174,7 @@ def retire(
     order = new_order("retire", reason, on_behalf_of)
     with connect(cluster) as client:
         nodes = nodes_meant(client, hosts)
-        entries = [order | each for each in _targets(nodes, device)]
+        entries = [order | each for each in _targets(client, nodes, device)]
         warn_of_unknown(client, nodes)
         receipt = submit(client, entries, wait)
     print_outcome(receipt, f"Logged {counted(len(entries), 'retirement')}", wait=wait, as_json=as_json)
@@ -200,15 +200,22 @@ def _period(start: datetime, duration: str) -> str:
     return f" for {show_seconds(seconds)}, until {show(min(start + timedelta(seconds=seconds), LATEST))}"
 
 
-def _targets(nodes: list[str], devices: list[str] | None) -> list[dict[str, str | None]]:
+def _targets(client: Client, nodes: list[str], devices: list[str] | None) -> list[dict[str, str | None]]:
     if devices and not all(each.strip() for each in devices):
         raise UserError("--device is empty; leave it out to mean the whole node")
-    parts: list[str | None] = [*expand(devices)] if devices else [None]
+    parts: list[str | None] = [*_devices_meant(client, nodes, devices)] if devices else [None]
     if patterns := [name for name in (*nodes, *parts) if name and "*" in name]:
         raise UserError(f"{patterns[0]!r} is a pattern, which only `silence` takes; use a list such as 'gpu-[001-016]'")
     if len(nodes) * len(parts) > MAX_HOSTS:
         raise UserError(f"that is {len(nodes) * len(parts):,} targets; the limit is {MAX_HOSTS:,}")
     return [{"node": node, "device": part} for node in nodes for part in parts]
+
+
+def _devices_meant(client: Client, nodes: list[str], words: list[str]) -> list[str]:
+    """Each word is a list, unless a device of these nodes has that very name."""
+    draft = {"type": "release", "nodes": nodes, "devices": words}
+    preview = preview_order(client, draft) if any(map(LIST_SYNTAX.search, words)) else None
+    return preview["devices"] if preview else expand(words)
 
 
 def _holds_replaced(

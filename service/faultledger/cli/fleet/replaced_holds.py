@@ -1,7 +1,6 @@
 """What `hold` says when it has taken the place of holds of the same name, and how to get those back."""
 
 import math
-import re
 import shlex
 import sys
 from collections.abc import Iterator
@@ -9,11 +8,11 @@ from datetime import UTC, datetime
 
 from faultledger.cli.appending import counted
 from faultledger.cli.common import clean, show, target, warn
+from faultledger.cli.fleet.hosts import LIST_SYNTAX
 from faultledger.formats.hostlist import compress
 from faultledger.model.view_types import HoldView
 
 _MOST_SHOWN = 8
-_PLAIN_NAME = re.compile(r"[^\s,\[\]]+")
 
 
 def warn_of_replaced(replaced: list[HoldView], free_name: str | None, cluster: str) -> None:
@@ -43,7 +42,7 @@ def _restoring(lost: list[HoldView], name: str, cluster: str) -> Iterator[str]:
         flags = tuple(word for flag, value in terms.items() if value for word in (f"--{flag}", value))
         alike.setdefault(flags, []).append(each.node)
     for flags, nodes in alike.items():
-        hosts = [compress(nodes)] if all(map(_PLAIN_NAME.fullmatch, nodes)) else nodes
+        hosts = nodes if any(map(LIST_SYNTAX.search, nodes)) else [compress(nodes)]
         words = (*flags, "--", *hosts) if any(host.startswith("-") for host in hosts) else (*hosts, *flags)
         yield " ".join(map(_for_shell, ("faultledger", "hold", *words)))
 
