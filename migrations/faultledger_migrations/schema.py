@@ -308,6 +308,7 @@ notes = Table(
     Column("job", Text),
     Column("level_before", Text),  # of a `level` note: the fault's worst level. Null where release 0.1.0 stored it
     Column("level_after", Text),
+    Column("message", Text),  # of a `level` note: the fault's, from then on
     Index("notes_by_node", "cluster", "node_key", "number", postgresql_where=text("node_key IS NOT NULL")),
 )
 

@@ -282,3 +282,28 @@ def test_a_retirement_is_known_when_the_timeline_ends_short_of_its_order(cluster
     cluster.post({"node": "n", "device": "0", "code": "xid-54"}, {"type": "retire", "node": "n", "reason": "sold"})
     [last] = cluster.get("/nodes/n/explain", limit=1)["timeline"]
     assert (last["action"], last["outage"], last["retired"]) == ("release", "ended", True)
+
+
+def test_a_node_that_was_retired_by_an_alias_is_retired_and_has_each_order_once(cluster):
+    cluster.post({"type": "node", "node": "n", "aliases": ["n.example"]}, {"node": "n", "code": "xid-54"})
+    cluster.post({"type": "hold", "node": "n.example", "reason": "RMA"})
+    assert [each["kind"] for each in cluster.get("/nodes/n/explain")["timeline"]] == ["order", "decision", "opened"]
+    cluster.post({"type": "retire", "node": "n.example", "reason": "sold"})
+    explained = cluster.get("/nodes/n/explain")
+    orders = [each["text"].rpartition(": ")[2] for each in explained["timeline"] if each["kind"] == "order"]
+    assert explained["retired_at"] and orders == ["sold", "RMA"]
+
+
+def test_a_fault_is_shown_with_the_message_that_came_with_its_level(cluster):
+    def shown(**moment):
+        return [(each["level"], each["message"]) for each in cluster.get("/nodes/n/explain", **moment)["faults"]]
+
+    def hot(level, message):
+        cluster.post({"node": "n", "code": "hot", "level": level, "message": message})
+        return datetime.now(UTC).isoformat()
+
+    warm, hotter = hot("SubHealthFault", "70C" * 100), hot("PreSeparateNPU", "90C")
+    hot("SeparateNPU", "105C")
+    assert shown(at=warm) == [("SubHealthFault", "70C" * 100)]
+    assert (shown(at=hotter), shown()) == ([("PreSeparateNPU", "90C")], [("SeparateNPU", "105C")])
+    assert "it is now SeparateNPU; it was PreSeparateNPU: 105C" in cluster.run("evidence", "n", "-").stdout

@@ -503,3 +503,32 @@ def test_the_auditors_role_can_ask_what_the_docs_do(week):
         connection.execute("SET ROLE faultledger_audit")
         rows = connection.execute(query.replace("'prod'", f"'{week.name}'")).fetchall()
     assert rows == [("research", 36), (None, 16)]
+
+
+def test_a_fault_takes_from_a_hold_only_the_time_in_which_its_level_kept_the_node_out(imported):
+    def leak(name, *levels):
+        return [(at, report(name, "leak", level=level)) for at, level in levels]
+
+    history = [node(name, 1) for name in ("later", "raised", "lowered")]
+    for name in ("later", "raised", "lowered"):
+        history.append(order(1, "hold", name, action="isolate", **{"for": "10h"}))
+    history += leak("later", (0.5, "SubHealthFault"), (200, "SeparateNPU"))
+    history += [*leak("raised", (2, "SubHealthFault"), (8, "SeparateNPU")), (9, report("raised", "leak", "recover"))]
+    history += leak("lowered", (2, "SeparateNPU"), (8, "SubHealthFault"))
+    review = imported("review-levels", history).get("/review", until=hour(20))
+    assert lines(review, "node") == approx({"raised": 1, "lowered": 6})
+    assert (review["planned_gpu_hours"], review["returns"]["count"]) == (approx(23), 2)
+
+
+def test_an_order_by_an_alias_is_a_person_s_part_even_once_the_alias_is_gone(imported):
+    history = [node("a", 1, aliases=["a.example"]), *fault(1, 4, "a", "fan")]
+    history += [order(2, "hold", "A.example"), order(3, "unhold", "a.example"), *fault(6, 7, "a", "fan")]
+    cluster = imported("review-alias", [*history, order(9, "retire", "a")])
+    returns = cluster.sql("SELECT no_person FROM audit.returns WHERE cluster = %(cluster)s ORDER BY started_seq")
+    assert [each["no_person"] for each in returns] == [False, True]
+
+
+def test_a_window_that_takes_an_outage_over_is_among_its_causes(imported):
+    history = [order(1, "hold", "a", **{"for": "1h"}), (1.5, {"type": "window", "nodes": ["a"], "for": "6h"})]
+    cluster = imported("review-taken-over", [*history, (12, report("other", "slow"))])
+    assert [each["causes"] for each in cluster.get("/nodes/a/evidence")["outages"]] == [["hold", "window"]]

@@ -238,3 +238,11 @@ def test_resync_moves_seq_on_and_is_live_even_in_shadow_mode():
 def test_an_older_engine_stops_at_a_newer_version():
     with pytest.raises(NewerEngine, match="upgrade"):
         Timeline().add(0, "engine", version=ENGINE_VERSION + 1, cluster="default")
+
+
+def test_a_repeat_that_only_spells_out_the_level_keeps_the_message():
+    timeline = Timeline(codes={"E1": "SeparateNPU"})
+    timeline.occur(0, code="E1", message="fell off the bus")
+    timeline.occur(1, code="E1", level="RestartNPU")
+    [fault] = timeline.engine.state.all_active()
+    assert fault.episode.message == "fell off the bus"

@@ -9,7 +9,7 @@ CREATE TABLE ledger.gpu_counts (
     PRIMARY KEY (cluster, seq)
 );
 
-ALTER TABLE ledger.notes ADD COLUMN level_before text, ADD COLUMN level_after text;
+ALTER TABLE ledger.notes ADD COLUMN level_before text, ADD COLUMN level_after text, ADD COLUMN message text;
 
 ALTER FUNCTION ledger.store_records RENAME TO store_records_of_0004;
 
@@ -19,10 +19,10 @@ BEGIN
     IF p_records ? 'notes' THEN
         INSERT INTO ledger.notes
         SELECT p_cluster, number, ledger.from_micros(at), r.position, kind, r.text, node_key, device, code, job,
-               level_before, level_after
+               level_before, level_after, message
         FROM jsonb_to_recordset(p_records -> 'notes') AS r (
             number bigint, at bigint, "position" bigint, kind text, "text" text, node_key text, device text, code text,
-            job text, level_before text, level_after text)
+            job text, level_before text, level_after text, message text)
         ON CONFLICT DO NOTHING;
     END IF;
     PERFORM ledger.store_records_of_0004(p_cluster, p_records);
@@ -45,6 +45,21 @@ WHERE s.kind = 'inventory' AND counted.gpus > 0;
 CREATE FUNCTION ledger.usual_gpus(p_cluster text) RETURNS bigint LANGUAGE sql STABLE AS $$
     SELECT coalesce(mode() WITHIN GROUP (ORDER BY gpus DESC), 8) FROM ledger.node_sizes WHERE cluster = p_cluster
 $$;
+
+-- Each time in which a fault showed at a level that keeps its node out. Its record has only the last level.
+CREATE VIEW ledger.fault_spells AS
+SELECT f.cluster, f.node_key, f.position, f.code, f.visible_at, f.closed_at,
+       tstzrange(f.visible_at, f.closed_at) * tstzrange(changes.times[place - 1], changes.times[place]) AS during
+FROM ledger.faults f,
+LATERAL (
+    SELECT array_agg(n.at ORDER BY n.number) AS times,
+           (array_agg(n.level_before ORDER BY n.number))[1:1] || array_agg(n.level_after ORDER BY n.number) AS levels
+    FROM ledger.notes n
+    WHERE n.cluster = f.cluster AND n.node_key = f.node_key AND n.position = f.position AND n.level_after IS NOT NULL
+) changes,
+unnest(coalesce(changes.levels, ARRAY[f.level])) WITH ORDINALITY AS had (level, place)
+WHERE f.visible_at < coalesce(f.closed_at, 'infinity')
+  AND had.level IN ('FreeRestartNPU', 'RestartNPU', 'PreSeparateNPU', 'SeparateNPU', 'ManuallySeparateNPU');
 
 -- Each outage, with the times in it at which only holds and windows kept the node out, and the first cause of the rest.
 CREATE VIEW ledger.outage_causes AS
@@ -80,10 +95,10 @@ LATERAL (
 LATERAL (
     SELECT range_agg(during) AS faulty, (array_agg(cause ORDER BY during))[1] AS cause, min(lower(during)) AS first_at
     FROM (
-        SELECT f.code AS cause, tstzrange(f.visible_at, f.closed_at) AS during
-        FROM ledger.faults f
-        WHERE f.cluster = o.cluster AND f.node_key = o.node_key AND f.visible_at <= coalesce(f.closed_at, 'infinity')
-          AND f.level IN ('FreeRestartNPU', 'RestartNPU', 'PreSeparateNPU', 'SeparateNPU', 'ManuallySeparateNPU')
+        SELECT f.code AS cause, f.during
+        FROM ledger.fault_spells f
+        WHERE f.cluster = o.cluster AND f.node_key = o.node_key
+          AND f.visible_at < coalesce(o.ended_at, 'infinity') AND coalesce(f.closed_at, 'infinity') > o.started_at
         UNION ALL
         SELECT coalesce(nullif(array_to_string(r.codes, ' + '), ''), 'checks'), tstzrange(r.ordered_at, r.ended_at)
         FROM ledger.repairs r
@@ -98,22 +113,11 @@ CREATE VIEW ledger.outage_stretches AS
 SELECT o.cluster, o.started_seq, o.node_key, o.node, o.started_at, o.ended_at, o.holds, o.planned, s.cause, s.times
 FROM ledger.outage_causes o,
 LATERAL (
-    WITH faults AS (
-        SELECT f.position, f.code, f.level, tstzrange(f.visible_at, f.closed_at) AS during
-        FROM ledger.faults f
-        WHERE f.cluster = o.cluster AND f.node_key = o.node_key AND f.visible_at < coalesce(o.ended_at, 'infinity')
-          AND coalesce(f.closed_at, 'infinity') > greatest(f.visible_at, o.started_at)
-    ), changes AS (  -- A fault's record has only its last level.
-        SELECT n.position, array_agg(n.at ORDER BY n.number) AS times,
-               (array_agg(n.level_before ORDER BY n.number))[1:1] || array_agg(n.level_after ORDER BY n.number) AS levels
-        FROM ledger.notes n
-        WHERE n.cluster = o.cluster AND n.node_key = o.node_key AND n.level_after IS NOT NULL
-        GROUP BY n.position
-    ), grounds AS (
-        SELECT true AS is_fault, f.position, f.code AS cause, f.during * tstzrange(c.times[place - 1], c.times[place]) AS during
-        FROM faults f LEFT JOIN changes c USING (position),
-             unnest(coalesce(c.levels, ARRAY[f.level])) WITH ORDINALITY AS had (level, place)
-        WHERE had.level IN ('FreeRestartNPU', 'RestartNPU', 'PreSeparateNPU', 'SeparateNPU', 'ManuallySeparateNPU')
+    WITH grounds AS (
+        SELECT true AS is_fault, f.position, f.code AS cause, f.during
+        FROM ledger.fault_spells f
+        WHERE f.cluster = o.cluster AND f.node_key = o.node_key
+          AND f.visible_at < coalesce(o.ended_at, 'infinity') AND coalesce(f.closed_at, 'infinity') > o.started_at
         UNION ALL
         SELECT false, place, cause, during
         FROM unnest(o.quarantine_causes, o.quarantine_times) WITH ORDINALITY AS quarantines (cause, during, place)
@@ -299,18 +303,23 @@ CREATE VIEW audit.returns AS
 SELECT o.cluster, o.node, o.node_key, o.started_seq, o.cause, fault.at AS fault_at, o.ended_at AS returned_at,
        CASE WHEN (SELECT r.seq FROM ledger.retirements r WHERE r.cluster = o.cluster AND r.seq = o.ended_seq) IS NULL
             THEN o.ended_at - fault.at END AS time_to_return,
-       NOT (o.holds IS NOT NULL OR last.rule IN ('release', 'retire', 'incident', 'policy') OR steps.called_a_person
+       NOT (o.holds IS NOT NULL OR last.rule IN ('unhold', 'release', 'retire', 'incident', 'policy') OR steps.called_a_person
             OR fault.closed_by_order OR EXISTS (
-                SELECT FROM jsonb_array_elements((
-                    -- The log has no index by node. This is made once, and stands in for one.
-                    SELECT jsonb_object_agg(key, positions) FROM (
-                        SELECT c.name || ' ' || node_key AS key, jsonb_agg(p.position) AS positions
-                        FROM ledger.clusters c JOIN ledger.deeds_of_people p ON p.cluster = c.name GROUP BY key
-                    ) by_node
-                ) -> (o.cluster || ' ' || o.node_key)) AS deed
+                SELECT FROM (
+                    SELECT jsonb_array_elements((
+                        -- The log has no index by node. This is made once, and stands in for one.
+                        SELECT jsonb_object_agg(key, positions) FROM (
+                            SELECT c.name || ' ' || node_key AS key, jsonb_agg(p.position) AS positions
+                            FROM ledger.clusters c JOIN ledger.deeds_of_people p ON p.cluster = c.name GROUP BY key
+                        ) by_node
+                    ) -> (o.cluster || ' ' || o.node_key))::bigint AS position
+                    UNION ALL
+                    SELECT n.position FROM ledger.notes n
+                    WHERE n.cluster = o.cluster AND n.node_key = o.node_key AND n.kind = 'by_alias'
+                ) deed
                 -- A timer's decision has the position of the entry that came after it.
-                WHERE deed::bigint > first.position - first.by_timer::int
-                  AND deed::bigint <= last.position - last.by_timer::int
+                WHERE deed.position > first.position - first.by_timer::int
+                  AND deed.position <= last.position - last.by_timer::int
             )) AS no_person,
        steps.repaired
 FROM ledger.outage_causes o

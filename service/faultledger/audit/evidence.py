@@ -1,11 +1,13 @@
 """A node's evidence for an RMA. The state forgets a retired part, so serials and drivers are read from the log."""
 
+from collections.abc import Iterable
 from datetime import datetime
 
 import msgspec
 
 from faultledger.audit.explain import NotFound
 from faultledger.audit.outage_causes import explain_outages
+from faultledger.audit.past_faults import has_new_message, level_changes
 from faultledger.core.rows import InventoryRow
 from faultledger.model.entries import CheckResult, Device, Hold, Inventory, Release, RepairResult, Retire, Unhold
 from faultledger.model.names import device_key, name_key
@@ -13,7 +15,7 @@ from faultledger.model.times import quoted
 from faultledger.store import losses, node_history, records
 from faultledger.store.database import Connection
 from faultledger.store.node_history import LoggedEntry
-from faultledger.store.review_types import Deed, Driver, Evidence, Part, PastFault
+from faultledger.store.review_types import Deed, Driver, Evidence, LevelChange, Part, PastFault
 from faultledger.store.timeline import AsOf
 
 _TYPES = ("node", "repair", "check", "hold", "unhold", "release", "retire")
@@ -83,6 +85,7 @@ def node_evidence(connection: Connection, cluster: str, name: str, since: dateti
     if spelling is None and not logged:
         raise NotFound(f"nothing is known of a node {quoted(name)} in the cluster {cluster!r}")
     machine = _follow([*(each for each in listings if not each.position), *logged], faults)
+    _add_level_changes(AsOf(connection, cluster), names, faults)
     deeds = [_deed(each) for each in logged if since is None or each.at >= since]
     return Evidence(
         cluster=cluster,
@@ -138,6 +141,17 @@ def _follow(logged: list[LoggedEntry], faults: list[PastFault]) -> _Machine:
             part = machine.part(event.device)
             event.serial, event.driver = part.serial if part else None, machine.driver
     return machine
+
+
+def _add_level_changes(as_of: AsOf, keys: Iterable[str], faults: list[PastFault]) -> None:
+    notes = level_changes(as_of, keys, [fault.position for fault in faults])
+    for fault in faults:
+        fault.level_changes = [
+            LevelChange(
+                at=note.at, text=note.text, message=note.message if has_new_message(note, fault.message) else None
+            )
+            for note in notes.get(fault.position, ())
+        ]
 
 
 def _deed(logged: LoggedEntry) -> Deed | None:

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from faultledger.audit.orders_on_node import as_events, orders_on
-from faultledger.audit.past_faults import as_they_were
+from faultledger.audit.past_faults import as_they_were, with_messages
 from faultledger.core.policy import Policy, compile_policy
 from faultledger.core.rule import ANY_CODE
 from faultledger.errors import UserError
@@ -80,7 +80,7 @@ def explain_node(
         at=at,
         node_action=max((stored.decision["action"] for stored in standings), key=STANDINGS.index, default="release"),
         standings=[_why(as_of, stored) for stored in standings],
-        faults=faults,
+        faults=with_messages(as_of, faults, names),
         counts=now.counts if now else [],
         quarantines=now.quarantines if now else [],
         holds=now.holds if now else [],

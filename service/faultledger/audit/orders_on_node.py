@@ -9,7 +9,7 @@ from faultledger.model.names import matches, name_key
 from faultledger.model.times import iso, span, spell_span, to_micros
 from faultledger.model.view_types import NodeView
 from faultledger.store import log
-from faultledger.store.node_timeline import Logged, entries_with, field_text, incidents_of
+from faultledger.store.node_timeline import Logged, entries_with, field_text, incidents_of, orders_by_alias
 from faultledger.store.records import SEARCHED
 from faultledger.store.results import TimelineEvent
 from faultledger.store.timeline import AsOf
@@ -23,6 +23,7 @@ def orders_on(as_of: AsOf, last: int, names: list[str], view: NodeView | None, l
     own = [field_text("node", name) for name in names]
     found = [each for kind in _NAMING_A_NODE for each in entries_with(as_of, last, kind, own, limit)]
     keys, rack = set(map(name_key, names)), name_key(view.rack or "") if view else ""
+    found += orders_by_alias(as_of, last, keys, limit)
     domains = {f"{kind}={name}".lower() for kind, name in view.domains.items()} if view else set()
     domains |= {f"rack={rack}"} if rack else set()
 
@@ -38,7 +39,8 @@ def orders_on(as_of: AsOf, last: int, names: list[str], view: NodeView | None, l
             found += entries_with(as_of, last, ending, sorted(begun), limit)
     if numbers := incidents_of(as_of, names):
         found += entries_with(as_of, last, "incident", [field_text("incident", each) + "," for each in numbers], limit)
-    return sorted(_with_senders(as_of, found), key=lambda each: each.position)
+    once_each = {each.position: each for each in _with_senders(as_of, found)}
+    return [once_each[position] for position in sorted(once_each)]
 
 
 def _with_senders(as_of: AsOf, found: list[Logged]) -> Iterator[Logged]:

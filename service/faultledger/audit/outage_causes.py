@@ -1,17 +1,16 @@
 """Why each of a node's outages lasted, and how it ended. An outage's record has only its first reason."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from datetime import UTC, datetime
 
 from msgspec.structs import asdict
 
 from faultledger.core import views
 from faultledger.model.entries import Hold
-from faultledger.model.levels import CORDON, LEVEL, STANDINGS
-from faultledger.store import records
+from faultledger.model.levels import CORDON, STANDINGS
 from faultledger.store.decisions import StoredDecision, decisions_of
 from faultledger.store.node_history import LoggedEntry
-from faultledger.store.node_timeline import LevelNote, OutageSpan, level_notes, outages_of, retirements_among
+from faultledger.store.node_timeline import OutageSpan, fault_spells, outages_of, retirements_among
 from faultledger.store.review_types import Ending, ExplainedOutage, PastOutage
 from faultledger.store.state import load_engine
 from faultledger.store.timeline import NO_BOUND, AsOf
@@ -41,7 +40,7 @@ class _History:
         self._decisions = {each.seq: each for each in decisions_of(as_of, key) if not each.decision.get("shadow")}
         self._holds = [each.at for each in logged if isinstance(each.entry, Hold)]
         self._retirements = retirements_among(as_of, self._decisions.values())
-        self._faults = list(_fault_spells(as_of, key))
+        self._faults = [(code, since, until or _NEVER) for code, since, until in fault_spells(as_of, key)]
 
     def explain(self, outage: PastOutage, span: OutageSpan) -> ExplainedOutage:
         last = self._decisions.get(span.ended_seq or 0) if outage.ended_at else None
@@ -63,6 +62,8 @@ class _History:
         ]
         found += [(max(since, start), code) for code, since, until in self._faults if since < end and until > start]
         found += [(at, "hold") for at in self._holds if start <= at < end]
+        if (last := self._decisions.get(span.ended_seq or 0)) and last.decision["rule"] in ("window", "end_window"):
+            found.append((end, "window"))
         return list(dict.fromkeys(cause for _, cause in sorted(found, key=lambda pair: pair[0])))
 
     def _ending(self, last: StoredDecision) -> Ending:
@@ -80,21 +81,3 @@ def _named_by(stored: StoredDecision) -> list[str]:
     decision = stored.decision
     is_cause = decision["level"] or decision["rule"] in ("hold", "window")
     return decision["codes"] or ([decision["rule"]] if is_cause else [])
-
-
-def _fault_spells(as_of: AsOf, key: str) -> Iterator[tuple[str, datetime, datetime]]:
-    """The code, start and end of each time in which a fault showed at a level that keeps its node out."""
-    faults = records.faults_of(as_of, key, "opening", NO_BOUND)
-    changes: dict[int, list[LevelNote]] = {}
-    for note in level_notes(as_of, [key], [fault.position for fault in faults]):
-        if note.after:
-            changes.setdefault(note.position, []).append(note)
-    for fault in faults:
-        if fault.visible_at is None:
-            continue
-        notes = changes.get(fault.position, [])
-        levels = [*(note.before or fault.level for note in notes), fault.level]
-        edges = [fault.visible_at, *(max(note.at, fault.visible_at) for note in notes), fault.closed_at or _NEVER]
-        for level, since, until in zip(levels, edges, edges[1:], strict=False):
-            if since < until and LEVEL[level].standing >= CORDON:
-                yield fault.code, since, until

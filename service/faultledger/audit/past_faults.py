@@ -1,10 +1,11 @@
-"""A fault's level and repeats at a past time. Its record has the latest, so they come from notes and the log."""
+"""A fault's level, message and repeats at a past time. They come from notes and the log, which its record lacks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 
 from msgspec.structs import replace
 
+from faultledger.core.faults import KEPT_OF_MESSAGE
 from faultledger.core.upgrades import level_in_note_of_1
 from faultledger.model.names import code_key, device_key, name_key
 from faultledger.model.view_types import NodeView
@@ -25,10 +26,7 @@ def as_they_were(
 ) -> list[ExplainedFault]:
     """`own_level` gives the level at the opening, where the notes are those of a release that did not name it."""
     assert as_of.at
-    keys = list(map(name_key, names))
-    notes: dict[int, list[LevelNote]] = {}
-    for note in level_notes(as_of, keys, [fault.position for fault in faults]):
-        notes.setdefault(note.position, []).append(note)
+    notes = level_changes(as_of, names, [fault.position for fault in faults])
     repeats, found = _Repeats(as_of, names, view), []
     for fault in reversed(faults):  # the newest first, which are the cheapest to count
         level = fault.level
@@ -41,6 +39,29 @@ def as_they_were(
         known = count is not None
         found.append(replace(fault, level=level, repeats=fault.repeats if count is None else count, exact=known))
     return found[::-1]
+
+
+def level_changes(as_of: AsOf, names: Iterable[str], positions: list[int]) -> dict[int, list[LevelNote]]:
+    """By the position of the fault, oldest first."""
+    notes: dict[int, list[LevelNote]] = {}
+    for note in level_notes(as_of, list(map(name_key, names)), positions) if positions else ():
+        notes.setdefault(note.position, []).append(note)
+    return notes
+
+
+def with_messages(as_of: AsOf, faults: list[ExplainedFault], names: list[str]) -> list[ExplainedFault]:
+    """Each with the message that came with its level at the moment, and not that of its opening."""
+    notes, found = level_changes(as_of, names, [fault.position for fault in faults]), []
+    for fault in faults:
+        earlier = [note for note in notes.get(fault.position, ()) if not as_of.at or note.at <= as_of.at]
+        is_new = earlier and has_new_message(earlier[-1], fault.message)
+        found.append(replace(fault, message=earlier[-1].message) if is_new else fault)
+    return found
+
+
+def has_new_message(note: LevelNote, opening: str | None) -> bool:
+    """A note has only the start of a long message, and release 0.1.0's have none."""
+    return note.after is not None and note.message != (opening and opening[:KEPT_OF_MESSAGE])
 
 
 class _Repeats:

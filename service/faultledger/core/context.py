@@ -123,7 +123,7 @@ class RuleContext:
             place = position or self.position
             self.notes.append(Note(number=meta.notes, at=self.now, position=place, kind=kind, text=text, **about))
 
-    def note_fault(self, fault: Fault, kind: str, text: str, position: int | None = None, **more: str) -> None:
+    def note_fault(self, fault: Fault, kind: str, text: str, position: int | None = None, **more: str | None) -> None:
         device = self.state.nodes[fault.node].targets[fault.device].name
         self.note(kind, text, position, node_key=fault.node, device=device, code=self.code_name(fault), **more)
 

@@ -21,8 +21,8 @@ from faultledger.model.times import DAY, SECOND, iso, span, spell_span, to_micro
 ONCE_TTL = 5 * SECOND
 MEMORY = 30 * DAY
 ONCE_MEMORY = 400 * DAY  # a kernel log keeps an event's line for as long as the node stays up
+KEPT_OF_MESSAGE = 200
 
-_KEPT_OF_MESSAGE = 200
 _NEW_EVENT_AFTER = 20 * SECOND
 _BY_LEVEL = ""  # the key of a quarantine that the level itself sets: no frequency rule can have this name
 _SHOWED_AFTER_CLOSING = "echo"  # the rule that is named when no rule says that it kept a closed fault
@@ -112,7 +112,7 @@ def _open(ctx: Context, fault: Fault, entry: Report, time: int) -> None:
         causes=[ctx.position],
         once=entry.assertion == "once",
         source=entry.source,
-        message=entry.message and entry.message[:_KEPT_OF_MESSAGE],
+        message=entry.message and entry.message[:KEPT_OF_MESSAGE],
         reported_level=entry.level,
         reported_ttl=None if entry.ttl is None else span(entry.ttl),
         reported_reboot=entry.repair == "reboot",
@@ -164,7 +164,8 @@ def _take_terms(ctx: Context, fault: Fault, episode: Episode, entry: Report) -> 
         if episode.once and severity > max(RESTART_BUSINESS.severity, LEVEL[entry.level].severity):
             return  # a milder event of the same code does not mend the device
         episode.reported_level, episode.reported_ttl = entry.level, None
-        episode.message = entry.message and entry.message[:_KEPT_OF_MESSAGE]
+        if entry.message or ctx.state.policy.level_of(fault.code, entry.level) != episode.levels[0][0]:
+            episode.message = entry.message and entry.message[:KEPT_OF_MESSAGE]
     if entry.ttl is not None:
         episode.reported_ttl = span(entry.ttl)
     episode.reported_reboot = episode.reported_reboot or entry.repair == "reboot"
@@ -283,7 +284,9 @@ def _judge(ctx: Context, fault: Fault, episode: Episode, settings: CodeSettings)
     if levels_before and levels_before != episode.levels:
         text = f"it is now {_spell_levels(episode.levels)}; it was {_spell_levels(levels_before)}"
         before, after = _worst(levels_before)[0], _worst(episode.levels)[0]
-        ctx.note_fault(fault, "level", text, episode.position, level_before=before, level_after=after)
+        ctx.note_fault(
+            fault, "level", text, episode.position, level_before=before, level_after=after, message=episode.message
+        )
     if episode.visible:
         _hold_for_operator(ctx, fault, episode)
     record(ctx, fault, episode)

@@ -32,6 +32,8 @@ def _target_of(ctx: Context, order: Hold | Unhold | Release | Retire) -> tuple[N
     key = ctx.state.resolve_node(order.node)
     device = ctx.state.resolve_device(key, order.device)
     node, target = ctx.target(key, device, order.node, order.device)
+    if key != name_key(order.node):  # the alias may be gone, or another node's, by the time that the order is audited
+        ctx.note("by_alias", f"this order names the node by its alias '{order.node}'", node_key=key)
     return node, device, target
 
 

@@ -162,6 +162,7 @@ class Note(Struct, kw_only=True, gc=False, omit_defaults=True):
     job: str | None = None
     level_before: str | None = None  # of a `level` note: the fault's worst level on each side of the change
     level_after: str | None = None
+    message: str | None = None  # of a `level` note: the fault's, from then on
 
 
 class Output(Struct, kw_only=True):

@@ -122,16 +122,47 @@ def _notes_of(kind: str) -> Expression:
     return (notes.c.cluster == CLUSTER) & (notes.c.node_key == any_(bindparam("keys"))) & (notes.c.kind == kind)
 
 
+_by_alias = select(notes.c.position).where(_notes_of("by_alias"), notes.c.position <= bindparam("last"))
+_ORDERS_BY_ALIAS = Query(
+    select(*log.c["position", "at", "entry"]).where(
+        log.c.cluster == CLUSTER,
+        among(log.c.position, _by_alias.order_by(notes.c.number.desc()).limit(bindparam("limit"))),
+    ),
+    prepare=False,
+)
+
+
+def orders_by_alias(as_of: AsOf, last: int, keys: Iterable[str], limit: int) -> list[Logged]:
+    """The newest up to the position `last` that named the node by an alias that it had then."""
+    rows = _ORDERS_BY_ALIAS.run(as_of.connection, cluster=as_of.cluster, keys=list(keys), last=last, limit=limit)
+    return [Logged(position, at, decode_entry(text)) for position, at, text in rows]
+
+
+_spells = table("fault_spells", *map(column, ("cluster", "node_key", "position", "code", "during")), schema=SCHEMA)
+_SPELLS = Query(
+    select(_spells.c.code, func.lower(_spells.c.during), func.upper(_spells.c.during))
+    .where(_spells.c.cluster == CLUSTER, _spells.c.node_key == bindparam("key"), ~func.isempty(_spells.c.during))
+    .order_by(_spells.c.position),
+    prepare=False,
+)
+
+
+def fault_spells(as_of: AsOf, node_key: str) -> list[tuple[str, datetime, datetime | None]]:
+    """The code, start and end of each time in which a fault showed at a level that keeps its node out."""
+    return _SPELLS.run(as_of.connection, cluster=as_of.cluster, key=node_key).fetchall()
+
+
 class LevelNote(NamedTuple):
     position: int  # the fault's
     at: datetime
     before: str | None  # both are None where release 0.1.0 stored the note
     after: str | None
     text: str
+    message: str | None
 
 
 _LEVEL_NOTES = Query(
-    select(*notes.c["position", "at", "level_before", "level_after", "text"])
+    select(*notes.c["position", "at", "level_before", "level_after", "text", "message"])
     .where(_notes_of("level"), notes.c.position == any_(cast(bindparam("positions"), ARRAY(BigInteger))))
     .order_by(notes.c.number),
     prepare=False,

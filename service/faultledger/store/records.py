@@ -126,7 +126,7 @@ def faults_opened_by(connection: Connection, cluster: str, positions: Sequence[i
 _NOTE_TIMELINE = Timeline(notes, "number", "at")
 _latest = (
     select(notes)
-    .where(_of_node(notes), notes.c.number <= bindparam("last"))
+    .where(_of_node(notes), notes.c.number <= bindparam("last"), notes.c.kind != "by_alias")
     .order_by(notes.c.number.desc())
     .limit(bindparam("limit"))
     .subquery("latest")

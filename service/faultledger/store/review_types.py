@@ -74,6 +74,12 @@ class Driver(Struct, kw_only=True):
     since: datetime
 
 
+class LevelChange(Struct, kw_only=True):
+    at: datetime
+    text: str
+    message: str | None  # unless it is that of the opening
+
+
 class PastFault(Struct, kw_only=True):
     position: int
     device: str | None
@@ -91,6 +97,7 @@ class PastFault(Struct, kw_only=True):
     # At that moment.
     serial: str | None = None
     driver: str | None = None
+    level_changes: list[LevelChange] = []  # `level` is the last
 
 
 class PastRepair(Struct, kw_only=True):

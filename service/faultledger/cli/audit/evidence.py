@@ -96,6 +96,10 @@ def _fault(fault: PastFault) -> list[str]:
         ", ".join(f"{name} {show(value)}" for name, value in facts.items() if value),
         fault.message or "",
         ", ".join(f"{name}={value}" for name, value in (fault.labels or {}).items()),
+        *(
+            f"{show(each.at)} {each.text}" + (f": {each.message}" if each.message else "")
+            for each in fault.level_changes
+        ),
     ]
 
 
