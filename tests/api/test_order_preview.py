@@ -105,12 +105,19 @@ def test_a_job_that_has_failed_is_neither_interrupted_nor_running(cluster):
 
 
 def test_the_end_of_a_silence_names_the_jobs_that_its_faults_will_interrupt(cluster):
+    def job(node, **settings):
+        return {"type": "job", "job": node, "nodes": [{"node": node, "devices": ["0"]}], **settings}
+
     cluster.post(
-        *({"type": "job", "job": node, "nodes": [node]} for node in "abc"),
+        *map(job, ("dead", "cordoned", "sound", "rebooted", "other-device", "bears-it")),
+        job("leaves", sub_health="graceExit"),
         {"type": "silence", "name": "all", "node": "*", "for": "1h", "reason": "firmware"},
-        {"node": "a", "code": "psu", "level": "SeparateNPU"},
-        {"node": "b", "code": "fan", "level": "PreSeparateNPU"},
+        {"node": "dead", "code": "psu", "level": "SeparateNPU"},
+        {"node": "cordoned", "code": "fan", "level": "PreSeparateNPU"},
+        {"node": "rebooted", "device": "1", "code": "xid-79"},
+        {"node": "other-device", "device": "1", "code": "psu", "level": "SeparateNPU"},
+        *({"node": node, "code": "slow", "level": "SubHealthFault"} for node in ("bears-it", "leaves")),
     )
-    assert preview(cluster, "unsilence", name="all")["jobs"] == [{"job": "a", "user": None, "interrupted": True}]
+    foreseen = {each["job"] for each in preview(cluster, "unsilence", name="all")["jobs"] if each["interrupted"]}
     decided = cluster.post({"type": "unsilence", "name": "all", "reason": "done"})["decisions"]
-    assert {each["job"] for each in decided if each.get("job")} == {"a"}
+    assert foreseen == {each["job"] for each in decided if each.get("job")} == {"dead", "rebooted", "leaves"}

@@ -10,7 +10,9 @@ from typing import Literal, TypeVar
 from msgspec import Struct, field
 
 from faultledger.core import views
+from faultledger.core.demands import Demand
 from faultledger.core.faults import worst_level
+from faultledger.core.recovery import impact
 from faultledger.core.recovery.steps import Phase
 from faultledger.core.rows import Fault, InventoryRow
 from faultledger.core.rules.planned_work import DuringWork, WindowRow
@@ -176,11 +178,20 @@ def _of_ending(state: State, draft: OrderDraft, name: str) -> OrderPreview:
 
 
 def _jobs_hit(state: State, faults: list[Fault]) -> list[JobReached]:
-    targets: dict[str, set[str]] = {}
+    """By the faults' present levels. A frequency rule may raise them once they show."""
+    interrupted: dict[str, bool] = {}
     for fault in faults:
-        if fault.episode and any(LEVEL[level].interrupts for level, _ in fault.episode.levels):
-            targets.setdefault(fault.node, set()).add(fault.device)
-    return _jobs(state, targets, isolates=True)
+        assert fault.episode
+        settings = state.policy.code(fault.code)
+        demands = [
+            Demand(fault.device, LEVEL[level], rule, fault.name, settings, fault.episode)
+            for level, rule in fault.episode.levels
+        ]
+        for key, pods in state.pods.get(fault.node, {}).items():
+            for hit in filter(None, (impact.from_demands(state, pod, demands) for pod in pods)):
+                stops = hit.interrupts or state.jobs[key].settings.sub_health != "ignore"
+                interrupted[key] = interrupted.get(key) or stops
+    return _running(state, interrupted)
 
 
 def _told(state: State, fault: Fault) -> tuple[str, str | None, str, str]:
@@ -338,9 +349,16 @@ def _overruled(state: State, targets: dict[str, set[str]]) -> list[Overruled]:
 
 def _jobs(state: State, targets: dict[str, set[str]], *, isolates: bool) -> list[JobReached]:
     keys = {job for node, devices in targets.items() for device in devices for job in state.jobs_on(node, device)}
+    return _running(state, dict.fromkeys(keys, isolates))
+
+
+def _running(state: State, interrupted: dict[str, bool]) -> list[JobReached]:
     # A failed job stays registered, and does not run. In shadow mode it has failed only on paper.
-    jobs = (job for key in sorted(keys) if (job := state.jobs[key]).state != Phase.FAILED or state.policy.shadow)
-    return [JobReached(job.name, job.user, isolates and job.settings.reschedule != "observe") for job in jobs]
+    return [
+        JobReached(job.name, job.user, interrupted[key] and job.settings.reschedule != "observe")
+        for key in sorted(interrupted)
+        if (job := state.jobs[key]).state != Phase.FAILED or state.policy.shadow
+    ]
 
 
 def _field(name: str, parse: Callable[[str], T], text: str) -> T:

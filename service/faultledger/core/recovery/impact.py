@@ -21,7 +21,7 @@ def _origin(origin: Episode | Quarantine) -> str:
     return f"fault:{origin.position}" if isinstance(origin, Episode) else f"quarantine:{origin.order}"
 
 
-def _from_demands(state: State, pod: Pod, demands: list[Demand]) -> JobFault | None:
+def from_demands(state: State, pod: Pod, demands: list[Demand]) -> JobFault | None:
     """`demands` are those of one fault or quarantine."""
     first = demands[0]
     reached = state.reach(pod.node, first.device)
@@ -72,7 +72,7 @@ def _job_faults(state: State, node: Node, pod: Pod, demands: list[Demand]) -> It
         if demand.level.standing != RELEASE:
             by_origin.setdefault(_origin(demand.origin), []).append(demand)
     for group in by_origin.values():
-        if fault := _from_demands(state, pod, group):
+        if fault := from_demands(state, pod, group):
             yield fault
     for device, target in node.targets.items():
         if not pod.uses(reached := state.reach(node.key, device)):
