@@ -240,9 +240,10 @@ def test_an_older_engine_stops_at_a_newer_version():
         Timeline().add(0, "engine", version=ENGINE_VERSION + 1, cluster="default")
 
 
-def test_a_repeat_that_only_spells_out_the_level_keeps_the_message():
+def test_a_repeat_that_does_not_change_the_fault_s_level_keeps_its_message():
     timeline = Timeline(codes={"E1": "SeparateNPU"})
     timeline.occur(0, code="E1", message="fell off the bus")
     timeline.occur(1, code="E1", level="RestartNPU")
+    timeline.occur(2, code="E1", level="SubHealthFault", message="at a level that the policy overrules")
     [fault] = timeline.engine.state.all_active()
     assert fault.episode.message == "fell off the bus"

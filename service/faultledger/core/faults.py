@@ -164,7 +164,7 @@ def _take_terms(ctx: Context, fault: Fault, episode: Episode, entry: Report) -> 
         if episode.once and severity > max(RESTART_BUSINESS.severity, LEVEL[entry.level].severity):
             return  # a milder event of the same code does not mend the device
         episode.reported_level, episode.reported_ttl = entry.level, None
-        if entry.message or ctx.state.policy.level_of(fault.code, entry.level) != episode.levels[0][0]:
+        if ctx.state.policy.level_of(fault.code, entry.level) != episode.levels[0][0]:
             episode.message = entry.message and entry.message[:KEPT_OF_MESSAGE]
     if entry.ttl is not None:
         episode.reported_ttl = span(entry.ttl)
