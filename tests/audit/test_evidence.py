@@ -97,3 +97,10 @@ def test_after_an_archive_it_gives_what_is_left_and_says_so(replaced, tmp_path):
     assert faults(found) == [("xid-79", None, None), ("xid-54", None, None), ("xid-48", "S-new", "570.2")]
     assert found["repairs"][0]["message"] == "7 of 8 GPUs"
     assert "The log is archived up to" in replaced.run("evidence", "gpu-1", "-").stdout
+
+
+def test_an_order_by_an_alias_stays_with_the_node_that_had_the_alias(cluster):
+    cluster.post({"type": "node", "node": "c", "aliases": ["x"]}, {"type": "hold", "node": "x", "reason": "RMA"})
+    cluster.post({"type": "node", "node": "c", "aliases": []}, {"type": "node", "node": "d", "aliases": ["x"]})
+    orders = {node: [each["text"] for each in cluster.get(f"/nodes/{node}/evidence")["orders"]] for node in "cd"}
+    assert orders == {"c": ["RMA"], "d": []}

@@ -14,9 +14,9 @@ from faultledger.model.names import device_key, name_key
 from faultledger.model.times import quoted
 from faultledger.store import losses, node_history, records
 from faultledger.store.database import Connection
-from faultledger.store.node_history import LoggedEntry
+from faultledger.store.node_timeline import Logged, orders_by_alias
 from faultledger.store.review_types import Deed, Driver, Evidence, LevelChange, Part, PastFault
-from faultledger.store.timeline import AsOf
+from faultledger.store.timeline import NO_BOUND, AsOf
 
 _TYPES = ("node", "repair", "check", "hold", "unhold", "release", "retire")
 
@@ -30,7 +30,7 @@ class _Machine:
         self._fitted: dict[str, Part] = {}  # by slot
         self._slots: dict[str, str] = {}  # by each name of a slot, of its part or of an instance of that
 
-    def hear(self, logged: LoggedEntry) -> None:
+    def hear(self, logged: Logged) -> None:
         at, entry = logged.at, logged.entry
         if isinstance(entry, Inventory):
             if entry.driver and entry.driver != self.driver:
@@ -78,7 +78,9 @@ def node_evidence(connection: Connection, cluster: str, name: str, since: dateti
     others = [each.entry for each in logged if isinstance(each.entry, Inventory) and _key(each) not in names]
     shared = {name_key(alias) for other in others for alias in other.aliases or ()} - set(map(_key, listings))
     names = {key: spelling for key, spelling in names.items() if key not in shared}
-    logged = [each for each in logged if _key(each) in names]
+    by_alias = orders_by_alias(AsOf(connection, cluster), NO_BOUND, names, NO_BOUND)
+    own = {each.position: each for each in logged if _key(each) in names}
+    logged = sorted((own | {each.position: each for each in by_alias}).values())
     faults, repairs, outages = node_history.records_of(connection, cluster, names, since)
     listed = [each.entry.node for each in listings if isinstance(each.entry, Inventory)]
     spelling = listed[-1] if listed else records.last_spelling(connection, cluster, name_key(name))
@@ -104,7 +106,7 @@ def node_evidence(connection: Connection, cluster: str, name: str, since: dateti
     )
 
 
-def _listings(connection: Connection, cluster: str, name: str) -> tuple[datetime | None, list[LoggedEntry]]:
+def _listings(connection: Connection, cluster: str, name: str) -> tuple[datetime | None, list[Logged]]:
     """The `node` entries that name it, or the last node to have it as an alias. Position 0 stands for the archive."""
     archived_until, row = node_history.archived_inventory(connection, cluster, name.strip())
     listings = node_history.entries_of(connection, cluster, [name.strip()], ["node"])
@@ -115,27 +117,27 @@ def _listings(connection: Connection, cluster: str, name: str) -> tuple[datetime
             for device in listed.devices.values()
         )
         entry = Inventory(node=listed.name, aliases=tuple(listed.aliases), devices=devices, driver=listed.driver)
-        listings.insert(0, LoggedEntry(0, archived_until, entry))
+        listings.insert(0, Logged(0, archived_until, entry))
     bearers = [key for key in map(_key, listings) if key != name_key(name)]
     return archived_until, [each for each in listings if _key(each) in (name_key(name), *bearers[-1:])]
 
 
-def _key(logged: LoggedEntry) -> str:
+def _key(logged: Logged) -> str:
     return name_key(getattr(logged.entry, "node", ""))
 
 
-def _names(name: str, listings: list[LoggedEntry]) -> dict[str, str]:
+def _names(name: str, listings: list[Logged]) -> dict[str, str]:
     entries = [each.entry for each in listings if isinstance(each.entry, Inventory)]
     spellings = [name.strip(), *(other for entry in entries for other in (entry.node, *(entry.aliases or ())))]
     return {name_key(spelling): spelling for spelling in spellings}
 
 
-def _follow(logged: list[LoggedEntry], faults: list[PastFault]) -> _Machine:
+def _follow(logged: list[Logged], faults: list[PastFault]) -> _Machine:
     """Gives each fault the serial and the driver that the node had when it opened."""
     machine, archived_until = _Machine(), logged[0].at if logged and not logged[0].position else None
-    events: list[LoggedEntry | PastFault] = [*logged, *faults]
+    events: list[Logged | PastFault] = [*logged, *faults]
     for event in sorted(events, key=lambda event: event.position):
-        if isinstance(event, LoggedEntry):
+        if isinstance(event, Logged):
             machine.hear(event)
         elif archived_until is None or event.opened_at > archived_until:
             part = machine.part(event.device)
@@ -154,7 +156,7 @@ def _add_level_changes(as_of: AsOf, keys: Iterable[str], faults: list[PastFault]
         ]
 
 
-def _deed(logged: LoggedEntry) -> Deed | None:
+def _deed(logged: Logged) -> Deed | None:
     entry = logged.entry
     kind = str(entry.__struct_config__.tag)
     if isinstance(entry, RepairResult | CheckResult):

@@ -9,8 +9,7 @@ from faultledger.core import views
 from faultledger.model.entries import Hold
 from faultledger.model.levels import CORDON, STANDINGS
 from faultledger.store.decisions import StoredDecision, decisions_of
-from faultledger.store.node_history import LoggedEntry
-from faultledger.store.node_timeline import OutageSpan, fault_spells, outages_of, retirements_among
+from faultledger.store.node_timeline import Logged, OutageSpan, fault_spells, outages_of, retirements_among
 from faultledger.store.review_types import Ending, ExplainedOutage, PastOutage
 from faultledger.store.state import load_engine
 from faultledger.store.timeline import NO_BOUND, AsOf
@@ -20,7 +19,7 @@ _NEVER = datetime.max.replace(tzinfo=UTC)
 
 
 def explain_outages(
-    as_of: AsOf, keys: Collection[str], outages: list[PastOutage], logged: list[LoggedEntry], since: datetime | None
+    as_of: AsOf, keys: Collection[str], outages: list[PastOutage], logged: list[Logged], since: datetime | None
 ) -> list[ExplainedOutage]:
     """`outages` are those under these names that had not ended by `since`, oldest first."""
     histories = [_History(as_of, key, logged) for key in keys] if outages else []
@@ -34,7 +33,7 @@ def explain_outages(
 class _History:
     """What is filed under one of the node's names."""
 
-    def __init__(self, as_of: AsOf, key: str, logged: list[LoggedEntry]) -> None:
+    def __init__(self, as_of: AsOf, key: str, logged: list[Logged]) -> None:
         self._as_of, self._key = as_of, key
         self.spans = outages_of(as_of, key, NO_BOUND, NO_BOUND)
         self._decisions = {each.seq: each for each in decisions_of(as_of, key) if not each.decision.get("shadow")}

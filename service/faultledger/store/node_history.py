@@ -2,26 +2,21 @@
 
 from collections.abc import Collection
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 from sqlalchemy import Text, any_, bindparam, cast, column, exists, func, literal, or_, select, table
 from sqlalchemy.dialects.postgresql import ARRAY, JSONB
 
-from faultledger.model.entries import Entry, decode_entry
+from faultledger.model.entries import decode_entry
 from faultledger.store.database import Connection
+from faultledger.store.node_timeline import Logged
 from faultledger.store.review_types import PastFault, PastOutage, PastRepair
 from faultledger.store.sql import CLUSTER, Expression, Query, json_field
 from faultledger_migrations.schema import Time, archived_state, archives, log, outages, repairs
 
 _KEYS = cast(bindparam("keys"), ARRAY(Text))
 _SINCE = func.coalesce(cast(bindparam("since"), Time), literal("-infinity"))
-
-
-class LoggedEntry(NamedTuple):
-    position: int
-    at: datetime
-    entry: Entry
 
 
 def _is_named(document: Expression, field: str) -> Expression:
@@ -46,12 +41,10 @@ _ENTRIES = Query(
 )
 
 
-def entries_of(
-    connection: Connection, cluster: str, keys: Collection[str], types: Collection[str]
-) -> list[LoggedEntry]:
+def entries_of(connection: Connection, cluster: str, keys: Collection[str], types: Collection[str]) -> list[Logged]:
     """It reads every entry of those types, which must not include reports."""
     rows = _ENTRIES.run(connection, cluster=cluster, keys=list(keys), types=list(types))
-    return [LoggedEntry(position, at, decode_entry(text)) for position, at, text in rows]
+    return [Logged(position, at, decode_entry(text)) for position, at, text in rows]
 
 
 _listed = select(archived_state.c.value).where(
