@@ -79,9 +79,9 @@ def run_worker(settings: Settings) -> None:
     signals.worker_ready.connect(hide_deprecations)
     signals.worker_shutting_down.connect(lambda **_: worker.stopping.set(), weak=False)
 
-    # The state is many long-lived objects. Small generations keep a pause short, and a full collection is rare.
+    # The state is many long-lived objects. Each is walked once, in a short pause, and after that only rarely.
     gc.freeze()
-    gc.set_threshold(40_000, 0, 2000)
+    gc.set_threshold(40_000, 100, 100)
     threads = [threading.Thread(target=work, daemon=True) for work in (worker.keep_alive, Sweeper(worker).run)]
     for thread in threads:
         thread.start()
