@@ -1,5 +1,6 @@
 """The worst wait of a real fault, beside loads that are legal but awkward and readers that are greedy."""
 
+import gc
 import threading
 import time
 import uuid
@@ -176,5 +177,6 @@ def beside_awkward_loads(plan: Plan) -> list[Figure]:
                 here.values.append(1000 * max(own))
                 elsewhere.values.append(1000 * max(others))
                 memory.values.append(_peak_mib(stack))
+                gc.collect()  # it is off meanwhile, and the answers that were read take gigabytes
         figures += [here, elsewhere, memory]
     return figures
