@@ -8,7 +8,7 @@ import pytest
 
 from faultledger.errors import UserError
 from faultledger.model.entries import AgentAnswer, Report
-from faultledger.store import log
+from faultledger.store import log, wire
 from faultledger.store.clusters import ImportedCluster, UnknownCluster, create_cluster
 from faultledger.store.database import connect
 from faultledger.store.log import append_entries, iter_log, read_log
@@ -147,3 +147,9 @@ def test_duplicate_keys_last_over_a_week_and_are_then_pruned(connection):
     connection.execute("UPDATE ledger.entry_keys SET at = at - interval '7 days 1 hour'")
     log.prune_entry_keys(connection)
     assert append_entries(connection, "default", report("old"), report("recent")).outcomes == "ad"
+
+
+@pytest.mark.parametrize("at", [0, 946_684_799_999_999, 1_800_000_000_123_457, 32_503_679_999_999_999])
+def test_a_time_in_binary_form_is_read_to_the_microsecond(connection, at):
+    [sent] = connection.execute("SELECT timestamptz_send(ledger.from_micros(%s))", (at,)).fetchone()
+    assert wire.micros(sent) == at

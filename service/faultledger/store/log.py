@@ -3,6 +3,7 @@
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from datetime import datetime
 from hashlib import blake2b
+from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
 from zlib import crc32
 
@@ -51,9 +52,9 @@ _KEY_HASH, _CONTENT_HASH = blake2b(digest_size=12), blake2b(digest_size=8)  # a 
 _encode_sorted = msgspec.json.Encoder(order="deterministic").encode
 _APPEND = "SELECT * FROM ledger.append(%s, %s, %s, %s, %s, %s, %s, %s::bigint, %s::bigint, %s::bigint, %s)"
 # Bounded in bytes, and by position and not by LIMIT, so that no plan sorts the whole backlog. An entry's length is
-# known without reading it.
+# known without reading it. The time and the text come as they are stored: converting them is 40% of a read.
 _READ_AS = """
-    SELECT position, ledger.to_micros(at), convert_to({text}, 'UTF8'), position = ANY (ARRAY(
+    SELECT position, timestamptz_send(at), textsend({text}), position = ANY (ARRAY(
         SELECT (entry::json ->> 'target')::bigint FROM ledger.log
         WHERE cluster = %(cluster)s AND type = 'skip' AND position > %(after)s))
     FROM (
@@ -242,7 +243,8 @@ def _void(text: bytes) -> bytes:
 
 
 def _rows(found: list[Any]) -> list[LogRow]:
-    return [LogRow(position, at, _void(text) if skipped else text) for position, at, text, skipped in found]
+    times = {at: wire.micros(at) for at in set(map(itemgetter(1), found))}  # one for each append
+    return [LogRow(position, times[at], _void(text) if skipped else text) for position, at, text, skipped in found]
 
 
 def read_log(connection: Connection, cluster: str, after: int, limit: int, *, senders: bool = False) -> list[LogRow]:

@@ -107,8 +107,8 @@ def micros(time: Expression) -> Expression:
 
 
 def utf8(text: Expression) -> Expression:
-    """As bytes, for JSON that is passed on without being decoded."""
-    return func.convert_to(text, "UTF8")
+    """As bytes, for JSON that is passed on without being decoded. Every connection's encoding is UTF-8."""
+    return func.textsend(text)
 
 
 def json_field(text: Expression, name: str) -> Expression:

@@ -1,4 +1,4 @@
-"""Parameters that are already in Postgres's binary form, for the write paths: neither side converts them again."""
+"""Values in Postgres's binary form, for the paths of a storm: neither side converts them again."""
 
 from collections.abc import Sequence
 from struct import pack
@@ -7,6 +7,8 @@ import psycopg
 from msgspec import Struct
 from psycopg.adapt import Dumper
 from psycopg.postgres import types
+
+_YEAR_2000 = 946_684_800_000_000  # from which Postgres counts its microseconds
 
 
 class Wire(Struct):
@@ -24,6 +26,11 @@ class WireDumper(Dumper):
 
 def jsonb(text: bytes) -> Wire:
     return Wire(b"\x01" + text)  # the format's version
+
+
+def micros(timestamptz: bytes) -> int:
+    """Since 1970."""
+    return int.from_bytes(timestamptz, signed=True) + _YEAR_2000
 
 
 def array(element_type: str, size: int, elements: Sequence[bytes | None]) -> Wire:
