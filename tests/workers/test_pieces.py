@@ -241,4 +241,4 @@ def test_slices_and_pages_are_bounded_in_bytes(cluster):
     while (page := cluster.get("/entries", after=after))["items"]:
         sizes.append(len(json.dumps(page)))
         after = page["next"]
-    assert after >= 26 and max(sizes) < 2.5 * log.PAGE_BYTES
+    assert after >= 26 and max(sizes) < log.PAGE_BYTES / 2

@@ -47,6 +47,7 @@ KEEP_KEYS = "8 days"
 TIMELINE = Timeline(log, "position", "at")
 
 _PAGE_CHUNK = 250
+_CHUNK_BYTES = 2 * 1024 * 1024  # the API copies a page several times, and serves nobody else meanwhile
 _PRUNE_BATCH = 10_000
 _KEY_HASH, _CONTENT_HASH = blake2b(digest_size=12), blake2b(digest_size=8)  # a copy costs less than a new one
 _encode_sorted = msgspec.json.Encoder(order="deterministic").encode
@@ -63,9 +64,9 @@ _READ_AS = """
         FROM ledger.log WHERE cluster = %(cluster)s AND position > %(after)s AND position < %(limit)s + (
             SELECT position FROM ledger.log WHERE cluster = %(cluster)s AND position > %(after)s
             ORDER BY position LIMIT 1)
-    ) page WHERE before < {most_bytes}
+    ) page WHERE before < %(most_bytes)s
     ORDER BY position
-""".replace("{most_bytes}", str(PAGE_BYTES))
+"""
 _READ = _READ_AS.format(text="entry")
 # Engine version 1 refuses the field, and must be able to prove the part of an export that it folded.
 _READ_WITH_SENDERS = _READ_AS.format(
@@ -248,14 +249,13 @@ def _rows(found: list[Any]) -> list[LogRow]:
 
 
 def read_log(connection: Connection, cluster: str, after: int, limit: int, *, senders: bool = False) -> list[LogRow]:
-    wanted = {"cluster": cluster, "after": after, "limit": limit}
+    wanted = {"cluster": cluster, "after": after, "limit": limit, "most_bytes": PAGE_BYTES}
     return _rows(connection.execute(_READ_WITH_SENDERS if senders else _READ, wanted, binary=True).fetchall())
 
 
-async def read_log_async(connection: AsyncConnection, cluster: str, after: int, limit: int) -> list[LogRow]:
-    cursor = await connection.execute(
-        _READ_WITH_SENDERS, {"cluster": cluster, "after": after, "limit": limit}, binary=True
-    )
+async def _read_chunk(connection: AsyncConnection, cluster: str, after: int, limit: int) -> list[LogRow]:
+    wanted = {"cluster": cluster, "after": after, "limit": min(limit, _PAGE_CHUNK), "most_bytes": _CHUNK_BYTES}
+    cursor = await connection.execute(_READ_WITH_SENDERS, wanted, binary=True)
     return _rows(await cursor.fetchall())
 
 
@@ -278,13 +278,14 @@ def _exported(row: LogRow) -> bytes:
 async def entries_after(connection: AsyncConnection, cluster: str, after: int, limit: int) -> Page:
     """In the form of an export. A page of large entries ends early."""
     items: list[bytes] = []
-    size = 0
-    while len(items) < limit and size < PAGE_BYTES:
-        rows = await read_log_async(connection, cluster, after, min(_PAGE_CHUNK, limit - len(items)))
+    size = chunk_size = 0
+    while len(items) < limit and size < PAGE_BYTES and chunk_size < _CHUNK_BYTES:
+        rows = await _read_chunk(connection, cluster, after, limit - len(items))
         if not rows:
             break
         items += map(_exported, rows)
-        size += sum(len(row.text) for row in rows)
+        chunk_size = sum(len(row.text) for row in rows)
+        size += chunk_size
         after = rows[-1].position
     return Page(items, after)
 
