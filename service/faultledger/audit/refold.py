@@ -93,7 +93,7 @@ class Refold:
         self._stored: list[DecisionJson] = []  # the rest of a page, newest first
         if checkpoint:
             self._apply(*as_logged(checkpoint))
-            self.state = {(kind, key): value for kind, key, value in self.engine.state.all_rows() if value}
+            self.state = {(row.kind, row.key): row.value for row in self.engine.state.all_rows() if row.value}
         self._compared = self.engine.seq
 
     def run(
@@ -123,11 +123,11 @@ class Refold:
         output = self.engine.drain()
         for issued in output.decisions if self._compares else ():
             self._compare(issued, on_missing)
-        for kind, key, value in output.state:
-            if value is None:
-                self.state.pop((kind, key), None)
+        for row in output.state:
+            if row.value is None:
+                self.state.pop((row.kind, row.key), None)
             else:
-                self.state[kind, key] = value
+                self.state[row.kind, row.key] = row.value
         return output
 
     def _compare(self, issued: Issued, on_missing: Callable[[Issued], None] | None) -> None:

@@ -4,14 +4,15 @@ from bisect import bisect_left, insort
 from collections import Counter
 from collections.abc import Iterator
 from heapq import heapify, heappop, heappush
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from faultledger.core.rows import Node
 
 Cause = tuple[str, ...]  # a node's `out_for`
 
 
-class _Filed(NamedTuple):
+class _Filed(Struct, frozen=True, gc=False):
     listed: bool  # in the inventory
     place: int | None  # in the queue; None if it is out
     cause: Cause
@@ -38,11 +39,13 @@ class GuardIndex:
     def file(self, node: Node, listed: bool) -> None:
         key = node.key
         filed = _Filed(listed, node.waiting, tuple(node.out_for)) if node.out or node.waiting is not None else None
-        if filed != self._filed.get(key):
-            self.drop(key)
+        if (before := self._filed.get(key)) != filed:
+            if before:
+                self.drop(key)
             if filed:
                 self._add(key, filed)
-        self.reconsider(key)
+        if filed:
+            self.reconsider(key)
 
     def reconsider(self, key: str) -> None:
         """The node has changed, so it may be able to give up its place again."""
@@ -67,7 +70,7 @@ class GuardIndex:
     def drop(self, key: str) -> None:
         if (filed := self._filed.pop(key, None)) is None:
             return
-        listed, place, cause = filed
+        listed, place, cause = filed.listed, filed.place, filed.cause
         self._count(filed, -1)
         if place is None:
             self.out[listed].remove(key)
@@ -84,7 +87,7 @@ class GuardIndex:
 
     def _count(self, filed: _Filed, change: int) -> None:
         cause, counts = filed.cause, self.out_by_cause if filed.place is None else self.waiting_by_cause
-        if before := self.out_by_cause[cause] + self.waiting_by_cause[cause]:
+        if before := self.out_by_cause.get(cause, 0) + self.waiting_by_cause.get(cause, 0):
             del self.by_frequency[bisect_left(self.by_frequency, (before, cause))]
         if after := before + change:
             insort(self.by_frequency, (after, cause))

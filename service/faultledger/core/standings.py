@@ -211,12 +211,11 @@ def forget_idle(ctx: Context) -> None:
     """The last stage. Forgets the targets, and then the nodes, of which nothing is left to know."""
     for node, _ in ctx.settled:
         with_faults = ctx.state.faults.get(node.key, ())
-        if len(with_faults) == len(node.targets) > 0:
-            continue
         for device, target in list(node.targets.items()):
-            has_repair = device in node.repairs or device in shadow.withdrawn_repairs(node)
-            has_standing = target.standing or shadow.live_standing(node, device)
-            if not (device in with_faults or has_repair or has_standing or target.quarantines or target.carried_out):
+            if device in with_faults or device in node.repairs or target.standing:
+                continue
+            is_heard_of = device in shadow.withdrawn_repairs(node) or shadow.live_standing(node, device)
+            if not (is_heard_of or target.quarantines or target.carried_out):
                 del node.targets[device]
         if not node.targets:
             ctx.state.remove(node)

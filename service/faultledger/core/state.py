@@ -162,8 +162,8 @@ class State:
         self.changed[row.kind, row.key] = None
 
     def load(self, rows: Iterable[StateRow]) -> None:
-        for kind, key, value in rows:
-            self._replace(kind, key, None if value is None else self._decoders[kind].decode(value))
+        for row in rows:
+            self._replace(row.kind, row.key, None if row.value is None else self._decoders[row.kind].decode(row.value))
 
     def take_changes(self) -> list[StateRow]:
         rows = [StateRow(kind, key, _encode(row) if row else None) for (kind, key), row in self.changed.items()]

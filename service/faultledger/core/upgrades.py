@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from faultledger.model.entries import Checkpoint, EngineVersion, Entry
 from faultledger.model.levels import LEVEL
@@ -54,13 +55,13 @@ def level_in_note_of_1(text: str) -> str:
 def in_current_format(rows: Iterable[StateRow]) -> list[StateRow]:
     """Each row is converted on its own, so that an API process can follow the changes of an older worker."""
     rows = list(rows)
-    version = version_of(rows)
+    version = version_of((row.kind, row.key, row.value) for row in rows)
     if version > ENGINE_VERSION:
         raise NewerEngine(version)
     if version == ENGINE_VERSION:
         return rows
     conversions = [convert for newer, convert in _CONVERSIONS.items() if newer > version]
-    converted = [row._replace(value=_converted(row.kind, row.value, conversions)) if row.value else row for row in rows]
+    converted = [replace(row, value=_converted(row.kind, row.value, conversions)) if row.value else row for row in rows]
     return _one_row_a_fault(converted)
 
 
@@ -74,8 +75,8 @@ def _one_row_a_fault(rows: list[StateRow]) -> list[StateRow]:
         faults, key=lambda item: ("episode" in item[0], item[0]["newest"], item[0]["key"]), reverse=True
     ):
         if (identity := (fault["node"], fault["device"], fault["code"])) in seen:
-            rows[index] = rows[index]._replace(
-                value=msgspec.json.encode(fault | {"code": f"{fault['name'].lower()} (old)"})
+            rows[index] = replace(
+                rows[index], value=msgspec.json.encode(fault | {"code": f"{fault['name'].lower()} (old)"})
             )
         seen.add(identity)
     return rows

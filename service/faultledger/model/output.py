@@ -1,13 +1,11 @@
 """What a fold hands to its caller, to be stored in one transaction. Times are microseconds since 1970, UTC."""
 
-from typing import NamedTuple
-
 from msgspec import Struct
 
 from faultledger.model.decisions import Decision
 
 
-class Issued(NamedTuple):
+class Issued(Struct, frozen=True, gc=False):
     seq: int
     at: int
     position: int  # the entry that was being folded
@@ -16,7 +14,7 @@ class Issued(NamedTuple):
     decision: Decision
 
 
-class StateRow(NamedTuple):
+class StateRow(Struct, frozen=True, gc=False):
     kind: str
     key: str
     value: bytes | None  # JSON; None when the row is gone

@@ -238,15 +238,15 @@ def restore_decisions(connection: Connection, cluster: str, missing: Sequence[Is
     rows = (
         {
             "cluster": cluster,
-            "seq": seq,
-            "micros": at,
-            "position": position,
-            "by_timer": by_timer,
-            "node_key": node_key,
-            "shadow": decision.shadow,
-            "action": decision.action,
-            "decision": msgspec.json.encode(decision).decode(),
+            "seq": issued.seq,
+            "micros": issued.at,
+            "position": issued.position,
+            "by_timer": issued.by_timer,
+            "node_key": issued.node_key,
+            "shadow": issued.decision.shadow,
+            "action": issued.decision.action,
+            "decision": msgspec.json.encode(issued.decision).decode(),
         }
-        for seq, at, position, by_timer, node_key, decision in missing
+        for issued in missing
     )
     connection.cursor().executemany(_RESTORE.sql, rows)

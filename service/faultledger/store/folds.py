@@ -51,9 +51,12 @@ def encode(cluster: str, folded: Slice) -> tuple[object, ...]:
     """For `commit`. It shares nothing with the engine, which may fold on meanwhile."""
     issued = []
     last = {False: 0, True: 0}
-    for seq, at, position, by_timer, node_key, decision in folded.output.decisions:
-        last[decision.shadow] = seq
-        issued.append((seq, at, position, by_timer, decision.shadow, decision.action, node_key))
+    for each in folded.output.decisions:
+        decision = each.decision
+        last[decision.shadow] = each.seq
+        issued.append(
+            (each.seq, each.at, each.position, each.by_timer, decision.shadow, decision.action, each.node_key)
+        )
     texts = SEPARATOR.join([msgspec.json.encode(each.decision) for each in folded.output.decisions])
     start, end = folded.start, folded.end
     return (

@@ -1,6 +1,6 @@
 """`ledger.state` and `ledger.state_changes`: reading the folded state into an engine, and replacing it."""
 
-from operator import itemgetter
+from operator import attrgetter
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -134,13 +134,12 @@ def load_engine(connection: Connection, cluster: str, cached: Loaded | None = No
 
 def derived_parameters(output: Output) -> tuple[str, Wire, Wire, Wire]:
     """The kinds, keys and values of `ledger.store_state`, then the records of `ledger.store_records`."""
-    rows = sorted(output.state, key=itemgetter(1))  # neighbours in the index follow one another
-    kinds, keys, values = zip(*rows, strict=True) if rows else ((), (), ())
+    rows = sorted(output.state, key=attrgetter("key"))  # neighbours in the index follow one another
     records = {name: records for name in RECORD_TABLES if (records := getattr(output, name))}
     return (
-        SEPARATOR.decode().join(kinds),
-        jsonb(msgspec.json.encode(keys)),
-        Wire(SEPARATOR.join([value or b"" for value in values])),
+        SEPARATOR.decode().join([row.kind for row in rows]),
+        jsonb(msgspec.json.encode([row.key for row in rows])),
+        Wire(SEPARATOR.join([row.value or b"" for row in rows])),
         jsonb(msgspec.json.encode(records)),
     )
 

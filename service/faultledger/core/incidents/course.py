@@ -84,6 +84,8 @@ def return_to_live(ctx: Context) -> None:
 
 
 def announce(ctx: Context) -> None:
+    if not ctx.incident_news:
+        return
     is_live = not ctx.state.policy.shadow
     for _, incident in sorted({each.number: each for each in ctx.incident_news}.items()):
         codes, size = ", ".join(sorted(incident.codes.values())), len(incident.nodes)

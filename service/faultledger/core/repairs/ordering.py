@@ -3,7 +3,7 @@
 from typing import TypedDict
 
 from faultledger.core import shadow
-from faultledger.core.context import Context, first_and_latest
+from faultledger.core.context import Context, add_sorted, first_and_latest
 from faultledger.core.demands import Demand, grounds_of
 from faultledger.core.incidents.detection import bars_repair
 from faultledger.core.repairs import answers, requests
@@ -32,7 +32,10 @@ def called_for(state: State, node: Node, demands: list[Demand]) -> dict[str, lis
                 continue
             if (device := demand.repairs) is not None and not node.targets[demand.device].escalation:
                 calls.setdefault(device, []).append(demand)
-    return {device: callers for device, callers in calls.items() if not bar(state, node, device)}
+    for device in list(calls):
+        if bar(state, node, device):
+            del calls[device]
+    return calls
 
 
 def settle(ctx: Context, node: Node, demands: list[Demand]) -> None:
@@ -55,7 +58,8 @@ def settle(ctx: Context, node: Node, demands: list[Demand]) -> None:
         if device not in node.repairs:
             _order(ctx, node, device, wanted[device])
         repair = node.repairs[device]
-        repair.callers = sorted({*repair.callers, *(demand.device for demand in wanted[device])})
+        for demand in wanted[device]:
+            add_sorted(repair.callers, demand.device)
         _time(ctx, node, device)
 
 

@@ -14,7 +14,7 @@ def method(device: str) -> RepairMethod:
 
 
 def node_action(node: Node) -> Standing:
-    return STANDINGS[max(target.standing for target in node.targets.values())]
+    return STANDINGS[max([target.standing for target in node.targets.values()])]
 
 
 def issue(ctx: Context, node: Node, device: str, step: str, decision: Decision, codes: list[str]) -> Request:

@@ -39,7 +39,7 @@ class Probation(Rule):
         return False
 
     def standing_reset(self, node: Node, device: str, target: Target) -> None:
-        if OnProbation.take(target):
+        if target.memory and OnProbation.take(target):
             _end.cancel(node, device)
 
 
