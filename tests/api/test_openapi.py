@@ -64,6 +64,15 @@ def test_the_spec_s_examples_are_accepted(service, cluster):
         assert answer.json()["accepted"] == 1
 
 
+def test_a_resync_and_a_skip_are_described_by_what_they_answer(service, cluster):
+    spec = service.http.get("/openapi.json").json()
+    answered = cluster.http.post("/resync").json()
+    for path in ("/resync", "/skip"):
+        described = spec["paths"]["/v1/clusters/{cluster}" + path]["post"]["responses"]["202"]
+        name = described["content"]["application/json"]["schema"]["$ref"].rpartition("/")[2]
+        assert spec["components"]["schemas"][name]["required"] == list(answered) == ["position"]
+
+
 @pytest.mark.slow
 def test_the_docs_render_from_this_server_alone(service):
     elsewhere = []

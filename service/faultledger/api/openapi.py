@@ -87,6 +87,7 @@ def _describe(routes: list[ControllerRouterHandler], dependencies: Mapping[str, 
             if body := handler.opt.get("body"):
                 operation["requestBody"] = body if isinstance(body, dict) else _json_body(body, schemas)
             _add_errors(operation, method, path, handler.opt["roles"])
+    assert schemas.keys().isdisjoint(ANSWER_SCHEMAS), "a route answers with a type whose name is taken"
     schemas.update(entry_schemas() | decision_schemas() | ANSWER_SCHEMAS)
     schemas["Receipt"]["properties"]["folded"] = {"type": "boolean"}
     schemas["Receipt"]["properties"]["decisions"] = {"type": "array", "items": reference("Decision")}
