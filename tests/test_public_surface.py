@@ -34,7 +34,9 @@ def surface(service):
     yield from client_names()
     yield from (f"policy {key}" for key in builtin_defaults())
     yield from (f"entry {tag} {field}" for tag, kind in ENTRY_TYPES.items() for field in kind.__struct_encode_fields__)
-    for path, methods in service.http.get("/openapi.json").json()["paths"].items():
+    spec = service.http.get("/openapi.json").json()
+    yield from (f"schema {name}" for name in spec["components"]["schemas"])
+    for path, methods in spec["paths"].items():
         yield from (f"route {method.upper()} {path}" for method in methods)
     columns = service.sql("SELECT table_name, column_name FROM information_schema.columns WHERE table_schema = 'audit'")
     yield from (f"audit {row['table_name']} {row['column_name']}" for row in columns)

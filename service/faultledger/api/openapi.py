@@ -92,7 +92,7 @@ def _describe(routes: list[ControllerRouterHandler], dependencies: Mapping[str, 
     schemas["Receipt"]["properties"]["folded"] = {"type": "boolean"}
     schemas["Receipt"]["properties"]["decisions"] = {"type": "array", "items": reference("Decision")}
     schemas["DecisionPage"]["properties"]["items"]["items"] = reference("Decision")
-    schemas["EntryPage"]["properties"]["items"]["items"] = reference("Logged")
+    schemas["EntryPage"]["properties"]["items"]["items"] = reference("LoggedEntry")
     components["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
     _simplify_tuples(spec)
     for ours, published in _PUBLISHED_NAMES.items():

@@ -67,7 +67,7 @@ def _object(description: str, required: Schema, optional: Schema) -> Schema:
 
 _TEXT, _NUMBER, _MOMENT = {"type": "string"}, {"type": "integer"}, {"type": "string", "format": "date-time"}
 ANSWER_SCHEMAS = {
-    "Logged": _object(
+    "LoggedEntry": _object(
         "An `Entry`, or one that the service logged itself, with its place in the log.",
         {"position": _NUMBER, "at": _MOMENT, "type": _TEXT},
         {"sent_by": _TEXT},

@@ -38,7 +38,7 @@ class SkipRequest(Struct, forbid_unknown_fields=True):
     reason: str | None = None
 
 
-class LogPosition(Struct):
+class Logged(Struct):
     position: int
 
 
@@ -67,18 +67,18 @@ async def put_cluster(service: ServiceArg, caller: Caller, cluster: ClusterName)
 
 
 @post(CLUSTER + "/resync", opt={**ADMIN, "body": ResyncRequest}, status_code=202, tags=TAGS, summary="Resync consumers")
-async def resync(request: AnyRequest, service: ServiceArg, caller: Caller, cluster: ClusterName) -> LogPosition:
+async def resync(request: AnyRequest, service: ServiceArg, caller: Caller, cluster: ClusterName) -> Logged:
     """After a restore of Postgres: moves `seq` past all that was issued, and tells consumers to reload the state."""
     asked = await read_object(request, ResyncRequest)
     urls = service.settings.database_url, service.settings.redis_url
     position = await asyncio.to_thread(rescue.resync, *urls, cluster, actor=caller.name, past=asked.past)
     log.info("resync logged", cluster=cluster, position=position, actor=caller.name)
     service.waker.wake(cluster)
-    return LogPosition(position)
+    return Logged(position)
 
 
 @post(CLUSTER + "/skip", opt={**ADMIN, "body": SkipRequest}, status_code=202, tags=TAGS, summary="Skip an entry")
-async def skip(request: AnyRequest, service: ServiceArg, caller: Caller, cluster: ClusterName) -> LogPosition:
+async def skip(request: AnyRequest, service: ServiceArg, caller: Caller, cluster: ClusterName) -> Logged:
     """Voids an entry on which the fold fails, for replays too."""
     asked = await read_object(request, SkipRequest)
     url = service.settings.database_url
@@ -87,7 +87,7 @@ async def skip(request: AnyRequest, service: ServiceArg, caller: Caller, cluster
     )
     log.info("skip logged", cluster=cluster, target=asked.position, actor=caller.name)
     service.waker.wake(cluster)
-    return LogPosition(position)
+    return Logged(position)
 
 
 ROUTES = [list_clusters, put_cluster, resync, skip]
