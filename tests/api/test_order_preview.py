@@ -111,12 +111,13 @@ def test_the_end_of_a_silence_names_the_jobs_that_its_faults_will_interrupt(clus
     cluster.post(
         *map(job, ("dead", "cordoned", "sound", "rebooted", "other-device", "bears-it")),
         job("leaves", sub_health="graceExit"),
+        job("rank-0-stays", sub_health="hotSwitch"),
         {"type": "silence", "name": "all", "node": "*", "for": "1h", "reason": "firmware"},
         {"node": "dead", "code": "psu", "level": "SeparateNPU"},
         {"node": "cordoned", "code": "fan", "level": "PreSeparateNPU"},
         {"node": "rebooted", "device": "1", "code": "xid-79"},
         {"node": "other-device", "device": "1", "code": "psu", "level": "SeparateNPU"},
-        *({"node": node, "code": "slow", "level": "SubHealthFault"} for node in ("bears-it", "leaves")),
+        *({"node": node, "code": "slow", "level": "SubHealthFault"} for node in ("bears-it", "leaves", "rank-0-stays")),
     )
     foreseen = {each["job"] for each in preview(cluster, "unsilence", name="all")["jobs"] if each["interrupted"]}
     decided = cluster.post({"type": "unsilence", "name": "all", "reason": "done"})["decisions"]

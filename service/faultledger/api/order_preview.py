@@ -12,7 +12,7 @@ from msgspec import Struct, field
 from faultledger.core import views
 from faultledger.core.demands import Demand
 from faultledger.core.faults import worst_level
-from faultledger.core.recovery import impact
+from faultledger.core.recovery import impact, sub_health
 from faultledger.core.recovery.steps import Phase
 from faultledger.core.rows import Fault, InventoryRow
 from faultledger.core.rules.planned_work import DuringWork, WindowRow
@@ -189,7 +189,7 @@ def _jobs_hit(state: State, faults: list[Fault]) -> list[JobReached]:
         ]
         for key, pods in state.pods.get(fault.node, {}).items():
             for hit in filter(None, (impact.from_demands(state, pod, demands) for pod in pods)):
-                stops = hit.interrupts or state.jobs[key].settings.sub_health != "ignore"
+                stops = hit.interrupts or bool(sub_health.to_act_on(state.jobs[key], [hit]))
                 interrupted[key] = interrupted.get(key) or stops
     return _running(state, interrupted)
 
