@@ -242,3 +242,11 @@ def test_slices_and_pages_are_bounded_in_bytes(cluster):
         sizes.append(len(json.dumps(page)))
         after = page["next"]
     assert after >= 26 and max(sizes) < log.PAGE_BYTES / 2
+
+
+def test_a_page_of_middling_entries_ends_early_and_one_of_ordinary_entries_does_not(cluster):
+    labels = {"first": "x" * 4000, "second": "x" * 4000}
+    last = cluster.post(*[{"node": "wordy", "code": "E1", "labels": labels}] * 600)["position"]
+    assert 2_000_000 < len(json.dumps(cluster.get("/entries", after=2))) < 2_200_000
+    cluster.post(*[{"node": "plain", "code": "E1", "message": "x" * 300}] * 10_000)
+    assert len(cluster.get("/entries", after=last, limit=10_000)["items"]) == 10_000

@@ -47,7 +47,9 @@ KEEP_KEYS = "8 days"
 TIMELINE = Timeline(log, "position", "at")
 
 _PAGE_CHUNK = 250
-_CHUNK_BYTES = 2 * 1024 * 1024  # the API copies a page several times, and serves nobody else meanwhile
+# The API copies a page several times, and serves nobody else meanwhile. Ordinary entries may still fill their `limit`.
+_SHORT_PAGE_BYTES = 2 * 1024 * 1024
+_ORDINARY_ENTRY_BYTES = 800
 _PRUNE_BATCH = 10_000
 _KEY_HASH, _CONTENT_HASH = blake2b(digest_size=12), blake2b(digest_size=8)  # a copy costs less than a new one
 _encode_sorted = msgspec.json.Encoder(order="deterministic").encode
@@ -253,8 +255,8 @@ def read_log(connection: Connection, cluster: str, after: int, limit: int, *, se
     return _rows(connection.execute(_READ_WITH_SENDERS if senders else _READ, wanted, binary=True).fetchall())
 
 
-async def _read_chunk(connection: AsyncConnection, cluster: str, after: int, limit: int) -> list[LogRow]:
-    wanted = {"cluster": cluster, "after": after, "limit": min(limit, _PAGE_CHUNK), "most_bytes": _CHUNK_BYTES}
+async def _read_chunk(connection: AsyncConnection, cluster: str, after: int, limit: int, room: int) -> list[LogRow]:
+    wanted = {"cluster": cluster, "after": after, "limit": min(limit, _PAGE_CHUNK), "most_bytes": room}
     cursor = await connection.execute(_READ_WITH_SENDERS, wanted, binary=True)
     return _rows(await cursor.fetchall())
 
@@ -278,14 +280,13 @@ def _exported(row: LogRow) -> bytes:
 async def entries_after(connection: AsyncConnection, cluster: str, after: int, limit: int) -> Page:
     """In the form of an export. A page of large entries ends early."""
     items: list[bytes] = []
-    size = chunk_size = 0
-    while len(items) < limit and size < PAGE_BYTES and chunk_size < _CHUNK_BYTES:
-        rows = await _read_chunk(connection, cluster, after, limit - len(items))
+    size = 0
+    while len(items) < limit and (room := max(_SHORT_PAGE_BYTES, len(items) * _ORDINARY_ENTRY_BYTES) - size) > 0:
+        rows = await _read_chunk(connection, cluster, after, limit - len(items), room)
         if not rows:
             break
         items += map(_exported, rows)
-        chunk_size = sum(len(row.text) for row in rows)
-        size += chunk_size
+        size += sum(len(row.text) for row in rows)
         after = rows[-1].position
     return Page(items, after)
 
