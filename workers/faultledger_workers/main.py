@@ -80,7 +80,7 @@ def run_worker(settings: Settings) -> None:
     signals.worker_shutting_down.connect(lambda **_: worker.stopping.set(), weak=False)
 
     # The state is many long-lived objects. Each is walked once, in a short pause, and after that only rarely.
-    # That rare pause is about 60 ms for each 16,000 nodes.
+    # That rare pause is 60 to 90 ms for each 16,000 nodes.
     gc.freeze()
     gc.set_threshold(40_000, 100, 100)
     threads = [threading.Thread(target=work, daemon=True) for work in (worker.keep_alive, Sweeper(worker).run)]
