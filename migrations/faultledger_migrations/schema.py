@@ -324,6 +324,7 @@ tokens = Table(
     Column("node", Text),  # the one node that it speaks for
     Column("job", Text),
     Column("expires", Time),
+    Column("made_by", Text),  # the name of the token that made it
     Index("tokens_by_digest", "digest", unique=True),
 )
 
@@ -351,6 +352,9 @@ heartbeats = Table(
     Column("report", Uuid),  # that report's id, until it is surely in the log
     Column("position", BigInteger),  # a position by which it is
 )
+
+# The last that was heard of any `apply`, or any pager, of a cluster.
+components = Table("components", metadata, _key("cluster", Name), _key("kind", Name), _required("heard_at", Time))
 
 # A heartbeat for each worker process.
 workers = Table(

@@ -44,8 +44,8 @@ MAY_SEND: dict[str, frozenset[type]] = {
     "reader": frozenset(),
     "reporter": _REPORTS,
     "scheduler": _SCHEDULING,
-    "operator": _SCHEDULING | _ORDERS,
-    "admin": _SCHEDULING | _ORDERS | {entries.PolicyChange},
+    "operator": _SCHEDULING | _ORDERS | {entries.Component},
+    "admin": _SCHEDULING | _ORDERS | {entries.Component, entries.PolicyChange},
 }
 FOR_NODE = _REPORTS | {entries.Inventory}
 FOR_JOB = frozenset({entries.JobPlaced, entries.JobEnded, entries.AgentAnswer})

@@ -26,7 +26,17 @@ class Rejected(Struct, gc=False):
 
 
 class Batch:
-    __slots__ = ("_cluster", "_may_send", "_reports_only", "_token", "entries", "forbidden", "rejected", "unsettled")
+    __slots__ = (
+        "_cluster",
+        "_may_send",
+        "_reports_only",
+        "_token",
+        "entries",
+        "forbidden",
+        "others",
+        "rejected",
+        "unsettled",
+    )
 
     def __init__(self, cluster: str, token: Token, reports_only: bool = False) -> None:
         self._cluster = cluster
@@ -34,6 +44,7 @@ class Batch:
         self._reports_only = reports_only
         self._may_send = may_send(token)
         self.entries: list[Prepared] = []
+        self.others: list[Entry] = []  # those of `entries` that are more than a plain report
         self.rejected: list[Rejected] = []
         self.forbidden = False  # an entry was rejected for the token's role or bounds
         self.unsettled: dict[int, Entry] = {}  # by index: those of `entries` that `settle` has yet to judge
@@ -84,6 +95,7 @@ class Batch:
         else:
             if self._names_another_node(entry) or self._needs_aliases_judged(entry):
                 self.unsettled[len(self)] = entry
+            self.others.append(entry)
             self.entries.append(prepare(self._cluster, self._as_logged(entry), token.name))
 
     def settle(self, state: State, newly_held: Set[str]) -> None:
@@ -128,7 +140,7 @@ class Batch:
         if isinstance(entry, Order):
             entry = replace(entry, actor=self._token.name)
         elif isinstance(entry, PolicyChange):
-            entry = replace(entry, actor=self._token.name, defaults=builtin_defaults())
+            entry = replace(entry, actor=self._token.name, defaults=builtin_defaults(), upgrade=False)
         elif isinstance(entry, Report) and entry.time is None:
             entry = replace(entry, time=entry.at)
         return replace(entry, at=None, position=None, sent_by=None)

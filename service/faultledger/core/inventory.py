@@ -45,6 +45,8 @@ def list_node(ctx: Context, entry: Inventory) -> None:
         labels={key: value for key, value in (earlier.labels | (entry.labels or {})).items() if value},
         driver=entry.driver or earlier.driver,
         checks=earlier.checks if entry.checks is None else entry.checks,
+        booted_before=earlier.booted_before if earlier.checks else ctx.now,
+        cleared_at=earlier.cleared_at,
     )
     state.put(listed)
     ctx.touch(key)
@@ -94,7 +96,7 @@ def hear_scheduler(ctx: Context, entry: SchedulerState) -> None:
     state = ctx.state
     key = state.resolve_node(entry.node)
     earlier = state.scheduler.get(key)
-    if entry.down or entry.drained or entry.busy:
+    if entry.down or entry.drained or entry.busy or entry.off or entry.rebooting:
         is_as_before = earlier is not None and (earlier.down, earlier.drained) == (entry.down, entry.drained)
         said = SchedulerRow(
             key=key,
@@ -104,6 +106,9 @@ def hear_scheduler(ctx: Context, entry: SchedulerState) -> None:
             down=entry.down,
             drained=entry.drained,
             busy=entry.busy,
+            cpu_only=entry.cpu_only,
+            off=entry.off,
+            rebooting=entry.rebooting,
             message=entry.message and entry.message[:200],
         )
         state.put(said)

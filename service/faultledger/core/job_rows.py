@@ -133,6 +133,7 @@ class JobSettings(Stored, kw_only=True):
     crash_retries: int
     runner: bool = False
     requeue: bool = False
+    cpu_only: bool = False
     rendezvous: Rendezvous | None = None
     code_filters: dict[str, int] = {}
     level_filters: dict[str, int] = {}

@@ -258,6 +258,8 @@ class InventoryRow(Row, kw_only=True):
     labels: dict[str, str] = {}
     driver: str | None = None
     checks: bool = False
+    booted_before: int = 0  # a boot up to this time is no news: it has been checked, or is to be, or needs no check
+    cleared_at: int | None = None  # when it last passed a check, or was let back without one
 
     @property
     def labels_in_index(self) -> Iterable[str]:
@@ -282,7 +284,7 @@ class InventoryRow(Row, kw_only=True):
 
 
 class SchedulerRow(Row, kw_only=True):
-    """Only for a node that is down, drained by someone else, or busy."""
+    """Only for a node of which the scheduler says any of these."""
 
     kind = "scheduler"
     name: str
@@ -291,4 +293,12 @@ class SchedulerRow(Row, kw_only=True):
     down: bool = False
     drained: bool = False
     busy: bool = False
+    cpu_only: bool = False
+    off: bool = False
+    rebooting: bool = False
     message: str | None = None
+
+    @property
+    def is_away(self) -> bool:
+        """By the scheduler's own doing, so its silence is no fault."""
+        return self.off or self.rebooting

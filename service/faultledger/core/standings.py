@@ -13,7 +13,7 @@ from faultledger.core import gpu_counts, shadow
 from faultledger.core.context import MAX_CAUSES, Context, FallReason, first_and_latest
 from faultledger.core.demands import Demand, demands_on
 from faultledger.core.grounds import grounds_of_standing, is_held_back, present_grounds
-from faultledger.core.repairs.terms import AwaitApply, checks_of
+from faultledger.core.repairs.terms import checks_of
 from faultledger.core.rows import Episode, Node, Outage, PresentGrounds, Target
 from faultledger.core.rules import guard
 from faultledger.model.decisions import StandingDecision
@@ -185,8 +185,7 @@ def _issue(ctx: Context, node: Node, device: str, target: Target, standing: int,
 
 def _track_outage(ctx: Context, node: Node, worst: int, decision: StandingDecision, fall: FallReason) -> None:
     if node.outage is None and worst >= CORDON:
-        unapplied = AwaitApply.name in ctx.state.policy.rules
-        node.outage = Outage(seq=decision.seq, since=ctx.now, reason=decision.reason, unapplied=unapplied)
+        node.outage = Outage(seq=decision.seq, since=ctx.now, reason=decision.reason, unapplied=True)
         _record_outage(ctx, node, node.outage)
         gpu_counts.of_outage(ctx, node.key, decision.seq)
     elif node.outage and worst < CORDON and all(due_standing(target) < CORDON for target in node.targets.values()):

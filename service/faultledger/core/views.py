@@ -16,8 +16,8 @@ from faultledger.core.recovery.health import health_of, public_state
 from faultledger.core.recovery.steps import Event, job_deadline, job_wait, ranks_and_nodes
 from faultledger.core.repairs import checks, overdue
 from faultledger.core.repairs.requests import method
-from faultledger.core.repairs.terms import checks_of, is_occupied
-from faultledger.core.rows import Fault, Node, Quarantine
+from faultledger.core.repairs.terms import ComponentRow, checks_of, is_occupied
+from faultledger.core.rows import Fault, InventoryRow, Node, Quarantine
 from faultledger.core.rule import ANY_CODE
 from faultledger.core.rules import frequency, guard, silent_nodes
 from faultledger.core.rules.planned_work import WindowRow
@@ -63,10 +63,18 @@ def _summary(state: State, row: Node) -> dict[str, Any]:
         "out_since": _moment(row.outage.since if row.outage else row.out_since),
         "checks": checks_of(state, row.key) is not None,
         "awaits_check": any(target.is_unchecked for target in targets),
+        "cleared_at": _moment(listed.cleared_at if listed else None),
         "needs_person": bool(_escalations(row)),
         "scheduler": (said := state.scheduler.get(row.key))
         and view_types.SchedulerView(
-            down=said.down, drained=said.drained, busy=said.busy, message=said.message, since=to_datetime(said.since)
+            down=said.down,
+            drained=said.drained,
+            busy=said.busy,
+            message=said.message,
+            since=to_datetime(said.since),
+            cpu_only=said.cpu_only,
+            off=said.off,
+            rebooting=said.rebooting,
         ),
     }
 
@@ -119,11 +127,15 @@ def node(state: State, name: str) -> view_types.NodeView | None:
         escalations=_escalations(row),
         driver=listed.driver if listed else None,
         labels=listed.labels if listed else {},
-        inventory=[
-            view_types.DeviceView(id=device.name, aliases=device.aliases, parent=device.parent, serial=device.serial)
-            for device in (listed.devices.values() if listed else ())
-        ],
+        inventory=_devices(listed),
     )
+
+
+def _devices(listed: InventoryRow | None) -> list[view_types.DeviceView]:
+    return [
+        view_types.DeviceView(id=device.name, aliases=device.aliases, parent=device.parent, serial=device.serial)
+        for device in (listed.devices.values() if listed else ())
+    ]
 
 
 def inventory(state: State) -> list[view_types.InventoryView]:
@@ -279,6 +291,7 @@ def orders(state: State, name: str, interval: float) -> view_types.OrdersView:
         jobs=[state.jobs[job].name for job in sorted({*state.pods.get(key, ()), *state.standby_for(key)})],
         interval=interval,
         registered=bool(listed and listed.checks),
+        devices=_devices(listed),
     )
 
 
@@ -436,6 +449,8 @@ def job(state: State, name: str) -> view_types.JobView | None:
 def fleet(state: State) -> view_types.FleetView:
     worst = Counter(max(target.standing for target in row.targets.values()) for row in state.nodes.values())
     worst[0] += len({*state.inventory, *state.pods, *state.scheduler} - state.nodes.keys())
+    doubts = {"checks": checks.suspicion(state), "silence": silent_nodes.suspicion(state)}
+    suspicions = [view_types.ClusterProblem(kind, detail) for kind, detail in doubts.items() if detail]
     return view_types.FleetView(
         nodes={name: worst[standing] for standing, name in enumerate(STANDINGS)},
         guard=view_types.GuardView(
@@ -453,7 +468,10 @@ def fleet(state: State) -> view_types.FleetView:
         incidents=len(incidents(state)),
         gathering=sum(len(row.nodes) for row in state.table(Gathering).values()),
         in_inventory=len(state.inventory),
-        problems=list(filter(None, (checks.suspicion(state), silent_nodes.suspicion(state)))),
+        problems=[each.detail for each in suspicions],
+        suspicions=suspicions,
+        components=sorted(state.table(ComponentRow)),
+        silent=silent_nodes.count(state),
         held_back_in_service=sum(state.nodes[key].out_since is None for key in state.outages.waiting),
         out_in_scheduler=sum(
             (said.down or said.drained) and (key not in state.nodes or state.nodes[key].out_since is None)

@@ -107,9 +107,12 @@ class EscalateDecision(NodeDecision, kw_only=True):
 
 
 class OutageDecision(Decision, kw_only=True):
-    """`verify`: check this node, and answer. `overdue`: it is out, and nothing is bringing it back."""
+    """`verify`: check this node, and answer. `overdue`: it is out, and nothing is bringing it back.
 
-    action: Literal["verify", "overdue"]
+    `node_down` and `node_up` begin and end an outage that only the scheduler knows of. They ask for nothing.
+    """
+
+    action: Literal["verify", "overdue", "node_down", "node_up"]
     node: str
     node_action: Standing
 

@@ -50,6 +50,7 @@ Reschedule = Literal["job", "pod", "off", "observe"]
 SubHealth = Literal["ignore", "graceExit", "forceExit", "hotSwitch"]
 AgentMessage = Literal["fault", "stopped", "offer", "result", "tested"]
 FaultKind = Literal["normal", "uce", "hccl"]
+ComponentKind = Literal["apply", "page"]
 HoldAction = Literal["cordon", "isolate"]
 StressOperation = Literal["aic", "p2p"]
 Rank = Annotated[int, whole_number(0, MAX_RANKS)]
@@ -110,13 +111,16 @@ class Inventory(BaseEntry, kw_only=True, frozen=True, tag="node"):
     node: Name
     aliases: Annotated[tuple[Name, ...], Size(MAX_ALIASES)] | None = None
     devices: Annotated[tuple[Annotated[Device, Shorthand("id")], ...], Size(MAX_DEVICES)] | None = None
-    device_count: Annotated[int, whole_number(1, MAX_DEVICES)] | None = None  # all that a scheduler knows of them
+    device_count: Annotated[int, whole_number(0, MAX_DEVICES)] | None = None  # all that a scheduler knows of them
     rack: NameOrEmpty | None = None
     # Of these two, a key that is left out keeps its value, and an empty value removes it.
     domains: Annotated[dict[Name, NameOrBlank], Size(MAX_DOMAINS)] | None = None
     labels: Annotated[dict[Name, Label], Size(MAX_LABELS)] | None = None
     driver: NameOrEmpty | None = None
     checks: bool | None = None  # something answers `verify` for it
+    # It tells what was found, not what should be there, so it never lowers the number of devices. Left out, that is
+    # so of an entry with `checks: true` or a `device_count`.
+    observed: bool | None = None
 
 
 class SchedulerState(BaseEntry, kw_only=True, frozen=True, tag="scheduler"):
@@ -126,7 +130,17 @@ class SchedulerState(BaseEntry, kw_only=True, frozen=True, tag="scheduler"):
     down: bool = False
     drained: bool = False  # by a person, or by another program
     busy: bool = False  # it runs jobs, registered or not
+    cpu_only: bool = False  # all of those are known to have no accelerators
+    off: bool = False  # the scheduler has powered it down or removed it, and it has yet to wake
+    rebooting: bool = False  # a reboot that the scheduler announced, and that is not ours, has begun
     message: Text | None = None
+
+
+class Component(BaseEntry, kw_only=True, frozen=True, tag="component"):
+    """This cluster has an `apply` or a pager, whose silence is a problem. With `gone`, it no longer has."""
+
+    kind: ComponentKind
+    gone: bool = False
 
 
 class RepairResult(BaseEntry, kw_only=True, frozen=True, tag="repair"):
@@ -209,10 +223,11 @@ class Unsilence(Order, kw_only=True, frozen=True, tag="unsilence"):
 
 
 class Release(Order, kw_only=True, frozen=True, tag="release"):
-    """Overrules automation: lifts quarantines, closes faults and zeroes counts."""
+    """It is fixed: lifts quarantines, closes faults and zeroes counts. A node with checks is then checked."""
 
     node: Name
     device: TargetDevice | None = None
+    force: bool = False  # it returns with no check, as after a false alarm
 
 
 class Retire(Order, kw_only=True, frozen=True, tag="retire"):
@@ -234,7 +249,7 @@ class IncidentOrder(Order, kw_only=True, frozen=True, tag="incident"):
 
 
 class Window(Order, kw_only=True, frozen=True, tag="window"):
-    """Planned work: it holds these nodes and those of the `rack` and `domain`, and discards their faults meanwhile."""
+    """Planned work: it holds these nodes and those of the `rack` and `domain`, and hides idle ones' faults."""
 
     duration: Length = field(name="for")
     nodes: Annotated[tuple[Name, ...], Size(MAX_NODES)] = ()
@@ -255,6 +270,7 @@ class PolicyChange(BaseEntry, kw_only=True, frozen=True, tag="policy"):
 
     policy: Document
     defaults: Annotated[Document, SetByService] | None = None
+    upgrade: Annotated[bool, SetByService] = False  # it only brings a release's defaults: open faults keep their level
     actor: Annotated[NameOrEmpty, SetByService] | None = None
     reason: Text | None = None
 
@@ -300,6 +316,7 @@ class JobPlaced(BaseEntry, kw_only=True, frozen=True, tag="job"):
     requeue: bool = False  # the scheduler is to requeue it when it is told to `reschedule`
     recovery: Ordinal | None = None  # this placement answers that recovery, and has no effect once that has ended
     rendezvous: Rendezvous | None = None
+    cpu_only: bool = False  # it is known to have no accelerators
     duration: Length | None = field(default=None, name="for")
 
 
@@ -400,6 +417,7 @@ ClientEntry = (
     | Snapshot
     | Inventory
     | SchedulerState
+    | Component
     | RepairResult
     | Claim
     | CheckResult

@@ -108,6 +108,8 @@ class OrdersView(Struct, kw_only=True):
     jobs: list[str]
     interval: float  # seconds until the next heartbeat is due
     registered: bool  # the inventory has the node, with `checks`
+    now: datetime | None = None  # by the service's clock
+    devices: list["DeviceView"] = []  # as the inventory lists them
 
 
 class EscalationView(Struct, kw_only=True):
@@ -121,6 +123,7 @@ class EscalationView(Struct, kw_only=True):
     codes: list[str]
     reason: str
     shadow: bool
+    explained_by: str | None = None  # the kind of a problem of the cluster's that accounts for it
 
 
 class IncidentView(Struct, kw_only=True):
@@ -156,6 +159,9 @@ class SchedulerView(Struct, kw_only=True):
     busy: bool
     message: str | None
     since: datetime
+    cpu_only: bool = False
+    off: bool = False
+    rebooting: bool = False
 
     @property
     def is_out(self) -> bool:
@@ -178,6 +184,7 @@ class InventoryView(Struct, kw_only=True):
     domains: dict[str, str]
     labels: dict[str, str]
     checks: bool
+    low_count: int | None = None  # the scheduler's `device_count`, while that is under the number of `devices`
 
 
 class TargetView(Struct, kw_only=True):
@@ -204,6 +211,7 @@ class NodeSummary(Struct, kw_only=True):
     out_since: datetime | None = None
     checks: bool = False  # it returns to service only after a pass
     awaits_check: bool = False
+    cleared_at: datetime | None = None  # when it last passed a check, or was let back without one
     needs_person: bool = False
     scheduler: SchedulerView | None = None
     domains: dict[str, str] = {}
@@ -309,6 +317,11 @@ class GuardView(Struct, kw_only=True):
     tripped: bool
 
 
+class ClusterProblem(Struct, frozen=True):
+    kind: str
+    detail: str
+
+
 class FleetView(Struct, kw_only=True):
     nodes: dict[str, int]  # by standing
     guard: GuardView
@@ -322,6 +335,9 @@ class FleetView(Struct, kw_only=True):
     gathering: int = 0  # nodes of domains that are hit, and whose incident is about to open
     in_inventory: int  # nodes
     problems: list[str]  # what the rules have stopped doing, until a person looks
+    suspicions: list[ClusterProblem] = []  # the same, each with its kind: `checks` or `silence`
+    components: list[str] = []  # the kinds that have been seen, and are not `gone`
+    silent: int = 0  # nodes whose heartbeats have stopped, other than in planned work
     held_back_in_service: int = 0  # of the guard's `waiting`, those that no hold keeps out
     out_in_scheduler: int = 0  # of the nodes at `release` or `degrade`, those that it has down or someone has drained
 

@@ -44,6 +44,7 @@ def _settings(entry: JobPlaced) -> JobSettings:
         crash_retries=entry.crash_retries,
         runner=entry.runner,
         requeue=entry.requeue,
+        cpu_only=entry.cpu_only,
         rendezvous=entry.rendezvous,
         code_filters={code_key(code): span(seconds) for code, seconds in filters.codes.items()},
         level_filters={level: span(seconds) for level, seconds in filters.levels.items()},

@@ -118,6 +118,9 @@ def _pass(ctx: Context, node: Node, check: Request, message: str | None) -> None
     _take(ctx, node, check, "passed", message)
     fall = FallReason(NAME, "it passed its check", tuple(ctx.own_cause()))
     quarantines.lift_on(ctx, node, "check", ctx.now, fall)
+    if listed := ctx.state.inventory.get(node.key):
+        listed.booted_before = listed.cleared_at = ctx.now
+        ctx.state.save(listed)
     for device, target in node.targets.items():
         target.unchecked_fault = target.unchecked_hold = False
         target.automatic = min(target.automatic, CORDON - 1)

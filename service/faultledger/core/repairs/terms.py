@@ -3,10 +3,10 @@
 from typing import Any
 
 from faultledger.core.context import Context, RuleContext
-from faultledger.core.rows import Fault, Node
+from faultledger.core.rows import Fault, Node, Row
 from faultledger.core.rule import CodeTable, Rule, Section, figures
 from faultledger.core.state import State
-from faultledger.model.entries import Applied
+from faultledger.model.entries import Applied, Component
 from faultledger.model.names import WHOLE_NODE
 from faultledger.model.values import boolean, integer, micros, optional
 
@@ -69,12 +69,45 @@ def _hear_applied(ctx: Context, entry: Applied) -> None:
         ctx.touch(node.key)
 
 
+class ComponentRow(Row, kw_only=True):
+    """Its key is the kind of component."""
+
+    kind = "component"
+    since: int
+
+
+def _hear_component(ctx: Context, entry: Component) -> None:
+    known = ctx.state.table(ComponentRow).get(entry.kind)
+    if entry.gone and known:
+        ctx.state.remove(known)
+    elif entry.gone:
+        ctx.note("ignored", f"this cluster has no component '{entry.kind}'")
+    elif known is None:
+        ctx.state.put(ComponentRow(key=entry.kind, since=ctx.now))
+    ctx.touched.update(key for key, node in ctx.state.nodes.items() if node.outage and node.outage.unapplied)
+
+
+_WHILE_IT_RUNS = "auto"
+
+
+def _await_setting(value: object) -> str | bool | None:
+    return _WHILE_IT_RUNS if value in (None, _WHILE_IT_RUNS) else boolean(value) or None
+
+
 class AwaitApply(Rule):
     """Until the scheduler has taken a node out, nobody knows what runs there, and more may start."""
 
     name = "await_apply"
-    section = Section(name, lambda value: None if value is None or not boolean(value) else True, False)
-    entries = {Applied: _hear_applied}
+    section = Section(name, _await_setting, _WHILE_IT_RUNS)
+    rows = (ComponentRow,)
+    entries = {Applied: _hear_applied, Component: _hear_component}
+
+
+def awaits_apply(state: State, node: Node) -> bool:
+    if not (node.outage and node.outage.unapplied) or state.policy.shadow:
+        return False
+    rule = state.policy.rule(AwaitApply)
+    return rule is not None and (rule.setting is True or "apply" in state.table(ComponentRow))
 
 
 def checks_of(state: State, node: str) -> Checks | None:
@@ -102,6 +135,6 @@ def bar(state: State, node: Node, device: str) -> str | None:
 
 def is_occupied(state: State, node: str, device: str) -> bool:
     said, row = state.scheduler.get(node), state.nodes.get(node)
-    if row and row.outage and row.outage.unapplied and AwaitApply.name in state.policy.rules:
+    if row and awaits_apply(state, row):
         return True
     return bool(state.jobs_on(node, device) or state.standby_for(node)) or (said is not None and said.busy)

@@ -51,6 +51,10 @@ def _all_silent(state: State) -> list[Fault]:
     return [fault for node in sorted(state.active) if (fault := silent_fault(state, node))]
 
 
+def count(state: State) -> int:
+    return sum(not (fault.episode and DuringWork.of(fault.episode)) for fault in _all_silent(state))
+
+
 def _is_explained(state: State, fault: Fault) -> bool:
     """Silence during planned work, or behind a switch that is known to have failed, says nothing of the observer."""
     return bool(fault.episode and DuringWork.of(fault.episode)) or is_in_incident(state, fault.node)

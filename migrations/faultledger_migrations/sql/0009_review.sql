@@ -1,0 +1,1 @@
+COMMENT ON COLUMN audit.outages.started_seq IS 'The decision that took it out, or its node_down.';

@@ -1,0 +1,1 @@
+ALTER TABLE ledger.tokens ADD COLUMN made_by text;

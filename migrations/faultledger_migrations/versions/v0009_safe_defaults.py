@@ -1,0 +1,12 @@
+"""Keeps the heartbeats of `apply` and the pager, and who made a token. Reviews the scheduler's own outages."""
+
+from faultledger_migrations import run_sql
+
+revision = "0009"
+down_revision = "0008"
+
+
+def upgrade() -> None:
+    run_sql("0009_components.sql")
+    run_sql("0009_tokens.sql")
+    run_sql("0009_review.sql")
