@@ -44,6 +44,7 @@ def list_node(ctx: Context, entry: Inventory) -> None:
         domains={kind: name for kind, name in domains.items() if name and kind != "rack"},
         labels={key: value for key, value in (earlier.labels | (entry.labels or {})).items() if value},
         driver=entry.driver or earlier.driver,
+        model=entry.model or earlier.model,
         checks=earlier.checks if entry.checks is None else entry.checks,
         booted_before=earlier.booted_before if earlier.checks else ctx.now,
         cleared_at=earlier.cleared_at,

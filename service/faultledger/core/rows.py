@@ -257,6 +257,7 @@ class InventoryRow(Row, kw_only=True):
     domains: dict[str, str] = {}  # by kind, in lower case
     labels: dict[str, str] = {}
     driver: str | None = None
+    model: str | None = None
     checks: bool = False
     booted_before: int = 0  # a boot up to this time is no news: it has been checked, or is to be, or needs no check
     cleared_at: int | None = None  # when it last passed a check, or was let back without one

@@ -60,6 +60,8 @@ def _summary(state: State, row: Node) -> dict[str, Any]:
         "open_faults": sum(1 for episode in episodes if episode and episode.open),
         "targets": _targets(state, row),
         "domains": listed.domains if listed else {},
+        "driver": listed.driver if listed else None,
+        "model": listed.model if listed else None,
         "out_since": _moment(row.outage.since if row.outage else row.out_since),
         "checks": checks_of(state, row.key) is not None,
         "awaits_check": any(target.is_unchecked for target in targets),
@@ -125,7 +127,6 @@ def node(state: State, name: str) -> view_types.NodeView | None:
         check=_check(row),
         waits_for_jobs=overdue.waits_for_jobs(state, row),
         escalations=_escalations(row),
-        driver=listed.driver if listed else None,
         labels=listed.labels if listed else {},
         inventory=_devices(listed),
     )
@@ -149,6 +150,8 @@ def inventory(state: State) -> list[view_types.InventoryView]:
             domains=row.domains,
             labels=row.labels,
             checks=row.checks,
+            driver=row.driver,
+            model=row.model,
         )
         for _, row in sorted(state.inventory.items())
     ]

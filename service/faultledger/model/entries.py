@@ -117,6 +117,7 @@ class Inventory(BaseEntry, kw_only=True, frozen=True, tag="node"):
     domains: Annotated[dict[Name, NameOrBlank], Size(MAX_DOMAINS)] | None = None
     labels: Annotated[dict[Name, Label], Size(MAX_LABELS)] | None = None
     driver: NameOrEmpty | None = None
+    model: NameOrEmpty | None = None  # of its accelerators
     checks: bool | None = None  # something answers `verify` for it
     # It tells what was found, not what should be there, so it never lowers the number of devices. Left out, that is
     # so of an entry with `checks: true` or a `device_count`.
@@ -317,6 +318,7 @@ class JobPlaced(BaseEntry, kw_only=True, frozen=True, tag="job"):
     recovery: Ordinal | None = None  # this placement answers that recovery, and has no effect once that has ended
     rendezvous: Rendezvous | None = None
     cpu_only: bool = False  # it is known to have no accelerators
+    by_owner: Annotated[bool, SetByService] = False  # it came with the job's own token
     duration: Length | None = field(default=None, name="for")
 
 

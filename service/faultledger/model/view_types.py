@@ -184,6 +184,8 @@ class InventoryView(Struct, kw_only=True):
     domains: dict[str, str]
     labels: dict[str, str]
     checks: bool
+    driver: str | None = None
+    model: str | None = None
     low_count: int | None = None  # the scheduler's `device_count`, while that is under the number of `devices`
 
 
@@ -215,6 +217,8 @@ class NodeSummary(Struct, kw_only=True):
     needs_person: bool = False
     scheduler: SchedulerView | None = None
     domains: dict[str, str] = {}
+    driver: str | None = None
+    model: str | None = None
 
 
 class NodeView(NodeSummary, kw_only=True):
@@ -229,7 +233,6 @@ class NodeView(NodeSummary, kw_only=True):
     check: CheckView | None = None
     waits_for_jobs: bool = False  # its next repair or check goes ahead once they have left
     escalations: list[EscalationView] = []
-    driver: str | None = None
     labels: dict[str, str] = {}
     inventory: list[DeviceView] = []
 
