@@ -16,9 +16,10 @@ from faultledger.model.output import StateRow
 from faultledger.model.times import DAY
 
 # Raise this, once in a release, for any change of decisions under an unchanged policy, or of the rows' format.
-ENGINE_VERSION = 2
+ENGINE_VERSION = 3
 
 _Json = dict[str, Any]
+_Conversion = Callable[[str, _Json, _Json], None]  # of a row's kind, the row, and the `meta` row
 
 
 class NewerEngine(Exception):
@@ -44,16 +45,12 @@ def older_version(entry: Entry) -> int | None:
 
 
 def level_in_note_of_1(text: str) -> str:
-    """Version 1 kept a fault's new levels only in a note's words, which are frozen: "it is now A, B by RULE".
-
-    Its workers go on for a while after `migrate`, so no migration could convert all such notes.
-    """
+    """Version 1 kept a fault's new levels only in a note's words, which are frozen: "it is now A, B by RULE"."""
     levels = (part.split()[0] for part in text.removeprefix("it is now ").split(", "))
     return max(levels, key=lambda name: LEVEL[name].severity)
 
 
 def in_current_format(rows: Iterable[StateRow]) -> list[StateRow]:
-    """Each row is converted on its own, so that an API process can follow the changes of an older worker."""
     rows = list(rows)
     version = version_of((row.kind, row.key, row.value) for row in rows)
     if version > ENGINE_VERSION:
@@ -61,8 +58,8 @@ def in_current_format(rows: Iterable[StateRow]) -> list[StateRow]:
     if version == ENGINE_VERSION:
         return rows
     conversions = [convert for newer, convert in _CONVERSIONS.items() if newer > version]
-    converted = [replace(row, value=_converted(row.kind, row.value, conversions)) if row.value else row for row in rows]
-    return _one_row_a_fault(converted)
+    meta = next(msgspec.json.decode(row.value) for row in rows if row.kind == "meta" and row.value)
+    return _one_row_a_fault([_converted(row, meta, conversions) for row in rows])
 
 
 def _one_row_a_fault(rows: list[StateRow]) -> list[StateRow]:
@@ -82,11 +79,15 @@ def _one_row_a_fault(rows: list[StateRow]) -> list[StateRow]:
     return rows
 
 
-def _converted(kind: str, value: bytes, conversions: list[Callable[[str, _Json], None]]) -> bytes:
-    row = msgspec.json.decode(value)
+def _converted(stored: StateRow, meta: _Json, conversions: list[_Conversion]) -> StateRow:
+    if not stored.value:
+        return stored
+    row = msgspec.json.decode(stored.value)
     for convert in conversions:
-        convert(kind, row)
-    return msgspec.json.encode(row | {"engine": ENGINE_VERSION} if kind == "meta" else row)
+        convert(stored.kind, row, meta)
+    if stored.kind == "meta":
+        row["engine"] = ENGINE_VERSION
+    return replace(stored, value=msgspec.json.encode(row))
 
 
 # What the workers of version 1 can read of a client's entries. Those go on deciding beside a newer API process.
@@ -171,7 +172,7 @@ def _rename(holder: _Json, old: str, new: str) -> None:
         holder[new] = holder.pop(old)
 
 
-def _from_1(kind: str, row: _Json) -> None:
+def _from_1(kind: str, row: _Json, meta: _Json) -> None:
     for name, when in row.pop("timers", {}).items():
         family, _, about = name.partition(":")
         row.setdefault("timers", {}).setdefault(_TIMERS_OF_1[kind, family], {})[about] = when
@@ -227,5 +228,14 @@ def _node_from_1(node: _Json) -> None:
     _remember(node, "shadow", standings="heard", repairs="withdrawn_in_shadow")
 
 
+# Version 2 to 3: a boot leads to a routine check.
+
+
+def _from_2(kind: str, row: _Json, meta: _Json) -> None:
+    if kind == "inventory" and row.get("checks"):
+        # A diskless node's new agent reports the boot that it finds, and that must not take the whole fleet out.
+        row["booted_before"] = meta.get("clock", 0)
+
+
 # By the version that each leads to. A version that changed no row needs none.
-_CONVERSIONS: dict[int, Callable[[str, _Json], None]] = {2: _from_1}
+_CONVERSIONS: dict[int, _Conversion] = {2: _from_1, 3: _from_2}
