@@ -354,7 +354,16 @@ heartbeats = Table(
 )
 
 # The last that was heard of any `apply`, or any pager, of a cluster.
-components = Table("components", metadata, _key("cluster", Name), _key("kind", Name), _required("heard_at", Time))
+components = Table(
+    "components",
+    metadata,
+    _key("cluster", Name),
+    _key("kind", Name),
+    _required("heard_at", Time),  # or, before its first heartbeat, when it was found in the state
+    _required("silent", Boolean, "false"),
+    _required("entry", Uuid, "gen_random_uuid()"),  # the id under which the service logs it,
+    Column("position", BigInteger),  # and a position of the log that includes that entry
+)
 
 # A heartbeat for each worker process.
 workers = Table(

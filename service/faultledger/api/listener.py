@@ -1,4 +1,4 @@
-"""Takes the nodes' heartbeats, and stores them in one statement a round."""
+"""Takes the heartbeats of nodes, which it stores in one statement a round, and those of `apply` and the pager."""
 
 import asyncio
 from collections import defaultdict
@@ -9,13 +9,17 @@ import structlog
 
 from faultledger.api.append import Appender, QueueFull
 from faultledger.api.limits import LogThrottle
-from faultledger.api.silence import SilenceJudge
+from faultledger.api.silence import SOURCE, SilenceJudge
 from faultledger.api.state_cache import StateCache
 from faultledger.core.engine import Engine, NewerEngine
+from faultledger.core.repairs.terms import ComponentRow
+from faultledger.model.entries import Component, ComponentKind
 from faultledger.model.names import name_key
-from faultledger.store import heartbeats
+from faultledger.store import components, heartbeats
+from faultledger.store.clusters import ImportedCluster
 from faultledger.store.database import Pool, borrow, describe
 from faultledger.store.heartbeats import Heard, Periods, Refused
+from faultledger.store.log import prepare
 from faultledger.store.tokens import SECRET, Token, digest_of
 
 BEATS_PER_LIMIT = 4
@@ -30,6 +34,7 @@ class Listener:
         self._periods = Periods(limit=timedelta(seconds=silent_after), gap=timedelta(seconds=self.interval))
         self._pool = pool
         self._states = states
+        self._appender = appender
         self._judge = SilenceJudge(pool, states, appender, self._periods)
         self._heard: defaultdict[str, dict[str, tuple[str, str]]] = defaultdict(dict)  # cluster, node: token, secret
         self._refused: set[Refused] = set()
@@ -44,6 +49,27 @@ class Listener:
         """Anyone can cause this call. What it keeps lasts for one round."""
         if SECRET.fullmatch(secret):
             self._refused.add(Refused(cluster, name_key(node), digest_of(secret)))
+
+    async def hear_component(self, cluster: str, kind: ComponentKind, token: Token) -> None:
+        """Logs the component if the state lacks it."""
+        async with borrow(self._pool) as connection:
+            await components.store_heartbeat(connection, cluster, kind)
+        try:
+            engine = await self._states.recent(cluster)
+        except NewerEngine:
+            return  # left to the API of that release
+        if kind in engine.state.table(ComponentRow):
+            return
+        folded = engine.position
+        async with borrow(self._pool) as connection:
+            entry = await components.entry_id(connection, cluster, kind, folded)
+        if entry is None:
+            raise ImportedCluster(cluster)
+        if entry.position is None:
+            component = Component(id=entry.id.hex, source=SOURCE, kind=kind)
+            appended = await self._appender.append(cluster, [prepare(cluster, component, token.name)])
+            async with borrow(self._pool) as connection:
+                await components.mark_logged(connection, cluster, kind, entry.id, appended.position)
 
     def start(self) -> None:
         self._task = asyncio.create_task(self._run())
@@ -61,6 +87,7 @@ class Listener:
                 if not self.stopping:
                     async with borrow(self._pool) as connection:
                         await heartbeats.listen(connection, self._periods.gap)
+                        await components.find_silent(connection, self._periods)
                     await self._judge.run()
             except Exception as error:
                 if self._failures.allows("round"):

@@ -2,8 +2,8 @@
 
 from msgspec import structs
 
-from faultledger.model.view_types import FleetView
-from faultledger.store.clusters import Status
+from faultledger.model.view_types import ClusterProblem, FleetView
+from faultledger.store.clusters import Status, in_one_text
 from faultledger.store.heartbeats import RefusedAgents
 
 
@@ -13,14 +13,15 @@ class ClusterStatus(Status, kw_only=True):
 
 
 def whole_status(status: Status, fleet: FleetView | None, refused: RefusedAgents | None) -> ClusterStatus:
-    problems = [status.problem]
+    problems = [*status.problems]
     if fleet and not status.imported:
-        problems += fleet.problems
+        problems += fleet.suspicions
     if refused:
         others = f", and so are those of {refused.nodes - 1:,} more" if refused.nodes > 1 else ""
-        problems.append(
+        detail = (
             f"the token {refused.token!r} of the agent on {refused.node} is refused{others}: it has expired or was "
-            "revoked, and no fault is heard of until the agent has a new one"
+            "revoked, and no fault is reported until the agent has a new one"
         )
-    fields = structs.asdict(structs.replace(status, problem="; ".join(filter(None, problems)) or None))
+        problems.append(ClusterProblem("tokens", detail))
+    fields = structs.asdict(structs.replace(status, problem=in_one_text(problems), problems=problems))
     return ClusterStatus(**fields, fleet=fleet, refused_agents=refused.nodes if refused else 0)

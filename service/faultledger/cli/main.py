@@ -41,6 +41,7 @@ COMMANDS = {
         "release": "fleet.orders:release",
         "retire": "fleet.orders:retire",
         "checks": "fleet.checks:app",
+        "component": "fleet.components:app",
         "policy": "fleet.policy:app",
     },
     "Use the log": {

@@ -12,6 +12,8 @@ from sqlalchemy import and_, bindparam, false, func, literal, or_, select, true
 from faultledger.core.engine import opening_entries
 from faultledger.errors import UserError
 from faultledger.model.entries import encode_entry, type_of
+from faultledger.model.view_types import ClusterProblem
+from faultledger.store.components import SILENT_KINDS
 from faultledger.store.database import AsyncConnection, Connection
 from faultledger.store.health import write_problem
 from faultledger.store.sql import CLUSTER, Expression, Query, interval, micros, seconds, utf8
@@ -20,6 +22,10 @@ from faultledger_migrations.schema import clock, clusters, decisions, folds, log
 DEFAULT_CLUSTER = "default"
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}")
 _WORRYING_LAG = 60
+_WITHOUT = {
+    "apply": "the scheduler is not told of faults, and jobs can start on faulty nodes",
+    "page": "nobody is paged",
+}
 
 
 class UnknownCluster(UserError):
@@ -138,7 +144,8 @@ class Status(Struct, kw_only=True):
     decided: int
     published: int
     lag_seconds: float  # the age of the oldest entry that is not yet both folded and published
-    problem: str | None
+    problem: str | None  # the details of `problems`, in one text
+    problems: list[ClusterProblem]
     workers: int
     imported: bool
     stalled: bool
@@ -169,6 +176,7 @@ _statuses = select(
     *folds.c["decided", "published", "fold_problem", "publish_problem", "engine"],
     func.greatest(0, seconds(_log_time - _waiting_since)).label("lag_seconds"),
     seconds(clock.c.skew).label("clock_skew_seconds"),
+    SILENT_KINDS.label("silent_components"),
     *_running.c,
 ).select_from(_progress.join(_running, true()))
 _STATUS_COLUMNS = _statuses.selected_columns.keys()
@@ -176,27 +184,37 @@ _STATUS = Query(_statuses.where(clusters.c.name == CLUSTER))
 _STATUSES = Query(_statuses.order_by(clusters.c.name))
 
 
-def _problems(row: dict[str, Any], of_writes: str | None) -> list[str]:
-    problems = [of_writes, row["fold_problem"], row["publish_problem"]]
-    if row["imported"]:
-        return [problem for problem in problems if problem]
-    if not row["workers"] and not of_writes:  # a heartbeat is a write too
-        problems.append("no worker is running")
-    elif row["workers"] and row["newest_engine"] < row["engine"]:
-        problems.append(f"the log is at engine version {row['engine']}, and every worker is older: upgrade them")
-    elif row["lag_seconds"] > _WORRYING_LAG and not any(problems):
-        problems.append(f"decisions are {row['lag_seconds']:.0f} s behind the log: see the workers' logs")
-    if skew := row["clock_skew_seconds"]:
-        problems.append(
-            f"the database's clock jumped, and is {abs(skew):.0f} s {'ahead of' if skew < 0 else 'behind'} log time: "
-            + ("set it right, or if it is right run `faultledger resync --clock`" if skew < 0 else "set it right")
-        )
-    return [problem for problem in problems if problem]
+def _problems(row: dict[str, Any], of_writes: str | None) -> list[ClusterProblem]:
+    """The kinds are public: pagers and alerts go by them."""
+    found = {"postgres": of_writes, "fold": row["fold_problem"], "publish": row["publish_problem"]}
+    if not row["imported"]:
+        if not row["workers"] and not of_writes:  # a heartbeat is a write too
+            found["workers"] = "no worker is running"
+        elif row["workers"] and row["newest_engine"] < row["engine"]:
+            found["engine"] = f"the log is at engine version {row['engine']}, and every worker is older: upgrade them"
+        elif row["lag_seconds"] > _WORRYING_LAG and not any(found.values()):
+            found["lag"] = f"decisions are {row['lag_seconds']:.0f} s behind the log: see the workers' logs"
+        if skew := row["clock_skew_seconds"]:
+            side = "ahead of" if skew < 0 else "behind"
+            advice = "set it right" + ", or if it is right run `faultledger resync --clock`" * (skew < 0)
+            found["clock"] = f"the database's clock jumped, and is {abs(skew):.0f} s {side} log time: {advice}"
+        where = "" if row["cluster"] == DEFAULT_CLUSTER else f" --cluster {row['cluster']}"
+        for kind in row["silent_components"]:
+            found[kind] = (
+                f"`faultledger {kind}` is silent, so {_WITHOUT[kind]}: start it, or see its log. "
+                f"If it is gone for good, run `faultledger component remove {kind}{where}`"
+            )
+    return [ClusterProblem(kind, detail) for kind, detail in found.items() if detail]
+
+
+def in_one_text(problems: list[ClusterProblem]) -> str | None:
+    return "; ".join(problem.detail for problem in problems) or None
 
 
 def _status(columns: tuple[Any, ...], of_writes: str | None) -> Status:
     row = dict(zip(_STATUS_COLUMNS, columns, strict=True))
-    row |= {"problem": "; ".join(_problems(row, of_writes)) or None, "lag_seconds": round(row["lag_seconds"], 3)}
+    problems = _problems(row, of_writes)
+    row |= {"problem": in_one_text(problems), "problems": problems, "lag_seconds": round(row["lag_seconds"], 3)}
     return Status(**{field: row[field] for field in Status.__struct_fields__})
 
 

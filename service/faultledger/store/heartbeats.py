@@ -38,7 +38,7 @@ from faultledger_migrations.schema import clusters, heartbeats, listening, log
 REPORTS_AT_ONCE = 5_000
 
 _beats = heartbeats.c
-_now = select(func.ledger.now()).scalar_subquery()
+NOW = select(func.ledger.now()).scalar_subquery()
 _limit = cast(bindparam("limit"), Interval)
 
 
@@ -65,7 +65,7 @@ class Heard(NamedTuple):
 def _hear_query() -> Query:
     given = _given(node_key=Text, node=Text, called=Text, listed=Boolean, token=Text, digest=LargeBinary)
     is_live = select(~clusters.c.imported).where(clusters.c.name == CLUSTER).scalar_subquery()
-    rows = select(CLUSTER, *given.c, _now).where(is_live, UNFLUSHED).order_by(given.c.node_key)
+    rows = select(CLUSTER, *given.c, NOW).where(is_live, UNFLUSHED).order_by(given.c.node_key)
     new = insert(heartbeats).from_select(["cluster", *Heard._fields, "heard_at"], rows)
     changes: dict[str, Any] = {name: new.excluded[name] for name in (*Heard._fields[1:], "heard_at")}
     # A report that awaits the log must stay as it is, since another process may be sending it.
@@ -95,7 +95,7 @@ _REFUSE = Query(
     update(heartbeats)
     .where(_beats.cluster == _refused.c.clusters, _beats.called == _refused.c.names)
     .where(_beats.digest == _refused.c.digests, UNFLUSHED)
-    .values(refused_until=_now + _limit),
+    .values(refused_until=NOW + _limit),
     prepare=False,
 )
 
@@ -114,7 +114,7 @@ class RefusedAgents(NamedTuple):
 
 _REFUSED = Query(
     select(_beats.cluster, func.count().over(partition_by=_beats.cluster), _beats.node, _beats.token)
-    .where(_beats.refused_until > _now)
+    .where(_beats.refused_until > NOW)
     .ext(distinct_on(_beats.cluster))
     .order_by(_beats.cluster, _beats.node_key)
 )
@@ -128,7 +128,7 @@ _gap = cast(bindparam("gap"), Interval)
 _LISTEN = Query(
     update(listening)
     .where(UNFLUSHED)
-    .values(since=case((listening.c.at.between(_now - _gap, _now + _gap), listening.c.since), else_=_now), at=_now)
+    .values(since=case((listening.c.at.between(NOW - _gap, NOW + _gap), listening.c.since), else_=NOW), at=NOW)
 )
 
 
@@ -147,21 +147,28 @@ class Quiet(NamedTuple):
     position: int | None
 
 
+def is_past_limit(*last_signs: Expression) -> Expression:
+    """Time in which the service was not listening does not count. The query takes `Periods`."""
+    return and_(
+        func.greatest(*last_signs, select(listening.c.since).scalar_subquery()) < NOW - _limit,
+        # This process may have been frozen since it last said that it listens.
+        select(listening.c.at).scalar_subquery() > NOW - _gap,
+    )
+
+
 _is_due = and_(
     _beats.report.is_(None),
-    func.greatest(_beats.heard_at, _beats.judged_at, select(listening.c.since).scalar_subquery()) < _now - _limit,
-    or_(_beats.refused_until.is_(None), _beats.refused_until < _now),
-    # This process may have been frozen since it last said that it listens.
-    select(listening.c.at).scalar_subquery() > _now - _gap,
+    is_past_limit(_beats.heard_at, _beats.judged_at),
+    or_(_beats.refused_until.is_(None), _beats.refused_until < NOW),
 )
 _DUE = Query(
     select(
         *_beats["cluster", "node_key", "node", "listed"], micros(_beats.heard_at), *_beats["silent", "position"]
     ).where(_is_due)
 )
-_POSTPONE = Query(update(heartbeats).where(_chosen, ~_beats.silent | _is_due, UNFLUSHED).values(judged_at=_now))
+_POSTPONE = Query(update(heartbeats).where(_chosen, ~_beats.silent | _is_due, UNFLUSHED).values(judged_at=NOW))
 _FIND_SILENT = Query(
-    update(heartbeats).where(_chosen, _is_due).values(silent=true(), judged_at=_now, report=func.gen_random_uuid())
+    update(heartbeats).where(_chosen, _is_due).values(silent=true(), judged_at=NOW, report=func.gen_random_uuid())
 )
 _FORGET = Query(delete(heartbeats).where(_chosen, _is_due))
 

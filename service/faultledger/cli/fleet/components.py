@@ -1,0 +1,24 @@
+"""`faultledger component`."""
+
+from typing import Annotated
+
+import typer
+
+from faultledger.cli.appending import WAIT, WaitOption, checked, print_outcome, submit
+from faultledger.cli.common import ClusterOption, JsonOption, connect
+
+app = typer.Typer(no_args_is_help=True, help="The cluster's `apply` and pager, whose silence is a problem.")
+
+
+@app.command()
+def remove(
+    kind: Annotated[str, typer.Argument(help="apply or page.")],
+    wait: WaitOption = WAIT,
+    cluster: ClusterOption = "default",
+    as_json: JsonOption = False,
+) -> None:
+    """Stop expecting a component that you have shut down for good. Its next heartbeat adds it again."""
+    entry = checked({"type": "component", "kind": kind, "gone": True})
+    with connect(cluster) as client:
+        receipt = submit(client, [entry], wait)
+    print_outcome(receipt, f"Logged that this cluster has no `{kind}`", wait=wait, as_json=as_json)
