@@ -65,14 +65,17 @@ pytorch: .tools/torch/.built
 		&& bin/python -m pip install --quiet --disable-pip-version-check torch==2.13.0 numpy
 	@touch $@
 
-# Release 0.1.0, built from git history with its own pins, for the upgrade tests.
-old-release: .tools/release-0.1.0/.built
+# The earlier releases, built from git history with their own pins, for the upgrade tests.
+old-release: .tools/release-0.1.0/.built .tools/release-0.2.0/.built
+
+COMMIT_0.1.0 := 347651bec9469bbcdf5a5cf4f339933a7bbcf710
+COMMIT_0.2.0 := 33b8538dc8bdb9d2192b86d7905bc7ebde9eedce
 
 # Scripts in a venv name it by its absolute path, so links are resolved first.
-.tools/release-0.1.0/.built:
+.tools/release-%/.built:
 	rm -rf $(@D)
 	mkdir -p $(@D)/source
-	git archive --output $(@D)/source.tar 347651bec9469bbcdf5a5cf4f339933a7bbcf710
+	git archive --output $(@D)/source.tar $(COMMIT_$*)
 	tar -xf $(@D)/source.tar -C $(@D)/source
 	cd -P $(@D) && $(PYTHON) source/scripts/create_venv.py .venv \
 		&& $(INSTALL_LOCK) source/requirements.lock && $(INSTALL) --no-deps ./source

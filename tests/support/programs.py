@@ -67,10 +67,10 @@ def torchrun_command() -> Path:
     return folder / "bin" / "torchrun"
 
 
-def released_command() -> Path:
-    """The `faultledger` of release 0.1.0, in an environment of its own."""
+def released_command(release: str = "0.1.0") -> Path:
+    """The `faultledger` of an earlier release, in an environment of its own."""
     __tracebackhide__ = True
-    folder = (ROOT / ".tools" / "release-0.1.0").resolve()
+    folder = (ROOT / ".tools" / f"release-{release}").resolve()
     if not (folder / ".built").exists():
-        skip_unless_ci("release 0.1.0 is not built (`make old-release` builds it)")
+        skip_unless_ci(f"release {release} is not built (`make old-release` builds it)")
     return folder / ".venv" / "bin" / "faultledger"

@@ -6,7 +6,7 @@ import psycopg
 import structlog
 
 from faultledger.core.engine import ENGINE_VERSION
-from faultledger.model.entries import EngineVersion, Tick
+from faultledger.model.entries import Tick
 from faultledger.model.times import SECOND
 from faultledger.store import clock, folds, seals, workers
 from faultledger.store.clusters import Survey, survey
@@ -101,7 +101,7 @@ class Sweeper:
         connection = self._worker.connection()
         idle = each.waiting_since is None
         if idle and each.engine < ENGINE_VERSION:
-            append_entries(connection, each.cluster, EngineVersion(version=ENGINE_VERSION, cluster=each.cluster))
+            append_entries(connection, each.cluster, Tick())  # a fold begins with the seal
         elif each.stalled and healthy_at is not None and each.now - healthy_at < _CAUGHT_UP:
             append(connection, each.cluster, [], resume=True)
         elif idle and each.next_due is not None and each.now > each.next_due:

@@ -15,7 +15,6 @@ from faultledger.store.log import count_missing_entries, first_altered_entry, re
 from faultledger.store.results import PAGE, Extent, Folded, Unreadable
 from faultledger.store.state import snapshot
 from faultledger.store.timeline import NO_BOUND
-from faultledger.store.workers import older_workers_run
 
 
 class StoredCluster:
@@ -54,8 +53,6 @@ class StoredCluster:
     def complete_seal(self) -> None:
         """For a command that is about to store state, which it can only do in this version's format."""
         if seals.needs_seal(self.connection, self.cluster):
-            if older_workers_run(self.connection):
-                raise UserError(f"the workers of an earlier release are folding {self.cluster}: upgrade them first")
             *_, seq, state = snapshot(self.connection, self.cluster)
             if missing := self._first_missing_decision(seq, state):
                 raise UserError(f"{self.cluster} was not sealed: {lost_decision(missing)}")

@@ -237,5 +237,12 @@ def _from_2(kind: str, row: _Json, meta: _Json) -> None:
         row["booted_before"] = meta.get("clock", 0)
 
 
+def keys_read_otherwise(policy: _Json, version: int) -> list[str]:
+    """What has become of the keys of a policy that was written for that version, where they changed their meaning."""
+    if version < 3 and policy.get("await_apply", False) is None:
+        return ["`await_apply: null` now means `auto`: repairs wait for `apply` while one runs. `false` turns that off"]
+    return []
+
+
 # By the version that each leads to. A version that changed no row needs none.
 _CONVERSIONS: dict[int, _Conversion] = {2: _from_1, 3: _from_2}

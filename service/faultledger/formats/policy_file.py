@@ -30,13 +30,15 @@ _NUMBER_KEYS = frozenset(
     | _keys_with(int, builtin_defaults())
     | _keys_with(float, builtin_defaults())
 )
-_BOOLEAN_KEYS = frozenset(_keys_with(bool, builtin_defaults()))
+_BOOLEAN_KEYS = frozenset({"await_apply"} | _keys_with(bool, builtin_defaults()))
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _NUMBER = re.compile(r"(0|[1-9][0-9]{0,14})(\.[0-9]{1,17})?")
 _JSON_PAIR = re.compile(r"\\\\|\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}")
 _ESCAPED_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_EMPTY = "has nothing under it: remove the key to keep its default, or write `null` if you mean none, or off"
+_EMPTY_ITEM = "has nothing after its `-`: remove that line too"
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 Place = tuple[str | int, ...]
@@ -64,7 +66,7 @@ def load_document(path: Path) -> Any:
 
 
 def read_document(data: bytes, name: str) -> Any:
-    return _read(data, name)[0]
+    return _read(data, name, may_leave_empty=True)[0]
 
 
 def read_file(path: Path | str, limit: int = MAX_BYTES) -> bytes:
@@ -80,7 +82,7 @@ def read_file(path: Path | str, limit: int = MAX_BYTES) -> bytes:
 
 def read_policy(data: bytes, name: str = "policy") -> dict[str, Any]:
     """The user's part of a policy, checked by the code that will run it. No content means the defaults."""
-    policy, lines = _read(data, name)
+    policy, lines = _read(data, name, may_leave_empty=False)
     if policy is None:
         return {}
     if not isinstance(policy, dict):
@@ -94,10 +96,10 @@ def read_policy(data: bytes, name: str = "policy") -> dict[str, Any]:
     return policy
 
 
-def _read(data: bytes, name: str) -> tuple[Any, dict[Place, int]]:
+def _read(data: bytes, name: str, *, may_leave_empty: bool) -> tuple[Any, dict[Place, int]]:
     """The content, and the line of each place in it."""
     text = _text_of(data, name)
-    reader = _Reader(name, yaml.parse(text, Loader=_LOADER))
+    reader = _Reader(name, yaml.parse(text, Loader=_LOADER), may_leave_empty)
     try:
         return reader.document(), reader.lines
     except yaml.MarkedYAMLError as error:
@@ -183,10 +185,11 @@ def _syntax_error(name: str, text: str, error: yaml.MarkedYAMLError) -> PolicyFi
 class _Reader:
     """Builds values from the parser's events, so that each limit is checked before the work that it bounds."""
 
-    def __init__(self, name: str, events: Iterator[yaml.Event]) -> None:
+    def __init__(self, name: str, events: Iterator[yaml.Event], may_leave_empty: bool) -> None:
         self.lines: dict[Place, int] = {}
         self._name = name
         self._events = events
+        self._may_leave_empty = may_leave_empty
         self._anchors: dict[str, Any] = {}
         self._line = 1
         self._values = 0
@@ -260,6 +263,11 @@ class _Reader:
         text = self._text(event, place)
         if event.style or event.tag:
             return text
+        if not text and place and not self._may_leave_empty:
+            # To YAML this is null, which turns a rule off. Far more often the lines under it were commented out.
+            raise PolicyFileError(
+                self._name, self.lines[place], _EMPTY_ITEM if type(place[-1]) is int else _EMPTY, place
+            )
         if text in _NULLS:
             return None
         key = place[-1] if place else None

@@ -1,18 +1,23 @@
 """Brings a database up to this release. Any number of processes may try at once."""
 
+from typing import NamedTuple
+
+import psycopg
 from alembic import command
 from alembic.config import Config
 from alembic.script import ScriptDirectory
 from alembic.util import CommandError
-from sqlalchemy import Connection, Engine, NullPool, column, create_engine, func, select, table, text
+from sqlalchemy import Connection as Transaction
+from sqlalchemy import Engine, NullPool, column, create_engine, func, select, table, text
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.schema import CreateSchema
 
 from faultledger.errors import UserError
 from faultledger.store.clusters import DEFAULT_CLUSTER, create_cluster
-from faultledger.store.database import AsyncConnection, connect, connect_or_explain, describe, session_of
+from faultledger.store.database import AsyncConnection, Connection, connect, connect_or_explain, describe, session_of
 from faultledger.store.seals import seal_imports
 from faultledger.store.sql import Query
+from faultledger.store.upgrade import Upgrade, live_clusters, log_upgrade, plan
 from faultledger_migrations.schema import SCHEMA
 
 _LOCK = int.from_bytes(b"faultldg")
@@ -23,6 +28,7 @@ _SCHEMAS = text(
 )
 _RIGHTS = text("SELECT quote_ident(current_user), has_database_privilege(current_database(), 'CREATE')")
 _REVISION = Query(select(table("alembic_version", column("version_num"), schema=SCHEMA)))
+_IS_SET_UP = Query(select(func.to_regclass(f"{SCHEMA}.alembic_version").is_not(None)))
 
 
 def _config() -> Config:
@@ -51,7 +57,26 @@ def sql_engine(url: str) -> Engine:
     return create_engine("postgresql+psycopg://", creator=in_transactions, poolclass=NullPool)
 
 
-def migrate(url: str) -> None:
+class Pending(NamedTuple):
+    revisions: list[str]
+    upgrades: list[Upgrade]
+
+
+def pending(connection: Connection) -> Pending:
+    """What `migrate` would do. It only reads."""
+    scripts = ScriptDirectory.from_config(_config())
+    current = _REVISION.value(connection) if _IS_SET_UP.value(connection) else None
+    known = [script.revision for script in scripts.walk_revisions()][::-1]
+    if current is None:
+        return Pending(known, [])
+    if current not in known:
+        raise UserError(f"a newer faultledger has migrated this database (to revision {current})")
+    plans = [plan(connection, cluster) for cluster in live_clusters(connection)]
+    return Pending(known[known.index(current) + 1 :], [each for each in plans if each])
+
+
+def migrate(url: str) -> list[Upgrade]:
+    """Gives the clusters' upgrades that it logged."""
     with connect_or_explain(url) as connection:
         if session_of(connection).read_only:
             raise UserError("Postgres is read-only: migrate needs the primary")
@@ -59,16 +84,20 @@ def migrate(url: str) -> None:
         if encoding != "UTF8":
             raise UserError(f"the database's encoding is {encoding}: create it with ENCODING 'UTF8'")
         try:
+            pending(connection)  # whatever it refuses, the earlier release can still run on the database
             _upgrade(url)
         except CommandError as error:
             raise UserError(f"a newer faultledger has migrated this database ({error})") from None
-        except DBAPIError as error:
-            raise UserError(f"the migration failed, and changed nothing: {describe(error.orig or error)}") from None
+        except (DBAPIError, psycopg.Error) as error:
+            cause = describe(getattr(error, "orig", None) or error)
+            raise UserError(f"the migration failed, and changed nothing: {cause}") from None
         create_cluster(connection, DEFAULT_CLUSTER)
+        logged = [log_upgrade(connection, cluster) for cluster in live_clusters(connection)]
         seal_imports(connection)
+    return [each for each in logged if each]
 
 
-def _prepare_schemas(transaction: Connection) -> None:
+def _prepare_schemas(transaction: Transaction) -> None:
     """An administrator may have made them. Even IF NOT EXISTS needs the right to create one, so they are looked up."""
     found = {row.name: row for row in transaction.execute(_SCHEMAS, {"names": [SCHEMA, _AUDIT]})}
     user, may_create = transaction.execute(_RIGHTS).one()

@@ -4,14 +4,13 @@ from sqlalchemy import BigInteger, and_, bindparam, cast, delete, func, literal,
 from sqlalchemy.dialects.postgresql import aggregate_order_by
 
 from faultledger.core.engine import ENGINE_VERSION
-from faultledger.model.entries import Checkpoint, EngineVersion
+from faultledger.model.entries import Checkpoint
 from faultledger.model.output import Output
-from faultledger.store.clusters import UnknownCluster
 from faultledger.store.database import AsyncConnection, Connection
-from faultledger.store.log import append_entries
-from faultledger.store.sql import CLUSTER, Expression, Query, json_field
+from faultledger.store.sql import CLUSTER, Expression, Query
 from faultledger.store.state import derived_parameters, load_engine
-from faultledger_migrations.schema import archives, clusters, folds, log, sealed_blocks, sealed_state, seals
+from faultledger.store.upgrade import log_upgrade
+from faultledger_migrations.schema import archives, clusters, folds, sealed_blocks, sealed_state, seals
 
 BLOCK = 20_000  # positions
 
@@ -25,16 +24,7 @@ def _archived(cluster: Expression) -> Expression:
     )
 
 
-_logged = select(func.max(cast(json_field(log.c.entry, "version"), BigInteger))).where(
-    log.c.cluster == CLUSTER, log.c.type == "engine", log.c.position > folds.c.position
-)
-_VERSIONS = Query(
-    select(
-        folds.c.engine, func.greatest(folds.c.engine, _logged.correlate(folds).scalar_subquery()), clusters.c.imported
-    )
-    .select_from(_with_cluster)
-    .where(folds.c.cluster == CLUSTER)
-)
+_FOLDED_BY = Query(select(folds.c.engine).where(folds.c.cluster == CLUSTER))
 _SEAL = Query(
     select(
         func.ledger.seal(
@@ -47,27 +37,18 @@ _SEAL = Query(
 
 def needs_seal(connection: Connection, cluster: str) -> bool:
     """Whether an earlier engine version has folded the cluster so far."""
-    return 0 < (_VERSIONS.value(connection, cluster=cluster) or 0) < ENGINE_VERSION
+    return 0 < (_FOLDED_BY.value(connection, cluster=cluster) or 0) < ENGINE_VERSION
 
 
 async def version_is_logged(connection: AsyncConnection, cluster: str) -> bool:
-    """Whether older workers will stop before anything that is appended now. An imported cluster takes nothing."""
-    rows = await _VERSIONS.rows_async(connection, cluster=cluster)
-    if not rows:
-        raise UnknownCluster(cluster)
-    [(_, logged, imported)] = rows
-    return bool(imported or logged >= ENGINE_VERSION)
+    return True  # `migrate` logs it
 
 
 def seal(connection: Connection, cluster: str) -> None:
     """Takes a cluster over at its checkpoint, for this engine version. Any number of processes may try at once."""
-    while True:
-        [(folding, logged, imported)] = _VERSIONS.run(connection, cluster=cluster).fetchall()
-        if folding >= ENGINE_VERSION:
-            return
-        if logged < ENGINE_VERSION and not imported:
-            # First, so that an older worker that is busy stops there, and its checkpoint stands still.
-            append_entries(connection, cluster, EngineVersion(version=ENGINE_VERSION, cluster=cluster))
+    while _FOLDED_BY.value(connection, cluster=cluster) < ENGINE_VERSION:
+        # As a rule `migrate` has. An older worker that is busy stops there, so that its checkpoint stands still.
+        log_upgrade(connection, cluster)
         engine, point = load_engine(connection, cluster)
         kinds, keys, values, _ = derived_parameters(Output(state=engine.state.all_rows()))
         where = {"cluster": cluster, "epoch": point.epoch, "position": point.position, "fired": point.fired}

@@ -36,17 +36,6 @@ async def heartbeat_ages(connection: AsyncConnection) -> dict[str, float]:
     return dict(await _AGES.rows_async(connection))
 
 
-_OLDER = Query(
-    select(func.count()).where(
-        workers.c.engine < bindparam("version"), workers.c.seen_at > func.now() - interval("10 seconds")
-    )
-)
-
-
-def older_workers_run(connection: Connection) -> bool:
-    return bool(_OLDER.value(connection, version=ENGINE_VERSION))
-
-
 def local_workers(database_url: str) -> set[int]:
     """The pids of this host's workers that the database has heard from lately. A worker's name is `host:pid:random`."""
     with connect_or_explain(database_url) as connection:

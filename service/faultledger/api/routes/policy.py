@@ -1,13 +1,14 @@
 """Reading and changing a cluster's policy."""
 
 import time
-from typing import Annotated
+from typing import Annotated, cast
 
 import structlog
 from litestar import get, post, put
 from litestar.params import QueryParameter
 from msgspec import Struct
 
+from faultledger.api import shadow_mode
 from faultledger.api.access import ADMIN, READ
 from faultledger.api.batch import Batch
 from faultledger.api.body import unpack
@@ -19,11 +20,13 @@ from faultledger.api.routes.appends import with_decisions
 from faultledger.api.service import Service
 from faultledger.core import views
 from faultledger.formats.parsing import EntryError, parse_entry
+from faultledger.formats.policy_changes import dropped_keys
 from faultledger.formats.policy_file import MAX_BYTES, PolicyFileError, read_policy
 from faultledger.model.decisions import DecisionJson, as_json
-from faultledger.model.entries import Entry
+from faultledger.model.entries import PolicyChange
 from faultledger.model.view_types import PolicyView
 from faultledger.store.database import Connection
+from faultledger.store.policies import last_policy
 from faultledger.store.state import load_engine
 
 TAGS = ["Policy"]
@@ -45,7 +48,7 @@ async def put_policy(
     wait: Wait = None,
     reason: Annotated[str | None, QueryParameter(description="Logged with the policy.")] = None,
 ) -> Receipt:
-    """Appends a `policy` entry. If the policy is refused, the old one stays."""
+    """Appends a `policy` entry. In shadow mode it must have the key `shadow`. If it is refused, the old one stays."""
     batch = Batch(cluster, caller)
     batch.add(await _read_entry(request, service, cluster, reason))
     receipt = await service.intake.commit(cluster, caller, batch)
@@ -55,6 +58,7 @@ async def put_policy(
 
 class PolicyTrial(Struct):
     decisions: list[DecisionJson]
+    dropped: list[str]  # the keys of the last policy that this one lacks
 
 
 # A route of its own, since a release that did not know a parameter would ignore it, and apply the policy.
@@ -63,21 +67,24 @@ async def try_policy(request: AnyRequest, service: ServiceArg, cluster: ClusterN
     """The decisions that would follow at once if it were applied now. Nothing is logged."""
     entry = await _read_entry(request, service, cluster, None)
 
-    def on_a_copy(connection: Connection) -> list[DecisionJson]:
-        engine = load_engine(connection, cluster).engine
+    def on_a_copy(connection: Connection) -> PolicyTrial:
+        engine, earlier = load_engine(connection, cluster).engine, last_policy(connection, cluster).user
+        if shadow_mode.leaves_unasked(earlier, entry.policy):
+            raise Problem(422, f"{shadow_mode.FIELD}: {shadow_mode.REASON}", field=shadow_mode.FIELD)
         engine.apply(engine.position + 1, max(engine.clock, time.time_ns() // 1000), entry)
-        return [as_json(issued.decision) for issued in engine.drain().decisions if not issued.by_timer]
+        decisions = [as_json(issued.decision) for issued in engine.drain().decisions if not issued.by_timer]
+        return PolicyTrial(decisions, dropped_keys(earlier, entry.policy))
 
-    return PolicyTrial(await service.query(on_a_copy))
+    return await service.query(on_a_copy)
 
 
-async def _read_entry(request: AnyRequest, service: Service, cluster: str, reason: str | None) -> Entry:
-    def parse(body: bytes) -> Entry:
+async def _read_entry(request: AnyRequest, service: Service, cluster: str, reason: str | None) -> PolicyChange:
+    def parse(body: bytes) -> PolicyChange:
         text = unpack(body, MAX_BYTES)
         if not text.strip():  # More likely a mistyped file name than a wish for the defaults.
             raise Problem(400, "The body is empty. To go back to the default policy, send {}.")
         try:
-            return parse_entry({"type": "policy", "policy": read_policy(text), "reason": reason})
+            return cast(PolicyChange, parse_entry({"type": "policy", "policy": read_policy(text), "reason": reason}))
         except PolicyFileError as error:
             raise Problem(422, str(error), field=error.field, line=error.line) from None
         except EntryError as error:

@@ -2,6 +2,7 @@
 
 import sys
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -76,21 +77,29 @@ def apply(
     cluster: ClusterOption = "default",
     as_json: JsonOption = False,
 ) -> None:
-    """Replace the cluster's policy, and show what that changes for the open faults."""
+    """Replace the cluster's policy, and show the keys that it drops and what it changes for the open faults."""
     policy = _read(file)
     with connect(cluster) as client:
+        trial = client.request("POST", "policy/dry-run", json=policy)
         if dry_run:
-            _print_trial(client.request("POST", "policy/dry-run", json=policy), as_json)
+            _print_trial(trial, as_json)
             return
         receipt = submit(client, [{"type": "policy", "policy": policy, "reason": reason}], wait)
+    _name_dropped(trial["dropped"], "drops", warn if as_json else say)
     summary = "Logged the policy" if policy else f"{file} sets nothing: logged a return to the defaults"
     print_outcome(receipt, summary, wait=wait, as_json=as_json)
+
+
+def _name_dropped(keys: list[str], verb: str, tell: Callable[[str], None]) -> None:
+    if keys:
+        tell(f"This policy {verb} {counted(len(keys), 'key')} of the last one: {', '.join(keys)}.")
 
 
 def _print_trial(trial: dict[str, Any], as_json: bool) -> None:
     if as_json:
         print_json(trial)
         return
+    _name_dropped(trial["dropped"], "would drop", say)
     say(f"Nothing was logged. {counted(len(trial['decisions']), 'decision')} would follow at once.")
     for decision in trial["decisions"]:
         print_decision(decision)

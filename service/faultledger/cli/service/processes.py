@@ -53,12 +53,20 @@ def worker(
     run_worker(settings)
 
 
-def migrate() -> None:
-    """Create or upgrade the database's schema. Needs FAULTLEDGER_DATABASE_URL."""
+def migrate(
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would change, and change nothing.")] = False,
+) -> None:
+    """Create or upgrade the schema, and give each cluster this release's defaults. Needs FAULTLEDGER_DATABASE_URL."""
+    from faultledger.cli.service.upgrades import print_dry_run, print_upgrade
     from faultledger.settings import load_settings
     from faultledger.store import migrate as migrations
 
-    migrations.migrate(load_settings(need_redis=False).database_url)
+    url = load_settings(need_redis=False).database_url
+    if dry_run:
+        print_dry_run(url)
+        return
+    for upgrade in migrations.migrate(url):
+        print_upgrade(upgrade, "has taken")
     print(f"The database is at revision {migrations.head_revision()}.")
 
 

@@ -1,0 +1,43 @@
+"""What `migrate` says of the clusters that it upgrades."""
+
+from collections import Counter
+
+import psycopg
+
+from faultledger.cli.appending import counted
+from faultledger.cli.common import print_decision, say
+from faultledger.errors import UserError
+from faultledger.store.database import connect_or_explain, describe
+from faultledger.store.migrate import pending
+from faultledger.store.upgrade import Upgrade, try_upgrade
+
+_MOST_DECISIONS = 50
+
+
+def print_upgrade(upgrade: Upgrade, verb: str) -> None:
+    stays = ", and stays in shadow mode" if upgrade.shadow else ""
+    say(f"Cluster {upgrade.cluster} {verb} this release's rules and defaults{stays}. Open faults keep their level.")
+    for change in upgrade.changes:
+        say(f"  {change}")
+    if upgrade.overruled:
+        say(f"  Its own keys overrule the new defaults of: {', '.join(upgrade.overruled)}.")
+    for note in upgrade.notes:
+        say(f"  {note}.")
+
+
+def print_dry_run(database_url: str) -> None:
+    with connect_or_explain(database_url) as connection:
+        try:
+            revisions, upgrades = pending(connection)
+            trials = [(upgrade, try_upgrade(connection, upgrade)) for upgrade in upgrades]
+        except psycopg.Error as error:
+            raise UserError(f"cannot read the database: {describe(error)}") from None
+    if revisions:
+        say(f"The schema would take {counted(len(revisions), 'revision')}: {', '.join(revisions)}.")
+    for upgrade, decisions in trials:
+        print_upgrade(upgrade, "would take")
+        actions = ", ".join(f"{count:,} {name}" for name, count in Counter(d["action"] for d in decisions).items())
+        say(f"  {counted(len(decisions), 'decision')} would follow at once{actions and ': '}{actions}.")
+        for decision in decisions[:_MOST_DECISIONS]:
+            print_decision(decision)
+    say("Nothing was changed." if revisions or upgrades else "The database is up to date.")

@@ -1,0 +1,108 @@
+"""Brings a live cluster under this release's rules and defaults, by entries in its log.
+
+What only reads uses no column that the first release lacked, so that it can run before the migration.
+"""
+
+from importlib.metadata import version
+
+from msgspec import Struct
+from sqlalchemy import BigInteger, cast, func, select
+
+from faultledger.core.engine import ENGINE_VERSION, Engine
+from faultledger.core.policy import PolicyError, builtin_defaults, compile_policy
+from faultledger.core.upgrades import keys_read_otherwise
+from faultledger.errors import UserError
+from faultledger.formats.policy_changes import Change, changes
+from faultledger.model.decisions import DecisionJson, as_json
+from faultledger.model.entries import EngineVersion, Entry, PolicyChange, Tick
+from faultledger.model.output import StateRow
+from faultledger.store.database import Connection
+from faultledger.store.log import append_entries
+from faultledger.store.policies import last_policy
+from faultledger.store.sql import CLUSTER, Query, json_field, micros, set_local, utf8
+from faultledger_migrations.schema import clusters, folds, log, state
+
+
+class Upgrade(Struct, kw_only=True):
+    cluster: str
+    entries: list[Entry]
+    shadow: bool
+    changes: list[Change]  # of the settings in force
+    overruled: list[str]  # the defaults that change, but for which the cluster has a key of its own
+    notes: list[str]
+
+
+_LIVE = Query(select(clusters.c.name).where(~clusters.c.imported).order_by(clusters.c.name))
+_unfolded = select(func.max(cast(json_field(log.c.entry, "version"), BigInteger))).where(
+    log.c.cluster == CLUSTER, log.c.type == "engine", log.c.position > folds.c.position
+)
+_LOGGED_VERSION = Query(
+    select(func.greatest(folds.c.engine, _unfolded.correlate(folds).scalar_subquery())).where(
+        folds.c.cluster == CLUSTER
+    )
+)
+_STOP_APPENDS = Query(select(clusters.c.imported).where(clusters.c.name == CLUSTER).with_for_update(key_share=True))
+_ROWS = Query(select(state.c.kind, state.c.key, utf8(state.c.value)).where(state.c.cluster == CLUSTER), binary=True)
+_NOW = Query(select(micros(func.ledger.now())))
+
+
+def live_clusters(connection: Connection) -> list[str]:
+    return [name for (name,) in _LIVE.run(connection)]
+
+
+def plan(connection: Connection, cluster: str) -> Upgrade | None:
+    """None if the cluster is up to date."""
+    logged = _LOGGED_VERSION.value(connection, cluster=cluster)
+    policy, defaults = last_policy(connection, cluster), builtin_defaults()
+    if logged > ENGINE_VERSION or (logged == ENGINE_VERSION and policy.defaults in (defaults, None)):
+        return None
+    try:
+        before, after = compile_policy(policy.user, policy.defaults), compile_policy(policy.user)
+    except PolicyError as error:
+        raise UserError(
+            f"this release cannot run the policy of cluster {cluster!r}: {error}. "
+            "Apply one without that setting under the earlier release, and upgrade again"
+        ) from None
+    # The policy also follows where the defaults are the same: it makes the new rules look at every node.
+    reason = f"the upgrade to faultledger {version('faultledger')}"
+    entries: list[Entry] = [EngineVersion(version=ENGINE_VERSION, cluster=cluster)] if logged < ENGINE_VERSION else []
+    entries.append(PolicyChange(policy=policy.user, defaults=defaults, upgrade=True, actor="upgrade", reason=reason))
+    taken = changes(before.effective, after.effective)
+    return Upgrade(
+        cluster=cluster,
+        entries=entries,
+        shadow=after.shadow,
+        changes=taken,
+        overruled=_overruled(changes(policy.defaults or defaults, defaults), taken),
+        notes=keys_read_otherwise(policy.user, logged),
+    )
+
+
+def _overruled(offered: list[Change], taken: list[Change]) -> list[str]:
+    keys = {change.key.lower() for change in taken}
+    return [change.key for change in offered if change.key.lower() not in keys]
+
+
+def log_upgrade(connection: Connection, cluster: str) -> Upgrade | None:
+    """Any number of processes may try at once. An older worker stops at the first of its entries."""
+    with connection.transaction():
+        # Appends wait, so that no policy comes between the one that is read and its copy.
+        set_local(connection, "idle_in_transaction_session_timeout", "10s")
+        imported = _STOP_APPENDS.value(connection, cluster=cluster)
+        upgrade = None if imported else plan(connection, cluster)
+        if upgrade:
+            append_entries(connection, cluster, *upgrade.entries)
+    return upgrade
+
+
+def try_upgrade(connection: Connection, upgrade: Upgrade) -> list[DecisionJson]:
+    """The decisions that it would lead to at once, from the state as it is folded by now."""
+    engine = Engine(upgrade.cluster, keep_state=False, keep_audit=False)
+    engine.load(StateRow(*row) for row in _ROWS.run(connection, cluster=upgrade.cluster))
+    now = max(engine.clock, _NOW.value(connection))
+    engine.apply(engine.position + 1, now, Tick())  # what is due by now follows with or without it
+    engine.drain()
+    for entry in upgrade.entries:
+        engine.apply(engine.position + 1, now, entry)
+    engine.advance(now + 1)
+    return [as_json(issued.decision) for issued in engine.drain().decisions]
