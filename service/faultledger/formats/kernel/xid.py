@@ -31,15 +31,29 @@ _LINK_EVENT = re.compile(r"NETIR_LINK_EVT .{0,60}\(0x([0-9a-fA-F]{8})")
 _HARMLESS_LINK_EVENTS = (38, 40)  # logged as fatal, though NVIDIA's table says to ignore them
 _HEARTBEAT_LOST = 19084  # logged as non-fatal, though NVIDIA says to reset all GPUs and switches
 
-_WHOLE_NODE = {"level": levels.RESTART.name, "device": None}
-# By nvmlDeviceGpuRecoveryAction_t. Any other number, such as 1 and 6 (reset the bus), resets the GPU.
-_RECOVERY_ACTIONS: dict[int, dict[str, Any]] = {
-    0: {"assertion": "recover"},
-    2: _WHOLE_NODE,  # reboot the node
-    3: {"level": levels.RESTART_BUSINESS.name, "ttl": "180s"},  # drain P2P: the processes that use it must end
-    4: {"level": levels.FREE_RESTART.name},  # drain and reset
-    5: {"level": levels.SUB_HEALTH.name, "ttl": "1h"},  # recover the IMEX domain: the GPU itself is sound
-    7: _WHOLE_NODE,  # reboot the system
+
+@dataclass(frozen=True)
+class RecoveryAction:
+    """What the driver asks for, in Xid 154 or through NVML."""
+
+    wish: str  # completes "the driver asks for"
+    level: levels.Level
+    reboot: bool = False
+    whole_node: bool = False  # the operating system is in doubt, and not only this GPU
+
+
+# By nvmlDeviceGpuRecoveryAction_t. 0 asks for nothing.
+RECOVERY_ACTIONS = {
+    1: RecoveryAction("a reset", levels.RESTART),
+    2: RecoveryAction("a reboot", levels.RESTART, reboot=True, whole_node=True),
+    # Jobs may finish. Once the traffic has ended, the driver withdraws the request or asks for another action.
+    3: RecoveryAction("peer-to-peer traffic to be drained", levels.PRE_SEPARATE),
+    4: RecoveryAction("a drain and a reset", levels.FREE_RESTART),
+    # DCGM fails such a GPU, and no reset of it helps.
+    5: RecoveryAction("its IMEX domain to be recovered", levels.PRE_SEPARATE),
+    # An ordinary reset is of the function alone.
+    6: RecoveryAction("a bus reset", levels.RESTART, reboot=True),
+    7: RecoveryAction("a reboot of the system", levels.RESTART, reboot=True, whole_node=True),
 }
 
 
@@ -112,4 +126,12 @@ def _by_needed_action(text: str) -> dict[str, Any]:
     """The number decides, since the words beside it differ between drivers."""
     if not (found := _NEEDED_ACTION.search(text)):
         return {}
-    return _RECOVERY_ACTIONS.get(int(found[1], 16), {"level": levels.RESTART.name})
+    if not (number := int(found[1], 16)):
+        return {"assertion": "recover"}
+    action = RECOVERY_ACTIONS.get(number, RECOVERY_ACTIONS[1])
+    terms: dict[str, Any] = {"level": action.level.name}
+    if action.whole_node:
+        return terms | {"device": None}
+    if not action.level.repair:
+        return terms | {"ttl": "1h"}  # the driver need not log that it has withdrawn the request
+    return terms | {"repair": "reboot"} if action.reboot else terms
