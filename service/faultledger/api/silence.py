@@ -6,7 +6,7 @@ from itertools import groupby
 from faultledger.api.append import Appender
 from faultledger.api.state_cache import StateCache
 from faultledger.core.engine import Engine, NewerEngine
-from faultledger.core.rows import Node
+from faultledger.core.rows import Absence, Node
 from faultledger.core.rules.silent_nodes import silent_fault
 from faultledger.core.state import State
 from faultledger.model.entries import Report
@@ -57,7 +57,7 @@ class SilenceJudge:
                 aliases[key] = state.node_aliases[key]
             elif self._is_retired(state, node, retired_at.get(key)):
                 gone.append(key)
-            elif _is_reported(engine, node):
+            elif _is_reported(engine, node) or key in state.table(Absence):
                 postponed.append(key)
             elif key not in rebooting:
                 silent.append(key)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from faultledger.core import views
 from faultledger.core.faults import worst_level
-from faultledger.core.repairs import checks
+from faultledger.core.repairs import trust
 from faultledger.core.rows import Node
 from faultledger.core.rules.silence import SilenceRow
 from faultledger.core.state import State
@@ -26,10 +26,10 @@ def _is_silent(state: State, node: Node) -> bool:
 
 
 def _is_attended(state: State, node: Node) -> bool:
-    """A repair, a check, a hold or an incident accounts for its being out."""
+    """A repair, a check, a hold, an incident or a routine check accounts for its being out."""
     episodes = (fault.episode for fault in state.active.get(node.key, {}).values())
-    has_hold = any(target.holds for target in node.targets.values())
-    return bool(node.repairs or node.check or has_hold or any(each and each.incident for each in episodes))
+    is_planned = any(target.holds or (target.routine_check and not node.out) for target in node.targets.values())
+    return bool(node.repairs or node.check or is_planned or any(each and each.incident for each in episodes))
 
 
 def _some(state: State, nodes: Iterable[Node]) -> SomeNodes:
@@ -57,7 +57,7 @@ def attention(state: State) -> AttentionView:
         jobs=[job for job in views.jobs(state) if job.state in ("failed", "recovering")],
         repairs=views.repairs(state),
         checks=views.outstanding_checks(state),
-        suspect_checks=checks.suspicion(state),
+        suspect_checks=trust.suspicion(state),
     )
 
 

@@ -7,7 +7,7 @@ from faultledger.core.context import first_and_latest
 from faultledger.core.rows import Episode, Node, Quarantine
 from faultledger.core.state import State
 from faultledger.model.decisions import Grounds
-from faultledger.model.levels import LEVEL, Level
+from faultledger.model.levels import FREE_RESTART, ISOLATE, LEVEL, NOT_HANDLED, PRE_SEPARATE, Level
 from faultledger.model.names import WHOLE_NODE
 
 OWN_LEVEL = "level"  # the rule that is named for the level that a fault has by itself
@@ -49,10 +49,12 @@ def needs_reboot(settings: CodeSettings, origin: Episode | Quarantine) -> bool:
 
 def demands_on(state: State, node: Node) -> list[Demand]:
     demands = []
-    policy = state.policy
+    policy, old_events = state.policy, []
     for fault in state.active_on(node.key):
         settings = policy.code(fault.code)
         code, episode = settings.name or fault.name, fault.episode
+        if episode and episode.predates:
+            old_events.append(episode.position)
         if episode and episode.visible:
             for level, rule in episode.levels:
                 demands.append(Demand(fault.device, LEVEL[level], rule, code, settings, episode))
@@ -65,7 +67,16 @@ def demands_on(state: State, node: Node) -> list[Demand]:
             demands.append(
                 Demand(device, LEVEL[quarantine.level], quarantine.rule or rule, None, policy.unlisted, quarantine)
             )
+    for demand in demands if old_events else ():
+        if any(position in demand.origin.causes for position in old_events):
+            demand.level = _sparing_jobs(demand.level)
     return demands
+
+
+def _sparing_jobs(level: Level) -> Level:
+    if level.standing == ISOLATE:
+        return FREE_RESTART if level.repair else PRE_SEPARATE
+    return level if level.standing == PRE_SEPARATE.standing else NOT_HANDLED
 
 
 def grounds_of(policy: Policy, demands: list[Demand]) -> Grounds:

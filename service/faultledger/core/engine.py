@@ -21,14 +21,14 @@ A timer due at T fires after the entries at T, and before any later one, as a st
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from faultledger.core import faults, inventory, orders, upgrades
+from faultledger.core import faults, inventory, orders, scheduler_state, upgrades
 from faultledger.core.context import Context
 from faultledger.core.incidents import course as incidents
 from faultledger.core.pipeline import RULES, STAGES
 from faultledger.core.policy import builtin_defaults, compile_policy
 from faultledger.core.policy_change import change_policy
 from faultledger.core.recovery import health, machine, registry, steps
-from faultledger.core.repairs import answers, checks
+from faultledger.core.repairs import answers, checks, trust
 from faultledger.core.rows import Meta
 from faultledger.core.state import State
 from faultledger.core.timers import SUSPENDED, Due
@@ -82,17 +82,17 @@ _ENTRY_HANDLERS: dict[type, Callable[[Context, Any], None]] = {
     entries.Report: faults.report,
     entries.Snapshot: faults.snapshot,
     entries.Inventory: inventory.list_node,
-    entries.SchedulerState: inventory.hear_scheduler,
+    entries.SchedulerState: scheduler_state.hear,
     entries.RepairResult: answers.answer,
     entries.Claim: answers.claim,
     entries.CheckResult: checks.answer,
-    entries.ResumeChecks: checks.resume,
+    entries.ResumeChecks: trust.resume,
     entries.IncidentOrder: incidents.obey,
     entries.Hold: orders.hold,
     entries.Unhold: orders.unhold,
     entries.Release: orders.release,
     entries.Retire: orders.retire,
-    entries.PolicyChange: lambda ctx, entry: change_policy(ctx, entry.policy, entry.defaults),
+    entries.PolicyChange: lambda ctx, entry: change_policy(ctx, entry.policy, entry.defaults, entry.upgrade),
     entries.JobPlaced: registry.place,
     entries.JobEnded: registry.end,
     entries.AgentAnswer: machine.hear_agent,

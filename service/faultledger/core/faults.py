@@ -10,6 +10,7 @@ from faultledger.core.context import MAX_CAUSES, Context, FallReason
 from faultledger.core.demands import OWN_LEVEL
 from faultledger.core.rows import Episode, Fault, Quarantine
 from faultledger.core.rule import cancel_judging
+from faultledger.core.rules.old_event import OldEvent
 from faultledger.core.rules.open_faults import device_overflow, overflow
 from faultledger.core.timers import timer
 from faultledger.model.entries import Report, Snapshot
@@ -144,8 +145,8 @@ def _repeat(ctx: Context, fault: Fault, episode: Episode, entry: Report, time: i
         fault.closed_at = fault.closed_by = None
         _episode_end.cancel(fault)
         ctx.judge_later(fault)
-    elif episode.once and entry.assertion == "occur":
-        episode.once = False
+    elif episode.once and (entry.assertion == "occur" or episode.predates):
+        episode.once = entry.assertion == "once"
         ctx.judge_later(fault)
     if entry.level != episode.reported_level or entry.ttl is not None or entry.repair:
         _take_terms(ctx, fault, episode, entry)
@@ -163,7 +164,7 @@ def _take_terms(ctx: Context, fault: Fault, episode: Episode, entry: Report) -> 
     if entry.level and entry.level != episode.reported_level:
         if episode.once and severity > max(RESTART_BUSINESS.severity, LEVEL[entry.level].severity):
             return  # a milder event of the same code does not mend the device
-        episode.reported_level, episode.reported_ttl = entry.level, None
+        episode.reported_level, episode.reported_ttl, episode.kept_level = entry.level, None, None
         if ctx.state.policy.level_of(fault.code, entry.level) != episode.levels[0][0]:
             episode.message = entry.message and entry.message[:KEPT_OF_MESSAGE]
     if entry.ttl is not None:
@@ -271,7 +272,8 @@ def judge_queued(ctx: Context) -> None:
 
 def _judge(ctx: Context, fault: Fault, episode: Episode, settings: CodeSettings) -> None:
     """Works out the fault's levels, and whether it shows, afresh."""
-    level = settings.level or episode.reported_level or settings.catalogue_level or ctx.state.policy.unknown_level
+    level = settings.level or episode.kept_level or episode.reported_level or settings.catalogue_level
+    level = level or ctx.state.policy.unknown_level
     ttl = settings.ttl if episode.reported_ttl is None else episode.reported_ttl
     if ttl is None and episode.once and LEVEL[level].severity <= RESTART_BUSINESS.severity:
         ttl = ONCE_TTL
@@ -345,13 +347,16 @@ def _hold_for_operator(ctx: Context, fault: Fault, episode: Episode) -> None:
             )
 
 
-def follow_policy(ctx: Context, fault: Fault) -> None:
-    """Has a fault judged again under a new policy."""
+def follow_policy(ctx: Context, fault: Fault, *, keep_level: bool) -> None:
+    """Has a fault judged again under a new policy. Nobody chose an upgrade's for the faults that are open."""
     episode, held = fault.episode, fault.quarantines.get(_BY_LEVEL)
     if episode is None:
         return
     was_by_policy = episode.levels[0][0] == MANUALLY_SEPARATE.name
-    new_level = ctx.state.policy.level_of(fault.code, episode.reported_level)
+    if keep_level and ctx.state.policy.level_of(fault.code, episode.reported_level) != episode.levels[0][0]:
+        episode.kept_level = episode.levels[0][0]
+    new_level = ctx.state.policy.level_of(fault.code, episode.kept_level or episode.reported_level)
+    episode.predates = episode.predates if OldEvent.name in ctx.state.policy.rules else []
     if held and held.causes == [episode.position] and was_by_policy and new_level != MANUALLY_SEPARATE.name:
         del fault.quarantines[_BY_LEVEL]
     rules = ctx.code_of(fault).rules

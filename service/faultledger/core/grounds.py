@@ -4,6 +4,7 @@ from msgspec import UNSET, UnsetType
 
 from faultledger.core.context import first_and_latest
 from faultledger.core.demands import Demand, grounds_of
+from faultledger.core.repairs import routine
 from faultledger.core.repairs.terms import Checks
 from faultledger.core.rows import HoldRow, Node, Target
 from faultledger.core.rules import guard, probation
@@ -46,6 +47,8 @@ def grounds_of_standing(
     rule, reason = "", ""
     if standing > target.automatic:
         rule, reason = Checks.name, "it awaits a check"
+        if target.routine_check and not routine.needs_other_check(node):
+            rule, reason = routine.NAME, f"it awaits a routine check: {target.routine_check}"
     elif standing:
         rule, reason = probation.NAME, "it is on probation"
     return Grounds(level=None, codes=[], rule=rule, reason=reason, causes=[]), UNSET

@@ -1,14 +1,13 @@
-"""The inventory, the scheduler's word on a node, and the move of what is known under an alias to its real name."""
+"""The inventory, and the move of what is known under an alias to its real name."""
 
 from msgspec.structs import replace
 
-from faultledger.core import faults, gpu_counts, orders, standings
+from faultledger.core import device_counts, faults, gpu_counts, orders, standings
 from faultledger.core.context import Context, FallReason, first_and_latest
 from faultledger.core.recovery import registry
-from faultledger.core.repairs import answers
-from faultledger.core.rows import DeviceRow, Fault, HoldRow, InventoryRow, Node, SchedulerRow
-from faultledger.core.rules.silent_nodes import silent_fault
-from faultledger.model.entries import Device, Inventory, SchedulerState
+from faultledger.core.repairs import answers, routine
+from faultledger.core.rows import Absence, DeviceRow, Fault, HoldRow, InventoryRow, Node, SchedulerRow, Shortfall
+from faultledger.model.entries import Device, Inventory
 from faultledger.model.levels import LEVEL
 from faultledger.model.names import device_key, name_key, row_key
 
@@ -32,14 +31,14 @@ def list_node(ctx: Context, entry: Inventory) -> None:
             row = state.inventory[owner]
             state.put(replace(row, aliases=[other for other in row.aliases if name_key(other) != alias]))
 
+    given = None if entry.devices is None else _devices(entry.devices, earlier.devices)
+    devices, found = device_counts.weigh(entry, given, earlier)
     domains = earlier.domains | {name_key(kind): name for kind, name in (entry.domains or {}).items()}
     listed = InventoryRow(
         key=key,
         name=entry.node if key == own_key else earlier.name,
         aliases=list(aliases.values()),
-        devices=_counted(entry.device_count or 0, earlier)
-        if entry.devices is None
-        else _devices(entry.devices, earlier.devices),
+        devices=devices,
         rack=entry.rack or domains.get("rack", earlier.rack) or None,
         domains={kind: name for kind, name in domains.items() if name and kind != "rack"},
         labels={key: value for key, value in (earlier.labels | (entry.labels or {})).items() if value},
@@ -53,9 +52,10 @@ def list_node(ctx: Context, entry: Inventory) -> None:
     ctx.touch(key)
 
     for source in (key, *aliases):
-        if source != key and (said := state.scheduler.get(source)):
-            state.remove(said)
-            state.put(replace(said, key=key))
+        for kind in (SchedulerRow, Absence, Shortfall) if source != key else ():
+            if known := state.tables[kind.kind].get(source):
+                state.remove(known)
+                state.put(replace(known, key=key))
         if node := state.nodes.get(source):
             for device in sorted(node.targets):
                 if (source, device) != (key, destination := state.resolve_device(key, device)):
@@ -65,13 +65,8 @@ def list_node(ctx: Context, entry: Inventory) -> None:
     registry.follow_aliases(ctx, key, list(aliases))
     gpu_counts.forget(ctx, state.pods.get(key, ()))
     _respell(ctx, listed)
-
-
-def _counted(count: int, earlier: InventoryRow) -> dict[str, DeviceRow]:
-    """A count only ever adds, since a lost GPU lowers it too, and it yields to anyone who has said more."""
-    if count <= len(earlier.devices) or not earlier.has_only_a_count:
-        return earlier.devices
-    return {str(number): DeviceRow(name=str(number)) for number in range(count)}
+    device_counts.follow(ctx, entry, listed, found)
+    routine.after_listing(ctx, earlier, listed)
 
 
 def _devices(given: tuple[Device, ...], earlier: dict[str, DeviceRow]) -> dict[str, DeviceRow]:
@@ -91,33 +86,6 @@ def _devices(given: tuple[Device, ...], earlier: dict[str, DeviceRow]) -> dict[s
             serial=device.serial or known.serial,
         )
     return devices
-
-
-def hear_scheduler(ctx: Context, entry: SchedulerState) -> None:
-    state = ctx.state
-    key = state.resolve_node(entry.node)
-    earlier = state.scheduler.get(key)
-    if entry.down or entry.drained or entry.busy or entry.off or entry.rebooting:
-        is_as_before = earlier is not None and (earlier.down, earlier.drained) == (entry.down, entry.drained)
-        said = SchedulerRow(
-            key=key,
-            name=entry.node,
-            since=earlier.since if earlier and is_as_before else ctx.now,
-            position=ctx.position,
-            down=entry.down,
-            drained=entry.drained,
-            busy=entry.busy,
-            cpu_only=entry.cpu_only,
-            off=entry.off,
-            rebooting=entry.rebooting,
-            message=entry.message and entry.message[:200],
-        )
-        state.put(said)
-    elif earlier:
-        state.remove(earlier)
-    ctx.touch(key)
-    if fault := silent_fault(state, key):
-        ctx.judge_later(fault)
 
 
 def _merge_nodes(ctx: Context, kept: Node, alias: Node) -> None:
@@ -149,11 +117,13 @@ def _move_target(ctx: Context, source: Node, device: str, listed: InventoryRow, 
     new.quarantines = old.quarantines | new.quarantines
     new.automatic = max(new.automatic, old.automatic)
     new.unchecked_fault = new.unchecked_fault or old.unchecked_fault
+    new.unchecked_hold = new.unchecked_hold or old.unchecked_hold
+    new.routine_check = new.routine_check or old.routine_check
     new.carried_out = sorted([*new.carried_out, *old.carried_out])
     if new.escalation is None:
         new.escalation, old.escalation = old.escalation, None
     old.holds = {}
-    standings.reset(ctx, source, device)
+    standings.reset(ctx, source, device, unchecked=True)
     if device in source.repairs and new_device not in node.repairs:
         repair = node.repairs[new_device] = source.repairs.pop(device)
         answers.time_out.move(ctx, source, node, repair.seq)

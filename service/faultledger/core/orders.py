@@ -6,7 +6,9 @@ from msgspec.structs import replace
 
 from faultledger.core import faults, gpu_counts, standings
 from faultledger.core.context import Context, FallReason
-from faultledger.core.rows import DeviceRow, HoldRow, Node, Target
+from faultledger.core.repairs import routine
+from faultledger.core.repairs.trust import Parked
+from faultledger.core.rows import Absence, DeviceRow, HoldRow, InventoryRow, Node, SchedulerRow, Shortfall, Target
 from faultledger.core.timers import timer
 from faultledger.model.entries import Hold, Order, Release, Retire, Unhold
 from faultledger.model.levels import STANDINGS
@@ -83,12 +85,16 @@ def hold_end(ctx: Context, node: Node, position: int) -> None:
 
 
 def release(ctx: Context, order: Release) -> None:
-    _overrule(ctx, order, order_as_fall(ctx, order, "release", "released it"))
+    deed = "released it with no check" if order.force else "released it"
+    node, _, _ = _overrule(ctx, order, order_as_fall(ctx, order, "release", deed), unchecked=order.force)
+    if order.force and not any(target.is_unchecked for target in node.targets.values()):
+        routine.clear(ctx, node.key)
 
 
 def retire(ctx: Context, order: Retire) -> None:
     state = ctx.state
-    node, device, targets = _overrule(ctx, order, order_as_fall(ctx, order, "retire", "retired it"))
+    fall = order_as_fall(ctx, order, "retire", "retired it")
+    node, device, targets = _overrule(ctx, order, fall, unchecked=not order.device)
     for target in targets:
         for name in list(target.holds):
             drop_hold(node, target, name)
@@ -100,12 +106,17 @@ def retire(ctx: Context, order: Retire) -> None:
             state.remove(fault)
     gpu_counts.forget(ctx, state.pods.get(node.key, ()))
     listed = state.inventory.get(node.key)
-    if listed and device in listed.devices:
-        state.put(replace(listed, devices=listed.devices | {device: _empty_slot(listed.devices[device])}))
-    elif not device:
-        ctx.changed_jobs.update(state.pods.get(node.key, ()))  # their records have the inventory's spelling
-        for row in filter(None, (listed, state.scheduler.get(node.key))):
+    if device:
+        if listed and device in listed.devices:
+            state.put(replace(listed, devices=listed.devices | {device: _empty_slot(listed.devices[device])}))
+        routine.ask(ctx, node.key, f"device {order.device} was retired")
+        return
+    ctx.changed_jobs.update(state.pods.get(node.key, ()))  # their records have the inventory's spelling
+    for kind in (InventoryRow, SchedulerRow, Absence, Shortfall):
+        if row := state.tables[kind.kind].get(node.key):
             state.remove(row)
+    if listed:
+        routine.after_retirement(ctx, node.key)
 
 
 def _empty_slot(device: DeviceRow) -> DeviceRow:
@@ -114,14 +125,17 @@ def _empty_slot(device: DeviceRow) -> DeviceRow:
     return replace(device, aliases=aliases, serial=None)
 
 
-def _overrule(ctx: Context, order: Release | Retire, fall: FallReason) -> tuple[Node, str, list[Target]]:
+def _overrule(
+    ctx: Context, order: Release | Retire, fall: FallReason, *, unchecked: bool
+) -> tuple[Node, str, list[Target]]:
     node, device, _ = _target_of(ctx, order)
     for fault in ctx.state.faults_on(node.key, device or None):
         faults.overrule(ctx, fault, fall)
     reached = {key: target for key, target in node.targets.items() if not device or key == device}
     for key in reached:
-        standings.reset(ctx, node, key)
+        standings.reset(ctx, node, key, unchecked=unchecked)
         ctx.falls.setdefault((node.key, key), fall)
+    Parked.take(node)
     if device and WHOLE_NODE in node.targets:
         node.targets[WHOLE_NODE].carried_out = []  # the node's reboots may have been for this device
     for rule in ctx.state.policy.rules.values():

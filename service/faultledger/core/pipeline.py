@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 
-from faultledger.core import faults, standings
+from faultledger.core import device_counts, faults, scheduler_state, standings
 from faultledger.core.context import Context
 from faultledger.core.incidents import course as incidents
 from faultledger.core.incidents.detection import Incidents
 from faultledger.core.recovery import machine, steps
-from faultledger.core.repairs import escalation, terms
+from faultledger.core.repairs import escalation, routine, terms, trust
 from faultledger.core.repairs import stage as repairs
 from faultledger.core.rule import Rule
 from faultledger.core.rules import (
@@ -19,6 +19,7 @@ from faultledger.core.rules import (
     guard,
     job_filter,
     new_part,
+    old_event,
     open_faults,
     planned_work,
     probation,
@@ -33,6 +34,7 @@ from faultledger.core.rules import (
 RULES: tuple[type[Rule], ...] = (
     open_faults.OpenFaults,
     after_job.AfterJob,
+    old_event.OldEvent,
     planned_work.PlannedWork,
     silence.Silences,
     job_filter.JobFilter,
@@ -53,6 +55,9 @@ RULES: tuple[type[Rule], ...] = (
     terms.Ladder,
     terms.Checks,
     terms.AwaitApply,
+    routine.RoutineChecks,
+    scheduler_state.Absences,
+    device_counts.LowCount,
     steps.CrashRefill,
 )
 
@@ -61,6 +66,7 @@ RULES: tuple[type[Rule], ...] = (
 STAGES: tuple[Callable[[Context], None], ...] = (
     faults.judge_queued,
     incidents.follow_nodes,
+    trust.follow_nodes,
     frequency.time_node_waits,
     escalation.give_up,
     standings.settle,

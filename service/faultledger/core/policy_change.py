@@ -13,7 +13,7 @@ from faultledger.core.rows import PolicyRow
 from faultledger.core.rules import guard
 
 
-def change_policy(ctx: Context, user: dict[str, Any], defaults: dict[str, Any] | None) -> None:
+def change_policy(ctx: Context, user: dict[str, Any], defaults: dict[str, Any] | None, upgrade: bool = False) -> None:
     state = ctx.state
     earlier, version = state.policy, state.policy_version + 1
     state.put(PolicyRow(key="", version=version, user=user, defaults=defaults or builtin_defaults()))
@@ -24,8 +24,8 @@ def change_policy(ctx: Context, user: dict[str, Any], defaults: dict[str, Any] |
         for node in state.nodes.values():
             repair_stage.restart_deadlines(node)
     for fault in state.all_active():
-        faults.follow_policy(ctx, fault)
-    ctx.touched.update(state.nodes)
+        faults.follow_policy(ctx, fault, keep_level=upgrade)
+    ctx.touched.update(state.nodes, state.scheduler)
 
 
 def _timeouts(policy: Policy) -> tuple[int | None, int | None]:

@@ -4,10 +4,9 @@ One that a fault led to is kept on that fault, and any other on the target. Both
 """
 
 from collections.abc import Iterable
-from typing import Literal
 
 from faultledger.core.context import MAX_CAUSES, FallReason, RuleContext, first_and_latest
-from faultledger.core.rows import Fault, Node, Quarantine
+from faultledger.core.rows import Fault, Lifter, Node, Quarantine
 from faultledger.core.timers import timer
 from faultledger.model.levels import MANUALLY_SEPARATE, Level
 from faultledger.model.times import spell_span
@@ -23,7 +22,7 @@ def quarantine_target(
     *,
     level: Level = MANUALLY_SEPARATE,
     codes: Iterable[str] = (),
-    lifted_by: Literal["reboot", "check"] | None = None,
+    lifted_by: Lifter | None = None,
 ) -> None:
     """Until an operator releases the target, unless `lifted_by` says otherwise."""
     _, target = ctx.target(node.key, device, node.name, None)
@@ -42,7 +41,7 @@ def quarantine_target(
     ctx.note("quarantine", f"{rule}: {reason}", node_key=node.key, device=target.name)
 
 
-def lift_on(ctx: RuleContext, node: Node, event: Literal["reboot", "check"], at: int, fall: FallReason) -> None:
+def lift_on(ctx: RuleContext, node: Node, event: Lifter, at: int, fall: FallReason) -> None:
     """Lifts the quarantines that were waiting for this when it happened."""
     for device, target in node.targets.items():
         for key, quarantine in list(target.quarantines.items()):

@@ -10,6 +10,8 @@ from typing import Any, ClassVar, Literal, Self
 import msgspec
 from msgspec import Struct
 
+Lifter = Literal["reboot", "check", "count"]  # what ends a quarantine by itself
+
 
 class Stored(Struct, kw_only=True, omit_defaults=True, gc=False):
     """A row, or a part of one."""
@@ -86,7 +88,7 @@ class Quarantine(Stored, kw_only=True):
     since: int
     causes: list[int]
     release_after: int | None = None
-    lifted_by: Literal["reboot", "check"] | None = None
+    lifted_by: Lifter | None = None
     rule: str | None = None  # where that is not its key
     codes: list[str] = []  # of one on a target: the faults that led to it
     repaired: bool = False
@@ -134,6 +136,8 @@ class Episode(Holder, kw_only=True):
     hiding: str | None = None  # the filter that hides it now
     hidden_by: str | None = None  # the first that did
     repaired: bool = False
+    kept_level: str | None = None  # its own level before an upgrade's catalogue changed that
+    predates: list[str] = []  # the jobs on its node that began long after it happened
     counted: str | None = None  # for the audit: its place in the frequency windows, in words
 
     @property
@@ -204,6 +208,7 @@ class Target(Holder, kw_only=True):
     # On a node with checks: it has been out, for a fault or under a hold, and no check has passed since.
     unchecked_fault: bool = False
     unchecked_hold: bool = False
+    routine_check: str | None = None  # of the whole node: why it awaits one
     carried_out: list[int] = []  # when its latest repairs were ordered
     escalation: Request | None = None
     seq: int | None = None
@@ -212,14 +217,16 @@ class Target(Holder, kw_only=True):
 
     @property
     def is_unchecked(self) -> bool:
-        return self.unchecked_fault or self.unchecked_hold
+        return self.unchecked_fault or self.unchecked_hold or self.routine_check is not None
 
 
 class Outage(Stored, kw_only=True):
     seq: int
     since: int
     reason: str
-    unapplied: bool = False  # under `await_apply`: the scheduler has yet to take the node out
+    unapplied: bool = False  # `apply` has yet to say that the scheduler has taken the node out
+    only_down: bool = False  # our own standing is in service, and the scheduler has it down
+    out_seq: int | None = None  # the decision that took it out, where that is not `seq`
 
 
 class Node(Row, kw_only=True):
@@ -299,7 +306,18 @@ class SchedulerRow(Row, kw_only=True):
     rebooting: bool = False
     message: str | None = None
 
-    @property
-    def is_away(self) -> bool:
-        """By the scheduler's own doing, so its silence is no fault."""
-        return self.off or self.rebooting
+
+class Absence(Row, kw_only=True):
+    """For a node that the scheduler has powered down or is rebooting, and for a moment after."""
+
+    kind = "absence"
+    reason: str
+
+
+class Shortfall(Row, kw_only=True):
+    """For a node that shows fewer accelerators than the inventory lists."""
+
+    kind = "shortfall"
+    found: int
+    position: int
+    by_agent: bool = False  # else by the scheduler

@@ -5,21 +5,18 @@ held down by the guard and kept up by rules such as probation. `standing` adds t
 check, and is what is published.
 """
 
-from typing import Any
-
 from msgspec import UNSET
 
-from faultledger.core import gpu_counts, shadow
+from faultledger.core import outages, shadow
 from faultledger.core.context import MAX_CAUSES, Context, FallReason, first_and_latest
 from faultledger.core.demands import Demand, demands_on
 from faultledger.core.grounds import grounds_of_standing, is_held_back, present_grounds
-from faultledger.core.repairs.terms import checks_of
-from faultledger.core.rows import Episode, Node, Outage, PresentGrounds, Target
+from faultledger.core.repairs.terms import Checks, checks_of
+from faultledger.core.rows import Episode, Node, PresentGrounds, Target
 from faultledger.core.rules import guard
 from faultledger.model.decisions import StandingDecision
 from faultledger.model.levels import CORDON, DEGRADE, ISOLATE, STANDINGS
-from faultledger.model.names import NODE_SILENT, name_key
-from faultledger.model.output import OutageRecord
+from faultledger.model.names import NODE_SILENT, WHOLE_NODE, name_key
 
 _Change = tuple[Node, str, Target, int, list[Demand]]
 
@@ -33,6 +30,8 @@ def settle(ctx: Context) -> None:
     newcomers, barred = [], []
     is_unguarded = guard.NAME not in state.policy.rules
     for key in sorted(ctx.touched):
+        if key in state.scheduler and outages.is_down(state, key):
+            ctx.target(key, WHOLE_NODE, key, None)
         if node := state.nodes.get(key):
             demands = demands_on(state, node)
             settled[key] = node, demands
@@ -91,8 +90,10 @@ def _grant(ctx: Context, node: Node, demands: list[Demand], ceiling: int) -> Non
                 target.automatic = standing
         target.unchecked_hold = has_checks and (target.unchecked_hold or bool(target.holds))
         target.unchecked_fault = has_checks and (
-            target.unchecked_fault or (standing >= CORDON and _is_more_than_silence(device, demands))
+            target.unchecked_fault or (standing >= CORDON and _has_own_fault(device, demands))
         )
+        if not has_checks:
+            target.routine_check = None
         out = out or target.automatic >= CORDON or target.unchecked_fault
     node.out = out
     if not out and node.waiting is None:
@@ -100,22 +101,26 @@ def _grant(ctx: Context, node: Node, demands: list[Demand], ceiling: int) -> Non
     ctx.state.file_node(node)
 
 
-def _is_more_than_silence(device: str, demands: list[Demand]) -> bool:
+def _has_own_fault(device: str, demands: list[Demand]) -> bool:
+    """Silence is none, and nor is a failed check: whatever called for that check still does."""
     out_for = (demand for demand in demands if demand.device == device and demand.level.standing >= CORDON)
-    return any(name_key(demand.code or "") != NODE_SILENT for demand in out_for)
+    return any(name_key(demand.code or "") != NODE_SILENT and demand.rule != Checks.name for demand in out_for)
 
 
-def reset(ctx: Context, node: Node, device: str) -> None:
-    """Clears what automation holds against the target itself, with no wait."""
+def reset(ctx: Context, node: Node, device: str, *, unchecked: bool) -> None:
+    """Clears what automation holds against the target itself. Unless `unchecked`, one that was out awaits a check."""
     target = node.targets[device]
+    if unchecked:
+        target.unchecked_fault, target.unchecked_hold, target.routine_check = False, False, None
+    elif target.automatic >= CORDON:
+        target.unchecked_fault = True
     target.quarantines, target.automatic, target.carried_out = {}, 0, []
-    target.unchecked_fault = target.unchecked_hold = False
     for rule in ctx.state.policy.rules.values():
         rule.standing_reset(node, device, target)
 
 
 def due_standing(target: Target) -> int:
-    least = CORDON if target.unchecked_fault or target.unchecked_hold else 0
+    least = CORDON if target.unchecked_fault or target.unchecked_hold or target.routine_check else 0
     if not target.holds:
         return target.automatic if target.automatic > least else least
     return max(least, target.automatic, *(hold.standing for hold in target.holds.values()))
@@ -179,31 +184,12 @@ def _issue(ctx: Context, node: Node, device: str, target: Target, standing: int,
     ctx.issue(decision, node.key)
     target.seq, target.since = decision.seq, ctx.now
     shadow.standing_changed(ctx.state, node, device, previous, decision.seq)
-    if not decision.shadow:
-        _track_outage(ctx, node, worst, decision, fall)
-
-
-def _track_outage(ctx: Context, node: Node, worst: int, decision: StandingDecision, fall: FallReason) -> None:
-    if node.outage is None and worst >= CORDON:
-        node.outage = Outage(seq=decision.seq, since=ctx.now, reason=decision.reason, unapplied=True)
-        _record_outage(ctx, node, node.outage)
-        gpu_counts.of_outage(ctx, node.key, decision.seq)
-    elif node.outage and worst < CORDON and all(due_standing(target) < CORDON for target in node.targets.values()):
-        ending = {"ended_at": ctx.now, "ended_seq": decision.seq, "ended_by": fall.actor or fall.rule}
-        _record_outage(ctx, node, node.outage, **ending)
-        node.outage = None
-
-
-def _record_outage(ctx: Context, node: Node, outage: Outage, **ending: Any) -> None:
-    if ctx.keep_audit:
-        ctx.outage_records[outage.seq] = OutageRecord(
-            started_seq=outage.seq,
-            node_key=node.key,
-            node=node.name,
-            started_at=outage.since,
-            reason=outage.reason,
-            **ending,
-        )
+    if decision.shadow:
+        return
+    if worst >= CORDON:
+        outages.went_out(ctx, node, decision)
+    elif node.outage and not node.outage.only_down and all(due_standing(t) < CORDON for t in node.targets.values()):
+        outages.came_back(ctx, node, decision, fall.actor or fall.rule)
 
 
 def forget_idle(ctx: Context) -> None:
@@ -212,6 +198,8 @@ def forget_idle(ctx: Context) -> None:
         with_faults = ctx.state.faults.get(node.key, ())
         for device, target in list(node.targets.items()):
             if device in with_faults or device in node.repairs or target.standing:
+                continue
+            if device == WHOLE_NODE and (node.outage or outages.is_down(ctx.state, node.key)):
                 continue
             is_heard_of = device in shadow.withdrawn_repairs(node) or shadow.live_standing(node, device)
             if not (is_heard_of or target.quarantines or target.carried_out):

@@ -13,7 +13,7 @@ import msgspec
 from faultledger.core.compiled_policy import Policy
 from faultledger.core.guard_index import GuardIndex
 from faultledger.core.job_rows import EndedJob, Impact, Job, Placement, Pod
-from faultledger.core.rows import Fault, InventoryRow, Meta, Node, PolicyRow, Row, SchedulerRow
+from faultledger.core.rows import Absence, Fault, InventoryRow, Meta, Node, PolicyRow, Row, SchedulerRow, Shortfall
 from faultledger.core.timers import TimerQueue
 from faultledger.model.names import device_key, name_key
 from faultledger.model.output import StateRow
@@ -25,6 +25,8 @@ _ROW_TYPES: tuple[type[Row], ...] = (
     Fault,
     InventoryRow,
     SchedulerRow,
+    Absence,
+    Shortfall,
     Job,
     Placement,
     Impact,

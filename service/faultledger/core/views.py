@@ -14,10 +14,10 @@ from faultledger.core.job_rows import Job
 from faultledger.core.placement import handlers
 from faultledger.core.recovery.health import health_of, public_state
 from faultledger.core.recovery.steps import Event, job_deadline, job_wait, ranks_and_nodes
-from faultledger.core.repairs import checks, overdue
+from faultledger.core.repairs import overdue, trust
 from faultledger.core.repairs.requests import method
-from faultledger.core.repairs.terms import ComponentRow, checks_of, is_occupied
-from faultledger.core.rows import Fault, InventoryRow, Node, Quarantine
+from faultledger.core.repairs.terms import ComponentRow, awaits_apply, checks_of, is_occupied
+from faultledger.core.rows import Fault, InventoryRow, Node, Quarantine, Shortfall
 from faultledger.core.rule import ANY_CODE
 from faultledger.core.rules import frequency, guard, silent_nodes
 from faultledger.core.rules.planned_work import WindowRow
@@ -62,11 +62,11 @@ def _summary(state: State, row: Node) -> dict[str, Any]:
         "domains": listed.domains if listed else {},
         "driver": listed.driver if listed else None,
         "model": listed.model if listed else None,
-        "out_since": _moment(row.outage.since if row.outage else row.out_since),
+        "out_since": _moment(row.outage.since if row.outage and not row.outage.only_down else row.out_since),
         "checks": checks_of(state, row.key) is not None,
         "awaits_check": any(target.is_unchecked for target in targets),
         "cleared_at": _moment(listed.cleared_at if listed else None),
-        "needs_person": bool(_escalations(row)),
+        "needs_person": bool(_escalations(state, row)),
         "scheduler": (said := state.scheduler.get(row.key))
         and view_types.SchedulerView(
             down=said.down,
@@ -126,7 +126,7 @@ def node(state: State, name: str) -> view_types.NodeView | None:
         repairs=_repairs(state, row),
         check=_check(row),
         waits_for_jobs=overdue.waits_for_jobs(state, row),
-        escalations=_escalations(row),
+        escalations=_escalations(state, row),
         labels=listed.labels if listed else {},
         inventory=_devices(listed),
     )
@@ -152,6 +152,7 @@ def inventory(state: State) -> list[view_types.InventoryView]:
             checks=row.checks,
             driver=row.driver,
             model=row.model,
+            low_count=short.found if (short := state.table(Shortfall).get(row.key)) and not short.by_agent else None,
         )
         for _, row in sorted(state.inventory.items())
     ]
@@ -265,7 +266,16 @@ def _check(row: Node) -> view_types.CheckView | None:
     )
 
 
-def _escalations(row: Node) -> list[view_types.EscalationView]:
+def _problem_behind(state: State, row: Node) -> str | None:
+    """The kind of the cluster's problem that keeps it waiting, should there be one."""
+    if trust.suspicion(state) and (trust.Parked.of(row) or row.check):
+        return "checks"
+    if silent_nodes.suspicion(state) and silent_nodes.silent_fault(state, row.key):
+        return "silence"
+    return "apply" if awaits_apply(state, row) else None
+
+
+def _escalations(state: State, row: Node) -> list[view_types.EscalationView]:
     asked = [("escalate", target.name, target.escalation) for _, target in sorted(row.targets.items())]
     return [
         view_types.EscalationView(
@@ -277,6 +287,7 @@ def _escalations(row: Node) -> list[view_types.EscalationView]:
             codes=request.codes,
             reason=request.reason,
             shadow=request.shadow,
+            explained_by=_problem_behind(state, row) if action == "overdue" else None,
         )
         for action, device, request in (*asked, ("overdue", None, row.overdue))
         if request
@@ -311,7 +322,7 @@ def outstanding_checks(state: State) -> list[view_types.CheckView]:
 
 
 def escalations(state: State) -> list[view_types.EscalationView]:
-    return [view for key in sorted(state.nodes) for view in _escalations(state.nodes[key])]
+    return [view for key in sorted(state.nodes) for view in _escalations(state, state.nodes[key])]
 
 
 def silences(state: State) -> list[view_types.SilenceView]:
@@ -452,7 +463,7 @@ def job(state: State, name: str) -> view_types.JobView | None:
 def fleet(state: State) -> view_types.FleetView:
     worst = Counter(max(target.standing for target in row.targets.values()) for row in state.nodes.values())
     worst[0] += len({*state.inventory, *state.pods, *state.scheduler} - state.nodes.keys())
-    doubts = {"checks": checks.suspicion(state), "silence": silent_nodes.suspicion(state)}
+    doubts = {"checks": trust.suspicion(state), "silence": silent_nodes.suspicion(state)}
     suspicions = [view_types.ClusterProblem(kind, detail) for kind, detail in doubts.items() if detail]
     return view_types.FleetView(
         nodes={name: worst[standing] for standing, name in enumerate(STANDINGS)},

@@ -7,9 +7,11 @@ from faultledger.core.context import Context, first_and_latest
 from faultledger.core.incidents.detection import NAME, Incidents, changed, reassign
 from faultledger.core.incidents.rows import Incident
 from faultledger.core.orders import order_as_fall
+from faultledger.core.repairs import routine
 from faultledger.core.rows import Memory
 from faultledger.model.decisions import IncidentDecision
 from faultledger.model.entries import IncidentOrder
+from faultledger.model.names import NODE_SILENT
 
 
 class Membership(Memory, kw_only=True):
@@ -38,7 +40,7 @@ def follow_nodes(ctx: Context) -> None:
                 affected.add(number)
     rule = state.policy.rule(Incidents)
     for incident in list(table.values()) if rule is None else [table[str(number)] for number in affected]:
-        if incident.closed_at is None and (rule is None or len(incident.faulty) < rule.nodes):
+        if incident.closed_at is None and (rule is None or incident.is_over or len(incident.faulty) < rule.nodes):
             _close(ctx, incident)
 
 
@@ -59,6 +61,10 @@ def _close(ctx: Context, incident: Incident) -> None:
             Membership.on(node).numbers = others
         else:
             Membership.take(node)
+    for key, joined_at in sorted(incident.to_check.items()):
+        listed = ctx.state.inventory.get(key)
+        if listed and (listed.cleared_at or 0) <= joined_at:
+            routine.ask(ctx, key, f"incident {incident.number} is closed")
     incident.closed_at = ctx.now
     changed(ctx, incident)
     ctx.incident_news.append(incident)
@@ -70,12 +76,16 @@ def obey(ctx: Context, order: IncidentOrder) -> None:
         ctx.note("ignored", f"this order found no open incident {order.incident}")
         return
     incident.repairing = incident.repairing or order.action == "repair"
+    incident.is_over = order.action == "close"
     changed(ctx, incident)
+    ctx.incident_news.append(incident)
     fall = order_as_fall(ctx, order, "incident", f"closed incident {incident.number}")
     for key in sorted(incident.faulty):
         ctx.touch(key)
         for fault in ctx.state.active_on(key) if order.action == "close" else ():
-            if fault.episode and fault.episode.incident == incident.number:
+            # A node is silent until it speaks, whatever anyone says.
+            if fault.episode and fault.episode.incident == incident.number and fault.code != NODE_SILENT:
+                incident.to_check[key] = ctx.now
                 faults.close(ctx, fault, fall, at_once=True)
 
 

@@ -1,6 +1,6 @@
 """From faults to hits, and from hits to incidents."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterable, Iterator
 from heapq import heapify, heappop, heappush
 from itertools import takewhile
 from typing import Any
@@ -19,6 +19,8 @@ from faultledger.model.values import integer, micros, number
 
 NAME = "incidents"
 GATHERING = 0  # as an episode's `incident`
+CLUSTER = "cluster"  # the domain of every listed node
+DOUBTED = "silent_nodes"  # what this rule hides is a fault all the same, if a domain has it
 
 
 class Incidents(Rule):
@@ -30,6 +32,8 @@ class Incidents(Rule):
         within=(micros, "60s"),
         gather=(micros, "30s"),
         join_within=(micros, "10m"),
+        merge_from=(integer(2, 100_000), 5),
+        free_crashes=(micros, "6h"),
     )
     rows = (Onset, Gathering, Incident)
 
@@ -39,23 +43,22 @@ class Incidents(Rule):
         self.within: int = setting["within"]
         self.gather: int = setting["gather"]
         self.join_within: int = setting["join_within"]
+        self.merge_from: int = setting["merge_from"]
+        self.free_crashes: int = setting["free_crashes"]
 
     def showed(self, ctx: RuleContext, fault: Fault, episode: Episode) -> None:
         state = ctx.state
         listed = state.inventory.get(fault.node)
-        if listed is None or not (listed.rack or listed.domains) or ctx.code_of(fault).application:
+        if listed is None or not (listed.rack or listed.domains or state.labelled(Incident, CLUSTER)):
             return
-        if all(LEVEL[level].standing < CORDON for level, _ in episode.levels):
+        if not _may_be_shared(ctx, fault, episode):
             return
-        if fault.code == NODE_SILENT and is_in_incident(state, fault.node):
-            return  # the same cause, seen minutes later
-        jobs = [state.jobs[key].name for key in sorted(state.pods.get(fault.node, ()))]
-        struck = Struck(at=ctx.now, position=episode.position, jobs=jobs)
-        for domain in listed.domain_names:
+        struck = _struck(ctx, fault, episode, ctx.now)
+        for domain in (*listed.domain_names, CLUSTER):
             for _, incident in sorted(state.labelled(Incident, domain).items()):
                 if fault.code in incident.codes and _is_recent(incident, ctx.now - self.join_within):
                     episode.incident = incident.number
-                    _join(ctx, incident, fault.node, struck)
+                    _join(ctx, incident, fault.node, replace(struck, codes=[fault.code]))
                     return
         for domain in listed.domain_names:
             self._note(ctx, domain, fault, struck)
@@ -96,7 +99,7 @@ class Incidents(Rule):
             incident = Incident(
                 key=str(state.meta.incidents),
                 number=state.meta.incidents,
-                domain=state.inventory[min(members)].domain_names[domain],
+                domain=CLUSTER if domain == CLUSTER else state.inventory[min(members)].domain_names[domain],
                 began_at=began_at,
                 opened_at=ctx.now,
                 last_at=0,
@@ -109,9 +112,23 @@ class Incidents(Rule):
                     incident.codes.setdefault(fault.code, ctx.code_name(fault))
             reassign(ctx, node, GATHERING, incident.number)
             _join(ctx, incident, node, struck)
-        in_domain = sorted(state.labelled(InventoryRow, incident.domain.lower()).items())
+        rows = state.inventory if incident.domain == CLUSTER else state.labelled(InventoryRow, incident.domain.lower())
+        in_domain = sorted(rows.items())
         since = incident.began_at - self.within
         incident.suspects = [row.name for key, row in in_domain if _has_other_fault(ctx, key, incident, since)]
+
+
+def _may_be_shared(ctx: RuleContext, fault: Fault, episode: Episode) -> bool:
+    if episode.incident is not None or ctx.code_of(fault).application:
+        return False
+    if fault.code == NODE_SILENT and is_in_incident(ctx.state, fault.node):
+        return False  # the same cause, seen minutes later
+    return any(LEVEL[level].standing >= CORDON for level, _ in episode.levels)
+
+
+def _struck(ctx: RuleContext, fault: Fault, episode: Episode, at: int) -> Struck:
+    jobs = [ctx.state.jobs[key].name for key in sorted(ctx.state.pods.get(fault.node, ()))]
+    return Struck(at=at, position=episode.position, jobs=jobs)
 
 
 def _is_recent(incident: Incident, since: int) -> bool:
@@ -139,7 +156,11 @@ def _gather(ctx: RuleContext, gathering: Gathering, node: str, code: str, struck
     state = ctx.state
     for fault in state.faults_on(node):
         episode = fault.episode
-        is_open = episode is not None and episode.incident is None and (episode.visible_at or 0) >= struck.at
+        is_open = (
+            episode is not None
+            and episode.incident is None
+            and (episode.hiding == DOUBTED or (episode.visible_at or 0) >= struck.at)
+        )
         has_closed = episode is None and (fault.closed_at or 0) >= struck.at
         if fault.code != code or not (is_open or has_closed):
             continue
@@ -168,7 +189,10 @@ def _gathered(ctx: RuleContext, gathering: Gathering, _: str) -> None:
     state, rule = ctx.state, ctx.state.policy.rule(Incidents)
     waiting = gathering.nodes
     due = list(takewhile(lambda node: rule is None or ctx.passed(waiting[node].hit_at + rule.gather), waiting))
-    in_domain = _linked_domains(state, gathering, due)
+    for code in sorted({code for node in due for code in waiting[node].codes}):
+        if rule and _is_everywhere(ctx, rule, gathering, code):
+            _open_for_cluster(ctx, rule, gathering, code)
+    in_domain = _linked_domains(state, gathering, [node for node in due if node in waiting])
     for domain, nodes in _groups(state, in_domain) if rule else ():
         if rule and ctx.passed(min(waiting[node].hit_at for node in nodes) + rule.gather):
             rule.open(ctx, domain, {node: waiting.pop(node) for node in sorted(nodes)})
@@ -182,6 +206,39 @@ def _gathered(ctx: RuleContext, gathering: Gathering, _: str) -> None:
         _gathered.set(ctx, gathering, next(iter(waiting.values())).hit_at + rule.gather)
     else:
         state.remove(gathering)
+
+
+def _is_everywhere(ctx: RuleContext, rule: Incidents, gathering: Gathering, code: str) -> bool:
+    """Whether the code would open too many incidents, with those that it has just opened."""
+    state, waiting, since = ctx.state, gathering.nodes, ctx.now - rule.within
+    hit = [domain for domain, codes in gathering.hits.items() if code in codes]
+    opened = sum(code in each.codes and each.opened_at >= since for each in state.table(Incident).values())
+    if opened + len(hit) < rule.merge_from:
+        return False
+    in_domain = {
+        domain: {
+            node for node in state.labelled(InventoryRow, domain) if node in waiting and code in waiting[node].codes
+        }
+        for domain in hit
+    }
+    groups = sum(len(nodes) >= rule.nodes for _, nodes in _groups(state, in_domain))
+    return groups > 0 and opened + groups >= rule.merge_from
+
+
+def _open_for_cluster(ctx: RuleContext, rule: Incidents, gathering: Gathering, code: str) -> None:
+    """Nodes whose own domain was too small to be hit are part of it too."""
+    state, waiting = ctx.state, gathering.nodes
+    since = min(struck.at for struck in waiting.values() if code in struck.codes) - rule.within
+    for fault in list(state.all_active()):
+        if fault.code == code and fault.node in state.inventory and (episode := fault.episode):
+            at = episode.opened_at if episode.hiding == DOUBTED else episode.visible_at if episode.visible else None
+            if at is not None and at >= since and _may_be_shared(ctx, fault, episode):
+                _gather(ctx, gathering, fault.node, code, _struck(ctx, fault, episode, at))
+    members = sorted(node for node, struck in waiting.items() if code in struck.codes and node in state.inventory)
+    rule.open(ctx, CLUSTER, {node: waiting.pop(node) for node in members})
+    for domain in list(gathering.hits):
+        if waiting.keys().isdisjoint(state.labelled(InventoryRow, domain).keys()):
+            del gathering.hits[domain]
 
 
 def _linked_domains(state: State, gathering: Gathering, nodes: list[str]) -> dict[str, set[str]]:
@@ -230,6 +287,8 @@ def _join(ctx: RuleContext, incident: Incident, node: str, struck: Struck) -> No
     ctx.note(
         "incident", f"it is part of incident {incident.number}, on {incident.domain}", struck.position, node_key=node
     )
+    if set(struck.codes) - {NODE_SILENT}:
+        incident.to_check[node] = ctx.now
     incident.last_at = max(incident.last_at, struck.at)
     incident.causes = first_and_latest([*incident.causes, struck.position])
     for job in struck.jobs:
@@ -251,6 +310,16 @@ def _has_other_fault(ctx: RuleContext, node: str, incident: Incident, since: int
         if is_bad and episode.visible and episode.opened_at >= since:
             return True
     return False
+
+
+def excuses_crash(ctx: RuleContext, nodes: Iterable[str]) -> bool:
+    """Whether a job on these nodes may be crashing for what an incident's nodes share."""
+    state, rule = ctx.state, ctx.state.policy.rule(Incidents)
+    hit: list[Container[str]] = [each.nodes for each in state.table(Gathering).values()]
+    for incident in state.table(Incident).values():
+        if rule and incident.closed_at is None and not ctx.passed(incident.began_at + rule.free_crashes):
+            hit.append(incident.nodes)
+    return bool(hit) and any(node in members for node in nodes for members in hit)
 
 
 def bars_repair(state: State, episode: Episode) -> bool:

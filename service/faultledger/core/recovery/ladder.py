@@ -2,6 +2,7 @@
 
 from faultledger.core import shadow
 from faultledger.core.context import Context
+from faultledger.core.incidents.detection import excuses_crash
 from faultledger.core.job_rows import Job, JobFault, Recovery
 from faultledger.core.recovery.steps import (
     Event,
@@ -214,7 +215,8 @@ def kill_master(ctx: Context, job: Job, reason: str) -> Phase:
 
 def reschedule(ctx: Context, job: Job, reason: str, *, whole_job: bool = False) -> Phase:
     recovery, settings = current(job), job.settings
-    is_crash = recovery.hardware_level is None
+    nodes = (pod.node for pod in ctx.state.placements[job.key].pods)
+    is_crash = recovery.hardware_level is None and not excuses_crash(ctx, nodes)
     if settings.reschedule == "off" or (is_crash and job.crashes >= settings.crash_retries):
         spent = f"it has been restarted {job.crashes} times with no hardware fault"
         say(ctx, job, "job_failed", f"{reason}, and {'rescheduling is off' if settings.reschedule == 'off' else spent}")

@@ -3,7 +3,7 @@
 from faultledger.core import faults, quarantines, shadow
 from faultledger.core.context import Context, FallReason
 from faultledger.core.demands import Demand, demands_on, needs_reboot
-from faultledger.core.repairs import requests
+from faultledger.core.repairs import requests, routine
 from faultledger.core.repairs.requests import method
 from faultledger.core.repairs.terms import Ladder, RepairTimeout, checks_of
 from faultledger.core.rows import Episode, Node, Request
@@ -38,7 +38,7 @@ def claim(ctx: Context, entry: Claim) -> None:
     elif repair.claimed_by is None:
         repair.claimed_by, repair.claimed_at = entry.by, ctx.now
         requests.record(ctx, node, device, method(device), repair)
-        ctx.state.save(node)
+        ctx.touch(key)  # its deadline may start now
     elif repair.claimed_by != entry.by:
         ctx.note("ignored", f"{repair.claimed_by} has claimed decision {entry.decision} already", node_key=key)
 
@@ -86,6 +86,7 @@ def _succeed(ctx: Context, node: Node, device: str, done_at: int, entry: RepairR
     if not device:
         node.rebooted = node.rebooted or (node.out_since is not None and (bool(answered) or node.out_since <= done_at))
         quarantines.lift_on(ctx, node, "reboot", done_at, FallReason(NAME, "it was rebooted", (ctx.position,)))
+        routine.after_boot(ctx, node.key, done_at)
     if (checks := checks_of(state, node.key)) and answered and _still_open(ctx, node, device):
         if not device:
             in_vain.cancel_all(node)

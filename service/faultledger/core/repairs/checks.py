@@ -1,44 +1,20 @@
 """No pass, no return: asks for `verify` once nothing else keeps a node out, and takes the answer."""
 
 from faultledger.core import quarantines
-from faultledger.core.context import MAX_CAUSES, Context, FallReason
+from faultledger.core.context import Context, FallReason
 from faultledger.core.demands import Demand
-from faultledger.core.repairs import requests
+from faultledger.core.repairs import requests, routine, trust
 from faultledger.core.repairs.terms import Checks, bar, checks_of, is_occupied
-from faultledger.core.rows import Memory, Node, Quarantine, Request
+from faultledger.core.repairs.trust import Parked
+from faultledger.core.rows import Node, Quarantine, Request
 from faultledger.core.state import State
 from faultledger.core.timers import deadline, timer
-from faultledger.model.decisions import OutageDecision, SuspicionDecision
-from faultledger.model.entries import CheckResult, ResumeChecks
+from faultledger.model.decisions import OutageDecision
+from faultledger.model.entries import CheckResult
 from faultledger.model.levels import CORDON, PRE_SEPARATE, RESTART
 from faultledger.model.names import WHOLE_NODE
 
 NAME = Checks.name
-
-
-class Streak(Memory, kw_only=True):
-    """On the cluster: the nodes that have not passed since one last did."""
-
-    owner = NAME
-    nodes: list[str] = []
-    is_suspect: bool = False
-    announced: bool = False
-
-
-class Parked(Memory):
-    """On a node that did not pass a suspect test. It is checked again when the test is trusted."""
-
-    owner = NAME
-
-
-def suspicion(state: State) -> str | None:
-    streak = Streak.of(state.meta)
-    if streak is None or not streak.is_suspect:
-        return None
-    return (
-        f"{len(streak.nodes)} nodes in a row have not passed their check, so checks cause no reboot or escalation: "
-        "mend the test, and run `faultledger checks resume`"
-    )
 
 
 def only_awaits_check(node: Node, demands: list[Demand]) -> bool:
@@ -55,6 +31,12 @@ def _is_until_check(demand: Demand) -> bool:
     return isinstance(demand.origin, Quarantine) and demand.origin.lifted_by == "check"
 
 
+def waits_for_jobs(state: State, node: Node) -> bool:
+    """Work that uses no accelerator is in the way only after a fault."""
+    has_fault = any(target.unchecked_fault for target in node.targets.values())
+    return is_occupied(state, node.key, WHOLE_NODE, cpu_too=has_fault)
+
+
 def settle(ctx: Context, node: Node, demands: list[Demand]) -> None:
     state = ctx.state
     checks = checks_of(state, node.key)
@@ -62,7 +44,7 @@ def settle(ctx: Context, node: Node, demands: list[Demand]) -> None:
         return
     if not (checks and only_awaits_check(node, demands)):
         Parked.take(node)
-    elif not (Parked.of(node) or bar(state, node, WHOLE_NODE) or is_occupied(state, node.key, WHOLE_NODE)):
+    elif not (Parked.of(node) or bar(state, node, WHOLE_NODE) or waits_for_jobs(state, node)):
         _await_answer(ctx, node, checks)
         return
     if node.check:
@@ -106,8 +88,9 @@ def answer(ctx: Context, entry: CheckResult) -> None:
     if node is None or node.check is None or entry.decision not in (None, node.check.seq):
         ctx.note("ignored", "this check answers no outstanding verify", node_key=key)
     elif entry.ok:
-        _pass(ctx, node, node.check, entry.message)
-        _trust(ctx)
+        check = node.check
+        _pass(ctx, node, check, entry.message)
+        trust.count_pass(ctx, node, check)
     elif entry.ok is None:
         _not_passed(ctx, node, node.check, "not_run", "the check could not run", entry.message)
     else:
@@ -118,11 +101,9 @@ def _pass(ctx: Context, node: Node, check: Request, message: str | None) -> None
     _take(ctx, node, check, "passed", message)
     fall = FallReason(NAME, "it passed its check", tuple(ctx.own_cause()))
     quarantines.lift_on(ctx, node, "check", ctx.now, fall)
-    if listed := ctx.state.inventory.get(node.key):
-        listed.booted_before = listed.cleared_at = ctx.now
-        ctx.state.save(listed)
+    routine.clear(ctx, node.key)
     for device, target in node.targets.items():
-        target.unchecked_fault = target.unchecked_hold = False
+        target.unchecked_fault, target.unchecked_hold, target.routine_check = False, False, None
         target.automatic = min(target.automatic, CORDON - 1)
         ctx.touch(node.key, device, fall)
 
@@ -140,52 +121,14 @@ def _no_answer(ctx: Context, node: Node, _: str) -> None:
 
 
 def _not_passed(ctx: Context, node: Node, check: Request, outcome: str, what: str, message: str | None = None) -> None:
-    state = ctx.state
     _take(ctx, node, check, outcome, message)
     ctx.touch(node.key)
-    reason = what + (f": {message[:200]}" if message else "")
-    streak, checks = Streak.on(state.meta), state.policy.rule(Checks)
-    if not streak.is_suspect and node.name not in streak.nodes:
-        streak.nodes.append(node.name)
-        streak.is_suspect = checks is not None and len(streak.nodes) >= checks.suspect_after
-    causes = [*check.causes, *ctx.own_cause()]
-    if streak.is_suspect:
-        Parked.on(node)
-        ctx.note(NAME, f"{reason}, but the test is suspect, so the node only stays out", node_key=node.key)
-    elif outcome != "failed":
+    reason, causes = what + (f": {message[:200]}" if message else ""), [*check.causes, *ctx.own_cause()]
+    if trust.count_failure(ctx, node, reason):
+        return
+    if outcome != "failed":
         quarantines.quarantine_target(ctx, node, WHOLE_NODE, NAME, reason, causes, level=PRE_SEPARATE)
     elif node.rebooted:
         quarantines.quarantine_target(ctx, node, WHOLE_NODE, NAME, f"after a reboot, {reason}", causes)
     else:
         quarantines.quarantine_target(ctx, node, WHOLE_NODE, NAME, reason, causes, level=RESTART, lifted_by="reboot")
-
-
-def resume(ctx: Context, _: ResumeChecks) -> None:
-    if not suspicion(ctx.state):
-        ctx.note("ignored", "this resume_checks found no suspicion of the checks")
-    _trust(ctx)
-
-
-def _trust(ctx: Context) -> None:
-    if streak := Streak.of(ctx.state.meta):
-        for node in ctx.state.nodes.values() if streak.is_suspect else ():
-            if Parked.take(node):
-                ctx.touch(node.key)
-        streak.nodes, streak.is_suspect = [], False
-
-
-def announce(ctx: Context) -> None:
-    streak = Streak.of(ctx.state.meta)
-    if streak and streak.is_suspect and not ctx.state.policy.rule(Checks):
-        streak.nodes, streak.is_suspect = [], False
-    if streak and streak.is_suspect != streak.announced and not ctx.state.policy.shadow:
-        streak.announced = streak.is_suspect
-        decision = SuspicionDecision(
-            **ctx.next_header(),
-            action="checks_suspected" if streak.is_suspect else "checks_trusted",
-            rule=NAME,
-            reason=suspicion(ctx.state) or "checks cause reboots and escalations again",
-            causes=ctx.own_cause(),
-            nodes=streak.nodes[:MAX_CAUSES],
-        )
-        ctx.issue(decision)

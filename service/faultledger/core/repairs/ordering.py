@@ -82,7 +82,7 @@ def _order(ctx: Context, node: Node, device: str, demands: list[Demand]) -> None
 def _time(ctx: Context, node: Node, device: str) -> None:
     """The deadline runs only while the repair can be done: not in shadow mode, nor while jobs are in the way."""
     state, repair = ctx.state, node.repairs[device]
-    timeout = timeout_of(state, node.key)
+    timeout = timeout_of(state, node.key, repair)
     if timeout is None or state.policy.shadow or is_occupied(state, node.key, device):
         answers.time_out.cancel(node, repair.seq)
     elif answers.time_out.due(node, repair.seq) is None:

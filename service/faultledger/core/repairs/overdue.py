@@ -1,14 +1,15 @@
-"""Nothing waits unseen: tells of a node with checks that is out, and that nothing is bringing back."""
+"""Nothing waits unseen: tells of a node that is out or down, and that nothing is bringing back."""
 
 from enum import StrEnum
 
-from faultledger.core import quarantines
+from faultledger.core import outages, quarantines
 from faultledger.core.context import Context, first_and_latest
 from faultledger.core.demands import Demand, demands_on
 from faultledger.core.grounds import present_grounds
 from faultledger.core.incidents.detection import bars_repair
-from faultledger.core.repairs import answers, checks, ordering, requests
-from faultledger.core.repairs.terms import Checks, bar, checks_of, is_occupied
+from faultledger.core.repairs import answers, checks, ordering, requests, routine
+from faultledger.core.repairs.terms import Checks, awaits_apply, is_occupied
+from faultledger.core.repairs.trust import Parked
 from faultledger.core.rows import Episode, Memory, Node
 from faultledger.core.state import State
 from faultledger.core.timers import timer
@@ -22,42 +23,66 @@ NAME = "overdue"
 
 class Awaited(StrEnum):
     JOBS = "jobs"
+    JOBS_BEFORE_ROUTINE = "routine"
+    APPLY = "apply"
+    DRAIN = "drain"
+    EXECUTOR = "executor"
+    TIMER = "timer"  # a repair or a check with a deadline, or a quarantine that lifts itself
     NOTHING = "nothing"
+
+
+_WORDS = {
+    Awaited.JOBS: "it has waited {} for jobs to leave",
+    Awaited.JOBS_BEFORE_ROUTINE: "it has waited {} for jobs to leave",
+    Awaited.APPLY: "it has waited {} for `apply` to take it out of the scheduler",
+    Awaited.DRAIN: "for {}, someone's drain in the scheduler has barred its repair and its check",
+    Awaited.EXECUTOR: "for {}, nothing has taken its repair on",
+    Awaited.NOTHING: "for {}, nothing has been bringing it back",
+}
 
 
 class Wait(Memory, kw_only=True):
     owner = NAME
     awaited: Awaited = Awaited.NOTHING
     since: int = 0
+    watched_since: int = 0  # for whatever it waited
 
 
 def settle(ctx: Context, node: Node, demands: list[Demand]) -> None:
     state = ctx.state
-    if node.overdue and node.out_since is None:
+    is_out = node.out_since is not None or node.outage is not None
+    if node.overdue and not is_out:
         requests.record(ctx, node, WHOLE_NODE, NAME, node.overdue, "lifted")
         node.overdue = None
-    terms = checks_of(state, node.key)
-    is_watched = node.out_since is not None and node.overdue is None and not state.policy.shadow
-    awaited = _awaited(state, node, demands) if terms and is_watched else None
+    terms = state.policy.rule(Checks) if is_out and node.overdue is None and not state.policy.shadow else None
+    awaited = _awaited(state, node, demands) if terms else None
     if terms is None or awaited is None:
         if node.memory and Wait.take(node):
             _look_again.cancel(node)
         return
     wait = Wait.of(node)
+    if wait is None or wait.awaited is Awaited.JOBS_BEFORE_ROUTINE:
+        Wait.on(node).watched_since = ctx.now
     if wait is None or wait.awaited != awaited:
         wait = Wait.on(node)
         wait.awaited, wait.since = awaited, ctx.now
-    due = _due(terms, node, demands, wait)
-    if not ctx.passed(due):
+    began = node.outage.since if node.outage else node.out_since or 0
+    own_due, last_due = _due(terms, node, demands, wait), _last_due(terms, began, wait)
+    if not ctx.passed(due := min(each for each in (own_due, last_due) if each is not None)):
         _look_again.keep(ctx, node, due)
-        return
+    elif due == own_due:
+        _issue(ctx, node, demands, _WORDS[awaited].format(spell_span(due - wait.since)))
+    else:
+        _issue(ctx, node, demands, f"it has been out of service for {spell_span(due - began)}")
+
+
+def _issue(ctx: Context, node: Node, demands: list[Demand], what: str) -> None:
+    state = ctx.state
     worst = max(node.targets, key=lambda device: (node.targets[device].standing, device))
-    grounds, waited = present_grounds(state, node, worst, demands), spell_span(due - wait.since)
-    what = (
-        f"it has waited {waited} for jobs to leave"
-        if awaited is Awaited.JOBS
-        else f"for {waited}, nothing has been bringing it back"
-    )
+    grounds = present_grounds(state, node, worst, demands)
+    if node.out_since is None:
+        grounds["reason"], grounds["codes"] = outages.down_reason(state, node.key), []
+        grounds["causes"] = [state.scheduler[node.key].position]
     decision = OutageDecision(
         **ctx.next_header(),
         action="overdue",
@@ -71,27 +96,39 @@ def settle(ctx: Context, node: Node, demands: list[Demand]) -> None:
 
 
 def waits_for_jobs(state: State, node: Node) -> bool:
-    """Its next repair or check goes ahead once jobs have left it."""
-    return node.out_since is not None and _awaited(state, node, demands_on(state, node)) is Awaited.JOBS
+    """Its next repair or check goes ahead once jobs have left it, or are known to have."""
+    awaited = None if node.out_since is None else _awaited(state, node, demands_on(state, node))
+    return awaited in (Awaited.JOBS, Awaited.JOBS_BEFORE_ROUTINE, Awaited.APPLY)
 
 
 def _awaited(state: State, node: Node, demands: list[Demand]) -> Awaited | None:
-    """None if a person knows of the node, or something with a deadline of its own is under way."""
-    if bar(state, node, WHOLE_NODE) or any(target.escalation for target in node.targets.values()):
-        return None
-    if any(isinstance(demand.origin, Episode) and bars_repair(state, demand.origin) for demand in demands):
-        return None
-    to_do = [*ordering.called_for(state, node, demands)]
-    if checks.only_awaits_check(node, demands) and not checks.Parked.of(node):
-        to_do.append(WHOLE_NODE)
-    if to_do:
-        return Awaited.JOBS if any(is_occupied(state, node.key, device) for device in to_do) else None
-    if answers.in_vain.is_set(node):
-        return None
-    lasting = [
-        demand for demand in demands if demand.level.standing >= CORDON and not _lifts_itself(state, node, demand)
-    ]
-    return Awaited.NOTHING if lasting or checks.Parked.of(node) else None
+    """None if a person knows of the node, or has it out on purpose."""
+    has_fault = False
+    for target in node.targets.values():
+        if target.holds or target.escalation:
+            return None
+        has_fault = has_fault or target.unchecked_fault or target.wanted >= CORDON
+    for fault in state.active.get(node.key, {}).values():
+        if fault.episode and bars_repair(state, fault.episode):
+            return None
+    if (said := state.scheduler.get(node.key)) and (said.drained or (said.off and not has_fault)):
+        return Awaited.DRAIN if has_fault else None
+    if node.out_since is None:
+        return Awaited.NOTHING
+    if repairs := ordering.called_for(state, node, demands):
+        if any(is_occupied(state, node.key, device) for device in repairs):
+            return Awaited.APPLY if awaits_apply(state, node) else Awaited.JOBS
+        return Awaited.TIMER if answers.time_out.is_set(node) else Awaited.EXECUTOR
+    if Parked.of(node):
+        return Awaited.NOTHING
+    if checks.only_awaits_check(node, demands):
+        if awaits_apply(state, node):
+            return Awaited.APPLY
+        is_routine = not (has_fault or routine.needs_other_check(node) or (said and said.down))
+        for_jobs = Awaited.JOBS_BEFORE_ROUTINE if is_routine else Awaited.JOBS
+        return for_jobs if checks.waits_for_jobs(state, node) else Awaited.TIMER
+    lasts = any(demand.level.standing >= CORDON and not _lifts_itself(state, node, demand) for demand in demands)
+    return Awaited.NOTHING if lasts and not answers.in_vain.is_set(node) else Awaited.TIMER
 
 
 def _lifts_itself(state: State, node: Node, demand: Demand) -> bool:
@@ -106,10 +143,25 @@ def _lifts_itself(state: State, node: Node, demand: Demand) -> bool:
     )
 
 
-def _due(terms: Checks, node: Node, demands: list[Demand], wait: Wait) -> int:
-    if wait.awaited is Awaited.JOBS:
-        is_isolated = any(target.standing == ISOLATE for target in node.targets.values())
-        return wait.since + (terms.overdue_after if is_isolated else terms.drain_within)
+def _last_due(terms: Checks, began: int, wait: Wait) -> int | None:
+    """However often what it waits for changes. After a hold or a long drain, it has time for one check."""
+    if wait.awaited is Awaited.JOBS_BEFORE_ROUTINE:
+        return None
+    return max(began + terms.drain_within, wait.watched_since + terms.timeout) + terms.overdue_after
+
+
+def _due(terms: Checks, node: Node, demands: list[Demand], wait: Wait) -> int | None:
+    match wait.awaited:
+        case Awaited.TIMER:
+            return None
+        case Awaited.JOBS_BEFORE_ROUTINE:
+            return wait.since + terms.routine_within
+        case Awaited.JOBS if any(target.standing == ISOLATE for target in node.targets.values()):
+            return wait.since + terms.overdue_after
+        case Awaited.JOBS | Awaited.DRAIN:
+            return wait.since + terms.drain_within
+        case Awaited.APPLY | Awaited.EXECUTOR:
+            return wait.since + terms.overdue_after
     # A `ttl` would bring it back, unless the fault is repeated for ever. So the wait starts when that should have.
     origins = [demand.origin for demand in demands if demand.level.standing >= CORDON]
     ends = [each.open_since + each.ttl if isinstance(each, Episode) and each.ttl is not None else 0 for each in origins]

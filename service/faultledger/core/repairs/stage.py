@@ -1,19 +1,19 @@
 """The stage of repairs, and what a change of policy does to those under way."""
 
-from faultledger.core import shadow
+from faultledger.core import outages, shadow
 from faultledger.core.context import Context
-from faultledger.core.repairs import answers, checks, escalation, ordering, overdue, requests
+from faultledger.core.repairs import answers, checks, escalation, ordering, overdue, requests, trust
 from faultledger.core.rows import Node
 
-# Escalations come first, since no repair follows one.
-_STEPS = (escalation.settle, ordering.settle, checks.settle, overdue.settle)
+# Escalations come before repairs, since no repair follows one.
+_STEPS = (outages.follow_scheduler, escalation.settle, ordering.settle, checks.settle, overdue.settle)
 
 
 def settle(ctx: Context) -> None:
     for node, demands in ctx.settled:
         for step in _STEPS:
             step(ctx, node, demands)
-    checks.announce(ctx)
+    trust.announce(ctx)
 
 
 def restart_deadlines(node: Node) -> None:

@@ -3,11 +3,12 @@
 from typing import Any
 
 from faultledger.core.context import Context, RuleContext
-from faultledger.core.rows import Fault, Node, Row
+from faultledger.core.rows import Fault, Node, Request, Row
 from faultledger.core.rule import CodeTable, Rule, Section, figures
 from faultledger.core.state import State
 from faultledger.model.entries import Applied, Component
 from faultledger.model.names import WHOLE_NODE
+from faultledger.model.times import SECOND
 from faultledger.model.values import boolean, integer, micros, optional
 
 
@@ -40,7 +41,7 @@ class Ladder(Rule):
 
 
 class Checks(Rule):
-    """For the nodes whose inventory says that something answers `verify`."""
+    """Checks, for the nodes whose inventory says that something answers `verify`, and how long any node may wait."""
 
     name = "checks"
     section = figures(
@@ -50,7 +51,11 @@ class Checks(Rule):
         close_within=(micros, "10m"),
         overdue_after=(micros, "1h"),
         drain_within=(micros, "1d"),
+        routine_within=(micros, "14d"),
         suspect_after=(integer(1, 10_000), 10),
+        suspect_within=(micros, "1d"),
+        try_every=(micros, "1h"),
+        at_a_time=(integer(1, 10_000), 3),
     )
 
     def __init__(self, setting: dict[str, Any], table: CodeTable) -> None:
@@ -59,13 +64,17 @@ class Checks(Rule):
         self.close_within: int = setting["close_within"]
         self.overdue_after: int = setting["overdue_after"]
         self.drain_within: int = setting["drain_within"]
+        self.routine_within: int = setting["routine_within"]
         self.suspect_after: int = setting["suspect_after"]
+        self.suspect_within: int = setting["suspect_within"]
+        self.try_every: int = max(setting["try_every"], SECOND)
+        self.at_a_time: int = setting["at_a_time"]
 
 
 def _hear_applied(ctx: Context, entry: Applied) -> None:
     node = ctx.state.nodes.get(ctx.state.resolve_node(entry.node)) if entry.node and entry.ok else None
-    if node and node.outage and node.outage.unapplied and entry.decision >= node.outage.seq:
-        node.outage.unapplied = False
+    if node and (outage := node.outage) and outage.unapplied and entry.decision >= (outage.out_seq or outage.seq):
+        outage.unapplied = False
         ctx.touch(node.key)
 
 
@@ -115,10 +124,11 @@ def checks_of(state: State, node: str) -> Checks | None:
     return state.policy.rule(Checks) if listed and listed.checks else None
 
 
-def timeout_of(state: State, node: str) -> int | None:
+def timeout_of(state: State, node: str, repair: Request) -> int | None:
+    """Where nothing has said that it repairs the node, a reboot by hand must still be able to return it."""
     if rule := state.policy.rule(RepairTimeout):
         return int(rule.setting)
-    checks = checks_of(state, node)
+    checks = state.policy.rule(Checks) if repair.claimed_by else checks_of(state, node)
     return checks.repair_timeout if checks else None
 
 
@@ -133,8 +143,15 @@ def bar(state: State, node: Node, device: str) -> str | None:
     return None
 
 
-def is_occupied(state: State, node: str, device: str) -> bool:
-    said, row = state.scheduler.get(node), state.nodes.get(node)
-    if row and awaits_apply(state, row):
+def has_jobs(state: State, node: str, device: str = WHOLE_NODE, *, cpu_too: bool = True) -> bool:
+    said = state.scheduler.get(node)
+    if said is not None and said.busy and (cpu_too or not said.cpu_only):
         return True
-    return bool(state.jobs_on(node, device) or state.standby_for(node)) or (said is not None and said.busy)
+    jobs = (*state.jobs_on(node, device), *state.standby_for(node))
+    return any(cpu_too or not state.jobs[key].settings.cpu_only for key in jobs) if jobs else False
+
+
+def is_occupied(state: State, node: str, device: str, *, cpu_too: bool = True) -> bool:
+    """Jobs use the target, or may do so for all we know."""
+    row = state.nodes.get(node)
+    return (row is not None and awaits_apply(state, row)) or has_jobs(state, node, device, cpu_too=cpu_too)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from copy import copy
 
 from faultledger.core.context import RuleContext, add_sorted
+from faultledger.core.incidents.detection import excuses_crash
 from faultledger.core.job_rows import Job, Pod
 from faultledger.core.rows import Episode, Fault, PastJob, Row
 from faultledger.core.rule import Rule, Section
@@ -62,7 +63,8 @@ class AfterJob(Rule):
         is_continued = going_on is not None and going_on.position == record.position
         ended = state.ended_jobs.get(row.job.key)
         job = going_on if is_continued else ended.job if ended else None
-        if job and record.health != "UnHealthy" and ctx.code_of(fault).application and not state.policy.shadow:
+        is_crash = record.health != "UnHealthy" and ctx.code_of(fault).application and not excuses_crash(ctx, row.pods)
+        if job and is_crash and not state.policy.shadow:
             job.crashes += 1  # the requeue that follows is a restart after a crash
             state.save(job if is_continued or ended is None else ended)
         record.health = "UnHealthy"

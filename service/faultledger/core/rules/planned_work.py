@@ -1,4 +1,7 @@
-"""An operator's window: it holds its nodes, which bars their repairs, and discards the faults that open meanwhile."""
+"""An operator's window holds its nodes, which bars their repairs. It hides the faults that open once jobs have left.
+
+So does a reboot or a power-down by the scheduler.
+"""
 
 from itertools import accumulate, takewhile
 
@@ -7,12 +10,14 @@ from msgspec.structs import replace
 from faultledger.core import faults
 from faultledger.core.context import Context, FallReason, RuleContext
 from faultledger.core.orders import drop_hold, kept_reason, order_as_fall
-from faultledger.core.rows import Episode, Fault, HoldRow, InventoryRow, Memory, Node, Row
+from faultledger.core.repairs.terms import checks_of, is_occupied
+from faultledger.core.rows import Absence, Episode, Fault, HoldRow, InventoryRow, Memory, Node, Row
 from faultledger.core.rule import Rule
+from faultledger.core.state import State
 from faultledger.core.timers import timer
 from faultledger.model.entries import EndWindow, Window
 from faultledger.model.levels import CORDON
-from faultledger.model.names import WHOLE_NODE, name_key
+from faultledger.model.names import NODE_SILENT, WHOLE_NODE, name_key
 from faultledger.model.times import span, to_micros
 
 NAME = "window"
@@ -38,10 +43,11 @@ class WindowRow(Row, kw_only=True):
         return f"{NAME} {self.name}"
 
 
-class DuringWork(Memory):
-    """On an episode that opened in a window."""
+class DuringWork(Memory, kw_only=True):
+    """On an episode that planned work hides."""
 
     owner = NAME
+    needs_part: bool = False
 
 
 def _book(ctx: Context, order: Window) -> None:
@@ -137,13 +143,31 @@ def _let_go(ctx: Context, row: WindowRow, fall: FallReason) -> None:
             drop_hold(node, target, row.hold)
             ctx.touch(node.key, WHOLE_NODE, fall)
         for fault in () if _window_on(node) else state.active_on(node.key):
-            if fault.episode and DuringWork.of(fault.episode):
+            if is_discarded(state, fault):
                 faults.close(ctx, fault, fall, at_once=True)
+            elif fault.episode and DuringWork.of(fault.episode):
+                ctx.judge_later(fault)
+
+
+def is_discarded(state: State, fault: Fault) -> bool:
+    """At its window's end. The work may well have caused an event, and the check will show whether it has lasted."""
+    episode = fault.episode
+    is_event = episode is not None and episode.once and DuringWork.of(episode) is not None
+    return is_event and not state.policy.code(fault.code).needs_part and checks_of(state, fault.node) is not None
 
 
 def _window_on(node: Node) -> str | None:
     target = node.targets.get(WHOLE_NODE)
     return min((hold.name for hold in target.holds.values() if hold.window), default=None) if target else None
+
+
+def _excuse(state: State, fault: Fault) -> str | None:
+    absence, window = state.table(Absence).get(fault.node), _window_on(state.nodes[fault.node])
+    if absence and fault.code == NODE_SILENT:
+        return absence.reason
+    if not (absence or window) or is_occupied(state, fault.node, WHOLE_NODE, cpu_too=False):
+        return None
+    return absence.reason if absence and not window else f"it opened during the {window}"
 
 
 class PlannedWork(Rule):
@@ -153,10 +177,21 @@ class PlannedWork(Rule):
     hides_exposed = True
 
     def opened(self, ctx: RuleContext, fault: Fault, episode: Episode) -> None:
-        if ctx.state.table(WindowRow) and _window_on(ctx.state.nodes[fault.node]):
+        state = ctx.state
+        if (state.tables[WindowRow.kind] or state.tables[Absence.kind]) and _excuse(state, fault):
             DuringWork.on(episode)
 
+    def judge(self, ctx: RuleContext, fault: Fault, episode: Episode) -> None:
+        if not episode.memory or (hidden := DuringWork.of(episode)) is None:
+            return
+        hidden.needs_part = ctx.code_of(fault).needs_part
+        if not _excuse(ctx.state, fault):
+            DuringWork.take(episode)
+
     def hides(self, ctx: RuleContext, fault: Fault, episode: Episode) -> str | None:
-        if episode.memory and DuringWork.of(episode) and (window := _window_on(ctx.state.nodes[fault.node])):
-            return f"it opened during the {window}, and is discarded at its end"
-        return None
+        return _excuse(ctx.state, fault) if episode.memory and DuringWork.of(episode) else None
+
+    def must_show(self, episode: Episode) -> bool:
+        """A reboot in the window closes the event, and replaces no part."""
+        hidden = DuringWork.of(episode)
+        return hidden is not None and hidden.needs_part and episode.once

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from faultledger.core.context import MAX_CAUSES, Context, RuleContext
-from faultledger.core.incidents.detection import is_in_incident
+from faultledger.core.incidents.detection import Incidents, is_in_incident
 from faultledger.core.rows import Episode, Fault, Memory, Meta
 from faultledger.core.rule import CodeTable, Rule, figures
 from faultledger.core.rules import guard
@@ -26,6 +26,12 @@ class Observer(Memory, kw_only=True):
     recent: dict[str, int] = {}  # the nodes that went silent within the window and still are, oldest first
     suspect_for: list[str] = []  # while the observer is suspect: the nodes that it was suspected for
     announced: bool = False
+
+
+class Doubted(Memory):
+    """On a silence that the doubt of the observer has hidden from its start."""
+
+    owner = NAME
 
 
 def silent_fault(state: State, node: str) -> Fault | None:
@@ -100,6 +106,13 @@ class SilentNodes(Rule):
 
     def raises(self, ctx: RuleContext, fault: Fault, episode: Episode) -> Iterable[str]:
         return (SEPARATE.name,) if _is_down(ctx.state, fault.node) else ()
+
+    def judged(self, ctx: RuleContext, fault: Fault, episode: Episode) -> None:
+        """An incident has all the silent nodes of its domain, believed or not."""
+        if episode.hiding == NAME and episode.visible_at is None and not Doubted.of(episode):
+            Doubted.on(episode)
+            if incidents := ctx.state.policy.rule(Incidents):
+                incidents.showed(ctx, fault, episode)
 
 
 @timer("review_observer", str)

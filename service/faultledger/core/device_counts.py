@@ -1,0 +1,103 @@
+"""The inventory says how many accelerators a node has. An observer may find fewer, but cannot lower that."""
+
+from faultledger.core import faults, quarantines
+from faultledger.core.context import Context, FallReason
+from faultledger.core.rows import DeviceRow, InventoryRow, Shortfall
+from faultledger.core.rule import Rule, Section
+from faultledger.core.timers import timer
+from faultledger.model.entries import Inventory, Report
+from faultledger.model.levels import FREE_RESTART, PRE_SEPARATE
+from faultledger.model.names import WHOLE_NODE
+from faultledger.model.values import micros, optional
+
+NAME = "low_count"
+MISSING = "gpu-missing"
+
+_SOURCE = "faultledger/inventory"
+
+Devices = dict[str, DeviceRow]
+
+
+class LowCount(Rule):
+    """How long a scheduler's count may stay low. It dips whenever a device plugin restarts."""
+
+    name = NAME
+    section = Section(NAME, optional(micros), "15m")
+
+
+def _whole(devices: Devices) -> int:
+    return sum(device.parent is None for device in devices.values())
+
+
+def _numbered(count: int) -> Devices:
+    return {str(number): DeviceRow(name=str(number)) for number in range(count)}
+
+
+def weigh(entry: Inventory, given: Devices | None, earlier: InventoryRow) -> tuple[Devices, int | None]:
+    """The devices to list, and how many the entry found, if it says."""
+    is_observed = bool(entry.checks or entry.device_count is not None) if entry.observed is None else entry.observed
+    expected = _whole(earlier.devices)
+    if given is not None:
+        found = _whole(given)
+        if not earlier.checks and len(InventoryRow(key="", name="", devices=given).units) == expected:
+            found = expected  # the list had a GPU's instances for devices
+        # Of a shorter list no id can be trusted: those after the gap may have moved up.
+        return earlier.devices if is_observed and found < expected else given, found
+    if (count := entry.device_count) is None:
+        return earlier.devices, None
+    # A count yields to anyone who has said more.
+    is_taken = not is_observed if count < expected else earlier.has_only_a_count
+    return _numbered(count) if is_taken else earlier.devices, count
+
+
+def follow(ctx: Context, entry: Inventory, listed: InventoryRow, found: int | None) -> None:
+    """Where an agent runs, only its word counts."""
+    state, expected = ctx.state, _whole(listed.devices)
+    earlier = state.table(Shortfall).get(listed.key)
+    by_agent = entry.checks is True and entry.devices is not None
+    if found is not None and (by_agent or not listed.checks):
+        is_short = found < expected
+    else:
+        found, by_agent = (earlier.found, earlier.by_agent) if earlier else (0, False)
+        if earlier is None or (found < expected and by_agent == listed.checks):
+            return
+        is_short = False
+    if earlier and not (is_short and earlier.by_agent == by_agent):
+        _end(ctx, earlier)
+        earlier = None
+    if not is_short:
+        return
+    if earlier is None:
+        state.put(earlier := Shortfall(key=listed.key, found=found, position=ctx.position, by_agent=by_agent))
+        if not by_agent and (rule := state.policy.rule(LowCount)):
+            _stayed_low.set(ctx, earlier, ctx.now + rule.setting)
+    earlier.found = found
+    state.save(earlier)
+    if by_agent:
+        # No running job can be using a device that was gone before the agent began.
+        message = f"its agent finds {found} of the {expected} accelerators that the inventory lists"
+        report = Report(
+            source=_SOURCE, node=listed.name, code=MISSING, level=FREE_RESTART.name, repair="reboot", message=message
+        )
+        faults.report(ctx, report)
+
+
+def _end(ctx: Context, row: Shortfall) -> None:
+    state = ctx.state
+    state.remove(row)
+    fall = FallReason(NAME, "it has all the accelerators that the inventory lists", (ctx.position,))
+    if row.by_agent and (fault := state.faults.get(row.key, {}).get(WHOLE_NODE, {}).get(MISSING)):
+        faults.close(ctx, fault, fall._replace(rule="recover"))
+    elif node := state.nodes.get(row.key):
+        quarantines.lift_on(ctx, node, "count", ctx.now, fall)
+
+
+@timer("low_count", str)
+def _stayed_low(ctx: Context, row: Shortfall, _: str) -> None:
+    """No repair follows: with no agent, nobody could tell a lost GPU from a broken device plugin."""
+    if listed := ctx.state.inventory.get(row.key):
+        node, _target = ctx.target(row.key, WHOLE_NODE, listed.name, None)
+        reason = f"the scheduler counts {row.found} of the {_whole(listed.devices)} accelerators in the inventory"
+        quarantines.quarantine_target(
+            ctx, node, WHOLE_NODE, NAME, reason, [row.position], level=PRE_SEPARATE, codes=[MISSING], lifted_by="count"
+        )

@@ -1,0 +1,236 @@
+"""When many nodes do not pass, the test is the likelier fault. It then causes no reboot, and keeps no healthy node out.
+
+A few nodes try it again at intervals, and each pass sends the next. Once it is trusted, the nodes that returned with
+no pass make up their check, again a few at a time.
+"""
+
+from heapq import nsmallest
+
+from faultledger.core.context import MAX_CAUSES, Context, FallReason
+from faultledger.core.repairs import routine
+from faultledger.core.repairs.routine import OwedCheck, Trust
+from faultledger.core.repairs.terms import Checks, bar, checks_of, has_jobs
+from faultledger.core.rows import Memory, Meta, Node, Request
+from faultledger.core.state import State
+from faultledger.core.timers import timer
+from faultledger.model.decisions import SuspicionDecision
+from faultledger.model.entries import ResumeChecks
+from faultledger.model.levels import CORDON
+from faultledger.model.names import WHOLE_NODE
+
+NAME = Checks.name
+
+_FLEET_PER_TURN = 50  # in a large fleet, one node in this many may make up its check at a time
+_TRIAL = "the suspect test is being tried on it"
+
+
+class Parked(Memory, kw_only=True):
+    """On a node that was out for a fault or a hold, and did not pass a suspect test. It stays out."""
+
+    owner = NAME
+    since: int = 0
+
+
+def suspicion(state: State) -> str | None:
+    trust = Trust.of(state.meta)
+    if trust is None or not trust.is_suspect:
+        return None
+    return (
+        f"{len(trust.nodes)} nodes did not pass their check{f' ({trust.example})' if trust.example else ''}, so the "
+        "test or something that they share is at fault, and checks cause no reboot or escalation: fix it, and wait "
+        "for the next trial or run `faultledger checks resume`"
+    )
+
+
+def count_pass(ctx: Context, node: Node, check: Request) -> None:
+    trust, terms = Trust.on(ctx.state.meta), ctx.state.policy.rule(Checks)
+    if terms is None:
+        return
+    if not trust.is_suspect:
+        if trust.results:  # passes matter only beside failures
+            _record(ctx, trust, terms, node, passed=True)
+        return
+    # Of a fleet's checks that began together, the few that pass may well finish last, all in a row.
+    if check.since > trust.since or trust.failures <= 2 * terms.suspect_after:
+        trust.passes += 1
+    if trust.passes >= terms.suspect_after:
+        _believe(ctx)
+    elif node.key in trust.trying:
+        trust.trying.remove(node.key)
+        _try_on(ctx, trust, 1, besides=node.key)
+
+
+def count_failure(ctx: Context, node: Node, reason: str) -> bool:
+    """Whether the test takes the blame. If so, this has dealt with the node."""
+    trust, terms = Trust.on(ctx.state.meta), ctx.state.policy.rule(Checks)
+    if node.key in trust.trying:
+        trust.trying.remove(node.key)
+    if terms and not trust.is_suspect:
+        _record(ctx, trust, terms, node, passed=False)
+        failed = [name for name, _, passed in trust.results if not passed]
+        if len(failed) >= terms.suspect_after:
+            trust.nodes, trust.example, trust.failures = failed, reason, len(failed) - 1
+            _suspect(ctx, trust, terms)
+    if trust.is_suspect:
+        trust.failures, trust.passes = trust.failures + 1, 0
+        _set_aside(ctx, node)
+        ctx.note(NAME, f"{reason}, but the test is suspect, so no reboot or escalation follows", node_key=node.key)
+    return trust.is_suspect
+
+
+def _record(ctx: Context, trust: Trust, terms: Checks, node: Node, *, passed: bool) -> None:
+    others = [each for each in trust.results if each[0] != node.name and not ctx.passed(each[1] + terms.suspect_within)]
+    results = [*others, (node.name, ctx.now, passed)][-2 * terms.suspect_after :]
+    trust.results = [] if all(passed for _, _, passed in results) else results
+
+
+def _suspect(ctx: Context, trust: Trust, terms: Checks) -> None:
+    trust.is_suspect, trust.since, trust.results, trust.trying = True, ctx.now, [], []
+    _next_turn.set(ctx, ctx.state.meta, ctx.now + terms.try_every)
+    for _, node in sorted(ctx.state.nodes.items()):
+        if (whole := node.targets.get(WHOLE_NODE)) is None:
+            continue
+        has_begun = WHOLE_NODE in node.repairs and node.repairs[WHOLE_NODE].claimed_by is not None
+        has_fault = any(target.unchecked_fault for target in node.targets.values())
+        caused = {key: held for key, held in whole.quarantines.items() if (held.rule or key) == NAME}
+        for key, held in caused.items():
+            is_recent = not ctx.passed(held.since + terms.suspect_within)
+            if (not has_begun) if held.lifted_by else (is_recent and not has_fault):
+                del whole.quarantines[key]
+        if caused.keys() & whole.quarantines.keys():
+            continue
+        if caused:
+            ctx.touch(node.key, WHOLE_NODE, FallReason(NAME, "the test is suspect", tuple(ctx.own_cause())))
+            _set_aside(ctx, node)
+        else:
+            routine.put_off(ctx, node)
+
+
+def _set_aside(ctx: Context, node: Node) -> None:
+    routine.put_off(ctx, node)
+    if routine.needs_other_check(node):
+        Parked.on(node).since = ctx.now
+
+
+def resume(ctx: Context, _: ResumeChecks) -> None:
+    if not routine.is_suspect(ctx.state):
+        ctx.note("ignored", "this resume_checks found no suspicion of the checks")
+    _believe(ctx)
+
+
+def _believe(ctx: Context) -> None:
+    state = ctx.state
+    if (trust := Trust.of(state.meta)) is None:
+        return
+    for node in state.nodes.values() if trust.is_suspect else ():
+        if Parked.take(node):
+            ctx.touch(node.key)
+    trust.is_suspect, trust.results, trust.nodes, trust.passes = False, [], [], 0
+    _make_up(ctx, trust)
+
+
+def _is_free(state: State, key: str) -> bool:
+    """Nothing but jobs would keep a check from starting on it."""
+    node, said = state.nodes.get(key), state.scheduler.get(key)
+    if checks_of(state, key) is None or (said and (said.down or said.drained or said.off or said.rebooting)):
+        return False
+    is_faulty = node is not None and any(target.wanted >= CORDON for target in node.targets.values())
+    return not (is_faulty or (node and bar(state, node, WHOLE_NODE)))
+
+
+def _is_idle(state: State, key: str) -> bool:
+    node = state.nodes.get(key)
+    has_fault = node is not None and any(target.unchecked_fault for target in node.targets.values())
+    return not has_jobs(state, key, cpu_too=has_fault)
+
+
+def _try_on(ctx: Context, trust: Trust, count: int, besides: str = "") -> None:
+    """Those that did not pass come first, longest waiting first: passes elsewhere say little of what they share."""
+    state, owed = ctx.state, ctx.state.table(OwedCheck)
+
+    def turn(key: str) -> tuple[bool, int, str]:
+        waiting = (key in state.nodes and Parked.of(state.nodes[key])) or owed.get(key)
+        return not waiting, waiting.since if waiting else state.inventory[key].cleared_at or 0, key
+
+    def fits(key: str) -> bool:
+        is_due_anyway = (
+            key in state.nodes and state.nodes[key].out_since is not None and not Parked.of(state.nodes[key])
+        )
+        return key != besides and not is_due_anyway and _is_free(state, key) and _is_idle(state, key)
+
+    for key in nsmallest(count, filter(fits, state.inventory.keys() - trust.trying), key=turn):
+        trust.trying.append(key)
+        if key in state.nodes and Parked.take(state.nodes[key]):
+            ctx.touch(key)
+        else:
+            routine.cordon(ctx, key, owed[key].reason if key in owed else _TRIAL)
+
+
+def _make_up(ctx: Context, trust: Trust) -> None:
+    """Idle nodes go first. It waits for half the places to be free, since each choice looks at all that owe one."""
+    state, terms, owed = ctx.state, ctx.state.policy.rule(Checks), ctx.state.table(OwedCheck)
+    most = max(terms.at_a_time, len(state.inventory) // _FLEET_PER_TURN) if terms else 0
+    if len(trust.trying) <= most - max(1, most // 2) or terms is None:
+        for key in [key for key in owed if checks_of(state, key) is None]:
+            state.remove(owed[key])
+        free = (key for key in owed.keys() - trust.trying if _is_free(state, key))
+        for key in nsmallest(most - len(trust.trying), free, key=lambda key: (not _is_idle(state, key), key)):
+            trust.trying.append(key)
+            routine.cordon(ctx, key, f"{owed[key].reason}, while the test was suspect")
+            state.remove(owed[key])
+    if terms is None or not owed:
+        _next_turn.cancel(state.meta)
+    elif not _next_turn.is_set(state.meta):
+        _next_turn.set(ctx, state.meta, ctx.now + terms.try_every)
+
+
+@timer("next_checks", str)
+def _next_turn(ctx: Context, meta: Meta, _: str) -> None:
+    trust, terms = Trust.on(meta), ctx.state.policy.rule(Checks)
+    if terms and trust.is_suspect:
+        _next_turn.set(ctx, meta, ctx.now + terms.try_every)
+        for key in list(trust.trying):
+            if (node := ctx.state.nodes.get(key)) and node.check is None:  # `apply` has not answered
+                trust.trying.remove(key)
+                _set_aside(ctx, node)
+                ctx.touch(key)
+        if not ctx.state.policy.shadow:
+            _try_on(ctx, trust, terms.at_a_time - len(trust.trying))
+    else:
+        _make_up(ctx, trust)
+
+
+def follow_nodes(ctx: Context) -> None:
+    """A stage before the standings. It frees the places of nodes whose check is over, or cannot start."""
+    state = ctx.state
+    if (trust := Trust.of(state.meta)) is None:
+        return
+    terms, before = state.policy.rule(Checks), len(trust.trying)
+    if trust.is_suspect and terms is None:
+        _believe(ctx)
+    elif trust.is_suspect and terms and not _next_turn.is_set(state.meta):
+        _next_turn.set(ctx, state.meta, ctx.now + terms.try_every)  # it was suspected before an upgrade
+    for key in [key for key in trust.trying if key in ctx.touched]:
+        node = state.nodes.get(key)
+        is_awaited = node is not None and any(target.is_unchecked for target in node.targets.values())
+        if not (is_awaited and _is_free(state, key)) or (trust.is_suspect and not _is_idle(state, key)):
+            trust.trying.remove(key)
+            if node and trust.is_suspect:
+                _set_aside(ctx, node)
+    if len(trust.trying) < before and not trust.is_suspect:
+        _make_up(ctx, trust)
+
+
+def announce(ctx: Context) -> None:
+    trust = Trust.of(ctx.state.meta)
+    if trust and trust.is_suspect != trust.announced and not ctx.state.policy.shadow:
+        trust.announced = trust.is_suspect
+        decision = SuspicionDecision(
+            **ctx.next_header(),
+            action="checks_suspected" if trust.is_suspect else "checks_trusted",
+            rule=NAME,
+            reason=suspicion(ctx.state) or "checks cause reboots and escalations again",
+            causes=ctx.own_cause(),
+            nodes=trust.nodes[:MAX_CAUSES],
+        )
+        ctx.issue(decision)
