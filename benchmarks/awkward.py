@@ -81,7 +81,7 @@ def _shadow_ends(cluster: Cluster, size: int) -> None:
     nodes = node_names(size)
     jobs = [{"type": "job", "job": node, "nodes": [node]} for node in nodes]
     _post(cluster, [{"type": "policy", "policy": {"guard": None, "shadow": True}}, *jobs, *_each(nodes, code="e")])
-    _post(cluster, [{"type": "policy", "policy": {"guard": None}}])
+    _post(cluster, [{"type": "policy", "policy": {"guard": None, "shadow": False}}])
 
 
 def _trigger_flaps(cluster: Cluster, size: int) -> None:

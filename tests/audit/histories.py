@@ -44,7 +44,9 @@ def live_through_a_day(cluster: Cluster) -> None:
     cluster.post({"type": "hold", "node": "f", "reason": "new fans"})
     cluster.put_policy({"software_window": "0s", "self_heal": None, "shadow": True})
     cluster.post(report("g", "xid-54"))
-    cluster.put_policy({"software_window": "0s", "self_heal": None, "codes": {"xid-54": "SubHealthFault"}})
+    cluster.put_policy(
+        {"software_window": "0s", "self_heal": None, "shadow": False, "codes": {"xid-54": "SubHealthFault"}}
+    )
     cluster.post(report("b", "xid-79"))
     counted = "SELECT 1 FROM audit.notes WHERE cluster = %(cluster)s AND node_key = 'b' AND kind = 'counted'"
     eventually(lambda: cluster.sql(counted))  # by the last timer that is due soon

@@ -116,7 +116,7 @@ def test_shadow_decisions_stand_only_while_their_shadow_mode_lasts(cluster):
     cluster.put_policy({"shadow": True, "codes": {"xid-54": "NotHandle", "xid-63": "SeparateNPU"}})
     in_shadow = cluster.decisions()[-1]["time"]
     assert explained() == [[], [(3, "isolate")]]
-    for policy in ({}, {"shadow": True}):
+    for policy in ({"shadow": False}, {"shadow": True}):
         cluster.put_policy(policy)
         assert explained() == explained(at="2999-01-01") == [[(1, "isolate")], []]
     assert explained(at=in_shadow) == [[], [(3, "isolate")]]

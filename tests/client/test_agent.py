@@ -123,7 +123,7 @@ def test_shadow_decisions_are_never_acted_on(cluster, client):
     assert client.job("j").recovery.awaiting[0]["shadow"]
     with Job(client).running() as job:
         assert not job.agent.is_awaited(client.job("j").recovery.awaiting[0])
-        cluster.put_policy({})
+        cluster.put_policy({"shadow": False})
         memory_error(client, device="1")
         assert job.until("recovered") == RETRIED
     assert [each["recovery"] for each in cluster.decisions() if each["action"] == "recovered"] == [2]

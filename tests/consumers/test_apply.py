@@ -110,7 +110,7 @@ def test_shadow_decisions_are_never_acted_on(cluster, site, spawn):
     apply_once(cluster, site, check=False)
     assert set(site.out()) == {A}
 
-    cluster.put_policy({})
+    cluster.put_policy({"shadow": False})
     eventually(lambda: set(site.out()) == {B, D})
     shadow = {decision["seq"] for decision in cluster.decisions() if decision.get("shadow")}
     assert shadow and not shadow & {seq for seq, _ in answers(cluster)}

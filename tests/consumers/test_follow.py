@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from tests.consumers.entries import fault, recovery
+from tests.consumers.entries import fault, logged, recovery
 from tests.support import eventually
 
 
@@ -132,6 +132,66 @@ def test_outstanding_skips_a_repair_that_is_no_longer_called_for(cluster):
 
     assert [d["node"] for d in printed(cluster, "--after=0", "--action=repair")] == ["mended", "broken"]
     assert [d["node"] for d in printed(cluster, "--after=0", "--action=repair", "--outstanding")] == ["broken"]
+
+
+def handed(cluster, folder, *options):
+    command = 'echo "$FAULTLEDGER_ACTION $FAULTLEDGER_NODE $FAULTLEDGER_METHOD"'
+    done = cluster.run("follow", "--once", "--after=0", "--cursor=c", "--exec", command, *options, cwd=folder)
+    return [line.strip() for line in done.stdout.splitlines()]
+
+
+def hold(node):
+    return {"type": "hold", "node": node, "reason": "a person is at work on it"}
+
+
+def test_a_command_gets_only_those_orders_of_a_backlog_that_still_stand(cluster, tmp_path):
+    cluster.put_policy({"guard": None})
+    cluster.post(*(fault(node, "RestartNPU", device="0") for node in ("held", "fixed", "done", "worse", "broken")))
+    cluster.post(hold("held"), recovery("fixed", device="0"), {"type": "repair", "node": "done", "ok": True})
+    cluster.post({"node": "worse", "device": "0", "code": "xid-79", "assertion": "once"})
+    for node in ("passed", "failed-again", "unchecked"):
+        cluster.post({"type": "node", "node": node, "checks": True}, fault(node), recovery(node))
+    cluster.post({"type": "check", "node": "passed", "ok": True}, fault("failed-again"))
+    ordered = [decision["action"] for decision in cluster.decisions()]
+    assert (ordered.count("repair"), ordered.count("verify")) == (6, 3)
+
+    assert handed(cluster, tmp_path, "--action=repair,verify,cancel_repair") == [
+        "repair broken reset",
+        "cancel_repair held reset",
+        "cancel_repair fixed reset",
+        "repair worse reboot",
+        "verify unchecked",
+    ]
+    assert not logged(cluster, "claim")
+
+
+def test_a_webhook_is_not_tried_again_with_a_repair_that_was_cancelled_meanwhile(cluster, spawn, receiver):
+    receiver.planned += [500] * 1000
+    running = started(spawn(cluster, "follow", "--action=repair", "--webhook", receiver.url))
+    cluster.post(fault("a", "RestartNPU"))
+    eventually(lambda: receiver.received)
+
+    cluster.post(hold("a"))
+
+    eventually(lambda: "skipped, since that repair is no longer called for" in running.log())
+    tries = len(receiver.received)
+    receiver.planned.clear()
+    cluster.post(fault("b", "RestartNPU"))
+    assert [body["node"] for _, body in eventually(lambda: receiver.received[tries:])] == ["b"]
+
+
+def test_a_repair_waits_for_the_fold_of_a_hold_that_is_logged(stack, spawn, tmp_path):
+    cluster, seen = stack.cluster(), tmp_path / "seen"
+    cluster.post(fault("held", "RestartNPU"), fault("broken", "RestartNPU"))
+    stack.workers[0].kill()
+    cluster.post(hold("held"), wait=None)
+
+    running = spawn(cluster, "follow", "--after=0", "--action=repair", "--exec", f'echo "$FAULTLEDGER_NODE" >> {seen}')
+
+    eventually(lambda: "waiting for a worker to fold the log" in running.log())
+    assert lines(seen) == []
+    stack.workers[0].start()
+    assert eventually(lambda: lines(seen)) == ["broken"]
 
 
 def test_a_hook_acts_only_on_the_repairs_that_it_has_claimed(cluster, tmp_path):

@@ -122,9 +122,8 @@ def test_mindcluster(shell, cluster, kubernetes, shared):
 
     eventually(lambda: "isolate" in watching.log() and "llm-7" in watching.log())
     assert cluster.get(f"/nodes/{NODE}")["live_action"] == "release"
-    shell.run(
-        "sed -i '/^shadow/d' policy.yaml; faultledger policy apply policy.yaml; faultledger apply kubernetes --once"
-    )
+    shell.run("sed -i '/^shadow/s/true/false/' policy.yaml; faultledger policy apply policy.yaml")
+    shell.run("faultledger apply kubernetes --once")
     assert "40F84E00" in kubernetes.out()[NODE]
 
     psu = {"DeviceType": "PSU", "DeviceId": 1, "FaultCode": ["2C000031"], "FaultLevel": "SeparateFault"}

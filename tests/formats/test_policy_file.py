@@ -80,6 +80,36 @@ def test_json_keeps_an_unquoted_code_and_a_character_in_two_escapes():
     assert policy["codes"]["a"]["description"] == "\U0001f525 \\ud83d /"
 
 
+@pytest.mark.parametrize(
+    ("text", "place"),
+    [
+        ("guard:\n  # max_share: 0.2\n", "line 1: guard:"),
+        ("shadow: true\r\nguard:   # max_share: 0.2\r\n\r\nself_heal: 5s", "line 2: guard:"),
+        ("guard:\n  max_share: 0.2\n  max_rate:\n    # nodes: 5\n", "line 3: guard.max_rate:"),
+        ("codes:\n  xid-79:\n  #  level: NotHandle\n", "line 2: codes.xid-79:"),
+        ("frequency:\n- name: a\n  codes: [x]\n  times: 2\n  within: 1h\n  release_after:\n", "release_after:"),
+        ("{checks: , shadow: true}", "line 1: checks:"),
+        ("{checks}", "line 1: checks:"),
+        ("checks: &shared\nladder: *shared", "line 1: checks:"),
+    ],
+)
+def test_a_key_with_nothing_under_it_is_refused(text, place):
+    assert f"{place} has nothing under it" in refusal(text) and "`null`" in refusal(text)
+
+
+def test_an_item_whose_lines_are_commented_out_is_refused():
+    assert "line 2: echo[0]: has nothing after its `-`" in refusal("echo:\n  - # cause: [a]\n")
+
+
+@pytest.mark.parametrize("text", ["guard: null", "guard: ~", "guard:\n  null", '{"guard": null}'])
+def test_a_null_that_is_written_turns_a_rule_off(text):
+    assert read_policy(text.encode()) == {"guard": None}
+
+
+def test_await_apply_is_read_as_a_boolean_or_a_word():
+    assert [read_policy(b"await_apply: " + word)["await_apply"] for word in (b"no", b"auto")] == [False, "auto"]
+
+
 def test_aliases_and_merges_work():
     policy = read_policy(b"codes:\n  a: &bad {level: SeparateNPU, ttl: 5}\n  b: *bad\n  c: {ttl: 9, <<: *bad}\n")
     assert policy["codes"]["b"] == {"level": "SeparateNPU", "ttl": 5}

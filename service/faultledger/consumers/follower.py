@@ -1,23 +1,28 @@
-"""Hands decisions to a sink, in order and at least once."""
+"""Hands decisions to a sink, in order and at least once, but for the orders that no longer stand."""
 
 import itertools
 import time
 from collections.abc import Callable, Collection
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
+
+import msgspec
 
 from faultledger.client import Client, ServiceError, Unreachable
-from faultledger.consumers.claims import claim, outstanding_repairs
+from faultledger.consumers.claims import claim
 from faultledger.consumers.cursor import Cursor
 from faultledger.consumers.sinks import DeliveryError
 from faultledger.consumers.stopping import Stopping
 from faultledger.model.decisions import DecisionJson
+from faultledger.model.view_types import RepairView
 
 T = TypeVar("T")
 
 _POLL_SECONDS = 20
 _SERVICE_PAUSE = 1
+_FIRST_FOLD_PAUSE = 0.02
 _FIRST_RETRY, _LONGEST_RETRY = 0.5, 60
+_ORDERS = {"repair": ("repairs", "repair"), "verify": ("checks", "check")}  # by action: its listing, and its noun
 
 
 class Follower:
@@ -70,7 +75,7 @@ class Follower:
     def _handle(self, decision: DecisionJson) -> bool:
         pause, delivered = _FIRST_RETRY, True
         for attempt in itertools.count():
-            if self._outstanding and decision["action"] == "repair" and (why := self._why_not(decision)):
+            if self._outstanding and _is_order(decision) and (why := self._why_not(decision)):
                 self._warn(f"decision {decision['seq']}: skipped, since {why}")
                 break
             try:
@@ -91,21 +96,46 @@ class Follower:
         return delivered
 
     def _why_not(self, decision: DecisionJson) -> str | None:
-        """Why this repair is not ours to carry out."""
-        by = self._claim_as
-        repairs = until_answered(partial(outstanding_repairs, self._client), self._warn)
-        repairs = [repair for repair in repairs if repair.decision == decision["seq"]]
-        while by and repairs and repairs[0].claimed_by is None:  # a claim stands only once a worker has folded it
+        """Why this order is not ours to carry out."""
+        listing, noun = _ORDERS[decision["action"]]
+        by, order = self._claim_as, self._outstanding_order(listing, decision["seq"])
+        withdrawn = f"that {noun} is no longer called for"
+        if order is None:
+            return withdrawn
+        if by is None or decision["action"] != "repair":
+            return None
+        repairs = [msgspec.convert(order, RepairView)]
+        while repairs and repairs[0].claimed_by is None:  # a claim stands only once a worker has folded it
             repairs = until_answered(partial(claim, self._client, repairs, by), self._warn)
             if repairs and repairs[0].claimed_by is None:
                 time.sleep(_SERVICE_PAUSE)
         if not repairs:
-            return "that repair is no longer called for"
-        return f"{repairs[0].claimed_by} has claimed that repair" if by and repairs[0].claimed_by != by else None
+            return withdrawn
+        return None if repairs[0].claimed_by == by else f"{repairs[0].claimed_by} has claimed that repair"
+
+    def _outstanding_order(self, listing: str, seq: int) -> dict[str, Any] | None:
+        """As it is once all that is logged by now has been folded, since that may be a hold which withdraws it."""
+        status = until_answered(self._client.status, self._warn)
+        logged, pause = status["position"], _FIRST_FOLD_PAUSE
+        while True:
+            orders = until_answered(partial(self._client.request, "GET", listing), self._warn)["items"]
+            order = next((each for each in orders if each["decision"] == seq), None)
+            if order is None or status["folded"] >= min(logged, status["position"]):  # a restore shortens the log
+                return order
+            if pause < _SERVICE_PAUSE <= 2 * pause:
+                self._warn(f"decision {seq}: waiting for a worker to fold the log, which may have withdrawn it")
+            time.sleep(pause)
+            pause = min(2 * pause, _SERVICE_PAUSE)
+            status = until_answered(self._client.status, self._warn)
 
     def _save(self, seq: int) -> None:
         if self._cursor:
             self._cursor.save(seq)
+
+
+def _is_order(decision: DecisionJson) -> bool:
+    """A check in shadow mode is taken as passed, so it is a record and never an order."""
+    return decision["action"] == "repair" or (decision["action"] == "verify" and not decision.get("shadow"))
 
 
 def until_answered(ask: Callable[[], T], warn: Callable[[str], None]) -> T:

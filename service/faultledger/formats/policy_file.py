@@ -66,7 +66,7 @@ def load_document(path: Path) -> Any:
 
 
 def read_document(data: bytes, name: str) -> Any:
-    return _read(data, name, may_leave_empty=True)[0]
+    return _read(data, name)[0]
 
 
 def read_file(path: Path | str, limit: int = MAX_BYTES) -> bytes:
@@ -82,11 +82,15 @@ def read_file(path: Path | str, limit: int = MAX_BYTES) -> bytes:
 
 def read_policy(data: bytes, name: str = "policy") -> dict[str, Any]:
     """The user's part of a policy, checked by the code that will run it. No content means the defaults."""
-    policy, lines = _read(data, name, may_leave_empty=False)
+    policy, reader = _read(data, name)
+    lines = reader.lines
     if policy is None:
         return {}
     if not isinstance(policy, dict):
         raise PolicyFileError(name, lines[()], "must be a mapping of settings, such as `self_heal: 60s`")
+    if empty := reader.first_empty:
+        # To YAML this is null, which turns a rule off. Far more often the lines under it were commented out.
+        raise PolicyFileError(name, lines[empty], _EMPTY_ITEM if isinstance(empty[-1], int) else _EMPTY, empty)
     try:
         compile_policy(policy)
     except PolicyError as error:
@@ -96,12 +100,12 @@ def read_policy(data: bytes, name: str = "policy") -> dict[str, Any]:
     return policy
 
 
-def _read(data: bytes, name: str, *, may_leave_empty: bool) -> tuple[Any, dict[Place, int]]:
-    """The content, and the line of each place in it."""
+def _read(data: bytes, name: str) -> tuple[Any, "_Reader"]:
+    """The content, and the reader that knows its lines."""
     text = _text_of(data, name)
-    reader = _Reader(name, yaml.parse(text, Loader=_LOADER), may_leave_empty)
+    reader = _Reader(name, yaml.parse(text, Loader=_LOADER))
     try:
-        return reader.document(), reader.lines
+        return reader.document(), reader
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(name, text, error) from None
     except yaml.reader.ReaderError as error:
@@ -185,11 +189,11 @@ def _syntax_error(name: str, text: str, error: yaml.MarkedYAMLError) -> PolicyFi
 class _Reader:
     """Builds values from the parser's events, so that each limit is checked before the work that it bounds."""
 
-    def __init__(self, name: str, events: Iterator[yaml.Event], may_leave_empty: bool) -> None:
+    def __init__(self, name: str, events: Iterator[yaml.Event]) -> None:
         self.lines: dict[Place, int] = {}
+        self.first_empty: Place = ()  # of the keys and items that have no value
         self._name = name
         self._events = events
-        self._may_leave_empty = may_leave_empty
         self._anchors: dict[str, Any] = {}
         self._line = 1
         self._values = 0
@@ -263,11 +267,8 @@ class _Reader:
         text = self._text(event, place)
         if event.style or event.tag:
             return text
-        if not text and place and not self._may_leave_empty:
-            # To YAML this is null, which turns a rule off. Far more often the lines under it were commented out.
-            raise PolicyFileError(
-                self._name, self.lines[place], _EMPTY_ITEM if type(place[-1]) is int else _EMPTY, place
-            )
+        if not text:
+            self.first_empty = self.first_empty or place
         if text in _NULLS:
             return None
         key = place[-1] if place else None

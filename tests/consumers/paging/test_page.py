@@ -110,7 +110,7 @@ def test_nothing_pages_in_shadow_and_what_still_holds_is_told_on_going_live(clus
     pager.restart()
     eventually(lambda: pager.log().count("in which nothing pages") == 2)
     cluster.post(recovery("b"), recovery("c"), {"type": "job_end", "job": "j"})
-    cluster.put_policy({})
+    cluster.put_policy({"shadow": False})
     receiver.message(1)
     assert receiver.titles() == ["a needs a person"]
 

@@ -32,7 +32,8 @@ def follow(
     outstanding: Annotated[
         bool,
         typer.Option(
-            "--outstanding", help="Skip a repair that has since been answered or cancelled, and claim the others."
+            "--outstanding",
+            help="Claim each repair for --exec or --webhook. With neither, print only the orders that still stand.",
         ),
     ] = False,
     no_claim: Annotated[
@@ -61,7 +62,7 @@ def follow(
     once: Annotated[bool, typer.Option("--once", help="Exit at the newest decision.")] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Print decisions as they come, or hand each to a command or a webhook."""
+    """Print decisions as they come, or hand each to a command or a webhook, which gets no withdrawn order."""
     from faultledger.consumers.cursor import Cursor, default_cursor_file
     from faultledger.consumers.follower import Follower, until_answered
     from faultledger.consumers.stopping import Stopping
@@ -87,7 +88,7 @@ def follow(
             cursor=saved,
             actions=actions,
             shadow=shadow,
-            outstanding=outstanding,
+            outstanding=outstanding or sink is not None,
             claim_as=_executor_name(client, cursor) if acts and cursor else None,
             retries=retries,
             stopping=Stopping(),
