@@ -5,6 +5,7 @@ import os
 import shutil
 from pathlib import Path
 
+from faultledger.model.view_types import DeviceView
 from faultledger.node.checker import Checker
 from faultledger.node.host import Host
 from faultledger.node.settings import AgentSettings
@@ -22,6 +23,11 @@ MOUNTS = """\
 30 25 8:1 / /opt/image ro,relatime - ext4 /dev/sda1 ro
 31 25 0:50 / /software ro,relatime - nfs4 files:/software ro,vers=4.2
 """
+
+
+def counted(count):
+    """An inventory that only a scheduler has filled."""
+    return [DeviceView(id=str(number), aliases=[], parent=None, serial=None) for number in range(count)]
 
 
 class Machine:
@@ -195,3 +201,7 @@ class Watch:
     @property
     def node_entry(self):
         return [entry for entry in self.entries if entry["type"] == "node"][-1]
+
+    def listed(self):
+        """What the service's inventory would have from the node's last entry."""
+        return [DeviceView(**{"parent": None, "serial": None} | device) for device in self.node_entry["devices"]]

@@ -15,10 +15,11 @@ from typing import NamedTuple
 
 from faultledger.model.levels import CORDON
 from faultledger.model.names import device_key
-from faultledger.node.checks import background_checks, verify_tests
+from faultledger.model.view_types import DeviceView
+from faultledger.node.checks import background_checks, gpu_count, verify_tests
 from faultledger.node.checks.check import Check, Faulty, Finding, Look, Unsure
 from faultledger.node.host import Host
-from faultledger.node.inventory import expected_gpus, node_entry
+from faultledger.node.inventory import Inventory
 from faultledger.node.reports import Entry, Reports, storable
 from faultledger.node.settings import AgentSettings
 from faultledger.node.state import CheckMemory, Identity, StateFile
@@ -46,6 +47,7 @@ class _Runner:
     started: float | None = None  # by the monotonic clock; None makes it due
     findings: list[Finding] = field(default_factory=list)
     doubt: str = ""
+    has_looked: bool = False
 
     @property
     def busy(self) -> bool:
@@ -61,6 +63,7 @@ class Checker:
         self.node, self._host, self._settings, self._file, self._clock = node, host, settings, file, clock
         self._state = file.load()
         self._reports = Reports(node, self._state)
+        self._inventory = Inventory(host, settings, self._state)
         self._checks = [_Runner(check) for check in background_checks(settings)]
         self._tests = [_Runner(check, is_test=True) for check in verify_tests(settings)]
         self._described: Entry | None = None
@@ -78,13 +81,15 @@ class Checker:
             for runner in self._checks:
                 if runner.busy:
                     self._note_if_stuck(runner)
+                elif runner.check is gpu_count.CHECK and self._awaits_driver():
+                    continue
                 elif may_start and (runner.started is None or now - runner.started >= runner.check.every):
                     self._start(runner)
             return self._take()
 
     def check_all(self, *, at_once: bool = False) -> list[Entry]:
         """Runs every background check and waits. With `at_once`, a fault is reported at first sight."""
-        self._run(self._checks, at_once=at_once)
+        self._run_all(at_once=at_once)
         with self._lock:
             return self._take()
 
@@ -127,13 +132,23 @@ class Checker:
         with self._lock:
             self._described = None
 
+    def expect(self, devices: list[DeviceView]) -> None:
+        """Takes what the service's inventory lists for this node. To find fewer is a fault."""
+        with self._lock:
+            if self._inventory.expect(devices):
+                self._place_gpus()
+                for runner in self._checks:
+                    if runner.check is gpu_count.CHECK and not runner.busy:
+                        runner.started = None
+
     def gpu(self, device: str) -> dict[str, str] | None:
         """The `index`, `address` and `uuid` of the GPU that has any of them as its name."""
         with self._lock:
-            for index, address in enumerate(self._state.gpus):
+            for address, id in self._state.gpu_ids.items():
                 uuid = self._state.identities.get(address, Identity()).uuid or ""
-                if device_key(device) in (str(index), device_key(address), device_key(uuid)):
-                    return {"index": str(index), "address": address, "uuid": uuid}
+                if device_key(device) in map(device_key, (id, address, uuid)):
+                    index = self._inventory.driver_index(address)
+                    return None if index is None else {"index": str(index), "address": address, "uuid": uuid}
         return None
 
     def answer(self, verdict: CheckVerdict, decision: int | None = None) -> Entry:
@@ -174,11 +189,17 @@ class Checker:
         """Looks until every check has made up its mind. Returns when patience with a booting node ends."""
         self._abandoned = False
         patience = time.monotonic() + self._settings.boot_grace + _MOST_LOOKS * LOOK_AGAIN_SECONDS
-        self._run(self._checks)
+        self._run_all()
         while (unsettled := list(filter(self._is_unsettled, self._checks))) and time.monotonic() < patience:
             time.sleep(LOOK_AGAIN_SECONDS)
             self._run(unsettled)
         return patience
+
+    def _run_all(self, *, at_once: bool = False) -> None:
+        """The GPUs are counted last, when their driver has been asked."""
+        counting = [runner for runner in self._checks if runner.check is gpu_count.CHECK]
+        self._run([runner for runner in self._checks if runner.check is not gpu_count.CHECK], at_once=at_once)
+        self._run(counting, at_once=at_once)
 
     def _run(self, runners: list[_Runner], *, at_once: bool = False) -> None:
         self._wait(runners)  # a look that began earlier may predate the repair
@@ -200,13 +221,17 @@ class Checker:
             with self._lock:
                 self._note_if_stuck(runner)
 
+    def _place_gpus(self) -> None:
+        for id in self._inventory.place_gpus():
+            self._reports.close_device(id, self._clock())
+
     def _start(self, runner: _Runner, *, at_once: bool = False) -> None:
         state, boot_id = self._state, self._host.boot_id()
-        state.gpus = expected_gpus(self._host, self._settings, state.gpus)
+        self._place_gpus()
         memory = deepcopy(state.checks.get(runner.check.name, CheckMemory()))
         if memory.boot_id != boot_id:
             memory.boot_id, memory.this_boot = boot_id, {}
-        look = Look(self._host, self._settings, list(state.gpus), memory, self._clock())
+        look = Look(self._host, self._settings, state.gpu_ids, self._inventory.count(), memory, self._clock())
         runner.started = time.monotonic()
         runner.thread = threading.Thread(
             target=self._look, args=(runner, look, at_once), name=runner.check.name, daemon=True
@@ -227,10 +252,12 @@ class Checker:
             known = state.identities | look.identities
             state.identities = {address: known[address] for address in state.gpus if address in known}
             state.driver = look.driver or state.driver
+            if look.identities:
+                self._place_gpus()
             self._record(runner, findings, at_once=at_once)
 
     def _record(self, runner: _Runner, findings: list[Finding], *, at_once: bool = False) -> None:
-        runner.findings = findings
+        runner.findings, runner.has_looked = findings, True
         if not runner.is_test:
             self._reports.add_findings(runner.check.name, findings, self._clock(), at_once=at_once)
         doubt = "; ".join(dict.fromkeys(finding.reason for finding in findings if isinstance(finding, Unsure)))
@@ -244,13 +271,17 @@ class Checker:
 
     def _take(self) -> list[Entry]:
         entries = self._reports.take()
-        if (described := node_entry(self.node, self._state)) != self._described:
+        if (described := self._inventory.node_entry(self.node, awaits_driver=self._awaits_driver())) != self._described:
             self._described = described
             stamped = self._reports.stamped(described, self._clock())
             # It goes first, since the reports use its ids, and a file of entries is read in the order of its times.
             entries.insert(0, stamped | {"time": entries[0]["time"]} if entries else stamped)
         self._file.save(self._state)
         return entries
+
+    def _awaits_driver(self) -> bool:
+        """What NVML says of the GPUs tells how many there should be."""
+        return any(runner.check.name == "nvidia" and not runner.has_looked for runner in self._checks)
 
     def _is_starting(self, runner: _Runner) -> bool:
         return any(isinstance(finding, Unsure) and finding.starting for finding in runner.findings)

@@ -43,6 +43,13 @@ class Reports:
                 self._closed.add(key)
                 self._report(key, now, {"assertion": "recover"})
 
+    def close_device(self, device: str, now: float) -> None:
+        """For one that is no longer expected, of which no check will speak again."""
+        for key in [key for key in self._open if key[0] == device]:
+            del self._open[key]
+            self._closed.add(key)
+            self._report(key, now, {"assertion": "recover"})
+
     def add(self, entry: Entry, now: float) -> None:
         self._waiting.append(self.stamped(entry, now))
 

@@ -16,6 +16,16 @@ class Identity(Struct, omit_defaults=True):
     uuid: str | None = None
     serial: str | None = None
     instances: dict[int, str] = {}  # MIG index -> UUID
+    model: str | None = None
+    switched: bool = False  # its NVLinks go to NVSwitches
+
+
+class ListedGpu(Struct, omit_defaults=True):
+    """A whole device, as the service's inventory has it."""
+
+    id: str
+    address: str | None = None
+    uuid: str | None = None
 
 
 class CheckMemory(Struct, omit_defaults=True):
@@ -27,12 +37,24 @@ class CheckMemory(Struct, omit_defaults=True):
 
 
 class ChecksState(Struct, omit_defaults=True):
-    gpus: list[str] = []  # PCI addresses; a GPU's id is its place in this list
+    gpus: list[str] = []  # PCI addresses; a GPU's id is its place in this list, unless `other_ids` has it
+    other_ids: dict[str, str] = {}  # by PCI address; the address itself where the id cannot be known
+    listed: list[ListedGpu] = []
+    lowered: bool = False  # the last change to the length of `listed` was an operator's
     identities: dict[str, Identity] = {}  # by PCI address
     driver: str | None = None
     open_faults: list[tuple[str, str]] = []  # (device or "", code)
     last_report: int = 0  # Unix microseconds
     checks: dict[str, CheckMemory] = {}
+
+    @property
+    def gpu_ids(self) -> dict[str, str]:
+        """By PCI address."""
+        return {address: self.other_ids.get(address, str(place)) for place, address in enumerate(self.gpus)}
+
+    def set_gpus(self, ids: dict[str, str]) -> None:
+        self.gpus = list(ids)
+        self.other_ids = {address: id for place, (address, id) in enumerate(ids.items()) if id != str(place)}
 
 
 class StateFile(SavedFile[ChecksState]):

@@ -67,7 +67,8 @@ class Look:
 
     host: Host
     settings: AgentSettings
-    gpus: list[str]  # the PCI addresses that should hold a GPU
+    gpus: dict[str, str]  # the PCI addresses that should hold a GPU, and their ids
+    gpu_count: int  # how many there should be, which may be more
     memory: CheckMemory
     now: float
     # What the check learns for the `node` entry.
@@ -75,7 +76,7 @@ class Look:
     driver: str | None = None
 
     def gpu_id(self, address: str) -> str:
-        return str(self.gpus.index(address)) if address in self.gpus else address
+        return self.gpus.get(address, address)
 
     def unless_starting(self, finding: Finding) -> Finding:
         """For what takes a while to come up after a boot: drivers, links and addresses."""

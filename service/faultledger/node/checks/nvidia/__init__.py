@@ -98,7 +98,7 @@ def _judge(look: Look, gpu: Gpu, peers: list[Gpu]) -> Iterator[Finding]:
     if gpu.uuid:
         yield LOST.sound(device)
         if not {"serial", "instances"} & gpu.errors.keys() or gpu.errors.get("instances") == Error.NO_PERMISSION:
-            look.identities[gpu.address] = Identity(gpu.uuid, gpu.serial or None, gpu.instances or {})
+            look.identities[gpu.address] = Identity(gpu.uuid, gpu.serial or None, gpu.instances or {}, gpu.model)
     for name, error in gpu.errors.items():
         if error != Error.RESET_REQUIRED and name not in _DISPENSABLE:
             yield Unsure(f"NVML gives {error_name(error)} for `{name}` of the GPU at {gpu.address}")
