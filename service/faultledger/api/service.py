@@ -12,6 +12,7 @@ from faultledger.api.fold_watch import FoldWatch
 from faultledger.api.intake import Intake
 from faultledger.api.limits import MAX_WAIT, Limits
 from faultledger.api.listener import Listener
+from faultledger.api.log_clock import LogClock
 from faultledger.api.placement_watch import PlacementWatch
 from faultledger.api.single_flight import SingleFlight
 from faultledger.api.state_cache import StateCache
@@ -44,6 +45,7 @@ class Service:
         self._polls = SingleFlight()
         self.stopping = False
         self.waker = Waker(settings.redis_url)
+        self.clock = LogClock(self._reads)
         self.states = StateCache(self._reads)
         self.placements = PlacementWatch(self.states, self._watch)
         self.admission = Admission(self._checks, limits.rate_limit)

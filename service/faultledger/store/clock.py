@@ -102,6 +102,15 @@ def check_clock(connection: Connection) -> float | None:
     return None
 
 
+async def read_clock(connection: AsyncConnection) -> Reading:
+    """Log time. After a jump that is not cancelled yet, it is the last reading from before the jump."""
+    watch = watch_of(connection)
+    asked = steady()
+    [(epoch, now, _)] = await _READ.rows_async(connection)
+    reading = Reading(epoch, now, asked, steady())
+    return watch.last if watch.observe(reading) and watch.last else reading
+
+
 def accept_clock(connection: Connection) -> float:
     """Lets log time leap forward to the database's clock, and gives the leap in seconds. It never goes back."""
     return float(_ACCEPT.value(connection) or 0)

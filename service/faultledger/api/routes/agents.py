@@ -19,7 +19,9 @@ NODE = CLUSTER + "/nodes/{node:str}"
 @get(NODE + "/orders", opt=ANY_TOKEN, tags=TAGS, summary="Show a node's orders")
 async def get_orders(service: ServiceArg, cluster: ClusterName, node: Name) -> OrdersView:
     """The live repairs and the check that are outstanding, as folded by now. An unknown node has none."""
-    return await service.view(cluster, lambda state: views.orders(state, node, service.listener.interval))
+    orders = await service.view(cluster, lambda state: views.orders(state, node, service.listener.interval))
+    orders.now = await service.clock.now()
+    return orders
 
 
 @post(NODE + "/heartbeat", opt=HEARTBEAT, status_code=200, tags=TAGS, summary="Say that a node is alive")
@@ -42,7 +44,9 @@ async def take_heartbeat(service: Service, authorization: bytes, cluster: str, g
         raise
     await require_own_node(service.states, token, cluster, node)
     service.listener.hear(cluster, node, token, secret_in(authorization))
-    return views.orders((await service.states.recent(cluster)).state, node, service.listener.interval)
+    orders = views.orders((await service.states.recent(cluster)).state, node, service.listener.interval)
+    orders.now = await service.clock.now()
+    return orders
 
 
 ROUTES = [get_orders, heartbeat]
