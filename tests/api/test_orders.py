@@ -1,5 +1,7 @@
 """What a node's agent is told to do."""
 
+from datetime import UTC, datetime, timedelta
+
 import msgspec
 import pytest
 
@@ -14,9 +16,26 @@ def agent(service, cluster):
         yield client
 
 
+def timeless(orders):
+    return msgspec.to_builtins(orders) | {"now": None}
+
+
 def test_an_unknown_node_has_no_orders(agent):
     nothing = {"node": "New", "repairs": [], "check": None, "jobs": [], "interval": 15, "registered": False}
-    assert msgspec.to_builtins(agent.orders("New")) == msgspec.to_builtins(agent.heartbeat("New")) == nothing
+    assert timeless(agent.orders("New")) == timeless(agent.heartbeat("New")) == nothing | {"now": None, "devices": []}
+
+
+def test_orders_tell_the_logs_time_and_not_the_databases(stack):
+    stack.sql("UPDATE ledger.clock SET skew = '3 days', epoch = epoch + 1")
+    cluster = stack.cluster()
+
+    def logged_at():
+        cluster.post(report("a", code="xid-43"))
+        return datetime.fromisoformat(cluster.get("/entries")["items"][-1]["at"])
+
+    with Client(stack.api_url, stack.token, cluster=cluster.name) as agent:
+        told = [agent.orders("a").now, agent.heartbeat("a").now]
+    assert datetime.now(UTC) + timedelta(days=2) < told[0] <= told[1] <= logged_at()
 
 
 def test_an_agent_sees_its_claim_at_once_and_then_the_check(cluster, agent):
@@ -30,7 +49,7 @@ def test_an_agent_sees_its_claim_at_once_and_then_the_check(cluster, agent):
     assert (orders.node, orders.registered, orders.repairs[0].claimed_by) == ("a", True, "me")
     agent.send({"type": "repair", "node": "a", "decision": repair.decision, "ok": True}, wait=30)
     assert agent.orders("a").check.decision == cluster.decisions()[-1]["seq"]
-    eventually(lambda: agent.heartbeat("a") == agent.orders("a"))
+    eventually(lambda: timeless(agent.heartbeat("a")) == timeless(agent.orders("a")))
 
 
 def test_shadow_orders_are_left_out(cluster, agent):
