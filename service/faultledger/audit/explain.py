@@ -38,8 +38,8 @@ from faultledger.store.timeline import NO_BOUND, AsOf
 
 _PLACEMENTS_A_JOB = 5  # read for each job that is asked for, since a job is placed again with each recovery
 _CODE_LISTS = ("codes", "cause", "echoes", "trigger", "with")
-_SETTING_OF_RULE = {"repair": "repair_timeout"} | {
-    rule: rule for rule in ("self_heal", "probation", "ladder", "checks", "device_blame", "incidents")
+_SETTING_OF_RULE = {"repair": "repair_timeout", "routine_check": "checks", "overdue": "checks"} | {
+    rule: rule for rule in ("self_heal", "probation", "ladder", "checks", "device_blame", "incidents", "low_count")
 }
 
 
@@ -226,7 +226,8 @@ def _events(as_of: AsOf, key: str, limit: int) -> Iterator[tuple[tuple[datetime,
             action=decision["action"],
             outage="began" if stored.seq in began else "ended" if stored.seq in lasted else None,
             seconds_out=lasted.get(stored.seq),
-            retired=stored.seq in retirements and decision["action"] == "release",
+            retired=stored.seq in retirements and decision["action"] in ("release", "node_up"),
+            drained=decision["action"] == "node_up" and decision["rule"] == "drain",
         )
         yield (stored.at, 3, stored.seq), event
 

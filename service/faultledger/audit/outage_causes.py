@@ -6,6 +6,8 @@ from datetime import UTC, datetime
 from msgspec.structs import asdict
 
 from faultledger.core import views
+from faultledger.core.outages import SCHEDULER, down_reason, is_down
+from faultledger.core.repairs import routine
 from faultledger.model.entries import Hold
 from faultledger.model.levels import CORDON, STANDINGS
 from faultledger.store.decisions import StoredDecision, decisions_of
@@ -15,6 +17,7 @@ from faultledger.store.state import load_engine
 from faultledger.store.timeline import NO_BOUND, AsOf
 
 _OUT = STANDINGS[CORDON:]
+_ENDINGS: dict[str, Ending] = {"alias": "renamed", "drain": "drained"}  # by the last decision's rule
 _NEVER = datetime.max.replace(tzinfo=UTC)
 
 
@@ -53,12 +56,12 @@ class _History:
     def _causes(self, span: OutageSpan) -> list[str]:
         """A fault or a hold makes no decision on a target that is at its standing already."""
         start, end = span.started_at, span.ended_at or _NEVER
+        seqs = range(span.started_seq, (span.ended_seq or NO_BOUND - 1) + 1)
+        within = [stored for seq, stored in reversed(self._decisions.items()) if seq in seqs]
         found = [
-            (stored.at, cause)
-            for seq, stored in reversed(self._decisions.items())
-            if span.started_seq <= seq <= (span.ended_seq or NO_BOUND) and stored.decision["action"] in _OUT
-            for cause in _named_by(stored)
+            (stored.at, cause) for stored in within if stored.decision["action"] in _OUT for cause in _named_by(stored)
         ]
+        found += [(at, SCHEDULER) for at in _times_only_down(within, end)]
         found += [(max(since, start), code) for code, since, until in self._faults if since < end and until > start]
         found += [(at, "hold") for at in self._holds if start <= at < end]
         if (last := self._decisions.get(span.ended_seq or 0)) and last.decision["rule"] in ("window", "end_window"):
@@ -68,15 +71,23 @@ class _History:
     def _ending(self, last: StoredDecision) -> Ending:
         if last.seq in self._retirements:
             return "retired"
-        return "renamed" if last.decision["rule"] == "alias" else "back"
+        return _ENDINGS.get(last.decision["rule"], "back")
 
     def _present(self) -> list[str]:
-        view = views.node(load_engine(self._as_of.connection, self._as_of.cluster).engine.state, self._key)
-        return [each.reason for each in view.targets if each.action in _OUT and each.reason] if view else []
+        state = load_engine(self._as_of.connection, self._as_of.cluster).engine.state
+        view = views.node(state, self._key)
+        reasons = [each.reason for each in view.targets if each.action in _OUT and each.reason] if view else []
+        return [*reasons, down_reason(state, self._key)] if is_down(state, self._key) else reasons
+
+
+def _times_only_down(decisions: list[StoredDecision], end: datetime) -> list[datetime]:
+    """The moments from which no standing kept the node out, and its outage went on all the same."""
+    is_out = {each.at: each.decision["node_action"] in _OUT for each in decisions if "node_action" in each.decision}
+    return [at for at, out in is_out.items() if not out and at < end]
 
 
 def _named_by(stored: StoredDecision) -> list[str]:
     """The wait for a check, and probation, only follow from a cause."""
     decision = stored.decision
-    is_cause = decision["level"] or decision["rule"] in ("hold", "window")
+    is_cause = decision["level"] or decision["rule"] in ("hold", "window", routine.NAME)
     return decision["codes"] or ([decision["rule"]] if is_cause else [])

@@ -16,7 +16,7 @@ from faultledger.store.results import Agreement, FalseAlarm, Miss, ShadowCompari
 from faultledger.store.state import load_engine
 from faultledger.store.timeline import NO_BOUND, AsOf
 
-_ORDERS = ("hold", "window")  # rules under which a person, and not a fault, has the target out
+_NO_FAULT = ("hold", "window", "routine_check")  # rules that have a target out, and claim no fault of it
 
 
 @dataclass
@@ -105,7 +105,7 @@ def _our_outages(
             last = None
             targets_out[node].clear()
         # What the guard held back was called for all the same.
-        if decision.get("wanted", decision["action"]) in ("cordon", "isolate") and decision["rule"] not in _ORDERS:
+        if decision.get("wanted", decision["action"]) in ("cordon", "isolate") and decision["rule"] not in _NO_FAULT:
             targets_out[node].add(target)
         else:
             targets_out[node].discard(target)

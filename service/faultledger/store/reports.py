@@ -30,7 +30,7 @@ def _view(name: str, columns: str) -> TableClause:
 
 _clusters = _view("clusters", "observed_from observed_until position")
 _faults = _view("faults", "node_key")
-_outages = _view("outages", "node started_at ended_at duration reason ended_by started_seq ended_seq")
+_outages = _view("outages", "node started_at ended_at duration reason ended_by started_seq ended_seq cause routine")
 _recoveries = _view("recoveries", "shadow time_to_recover")
 _nodes = _view("node_reliability", "node node_key faults hardware_faults outages time_out availability mtbf mttr")
 _codes = _view("code_reliability", "code faults nodes hidden outages time_out availability mtbf mttr")
@@ -59,7 +59,7 @@ _tables = {
     "outages": select(
         *_outages.c["node", "started_at", "ended_at"],
         _hours(_outages.c.duration).label("hours"),
-        *_outages.c["reason", "ended_by", "started_seq", "ended_seq"],
+        *_outages.c["reason", "ended_by", "started_seq", "ended_seq", "cause"],
     )
     .where(_outages.c.cluster == CLUSTER)
     .order_by(_outages.c.started_seq),
@@ -109,7 +109,7 @@ def _summary_query() -> Query:
         func.count().label("outages"),
         func.count().filter(_outages.c.ended_at.is_(None)).label("nodes_out_now"),
         (_hours(func.coalesce(func.sum(_outages.c.duration), interval("0"))) / 24).label("node_days_out"),
-        _hours(func.avg(_outages.c.ended_at - _outages.c.started_at)).label("mttr_hours"),
+        _hours(func.avg(_outages.c.ended_at - _outages.c.started_at).filter(~_outages.c.routine)).label("mttr_hours"),
     ).where(_outages.c.cluster == CLUSTER)
     recoveries = select(
         func.count().label("recoveries"),

@@ -71,7 +71,8 @@ class TimelineEvent(Struct, kw_only=True):
     action: str | None = None
     outage: Literal["began", "ended"] | None = None  # with this decision the whole node went out, or came back
     seconds_out: float | None = None  # where it ended
-    retired: bool = False  # this `release` brought nothing back: the whole node was retired
+    retired: bool = False  # this decision brought nothing back: the whole node was retired
+    drained: bool = False  # nor did this one: someone has drained a node that was down
 
 
 class ExplainedFault(Struct, kw_only=True):

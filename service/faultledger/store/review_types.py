@@ -118,11 +118,11 @@ class PastOutage(Struct, kw_only=True):
     ended_by: str | None
 
 
-Ending = Literal["back", "retired", "renamed"]
+Ending = Literal["back", "retired", "renamed", "drained"]
 
 
 class ExplainedOutage(PastOutage, kw_only=True):
-    causes: list[str]  # codes, `hold` and `window`, in the order in which they came
+    causes: list[str]  # codes, `hold`, `window`, `scheduler` and `routine_check`, in the order in which they came
     ending: Ending | None
     present: list[str]  # of one that goes on: what keeps each target out now
 

@@ -49,12 +49,15 @@ def explain(
 def _print_node(answer: NodeExplanation) -> None:
     when = f" at {show(answer.at)}" if answer.at else ""
     barred = scheduler_bar(answer.scheduler)
-    standing = answer.node_action + (" (in service)" if answer.node_action == "release" and not barred else "")
+    is_serving = answer.node_action == "release" and not (barred or answer.out_since)
+    standing = answer.node_action + (" (in service)" if is_serving else "")
     say(f"{answer.node}{when}: " + (f"retired at {show(answer.retired_at)}" if answer.retired_at else standing))
     if answer.out_since:
         say(f"Out of service since {show(answer.out_since)}.")
     if barred:
         say(f"It is {barred}")
+    elif answer.at and answer.out_since and answer.node_action in ("release", "degrade"):
+        say("The scheduler had it down.")
     for each in answer.escalations:
         asked = f"{each.action}, decision {each.decision}"
         say(f"{target(each.node, each.device)} waits for a person ({asked}): {each.reason}")
@@ -97,7 +100,7 @@ def _repeats(fault: ExplainedFault) -> int | str:
 
 def _told(event: TimelineEvent) -> str:
     if event.seconds_out is not None:
-        ending = "retired" if event.retired else "back"
+        ending = "retired" if event.retired else "drained" if event.drained else "back"
         return f"{event.text} [the node is {ending} after {timedelta(seconds=round(event.seconds_out))}]"
     return event.text + (" [the node is out]" if event.outage else "")
 

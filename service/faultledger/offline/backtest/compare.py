@@ -7,8 +7,9 @@ from typing import Any, Literal
 
 from msgspec.structs import replace
 
-from faultledger.core import views
+from faultledger.core import outages, views
 from faultledger.core.engine import Engine
+from faultledger.core.repairs import routine
 from faultledger.core.upgrades import older_version
 from faultledger.errors import UserError
 from faultledger.model.decisions import DecisionJson
@@ -19,8 +20,12 @@ from faultledger.model.entries import (
     EngineVersion,
     Entry,
     IncidentOrder,
+    Inventory,
     PolicyChange,
+    Release,
     RepairResult,
+    Retire,
+    SchedulerState,
     Tick,
 )
 from faultledger.model.names import device_key, name_key
@@ -54,6 +59,7 @@ class Run:
         if is_checkpoint := isinstance(entry, Checkpoint):
             self._resume(at)
         decisions = self.tally.take(None if is_checkpoint else position, self.engine.drain())
+        self._follow_scheduler(at, entry)
         if isinstance(entry, PolicyChange):
             # Leaving shadow mode can end a shadow standing with no decision.
             self.tally.align(at, views.nodes(self.engine.state))
@@ -65,6 +71,19 @@ class Run:
             elif decision["action"] == "incident_opened":
                 self.incidents[decision["incident"]] = decision["domain"]
         return decisions
+
+    def _follow_scheduler(self, at: int, entry: Entry) -> None:
+        state = self.engine.state
+        if isinstance(entry, SchedulerState):
+            keys = {state.resolve_node(entry.node)}
+        elif isinstance(entry, Inventory | Retire):
+            keys = {state.resolve_node(entry.node), *self.tally.down}  # one may have lost its name
+        elif isinstance(entry, Checkpoint):
+            keys = {*state.scheduler, *self.tally.down}
+        else:
+            return
+        for key in sorted(keys):
+            self.tally.set_down(at, key, outages.is_down(state, key))
 
     def _resume(self, at: int) -> None:
         self.tally.earlier_seq = self.engine.seq
@@ -83,6 +102,39 @@ class Run:
     def _devices_of(self, name: str) -> int:
         node = views.node(self.engine.state, name)
         return len(node.devices) if node and node.in_inventory else 0
+
+
+class RealRun(Run):
+    """Under the policy in force. Nobody answered the checks that only today's rules ask of an older history."""
+
+    def __init__(self, policy: dict[str, Any] | None, start: int, first: Entry) -> None:
+        super().__init__(policy, start, first)
+        self.is_older = False
+        self._never_asked: set[str] = set()  # the nodes that await such a check
+
+    def apply(self, position: int, at: int, entry: Entry) -> list[DecisionJson]:
+        if isinstance(entry, EngineVersion | Checkpoint):
+            self.is_older = older_version(entry) is not None
+        decisions = super().apply(position, at, entry)
+        if self.is_older and isinstance(entry, Retire | IncidentOrder):
+            self._never_asked.update(self._cleared_by(entry))
+        for decision in decisions:
+            node = decision.get("node", "")
+            if self.is_older and decision.get("rule") == routine.NAME:
+                self._never_asked.add(node)
+            elif decision["action"] == "verify" and node in self._never_asked:
+                del self.checks[node]  # so the candidates' pass too
+                decisions += super().apply(position, at, CheckResult(node=node, ok=True))
+            elif decision.get("level") or decision["action"] == "release":
+                self._never_asked.discard(node)
+        return decisions
+
+    def _cleared_by(self, order: Retire | IncidentOrder) -> list[str]:
+        """A node that is cordoned already gets no decision when it begins to wait for a check."""
+        state = self.engine.state
+        if isinstance(order, Retire):
+            return [node.name] if (node := state.nodes.get(state.resolve_node(order.node))) and node.out_since else []
+        return [node.name for node in state.nodes.values() if any(each.routine_check for each in node.targets.values())]
 
 
 class Trial:
@@ -145,7 +197,7 @@ def compare(
     if first is None:
         raise UserError("the history has no entries")
     start = now = first[1]
-    baseline = Run(in_force, start, first[2])
+    baseline = RealRun(in_force, start, first[2])
     trials = [Trial(candidate, start, first[2]) for candidate in candidates]
     decided: list[DecisionJson] = []
     count = 0
@@ -154,6 +206,8 @@ def compare(
             _match(trials, decided)
         now = at
         count += 1
+        if baseline.is_older and isinstance(entry, Release):
+            entry = replace(entry, force=True)  # as every release was then
         answered = baseline.repair_targets.get(entry.decision or 0) if isinstance(entry, RepairResult | Claim) else None
         decided += baseline.apply(position, at, entry)
         for trial in trials:

@@ -17,6 +17,7 @@ HOUR = 3600 * SECOND
 SLICES = 120
 WHOLE_NODE = device_key(None)
 OUT = ("cordon", "isolate")
+DOWN_OR_UP = ("node_down", "node_up")
 INTERRUPTING = ("fault", "sub_health")
 
 
@@ -56,6 +57,7 @@ class Tally:
         self.earlier_seq = 0  # the decisions up to here were made before this history starts
         self._devices_of = devices_of
         self._standings: defaultdict[str, dict[str, str]] = defaultdict(dict)
+        self.down: set[str] = set()  # the nodes that the scheduler has down
         self._devices_out: Counter[str] = Counter()
         self._nodes = Curve(start)
         self._devices = Curve(start)
@@ -92,13 +94,21 @@ class Tally:
         if standings.get(target, "release") == action:
             return False
         standings[target] = action
-        out = [each for each, standing in standings.items() if standing in OUT]
-        before = self._devices_out[key]
-        now = max(self._devices_of(node), len(out) - 1, 1) if WHOLE_NODE in out else len(out)
+        self._count_out(at, key)
+        return True
+
+    def set_down(self, at: int, key: str, is_down: bool) -> None:
+        if is_down != (key in self.down):
+            self.down ^= {key}
+            self._count_out(at, key)
+
+    def _count_out(self, at: int, key: str) -> None:
+        out = {each for each, standing in self._standings[key].items() if standing in OUT}
+        before, is_whole = self._devices_out[key], WHOLE_NODE in out or key in self.down
+        now = max(self._devices_of(key), len(out - {WHOLE_NODE}), 1) if is_whole else len(out)
         self._devices_out[key] = now
         self._devices.add(at, now - before)
         self._nodes.add(at, bool(now) - bool(before))
-        return True
 
     def figures(self, end: int) -> Figures:
         return Figures(
@@ -117,6 +127,8 @@ class Tally:
 
     def _decide(self, issued: Issued) -> bool:
         decision = issued.decision
+        if decision.action in DOWN_OR_UP:  # they ask for nothing, and shadow mode has none: `set_down` tells
+            return False
         if isinstance(decision, StandingDecision) and not self._stand(
             issued.at, decision.node, decision.device, decision.action
         ):

@@ -124,10 +124,11 @@ function pastStanding(why, { faults, at }) {
   );
 }
 
-function outage({ outage, seconds_out, retired }) {
+function outage({ outage, seconds_out, retired, drained }) {
   if (!outage) return null;
   if (outage === "began") return el("b.outage.isolate", "The node went out of service. ");
   if (retired) return el("b.outage.other", `The node was retired after ${duration(seconds_out)} out of service. `);
+  if (drained) return el("b.outage.other", `The node was drained after ${duration(seconds_out)} out of service. `);
   return el("b.outage.release", `The node came back after ${duration(seconds_out)}. `);
 }
 
