@@ -2,6 +2,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from tests.api.checks import problem
+
 
 @pytest.fixture(scope="module")
 def fleet(service):
@@ -58,11 +60,33 @@ def test_its_end_its_jobs_and_the_faults_that_it_overrules(fleet):
         ({"for": "1h", "from": "2020-01-01"}, "would be over"),
         ({"nodes": ["gpu-*"]}, "only a silence"),
         ({"nodes": ["gpu-[054-051]"]}, "runs backwards"),
+        ({"type": "silence", "devices": [f"[0-99999]x{n}" for n in range(100)]}, "100,000 names; the limit is 1,024"),
+        ({"type": "silence", "devices": [f"[0-999]x{n}" for n in range(1000)]}, "200,000 names in its host lists"),
+        ({"type": "silence", "nodes": ["n[1-1000]"], "devices": ["[0-999]"]}, "1,000,000 targets"),
+        ({"type": "silence", "rack": "*r" * 200}, "longer than 256 bytes"),
+        ({"rack": "r0", "devices": ["[0-99999]"]}, "100,000 names; the limit is 1,024"),
+        ({"rack": "r0", "devices": ["0"] * 1025}, "1,025 devices; the limit is 1,024"),
+        ({"type": "window", "nodes": ["n[0-99999]"]}, "100,000 nodes that the cluster does not know"),
     ],
 )
 def test_what_cannot_be_meant_is_refused(fleet, draft, words):
     answer = fleet.http.post("/orders/preview", json={"type": "hold", **draft})
     assert answer.status_code == 422 and words in answer.json()["detail"]
+
+
+def test_a_rack_counts_as_its_nodes_and_a_pattern_as_the_names_that_it_is_compared_with(cluster):
+    def node(number):
+        devices = [{"id": str(each), "aliases": [f"u{number}-{each}-{n}" for n in range(20)]} for each in range(8)]
+        return {"type": "node", "node": f"n{number}", "rack": "r", "devices": devices}
+
+    def refusal(**draft):
+        return problem(cluster.http.post("/orders/preview", json=draft), 422)["detail"]
+
+    cluster.post(*map(node, range(128)))
+    assert "128,000 targets; the limit is 100,000" in refusal(type="hold", rack="r", devices=["[0-999]"])
+    assert "1,000,000 comparisons" in refusal(type="silence", devices=["*-" * 120 + end for end in "xy"])
+    assert len(preview(cluster, "hold", rack="r", devices=["[0-7]"])["nodes"]) == 128
+    assert preview(cluster, "silence", devices=["u1-*"])["unknown"] == []
 
 
 def test_the_command_line_warns_of_a_hold_that_replaces_another(fleet):

@@ -137,6 +137,9 @@ def test_a_list_longer_than_a_batch_is_sent_whole(cluster):
     [
         ("hold n[1-9999999]", "the limit is 100,000"),
         ("hold n[1-50000] --device [0-7]", "400,000 targets"),
+        ("hold a --device [0-99999]", "the limit is 1,024"),
+        ("silence --device [0-99999] --for 1h", "the limit is 1,024"),
+        ("window book n[1-20000] --for 1h", "20,000 nodes that the cluster does not know"),
         ("release gpu-*", "is a pattern"),
         ("retire a --device=", "--device is empty"),
         ("hold a --for soon", "for: 'soon' is not a duration"),

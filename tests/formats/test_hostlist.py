@@ -3,6 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from faultledger.errors import UserError
+from faultledger.formats.budget import OverBudget, one_request
 from faultledger.formats.hostlist import MAX_HOSTS, compress, expand
 
 quick = settings(max_examples=300, derandomize=True, deadline=None, database=None)
@@ -20,6 +21,7 @@ quick = settings(max_examples=300, derandomize=True, deadline=None, database=Non
         ("b, a\n c[1, 2],", "b a c1 c2"),
         ("B,n[1-2],b,n2", "B n1 n2"),
         ("[0-2]", "0 1 2"),
+        ("a[1][02]b[3-4][5]c[6,7]", "a102b35c6 a102b35c7 a102b45c6 a102b45c7"),
         ("0000:9b:00.0", "0000:9b:00.0"),
         (["a", "b[1-2]"], "a b1 b2"),
     ],
@@ -52,6 +54,12 @@ def test_names_come_in_order_and_once(text, names):
 def test_a_bad_list_is_refused_with_its_cause(text, cause):
     with pytest.raises(UserError, match=cause):
         expand(text)
+
+
+def test_the_lists_of_one_request_share_a_limit_and_those_of_a_file_do_not():
+    with one_request(), pytest.raises(OverBudget, match="200,000 names"):
+        [expand("n[1-70000]") for _ in range(3)]
+    assert sum(len(expand("n[1-70000]")) for _ in range(3)) == 210_000
 
 
 def test_the_limit_itself_is_allowed():

@@ -4,7 +4,7 @@ import asyncio
 import re
 import signal
 from collections.abc import AsyncIterator, Awaitable
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager
 from typing import Any
 from urllib.parse import unquote
 
@@ -17,12 +17,13 @@ from litestar.handlers import BaseRouteHandler
 from faultledger.api.access import APPEND
 from faultledger.api.limits import MAX_BODY, Limits
 from faultledger.api.openapi import documentation_routes, route_table
-from faultledger.api.parameters import AnyRequest
+from faultledger.api.parameters import UNTIL_ANSWERED, AnyRequest
 from faultledger.api.problems import MEDIA_TYPE, Problem, answer_with_problem, as_problem, headers_for
 from faultledger.api.routes import ROUTES
 from faultledger.api.routes.agents import take_heartbeat
 from faultledger.api.scope import require_own_job, require_own_node
 from faultledger.api.service import Service
+from faultledger.api.uploads import drop_slow_bodies
 from faultledger.settings import Settings
 from faultledger.store.tokens import Token
 
@@ -64,8 +65,9 @@ class FastPath:
             answer = [(name.encode(), value.encode()) for name, value in named.items()]
         if not status:
             scope["path"] = _keeping_slashes(raw_path)
-            answering = self.routes(scope, receive, send)
-            return await (_while_caller_stays(answering, receive) if scope["method"] == "GET" else answering)
+            with ExitStack() as scope[UNTIL_ANSWERED]:
+                answering = self.routes(scope, receive, send)
+                return await (_while_caller_stays(answering, receive) if scope["method"] == "GET" else answering)
         await send({"type": "http.response.start", "status": status, "headers": answer})
         await send({"type": "http.response.body", "body": body})
         return None
@@ -121,8 +123,12 @@ def create_app(settings: Settings, limits: Limits) -> FastPath:
     @asynccontextmanager
     async def lifespan(_: Litestar) -> AsyncIterator[None]:
         _end_long_polls_on_stop(service)
-        async with service.running():
-            yield
+        dropping = asyncio.create_task(drop_slow_bodies())
+        try:
+            async with service.running():
+                yield
+        finally:
+            dropping.cancel()
 
     dependencies = {"service": Provide(provide_service), "caller": Provide(provide_caller)}
     routes = Litestar(

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import psycopg
 
 from faultledger.store import seals
+from faultledger.store.clusters import log_bounds
 from faultledger.store.database import Pool, borrow
 from faultledger.store.log import ACCEPTED, Appended, Prepared, append_async
 
@@ -69,6 +70,10 @@ class Appender:
     async def version_is_logged(self, cluster: str) -> bool:
         async with borrow(self._pool) as connection:
             return await seals.version_is_logged(connection, cluster)
+
+    async def position(self, cluster: str) -> int:
+        async with borrow(self._pool) as connection:
+            return (await log_bounds(connection, cluster)).position
 
     async def close(self) -> None:
         await asyncio.gather(*(queue.writer for queue in self._queues.values() if queue.writer))

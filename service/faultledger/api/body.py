@@ -1,16 +1,16 @@
 """From a request's bytes to one piece of JSON for each entry, in bounded memory."""
 
-import asyncio
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import islice
 from typing import cast
 
 import msgspec
 from litestar.types import Receive
 
-from faultledger.api.limits import BODY_SECONDS, MAX_BATCH, MAX_BODY, MAX_BRACKETS, MIB
+from faultledger.api.limits import MAX_BATCH, MAX_BODY, MAX_BRACKETS, MIB, SMALL_BODY
 from faultledger.api.problems import Problem
+from faultledger.api.uploads import Arrival, Upload, no_room
 from faultledger.formats import text
 from faultledger.formats.json_splitter import documents
 from faultledger.formats.options import FormatError, TooLarge
@@ -33,45 +33,31 @@ def too_many() -> Problem:
     return Problem(413, f"The batch has over {MAX_BATCH:,} entries. Send it in smaller parts.")
 
 
-async def read_body(
-    receive: Receive,
-    headers: dict[bytes, bytes],
-    limit: int = MAX_BODY,
-    reserve: Callable[[int], bool] | None = None,
-) -> bytes:
-    """The body as sent. `reserve` is asked for room for each chunk."""
+async def read_body(receive: Receive, headers: dict[bytes, bytes], upload: Upload, limit: int = MAX_BODY) -> bytes:
+    """The body as sent. A small one that comes in one piece needs no room, so no flood can keep it out."""
     encoding = headers.get(b"content-encoding")
     if encoding and encoding.lower() not in (b"gzip", b"x-gzip", b"identity"):
         raise Problem(415, "The only Content-Encoding that is understood is gzip.")
     expected = int(headers.get(b"content-length", -1))
     chunks: list[bytes] = []
     size = 0
-    deadline = 0.0
-    has_room = True
-    while True:
-        if deadline:
-            try:
-                async with asyncio.timeout_at(deadline):
-                    event = await receive()
-            except TimeoutError:
-                raise Problem(408, f"The body did not arrive within {BODY_SECONDS} s.") from None
-        else:
-            event = await receive()  # Most bodies come in one chunk, and are spared the cost of a timer.
-        if event["type"] != "http.request":
-            raise Problem(400, "The connection closed before the body was complete.")
-        chunk = event["body"]
-        size += len(chunk)
-        # A refused body is read on for a while and dropped: a client that is cut off never sees the answer.
-        has_room = has_room and size <= limit and expected <= limit and (reserve is None or reserve(len(chunk)))
-        if has_room:
-            chunks.append(chunk)
-        if size == expected or not event["more_body"] or size > 4 * MAX_BODY:
-            break
-        deadline = deadline or asyncio.get_running_loop().time() + BODY_SECONDS
+    has_room, is_complete = expected <= limit, False
+    # A refused body is read on for a while and dropped: a client that is cut off never sees the answer.
+    async with Arrival(upload) as arrival:
+        while not is_complete and size <= 4 * MAX_BODY:
+            event = await receive()
+            if event["type"] != "http.request":
+                raise Problem(400, "The connection closed before the body was complete.")
+            arrival.idle_seconds = 0
+            size += len(event["body"])
+            is_complete = size == expected or not event["more_body"]
+            has_room = has_room and size <= limit and ((is_complete and size <= SMALL_BODY) or upload.grow_to(size))
+            if has_room:
+                chunks.append(event["body"])
     if max(size, expected) > limit:
         raise too_large(limit)
     if not has_room:
-        raise Problem(429, "Too many large requests are under way. Nothing was stored; try again shortly.")
+        raise no_room()
     if size < expected:
         raise Problem(400, "The connection closed before the body was complete.")
     body = b"".join(chunks)

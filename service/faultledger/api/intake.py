@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 import structlog
 from litestar.types import Receive
@@ -14,19 +15,19 @@ from faultledger.api.append import Appender, QueueFull
 from faultledger.api.batch import Batch, Rejected
 from faultledger.api.body import read_body, split_entries, unpack
 from faultledger.api.counters import entry_counters
-from faultledger.api.limits import MAX_BODY, LogThrottle, RateLimiter
+from faultledger.api.limits import MAX_BODY, SMALL_BODY, LogThrottle, RateLimiter
+from faultledger.api.pacing import Pacer
 from faultledger.api.problems import Problem
 from faultledger.api.state_cache import StateCache
+from faultledger.api.uploads import Upload, no_room
 from faultledger.core.upgrades import ENGINE_VERSION, older_workers_read
+from faultledger.formats.budget import one_request
 from faultledger.formats.text import GZIP_MAGIC
 from faultledger.model.entries import EngineVersion
 from faultledger.store.log import ACCEPTED, CONFLICT, DUPLICATE, prepare
 from faultledger.store.tokens import Token
 
-# Up to these sizes, parsing takes less than handing over to a thread is worth.
-SMALL_BODY = 64 * 1024
-SMALL_BATCH = 250
-UNREAD_BYTES = 4 * MAX_BODY  # the large bodies of one cluster that may be arriving or awaiting their turn
+SMALL_BATCH = 250  # as `SMALL_BODY`
 PARSER_THREADS = 4
 
 T = TypeVar("T")
@@ -54,7 +55,8 @@ class Intake:
         self._states = states
         self._appender = appender
         self._rates = rates
-        self._unread: defaultdict[str, int] = defaultdict(int)
+        self._pacer = Pacer(states, appender)
+        self._senders_turns: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._version_logged: set[str] = set()
         self._rejection_lines = LogThrottle()
@@ -71,11 +73,13 @@ class Intake:
         if int(headers.get(b"content-length", MAX_BODY)) > SMALL_BODY:
             await self.read_aside(cluster, receive, headers, fill)
         else:
-            body = await read_body(receive, headers)
-            if not body.startswith(GZIP_MAGIC) and len(pieces := split_entries(body)) <= SMALL_BATCH:
-                batch.add_json(pieces)
-            else:
-                await self._in_turn(cluster, fill, body)
+            with Upload(headers, cluster) as upload:
+                body = await read_body(receive, headers, upload)
+                if not body.startswith(GZIP_MAGIC) and len(pieces := split_entries(body)) <= SMALL_BATCH:
+                    with one_request():
+                        batch.add_json(pieces)
+                else:
+                    await self._in_turn(cluster, upload, fill, body)
         if not batch.entries and not batch.rejected:
             raise Problem(422, "The batch has no entries.", accepted=0, duplicates=0, rejected=[])
         return await self.commit(cluster, token, batch)
@@ -84,27 +88,23 @@ class Intake:
         self, cluster: str, receive: Receive, headers: dict[bytes, bytes], parse: Callable[[bytes], T]
     ) -> T:
         """Reads a body that may be large, and parses it off the event loop."""
-        held = 0
+        with Upload(headers, cluster) as upload:
+            return await self._in_turn(cluster, upload, parse, await read_body(receive, headers, upload))
 
-        def reserve(size: int) -> bool:
-            nonlocal held
-            if self._unread[cluster] + size > UNREAD_BYTES:
-                return False
-            self._unread[cluster] += size
-            held += size
-            return True
+    async def _in_turn(self, cluster: str, upload: Upload, parse: Callable[[bytes], T], body: bytes) -> T:
+        """A cluster gets one thread at a time, and its senders take turns at that."""
 
-        try:
-            return await self._in_turn(cluster, parse, await read_body(receive, headers, reserve=reserve))
-        finally:
-            self._unread[cluster] -= held
+        def within_budget() -> T:
+            with one_request():
+                return parse(body)
 
-    async def _in_turn(self, cluster: str, parse: Callable[[bytes], T], body: bytes) -> T:
-        """A cluster gets one thread at a time."""
-        async with self._turns[cluster]:
+        if not upload.grow_to(len(body)):
+            raise no_room()
+        own_turn = self._senders_turns.setdefault((cluster, upload.sender), asyncio.Lock())
+        async with own_turn, self._turns[cluster]:
             if self._appender.is_full(cluster):
                 raise _overloaded(cluster)
-            return await asyncio.get_running_loop().run_in_executor(self._threads, parse, body)
+            return await asyncio.get_running_loop().run_in_executor(self._threads, within_budget)
 
     async def commit(self, cluster: str, token: Token, batch: Batch) -> Receipt:
         self._rates.charge(token.name, len(batch))
@@ -115,6 +115,8 @@ class Intake:
         self._note(cluster, token, rejected)
         if rejected and not batch.entries:
             raise _nothing_valid(batch, rejected)
+        if batch.others:
+            await self._pacer.admit(cluster, token, batch)
         try:
             if cluster not in self._version_logged:
                 await self._stop_older_workers_first(cluster, batch)

@@ -14,10 +14,23 @@ MAX_BODY = 16 * MIB
 MAX_ENTRY = 4 * MIB
 MAX_SMALL_BODY = MIB  # anything but a batch of entries
 MAX_BATCH = 10_000
+MAX_STORED = 4 * MAX_BODY  # the entries that one ingested body stands for
 MAX_BRACKETS = 1_000_000  # in a batch that is neither one JSON value nor JSON Lines
 MAX_PAGE = 10_000
 MAX_WAIT = 300
+MAX_HEADERS = 64 * 1024
+SMALL_BODY = 64 * 1024  # Up to this size, parsing takes less than handing over to a thread is worth.
 BODY_SECONDS = 60
+BODY_IDLE_SECONDS = 10
+UNREAD_BYTES = 4 * MAX_BODY  # of the bodies that are arriving or await their turn: one token's, for one cluster
+UNREAD_BYTES_IN_ALL = 4 * UNREAD_BYTES
+SLOW_BODIES = 4096  # that have been arriving for over a second
+SLOW_BODIES_OF_TOKEN = 256
+MAX_WEIGHT = 20_000  # of a batch: see `weights`
+WEIGHT_RATE = 5_000  # a second, for one token in one cluster
+LONGEST_DELAY = 5  # seconds that a request is held back for that rate, before it is refused instead
+MAX_UNKNOWN_NODES = 10_000  # in a window
+MAX_BROAD_SILENCES = 1000
 BURST_SECONDS = 10
 
 

@@ -2,13 +2,15 @@
 
 import itertools
 import re
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator
 from datetime import datetime, timedelta
+from functools import cache
 from typing import Literal, TypeVar
 
 from msgspec import Struct, field
 
+from faultledger.api.limits import MAX_UNKNOWN_NODES
+from faultledger.api.weights import too_many_unknown
 from faultledger.core import views
 from faultledger.core.demands import Demand
 from faultledger.core.faults import worst_level
@@ -19,16 +21,20 @@ from faultledger.core.rules.planned_work import DuringWork, WindowRow
 from faultledger.core.rules.silence import SilenceRow
 from faultledger.core.state import State
 from faultledger.errors import UserError
-from faultledger.formats.hostlist import MAX_HOSTS, expand
+from faultledger.formats import budget
+from faultledger.formats.hostlist import TooMany, expand, expand_devices, require_few_targets
+from faultledger.model.entries import MAX_DEVICES
 from faultledger.model.levels import LEVEL, STANDINGS
 from faultledger.model.names import WHOLE_NODE, code_key, device_key, matches, name_key
 from faultledger.model.times import LATEST, as_number, parse_duration, parse_time, quoted
+from faultledger.model.values import MAX_NAME_BYTES
 from faultledger.model.view_types import HoldView
 
 T = TypeVar("T")
 _Fates = tuple[list[Fault], list[Fault]]  # those that are discarded, and those that take effect
 
 _MOST_PATTERNS = 16
+_STARS_IN_A_COMPARISON = 4
 _MOST_DETAILS = 50
 _LIST_SYNTAX = re.compile(r"[,\[]")
 _LIST_OF_NUMBERS = re.compile(r"[0-9,\[\] -]+")
@@ -92,30 +98,49 @@ class OrderPreview(Struct, kw_only=True):
 
 
 def preview(state: State, draft: OrderDraft, actor: str, now: datetime) -> OrderPreview:
+    """Heartbeats may wait for it, so each part of the work is counted before it is done."""
+    for name in ("code", "rack", "domain", "name", "duration", "start"):
+        if len(getattr(draft, name) or "") > MAX_NAME_BYTES:
+            raise UserError(f"{quoted(getattr(draft, name))} is longer than {MAX_NAME_BYTES} bytes")
+    if len(draft.devices) > MAX_DEVICES:
+        raise TooMany(f"that is {len(draft.devices):,} devices; the limit is {MAX_DEVICES:,}")
+    try:
+        with budget.one_request():
+            return _preview(state, draft, actor, now)
+    except budget.OverBudget as error:
+        raise TooMany(f"{error} Give fewer lists or patterns.") from None
+
+
+def _preview(state: State, draft: OrderDraft, actor: str, now: datetime) -> OrderPreview:
     if draft.type in _ENDINGS:
         return _of_ending(state, draft, draft.name or actor)
     known = {*state.inventory, *state.nodes, *state.pods, *state.scheduler}
     names = _words(draft.nodes, lambda word: state.resolve_node(word) in known)
     reach = _silenced if draft.type == "silence" else _named
     keys, missing = reach(state, draft, names, known)
+    if draft.type == "window" and len(missing) > MAX_UNKNOWN_NODES:
+        raise TooMany(f"the window {too_many_unknown(len(missing))}")
     if draft.type == "silence":
         devices, unmatched = _silenced_devices(state, draft, keys)
+        require_few_targets(len(names), len(devices))  # a rack or a pattern is one entry, whatever it matches
     else:
-        devices, unmatched = _words(draft.devices, lambda word: _has_device(state, keys, word)), []
-    if len(names) * len(devices) > MAX_HOSTS:
-        raise UserError(f"that is {len(names) * len(devices):,} targets; the limit is {MAX_HOSTS:,}")
+        require_few_targets(len(keys), len(draft.devices))
+        devices, unmatched = _devices(draft.devices, lambda word: _has_device(state, keys, word)), []
+        require_few_targets(max(len(names), len(keys)), len(devices))
     parts = [] if draft.type == "silence" else devices
     targets = {key: {state.resolve_device(key, device) for device in parts} or {WHOLE_NODE} for key in keys}
     by_look = {_look(key): key for key in known} if missing else {}
     unknown = [
-        UnknownName(name, (near := by_look.get(_look(name))) and state.node_name(near, near)) for name in missing
+        UnknownName(name, (near := by_look.get(_look(name))) and state.node_name(near, near))
+        for name in missing[:_MOST_DETAILS]
     ]
+    unknown += [UnknownName(name, None) for name in missing[_MOST_DETAILS:]]
     unknown += [
         UnknownName(f"device {device} of {listed.name}", None)
         for key in keys
         if (listed := state.inventory.get(key)) and listed.devices
         for device in parts
-        if state.resolve_device(key, device) not in (*listed.devices, WHOLE_NODE)
+        if (part := state.resolve_device(key, device)) not in listed.devices and part != WHOLE_NODE
     ]
     unknown += [UnknownName(f"device {device}", None) for device in unmatched]
     if draft.code and _LIST_SYNTAX.search(draft.code) and not state.policy.code(code_key(draft.code)).name:
@@ -254,18 +279,25 @@ _ENDINGS: dict[str, tuple[str, Callable[[State, OrderDraft, str], _Fates | None]
 }
 
 
-def _words(words: list[str], is_name: Callable[[str], bool]) -> list[str]:
+def _words(
+    words: list[str], is_name: Callable[[str], bool], expand: Callable[[list[str]], list[str]] = expand
+) -> list[str]:
     """As on the command line: each is a list, unless it is the very name of something."""
-    exact = [word.strip() for word in dict.fromkeys(words) if is_name(word)]
+    exact = dict.fromkeys(word.strip() for word in dict.fromkeys(words) if is_name(word))
     lists = [word for word in words if word.strip() not in exact]
-    return exact + (expand(lists) if lists else [])
+    return [*exact, *(expand(lists) if lists else [])]
+
+
+def _devices(words: list[str], is_name: Callable[[str], bool]) -> list[str]:
+    return _words(words, is_name, expand_devices)
 
 
 def _has_device(state: State, keys: list[str], name: str) -> bool:
-    return any(
-        state.resolve_device(key, name) in (*(listed.devices if listed else ()), *(row.targets if row else ()))
-        for key, listed, row in ((key, state.inventory.get(key), state.nodes.get(key)) for key in keys)
-    )
+    def is_on(key: str) -> bool:
+        device, listed, row = state.resolve_device(key, name), state.inventory.get(key), state.nodes.get(key)
+        return bool((listed and device in listed.devices) or (row and device in row.targets))
+
+    return len(name) <= MAX_NAME_BYTES and any(map(is_on, keys))
 
 
 def _look(name: str) -> str:
@@ -289,12 +321,13 @@ def _silenced(state: State, draft: OrderDraft, names: list[str], known: set[str]
     keys, missing = set() if names else set(known), []
     for name in _with_few_patterns(names):
         pattern = name_key(name)
-        spellings = (*known, *state.node_aliases) if "*" in pattern else (pattern,)
-        found = {state.resolve_node(each) for each in spellings if matches(pattern, each)} & known
+        spellings = _matching(pattern, (*known, *state.node_aliases)) if "*" in pattern else (pattern,)
+        found = set(map(state.resolve_node, spellings)) & known
         keys |= found
         missing += [] if found else [name]
     if rack := name_key(draft.rack or ""):
-        in_rack = {key for key, row in state.inventory.items() if row.rack and matches(rack, name_key(row.rack))}
+        racks = set(_matching(rack, {name_key(row.rack) for row in state.inventory.values() if row.rack}))
+        in_rack = {key for key, row in state.inventory.items() if row.rack and name_key(row.rack) in racks}
         missing += [] if keys & in_rack or missing else [f"rack={draft.rack}"]
         keys &= in_rack
     return sorted(keys), missing
@@ -309,19 +342,32 @@ def _silenced_devices(state: State, draft: OrderDraft, keys: list[str]) -> tuple
     spellings = {WHOLE_NODE, *(key for key, _ in listed), *map(name_key, aliases), *map(device_key, aliases)}
     spellings.update(device for key in keys if key in state.nodes for device in state.nodes[key].targets)
 
+    @cache
     def is_known(word: str) -> bool:
+        if len(word) > MAX_NAME_BYTES:
+            return False
         pattern = device_key(word)
-        return any(matches(pattern, each) for each in spellings) if "*" in pattern else pattern in spellings
+        return any(True for _ in _matching(pattern, spellings)) if "*" in pattern else pattern in spellings
 
     def is_name(word: str) -> bool:
         if is_known(word) or not _LIST_SYNTAX.search(word):
             return True
-        with suppress(UserError):
-            return not (_LIST_OF_NUMBERS.fullmatch(word) or any(map(is_known, _with_few_patterns(expand(word)))))
-        return True
+        try:
+            return not (
+                _LIST_OF_NUMBERS.fullmatch(word) or any(map(is_known, _with_few_patterns(expand_devices([word]))))
+            )
+        except TooMany:
+            raise
+        except UserError:
+            return True
 
-    devices = _with_few_patterns(_words(_with_few_patterns(draft.devices), is_name))
+    devices = _with_few_patterns(_devices(_with_few_patterns(draft.devices), is_name))
     return devices, [device for device in devices if listed and not is_known(device)]
+
+
+def _matching(pattern: str, spellings: Collection[str]) -> Iterator[str]:
+    budget.spend(budget.COMPARISONS, len(spellings) * (1 + pattern.count("*") // _STARS_IN_A_COMPARISON))
+    return (each for each in spellings if matches(pattern, each))
 
 
 def _with_few_patterns(words: list[str]) -> list[str]:

@@ -1,6 +1,9 @@
 """The arguments that routes share."""
 
-from typing import Annotated, Any, TypeVar
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from typing import Annotated, Any, TypeVar, cast
 
 import msgspec
 from litestar import Request
@@ -8,9 +11,10 @@ from litestar.di import NamedDependency
 from litestar.params import PathParameter, QueryParameter, SkipValidation
 
 from faultledger.api.body import as_utf8, read_body, unpack
-from faultledger.api.limits import MAX_PAGE, MAX_SMALL_BODY, MAX_WAIT
+from faultledger.api.limits import MAX_PAGE, MAX_SMALL_BODY, MAX_WAIT, SMALL_BODY
 from faultledger.api.problems import Problem
 from faultledger.api.service import Service
+from faultledger.api.uploads import Upload, no_room
 from faultledger.formats.parsing import EntryError, loads
 from faultledger.model import values
 from faultledger.store.tokens import Token
@@ -19,6 +23,9 @@ S = TypeVar("S", bound=msgspec.Struct)
 
 CLUSTER = "/v1/clusters/{cluster:str}"
 LARGEST = 2**63 - 1
+UNTIL_ANSWERED = "faultledger.until_answered"  # in a request's scope: an ExitStack
+_GROWTH = 8  # from JSON to objects, which stay until the request is answered
+_parser = ThreadPoolExecutor(1, "object-parser")
 
 AnyRequest = Request[Any, Any, Any]
 ServiceArg = NamedDependency[SkipValidation[Service]]
@@ -37,9 +44,20 @@ def raw_headers(request: AnyRequest) -> dict[bytes, bytes]:
 
 async def read_object(request: AnyRequest, kind: type[S]) -> S:
     """A small JSON body, whatever its Content-Type. An empty one is an empty object."""
-    body = await read_body(request.receive, raw_headers(request), MAX_SMALL_BODY)
+    headers = raw_headers(request)
+    until_answered: ExitStack = cast(dict[str, Any], request.scope)[UNTIL_ANSWERED]
+    upload = until_answered.enter_context(Upload(headers, request.path_params.get("cluster")))
+    body = unpack(await read_body(request.receive, headers, upload, MAX_SMALL_BODY), MAX_SMALL_BODY)
+    if len(body) <= SMALL_BODY:
+        return _as_object(body, kind)
+    if not upload.grow_to(len(body) * _GROWTH):
+        raise no_room()
+    return await asyncio.get_running_loop().run_in_executor(_parser, _as_object, body, kind)
+
+
+def _as_object(body: bytes, kind: type[S]) -> S:
     try:
-        given = loads(as_utf8(unpack(body, MAX_SMALL_BODY)).strip() or b"{}")
+        given = loads(as_utf8(body).strip() or b"{}")
     except EntryError as error:
         raise Problem(400, f"The body is refused: {error}.") from None
     try:

@@ -13,6 +13,8 @@ from faultledger.api.counters import count_refusal
 from faultledger.api.limits import LogThrottle
 from faultledger.core.engine import NewerEngine
 from faultledger.errors import UserError
+from faultledger.formats.budget import OverBudget
+from faultledger.formats.hostlist import TooMany
 from faultledger.formats.options import TooLarge
 from faultledger.store.clusters import ImportedCluster, UnknownCluster
 from faultledger.store.database import describe
@@ -52,7 +54,7 @@ class Problem(Exception):
 def as_problem(error: Exception, path: str) -> Problem:
     path = SECRET.sub("***", path)
     problem = _translate(error, path)
-    if problem.status == 429 and path.endswith("/ingest/alertmanager"):
+    if problem.status in (408, 429) and path.endswith("/ingest/alertmanager"):
         problem.status = 503  # Alertmanager sends again only after a 5xx.
     count_refusal(problem.status)
     log.debug("request refused", path=path, status=problem.status)
@@ -68,6 +70,10 @@ def _translate(error: Exception, path: str) -> Problem:
     """What the client is told. The text of an unforeseen error may hold anything, so only the log gets it."""
     if isinstance(error, Problem):
         return error
+    if isinstance(error, OverBudget):
+        return Problem(413, f"{error} Nothing was stored; send it in smaller parts.", split=True)
+    if isinstance(error, TooMany):
+        return Problem(422, str(error), too_many=True)
     if isinstance(error, UserError):
         return Problem(_USER_ERRORS.get(type(error), 422), str(error))
     if isinstance(error, NewerEngine):

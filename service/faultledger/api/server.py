@@ -16,12 +16,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from granian.constants import Interfaces, SSLProtocols
+from granian.constants import HTTPModes, Interfaces, SSLProtocols
+from granian.http import HTTP1Settings
 from granian.log import LogLevels
 from granian.server import Server
 from pydantic import ValidationError
 
-from faultledger.api.limits import Limits
+from faultledger.api.limits import MAX_HEADERS, Limits
 from faultledger.errors import UserError
 from faultledger.logs import configure_logging
 from faultledger.settings import Settings
@@ -29,6 +30,7 @@ from faultledger.settings import Settings
 MAX_CONNECTIONS = 65_536
 SPARE_FILES = 256
 STOP_SECONDS = 5
+HEADER_SECONDS = 30  # It also ends a connection that is idle between requests.
 
 
 def serve(
@@ -54,6 +56,8 @@ def serve(
             interface=Interfaces.ASGI,
             workers=processes,
             websockets=False,
+            http=HTTPModes.http1,  # Where HTTP/2 is offered too, a connection that never speaks has no time limit.
+            http1_settings=HTTP1Settings(header_read_timeout=HEADER_SECONDS * 1000, max_buffer_size=MAX_HEADERS),
             backlog=4096,
             backpressure=_allow_many_connections(),
             ssl_cert=tls_cert,

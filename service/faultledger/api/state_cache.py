@@ -23,6 +23,7 @@ class StateCache:
         self._pool = pool
         self._loaded: dict[str, Loaded] = {}  # a cluster is left out while its engine changes
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._long_looks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._recent_until: dict[str, float] = {}
         self._refreshes = SingleFlight()
 
@@ -46,9 +47,14 @@ class StateCache:
     @asynccontextmanager
     async def still(self, cluster: str) -> AsyncIterator[Engine]:
         """As `get`, but it does not change meanwhile, so a long look can let other requests in between."""
-        await asyncio.shield(self._refresh(cluster))
-        async with self._locked(cluster) as engine:
-            yield engine
+        async with self._long_looks[cluster]:  # so that a heartbeat waits for one of them at most, not for a queue
+            await asyncio.shield(self._refresh(cluster))
+            async with self._locked(cluster) as engine:
+                yield engine
+
+    def last_loaded(self, cluster: str) -> Engine | None:
+        """However old, and with no wait."""
+        return loaded.engine if (loaded := self._loaded.get(cluster)) else None
 
     async def _at_rest(self, cluster: str) -> Engine:
         """The next refresh may have begun before a caller wakes from its own."""

@@ -186,6 +186,10 @@ class _Sender:
         try:
             answer = self._client.request("POST", "entries", content=body, repeatable=True, retry_for=retry_for)
         except ServiceError as error:
+            if error.problem.get("split") and (half := len(batch) // 2):
+                for part in (batch[:half], batch[half:]):
+                    self.post(part, retry_for and _PATIENCE_SECONDS)
+                return
             if not error.problem.get("rejected"):
                 raise
             answer = error.problem

@@ -43,6 +43,19 @@ class Receipt(msgspec.Struct, kw_only=True):
     folded: bool = False
 
 
+def _joined(first: Receipt, second: Receipt, offset: int) -> Receipt:
+    """Of a batch that was sent in two parts, the second of which began at `offset`."""
+    return Receipt(
+        accepted=first.accepted + second.accepted,
+        duplicates=first.duplicates + second.duplicates,
+        rejected=first.rejected
+        + [msgspec.structs.replace(each, index=each.index + offset) for each in second.rejected],
+        position=second.position or first.position,
+        decisions=first.decisions + second.decisions,
+        folded=all(each.folded for each in (first, second) if each.position) and (first.folded or second.folded),
+    )
+
+
 def segment(name: str) -> str:
     """A name as one part of a URL's path."""
     return quote(name, safe="", errors="surrogateescape") if name.strip(".") else name.replace(".", "%2E")
@@ -81,7 +94,8 @@ class Client:
     def append(self, entries: Iterable[Mapping[str, Any] | msgspec.Struct], *, wait: float | None = None) -> Receipt:
         """Appends one batch. An entry with no `id` is given one, so that a retry cannot append it twice.
 
-        Entries that the service rejects are listed in the receipt, and raise nothing.
+        Entries that the service rejects are listed in the receipt, and raise nothing. A batch that is too much work
+        for one request, such as thousands of large jobs, is sent in parts.
         """
         batch = [dict(e) if isinstance(e, Mapping) else msgspec.to_builtins(e) for e in entries]
         if not batch:
@@ -89,9 +103,14 @@ class Client:
         for entry in batch:
             if entry.get("id") is None:
                 entry["id"] = uuid.uuid4().hex
+        return self._append(batch, wait)
+
+    def _append(self, batch: list[dict[str, Any]], wait: float | None) -> Receipt:
         try:
             answer = self.request("POST", "entries", params={"wait": wait}, json=batch, repeatable=True)
         except ServiceError as error:
+            if error.problem.get("split") and (half := len(batch) // 2):
+                return _joined(self._append(batch[:half], wait), self._append(batch[half:], wait), half)
             if error.status != 422 or not error.problem.get("rejected"):
                 raise
             answer = error.problem

@@ -16,7 +16,7 @@ from faultledger.client.discovery import find_service
 from faultledger.client.errors import ServiceError, Unreachable
 from faultledger.errors import UserError
 
-_BUSY = (429, 503)
+_BUSY = (408, 429, 503)
 _GATEWAY_FAILED = (502, 504)
 _FIRST_PAUSE, _LONGEST_PAUSE, _LONGEST_RETRY_AFTER = 0.1, 2.0, 300.0
 _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)

@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterable
 
 from faultledger.errors import UserError
+from faultledger.formats import budget
+from faultledger.model.entries import MAX_DEVICES
 from faultledger.model.names import name_key
 from faultledger.model.times import quoted
 from faultledger.model.values import MAX_NAME_BYTES
@@ -21,22 +23,51 @@ _LAST_NUMBER = re.compile(r"(.*?)([0-9]{1,18})([^0-9]*)", re.DOTALL)
 _Numbers = list[tuple[range, int]]  # each range, and the width to pad it to
 
 
-def expand(lists: str | Iterable[str]) -> list[str]:
+class TooMany(UserError):
+    """A list, or a product of lists, is past its limit."""
+
+
+def expand(lists: str | Iterable[str], most: int = MAX_HOSTS) -> list[str]:
     """The names in order, each once. They are counted before any is made, so a huge range costs nothing."""
     words = [word for text in ([lists] if isinstance(lists, str) else lists) for word in _WORD.findall(text)]
     if not words:
         raise UserError("the host list is empty")
+    if len(words) > most:
+        raise TooMany(f"the host list has {len(words):,} words; the limit is {most:,}")
     parsed = [_parse(word) for word in words]
     count = sum(math.prod(sum(len(span) for span, _ in group) for group in groups) for _, groups in parsed)
-    if count > MAX_HOSTS:
-        raise UserError(f"the host list stands for {count:,} names; the limit is {MAX_HOSTS:,}")
+    if count > most:
+        raise TooMany(f"the host list stands for {count:,} names; the limit is {most:,}")
+    budget.spend(budget.NAMES, count)
     names: dict[str, str] = {}
     for texts, groups in parsed:
-        spelled = [[str(number).zfill(width) for span, width in group for number in span] for group in groups]
-        for numbers in itertools.product(*spelled):
-            name = "".join(text + number for text, number in zip(texts, (*numbers, ""), strict=True))
+        for name in _spelled(texts, groups):
             names.setdefault(name_key(name), name)
     return list(names.values())
+
+
+def expand_devices(lists: Iterable[str]) -> list[str]:
+    """An order's devices, of which no node has more than this."""
+    try:
+        return expand(lists, MAX_DEVICES)
+    except TooMany as error:
+        raise TooMany(f"devices: {error}") from None
+
+
+def require_few_targets(nodes: int, devices: int) -> None:
+    """For an order that is given to each of these devices on each of these nodes."""
+    if nodes * devices > MAX_HOSTS:
+        raise TooMany(f"that is {nodes * devices:,} targets; the limit is {MAX_HOSTS:,}")
+
+
+def _spelled(texts: list[str], groups: list[_Numbers]) -> Iterable[str]:
+    """A run of brackets with one number each is joined once, so that hundreds of them add no work for each name."""
+    choices = [[texts[0]]]
+    for group, text in zip(groups, texts[1:], strict=True):
+        choices.append([str(number).zfill(width) + text for span, width in group for number in span])
+    runs = itertools.groupby(choices, lambda pieces: len(pieces) == 1)
+    joined = [each for is_fixed, run in runs for each in ([["".join(p[0] for p in run)]] if is_fixed else run)]
+    return map("".join, itertools.product(*joined))
 
 
 def compress(names: Iterable[str]) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from faultledger.formats import budget
 from faultledger.model import entries, values
 from faultledger.model.entries import ENTRY_TYPES, Entry
 from faultledger.model.forms import QuickDecoder, object_reader
@@ -60,6 +61,7 @@ def _check_whole(entry: Entry, trusted: bool) -> None:
         case entries.PolicyChange():
             from faultledger.core.policy import compile_policy  # a node reads its kernel log without the rules
 
+            budget.spend(budget.POLICIES, 1)
             values.read_at("policy", lambda _: compile_policy(entry.policy, entry.defaults), None)
         case entries.Inventory(devices=tuple(devices)):
             spellings = [{device_key(n): n for n in (device.id, *(device.aliases or ()))} for device in devices]

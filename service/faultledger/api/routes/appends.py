@@ -12,13 +12,14 @@ from faultledger.api.access import APPEND
 from faultledger.api.batch import Batch
 from faultledger.api.body import too_many, unpack
 from faultledger.api.intake import Receipt
-from faultledger.api.limits import MAX_BATCH, MAX_BODY
+from faultledger.api.limits import MAX_BATCH, MAX_BODY, MAX_STORED, MIB
 from faultledger.api.parameters import CLUSTER, AnyRequest, Caller, ClusterName, ServiceArg, Wait, raw_headers
 from faultledger.api.problems import DATABASE_AWAY, Problem
 from faultledger.api.request_schemas import ANY_FILE, ENTRIES, REPORTS
 from faultledger.api.service import Service
 from faultledger.formats.options import FormatError, Rejection, read_options
 from faultledger.formats.reading import FORMATS, read
+from faultledger.model.entries import encode_entry
 from faultledger.model.names import nearest
 from faultledger.model.times import quoted
 from faultledger.store.decisions import decisions_caused
@@ -89,6 +90,7 @@ async def ingest(
     batch = Batch(cluster, caller)
 
     def fill(body: bytes) -> None:
+        stored = 0  # A row with a host list stands for many entries, each with the row's message.
         for _, item in read(io.BytesIO(unpack(body)), format, options, max_bytes=MAX_BODY):
             if len(batch) == MAX_BATCH:
                 raise too_many()
@@ -96,6 +98,10 @@ async def ingest(
                 batch.reject(item.field, f"{_for_rest(item.reason)} (line {item.line})")
             else:
                 batch.add(item)
+                if (stored := stored + len(encode_entry(item))) > MAX_STORED:
+                    raise Problem(
+                        413, f"The body stands for over {MAX_STORED // MIB} MiB of entries. Send it in parts."
+                    )
 
     try:
         await service.intake.read_aside(cluster, request.receive, raw_headers(request), fill)

@@ -17,9 +17,9 @@ _UNKNOWN_SHOWN = 8
 
 def nodes_meant(client: Client, words: list[str]) -> list[str]:
     """Each word is a host list, unless a node has that very name: names may hold spaces, commas and brackets."""
-    exact = [word for word in dict.fromkeys(words) if LIST_SYNTAX.search(word) and _is_known(client, word)]
+    exact = {word: None for word in dict.fromkeys(words) if LIST_SYNTAX.search(word) and _is_known(client, word)}
     lists = [word for word in words if word not in exact]
-    return exact + (expand(lists) if lists else [])
+    return [*exact, *(expand(lists) if lists else [])]
 
 
 def warn_of_unknown(client: Client, nodes: list[str]) -> None:

@@ -14,7 +14,7 @@ from faultledger.cli.fleet.replaced_holds import warn_of_replaced
 from faultledger.cli.fleet.status import current_holds, current_silences, print_holds
 from faultledger.client import Client, Receipt, ServiceError
 from faultledger.errors import UserError
-from faultledger.formats.hostlist import MAX_HOSTS, expand
+from faultledger.formats.hostlist import expand_devices, require_few_targets
 from faultledger.model.names import name_key, nearest
 from faultledger.model.times import LATEST, parse_duration, parse_time
 from faultledger.model.view_types import HoldView, SilenceView
@@ -103,8 +103,7 @@ def silence(
     with connect(cluster) as client:
         nodes = nodes_meant(client, hosts or [])
         devices, unknown = _silenced_devices(client, hosts or [], device, code, rack)
-        if len(nodes) * len(devices) > MAX_HOSTS:
-            raise UserError(f"that is {len(nodes) * len(devices):,} targets; the limit is {MAX_HOSTS:,}")
+        require_few_targets(len(nodes), len(devices))
         entries: list[dict[str, Any]] = [order | {"name": name}]
         for field, values in {"node": nodes, "device": devices}.items():
             entries = [
@@ -206,8 +205,7 @@ def _targets(client: Client, nodes: list[str], devices: list[str] | None) -> lis
     parts: list[str | None] = [*_devices_meant(client, nodes, devices)] if devices else [None]
     if patterns := [name for name in (*nodes, *parts) if name and "*" in name]:
         raise UserError(f"{patterns[0]!r} is a pattern, which only `silence` takes; use a list such as 'gpu-[001-016]'")
-    if len(nodes) * len(parts) > MAX_HOSTS:
-        raise UserError(f"that is {len(nodes) * len(parts):,} targets; the limit is {MAX_HOSTS:,}")
+    require_few_targets(len(nodes), len(parts))
     return [{"node": node, "device": part} for node in nodes for part in parts]
 
 
@@ -215,7 +213,7 @@ def _devices_meant(client: Client, nodes: list[str], words: list[str]) -> list[s
     """Each word is a list, unless a device of these nodes has that very name."""
     draft = {"type": "release", "nodes": nodes, "devices": words}
     preview = preview_order(client, draft) if any(map(LIST_SYNTAX.search, words)) else None
-    return preview["devices"] if preview else expand(words)
+    return preview["devices"] if preview else expand_devices(words)
 
 
 def _holds_replaced(
@@ -242,8 +240,8 @@ def preview_order(client: Client, draft: dict[str, Any]) -> dict[str, Any] | Non
     try:
         preview: dict[str, Any] = client.request("POST", "orders/preview", json=draft)
     except ServiceError as error:
-        # An older API has no such route, and a warning is no reason to refuse the order.
-        if error.status in (404, 413, 422):
+        # Only the order's own size is a reason to refuse it. The service judges the rest when it is sent.
+        if error.status in (413, 422) and not error.problem.get("too_many"):
             return None
         raise
     return preview
