@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import psycopg
 
-from faultledger.store import seals
 from faultledger.store.clusters import log_bounds
 from faultledger.store.database import Pool, borrow
 from faultledger.store.log import ACCEPTED, Appended, Prepared, append_async
@@ -66,10 +65,6 @@ class Appender:
         queue.entries += len(entries)
         queue.size += request.size
         return request.answer
-
-    async def version_is_logged(self, cluster: str) -> bool:
-        async with borrow(self._pool) as connection:
-            return await seals.version_is_logged(connection, cluster)
 
     async def position(self, cluster: str) -> int:
         async with borrow(self._pool) as connection:

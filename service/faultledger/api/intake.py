@@ -18,13 +18,13 @@ from faultledger.api.counters import entry_counters
 from faultledger.api.limits import MAX_BODY, SMALL_BODY, LogThrottle, RateLimiter
 from faultledger.api.pacing import Pacer
 from faultledger.api.problems import Problem
+from faultledger.api.shadow_mode import reject_unasked_leaving
 from faultledger.api.state_cache import StateCache
 from faultledger.api.uploads import Upload, no_room
-from faultledger.core.upgrades import ENGINE_VERSION, older_workers_read
 from faultledger.formats.budget import one_request
 from faultledger.formats.text import GZIP_MAGIC
-from faultledger.model.entries import EngineVersion
-from faultledger.store.log import ACCEPTED, CONFLICT, DUPLICATE, prepare
+from faultledger.store.database import Pool
+from faultledger.store.log import ACCEPTED, CONFLICT, DUPLICATE
 from faultledger.store.tokens import Token
 
 SMALL_BATCH = 250  # as `SMALL_BODY`
@@ -51,14 +51,14 @@ def _overloaded(cluster: str) -> Problem:
 
 
 class Intake:
-    def __init__(self, appender: Appender, rates: RateLimiter, states: StateCache) -> None:
+    def __init__(self, appender: Appender, rates: RateLimiter, states: StateCache, reads: Pool) -> None:
+        self._reads = reads
         self._states = states
         self._appender = appender
         self._rates = rates
         self._pacer = Pacer(states, appender)
         self._senders_turns: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._version_logged: set[str] = set()
         self._rejection_lines = LogThrottle()
         self._threads = ThreadPoolExecutor(PARSER_THREADS, "parser")
 
@@ -111,6 +111,7 @@ class Intake:
         if batch.unsettled:
             newly_held = await self._states.newly_held(cluster)  # first, so that a fold in between hides no hold
             batch.settle((await self._states.get(cluster)).state, newly_held)
+        await reject_unasked_leaving(self._reads, cluster, batch)
         rejected = batch.rejected
         self._note(cluster, token, rejected)
         if rejected and not batch.entries:
@@ -118,8 +119,6 @@ class Intake:
         if batch.others:
             await self._pacer.admit(cluster, token, batch)
         try:
-            if cluster not in self._version_logged:
-                await self._stop_older_workers_first(cluster, batch)
             position, outcomes = await self._appender.append(cluster, batch.entries)
         except QueueFull:
             raise _overloaded(cluster) from None
@@ -137,15 +136,6 @@ class Intake:
         if receipt.duplicates:
             counters.duplicates.inc(receipt.duplicates)
         return receipt
-
-    async def _stop_older_workers_first(self, cluster: str, batch: Batch) -> None:
-        """During an upgrade they go on deciding, up to the first entry that they could not read."""
-        if await self._appender.version_is_logged(cluster):
-            self._version_logged.add(cluster)
-        elif not all(older_workers_read(entry.text) for entry in batch.entries):
-            await self._appender.append(
-                cluster, [prepare(cluster, EngineVersion(version=ENGINE_VERSION, cluster=cluster))]
-            )
 
     def _note(self, cluster: str, token: Token, rejected: list[Rejected]) -> None:
         """An agent may never look at its answers, so the operator has to hear of rejections too."""
