@@ -20,7 +20,7 @@ def _behind_switches(nodes: Sequence[str], per_switch: int) -> list[Entry]:
 def _micros_per_fault(nodes: Sequence[str], per_switch: int) -> float:
     """In the fold alone, up to the incidents' opening."""
     engine = Engine()
-    engine.start_policy({"guard": None})
+    engine.start_policy({"guard": None, "incidents": {"merge_from": 100_000}})  # so that each domain has its own
     for entry in _behind_switches(nodes, per_switch):
         engine.apply(engine.position + 1, 0, parse_entry(entry))
     engine.drain()

@@ -29,6 +29,7 @@ LEVELS = [
     "ManuallySeparateNPU",
 ]
 STRATEGIES = ["retry", "recover-in-place", "recover", "elastic-training", "dump", "exit"]
+SHORT_COUNTS = [{"device_count": 1}, {"device_count": 2}, {"devices": [{"id": "0", "serial": "S"}], "checks": True}]
 GAPS = [0, 0, 0, 1, 1, 2, 5, 5, 10, 20, 30, 60, 300, 1000]
 
 
@@ -46,7 +47,11 @@ def random_policy(random: Random):
         **maybe(random, 0.3, probation=random.choice([5, 60])),
         **maybe(random, 0.3, repair_timeout=100),
         **maybe(random, 0.2, shadow=True),
-        **maybe(random, 0.5, checks={"timeout": 200, "overdue_after": 400, "close_within": 20, "suspect_after": 3}),
+        **maybe(
+            random,
+            0.5,
+            checks={"timeout": 200, "overdue_after": 400, "close_within": 20, "suspect_after": 2, "try_every": 300},
+        ),
         **maybe(random, 0.5, device_blame={"jobs": 2}),
         **maybe(random, 0.1, ladder=None),
         **maybe(random, 0.7, incidents={"nodes": 2, "within": 1000}),
@@ -72,7 +77,7 @@ def random_report(random, at):
         "code": random.choice(CODES),
         "assertion": random.choice(["occur", "occur", "once", "recover", "recover"]),
         **maybe(random, 0.4, level=random.choice(LEVELS)),
-        **maybe(random, 0.2, time=at + random.choice([-100, -5, -1, 500])),
+        **maybe(random, 0.2, time=at + random.choice([-100_000, -100, -5, -1, 500])),
         **maybe(random, 0.1, ttl=random.choice([0, 5, 60])),
     }
 
@@ -127,7 +132,7 @@ def random_answer(random, job, recovery):
 def random_entry(random: Random, at):
     job, target = random.choice(["j", "k"]), random_target(random)
     name, pattern = {"name": random.choice(["x", "y"])}, {"node": random.choice(["*", "a*"])}
-    scheduler_says = random.choice(["down", "drained", "busy"])
+    scheduler_says = random.choice(["down", "down", "drained", "busy", "off", "rebooting"])
     word = random.choice(["repair", "close"])
     where = random.choice([{"rack": "r1"}, {"nodes": [target["node"]]}])
     makers = [
@@ -146,7 +151,10 @@ def random_entry(random: Random, at):
         (2, lambda: {"type": "unhold", **target, **name}),
         (2, lambda: {"type": "silence", **name, **pattern, "for": 40, "discard": random.random() < 0.4}),
         (1, lambda: {"type": "unsilence", **name}),
-        (4, lambda: {"type": "release", **target}),
+        (4, lambda: {"type": "release", **target, "force": job == "j"}),
+        (0.5, lambda: {"type": "component", "kind": "apply", "gone": job == "j"}),
+        (2, lambda: {"type": "applied", "node": target["node"], "decision": 10_000, "ok": True}),
+        (1, lambda: {"type": "node", "node": target["node"], **random.choice(SHORT_COUNTS)}),
         (1, lambda: {"type": "retire", **target}),
         (1, lambda: {"type": "snapshot", **target, "present": [["0", "E1"]]}),
         (2, lambda: {"type": "policy", "policy": random_policy(random)}),

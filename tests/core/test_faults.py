@@ -59,7 +59,7 @@ def test_a_milder_event_does_not_release_a_broken_device():
     for at, level, ttl in [(-1, "NotHandleFault", 60), (0, "RestartNPU", None), (1, "NotHandleFault", 60)]:
         timeline.occur(at, device=0, code="xid-149", level=level, ttl=ttl, assertion="once")
     timeline.until(DAY)
-    assert timeline.seen() == [(0, "isolate"), (0, "repair")]
+    assert timeline.seen() == [(0, "isolate"), (0, "repair"), (3600, "overdue")]
 
 
 def test_a_reason_quotes_the_message_that_came_with_the_level():
@@ -199,7 +199,7 @@ def test_with_no_ladder_an_unanswered_repair_quarantines_until_an_operator_relea
     timeline.recover(601, device=0)
     assert [(q.rule, q.until) for q in views.node(timeline.state, "a").quarantines] == [("repair", None)]
     timeline.add(100 * DAY, "release", node="a", actor="sre")
-    assert timeline.seen() == [(0, "isolate"), (0, "repair"), (100 * DAY, "release")]
+    assert timeline.seen() == [(0, "isolate"), (0, "repair"), (4200, "overdue"), (100 * DAY, "release")]
     assert timeline.outages[1].ended_by == "sre"
 
 

@@ -20,7 +20,30 @@ def racks_fail_one_after_another(timeline, size):
     for number, node in enumerate(listed(timeline, size, lambda number: f"r{number // 3}")):
         timeline.occur(1 + number / 1000, node)
     yield
+    assert actions(timeline.until(60)).count("incident_opened") == 1
+
+
+def each_rack_fails_with_another_code(timeline, size):
+    for number, node in enumerate(listed(timeline, size, lambda number: f"r{number // 3}")):
+        timeline.occur(1 + number / 1000, node, f"E{number // 3}")
+    yield
     assert actions(timeline.until(60)).count("incident_opened") == size // 3
+
+
+def a_fleet_makes_up_its_checks(timeline, size):
+    timeline.add(0, "policy", policy={"checks": {"at_a_time": size // 20}})
+    for node in (nodes := listed(timeline, size)):
+        timeline.add(0, "node", node=node, checks=True)
+    for node in nodes:
+        timeline.add(1, "repair", node=node, ok=True, time=1)
+    for node in nodes[:10]:
+        timeline.add(2, "check", node=node, ok=False)
+    yield
+    decisions = timeline.add(3, "resume_checks")
+    for decision in decisions:
+        if decision["action"] == "verify":
+            decisions += timeline.add(3, "check", node=decision["node"], ok=True)
+    assert actions(decisions).count("verify") == size
 
 
 def an_incident_has_jobs_on_each_node(timeline, size):
@@ -111,6 +134,8 @@ def work_of(load, size):
     "load",
     [
         racks_fail_one_after_another,
+        each_rack_fails_with_another_code,
+        a_fleet_makes_up_its_checks,
         an_incident_has_jobs_on_each_node,
         faults_come_after_their_job_has_ended,
         no_node_can_give_up_its_place,

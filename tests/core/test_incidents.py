@@ -114,7 +114,8 @@ def test_the_last_two_are_taken_back_by_the_ordinary_rules_and_none_is_overdue_m
     timeline = fleet()
     strike(timeline, 10, range(3))
     assert actions(timeline.until(5 * HOUR)) == ["incident_opened"]
-    assert actions(timeline.add(5 * HOUR, "release", node="n0")) == ["release", "incident_closed", "repair", "repair"]
+    released = timeline.add(5 * HOUR, "release", node="n0")
+    assert actions(released) == ["cordon", "incident_closed", "verify", "repair", "repair"]
 
 
 @pytest.mark.parametrize(
@@ -194,4 +195,92 @@ def test_a_window_is_made_longer_under_its_name_and_can_be_ended():
         ("release", "n1")
     ]
     assert timeline.until(1000) == []
-    assert [(d["action"], d["rule"]) for d in timeline.add(1000, "end_window", name="fw")] == [("release", "window")]
+    ended = timeline.add(1000, "end_window", name="fw")  # no check follows, so the event shows
+    assert [(d["action"], d["rule"]) for d in ended] == [
+        ("release", "window"),
+        ("isolate", "level"),
+        ("repair", "level"),
+    ]
+
+
+def racks(count, **policy):
+    timeline = Timeline(**policy)
+    for number in range(4 * count):
+        timeline.add(0, "node", node=f"n{number}", rack=f"r{number // 4}", checks=True)
+    timeline.add(0, "node", node="loose", checks=True)
+    return timeline
+
+
+def go_silent(timeline, at, nodes):
+    return [d for node in nodes for d in timeline.add(at, node=node, code="node-silent")]
+
+
+@pytest.mark.parametrize(("hit", "domains"), [(4, ["rack=r0", "rack=r1", "rack=r2", "rack=r3"]), (5, ["cluster"])])
+def test_five_incidents_of_one_code_are_one(hit, domains):
+    timeline = racks(8)
+    for rack in range(hit):
+        strike(timeline, 10 + 3 * rack, range(4 * rack, 4 * rack + 4))
+    timeline.until(HOUR)
+    assert [domain for _, _, domain, _ in opened(timeline)] == domains
+    assert not views.repairs(timeline.state)
+
+
+def test_a_fault_that_spreads_from_rack_to_rack_opens_a_few_incidents_and_not_one_for_each():
+    timeline = racks(30)
+    for rack in range(30):
+        strike(timeline, 10 + 11 * rack, range(4 * rack, 4 * rack + 4))
+    timeline.until(HOUR)
+    found = views.incidents(timeline.state)
+    assert len(found) <= 5 and found[-1].domain == "cluster"
+    assert sum(len(each.nodes) for each in found) == 120
+
+
+def test_a_power_cut_is_one_incident_with_every_node_and_job_although_the_observer_is_doubted():
+    timeline = racks(10)
+    everyone = ["loose", *(f"n{number}" for number in range(40))]
+    timeline.add(0, "job", job="j", nodes=["n38", "n39"])
+    for at, node in enumerate(everyone):
+        go_silent(timeline, 60 + at / 3, [node])
+    timeline.until(200)
+    assert timeline.seen("domain", "jobs", only=["incident_opened"])[0][2:] == ("cluster", ["j"])
+    assert [nodes for _, _, _, nodes in opened(timeline)] == [sorted(everyone)]
+    for node in everyone:
+        timeline.add(300, "scheduler", node=node, down=True)
+    assert not {"overdue", "repair", "escalate", "incident_opened"} & set(actions(timeline.until(48 * HOUR)))
+
+
+def test_closing_an_incident_ends_no_silence_and_checks_no_node_that_was_only_silent():
+    timeline = racks(10)
+    go_silent(timeline, 10, ["n0", "n1", "n2", "n3"])
+    timeline.until(100)
+    timeline.recover(100, "n3", "node-silent")
+    assert actions(timeline.add(200, "incident", incident=1, action="close")) == ["incident_closed"]
+    assert [(d["action"], d["node"]) for d in timeline.until(2 * HOUR)] == [("overdue", f"n{n}") for n in range(3)]
+
+
+def test_an_incident_that_ends_by_itself_checks_those_that_stayed_in_service_and_none_twice():
+    timeline = fleet(guard={"max_nodes": 1})
+    for number in range(4):
+        timeline.occur(10, f"n{number}", "link-down")
+    timeline.recover(100, "n0", "link-down")
+    timeline.add(110, "check", node="n0", ok=True)
+    for number in (3, 2, 1):
+        timeline.recover(120, f"n{number}", "link-down")
+    assert sorted(node for _, _, node in timeline.seen("node", only=["verify"])) == ["n0", "n1", "n2", "n3"]
+
+
+@pytest.mark.parametrize(
+    ("node", "at", "outcome"),
+    [
+        ("n0", 20, "reschedule"),
+        ("n0", 6 * HOUR, "reschedule"),
+        ("n0", 7 * HOUR, "job_failed"),
+        ("n9", 20, "job_failed"),
+    ],
+)
+def test_a_job_on_an_incidents_node_spends_no_retry_for_six_hours(node, at, outcome):
+    timeline = fleet()
+    timeline.add(0, "job", job="j", nodes=[node], crash_retries=0)
+    for number in range(3):
+        timeline.occur(10, f"n{number}", "link-degraded", "PreSeparateNPU")
+    assert actions(timeline.add(at, "agent", job="j", message="fault"))[-1] == outcome

@@ -145,4 +145,7 @@ def test_leaving_shadow_issues_what_consumers_missed_and_nothing_else():
         ("cancel_repair", "mended", None),
     ]
     assert views.job(timeline.state, "j").recovery is None
-    assert timeline.until(10_000) == []
+    assert [(d["action"], d["node"]) for d in timeline.until(10_000)] == [
+        ("overdue", "broken"),
+        ("overdue", "unchanged"),
+    ]

@@ -84,6 +84,8 @@ def called_for(state, key, device):
     target, faults = state.nodes[key].targets[device], state.faults_on(key, device)
     levels = [level for f in faults if f.episode and f.episode.visible for level, _ in f.episode.levels]
     levels += [quarantine.level for holder in (target, *faults) for quarantine in holder.quarantines.values()]
+    if any(fault.episode and fault.episode.predates for fault in state.active_on(key)):
+        return target.wanted  # an old event spares the jobs: see test_old_events.py
     return max((STANDING_OF[level] for level in levels), default=0)
 
 
@@ -136,11 +138,16 @@ def test_automation_takes_no_node_out_beyond_the_cap(seed):
     for entry in log:
         if entry.get("type") not in ("hold", "window", "policy"):
             timeline.add(**entry)
-    node_actions = {}
+    standings, routine = {}, set()  # a routine check does not count
     for decision in timeline.decisions:
         if decision["action"] in STANDINGS:
-            node_actions[decision["node"].lower()] = decision["node_action"]
-            assert sum(action in ("cordon", "isolate") for action in node_actions.values()) <= cap
+            node = decision["node"].lower()
+            standings[node] = decision["node_action"]
+            if decision["rule"] == "routine_check":
+                routine.add(node)
+            elif standings[node] not in ("cordon", "isolate"):
+                routine.discard(node)
+            assert sum(standings[each] in ("cordon", "isolate") for each in standings.keys() - routine) <= cap
 
 
 @seeded
@@ -194,6 +201,8 @@ def test_no_state_is_left_once_all_is_closed_and_every_window_has_passed(seed):
     at = random_log(seed)[1][-1]["at"]
     timeline.add(at, "resumed")
     timeline.add(at, "policy", policy={})
+    timeline.add(at, "component", kind="apply", gone=True)
+    timeline.add(at, "resume_checks")
     for job in "jk":
         timeline.add(at, "job_end", job=job)
     for window in views.windows(timeline.state):
@@ -202,7 +211,8 @@ def test_no_state_is_left_once_all_is_closed_and_every_window_has_passed(seed):
         timeline.add(at, "unhold", node=hold.node, device=hold.device, name=hold.name)
     for node in (*NODES, *(f"{node}.example" for node in NODES)):
         timeline.add(at, "scheduler", node=node)
-        timeline.add(at, "release", node=node)
+        timeline.add(at, "node", node=node, devices=["0", "1"], checks=False)
+        timeline.add(at, "release", node=node, force=True)
     timeline.until(at + LONG_AFTER)
     assert {kind for kind, _ in timeline.stored()} <= {"meta", "policy", "inventory"}
     assert timeline.engine.next_due is None
@@ -238,5 +248,5 @@ def test_800_000_repeats_give_one_decision_and_no_more_state(ttl):
             sizes.append(sum(map(len, timeline.stored().values())))
     assert timeline.seen() == [(0, "isolate")]
     assert sizes[0] == sizes[1]
-    assert len(timeline.state.timers.heap) <= 1
+    assert len(timeline.state.timers.heap) <= 2  # its expiry, and the node's becoming overdue
     assert views.node(timeline.state, "a").faults[0].repeats == 800_000

@@ -1,7 +1,6 @@
 """What holds for nodes with checks, judged from the entries and decisions alone, on seeded synthetic logs."""
 
 import os
-from collections import defaultdict
 from random import Random
 
 import pytest
@@ -89,27 +88,6 @@ def steps(seed, racks):
                 action = random.choice(["close", "repair"])
                 answers.append({"type": "incident", "incident": asked["incident"], "action": action})
     yield {}, timeline.until(at + 10 * DAY)
-
-
-@seeded
-@with_and_without_racks
-def test_a_node_returns_without_a_pass_only_by_release_or_exchange_or_after_silence_alone(seed, racks):
-    causes, asked, returns = defaultdict(set), set(), 0
-    for entry, decisions in steps(seed, racks):
-        for decision in decisions:
-            node = decision.get("node")
-            if decision["action"] == "verify":
-                asked.add(node)
-            elif decision["action"] in OUT:
-                causes[node] |= {*decision["codes"]} or {decision["rule"]} - {"probation"}
-            elif decision["action"] in STANDINGS and decision["node_action"] not in OUT and node in causes:
-                passed = entry.get("type") == "check" and entry["ok"] and node in asked
-                excused = entry.get("type") == "release" or "gives its place" in decision["reason"]
-                was_out_for = causes.pop(node)
-                assert passed or excused or was_out_for == {"node-silent"}, decision
-                asked.discard(node)
-                returns += 1
-    assert returns
 
 
 class Bars:

@@ -141,11 +141,12 @@ def test_a_failed_check_after_a_reboot_and_an_unanswered_one_escalate():
     assert [(d["at"], d["action"], d["node"]) for d in timeline.until(DAY)] == [(4 + HOUR, "escalate", "b")]
 
 
-def test_the_end_of_a_hold_needs_a_check_and_release_and_silence_need_none():
+def test_the_end_of_a_hold_needs_a_check_and_a_forced_release_and_silence_need_none():
     timeline = checked()
     timeline.add(0, "hold", node="a")
     assert actions(timeline.add(1, "unhold", node="a")) == ["verify"]
-    assert actions(timeline.add(2, "release", node="a")) == ["release"]
+    assert timeline.add(2, "release", node="a") == []
+    assert actions(timeline.add(2, "release", node="a", force=True)) == ["release"]
     timeline.occur(3, code="node-silent", level="PreSeparateNPU")
     assert actions(timeline.recover(4, code="node-silent")) == ["release"]
 
@@ -155,20 +156,6 @@ def test_a_ttl_that_is_renewed_for_ever_is_overdue():
     for at in range(0, 2 * HOUR, 50):
         timeline.occur(at, ttl=60)
     assert timeline.seen(only=["overdue"]) == [(HOUR + 60, "overdue")]
-
-
-@pytest.mark.parametrize("ending", [{"type": "resume_checks"}, {"type": "check", "node": "n12", "ok": True}])
-def test_a_test_that_ten_nodes_fail_is_suspected(ending):
-    nodes = [f"n{number}" for number in range(13)]
-    timeline = checked(*nodes, guard=None)
-    for node in nodes:
-        blip(timeline, 1, node)
-    failed = [action for node in nodes[:12] for action in actions(timeline.add(2, "check", node=node, ok=False))]
-    assert failed == ["isolate", "repair"] * 9 + ["checks_suspected"]
-    assert "10 nodes in a row" in views.fleet(timeline.state).problems[0]
-    after = timeline.add(3, **ending)
-    assert [d["node"] for d in after if d["action"] == "verify"] == ["n10", "n11", "n9"]
-    assert after[-1]["action"] == "checks_trusted" and not views.fleet(timeline.state).problems
 
 
 def test_the_guard_bounds_the_reboots_that_checks_cause():

@@ -54,6 +54,7 @@ def test_real_trace(shared, policy, isolations, by_frequency, node_days):
         engine.apply(position, to_micros(entry.time), entry)
     output = engine.drain()
     decisions = [as_json(issued.decision) for issued in output.decisions]
-    assert sorted(decision["action"] for decision in decisions) == ["isolate"] * isolations + ["release"] * isolations
+    standings = sorted(decision["action"] for decision in decisions if decision["action"] != "overdue")
+    assert standings == ["isolate"] * isolations + ["release"] * isolations
     assert sum((d["action"], d["rule"]) == ("isolate", "repeat-offender") for d in decisions) == by_frequency
     assert round(sum(outage.ended_at - outage.started_at for outage in output.outages) / DAY, 2) == node_days

@@ -32,7 +32,7 @@ def grounds_of_standing(
     level = target.wanted if held_back else standing
     behind = [each for each in demands if each.device == device and each.level.standing == level] if level else []
     holds = [hold for hold in target.holds.values() if hold.standing == standing] if target.holds else []
-    if behind and not (held_back and holds):
+    if behind and not (held_back and (holds or standing >= CORDON)):
         grounds = grounds_of(state.policy, behind)
         if held_back:
             grounds["rule"] = guard.NAME

@@ -52,6 +52,8 @@ def list_node(ctx: Context, entry: Inventory) -> None:
     ctx.touch(key)
 
     for source in (key, *aliases):
+        if source != key and source in state.scheduler and (absence := state.table(Absence).get(key)):
+            state.remove(absence)  # it goes with the scheduler's word, which the alias's replaces
         for kind in (SchedulerRow, Absence, Shortfall) if source != key else ():
             if known := state.tables[kind.kind].get(source):
                 state.remove(known)

@@ -3,11 +3,12 @@
 from typing import Any, Literal
 
 from faultledger.core import gpu_counts
-from faultledger.core.context import Context
+from faultledger.core.context import Context, FallReason
 from faultledger.core.repairs.requests import node_action
 from faultledger.core.rows import Node, Outage
 from faultledger.core.state import State
 from faultledger.model.decisions import Decision, OutageDecision
+from faultledger.model.names import WHOLE_NODE
 from faultledger.model.output import OutageRecord
 
 SCHEDULER = "scheduler"  # the rule that is named
@@ -46,18 +47,28 @@ def follow_scheduler(ctx: Context, node: Node, _: object) -> None:
     if node.outage is None and is_down(state, node.key):
         _begin(ctx, node, _issue(ctx, node, "node_down", down_reason(state, node.key))).only_down = True
     elif node.outage and node.outage.only_down and not is_down(state, node.key):
-        said = state.scheduler.get(node.key)
-        reason = "someone has drained it" if said and said.down else "the scheduler no longer has it down"
-        came_back(ctx, node, _issue(ctx, node, "node_up", reason), SCHEDULER)
+        why = _end_of_down(ctx, node)
+        came_back(ctx, node, _issue(ctx, node, "node_up", why.reason, why.rule), why.actor or why.rule)
 
 
-def _issue(ctx: Context, node: Node, action: Literal["node_down", "node_up"], reason: str) -> Decision:
+def _end_of_down(ctx: Context, node: Node) -> FallReason:
+    """The review tells by its rule whether the node is back."""
+    if node.key not in ctx.state.inventory and (fall := ctx.falls.get((node.key, WHOLE_NODE))):
+        return fall  # it was retired, or goes on under another name
+    if (said := ctx.state.scheduler.get(node.key)) and said.drained:
+        return FallReason("drain", "someone has drained it", ())
+    return FallReason(SCHEDULER, "the scheduler no longer has it down", ())
+
+
+def _issue(
+    ctx: Context, node: Node, action: Literal["node_down", "node_up"], reason: str, rule: str = SCHEDULER
+) -> Decision:
     decision = OutageDecision(
         **ctx.next_header(),
         action=action,
         node=node.name,
         node_action=node_action(node),
-        rule=SCHEDULER,
+        rule=rule,
         reason=reason,
         causes=[ctx.position],
     )

@@ -47,7 +47,7 @@ _read_policy = fields(_BASIC_READERS | {section.key: section.read for section in
 
 
 def builtin_defaults() -> dict[str, Any]:
-    """Each `policy` entry carries a copy, so a cluster keeps its defaults until someone applies a policy."""
+    """Each `policy` entry carries a copy, so a later release cannot change what an old log means."""
     of_rules = {section.key: deepcopy(section.default) for section in _SECTIONS}
     return {"unknown_level": "SubHealthFault", "shadow": False, **of_rules, "codes": builtin_codes()}
 

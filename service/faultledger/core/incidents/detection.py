@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from faultledger.core.context import RuleContext, add_sorted, first_and_latest
-from faultledger.core.incidents.rows import Gathering, Incident, Onset, Struck
+from faultledger.core.incidents.rows import Gathering, Incident, Onset, Struck, code_label
 from faultledger.core.rows import Episode, Fault, InventoryRow
 from faultledger.core.rule import CodeTable, Rule, figures
 from faultledger.core.state import State
@@ -83,6 +83,7 @@ class Incidents(Rule):
                 state.put(gathering := Gathering(key=""))
                 _gathered.set(ctx, gathering, ctx.now + self.gather)
             gathering.hits.setdefault(domain, []).append(fault.code)
+            gathering.spread[fault.code] = gathering.spread.get(fault.code, 0) + 1
             for node, each in recent.items():
                 _gather(ctx, gathering, node, fault.code, each)
 
@@ -103,6 +104,7 @@ class Incidents(Rule):
                 began_at=began_at,
                 opened_at=ctx.now,
                 last_at=0,
+                first_codes=sorted({code for struck in members.values() for code in struck.codes}),
             )
             state.put(incident)
             ctx.incident_news.append(incident)
@@ -211,10 +213,10 @@ def _gathered(ctx: RuleContext, gathering: Gathering, _: str) -> None:
 def _is_everywhere(ctx: RuleContext, rule: Incidents, gathering: Gathering, code: str) -> bool:
     """Whether the code would open too many incidents, with those that it has just opened."""
     state, waiting, since = ctx.state, gathering.nodes, ctx.now - rule.within
-    hit = [domain for domain, codes in gathering.hits.items() if code in codes]
-    opened = sum(code in each.codes and each.opened_at >= since for each in state.table(Incident).values())
-    if opened + len(hit) < rule.merge_from:
+    opened = sum(each.opened_at >= since for each in state.labelled(Incident, code_label(code)).values())
+    if opened + gathering.spread.get(code, 0) < rule.merge_from:
         return False
+    hit = [domain for domain, codes in gathering.hits.items() if code in codes]
     in_domain = {
         domain: {
             node for node in state.labelled(InventoryRow, domain) if node in waiting and code in waiting[node].codes

@@ -27,7 +27,12 @@ class Onset(Row, kw_only=True):
 class Gathering(Row, kw_only=True):
     kind = "gathering"
     hits: dict[str, list[str]] = {}  # by domain: the codes
+    spread: dict[str, int] = {}  # by code: how many domains it has hit
     nodes: dict[str, Struck] = {}  # in the order of their `hit_at`
+
+
+def code_label(code: str) -> str:
+    return f"code {code}"
 
 
 class Incident(Row, kw_only=True):
@@ -39,6 +44,7 @@ class Incident(Row, kw_only=True):
     last_at: int  # when a fault last joined
     causes: list[int] = []
     codes: dict[str, str] = {}
+    first_codes: list[str] = []  # those that it opened with
     nodes: dict[str, str] = {}
     faulty: dict[str, bool] = {}  # those that still have the fault
     to_check: dict[str, int] = {}  # those that were more than silent, and when they last joined
@@ -52,7 +58,7 @@ class Incident(Row, kw_only=True):
 
     @property
     def labels_in_index(self) -> Iterable[str]:
-        return (self.domain.lower(),)
+        return (self.domain.lower(), *map(code_label, self.first_codes))
 
     @property
     def node_names(self) -> list[str]:

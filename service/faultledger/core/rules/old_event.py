@@ -6,6 +6,7 @@ Such lines come when an agent first reads the kernel log of a node that has been
 from faultledger.core.context import RuleContext
 from faultledger.core.rows import Episode, Fault
 from faultledger.core.rule import Rule, Section
+from faultledger.model.names import WHOLE_NODE
 from faultledger.model.values import micros, optional
 
 
@@ -17,11 +18,11 @@ class OldEvent(Rule):
 
     def opened(self, ctx: RuleContext, fault: Fault, episode: Episode) -> None:
         if episode.time < ctx.now:
-            episode.predates = sorted(ctx.state.pods.get(fault.node, ()))
+            episode.predates = ctx.state.jobs_on(fault.node, WHOLE_NODE)
 
     def judge(self, ctx: RuleContext, fault: Fault, episode: Episode) -> None:
         if episode.predates:
-            state, running = ctx.state, ctx.state.pods.get(fault.node, ()) if episode.once else ()
+            state, running = ctx.state, ctx.state.jobs_on(fault.node, WHOLE_NODE) if episode.once else ()
             began = fault.newest + self.setting
             episode.predates = [
                 job for job in episode.predates if job in running and state.jobs[job].started_at > began
