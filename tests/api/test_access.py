@@ -25,6 +25,7 @@ EXPECTED = {
     ("POST", C + "/ingest/{format}"): WRITERS,
     ("POST", C + "/nodes/{node}/heartbeat"): WRITERS,
     ("GET", C + "/nodes/{node}/orders"): set(ROLES),
+    ("POST", C + "/components/{kind}/heartbeat"): READERS,
     ("POST", C + "/placements"): READERS,
     ("POST", C + "/orders/preview"): READERS,
     ("POST", C + "/backtests"): READERS,
@@ -78,6 +79,7 @@ LEAST_ROLE = {
     "claim": ("reporter", {"node": "a", "decision": 1, "by": "me"}),
     "check": ("reporter", {"node": "a", "ok": True}),
     "scheduler": ("scheduler", {"node": "a", "down": True}),
+    "component": ("operator", {"kind": "apply", "gone": True}),
     "resume_checks": ("operator", ORDER),
     "node": ("scheduler", {"node": "a"}),
     "applied": ("scheduler", {"decision": 1, "ok": True}),
@@ -124,16 +126,31 @@ def test_a_limited_admin_sees_and_changes_nothing_beyond_its_cluster(service, si
     assert [each["name"] for each in client.get("/v1/clusters").json()["items"]] == [own]
     assert {each["cluster"] for each in client.get("/v1/tokens").json()["items"]} == {own}
     assert set(re.findall(r'cluster="(.*?)"', client.get("/metrics").text)) == {own}
-    problem(client.post("/v1/tokens", json={"name": "wider", "role": "reader"}), 403)
+    problem(client.post("/v1/tokens", json={"name": "wider", "role": "reader", "all_clusters": True}), 403)
     problem(client.post("/v1/tokens", json={"name": "wider", "role": "reader", "cluster": other}), 403)
     problem(client.delete("/v1/tokens/elsewhere"), 404)
     assert client.post("/v1/tokens", json={"name": "same", "role": "reader", "cluster": own}).status_code == 201
+    assert client.post("/v1/tokens", json={"name": "unsaid", "role": "reader"}).json()["cluster"] == own
+
+
+def test_a_new_token_is_for_one_cluster_unless_it_asks_for_all(service, cluster):
+    def reaches(name, **fields):
+        made = service.http.post("/v1/tokens", json={"name": name, "role": "reader", **fields}).json()
+        assert made["made_by"] == "admin"
+        client = service.client(made["token"])
+        return [each for each in ("default", cluster.name) if client.get(f"/v1/clusters/{each}/status").is_success]
+
+    assert reaches("left-out") == reaches("null", cluster=None) == ["default"]
+    assert reaches("named", cluster=cluster.name) == [cluster.name]
+    assert reaches("all", all_clusters=True) == ["default", cluster.name]
+    both = {"name": "both", "role": "reader", "cluster": "default", "all_clusters": True}
+    assert "one of the two" in problem(service.http.post("/v1/tokens", json=both), 422)["detail"]
 
 
 def test_a_token_is_shown_once_and_stored_hashed(service):
     secret = service.http.post("/v1/tokens", json={"name": "dmesg@a", "role": "reporter"}).json()["token"]
     me = service.client(secret).get("/v1/whoami").json()
-    assert (me["name"], me["role"], me["cluster"]) == ("dmesg@a", "reporter", None)
+    assert (me["name"], me["role"], me["cluster"]) == ("dmesg@a", "reporter", "default")
     listing = service.http.get("/v1/tokens")
     assert me in listing.json()["items"] and secret not in listing.text
     stored = str(service.sql("SELECT tokens::text FROM ledger.tokens"))

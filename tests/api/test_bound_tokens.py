@@ -116,7 +116,7 @@ def test_only_an_operator_makes_an_alias_of_what_is_held(cluster):
         {"node": "other", "aliases": ["held.lan"]},
         {"node": "held.lan", "aliases": ["held"]},
         {"node": "other", "aliases": ["quarantined"]},
-        {"node": "held", "devices": [{"id": "0", "aliases": ["1"]}]},
+        {"node": "held", "devices": [{"id": "0", "aliases": ["1"]}, "2"]},
     ):
         assert "only an operator" in problem(scheduler.post("/entries", json={"type": "node", **fields}), 403)["detail"]
     for fields in ({"node": "held", "aliases": ["held.lan", "new"]}, {"node": "other", "aliases": ["faulty"]}):
@@ -129,7 +129,9 @@ def test_only_an_operator_makes_an_alias_of_what_is_held(cluster):
 def test_a_hold_counts_before_it_is_folded(make_stack):
     cluster = make_stack(workers=0).cluster()
     cluster.post({**HOLD, "node": "held"}, wait=None)
-    problem(caller(cluster, "scheduler").post("/entries", json={"type": "node", "node": "x", "aliases": ["held"]}), 403)
+    cluster.post({**HOLD, "node": "a", "device": "1"}, wait=None)
+    for fields in ({"node": "x", "aliases": ["held"]}, {"node": "a", "devices": [{"id": "0", "aliases": ["1"]}]}):
+        problem(caller(cluster, "scheduler").post("/entries", json={"type": "node", **fields}), 403)
 
 
 @pytest.mark.parametrize("bounds", [{"node": "a"}, {"job": "j"}, {"expires": "1h"}])

@@ -2,12 +2,14 @@
 
 import json
 import secrets
+import subprocess
 
 from faultledger.core.policy import builtin_defaults
+from faultledger.embedded.process import FAULTLEDGER
 from faultledger.model.entries import PolicyChange
 from faultledger.store.database import connect
 from faultledger.store.log import append_entries
-from tests.support import free_port, run_cli
+from tests.support import clean_environment, free_port, run_cli
 
 POLICY = "codes:\n  80E18005: SeparateNPU\n  020001001: Separate\nguard: {max_nodes: 1}\n"
 
@@ -50,6 +52,34 @@ def test_the_first_token_is_made_on_the_database(database_url):
     ]
     run_cli("token", "revoke", "first", env=env)
     assert run_cli("token", "list", env=env).stdout == "No tokens.\n"
+
+
+def test_only_the_first_admin_token_is_for_all_clusters_unasked(database_url):
+    def cluster_of(name, *words, **env):
+        env["FAULTLEDGER_DATABASE_URL"] = database_url
+        return json.loads(run_cli("token", "create", name, *words, "--json", env=env).stdout)["cluster"]
+
+    assert cluster_of("reader", "--role=reader") == "default"
+    assert cluster_of("first", "--role=admin") is None
+    assert cluster_of("second", "--role=admin") == "default"
+
+
+def test_a_token_is_for_the_current_cluster_unless_it_asks_for_all(service, cluster):
+    for words, reach in (([], f"the cluster {cluster.name};"), (["--all-clusters"], "all clusters;")):
+        name, env = f"ci-{secrets.token_hex(4)}", {"FAULTLEDGER_CLUSTER": cluster.name}
+        done = service.run("token", "create", name, "--role=reader", *words, env=env)
+        assert reach in done.stderr
+        assert service.client(done.stdout.strip()).get("/v1/clusters/default/status").is_success == bool(words)
+
+
+def test_a_file_that_gets_secrets_is_for_its_owner_alone(service, cluster, tmp_path):
+    file = tmp_path / "tokens"
+    file.touch()
+    file.chmod(0o664)
+    words = ["token", "create", cluster.name, "--role=reporter", "--nodes=a,b"]
+    with file.open("a") as output:
+        subprocess.run([*FAULTLEDGER, *words], stdout=output, env=clean_environment(service.env), check=True)
+    assert (file.stat().st_mode & 0o777, file.read_text().count(" fl_")) == (0o600, 2)
 
 
 def test_a_database_that_is_not_ready_is_explained(empty_database_url):
@@ -114,7 +144,7 @@ def test_check_points_out_what_is_easy_to_miss():
     on, off = (next(line for line in said.splitlines() if line.startswith(word)) for word in ("On: ", "Off: "))
     assert all(key in on for key in ("checks", "device_blame", "silent_nodes", "crash_refill"))
     assert all(key in off for key in ("ladder", "probation", "guard_exchange"))
-    said = run_cli("policy", "check", "-", input="guard:\nfrequency: []\n").stdout
+    said = run_cli("policy", "check", "-", input="guard: null\nfrequency: []\n").stdout
     assert "guard is off" in said and "replaces the 1 built-in rule" in said
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from faultledger.embedded.process import FAULTLEDGER
 from tests.runner.jobs import job_token
-from tests.support import clean_environment, run_cli
+from tests.support import clean_environment, eventually, run_cli
 
 
 @pytest.mark.parametrize(
@@ -57,6 +57,23 @@ def test_the_streams_pass_through_byte_for_byte(cluster):
 def test_another_job_s_token_starts_nothing(cluster):
     done = run(cluster, job_token(cluster, "other"), "echo started")
     assert (done.returncode, done.stdout) == (1, b"") and b"is bound to the job 'other'" in done.stderr
+
+
+def test_under_the_prolog_a_job_s_token_recovers_within_the_allocation(cluster):
+    cluster.post({"type": "job", "job": "j", "nodes": ["a", "b"], "user": "ann"})
+    done = run(cluster, job_token(cluster, "j"), "exit 3")
+    assert done.returncode == 3 and b"used up its restarts" in done.stderr
+    cluster.settle()
+    assert [job["user"] for job in cluster.get("/job-history")["items"]] == ["ann"]
+
+
+def test_a_runner_says_why_its_nodes_are_refused(cluster, tmp_path):
+    cluster.post({"type": "job", "job": "j", "nodes": ["b"]})
+    with (errors := tmp_path / "errors").open("wb") as file:
+        env = {"FAULTLEDGER_URL": cluster.service.api_url, "FAULTLEDGER_TOKEN": job_token(cluster, "j")}
+        words = [*FAULTLEDGER, "run", "--cluster", cluster.name, "--job", "j", "--node", "a", "--", "cat"]
+        with subprocess.Popen(words, env=clean_environment(env), stdin=subprocess.PIPE, stderr=file):
+            eventually(lambda: "the scheduler did not give this job the node 'a'" in errors.read_text())
 
 
 def test_a_wait_for_the_placement_ends_with_its_next_version(cluster):

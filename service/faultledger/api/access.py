@@ -58,6 +58,10 @@ def may_send(token: Token) -> frozenset[type]:
     return frozenset([*(FOR_NODE if token.node else ()), *(FOR_JOB if token.job else ())])
 
 
+def gives_orders(token: Token) -> bool:
+    return entries.Hold in may_send(token)
+
+
 def binding(token: Token) -> str:
     bounds = (f"the {kind} {name!r}" for kind, name in (("node", token.node), ("job", token.job)) if name)
     return f"token {token.name!r} is bound to {' and '.join(bounds)}"

@@ -8,10 +8,9 @@ from contextlib import asynccontextmanager
 
 from faultledger.api.single_flight import SingleFlight
 from faultledger.core.engine import Engine
-from faultledger.model.names import name_key
 from faultledger.store.clusters import UnknownCluster
 from faultledger.store.database import Pool, borrow
-from faultledger.store.log import nodes_of_unfolded_holds
+from faultledger.store.log import Unfolded, unfolded
 from faultledger.store.state import Loaded, apply_changes, read_changes
 
 RECENT_SECONDS = 1
@@ -34,10 +33,10 @@ class StateCache:
         await self._refreshes.run(cluster, lambda: self._refresh(cluster))
         return await self._at_rest(cluster)
 
-    async def newly_held(self, cluster: str) -> set[str]:
-        """The keys of the nodes with a hold that is logged, and is not yet in the state."""
+    async def newly_held(self, cluster: str) -> Unfolded:
+        """The holds and the registrations that are logged, and are not yet in the state."""
         async with borrow(self._pool) as connection:
-            return set(map(name_key, await nodes_of_unfolded_holds(connection, cluster)))
+            return await unfolded(connection, cluster)
 
     async def get(self, cluster: str) -> Engine:
         """The state as of this call. It changes in place, so read it before the next `await`."""

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from faultledger.core import device_counts, faults, gpu_counts, orders, standings
+from faultledger.core import device_counts, faults, gpu_counts, inventory_limits, orders, standings
 from faultledger.core.context import Context, FallReason, first_and_latest
 from faultledger.core.recovery import registry
 from faultledger.core.repairs import answers, routine
@@ -14,6 +14,9 @@ from faultledger.model.names import device_key, name_key, row_key
 
 def list_node(ctx: Context, entry: Inventory) -> None:
     state = ctx.state
+    if entry.observed and (refusal := inventory_limits.refusal(state, entry)):
+        ctx.note("ignored", refusal.reason, node_key=state.resolve_node(entry.node))
+        return
     own_key, key = name_key(entry.node), state.resolve_node(entry.node)
     aliases = {name_key(alias): alias for alias in entry.aliases or ()}
     if key in aliases:

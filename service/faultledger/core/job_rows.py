@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from enum import IntEnum
+from typing import Literal
 
 from faultledger.core.rows import Row, Stored
 from faultledger.model.decisions import JobDecision
@@ -16,6 +17,8 @@ class Pod(Stored, kw_only=True):
     first_rank: int
     devices: list[str] = []
     whole: bool = False  # then `devices` are the inventory's, and serve only to number the ranks
+    by_owner: bool = False  # the job is here on its own token's word alone: see `recovery.ownership`
+    only: list[str] | None = None  # of such a pod, where it must yield: it occupies these devices, and not the node
 
     @property
     def ranks(self) -> range:
@@ -24,6 +27,10 @@ class Pod(Stored, kw_only=True):
     def uses(self, devices: tuple[str, ...]) -> bool:
         """`devices` are those that one fault reaches: see `State.reach`."""
         return self.whole or not devices or any(device in self.devices for device in devices)
+
+    def occupies(self, devices: tuple[str, ...]) -> bool:
+        """Whether it counts there for anything but its own job's recovery."""
+        return self.uses(devices) if self.only is None else any(device in self.only for device in devices)
 
     def ranks_on(self, devices: tuple[str, ...]) -> list[int]:
         hit = [self.first_rank + index for index, device in enumerate(self.devices) if device in devices]
@@ -34,10 +41,11 @@ class Placement(Row, kw_only=True):
     kind = "placement"
     pods: list[Pod]
     standby: dict[str, str] | None = None  # their names, by node; None for a job that has no such thing
+    owner_standby: dict[str, bool] = {}  # those that only its own token has named, and whether it occupies each
 
     @property
     def labels_in_index(self) -> Iterable[str]:
-        return self.standby or ()
+        return [node for node in self.standby or () if self.owner_standby.get(node, True)]
 
 
 class Effect(IntEnum):
@@ -139,6 +147,17 @@ class JobSettings(Stored, kw_only=True):
     level_filters: dict[str, int] = {}
 
 
+class Allocation(Row, kw_only=True):
+    """The scheduler's registration of a job, once the job's own token has placed or ended it."""
+
+    kind = "allocation"
+    shares: dict[str, list[str]]  # by node: its devices, or none for all of it. Empty once the scheduler has ended it.
+    attempt: int | None
+    settings: JobSettings
+    user: str | None = None
+    account: str | None = None
+
+
 class Job(Row, kw_only=True):
     kind = "job"
     name: str
@@ -147,6 +166,7 @@ class Job(Row, kw_only=True):
     settings: JobSettings
     state: str = "running"
     attempt: int | None = None
+    placed_by: Literal["scheduler", "owner"] | None = None  # None: an earlier release, which did not note it
     user: str | None = None
     account: str | None = None
     title: str | None = None

@@ -12,7 +12,7 @@ import msgspec
 
 from faultledger.core.compiled_policy import Policy
 from faultledger.core.guard_index import GuardIndex
-from faultledger.core.job_rows import EndedJob, Impact, Job, Placement, Pod
+from faultledger.core.job_rows import Allocation, EndedJob, Impact, Job, Placement, Pod
 from faultledger.core.rows import Absence, Fault, InventoryRow, Meta, Node, PolicyRow, Row, SchedulerRow, Shortfall
 from faultledger.core.timers import TimerQueue
 from faultledger.model.names import device_key, name_key
@@ -31,6 +31,7 @@ _ROW_TYPES: tuple[type[Row], ...] = (
     Placement,
     Impact,
     EndedJob,
+    Allocation,
 )
 _decoder = cache(msgspec.json.Decoder)
 _encode = msgspec.json.Encoder().encode
@@ -149,7 +150,7 @@ class State:
         if not (jobs := self.pods.get(node)):
             return []
         reached = self.reach(node, device)
-        return sorted(job for job, pods in jobs.items() if any(pod.uses(reached) for pod in pods))
+        return sorted(job for job, pods in jobs.items() if any(pod.occupies(reached) for pod in pods))
 
     def save(self, row: Row) -> None:
         self.changed[row.kind, row.key] = row

@@ -27,7 +27,7 @@ from faultledger.core.timers import SUSPENDED
 from faultledger.model import view_types
 from faultledger.model.decisions import as_json
 from faultledger.model.levels import STANDINGS
-from faultledger.model.names import name_key
+from faultledger.model.names import WHOLE_NODE, name_key
 from faultledger.model.times import SECOND, to_datetime
 
 
@@ -302,7 +302,7 @@ def orders(state: State, name: str, interval: float) -> view_types.OrdersView:
         node=state.node_name(key, name),
         repairs=[repair for repair in _repairs(state, row) if not repair.shadow] if row else [],
         check=None if check and check.shadow else check,
-        jobs=[state.jobs[job].name for job in sorted({*state.pods.get(key, ()), *state.standby_for(key)})],
+        jobs=[state.jobs[job].name for job in sorted({*state.jobs_on(key, WHOLE_NODE), *state.standby_for(key)})],
         interval=interval,
         registered=bool(listed and listed.checks),
         devices=_devices(listed),

@@ -112,6 +112,7 @@ class Postgres(Process):
         staging.mkdir(mode=0o700, parents=True)
         try:
             (staging / "data").mkdir(mode=0o700)
+            (staging / "password").touch(mode=0o600)
             (staging / "password").write_text(self._password)
             hand_over(staging, self._account)
             with self._reachable(staging) as (path, descriptor):

@@ -327,6 +327,7 @@ class JobEnded(BaseEntry, kw_only=True, frozen=True, tag="job_end"):
 
     job: Name
     attempt: Count | None = None
+    by_owner: Annotated[bool, SetByService] = False  # it came with the job's own token
 
 
 class AgentAnswer(BaseEntry, kw_only=True, frozen=True, tag="agent"):

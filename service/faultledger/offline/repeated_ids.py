@@ -60,13 +60,13 @@ class Repeats:
 
     def __init__(self, suspects: set[int] | None) -> None:
         self._suspects = suspects
-        self._contents: OrderedDict[tuple[str | None, str], str] = OrderedDict()
+        self._contents: OrderedDict[tuple[str | None, str, str | None], str] = OrderedDict()
 
     def judge(self, entry: Entry) -> Literal["new", "duplicate", "conflict"]:
         if entry.id is None:
             return "new"
-        key = entry.source, entry.id
-        if self._suspects is not None and hash(key) not in self._suspects:
+        key = entry.source, entry.id, entry.sent_by  # in an export, a bound token's ids are its own
+        if self._suspects is not None and hash(key[:2]) not in self._suspects:
             return "new"
         content = digest(replace(entry, at=None, position=None, sent_by=None))
         if (earlier := self._contents.get(key)) is not None:

@@ -29,6 +29,7 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import ARRAY, JSON, JSONB
 
 from faultledger.model.entries import Entry, PolicyChange, Report, Skip, Void, decode_entry, encode_entry, type_of
+from faultledger.model.names import device_key, name_key
 from faultledger.model.times import iso, to_datetime
 from faultledger.store import clock, wire
 from faultledger.store.clusters import ImportedCluster, UnknownCluster, create_for_import
@@ -102,8 +103,18 @@ class Page(NamedTuple):
     next: int  # all up to here is covered
 
 
-def prepare(cluster: str, entry: Entry, sent_by: str = "") -> Prepared:
-    """The stored form. A request can do this work before it joins a group commit."""
+class Unfolded(NamedTuple):
+    """What is logged and not yet in the state, of all that bounds a token. Names are given by their keys."""
+
+    holds: set[tuple[str, str]]  # (node, device)
+    jobs: set[str]  # that a scheduler has placed
+
+
+def prepare(cluster: str, entry: Entry, sent_by: str = "", as_sent: Entry | None = None, ids: str = "") -> Prepared:
+    """The stored form. A request can do this work before it joins a group commit.
+
+    A duplicate is told by the entry `as_sent`, where the service has changed it. `ids` names a set of ids apart.
+    """
     text = encode_entry(entry)
     if entry.id is None:
         return Prepared(type_of(entry), text, sent_by=sent_by)
@@ -112,8 +123,8 @@ def prepare(cluster: str, entry: Entry, sent_by: str = "") -> Prepared:
     elif type(entry) is PolicyChange:
         content = _encode_sorted(msgspec.structs.replace(entry, defaults=None))  # defaults change with the release
     else:
-        content = _encode_sorted(msgspec.to_builtins(entry, str_keys=True))
-    name = f"{cluster}\0{entry.source or ''}\0{entry.id}".encode()
+        content = _encode_sorted(msgspec.to_builtins(as_sent or entry, str_keys=True))
+    name = f"{ids}{cluster}\0{entry.source or ''}\0{entry.id}".encode()
     of_name, of_content = _KEY_HASH.copy(), _CONTENT_HASH.copy()
     of_name.update(name)
     of_content.update(content)
@@ -416,14 +427,19 @@ async def oldest_unfolded(connection: AsyncConnection) -> dict[str, float]:
     return dict(await _OLDEST_UNFOLDED.rows_async(connection))
 
 
-_UNFOLDED_HOLDS = Query(
-    select(json_field(log.c.entry, "node")).where(
+_UNFOLDED = Query(
+    select(*(json_field(log.c.entry, name) for name in ("node", "device", "job", "by_owner"))).where(
         _of_cluster,
-        log.c.type == "hold",
+        log.c.type != "report",
+        or_(log.c.type == "hold", log.c.type == "job"),
         log.c.position > select(folds.c.position).where(folds.c.cluster == CLUSTER).scalar_subquery(),
     )
 )
 
 
-async def nodes_of_unfolded_holds(connection: AsyncConnection, cluster: str) -> list[str]:
-    return [node for (node,) in await _UNFOLDED_HOLDS.rows_async(connection, cluster=cluster)]
+async def unfolded(connection: AsyncConnection, cluster: str) -> Unfolded:
+    rows = await _UNFOLDED.rows_async(connection, cluster=cluster)
+    return Unfolded(
+        holds={(name_key(node), device_key(device)) for node, device, _, _ in rows if node},
+        jobs={name_key(job) for _, _, job, by_owner in rows if job and not by_owner},
+    )

@@ -25,6 +25,7 @@ ROLES: tuple[Role, ...] = get_args(Role)
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._@:+-]{0,127}$"
 SECRET = re.compile(r"fl_[A-Za-z0-9_-]{43}")
 
+_DEFAULT_CLUSTER = "default"
 _LEAST_UNIX_TIME = 10**9  # a smaller number is a duration
 _DATE = re.compile(r"\s*\d{4}-")
 
@@ -37,6 +38,7 @@ class Token(Struct, frozen=True):
     node: str | None = None  # the one node that it speaks for
     job: str | None = None
     expires: datetime | None = None
+    made_by: str | None = None  # the name of the token that made it; null for one that was made on the database
 
     @property
     def is_bound(self) -> bool:
@@ -54,7 +56,7 @@ _NAMED = Query(_all_tokens.where(tokens.c.name == bindparam("name")))
 _REVISION = Query(select(token_revision))
 _CREATE = Query(
     insert(tokens)
-    .values({name: bindparam(name) for name in ("name", "digest", "role", "cluster", "node", "job", "expires")})
+    .values({name: bindparam(name) for name in ("digest", *Token.__struct_fields__) if name != "created_at"})
     .on_conflict_do_nothing()
 )
 _revoke = delete(tokens).where(tokens.c.name == bindparam("name"))
@@ -87,8 +89,12 @@ def create_token(
     node: str | None = None,
     job: str | None = None,
     expires: str | float | None = None,
+    made_by: str | None = None,
 ) -> str:
-    """Returns the secret, which cannot be read back later. `expires` is a time, or a duration from now."""
+    """Returns the secret, which cannot be read back later.
+
+    A `cluster` of None stands for all of them. `expires` is a time, or a duration from now.
+    """
     check_token_name(name)
     if role not in ROLES:
         raise UserError(f"Unknown role {role!r}{nearest(role, ROLES)}. The roles are {', '.join(ROLES)}.")
@@ -99,9 +105,17 @@ def create_token(
         raise UserError(f"Only a reporter's token can be bound to a node or a job, and this one's role is {role}.")
     secret = "fl_" + secrets.token_urlsafe(32)
     digest = _stored_digests(secret)["limited" if any(limits.values()) else "plain"]
-    if not _CREATE.run(connection, digest=digest, name=name, role=role, cluster=cluster, **limits).rowcount:
+    created = _CREATE.run(connection, digest=digest, name=name, role=role, cluster=cluster, made_by=made_by, **limits)
+    if not created.rowcount:
         raise TokenExists(f"A token named {name!r} exists. Revoke it first, or choose another name.")
     return secret
+
+
+def cluster_for(named: str | None, all_clusters: bool, current: str | None = None) -> str | None:
+    """The limit of a new token: the cluster that is named, or else the current one, unless it asks for all."""
+    if all_clusters and named is not None:
+        raise UserError("A token is for one cluster or for all clusters: ask for one of the two.")
+    return None if all_clusters else (current or _DEFAULT_CLUSTER) if named is None else named
 
 
 def _bound_name(field: str, given: str | None) -> str | None:

@@ -8,6 +8,7 @@ import msgspec
 from litestar import post
 from litestar.params import PathParameter, QueryParameter
 
+from faultledger.api import scope
 from faultledger.api.access import APPEND
 from faultledger.api.batch import Batch
 from faultledger.api.body import too_many, unpack
@@ -135,5 +136,5 @@ async def with_decisions(
     except (*DATABASE_AWAY, Problem):
         folded, caused = 0, []  # The entries are committed. An error would have the client send them again.
     receipt.folded = folded >= last
-    receipt.decisions = as_stored(caused)
+    receipt.decisions = as_stored([each for each in caused if not caller.is_bound or scope.concerns(caller, each)])
     return receipt

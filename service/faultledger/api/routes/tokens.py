@@ -21,7 +21,8 @@ log = structlog.get_logger(__name__)
 class TokenRequest(Struct, forbid_unknown_fields=True):
     name: Annotated[str, Meta(extra_json_schema={"pattern": tokens.NAME_PATTERN})]
     role: Annotated[str, Meta(extra_json_schema={"enum": list(tokens.ROLES)})]
-    cluster: str | None = None
+    cluster: Annotated[str, Meta(description="Left out: the caller's own cluster, or else `default`.")] | None = None
+    all_clusters: Annotated[bool, Meta(description="For every cluster, in the place of `cluster`.")] = False
     node: Annotated[str, Meta(description="Binds a reporter's token to this node.")] | None = None
     job: Annotated[str, Meta(description="Binds a reporter's token to this job.")] | None = None
     expires: Annotated[str, Meta(description="A time, or a duration from now such as `90d`.")] | float | None = None
@@ -50,10 +51,20 @@ async def list_tokens(service: ServiceArg, caller: Caller) -> TokenList:
 @post("/v1/tokens", opt={**ADMIN, "body": TokenRequest}, tags=TAGS, summary="Create a token")
 async def create_token(request: AnyRequest, service: ServiceArg, caller: Caller) -> NewToken:
     wanted = await read_object(request, TokenRequest)
-    require_cluster(caller, wanted.cluster)
+    cluster = tokens.cluster_for(wanted.cluster, wanted.all_clusters, caller.cluster)
+    require_cluster(caller, cluster)
 
     def create(connection: Connection) -> NewToken:
-        secret = tokens.create_token(connection, **structs.asdict(wanted))
+        secret = tokens.create_token(
+            connection,
+            wanted.name,
+            wanted.role,
+            cluster,
+            node=wanted.node,
+            job=wanted.job,
+            expires=wanted.expires,
+            made_by=caller.name,
+        )
         token = tokens.find_token(connection, secret)
         assert token is not None
         return NewToken(**structs.asdict(token), token=secret)

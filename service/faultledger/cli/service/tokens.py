@@ -1,6 +1,8 @@
 """`faultledger token`."""
 
 import os
+import stat
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated, Any
@@ -36,19 +38,30 @@ NodesOption = Annotated[
 def create(
     name: NameArgument,
     role: Annotated[str, typer.Option(help="reporter, reader, scheduler, operator or admin.")],
-    cluster: Annotated[str | None, typer.Option(help="Limit the token to this cluster.")] = None,
+    cluster: Annotated[
+        str | None, typer.Option(help="Default: FAULTLEDGER_CLUSTER, your token's own cluster, or `default`.")
+    ] = None,
+    all_clusters: Annotated[bool, typer.Option("--all-clusters", help="Make it for every cluster.")] = False,
     node: Annotated[str | None, typer.Option(help="Bind a reporter's token to this node.")] = None,
     nodes: NodesOption = None,
     job: Annotated[str | None, typer.Option(help="Bind a reporter's token to this job.")] = None,
     expires: Annotated[str | None, typer.Option(help="A time, or a duration such as 90d. Default: never.")] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Create a token, and print its secret. With --nodes, print a node and its secret on each line."""
+    """Create a token for one cluster, and print its secret. With --nodes, print a node and its secret on each line.
+
+    A file that the output is redirected to is made readable by its owner alone.
+    """
     if node is not None and nodes is not None:
         raise UserError("give --node for one token, or --nodes for one a node, and not both")
-    given = {"name": name, "role": role, "cluster": cluster, "node": node, "job": job, "expires": expires}
-    wanted = {key: value for key, value in given.items() if value is not None}  # An older API knows only three.
+    _make_output_private()
     with _tokens() as tokens:
+        if cluster is None and not all_clusters:
+            # Only an admin of all clusters can create one, or make tokens for another.
+            all_clusters = role == "admin" and tokens.has_no_admin()
+            cluster = None if all_clusters else os.environ.get("FAULTLEDGER_CLUSTER") or None
+        bounds = {"cluster": cluster, "all_clusters": all_clusters, "node": node, "job": job, "expires": expires}
+        wanted = {"name": name, "role": role, **bounds}
         if nodes is not None:
             _create_for_nodes(tokens, wanted, _names_for(name, nodes), as_json)
             return
@@ -57,10 +70,28 @@ def create(
         print_json(token)
     else:
         say(token["token"])
-        warn(f"created the {token['role']} token {token['name']}; its secret cannot be shown again")
+        warn(f"created the {token['role']} token {token['name']} for {_reach(token)}; its secret cannot be shown again")
 
 
-def _create_for_nodes(tokens: "_Tokens", wanted: dict[str, str], names: dict[str, str], as_json: bool) -> None:
+def _make_output_private() -> None:
+    """The shell has created the file by its umask, which as a rule lets everyone read it."""
+    descriptor = sys.stdout.fileno()
+    mode = os.fstat(descriptor).st_mode
+    if stat.S_ISREG(mode) and mode & 0o077:
+        try:
+            os.fchmod(descriptor, mode & 0o700)
+        except OSError as error:
+            raise UserError(
+                f"others can read the output file, and its mode cannot be changed ({error.strerror}), so no token was "
+                "made: redirect to a file of your own"
+            ) from None
+
+
+def _reach(token: dict[str, Any]) -> str:
+    return f"the cluster {token['cluster']}" if token["cluster"] else "all clusters"
+
+
+def _create_for_nodes(tokens: "_Tokens", wanted: dict[str, Any], names: dict[str, str], as_json: bool) -> None:
     """Each secret is printed at once, and a second run makes only those that are missing."""
     taken = {token["name"] for token in tokens.all()}
     new = {node: name for node, name in names.items() if name not in taken}
@@ -74,7 +105,7 @@ def _create_for_nodes(tokens: "_Tokens", wanted: dict[str, str], names: dict[str
             say(f"{node} {token['token']}")
     if had := [node for node in names if node not in new]:
         warn(f"these have their tokens already, and got no new one: {show(had)}")
-    warn(f"created {counted(len(new), 'token')}; the secrets cannot be shown again")
+    warn(f"created {counted(len(new), 'token')} for {_reach(token)}; the secrets cannot be shown again")
 
 
 def _names_for(name: str, hosts: str) -> dict[str, str]:
@@ -136,7 +167,10 @@ class _OverRest:
     def __init__(self, client: Client) -> None:
         self._client = client
 
-    def create(self, wanted: dict[str, str]) -> dict[str, Any]:
+    def has_no_admin(self) -> bool:
+        return False
+
+    def create(self, wanted: dict[str, Any]) -> dict[str, Any]:
         return dict(self._client.request("POST", "/v1/tokens", json=wanted))
 
     def all(self) -> list[dict[str, Any]]:
@@ -153,8 +187,13 @@ class _OnDatabase:
         self._connection = connection
         self._store = tokens
 
-    def create(self, wanted: dict[str, str]) -> dict[str, Any]:
-        secret = self._store.create_token(self._connection, **wanted)
+    def has_no_admin(self) -> bool:
+        return not any(token["role"] == "admin" for token in self.all())
+
+    def create(self, wanted: dict[str, Any]) -> dict[str, Any]:
+        fields = dict(wanted)
+        cluster = self._store.cluster_for(fields.pop("cluster"), fields.pop("all_clusters"))
+        secret = self._store.create_token(self._connection, cluster=cluster, **fields)
         return {**msgspec.to_builtins(self._store.find_token(self._connection, secret)), "token": secret}
 
     def all(self) -> list[dict[str, Any]]:

@@ -17,6 +17,7 @@ NO_ROOM = "too few free devices"
 class Need(NamedTuple):
     devices: int
     whole: bool  # the pod takes all of a node
+    alone: bool = False  # its job's own token placed it, and may reserve nothing on another job's node
 
 
 class Offer(Struct):
@@ -53,10 +54,12 @@ def _units_of(state: State, node: InventoryRow, keys: list[str]) -> set[str]:
 
 
 def make_offer(state: State, node: InventoryRow, need: Need) -> Offer:
-    pods = [pod for pods in state.pods.get(node.key, {}).values() for pod in pods]
+    pods = [(job, pod) for job, pods in state.pods.get(node.key, {}).items() for pod in pods if pod.only != []]
     reserved = state.reserved.get(node.key, {})
     units = node.units if node.key in state.kin else list(node.devices)
-    in_use = _units_of(state, node, [key for pod in pods for key in (units if pod.whole else pod.devices)])
+    in_use = _units_of(
+        state, node, [key for _, pod in pods for key in pod.only or (units if pod.whole else pod.devices)]
+    )
     standby = state.standby_for(node.key)
     used = (
         set(units)
@@ -74,7 +77,7 @@ def make_offer(state: State, node: InventoryRow, need: Need) -> Offer:
     fullness = _share(node, used, [d.cores for d in devices]) + _share(node, used, [d.memory for d in devices])
     return Offer(
         node=node,
-        jobs={*state.pods.get(node.key, ()), *reserved, *standby},
+        jobs={*(job for job, _ in pods), *reserved, *standby},
         free=len(free),
         standings=standings,
         devices=[key for key in node.devices if key in chosen],
@@ -86,7 +89,7 @@ def make_offer(state: State, node: InventoryRow, need: Need) -> Offer:
 
 
 def has_room(offer: Offer, need: Need) -> str | None:
-    if need.whole and offer.jobs:
+    if (need.whole or need.alone) and offer.jobs:
         return NO_ROOM
     is_unlisted_whole = need.whole and need.devices == 1 and not offer.node.devices
     return None if offer.free >= need.devices or is_unlisted_whole else NO_ROOM

@@ -83,7 +83,7 @@ def choose_spares(state: State, job: str, pods: list[FaultyPod]) -> tuple[list[O
     taken: set[str] = set()
     unplaced: dict[str, int] = {}
     for pod in pods:
-        need = Need(pod.size, pod.whole)
+        need = Need(pod.size, pod.whole, not pod.whole and state.jobs[job].placed_by == "owner")
         pool = pools[need] = pools.get(need) or _pool(state, need)
         spare = pool.best(job, rack_of(state.inventory.get(pod.node)), taken)
         spares.append(spare)

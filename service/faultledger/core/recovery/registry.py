@@ -6,9 +6,10 @@ from msgspec.structs import replace
 
 from faultledger.core import faults, gpu_counts, shadow
 from faultledger.core.context import Context
-from faultledger.core.job_rows import EndedJob, Impact, Job, JobSettings, Placement, Pod, Recovery
-from faultledger.core.recovery import health, machine, steps, stress
+from faultledger.core.job_rows import Allocation, EndedJob, Impact, Job, JobSettings, Placement, Pod, Recovery
+from faultledger.core.recovery import health, machine, ownership, steps, stress
 from faultledger.core.rules.after_job import note_departure
+from faultledger.core.rules.job_filter import LONGEST_FILTER
 from faultledger.core.state import State
 from faultledger.core.timers import row_removal, timer
 from faultledger.model.entries import JobEnded, JobFilters, JobPlaced
@@ -18,24 +19,22 @@ from faultledger.model.times import DAY, SECOND, span
 _ATTEMPT_MEMORY = 30 * DAY
 
 
-def _pods(state: State, entry: JobPlaced) -> list[Pod]:
+def _pods(state: State, entry: JobPlaced, allowed: ownership.Shares) -> list[Pod]:
+    """Where the scheduler has `allowed` only some devices of a node, the node's name stands for those."""
     pods: list[Pod] = []
     rank = 0
     for index, share in enumerate(entry.nodes):
         node = state.resolve_node(share.node)
         listed = state.inventory.get(node)
-        devices = [state.resolve_device(node, device) for device in share.devices] or list(
-            listed.units if listed else ()
-        )
-        pods.append(
-            Pod(index=index, node=node, name=share.node, first_rank=rank, devices=devices, whole=not share.devices)
-        )
+        named = [state.resolve_device(node, device) for device in share.devices] or allowed.get(node)
+        devices = list(named or (listed.units if listed else ()))
+        pods.append(Pod(index=index, node=node, name=share.node, first_rank=rank, devices=devices, whole=not named))
         rank += len(devices) or 1
     return pods
 
 
 def _settings(entry: JobPlaced) -> JobSettings:
-    filters = entry.filters or JobFilters()
+    filters = JobFilters() if entry.by_owner or entry.filters is None else entry.filters
     return JobSettings(
         strategies=list(entry.strategies),
         reschedule=entry.reschedule,
@@ -46,17 +45,29 @@ def _settings(entry: JobPlaced) -> JobSettings:
         requeue=entry.requeue,
         cpu_only=entry.cpu_only,
         rendezvous=entry.rendezvous,
-        code_filters={code_key(code): span(seconds) for code, seconds in filters.codes.items()},
-        level_filters={level: span(seconds) for level, seconds in filters.levels.items()},
+        code_filters={code_key(code): min(span(seconds), LONGEST_FILTER) for code, seconds in filters.codes.items()},
+        level_filters={level: min(span(seconds), LONGEST_FILTER) for level, seconds in filters.levels.items()},
     )
 
 
-def _is_stale(ctx: Context, entry: JobPlaced | JobEnded) -> bool:
+def _known_attempt(state: State, entry: JobPlaced | JobEnded) -> int | None:
+    """The scheduler's entries are held only against its own word, or an owner could make them all stale."""
     key = name_key(entry.job)
-    known = ctx.state.jobs.get(key) or ctx.state.ended_jobs.get(key)
-    if known is None or known.attempt is None or entry.attempt is None or entry.attempt >= known.attempt:
+    job, ended = state.jobs.get(key), state.ended_jobs.get(key)
+    last = job or (ended.job if ended else None)
+    if not entry.by_owner:
+        if allocation := state.table(Allocation).get(key):
+            return allocation.attempt
+        if last and last.placed_by == "owner":
+            return None
+    return job.attempt if job else ended.attempt if ended else None
+
+
+def _is_stale(ctx: Context, entry: JobPlaced | JobEnded) -> bool:
+    known = _known_attempt(ctx.state, entry)
+    if known is None or entry.attempt is None or entry.attempt >= known:
         return False
-    ctx.note("ignored", f"this is for attempt {entry.attempt}, and the job is at {known.attempt}", job=entry.job)
+    ctx.note("ignored", f"this is for attempt {entry.attempt}, and the job is at {known}", job=entry.job)
     return True
 
 
@@ -65,26 +76,39 @@ def _layout(pods: list[Pod]) -> list[tuple[str, list[str] | None]]:
 
 
 def place(ctx: Context, entry: JobPlaced) -> None:
+    state, key = ctx.state, name_key(entry.job)
     if _is_stale(ctx, entry):
         return
-    state, key = ctx.state, name_key(entry.job)
+    if entry.by_owner and (refusal := ownership.refusal(state, entry)):
+        ctx.note("ignored", refusal, job=entry.job)
+        return
+    allocation = ownership.allocation_of(state, key) if entry.by_owner else None
     job, interrupted = state.jobs.get(key), None
     if job is None:
         job, interrupted = _start(ctx, entry)
-    is_new_attempt = entry.attempt is not None and job.attempt is not None and entry.attempt > job.attempt
-    job.user, job.account, job.title = entry.user or job.user, entry.account or job.account, entry.name or job.title
+    is_new_attempt = entry.attempt is not None and job.attempt is not None and entry.attempt != job.attempt
+    _name_owner(job, entry, allocation)
     if key in state.placements and not is_new_attempt and (why := _why_it_cannot_place(job, entry)):
-        ctx.note("ignored", why, job=job.name)
-        state.save(job)
-        ctx.changed_jobs.add(key)
-        return
-    job.settings = _settings(entry)
+        is_registration = job.placed_by == "owner" and not entry.by_owner and not _is_late_answer(job, entry)
+        if not is_registration or _vouch(ctx, job, entry):
+            ctx.note("ignored", why, job=job.name)
+            state.save(job)
+            ctx.changed_jobs.add(key)
+            return
+        is_new_attempt = True  # the owner's placement is void, and the scheduler's takes its place
+    # Nodes that only the owner has named must not pass into the scheduler's placement as standby nodes.
+    starts_afresh = is_new_attempt or (job.placed_by == "owner" and not entry.by_owner)
+    job.settings = _under(allocation, _settings(entry))
     job.attempt = job.attempt if entry.attempt is None else entry.attempt
+    job.placed_by = "owner" if entry.by_owner else "scheduler"
     _running_out.keep(ctx, job, None if entry.duration is None else ctx.now + span(entry.duration))
+    _keep_allocation(ctx, key, allocation)
 
     earlier = state.placements[key].pods if key in state.placements else []
-    pods = _pods(state, entry)
-    _move(ctx, job, earlier, pods, _standby(state, key, entry, pods, is_new_attempt))
+    allowed = ownership.resolved(state, allocation.shares) if allocation else {}
+    pods = _pods(state, entry, allowed)
+    placement = Placement(key=key, pods=pods, standby=_standby(state, key, entry, pods, starts_afresh))
+    _move(ctx, job, ownership.as_owners(state, placement, allowed) if entry.by_owner else placement)
     known = {node: {fault.origin for fault in impact.faults} for node, impact in state.impacts.get(key, {}).items()}
     ctx.tell_job(
         job, machine.REGISTERED, machine.Registration(_layout(earlier) != _layout(pods), is_new_attempt, known)
@@ -93,10 +117,60 @@ def place(ctx: Context, entry: JobPlaced) -> None:
         ctx.tell_job(job, machine.REQUEUED, interrupted)
 
 
+def _name_owner(job: Job, entry: JobPlaced, allocation: Allocation | None) -> None:
+    """The service gives an owner's entry the token maker's name as its `user`, which yields to the scheduler's."""
+    user = (job.user or entry.user) if entry.by_owner else (entry.user or job.user)
+    job.user = (allocation and allocation.user) or user
+    job.account = (allocation and allocation.account) or entry.account or job.account
+    job.title = entry.name or job.title
+
+
+def _under(allocation: Allocation | None, settings: JobSettings) -> JobSettings:
+    """What only the scheduler says of a job outlasts its owner's entries."""
+    if allocation is None:
+        return settings
+    given = allocation.settings
+    return replace(
+        settings, code_filters=given.code_filters, level_filters=given.level_filters, cpu_only=given.cpu_only
+    )
+
+
+def _keep_allocation(ctx: Context, key: str, allocation: Allocation | None, until: int | None = None) -> None:
+    if allocation:
+        row = replace(allocation, timers={})
+        ctx.state.put(row)
+        row_removal.keep(ctx, row, until)
+    elif earlier := ctx.state.table(Allocation).get(key):
+        ctx.state.remove(earlier)
+
+
+def _vouch(ctx: Context, job: Job, entry: JobPlaced) -> bool:
+    """The scheduler registers a job that its runner has placed. That placement stands if the scheduler's covers it."""
+    state = ctx.state
+    placement = state.placements[job.key]
+    shares = ownership.shares_of(_pods(state, entry, {}), map(state.resolve_node, entry.standby or ()))
+    if ownership.beyond(state, shares, ownership.shares_of(placement.pods, placement.standby)):
+        return False
+    allocation = ownership.given_to(job, shares, entry.attempt, _settings(entry))
+    _keep_allocation(ctx, job.key, allocation)
+    job.settings = _under(allocation, job.settings)
+    # A pod that names a whole node, of which the job has a part, stays its owner's word until it is placed again.
+    pods = [
+        pod if pod.whole and shares[pod.node] else replace(pod, by_owner=False, only=None) for pod in placement.pods
+    ]
+    owner_standby = {node: occupied for node, occupied in placement.owner_standby.items() if shares[node]}
+    _move(ctx, job, replace(placement, pods=pods, owner_standby=owner_standby))
+    return True
+
+
+def _is_late_answer(job: Job, entry: JobPlaced) -> bool:
+    return entry.recovery is not None and (job.recovery is None or job.recovery.number != entry.recovery)
+
+
 def _why_it_cannot_place(job: Job, entry: JobPlaced) -> str | None:
     if job.settings.runner and not entry.runner:
         return "only its runner places this job"
-    if entry.recovery is not None and (job.recovery is None or job.recovery.number != entry.recovery):
+    if _is_late_answer(job, entry):
         return f"this placement answers recovery {entry.recovery}, which is not running"
     held, offered = job.settings.rendezvous, entry.rendezvous
     if held and offered and offered.round != held.round + 1:
@@ -151,17 +225,19 @@ def _start(ctx: Context, entry: JobPlaced) -> tuple[Job, Recovery | None]:
     return job, interrupted
 
 
-def _move(ctx: Context, job: Job, earlier: list[Pod], pods: list[Pod], standby: dict[str, str] | None) -> None:
-    stood_by = ctx.state.placements[job.key].standby if earlier else None
-    if pods != earlier or standby != stood_by:
+def _move(ctx: Context, job: Job, placement: Placement) -> None:
+    before = ctx.state.placements.get(job.key)
+    earlier, stood_by = (before.pods, before.standby) if before else ([], None)
+    standby = [*(stood_by or ()), *(placement.standby or ())]
+    if placement != before:
         if job.recovery and job.state != steps.Phase.PLACING:
-            steps.follow_placement(job.recovery, earlier, pods)
-        ctx.state.put(Placement(key=job.key, pods=pods, standby=standby))
-        ctx.touched.update(stood_by or (), standby or ())
+            steps.follow_placement(job.recovery, earlier, placement.pods)
+        ctx.state.put(placement)
+        ctx.touched.update(standby)
         gpu_counts.forget(ctx, [job.key])
     ctx.state.save(job)
     ctx.changed_jobs.add(job.key)
-    _revisit(ctx, [*earlier, *pods])
+    _revisit(ctx, [*(pod.node for pod in (*earlier, *placement.pods)), *standby])
 
 
 @timer("number_ranks", str)
@@ -172,13 +248,14 @@ def _numbering(ctx: Context, job: Job, _: str) -> None:
         listed = ctx.state.inventory.get(pod.node)
         pods.append(replace(pod, first_rank=rank, devices=pod.devices or (listed.units if listed else [])))
         rank += len(pods[-1].ranks)
-    _move(ctx, job, earlier, pods, ctx.state.placements[job.key].standby)
+    _move(ctx, job, replace(ctx.state.placements[job.key], pods=pods))
 
 
-def _revisit(ctx: Context, pods: list[Pod]) -> None:
+def _revisit(ctx: Context, nodes: list[str]) -> None:
     """Filters, relations and waiting repairs all depend on which jobs use a target."""
     state = ctx.state
-    for node in sorted({pod.node for pod in pods if pod.node in state.nodes}):
+    ownership.make_way(ctx, nodes)
+    for node in sorted({node for node in nodes if node in state.nodes}):
         ctx.touch(node)
         for fault in state.active_on(node):
             if episode := fault.episode:
@@ -188,25 +265,33 @@ def _revisit(ctx: Context, pods: list[Pod]) -> None:
 def end(ctx: Context, entry: JobEnded) -> None:
     if _is_stale(ctx, entry):
         return
-    key = name_key(entry.job)
-    job, earlier = ctx.state.jobs.get(key), ctx.state.ended_jobs.get(key)
+    state, key = ctx.state, name_key(entry.job)
+    job, earlier = state.jobs.get(key), state.ended_jobs.get(key)
+    if job is None:
+        ctx.note("ignored", "this job_end found no such job", job=entry.job)
+        if entry.by_owner:
+            return
+    attempt = job.attempt if job and (entry.attempt is None or entry.by_owner) else entry.attempt
+    if entry.by_owner:
+        allocation = ownership.allocation_of(state, key)  # it may start again there, and nowhere else
+    elif (allocation := state.table(Allocation).get(key)) is not None:
+        attempt = allocation.attempt if entry.attempt is None else entry.attempt
+        allocation = None if attempt is None else replace(allocation, shares={}, attempt=attempt)
+    _keep_allocation(ctx, key, allocation, ctx.now + _ATTEMPT_MEMORY)
     remembered = earlier.job if earlier else None
     if job:
         recovery = job.recovery
         _drop(ctx, job)
         remembered = replace(job, recovery=recovery, timers={}, dropped=[], last_offer=[])
-    else:
-        ctx.note("ignored", "this job_end found no such job", job=entry.job)
-    attempt = job.attempt if job and entry.attempt is None else entry.attempt
     if attempt is not None:
         ended = EndedJob(key=key, attempt=attempt, job=remembered)
-        ctx.state.put(ended)
+        state.put(ended)
         row_removal.set(ctx, ended, ctx.now + _ATTEMPT_MEMORY)
 
 
 @timer("end_job", str)
 def _running_out(ctx: Context, job: Job, _: str) -> None:
-    end(ctx, JobEnded(job=job.name))
+    end(ctx, JobEnded(job=job.name, by_owner=job.placed_by == "owner"))
 
 
 def _drop(ctx: Context, job: Job) -> None:
@@ -219,11 +304,11 @@ def _drop(ctx: Context, job: Job) -> None:
     )
     if ctx.keep_audit:
         ctx.ended_jobs[job.position] = copy(record)
-    note_departure(ctx, job, placement.pods, record)
+    note_departure(ctx, job, [pod for pod in placement.pods if pod.only is None], record)
     ctx.touched.update(placement.standby or ())
     for row in (*state.impacts.get(job.key, {}).values(), placement, job):
         state.remove(row)
-    _revisit(ctx, placement.pods)
+    _revisit(ctx, [*(pod.node for pod in placement.pods), *(placement.standby or ())])
 
 
 def follow_aliases(ctx: Context, node: str, aliases: list[str]) -> None:
@@ -234,7 +319,9 @@ def follow_aliases(ctx: Context, node: str, aliases: list[str]) -> None:
     def moved(pod: Pod) -> Pod:
         if pod.node not in names:
             return pod
-        return replace(pod, node=node, devices=[state.resolve_device(node, device) for device in pod.devices])
+        devices = [state.resolve_device(node, device) for device in pod.devices]
+        only = pod.only and [state.resolve_device(node, device) for device in pod.only]
+        return replace(pod, node=node, devices=devices, only=only)
 
     on_names = [(key, pods) for name in sorted(names) for key, pods in state.pods.get(name, {}).items()]
     for key in sorted({key for key, pods in on_names if any(moved(pod) != pod for pod in pods)}):
@@ -249,7 +336,8 @@ def follow_aliases(ctx: Context, node: str, aliases: list[str]) -> None:
     for key in sorted({key for alias in aliases for key in state.standby_for(alias)}):
         placement = state.placements[key]
         standby = {node if other in names else other: name for other, name in (placement.standby or {}).items()}
-        state.put(replace(placement, standby=standby))
+        owners = {node if other in names else other: occupied for other, occupied in placement.owner_standby.items()}
+        state.put(replace(placement, standby=standby, owner_standby=owners))
     for key in sorted({key for alias in aliases for key in state.reserved.get(alias, ())}):
         if recovery := state.jobs[key].recovery:
             state.reserve(state.jobs[key], {node if n in names else n: ids for n, ids in recovery.reserved.items()})
@@ -258,7 +346,7 @@ def follow_aliases(ctx: Context, node: str, aliases: list[str]) -> None:
         if state.inventory[node].devices and any(not pod.devices for pod in pods):
             # A moment later, so that an inventory that comes node by node numbers a large job once.
             _numbering.keep(ctx, state.jobs[key], _numbering.due(state.jobs[key]) or ctx.now + SECOND // 2)
-    _revisit(ctx, [pod for pods in state.pods.get(node, {}).values() for pod in pods])
+    _revisit(ctx, [node] if node in state.pods or state.standby_for(node) else [])
 
 
 def _merge_impacts(state: State, job: str, node: str, names: set[str]) -> None:

@@ -52,7 +52,8 @@ def on_paused(ctx: Context, job: Job, _: AgentAnswer) -> Phase:
 def isolate_failed_nodes(ctx: Context, job: Job, answer: AgentAnswer) -> None:
     """Runs ahead of `on_tested`, because standings go out before job decisions."""
     for pod in current(job).pods.values():
-        if any(answer.results.get(rank) == FAULT_FOUND for rank in pod.ranks):
+        has_failed = any(answer.results.get(rank) == FAULT_FOUND for rank in pod.ranks)
+        if has_failed and job.key in ctx.state.jobs_on(pod.node, WHOLE_NODE):  # not on a node of another job's
             reason = f"the stress test of job {job.name} found a fault"
             node, _ = ctx.target(pod.node, WHOLE_NODE, pod.name, None)
             quarantine_target(ctx, node, WHOLE_NODE, NAME, reason, [ctx.position])

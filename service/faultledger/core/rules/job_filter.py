@@ -1,12 +1,14 @@
-"""Hides a fault for as long after its opening as a job on its target asks, and those that a stress test provokes."""
+"""Hides a fault for as long after its opening as all the jobs that it bears on ask, or if a stress test provokes it."""
 
 from faultledger.core.context import RuleContext
+from faultledger.core.demands import needs_reboot
 from faultledger.core.job_rows import Job
 from faultledger.core.rows import Episode, Fault
 from faultledger.core.rule import Rule, judge_again_at
-from faultledger.model.times import spell_span
+from faultledger.model.times import DAY, spell_span
 
 NAME = "job_filter"
+LONGEST_FILTER = DAY
 
 # Ascend chips raise these while they are being stress-tested.
 STRESS_CODES = ("80818c05", "80818c06")
@@ -29,15 +31,21 @@ class JobFilter(Rule):
 
 
 def _filtering(ctx: RuleContext, fault: Fault, episode: Episode) -> tuple[Job, int] | None:
-    """The job with the longest filter and its length, while that runs. A fault that has shown is not hidden again."""
+    """The job with the shortest filter and its length, while that runs. A fault that has shown is not hidden again."""
     if episode.visible_at is not None:
         return None
     level = episode.levels[0][0]
 
     def length(job: Job) -> int:
-        return job.settings.code_filters.get(fault.code, job.settings.level_filters.get(level, 0))
+        asked = job.settings.code_filters.get(fault.code, job.settings.level_filters.get(level, 0))
+        return min(asked, LONGEST_FILTER)  # an earlier release stored any length
 
-    job = max((ctx.state.jobs[key] for key in episode.jobs), key=length)
+    state = ctx.state
+    if not length(state.jobs[episode.jobs[0]]):
+        return None
+    reached = () if needs_reboot(ctx.code_of(fault), episode) else state.reach(fault.node, fault.device)
+    hit = [key for key, pods in state.pods.get(fault.node, {}).items() if any(pod.uses(reached) for pod in pods)]
+    job = min((state.jobs[key] for key in sorted({*hit, *episode.jobs})), key=length)
     return (job, length(job)) if length(job) and not ctx.passed(episode.opened_at + length(job)) else None
 
 

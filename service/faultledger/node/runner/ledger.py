@@ -36,7 +36,7 @@ class Ledger:
         self._wanted: Offer | None = None
         self._offered = asyncio.Event()
         self._in_order = asyncio.Lock()  # or a job's end could overtake its registration
-        self._troubles: dict[str, bool] = {}
+        self._troubles: dict[str, str | None] = {}
 
     async def first_look(self, seconds: float) -> None:
         """A refusal is a mistake in the set-up, and is raised. A service that is away must not keep the job back."""
@@ -107,11 +107,14 @@ class Ledger:
             raise UserError(f"its answer is not a placement: {error}") from None
 
     def _note(self, verb: str, error: Exception | None) -> None:
-        if bool(error) != self._troubles.get(verb, False):
+        """A refusal is said even if an outage came first, since it will not pass."""
+        is_refusal = isinstance(error, ServiceError) and error.status < 500
+        trouble = "refused" if is_refusal else "away" if error else None
+        if trouble != self._troubles.get(verb):
             if error:
                 log.warning(
                     "cannot %s the service, and the job runs on without it: %s", verb, str(error) or "no answer"
                 )
             else:
                 log.info("can %s the service again", verb)
-        self._troubles[verb] = bool(error)
+        self._troubles[verb] = trouble
