@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from benchmarks import service
-from benchmarks.figures import Figure, Plan
+from benchmarks.figures import Figure, Plan, expect
 from benchmarks.reports import Entry, batches, inventory, node_names
 from tests.support import Cluster, Stack
 
@@ -111,6 +111,17 @@ def _greedy_reader(path: str, body: object = None) -> Load:
     return load
 
 
+def _oversized(path: str, body: Callable[[], object]) -> Load:
+    def load(cluster: Cluster, size: int) -> None:
+        _post(cluster, [entry | {"rack": "r"} for entry in inventory(node_names(size))])
+        refused = cluster.http.post(path, json=body()).is_client_error
+        expect("a refusal", refused, True)
+
+    return load
+
+
+_DEVICE_WORDS = [f"[0-99999]x{number}" for number in range(100)]
+
 LOADS: dict[str, Load] = {
     "4,000 silences end": _silences_end,
     "One silence over 4,000 faults ends": _silence_ends,
@@ -123,6 +134,18 @@ LOADS: dict[str, Load] = {
     "Shadow mode ends with 4,000 jobs": _shadow_ends,
     "A trigger flaps in a job of 2,000 nodes": _trigger_flaps,
     "600 reports of 1 MiB, written and read": _large_reports,
+    "A preview of a silence on 100 huge device lists": _oversized(
+        "/orders/preview", lambda: {"type": "silence", "devices": _DEVICE_WORDS}
+    ),
+    "A preview of a hold on 100,000 devices of a rack": _oversized(
+        "/orders/preview", lambda: {"type": "hold", "rack": "r", "devices": ["[0-99999]"]}
+    ),
+    "1,000 placements in one request": _oversized(
+        "/entries", lambda: [{"type": "job", "job": "j", "nodes": node_names(1000)}] * 1000
+    ),
+    "A window of 200,000 unknown names": _oversized(
+        "/entries", lambda: {"type": "window", "for": "1h", "reason": "x", "nodes": [f"u{n}" for n in range(200_000)]}
+    ),
     "A loop of GET /nodes on 10,000": _greedy_reader("/nodes"),
     "A loop of GET /status on 10,000": _greedy_reader("/status"),
     "A loop of GET /inventory on 10,000": _greedy_reader("/inventory"),

@@ -109,12 +109,63 @@ def test_an_ending_leaves_out_the_faults_that_something_else_goes_on_hiding(clus
         found = preview(cluster, kind, *nodes, name=name)
         return [[each["node"] for each in found[field]] for field in ("overruled", "uncovered")]
 
-    assert fates("end_window", "first") == [["a"], []]
+    assert fates("end_window", "first") == [[], []]
     assert fates("unsilence", "all") == [[], ["d"]]
     assert fates("unhold", "window first", "a") == [[], []]
     cluster.post({"type": "unsilence", "name": "all", "reason": "done"})
-    assert fates("unhold", "window first", "a") == [[], ["a"]]
+    assert fates("unhold", "window first", "a") == fates("end_window", "first") == [[], ["a"]]
     assert [each["name"] for each in preview(cluster, "unsilence", name="all")["unknown"]] == ["the silence 'all'"]
+
+
+def test_the_end_of_a_window_discards_and_shows_what_was_foreseen(service):
+    cluster = service.cluster(policy={"guard": None})
+    cluster.post(
+        *(
+            {"type": "node", "node": node, "checks": node != "no-checks"}
+            for node in ("event", "no-checks", "part", "lasts")
+        ),
+        {
+            "type": "window",
+            "name": "w",
+            "nodes": ["event", "no-checks", "part", "lasts"],
+            "for": "1h",
+            "reason": "work",
+        },
+        *({"node": node, "code": "xid-79", "assertion": "once"} for node in ("event", "no-checks")),
+        {"node": "part", "code": "xid-64", "assertion": "once"},
+        {"node": "lasts", "code": "xid-79"},
+    )
+    found = preview(cluster, "end_window", name="w")
+    assert [each["node"] for each in found["overruled"]] == ["event"]
+    cluster.post({"type": "end_window", "name": "w", "reason": "done"})
+    faulty = {each["node"] for each in cluster.get("/nodes")["items"] if each["open_faults"]}
+    assert {each["node"] for each in found["uncovered"]} == faulty == {"no-checks", "part", "lasts"}
+
+
+@pytest.mark.parametrize(
+    ("order", "checked", "unchecked"),
+    [
+        ({"type": "release"}, {"out", "two", "held"}, {"no-checks"}),
+        ({"type": "release", "force": True}, {"held"}, {"out", "two", "no-checks"}),
+        ({"type": "release", "force": True, "device": "0"}, {"two", "held"}, {"out", "no-checks"}),
+        ({"type": "retire", "device": "0"}, {"out", "two", "held", "healthy"}, {"no-checks"}),
+        ({"type": "retire"}, set(), set()),
+    ],
+)
+def test_the_checks_that_follow_an_order_are_those_that_were_foreseen(service, order, checked, unchecked):
+    cluster, nodes = service.cluster(policy={"guard": None}), ("out", "two", "held", "healthy", "no-checks")
+    broken = {"code": "psu", "level": "SeparateNPU"}
+    cluster.post(
+        *({"type": "node", "node": node, "devices": ["0", "1"], "checks": node != "no-checks"} for node in nodes),
+        *({"node": node, "device": "0", **broken} for node in ("out", "two", "no-checks")),
+        {"node": "two", "device": "1", **broken},
+        {"type": "hold", "node": "held", "reason": "a look"},
+    )
+    devices = [order["device"]] if "device" in order else []
+    found = preview(cluster, order["type"], *nodes, devices=devices, force=order.get("force", False))
+    cluster.post(*({**order, "node": node, "reason": "fixed"} for node in nodes))
+    waiting = {each["node"] for each in cluster.get("/nodes")["items"] if each["awaits_check"]}
+    assert set(found["checked"]) == waiting == checked and set(found["unchecked"]) == unchecked
 
 
 def test_a_job_that_has_failed_is_neither_interrupted_nor_running(cluster):

@@ -53,10 +53,14 @@ def test_a_window_is_booked_listed_and_ended(cluster):
     assert "for 4 nodes" in booked and booked.count("cordon") == 4
     assert "n0, n1, n2, n3" in cluster.run("window", "list").stdout
     assert "did you mean 'fw'" in cluster.run("window", "end", "fww", "--reason", "done", check=False).stderr
-    cluster.post({"node": "n1", "device": "2", "code": "xid-54"})
+    cluster.post({"type": "node", "node": "n2", "checks": True})
+    cluster.post({"node": "n1", "device": "2", "code": "xid-54"}, {"node": "n2", "code": "xid-79", "assertion": "once"})
     ended = cluster.run("window", "end", "fw", "--reason", "done")
-    assert ended.stdout.count("release") == 4
-    assert "discards 1 open fault that the window hid: xid-54 on n1/2" in ended.stderr
+    assert [each["node_action"] for each in cluster.get("/nodes")["items"][:4]] == [
+        *("release", "isolate", "cordon", "release")
+    ]
+    assert "discards 1 open fault that the window hid: xid-79 on n2" in ended.stderr
+    assert "uncovers 1 open fault that the window hid: xid-54 on n1/2" in ended.stderr
 
 
 def test_shadow_decisions_are_compared_with_people_s_drains(service, tmp_path):

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tests.support import run_cli
+from tests.support import eventually, run_cli
 
 WHY = ("--reason", "new fans", "--wait", "60")
 
@@ -62,6 +62,27 @@ def test_a_release_says_which_holds_remain_and_retire_forgets_them(cluster):
     done = cluster.run("release", "a", *WHY)
     assert "cordon" in done.stdout.splitlines()[1] and "Still held" in done.stdout
     assert outcome(cluster.run("retire", "a", "--json", *WHY)) == [("release", "a", "0"), ("release", "a", "1")]
+
+
+def test_a_check_follows_a_release_or_a_retirement_unless_it_is_forced(cluster):
+    awaited = "Must pass a check before returning to service: a\n"
+    cluster.post({"type": "node", "node": "a", "aliases": ["a.site"], "devices": ["0"], "checks": True})
+    cluster.post(*({"node": node, "code": "xid-54"} for node in "ab"))
+    done = cluster.run("release", "a.site", "b", *WHY).stdout
+    assert awaited in done and "--force" in done
+    assert [cluster.get(f"/nodes/{node}")["node_action"] for node in "ab"] == ["cordon", "release"]
+    assert "Must pass" not in cluster.run("release", "a", "--force", *WHY).stdout
+    assert cluster.get("/nodes/a")["node_action"] == "release"
+    assert awaited in cluster.run("retire", "a", "--device=0", *WHY).stdout
+
+
+def test_closing_an_incident_names_the_nodes_that_are_still_silent(service):
+    cluster = service.cluster(policy={"guard": None, "incidents": {"gather": "1s"}})
+    cluster.post(*({"type": "node", "node": f"n{n}", "rack": f"r{n // 4}"} for n in range(40)))
+    cluster.post(*({"node": f"n{n}", "code": "node-silent", "level": "PreSeparateNPU"} for n in range(3)))
+    eventually(lambda: cluster.get("/incidents")["items"])
+    warning = cluster.run("incidents", 1, "--close", *WHY).stderr
+    assert "still silent, and out of service until their agents send heartbeats again: n[0-2]" in warning
 
 
 def test_holding_a_name_that_the_inventory_lacks_gives_a_warning(cluster):

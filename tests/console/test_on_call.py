@@ -46,6 +46,43 @@ def test_the_first_screen_is_what_needs_a_person(service, sign_in):
     expect(page.get_by_role("heading", level=1)).to_have_text("Incident 1closed")
 
 
+def test_a_routine_check_needs_nobody_and_a_node_that_only_the_scheduler_has_down_does(service, sign_in):
+    cluster = service.cluster(policy={"checks": {"overdue_after": "1s"}})
+    cluster.post(
+        {"type": "node", "node": "swapped", "devices": ["0"], "checks": True},
+        {"type": "job", "job": "llm-7", "nodes": ["swapped"]},
+        {"type": "retire", "node": "swapped", "device": "0", "reason": "new board"},
+        inventory("crashed", "r1"),
+    )
+    assert cluster.get("/nodes/swapped")["awaits_check"]
+    page = sign_in(cluster, "")
+    expect(page.get_by_text("Nothing needs a person")).to_be_visible()
+    expect(card(page, "Out, with no repair")).to_have_count(0)
+
+    cluster.post({"type": "scheduler", "node": "crashed", "down": True, "message": "Not responding"})
+    for words in ("crashed", "down: Not responding", "Only the scheduler has it down"):
+        expect(card(page, "Escalations")).to_contain_text(words)
+    expect(page.locator("#feed .badge.isolate", has_text="node_down")).to_be_visible()
+    page.get_by_role("link", name="Fleet", exact=True).click()
+    page.get_by_role("row").filter(has_text="the scheduler says down").get_by_role("link", name="crashed").click()
+    expect(page.get_by_role("heading", level=1)).to_contain_text("downin the scheduler")
+    cluster.post({"type": "scheduler", "node": "crashed"})
+    expect(page.get_by_role("heading", level=1)).to_contain_text("in service")
+    for action in ("node_down", "node_up"):
+        expect(card(page, "Timeline").get_by_text(action)).to_be_visible()
+
+
+def test_each_problem_has_a_banner_and_needs_a_person(make_stack, sign_in):
+    cluster = make_stack(env={"FAULTLEDGER_SILENT_AFTER": "1s"}).cluster()
+    page = sign_in(cluster, "")
+    expect(page.get_by_text("Nothing needs a person")).to_be_visible()
+    for kind in ("apply", "page"):
+        cluster.http.post(f"/components/{kind}/heartbeat").raise_for_status()
+    expect(page.locator("#banners p")).to_contain_text(["apply` is silent", "page` is silent"])
+    expect(page.get_by_text("The problem above needs a person")).to_be_visible()
+    expect(page.get_by_text("Nothing needs a person")).to_have_count(0)
+
+
 def test_a_recovery_reads_as_sentences_and_an_ended_job_is_found_from_its_node(cluster, sign_in):
     cluster.post({"type": "job", "job": "llm-7", "nodes": ["a", "b"], "strategies": ["recover"], "user": "ursula"})
     cluster.post(fault("b"))

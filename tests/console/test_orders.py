@@ -98,15 +98,37 @@ def test_windows_and_silences_show_what_they_hide(fleet, sign_in):
     expect(page.get_by_text("No window is booked")).to_be_visible()
 
 
-def test_ending_a_window_names_the_faults_that_it_discards(fleet, sign_in):
-    fleet.post({"type": "window", "name": "psus", "nodes": ["gpu-054"], "for": "1h", "reason": "new supplies"})
+def test_a_release_is_followed_by_a_check_unless_it_is_forced(cluster, sign_in):
+    cluster.post({"type": "node", "node": "a", "checks": True}, fault("a"))
+    page = sign_in(cluster, "node/a")
+    form = fill_order(page, "Release", "new board")
+    expect(form).to_contain_text("Must then pass a check before returning to service: a")
+    form.get_by_role("button", name="Release").click()
+    expect(page.get_by_text("it must pass a check")).to_be_visible()
+    expect(form).to_have_count(0)
+    assert cluster.get("/nodes/a")["node_action"] == "cordon"
+
+    form = fill_order(page, "Release", "a false alarm")
+    form.locator("[name=force]").select_option("true")
+    expect(form).to_contain_text("No check follows on a")
+    form.get_by_role("button", name="Release").click()
+    expect(page.get_by_role("heading", level=1)).to_contain_text("in service")
+    assert [order.get("force") for order in orders(cluster)] == [None, True]
+
+
+def test_ending_a_window_names_the_faults_that_it_discards_and_those_that_show(fleet, sign_in):
+    window = {"type": "window", "name": "psus", "nodes": ["gpu-054"], "for": "1h", "reason": "new supplies"}
+    fleet.post({"type": "node", "node": "gpu-054", "checks": True}, window)
     form = fill_order(sign_in(fleet, "orders"), "End window", "done")
     expect(form).to_contain_text("No fault is discarded")
-    fleet.post(fault("gpu-054", code="psu", message="no output"))
+    fleet.post(fault("gpu-054", code="psu", message="no output"), fault("gpu-054", code="blip", assertion="once"))
     form.get_by_role("button", name="End window").click()
     expect(form.get_by_role("alert")).to_contain_text("Nothing was sent")
-    expect(form).to_contain_text("It discards 1 open fault")
-    expect(form.get_by_role("listitem")).to_have_text(["gpu-054: psu is still open, SeparateNPU: no output"])
+    for words in ("It discards 1 open fault", "1 hidden fault will show, and take nodes out"):
+        expect(form).to_contain_text(words)
+    expect(form.get_by_role("listitem")).to_have_text(
+        ["gpu-054: blip is still open, SeparateNPU", "gpu-054: psu is still open, SeparateNPU: no output isolate"]
+    )
     assert orders(fleet) == []
     form.get_by_role("button", name="End window").click()
     expect(form).to_have_count(0)

@@ -16,15 +16,17 @@ from faultledger.core.demands import Demand
 from faultledger.core.faults import worst_level
 from faultledger.core.recovery import impact, sub_health
 from faultledger.core.recovery.steps import Phase
-from faultledger.core.rows import Fault, InventoryRow
-from faultledger.core.rules.planned_work import DuringWork, WindowRow
+from faultledger.core.repairs import routine
+from faultledger.core.repairs.terms import checks_of
+from faultledger.core.rows import Absence, Fault, InventoryRow
+from faultledger.core.rules.planned_work import DuringWork, WindowRow, is_discarded
 from faultledger.core.rules.silence import SilenceRow
 from faultledger.core.state import State
 from faultledger.errors import UserError
 from faultledger.formats import budget
 from faultledger.formats.hostlist import TooMany, expand, expand_devices, require_few_targets
 from faultledger.model.entries import MAX_DEVICES
-from faultledger.model.levels import LEVEL, STANDINGS
+from faultledger.model.levels import CORDON, LEVEL, STANDINGS
 from faultledger.model.names import WHOLE_NODE, code_key, device_key, matches, name_key
 from faultledger.model.times import LATEST, as_number, parse_duration, parse_time, quoted
 from faultledger.model.values import MAX_NAME_BYTES
@@ -49,6 +51,7 @@ class OrderDraft(Struct, kw_only=True, forbid_unknown_fields=True):
     rack: str | None = None
     domain: str | None = None
     action: Literal["cordon", "isolate"] = "cordon"
+    force: bool = False  # of a release
     name: str | None = None
     duration: str | None = field(default=None, name="for")
     start: str | None = field(default=None, name="from")
@@ -95,6 +98,8 @@ class OrderPreview(Struct, kw_only=True):
     free_name: str | None  # a name that would replace none
     uncovered: list[Uncovered] = []  # the worst of them
     uncovered_count: int = 0
+    checked: list[str] = []  # of a release or a retirement: the nodes that must then pass a check
+    unchecked: list[str] = []  # and those that are out, and get none
 
 
 def preview(state: State, draft: OrderDraft, actor: str, now: datetime) -> OrderPreview:
@@ -157,6 +162,7 @@ def _preview(state: State, draft: OrderDraft, actor: str, now: datetime) -> Orde
     taken = {name_key(hold.name) for hold in rivals}
     candidates = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
     start, end = _period(draft, now)
+    checked, unchecked = _checks_after(state, draft, targets)
     return OrderPreview(
         names=names,
         devices=devices,
@@ -170,7 +176,28 @@ def _preview(state: State, draft: OrderDraft, actor: str, now: datetime) -> Orde
         holds=holds[:_MOST_DETAILS],
         replaced=[hold for hold in rivals if name_key(hold.name) == name_key(name)],
         free_name=next(each for each in candidates if name_key(each) not in taken) if draft.type == "hold" else None,
+        checked=checked,
+        unchecked=unchecked,
     )
+
+
+def _checks_after(state: State, draft: OrderDraft, targets: dict[str, set[str]]) -> tuple[list[str], list[str]]:
+    checked, unchecked = [], []
+    for key, devices in targets.items() if draft.type in ("release", "retire") else ():
+        if draft.type == "retire" and WHOLE_NODE in devices:
+            continue
+        parts = state.nodes[key].targets if key in state.nodes else {}
+        reached = {device for device in parts if WHOLE_NODE in devices or device in devices}
+        forced = reached if draft.force and draft.type == "release" else set()
+        is_owed = any(
+            part.holds or (device not in forced and (part.is_unchecked or part.automatic >= CORDON))
+            for device, part in parts.items()
+        )
+        if checks_of(state, key) and (is_owed or (draft.type == "retire" and not routine.is_suspect(state))):
+            checked.append(state.node_name(key, key))
+        elif any(parts[device].standing >= CORDON for device in reached):
+            unchecked.append(state.node_name(key, key))
+    return checked, unchecked
 
 
 def _of_ending(state: State, draft: OrderDraft, name: str) -> OrderPreview:
@@ -242,7 +269,15 @@ def _at_end_of_window(state: State, _: OrderDraft, key: str) -> _Fates | None:
     if (row := state.table(WindowRow).get(key)) is None:
         return None
     nodes = dict.fromkeys(map(state.resolve_node, row.nodes if row.begun else ()))
-    return [fault for node in nodes for fault in _of_window(state, node, key)], []
+    hidden = [fault for node in nodes for fault in _of_window(state, node, key)]
+    kept = [fault for fault in hidden if not is_discarded(state, fault)]
+    return [fault for fault in hidden if is_discarded(state, fault)], _showing(state, kept)
+
+
+def _showing(state: State, faults: list[Fault]) -> list[Fault]:
+    """Once their window is gone. A silence goes on hiding a fault, and so does the scheduler's reboot."""
+    absent = state.table(Absence)
+    return [fault for fault in faults if fault.episode and not fault.episode.silences and fault.node not in absent]
 
 
 def _at_end_of_silence(state: State, _: OrderDraft, key: str) -> _Fates | None:
@@ -269,7 +304,7 @@ def _at_end_of_hold(state: State, draft: OrderDraft, key: str) -> _Fates | None:
     if target is None or (hold := target.holds.get(key)) is None:
         return None
     hidden = _of_window(state, node, hold.window) if hold.window else []
-    return [], [fault for fault in hidden if fault.episode and not fault.episode.silences]
+    return [], _showing(state, hidden)
 
 
 _ENDINGS: dict[str, tuple[str, Callable[[State, OrderDraft, str], _Fates | None]]] = {

@@ -29,7 +29,7 @@ def checked(entry: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def submit(client: Client, entries: Sequence[Mapping[str, Any]], wait: float) -> Receipt:
-    """Nothing is sent unless every entry is sound."""
+    """Nothing is sent unless every entry is valid."""
     entries = [checked(entry) for entry in entries]
     total = Receipt(folded=True)
     for start in range(0, len(entries), _BATCH):

@@ -7,12 +7,13 @@ import msgspec
 import typer
 
 from faultledger.cli.appending import WAIT, OnBehalfOption, ReasonOption, WaitOption, print_outcome, submit
-from faultledger.cli.common import ClusterOption, JsonOption, connect, print_fields, print_json, print_table
+from faultledger.cli.common import ClusterOption, JsonOption, connect, print_fields, print_json, print_table, warn
 from faultledger.cli.fleet.orders import new_order
 from faultledger.cli.fleet.status import open_incidents, print_incidents
 from faultledger.client import Client
 from faultledger.errors import UserError
 from faultledger.formats.hostlist import compress
+from faultledger.model.names import NODE_SILENT
 from faultledger.model.view_types import IncidentView
 from faultledger.store.results import PastIncident
 
@@ -21,7 +22,9 @@ def incidents(
     number: Annotated[int | None, typer.Argument(min=1, max=2**53, help="Show this one in full.")] = None,
     every: Annotated[bool, typer.Option("--all", help="List the last 50, closed ones too.")] = False,
     repair: Annotated[bool, typer.Option("--repair", help="Let its repairs go ahead.")] = False,
-    close: Annotated[bool, typer.Option("--close", help="Close its faults, since their cause is mended.")] = False,
+    close: Annotated[
+        bool, typer.Option("--close", help="Close its faults, since their cause is fixed. A silent node stays silent.")
+    ] = False,
     reason: ReasonOption = "",
     on_behalf_of: OnBehalfOption = None,
     wait: WaitOption = WAIT,
@@ -35,15 +38,27 @@ def incidents(
         if number is None:
             _list(client, every, as_json)
         elif repair or close:
-            if not any(each.incident == number for each in open_incidents(client)):
+            incident = next((each for each in open_incidents(client) if each.incident == number), None)
+            if incident is None:
                 raise UserError(f"incident {number} is not open")
             order = new_order("incident", reason, on_behalf_of) | {
                 "incident": number,
                 "action": "repair" if repair else "close",
             }
-            print_outcome(submit(client, [order], wait), "Logged the order", wait=wait, as_json=as_json)
+            receipt = submit(client, [order], wait)
+            print_outcome(receipt, "Logged the order", wait=wait, as_json=as_json)
+            if close and receipt.folded:
+                _warn_of_silent(client, incident)
         else:
             _show(client, number, as_json)
+
+
+def _warn_of_silent(client: Client, incident: IncidentView) -> None:
+    if NODE_SILENT in incident.codes:
+        nodes = set(incident.still_faulty)
+        silent = [n.node for n in client.nodes() if n.node in nodes and any(NODE_SILENT in t.codes for t in n.targets)]
+        if silent:
+            warn(f"still silent, and out of service until their agents send heartbeats again: {compress(silent)}")
 
 
 def _list(client: Client, every: bool, as_json: bool) -> None:
@@ -67,7 +82,7 @@ def _show(client: Client, number: int, as_json: bool) -> None:
     now = next((each for each in open_incidents(client) if each.incident == number), None)
     where = "" if client.cluster == "default" else f" --cluster {shlex.quote(client.cluster)}"
     close, repair = (f"`faultledger incidents {number} --{how} --reason WHY{where}`" for how in ("close", "repair"))
-    next_step = f"mend what {past.domain} shares, then {close}; or have each node repaired with {repair}"
+    next_step = f"fix what {past.domain} shares, then {close}; or have each node repaired with {repair}"
     print_fields(
         {
             "Incident": f"{number}" + " (shadow)" * past.shadow,

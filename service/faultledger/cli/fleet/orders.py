@@ -8,7 +8,7 @@ import msgspec
 import typer
 
 from faultledger.cli.appending import WAIT, OnBehalfOption, ReasonOption, WaitOption, counted, print_outcome, submit
-from faultledger.cli.common import ClusterOption, JsonOption, connect, show, show_seconds, warn
+from faultledger.cli.common import ClusterOption, JsonOption, connect, say, show, show_seconds, warn
 from faultledger.cli.fleet.hosts import LIST_SYNTAX, nodes_meant, warn_of_unknown
 from faultledger.cli.fleet.replaced_holds import warn_of_replaced
 from faultledger.cli.fleet.status import current_holds, current_silences, print_holds
@@ -143,13 +143,14 @@ def release(
     hosts: HostsArgument,
     reason: ReasonOption,
     device: DeviceOption = None,
+    force: Annotated[bool, typer.Option("--force", help="Return it with no check, as after a false alarm.")] = False,
     on_behalf_of: OnBehalfOption = None,
     wait: WaitOption = WAIT,
     cluster: ClusterOption = "default",
     as_json: JsonOption = False,
 ) -> None:
-    """Overrule automation: lift quarantines, close open faults and zero the counts."""
-    order = new_order("release", reason, on_behalf_of)
+    """Say that it is fixed: end its faults and quarantines. A node with checks that was out must then pass one."""
+    order = new_order("release", reason, on_behalf_of) | {"force": force or None}
     with connect(cluster) as client:
         nodes = nodes_meant(client, hosts)
         entries = [order | each for each in _targets(client, nodes, device)]
@@ -158,6 +159,8 @@ def release(
         print_outcome(receipt, f"Logged {counted(len(entries), 'release')}", wait=wait, as_json=as_json)
         if receipt.folded and not as_json:
             print_holds(_holds_on(client, nodes), "Still held (a release lifts no hold)")
+            if _print_unchecked(client, hosts) and not force:
+                say("After a false alarm, release with --force to skip the check.")
 
 
 def retire(
@@ -169,14 +172,27 @@ def retire(
     cluster: ClusterOption = "default",
     as_json: JsonOption = False,
 ) -> None:
-    """Forget parts that were removed or swapped, so that their replacements start clean."""
+    """Forget parts that were removed or swapped, so that their replacements start clean.
+
+    A node with checks must then pass one: at once after a device's retirement, and after its own when it is back.
+    """
     order = new_order("retire", reason, on_behalf_of)
     with connect(cluster) as client:
         nodes = nodes_meant(client, hosts)
         entries = [order | each for each in _targets(client, nodes, device)]
         warn_of_unknown(client, nodes)
         receipt = submit(client, entries, wait)
-    print_outcome(receipt, f"Logged {counted(len(entries), 'retirement')}", wait=wait, as_json=as_json)
+        print_outcome(receipt, f"Logged {counted(len(entries), 'retirement')}", wait=wait, as_json=as_json)
+        if receipt.folded and not as_json:
+            _print_unchecked(client, hosts)
+
+
+def _print_unchecked(client: Client, hosts: list[str]) -> bool:
+    """Names those that await a check, and says whether there are any."""
+    preview = preview_order(client, {"type": "release", "nodes": hosts})
+    if waiting := preview and preview["checked"]:
+        say(f"Must pass a check before returning to service: {show(waiting)}")
+    return bool(waiting)
 
 
 def new_order(kind: str, reason: str, on_behalf_of: str | None) -> dict[str, Any]:

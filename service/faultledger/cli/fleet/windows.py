@@ -41,7 +41,7 @@ def book(
     cluster: ClusterOption = "default",
     as_json: JsonOption = False,
 ) -> None:
-    """Hold nodes for planned work, discard their faults meanwhile, and have them checked afterwards."""
+    """Hold nodes for planned work. Faults that open once their jobs have left are hidden until it ends."""
     if not (hosts or rack or domain):
         raise UserError("say where the work is: nodes, --rack or --domain")
     name = name or f"window-{secrets.token_hex(3)}"
@@ -90,7 +90,10 @@ def end(
     cluster: ClusterOption = "default",
     as_json: JsonOption = False,
 ) -> None:
-    """End a window now, or call off one that has not begun."""
+    """End a window now, or call off one that has not begun.
+
+    Nodes with checks are checked, and their events that need no new part are discarded. Other hidden faults show.
+    """
     with connect(cluster) as client:
         names = [each.name for each in current_windows(client)]
         if name_key(name) not in map(name_key, names):
@@ -98,6 +101,7 @@ def end(
         foreseen = preview_order(client, {"type": "end_window", "name": name})
         receipt = submit(client, [new_order("end_window", reason, on_behalf_of) | {"name": name}], wait)
     print_outcome(receipt, f"Logged the end of the window {name}", wait=wait, as_json=as_json)
-    if foreseen and foreseen["overruled"]:
-        faults = [f"{each['code']} on {target(each['node'], each['device'])}" for each in foreseen["overruled"]]
-        warn(f"this discards {counted(foreseen['overruled_count'], 'open fault')} that the window hid: {show(faults)}")
+    for fate, verb in {"overruled": "discards", "uncovered": "uncovers"}.items():
+        if foreseen and (count := foreseen[f"{fate}_count"]):
+            faults = [f"{each['code']} on {target(each['node'], each['device'])}" for each in foreseen[fate]]
+            warn(f"this {verb} {counted(count, 'open fault')} that the window hid: {show(faults)}")

@@ -7,7 +7,7 @@ import { incidentCard } from "./incident.js";
 import { orderButton } from "./order-form.js";
 import { awaited } from "./recovery.js";
 import { awaitedJobs, callsForPerson, stepColumns } from "./repairs.js";
-import { STANDINGS, schedulerSays, why } from "./standings.js";
+import { STANDINGS, isOnlyDown, schedulerSays, why } from "./standings.js";
 
 const ROWS_AT_FIRST = 10;
 const FAILURES_EXPLAINED = 10;
@@ -41,7 +41,7 @@ const PAST_INCIDENTS = {
 function escalation(node) {
   const fault = (each) => [el("bdi", each.code), each.device != null && muted(` on ${each.device}`), each.message && muted(` (${each.message})`)];
   return [
-    el("h3", nodeLink(node), badge(node.node_action), node.rack && muted(el("bdi", node.rack))),
+    el("h3", nodeLink(node), badge(node.node_action), isOnlyDown(node) && badge("down"), node.rack && muted(el("bdi", node.rack))),
     facts({
       "Out since (UTC)": since(node.out_since),
       "Open faults": list(node.faults.filter((each) => each.open), fault, 4) ?? "none",
@@ -62,19 +62,22 @@ function section(title, { items, total = items.length }, columns, advice, query 
   );
 }
 
-function drawAll({ found, closed }) {
+function drawAll({ found, closed, problems }) {
   const jobs = (state) => ({ items: found.jobs.filter((job) => job.state === state) });
   const urgent = [
     found.suspect_checks && card("The check is suspect", el("p", found.suspect_checks), actions(orderButton("resume_checks"))),
     ...found.incidents.map(incidentCard),
     section("Escalations", found.escalated, { "": (node) => el("div.stack", escalation(node)) }, null, { standing: "person" }),
     section("Faulty, but kept in service by the guard", found.held_back, HELD_BACK,
-      "The guard takes no more nodes out. If the faults are real, hold these nodes, or raise the guard's limit in the policy. If they are a false alarm, release the nodes that share it.",
+      "The guard takes no more nodes out. If the faults are real, hold these nodes, or raise the guard's limit in the policy. If they are a false alarm, release the nodes that share it, with force to skip their checks.",
       { standing: "held-back" }),
-    section("Failed jobs", jobs("failed"), FAILED, "No further recovery is tried. Mend the cause, and have the job's owner submit it again."),
+    section("Failed jobs", jobs("failed"), FAILED, "No further recovery is tried. Fix the cause, and have the job's owner submit it again."),
   ].filter(Boolean);
+  const calm = problems
+    ? el("p.banner.degrade", "The problem above needs a person. There is no escalation, open incident, node held back or failed job.")
+    : el("p.banner.release", "Nothing needs a person: no escalation, open incident, node held back or failed job.");
   return [
-    urgent.length ? urgent : el("p.banner.release", "Nothing needs a person: no escalation, open incident, node held back or failed job."),
+    urgent.length ? urgent : calm,
     section("Silent nodes", found.silent, SILENT, "Their agents send no heartbeats, and each returns when it speaks again. Retire one that is gone for good."),
     section("Out, with no repair under way", found.unattended, UNATTENDED, "Each returns only when what keeps it out ends."),
     section("Repairs and checks under way", { items: [...found.repairs, ...found.checks].sort(oldestFirst) }, stepColumns({ Target: subject })),
@@ -90,6 +93,7 @@ export function attentionPage() {
     Object.entries(STANDINGS).map(([standing, words]) =>
       el(`a.tile.${standing}`, { href: href("fleet", { standing }) }, el("b", nodes ? count(nodes[standing]) : "–"), el("span", el(`i.key.${standing}`), words))));
   const reasons = new Map(); // a failure's reason does not change
+  let shown = null;
 
   async function explain(job) {
     const key = `${job.started_at} ${job.recoveries} ${job.job}`;
@@ -100,9 +104,13 @@ export function attentionPage() {
   async function refresh() {
     const [found, history] = await Promise.all([read(["attention"]), read(["incidents", "history"], { limit: 20 })]);
     await Promise.all(found.jobs.filter((job) => job.state === "failed").slice(0, FAILURES_EXPLAINED).map(explain));
-    draw({ found, closed: history.items.filter((incident) => incident.closed_at) });
+    shown = { found, closed: history.items.filter((incident) => incident.closed_at) };
+    showStatus();
   }
-  const showStatus = () => drawTiles(session.status?.fleet?.nodes ?? null);
+  function showStatus() {
+    drawTiles(session.status?.fleet?.nodes ?? null);
+    if (shown) draw({ ...shown, problems: session.status?.problems.length > 0 });
+  }
   showStatus();
   return { element: el("div.stack", tiles, body), refresh, showStatus };
 }

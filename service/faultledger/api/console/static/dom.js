@@ -10,11 +10,11 @@ const ROWS_AT_FIRST = 100;
 const IDENTITY = ["node", "device", "name", "job", "code", "rule", "decision", "position", "incident"];
 const TONES = {
   release: "release", recovered: "release", guard_cleared: "release", Healthy: "release", running: "release",
-  incident_closed: "release",
+  incident_closed: "release", node_up: "release",
   degrade: "degrade", SubHealthy: "degrade", downgraded: "degrade", overdue: "degrade",
   cordon: "cordon", recovering: "cordon",
   isolate: "isolate", guard_tripped: "isolate", job_failed: "isolate", failed: "isolate", UnHealthy: "isolate",
-  escalate: "isolate", incident_opened: "isolate", open: "isolate",
+  escalate: "isolate", incident_opened: "isolate", open: "isolate", node_down: "isolate", down: "isolate",
 };
 
 const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);

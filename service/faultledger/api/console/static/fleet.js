@@ -5,7 +5,7 @@ import { read, readIfThere, session } from "./api.js";
 import { actions, badge, count, drawer, el, fill, link, list, muted, plural, since, table } from "./dom.js";
 import { fleetMap, inMapOrder } from "./map.js";
 import { orderButton } from "./order-form.js";
-import { STANDINGS, WORST_FIRST, heldBack, why } from "./standings.js";
+import { STANDINGS, WORST_FIRST, heldBack, isOnlyDown, why } from "./standings.js";
 
 const ALIASES_KEPT_MS = 30_000;
 const KINDS = new Map([
@@ -98,7 +98,7 @@ export function fleetPage() {
       chips: [rack && ["rack", `rack ${rack}`], kind && ["standing", kind]].filter(Boolean),
     });
     map.draw(shown);
-    const rows = shown.filter((node) => filtered || node.node_action !== "release").sort(worstFirst);
+    const rows = shown.filter((node) => filtered || node.node_action !== "release" || isOnlyDown(node)).sort(worstFirst);
     drawListing({ rows: text ? rows.map((node) => ({ ...node, aliases: aliases.get(node.node)?.filter(has) })) : rows, filtered });
   }
 

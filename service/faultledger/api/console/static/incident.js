@@ -23,7 +23,7 @@ export function incidentBody(incident) {
     }),
     faulty && [
       el("p.next", incident.repairing ? "Its repairs go ahead. " : "No repair is ordered for these faults. ", "Look at what ", name(incident.domain),
-        ` shares${suspects.length ? ", and at the suspects, which had another fault at the time" : ""}. Once that is mended, close its faults.`),
+        ` shares${suspects.length ? ", and at the suspects, which had another fault at the time" : ""}. Once that is fixed, close its faults.`),
       actions(!incident.repairing && orderButton("repair_incident", preset), orderButton("close_incident", preset)),
     ],
   ];

@@ -8,7 +8,7 @@ import { PAST_JOBS } from "./jobs.js";
 import { orderButton } from "./order-form.js";
 import { holdColumns } from "./orders.js";
 import { awaitedJobs, callsForPerson, stepColumns } from "./repairs.js";
-import { callsFor, schedulerSays, severity } from "./standings.js";
+import { callsFor, isOnlyDown, schedulerSays, severity } from "./standings.js";
 
 const EVENTS_AT_FIRST = 50;
 const MOST_EVENTS = 1000;
@@ -59,6 +59,7 @@ function standing(node, { at, node_action, retired_at }) {
   if (retired_at) return [badge("retired"), muted("at ", time(retired_at))];
   if (!node && !at) return [badge("unknown"), muted("neither listed nor in use")];
   const action = at ? node_action : node.node_action;
+  if (!at && isOnlyDown(node)) return [badge(action), badge("down"), muted("in the scheduler")];
   return [badge(action), action === "release" && muted("in service")];
 }
 
@@ -90,7 +91,7 @@ function heading(node, explained) {
 const standingCard = ({ action, device }, ...children) =>
   el(`section.card.edge.${action}`, { "data-key": `standing ${device}` }, el("h2", badge(action), el("bdi", deviceName(device))), children);
 
-/** What holds it there now. The decision that put it there may name a fault that is long mended. */
+/** What holds it there now. The decision that put it there may name a fault that is long fixed. */
 function presentStanding(one, index, node, explained) {
   const own = node.faults.filter((fault) => fault.device === one.device && !fault.hidden_by);
   const positions = new Set([...one.causes, ...own.flatMap((fault) => fault.causes)]);

@@ -28,13 +28,13 @@ export const ORDERS = {
   },
   release: {
     title: "Release",
-    effect: "Overrules automation: closes its faults, lifts its quarantines and zeroes its counts, with no check. Holds stay.",
+    effect: "Says that it is fixed: closes its faults, lifts its quarantines and zeroes its counts. Holds stay.",
     previewed: true,
-    fields: [NODES, ALL_DEVICES],
+    fields: [NODES, ALL_DEVICES, { name: "force", label: "Check", choices: { "": "check it, if it has checks", true: "force: no check (a false alarm)" } }],
   },
   retire: {
     title: "Retire",
-    effect: "For a part that was removed or swapped: forgets its faults, holds and history. A whole node leaves the inventory.",
+    effect: "For a part that was removed or swapped: forgets its faults, holds and history. A whole node leaves the inventory. With checks, a node is checked after a device's retirement, or when it is back after its own.",
     previewed: true,
     fields: [NODES, ALL_DEVICES],
   },
@@ -50,7 +50,7 @@ export const ORDERS = {
   },
   window: {
     title: "Plan work",
-    effect: "Cordons these nodes, with the rack's and the domain's, bars their repairs, and discards the faults that open meanwhile.",
+    effect: "Cordons these nodes, with the rack's and the domain's, and bars their repairs. Faults that open once a node's jobs have left are hidden until the end.",
     previewed: true,
     needs: [["node", "rack", "domain"], "Give nodes, a rack or a domain."],
     fields: [
@@ -62,7 +62,7 @@ export const ORDERS = {
   unsilence: { title: "End silence", effect: "Ends it now. Faults that it hides take effect, unless it discards them.", previewed: true, ends: true },
   end_window: {
     title: "End window",
-    effect: "Ends it now, or calls it off, and discards the faults that opened in it. Nodes with checks are checked, and the others return at once.",
+    effect: "Ends it now, or calls it off. Nodes with checks are checked, and their events that need no new part are discarded. Other hidden faults take effect.",
     previewed: true,
     ends: true,
   },
@@ -74,7 +74,7 @@ export const ORDERS = {
   },
   close_incident: {
     title: "Close its faults",
-    effect: "For when the shared cause is mended. Nodes with checks are checked, and the others return at once.",
+    effect: "For when the shared cause is fixed. Nodes with checks are checked, and the others return at once. A silent node stays out until its agent sends heartbeats again.",
     fixed: { type: "incident", action: "close" },
     moot: hasClosed,
   },

@@ -11,8 +11,8 @@ const name = (text) => el("bdi", text);
 const choice = (key, text, chosen) => el("label.choice", el("input", { type: "checkbox", "data-choice": key, checked: chosen }), text);
 
 export async function askPreview(type, typed) {
-  const { node, device, code, rack, domain, action, name, from } = typed;
-  const body = { type, nodes: node ? [node] : [], devices: device ? [device] : [], code, rack, domain, action, name, from, for: typed.for };
+  const { node, device, code, rack, domain, action, name, from, force } = typed;
+  const body = { type, nodes: node ? [node] : [], devices: device ? [device] : [], code, rack, domain, action, name, from, for: typed.for, force: Boolean(force) };
   const preview = await request(clusterPath("orders", "preview"), { body, signal: AbortSignal.timeout(TIMEOUT_MS) });
   const entries = type === "window" ? 1 : (preview.names.length || 1) * (preview.devices.length || 1);
   if (entries > MOST_ENTRIES) throw new Error(`That is ${count(entries)} targets, and an order takes ${count(MOST_ENTRIES)}. Plan work instead.`);
@@ -48,8 +48,10 @@ function overruled(type, preview) {
   if (type !== "release" && type !== "retire") return null;
   return [
     preview.overruled_count
-      ? el("div.banner.isolate", "It overrules these. Send it only if each is mended:", faultList(preview.overruled, preview.overruled_count))
+      ? el("div.banner.isolate", "It overrules these. Send it only if each is fixed:", faultList(preview.overruled, preview.overruled_count))
       : el("p", "No fault is open there, and no quarantine."),
+    preview.checked.length > 0 && el("p", "Must then pass a check before returning to service: ", list(preview.checked, name, 8)),
+    preview.unchecked.length > 0 && el("p.banner.degrade", "No check follows on ", list(preview.unchecked, name, 8)),
     preview.holds.length > 0 && el("p", type === "release" ? "Still held afterwards: " : "It drops these holds: ", list(preview.holds, holdText, 4)),
   ];
 }
@@ -61,7 +63,7 @@ export function drawEnding(type, preview) {
   if (unknown.length) return el("p.banner.degrade", "There is nothing to end: ", name(unknown[0].name), " is no longer in force.");
   const takesOut = uncovered.some(({ standing }) => standing === "cordon" || standing === "isolate");
   return [
-    overruled_count > 0 && el("div.banner.isolate", `It discards ${plural(overruled_count, "open fault")}. Send it only if each is mended:`, faultList(overruled, overruled_count)),
+    overruled_count > 0 && el("div.banner.isolate", `It discards ${plural(overruled_count, "open fault")}:`, faultList(overruled, overruled_count)),
     uncovered_count > 0 && el(`div.banner.${takesOut ? "isolate" : "degrade"}`,
       `${plural(uncovered_count, "hidden fault")} will show${takesOut ? ", and take nodes out of service" : ""}:`, faultList(uncovered, uncovered_count)),
     uncovered_count > 0 && jobs(preview),
@@ -87,6 +89,7 @@ export function drawPreview(type, preview, chosen) {
 
 export function entriesOf(type, { node, ...order }, preview, chosen) {
   if (type === "window") return [{ ...order, nodes: preview.names }];
+  if (order.force) order.force = true;
   if (preview.replaced.length && !chosen.replace) order.name = preview.free_name;
   const [nodes, devices] = [preview.names, preview.devices].map((given) => (given.length ? given : [undefined]));
   return nodes.flatMap((each) => devices.map((device) => ({ ...order, node: each, device })));

@@ -57,7 +57,7 @@ function withHidden(holds, silences, windows, hidden) {
   return [
     holds.filter((hold) => !byWindow.has(hold.name)),
     silences.map((row) => ({ ...row, hides: (ofSilence.get(row.name) ?? []).map(([, fault]) => fault) })),
-    windows.map((row) => ({ ...row, discard: true, hides: hiddenIn(row) })),
+    windows.map((row) => ({ ...row, hides: hiddenIn(row) })),
   ];
 }
 

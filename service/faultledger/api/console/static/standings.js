@@ -19,6 +19,9 @@ export const callsFor = (fault, action) => WORST_FIRST.indexOf(STANDING_OF_LEVEL
 /** Faulty, and still taking work. A node that a hold keeps out is not. */
 export const heldBack = (node) => !node.out_since && node.targets.some((target) => target.wanted);
 
+/** Nothing of ours keeps it out, yet it takes no work. */
+export const isOnlyDown = (node) => !node.out_since && Boolean(node.scheduler?.down) && !node.scheduler.drained;
+
 export const severity = (target) => WORST_FIRST.indexOf(target.wanted ?? target.action);
 
 /** The reasons that hold now, worst first. */
@@ -28,12 +31,13 @@ export function why(node) {
     el("div", target.wanted && [badge(`guard holds back ${target.wanted}`), " "], target.device != null && muted(`device ${target.device}: `), target.reason);
   return [
     node.needs_person && el("div", el("span.badge.isolate", "needs a person")),
+    isOnlyDown(node) && el("div", "the scheduler says ", schedulerSays(node)),
     targets.slice(0, TARGETS_SHOWN).map(line),
     targets.length > TARGETS_SHOWN && muted(`and ${count(targets.length - TARGETS_SHOWN)} more`),
   ];
 }
 
 export function schedulerSays({ scheduler }) {
-  const states = ["down", "drained", "busy"].filter((state) => scheduler?.[state]);
+  const states = ["down", "drained", "off", "rebooting", "busy"].filter((state) => scheduler?.[state]);
   return states.length > 0 && states.join(", ") + (scheduler.message ? `: ${scheduler.message}` : "");
 }

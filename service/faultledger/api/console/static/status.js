@@ -45,7 +45,7 @@ export async function checkStatus() {
     status.problem ? "isolate" : late ? "degrade" : status.imported ? "plain" : "release",
     late ? `${duration(status.lag_seconds)} behind` : status.problem ? "trouble" : status.imported ? "imported" : "live",
     [
-      status.problem && ["isolate", status.problem],
+      ...status.problems.map(({ detail }) => ["isolate", detail]),
       status.imported && ["degrade", "This is an imported history. It shows the fleet as its log ended, and takes no orders."],
       status.fleet?.guard.tripped && ["isolate", guardBanner(status.fleet)],
       status.fleet?.shadow && ["degrade", "Shadow mode: these standings are what the policy would do. No scheduler acts on them."],
