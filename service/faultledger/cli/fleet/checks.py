@@ -17,7 +17,7 @@ def resume(
     cluster: ClusterOption = "default",
     as_json: JsonOption = False,
 ) -> None:
-    """Trust the checks again, after so many nodes failed that the test is suspect. Those that wait are checked afresh."""
+    """Trust the checks again, once a suspect test is fixed. Those that wait are checked afresh."""
     with connect(cluster) as client:
         receipt = submit(client, [new_order("resume_checks", reason, on_behalf_of)], wait)
     print_outcome(receipt, "Logged the order to resume the checks", wait=wait, as_json=as_json)
