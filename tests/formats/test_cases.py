@@ -1,6 +1,7 @@
 """The cases in ../cases: each gives an input to `faultledger replay`, and says what an operator must end up with.
 
-The input is a `file` under files/, or a `log` whose times are seconds. It may come with a `policy` and `options`.
+The input is a `file` under files/, or a `log` whose times are seconds. It may come with `options`, and with a
+`policy`, or a `policy_text` as it is typed.
 The clock runs to `until`: seconds for a log (by default one past its end), a time for a file (by default its end).
 TOML has no null, so a case spells it "null".
 
@@ -25,16 +26,16 @@ from faultledger.cli.main import build_app
 from faultledger.errors import UserError
 from tests.formats.reading import CASES
 
-SUBJECTS = ["rules", "inputs", "repairs", "incidents"]  # the files in CASES that are run, without ".toml"
-
 START = datetime(2026, 3, 1, tzinfo=UTC)
 OUT, IN = {"cordon", "isolate"}, {"release", "degrade"}
 
 
 def cases():
-    for subject in SUBJECTS:
-        for case in tomllib.loads((CASES / f"{subject}.toml").read_text())["case"]:
-            yield pytest.param(json.loads(json.dumps(case).replace('"null"', "null")), id=f"{subject}: {case['name']}")
+    for path in sorted(CASES.glob("*.toml")):
+        for case in tomllib.loads(path.read_text())["case"]:
+            yield pytest.param(
+                json.loads(json.dumps(case).replace('"null"', "null")), id=f"{path.stem}: {case['name']}"
+            )
 
 
 def moment(seconds):
@@ -46,6 +47,9 @@ def arguments(case, folder):
     if "policy" in case:
         (folder / "policy.json").write_text(json.dumps(case["policy"]))
         given += ["--policy", str(folder / "policy.json")]
+    if "policy_text" in case:
+        (folder / "policy.yaml").write_text(case["policy_text"])
+        given += ["--policy", str(folder / "policy.yaml")]
     if "file" in case:
         return [str(CASES / "files" / case["file"]), *given, *(["--until", case["until"]] if "until" in case else [])]
     log = [entry | {key: moment(entry[key]) for key in ("at", "time") if key in entry} for entry in case["log"]]

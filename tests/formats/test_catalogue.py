@@ -29,11 +29,11 @@ def as_table(kind, number):
     [
         ("xid", [37, 44, 93, 141, 160, 162], []),
         ("xid", [8, 39, 80, 135], ["degrade", "release"]),
-        ("xid", [149, *range(167, 176)], ["isolate", "repair"]),
-        ("xid", [154, 159], ["cordon", "repair"]),
+        ("xid", [149, *range(167, 176)], ["isolate", "repair", "overdue"]),
+        ("xid", [154, 159], ["cordon", "repair", "overdue"]),
         ("sxid", [10005, 11012, 22013], []),
         ("sxid", [10004], ["degrade", "release"]),
-        ("sxid", [10006, 20034, 23017, 26006], ["isolate", "repair"]),
+        ("sxid", [10006, 20034, 23017, 26006], ["isolate", "repair", "overdue"]),
     ],
 )
 def test_what_a_number_alone_leads_to(tmp_path, spell, kind, numbers, actions):

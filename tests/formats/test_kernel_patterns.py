@@ -156,6 +156,14 @@ ON_THE_NODE = {
         "BTRFS info (device nvme0n1p2: state EA): forced readonly",
     ],
     "filesystem-error": ["EXT4-fs error (device sda1): ext4_find_entry:1455: inode #2: comm ls: reading directory"],
+    "efa-unresponsive": [
+        "infiniband rdmap16s27: Admin queue is closed",
+        "efa 0000:10:1b.0 rdmap16s27: Wait for completion (polling) timeout",
+        "efa 0000:10:1b.0 efa_0: The device didn't send any completion for admin cmd REG_MR(7) status 0 (ctx 0x1)",
+        "efa 0000:10:1b.0 efa_0: Failed to process command CREATE_QP (opcode 1) comp_status 0 err -110",
+        "rdmap16s27: Reading register timed out. expected: req id[3] offset[0x58] actual: req id[2] offset[0x0]",
+        "efa: probe of 0000:10:1b.0 failed with error -62",
+    ],
     "nfs-timeout": ["nfs: server files-1 not responding, still trying"],
     "kernel-lockup": [
         "watchdog: BUG: soft lockup - CPU#12 stuck for 23s! [python3:4100]",
@@ -240,6 +248,8 @@ def test_noise_takes_no_node_out_and_ends_by_itself(tmp_path):
         "EXT4-fs (loop0): Remounting filesystem read-only",
         "EXT4-fs (sda1): re-mounted. Opts: errors=remount-ro",
         "XFS (rbd0): Log I/O Error Detected. Shutting down filesystem",
+        "efa 0000:10:1b.0 efa_0: Failed to process command REG_MR (opcode 7) comp_status 1 err -12",
+        "infiniband rdmap16s27: Failed to register mr [-12]",
         "nvme nvme0: Shutdown timeout set to 10 seconds",
     ],
 )
@@ -297,6 +307,92 @@ def test_a_memory_error_waits_for_the_node_to_be_idle_and_a_boot_ends_it(tmp_pat
 )
 def test_lines_that_belong_together(messages, expected):
     assert told(log_of(*messages)) == expected
+
+
+ISCSI = ["scsi host4: iSCSI Initiator over TCP/IP", "sd 4:0:0:2: [sdc] Attached SCSI disk"]
+SATA = ["scsi host0: ahci", "sd 0:0:0:0: [sdc] Attached SCSI disk"]
+LOST = " session2: session recovery timed out after 120 secs"
+
+
+def read_only(disk):
+    return f"EXT4-fs ({disk}): Remounting filesystem read-only"
+
+
+@pytest.mark.parametrize(
+    "messages",
+    [
+        [*ISCSI, 3000, "I/O error, dev sdc, sector 8 op 0x1:(WRITE)", read_only("sdc1")],
+        [LOST, 30, read_only("sdc"), 3000, "XFS (sdc): Filesystem has been shut down due to log error (0x2)."],
+        ["scsi host4: qla2xxx", ISCSI[1], read_only("sdc")],
+        [
+            "sd 4:0:0:2: [sdc] tag#7 FAILED Result: hostbyte=DID_TRANSPORT_FAILFAST driverbyte=DRIVER_OK",
+            read_only("sdc"),
+        ],
+        ["device-mapper: multipath: 253:4: Failing path 8:32.", 60, read_only("dm-4")],
+        ['nvme nvme4: new ctrl: NQN "nqn.2019-10.example:v", addr 192.0.2.1:4420', 900, read_only("nvme4n1")],
+        ["nvme nvme4: Reconnecting in 10 seconds...", "block nvme4n1: no available path - failing I/O"],
+    ],
+    ids=lambda messages: messages[0][:30],
+)
+def test_a_network_volumes_errors_are_passed_over(messages):
+    assert told(log_of(*messages)) == []
+    assert told(log_of("[ 1.0] up", *messages).replace("2026-03-01T", "Mar  1 ").replace("Z n1", " n1")) == []
+
+
+@pytest.mark.parametrize(
+    "messages",
+    [
+        [*ISCSI, read_only("sdcc")],
+        [*ISCSI, *SATA, LOST, read_only("sdc")],
+        [*ISCSI, LOST, read_only("nvme0n1p2")],
+        [*ISCSI, LOST, read_only("md0")],
+        [LOST, 3000, read_only("dm-0")],
+        ["nvme nvme1: Reconnecting in 10 seconds...", read_only("nvme10n1")],
+        [*ISCSI, 600, BANNER, read_only("sdc")],
+    ],
+)
+def test_the_nodes_own_disk_fails_beside_a_network_volume(messages):
+    assert told(log_of(*messages))[-1:] == ["filesystem-failed"]
+
+
+def lockups(*moments, cpu=7, task="kworker/7:1:99"):
+    line = "watchdog: BUG: soft lockup - CPU#{} stuck for {}s! [{}]"
+    return [part for second, stuck in moments for part in (second, line.format(cpu, stuck, task))]
+
+
+@pytest.mark.parametrize(
+    ("messages", "is_stuck"),
+    [
+        (lockups((26, 26), (52, 52), (620, 620)), True),
+        (lockups(*((second, 22) for second in range(0, 700, 28))), True),  # as older kernels count
+        (lockups((0, 50_000)), True),
+        (lockups((26, 26), (52, 52), (300, 300)), False),
+        (lockups(*((second, 23) for second in range(0, 3500, 300))), False),
+        (lockups((0, 23), (3000, 900)), False),
+        (lockups((0, 900)) + lockups((0, 900), cpu=8) + lockups((0, 900)), False),  # a paused virtual machine
+        (lockups((0, 50_000), task="swapper/7:0"), False),
+    ],
+)
+def test_only_a_lockup_that_lasts_takes_a_node_out(messages, is_stuck):
+    assert ("cpu-stuck" in told(log_of(*messages))) == is_stuck
+
+
+def page_fault(bus, client="UNRECOGNIZED_CLIENT", kind="UNRECOGNIZED_FAULT UNRECOGNIZED_ACCESS_TYPE"):
+    text = f"MMU Fault: ENGINE GRAPHICS GPC1 {client} faulted @ 0x0_00001000. Fault is of type {kind}"
+    return f"NVRM: Xid (PCI:0000:{bus}:00): 31, pid=7, name=python, Ch 00000008, intr 00000000. {text}"
+
+
+@pytest.mark.parametrize(
+    ("messages", "more"),
+    [
+        ([page_fault("18"), 5, page_fault("2a")], ["nvidia-garbled-faults"]),
+        ([page_fault("18"), 5, page_fault("18")], []),
+        ([page_fault("18"), 3000, page_fault("2a")], []),
+        ([page_fault(bus, "GPCCLIENT_T1_0", "FAULT_PDE ACCESS_TYPE_VIRT_READ") for bus in ("18", "2a")], []),
+    ],
+)
+def test_page_faults_are_the_programs_unless_several_gpus_garble_them(messages, more):
+    assert told(log_of(*messages)) == ["xid-31", "xid-31", *more]
 
 
 def test_an_amd_gpu_that_resets_itself_needs_no_repair(tmp_path):

@@ -184,7 +184,7 @@ _SXIDS: Rows = [
     ),
 ]
 
-# The codes of formats/kernel/patterns.yaml. A line tells of no end, so each has a `ttl` or a repair, or needs a person.
+# The codes of formats/kernel. A line tells of no end, so each has a `ttl` or a repair, or needs a person.
 _KERNEL_LINES: Rows = [
     (_RESET, {"amdgpu-uncorrectable": "uncorrectable GPU error"}),
     (
@@ -207,6 +207,9 @@ _KERNEL_LINES: Rows = [
         {
             "nvidia-links-lost": "the driver cannot query its NVLinks",
             "mlx5-unresponsive": "a NIC did not start, or did not answer a command",
+            "efa-unresponsive": "an EFA device did not start, or no longer answers",
+            "nvidia-garbled-faults": "several GPUs report page faults that the driver cannot decode",
+            "cpu-stuck": "a CPU has been stuck in the kernel for ten minutes or more",
             "machine-check": "uncorrected machine check",
             "memory-uncorrectable": "uncorrectable error in host memory",
             "nvme-failed": "an NVMe drive is gone",

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from faultledger.formats.kernel.disks import Disks
 from faultledger.formats.kernel.findings import Findings, UnknownShape, UnknownShapeOfNoise
 from faultledger.formats.kernel.patterns import Patterns
 from faultledger.formats.kernel.prefixes import names_a_process
@@ -26,16 +27,17 @@ log = logging.getLogger(__name__)
 class Kmsg:
     """One boot's. It starts at the oldest record that the kernel still has."""
 
-    def __init__(self, path: Path, patterns: Patterns) -> None:
-        self._path, self._findings = path, Findings(patterns)
+    def __init__(self, path: Path, patterns: Patterns, disks: Disks | None = None) -> None:
+        self._path, self._findings = path, Findings(patterns, disks)
         self._file: int | None = None
         self._rest = b""
         self._warned: set[str] = set()
         self.last_record = -1
         self.is_at_end = True
+        self.has_caught_up = False  # all that was in the log when it was opened has been read
 
     def read(self) -> Iterator[tuple[int, Entry]]:
-        """Reports, each with its record's number. In a storm it stops short of the end, to let other work go on."""
+        """Reports, each with its record's number and `uptime`. In a storm it stops short, to let other work go on."""
         *lines, rest = (self._rest + self._bytes()).split(b"\n")
         self._rest = rest[:_READ_BYTES]
         for line in lines:
@@ -43,24 +45,26 @@ class Kmsg:
                 self.last_record = int(record[1])
                 if not names_a_process(record[3]):
                     for message in record[3].split(_LINE_BREAK):
-                        if report := self._report(message.strip(), int(record[2]) / 1e6):
+                        for report in self._reports(message.strip(), int(record[2]) / 1e6):
                             yield self.last_record, report
+        self.has_caught_up |= self.is_at_end and self._file is not None
 
     def close(self) -> None:
         if self._file is not None:
             os.close(self._file)
             self._file = None
 
-    def _report(self, message: str, uptime: float) -> Entry | None:
+    def _reports(self, message: str, uptime: float) -> Iterator[Entry]:
         try:
-            finding = self._findings.take(message, lambda: uptime)
+            findings = self._findings.take(message, lambda: uptime)
         except UnknownShapeOfNoise:
-            return None
+            return
         except UnknownShape as error:
             self._warn_once(f"kernel log: {error}", f": {message[:300]!r}")
-            return None
-        fields = {key: value for key, value in finding.fields.items() if value is not None} if finding else None
-        return fields and {"type": "report", "assertion": "once", "source": SOURCE} | fields
+            return
+        for finding in findings:
+            fields = {key: value for key, value in finding.fields.items() if value is not None}
+            yield {"type": "report", "assertion": "once", "source": SOURCE} | fields
 
     def _bytes(self) -> bytes:
         data, self.is_at_end = bytearray(), False

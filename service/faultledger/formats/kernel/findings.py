@@ -1,18 +1,19 @@
 """Which of one machine's kernel messages are news of a fault. Drivers tell of one event in several lines."""
 
 import re
-from collections.abc import Callable
 from dataclasses import replace
 
 from faultledger.formats.kernel import xid
 from faultledger.formats.kernel.boots import TOGETHER_SECONDS
-from faultledger.formats.kernel.patterns import Pattern, Patterns
+from faultledger.formats.kernel.disks import Disks, Moment
+from faultledger.formats.kernel.patterns import Pattern, Patterns, known_terms
+from faultledger.formats.kernel.recurrences import GarbledFaults, Lockups
 from faultledger.formats.kernel.xid import MAX_MESSAGE_CHARACTERS, Finding
 from faultledger.model.names import device_key, name_key
 
 QUIET_SECONDS = 60  # between reports of the same mild fault, which a bad link can log a thousand times a second
 
-Moment = Callable[[], float | None]  # worked out only when needed: most lines tell of nothing
+_OF_A_DISK = ("nvme-", "disk-error", "filesystem-")
 
 
 class UnknownShape(ValueError):
@@ -37,8 +38,9 @@ def _matters(pattern: Pattern) -> bool:
 class Findings:
     """Of one machine, since its boot."""
 
-    def __init__(self, patterns: Patterns) -> None:
-        self._patterns = patterns
+    def __init__(self, patterns: Patterns, disks: Disks | None = None) -> None:
+        self._patterns, self._disks = patterns, disks or Disks()
+        self._lockups, self._garbled = Lockups(), GarbledFaults()
         self._notice: tuple[str, int] | None = None  # a GPU's address, and the lines left in which its notice must end
         self._off_bus: dict[str, tuple[bool, float | None]] = {}
         self._last_told: dict[str, float | None] = {}
@@ -46,16 +48,23 @@ class Findings:
         self._failed_parts: dict[tuple[str, str | None], set[str | None]] = {}
         self.repeats = 0
 
-    def take(self, message: str, moment: Moment) -> Finding | None:
+    def take(self, message: str, moment: Moment) -> list[Finding]:
         """A message that tells of a fault behind unknown text is `UnknownShape`."""
+        self._disks.see(message, moment)
         found = self._patterns.find(message[:MAX_MESSAGE_CHARACTERS])
         if found and found[1].start() == 0:
-            return self._from_pattern(*found, moment)
+            if found[0].code == "kernel-lockup" and self._lockups.is_lasting(found[1].string, moment()):
+                return [_of_the_node("cpu-stuck", message)]
+            finding = self._from_pattern(*found, moment)
+            return [finding] if finding else []
         if finding := self._from_nvidia(message):
-            return self._unless_told_twice(finding, moment)
+            fields = finding.fields
+            if fields["code"] == "xid-31" and self._garbled.has_spread(fields["device"], message, moment()):
+                return [finding, _of_the_node("nvidia-garbled-faults", message)]
+            return [finding] if self._unless_told_twice(finding, moment) else []
         if found and found[0].code and not found[0].recover:
             raise (UnknownShape if _matters(found[0]) else UnknownShapeOfNoise)(found[0].code)
-        return None
+        return []
 
     def _from_nvidia(self, message: str) -> Finding | None:
         if not message.startswith("NVRM: ") and "Xid" not in message and "off the bus" not in message:
@@ -92,6 +101,8 @@ class Findings:
         labels = {name: value for name, value in found.groupdict().items() if value}
         device = device_key(labels.pop("device", None)) or None
         code, part, now = name_key(pattern.code), labels.get("part"), moment()
+        if pattern.is_builtin and code.startswith(_OF_A_DISK) and self._disks.is_remote(part, moment):
+            return None
         fields = {"code": pattern.code, "device": device, "message": found.string.replace("\0", "")}
         finding = Finding(fields | {"labels": labels or None}, mild=pattern.is_mild)
         if pattern.recover:
@@ -122,6 +133,11 @@ class Findings:
         parts.remove(part)
         self._last_reported.pop((code, device, part), None)
         return None if parts else replace(finding, fields=finding.fields | {"assertion": "recover"})
+
+
+def _of_the_node(code: str, message: str) -> Finding:
+    text = message[:MAX_MESSAGE_CHARACTERS].replace("\0", "")
+    return Finding({"code": code, "device": None, "message": text} | known_terms(code))
 
 
 def _together(one: float | None, other: float | None) -> bool:

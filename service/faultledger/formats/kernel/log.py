@@ -191,7 +191,7 @@ class KernelLog:
             return
         repeats, reported = host.findings.repeats, False
         for message in _LINE_BREAK.split(line.message):
-            if finding := host.findings.take(message.strip(), lambda: self._moment(line)):
+            for finding in host.findings.take(message.strip(), lambda: self._moment(line)):
                 yield from self._reports(host, line, finding)
                 reported = True
         self._counts["faults"] += reported

@@ -3,13 +3,14 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from faultledger.formats.kernel import disks
 from faultledger.formats.options import FormatError
 from faultledger.model import values
 from faultledger.model.catalogue import builtin_codes
@@ -28,6 +29,7 @@ _SHORTHANDS = {
     r"(?:\[drm\] )?(?:\*ERROR\*)? *(?:\{\d+\} ?)?",
     "<nvrm>": r"NVRM: (?:GPU\d* )?(?:(?P<device><pci>): )?",
     "<mlx5>": r"mlx5_core(?: (?P<part><pci>))?(?: [\w.-]+)?: (?:\S{1,80}:\d+:\(pid \d+\): )?",
+    "<efa>": r"(?:efa (?P<part><pci>)(?: \w+)?|infiniband \w+|efa_\d+|rdmap\w+): ",
     "<pcie>": r"[\w-]{1,40} (?P<pci><pci>): +(?:AER: +)?",
     "<hardware>": r"(?:mce: |\{\d+\})?\[Hardware Error\]: +",
     # Not loop, optical or network devices, whose errors say nothing of the node.
@@ -40,9 +42,11 @@ CLUES = (
     *("pciehp", "BERT: ", "[Hardware Error]", "Kernel panic", "above threshold", "EDAC ", "Memory failure", "MCE"),
     *("nvme", " error, dev ", "I/O error", "md/raid", "-fs", "XFS", "BTRFS", "Remounting", "not responding"),
     *("BUG: ", "hard LOCKUP", "blocked for", "INFO: rcu_", "ut of memory"),
+    *("efa ", "efa_", "efa: ", "infiniband ", "rdmap", *disks.CLUES),
 )
 _has_clue = re.compile("|".join(map(re.escape, CLUES))).search
 _GROUP_NAME = re.compile(r"\(\?P<\w+>")
+_catalogue = cache(builtin_codes)
 _WORD_START = r"(?<![\w-])"
 
 
@@ -53,6 +57,7 @@ class Pattern:
     terms: dict[str, Any]  # the report's `level`, `repair` and `ttl`
     recover: bool
     unless_after: tuple[str, ...]
+    is_builtin: bool = False
 
     @property
     def is_mild(self) -> bool:
@@ -109,7 +114,8 @@ def load_patterns(path: Path | None = None) -> Patterns:
 def _builtin() -> tuple[list[Pattern], re.Pattern[str]]:
     """Also one expression for all, since nearly every line matches none."""
     loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-    patterns = _read_table(Path(__file__).with_suffix(".yaml").read_bytes(), loader)
+    table = _read_table(Path(__file__).with_suffix(".yaml").read_bytes(), loader)
+    patterns = [replace(pattern, is_builtin=True) for pattern in table]
     # Saying each shorthand once, with all that may follow it, makes the search several times as fast.
     endings: dict[str, list[str]] = {}
     for pattern in patterns:
@@ -157,7 +163,6 @@ def _read_table(data: bytes, loader: Any) -> list[Pattern]:
         raise ValueError("expected a list, in which each pattern starts with '- code:'")
     if len(rows) > MAX_PATTERNS:
         raise ValueError(f"has {len(rows):,} patterns; the limit is {MAX_PATTERNS:,}")
-    catalogue = builtin_codes()
     patterns = []
     for number, given in enumerate(rows, 1):
         try:
@@ -167,17 +172,18 @@ def _read_table(data: bytes, loader: Any) -> list[Pattern]:
         except ValueError as error:
             raise ValueError(f"pattern {number}: {error}") from None
         code = row.get("code")
-        terms = _known_terms(catalogue.get(name_key(code or ""), {}))
+        terms = known_terms(code or "")
         terms |= {key: row[key] for key in ("level", "repair", "ttl") if key in row}
         recover, unless_after = row.get("recover", False), row.get("unless_after", ())
         patterns += [Pattern(expression, code, terms, recover, unless_after) for expression in row["match"]]
     return patterns
 
 
-def _known_terms(entry: dict[str, Any]) -> dict[str, Any]:
+def known_terms(code: str) -> dict[str, Any]:
     """A report repeats the catalogue, for a cluster whose logged catalogue is older than the code.
 
     It cannot say that the program is to blame, and without that a frequency rule would count such a level against
     the GPU. Its `ttl` would beat the policy's.
     """
+    entry = _catalogue().get(name_key(code), {})
     return {} if entry.get("application") else {key: entry[key] for key in ("level", "repair") if key in entry}

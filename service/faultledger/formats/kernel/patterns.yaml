@@ -81,6 +81,16 @@
     - '<mlx5>(?:TX timeout detected|RX timeout on channel)'
     - '(?:[\w-]+ (?P<part><pci>) \S+: )?NETDEV WATCHDOG: .{0,60}transmit queue \d+ timed out'
 
+# EFA: infiniband/hw/efa/efa_com.c. After a time-out the driver closes the admin queue, and never opens it again.
+# Any other error of a command is the device's own answer, as to a job that asks for too much.
+- code: efa-unresponsive
+  match:
+    - '<efa>(?:Admin queue is closed|Wait for completion \(polling\) timeout|Reading register timed out)'
+    - '<efa>The device (?:didn''t send any completion|sent a completion but the driver didn''t receive)'
+    - '<efa>Failed to process command .{0,80} err -110\b'
+    - '<efa>(?:Device isn''t ready|Reset indication didn''t turn|probe with driver efa failed)'
+    - 'efa: probe of (?P<part><pci>) failed'
+
 # PCIe: pci/pcie/aer.c, dpc.c, err.c, hotplug/pciehp_ctrl.c. Older kernels write Corrected and Uncorrected.
 - code: pcie-fatal
   match:
