@@ -1,4 +1,4 @@
-"""Release 0.1.0 folds the start of a log, and today's engine goes on from its rows."""
+"""An earlier release folds the start of a log, and today's engine goes on from its rows."""
 
 import json
 import subprocess
@@ -11,7 +11,10 @@ from tests.support.programs import released_command
 FOLD = """
 import json, sys
 from faultledger.core.engine import Engine
-from faultledger.core.parsing import parse_entry
+try:
+    from faultledger.core.parsing import parse_entry
+except ImportError:
+    from faultledger.formats.parsing import parse_entry
 
 start, policy, log = json.load(sys.stdin)
 engine = Engine()
@@ -22,8 +25,8 @@ json.dump([(row.kind, row.key, row.value.decode()) for row in engine.drain().sta
 """
 
 
-def taken_over(*log, **policy):
-    command = [released_command().with_name("python"), "-I", "-c", FOLD]
+def taken_over(*log, release="0.1.0", **policy):
+    command = [released_command(release).with_name("python"), "-I", "-c", FOLD]
     stored = subprocess.check_output(command, input=json.dumps([START, policy, log]), text=True)
     timeline = Timeline()
     timeline.rows = {(kind, key): StateRow(kind, key, value.encode()) for kind, key, value in json.loads(stored)}
@@ -86,3 +89,32 @@ def test_a_fault_that_a_job_has_recovered_from_opens_no_second_recovery():
     assert [(d["action"], d["recovery"]) for d in timeline.add(11, "agent", job="j", message="fault")] == [
         ("stop_train", 2)
     ]
+
+
+def upgraded(*log, **policy):
+    """From release 0.2.0, at second 100."""
+    timeline = taken_over(*log, release="0.2.0", **policy)
+    timeline.add(100, "policy", policy=policy, upgrade=True)
+    return timeline
+
+
+def test_only_a_boot_after_the_upgrade_leads_to_a_check():
+    timeline = upgraded({"type": "node", "node": "a", "checks": True}, fault("other"), fault("other"))
+    assert timeline.add(200, "repair", node="a", ok=True, time=1) == []
+    assert actions(timeline.add(300, "repair", node="a", ok=True, time=290)) == ["cordon", "verify"]
+
+
+def test_a_node_that_was_out_or_down_at_the_upgrade_becomes_overdue():
+    down = {"type": "node", "node": "down"}, {"type": "scheduler", "node": "down", "down": True}
+    timeline = upgraded(*down, fault("out"), {"type": "hold", "node": "held"})
+    timeline.until(10 * 86_400)
+    assert timeline.seen("node") == [(100, "node_down", "down"), (3700, "overdue", "down"), (3700, "overdue", "out")]
+
+
+def test_a_test_that_was_suspect_at_the_upgrade_is_tried_again():
+    log = [{"type": "node", "node": node, "checks": True} for node in "ab"]
+    for node in "ab":
+        log += [fault(node), fault(node, assertion="recover"), {"type": "check", "node": node, "ok": None}]
+    timeline = upgraded(*log, guard=None, checks={"suspect_after": 2})
+    timeline.until(3701)
+    assert (3700, "verify", "b") in timeline.seen("node")

@@ -9,14 +9,20 @@ from faultledger.store import seals
 from faultledger.store.database import connect
 from tests.support import Cluster, clean_environment, eventually, released_command
 from tests.upgrade.make_dump import CLUSTER, RELEASES, TOKEN
+from tests.upgrade.released import released_service
 
 ENV = {"FAULTLEDGER_CLUSTER": CLUSTER}
 
 
 @pytest.fixture
-def upgraded(restore):
+def upgraded(not_migrated):
+    not_migrated.run("migrate")
+    return not_migrated
+
+
+@pytest.fixture
+def not_migrated(restore):
     stack = restore(RELEASES / "0.1.0.sql")
-    stack.run("migrate")
     stack.token = f"fl_{TOKEN}"
     return stack
 
@@ -78,11 +84,14 @@ def test_a_decision_lost_before_the_seal_is_named_while_the_release_can_restore_
     assert verdict(upgraded)["ok"]
 
 
-def test_the_numbers_that_a_resync_left_out_are_not_missing(upgraded):
-    upgraded.add_worker(command=[released_command()])
-    released(upgraded, "resync", "--cluster", CLUSTER)
-    eventually(lambda: upgraded.sql("SELECT seq FROM ledger.decisions WHERE seq > 1000000"))
-    found = verdict(upgraded)
+def test_the_numbers_that_a_resync_left_out_are_not_missing(not_migrated):
+    stack = not_migrated
+    old_worker = stack.add_worker(command=[released_command()])
+    released(stack, "resync", "--cluster", CLUSTER)
+    eventually(lambda: stack.sql("SELECT seq FROM ledger.decisions WHERE seq > 1000000"))
+    old_worker.kill()
+    stack.run("migrate")
+    found = verdict(stack)
     assert found["ok"] and found["undigested"] == found["position"]
 
 
@@ -124,16 +133,15 @@ def test_migrate_seals_what_the_release_imported(restore, tmp_path):
     assert "isolate" in stack.run("explain", "a", "--cluster", "history").stdout
 
 
-def test_past_levels_are_right_where_a_released_worker_noted_their_change(upgraded):
-    levels = ["SubHealthFault", "PreSeparateNPU", "SeparateNPU"]
-    old_worker = upgraded.add_worker(command=[released_command()])
-    upgraded.add_api()
-    cluster = Cluster(upgraded, CLUSTER)
+def test_past_levels_are_right_where_a_released_worker_noted_their_change(not_migrated):
+    upgraded, levels = not_migrated, ["SubHealthFault", "PreSeparateNPU", "SeparateNPU"]
     reports = [{"node": "worsens", "code": "fan", "level": level} for level in levels]
-    times = [cluster.post(report)["decisions"][-1]["time"] for report in reports[:2]]
-    old_worker.kill()
-    upgraded.add_worker()
-    eventually(lambda: upgraded.sql("SELECT 1 FROM ledger.seals"))
+    with released_service(upgraded, "0.1.0"):
+        cluster = Cluster(upgraded, CLUSTER)
+        times = [cluster.post(report)["decisions"][-1]["time"] for report in reports[:2]]
+    upgraded.run("migrate")
+    upgraded.add_api(), upgraded.add_worker()
+    cluster = Cluster(upgraded, CLUSTER)
     times.append(cluster.post(reports[2])["decisions"][-1]["time"])
     cluster.settle()
     cluster.run("rebuild")
@@ -142,31 +150,3 @@ def test_past_levels_are_right_where_a_released_worker_noted_their_change(upgrad
     assert [row["level_after"] for row in stored] == [None, "SeparateNPU"]
     assert [cluster.get("/nodes/worsens/explain", at=at)["faults"][0]["level"] for at in times] == levels
     assert verdict(upgraded)["ok"]
-
-
-def test_a_released_worker_decides_beside_the_new_api_until_it_must_stop(upgraded):
-    old_worker = upgraded.add_worker(command=[released_command()])
-    upgraded.add_api()
-    cluster = Cluster(upgraded, CLUSTER)
-    assert cluster.post({"node": "first", "code": "xid-54"})["decisions"][0]["action"] == "isolate"
-    assert cluster.get("/nodes/first")["node_action"] == "isolate"
-    assert cluster.get("/jobs/llm")["recovery"]["awaiting"][0]["action"] == "global_fault"
-    assert verdict(upgraded)["ok"]
-    assert "upgrade them first" in cluster.run("rebuild", check=False).stderr
-
-    policy = cluster.get("/policy")["policy"]
-    cluster.post({"type": "policy", "policy": policy}, {"node": "second", "code": "xid-54"}, wait=None)
-    problem = eventually(lambda: cluster.get("/status")["problem"])
-    assert "upgrade the workers" in problem and "skip" not in problem
-
-    upgraded.add_worker()
-    eventually(lambda: cluster.get("/status")["problem"] is None)
-    cluster.settle()
-    assert cluster.get("/nodes/second")["node_action"] == "isolate"
-    assert cluster.stream() == cluster.decisions() and old_worker.alive
-    versions = cluster.sql(
-        "SELECT entry ->> 'version' AS v FROM audit.entries WHERE cluster = %(cluster)s AND type = 'engine'"
-    )
-    assert sorted(row["v"] for row in versions) == ["1", "2"]
-    found = verdict(upgraded)
-    assert found["ok"] and found["decisions"] and not found["undigested"]

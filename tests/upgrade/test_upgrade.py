@@ -5,9 +5,22 @@ from datetime import datetime, timedelta
 
 import pytest
 
+from faultledger.core.policy import compile_policy
+from faultledger.model.levels import STANDINGS
 from tests.audit.histories import DATABASE_ONLY
 from tests.support import Cluster, eventually
-from tests.upgrade.make_dump import CLUSTER, MADE_AT, RELEASES, REPAIRING, REPORT_WITH_ID, TOKEN, dump, flap, job_on
+from tests.upgrade.make_dump import (
+    CLUSTER,
+    MADE_AT,
+    POLICY,
+    RELEASES,
+    REPAIRING,
+    REPORT_WITH_ID,
+    TOKEN,
+    dump,
+    flap,
+    job_on,
+)
 
 DUMPS = sorted(RELEASES.glob("*.sql"))
 
@@ -50,7 +63,8 @@ def test_an_earlier_database_is_verified_and_carried_on(restored):
     eventually(lambda: len(cluster.decisions()) > len(before) and not cluster.get("/status")["stalled"])
     assert cluster.settle()["problem"] is None
     assert cluster.decisions()[: len(before)] == before
-    _check_timers(cluster.decisions()[len(before) :])
+    _check_timers([each for each in cluster.decisions()[len(before) :] if each["action"] in STANDINGS])
+    _check_defaults(cluster)
     _check_faults_and_orders(cluster, before)
     _check_recovery(cluster)
 
@@ -68,6 +82,17 @@ def _check_timers(fired):
         ("release", "held-for-an-hour", 1),
         ("isolate", "silenced-for-an-hour", 1),
         ("release", "quarantined-for-a-day", 24),
+    ]
+
+
+def _check_defaults(cluster):
+    policy = cluster.get("/policy")
+    assert (policy["policy"], policy["effective"]) == (POLICY, compile_policy(POLICY).effective)
+    assert not cluster.get("/status")["fleet"]["newer_defaults"]
+    assert outcomes(cluster.post({"type": "node", "node": "new", "checks": True})) == []
+    assert outcomes(cluster.post({"type": "repair", "node": "new", "ok": True})) == [
+        ("cordon", "new"),
+        ("verify", "new"),
     ]
 
 
@@ -108,7 +133,8 @@ def test_earlier_checks_incidents_and_planned_work_are_carried_on(restored):
 
     cluster.post({"type": "node", "node": "other"})  # the timers of the years between fire before it
     assert actions("check", node="awaits-check", ok=True) == [("release", "awaits-check")]
-    assert actions("release", node="escalated", reason="test") == [("release", "escalated")]
+    assert actions("release", node="escalated", reason="test") == [("verify", "escalated")]
+    assert actions("check", node="escalated", ok=True) == [("release", "escalated")]
     assert actions("end_window", name="work", reason="test") == [("verify", "in-window")]
     closed = actions("incident", incident=1, action="close", reason="test")
     assert closed == [("release", "a"), ("release", "b"), ("release", "c"), ("incident_closed", None)]

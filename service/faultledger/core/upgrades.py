@@ -1,4 +1,4 @@
-"""The one file that knows engine versions: how earlier ones stored their rows, and which entries they can read.
+"""The one file that knows engine versions: how earlier ones stored their rows, and what their policies meant.
 
 No rule asks which version it runs under. Old rules are not imitated either: what they decided is sealed.
 """
@@ -88,54 +88,6 @@ def _converted(stored: StateRow, meta: _Json, conversions: list[_Conversion]) ->
     if stored.kind == "meta":
         row["engine"] = ENGINE_VERSION
     return replace(stored, value=msgspec.json.encode(row))
-
-
-# What the workers of version 1 can read of a client's entries. Those go on deciding beside a newer API process.
-_COMMON_IN_1 = "type id source time"
-_ORDER_IN_1 = "actor on_behalf_of reason"
-_READ_BY_1 = {
-    "report": "node code device assertion level ttl repair message labels",
-    "snapshot": "node device present",
-    "node": "node aliases rack devices devices.id devices.aliases devices.cores devices.memory",
-    "repair": "node ok device decision message",
-    "applied": "decision ok message",
-    "hold": f"{_ORDER_IN_1} node device action for name",
-    "unhold": f"{_ORDER_IN_1} node device name",
-    "silence": f"{_ORDER_IN_1} for node device code rack from discard name",
-    "unsilence": f"{_ORDER_IN_1} name",
-    "release": f"{_ORDER_IN_1} node device",
-    "retire": f"{_ORDER_IN_1} node device",
-    "job": "job nodes nodes.node nodes.devices strategies reschedule sub_health wait_reschedule crash_retries filters "
-    "attempt for",
-    "job_end": "job attempt",
-    "agent": "job message recovery ranks kind strategies strategy ok exclude results",
-    "stress_test": f"{_ORDER_IN_1} job nodes operations",
-}  # No policy: it carries today's defaults.
-
-
-_WORDS_OF_1 = {
-    "assertion": "occur recover once",
-    "repair": "reset reboot",
-    "action": "cordon isolate",
-    "reschedule": "job pod off observe",
-    "sub_health": "ignore graceExit forceExit hotSwitch",
-    "kind": "normal uce hccl",
-    "operations": "aic p2p",
-    ("job", "strategies"): "retry recover-in-place recover elastic-training dump exit",
-    ("agent", "message"): "fault stopped offer result tested",
-}
-
-
-def older_workers_read(stored_entry: bytes) -> bool:
-    """If not, an `engine` entry must come first, at which they stop and ask for an upgrade."""
-    entry = msgspec.json.decode(stored_entry)
-    lists = {field: value for field, value in entry.items() if isinstance(value, list)}
-    inner = {f"{field}.{key}" for field, items in lists.items() for item in items if type(item) is dict for key in item}
-    known = _READ_BY_1.get(entry["type"])
-    if known is None or not entry.keys() | inner <= set(f"{_COMMON_IN_1} {known}".split()):
-        return False
-    choices = {field: _WORDS_OF_1.get(field) or _WORDS_OF_1.get((entry["type"], field)) for field in entry}
-    return all({*lists.get(field, [entry[field]])} <= {*words.split()} for field, words in choices.items() if words)
 
 
 # Version 1 to 2: timers got kinds, and each rule's fields moved into its own memory.
@@ -237,11 +189,15 @@ def _from_2(kind: str, row: _Json, meta: _Json) -> None:
         row["booted_before"] = meta.get("clock", 0)
 
 
+_NULL_SINCE_3 = {
+    "await_apply": "`await_apply: null` now means `auto`, so repairs wait for a running `apply`: `false` is off",
+    "checks": "`checks: null` also turns off routine checks, and `overdue` for every node",
+}
+
+
 def keys_read_otherwise(policy: _Json, version: int) -> list[str]:
     """What has become of the keys of a policy that was written for that version, where they changed their meaning."""
-    if version < 3 and policy.get("await_apply", False) is None:
-        return ["`await_apply: null` now means `auto`: repairs wait for `apply` while one runs. `false` turns that off"]
-    return []
+    return [text for key, text in _NULL_SINCE_3.items() if version < 3 and policy.get(key, False) is None]
 
 
 # By the version that each leads to. A version that changed no row needs none.

@@ -6,10 +6,10 @@ from sqlalchemy.dialects.postgresql import aggregate_order_by
 from faultledger.core.engine import ENGINE_VERSION
 from faultledger.model.entries import Checkpoint
 from faultledger.model.output import Output
-from faultledger.store.database import AsyncConnection, Connection
+from faultledger.store.database import Connection
 from faultledger.store.sql import CLUSTER, Expression, Query
 from faultledger.store.state import derived_parameters, load_engine
-from faultledger.store.upgrade import log_upgrade
+from faultledger.store.upgrade import log_upgrade, logged_version
 from faultledger_migrations.schema import archives, clusters, folds, sealed_blocks, sealed_state, seals
 
 BLOCK = 20_000  # positions
@@ -40,15 +40,12 @@ def needs_seal(connection: Connection, cluster: str) -> bool:
     return 0 < (_FOLDED_BY.value(connection, cluster=cluster) or 0) < ENGINE_VERSION
 
 
-async def version_is_logged(connection: AsyncConnection, cluster: str) -> bool:
-    return True  # `migrate` logs it
-
-
 def seal(connection: Connection, cluster: str) -> None:
     """Takes a cluster over at its checkpoint, for this engine version. Any number of processes may try at once."""
     while _FOLDED_BY.value(connection, cluster=cluster) < ENGINE_VERSION:
-        # As a rule `migrate` has. An older worker that is busy stops there, so that its checkpoint stands still.
-        log_upgrade(connection, cluster)
+        if logged_version(connection, cluster) < ENGINE_VERSION:  # as a rule, `migrate` has logged it
+            # First, so that an older worker that is busy stops there, and its checkpoint stands still.
+            log_upgrade(connection, cluster)
         engine, point = load_engine(connection, cluster)
         kinds, keys, values, _ = derived_parameters(Output(state=engine.state.all_rows()))
         where = {"cluster": cluster, "epoch": point.epoch, "position": point.position, "fired": point.fired}

@@ -4,18 +4,21 @@ What only reads uses no column that the first release lacked, so that it can run
 """
 
 from importlib.metadata import version
+from typing import Any
 
 from msgspec import Struct
 from sqlalchemy import BigInteger, cast, func, select
 
 from faultledger.core.engine import ENGINE_VERSION, Engine
-from faultledger.core.policy import PolicyError, builtin_defaults, compile_policy
+from faultledger.core.pipeline import RULES
+from faultledger.core.policy import Policy, PolicyError, builtin_defaults, compile_policy
 from faultledger.core.upgrades import keys_read_otherwise
 from faultledger.errors import UserError
 from faultledger.formats.policy_changes import Change, changes
 from faultledger.model.decisions import DecisionJson, as_json
-from faultledger.model.entries import EngineVersion, Entry, PolicyChange, Tick
+from faultledger.model.entries import EngineVersion, Entry, PolicyChange, Stalled
 from faultledger.model.output import StateRow
+from faultledger.model.times import to_datetime
 from faultledger.store.database import Connection
 from faultledger.store.log import append_entries
 from faultledger.store.policies import last_policy
@@ -50,9 +53,13 @@ def live_clusters(connection: Connection) -> list[str]:
     return [name for (name,) in _LIVE.run(connection)]
 
 
+def logged_version(connection: Connection, cluster: str) -> int:
+    return int(_LOGGED_VERSION.value(connection, cluster=cluster))
+
+
 def plan(connection: Connection, cluster: str) -> Upgrade | None:
     """None if the cluster is up to date."""
-    logged = _LOGGED_VERSION.value(connection, cluster=cluster)
+    logged = logged_version(connection, cluster)
     policy, defaults = last_policy(connection, cluster), builtin_defaults()
     if logged > ENGINE_VERSION or (logged == ENGINE_VERSION and policy.defaults in (defaults, None)):
         return None
@@ -67,7 +74,7 @@ def plan(connection: Connection, cluster: str) -> Upgrade | None:
     reason = f"the upgrade to faultledger {version('faultledger')}"
     entries: list[Entry] = [EngineVersion(version=ENGINE_VERSION, cluster=cluster)] if logged < ENGINE_VERSION else []
     entries.append(PolicyChange(policy=policy.user, defaults=defaults, upgrade=True, actor="upgrade", reason=reason))
-    taken = changes(before.effective, after.effective)
+    taken = changes(_in_force(before, policy.defaults or defaults), _in_force(after, defaults))
     return Upgrade(
         cluster=cluster,
         entries=entries,
@@ -76,6 +83,17 @@ def plan(connection: Connection, cluster: str) -> Upgrade | None:
         overruled=_overruled(changes(policy.defaults or defaults, defaults), taken),
         notes=keys_read_otherwise(policy.user, logged),
     )
+
+
+def _in_force(policy: Policy, defaults: dict[str, Any]) -> dict[str, Any]:
+    """With the figures that a section of the cluster's own leaves out, where those keep their defaults."""
+    settings = dict(policy.effective)
+    for section in (rule.section for rule in RULES if rule.section):
+        own, default = policy.user.get(section.key), defaults.get(section.key)
+        if isinstance(own, dict) and isinstance(default, dict):
+            read = section.read(own)
+            settings[section.key] = {key: value for key, value in default.items() if key in read} | own
+    return settings
 
 
 def _overruled(offered: list[Change], taken: list[Change]) -> list[str]:
@@ -100,7 +118,8 @@ def try_upgrade(connection: Connection, upgrade: Upgrade) -> list[DecisionJson]:
     engine = Engine(upgrade.cluster, keep_state=False, keep_audit=False)
     engine.load(StateRow(*row) for row in _ROWS.run(connection, cluster=upgrade.cluster))
     now = max(engine.clock, _NOW.value(connection))
-    engine.apply(engine.position + 1, now, Tick())  # what is due by now follows with or without it
+    # What is due by now follows with or without it. If the service is stopped already, that uses up no deadline.
+    engine.apply(engine.position + 1, now, Stalled(since=to_datetime(engine.clock)))
     engine.drain()
     for entry in upgrade.entries:
         engine.apply(engine.position + 1, now, entry)

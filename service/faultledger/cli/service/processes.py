@@ -66,7 +66,7 @@ def migrate(
         print_dry_run(url)
         return
     for upgrade in migrations.migrate(url):
-        print_upgrade(upgrade, "has taken")
+        print_upgrade(upgrade, dry_run=False)
     print(f"The database is at revision {migrations.head_revision()}.")
 
 

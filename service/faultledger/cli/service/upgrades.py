@@ -11,14 +11,18 @@ from faultledger.store.database import connect_or_explain, describe
 from faultledger.store.migrate import pending
 from faultledger.store.upgrade import Upgrade, try_upgrade
 
-_MOST_DECISIONS = 50
+_MOST_CHANGES, _MOST_DECISIONS = 20, 50
 
 
-def print_upgrade(upgrade: Upgrade, verb: str) -> None:
+def print_upgrade(upgrade: Upgrade, *, dry_run: bool) -> None:
+    verb = "would take" if dry_run else "has taken"
     stays = ", and stays in shadow mode" if upgrade.shadow else ""
     say(f"Cluster {upgrade.cluster} {verb} this release's rules and defaults{stays}. Open faults keep their level.")
-    for change in upgrade.changes:
+    shown = upgrade.changes if dry_run else upgrade.changes[:_MOST_CHANGES]
+    for change in shown:
         say(f"  {change}")
+    if more := len(upgrade.changes) - len(shown):
+        say(f"  And {more:,} more: see `faultledger policy show --effective`.")
     if upgrade.overruled:
         say(f"  Its own keys overrule the new defaults of: {', '.join(upgrade.overruled)}.")
     for note in upgrade.notes:
@@ -35,7 +39,7 @@ def print_dry_run(database_url: str) -> None:
     if revisions:
         say(f"The schema would take {counted(len(revisions), 'revision')}: {', '.join(revisions)}.")
     for upgrade, decisions in trials:
-        print_upgrade(upgrade, "would take")
+        print_upgrade(upgrade, dry_run=True)
         actions = ", ".join(f"{count:,} {name}" for name, count in Counter(d["action"] for d in decisions).items())
         say(f"  {counted(len(decisions), 'decision')} would follow at once{actions and ': '}{actions}.")
         for decision in decisions[:_MOST_DECISIONS]:
