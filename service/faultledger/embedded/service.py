@@ -69,7 +69,8 @@ def run_service(
         supervisor.start(postgres, redis)
         with supervisor.interruptible():
             postgres.ensure_database()
-            migrate(postgres.url())
+            for upgrade in migrate(postgres.url()):
+                say(f"Cluster {upgrade.cluster} has taken this release's rules and defaults.")
             token = _admin_token(folder, saved, postgres.url())
 
         env = {**os.environ, "FAULTLEDGER_DATABASE_URL": postgres.url(), "FAULTLEDGER_REDIS_URL": redis.url}
