@@ -41,7 +41,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The status of {{ $labels.cluster }} names a problem."
-          description: Run `faultledger status`, which says what is wrong and how to mend it.
+          description: Run `faultledger status`, which says what is wrong and how to fix it.
+
+      - alert: FaultledgerComponentSilent
+        expr: max by (cluster, kind) (faultledger_problems{kind=~"apply|page"}) == 1 unless on (cluster) faultledger_shadow == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "`faultledger {{ $labels.kind }}` of {{ $labels.cluster }} has stopped working."
+          description: Without `apply`, jobs start on faulty nodes. Without `page`, nobody is paged. Start it, or see its log.
 
       - alert: FaultledgerGuardTripped
         expr: max by (cluster) (faultledger_guard_tripped) == 1
@@ -55,13 +62,13 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Automation has given up on {{ $value }} of the nodes of {{ $labels.cluster }}."
-          description: "`faultledger status` lists them, with the reasons. Mend each, and `release` or `retire` it."
+          description: "`faultledger status` lists them, with the reasons. Fix and `release` each, or `retire` it."
 
       - alert: FaultledgerNodesOverdue
         expr: max by (cluster) (faultledger_overdue_nodes) > 0 unless on (cluster) faultledger_shadow == 1
         labels: {severity: warning}
         annotations:
-          summary: "Nothing will bring back {{ $value }} of the nodes of {{ $labels.cluster }} that are out."
+          summary: "Nothing will bring back {{ $value }} of the nodes of {{ $labels.cluster }} that are out or down."
           description: "`faultledger status` lists them, with what each waits for."
 
       - alert: FaultledgerIncidentOpen

@@ -1,4 +1,5 @@
-# The pager. It needs the Secret `faultledger-page`, with FAULTLEDGER_TOKEN and FAULTLEDGER_PAGE_TO. See docs/paging.md.
+# The pager. It needs the Secret `faultledger-page`, with FAULTLEDGER_TOKEN and FAULTLEDGER_PAGE_TO, and for a
+# dead man's switch FAULTLEDGER_PAGE_PING. See docs/paging.md.
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata: {name: faultledger-page, namespace: faultledger}

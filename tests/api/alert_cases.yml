@@ -10,6 +10,8 @@ tests:
       - {series: 'faultledger_fold_lag_seconds{cluster="c", instance="b"}', values: 1x10 90x30}
       - {series: 'faultledger_unpublished_decision_age_seconds{cluster="c"}', values: 0x10 90x30}
       - {series: 'faultledger_problem{cluster="c"}', values: 0x10 1x30}
+      - {series: 'faultledger_problems{cluster="c", kind="page"}', values: _x11 1x29}
+      - {series: 'faultledger_problems{cluster="c", kind="clock"}', values: 1x40}
       - {series: 'faultledger_guard_tripped{cluster="c"}', values: 0x10 1x30}
       - {series: 'faultledger_rejected_entries_total{cluster="c"}', values: 0x4 1x5 2+1x30}
       - {series: 'faultledger_refused_requests_total{status="503"}', values: 0x10 1+1x30}
@@ -33,6 +35,7 @@ tests:
           - {labels: '{alertname="FaultledgerFoldLagging"}', value: 1}
           - {labels: '{alertname="FaultledgerNotPublishing"}', value: 1}
           - {labels: '{alertname="FaultledgerProblem"}', value: 1}
+          - {labels: '{alertname="FaultledgerComponentSilent"}', value: 1}
           - {labels: '{alertname="FaultledgerGuardTripped"}', value: 1}
           - {labels: '{alertname="FaultledgerEntriesRejected"}', value: 1}
           - {labels: '{alertname="FaultledgerRefusingRequests"}', value: 1}

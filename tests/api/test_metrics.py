@@ -41,7 +41,7 @@ def test_metrics_sum_over_processes_and_follow_trouble(make_stack):
     found = _scrape(stack, cluster)
     counted = [found[f"{outcome}_entries_total"] for outcome in ("appended", "duplicate", "rejected")]
     assert counted == [41, 40, 40] and found["refused_requests_total 404"] == 1
-    assert (found["workers"], found["problem"]) == (0, 1)
+    assert (found["workers"], found["problem"], found["problems workers"]) == (0, 1, 1)
     assert found["fold_backlog_entries"] >= 41 and found["fold_lag_seconds"] > 0
 
     stack.add_worker()
@@ -61,7 +61,8 @@ def test_metrics_sum_over_processes_and_follow_trouble(make_stack):
 def test_prometheus_accepts_the_metrics_and_the_alerts_use_no_others(service):
     text = service.http.get("/metrics").text
     _promtool("check", "metrics", text=text)
-    assert set(re.findall(r"faultledger_\w+", ALERTS.read_text())) <= set(re.findall(r"^\w+", text, re.MULTILINE))
+    declared = re.findall(r"^# TYPE (\w+)", text, re.MULTILINE)  # a gauge of problems has no sample while all is well
+    assert set(re.findall(r"faultledger_\w+", ALERTS.read_text())) <= set(declared)
 
 
 def test_each_alert_fires_on_its_trouble_and_not_before():

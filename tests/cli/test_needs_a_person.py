@@ -33,7 +33,8 @@ def test_an_escalated_and_an_overdue_node_are_shown_until_they_are_released(serv
     assert "waits for a person" in cluster.run("explain", "given-up").stdout
     metrics = service.http.get("/metrics").text
     assert all(f'{name}_nodes{{cluster="{cluster.name}"}} 1' in metrics for name in ("escalated", "overdue"))
-    cluster.run("release", "given-up,stuck", "--reason", "mended")
+    cluster.run("release", "given-up,stuck", "--reason", "fixed")
+    cluster.post(*({"type": "check", "node": node, "ok": True} for node in ("given-up", "stuck")))
     assert "0 escalated, 0 overdue" in cluster.run("status").stdout and cluster.get("/escalations")["items"] == []
 
 
@@ -41,10 +42,15 @@ def test_a_suspect_test_is_the_cluster_s_problem_until_checks_are_resumed(servic
     cluster.put_policy({"guard": None, "checks": {"suspect_after": 2}})
     awaiting_checks(cluster, "a", "b")
     cluster.post(*({"type": "check", "node": node, "ok": False} for node in "ab"))
-    assert "faultledger checks resume" in row(cluster.run("status").stdout, "Problem")
+    assert "faultledger checks resume" in row(cluster.run("status").stdout, "Problem (checks)")
     assert f'faultledger_problem{{cluster="{cluster.name}"}} 1' in service.http.get("/metrics").text
     assert "checks_trusted" in cluster.run("checks", "resume", "--reason", "the test is mended").stdout
     assert cluster.get("/status")["problem"] is None
+
+
+def test_nodes_shows_the_model_and_the_driver(cluster):
+    cluster.post({"type": "node", "node": "a", "driver": "580.65.06", "model": "H100"})
+    assert row(cluster.run("nodes").stdout, "a").split()[2:4] == ["H100", "580.65.06"]
 
 
 def test_the_present_reason_stands_beside_the_decision_s(cluster):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.consumers.entries import NODES, fault, recovery
-from tests.consumers.paging.receivers import QUICK, Receiver, nothing_else_comes
+from tests.consumers.paging.receivers import QUICK, MailServer, Receiver, nothing_else_comes
 from tests.support.waiting import eventually
 
 LEAF = NODES[:32]
@@ -71,6 +71,7 @@ def test_a_burst_of_escalations_is_one_message_and_each_is_resolved(cluster, pag
     page(cluster)
     first = receiver.message(1)
     assert "gpu-0009 needs a person" in first and "faultledger release gpu-0009 --reason WHY" in first
+    assert "must then pass" in first and "--force" not in first
     assert f"/console#/{cluster.name}/node/gpu-0009" in first
 
     cluster.post({"type": "job", "job": "llm-7", "nodes": [{"node": NODES[1]}]})
@@ -87,9 +88,10 @@ def test_overdue_nodes_and_failed_jobs_are_told_and_resolved(cluster, page, rece
     page(cluster)
     cluster.post({"type": "node", "node": "a", "checks": True}, fault("a"))
     assert "nothing has been bringing it back" in receiver.message(1)
-    cluster.post(release("a"))
+    cluster.post(release("a"), {"type": "check", "node": "a", "ok": True})
     receiver.message(2)
 
+    cluster.put_policy({})
     job = {"type": "job", "job": "llm-7", "reschedule": "off", "nodes": [{"node": "b"}], "attempt": 1}
     cluster.post(job, fault("b"), {"type": "job_end", "job": "llm-7"})
     assert "rescheduling is off" in receiver.message(3)
@@ -160,6 +162,57 @@ def test_dead_targets_hold_up_no_other_are_told_of_and_catch_up(cluster, page, r
 
 
 @pytest.mark.slow
+def test_a_closed_mailbox_of_the_only_target_is_told_of_to_the_others(cluster, page):
+    with MailServer() as server:
+        server.closed = {"left@site.example"}
+        pager = page(cluster, "--patience", "0.3s", to=[f"{server.url}&to=left@site.example,sre@site.example"])
+        cluster.post(fault("a", FOR_A_PERSON))
+        eventually(lambda: len(server.titles("sre@site.example")) == 2)
+        pager.restart()
+        server.closed = set()
+        eventually(lambda: len(server.titles("left@site.example")) == 3)
+        eventually(lambda: server.titles("sre@site.example") == server.titles("left@site.example"))
+    first, trouble, relief = server.titles("sre@site.example")
+    assert first == "a needs a person" and relief == f"Resolved: {trouble}"
+    assert trouble.startswith("Problem: target 1 (E-Mail) does not reach left(at)site.example")
+
+
+@pytest.mark.slow
+def test_a_dead_apply_is_paged_and_a_pager_counts_only_while_it_reaches_someone(make_stack, page, receiver):
+    cluster = make_stack(env={"FAULTLEDGER_SILENT_AFTER": "3s"}).cluster()
+
+    def problems():
+        return [each["kind"] for each in cluster.get("/status")["problems"]]
+
+    cluster.run("page", "--test", "--to", receiver.url, "--burst", "0.1s")
+    assert cluster.settle()["fleet"]["components"] == []
+    with Receiver() as switch:
+        pager = page(cluster, "--ping", f"http://{switch.address}/ping/s3cr3t", "--patience", "1h")
+        eventually(
+            lambda: switch.paths == ["/ping/s3cr3t"] and cluster.get("/status")["fleet"]["components"] == ["page"]
+        )
+        cluster.http.post("/components/apply/heartbeat")
+        assert "Problem: 'faultledger apply' is silent" in receiver.message(3)
+        assert "faultledger component remove apply" in receiver.message(3)
+
+        receiver.status = 500
+        cluster.post(fault("a", FOR_A_PERSON))
+        eventually(lambda: problems() == ["apply", "page"])
+        receiver.status = 200
+        eventually(lambda: problems() == ["apply"])
+        nothing_else_comes(cluster, receiver, 4)
+
+        pager.stop()
+        switch.paths.clear()
+        cluster.service.apis[0].kill()
+        pager.start()
+        eventually(lambda: "cannot reach the service" in pager.log())
+        cluster.service.apis[0].launch()
+        assert switch.paths == []
+        eventually(lambda: switch.paths)
+
+
+@pytest.mark.slow
 def test_a_new_target_is_told_of_what_is_open(cluster, page, receiver, tmp_path):
     cluster.post(fault("a", FOR_A_PERSON))
     pager = page(cluster)
@@ -191,12 +244,13 @@ def test_the_services_own_problems_page_even_when_it_is_unreachable(stack, page,
     ("options", "env", "message"),
     [
         ((), {}, "name a target with --to"),
-        (("--to", "s3cr3t"), {}, "target 1 is not a URL such as"),
+        (("--to", "s3cr3t"), {}, "--to has something that is not a URL such as"),
         (("--to", "slak://s3cr3t/x"), {}, "check its scheme, slak://"),
         (("--to", "slack://s3cr3t"), {}, "check its scheme, slack://"),
         (("--to", "http://127.0.0.1:1/s3cr3t"), {}, "begin it with json://"),
         (("--to", "alertmanager://u:s3cr3t@"), {}, "needs a host"),
         (("--to-file", "/nonexistent"), {}, "cannot read /nonexistent"),
+        (("--to", "json://127.0.0.1:1", "--ping", "s3cr3t.example/x"), {}, "--ping needs one URL"),
         (("--about", "incidents,guard"), {}, "did you mean 'incident'"),
         (("--console", "faults"), {"FAULTLEDGER_PAGE_TO": "json://127.0.0.1:1"}, "--console needs a URL"),
         (("--to", "json://127.0.0.1:1"), {"FAULTLEDGER_TOKEN": "wrong"}, "check FAULTLEDGER_TOKEN"),

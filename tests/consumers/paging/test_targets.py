@@ -1,24 +1,36 @@
 """What each kind of service is sent. Slack's and PagerDuty's fixed addresses are turned to loopback."""
 
-import email
-import email.policy
 import json
 import ssl
 import time
+from datetime import datetime, timedelta
 from functools import partial
+from types import SimpleNamespace
 
 import httpx
 import pytest
 import trustme
-from aiosmtpd.controller import Controller
-from apprise.plugins import pagerduty, slack
+from apprise.plugins import (
+    firehydrant,
+    ilert,
+    incidentio,
+    jira,
+    opsgenie,
+    pagerduty,
+    pagertree,
+    signl4,
+    slack,
+    splunk,
+    squadcast,
+)
 
+from faultledger.consumers.paging import targets
 from faultledger.consumers.paging.bursts import Terms, next_message
 from faultledger.consumers.paging.concerns import end, hold
 from faultledger.consumers.paging.courier import attempt
 from faultledger.consumers.paging.memory import KINDS, Facts, Memory
 from faultledger.consumers.paging.targets import open_targets
-from tests.consumers.paging.receivers import Receiver
+from tests.consumers.paging.receivers import MailServer, Receiver
 from tests.support import Part
 from tests.support.ports import free_port
 from tests.support.programs import need_program
@@ -116,21 +128,9 @@ def test_teams_gets_its_markup_escaped():
 
 
 def test_mail_is_plain_text():
-    mails = []
-
-    class Inbox:
-        async def handle_DATA(self, server, session, envelope):
-            mails.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
-            return "250 OK"
-
-    server = Controller(Inbox(), hostname="127.0.0.1", port=free_port(), ready_timeout=60)
-    server.start()
-    try:
-        addresses = "from=faults@site.example&to=sre@site.example"
-        target(f"mailto://127.0.0.1:{server.port}?smtp=127.0.0.1&{addresses}").send(told(MARKUP)[0])
-    finally:
-        server.stop()
-    (mail,) = mails
+    with MailServer() as server:
+        target(f"{server.url}&to=sre@site.example").send(told(MARKUP)[0])
+    (mail,) = server.mails["sre@site.example"]
     assert (mail.get_content_type(), mail["To"], mail["Bcc"]) == ("text/plain", "sre@site.example", None)
     assert mail["Subject"].startswith("prod: ") and LINK in mail.get_content()
 
@@ -147,6 +147,66 @@ def test_pagerduty_gets_one_incident_which_is_resolved_when_all_of_it_is(receive
     assert "gpu-[1-2]" in trigger["payload"]["custom_details"]["message"]
 
 
+@pytest.fixture
+def alerting(receiver, monkeypatch):
+    here = f"http://{receiver.address}"
+    receiver.answer = b'{"requestId": "not-the-alert-s-id"}'
+    for plugin in (
+        firehydrant.NotifyFireHydrant,
+        ilert.NotifyILert,
+        incidentio.NotifyIncidentIO,
+        pagertree.NotifyPagerTree,
+        signl4.NotifySIGNL4,
+        splunk.NotifySplunk,
+    ):
+        monkeypatch.setattr(plugin, "notify_url", here)
+    for regions in (jira.JIRA_API_LOOKUP, opsgenie.OPSGENIE_API_LOOKUP, squadcast.SQUADCAST_API_LOOKUP):
+        monkeypatch.setitem(regions, "us", here + "/alerts")
+    return receiver
+
+
+@pytest.mark.parametrize(
+    ("url", "key", "field", "resolved"),
+    [
+        ("splunk://route@s3cr3t", "entity_id", "message_type", "RECOVERY"),
+        ("splunk://route@s3cr3t?action=critical", "entity_id", "message_type", "RECOVERY"),
+        ("ilert://s3cr3t", "alertKey", "eventType", "RESOLVE"),
+        ("incidentio://source/s3cr3t", "deduplication_key", "status", "resolved"),
+        ("squadcast://s3cr3t", "event_id", "status", "resolve"),
+        ("firehydrant://s3cr3t", "idempotency_key", "status", "CLOSED"),
+        ("signl4://s3cr3t", "X-S4-ExternalID", "X-S4-Status", "resolved"),
+        ("pagertree://int_0123456789a", "id", "event_type", "resolve"),
+        ("goalert://{here}/3f1c2a9e-7b4d-4c1a-9e2f-5a6b7c8d9e0f", "dedup", "action", "close"),
+        ("opsimate://s3cr3t@{here}", "id", "status", "resolved"),
+    ],
+)
+def test_an_alerting_service_gets_a_key_that_ties_a_resolve_to_its_own_alert(alerting, url, key, field, resolved):
+    opening, half, closing = told("gpu-1", "gpu-2")
+    for message in (opening, half, closing):
+        target(url.format(here=alerting.address)).send(message)  # afresh, as after a restart
+    trigger, resolve = alerting.received
+    assert trigger[key] == resolve[key] == f"faultledger-prod-{opening.opens.id}"
+    assert resolve[field] == resolved != trigger.get(field) and opening.title in json.dumps(trigger)
+
+
+@pytest.mark.parametrize("scheme", ["opsgenie", "jira"])
+def test_opsgenie_gets_one_alert_for_all_responders_which_is_closed_by_its_alias(alerting, scheme):
+    for message in told("gpu-1"):
+        target(f"{scheme}://s3cr3t/%23sre/%23hpc").send(message)
+    created, _ = alerting.received
+    assert [each["name"] for each in created["responders"]] == ["hpc", "sre"]
+    assert alerting.paths == ["/alerts", f"/alerts/{created['alias']}/close?identifierType=alias"]
+
+
+def test_an_alert_of_release_0_2_0_is_resolved_under_the_key_that_it_had(alerting):
+    _, closing = told("gpu-1")
+    closing.closes[0].keyed = False
+    target("splunk://route@s3cr3t").send(closing)
+    assert [(each["entity_id"], each["message_type"]) for each in alerting.received] == [
+        ("faultledger/route", "RECOVERY")
+    ]
+
+
 def test_a_failure_names_no_part_of_the_url(monkeypatch, capfd):
     nowhere = f"127.0.0.1:{free_port()}"
     monkeypatch.setitem(pagerduty.PAGERDUTY_API_LOOKUP, pagerduty.PagerDutyRegion.US, f"http://{nowhere}")
@@ -157,7 +217,7 @@ def test_a_failure_names_no_part_of_the_url(monkeypatch, capfd):
         assert "s3cr3t" not in (trouble + dead.name + dead.key + "".join(capfd.readouterr())).lower()
 
 
-def test_alertmanager_holds_one_alert_until_it_is_resolved_and_is_reminded_after_a_restart(tmp_path):
+def test_alertmanager_holds_one_alert_until_it_is_resolved_whatever_the_pager_s_clock_says(tmp_path, monkeypatch):
     address = f"127.0.0.1:{free_port()}"
     (tmp_path / "config.yml").write_text("{route: {receiver: nobody}, receivers: [{name: nobody}]}")
     options = [f"--config.file={tmp_path}/config.yml", f"--storage.path={tmp_path}", "--cluster.listen-address="]
@@ -180,3 +240,22 @@ def test_alertmanager_holds_one_alert_until_it_is_resolved_and_is_reminded_after
         assert [each["labels"] for each in alerts()] == [alert["labels"]]
         manager.send(closing)
         eventually(lambda: alerts() == [])
+
+        for skew in (0.02, 2, 8 * 3600, 3 * 86_400, -3 * 86_400):
+            set_clock_ahead(monkeypatch, skew)
+            opening, closing = told(f"gpu-{skew}")
+            opening.opens.since = time.time() + skew
+            manager.send(opening)
+            assert [each["annotations"]["summary"] for each in alerts()] == [opening.title]
+            manager.send(closing)
+            assert alerts() == []
+
+
+def set_clock_ahead(monkeypatch, seconds):
+    class Skewed(datetime):
+        @classmethod
+        def now(cls, zone):
+            return datetime.now(zone) + timedelta(seconds=seconds)
+
+    monkeypatch.setattr(targets, "datetime", Skewed)
+    monkeypatch.setattr(targets, "time", SimpleNamespace(time=lambda: time.time() + seconds))

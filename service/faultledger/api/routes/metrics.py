@@ -69,14 +69,17 @@ def _gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
 def _cluster_gauges(clusters: list[ClusterStatus], unfolded: Ages, unpublished: Ages) -> list[Metric]:
     gauges = {name: _gauge(name, meaning, "cluster") for name, meaning in _CLUSTER_GAUGES.items()}
     nodes = _gauge("nodes", "Known nodes, by the worst standing on each.", "cluster", "standing")
+    problems = _gauge("problems", "1 for each kind of problem that /status names.", "cluster", "kind")
     for status in clusters:
+        for problem in status.problems:
+            problems.add_metric([status.cluster, problem.kind], 1)
         for name, value in _readings(status, unfolded, unpublished).items():
             if value is not None:
                 gauges[name].add_metric([status.cluster], value)
         if (fleet := status.fleet) is not None:
             for standing in STANDINGS:
                 nodes.add_metric([status.cluster, standing], fleet.nodes.get(standing, 0))
-    return [*gauges.values(), nodes]
+    return [*gauges.values(), nodes, problems]
 
 
 def _service_gauges(statuses: list[Status], heartbeats: Ages) -> Iterator[Metric]:

@@ -27,7 +27,13 @@ def page(
         typer.Option(metavar="URL", help="An Apprise URL, or alertmanager://HOST:PORT. Default: FAULTLEDGER_PAGE_TO."),
     ] = None,
     to_file: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="URLs, one a line. Other users can see a command's arguments.")
+        Path | None, typer.Option(metavar="FILE", help="A list of URLs. Other users can see a command's arguments.")
+    ] = None,
+    ping: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL", envvar="FAULTLEDGER_PAGE_PING", help="A dead man's switch, to ping while paging works."
+        ),
     ] = None,
     about: Annotated[
         list[str] | None, typer.Option(metavar="KINDS", help=f"Only these, with commas: {', '.join(KINDS)}.")
@@ -51,13 +57,16 @@ def page(
     """Tell people of incidents, nodes that need them, the guard, failed jobs and the service's problems."""
     from faultledger.client.client import Client, segment
     from faultledger.consumers.paging.bursts import Terms
+    from faultledger.consumers.paging.dead_man import DeadMansSwitch
     from faultledger.consumers.paging.pager import Pager
     from faultledger.consumers.paging.targets import open_targets
+    from faultledger.consumers.presence import Presence
     from faultledger.consumers.stopping import Stopping
 
     kinds = _kinds(about)
     waits = seconds("--burst", burst), seconds("--max-wait", max_wait), seconds("--patience", patience)
     targets = open_targets(_urls(to or [], to_file))
+    switches = [DeadMansSwitch(ping, warn)] if ping else []
     if test:
         raise typer.Exit(0 if _try_out(targets, cluster, waits[0]) else 1)
     with Client(cluster=cluster, timeout=10, retry_for=0) as client:
@@ -65,7 +74,8 @@ def page(
         path = state or default_state_dir() / (
             "-".join(["page", segment(cluster), *(kinds if about else ())]) + ".json"
         )
-        pager = Pager(client, targets, path, terms, show=lambda message: say(message.title), warn=warn)
+        pulses = [Presence(client, "page", warn), *switches]
+        pager = Pager(client, targets, path, terms, pulses=pulses, show=lambda message: say(message.title), warn=warn)
         stopping = Stopping()
         warn(f"paging {', '.join(target.name for target in targets)} for cluster {cluster}; state in {path}")
         pager.run(stopping)
@@ -79,30 +89,27 @@ def _kinds(given: list[str] | None) -> list[Kind]:
 
 
 def _urls(given: list[str], path: Path | None) -> list[str]:
+    from faultledger.consumers.paging.urls import urls_in
     from faultledger.formats.text import as_utf8
 
-    urls = [url.strip() for url in given]
+    urls = [url for text in given for url in urls_in(text, "--to")]
     if path:
         try:
             with path.open("rb") as file:
                 content = file.read(_LARGEST_FILE + 1)
             if len(content) > _LARGEST_FILE:
                 raise UserError(f"{path} is larger than 1 MiB, and so no list of URLs")
-            lines = as_utf8(content).decode().splitlines()
+            text = as_utf8(content).decode()
         except OSError as error:
             raise UserError(f"cannot read {path}: {error.strerror}") from None
         except UnicodeError:
             raise UserError(f"{path} is not UTF-8 text") from None
-        urls += _without_comments(lines)
+        urls += urls_in(text, str(path))
     elif not urls:
-        urls = " ".join(_without_comments(os.environ.get("FAULTLEDGER_PAGE_TO", "").splitlines())).split()
+        urls = urls_in(os.environ.get("FAULTLEDGER_PAGE_TO", ""), "FAULTLEDGER_PAGE_TO")
     if not urls:
         raise UserError(f"{path} has no URL" if path else "name a target with --to, --to-file or FAULTLEDGER_PAGE_TO")
     return urls
-
-
-def _without_comments(lines: list[str]) -> list[str]:
-    return [line.strip("\"'") for line in map(str.strip, lines) if line and not line.startswith("#")]
 
 
 def _console(address: str) -> str:
@@ -120,18 +127,23 @@ def _console(address: str) -> str:
 
 def _try_out(targets: "list[Target]", cluster: str, pause: float) -> bool:
     from faultledger.consumers.paging.courier import attempt
+    from faultledger.consumers.paging.recipients import Delivery
 
     now, title, body = time.time(), f"{cluster}: A test of faultledger's paging", "Nothing is wrong."
-    alert = Alert(id=int(now * 1000), cluster=cluster, kind="problem", since=now, title=title, body=body, link="")
-    reached = []
+    number = int(now * 1000)
+    alert = Alert(id=number, cluster=cluster, kind="problem", since=now, title=title, body=body, link="", keyed=True)
+    reached, is_well = {}, True
     for target in targets:
-        trouble = attempt(target, partial(target.send, Message(at=now, title=title, body=body, opens=alert)))
-        say(f"{target.name}: {f'FAILED: {trouble}' if trouble else 'sent'}")
-        if not trouble:
-            reached.append(target)
+        delivery = Delivery()
+        trouble = attempt(target, partial(target.send, Message(at=now, title=title, body=body, opens=alert), delivery))
+        whom = "".join(f" for {name}" for name in delivery.failed.values() if name)
+        say(f"{target.name}: {f'FAILED{whom}: {trouble}' if trouble else 'sent'}")
+        is_well = is_well and not trouble
+        if delivery.reached or not trouble:
+            reached[target] = Delivery(barred=set(delivery.failed) if trouble else ())
     time.sleep(pause if reached else 0)
     ending = Message(at=now, title=f"{cluster}: Resolved: the test", body=body, closes=[alert])
-    unresolved = [target for target in reached if attempt(target, partial(target.send, ending))]
+    unresolved = [target for target in reached if attempt(target, partial(target.send, ending, reached[target]))]
     for target in unresolved:
         say(f"{target.name}: FAILED to resolve the test")
-    return len(reached) == len(targets) and not unresolved
+    return is_well and not unresolved

@@ -56,7 +56,7 @@ def status(cluster: ClusterOption = "default", as_json: JsonOption = False) -> N
         print_fields(
             {
                 "Cluster": f"{cluster} at {client.url}",
-                "Problem": state["problem"] or "none",
+                **_problem_fields(state["problems"]),
                 "Log": f"{state['position']:,} entries, {state['folded']:,} folded, lag {state['lag_seconds']:.1f} s",
                 "Decisions": f"{state['decided']:,} made, {state['published']:,} published",
                 "Workers": state.get("workers"),
@@ -69,12 +69,12 @@ def status(cluster: ClusterOption = "default", as_json: JsonOption = False) -> N
         if fleet.get("incidents"):
             print_incidents(open_incidents(client)[:_ROWS_SHOWN], title="Incidents")
         _print_silences(current_silences(client))
-        windows = current_windows(client) if "incidents" in fleet else []
+        windows = current_windows(client) if fleet else []
         print_windows(windows[:_ROWS_SHOWN], title="Planned work")
         of_windows = {name_key(f"window {window.name}") for window in windows}
         print_holds([hold for hold in current_holds(client) if name_key(hold.name) not in of_windows])
         _print_repairs(msgspec.convert(client.request("GET", "repairs")["items"], list[RepairView]))
-        if "escalated" in fleet:  # An older API has no such route.
+        if fleet:
             _print_checks(msgspec.convert(client.request("GET", "checks")["items"], list[CheckView]))
 
 
@@ -106,7 +106,7 @@ def nodes(
     found.sort(
         key=lambda node: (-STANDINGS.index(node.node_action), not node.needs_person, not scheduler_bar(node.scheduler))
     )
-    columns = ("Node", "Standing", "Rack", "Faults", "Since", "Out since", "Waits for", "Why")
+    columns = ("Node", "Standing", "Rack", "Model", "Driver", "Faults", "Since", "Out since", "Waits for", "Why")
     print_table(columns, map(_node_row, found), empty="No nodes.")
 
 
@@ -169,9 +169,14 @@ def _print_checks(checks: Sequence[CheckView]) -> None:
 
 
 def _print_escalations(escalations: Sequence[EscalationView]) -> None:
+    """Those that a problem explains come last, since they may be the whole fleet."""
+
+    def why(each: EscalationView) -> str:
+        return each.reason + (f" (see the problem {each.explained_by})" if each.explained_by else "")
+
     rows = [
-        (target(e.node, e.device), e.action + " (shadow)" * e.shadow, e.decision, e.since, e.reason)
-        for e in sorted(escalations, key=lambda each: each.since)
+        (target(e.node, e.device), e.action + " (shadow)" * e.shadow, e.decision, e.since, why(e))
+        for e in sorted(escalations, key=lambda each: (each.explained_by is not None, each.since))
     ]
     _print_some("Waiting for a person", ("Target", "Action", "Decision", "Since", "Why"), rows)
 
@@ -182,6 +187,10 @@ def _print_some(title: str, columns: Sequence[str], rows: Sequence[Sequence[obje
         say(f"and {len(rows) - _ROWS_SHOWN:,} more")
 
 
+def _problem_fields(problems: list[dict[str, str]]) -> dict[str, object]:
+    return {f"Problem ({each['kind']})": each["detail"] for each in problems} or {"Problem": "none"}
+
+
 def _fleet_fields(fleet: dict[str, Any]) -> dict[str, object]:
     guard = fleet["guard"]
     bound = "off" if guard["cap"] is None else f"{guard['out']:,} out, of at most {guard['cap']:,}"
@@ -190,9 +199,9 @@ def _fleet_fields(fleet: dict[str, Any]) -> dict[str, object]:
         **({"Defaults": _NEWER_DEFAULTS} if fleet.get("newer_defaults") else {}),
         "Nodes": ", ".join(f"{fleet['nodes'].get(standing, 0):,} {standing}" for standing in STANDINGS),
         **({"Scheduler": _OUT_IN_SCHEDULER.format(count)} if (count := fleet.get("out_in_scheduler")) else {}),
-        "Need a person": f"{fleet['escalated']:,} escalated, {fleet['overdue']:,} overdue"
-        if "escalated" in fleet
-        else None,
+        "Silent": f"{fleet['silent']:,} nodes" if fleet["silent"] else None,
+        "Components": fleet["components"] or "no apply or pager has been seen",
+        "Need a person": f"{fleet['escalated']:,} escalated, {fleet['overdue']:,} overdue",
         "Guard": bound + f"; TRIPPED, {guard['waiting']:,} waiting" * guard["tripped"],
         **(
             {"Inventory": _NO_INVENTORY.format(guard["cap"])} if fleet.get("in_inventory") == 0 and guard["cap"] else {}
@@ -204,8 +213,9 @@ def _fleet_fields(fleet: dict[str, Any]) -> dict[str, object]:
 def _node_row(node: NodeSummary) -> tuple[object, ...]:
     worst = max(node.targets, key=lambda each: STANDINGS.index(each.action), default=None)
     barred = scheduler_bar(node.scheduler)
+    basics = node.node, node.node_action, node.rack, node.model, node.driver, node.open_faults
     if worst is None:
-        return node.node, node.node_action, node.rack, node.open_faults, None, None, None, barred
+        return *basics, None, None, None, barred
     why = ("" if worst.device is None else f"device {worst.device}: ") + (worst.reason or "")
     if worst.wanted:
         why += f" (the guard holds back {worst.wanted})"
@@ -213,7 +223,7 @@ def _node_row(node: NodeSummary) -> tuple[object, ...]:
         why += f" (and {len(node.targets) - 1} more)"
     if barred:
         why += f"; {barred}"
-    return node.node, node.node_action, node.rack, node.open_faults, worst.since, node.out_since, _awaited(node), why
+    return *basics, worst.since, node.out_since, _awaited(node), why
 
 
 def _awaited(node: NodeSummary) -> str | None:
@@ -233,6 +243,8 @@ def _print_node(node: NodeView) -> None:
             "Waits for": _awaited(node),
             "Also": scheduler_bar(node.scheduler),
             "Rack": node.rack,
+            "Model": node.model,
+            "Driver": node.driver,
             "Domains": " ".join(f"{kind}={name}" for kind, name in node.domains.items()) or None,
             "Aliases": node.aliases or None,
             "Devices": " ".join(node.devices) or None,

@@ -50,8 +50,9 @@ def hold(memory: Memory, key: str, facts: Facts, now: float, seq: int = 0) -> Co
     if concern is None:
         concern = memory.concerns[key] = Concern(facts=facts, seq=seq, since=now, changed_at=now)
     elif concern.alert is None or facts.kind == "incident":
-        if facts.nodes != concern.facts.nodes:
+        if (facts.nodes, facts.heading) != (concern.facts.nodes, concern.facts.heading):
             concern.changed_at = now
+        facts.rule = facts.rule or concern.facts.rule  # which no view has
         concern.facts = facts
     concern.ended_at, concern.outcome = None, ""
     return concern
@@ -65,7 +66,8 @@ def end(concern: Concern, now: float, outcome: str = "") -> None:
 
 def _read(memory: Memory, decision: DecisionJson, now: float) -> None:
     def began(key: str, facts: Facts) -> None:
-        known = memory.concerns.get(key)
+        if known := memory.concerns.get(key):
+            known.facts.rule = facts.rule
         concern = hold(memory, key, known.facts if known and facts.kind != "job" else facts, now)
         concern.seq = decision["seq"]
         if known is None:

@@ -1,11 +1,15 @@
-"""Empties one target's outbox, in order and on a thread of its own, so that a dead target holds up no other."""
+"""Empties one target's outbox on a thread of its own, so that a dead target holds up no other.
+
+Each recipient of the target gets the messages in order, and once. One that refuses holds up only its own.
+"""
 
 import threading
 import time
 from collections.abc import Callable
 from functools import partial
 
-from faultledger.consumers.paging.memory import Memory
+from faultledger.consumers.paging.memory import Memory, Message
+from faultledger.consumers.paging.recipients import Delivery
 from faultledger.consumers.paging.targets import Target
 from faultledger.consumers.sinks import DeliveryError
 
@@ -27,8 +31,9 @@ class Courier(threading.Thread):
     ) -> None:
         super().__init__(daemon=True)
         self.target = target
-        self.trouble: str | None = None
+        self.trouble: str | None = None  # with the target's name
         self.failing_since = 0.0
+        self.reaches_someone = True
         self._memory, self._changed, self._save, self._warn = memory, changed, save, warn
         self._outbox = memory.outboxes[target.key]
         self._stopped = threading.Event()
@@ -40,36 +45,74 @@ class Courier(threading.Thread):
             self._changed.notify_all()
 
     def run(self) -> None:
-        pause = _FIRST_RETRY
-        while True:
+        retry = _FIRST_RETRY
+        self._wait([], _REMINDER_SECONDS)
+        while not self._stopped.is_set():
             with self._changed:
-                self._changed.wait_for(lambda: self._outbox or self._stopped.is_set(), _REMINDER_SECONDS)
-                message, alerts = next(iter(self._outbox), None), list(self._memory.alerts.values())
-            if self._stopped.is_set():
-                return
-            if message is None:
-                self._attempt(partial(self.target.remind, alerts))
-                continue
-            if self._attempt(partial(self.target.send, message)):
-                pause = _FIRST_RETRY
-            elif time.time() - message.at > _GIVE_UP_SECONDS:
-                self._warn(f"{self.target.name}: after a day, giving up on the message {message.title!r}")
+                self._give_up_on_old()
+                messages, alerts = list(self._outbox), list(self._memory.alerts.values())
+            if messages:
+                self._deliver_all(messages)
             else:
-                self._stopped.wait(pause)
-                pause = min(pause * 2, _LONGEST_RETRY)
-                continue
-            with self._changed:
-                del self._outbox[0]
-                self._save()
+                self._note(attempt(self.target, partial(self.target.remind, alerts)))
+            self._wait(messages, retry if self.trouble else _REMINDER_SECONDS)
+            retry = min(retry * 2, _LONGEST_RETRY) if self.trouble else _FIRST_RETRY
 
-    def _attempt(self, deliver: Callable[[], None]) -> bool:
-        trouble = attempt(self.target, deliver)
+    def _wait(self, tried: list[Message], seconds: float) -> None:
+        """A new message ends the wait."""
+
+        def is_over() -> bool:
+            is_new = bool(self._outbox) and not any(self._outbox[-1] is each for each in tried)
+            return is_new or self._stopped.is_set()
+
+        with self._changed:
+            self._changed.wait_for(is_over, seconds)
+
+    def _give_up_on_old(self) -> None:
+        """The last one stays, since only a delivery can show that the target works again."""
+        while self.trouble and len(self._outbox) > 1 and time.time() - self._outbox[0].at > _GIVE_UP_SECONDS:
+            self._warn(f"{self.target.name}: after a day, giving up on the message {self._outbox.pop(0).title!r}")
+            self._save()
+
+    def _deliver_all(self, messages: list[Message]) -> None:
+        refusing: dict[str, str] = {}
+        cause = None
+        for message in messages:
+            while not (message.owed and message.owed <= refusing.keys()):
+                if self._stopped.is_set():
+                    return
+                delivery = Delivery(set(message.reached), set(refusing))
+                trouble = attempt(self.target, partial(self.target.send, message, delivery))
+                self._record(message, delivery, is_whole=trouble is None)
+                if trouble is None:
+                    break
+                if not delivery.failed:
+                    self._note(trouble)
+                    return
+                # Once more without those, since a plugin may have stopped at the first.
+                refusing |= delivery.failed
+                cause = cause or trouble
+        self._note(cause, refusing if messages[-1].reached else None)
+
+    def _record(self, message: Message, delivery: Delivery, *, is_whole: bool) -> None:
+        with self._changed:
+            message.reached = delivery.reached
+            if is_whole:
+                message.owed = delivery.skipped
+                if not message.owed:
+                    self._outbox[:] = [each for each in self._outbox if each is not message]
+            self._save()
+
+    def _note(self, cause: str | None, only_these: dict[str, str] | None = None) -> None:
+        trouble = cause and f"{self.target.name} takes no messages: {cause}"
+        if only_these:
+            who = ", ".join(only_these.values()) if all(only_these.values()) else f"{len(only_these)} of its recipients"
+            trouble = f"{self.target.name} does not reach {who}: {cause}"
         if trouble != self.trouble:
-            self._warn(f"{self.target.name}: {f'{trouble}; trying again' if trouble else 'it takes messages again'}")
+            self._warn(f"{trouble}; trying again" if trouble else f"{self.target.name} takes messages again")
         if trouble and not self.trouble:
             self.failing_since = time.time()
-        self.trouble = trouble
-        return trouble is None
+        self.trouble, self.reaches_someone = trouble, not trouble or bool(only_these)
 
 
 def attempt(target: Target, deliver: Callable[[], None]) -> str | None:

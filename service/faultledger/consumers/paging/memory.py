@@ -6,6 +6,11 @@ from msgspec import Struct
 
 Kind = Literal["incident", "guard", "problem", "escalate", "overdue", "job"]
 KINDS: tuple[Kind, ...] = ("incident", "guard", "problem", "escalate", "overdue", "job")  # the gravest first
+FLEET_SILENT = "fleet-silent"  # a kind of problem that the pager finds in the fleet's figures
+
+
+def problem_key(kind: str) -> str:
+    return f"problem {kind}"
 
 
 class Facts(Struct, kw_only=True, omit_defaults=True):
@@ -18,6 +23,10 @@ class Facts(Struct, kw_only=True, omit_defaults=True):
     jobs: list[str] = []
     suspects: list[str] = []
     advice: str = ""  # in place of its kind's
+    heading: str = ""  # likewise
+    problem: str = ""  # which kind of problem it is
+    rule: str = ""  # that made the decision
+    explained_by: str = ""  # the kind of problem that the service puts it down to
 
 
 class Concern(Struct, kw_only=True, omit_defaults=True):
@@ -30,7 +39,9 @@ class Concern(Struct, kw_only=True, omit_defaults=True):
     ended_at: float | None = None
     outcome: str = ""
     alert: int | None = None  # once it has been told
-    came_with: list[str] = []  # the incidents that were told in the same message
+    came_with: list[str] = []  # the incidents and problems on whose page it is, and before which it is not resolved
+    is_explained: bool = False  # by another concern, whose page stands for it
+    unexplained_at: float | None = None  # when that ceased
 
 
 class Alert(Struct, kw_only=True):
@@ -43,6 +54,7 @@ class Alert(Struct, kw_only=True):
     title: str
     body: str
     link: str
+    keyed: bool = False  # alerting services know it by its id. In release 0.2.0, only PagerDuty did
 
     @property
     def severity(self) -> str:
@@ -55,6 +67,9 @@ class Message(Struct, kw_only=True):
     body: str
     opens: Alert | None = None
     closes: list[Alert] = []
+    # In an outbox, as digests: the recipients that have it, and those that are known to lack it.
+    reached: set[str] = set()
+    owed: set[str] = set()
 
 
 class Memory(Struct, kw_only=True):

@@ -5,12 +5,15 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from faultledger.client import Client, ServiceError
 from faultledger.consumers.locked_file import LockedFile
-from faultledger.consumers.paging import bursts, concerns, survey
+from faultledger.consumers.paging import bursts, concerns, survey, upgrade
 from faultledger.consumers.paging.courier import Courier
 from faultledger.consumers.paging.memory import Facts, Memory, Message
 from faultledger.consumers.paging.targets import Target
+from faultledger.consumers.presence import Pulse
 from faultledger.consumers.stopping import Stopping
 from faultledger.errors import UserError
 from faultledger.logs import redact
@@ -28,14 +31,18 @@ class Pager:
         path: Path,
         terms: bursts.Terms,
         *,
+        pulses: list[Pulse],
         show: Callable[[Message], None],
         warn: Callable[[str], None],
     ) -> None:
+        """`pulses` beat only while it can both read the service and reach someone."""
+        self._pulses = pulses
         self._client, self._terms, self._show, self._warn = client, terms, show, warn
         self._file = LockedFile(path, Memory, holder="pager", noun="state file")
         self._memory = self._file.load() or Memory(cluster=client.cluster, outboxes={})
         if self._memory.cluster != client.cluster:
             raise UserError(f"{path} is the state of cluster '{self._memory.cluster}', not of '{client.cluster}'")
+        upgrade.give_problems_their_kinds(self._memory)
         self._fit_outboxes(targets)
         self._file.save(self._memory)
         self._changed = threading.Condition()
@@ -47,7 +54,7 @@ class Pager:
         memory = self._memory
         earlier = memory.outboxes
         still_open = [Message(at=time.time(), title=a.title, body=a.body, opens=a) for a in memory.alerts.values()]
-        memory.outboxes = {target.key: earlier.pop(target.key, [*still_open]) for target in targets}
+        memory.outboxes = {target.key: earlier.pop(target.key, [*map(replace, still_open)]) for target in targets}
         if dropped := sum(map(len, earlier.values())):
             self._warn(f"{dropped} messages waited for a target that is no longer given, and are dropped")
 
@@ -59,6 +66,9 @@ class Pager:
                 found = self._look()
                 with stopping.deferred(), self._changed:
                     self._step(found)
+                if not isinstance(found, str) and self._reaches_someone():
+                    for pulse in self._pulses:
+                        pulse.beat()
                 time.sleep(min(_LONGEST_PAUSE, self._terms.burst / 5))
         finally:
             for courier in self._couriers:
@@ -89,24 +99,26 @@ class Pager:
         message = bursts.next_message(memory, self._terms, now, gathering=gathering)
         if message:
             for outbox in memory.outboxes.values():
-                outbox.append(message)
+                outbox.append(replace(message))
             self._changed.notify_all()
         self._save()
         if message:
             self._show(message)
 
+    def _reaches_someone(self) -> bool:
+        return any(courier.reaches_someone and courier.is_alive() for courier in self._couriers)
+
     def _watch_targets(self, now: float) -> None:
-        """The others are told of one that is dead."""
+        """The others are told of a target or a recipient that is dead."""
         dead = [
-            f"{courier.target.name} takes no messages: {courier.trouble}"
+            courier.trouble
             for courier in self._couriers
             if courier.trouble and now - courier.failing_since >= (_TARGET_PATIENCE - 1) * self._terms.patience
         ]
-        is_any_left = any(courier.trouble is None for courier in self._couriers)
         key = concerns.OWN + "targets"
         # After a restart, a dead target has yet to fail again. Its outbox shows that it has not recovered.
         is_unsettled = key in self._memory.concerns and any(self._memory.outboxes.values())
-        if dead and is_any_left:
+        if dead and self._reaches_someone():
             self._note_own(key, "; ".join(dead), "check that target. Its messages are kept for a day", now)
         elif not (dead or is_unsettled):
             self._note_own(key, None, "", now)

@@ -1,17 +1,19 @@
 """One look at the service: what needs a person now, and the decisions since the last look."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from faultledger.client import Client, ServiceError
-from faultledger.consumers.paging.memory import Facts, Kind, Memory
+from faultledger.consumers.paging.memory import FLEET_SILENT, Facts, Kind, Memory, problem_key
+from faultledger.errors import UserError
 from faultledger.model.decisions import DecisionJson
 
 GUARD = "guard"
 _TELLING = {"incident_opened", "incident_closed", "escalate", "overdue", "guard_tripped", "guard_cleared", "job_failed"}
 _PAGE = 1000
+_WHOLE_FLEET = 0.9  # a few nodes have no agent, or are away for planned work
+_MANY_CHECKS = 10
 
 
 @dataclass
@@ -30,7 +32,7 @@ def look(client: Client, memory: Memory) -> Survey:
     status = client.status()
     fleet, decided = status["fleet"], status["decided"]
     survey = Survey(shadow=fleet["shadow"] if fleet else memory.shadow, seq=decided, as_of={"problem": decided})
-    survey.holding |= _problems(status["problem"] or "")
+    survey.holding |= {problem_key(facts.problem): facts for facts in _problems(status, memory)}
     if fleet:
         survey.gathering = bool(fleet.get("gathering"))
         _read_views(client, fleet, survey)
@@ -40,13 +42,43 @@ def look(client: Client, memory: Memory) -> Survey:
     is_untold = any(each.alert is None or each.facts.kind == "job" for each in memory.concerns.values())
     if fleet and (is_new or is_untold or survey.decisions or survey.holding.keys() - memory.concerns.keys()):
         _read_jobs(client, survey)
+    if fleet and not survey.gathering:
+        survey.gathering = _may_be_the_test(client, memory, survey)
     return survey
 
 
-def _problems(text: str) -> Iterator[tuple[str, Facts]]:
-    """Each is known by its first words, so that a figure that grows is no new problem, and a second problem is."""
-    for problem in filter(None, text.split("; ")):
-        yield "problem " + " ".join(re.findall(r"[^\W\d]+", problem)[:4]), Facts(kind="problem", cause=problem)
+def _problems(status: dict[str, Any], memory: Memory) -> Iterator[Facts]:
+    if "problems" not in status:
+        raise UserError("the service is of an older release than this pager: upgrade it")
+    fleet = status["fleet"]
+    # The service doubts its own sight for some minutes after the nodes are back, which needs nobody.
+    are_many_silent = bool(fleet) and fleet["silent"] > (fleet["guard"]["cap"] or 0)
+    for problem in status["problems"]:
+        kind = problem["kind"]
+        if kind != "page" and (kind != "silence" or are_many_silent):  # this pager's next heartbeat ends `page`
+            yield Facts(kind="problem", problem=kind, cause=problem["detail"])
+    if not fleet:
+        return
+    silent, size = fleet["silent"], max(fleet["in_inventory"], fleet["silent"])
+    is_most = fleet["in_inventory"] and silent > max(size / 2, 2)
+    if is_most or (are_many_silent and problem_key(FLEET_SILENT) in memory.concerns):
+        share = "The whole fleet" if silent >= _WHOLE_FLEET * size else "Most of the fleet"
+        yield Facts(
+            kind="problem",
+            problem=FLEET_SILENT,
+            heading=f"{share} is silent: {silent:,} of {size:,} nodes",
+            cause="their agents have stopped sending heartbeats",
+            advice="look at the power, and at the network between the nodes and the service. They return by themselves",
+        )
+
+
+def _may_be_the_test(client: Client, memory: Memory, survey: Survey) -> bool:
+    """Nodes have not passed while many others are being checked, so the service may be about to suspect the test."""
+    failed = sum(each.alert is None and each.facts.rule == "checks" for each in memory.concerns.values())
+    if not failed or problem_key("checks") in survey.holding:
+        return False
+    awaited = len(client.request("GET", "checks")["items"])
+    return awaited > 0 and failed + awaited >= _MANY_CHECKS
 
 
 def _read_views(client: Client, fleet: dict[str, Any], survey: Survey) -> None:
@@ -109,9 +141,10 @@ def incident_key(item: dict[str, Any]) -> str:
 
 
 def incident_facts(item: dict[str, Any]) -> Facts:
+    where = "across the cluster" if item["domain"] == "cluster" else f"of {item['domain']}"
     return Facts(
         kind="incident",
-        cause=f"{', '.join(item['codes'])} on {len(item['nodes']):,} nodes of {item['domain']} at once",
+        cause=f"{', '.join(item['codes'])} on {len(item['nodes']):,} nodes {where} at once",
         subject=item["domain"],
         incident=item["incident"],
         codes=item["codes"],
@@ -128,6 +161,8 @@ def escalation_facts(item: dict[str, Any]) -> Facts:
         subject=item.get("device") or "",
         codes=item.get("codes", []),
         nodes=[item["node"]],
+        rule=item.get("rule", ""),
+        explained_by=item.get("explained_by") or "",
     )
 
 

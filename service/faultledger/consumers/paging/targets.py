@@ -4,19 +4,22 @@ import hashlib
 import logging
 import re
 import ssl
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
+from email.utils import parsedate_to_datetime
 from typing import Any
 from urllib.parse import unquote
 
 import httpx
 from apprise import Apprise, AppriseAsset, NotifyBase, NotifyFormat, NotifyType, OverflowMode
 from apprise.conversion import convert_between
-from apprise.plugins.pagerduty import NotifyPagerDuty, PagerDutyAction
-from apprise.plugins.workflows import NotifyWorkflows
+from apprise.plugins.jira import JIRA_API_LOOKUP
+from apprise.plugins.opsgenie import OPSGENIE_API_LOOKUP
 
 from faultledger.consumers.paging.memory import Alert, Message
+from faultledger.consumers.paging.recipients import Delivery
 from faultledger.consumers.paging.wording import CONSOLE
 from faultledger.consumers.sinks import DeliveryError
 from faultledger.errors import UserError
@@ -25,7 +28,24 @@ _TIMEOUT = 15
 _ALERTMANAGER = {"alertmanager": "http", "alertmanagers": "https"}
 # Long, so that a pager that has stopped resolves nothing by its silence.
 _ALERT_LIFE = timedelta(days=1)
+# Alerts are dated back by this, for a proxy whose clock is not quite Alertmanager's.
+_CLOCK_MARGIN = timedelta(minutes=1)
 _WORD = re.compile(r"\w+")
+# Apprise's plugins that open and resolve alerts, each with its attribute for the key that ties the two.
+_ALERT_KEYS = {
+    "NotifyFireHydrant": "dedup",
+    "NotifyGoAlert": "dedup",
+    "NotifyILert": "dedup",
+    "NotifyIncidentIO": "dedup",
+    "NotifyJira": "alias",
+    "NotifyOpsgenie": "alias",
+    "NotifyOpsiMate": "dedup",
+    "NotifyPagerDuty": "dedup",
+    "NotifyPagerTree": "thirdparty",
+    "NotifySIGNL4": "external_id",
+    "NotifySplunk": "entity_id",
+    "NotifySquadcast": "dedup",
+}
 
 
 class Target(ABC):
@@ -36,7 +56,7 @@ class Target(ABC):
         self._secrets = set(_WORD.findall(f"{rest} {unquote(rest)}"))
 
     @abstractmethod
-    def send(self, message: Message) -> None:
+    def send(self, message: Message, delivery: Delivery | None = None) -> None:
         """Raises `DeliveryError`."""
 
     def remind(self, alerts: list[Alert]) -> None:  # noqa: B027
@@ -68,7 +88,8 @@ def _open(url: str, name: str) -> Target:
         raise UserError(f"{name} is the address of no service that Apprise knows; {advice}")
     if service is None:
         raise UserError(f"{name} is not a URL that Apprise can use: check its scheme, {scheme}://, and its parts")
-    kind = {NotifyPagerDuty: PagerDuty, NotifyWorkflows: Teams}.get(type(service), Notifier)
+    plugin = type(service).__name__
+    kind = _SPECIAL.get(plugin, Alerter if plugin in _ALERT_KEYS else Notifier)
     return kind(url, f"{name} ({service.service_name})", service)
 
 
@@ -87,8 +108,12 @@ class Notifier(Target):
         if "rto=" not in url:
             self._service.socket_read_timeout = _TIMEOUT  # to give up on a slow answer is to send the message twice
 
-    def send(self, message: Message) -> None:
-        self._notify(message.title, message.body, message.opens)
+    def send(self, message: Message, delivery: Delivery | None = None) -> None:
+        (delivery or Delivery()).track(self._service, "message")
+        self._notify(message.title, self._body(message), message.opens)
+
+    def _body(self, message: Message) -> str:
+        return message.body
 
     def _notify(self, title: str, body: str, opens: Alert | None) -> None:
         grave = NotifyType.FAILURE if opens and opens.severity == "critical" else NotifyType.WARNING
@@ -98,13 +123,24 @@ class Notifier(Target):
                 raise DeliveryError(" ".join(entry.message for entry in result.logs()) or "it gave no reason")
 
 
+class Mail(Notifier):
+    """Each `cc` and `bcc` gets a mail of its own: one that is refused would fail a mail that the rest have taken."""
+
+    def __init__(self, url: str, name: str, service: NotifyBase) -> None:
+        super().__init__(url, name, service)
+        mail = self._service
+        copied = (mail.cc | mail.bcc) - {address for _, address in mail.targets}
+        mail.targets += [(False, address) for address in sorted(copied)]
+        mail.cc, mail.bcc = set(), set()
+
+
 class Teams(Notifier):
     """A card has only Markdown, in which escaped text would lose its line ends and its link."""
 
     body_format = NotifyFormat.MARKDOWN
     overflow = OverflowMode.UPSTREAM  # it takes far more than Apprise reckons
 
-    def send(self, message: Message) -> None:
+    def _body(self, message: Message) -> str:
         lines = [
             f"[Open the console]({line.removeprefix(CONSOLE)})"
             if line.startswith(CONSOLE)
@@ -112,21 +148,82 @@ class Teams(Notifier):
             for line in message.body.split("\n")
             if line
         ]
-        self._notify(message.title, "\n\n".join(lines), message.opens)
+        return "\n\n".join(lines)
 
 
-class PagerDuty(Notifier):
-    def send(self, message: Message) -> None:
+class Alerter(Notifier):
+    """An alerting service, which gets an event when an alert opens and one when all of it is resolved."""
+
+    def __init__(self, url: str, name: str, service: NotifyBase) -> None:
+        super().__init__(url, name, service)
+        self._attribute = _ALERT_KEYS[type(service).__name__]
+        self._given_key, self._given_action = getattr(service, self._attribute), self._service.action
+
+    def send(self, message: Message, delivery: Delivery | None = None) -> None:
+        delivery = delivery or Delivery()
         if alert := message.opens:
-            self._event(PagerDutyAction.TRIGGER, alert)
+            self._prepare(alert, self._given_action, delivery)
+            self._open(alert)
         for alert in message.closes:
-            self._event(PagerDutyAction.RESOLVE, alert)
+            self._prepare(alert, "map", delivery)  # by the notification's type, and a success resolves
+            self._close(alert)
 
-    def _event(self, action: str, alert: Alert) -> None:
+    def _prepare(self, alert: Alert, action: str, delivery: Delivery) -> None:
+        self._service.action = action
+        setattr(self._service, self._attribute, self._key(alert))
+        delivery.track(self._service, str(alert.id))
+
+    def _key(self, alert: Alert) -> str | None:
+        return _own_key(alert) if alert.keyed else self._given_key
+
+    def _open(self, alert: Alert) -> None:
+        self._notify(alert.title, alert.body, alert)
+
+    def _close(self, alert: Alert) -> None:
+        self._notify(alert.title, "Resolved.", None)  # with no key, a plugin goes by the title
+
+
+def _own_key(alert: Alert) -> str:
+    return f"faultledger-{alert.cluster}-{alert.id}"
+
+
+class PagerDuty(Alerter):
+    def _key(self, alert: Alert) -> str:
+        return _own_key(alert)
+
+    def _open(self, alert: Alert) -> None:
         service = self._service
-        service.action, service.dedup, service.click = action, f"faultledger-{alert.cluster}-{alert.id}", alert.link
-        service.details["message"] = alert.body
+        service.action, service.click, service.details["message"] = "trigger", alert.link, alert.body
         self._notify("", alert.title, alert)
+
+
+class Opsgenie(Alerter):
+    """And Jira Service Management, which has its API. Apprise would close a request's id, which is not the alert's."""
+
+    def __init__(self, url: str, name: str, service: NotifyBase) -> None:
+        super().__init__(url, name, service)
+        # A second request with the same alias would be dropped as a repeat, and its responders with it.
+        self._service.batch_size = self._service.default_batch_size
+
+    def _key(self, alert: Alert) -> str:
+        return _own_key(alert)
+
+    def _close(self, alert: Alert) -> None:
+        service = self._service
+        regions = JIRA_API_LOOKUP if type(service).__name__ == "NotifyJira" else OPSGENIE_API_LOOKUP
+        url = httpx.URL(f"{regions[service.region_name]}/{_own_key(alert)}/close?identifierType=alias")
+        with http_client(url, verify=service.verify_certificate) as http:
+            http.headers["Authorization"] = f"GenieKey {service.apikey}"
+            request(http, "POST", url, {"source": "faultledger"})
+
+
+_SPECIAL: dict[str, type[Notifier]] = {
+    "NotifyEmail": Mail,
+    "NotifyJira": Opsgenie,
+    "NotifyOpsgenie": Opsgenie,
+    "NotifyPagerDuty": PagerDuty,
+    "NotifyWorkflows": Teams,
+}
 
 
 class Alertmanager(Target):
@@ -141,37 +238,57 @@ class Alertmanager(Target):
         self._labels = dict(given.params)
         path = given.path.rstrip("/").removesuffix("/api/v2/alerts") + "/api/v2/alerts"
         self._url = given.copy_with(scheme=_ALERTMANAGER[given.scheme], path=path, query=None)
-        self._http = httpx.Client(
-            timeout=_TIMEOUT,
-            verify=ssl.create_default_context(),
-            # A site's HTTP_PROXY cannot reach this machine's loopback.
-            trust_env=given.host not in ("127.0.0.1", "localhost", "::1"),
-        )
+        self._http = http_client(given)
 
-    def send(self, message: Message) -> None:
-        firing = [self._alert(message.opens, _ALERT_LIFE)] if message.opens else []
-        self._post(firing + [self._alert(alert, timedelta(0)) for alert in message.closes])
+    def send(self, message: Message, delivery: Delivery | None = None) -> None:
+        self._post([message.opens] if message.opens else [], message.closes)
 
     def remind(self, alerts: list[Alert]) -> None:
-        self._post([self._alert(alert, _ALERT_LIFE) for alert in alerts])
+        self._post(alerts, [])
 
-    def _alert(self, alert: Alert, life: timedelta) -> dict[str, Any]:
+    def _post(self, firing: list[Alert], resolved: list[Alert]) -> None:
+        if firing or resolved:
+            now = self._its_time() - _CLOCK_MARGIN
+            ends = [*((alert, now + _ALERT_LIFE) for alert in firing), *((alert, now) for alert in resolved)]
+            request(self._http, "POST", self._url, [self._alert(alert, now, end) for alert, end in ends])
+
+    def _its_time(self) -> datetime:
+        """It ignores an end that is in its future, and newer releases also one that is before the alert's start."""
+        answer = request(self._http, "HEAD", self._url, any_status=True)
+        try:
+            return parsedate_to_datetime(answer.headers["Date"]).replace(tzinfo=UTC)
+        except (KeyError, ValueError):
+            return datetime.now(UTC)
+
+    def _alert(self, alert: Alert, now: datetime, end: datetime) -> dict[str, Any]:
         own = {"alertname": "FaultledgerPage", "cluster": alert.cluster, "kind": alert.kind, "severity": alert.severity}
-        start = datetime.fromtimestamp(alert.since, UTC)
+        age = timedelta(seconds=max(time.time() - alert.since, 0))
         return {
             "labels": own | self._labels | {"page": str(alert.id)},
             "annotations": {"summary": alert.title, "description": alert.body},
-            "startsAt": start.isoformat(),
-            "endsAt": max(start, datetime.now(UTC) + life).isoformat(),
+            "startsAt": (now - age - _CLOCK_MARGIN / 10).isoformat(),
+            "endsAt": end.isoformat(),
             "generatorURL": alert.link,
         }
 
-    def _post(self, alerts: list[dict[str, Any]]) -> None:
-        if not alerts:
-            return
-        try:
-            answer = self._http.post(self._url, json=alerts)
-        except httpx.RequestError as error:
-            raise DeliveryError(str(error) or type(error).__name__) from None
-        if not answer.is_success:
-            raise DeliveryError(f"it answered {answer.status_code}")
+
+def http_client(url: httpx.URL, *, verify: bool = True) -> httpx.Client:
+    return httpx.Client(
+        timeout=_TIMEOUT,
+        verify=verify and ssl.create_default_context(),
+        # A site's HTTP_PROXY cannot reach this machine's loopback.
+        trust_env=url.host not in ("127.0.0.1", "localhost", "::1"),
+    )
+
+
+def request(
+    http: httpx.Client, method: str, url: httpx.URL, body: object = None, *, any_status: bool = False
+) -> httpx.Response:
+    """Raises `DeliveryError`."""
+    try:
+        answer = http.request(method, url, json=body)
+    except httpx.RequestError as error:
+        raise DeliveryError(str(error) or type(error).__name__) from None
+    if not (answer.is_success or any_status):
+        raise DeliveryError(f"it answered {answer.status_code}")
+    return answer

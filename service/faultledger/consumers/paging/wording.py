@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from faultledger.client.client import segment
-from faultledger.consumers.paging.memory import KINDS, Concern, Facts, Kind
+from faultledger.consumers.paging.memory import FLEET_SILENT, KINDS, Concern, Facts, Kind
 from faultledger.formats.hostlist import compress
 
 CONSOLE = "Console: "  # begins the line with the link
@@ -29,7 +29,7 @@ class Text(NamedTuple):
 
 
 def compose(cluster: str, console: str, opened: list[Concern], ended: list[Concern]) -> Text:
-    groups = [*_grouped(opened), *_grouped(ended)]
+    groups = [*sorted(_grouped(opened), key=_rank), *sorted(_grouped(ended), key=_rank)]
     sections = ["\n".join(_section(cluster, group, is_first=group is groups[0])) for group in groups[:_SECTIONS_SHOWN]]
     if rest := groups[_SECTIONS_SHOWN:]:
         sections.append(_inert("Also: " + "; ".join(map(_heading, rest)), 2 * _LONGEST_LINE))
@@ -37,7 +37,8 @@ def compose(cluster: str, console: str, opened: list[Concern], ended: list[Conce
     more = f" (and {len(groups) - 1} more)" if len(groups) > 1 else ""
     title = _inert(_EMPHASIS.sub("·", f"{cluster}: {_heading(groups[0])}"), _LONGEST_TITLE - len(more)) + more
     sections[0] += f"\n{CONSOLE}{link}"  # early, since some services cut a long message short
-    return Text(groups[0][0].facts.kind, title, "\n\n".join(sections), link)
+    gravest = min((concern.facts.kind for concern in opened or ended), key=KINDS.index)
+    return Text(gravest, title, "\n\n".join(sections), link)
 
 
 def _inert(text: str, longest: int = _LONGEST_LINE) -> str:
@@ -57,6 +58,13 @@ def _grouped(concerns: list[Concern]) -> Iterator[list[Concern]]:
             yield of_kind
 
 
+def _rank(group: list[Concern]) -> int:
+    """A cause comes before its consequences, since the first group makes the title."""
+    if group[0].facts.problem == FLEET_SILENT:
+        return 0
+    return 2 if all(concern.is_explained or concern.came_with for concern in group) else 1
+
+
 def _merged(group: list[Concern], field: str) -> list[str]:
     return sorted({name for concern in group for name in getattr(concern.facts, field)})
 
@@ -71,16 +79,18 @@ def _heading(group: list[Concern]) -> str:
     device = f"/{facts.subject}" if facts.subject and len(group) == 1 else ""
     is_one = len(nodes) == 1
     who = _inert(nodes[0] + device, _LONGEST_NAME) if is_one else f"{len(nodes):,} nodes"
+    label = "The test is suspect" if facts.problem == "checks" else "Problem"
     heading = {
         "incident": f"Incident {facts.incident}: {facts.cause}",
         "guard": "The guard keeps faulty nodes in service",
-        "problem": f"Problem: {textwrap.shorten(facts.cause, 100, placeholder='…')}",
+        "problem": f"{label}: {textwrap.shorten(facts.cause, 100, placeholder='…')}",
         "escalate": f"{who} {'needs' if is_one else 'need'} a person",
         "overdue": f"{who} {'is' if is_one else 'are'} overdue",
         "job": f"Job {_inert(jobs[0], _LONGEST_NAME)} has failed"
         if len(jobs) == 1
         else f"{len(jobs):,} jobs have failed",
     }[facts.kind]
+    heading = facts.heading or heading
     return heading if group[0].ended_at is None else f"Resolved: {heading}"
 
 
@@ -100,7 +110,8 @@ def _section(cluster: str, group: list[Concern], *, is_first: bool) -> Iterator[
     }
     if not is_first:
         yield _inert(_heading(group))
-    yield from (f"{label}: {_inert(value)}" for label, value in lines.items() if value)
+    longest = _LONGEST_LINE * (3 if facts.kind == "problem" else 1)  # its text ends with what to do
+    yield from (f"{label}: {_inert(value, longest)}" for label, value in lines.items() if value)
 
 
 def _moment(seconds: float) -> str:
@@ -117,23 +128,26 @@ def _next_step(cluster: str, group: list[Concern]) -> str:
     match facts.kind:
         case "incident":
             close = run("incidents", facts.incident, "--close", "--reason", "WHY")
-            return f"look at what {facts.subject} shares. If its faults outlast the mending, run: {close}"
+            shared = "all these nodes share" if facts.subject == "cluster" else f"{facts.subject} shares"
+            return f"look at what {shared}. If its faults outlast the fix, run: {close}"
         case "guard":
             return "look for a common cause. Silence a false alarm, or raise the guard's cap in the policy"
         case "problem":
             return f"run: {run('status')}"
         case "escalate":
-            return f"mend it, then run: {run('release', node, '--reason', 'WHY')}. For a new part, use retire"
+            release = run("release", node, "--reason", "WHY")
+            return f"fix it, then run: {release}. A node with checks must then pass one. For a new part, use retire"
         case "overdue":
-            return f"see what keeps it out: {run('explain', node)}"
+            explain = run("explain", node)
+            return f"see what it waits for: {explain}. If only the scheduler has it down, fix it and resume it there"
         case "job":
             story = run("explain", "--decision", group[0].seq) if group[0].seq else run("job", "show", jobs[0])
-            return f"submit it again once its cause is mended. See: {story}"
+            return f"submit it again once its cause is fixed. See: {story}"
 
 
 def _link(console: str, cluster: str, groups: list[list[Concern]]) -> str:
     """To the page of what the title names, if that is the only one of its kind."""
-    first, page = groups[0], ""
+    first, page = next((group for group in groups if group[0].facts.problem != FLEET_SILENT), groups[0]), ""
     facts, is_open = first[0].facts, first[0].ended_at is None
     alike = [group for group in groups if (group[0].facts.kind, group[0].ended_at is None) == (facts.kind, is_open)]
     if facts.kind == "incident" and len(alike) == 1:
