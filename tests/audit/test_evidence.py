@@ -18,7 +18,8 @@ def replaced(cluster):
     cluster.post({"type": "repair", "node": "gpu-1", "ok": False, "message": "7 of 8 GPUs"}, report("other", "xid-54"))
     cluster.post({"type": "retire", "node": "gpu-1", "device": "1", "reason": "RMA 4711"})
     cluster.post({"type": "check", "node": "gpu-1", "ok": True, "message": "all passed"})
-    cluster.post(listing("S-new", "570.2"), report("gpu-1", "xid-54", device="1", labels={"watts": "0"}))
+    labels = {"watts": "0", "counter.ecc_uncorrected": "3"}
+    cluster.post(listing("S-new", "570.2"), report("gpu-1", "xid-54", device="1", labels=labels))
     return cluster
 
 
@@ -53,6 +54,16 @@ def test_a_part_that_is_swapped_with_no_order(cluster):
     assert [(p["serial"], p["left_by"]) for p in parts] == [("S-0", "unlisted"), ("S-old", "replaced"), ("S-new", None)]
 
 
+def test_an_agent_that_finds_fewer_gpus_moves_no_part(cluster):
+    fewer = {"type": "node", "node": "gpu-1", "checks": True, "devices": [{"id": "0", "serial": "S-1"}]}
+    cluster.post(listing("S-1", "550.1"), fewer)
+    parts = cluster.get("/nodes/gpu-1/evidence")["parts"]
+    assert [(part["device"], part["serial"], part["left_by"]) for part in parts] == [
+        ("0", "S-0", None),
+        ("1", "S-1", None),
+    ]
+
+
 def test_an_alias_that_has_moved_does_not_mix_two_nodes(cluster):
     cluster.post(listing("S-first", "1"), listing("S-second", "2") | {"node": "gpu-2"})
     cluster.post(report("g1.example", "xid-54", device="1"))
@@ -67,6 +78,7 @@ def test_the_command_writes_one_file(replaced, tmp_path, env):
     text = (tmp_path / "Gpu-1-evidence.txt").read_text()
     for fact in ("serial S-old, driver 550.1", "    fell off\n", "7 of 8 GPUs", "RMA 4711", "all passed", "watts=0"):
         assert fact in text
+    assert "    watts=0\n    error counters: ecc_uncorrected=3\n" in text
     assert "\x1b" not in text
     refused = replaced.run("evidence", "gpu-2", tmp_path / "none.txt", env=env, check=False)
     assert "nothing is known of a node" in refused.stderr and not (tmp_path / "none.txt").exists()

@@ -146,6 +146,19 @@ class Machine:
     def gpu(self, index):
         return self.nvml["gpus"][GPUS[index]]
 
+    def bind(self, address, driver):
+        (self.pci(address) / "driver").unlink(missing_ok=True)
+        self.link(self.pci(address) / "driver", f"sys/bus/pci/drivers/{driver}")
+
+    def add_process(self, pid, name, *files):
+        self.write(f"proc/{pid}", {"comm": name})
+        (self.root / f"proc/{pid}/fd").mkdir()
+        for number, file in enumerate(files):
+            (self.root / f"proc/{pid}/fd/{number}").symlink_to(file)
+
+    def make_virtual(self):
+        self.write("proc", {"cpuinfo": "processor\t: 0\nflags\t\t: fpu sse2 hypervisor"})
+
     def add_program(self, name, script):
         self.write("bin", {name: f"#!/bin/sh\n{script}"})
         (self.root / "bin" / name).chmod(0o755)

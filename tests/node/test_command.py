@@ -89,6 +89,14 @@ def test_settings_as_windows_saves_them(tmp_path, encoding):
         ('"10m"', '"soon"', "soon"),
         ('"10m"', "0", "longer than 0"),
         ('every = "10m"', 'level = "Seperate"', "did you mean 'Separate'"),
+        ('every = "10m"', 'level = "Seperate"', "use one of NotHandleFault, SubHealthFault"),
+        ('every = "10m"', 'kind = "nagois"', "did you mean 'nagios'.*use exit, nagios, nhc, dcgm"),
+        ('every = "10m"', 'when = "always"', "use background, verify"),
+        ('every = "10m"', 'repair = "reset"', "use reboot"),
+        ('every = "10m"', "gpus = 4", "move it above"),
+        ('ignore = ["mlx5_4"]', 'ports = ["mlx5_[0-3]"]', "has a range"),
+        ('ignore = ["mlx5_4"]', 'ports = ["^mlx5_4"]', "is not a port such as"),
+        ('ignore = ["mlx5_4"]', 'writable = ["scratch"]', "not a path from the root"),
         ('"true"', '""', "`run` must be a command"),
         ('"true"', '"echo \'a"', "closing quotation"),
         ('"disk"', '"my disk"', "`name` takes"),
@@ -99,6 +107,26 @@ def test_a_mistake_in_the_settings_is_named(tmp_path, old, new, said):
     (tmp_path / "agent.toml").write_text(SETTINGS.replace(old, new), "utf-8")
     with pytest.raises(UserError, match=f"agent.toml: .*{said}"):
         load_settings(tmp_path / "agent.toml")
+
+
+@pytest.mark.parametrize(
+    ("key", "typed", "meant"),
+    [
+        ("ports", '"mlx5_0,mlx5_1"', ["mlx5_0", "mlx5_1"]),
+        ("ports", """["'mlx5_0', 'ib1'", ""]""", ["mlx5_0", "ib1"]),
+        ("skip", '["IPMI pcie; amd"]', ["ipmi", "pcie", "amd"]),
+        (
+            "ignore",
+            '["PS1 Status, mlx5_4 mlx5_5:1", "/local disk"]',
+            ["PS1 Status", "mlx5_4", "mlx5_5:1", "/local disk"],
+        ),
+        ("writable", '["/tmp /local disk/, /var"]', ["/tmp", "/local disk", "/var"]),
+        ("gpu_daemons", '["nvidia-persistenced, nv-*"]', ["nvidia-persiste", "nv-*"]),
+    ],
+)
+def test_lists_as_people_type_them(tmp_path, key, typed, meant):
+    (tmp_path / "agent.toml").write_text(f"{key} = {typed}")
+    assert getattr(load_settings(tmp_path / "agent.toml"), key) == meant
 
 
 def test_skipping_a_check_that_does_not_exist(machine):

@@ -11,6 +11,10 @@ FANS = """\
 Fan1A            | 30h | ok  |  7.1 | 7200 RPM
 Fan2A            | 31h | ok  |  7.1 | 6900 RPM
 Fan3A            | 32h | ns  |  7.1 | No Reading
+Fan9             | 33h | ok  | 10.1 | 4100 RPM
+PSU2_FAN         | 34h | ok  | 29.9 | 4000 RPM
+Fan1 Fault       | 35h | ok  |  7.1 | State Deasserted
+Fan1 Present     | 36h | ok  |  7.1 | State Asserted
 Fan Redundancy   | 78h | ok  |  7.1 | Fully Redundant"""
 POWER = """\
 Status           | 85h | ok  | 10.1 | Presence detected
@@ -91,6 +95,8 @@ def test_a_copy_of_proc_with_only_the_older_list(machine):
     ("files", "code", "level"),
     [
         ({"umc_err_count": "ue: 2\nce: 2"}, "amd-ras-uncorrectable", "FreeRestartNPU"),
+        ({"aca_mmhub": "ue: 5\nce: 0\nde: 0"}, "amd-ras-uncorrectable", "FreeRestartNPU"),
+        ({"umc_err_count": "ue: 0\nce: 2\nde: 3"}, "amd-ras-deferred", "SubHealthFault"),
         ({"gfx_err_count": "ue: 0\nce: 20000"}, "amd-ras-corrected", "SubHealthFault"),
         ({"gpu_vram_bad_pages": "0x00000002 : 0x00001000 : P"}, "amd-page-pending", "FreeRestartNPU"),
         ({"gpu_vram_bad_pages": "0x00000002 : 0x00001000 : F"}, "amd-page-failed", "ManuallySeparateNPU"),
@@ -126,6 +132,11 @@ def test_an_amd_gpu_that_its_driver_gave_up(machine):
         ("ok  |  7.1 | 6900 RPM", "lcr |  7.1 | 120 RPM", {"fan-failed": "PreSeparateNPU"}),
         ("ok  |  7.1 | 6900 RPM", "ns  |  7.1 | No Reading", {"fan-failed": "PreSeparateNPU"}),
         ("6900 RPM", "0 RPM", {}),
+        ("6900 RPM", "0 percent, Transition to Off Line", {"fan-failed": "PreSeparateNPU"}),
+        ("6900 RPM", "Transition to Degraded", {"fan-failed": "PreSeparateNPU"}),
+        ("7.1 | State Deasserted", "7.1 | State Asserted", {"fan-failed": "PreSeparateNPU"}),
+        ("ok  | 10.1 | 4100 RPM", "ns  | 10.1 | No Reading", {"power-supply-failed"}),
+        ("ok  | 29.9 | 4000 RPM", "lcr | 29.9 | 0 RPM", {"power-supply-failed"}),
         ("78h | ok  |  7.1 | Fully Redundant", "78h | ok | 7.1 | Redundancy Lost", {"fan-redundancy-lost"}),
         ("10.2 | Presence detected", "10.2 | Presence detected, Failure detected", {"power-supply-failed"}),
         ("10.2 | Presence detected", "10.2 | Presence detected, Power Supply AC lost", {"power-supply-failed"}),
@@ -152,4 +163,62 @@ def test_a_bmc_that_does_not_answer_closes_nothing_and_fails_no_verify(machine):
     machine.add_program("ipmitool", "echo Could not open device >&2; exit 1")
     verdict = watch.verify()
     assert (verdict.ok, len(watch.open)) == (True, 1)
-    assert "ipmi could not tell: ipmitool failed: Could not open device" in verdict.message
+    assert "not tested: ipmi (ipmitool failed: Could not open device" in verdict.message
+
+
+def test_an_mi300_has_its_counts_under_other_names_or_cannot_tell(machine):
+    watch = Watch(machine.add_amd())
+    ras = machine.pci(GPUS[1]) / "ras"
+    for path in ras.glob("*_err_count"):
+        path.unlink()
+    assert (watch.verify().ok, watch.open) == (None, {})
+    machine.write(ras, {"aca_umc": "ue: 5\nce: 7\nde: 0"})
+    assert watch.verify().ok is False
+    assert watch.open["amd-ras-uncorrectable@1"]["labels"].items() >= {("counter.umc.ue", "5"), ("counter.umc.ce", "7")}
+
+
+def test_grace_is_judged_by_the_memory_beside_its_cpus(machine):
+    def lay_out(host_gib, gpu_gib):
+        for node, gib in enumerate([host_gib // 2] * 2 + [gpu_gib] * 4):
+            files = {"meminfo": f"Node {node} MemTotal: {gib << 20} kB", "cpulist": "0-71" * (node < 2)}
+            machine.write(f"sys/devices/system/node/node{node}", files)
+        machine.write("proc", {"meminfo": f"MemTotal: {host_gib + 4 * gpu_gib << 20} kB"})
+
+    watch = Watch(machine)
+    for gpu_gib in (184, 0):
+        lay_out(956, gpu_gib)
+        assert watch.look() == {}
+    lay_out(836, 184)
+    assert watch.look() == {"host-memory-missing": "PreSeparateNPU"}
+    lay_out(956, 184)
+    for memory_gib in (960, 1700):
+        watch.restart(memory_gib=memory_gib)
+        assert watch.look() == {}
+
+
+ISCSI = "platform/host9/session3/target9:0:0/9:0:0:1/block/sdf"
+SATA = "pci0000:00/0000:00:17.0/ata3/host2/target2:0:0/2:0:0:0/block/sdf"
+
+
+@pytest.mark.parametrize(
+    ("point", "device", "disk", "is_fault"),
+    [
+        ("/var/lib/kubelet/pods/1f0c/volumes/kubernetes.io~csi/pvc-77/mount", "sdf", ISCSI, False),
+        ("/data/kubelet/plugins/kubernetes.io/csi/ebs/0a1b/globalmount", "sdf", SATA, False),
+        ("/mnt/data", "sdf", ISCSI, False),
+        ("/mnt/data", "mapper/mpatha", ISCSI, False),
+        ("/mnt/data", "rbd0", "virtual/block/rbd0", False),
+        ("/mnt/data", "nvme4n1", "virtual/nvme-fabrics/ctl/nvme4/nvme4n1", False),
+        ("/mnt/data", "mapper/vg-data", SATA, True),
+        ("/var/lib/kubelet", "sdf", SATA, True),
+        ("/scratch", "sdf", ISCSI, True),
+    ],
+)
+def test_only_the_nodes_own_volumes_count(machine, point, device, disk, is_fault):
+    machine.write("proc/1", {"mountinfo": f"{MOUNTS}90 25 8:80 / {point} rw,relatime - ext4 /dev/{device} ro"})
+    machine.write(f"sys/devices/{disk}", {"size": 1})
+    if device.startswith("mapper/"):
+        machine.link("sys/devices/virtual/block/dm-3/slaves/sdf", f"sys/devices/{disk}")
+        disk = "virtual/block/dm-3"
+    machine.link("sys/dev/block/8:80", f"sys/devices/{disk}")
+    assert Watch(machine).look(2) == ({"filesystem-read-only": "PreSeparateNPU"} if is_fault else {})

@@ -17,7 +17,9 @@ def test_a_gpu_that_is_still_missing_after_a_reboot_stays_a_fault(watch):
     assert watch.look() == {"gpu-missing@2": "RestartNPU"}
     machine.boot(uptime=30)
     watch.restart()
-    assert watch.verify() == (False, f"gpu-missing on device 2: the GPU at {GPUS[2]} is not on the PCI bus")
+    verdict = watch.verify()
+    assert verdict.ok is False
+    assert verdict.message.startswith(f"gpu-missing on device 2: the GPU at {GPUS[2]} is not on the PCI bus; passed: ")
     assert [device["aliases"][0] for device in watch.node_entry["devices"]] == GPUS
     machine.add_pci(GPUS[2], 0x1002, 0x120000, driver="amdgpu")
     assert watch.verify().ok is True
@@ -96,3 +98,64 @@ def test_a_narrow_link_of_a_card(watch):
     assert watch.look() != {}
     watch.restart(ignore=["E1:00.0"])
     assert watch.look() == {}
+
+
+def add_gpus(machine, widths, *, bridges, speed="32.0 GT/s PCIe"):
+    for address, width in zip(GPUS, widths, strict=False):
+        gpu = machine.add_pci(address, 0x10DE, 0x030200, driver="nvidia", bridges=bridges)
+        machine.write(gpu, {"current_link_width": width, "current_link_speed": speed})
+    return Watch(machine, skip=["nvidia"])
+
+
+@pytest.mark.parametrize("widths", [[8], [8] * 8, [8, 16], [8, 8, 16, 16]])
+@pytest.mark.parametrize("place", ["on the root bus", "behind an emulated port"])
+def test_a_clouds_gpus_may_be_wired_narrow(machine, widths, place):
+    if place == "behind an emulated port":
+        machine.make_virtual()
+    watch = add_gpus(machine, widths, bridges=int(place != "on the root bus"))
+    assert (watch.look(2), watch.verify().ok) == ({}, True)
+    machine.write(machine.pci(GPUS[0]), {"current_link_width": 4})
+    assert watch.look(2) == {"gpu-pcie-width@0": "PreSeparateNPU"}
+
+
+def test_a_virtual_machines_gpu_that_is_narrower_than_its_peers(machine):
+    assert add_gpus(machine, [16, 8, 16, 16], bridges=0).look(2) == {"gpu-pcie-width@1": "PreSeparateNPU"}
+
+
+def test_a_lone_gpu_is_judged_only_while_it_works(machine):
+    watch = add_gpus(machine, [8], bridges=1, speed="2.5 GT/s PCIe")
+    verdict = watch.verify()
+    assert (verdict.ok, watch.open, "may only save power" in verdict.message) == (True, {}, True)
+    for speed in ("32.0 GT/s PCIe", "2.5 GT/s PCIe"):
+        machine.write(machine.pci(GPUS[0]), {"current_link_speed": speed})
+        assert watch.look(2) == {"gpu-pcie-width@0": "PreSeparateNPU"}
+
+
+def test_a_gpu_that_narrows_its_link_to_save_power_beside_peers_that_work(machine):
+    watch = add_gpus(machine, [16] * 4, bridges=1)
+    watch.look()
+    machine.write(machine.pci(GPUS[0]), {"current_link_width": 8, "current_link_speed": "2.5 GT/s PCIe"})
+    assert watch.look(2) == {}
+
+
+@pytest.mark.parametrize(
+    ("speeds", "level"),
+    [
+        ([32, 32, 32, 16, 32, 32], "PreSeparateNPU"),
+        ([32, 2.5, 32, 32, 32, 32], "PreSeparateNPU"),
+        ([16] * 6, "SubHealthFault"),  # the firmware may be set so
+        ([32] * 6, None),
+    ],
+)
+def test_the_speed_of_a_cards_link(watch, speeds, level):
+    for index, speed in enumerate(speeds):
+        watch.machine.write(watch.machine.pci(f"0000:e{index}:00.0"), {"current_link_speed": f"{speed:.1f} GT/s PCIe"})
+    assert watch.look(2) == ({"nic-pcie-speed": level} if level else {})
+
+
+def test_a_card_in_a_slower_slot_is_no_fault(watch):
+    for index in range(6):
+        watch.machine.write(watch.machine.pci(f"0000:e{index}:00.0"), {"current_link_speed": "32.0 GT/s PCIe"})
+    card = watch.machine.pci("0000:e3:00.0")
+    watch.machine.write(card, {"current_link_speed": "16.0 GT/s PCIe", "../max_link_speed": "16.0 GT/s PCIe"})
+    assert watch.look(2) == {}

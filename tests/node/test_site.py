@@ -7,21 +7,21 @@ import pytest
 
 from faultledger.node.programs import MAX_OUTPUT_BYTES, Programs
 from faultledger.node.settings import SiteCommand
-from tests.node.machines import Watch
+from tests.node.machines import GPUS, Watch
 from tests.support.waiting import eventually
 
 
-def dcgm(*results, status=0, top="DCGM Diagnostic"):
-    tests = [{"name": "memory", "results": list(results), "test_summary": {"status": "Pass"}}]
+def dcgm(*results, status=0, top="DCGM Diagnostic", name="memory", summary=None):
+    tests = [{"name": name, "results": list(results), "test_summary": summary or {"status": "Pass"}}]
     document = {top: {"test_categories": [{"category": "Hardware", "tests": tests}]}}
     return f"echo {shlex.quote(json.dumps(document))}; exit {status}"
 
 
-def failed(severity):
+def failed(severity, **warning):
     return {
         "entity_id": 3,
         "status": "Fail",
-        "warnings": [{"warning": "GPU 3 miscompared", "error_severity": severity}],
+        "warnings": [{"warning": "GPU 3 miscompared", "error_severity": severity} | warning],
     }
 
 
@@ -43,6 +43,17 @@ def failed(severity):
         ("dcgm", dcgm({"status": "Pass"}, failed(2), status=205), False, "memory: GPU 3 miscompared"),
         ("dcgm", dcgm({"status": "Fail", "warnings": "bad"}, top="DCGM GPU Diagnostic"), False, "memory: bad"),
         ("dcgm", dcgm(failed(5), status=226), None, "miscompared"),
+        ("dcgm", dcgm(failed(5, error_id=46), status=226), False, "miscompared"),
+        ("dcgm", dcgm(failed(5, error_id=112), status=226), False, "miscompared"),
+        ("dcgm", dcgm(failed(6, error_id=25), status=226), None, "miscompared"),
+        ("dcgm", dcgm({"status": "Pass"}, summary=failed(2), status=226), False, "memory: GPU 3 miscompared"),
+        (
+            "dcgm",
+            dcgm({"status": "Fail", "warnings": [{"warnings": "bad", "error_severity": 2}]}),
+            False,
+            "memory: bad",
+        ),
+        ("dcgm", dcgm({"status": "Fail", "warnings": "is disabled"}, name="Persistence Mode"), None, "is disabled"),
         ("dcgm", dcgm({"status": "Skip"}), None, "no test ran"),
         ("dcgm", dcgm({"status": "Pass"}, status=217), None, "exit status 217"),
         ("dcgm", """echo '{"DCGM Diagnostic": {"runtime_error": "no engine"}}'""", None, "no engine"),
@@ -101,3 +112,73 @@ def test_output_is_bounded_and_the_token_is_withheld(monkeypatch):
     script = "import os; print(os.environ.get('FAULTLEDGER_TOKEN'), 'x' * 5_000_000)"
     done = Programs().run("loud", [sys.executable, "-c", script], 60)
     assert (done.status, done.output[:5], len(done.output)) == (0, "None ", MAX_OUTPUT_BYTES)
+
+
+PASSES, FAILS = dcgm({"status": "Pass"}), dcgm(failed(2), status=205)
+NO_ENGINE = "echo 'Error: Unable to connect to host engine. Host engine connection invalid/disconnected.'; exit 235"
+NARROW = dcgm(failed(5, error_id=46, warning="GPU 0 is running at PCI link width 8X, which is below"), status=226)
+
+
+def add_dcgmi(machine, first, later=None):
+    """Returns what gives the arguments of each run."""
+    runs = machine.root / "runs"
+    script = f'echo "$@" >> {runs}; if [ $(wc -l < {runs}) = 1 ]; then {first}; else {later or first}; fi'
+    machine.add_nvidia(GPUS[:1], switches=0).add_program("dcgmi", script)
+    return lambda: runs.read_text().splitlines() if runs.exists() else []
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "ok", "tries", "said"),
+    [
+        (PASSES, None, True, 1, "filesystems, dcgm (memory)"),
+        (FAILS, None, False, 2, "dcgm: memory: GPU 3 miscompared; passed: gpu-count"),
+        (FAILS, PASSES, True, 2, "at the second try, after: memory: GPU 3 miscompared"),
+        (FAILS, NO_ENGINE, None, 2, "it failed (memory: GPU 3 miscompared), and then could not tell"),
+        (NO_ENGINE, None, True, 2, "not tested: dcgm (dcgmi ended with exit status 235: Error: Unable to connect"),
+        (NO_ENGINE, PASSES, True, 2, "dcgm (memory; at the second try"),
+        (NARROW, None, True, 2, "not tested: dcgm (memory: GPU 0 is running at PCI link width 8X"),
+        ("kill -9 $$", None, None, 2, "signal 9"),
+    ],
+    ids=lambda value: str(value)[:12],
+)
+def test_dcgm_runs_by_default_and_gets_a_second_try(machine, first, later, ok, tries, said):
+    runs = add_dcgmi(machine, first, later)
+    watch = Watch(machine)
+    assert watch.checker.has_load_tests()
+    verdict = watch.verify()
+    assert (verdict.ok, runs(), watch.open) == (ok, ["diag -r 2 --json"] * tries, {})
+    assert said in verdict.message
+
+
+def test_the_default_gives_way_to_the_settings(machine):
+    runs = add_dcgmi(machine, PASSES)
+    assert "not tested: dcgm (it is in `skip`)" in Watch(machine, skip=["dcgm"]).verify().message
+    own = SiteCommand(name="long", run=["dcgmi diag -r 3 -j"], kind="dcgm", when="verify")
+    assert (Watch(machine, commands=[own]).verify().ok, runs()) == (True, ["diag -r 3 -j"])
+    machine.remove_pci(GPUS[0])
+    assert not Watch(machine).checker.has_load_tests()
+
+
+def test_the_verdict_says_that_nothing_loaded_the_gpus(machine, monkeypatch):
+    monkeypatch.setenv("PATH", str(machine.root / "bin"))
+    verdict = Watch(machine.add_nvidia(GPUS[:1], switches=0)).verify()
+    assert verdict.message == (
+        "passed: gpu-count, pcie, nvidia, memory, filesystems; not tested: the accelerators under load "
+        "(dcgmi is not installed, and the settings have no `verify` command)"
+    )
+
+
+@pytest.mark.parametrize(("has_its_own", "ok"), [(False, True), (True, None)])
+def test_no_load_test_runs_beside_a_process_that_uses_the_gpus(machine, has_its_own, ok):
+    runs = add_dcgmi(machine, PASSES)
+    machine.add_process(70, "nvidia-persiste", "/dev/nvidia0")
+    machine.add_process(77, "python", "/dev/nvidia0")
+    own = SiteCommand(name="long", run="dcgmi diag -r 3 -j", kind="dcgm", when="verify")
+    verdict = Watch(machine, commands=[own] * has_its_own).verify()
+    assert (verdict.ok, verdict.in_use, runs()) == (ok, True, [])
+    assert "the GPUs are in use by python (77)" in verdict.message
+
+
+def test_an_error_that_the_load_brings_out_fails_the_node(machine):
+    add_dcgmi(machine, f"echo 1 > {machine.root}/sys/devices/system/edac/mc/mc0/ue_count; {PASSES}")
+    assert Watch(machine).verify().message.startswith("host-memory-uncorrectable")

@@ -35,7 +35,7 @@ class _Machine:
         if isinstance(entry, Inventory):
             if entry.driver and entry.driver != self.driver:
                 self.drivers.append(Driver(version=entry.driver, since=at))
-            if entry.devices is not None:
+            if entry.devices is not None and not self._only_finds_fewer(entry):
                 self._list(at, entry.devices)
         elif isinstance(entry, Retire):
             key = device_key(entry.device)
@@ -49,6 +49,11 @@ class _Machine:
 
     def part(self, device: str | None) -> Part | None:
         return self._fitted.get(self._slots.get(device_key(device), ""))
+
+    def _only_finds_fewer(self, entry: Inventory) -> bool:
+        """Such a list numbers what is left, so it says nothing of which part is where."""
+        is_observed = bool(entry.checks or entry.device_count) if entry.observed is None else entry.observed
+        return is_observed and sum(not device.parent for device in entry.devices or ()) < len(self._fitted)
 
     def _list(self, at: datetime, devices: tuple[Device, ...]) -> None:
         for slot in self._fitted.keys() - {device_key(device.id) for device in devices}:

@@ -10,33 +10,29 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
 
-from faultledger.model.levels import CORDON
 from faultledger.model.names import device_key
 from faultledger.model.view_types import DeviceView
-from faultledger.node.checks import background_checks, gpu_count, verify_tests
+from faultledger.node.checks import background_checks, dcgm, default_test, gpu_count, verify_tests
 from faultledger.node.checks.check import Check, Faulty, Finding, Look, Unsure
-from faultledger.node.host import Host
-from faultledger.node.inventory import Inventory
-from faultledger.node.reports import Entry, Reports, storable
+from faultledger.node.host import NVIDIA, Host
+from faultledger.node.inventory import Inventory, gpus_on_bus
+from faultledger.node.reports import Entry, Reports, counter_labels
 from faultledger.node.settings import AgentSettings
 from faultledger.node.state import CheckMemory, Identity, StateFile
+from faultledger.node.users import gpu_users
+from faultledger.node.verdict import CheckVerdict, Outcome, describe, serious, verdict_of
 
 LOOK_AGAIN_SECONDS = 10
 _MOST_LOOKS = 3  # that any code needs
+_USERS_NAMED = 5
 
 log = logging.getLogger(__name__)
 
 
 class Closed(Exception):
     """The agent is stopping, or the verdict is no longer wanted, so there is none: a test cut short says nothing."""
-
-
-class CheckVerdict(NamedTuple):
-    ok: bool | None
-    message: str
 
 
 @dataclass
@@ -60,12 +56,14 @@ class Checker:
     def __init__(
         self, node: str, host: Host, settings: AgentSettings, file: StateFile, clock: Callable[[], float] = time.time
     ) -> None:
-        self.node, self._host, self._settings, self._file, self._clock = node, host, settings, file, clock
+        self.node, self._host, self._settings, self._file, self.clock = node, host, settings, file, clock
         self._state = file.load()
         self._reports = Reports(node, self._state)
         self._inventory = Inventory(host, settings, self._state)
         self._checks = [_Runner(check) for check in background_checks(settings)]
         self._tests = [_Runner(check, is_test=True) for check in verify_tests(settings)]
+        self._default_test = _Runner(check, is_test=True) if (check := default_test(settings)) else None
+        self._counters: dict[str, dict[str, int]] = {}  # the last that were read of each GPU, by its address
         self._described: Entry | None = None
         self._pauses = 0
         self._closed = self._abandoned = False
@@ -93,39 +91,51 @@ class Checker:
         with self._lock:
             return self._take()
 
-    def verify(self) -> CheckVerdict:
-        """Whether the node is fit for jobs: runs every check afresh, and then the site's tests, one at a time.
+    def has_load_tests(self) -> bool:
+        return bool(self._load_tests())
 
-        It waits for a node that has just booted, and may take as long as the tests do. The faults that it opens or
-        closes come from the next `poll`. It raises `Closed` after `close` or `abandon_verify`.
+    def verify(self) -> CheckVerdict:
+        """Whether the node is fit for jobs: runs every check afresh, and then the load tests, one at a time.
+
+        It waits for a node that has just booted, and may take as long as the tests do, twice. The faults that it opens
+        or closes come from the next `poll`. It raises `Closed` after `close` or `abandon_verify`.
         """
+        self._abandoned = False
         patience = self._settle()
-        ran = list(self._checks)
-        for test in self._tests:
-            if self._verdict(ran).ok:
-                self._run([test])
-                while self._is_starting(test) and time.monotonic() < patience:
-                    time.sleep(LOOK_AGAIN_SECONDS)
-                    self._run([test])
-                ran.append(test)
-        return self._verdict(ran)
+        tested: list[Outcome] = []
+        for test in self._load_tests():
+            if verdict_of([*self._outcomes(), *tested]).ok:
+                tested.append(self._test(test, patience))
+            else:
+                tested.append(Outcome.not_run(test.check.name, "the node had not passed what comes before"))
+        if any(outcome.ran for outcome in tested):
+            self._settle()  # for the errors that the load brought out
+        return verdict_of([*self._outcomes(), *tested, *self._left_out()])
 
     def abandon_verify(self) -> None:
-        """Ends the site's tests, which must not load a node that has gone back to work."""
-        self._abandoned = True
-        self._host.programs.stop({runner.check.name for runner in self._tests})
+        """Ends the load tests, which must not load a node that has gone back to work."""
+        with self._lock:
+            self._abandoned = True
+            self._lock.notify_all()
+        self._host.programs.stop({runner.check.name for runner in (*self._tests, self._default_test) if runner})
 
     def unmended(self) -> str:
         """Runs every check afresh, as `verify` does, and describes the faults that call for a reset or a reboot."""
+        self._abandoned = False
         self._settle()
-        with self._lock:
-            faults = [fault for runner in self._checks for fault in _serious(runner.findings)]
-        return "; ".join(_describe(fault) for fault in faults if fault.code.level.repair)
+        faults = [fault for outcome in self._outcomes() for fault in serious(outcome.findings)]
+        return "; ".join(describe(fault) for fault in faults if fault.code.level.repair)
 
     def stamped(self, entry: Entry, at: float | None = None) -> Entry:
         """With an id, and a time that is later than that of any entry before it."""
         with self._lock:
-            return self._reports.stamped(entry, self._clock() if at is None else at)
+            return self._reports.stamped(entry, self.clock() if at is None else at)
+
+    def with_counters(self, report: Entry) -> Entry:
+        """A report from the kernel log, with the error counters that its GPU had at the last look."""
+        with self._lock:
+            counters = self._counters.get(self._address_of(report.get("device") or "") or "")
+        return report | {"labels": (report.get("labels") or {}) | counter_labels(counters)} if counters else report
 
     def describe_again(self) -> None:
         """Has the next `poll` give the node's entry."""
@@ -144,12 +154,10 @@ class Checker:
     def gpu(self, device: str) -> dict[str, str] | None:
         """The `index`, `address` and `uuid` of the GPU that has any of them as its name."""
         with self._lock:
-            for address, id in self._state.gpu_ids.items():
-                uuid = self._state.identities.get(address, Identity()).uuid or ""
-                if device_key(device) in map(device_key, (id, address, uuid)):
-                    index = self._inventory.driver_index(address)
-                    return None if index is None else {"index": str(index), "address": address, "uuid": uuid}
-        return None
+            if not (address := self._address_of(device)) or (index := self._inventory.driver_index(address)) is None:
+                return None
+            uuid = self._state.identities.get(address, Identity()).uuid or ""
+        return {"index": str(index), "address": address, "uuid": uuid}
 
     def answer(self, verdict: CheckVerdict, decision: int | None = None) -> Entry:
         """The `check` entry that gives a verdict to the service."""
@@ -185,13 +193,67 @@ class Checker:
             self._lock.notify_all()
         self._host.programs.stop()
 
+    def _address_of(self, device: str) -> str | None:
+        for address, id in self._state.gpu_ids.items() if device else ():
+            uuid = self._state.identities.get(address, Identity()).uuid
+            if device_key(device) in map(device_key, (id, address, uuid)):
+                return address
+        return None
+
+    def _has_nvidia_gpus(self) -> bool:
+        gpus = [gpu for gpu in gpus_on_bus(self._host) if gpu.vendor == NVIDIA]
+        return any(self._host.link_name(gpu.path / "driver") == "nvidia" for gpu in gpus)
+
+    def _load_tests(self) -> list[_Runner]:
+        if self._default_test and self._has_nvidia_gpus() and self._host.has_program(dcgm.DEFAULT.words[0]):
+            return [self._default_test, *self._tests]
+        return self._tests
+
+    def _test(self, test: _Runner, patience: float) -> Outcome:
+        """One that fails or cannot tell gets a second try, since a reboot or a page would follow."""
+        name, first = test.check.name, None
+        while True:
+            if users := gpu_users(self._host, self._settings.gpu_daemons):
+                reason = f"the GPUs are in use by {', '.join(users[:_USERS_NAMED])}"
+                is_needed = test is not self._default_test or bool(first and serious(first.findings))
+                return Outcome.not_run(name, reason, needed=is_needed, in_use=True)
+            self._run([test])
+            outcome = Outcome(name, test.findings)
+            if self._is_starting(test) and time.monotonic() < patience:
+                self._sleep(LOOK_AGAIN_SECONDS)
+            elif first:
+                return outcome.after(first)
+            elif serious(test.findings) or test.doubt:
+                first = outcome
+                self._sleep(LOOK_AGAIN_SECONDS / 2)  # for the load of the first try to end
+            else:
+                return outcome
+
+    def _outcomes(self) -> list[Outcome]:
+        with self._lock:
+            return [Outcome(runner.check.name, runner.findings, runner.check.needed) for runner in self._checks]
+
+    def _left_out(self) -> list[Outcome]:
+        left_out = [Outcome.not_run(name, "it is in `skip`") for name in self._settings.skip]
+        if not self._load_tests() and (self._state.gpus or self._state.listed):
+            lacks_dcgmi = self._default_test and self._host.live and self._has_nvidia_gpus()
+            reason = "dcgmi is not installed, and " * bool(lacks_dcgmi) + "the settings have no `verify` command"
+            left_out.append(Outcome.not_run("the accelerators under load", reason))
+        return left_out
+
+    def _sleep(self, seconds: float) -> None:
+        with self._lock:
+            if self._lock.wait_for(lambda: self._closed or self._abandoned, seconds):
+                raise Closed
+
     def _settle(self) -> float:
         """Looks until every check has made up its mind. Returns when patience with a booting node ends."""
-        self._abandoned = False
         patience = time.monotonic() + self._settings.boot_grace + _MOST_LOOKS * LOOK_AGAIN_SECONDS
         self._run_all()
+        # One that could not tell looks once more, since a page would follow.
+        self._run([runner for runner, outcome in zip(self._checks, self._outcomes(), strict=True) if outcome.blocks])
         while (unsettled := list(filter(self._is_unsettled, self._checks))) and time.monotonic() < patience:
-            time.sleep(LOOK_AGAIN_SECONDS)
+            self._sleep(LOOK_AGAIN_SECONDS)
             self._run(unsettled)
         return patience
 
@@ -223,7 +285,7 @@ class Checker:
 
     def _place_gpus(self) -> None:
         for id in self._inventory.place_gpus():
-            self._reports.close_device(id, self._clock())
+            self._reports.close_device(id, self.clock())
 
     def _start(self, runner: _Runner, *, at_once: bool = False) -> None:
         state, boot_id = self._state, self._host.boot_id()
@@ -231,7 +293,7 @@ class Checker:
         memory = deepcopy(state.checks.get(runner.check.name, CheckMemory()))
         if memory.boot_id != boot_id:
             memory.boot_id, memory.this_boot = boot_id, {}
-        look = Look(self._host, self._settings, state.gpu_ids, self._inventory.count(), memory, self._clock())
+        look = Look(self._host, self._settings, state.gpu_ids, self._inventory.count(), memory, self.clock())
         runner.started = time.monotonic()
         runner.thread = threading.Thread(
             target=self._look, args=(runner, look, at_once), name=runner.check.name, daemon=True
@@ -254,12 +316,20 @@ class Checker:
             state.driver = look.driver or state.driver
             if look.identities:
                 self._place_gpus()
+            self._counters |= look.counters
+            counters = {id: self._counters.get(address, {}) for address, id in look.gpus.items()}
+            findings = [
+                replace(each, counters=counters[each.device])
+                if isinstance(each, Faulty) and each.device in counters
+                else each
+                for each in findings
+            ]
             self._record(runner, findings, at_once=at_once)
 
     def _record(self, runner: _Runner, findings: list[Finding], *, at_once: bool = False) -> None:
         runner.findings, runner.has_looked = findings, True
         if not runner.is_test:
-            self._reports.add_findings(runner.check.name, findings, self._clock(), at_once=at_once)
+            self._reports.add_findings(runner.check.name, findings, self.clock(), at_once=at_once)
         doubt = "; ".join(dict.fromkeys(finding.reason for finding in findings if isinstance(finding, Unsure)))
         if doubt and doubt != runner.doubt:
             log.warning("check %s could not tell: %r", runner.check.name, doubt)
@@ -273,7 +343,7 @@ class Checker:
         entries = self._reports.take()
         if (described := self._inventory.node_entry(self.node, awaits_driver=self._awaits_driver())) != self._described:
             self._described = described
-            stamped = self._reports.stamped(described, self._clock())
+            stamped = self._reports.stamped(described, self.clock())
             # It goes first, since the reports use its ids, and a file of entries is read in the order of its times.
             entries.insert(0, stamped | {"time": entries[0]["time"]} if entries else stamped)
         self._file.save(self._state)
@@ -289,25 +359,4 @@ class Checker:
     def _is_unsettled(self, runner: _Runner) -> bool:
         """A failed `verify` costs a reboot, so it too wants a fault seen as often as its code asks."""
         with self._lock:
-            return self._is_starting(runner) or not all(map(self._reports.is_open, _serious(runner.findings)))
-
-    def _verdict(self, runners: list[_Runner]) -> CheckVerdict:
-        with self._lock:
-            faults = [_describe(fault) for runner in runners for fault in _serious(runner.findings)]
-            unsure = [runner for runner in runners if runner.doubt]
-            doubts = [f"{runner.check.name} could not tell: {runner.doubt}" for runner in unsure]
-        if faults:
-            return CheckVerdict(False, storable("; ".join(faults)))
-        if any(runner.check.needed for runner in unsure):
-            return CheckVerdict(None, storable("; ".join(doubts)))
-        passed = ", ".join(runner.check.name for runner in runners if runner.findings and not runner.doubt)
-        return CheckVerdict(True, storable("; ".join([f"passed: {passed or 'nothing here to check'}", *doubts])))
-
-
-def _serious(findings: list[Finding]) -> list[Faulty]:
-    """The faults that keep a node out of service."""
-    return [finding for finding in findings if isinstance(finding, Faulty) and finding.code.level.standing >= CORDON]
-
-
-def _describe(fault: Faulty) -> str:
-    return fault.code.name + (f" on device {fault.device}" if fault.device else "") + f": {fault.message}"
+            return self._is_starting(runner) or not all(map(self._reports.is_open, serious(runner.findings)))

@@ -31,7 +31,7 @@ def agent(
         bool, typer.Option("--check", help="Run the checks once, with no service, and print the entries.")
     ] = False,
     verify: Annotated[
-        bool, typer.Option("--verify", help="With --check: run the site's tests too, and print the verdict.")
+        bool, typer.Option("--verify", help="With --check: run the load tests too, and print the verdict.")
     ] = False,
     root: Annotated[
         Path | None,
@@ -114,7 +114,8 @@ def _words(flag: str, command: str | None) -> list[str]:
         words = shlex.split(command or "")
     except ValueError as error:
         raise UserError(f"{flag} cannot be split into words: {error}") from None
-    if words and not shutil.which(words[0]):
+    # The agent looks for nvidia-smi when it resets, since a driver container may bring it.
+    if words and words[0] != "nvidia-smi" and not shutil.which(words[0]):
         raise UserError(f"{flag} names {words[0]!r}, which is not a program that can be run")
     return words
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from faultledger.model.names import device_key
 from faultledger.model.view_types import DeviceView
-from faultledger.node.host import AMD, NVIDIA, Host, PciDevice, is_pci_address, link_name, names_in
+from faultledger.node.host import AMD, NVIDIA, Host, PciDevice, is_pci_address
 from faultledger.node.settings import AgentSettings
 from faultledger.node.state import ChecksState, Identity, ListedGpu
 
@@ -26,7 +26,7 @@ def gpus_on_bus(host: Host) -> list[PciDevice]:
 
 def gpus_found(host: Host) -> list[str]:
     """The addresses of the GPUs on the bus, and of those that have left it but that their driver still lists."""
-    listed = filter(is_pci_address, names_in(host.proc / "driver/nvidia/gpus")) if host.pci_devices() else ()
+    listed = filter(is_pci_address, host.names_in(host.proc / "driver/nvidia/gpus")) if host.pci_devices() else ()
     on_bus = {device.address for device in host.pci_devices()}
     gone = (address for address in listed if address not in on_bus)
     return _in_order({*(gpu.address for gpu in gpus_on_bus(host)), *gone})
@@ -34,6 +34,11 @@ def gpus_found(host: Host) -> list[str]:
 
 def count_nvswitches(host: Host) -> int:
     return sum((device.vendor, device.kind) == (NVIDIA, _NVSWITCH) for device in host.pci_devices())
+
+
+def has_nvswitches(host: Host) -> bool:
+    """Ones that this node manages. Those of a rack, or of a virtual machine's host, show only through NVML."""
+    return bool(count_nvswitches(host) or host.switch_managers())
 
 
 def has_other_accelerators(host: Host) -> bool:
@@ -106,7 +111,7 @@ class Inventory:
 
     def driver_index(self, address: str) -> int | None:
         """The number that the vendor's tools have for a GPU. Unlike its id, it shifts when a boot loses another."""
-        drivers = {gpu.address: link_name(gpu.path / "driver") for gpu in gpus_on_bus(self._host)}
+        drivers = {gpu.address: self._host.link_name(gpu.path / "driver") for gpu in gpus_on_bus(self._host)}
         others = [other for other in gpus_found(self._host) if drivers.get(other) in (None, drivers.get(address))]
         return others.index(address) if address in others else None
 
@@ -141,13 +146,14 @@ class Inventory:
 
     def _board_size(self, present: list[str], listed: list[ListedGpu]) -> int:
         """A board with NVSwitches is built full. A virtual machine may be given up to half of it."""
-        if self._state.lowered or any(gpu.address for gpu in listed):
+        if listed and (self._state.lowered or any(gpu.address for gpu in listed)):
             return 0  # an operator has said how many there are, or the board was full when it was described
         switched = [identity for identity in self._state.identities.values() if identity.switched]
         if any(_TRAY_MODEL.search(identity.model or "") for identity in switched):
             size = _TRAY_GPUS
         else:
-            size = _HGX_GPUS if switched or count_nvswitches(self._host) >= _HGX_SWITCHES else 0
+            is_hgx = switched or count_nvswitches(self._host) >= _HGX_SWITCHES or self._host.switch_managers()
+            size = _HGX_GPUS if is_hgx else 0
         return size if len(present) > size // 2 else 0
 
     def _may_be_part_of_a_board(self) -> bool:

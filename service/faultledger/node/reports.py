@@ -1,6 +1,7 @@
 """From findings to entries: a fault is reported when it opens, changes or closes, and now and then while it lasts."""
 
 import os
+from collections.abc import Mapping
 from typing import Any
 
 from faultledger.model.times import SECOND, iso
@@ -11,6 +12,7 @@ SOURCE = "agent"
 # An operator's `release` closes a fault in the service alone. If it is still true, this opens it again.
 REMIND_SECONDS = 600
 MAX_MESSAGE_CHARACTERS = 2000
+_MOST_COUNTERS = 100
 
 Entry = dict[str, Any]
 Key = tuple[str, str]  # (device, code)
@@ -73,13 +75,19 @@ class Reports:
         if sent and sent[0] == code and 0 <= now - sent[1] < REMIND_SECONDS:
             return
         self._open[key] = code, now
-        terms = {"assertion": "occur", "level": code.level.name, "message": storable(fault.message)}
+        terms: Entry = {"assertion": "occur", "level": code.level.name, "message": storable(fault.message)}
+        if fault.counters:
+            terms["labels"] = counter_labels(fault.counters)
         self._report(key, now, terms | {"repair": "reboot"} if code.reboot else terms)
 
     def _report(self, key: Key, now: float, terms: Entry) -> None:
         device, code = key
         target = {"node": self._node, "device": device} if device else {"node": self._node}
         self.add({"type": "report", **target, "code": code, **terms}, now)
+
+
+def counter_labels(counters: Mapping[str, int]) -> dict[str, str]:
+    return {f"counter.{name}": str(count) for name, count in list(counters.items())[:_MOST_COUNTERS]}
 
 
 def storable(message: str) -> str:

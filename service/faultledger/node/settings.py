@@ -1,19 +1,20 @@
 """What a site tells the agent that it cannot find out by itself: one TOML file, the same for nodes of one kind."""
 
 import json
+import os
 import re
 import shlex
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 from msgspec import Meta, Struct, field
 
 from faultledger.errors import UserError
-from faultledger.model.levels import PRE_SEPARATE, parse_level
+from faultledger.model.levels import LEVELS, PRE_SEPARATE, parse_level
 from faultledger.model.names import device_key, matches, nearest
-from faultledger.model.times import parse_duration
+from faultledger.model.times import parse_duration, quoted
 
 DEFAULT_FILE = Path("/etc/faultledger/agent.toml")
 _MAX_BYTES = 2**20
@@ -21,10 +22,21 @@ _MAX_BYTES = 2**20
 _GPU_DAEMONS = (
     "nvidia-persiste", "nv-fabricmanage", "nv-hostengine", "nvidia-imex", "nvidia-powerd", "nvidia-gridd", "nvsm*",
     "nvidia-device-p", "nvidia-cuda-mps", "nvidia-smi", "dcgm-exporter", "gpu-feature-dis", "gpu-kubelet-plu", "slurmd",
-    "rdcd", "gpuagent", "k8s-device-plug",
+    "rdcd", "gpuagent", "k8s-device-plug", "nvidia-gpu-devi", "gpud", "compute-domain-", "nvidia-mig-mana",
+    "nvidia-validato", "nvlsm", "amd-smi", "rocm-smi", "amd-metrics-exp", "npu-smi", "npu-exporter",
 )  # fmt: skip
 
-Positive = Annotated[float, Meta(gt=0)]
+_PROCESS_NAME_LENGTH = 15
+_LISTS = ("ports", "writable", "ignore", "skip", "gpu_daemons")
+_PORT = re.compile(r"[a-z0-9_.*-]+(:[0-9*]+)?|[0-9a-f:.*]+", re.IGNORECASE)
+# A name that has no space in it, as a sensor's or a mount point's may.
+_ONE_WORD = re.compile(r"/.*|[\w*]*_\w*[0-9*](:[0-9*]+)?|(mc|ib|eth)[0-9]+|[0-9a-fA-F:]+:[0-9a-fA-F]{2}(\.[0-7])?")
+
+Positive = Annotated[float, Meta(gt=0, le=10**9)]
+Kind = Literal["exit", "nagios", "nhc", "dcgm"]
+When = Literal["background", "verify"]
+Repair = Literal["reboot"]
+_CHOICES = {"kind": get_args(Kind), "when": get_args(When), "repair": get_args(Repair)}
 
 
 class Seconds(float):
@@ -36,15 +48,21 @@ class SiteCommand(Struct, kw_only=True, forbid_unknown_fields=True):
 
     name: str
     run: str | list[str]
-    kind: Literal["exit", "nagios", "nhc", "dcgm"] = "exit"
-    when: Literal["background", "verify"] = "background"
+    kind: Kind = "exit"
+    when: When = "background"
     every: Seconds = Seconds(300)
     timeout: Seconds = Seconds(300)
     level: str = PRE_SEPARATE.name
-    repair: Literal["reboot"] | None = None
+    repair: Repair | None = None
 
     def __post_init__(self) -> None:
-        self.level = parse_level(self.level)
+        try:
+            self.level = parse_level(self.level)
+        except ValueError as error:
+            choices = "" if LEVELS[0] in str(error) and LEVELS[1] in str(error) else f": use one of {', '.join(LEVELS)}"
+            raise ValueError(f"{error}{choices}") from None
+        if isinstance(self.run, list) and len(self.run) == 1 and not os.path.exists(self.run[0]):
+            self.run = self.run[0]  # a whole command line in one item
         if not re.fullmatch(r"[a-z0-9][a-z0-9_.-]{0,63}", self.name):
             raise ValueError("`name` takes up to 64 small letters, digits, dots, dashes and underscores")
         if not self.words or any("\0" in word for word in self.words):
@@ -67,6 +85,7 @@ class AgentSettings(Struct, kw_only=True, forbid_unknown_fields=True):
     skip: list[str] = []
     boot_grace: Seconds = Seconds(300)
     nvml_timeout: Seconds = Seconds(60)
+    nvml_library: str | None = None
     kernel_patterns: str | None = None
     gpu_daemons: list[str] = field(default_factory=lambda: list(_GPU_DAEMONS))
     wait_for_processes: Seconds = Seconds(1200)
@@ -76,6 +95,17 @@ class AgentSettings(Struct, kw_only=True, forbid_unknown_fields=True):
     commands: list[SiteCommand] = field(default_factory=list, name="command")
 
     def __post_init__(self) -> None:
+        self.ports = [_port(word) for item in _items(self.ports) for word in item.split()]
+        self.skip = [word.lower() for item in _items(self.skip) for word in item.split()]
+        self.ignore = [word for item in _items(self.ignore) for word in _words_if_several(item)]
+        self.writable = [
+            os.path.normpath(path) for item in _items(self.writable) for path in re.split(r"\s+(?=/)", item)
+        ]
+        daemons = (word for item in _items(self.gpu_daemons) for word in (item, *item.split()))
+        self.gpu_daemons = list(dict.fromkeys(name if "*" in name else name[:_PROCESS_NAME_LENGTH] for name in daemons))
+        for key, paths in (("writable", self.writable), ("nvml_library", [self.nvml_library or "/"])):
+            if wrong := next((path for path in paths if not path.startswith("/")), None):
+                raise ValueError(f"`{key}` has {quoted(wrong)}, which is not a path from the root, such as /{wrong}")
         names = [command.name for command in self.commands]
         if twice := next((name for name in names if names.count(name) > 1), None):
             raise ValueError(f"two commands are named '{twice}'")
@@ -94,9 +124,8 @@ def load_settings(path: Path) -> AgentSettings:
             data = file.read(_MAX_BYTES + 1)
         if len(data) > _MAX_BYTES:
             raise ValueError("is larger than 1 MiB")
-        return msgspec.convert(
-            tomllib.loads(data.decode(json.detect_encoding(data))), AgentSettings, strict=False, dec_hook=_seconds
-        )
+        document = _tidied(tomllib.loads(data.decode(json.detect_encoding(data))))
+        return msgspec.convert(document, AgentSettings, strict=False, dec_hook=_seconds)
     except OSError as error:
         raise UserError(f"{path}: cannot be read: {error.strerror}") from None
     except UnicodeDecodeError:
@@ -104,9 +133,56 @@ def load_settings(path: Path) -> AgentSettings:
     except tomllib.TOMLDecodeError as error:
         raise UserError(f"{path}: is not valid TOML, such as `gpus = 8`: {error}") from None
     except (ValueError, msgspec.ValidationError) as error:
-        unknown = re.search(r"unknown field `(.*?)`", str(error))
-        keys = AgentSettings.__struct_encode_fields__ + SiteCommand.__struct_encode_fields__
-        raise UserError(f"{path}: {error}{nearest(unknown[1], keys) if unknown else ''}") from None
+        raise UserError(f"{path}: {error}") from None
+
+
+def _tidied(document: dict[str, Any]) -> dict[str, Any]:
+    """Takes one item for a list of one, and names the right keys and choices where it finds a wrong one."""
+    own_keys = AgentSettings.__struct_encode_fields__
+    _check_keys(document, own_keys)
+    for key in (*_LISTS, "command"):
+        if isinstance(document.get(key), str | dict):
+            document[key] = [document[key]]
+    commands = document.get("command")
+    for command in commands if isinstance(commands, list) else ():
+        if not isinstance(command, dict):
+            raise ValueError("each command is a table that begins with [[command]], and has a `name` and a `run`")
+        if misplaced := next((key for key in command if key in own_keys), None):
+            raise ValueError(f"`{misplaced}` is under a [[command]], so it belongs to that: move it above the first")
+        _check_keys(command, SiteCommand.__struct_encode_fields__)
+        for key in _CHOICES.keys() & command.keys():
+            word, choices = str(command[key]).strip().lower(), _CHOICES[key]
+            if word not in choices:
+                raise ValueError(f"`{key}` is {quoted(command[key])}{nearest(word, choices)}: use {', '.join(choices)}")
+            command[key] = word
+    return document
+
+
+def _check_keys(table: dict[str, Any], keys: tuple[str, ...]) -> None:
+    for key in table:
+        if key not in keys:
+            raise ValueError(f"{quoted(key)} is not a key{nearest(key, keys)}: the keys are {', '.join(keys)}")
+
+
+def _items(typed: list[str]) -> list[str]:
+    """Several are often typed into one pair of quotes."""
+    for item in typed:
+        if re.search(r"[\[{]", item):
+            raise ValueError(f"{quoted(item)} has a range or a list inside it: write each name, or use * as a wildcard")
+    parts = (part.strip().strip("'\"").strip() for item in typed for part in re.split(r"[,;\n\uff0c\u3001]", item))
+    return [part for part in parts if part]
+
+
+def _words_if_several(item: str) -> list[str]:
+    return item.split() if all(map(_ONE_WORD.fullmatch, item.split())) else [item]
+
+
+def _port(word: str) -> str:
+    """Also as NCCL_IB_HCA and `rdma link` write one."""
+    port = word.removeprefix("=").replace("/", ":")
+    if not _PORT.fullmatch(port):
+        raise ValueError(f"`ports` has {quoted(word)}, which is not a port such as mlx5_0 or mlx5_0:1")
+    return port
 
 
 def _seconds(_: type, value: Any) -> Seconds:

@@ -68,12 +68,17 @@ def remapped_rows(handle, *outs):
 
 
 def field_values(handle, _, out):
-    (field,) = out._obj
-    assert field.fieldId == 230
-    try:
-        field.value.uiVal = reading(handle, "recovery")
-    except Failure as failure:
-        field.nvmlReturn = failure.args[0]
+    """`fields` is by id, and has a list for a field of each link."""
+    for field in out._obj:
+        try:
+            if field.fieldId == real.NVML_FI_DEV_GET_GPU_RECOVERY_ACTION:
+                field.valueType, field.value.uiVal = real.NVML_VALUE_TYPE_UNSIGNED_INT, reading(handle, "recovery")
+            else:
+                value = answer(reading(handle, "fields"), str(field.fieldId))
+                field.valueType = real.NVML_VALUE_TYPE_UNSIGNED_LONG_LONG
+                field.value.ullVal = value[field.scopeId] if isinstance(value, list) else value
+        except Failure as failure:
+            field.nvmlReturn = failure.args[0]
 
 
 def link_state(handle, link, out):
@@ -90,6 +95,12 @@ def fill(key):
             setattr(out._obj, name, value)
 
     return call
+
+
+def fabric(handle, out):
+    if out._obj.version >> 24 > SCENE.get("fabric_version", 3):
+        raise Failure(real.NVML_ERROR_ARGUMENT_VERSION_MISMATCH)
+    fill("fabric")(handle, out)
 
 
 CALLS = {
@@ -111,7 +122,7 @@ CALLS = {
     "nvmlDeviceGetCurrentClocksEventReasons": simple("events"),
     "nvmlDeviceGetCurrentClocksThrottleReasons": simple("events"),
     "nvmlDeviceGetNvLinkState": link_state,
-    "nvmlDeviceGetGpuFabricInfoV": fill("fabric"),
+    "nvmlDeviceGetGpuFabricInfoV": fabric,
     "nvmlDeviceGetGpuFabricInfo": fill("old_fabric"),
 }
 

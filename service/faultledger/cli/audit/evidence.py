@@ -15,6 +15,7 @@ from faultledger.errors import UserError
 from faultledger.store.review_types import Deed, Evidence, ExplainedOutage, Part, PastFault, PastRepair
 
 _STEPS = {"verify": "check", "escalate": "call for a person", "overdue": "overdue"}
+_COUNTER = "counter."  # the start of such a label's name
 _RESULTS = {True: "ok", False: "FAILED", None: "could not run"}
 
 
@@ -27,7 +28,7 @@ def evidence(
     cluster: ClusterOption = "default",
     as_json: Annotated[bool, typer.Option("--json", help="Write JSON, for programs.")] = False,
 ) -> None:
-    """Write a node's serials, driver, faults, repairs and checks to one file, for an RMA."""
+    """Write a node's serials, driver, faults, error counters, repairs and checks to one file, for an RMA."""
     if not node.strip():
         raise UserError("name a node")
     start = None if since is None else since_option("--since", since)
@@ -91,11 +92,14 @@ def _fault(fault: PastFault) -> list[str]:
         "hidden by": fault.hidden_by,
     }
     ending = _ending(f"closed by {fault.closed_by}", fault.closed_at, "still open")
+    labels = [f"{name}={value}" for name, value in (fault.labels or {}).items()]
+    counters = sorted(label.removeprefix(_COUNTER) for label in labels if label.startswith(_COUNTER))
     return [
         f"{show(fault.opened_at)}  {_where(fault.device)}  {fault.code}  {fault.level}  {ending}",
         ", ".join(f"{name} {show(value)}" for name, value in facts.items() if value),
         fault.message or "",
-        ", ".join(f"{name}={value}" for name, value in (fault.labels or {}).items()),
+        ", ".join(label for label in labels if not label.startswith(_COUNTER)),
+        f"error counters: {', '.join(counters)}" if counters else "",
         *(
             f"{show(each.at)} {each.text}" + (f": {each.message}" if each.message else "")
             for each in fault.level_changes

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from faultledger.model.levels import FREE_RESTART, MANUALLY_SEPARATE, PRE_SEPARATE, SUB_HEALTH
-from faultledger.node.checks.check import DAY_SECONDS, Check, Code, Finding, Look, all_told
-from faultledger.node.host import AMD, link_name, names_in, pci_address, read, read_fields
+from faultledger.node.checks.check import DAY_SECONDS, Check, Code, Finding, Look, Unsure, all_told
+from faultledger.node.host import AMD
 from faultledger.node.inventory import gpus_on_bus
 from faultledger.node.state import Identity
 
@@ -14,56 +14,74 @@ NO_DRIVER = Code("amd-driver", PRE_SEPARATE, looks=3)
 # The driver resets the GPU by itself, but the counts stand until it is loaded again.
 UNCORRECTABLE = Code("amd-ras-uncorrectable", FREE_RESTART, reboot=True)
 CORRECTED = Code("amd-ras-corrected", SUB_HEALTH)
+# Found before anything read the bad data. The driver retires the page, and the two codes below tell if it cannot.
+DEFERRED = Code("amd-ras-deferred", SUB_HEALTH)
 PAGE_PENDING = Code("amd-page-pending", FREE_RESTART, reboot=True, looks=2)
 PAGE_FAILED = Code("amd-page-failed", MANUALLY_SEPARATE, looks=2)
 
 CORRECTED_A_DAY = 10_000
-_COUNTS = "_err_count"
+_NAMES = ("unique_id", "serial_number", "product_name")
+_COUNTS = re.compile(r"aca_(.+)|(.+)_err_count")  # some drivers use the first for MI300 and later
 
 
 def look_at(look: Look) -> Iterator[Finding]:
-    devices = {gpu.address: gpu.path for gpu in gpus_on_bus(look.host) if gpu.vendor == AMD}
-    drm = look.host.sys / "class/drm"
-    for card in names_in(drm):
-        if re.fullmatch("card[0-9]+", card) and (drm / card / "device/ras").is_dir():
-            devices[pci_address(drm / card / "device") or card] = drm / card / "device"
+    host = look.host
+    devices = {gpu.address: gpu.path for gpu in gpus_on_bus(host) if gpu.vendor == AMD}
+    drm = host.sys / "class/drm"
+    for card in host.names_in(drm):
+        if re.fullmatch("card[0-9]+", card) and host.exists(drm / card / "device/ras"):
+            devices[host.pci_address(drm / card / "device") or card] = drm / card / "device"
     if devices:
-        look.driver = read(look.host.sys / "module/amdgpu/version")
+        look.driver = host.read(host.sys / "module/amdgpu/version")
     for address, device in devices.items():
-        gpu = look.gpu_id(address)
-        if look.settings.ignores(address):
+        gpu, driver = look.gpu_id(address), host.link_name(device / "driver")
+        if look.settings.ignores(address) or driver not in ("", "amdgpu"):  # such as one given to a virtual machine
             yield from (code.sound(gpu) for code in CHECK.codes)
             continue
-        driven = link_name(device / "driver") == "amdgpu" or (device / "ras").is_dir()
-        if link_name(device / "driver") != "vfio-pci":  # which has given it to a virtual machine
-            lost = driven < look.best(f"driven {address}", driven)
-            yield look.unless_starting(NO_DRIVER.judge([f"amdgpu does not drive the GPU at {address}"] * lost, gpu))
-        if unique_id := read(device / "unique_id"):
-            look.identities[address] = Identity(f"GPU-{unique_id}", read(device / "serial_number") or None)
-        yield from _counts(look, address, device / "ras")
-        if (pages := read(device / "ras/gpu_vram_bad_pages")) is not None:
+        has_ras = host.exists(device / "ras")
+        driven = driver == "amdgpu" or has_ras
+        lost = driven < look.best(f"driven {address}", driven)
+        yield look.unless_starting(NO_DRIVER.judge([f"amdgpu does not drive the GPU at {address}"] * lost, gpu))
+        unique_id, serial, model = (host.read(device / name) or None for name in _NAMES)
+        if unique_id or model:
+            look.identities[address] = Identity(unique_id and f"GPU-{unique_id}", serial, model=model)
+        if has_ras:
+            yield from _counts(look, address, device / "ras")
+        else:
+            yield Unsure("amdgpu keeps no error counts for a GPU", needed=False)
+        if (pages := host.read(device / "ras/gpu_vram_bad_pages")) is not None:
             flags = [line.rpartition(":")[2].strip() for line in pages.splitlines()]
             failed, pending = flags.count("F"), flags.count("P")
+            look.counters.setdefault(address, {})["bad_pages"] = len(flags)
             yield PAGE_FAILED.judge([f"{failed} bad pages of {address} cannot be retired"] * bool(failed), gpu)
             yield PAGE_PENDING.judge([f"{pending} bad pages of {address} wait to be retired"] * bool(pending), gpu)
 
 
 def _counts(look: Look, address: str, folder: Path) -> Iterator[Finding]:
-    blocks = [name.removesuffix(_COUNTS) for name in names_in(folder) if name.endswith(_COUNTS)]
-    uncorrectable, unreadable, corrected = [], [], 0
-    for block in blocks:
-        counts = read_fields(folder / f"{block}{_COUNTS}")  # during a reset: "Query currently inaccessible"
-        if not (counts.get("ue", "").isdecimal() and counts.get("ce", "").isdecimal()):
+    host = look.host
+    blocks = {found[1] or found[2]: name for name in host.names_in(folder) if (found := _COUNTS.fullmatch(name))}
+    if not blocks:  # a virtual machine's host may keep them to itself
+        yield Unsure(f"the `ras` folder of {address} has no error counts", needed=not host.is_virtual)
+        return
+    uncorrectable, unreadable, corrected, deferred = [], [], 0, 0
+    for block, name in blocks.items():
+        fields = host.read_fields(folder / name)  # during a reset: "Query currently inaccessible"
+        counts = {kind: int(fields[kind]) for kind in ("ue", "ce", "de") if fields.get(kind, "").isdecimal()}
+        if not counts.keys() >= {"ue", "ce"}:
             unreadable.append(f"the {block} counts of {address}")
             continue
-        if errors := int(counts["ue"]):
-            uncorrectable.append(f"{errors:,} uncorrectable errors in the {block} block of {address}")
-        corrected += look.rise(f"{address} {block}", int(counts["ce"]), DAY_SECONDS, from_boot=True)
-    if blocks:
-        gpu = look.gpu_id(address)
-        too_many = [f"{address} corrected {corrected:,} errors in a day"] * (corrected >= CORRECTED_A_DAY)
-        yield all_told(UNCORRECTABLE.judge(uncorrectable, gpu), unreadable)
-        yield all_told(CORRECTED.judge(too_many, gpu), unreadable)
+        look.counters.setdefault(address, {}).update({f"{block}.{kind}": count for kind, count in counts.items()})
+        if counts["ue"]:
+            uncorrectable.append(f"{counts['ue']:,} uncorrectable errors in the {block} block of {address}")
+        corrected += look.rise(f"{address} {block}", counts["ce"], DAY_SECONDS, from_boot=True)
+        deferred += counts.get("de", 0)
+    gpu = look.gpu_id(address)
+    too_many = [f"{address} corrected {corrected:,} errors in a day"] * (corrected >= CORRECTED_A_DAY)
+    yield all_told(UNCORRECTABLE.judge(uncorrectable, gpu), unreadable)
+    yield all_told(CORRECTED.judge(too_many, gpu), unreadable)
+    yield all_told(
+        DEFERRED.judge([f"{address} has had {deferred:,} deferred errors"] * bool(deferred), gpu), unreadable
+    )
 
 
-CHECK = Check("amd", look_at, (NO_DRIVER, UNCORRECTABLE, CORRECTED, PAGE_PENDING, PAGE_FAILED))
+CHECK = Check("amd", look_at, (NO_DRIVER, UNCORRECTABLE, CORRECTED, DEFERRED, PAGE_PENDING, PAGE_FAILED))

@@ -4,7 +4,7 @@ A check is a function from a `Look` to findings. For each code and target it say
 which leaves the fault as it was. Where it should have been able to tell and was not, it says so with `Unsure`.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -32,8 +32,8 @@ class Code:
     def faulty(self, message: str, device: str = "") -> "Faulty":
         return Faulty(self, device, message)
 
-    def sound(self, device: str = "") -> "Sound":
-        return Sound(self, device)
+    def sound(self, device: str = "", *, detail: str = "") -> "Sound":
+        return Sound(self, device, detail)
 
     def judge(self, troubles: Sequence[str], device: str = "") -> "Faulty | Sound":
         return self.faulty("; ".join(troubles), device) if troubles else self.sound(device)
@@ -44,18 +44,21 @@ class Faulty:
     code: Code
     device: str  # empty for the whole node
     message: str
+    counters: Mapping[str, int] = field(default_factory=dict)  # the part's error counters, as evidence
 
 
 @dataclass(frozen=True)
 class Sound:
     code: Code
     device: str
+    detail: str = ""  # what a test covered
 
 
 @dataclass(frozen=True)
 class Unsure:
     reason: str
     starting: bool = False  # the node has only just booted, and a later look will tell
+    needed: bool = True  # if not, such a node never shows this, so `verify` names it and can still pass
 
 
 Finding = Faulty | Sound | Unsure
@@ -74,6 +77,7 @@ class Look:
     # What the check learns for the `node` entry.
     identities: dict[str, Identity] = field(default_factory=dict)
     driver: str | None = None
+    counters: dict[str, dict[str, int]] = field(default_factory=dict)  # each GPU's error counters, by its address
 
     def gpu_id(self, address: str) -> str:
         return self.gpus.get(address, address)
@@ -117,6 +121,10 @@ class Check:
     every: float = 60
     limit: float = 30  # seconds after which a look that has not returned counts as "could not tell"
     needed: bool = True  # `verify` cannot pass unless this check can tell
+
+
+def with_counters(finding: Finding, counters: Mapping[str, int]) -> Finding:
+    return replace(finding, counters=counters) if isinstance(finding, Faulty) else finding
 
 
 def all_told(finding: Finding, unreadable: Sequence[str]) -> Finding:

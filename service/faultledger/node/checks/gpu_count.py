@@ -5,7 +5,7 @@ from pathlib import Path
 
 from faultledger.model.levels import FREE_RESTART, RESTART
 from faultledger.node.checks.check import Check, Code, Finding, Look, Unsure
-from faultledger.node.host import read_number
+from faultledger.node.host import Host
 from faultledger.node.inventory import gpus_found, gpus_on_bus
 
 MISSING = Code("gpu-missing", RESTART, reboot=True)
@@ -34,18 +34,15 @@ def look_at(look: Look) -> Iterator[Finding]:
             code = MISSING if address in seen else _NOT_SEEN
             yield code.faulty(f"the GPU at {address} is not on the PCI bus", gpu)
         else:
-            yield MISSING.judge([f"the GPU at {address} has fallen off the bus"] * _is_silent(present[address]), gpu)
+            is_silent = _is_silent(look.host, present[address])
+            yield MISSING.judge([f"the GPU at {address} has fallen off the bus"] * is_silent, gpu)
     too_few = len(present) + len(absent) < look.gpu_count
     yield _NOT_SEEN.judge([f"{len(present)} of {look.gpu_count} GPUs are on the PCI bus"] * too_few)
 
 
-def _is_silent(device: Path) -> bool:
-    try:
-        with open(device / "config", "rb", buffering=0) as config:
-            header = config.read(len(_SILENT_HEADER))
-    except OSError:
-        header = b""
-    return header == _SILENT_HEADER or read_number(device / "current_link_width") == _SILENT_WIDTH
+def _is_silent(host: Host, device: Path) -> bool:
+    header = host.read_bytes(device / "config", len(_SILENT_HEADER))
+    return header == _SILENT_HEADER or host.read_number(device / "current_link_width") == _SILENT_WIDTH
 
 
 CHECK = Check("gpu-count", look_at, (MISSING,), every=15)

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from faultledger.model.levels import PRE_SEPARATE, SUB_HEALTH
 from faultledger.node.checks.check import Check, Code, Finding, Look, Unsure
-from faultledger.node.host import names_in
 
 FAN = Code("fan-failed", PRE_SEPARATE, looks=2)
 FAN_REDUNDANCY = Code("fan-redundancy-lost", SUB_HEALTH, looks=2)
@@ -21,11 +20,15 @@ _NO_READING = "ns"
 # A discrete sensor's status is `ok` whenever it can be read. Its state is in these words.
 _FAILED = re.compile(
     r"failure detected|predictive failure(?! deasserted)|AC lost|out-of-range|config error"
-    r"|transition to (critical|non-recoverable)",
+    r"|transition to (critical|non-recoverable|off line|degraded)",
     re.IGNORECASE,
 )
 _NOT_REDUNDANT = re.compile(r"redundancy (lost|degraded)|non-redundant", re.IGNORECASE)
-_PRESENT = re.compile(r"presence detected|device present|[1-9][0-9.]* RPM", re.IGNORECASE)
+_PRESENT = re.compile(r"presence detected|device present|[1-9][0-9.]* (RPM|percent)", re.IGNORECASE)
+# "State Asserted" is bad news only from a sensor that is named for a fault.
+_FAULT_NAME = re.compile(r"fault|fail|error|alert", re.IGNORECASE)
+_SUPPLY_NAME = re.compile(r"(?<![a-z])(ps|psu|pws|pwr|power|supply)(?![a-z])", re.IGNORECASE)
+_SUPPLY_ENTITY = "10."
 
 
 class Sensor(NamedTuple):
@@ -34,6 +37,10 @@ class Sensor(NamedTuple):
     status: str
     entity: str
     reading: str
+
+    @property
+    def is_of_a_supply(self) -> bool:
+        return self.entity.startswith(_SUPPLY_ENTITY) or _SUPPLY_NAME.search(self.name) is not None
 
     def __str__(self) -> str:
         return f"{self.name} ({self.entity}): {self.reading or 'absent'}"
@@ -44,24 +51,33 @@ class _SilentBmc(Exception):
 
 
 def look_at(look: Look) -> Iterator[Finding]:
-    if not names_in(look.host.sys / "class/ipmi"):
+    if not look.host.names_in(look.host.sys / "class/ipmi"):
         return
-    if not look.host.live:
-        yield Unsure("the BMC is not asked under --root")
+    try:
+        fans, power = (
+            [each for kind in kinds for each in _sensors(look, kind)] for kinds in (_FAN_TYPES, _POWER_TYPES)
+        )
+    except _SilentBmc as error:
+        yield Unsure(str(error))
         return
-    for types, failed, not_redundant in ((_FAN_TYPES, FAN, FAN_REDUNDANCY), (_POWER_TYPES, POWER, POWER_REDUNDANCY)):
-        try:
-            sensors = [sensor for kind in types for sensor in _sensors(look, kind)]
-        except _SilentBmc as error:
-            yield Unsure(str(error))
-            return
-        if all(sensor.status == _NO_READING for sensor in sensors):
+    # A supply's own fan stops with its feed.
+    power += [fan for fan in fans if fan.is_of_a_supply] if _have_readings(fans) else []
+    fans = [fan for fan in fans if not fan.is_of_a_supply]
+    for name, sensors, failed, not_redundant in (
+        ("fan", fans, FAN, FAN_REDUNDANCY),
+        ("power supply", power, POWER, POWER_REDUNDANCY),
+    ):
+        if not _have_readings(sensors):
             if sensors:  # as while the BMC restarts
-                yield Unsure(f"the BMC has no reading from any {types[0].lower()} sensor")
+                yield Unsure(f"the BMC has no reading from any {name} sensor")
             continue
         sensors = [sensor for sensor in sensors if not look.settings.ignores(sensor.name)]
         yield failed.judge([str(sensor) for sensor in sensors if _has_failed(look, sensor)])
         yield not_redundant.judge([str(sensor) for sensor in sensors if _NOT_REDUNDANT.search(sensor.reading)])
+
+
+def _have_readings(sensors: list[Sensor]) -> bool:
+    return any(sensor.status != _NO_READING for sensor in sensors)
 
 
 def _has_failed(look: Look, sensor: Sensor) -> bool:
@@ -69,15 +85,18 @@ def _has_failed(look: Look, sensor: Sensor) -> bool:
     present = _PRESENT.search(sensor.reading) is not None
     gone = present < look.best(f"{sensor.name} {sensor.number}", present)
     # A fan may be stopped on purpose, and then its sensor still says `ok`.
-    gone = gone and not (sensor.status == "ok" and sensor.reading.endswith("RPM"))
-    return gone or sensor.status in _CRITICAL or _FAILED.search(sensor.reading) is not None
+    gone = gone and not (sensor.status == "ok" and sensor.reading.endswith(("RPM", "percent")))
+    asserted = "State Asserted" in sensor.reading and _FAULT_NAME.search(sensor.name) is not None
+    return gone or asserted or sensor.status in _CRITICAL or _FAILED.search(sensor.reading) is not None
 
 
 def _sensors(look: Look, kind: str) -> list[Sensor]:
     try:
-        done = look.host.programs.run("ipmi", ["ipmitool", "sdr", "type", kind], _TIMEOUT)
+        done = look.host.ask("ipmi", ["ipmitool", "sdr", "type", kind], _TIMEOUT)
     except OSError as error:
         raise _SilentBmc(f"ipmitool cannot be run: {error.strerror}") from None
+    if done is None:
+        raise _SilentBmc("the BMC is not asked under --root")
     if done.status is None:
         raise _SilentBmc(f"ipmitool gave no answer in {_TIMEOUT} s")
     if done.status:

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 
 from faultledger.model.levels import FREE_RESTART, PRE_SEPARATE, SUB_HEALTH
-from faultledger.node.checks.check import DAY_SECONDS, Check, Code, Finding, Look, all_told
-from faultledger.node.host import names_in, read_fields, read_number
+from faultledger.node.checks.check import DAY_SECONDS, Check, Code, Finding, Look, Unsure, all_told, with_counters
+from faultledger.node.host import Host
 
 SHRUNK = Code("host-memory-missing", PRE_SEPARATE)
 UNCORRECTABLE = Code("host-memory-uncorrectable", FREE_RESTART, reboot=True)
@@ -19,32 +20,51 @@ _SHARE_OF_INSTALLED, _SHARE_OF_SEEN = 0.95, 0.98
 def look_at(look: Look) -> Iterator[Finding]:
     yield from _size(look)
     folder = look.host.sys / "devices/system/edac/mc"
-    controllers = [name for name in names_in(folder) if re.fullmatch("mc[0-9]+", name)]
+    controllers = [name for name in look.host.names_in(folder) if re.fullmatch("mc[0-9]+", name)]
     uncorrectable, corrected, unreadable = [], [], []
+    counters: dict[str, int] = {}
     for name in controllers:
         if look.settings.ignores(name):
             continue
-        bad, mended = read_number(folder / name / "ue_count"), read_number(folder / name / "ce_count")
+        counts = {kind: look.host.read_number(folder / name / f"{kind}_count") for kind in ("ue", "ce")}
+        counters |= {f"{name}.{kind}_count": count for kind, count in counts.items() if count}
+        bad, fixed = counts["ue"], counts["ce"]
         if bad is None:
             unreadable.append(f"the error counts of {name}")
         elif bad:
             uncorrectable.append(f"memory controller {name} has had {bad:,} uncorrectable errors since the boot")
-        if mended is not None and (risen := look.rise(name, mended, DAY_SECONDS, from_boot=True)) >= CORRECTED_A_DAY:
+        if fixed is not None and (risen := look.rise(name, fixed, DAY_SECONDS, from_boot=True)) >= CORRECTED_A_DAY:
             corrected.append(f"memory controller {name} corrected {risen:,} errors in a day")
     if controllers:
-        yield all_told(UNCORRECTABLE.judge(uncorrectable), unreadable)
-        yield all_told(CORRECTED.judge(corrected), unreadable)
+        yield all_told(with_counters(UNCORRECTABLE.judge(uncorrectable), counters), unreadable)
+        yield all_told(with_counters(CORRECTED.judge(corrected), counters), unreadable)
 
 
 def _size(look: Look) -> Iterator[Finding]:
-    if found := re.fullmatch("([0-9]+) kB", read_fields(look.host.proc / "meminfo").get("MemTotal", "")):
-        size = round(int(found[1]) / 2**20, 1)
-        wanted, share = look.best("size", size), _SHARE_OF_SEEN
-        if look.settings.memory_gib:
-            wanted, share = look.settings.memory_gib, _SHARE_OF_INSTALLED
-        message = f"the node has {size:,.0f} GiB of memory, not {wanted:,.0f}"
-        # On Grace, the GPUs' memory joins the total only when their driver loads.
-        yield look.unless_starting(SHRUNK.judge([message] * (size < wanted * share)))
+    host = look.host
+    if (total := _gib(host, host.proc / "meminfo")) is None:
+        return
+    # On Grace, the GPUs' memory is NUMA nodes with no CPU, which come and go with the driver and its mode.
+    folder = host.sys / "devices/system/node"
+    nodes = [folder / name for name in host.names_in(folder) if re.fullmatch("node[0-9]+", name)]
+    beside_cpus = [_gib(host, node / "meminfo") for node in nodes if host.read(node / "cpulist") != ""]
+    size, key = total, "size"
+    if 0 < len(beside_cpus) < len(nodes):
+        if None in beside_cpus:
+            yield Unsure("cannot read the memory of every NUMA node", needed=False)
+            return
+        size, key = round(sum(filter(None, beside_cpus)), 1), "size beside CPUs"
+    wanted, share = look.best(key, size), _SHARE_OF_SEEN
+    if look.settings.memory_gib:
+        wanted, share = look.settings.memory_gib, _SHARE_OF_INSTALLED
+        size = total if total * share <= wanted else size  # the setting counts the other nodes too
+    message = f"the node has {size:,.0f} GiB of memory, not {wanted:,.0f}"
+    yield look.unless_starting(SHRUNK.judge([message] * (size < wanted * share)))
+
+
+def _gib(host: Host, meminfo: Path) -> float | None:
+    found = re.search(r"MemTotal:\s+([0-9]+) kB", host.read(meminfo) or "")
+    return round(int(found[1]) / 2**20, 1) if found else None
 
 
 CHECK = Check("memory", look_at, (SHRUNK, UNCORRECTABLE, CORRECTED))

@@ -1,69 +1,143 @@
-"""Each PCIe link between a CPU and a GPU or an RDMA card is as wide as its two ends allow.
+"""Each PCIe link between a CPU and a GPU or an RDMA card is as wide, and a card's as fast, as it should be.
 
-Speed is not judged, since an idle GPU lowers it.
+What a device could do says little of that. A cloud's GPU may be wired narrow, its port hidden or emulated, and an idle
+GPU may lower both speed and width. So a link is also held against its own best, and against its peers.
 """
 
-import os
+import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import takewhile, zip_longest
 from pathlib import Path
+from typing import Literal
 
-from faultledger.model.levels import PRE_SEPARATE
-from faultledger.node.checks.check import Check, Code, Finding, Look
-from faultledger.node.host import is_pci_address, names_in, read, read_number
+from faultledger.model.levels import PRE_SEPARATE, SUB_HEALTH
+from faultledger.node.checks.check import Check, Code, Finding, Look, Unsure
+from faultledger.node.checks.ports import Port, find_ports
+from faultledger.node.host import Host, is_pci_address
 from faultledger.node.inventory import gpus_on_bus
 
 GPU_NARROW = Code("gpu-pcie-width", PRE_SEPARATE, looks=2)
 NIC_NARROW = Code("nic-pcie-width", PRE_SEPARATE, looks=2)
+NIC_SLOW = Code("nic-pcie-speed", PRE_SEPARATE, looks=2)
 
 _WIDTHS = (1, 2, 4, 8, 12, 16, 32)  # a virtual machine shows 0 or 255, and a lost device 63
+_RESTING_SPEED = 2.5  # GT/s
 _INFINIBAND_KIND = 0x0207
+
+Measure = Literal["width", "speed"]
+
+
+@dataclass(frozen=True)
+class Link:
+    address: str  # of its lower end
+    measure: Measure
+    value: float
+    most: float  # that the ends in sight allow
+    has_both_ends: bool
+    is_idle: bool
+    kind: tuple[object, ...]  # links of one kind should be alike
+
+    def falls_short_of(self, wanted: float) -> str:
+        shape = "x{:g}" if self.measure == "width" else "{:g} GT/s"
+        return f"the PCIe link of {self.address} is {shape.format(self.value)}, not {shape.format(wanted)}"
 
 
 def look_at(look: Look) -> Iterator[Finding]:
-    for gpu in gpus_on_bus(look.host):
-        if (narrow := _narrow_links(look, gpu.path.resolve())) is not None:
-            yield GPU_NARROW.judge(narrow, look.gpu_id(gpu.address))
-
-    folder = look.host.sys / "class/infiniband"
-    cards = {device.path.resolve(): "" for device in look.host.pci_devices() if device.kind == _INFINIBAND_KIND}
-    cards |= {(folder / name / "device").resolve(): name for name in names_in(folder)}
-    links = {
-        card: [] if name and look.settings.ignores(name) else _narrow_links(look, card)
-        for card, name in cards.items()
-        if not os.path.lexists(card / "physfn")
-    }
-    troubles = [f"{cards[card] or card.name}: {link}" for card, narrow in links.items() for link in narrow or ()]
-    was_narrow = look.memory.lasting.get("narrow", [])
-    unread = [str(card) for card, narrow in links.items() if narrow is None and str(card) in was_narrow]
-    look.memory.lasting["narrow"] = [str(card) for card, narrow in links.items() if narrow] + unread
-    if troubles or (links and not unread):
-        yield NIC_NARROW.judge(troubles)
+    yield from _gpus(look)
+    yield from _cards(look)
 
 
-def _narrow_links(look: Look, device: Path) -> list[str] | None:
-    """None for a device that shows no width: it is virtual, asleep or gone."""
+def _gpus(look: Look) -> Iterator[Finding]:
+    gpus = {gpu.address: _links(look, gpu.path, "width", may_idle=True) for gpu in gpus_on_bus(look.host)}
+    peers = {link for links in gpus.values() for link in links or ()}
+    for address, links in gpus.items():
+        if links is None:
+            continue
+        wanted = {link: _wanted(look, link, peers) for link in links}
+        if narrow := [link.falls_short_of(width) for link, width in wanted.items() if link.value < width]:
+            yield GPU_NARROW.judge(narrow, look.gpu_id(address))
+        elif any(link.has_both_ends and link.value < link.most for link in links):
+            yield Unsure("an idle GPU's PCIe link is narrow, which may only save power", needed=False)
+        else:
+            yield GPU_NARROW.sound(look.gpu_id(address))
+
+
+def _cards(look: Look) -> Iterator[Finding]:
+    host, ports = look.host, list(find_ports(look))
+    cards = {device.address: device.path for device in host.pci_devices() if device.kind == _INFINIBAND_KIND}
+    cards = {address: path for address, path in cards.items() if address not in host.switch_managers()}
+    cards |= {port.place: port.card / "device" for port in ports}
+    names = {port.place: port.card.name for port in ports}
+    left_out = names.keys() - {port.place for port in ports if _counts(look, port)}
+    measures: dict[Measure, Code] = {"width": NIC_NARROW, "speed": NIC_SLOW}
+    for measure, code in measures.items():
+        links = {place: [] if place in left_out else _links(look, path, measure) for place, path in cards.items()}
+        peers = {link for each in links.values() for link in each or ()}
+        troubles, doubts, bad = [], [], []
+        for place, each in links.items():
+            for link in each or ():
+                if link.value < (wanted := _wanted(look, link, peers)):
+                    troubles.append(f"{names.get(place, place)}: {link.falls_short_of(wanted)}")
+                    bad.append(place)
+                elif link.has_both_ends and _RESTING_SPEED < link.value < link.most:  # the firmware may hold it there
+                    doubts.append(f"{names.get(place, place)}: {link.falls_short_of(link.most)}")
+        key = f"cards short of {measure}"
+        unread = [place for place in look.memory.lasting.get(key, ()) if links.get(place, ()) is None]
+        look.memory.lasting[key] = bad + unread
+        if troubles or (links and not unread):
+            yield code.judge(troubles) if troubles or not doubts else code.at(SUB_HEALTH).judge(doubts)
+
+
+def _counts(look: Look, port: Port) -> bool:
+    return not port.is_ignored and (not look.settings.ports or any(map(port.is_named, look.settings.ports)))
+
+
+def _wanted(look: Look, link: Link, links: set[Link]) -> float:
+    """What there is good reason to expect of it."""
+    best = look.best(f"{link.measure} {link.address} {link.most:g}{' idle' * link.is_idle}", link.value)
+    if link.measure == "width" and link.has_both_ends and not link.is_idle:
+        return link.most
+    # A peer that works may well be wider than one that idles.
+    peers = [peer.value for peer in links - {link} if peer.kind == link.kind and peer.is_idle >= link.is_idle]
+    better = [value for value in peers if value > link.value]
+    # Where the wiring is hidden, two kinds of slot may explain a difference, unless most of the others agree.
+    agree = bool(better) if link.has_both_ends and link.measure == "width" else len(better) > (len(peers) + 1) / 2
+    return max(best, min(better) if agree else 0)
+
+
+def _links(look: Look, path: Path, measure: Measure, *, may_idle: bool = False) -> list[Link] | None:
+    """From a device up to its CPU. None for one that shows no width: it is virtual, asleep or gone."""
+    host, device = look.host, look.host.resolve(path)
     if look.settings.ignores(device.name):
         return []
-    if read(device / "power/runtime_status") == "suspended" or _width(device, "current") is None:
+    if host.read(device / "power/runtime_status") == "suspended" or _read(host, device, "current", "width") is None:
         return None
     # Above a device come its port, then a switch's uplink and that one's port, and so on. Each pair is one link.
-    chain = [device, *takewhile(lambda parent: is_pci_address(parent.name), device.parents)]
-    narrow = []
+    above = [] if host.is_virtual else takewhile(lambda parent: is_pci_address(parent.name), device.parents)
+    chain, links = [device, *above], []
     for lower, upper in zip_longest(chain[::2], chain[1::2]):
         if upper is None and lower != device:
             break
-        width, most = _width(lower, "current"), _width(lower, "max")
-        if width and most and not look.settings.ignores(lower.name):
-            most = min(most, (_width(upper, "max") if upper else None) or most)
-            if width < most:
-                narrow.append(f"the PCIe link of {lower.name} is x{width}, not x{most}")
-    return narrow
+        value, most = _read(host, lower, "current", measure), _read(host, lower, "max", measure)
+        if value and most and not look.settings.ignores(lower.name):
+            far_end = _read(host, upper, "max", measure) if upper else None
+            most = min(most, far_end or most)
+            is_idle = may_idle and lower == device and _is_idle(host, device, upper)
+            kind = host.read(lower / "vendor"), host.read(lower / "device"), most
+            links.append(Link(lower.name, measure, value, most, far_end is not None, is_idle, kind))
+    return links
 
 
-def _width(device: Path, which: str) -> int | None:
-    width = read_number(device / f"{which}_link_width")
-    return width if width in _WIDTHS else None
+def _is_idle(host: Host, gpu: Path, port: Path | None) -> bool:
+    speed = _read(host, gpu, "current", "speed")
+    limits = [_read(host, end, "max", "speed") for end in (gpu, port) if end]
+    return speed is not None and speed < min(filter(None, limits), default=0)
 
 
-CHECK = Check("pcie", look_at, (GPU_NARROW, NIC_NARROW))
+def _read(host: Host, device: Path, which: str, measure: Measure) -> float | None:
+    found = re.match(r"[0-9]+(\.[0-9]+)?", host.read(device / f"{which}_link_{measure}") or "")
+    return float(found[0]) if found and (measure == "speed" or float(found[0]) in _WIDTHS) else None
+
+
+CHECK = Check("pcie", look_at, (GPU_NARROW, NIC_NARROW, NIC_SLOW))

@@ -1,117 +1,205 @@
 """InfiniBand and RoCE ports: there, up, at their rate, steady, and with an address.
 
-An uncabled port looks just like one whose cable has failed. So a port counts only with evidence that it is in use: the
-settings name it, the agent has seen it up, or its counters say that it has been.
+An uncabled port looks just like one whose cable has failed, and a management port like one that jobs use. So, unless
+the settings name the ports, one counts only with evidence: the agent has seen it up, or its counters say that it has
+been. An Ethernet port takes its node out only if it has carried RDMA traffic.
 """
 
-import os
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable, Iterator
 
-from faultledger.model.levels import PRE_SEPARATE, SEPARATE, SUB_HEALTH
-from faultledger.model.names import matches
-from faultledger.node.checks.check import HOUR_SECONDS, Check, Code, Finding, Look, Sound, all_told
-from faultledger.node.host import names_in, pci_address, read, read_number
+from faultledger.model.levels import FREE_RESTART, PRE_SEPARATE, SEPARATE, SUB_HEALTH
+from faultledger.model.names import device_key, matches
+from faultledger.node.checks.check import (
+    HOUR_SECONDS,
+    Check,
+    Code,
+    Faulty,
+    Finding,
+    Look,
+    Sound,
+    Unsure,
+    all_told,
+    with_counters,
+)
+from faultledger.node.checks.ports import Port, find_ports, word
+from faultledger.node.host import MELLANOX, Host, is_pci_address
 
 MISSING = Code("nic-missing", SEPARATE, looks=2)
 DOWN = Code("link-down", SEPARATE, looks=2)
 SLOW = Code("link-slow", PRE_SEPARATE, looks=2)
 FLAPPING = Code("link-flapping", PRE_SEPARATE)
 NO_ADDRESS = Code("roce-gid-missing", PRE_SEPARATE, looks=2)
+HUNG = Code("nic-hung", FREE_RESTART, reboot=True, looks=2)
 
 FLAPS_AN_HOUR = 3  # a switch that reboots causes one or two on every node
 _LEAST_PEERS = 3
 _GIDS_READ = 16
 _INTERFACE_UP = 0x1
-
-
-@dataclass(frozen=True)
-class Port:
-    name: str  # such as mlx5_0:1
-    key: str  # by PCI address where there is one, since the names shift when a card is lost
-    path: Path
-    card: Path
-    state: str | None
-    roce: bool
-
-    @property
-    def active(self) -> bool:
-        return (self.state or "").startswith("ACTIVE")
-
-    @property
-    def interface(self) -> Path | None:
-        """The network interface of a RoCE port, unless a container has taken it."""
-        names = names_in(self.card / "device/net") if self.roce else []
-        return self.card / "device/net" / names[0] if len(names) == 1 else None
+_TRAFFIC = ("rx_write_requests", "rx_read_requests", "rx_atomic_requests")
+_ERRORS = (
+    "counters/link_downed", "counters/link_error_recovery", "counters/symbol_error", "counters/port_rcv_errors",
+    "counters/local_link_integrity_errors", "counters/port_xmit_discards", "hw_counters/rx_drops",
+    "hw_counters/retrans_timeout_events", "hw_counters/unresponsive_remote_events",
+)  # fmt: skip
 
 
 def look_at(look: Look) -> Iterator[Finding]:
-    ports = list(_ports(look))
+    host, patterns, ports = look.host, look.settings.ports, list(find_ports(look))
     used: dict[str, str] = look.memory.lasting.setdefault("used", {})
-    if not (ports or used or look.settings.ports):
+    if not (ports or used or patterns):
         return
-    active = [port for port in ports if port.active]
-    if len(active) >= len(used):
+    if sum(port.active for port in ports) >= len(used):
         used.clear()  # as many are up as ever: a cable or a card may have moved
     used |= {port.key: port.name for port in ports if _is_in_use(look, port) or port.key in used}
-
-    def is_ignored(key: str, name: str) -> bool:
-        return look.settings.ignores(name, name.rpartition(":")[0], key.rpartition(":")[0])
-
-    named = [port for port in ports if any(_is_named(port.name, pattern) for pattern in look.settings.ports)]
-    wanted = [port for port in ports if (port in named or port.key in used) and not is_ignored(port.key, port.name)]
+    if patterns:
+        wanted = [port for port in ports if any(map(port.is_named, patterns)) and not port.is_ignored]
+        minor = set()
+    else:
+        wanted = [port for port in ports if port.key in used and not port.is_ignored]
+        minor = _without_rdma(look, wanted)
     up = [port for port in wanted if port.active]
     unreadable = [f"the state of {port.name}" for port in wanted if port.state is None]
 
-    keys = {port.key for port in ports}
-    gone = [f"{name} ({key})" for key, name in used.items() if key not in keys and not is_ignored(key, name)]
-    gone += [pattern for pattern in look.settings.ports if not any(_is_named(port.name, pattern) for port in ports)]
-    yield look.unless_starting(MISSING.judge([f"port {name} is not there" for name in gone]))
+    def graded(judge: Callable[[list[Port]], Finding], ports: list[Port]) -> Finding:
+        """Trouble on a port that no job is known to need only marks the node."""
+        finding = judge([port for port in ports if port.key not in minor])
+        lesser = judge([port for port in ports if port.key in minor])
+        if isinstance(lesser, Faulty) and not isinstance(finding, Faulty):
+            finding = lesser.code.at(SUB_HEALTH).faulty(f"{lesser.message}; it has carried no RDMA traffic")
+        return _with_errors(host, finding, ports)
+
+    missing = list(_missing(look, ports, used, minor))
+    yield from map(look.unless_starting, missing)
+    gone = any(isinstance(finding, Faulty) and finding.code.level != SUB_HEALTH for finding in missing)
 
     down = [port for port in wanted if port.state and not port.active]
     ever_up = [port for port in wanted if look.best(f"up {port.key}", port.active)]
-    # A job that runs on while a port has been down since before the agent came does not need that port.
-    code = DOWN if any(port in ever_up for port in down) else DOWN.at(PRE_SEPARATE)
+
+    def judge_down(ports: list[Port]) -> Finding:
+        # A job that runs on while a port has been down since before the agent came does not need that port.
+        code = DOWN if any(port in ever_up for port in ports) else DOWN.at(PRE_SEPARATE)
+        return code.judge([_describe(host, port) for port in ports])
+
     if down or not gone:  # a port that has vanished has not come up
-        yield look.unless_starting(all_told(code.judge([_describe(port) for port in down]), unreadable))
-    whole = not gone and len(up) == len(wanted)
-    for finding in (_rates(look, up), _addresses(look, up)):
+        yield look.unless_starting(all_told(graded(judge_down, down), unreadable))
+    whole = not gone and all(port.active or port.key in minor for port in wanted)
+    for finding in (graded(lambda some: _rates(look, some), up), graded(lambda some: _addresses(look, some), up)):
         if whole or not isinstance(finding, Sound):
             yield look.unless_starting(finding)
-    yield from _flaps(look, wanted)
+    if isinstance(flaps := graded(lambda some: _flaps(look, some), wanted), Faulty | Sound):
+        yield flaps
+    yield from _efa(look, wanted)
 
 
-def _ports(look: Look) -> Iterator[Port]:
-    folder = look.host.sys / "class/infiniband"
-    for name in names_in(folder):
-        card = folder / name
-        if os.path.lexists(card / "device/physfn"):
-            continue  # an SR-IOV function
-        place = pci_address(card / "device") or name
-        for number in names_in(card / "ports"):
-            path = card / "ports" / number
-            # Even reading some restricted functions floods the kernel log, so an ignored port is left alone.
-            ignored = look.settings.ignores(name, f"{name}:{number}", place)
-            state = None if ignored else _word(path / "state")
-            roce = not ignored and read(path / "link_layer") == "Ethernet"
-            yield Port(f"{name}:{number}", f"{place}:{number}", path, card, state, roce)
+def _without_rdma(look: Look, ports: list[Port]) -> set[str]:
+    """The keys of the Ethernet ports that have never been seen to carry RDMA traffic, those that are gone included."""
+    memory = look.memory.lasting
+    minor, carriers = set(memory.get("without RDMA", ())), set(memory.get("with RDMA", ()))
+    for port in ports:
+        if port.roce and port.key not in carriers:
+            (carriers if _has_traffic(look.host, port) else minor).add(port.key)
+    minor -= carriers
+    memory["without RDMA"], memory["with RDMA"] = sorted(minor), sorted(carriers)
+    return minor
 
 
-def _word(path: Path) -> str | None:
-    """From a line such as `4: ACTIVE`."""
-    return (read(path) or "").rpartition(":")[2].strip() or None
+def _has_traffic(host: Host, port: Port) -> bool:
+    # RDMA over a bond has a device of its own, such as mlx5_bond_0.
+    if port.interface and host.exists(port.interface / "bonding_slave") and "bond" not in port.card.name:
+        return False
+    requests = [host.read_number(port.path / "hw_counters" / name) for name in _TRAFFIC]
+    if any(count is not None for count in requests):
+        return any(requests)
+    return bool(host.read_number(port.path / "counters/port_rcv_data"))
 
 
-def _is_named(name: str, pattern: str) -> bool:
-    return matches(pattern, name) or matches(pattern, name.rpartition(":")[0])
+def _missing(look: Look, ports: list[Port], used: dict[str, str], minor: set[str]) -> Iterator[Finding]:
+    patterns, keys = look.settings.ports, {port.key for port in ports}
+    listed: dict[str, list[str]] = look.memory.lasting.setdefault("named", {})  # the keys that each pattern has meant
+    meant = {pattern: [port.key for port in ports if port.is_named(pattern)] for pattern in patterns}
+    # While one is missing, the names of the others may have shifted.
+    is_whole = all(len(now) >= len(listed.get(pattern, ())) for pattern, now in meant.items())
+    listed |= {pattern: now for pattern, now in meant.items() if now and (is_whole or pattern not in listed)}
+    if patterns:
+        expected = {key: used.get(key, pattern) for pattern in patterns for key in listed.get(pattern, ())}
+    else:
+        expected = used
+    gone = {
+        key: f"port {name} ({key}) is not there"
+        for key, name in expected.items()
+        if key not in keys
+        and not look.settings.ignores(name, name.rpartition(":")[0], place := key.rpartition(":")[0])
+        and not _is_lent(look.host, place)
+    }
+    unseen = []
+    for pattern in patterns:
+        is_explained = pattern in listed and not expected.keys() <= keys
+        if meant[pattern] or is_explained or look.settings.ignores(pattern):
+            continue
+        names = ", ".join(dict.fromkeys(port.card.name for port in ports)) or "none"
+        message = f"`ports` names {pattern}, which is not there: the node has {names}"
+        if _has_lent_a_card(look.host, ports):
+            yield Unsure(f"port {pattern} is not there, and a container or a virtual machine may have it", needed=False)
+        elif ports and not any(_is_alike(pattern, port) for port in ports):
+            yield Unsure(message)  # a mistake in the settings is likelier than a fault, and is on every node
+        else:
+            unseen.append(message)
+    if needed := [message for key, message in gone.items() if key not in minor]:
+        yield MISSING.judge(needed + unseen)
+    elif unseen:  # no running job can be using a port that was never there
+        yield MISSING.at(PRE_SEPARATE).judge(unseen)
+    else:
+        yield MISSING.at(SUB_HEALTH).judge(list(gone.values()))
 
 
-def _describe(port: Port) -> str:
-    physical = _word(port.path / "phys_state")
+def _is_alike(pattern: str, port: Port) -> bool:
+    """Whether a name differs from one of the port's in its numbers alone."""
+    names = (port.name, port.card.name, *port.interfaces)
+    shape = re.sub("[0-9]+", "0", device_key(pattern))
+    return is_pci_address(f"{device_key(pattern)}.0"[:12]) or any(
+        matches(shape, re.sub("[0-9]+", "0", name.lower())) for name in names
+    )
+
+
+def _is_lent(host: Host, address: str) -> bool:
+    """Whether the card is on the bus, and a virtual machine or another network namespace may have its RDMA device."""
+    driver = host.link_name(host.sys / "bus/pci/devices" / address / "driver")
+    is_exclusive = host.read(host.sys / "module/ib_core/parameters/netns_mode") in ("N", "0")
+    return "vfio" in driver or (bool(driver) and is_exclusive)
+
+
+def _has_lent_a_card(host: Host, ports: list[Port]) -> bool:
+    cards = {device.address for device in host.pci_devices() if device.vendor == MELLANOX} - host.switch_managers()
+    return any(_is_lent(host, address) for address in cards - {port.place for port in ports})
+
+
+def _describe(host: Host, port: Port) -> str:
+    physical = word(host, port.path / "phys_state")
     hint = ": no subnet manager has set it up" if port.state == "INIT" else ""
     return f"port {port.name} is {port.state}" + (f" ({physical})" if physical else "") + hint
+
+
+def _with_errors(host: Host, finding: Finding, ports: list[Port]) -> Finding:
+    """With the error counters of the ports that a fault names."""
+    named = [port for port in ports if isinstance(finding, Faulty) and f"port {port.name} " in finding.message]
+    counts = {
+        f"{port.name}.{file.partition('/')[2]}": host.read_number(port.path / file)
+        for port in named
+        for file in _ERRORS
+    }
+    return with_counters(finding, {name: count for name, count in counts.items() if count is not None})
+
+
+def _efa(look: Look, ports: list[Port]) -> Iterator[Finding]:
+    """After one command with no completion, the driver gives the device up. Its other counters may blame a peer."""
+    host = look.host
+    counts = {port: host.read_number(port.card / "hw_counters/no_completion_cmds") for port in ports if not port.roce}
+    if any(count is not None for count in counts.values()):
+        hung = [f"port {port.name} has stopped answering its driver" for port, count in counts.items() if count]
+        yield _with_errors(host, HUNG.judge(hung), ports)
+    if any(host.link_name(port.card / "device/driver") == "efa" for port in ports):
+        yield Unsure("EFA shows its links as up whatever happens", needed=False)
 
 
 def _is_in_use(look: Look, port: Port) -> bool:
@@ -122,27 +210,28 @@ def _is_in_use(look: Look, port: Port) -> bool:
     asked.append(port.key)
     if port.active:
         return True
-    if (interface := port.interface) and (flags := read_number(interface / "flags")) is not None:
+    if (interface := port.interface) and (flags := look.host.read_number(interface / "flags")) is not None:
         if not flags & _INTERFACE_UP:
             return False  # switched off on purpose
-        if read_number(interface / "carrier_up_count"):
+        if look.host.read_number(interface / "carrier_up_count"):
             return True
-    return any(read_number(port.path / "counters" / name) for name in ("link_downed", "port_rcv_data"))
+    return any(look.host.read_number(port.path / "counters" / name) for name in ("link_downed", "port_rcv_data"))
 
 
 def _rates(look: Look, ports: list[Port]) -> Finding:
-    rates = {port: _rate(port) for port in ports}
+    rates = {port: _rate(look.host, port) for port in ports}
     alike: dict[tuple[object, ...], list[Port]] = {}
     slow = []
     for port, rate in rates.items():
         if rate is None:
             continue
         least = look.best(f"rate {port.key}", rate)
-        named = not look.settings.ports or any(_is_named(port.name, pattern) for pattern in look.settings.ports)
-        if look.settings.port_rate and named:
+        if look.settings.port_rate:
             least = look.settings.port_rate
         else:
-            alike.setdefault((port.roce, read(port.card / "board_id"), read(port.path / "sm_lid")), []).append(port)
+            alike.setdefault(
+                (port.roce, look.host.read(port.card / "board_id"), look.host.read(port.path / "sm_lid")), []
+            ).append(port)
         if rate < least:
             slow.append(f"port {port.name} runs at {rate:g} Gb/s, not {least:g}")
     if slow:
@@ -157,8 +246,8 @@ def _rates(look: Look, ports: list[Port]) -> Finding:
     return all_told(SLOW.sound(), [f"the rate of {port.name}" for port in ports if rates[port] is None])
 
 
-def _rate(port: Port) -> float | None:
-    found = re.match(r"([0-9]+(\.[0-9]+)?) Gb/sec", read(port.path / "rate") or "")
+def _rate(host: Host, port: Port) -> float | None:
+    found = re.match(r"([0-9]+(\.[0-9]+)?) Gb/sec", host.read(port.path / "rate") or "")
     return float(found[1]) if found else None
 
 
@@ -166,28 +255,29 @@ def _addresses(look: Look, ports: list[Port]) -> Finding:
     """RoCE v2 needs a GID made from an IP address, and the kernel drops that GID when the address goes."""
     lost = []
     for port in ports:
-        if port.interface and (port.path / "gids").is_dir():
-            gids = (read(port.path / "gids" / str(index)) or "" for index in range(_GIDS_READ))
+        if port.interface and look.host.exists(port.path / "gids"):
+            gids = (look.host.read(port.path / "gids" / str(index)) or "" for index in range(_GIDS_READ))
             routable = any(gid.strip("0:") and not gid.startswith("fe80") for gid in gids)
             if routable < look.best(f"gid {port.key}", routable):
                 lost.append(f"port {port.name} has no GID for an IP address")
     return NO_ADDRESS.judge(lost)
 
 
-def _flaps(look: Look, ports: list[Port]) -> Iterator[Finding]:
+def _flaps(look: Look, ports: list[Port]) -> Finding:
     drops = {}
     for port in ports:
         interface = port.interface
-        count = read_number(interface / "carrier_down_count") if interface else None
+        count = look.host.read_number(interface / "carrier_down_count") if interface else None
         if count is None:
-            count = read_number(port.path / "counters/link_downed")
+            count = look.host.read_number(port.path / "counters/link_downed")
         if count is not None:
             if look.host.uptime() < look.settings.boot_grace:
                 look.memory.this_boot.pop(f"drops {port.key}", None)  # links bounce while they are being set up
             drops[port.name] = look.rise(f"drops {port.key}", count, HOUR_SECONDS)
     flapping = [f"port {name} went down {n} times in an hour" for name, n in drops.items() if n >= FLAPS_AN_HOUR]
-    if flapping or (not any(drops.values()) and (drops or not ports)):  # it ends only with an hour of calm
-        yield FLAPPING.judge(flapping)
+    if flapping or (not any(drops.values()) and (drops or not ports)):
+        return FLAPPING.judge(flapping)
+    return Unsure("flapping ends only with an hour of calm")
 
 
-CHECK = Check("rdma", look_at, (MISSING, DOWN, SLOW, FLAPPING, NO_ADDRESS), every=20)
+CHECK = Check("rdma", look_at, (MISSING, DOWN, SLOW, FLAPPING, NO_ADDRESS, HUNG), every=20)

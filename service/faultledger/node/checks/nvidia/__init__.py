@@ -9,10 +9,11 @@ import msgspec
 
 from faultledger.model.levels import PRE_SEPARATE, RESTART
 from faultledger.node.checks.check import Check, Code, Finding, Look, Unsure
-from faultledger.node.checks.nvidia import ecc, fabric, nvlink, recovery, slowdown
+from faultledger.node.checks.nvidia import ecc, fabric, fabric_manager, nvlink, recovery, slowdown
 from faultledger.node.checks.nvidia.reading import Driver, Error, Gpu, error_name
-from faultledger.node.host import NVIDIA, link_name, read, read_fields
+from faultledger.node.host import NVIDIA, Host, PciDevice
 from faultledger.node.inventory import gpus_on_bus
+from faultledger.node.programs import Finished
 from faultledger.node.settings import AgentSettings
 from faultledger.node.state import Identity
 
@@ -24,7 +25,19 @@ LOST = Code("gpu-lost", RESTART, reboot=True, looks=2)
 _JUDGES = (ecc.judge, recovery.judge, slowdown.judge, nvlink.judge, fabric.judge)
 _GPU_CODES = (LOST, *ecc.CODES, recovery.NEEDED, slowdown.SLOWED, nvlink.DOWN, fabric.UNHEALTHY)
 _ABOUT_THE_AGENT = (Error.LIBRARY_NOT_FOUND, Error.NO_PERMISSION, Error.OPERATING_SYSTEM)
-_DISPENSABLE = ("serial", "model", "instances", "sram_worn")  # `verify` can pass without these readings
+_DISPENSABLE = (
+    "serial",
+    "model",
+    "instances",
+    "sram_worn",
+    "links_asleep",
+    "counters",
+)  # `verify` can pass without them
+_JUDGED = (Error.RESET_REQUIRED, Error.CORRUPTED_INFOROM)
+_3D_CONTROLLER = 0x0302
+_LIBRARY = "libnvidia-ml.so.1"
+_MULTIARCH = f"usr/lib/{os.uname().machine}-linux-gnu"
+_LIBRARY_FOLDERS = (_MULTIARCH, "usr/lib64", "home/kubernetes/bin/nvidia/lib64", "usr/local/nvidia/lib64", "usr/lib")
 _NO_HANDLE = (Error.NOT_FOUND, Error.GPU_NOT_FOUND, Error.INSUFFICIENT_POWER, Error.IRQ_ISSUE, Error.UNKNOWN)
 
 
@@ -33,38 +46,63 @@ def check(settings: AgentSettings) -> Check:
 
 
 def look_at(look: Look) -> Iterator[Finding]:
-    addresses = []
-    for gpu in gpus_on_bus(look.host):
-        if gpu.vendor != NVIDIA or link_name(gpu.path / "driver") == "vfio-pci":  # given to a virtual machine
-            continue
-        if look.settings.ignores(gpu.address):
+    host, addresses = look.host, []
+    gpus = [gpu for gpu in gpus_on_bus(host) if gpu.vendor == NVIDIA]
+    for gpu in gpus:
+        # NVML knows nothing of a GPU that another driver has, as when it is given to a virtual machine.
+        if look.settings.ignores(gpu.address) or host.link_name(gpu.path / "driver") not in ("", "nvidia"):
             yield from (code.sound(look.gpu_id(gpu.address)) for code in _GPU_CODES)
         else:
             addresses.append(gpu.address)
     if not addresses:
+        yield from _none_to_ask(look, gpus)
         return
-    look.driver = read(look.host.sys / "module/nvidia/version")
-    if look.host.live:
-        yield from _ask_nvml(look, addresses)
+    look.driver = host.read(host.sys / "module/nvidia/version")
+    probe = [sys.executable, "-S", "-P", "-m", "faultledger.node.nvml_probe", *addresses]
+    libraries = [look.settings.nvml_library] if look.settings.nvml_library else find_libraries(host, look.driver)
+    env = {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "FAULTLEDGER_NVML": os.pathsep.join(libraries)}
+    if done := host.ask("nvidia", probe, look.settings.nvml_timeout, env):
+        yield from _read_probe(look, addresses, done)
     else:
         _identify_from_proc(look, addresses)
         yield Unsure("NVML is not asked under --root")
 
 
+def find_libraries(host: Host, driver: str | None) -> list[str]:
+    """NVML wherever drivers install it, and first the copies that are of the loaded driver's version."""
+    paths = (str(path) for folder in _LIBRARY_FOLDERS for path in host.installed(f"{folder}/{_LIBRARY}"))
+    found = sorted(dict.fromkeys(paths), key=lambda path: not path.endswith(f".{driver}"))
+    # With no such copy, the loader's own search goes first, so that LD_LIBRARY_PATH counts.
+    return found if found and found[0].endswith(f".{driver}") else [_LIBRARY, *found]
+
+
+def _none_to_ask(look: Look, gpus: list[PciDevice]) -> Iterator[Finding]:
+    """The kernel's own driver takes the GPUs when NVIDIA's fails to install. A card for a screen may well have it."""
+    drivers = {
+        look.host.link_name(gpu.path / "driver")
+        for gpu in gpus
+        if gpu.kind == _3D_CONTROLLER and not look.settings.ignores(gpu.address)
+    }
+    if wrong := sorted(driver for driver in drivers if driver.lower().startswith(("nouveau", "nova"))):
+        yield look.unless_starting(NO_DRIVER.faulty(f"{wrong[0]} has the GPUs, and NVIDIA's driver has none"))
+    elif gpus:
+        yield NO_DRIVER.sound()
+        yield Unsure("every NVIDIA GPU is ignored or belongs to another driver", needed=False)
+
+
 def _identify_from_proc(look: Look, addresses: list[str]) -> None:
-    folder = look.host.proc / "driver/nvidia"
-    if version := re.search(r"NVRM version:.*?\s([0-9]+(\.[0-9]+)+)\s", read(folder / "version") or ""):
+    host, folder = look.host, look.host.proc / "driver/nvidia"
+    if version := re.search(r"NVRM version:.*?\s([0-9]+(\.[0-9]+)+)\s", host.read(folder / "version") or ""):
         look.driver = version[1]
     for address in addresses:
-        uuid = read_fields(folder / "gpus" / address / "information").get("GPU UUID", "")
+        fields = host.read_fields(folder / "gpus" / address / "information")
+        uuid = fields.get("GPU UUID", "")
         if uuid and "?" not in uuid:  # the driver prints question marks for a GPU that it has not started
-            look.identities[address] = Identity(uuid)
+            look.identities[address] = Identity(uuid, model=fields.get("Model") or None)
 
 
-def _ask_nvml(look: Look, addresses: list[str]) -> Iterator[Finding]:
+def _read_probe(look: Look, addresses: list[str], done: Finished) -> Iterator[Finding]:
     timeout = look.settings.nvml_timeout
-    probe = [sys.executable, "-S", "-P", "-m", "faultledger.node.nvml_probe", *addresses]
-    done = look.host.programs.run("nvidia", probe, timeout, {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))})
     lines = [line for line in done.output.splitlines() if line.startswith("{") and line.endswith("}")]
     driver = msgspec.json.decode(lines[0], type=Driver) if lines else None
     gpus = [msgspec.json.decode(line, type=Gpu) for line in lines[1:]]
@@ -83,6 +121,7 @@ def _ask_nvml(look: Look, addresses: list[str]) -> Iterator[Finding]:
     else:
         look.driver = driver.version
         yield from (NO_DRIVER.sound(), HUNG.sound())
+        yield from fabric_manager.judge(look, gpus)
     for gpu in gpus:
         yield from _judge(look, gpu, gpus)
 
@@ -97,10 +136,14 @@ def _judge(look: Look, gpu: Gpu, peers: list[Gpu]) -> Iterator[Finding]:
         return
     if gpu.uuid:
         yield LOST.sound(device)
+        look.counters[gpu.address] = gpu.error_counters
+        switched = fabric.is_switched(look, peers)
         if not {"serial", "instances"} & gpu.errors.keys() or gpu.errors.get("instances") == Error.NO_PERMISSION:
-            look.identities[gpu.address] = Identity(gpu.uuid, gpu.serial or None, gpu.instances or {}, gpu.model)
+            look.identities[gpu.address] = Identity(
+                gpu.uuid, gpu.serial or None, gpu.instances or {}, gpu.model, switched
+            )
     for name, error in gpu.errors.items():
-        if error != Error.RESET_REQUIRED and name not in _DISPENSABLE:
+        if error not in _JUDGED and name not in _DISPENSABLE:
             yield Unsure(f"NVML gives {error_name(error)} for `{name}` of the GPU at {gpu.address}")
     for judge in _JUDGES:
         yield from judge(look, gpu, device, peers)

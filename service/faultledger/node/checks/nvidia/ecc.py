@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from faultledger.model.levels import FREE_RESTART, MANUALLY_SEPARATE, SUB_HEALTH
-from faultledger.node.checks.check import Code, Finding, Look
-from faultledger.node.checks.nvidia.reading import Gpu
+from faultledger.model.levels import FREE_RESTART, MANUALLY_SEPARATE, PRE_SEPARATE, SUB_HEALTH
+from faultledger.node.checks.check import Code, Finding, Look, Unsure
+from faultledger.node.checks.nvidia.reading import Error, Gpu
 
 # The error's own Xid stops the job that it hit. What is left to do is a reset, which can wait for the others.
 UNCORRECTABLE = Code("gpu-ecc-uncorrectable", FREE_RESTART)
@@ -12,12 +12,20 @@ CORRECTED = Code("gpu-ecc-corrected", SUB_HEALTH)
 REMAP_PENDING = Code("gpu-remap-pending", FREE_RESTART)
 REMAP_FAILED = Code("gpu-remap-failed", MANUALLY_SEPARATE)
 SRAM_WORN = Code("gpu-sram-worn", MANUALLY_SEPARATE)
-CODES = (UNCORRECTABLE, CORRECTED, REMAP_PENDING, REMAP_FAILED, SRAM_WORN)
+# It holds the record of bad memory, and no reset fixes it.
+INFOROM = Code("gpu-inforom-corrupt", PRE_SEPARATE, looks=2)
+CODES = (UNCORRECTABLE, CORRECTED, REMAP_PENDING, REMAP_FAILED, SRAM_WORN, INFOROM)
 
 MOST_CORRECTED = 20_000_000
 
 
 def judge(_: Look, gpu: Gpu, device: str, __: list[Gpu]) -> Iterator[Finding]:
+    if Error.CORRUPTED_INFOROM in gpu.errors.values():
+        yield INFOROM.faulty("NVML finds the GPU's InfoROM corrupt", device)
+    elif not {"handle", "uncorrected", "remapping"} & gpu.errors.keys():
+        yield INFOROM.sound(device)
+    if gpu.remapping is None and gpu.instances:
+        yield Unsure("NVML does not show remapped rows while MIG has instances", needed=False)
     if gpu.uncorrected is not None:
         message = f"{gpu.uncorrected:,} uncorrectable memory errors since the GPU's last reset"
         yield UNCORRECTABLE.judge([message] * (gpu.uncorrected > 0), device)

@@ -1,39 +1,87 @@
 """A GPU behind NVSwitches has joined their fabric, without which CUDA does not start, and the fabric is well."""
 
+import re
 from collections.abc import Iterator
 
 from faultledger.model.levels import PRE_SEPARATE, SUB_HEALTH
-from faultledger.node.checks.check import Code, Finding, Look
-from faultledger.node.checks.nvidia.reading import Gpu, error_name
-from faultledger.node.inventory import count_nvswitches
+from faultledger.node.checks.check import Code, Finding, Look, Unsure
+from faultledger.node.checks.nvidia.reading import Fabric, Gpu, error_name
+from faultledger.node.inventory import gpus_on_bus, has_nvswitches
 
 UNHEALTHY = Code("gpu-fabric", PRE_SEPARATE, looks=2)
 
-_NO_FABRIC, _NOT_STARTED, _COMPLETED = 0, 1, 3
-# Two-bit fields of the health mask, by their shift. In each, 0 is "not supported", 1 is true and 2 is false.
-_TRUE = 1
-_DEGRADED_BANDWIDTH = 0
-_TROUBLES = {2: "a route is being recovered", 4: "a route is unhealthy", 6: "it is recovering from an access time-out"}
+NO_FABRIC, _NOT_STARTED, _COMPLETED = 0, 1, 3
+_SWITCHED_LINKS = 18
+_SWITCHED_MODEL = re.compile(r"\bG?B[1-3]00\b")
+_SETTINGS = "usr/share/nvidia/nvswitch/fabricmanager.cfg"
+# Two-bit fields of the health mask, by their shift and the value that tells of trouble. They are graded as the driver
+# grades them for its summary, which older drivers do not give.
+_UNHEALTHY = {
+    (4, 1): "a route is unhealthy",
+    (6, 1): "it is recovering from an access time-out",
+    (12, 2): "the GPU has no partition",
+}
+_LIMITED = {
+    (0, 1): "bandwidth is degraded",
+    (2, 1): "a route is being updated",
+    (14, 2): "the fabric manager is disconnected",
+}
 _MISCONFIGURED, _CONFIGURED_WELL = 8, 1  # four bits; the values above name a mistake
+_SUMMARY_HEALTHY, _SUMMARY_UNHEALTHY, _SUMMARY_LIMITED = 1, 2, 3
 
 
-def judge(look: Look, gpu: Gpu, device: str, _: list[Gpu]) -> Iterator[Finding]:
-    if (fabric := gpu.fabric) is None or fabric.state == _NO_FABRIC:
+def is_switched(look: Look, gpus: list[Gpu]) -> bool:
+    """Since Blackwell no switch is on the PCI bus, nor is one in a virtual machine that shares its board."""
+    return has_nvswitches(look.host) or any(map(_has_a_fabric, gpus))
+
+
+def _has_a_fabric(gpu: Gpu) -> bool:
+    state = gpu.fabric.state if gpu.fabric else NO_FABRIC
+    if state == _NOT_STARTED:  # which a card with no switch to join may say too
+        return (gpu.links_up or 0) >= _SWITCHED_LINKS or _SWITCHED_MODEL.search(gpu.model or "") is not None
+    return state != NO_FABRIC
+
+
+def waits_for_partition(look: Look) -> bool:
+    """Where virtual machines share the switches, a GPU joins the fabric only when its partition is activated."""
+    host = look.host
+    settings = (host.read(path) or "" for path in host.installed(_SETTINGS))
+    return any("vfio" in host.link_name(gpu.path / "driver") for gpu in gpus_on_bus(host)) or any(
+        re.search(r"^\s*FABRIC_MODE\s*=\s*[1-9]", text, re.MULTILINE) for text in settings
+    )
+
+
+def judge(look: Look, gpu: Gpu, device: str, peers: list[Gpu]) -> Iterator[Finding]:
+    if (fabric := gpu.fabric) is None:
         return
-    ever_started = look.best(f"fabric {gpu.address}", fabric.state) > _NOT_STARTED
-    if not (ever_started or count_nvswitches(look.host)):
-        return  # nothing shows that there is a fabric to join
-    if fabric.state != _COMPLETED:
-        troubles = ["the GPU has not joined the NVLink fabric; is the fabric manager running?"]
-    elif fabric.status:
-        troubles = [f"the GPU failed to join the NVLink fabric: {error_name(fabric.status)}"]
-    else:
-        troubles = [
-            f"NVLink fabric: {text}" for shift, text in _TROUBLES.items() if fabric.health >> shift & 3 == _TRUE
-        ]
-        if (mistake := fabric.health >> _MISCONFIGURED & 0xF) > _CONFIGURED_WELL:
-            troubles.append(f"NVLink fabric: incorrect configuration {mistake}")
-    if not troubles and fabric.health >> _DEGRADED_BANDWIDTH & 3 == _TRUE:
-        yield UNHEALTHY.at(SUB_HEALTH).faulty("NVLink fabric: bandwidth is degraded", device)
-    else:
-        yield look.unless_starting(UNHEALTHY.judge(troubles, device))
+    has_joined = look.best(f"fabric {gpu.address}", fabric.state) > _NOT_STARTED
+    if fabric.state == _COMPLETED:
+        yield look.unless_starting(_health(fabric, device))
+    elif gpu.has_mig_on:  # the driver does not register such a GPU
+        yield UNHEALTHY.sound(device)
+    elif fabric.state == NO_FABRIC:
+        twins = [peer.fabric for peer in peers if peer.model == gpu.model]
+        if has_joined or any(twin and twin.state == _COMPLETED for twin in twins):
+            yield look.unless_starting(UNHEALTHY.faulty("the GPU no longer sees the NVLink fabric", device))
+    elif waits_for_partition(look):
+        yield UNHEALTHY.sound(device)
+        yield Unsure("the NVSwitches are shared, and a GPU's partition is not active", needed=False)
+    elif has_joined or is_switched(look, peers):
+        message = "the GPU has not joined the NVLink fabric; is the fabric manager running?"
+        yield look.unless_starting(UNHEALTHY.faulty(message, device))
+
+
+def _health(fabric: Fabric, device: str) -> Finding:
+    if fabric.status:
+        return UNHEALTHY.faulty(f"the GPU failed to join the NVLink fabric: {error_name(fabric.status)}", device)
+    unhealthy, limited = (
+        [text for (shift, value), text in fields.items() if fabric.health >> shift & 3 == value]
+        for fields in (_UNHEALTHY, _LIMITED)
+    )
+    if (mistake := fabric.health >> _MISCONFIGURED & 0xF) > _CONFIGURED_WELL:
+        unhealthy.append(f"incorrect configuration {mistake}")
+    summary = fabric.summary or (_SUMMARY_UNHEALTHY if unhealthy else _SUMMARY_LIMITED if limited else _SUMMARY_HEALTHY)
+    if summary not in (_SUMMARY_UNHEALTHY, _SUMMARY_LIMITED):
+        return UNHEALTHY.sound(device)
+    code, word = (UNHEALTHY, "unhealthy") if summary == _SUMMARY_UNHEALTHY else (UNHEALTHY.at(SUB_HEALTH), "limited")
+    return code.faulty(f"NVLink fabric: {'; '.join(unhealthy + limited) or f'the driver calls it {word}'}", device)

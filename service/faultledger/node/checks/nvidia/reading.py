@@ -14,6 +14,7 @@ class Error(IntEnum):
     DRIVER_NOT_LOADED = 9
     IRQ_ISSUE = 11
     LIBRARY_NOT_FOUND = 12
+    CORRUPTED_INFOROM = 14
     GPU_IS_LOST = 15
     RESET_REQUIRED = 16
     OPERATING_SYSTEM = 17
@@ -34,12 +35,15 @@ class Driver(Struct):
 class Remapping(Struct):
     pending: bool
     failed: bool
+    corrected: int | None = None  # rows
+    uncorrected: int | None = None
 
 
 class Fabric(Struct):
     state: int
     status: int
     health: int
+    summary: int = 0
 
 
 class Gpu(Struct):
@@ -57,5 +61,22 @@ class Gpu(Struct):
     remapping: Remapping | None = None
     recovery_action: int | None = None
     clock_events: int | None = None
-    links_up: int | None = None
+    links: dict[int, bool] | None = None
+    links_asleep: int | None = None
     fabric: Fabric | None = None
+    counters: dict[str, int] | None = None
+
+    @property
+    def links_up(self) -> int | None:
+        return None if self.links is None else sum(self.links.values()) + (self.links_asleep or 0)
+
+    @property
+    def has_mig_on(self) -> bool:
+        return self.instances is not None
+
+    @property
+    def error_counters(self) -> dict[str, int]:
+        counts = {"ecc_corrected": self.corrected, "ecc_uncorrected": self.uncorrected}
+        if rows := self.remapping:
+            counts |= {"remapped_rows_corrected": rows.corrected, "remapped_rows_uncorrected": rows.uncorrected}
+        return {name: count for name, count in counts.items() if count is not None} | (self.counters or {})

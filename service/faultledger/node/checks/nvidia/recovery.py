@@ -2,28 +2,31 @@
 
 from collections.abc import Iterator
 
+from faultledger.formats.kernel.xid import RECOVERY_ACTIONS, RecoveryAction
 from faultledger.model.levels import FREE_RESTART, PRE_SEPARATE, RESTART
 from faultledger.node.checks.check import Code, Finding, Look
 from faultledger.node.checks.nvidia.reading import Error, Gpu
+from faultledger.node.users import gpu_users
 
 NEEDED = Code("gpu-recovery-needed", RESTART)
 
-_RESET = 1
-# By nvmlDeviceGpuRecoveryAction_t.
-_ACTIONS = {
-    _RESET: (NEEDED, "a reset"),
-    2: (NEEDED.at(RESTART, reboot=True), "a reboot"),
-    3: (NEEDED, "peer-to-peer traffic to be drained"),
-    4: (NEEDED.at(FREE_RESTART), "a drain and a reset"),
-    5: (NEEDED.at(PRE_SEPARATE), "its IMEX domain to be recovered"),
-    6: (NEEDED.at(RESTART, reboot=True), "a bus reset"),
-    7: (NEEDED.at(RESTART, reboot=True), "a reboot of the system"),
-}
+_RESET, _DRAIN_P2P = 1, 3
+_IDLE_LOOKS = 3
 
 
-def judge(_: Look, gpu: Gpu, device: str, __: list[Gpu]) -> Iterator[Finding]:
-    if action := gpu.recovery_action or (Error.RESET_REQUIRED in gpu.errors.values() and _RESET):
-        code, wish = _ACTIONS.get(action, (NEEDED.at(PRE_SEPARATE), f"recovery action {action}"))
-        yield code.faulty(f"the driver asks for {wish}", device)
-    elif not {"handle", "recovery_action"} & gpu.errors.keys():
-        yield NEEDED.sound(device)
+def judge(look: Look, gpu: Gpu, device: str, _: list[Gpu]) -> Iterator[Finding]:
+    number = gpu.recovery_action or (_RESET if Error.RESET_REQUIRED in gpu.errors.values() else 0)
+    idle_looks = look.memory.this_boot.pop(key := f"idle {gpu.address}", 0)
+    if not number:
+        if not {"handle", "recovery_action"} & gpu.errors.keys():
+            yield NEEDED.sound(device)
+        return
+    action = RECOVERY_ACTIONS.get(number, RecoveryAction(f"recovery action {number}", PRE_SEPARATE))
+    message = f"the driver asks for {action.wish}"
+    # The driver withdraws this request once the traffic has ended. Only one that outlasts the traffic needs a reset.
+    if number == _DRAIN_P2P and not gpu_users(look.host, look.settings.gpu_daemons):
+        look.memory.this_boot[key] = min(idle_looks + 1, _IDLE_LOOKS)
+        if idle_looks + 1 >= _IDLE_LOOKS:
+            yield NEEDED.at(FREE_RESTART).faulty(f"{message}, though nothing uses the GPUs", device)
+            return
+    yield NEEDED.at(action.level, reboot=action.reboot).faulty(message, device)
