@@ -284,3 +284,10 @@ def test_a_job_on_an_incidents_node_spends_no_retry_for_six_hours(node, at, outc
     for number in range(3):
         timeline.occur(10, f"n{number}", "link-degraded", "PreSeparateNPU")
     assert actions(timeline.add(at, "agent", job="j", message="fault"))[-1] == outcome
+
+
+def test_a_programs_own_fault_opens_no_incident_however_bad():
+    timeline = fleet(codes={"xid-31": "SeparateNPU"})
+    assert actions(strike(timeline, 10, range(4), "xid-31")) == ["isolate"] * 4
+    timeline.until(100)
+    assert not opened(timeline)

@@ -3,6 +3,7 @@
 import pytest
 
 from faultledger.core import views
+from faultledger.core.attention import attention
 from faultledger.core.policy import builtin_defaults
 from tests.core.timeline import STANDINGS, Timeline, actions
 
@@ -215,3 +216,19 @@ def test_a_retired_device_loses_its_own_names_but_its_old_line_stays_mended():
     assert (slot.aliases, slot.serial) == (["0000:5d:00"], None)
     assert timeline.add(4, node="a", device="0000:5d:00", code="xid-48", assertion="once", time=2) == []
     assert timeline.seen(only=STANDINGS) == [(2, "isolate"), (3, "release")]
+
+
+def test_a_node_that_the_guard_holds_back_is_escalated_only_when_it_goes_out():
+    timeline = checked("a", "b", guard={"max_nodes": 1})
+    timeline.occur(0, "a")
+    assert actions(xid(timeline, 1, 64, "b")) == ["degrade", "guard_tripped"]
+    assert "escalate" in actions(timeline.add(2, "release", node="a", force=True))
+
+
+def test_a_node_that_is_held_or_awaits_a_routine_check_is_not_unattended():
+    timeline = checked(*"abc")
+    timeline.add(0, "job", job="j", nodes=["b"])
+    timeline.add(1, "hold", node="a")
+    timeline.add(1, "repair", node="b", ok=True)
+    timeline.occur(1, "c")
+    assert [node.node for node in attention(timeline.state).unattended.items] == ["c"]

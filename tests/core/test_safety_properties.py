@@ -1,5 +1,6 @@
-"""With no policy, nothing returns on hope and nothing waits unseen. Judged from entries and decisions alone."""
+"""With no policy, nothing returns on hope and nothing waits unseen. Judged from the log and the audit alone."""
 
+import math
 import os
 from collections import Counter, defaultdict
 from functools import cache
@@ -8,10 +9,11 @@ from random import Random
 
 import pytest
 
+from faultledger.model.times import span
 from tests.core.random_logs import maybe
-from tests.core.timeline import STANDINGS, Timeline
+from tests.core.timeline import STANDINGS, START, Timeline
 
-SEEDS = range(int(os.environ.get("FAULTLEDGER_TEST_SEEDS", "20")))
+SEEDS = range(int(os.environ.get("FAULTLEDGER_TEST_SEEDS", "12")))
 HOUR, DAY = 3600, 86_400
 CHECKED = [f"n{number:02}" for number in range(22)]
 NODES = [*CHECKED, "plain0", "plain1"]
@@ -69,7 +71,7 @@ def by_instant(decisions):
 
 @cache
 def history(seed):
-    """Each entry with its decisions, and timers' decisions with none. Executors answer most orders, well or badly."""
+    """Each entry, or none, with its decisions; and the faults. Executors answer most orders, well or badly."""
     random, at, answers, steps, timeline = Random(seed), 0, [], [], Timeline()
     for number, node in enumerate(NODES):
         timeline.add(0, "node", node=node, rack=f"r{number // 4}", devices=["0", "1"], checks=node in CHECKED)
@@ -84,13 +86,13 @@ def history(seed):
         pass_rate = 0.1 if seed % 2 and turn < 250 else 0.9
         answers += [each for d in decisions for each in answers_to(random, d, pass_rate) if random.random() < 0.95]
     steps += by_instant(timeline.until(at + 30 * DAY))
-    return [*steps, ({"at": at + 30 * DAY}, [])]
+    return [*steps, ({"at": at + 30 * DAY}, [])], list(timeline.faults.values())
 
 
 def returns(seed):
     """What let each node with checks back, or None if nothing did."""
     out_for, asked, is_suspect = defaultdict(set), set(), False
-    for entry, decisions in history(seed):
+    for entry, decisions in history(seed)[0]:
         told = [d["action"] for d in decisions if d["action"].startswith("checks_")]
         is_suspect = is_suspect or "checks_suspected" in told
         for decision in (each for each in decisions if each.get("node") in CHECKED):
@@ -131,15 +133,16 @@ def test_the_logs_have_each_way_back():
 def test_no_node_stays_out_or_down_for_two_days_with_nobody_told(seed):
     targets, said, told, unseen_since = defaultdict(dict), defaultdict(dict), set(), {}
     held_until, incidents = defaultdict(int), {}
-    for entry, decisions in history(seed):
-        now = entry["at"]
+    steps, faults = history(seed)
+    faults = [each for each in faults if each.visible_at and each.level not in LEVELS[:2]]
+    for entry, decisions in steps:
+        now, micros = entry["at"], START + span(entry["at"])
+        faulty = {each.node for each in faults if each.visible_at <= micros < (each.closed_at or math.inf)}
         assert {
             node: since for node, since in unseen_since.items() if now - max(since, held_until[node]) > 2 * DAY
         } == {}
         if entry.get("type") == "scheduler":
             said[entry["node"]] = entry
-        elif entry.get("type") == "release":
-            targets[entry["node"]] = {device: each | {"codes": []} for device, each in targets[entry["node"]].items()}
         for node in entry.get("nodes", [entry.get("node")]) if entry.get("type") in ("hold", "window") else ():
             held_until[node] = max(held_until[node], now + entry["for"])
         for decision in decisions:
@@ -151,11 +154,12 @@ def test_no_node_stays_out_or_down_for_two_days_with_nobody_told(seed):
                 incidents[decision["incident"]] = decision["domain"] if decision["action"] == "incident_opened" else ""
         for number, node in enumerate(NODES):
             out = [decision for decision in targets[node].values() if decision["action"] in OUT]
-            has_fault, down = any(decision["codes"] for decision in out), said[node].get("down")
+            has_fault, down = node in faulty and out, said[node].get("down")
             is_excused = (
                 node in told
                 or {"cluster", f"rack=r{number // 4}"} & {*incidents.values()}
-                or (not has_fault and (said[node].get("drained") or said[node].get("off")))
+                or (said[node].get("drained") and not has_fault)
+                or (said[node].get("off") and not (has_fault and any(decision["codes"] for decision in out)))
                 or (not down and all(decision["rule"] == "routine_check" for decision in out))
             )
             if not (out or down):

@@ -220,7 +220,9 @@ def _may_return(state: State, node: Node) -> bool:
     targets = node.targets.values()
     if node.rebooted or any(repair.claimed_by for repair in node.repairs.values()):
         return False
-    if any(target.escalation or (target.unchecked_fault and target.wanted < CORDON) for target in targets):
+    if any(target.escalation or target.routine_check for target in targets):
+        return False
+    if any(target.unchecked_fault and target.wanted < CORDON for target in targets):
         return False
     is_repaired = any(fault.episode and fault.episode.repaired for fault in state.active_on(node.key))
     return not is_repaired and any(target.wanted >= CORDON for target in targets)
