@@ -1,6 +1,9 @@
 """A real agent on a synthetic machine, whose reset and reboot commands only write down that they ran."""
 
 import itertools
+import shutil
+import time
+from pathlib import Path
 
 from faultledger.embedded.process import FAULTLEDGER
 from tests.node.artifact import bare_python
@@ -31,6 +34,8 @@ class AgentNode:
         token=None,
         artifact=None,
         interval="0.2s",
+        env=None,
+        flags=(),
     ):
         self.cluster, self.root, self.name = cluster, root, name
         self.machine = Machine(root).add_nvidia()
@@ -38,14 +43,17 @@ class AgentNode:
         for minor, address in enumerate(GPUS):
             self.machine.write(f"proc/driver/nvidia/gpus/{address}", {"information": f"Device Minor: \t {minor}"})
         self._records = itertools.count()
-        flags = ["--root", root, "--node", name, "--config", root / "agent.toml"]
+        self.journal = root / "var/lib/faultledger-agent/journal.json"
+        self.set_clock(0)
+        flags = [*flags, "--root", root, "--node", name, "--config", root / "agent.toml"]
         flags += ["--interval", interval] if interval else []
         for repair in may:
             program = self.machine.add_program(repair, _STAND_IN.format(root=root, name=repair))
             flags += [f"--{repair}-command", program + " {address}" * (repair == "reset")]
         service = cluster.service
         token = token or service.new_token("reporter", cluster.name, node=name)
-        env = {"FAULTLEDGER_URL": service.api_url, "FAULTLEDGER_TOKEN": token}
+        env = {"FAULTLEDGER_URL": service.api_url, "FAULTLEDGER_TOKEN": token, **(env or {})}
+        env |= {"PYTHONPATH": str(Path(__file__).with_name("wrong_clock")), "WRONG_CLOCK": str(root / "clock")}
         self.flags = [*flags, "--cluster", cluster.name]
         command = [artifact] if artifact else FAULTLEDGER
         self.process = Part(f"agent-{name}", [*command, "agent", *self.flags], root, env | bare_python())
@@ -74,6 +82,15 @@ class AgentNode:
         self.kernel_says(*kernel_lines)
         self.start()
 
+    def forget(self):
+        """It stops, and its disk keeps nothing."""
+        self.kill()
+        shutil.rmtree(self.journal.parent)
+
+    def set_clock(self, seconds_ahead):
+        (self.root / "clock.new").write_text(str(seconds_ahead))
+        (self.root / "clock.new").replace(self.root / "clock")
+
     def kernel_says(self, *messages):
         with open(self.root / "dev/kmsg", "a") as kmsg:
             for message, number in zip(messages, self._records, strict=False):
@@ -86,6 +103,13 @@ class AgentNode:
 
     def _starts(self):
         return self.process.log().count("watching node") if self.process.log_file.exists() else 0
+
+
+def add_process(machine, pid, name, *files, status="SigPnd:\t0", cmdline="", cgroup="0::/user.slice"):
+    machine.write(f"proc/{pid}", {"comm": name, "status": status, "cmdline": cmdline, "cgroup": cgroup})
+    (machine.root / f"proc/{pid}/fd").mkdir()
+    for number, target in enumerate(files):
+        (machine.root / f"proc/{pid}/fd/{number}").symlink_to(target)  # read as a name, and never opened
 
 
 def story(cluster):
@@ -101,6 +125,20 @@ def ends_with(cluster, *actions):
 def logged(cluster, kind):
     entries = cluster.get("/entries", limit=10_000)["items"]
     return [entry for entry in entries if entry["type"] == kind]
+
+
+def boots(cluster):
+    return [entry for entry in logged(cluster, "repair") if entry.get("decision") is None]
+
+
+def answers(cluster):
+    """The `repair` entries that cite an order."""
+    return [entry for entry in logged(cluster, "repair") if entry.get("decision") is not None]
+
+
+def leave_time_to_err():
+    """For what must not happen. It is several of the agent's rounds."""
+    time.sleep(1.5)
 
 
 def xid(number, gpu=0, text="pid=7, name=python, synthetic"):

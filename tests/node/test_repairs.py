@@ -3,11 +3,10 @@
 import os
 import shutil
 import signal
-import time
 
 import pytest
 
-from tests.node.agents import ends_with, logged, story, xid
+from tests.node.agents import add_process, answers, boots, ends_with, leave_time_to_err, logged, story, xid
 from tests.node.machines import GPUS
 from tests.support import eventually
 
@@ -50,18 +49,6 @@ def repairs(cluster):
     return cluster.get("/nodes/n1/orders")["repairs"]
 
 
-def leave_time_to_err():
-    """For what must not happen. It is several of the agent's rounds."""
-    time.sleep(1.5)
-
-
-def add_process(node, pid, name, *files, status="SigPnd:\t0", cmdline=""):
-    node.machine.write(f"proc/{pid}", {"comm": name, "status": status, "cmdline": cmdline})
-    (node.root / f"proc/{pid}/fd").mkdir()
-    for number, target in enumerate(files):
-        (node.root / f"proc/{pid}/fd/{number}").symlink_to(target)  # read as a name, and never opened
-
-
 def test_a_gpu_that_falls_off_again_at_the_boot_is_not_rebooted_again(cluster, make_agent):
     node = make_agent(cluster).start()
     node.kernel_says(xid(79))
@@ -77,7 +64,7 @@ def test_a_refused_reset_leads_to_a_reboot(cluster, make_agent):
     eventually(lambda: node.ran("reboot"), 30)
     node.boot()
     assert ends_with(cluster, "release") == ["isolate", "reset", "reboot", "cordon", "verify", "release"]
-    assert "exited with 3: GPU Reset is not supported" in logged(cluster, "repair")[0]["message"]
+    assert "exited with 3: GPU Reset is not supported" in answers(cluster)[0]["message"]
 
 
 @pytest.mark.parametrize("how", ["refuses", "does nothing"])
@@ -101,14 +88,14 @@ def test_with_no_flag_the_orders_are_left_to_others(cluster, make_agent):
     ends_with(cluster, "reboot")
     leave_time_to_err()
     assert [each["claimed_by"] for each in repairs(cluster)] == [None]
-    assert "no --reboot-command" in node.process.log() and not logged(cluster, "repair")
+    assert "no --reboot-command" in node.process.log() and not answers(cluster)
 
 
 def test_an_agent_that_may_only_reboot_declines_a_reset_after_a_while(cluster, make_agent):
     node = make_agent(cluster, may=["reboot"], settings="decline_resets_after = 1").start()
     node.kernel_says(xid(119))
     eventually(lambda: node.ran("reboot"), 30)
-    assert "no --reset-command" in logged(cluster, "repair")[0]["message"]
+    assert "no --reset-command" in answers(cluster)[0]["message"]
 
 
 @pytest.mark.parametrize("gpu_returns", [True, False])
@@ -129,12 +116,14 @@ def test_a_reboot_that_another_has_claimed_is_only_reported(cluster, make_agent,
 
 def test_a_boot_that_nobody_ordered_is_reported_once(cluster, make_agent):
     node = make_agent(cluster).start()
+    eventually(lambda: boots(cluster))
+    leave_time_to_err()
     node.boot()
-    eventually(lambda: logged(cluster, "repair"))
+    ends_with(cluster, "release")
     node.restart()
     leave_time_to_err()
-    assert [each["ok"] for each in logged(cluster, "repair")] == [True]
-    assert story(cluster) == []
+    assert [each["ok"] for each in logged(cluster, "repair")] == [True, True]
+    assert story(cluster) == ["cordon", "verify", "release"]
 
 
 def test_a_gpu_lost_in_a_boot_that_nobody_ordered_gets_its_own_reboot(cluster, make_agent):
@@ -196,7 +185,7 @@ def test_a_reboot_waits_for_the_services_jobs_and_the_nodes_own_processes(cluste
     node.kernel_says(xid(79))
     assert eventually(lambda: repairs(cluster), 15)[0]["waits_for_jobs"]
     leave_time_to_err()
-    add_process(node, 700, "slurmstepd", cmdline="slurmstepd: [12.batch]")
+    add_process(node.machine, 700, "slurmstepd", cmdline="slurmstepd: [12.batch]")
     cluster.post({"type": "job_end", "job": "j"})
     eventually(lambda: "slurmstepd (700)" in node.process.log())
     assert (node.ran("reboot"), repairs(cluster)[0]["claimed_by"]) == ([], None)
@@ -206,10 +195,10 @@ def test_a_reboot_waits_for_the_services_jobs_and_the_nodes_own_processes(cluste
 
 def test_a_reset_waits_only_for_live_work_on_its_own_gpu(cluster, make_agent):
     node = make_agent(cluster)
-    add_process(node, 10, "nvidia-persiste", "/dev/nvidia1")
-    add_process(node, 11, "python", "/dev/nvidia10", "/dev/nvidiactl")
-    add_process(node, 12, "python", "/dev/nvidia1", status="ShdPnd:\t0000000000000100")
-    add_process(node, 13, "train", "/dev/nvidia1")
+    add_process(node.machine, 10, "nvidia-persiste", "/dev/nvidia1")
+    add_process(node.machine, 11, "python", "/dev/nvidia10", "/dev/nvidiactl")
+    add_process(node.machine, 12, "python", "/dev/nvidia1", status="ShdPnd:\t0000000000000100")
+    add_process(node.machine, 13, "train", "/dev/nvidia1")
     node.start().kernel_says(xid(119, gpu=1))
     eventually(lambda: "in use by train (13)'" in node.process.log())
     assert node.ran("reset") == []
@@ -219,7 +208,7 @@ def test_a_reset_waits_only_for_live_work_on_its_own_gpu(cluster, make_agent):
 
 def test_a_process_that_never_leaves_is_named_to_a_person(cluster, make_agent):
     node = make_agent(cluster, settings="wait_for_processes = 0.5")
-    add_process(node, 13, "train", "/dev/nvidia0")
+    add_process(node.machine, 13, "train", "/dev/nvidia0")
     node.start().kernel_says(xid(119))
     ends_with(cluster, "escalate")
     assert "train (13)" in cluster.decisions()[-1]["reason"]
@@ -266,14 +255,15 @@ def test_killed_at_each_step_it_reboots_once_and_the_node_returns(stack, make_ag
     node = make_agent(cluster)
     burn = node.machine.add_program("burn", f"cd {node.root}; echo >> burns; while [ -e hot ]; do sleep 0.05; done")
     node.machine.write(".", {"agent.toml": (node.root / "agent.toml").read_text() + test.format(burn), "hot": ""})
-    add_process(node, 13, "train", "/dev/nvidia0")
+    add_process(node.machine, 13, "train", "/dev/nvidia0")
 
-    def kill_once_it_has_sent(kind):
-        eventually(lambda: logged(cluster, kind))
+    def kill_once_it_has_sent(kind, count=1):
+        eventually(lambda: len(logged(cluster, kind)) >= count)
         node.restart()
         leave_time_to_err()
 
     node.start()
+    eventually(lambda: boots(cluster))
     worker.freeze()
     node.kernel_says(xid(79))
     kill_once_it_has_sent("report")
@@ -293,13 +283,13 @@ def test_killed_at_each_step_it_reboots_once_and_the_node_returns(stack, make_ag
     node.boot()
     node.restart()
     worker.thaw()
-    kill_once_it_has_sent("repair")
+    kill_once_it_has_sent("repair", 2)
     eventually(lambda: node.ran("burn"), 40)
     node.kill()
     (node.root / "hot").unlink()
     node.start()
     assert ends_with(cluster, "release") == ["isolate", "reboot", "cordon", "verify", "release"]
-    assert (len(node.ran("reboot")), len(logged(cluster, "report")), len(logged(cluster, "repair"))) == (1, 1, 1)
+    assert (len(node.ran("reboot")), len(logged(cluster, "report")), len(logged(cluster, "repair"))) == (1, 1, 2)
 
 
 def test_a_failed_check_leads_to_one_reboot_and_then_a_person(cluster, make_agent):
@@ -326,7 +316,66 @@ def test_a_test_is_ended_when_its_verify_is_withdrawn(cluster, make_agent):
     node = make_agent(cluster, settings='[[command]]\nname = "burn"\nwhen = "verify"\nrun = "sleep 200"').start()
     node.kernel_says(xid(119))
     eventually(lambda: story(cluster)[-1:] == ["verify"] and len(node.process.tree()) > 1, 30)
-    cluster.post({"type": "release", "node": "n1", "reason": "test"})
+    cluster.post({"type": "release", "node": "n1", "reason": "test", "force": True})
     eventually(lambda: len(node.process.tree()) == 1)
     leave_time_to_err()
     assert logged(cluster, "check") == []
+
+
+def with_burn_in(node):
+    burn = node.machine.add_program("burn", f"echo >> {node.root}/burns")
+    with open(node.root / "agent.toml", "a") as settings:
+        settings.write(f'\n[[command]]\nname = "burn"\nwhen = "verify"\nrun = "{burn}"')
+    return node
+
+
+def order_a_check(cluster):
+    eventually(lambda: logged(cluster, "node"))
+    cluster.post({"type": "hold", "node": "n1", "reason": "test"})
+    cluster.post({"type": "unhold", "node": "n1", "reason": "test"})
+
+
+def test_a_load_test_waits_for_a_process_on_a_gpu_and_for_no_other(cluster, make_agent):
+    node = with_burn_in(make_agent(cluster))
+    add_process(node.machine, 10, "nv-hostengine", "/dev/nvidia1")
+    add_process(node.machine, 11, "slurmstepd", cmdline="slurmstepd: [12.batch]")
+    add_process(node.machine, 13, "train", "/dev/nvidia5")
+    node.start()
+    order_a_check(cluster)
+    eventually(lambda: "waits for ['train (13)']" in node.process.log())
+    leave_time_to_err()
+    assert node.ran("burn") == logged(cluster, "check") == []
+    (node.root / "proc/13/fd/0").unlink()
+    assert ends_with(cluster, "release") == ["cordon", "verify", "release"] and len(node.ran("burn")) == 1
+
+
+def test_a_process_that_keeps_a_sites_test_from_running_is_named_and_costs_no_reboot(cluster, make_agent):
+    node = with_burn_in(make_agent(cluster, settings="wait_for_processes = 0.5"))
+    add_process(node.machine, 13, "train", "/dev/nvidia5")
+    node.start()
+    order_a_check(cluster)
+    assert "reboot" not in ends_with(cluster, "escalate") and node.ran("burn") == []
+    assert "train (13)" in logged(cluster, "check")[0]["message"]
+
+
+def test_a_check_with_no_load_test_waits_for_no_process(cluster, make_agent):
+    node = make_agent(cluster)
+    add_process(node.machine, 13, "train", "/dev/nvidia5")
+    node.start()
+    order_a_check(cluster)
+    assert ends_with(cluster, "release") == ["cordon", "verify", "release"]
+
+
+def test_a_diskless_node_misses_a_gpu_by_the_inventory_and_the_others_keep_their_ids(cluster, make_agent):
+    node = make_agent(cluster)
+    for switch in range(5, 9):  # they would tell the number too
+        node.machine.remove_pci(f"0000:{switch:02x}:00.0")
+    node.start().kernel_says(xid(79))
+    eventually(lambda: node.ran("reboot"), 30)
+    node.forget()
+    shutil.rmtree(node.root / f"proc/driver/nvidia/gpus/{GPUS[0]}")
+    node.machine.remove_pci(GPUS[0])
+    node.boot()
+    assert "verify" not in ends_with(cluster, "escalate") and "gpu-missing" in cluster.decisions()[-1]["reason"]
+    listed = [device for entry in logged(cluster, "node") for device in entry.get("devices") or ()]
+    assert {(device["id"], device["aliases"][0]) for device in listed} == {(str(n), a) for n, a in enumerate(GPUS)}

@@ -24,6 +24,7 @@ _TURN_SECONDS = 1.0
 _RETRY_SECONDS = 5.0
 _REGISTER_SECONDS = 60
 _STEPS_IN_A_ROW = 8  # more than any order takes, so that an entry that the service ignores is not sent in a spin
+_FIRST_ANSWER_SECONDS = 10
 _LAST_WORDS_SECONDS = 3
 
 log = logging.getLogger(__name__)
@@ -42,11 +43,14 @@ class Daemon:
     ) -> None:
         self._checker, self._journal = checker, journal
         self._stopping, self._has_orders = threading.Event(), threading.Event()
-        self._failed = False
+        self._failed = self._has_started = False
         self._unregistered_since: float | None = None
+        checker.clock = journal.clock.seconds
         patterns = load_patterns(Path(settings.kernel_patterns) if settings.kernel_patterns else None)
         self._watcher = NodeWatcher(host, checker, journal, patterns)
-        self._heartbeats = Heartbeats(Client(cluster=cluster, timeout=10, retry_for=0), checker.node, interval)
+        self._heartbeats = Heartbeats(
+            Client(cluster=cluster, timeout=10, retry_for=0), checker.node, journal.clock, interval
+        )
         self._sender = Sender(Client(cluster=cluster, retry_for=0), checker.node, journal)
         self._executor = Executor(
             host, settings, commands, checker, self._watcher, journal, self._sender, self._stopping
@@ -83,7 +87,11 @@ class Daemon:
         self._stopping.wait(min(longest, self._heartbeats.interval))
 
     def _watch(self) -> None:
+        # The first answer has the time, and the devices that the node should have.
+        self._heartbeats.has_tried.wait(_FIRST_ANSWER_SECONDS)
         self._watcher.start()
+        self._has_started = True
+        self._has_orders.set()
         log.info("watching node %s", self._checker.node)
         self._start(self._send)
         self._start(self._obey)
@@ -119,19 +127,21 @@ class Daemon:
 
     def _heard(self, orders: OrdersView) -> None:
         """In the heartbeats' thread, so it waits for nothing."""
+        self._watcher.orders = orders
         if orders.repairs or orders.check or self._executor.has_work:
             self._has_orders.set()
         if self._executor.verifying not in (None, orders.check and orders.check.decision):
             self._start(self._checker.abandon_verify)
         now = time.monotonic()
-        if orders.registered or self._journal.page.unsent or self._unregistered_since is None:
+        is_described = orders.registered and not self._sender.node_refusal
+        if is_described or self._journal.page.unsent or self._unregistered_since is None:
             self._unregistered_since = now
         elif now - self._unregistered_since > min(_REGISTER_SECONDS, 4 * self._heartbeats.interval):
             self._unregistered_since = now
             self._start(self._checker.describe_again)
 
     def _say_last_words(self) -> None:
-        if self._journal.page.boot_id is not None:
+        if self._has_started:
             self._watcher.catch_up()
-        with suppress(UserError):
-            self._sender.send()
+            with suppress(UserError):
+                self._sender.send()

@@ -10,16 +10,17 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from faultledger.model.times import SECOND, iso, spell_span
-from faultledger.model.view_types import OrdersView, RepairView
+from faultledger.model.times import SECOND, iso, spell_span, to_micros
+from faultledger.model.view_types import CheckView, OrdersView, RepairView
 from faultledger.node.checker import Checker, Closed
+from faultledger.node.gpu_reset import GpuReset, is_nvidia_smi
 from faultledger.node.host import Host
 from faultledger.node.journal import BegunRepair, Journal
-from faultledger.node.programs import Finished, Programs
+from faultledger.node.programs import Programs, outcome
 from faultledger.node.reports import Entry, storable
 from faultledger.node.settings import AgentSettings
-from faultledger.node.uplink import Sender
-from faultledger.node.users import users_of
+from faultledger.node.uplink import Sender, claimant, is_claimed_by_earlier_boot
+from faultledger.node.users import gpu_users, users_of
 from faultledger.node.watcher import NodeWatcher
 
 DECLINE_SECONDS = 120
@@ -53,56 +54,72 @@ class Executor:
         self._checker, self._watcher, self._journal, self._sender = checker, watcher, journal, sender
         self._node = checker.node
         self._programs = Programs()  # not the host's, which end when the agent stops
+        self._gpu_reset = GpuReset(host, settings, journal, commands.reset) if is_nvidia_smi(commands.reset) else None
+        self._clients_trouble = ""
         self._waiting_since: dict[int, float] = {}
         self._looked_for_boot = False
+        self._check_that_waits: int | None = None
         self.verifying: int | None = None  # the decision
         self.resetting = threading.Lock()
 
     @property
     def has_work(self) -> bool:
         """Even with no order."""
-        return self._journal.page.owes_boot or not self._looked_for_boot
+        return self._owes_boot or bool(self._gpu_reset and self._gpu_reset.has_stopped_clients)
 
     def step(self) -> bool:
         """Does what can be done now, and returns whether to look again at once. Raises `UserError` and `Closed`."""
         self._watcher.turn()
+        self._restart_clients()
         orders = self._sender.orders()
-        if self.has_work:
+        self._watcher.expect(orders)
+        if self._owes_boot:
             self._report_boot(orders)
             return True
         outstanding = {repair.decision for repair in orders.repairs}
         self._waiting_since = {key: at for key, at in self._waiting_since.items() if key in outstanding}
         if any(self._take_on(repair, orders) for repair in orders.repairs):
             return True
-        return bool(orders.check) and not self._is_going_down() and self._verify(orders)
+        return orders.check is not None and not self._is_going_down() and self._verify(orders.check)
 
     @property
     def _name(self) -> str:
-        """With the boot id in a claim, a reboot is done once and proved even on a node whose disk keeps nothing."""
-        return f"agent:{self._journal.page.boot_id}"
+        return claimant(self._journal)
+
+    @property
+    def _owes_boot(self) -> bool:
+        return self._journal.page.owes_boot or not self._looked_for_boot
+
+    def _restart_clients(self) -> None:
+        """Those that a reset left stopped, as when the agent died during it."""
+        if self._gpu_reset and self._gpu_reset.has_stopped_clients:
+            if (trouble := self._gpu_reset.restart_clients()) not in ("", self._clients_trouble):
+                log.warning("%s", trouble)
+            self._clients_trouble = trouble
 
     def _is_from_earlier_boot(self, repair: RepairView) -> bool:
-        return (repair.claimed_by or "").startswith("agent:") and repair.claimed_by != self._name
+        return is_claimed_by_earlier_boot(repair, self._journal)
 
     def _has_booted_since(self, repair: RepairView) -> bool:
-        is_older = repair.since.timestamp() < self._journal.page.booted_at and repair.claimed_by != self._name
+        """Only a boot whose id was new to this agent has a `boot_time`, and the node's own date has no part in it."""
+        is_older = to_micros(repair.since) < (self._journal.page.boot_time or 0) and repair.claimed_by != self._name
         return repair.method == "reboot" and (is_older or self._is_from_earlier_boot(repair))
 
     def _report_boot(self, orders: OrdersView) -> None:
-        """The entry cites no order and bears the boot's time, so that it mends no fault that has come since."""
+        """The entry cites no order and bears the boot's time, so that it closes no fault that has come since."""
         page = self._journal.page
         boot_id, ordered = page.boot_id, next(filter(self._has_booted_since, orders.repairs), None)
         unmended = self._checker.unmended() if ordered else ""
         self._watcher.catch_up()
         with self._journal.writing():
-            if page.boot_id != boot_id:
+            if page.boot_id != boot_id or not self._journal.is_dating:
                 return
             if ordered and unmended:
-                self._journal.add([self._result(ordered, False, f"the node booted, and still has {unmended}")])
+                self._journal.record([self._result(ordered, False, f"the node booted, and still has {unmended}")])
             elif ordered or page.owes_boot:
-                at = max(round(page.booted_at * SECOND), round(ordered.since.timestamp() * SECOND) if ordered else 0)
                 boot = {"type": "repair", "node": self._node, "ok": True, "message": f"the node booted as {boot_id}"}
-                self._journal.add([self._checker.stamped(boot) | {"time": iso(at)}])
+                at = max(page.boot_time or 0, to_micros(ordered.since) if ordered else 0)
+                self._journal.add([self._checker.stamped(boot) | {"id": self._watcher.lasting_id(), "time": iso(at)}])
             page.owes_boot, self._looked_for_boot = False, True
 
     def _take_on(self, repair: RepairView, orders: OrdersView) -> bool:
@@ -124,7 +141,7 @@ class Executor:
         if repair.claimed_by is None:
             claim = {"type": "claim", "node": self._node, "decision": repair.decision, "by": self._name}
             self._watcher.catch_up()
-            self._journal.add([self._checker.stamped(claim)])
+            self._journal.record([self._checker.stamped(claim)])
             return True
         if obstacle:
             return self._answer(repair, False, obstacle)
@@ -163,13 +180,15 @@ class Executor:
             raise Closed
         log.info("carrying out the %s of decision %d: %r", repair.method, repair.decision, repair.reason)
         with self._journal.writing() as page:
-            begun = BegunRepair(repair.decision, repair.since, repair.method, page.boot_id or "", time.time())
+            uptime = self._journal.clock.uptime()
+            begun = BegunRepair(repair.decision, repair.since, repair.method, page.boot_id or "", uptime)
             page.begun = [*page.begun, begun][-_REPAIRS_REMEMBERED:]
 
     def _is_going_down(self) -> bool:
         page = self._journal.page
         reboots = (each for each in page.begun if each.method == "reboot" and each.boot_id == page.boot_id)
-        return any(not each.refused and time.time() - each.began < self._settings.reboot_timeout for each in reboots)
+        earliest = self._journal.clock.uptime() - self._settings.reboot_timeout * SECOND
+        return any(not each.refused and (each.uptime or 0) > earliest for each in reboots)
 
     def _give_up(self, repair: RepairView, begun: BegunRepair) -> bool:
         if begun.method != "reboot":
@@ -183,35 +202,32 @@ class Executor:
             words = [word.replace(f"{{{key}}}", value) for word in words]
         with self._checker.paused():
             # The pause may have waited a minute for a check, and a hold or a job may have come meanwhile.
-            if repair not in self._sender.orders().repairs or self._obstacle(repair, gpu)[0]:
+            orders = self._sender.orders()
+            if repair not in orders.repairs or self._obstacle(repair, gpu)[0]:
                 return False
             with self.resetting:
                 self._begin(repair)
                 if not self._journal.is_saved:
                     return self._answer(repair, False, "the agent cannot write its journal, so it might reset twice")
-                done = self._run(words, self._settings.reset_timeout)
-                return self._answer(repair, done.status == 0, _outcome(words, done))
+                if self._gpu_reset:
+                    return self._answer(repair, *self._gpu_reset.run(words, gpu["address"], has_jobs=bool(orders.jobs)))
+                done = self._programs.attempt("reset", words, self._settings.reset_timeout)
+                return self._answer(repair, done.status == 0, outcome(words[0], done))
 
     def _reboot(self, repair: RepairView) -> bool:
         self._begin(repair)
-        done = self._run(self._commands.reboot, self._settings.reboot_timeout)
+        done = self._programs.attempt("reboot", self._commands.reboot, self._settings.reboot_timeout)
         # The shutdown that a command starts may well kill it or make it fail.
         if done.status is None or done.status <= 0 or self._stopping.wait(_SHUTDOWN_SECONDS):
             return False
         with self._journal.writing() as page:
             page.begun[-1].refused = True
-            self._journal.add([self._result(repair, False, _outcome(self._commands.reboot, done))])
+            self._journal.record([self._result(repair, False, outcome(self._commands.reboot[0], done))])
         return True
-
-    def _run(self, words: Sequence[str], timeout: float) -> Finished:
-        try:
-            return self._programs.run(words[0], words, timeout)
-        except OSError as error:
-            return Finished(127, errors=error.strerror or "")
 
     def _answer(self, repair: RepairView, ok: bool, message: str) -> bool:
         self._watcher.catch_up()
-        self._journal.add([self._result(repair, ok, message)])
+        self._journal.record([self._result(repair, ok, message)])
         return True
 
     def _result(self, repair: RepairView, ok: bool, message: str) -> Entry:
@@ -220,21 +236,28 @@ class Executor:
         target = {"device": repair.device} if repair.device else {}
         return self._checker.stamped(result | target | {"message": storable(message)})
 
-    def _verify(self, orders: OrdersView) -> bool:
-        assert orders.check
+    def _verify(self, check: CheckView) -> bool:
+        may_wait = self._may_wait_for_gpus(check)
+        if may_wait and self._checker.has_load_tests() and (users := gpu_users(self._host, self._settings.gpu_daemons)):
+            if self._check_that_waits != check.decision:
+                log.warning("the check of decision %d waits for %r", check.decision, users[:_USERS_NAMED])
+            self._check_that_waits = check.decision
+            return False
         with self._watcher.withholding_faults():
-            self.verifying = orders.check.decision
+            self.verifying = check.decision
             try:
                 verdict = self._checker.verify()
             finally:
                 self.verifying = None
-            log.info("the check of decision %d gives %s: %r", orders.check.decision, verdict.ok, verdict.message)
+            if verdict.in_use and may_wait and verdict.ok is not False:  # a process came meanwhile
+                return False
+            log.info("the check of decision %d gives %s: %r", check.decision, verdict.ok, verdict.message)
             self._watcher.catch_up()
-            self._journal.add([self._checker.answer(verdict, orders.check.decision)])
+            self._journal.record([self._checker.answer(verdict, check.decision)])
         return True
 
-
-def _outcome(words: Sequence[str], done: Finished) -> str:
-    ending = "ran out of time" if done.status is None else f"exited with {done.status}"
-    said = " ".join(f"{done.output} {done.errors}".split())[-500:]
-    return f"{words[0]} {ending}" + (f": {said}" if said else "")
+    def _may_wait_for_gpus(self, check: CheckView) -> bool:
+        """Without a site's own test there is no pass, and a person is called, so that waits twice as long."""
+        has_site_test = any(command.when == "verify" for command in self._settings.commands)
+        patience = self._settings.wait_for_processes * (2 if has_site_test else 1)
+        return self._journal.clock.now() - to_micros(check.since) < patience * SECOND

@@ -46,7 +46,7 @@ class Kmsg:
                 if not names_a_process(record[3]):
                     for message in record[3].split(_LINE_BREAK):
                         for report in self._reports(message.strip(), int(record[2]) / 1e6):
-                            yield self.last_record, report
+                            yield self.last_record, report | {"uptime": int(record[2])}
         self.has_caught_up |= self.is_at_end and self._file is not None
 
     def close(self) -> None:

@@ -46,10 +46,23 @@ class Programs:
             _kill(process)
             return Finished(None, output, errors)
 
+    def attempt(self, name: str, words: Sequence[str], timeout: float) -> Finished:
+        """As `run`, but one that cannot start ends with 127, as in a shell."""
+        try:
+            return self.run(name, words, timeout)
+        except OSError as error:
+            return Finished(127, errors=error.strerror or "")
+
     def stop(self, names: Container[str] | None = None) -> None:
         for name, process in list(self._alive.items()):
             if names is None or name in names:
                 _kill(process)
+
+
+def outcome(program: str, done: Finished) -> str:
+    ending = "ran out of time" if done.status is None else f"exited with {done.status}"
+    said = " ".join(f"{done.output} {done.errors}".split())[-500:]
+    return f"{program} {ending}" + (f": {said}" if said else "")
 
 
 def _read(process: subprocess.Popen[bytes], deadline: float) -> tuple[str, str]:

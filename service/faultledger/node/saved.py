@@ -2,12 +2,16 @@
 
 import logging
 import os
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import msgspec
 
 T = TypeVar("T")
+
+_MAX_BYTES = 2**26
 
 log = logging.getLogger(__name__)
 
@@ -20,14 +24,23 @@ class SavedFile(Generic[T]):
         self._saved = b""
         self._failing = False
 
-    def load(self) -> T:
+    def load(self, salvage: Callable[[dict[str, Any]], T] | None = None) -> T:
+        """`salvage` makes the value from the file's object. Without it, any bad value loses the whole file."""
+        if self._path is None or not os.path.lexists(self._path):
+            return self._kind()
         try:
-            return msgspec.json.decode(self._path.read_bytes(), type=self._kind) if self._path else self._kind()
-        except FileNotFoundError:
-            return self._kind()
-        except (OSError, ValueError, msgspec.DecodeError) as error:
+            if not self._path.is_file() or self._path.stat().st_size > _MAX_BYTES:  # to open a pipe would block
+                raise ValueError("it is not a plain file of a likely size")
+            data = self._path.read_bytes()
+            if salvage:
+                return salvage(msgspec.json.decode(data, type=dict[str, Any]))
+            return msgspec.json.decode(data, type=self._kind)
+        except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
             log.warning("%s cannot be read, so %s: %s", self._path, self._if_lost, error)
-            return self._kind()
+        if os.path.isdir(self._path) and not self._read_only:  # no file can replace a folder
+            with suppress(OSError):
+                self._path.rename(self._path.with_name(f"{self._path.name}.damaged-{os.urandom(4).hex()}"))
+        return self._kind()
 
     def save(self, value: T) -> bool:
         """Whether the value is on the disk."""

@@ -9,7 +9,9 @@ import msgspec
 
 from faultledger.client import Client, Receipt, ServiceError, Unreachable
 from faultledger.errors import UserError
-from faultledger.model.view_types import OrdersView
+from faultledger.model.times import to_micros
+from faultledger.model.view_types import OrdersView, RepairView
+from faultledger.node.clock import Clock, steady
 from faultledger.node.journal import Journal
 from faultledger.node.reports import Entry
 
@@ -20,6 +22,15 @@ _FIRST_INTERVAL = 15.0
 _LONGEST_RETRY = 5.0
 
 log = logging.getLogger(__name__)
+
+
+def claimant(journal: Journal) -> str:
+    """With the boot id in a claim, a reboot is done once and proved even on a node whose disk keeps nothing."""
+    return f"agent:{journal.page.boot_id}"
+
+
+def is_claimed_by_earlier_boot(repair: RepairView, journal: Journal) -> bool:
+    return (repair.claimed_by or "").startswith("agent:") and repair.claimed_by != claimant(journal)
 
 
 class Trouble:
@@ -44,15 +55,23 @@ class Sender:
         self._client, self._node, self._journal = client, node, journal
         self._lock = threading.Lock()
         self._unfolded: tuple[Entry, float] | None = None  # the last entry sent, and when
+        self.node_refusal: str | None = None  # why the last `node` entry was refused, as it may be under a hold
 
     def send(self) -> None:
         """All that waits, in order. If the service cannot be had, it raises `UserError` and nothing is lost."""
         with self._lock:
+            if not self._journal.is_dating:
+                outlived = [each for each in self._ask().repairs if is_claimed_by_earlier_boot(each, self._journal)]
+                self._journal.begin_dating(max((to_micros(each.since) for each in outlived), default=0))
             while batch := self._journal.oldest(_BATCH):
                 receipt = self._append(batch)
                 rejected = {each.index: each for each in receipt.rejected}
                 for index, reason in rejected.items():
-                    log.error("the service rejected %.500r: %s", batch[index], reason)
+                    if batch[index]["type"] != "node" or reason.reason != self.node_refusal:
+                        log.error("the service rejected %.500r: %s", batch[index], reason)
+                for index, entry in enumerate(batch):
+                    if entry["type"] == "node":
+                        self.node_refusal = rejected[index].reason if index in rejected else None
                 if taken := [entry for index, entry in enumerate(batch) if index not in rejected]:
                     self._unfolded = None if receipt.folded else (taken[-1], time.monotonic())
                 self._journal.sent(batch)
@@ -66,7 +85,13 @@ class Sender:
             if self._unfolded and is_recent and not self._append([self._unfolded[0]]).folded:
                 raise Unreachable("the service has not yet folded this node's entries")
             self._unfolded = None
-        return self._client.orders(self._node)
+        return self._ask()
+
+    def _ask(self) -> OrdersView:
+        asked = steady()
+        orders = self._client.orders(self._node)
+        self._journal.clock.set(orders.now, asked)
+        return orders
 
     def _append(self, entries: list[Entry]) -> Receipt:
         try:
@@ -82,8 +107,9 @@ class Sender:
 class Heartbeats:
     """They have a thread and a connection of their own, and touch no disk, so that nothing else holds them up."""
 
-    def __init__(self, client: Client, node: str, interval: float | None) -> None:
-        self._client, self._node, self._fixed = client, node, interval
+    def __init__(self, client: Client, node: str, clock: Clock, interval: float | None) -> None:
+        self._client, self._node, self._clock, self._fixed = client, node, clock, interval
+        self.has_tried = threading.Event()
         self.interval = interval or _FIRST_INTERVAL
 
     def run(self, stopping: threading.Event, heard: Callable[[OrdersView], None]) -> None:
@@ -91,11 +117,14 @@ class Heartbeats:
         while not stopping.is_set():
             began, pause = time.monotonic(), min(self.interval, _LONGEST_RETRY)
             try:
+                asked = steady()
                 orders = self._client.heartbeat(self._node)
             except UserError as error:
                 trouble.note(error)
             else:
                 trouble.clear()
                 pause = self.interval = self._fixed or orders.interval
+                self._clock.set(orders.now, asked)
                 heard(orders)
+            self.has_tried.set()
             stopping.wait(began + pause - time.monotonic())
