@@ -5,6 +5,25 @@ metadata:
   name: faultledger-agent
   labels: {pod-security.kubernetes.io/enforce: privileged}
 ---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: faultledger-agent, namespace: faultledger-agent}
+---
+# To tell a DaemonSet's pod, which holds up no repair, from work; and to see what a reset has left paused.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: faultledger-agent}
+rules:
+  - {apiGroups: [""], resources: [pods], verbs: [list]}
+  - {apiGroups: [""], resources: [nodes], verbs: [get]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: faultledger-agent}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: faultledger-agent}
+subjects:
+  - {kind: ServiceAccount, name: faultledger-agent, namespace: faultledger-agent}
+---
 apiVersion: apps/v1
 kind: DaemonSet
 metadata: {name: faultledger-agent, namespace: faultledger-agent}
@@ -22,11 +41,11 @@ spec:
       tolerations:
         - {operator: Exists}
       priorityClassName: system-node-critical
-      automountServiceAccountToken: false
-      hostPID: true # to see which processes use a GPU, and the host's mounts
+      serviceAccountName: faultledger-agent
+      hostPID: true # to see which processes use a GPU, and the host's mounts and driver
       hostNetwork: true # to see RDMA ports
       dnsPolicy: ClusterFirstWithHostNet
-      terminationGracePeriodSeconds: 330 # lets a GPU's reset finish
+      terminationGracePeriodSeconds: 450 # lets a GPU's reset finish
       containers:
         - name: agent
           image: faultledger-agent
@@ -34,9 +53,9 @@ spec:
             - faultledger
             - agent
             - --node=$(NODE_NAME)
-            # To allow repairs:
+            # To allow repairs (with the GPU Operator, apply ../kubernetes-reset.yaml too):
             # - --reboot-command=nsenter --target 1 --mount -- systemctl reboot
-            # - --reset-command=nsenter --target 1 --mount -- nvidia-smi --gpu-reset -i {address}
+            # - --reset-command=nvidia-smi --gpu-reset -i {address}
           env:
             - {name: FAULTLEDGER_URL, value: "http://faultledger.faultledger.svc:8470"}
             - name: NODE_NAME
