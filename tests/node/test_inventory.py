@@ -1,9 +1,13 @@
 """The agent against what the service's inventory lists."""
 
+import shutil
+
 import pytest
 
 from faultledger.model.view_types import DeviceView
+from tests.node.agents import logged
 from tests.node.machines import GPUS, Watch, counted
+from tests.support import eventually
 
 
 @pytest.fixture
@@ -143,3 +147,35 @@ def test_a_count_of_mig_instances_is_not_one_of_gpus(watch):
     watch.look()
     watch.checker.expect(counted(14))
     assert watch.look() == {}
+
+
+@pytest.mark.parametrize(("count", "mode", "is_fault"), [(16, "DPX", False), (80, "SPX", False), (16, "SPX", True)])
+def test_a_count_of_partitions_or_of_shares_is_not_one_of_gpus(machine, count, mode, is_fault):
+    watch = Watch(machine.add_amd())
+    for address in GPUS:
+        machine.write(machine.pci(address), {"current_compute_partition": mode})
+    watch.checker.expect(counted(count))
+    assert watch.look() == ({"gpu-missing": "FreeRestartNPU"} if is_fault else {})
+
+
+@pytest.mark.slow
+def test_a_real_diskless_agent_fails_its_node_until_an_operator_lowers_the_count(cluster, make_agent):
+    def inventory():
+        return {device["id"]: device["aliases"][0] for device in cluster.get("/nodes/n1/orders")["devices"]}
+
+    node = make_agent(cluster, may=()).start()
+    whole = eventually(inventory)
+    node.kill()
+    shutil.rmtree(node.root / "var/lib/faultledger-agent")
+    shutil.rmtree(node.root / f"proc/driver/nvidia/gpus/{GPUS[2]}")
+    node.machine.remove_pci(GPUS[2])
+    node.boot()
+    (report,) = eventually(lambda: logged(cluster, "report"))
+    assert (report["code"], report["device"], inventory()) == ("gpu-missing", "2", whole)
+    assert cluster.get("/nodes/n1")["action"] == "cordon"
+    assert not any(check["ok"] for check in logged(cluster, "check"))
+
+    del whole["2"]
+    cluster.post({"type": "node", "node": "n1", "devices": list(whole)})
+    eventually(lambda: cluster.get("/nodes/n1")["action"] == "release", 60)
+    assert inventory() == whole

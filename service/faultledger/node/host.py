@@ -30,7 +30,7 @@ class PciDevice(NamedTuple):
 class Host:
     def __init__(self, root: Path | None = None, *, live: bool | None = None) -> None:
         """Only a `live` host is asked through NVML and IPMI. One under a `root` is not, unless `live` says so."""
-        self.root = root or Path("/")
+        self.root = root.resolve() if root else Path("/")
         self.live = root is None if live is None else live
         self.sys, self.proc = self.root / "sys", self.root / "proc"
         self.programs = Programs()

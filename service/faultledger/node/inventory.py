@@ -17,6 +17,7 @@ _UNMARKED_ACCELERATORS = ((0x1D0F, 0x0880), (0x1AE0, 0xFF00))
 # Matrox, ASPEED, Huawei's iBMC, and the screens of Cirrus, QEMU, virtio, QXL, VMware, Hyper-V and EC2.
 _CONSOLE_VENDORS = (0x102B, 0x1A03, 0x19E5, 0x1013, 0x1234, 0x1AF4, 0x1B36, 0x15AD, 0x1414, 0x1D0F)
 _HGX_SWITCHES, _HGX_GPUS, _TRAY_GPUS = 4, 8, 4
+_MOST_GPUS = 16  # in any usual server
 _TRAY_MODEL = re.compile(r"\bG[BH][0-9]{3}\b")
 
 
@@ -140,9 +141,16 @@ class Inventory:
         state = self._state
         if not (found or state.gpus) and has_other_accelerators(self._host):
             return []
-        slices = sum(len(identity.instances) or 1 for identity in state.identities.values())
-        counts_slices = len(state.identities) < slices == len(state.listed)
-        return [] if counts_slices and not any(gpu.address for gpu in state.listed) else state.listed
+        is_a_count = not any(gpu.address for gpu in state.listed)
+        return [] if is_a_count and len(state.listed) > len(found) > 0 and self._counts_slices(found) else state.listed
+
+    def _counts_slices(self, found: list[str]) -> bool:
+        """A scheduler may count MIG instances, AMD's partitions or shares of a GPU's time."""
+        host, count = self._host, len(self._state.listed)
+        instances = sum(len(self._state.identities.get(address, Identity()).instances) or 1 for address in found)
+        modes = {host.read(gpu.path / "current_compute_partition") for gpu in gpus_on_bus(host)}
+        is_too_many = count > _MOST_GPUS and count >= 2 * len(found)
+        return is_too_many or count == instances or (count % len(found) == 0 and bool(modes - {None, "SPX"}))
 
     def _board_size(self, present: list[str], listed: list[ListedGpu]) -> int:
         """A board with NVSwitches is built full. A virtual machine may be given up to half of it."""
