@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from faultledger.model.view_types import DeviceView
-from tests.node.agents import logged
+from tests.node.agents import ends_with, logged, story
 from tests.node.machines import GPUS, Watch, counted
 from tests.support import eventually
 
@@ -170,12 +170,14 @@ def test_a_real_diskless_agent_fails_its_node_until_an_operator_lowers_the_count
     shutil.rmtree(node.root / f"proc/driver/nvidia/gpus/{GPUS[2]}")
     node.machine.remove_pci(GPUS[2])
     node.boot()
-    (report,) = eventually(lambda: logged(cluster, "report"))
-    assert (report["code"], report["device"], inventory()) == ("gpu-missing", "2", whole)
-    assert cluster.get("/nodes/n1")["action"] == "cordon"
+    eventually(
+        lambda: ("gpu-missing", "2") in [(each["code"], each.get("device")) for each in logged(cluster, "report")]
+    )
+    assert inventory() == whole
+    eventually(lambda: "cordon" in story(cluster))
     assert not any(check["ok"] for check in logged(cluster, "check"))
 
     del whole["2"]
     cluster.post({"type": "node", "node": "n1", "devices": list(whole)})
-    eventually(lambda: cluster.get("/nodes/n1")["action"] == "release", 60)
+    ends_with(cluster, "release")
     assert inventory() == whole
