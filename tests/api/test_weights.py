@@ -57,6 +57,7 @@ def test_an_entry_weighs_what_it_reaches(folded, request_, weights):
     [
         (lambda: [job(1, standby=names(5000, "s")), *[job(1)] * 1000], "the limit is 20,000"),
         (lambda: [job(500)] * 500, "the limit is 20,000"),
+        (lambda: [job(1000)] * 1000, "over 400,000 nodes"),
         (lambda: [window(nodes=names(5000))] * 3, "weighs 25,000"),
         (lambda: [{"type": "hold", "node": "a", "device": d, **TERMS} for d in names(1000)], "the limit is 20,000"),
         (lambda: [{"type": "policy", "policy": {}}] * 10_000, "over 10 policies"),

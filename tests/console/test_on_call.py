@@ -78,7 +78,7 @@ def test_each_problem_has_a_banner_and_needs_a_person(make_stack, sign_in):
     expect(page.get_by_text("Nothing needs a person")).to_be_visible()
     for kind in ("apply", "page"):
         cluster.http.post(f"/components/{kind}/heartbeat").raise_for_status()
-    expect(page.locator("#banners p")).to_contain_text(["apply` is silent", "page` is silent"])
+    expect(page.locator("#banners p")).to_contain_text(["faultledger apply is silent", "faultledger page is silent"])
     expect(page.get_by_text("The problem above needs a person")).to_be_visible()
     expect(page.get_by_text("Nothing needs a person")).to_have_count(0)
 
@@ -112,9 +112,14 @@ def test_a_node_whose_repair_or_check_waits_for_jobs_says_so(service, sign_in):
     )
     page = sign_in(cluster, "attention")
     waits, stuck = "Its repair or check waits for jobs", "Nothing automatic will bring it back"
-    for name, advice in (("to-reset", waits), ("to-check", waits), ("dead", stuck)):
+    for name, advice in (("to-reset", waits), ("to-check", waits), ("no-checks", waits), ("dead", stuck)):
         row = card(page, "Escalations").locator("tr").filter(has=page.get_by_role("link", name=name))
         expect(row.locator(".next")).to_contain_text(advice)
+
+
+def test_a_node_that_waits_for_jobs_is_listed_before_it_is_overdue(cluster, sign_in):
+    cluster.post({"type": "job", "job": "llm-7", "nodes": ["a"]}, fault("a", "FreeRestartNPU"))
+    page = sign_in(cluster, "attention")
     expect(card(page, "Out, with no repair")).to_contain_text("follows once jobs have left: llm-7")
 
 

@@ -16,6 +16,7 @@ class Budget(NamedTuple):
 
 
 NAMES = Budget(200_000, "names in its host lists")
+NODES = Budget(400_000, "nodes in its entries' lists")
 POLICIES = Budget(10, "policies")
 COMPARISONS = Budget(1_000_000, "comparisons of a pattern with a name")
 

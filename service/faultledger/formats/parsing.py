@@ -44,6 +44,9 @@ def parse_entry(raw: object, *, trusted: bool = False) -> Entry:
                 raise BadValue(f"only the service logs '{tag}' entries", ("type",))
         else:
             tag = values.read_at("type", _client_type, tag)
+        for listed in (given.get("nodes"), given.get("standby")):
+            if isinstance(listed, list) and len(listed) <= entries.MAX_NODES:  # a longer one is rejected unread
+                budget.spend(budget.NODES, len(listed))
         entry: Entry = _ENTRY_READERS[tag](given)
         if isinstance(entry, entries.PolicyChange) and not trusted:
             entry = msgspec.structs.replace(entry, defaults=None)  # only the service says what they are

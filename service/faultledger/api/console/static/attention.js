@@ -41,7 +41,7 @@ const PAST_INCIDENTS = {
 function escalation(node) {
   const fault = (each) => [el("bdi", each.code), each.device != null && muted(` on ${each.device}`), each.message && muted(` (${each.message})`)];
   return [
-    el("h3", nodeLink(node), badge(node.node_action), isOnlyDown(node) && badge("down"), node.rack && muted(el("bdi", node.rack))),
+    el("h3", nodeLink(node), badge(isOnlyDown(node) ? "down" : node.node_action), node.rack && muted(el("bdi", node.rack))),
     facts({
       "Out since (UTC)": since(node.out_since),
       "Open faults": list(node.faults.filter((each) => each.open), fault, 4) ?? "none",

@@ -8,7 +8,8 @@ const LATE_SECONDS = 5;
 const REFUSALS = { 403: "forbidden", 404: "no such cluster" };
 const STALE = "What you see may be out of date.";
 
-const drawBanners = drawer(document.getElementById("banners"), (banners) => banners.map(([tone, text]) => el(`p.banner.${tone}`, text)));
+const withCode = (text) => text && text.split("`").map((part, index) => (index % 2 ? el("code", part) : part));
+const drawBanners = drawer(document.getElementById("banners"), (banners) => banners.map(([tone, text]) => el(`p.banner.${tone}`, [text].flat().map(withCode))));
 
 function show(tone, word, banners, title = "") {
   fill(Object.assign(document.getElementById("pulse"), { className: tone, title }), word);
