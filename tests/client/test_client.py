@@ -38,7 +38,7 @@ def test_follow_starts_after_its_cursor_and_leaves_out_shadow_decisions(cluster,
     client.report("c", "xid-54", wait=30)
     following = client.follow(after=1)
     assert next(following)["node"] == "b"
-    cluster.put_policy({})
+    cluster.put_policy({"shadow": False})
     assert [(each["seq"], each["node"], each.get("shadow")) for each in islice(following, 1)] == [(4, "c", None)]
 
 
