@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.node.agents import ends_with, logged, story, xid
+from tests.node.agents import ends_with, leave_time_to_err, logged, story, xid
 from tests.support import eventually
 
 pytestmark = pytest.mark.slow
@@ -67,6 +67,14 @@ def test_a_refused_token_is_told_and_loses_nothing(cluster, make_agent, whose):
     eventually(lambda: "entries wait in the journal" in node.process.log())
     eventually(lambda: "xid-13" in (node.root / "var/lib/faultledger-agent/journal.json").read_text())
     assert node.process.alive
+
+
+def test_a_refused_node_entry_is_told_once_and_holds_up_no_report(cluster, make_agent):
+    node = make_agent(cluster, token=cluster.service.new_token("reporter", cluster.name)).start()
+    node.kernel_says(xid(13))
+    eventually(lambda: codes(cluster))
+    leave_time_to_err()
+    assert node.process.log().count("rejected {'source': 'agent', 'type': 'node'") == 1
 
 
 def test_a_second_agent_on_a_node_is_refused(cluster, make_agent):

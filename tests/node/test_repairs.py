@@ -165,7 +165,7 @@ def test_a_node_whose_disk_keeps_nothing_misses_a_gpu_by_its_settings(cluster, m
     node.machine.remove_pci(GPUS[0])
     node.boot()
     assert "verify" not in ends_with(cluster, "escalate")
-    assert "7 of 8 GPUs" in cluster.decisions()[-1]["reason"] and len(node.ran("reboot")) == 1
+    assert "gpu-missing on device 0" in cluster.decisions()[-1]["reason"] and len(node.ran("reboot")) == 1
 
 
 def test_with_a_journal_that_cannot_be_written_it_reboots_in_place_of_a_reset(cluster, make_agent):

@@ -151,7 +151,7 @@ class NodeWatcher:
         return [entry for entry in entries if entry.get("assertion") != "occur"]
 
     def _from_kernel(self, report: Entry) -> Entry:
-        return self._checker.stamped({"node": self._checker.node}) | report
+        return self._checker.stamped({"node": self._checker.node}) | self._checker.with_counters(report)
 
     def _begin_boot(self, boot_id: str) -> None:
         self._kmsg.close()
