@@ -144,11 +144,14 @@ def _decide(ctx: Context, nodes: list[tuple[Node, list[Demand]]]) -> None:
 
 def _note_present(ctx: Context, node: Node, demands: list[Demand]) -> None:
     is_out = False
+    by_device: dict[str, list[Demand]] = {}
+    for demand in demands:
+        by_device.setdefault(demand.device, []).append(demand)
     for device, target in node.targets.items():
         is_out = is_out or target.standing >= CORDON
         target.present = None
         if target.standing and (len(demands) != 1 or target.since != ctx.now or ctx.falls or ctx.general_fall):
-            now = present_grounds(ctx.state, node, device, demands)
+            now = present_grounds(ctx.state, node, device, by_device.get(device, []))
             target.present = PresentGrounds(
                 level=now["level"], codes=now["codes"], rule=now["rule"], reason=now["reason"]
             )

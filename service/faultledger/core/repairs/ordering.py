@@ -32,7 +32,7 @@ def called_for(state: State, node: Node, demands: list[Demand]) -> dict[str, lis
                 continue
             if (device := demand.repairs) is not None and not node.targets[demand.device].escalation:
                 calls.setdefault(device, []).append(demand)
-    for device in list(calls):
+    for device in list(calls) if calls and bar(state, node, WHOLE_NODE) else ():  # any bar is also the reboot's
         if bar(state, node, device):
             del calls[device]
     return calls
