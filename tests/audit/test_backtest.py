@@ -101,7 +101,7 @@ def test_the_table_and_a_page_in_which_text_stays_text(tmp_path):
     (policy := tmp_path / "<b>strict.yaml").write_text(json.dumps({"codes": {markup: "SeparateNPU"}}))
     file = write_lines(tmp_path / "h.jsonl", entries)
     text = run_cli("backtest", policy, "--file", file, "--html", tmp_path / "r.html").stdout
-    assert re.search(r"<b>strict +\+1 -1 +5.0 \(\+5.0\)", text) and "cannot know" in text
+    assert re.search(r"<b>strict +\+2 -1 +5.0 \(\+5.0\)", text) and "cannot know" in text
     page = (tmp_path / "r.html").read_text()
     assert "&lt;script&gt;" in page and page.count("<svg") == 2 and "cannot know" in page
     assert not re.search("<script|<b>|src=|href=", page)

@@ -98,10 +98,10 @@ def test_a_repair_answers_the_candidates_own_order_whatever_its_seq():
 
 
 def test_shadow_decisions_count_once():
-    timeline = [(0, report("a", "xid-54")), (1, {"type": "policy", "policy": {}}), (3, TICK)]
+    timeline = [(0, report("a", "xid-54")), (0.25, {"type": "policy", "policy": {}}), (0.75, TICK)]
     result = run(timeline, {}, in_force={"shadow": True})
     assert result.candidates[0].figures == result.in_force
-    assert (result.in_force.node_hours, result.candidates[0].differences) == (3, [])
+    assert (result.in_force.node_hours, result.candidates[0].differences) == (0.75, [])
 
 
 def test_a_shadow_standing_can_end_with_no_decision():

@@ -25,7 +25,8 @@ def test_history_keeps_its_own_clock_and_is_never_published(cluster, past, tmp_p
     ]
     file = write_lines(tmp_path / "h.jsonl", entries)
     answer = json.loads(cluster.run("import", file, "--cluster", past.name, "--json").stdout)
-    assert (answer["decisions"], answer["duplicates"]) == (3, 1)
+    assert (answer["decisions"], answer["duplicates"]) == (4, 1)
+    assert [each["action"] for each in past.decisions()] == ["isolate", "overdue", "release", "degrade"]
     cluster.post(report("x", "blip", "once", ttl=0.1, level="RestartBusiness"))
     assert cluster.get("/decisions", after=1, wait=60)["items"]  # so the workers have swept since
 

@@ -67,9 +67,9 @@ WEEK = [
     # A fault that makes no decision takes 3 of a hold's 10 hours: 4 * 3, and 4 * 7 planned.
     order(30, "hold", "held", **{"for": "10h"}),
     *fault(32, 35, "held", "fan"),
-    # A window: 2 * 4 * 5 planned, whatever fails meanwhile.
+    # A window: 2 * 4 * 5 planned, whatever fails and recovers meanwhile.
     (50, {"type": "window", "nodes": ["b", "c"], "for": "5h"}),
-    (51, report("b", "psu")),
+    *fault(51, 54, "b"),
     # Two jobs stand still on the same 4 GPUs, from 60 to 62 and from 61 to 64: 4 * 2 each.
     job(59, "first", "shared", user="ada"),
     job(59, "second", "shared", user="bob"),
@@ -168,7 +168,8 @@ def test_who_brought_a_node_back_and_how_long_it_took(imported):
             order(3, "check", "mended", ok=True),
             (1, report("given-up", "xid-79", "once")),
             order(2, "repair", "given-up", ok=False),
-            order(5, "release", "given-up"),
+            order(4, "release", "given-up"),
+            order(5, "check", "given-up", ok=True),
             *fault(1, 2, "by-itself"),
             *fault(1, 7, "hands-on"),
             order(2, "hold", "hands-on"),
@@ -178,7 +179,8 @@ def test_who_brought_a_node_back_and_how_long_it_took(imported):
             order(1, "hold", "fails-check", **{"for": "1h"}),
             order(3, "check", "fails-check", ok=False),
             order(4, "repair", "fails-check", ok=False),
-            order(6, "release", "fails-check"),
+            order(5, "release", "fails-check"),
+            order(6, "check", "fails-check", ok=True),
             (1, report("still-out", "psu")),
         ],
     )

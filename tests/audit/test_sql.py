@@ -159,7 +159,9 @@ def test_sql_alone_gives_the_figures_of_the_real_trace(service, trace):
     assert ask("SELECT count(*), count(DISTINCT node) AS nodes FROM audit.faults $") == [(584, 231)]
     kinds = ask("SELECT split_part(code, ' ', 1), count(*) FROM audit.faults $ GROUP BY 1")
     assert dict(kinds) == {"Hardware": 298, "Software": 24, "Other": 262}
-    assert dict(ask("SELECT action, count(*) FROM audit.decisions $ GROUP BY 1")) == {"isolate": 582, "release": 582}
+    actions = dict(ask("SELECT action, count(*) FROM audit.decisions $ GROUP BY 1"))
+    assert actions == {"isolate": 582, "overdue": 467, "release": 582}
+    assert ask("SELECT count(*) FROM audit.outages $ AND duration > '1 hour'") == [(467,)]
     assert ask("SELECT count(*), count(*) FILTER (WHERE duration = '0') AS nil FROM audit.outages $") == [(582, 14)]
     for view, length in (("outages", "ended_at - started_at"), ("node_reliability", "time_out")):
         days = ask(f"SELECT round(extract(epoch FROM sum({length})) / 86400, 2) FROM audit.{view} $")

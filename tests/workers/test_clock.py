@@ -57,8 +57,9 @@ def test_a_jump_lifts_no_quarantine_and_is_logged_and_shown(stack):
     set_clock_error(stack, 3)  # and this time the operator says that it is right
     ledger.problem("resync --clock")
     stack.run("resync", "--clock")
-    ledger.until(lambda status: status.published == decided + 2 and not status.problem)
-    assert (ledger.stream()[-1]["action"], ledger.stream()[-1]["node"]) == ("release", "a")
+    ledger.until(lambda status: status.published == decided + 4 and not status.problem)
+    fired = [(each["action"], each["node"]) for each in ledger.stream()[-3:]]
+    assert fired == [("overdue", "b"), ("overdue", "a"), ("release", "a")]
 
 
 @pytest.mark.parametrize("days", [3, -3])
@@ -75,8 +76,8 @@ def test_a_long_downtime_is_no_jump(stack):
     ledger = quarantine(stack)
     set_clock_error(stack, 3)
     stack.add_worker()
-    eventually(lambda: len(ledger.stream()) == 6)
-    assert ledger.stream()[-1]["action"] == "release"
+    eventually(lambda: len(ledger.stream()) == 7)
+    assert [each["action"] for each in ledger.stream()[-2:]] == ["overdue", "release"]
     assert not ledger.entries("clock_jump")
 
 

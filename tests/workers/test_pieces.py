@@ -197,16 +197,18 @@ def test_a_large_silence_ends_in_pieces_at_one_instant(monkeypatch):
 def test_a_large_window_runs_out_in_pieces_at_one_instant(monkeypatch):
     monkeypatch.setattr(planned_work, "_PIECE", 4)
     timeline, nodes = Timeline(), list("abcde")
+    for node in nodes:
+        timeline.add(0, "node", node=node, checks=True)
     timeline.add(0, "window", nodes=nodes, for_=100)
     for node, code in [*product(nodes, ["E1"]), *product("c", ["E2", "E3", "E4", "E5"])]:
-        timeline.occur(1, node, code)
+        timeline.occur(1, node, code, assertion="once")
     pieces = []
     for fired in range(1, 4):
         timeline.reload()
         timeline.engine.catch_up(fired)
         pieces.append("".join(decision["node"] for decision in timeline.collect()))
     assert pieces == ["ab", "c", "de"]
-    assert timeline.seen()[5:] == [(100, "release")] * 5
+    assert timeline.seen()[5:] == [(100, "verify")] * 5
     assert not timeline.state.active and not timeline.state.table(planned_work.WindowRow)
 
 
