@@ -10,6 +10,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
+from faultledger.core.policy import builtin_defaults
 from faultledger.embedded.process import FAULTLEDGER
 from tests.embedded.running import Up
 from tests.support import ROOT, clean_environment, eventually, released_command
@@ -65,6 +66,7 @@ def test_a_released_data_folder_is_carried_on_under_other_rules(tmp_path):
 
     with Up(tmp_path, env=new_env) as up:
         eventually(lambda: ("release", "held") in [(each["action"], each.get("node")) for each in decisions(up)])
+        assert up.request("GET", f"{CLUSTER}/policy")["effective"] == builtin_defaults()
         agent = {"type": "agent", "job": "llm", "recovery": 1}
         assert post(up, {**agent, "message": "offer", "strategies": ["recover"]})[1]["spares"] == ["spare"]
         result = {**agent, "message": "result", "strategy": "recover", "ok": True}
