@@ -232,3 +232,18 @@ def test_a_node_that_is_held_or_awaits_a_routine_check_is_not_unattended():
     timeline.add(1, "repair", node="b", ok=True)
     timeline.occur(1, "c")
     assert [node.node for node in attention(timeline.state).unattended.items] == ["c"]
+
+
+def test_after_a_failed_check_the_whole_node_stays_out_until_it_passes():
+    timeline = checked()
+    timeline.occur(0, device="0")
+    timeline.recover(1, device="0")
+    timeline.add(2, "check", node="a", ok=False)
+    rebooted = timeline.add(3, "repair", node="a", ok=True)
+    assert [(d["action"], d.get("device")) for d in rebooted] == [("cordon", None), ("verify", None)]
+
+
+def test_an_agents_orders_name_the_held_devices():
+    timeline = checked()
+    timeline.add(0, "hold", node="a", device="1")
+    assert views.orders(timeline.state, "a", 15).held == ["1"]

@@ -45,8 +45,8 @@ class Board:
     def resetter(self, **settings):
         return GpuReset(Host(self.root), AgentSettings(**settings), Journal(self.root / "journal.json"), COMMAND)
 
-    def reset(self, has_jobs=False, **settings):
-        return self.resetter(**settings).run(COMMAND, GPUS[1], has_jobs=has_jobs)
+    def reset(self, alone=False, **settings):
+        return self.resetter(**settings).run(COMMAND, GPUS[1], alone=alone)
 
     def __getitem__(self, key):
         return json.loads((self.root / "board.json").read_text())[key]
@@ -74,13 +74,13 @@ def test_linked_gpus_that_cannot_go_alone_are_reset_together(machine, why):
     assert board["reset"] == GPUS and board.is_as_before()
 
 
-@pytest.mark.parametrize("why", ["a job", "a process", "no links"])
+@pytest.mark.parametrize("why", ["a job or a hold", "a process", "no links"])
 def test_the_other_gpus_and_their_fabric_manager_are_left_alone(machine, why):
     board = Board(machine, nvlink=why != "no links")
     board.add_daemon(11, "nv-fabricmanage", "nvidia-fabricmanager.service")
     if why == "a process":
         add_process(machine, 13, "train", "/dev/nvidia5")
-    ok, message = board.reset(has_jobs=why == "a job")
+    ok, message = board.reset(alone=why == "a job or a hold")
     assert not ok and "In use by another client (still open in nv-fabricmanage (11))" in message
     assert board["reset"] == board.calls("fabricmanager") == [] and board.is_as_before()
 

@@ -306,6 +306,7 @@ def orders(state: State, name: str, interval: float) -> view_types.OrdersView:
         interval=interval,
         registered=bool(listed and listed.checks),
         devices=_devices(listed),
+        held=[target.name for target in row.targets.values() if target.holds and target.name] if row else [],
     )
 
 

@@ -110,6 +110,7 @@ class OrdersView(Struct, kw_only=True):
     registered: bool  # the inventory has the node, with `checks`
     now: datetime | None = None  # by the service's clock
     devices: list["DeviceView"] = []  # as the inventory lists them
+    held: list[str] = []  # the devices that no reset may reach
 
 
 class EscalationView(Struct, kw_only=True):

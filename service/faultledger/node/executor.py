@@ -210,7 +210,8 @@ class Executor:
                 if not self._journal.is_saved:
                     return self._answer(repair, False, "the agent cannot write its journal, so it might reset twice")
                 if self._gpu_reset:
-                    return self._answer(repair, *self._gpu_reset.run(words, gpu["address"], has_jobs=bool(orders.jobs)))
+                    alone = bool(orders.jobs or orders.held)
+                    return self._answer(repair, *self._gpu_reset.run(words, gpu["address"], alone=alone))
                 done = self._programs.attempt("reset", words, self._settings.reset_timeout)
                 return self._answer(repair, done.status == 0, outcome(words[0], done))
 

@@ -48,13 +48,13 @@ class GpuReset:
     def has_stopped_clients(self) -> bool:
         return self._may_have_paused or self._journal.page.stopped is not None
 
-    def run(self, words: Sequence[str], address: str, *, has_jobs: bool) -> tuple[bool, str]:
-        """Whether the GPU was reset and its clients are back, and what happened."""
+    def run(self, words: Sequence[str], address: str, *, alone: bool) -> tuple[bool, str]:
+        """Whether the GPU was reset and its clients are back, and what happened. With `alone`, no other is reset."""
         self._deadline = time.monotonic() + self._settings.reset_timeout
         try:
             done, message = self._reset(words[self._place + 1 :], address)
             # Before Ampere, and on an A100 board with no fabric manager, linked GPUs can only be reset together.
-            if done.status and not has_jobs and self._has_nvlink() and self._is_idle():
+            if done.status and not alone and self._has_nvlink() and self._is_idle():
                 done, together = self._reset(["--gpu-reset"], None)
                 message += f"; for all GPUs together, {together}"
         finally:

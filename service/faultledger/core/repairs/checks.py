@@ -126,6 +126,10 @@ def _not_passed(ctx: Context, node: Node, check: Request, outcome: str, what: st
     reason, causes = what + (f": {message[:200]}" if message else ""), [*check.causes, *ctx.own_cause()]
     if trust.count_failure(ctx, node, reason):
         return
+    # No device is back until the node passes, whichever of them called for the check.
+    _, whole = ctx.target(node.key, WHOLE_NODE, node.name, None)
+    whole.unchecked_fault = any(target.unchecked_fault for target in node.targets.values())
+    whole.unchecked_hold = any(target.unchecked_hold for target in node.targets.values())
     if outcome != "failed":
         quarantines.quarantine_target(ctx, node, WHOLE_NODE, NAME, reason, causes, level=PRE_SEPARATE)
     elif node.rebooted:
