@@ -25,7 +25,7 @@ def applied(cluster: Cluster) -> list[dict[str, Any]]:
 
 def said(cluster: Cluster) -> list[tuple[str, set[str]]]:
     """What has been logged of the scheduler's word, in order."""
-    flags = ("down", "drained", "busy")
+    flags = ("down", "drained", "busy", "cpu_only", "off", "rebooting")
     return [(entry["node"], set(filter(entry.get, flags))) for entry in logged(cluster, "scheduler")]
 
 

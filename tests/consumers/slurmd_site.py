@@ -4,7 +4,7 @@ import getpass
 import shlex
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -14,6 +14,13 @@ from tests.consumers.slurm_site import SlurmSite
 from tests.support import Cluster, Part, eventually, free_port, need_program
 
 GPUS = 2
+POWER_SAVING = {
+    "SuspendProgram": "/bin/true",
+    "ResumeProgram": "/bin/true",
+    "SuspendTime": 86400,
+    "SuspendTimeout": 1,
+    "SlurmctldParameters": "power_save_interval=1,power_save_min_interval=1",
+}
 
 
 class SlurmdSite(SlurmSite):
@@ -27,6 +34,7 @@ class SlurmdSite(SlurmSite):
         }
         super().__init__(folder, nodes)
         (folder / "reboots").touch()
+        (folder / "topology.conf").write_text(f"SwitchName=leaf0 Nodes={','.join(nodes)}\n")  # for TopologyPlugin
         (folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")  # v2 would ask systemd for a scope
         for number in range(GPUS):
             (folder / f"gpu{number}").touch()
@@ -75,18 +83,23 @@ class SlurmdSite(SlurmSite):
         return (self.folder / "reboots").read_text().split().count(node)
 
     def boot(self, node: str, gpus: int = GPUS) -> None:
-        self.daemons[node].kill()
-        self._gpus[node] = gpus
+        self.boot_all([node], gpus)
+
+    def boot_all(self, nodes: Sequence[str], gpus: int = GPUS) -> None:
+        for node in nodes:
+            self.daemons[node].kill()
+            self._gpus[node] = gpus
         self._write_gres()
         # Slurm keeps whole seconds, and takes a boot for the old one unless it is later than its last contact.
-        second = int(time.time())
+        second = int(max(time.time(), *map(self._booted, nodes)))
         eventually(lambda: time.time() > second + 2)
-        daemon = self.daemons[node]
-        daemon.start()
-        eventually(lambda: self._booted(node) > second or not daemon.alive)
-        assert daemon.alive, daemon.log()
+        for node in nodes:
+            self.daemons[node].start()
+        eventually(lambda: all(self._booted(node) > second or not self.daemons[node].alive for node in nodes))
+        for node in nodes:
+            assert self.daemons[node].alive, self.daemons[node].log()
         # No real node is up in the second of its boot. A reboot ordered in that second would pass for done.
-        booted = self._booted(node)
+        booted = max(map(self._booted, nodes))
         eventually(lambda: time.time() > booted + 1)
 
     def _booted(self, node: str) -> float:

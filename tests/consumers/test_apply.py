@@ -145,6 +145,7 @@ def test_a_thousand_nodes_at_once(service, site, spawn):
     cluster = service.cluster(policy={"guard": None})
     with site.also(NODES):
         spawn(cluster, "apply", site.command, "--interval", "1h", env=site.env)
+        eventually(lambda: cluster.get("/status")["fleet"]["components"])
         answered = cluster.post(*(fault(node, device=str(n)) for n, node in enumerate(NODES)))["position"] + 1000
         eventually(lambda: cluster.get("/status")["position"] >= answered, 240)
         assert set(site.out()) == set(NODES)
@@ -200,3 +201,37 @@ def test_carries_on_through_a_restart_a_redis_flush_a_service_outage_and_resync(
     cluster.post(fault(D))
     eventually(lambda: set(site.out()) == {C, D})
     assert running.alive
+
+
+def test_repairs_get_its_word_for_nodes_that_were_out_before_it_first_ran(cluster, site, spawn):
+    def waiting():
+        return {repair["node"]: repair["waits_for_jobs"] for repair in cluster.get("/repairs")["items"]}
+
+    site.set_ready(B, False)
+    site.person_takes_out(C)
+    cluster.post({"type": "component", "kind": "apply"}, *(fault(node, "RestartNPU") for node in (A, B, C)))
+    assert waiting() == {A: True, B: True, C: True}
+
+    spawn(cluster, "apply", site.command, "--interval", "1s", env=site.env)
+    eventually(lambda: waiting() == {A: False, B: False})
+    site.person_puts_back(C)
+    eventually(lambda: waiting() == {A: False, B: False, C: False})
+
+
+def test_only_a_live_apply_that_can_read_its_scheduler_is_a_working_part(make_stack, slurm, spawn):
+    def problems():
+        return [problem["kind"] for problem in cluster.get("/status")["problems"]]
+
+    cluster = make_stack(env={"FAULTLEDGER_SILENT_AFTER": "3s"}).cluster()
+    cluster.post(fault(A))
+    dry = spawn(cluster, "apply", "slurm", "--dry-run", env=slurm.env)
+    eventually(lambda: "would be drained" in dry.log())
+    apply_once(cluster, slurm)
+    assert cluster.settle()["fleet"]["components"] == []
+
+    spawn(cluster, "apply", "slurm", "--interval", "1s", env=slurm.env)
+    eventually(lambda: cluster.get("/status")["fleet"]["components"] == ["apply"])
+    slurm.stop_server()
+    eventually(lambda: problems() == ["apply"])
+    slurm.server.start()
+    eventually(lambda: problems() == [])

@@ -1,9 +1,10 @@
-"""`apply --inventory`, on real Slurm and a real Kubernetes API server."""
+"""The inventory that `apply` keeps, on real Slurm and a real Kubernetes API server."""
 
 import json
 
 import pytest
 
+from faultledger.consumers.inventory.changes import changes
 from faultledger.consumers.inventory.slurm import parse
 from tests.consumers.topology_site import topology_site
 from tests.support import eventually
@@ -43,7 +44,7 @@ def test_slurm_is_looked_at_loaded_once_and_kept_current(cluster, spawn):
         assert agents["domains"] == {"pdu": "p1", "leaf": "leaf0", "spine": "top", "nvlink": "nvl0"}
         assert load() == "" and len(sent(cluster)) == 64
 
-        running = spawn(cluster, "apply", "slurm", "--inventory", "--inventory-interval", "0.5s", env=site.env)
+        running = spawn(cluster, "apply", "slurm", "--inventory-interval", "0.5s", env=site.env)
         eventually(lambda: "gpu-003" in site.out())
         site.rewire("gpu-[001-031]", "gpu-[032-063]")
         eventually(lambda: "gpu-064  inventory  changed: no leaf, no spine" in running.log())
@@ -57,11 +58,16 @@ def test_slurm_with_no_gres_and_no_topology_gives_every_node(cluster, slurm):
     assert cluster.get("/status")["fleet"]["guard"]["cap"] == 101
 
 
+def test_no_node_is_listed_on_a_guess_unless_that_was_asked_for():
+    fleet = parse("NodeName=login Arch=x\n   Gres=(null)\n", "", {})
+    assert list(changes(fleet, [])) == [] and len(list(changes(fleet, [], may_guess=True))) == 1
+
+
 def test_a_count_never_undoes_what_an_agent_says_whichever_comes_first(cluster):
-    count = {"type": "node", "device_count": 8}
+    count = {"type": "node", "device_count": 8, "observed": True}
     own = {"type": "node", "devices": AGENTS_DEVICES}
     cluster.post(own | {"node": "a"}, count | {"node": "a"}, count | {"node": "b"}, own | {"node": "b"})
-    cluster.post(*({"type": "node", "node": "c", "device_count": number} for number in (2, 3, 1)))
+    cluster.post(*(count | {"node": "c", "device_count": number} for number in (2, 3, 1)))
     devices = {node: item["devices"] for node, item in inventory(cluster).items()}
     assert devices == {"a": ["0", "0:1"], "b": ["0", "0:1"], "c": ["0", "1", "2"]}
 
@@ -69,13 +75,13 @@ def test_a_count_never_undoes_what_an_agent_says_whichever_comes_first(cluster):
 @pytest.mark.parametrize(
     ("gres", "count", "has_accelerators"),
     [
-        ("(null)", 0, False),
+        ("(null)", None, False),
         ("gpu:h100:8(S:0,1),shard:64,mps:800", 8, True),
         ("gpu:a100:2(S:0),gpu:v100:no_consume:1,nic:4", 3, True),
         ("npu:910b:16", 16, True),
         ("gpu", 1, True),
         ("gpu:0", 0, False),
-        ("gpu:1g.10gb:7,gpu:a100:3", 0, True),
+        ("gpu:1g.10gb:7,gpu:a100:3", None, True),
     ],
 )
 def test_gres(gres, count, has_accelerators):
@@ -126,7 +132,7 @@ def test_kubernetes_gives_gpus_cliques_addresses_and_chosen_labels(cluster, kube
 
         describe("a", {"nvidia.com/gpu.clique": None, "site/pool": None}, {"nvidia.com/gpu": "3"}, "192.0.2.1")
         load()
-        assert inventory(cluster)["a"] == a | {"labels": {}}
+        assert inventory(cluster)["a"] == a | {"labels": {}, "low_count": 3}
         assert load() == "" and len(sent(cluster)) == 4
 
 
@@ -137,5 +143,6 @@ def test_mistakes_are_named(cluster, slurm):
         return done.stdout + done.stderr
 
     assert "need --inventory" in refusal("--domain", "rack=r*")
+    assert "contradict" in refusal("--inventory-only", "--no-inventory")
     assert "give a kind of domain" in refusal("--inventory", "--domain", "rack")
     assert "reader" in refusal("--inventory-only", FAULTLEDGER_TOKEN=cluster.service.new_token("reader"))

@@ -87,7 +87,7 @@ def test_prometheus_with_kubernetes(shell, cluster, kubernetes):
     assert routed.split() == ["faultledger"]
     shell.env |= kubernetes.env
 
-    shell.start("apply", block("apply kubernetes --inventory\n").splitlines()[-1])  # the fixture has made the account
+    shell.start("apply", block("apply kubernetes\n").splitlines()[-1])  # the fixture has made the account
     labels = {"alertname": "GpuXid", "node": NODE, "gpu": "3", "err_code": "79", "team": "faultledger"}
     alert = {"status": "firing", "labels": labels, "startsAt": "2026-03-14T09:30:00Z"}
     assert cluster.http.post("/ingest/alertmanager", json={"alerts": [alert]}).status_code == 202

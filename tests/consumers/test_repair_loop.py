@@ -19,7 +19,7 @@ VICTIMS = ["nothing", "agents", "apply", "workers"]
 
 class Loop:
     def __init__(self, service, folder, victim, running):
-        self.cluster = service.cluster(policy={"guard": None, "await_apply": True})
+        self.cluster = service.cluster(policy={"guard": None})
         self._folder, self._victim, self._running = folder, victim, running
 
     def start(self, *command, env, may):
@@ -28,6 +28,7 @@ class Loop:
         env = {**env, "FAULTLEDGER_TOKEN": token, "FAULTLEDGER_CLUSTER": self.cluster.name}
         self.apply = service.spawn("apply", *command, "--interval", "1s", env=env)
         self._running.callback(self.apply.kill)
+        eventually(lambda: self.cluster.get("/status")["fleet"]["components"])
         for node in NODES:
             self.agents[node] = AgentNode(self.cluster, self._folder / node, node, may=may)
             self._running.callback(self.agents[node].kill)

@@ -2,16 +2,18 @@
 
 import hashlib
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from msgspec.structs import replace
 
 from faultledger.client import Client, ServiceError, Unreachable
+from faultledger.consumers.clocks import Clocks
 from faultledger.consumers.executor import Executor, Pair
 from faultledger.consumers.history import History
 from faultledger.consumers.outbox import Outbox
 from faultledger.consumers.readback import Readback
 from faultledger.consumers.scheduler import (
+    ELASTIC_LABEL,
     Change,
     Failure,
     NodeNames,
@@ -36,7 +38,8 @@ class Applier:
         client: Client,
         scheduler: Scheduler,
         outbox: Outbox,
-        executor: Executor | None = None,
+        clocks: Clocks,
+        executors: Sequence[Executor],
         *,
         dry_run: bool,
         show: Callable[[NodeUpdate], None],
@@ -45,14 +48,17 @@ class Applier:
         self._client = client
         self._scheduler = scheduler
         self._outbox = outbox
-        self._executor = executor
+        self._clocks = clocks
+        self._executors = executors
         self._dry_run = dry_run
         self._show = show
         self._warn = warn
         self._standings = Standings(client, shadow=dry_run)
         self._readback = Readback(outbox, scheduler.name)
-        self._history = History(client)
+        self._history = History(client, clocks)
         self._names = NodeNames(())
+        self._present: set[str] = set()  # our names of the nodes that the scheduler had at the last comparison
+        self._refused: set[str] = set()  # nodes that should be out, and that the scheduler would not take out
         self._watched: set[str] = set()
         self._shown: dict[str, NodeUpdate] = {}
         self._steps_shown: dict[str, set[NodeUpdate]] = {}
@@ -65,8 +71,11 @@ class Applier:
         steps = (step for steps in self._steps_shown.values() for step in steps)
         return all(outcome.ok for outcome in (*self._shown.values(), *steps))
 
-    def run(self, interval: float) -> None:
-        """Acts on decisions as they come, and compares every node each `interval` seconds, for ever."""
+    def run(self, interval: float, report: Callable[[bool], None]) -> None:
+        """Acts on decisions as they come, and compares every node each `interval` seconds, for ever.
+
+        `report` is told after each turn whether faulty nodes are being taken out.
+        """
         compare_at, watch_at, pause, problem = 0.0, 0.0, _FIRST_RETRY, None
         while True:
             try:
@@ -81,6 +90,7 @@ class Applier:
                 watch = started >= watch_at
                 done = self._sync(everything=everything, watch=watch)
             except UserError as error:
+                report(False)
                 if not _passes(error):
                     raise
                 if str(error) != problem:
@@ -89,6 +99,7 @@ class Applier:
                 time.sleep(pause)
                 compare_at, pause = time.monotonic(), min(pause * 2, _LONGEST_RETRY)
                 continue
+            report(not self._refused)
             if problem:
                 self._warn(f"in touch with the service and {self._scheduler.name} again")
                 problem = None
@@ -96,7 +107,9 @@ class Applier:
                 # In a storm, each look is a long read of the scheduler, which must be left time for its own work.
                 watch_at = time.monotonic() + max(_WATCH_EVERY, _WATCH_REST * (time.monotonic() - started))
             if everything:
-                compare_at = time.monotonic() + interval
+                # From start to start, so that a long read does not let a powered-down node be found silent first.
+                took = time.monotonic() - started
+                compare_at = time.monotonic() + max(interval - took, min(took, interval))
             if not done:
                 compare_at = min(compare_at, time.monotonic() + pause)
                 pause = min(pause * 2, interval)
@@ -143,12 +156,12 @@ class Applier:
         if names is not None and not names <= nodes.keys():
             return self._compare(None, last_try)
         if names is None:
-            self._names, self._watched = NodeNames(nodes), set()
+            self._names, self._watched, self._refused = NodeNames(nodes), set(), set()
         standings_of: dict[str | None, list[Standing]] = {}
         for standing in self._standings.nodes.values():
             standings_of.setdefault(self._find(standing), []).append(standing)
         for name in nodes:
-            standings_of.setdefault(name, [Standing(node=name)])
+            standings_of.setdefault(name, [Standing(node=name, is_known=False)])
 
         nodes = {name: self._with_owner(node, standings_of[name]) for name, node in nodes.items()}
         changes = {name: change for name, node in nodes.items() if (change := self._change(node, standings_of[name]))}
@@ -160,14 +173,13 @@ class Applier:
         pairs = self._read_back(now, standings_of)
 
         for standing in standings_of.get(None, ()):
-            self._readback.missing(standing)
-            if standing.out:
-                self._conclude([standing], False, f"{self._scheduler.name} has no node that matches this name")
-            else:
-                self._shown.pop(standing.node, None)
-            standing.unanswered = []
+            self._conclude_missing(standing)
+        self._present = {each.node for name, standings in standings_of.items() if name for each in standings}
         for name, node in nodes.items():
             standings, failure = standings_of[name], failures.get(name)
+            self._refused.discard(name)
+            if failure and not failure.raced and changes[name].label and node.ours is None:
+                self._refused.add(name)
             if failure and (last_try or not failure.raced):
                 self._conclude(standings, False, f"not changed in {self._scheduler.name}: {failure.reason}")
             elif not failure and (name in changes or any(s.out or s.unanswered for s in standings)):
@@ -179,15 +191,33 @@ class Applier:
         self._execute([pair for pair in pairs if pair.node.name not in failures])
         return list(failures.values())
 
+    def _conclude_missing(self, standing: Standing) -> None:
+        name = self._scheduler.name
+        listing = self._standings.listing(standing.node) if standing.listed else None
+        is_elastic = listing is not None and listing.labels.get(ELASTIC_LABEL) == name
+        is_removed = self._readback.missing(standing, was_there=is_elastic or standing.node in self._present)
+        if not standing.out:
+            self._shown.pop(standing.node, None)
+        elif is_removed:
+            self._conclude([standing], True, f"{name} has removed this node")
+        else:
+            self._conclude([standing], False, f"{name} has no node that matches this name")
+        standing.unanswered = []
+
     def _with_owner(self, node: SchedulerNode, standings: list[Standing]) -> SchedulerNode:
         """Where the scheduler has written over a drain's reason, the log tells whose the drain was."""
+        if node.relabelled_at is None and not node.drained_for_reboot:
+            return node
+        known = [self._readback.known(standing) for standing in standings]
+        # With no wake to account for it, a drain that has no reason comes from slurm.conf.
+        is_configured = node.has_no_reason and not (node.off or any(word.off or word.down for word in known))
+        if is_configured or any(word.drained for word in known):
+            return replace(node, drained=True, theirs=f"someone's drain, now {node.state}")
         if node.relabelled_at is None:
             return node
-        if any(self._readback.known(standing).drained for standing in standings):
-            return replace(node, drained=True, theirs=f"someone's drain, now {node.state}")
-        if node.has_stuck_task and not any(standing.repairs for standing in standings):
-            # Only a repair frees the task, so without one the drain is not ours to lift.
-            return replace(node, drained=True, theirs=f"the scheduler's own drain: {node.state}")
+        if node.needs_repair and not any(standing.repairs for standing in standings):
+            # Without a repair the drain is not ours to lift. It is no person's either, so someone must be told.
+            return replace(node, down=True, theirs=f"the scheduler's own drain: {node.state}")
         if _worst(standings) or any(self._history.was_out(each.node, node.relabelled_at) for each in standings):
             return replace(node, ours="")
         return replace(node, down=True)
@@ -195,10 +225,23 @@ class Applier:
     def _change(self, node: SchedulerNode, standings: list[Standing]) -> Change | None:
         worst = _worst(standings)
         label = self._scheduler.label(worst.action, worst.reason) if worst and not node.theirs else None
-        revive = not worst and self._is_down_by_our_reboot(node, standings)
+        revive = not worst and (self._is_cleared(node, standings) or self._is_down_by_our_reboot(node, standings))
+        # An agent is to bring it back. Any other node is better replaced.
+        keep = bool(label and worst and worst.checks and not worst.needs_person)
         if label and node.ours and node.reboot and node.reboot.is_under_way and not node.stale:
             return None  # the scheduler keeps the reboot's progress in the reason, and may be adding to it
-        return Change(node, label, revive) if label != node.ours or node.stale or revive else None
+        is_due = label != node.ours or node.stale or revive or (label and node.kept not in (None, keep))
+        return Change(node, label, revive, keep) if is_due else None
+
+    def _is_cleared(self, node: SchedulerNode, standings: list[Standing]) -> bool:
+        """Whether it is down only for a boot, and has been let back since."""
+        if not node.down_for_boot or node.down_since_boot is None or node.theirs:
+            return False
+        for standing in standings:
+            if standing.unanswered:
+                self._standings.refresh(standing)
+        times = [standing.cleared_at.timestamp() for standing in standings if standing.cleared_at]
+        return bool(times) and max(times) > self._clocks.in_service_time(node.down_since_boot)
 
     def _is_down_by_our_reboot(self, node: SchedulerNode, standings: list[Standing]) -> bool:
         if not node.down or node.theirs or (node.reboot and node.reboot.is_under_way):
@@ -209,17 +252,17 @@ class Applier:
         return boot is not None and any(self._history.ordered_boot(standing.node, boot) for standing in standings)
 
     def _read_back(self, nodes: dict[str, SchedulerNode], standings_of: dict[str | None, list[Standing]]) -> list[Pair]:
-        busy = self._scheduler.busy([name for name in nodes if _worst(standings_of[name])])
+        work = self._scheduler.work([name for name, node in nodes.items() if node.off or _worst(standings_of[name])])
         pairs = []
         for name, node in nodes.items():
             self._watched.discard(name)
             for standing in standings_of[name]:
-                pair = Pair(node, standing, standing.out and name in busy)
-                self._readback.compare(standing, node, busy=pair.busy, our_reboot=self._is_our_reboot(pair))
+                pair = Pair(node, standing, work.get(name))
+                self._readback.compare(standing, node, work=pair.work, our_reboot=self._is_our_reboot(pair))
                 is_rebooting = node.reboot is not None and node.reboot.is_under_way
                 if standing.out or is_rebooting:
                     pairs.append(pair)
-                    is_awaited = standing.repairs or (pair.busy and standing.only_awaits_check)
+                    is_awaited = standing.repairs or (standing.only_awaits_check and (pair.work or node.off))
                     if standing.out and (is_awaited or is_rebooting):
                         self._watched.add(name)
         return pairs
@@ -233,11 +276,13 @@ class Applier:
             return node.reboot.is_under_way
         reboots = [repair for repair in standing.repairs if repair.method == "reboot"]
         has_begun = any(repair.claimed_by or node.reboot for repair in reboots)
-        return has_begun or standing.only_awaits_check or self._is_down_by_our_reboot(node, [standing])
+        # An agent can report the boot before the scheduler has heard from the node.
+        is_over = standing.only_awaits_check and self._history.was_rebooted(standing.node, standing.seq)
+        return has_begun or is_over or self._is_down_by_our_reboot(node, [standing])
 
     def _execute(self, pairs: list[Pair]) -> None:
         earlier = {pair.standing.node: self._steps_shown.pop(pair.standing.node, set()) for pair in pairs}
-        for step in self._executor.act(pairs) if self._executor else ():
+        for step in (step for executor in self._executors for step in executor.act(pairs)):
             self._steps_shown.setdefault(step.node, set()).add(step)
             if step not in earlier[step.node]:
                 self._show(step)
@@ -245,9 +290,10 @@ class Applier:
 
     def _find(self, standing: Standing) -> str | None:
         found = self._names.find(standing.node)
-        if found or not (standing.out or standing.unanswered or any(self._readback.known(standing))):
+        if found or not (standing.listed or standing.out or standing.unanswered):
             return found
-        return next(filter(None, map(self._names.find, self._standings.aliases(standing.node))), None)
+        listing = self._standings.listing(standing.node)
+        return next(filter(None, map(self._names.find, listing.aliases if listing else ())), None)
 
     def _words(self, node: SchedulerNode, worst: Standing | None, change: Change | None) -> str:
         scheduler = self._scheduler

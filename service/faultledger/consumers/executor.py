@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Protocol
 
-from faultledger.consumers.scheduler import NodeUpdate, SchedulerNode
+from faultledger.consumers.scheduler import NodeUpdate, SchedulerNode, Work
 from faultledger.consumers.standings import Standing
 
 
@@ -12,7 +12,7 @@ class Pair(NamedTuple):
 
     node: SchedulerNode
     standing: Standing
-    busy: bool
+    work: Work | None
 
 
 class Executor(Protocol):

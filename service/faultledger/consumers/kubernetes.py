@@ -4,6 +4,8 @@ Each patch names the version that was read, so none overwrites a later change.
 """
 
 import json
+import re
+import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -11,6 +13,7 @@ from typing import Any
 import httpx2
 from lightkube import ApiError, ConfigError, operators
 from lightkube.models.authorization_v1 import ResourceAttributes, SelfSubjectAccessReviewSpec
+from lightkube.models.core_v1 import Container, NodeCondition, PodSpec
 from lightkube.models.meta_v1 import DeleteOptions, ObjectMeta, Preconditions
 from lightkube.resources.authorization_v1 import SelfSubjectAccessReview
 from lightkube.resources.core_v1 import Node as NodeResource
@@ -19,13 +22,22 @@ from lightkube.types import PatchType
 from msgspec import Struct
 
 from faultledger.consumers.kubeconfig import Access
-from faultledger.consumers.scheduler import RACED, Change, Failure, SchedulerError, SchedulerNode
+from faultledger.consumers.scheduler import RACED, Change, Failure, SchedulerError, SchedulerNode, Work
 from faultledger.errors import UserError
 
 _MANAGER = "faultledger"
 _CLUSTER, _REASON = "faultledger/cluster", "faultledger/reason"
 _TAINT = {"key": "faultledger/out-of-service", "effect": "NoSchedule"}
 _MIRROR = "kubernetes.io/config.mirror"
+# The taints of Karpenter, before and from its version 1, and of the Cluster Autoscaler.
+_LEAVING = {"karpenter.sh/disruption", "karpenter.sh/disrupted", "ToBeDeletedByClusterAutoscaler"}
+_DO_NOT_REMOVE = ("karpenter.sh/do-not-disrupt", "cluster-autoscaler.kubernetes.io/scale-down-disabled")
+_ADDED = "faultledger/added"  # those of `_DO_NOT_REMOVE` that are ours to take away
+_ACCELERATOR = re.compile(
+    r"(?:nvidia|amd)\.com/(?:gpu|mig-|[cdqst]px_).*|huawei\.com/(?:Ascend.*|npu)|habana\.ai/gaudi"
+)
+_VISIBLE_DEVICES = re.compile(r"[A-Z]+_VISIBLE_DEVICES")
+_STUCK_SECONDS = 300  # past its grace period
 _THREADS = 16
 _LIST_FROM = 50  # nodes: more are read with one list
 _PAGE = 500
@@ -40,6 +52,9 @@ class _Seen(Struct, frozen=True):
     taints: list[dict[str, Any]]  # all but ours
     cordoned_by_us: bool
     tainted_by_us: bool
+    has_accelerators: bool
+    protections: list[str]  # those of `_DO_NOT_REMOVE` that it has
+    added: list[str]
 
 
 class Pod(Struct, frozen=True):
@@ -50,6 +65,7 @@ class Pod(Struct, frozen=True):
     uid: str | None
     node: str
     has_devices: bool
+    may_reach_devices: bool  # without having asked for any
     is_leaving: bool
 
     def __str__(self) -> str:
@@ -100,7 +116,10 @@ class Kubernetes:
             results = zip(changes, pool.map(self._patch, changes), strict=True)
             return {change.node.name: failure for change, failure in results if failure}
 
-    def busy(self, names: Collection[str]) -> set[str]:
+    def now(self) -> float:
+        return time.time()
+
+    def work(self, names: Collection[str]) -> dict[str, Work]:
         self._pods = {name: [] for name in names}
         try:
             with ThreadPoolExecutor(_THREADS) as pool:
@@ -115,10 +134,15 @@ class Kubernetes:
             self._may_not_list_pods = True
         else:
             self._may_not_list_pods &= not names
-        return {name for name, pods in self._pods.items() if pods}
+        return {name: "cpu" if self._is_cpu_only(name) else "any" for name, pods in self._pods.items() if pods}
+
+    def _is_cpu_only(self, name: str) -> bool:
+        """Where Kubernetes knows of no accelerator, it cannot say which pod has one."""
+        may_use = any(pod.has_devices or pod.may_reach_devices for pod in self._pods[name])
+        return self._seen[name].has_accelerators and not may_use
 
     def pods_on(self, name: str) -> list[Pod]:
-        """As `busy` last found them."""
+        """As `work` last found them."""
         return self._pods[name]
 
     def may(self, verb: str, resource: str) -> bool:
@@ -185,12 +209,14 @@ class Kubernetes:
             other_taints,
             cordoned_by_us=marked and bool(spec.unschedulable) and not others and not tainted,
             tainted_by_us=marked and tainted,
+            has_accelerators=has_accelerators(found),
+            protections=[key for key in _DO_NOT_REMOVE if key in annotations],
+            added=[key for key in annotations.get(_ADDED, "").split() if key in _DO_NOT_REMOVE],
         )
         in_force, other_kind = (
             (seen.tainted_by_us, seen.cordoned_by_us) if self._taint else (seen.cordoned_by_us, seen.tainted_by_us)
         )
-        conditions = (found.status.conditions if found.status else None) or ()
-        unready = next((each for each in conditions if each.type == "Ready" and each.status != "True"), None)
+        unready, leaving = not_ready(found), is_leaving(found)
         theirs = None
         if owner not in (None, self._cluster):
             theirs = f"marked for the faultledger cluster {json.dumps(owner)}"
@@ -202,10 +228,12 @@ class Kubernetes:
             ours=annotations.get(_REASON, "") if in_force else None,
             # Our taint and their cordon do not meet.
             theirs=None if self._taint and owner in (None, self._cluster) else theirs,
-            drained=theirs is not None,
+            drained=theirs is not None and not leaving,  # an autoscaler may cordon what it removes
             drained_at=cordoned_at if spec.unschedulable else None,
             down=unready is not None,
-            state=", ".join(filter(None, (readiness, theirs))),
+            off=leaving,
+            kept=_ADDED in annotations,
+            state=", ".join(filter(None, (readiness, theirs, "being removed" if leaving else None))),
             stale=marked and (other_kind or not in_force),
         )
 
@@ -218,7 +246,7 @@ class Kubernetes:
             spec["unschedulable"] = None if seen.cordoned_by_us else True
         if (out and self._taint) != seen.tainted_by_us:
             spec["taints"] = seen.taints if seen.tainted_by_us else [*seen.taints, _TAINT]  # a patch replaces the list
-        annotations = {_CLUSTER: self._cluster if out else None, _REASON: change.label}
+        annotations = {_CLUSTER: self._cluster if out else None, _REASON: change.label} | _protection(seen, change)
         name = change.node.name
         metadata = {"name": name, "uid": seen.uid, "resourceVersion": seen.version, "annotations": annotations}
         patch = {"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": spec}
@@ -235,6 +263,31 @@ class Kubernetes:
         return None
 
 
+def has_accelerators(node: NodeResource) -> bool:
+    """A node with a device plugin that has failed offers none, and is an accelerator's node all the same."""
+    labels = (node.metadata.labels if node.metadata else None) or {}
+    capacity = (node.status.capacity if node.status else None) or {}
+    return "nvidia.com/gpu.count" in labels or any(map(_ACCELERATOR.fullmatch, capacity))
+
+
+def not_ready(node: NodeResource) -> NodeCondition | None:
+    conditions = (node.status.conditions if node.status else None) or ()
+    return next((each for each in conditions if each.type == "Ready" and each.status != "True"), None)
+
+
+def is_leaving(node: NodeResource) -> bool:
+    taints = (node.spec.taints if node.spec else None) or ()
+    return bool(node.metadata and node.metadata.deletionTimestamp) or any(each.key in _LEAVING for each in taints)
+
+
+def _protection(seen: _Seen, change: Change) -> dict[str, str | None]:
+    """A drained node is empty, so an autoscaler would remove it in the middle of its repair."""
+    if change.keep:
+        added = [key for key in _DO_NOT_REMOVE if key in seen.added or key not in seen.protections]
+        return {**dict.fromkeys(added, "true"), _ADDED: " ".join(added)}
+    return dict.fromkeys((*seen.added, _ADDED)) if change.node.kept else {}
+
+
 def _pod(found: PodResource) -> Pod | None:
     """None for a DaemonSet's pod or a static one: those belong to the node, and an eviction would not move them."""
     metadata, spec = found.metadata, found.spec
@@ -242,13 +295,33 @@ def _pod(found: PodResource) -> Pod | None:
     is_daemon = any(owner.controller and owner.kind == "DaemonSet" for owner in metadata.ownerReferences or ())
     if is_daemon or _MIRROR in (metadata.annotations or {}) or not spec.nodeName:
         return None
+    # A process that is stuck in a driver never ends, and only the reboot that it would hold up frees it.
+    if metadata.deletionTimestamp and time.time() > metadata.deletionTimestamp.timestamp() + _STUCK_SECONDS:
+        return None
+    containers = [*spec.containers, *(spec.initContainers or ())]
     # Devices are the resources with a vendor's prefix, such as nvidia.com/gpu.
-    limits = (each.resources.limits or {} for each in spec.containers if each.resources)
+    limits = (each.resources.limits or {} for each in containers if each.resources)
     has_devices = bool(spec.resourceClaims) or any(
         "/" in name and count != "0" for each in limits for name, count in each.items()
     )
     return Pod(
-        metadata.namespace, metadata.name, metadata.uid, spec.nodeName, has_devices, bool(metadata.deletionTimestamp)
+        namespace=metadata.namespace,
+        name=metadata.name,
+        uid=metadata.uid,
+        node=spec.nodeName,
+        has_devices=has_devices,
+        may_reach_devices=_may_reach_devices(spec, containers),
+        is_leaving=bool(metadata.deletionTimestamp),
+    )
+
+
+def _may_reach_devices(spec: PodSpec, containers: list[Container]) -> bool:
+    variables = (variable for each in containers for variable in each.env or ())
+    return (
+        spec.runtimeClassName == "nvidia"
+        or any(each.securityContext and each.securityContext.privileged for each in containers)
+        or any(each.hostPath and each.hostPath.path.startswith("/dev") for each in spec.volumes or ())
+        or any(_VISIBLE_DEVICES.fullmatch(each.name) and each.value not in ("none", "void") for each in variables)
     )
 
 

@@ -4,7 +4,7 @@ import uuid
 from typing import NamedTuple
 
 from faultledger.consumers.outbox import Outbox
-from faultledger.consumers.scheduler import SchedulerNode
+from faultledger.consumers.scheduler import SchedulerNode, Work
 from faultledger.consumers.standings import Standing
 from faultledger.model.names import name_key
 
@@ -15,6 +15,9 @@ class Word(NamedTuple):
     down: bool = False
     drained: bool = False
     busy: bool = False
+    cpu_only: bool = False
+    off: bool = False
+    rebooting: bool = False
 
 
 class Readback:
@@ -33,18 +36,32 @@ class Readback:
 
     def known(self, standing: Standing) -> Word:
         said = standing.scheduler
-        logged = Word(said.down, said.drained, said.busy) if said else Word()
+        logged = Word(*(getattr(said, field) for field in Word._fields)) if said else Word()
         return self._told.get(name_key(standing.node), logged)
 
-    def compare(self, standing: Standing, node: SchedulerNode, *, busy: bool, our_reboot: bool) -> None:
-        down = node.down and (self.known(standing).down or not our_reboot)
-        self._tell(standing, Word(down, node.drained, busy), node.state, node.drained_at)
+    def compare(self, standing: Standing, node: SchedulerNode, *, work: Work | None, our_reboot: bool) -> None:
+        # An autoscaler may wait hours for a job, and `off` would hide the faults under it.
+        off = node.off and (node.down or work != "any")
+        rebooting = node.reboot is not None and node.reboot.stage == "issued" and not our_reboot
+        # What was down before the scheduler set to work on it is still down.
+        down = node.down and (self.known(standing).down or not (our_reboot or off or rebooting))
+        is_excused = standing.is_known and not down  # thousands of CPU nodes may sleep, and are no concern of ours
+        work = work if standing.out else None
+        word = Word(down, node.drained, bool(work), work == "cpu", off and is_excused, rebooting and is_excused)
+        self._tell(standing, word, node.state, node.drained_at)
 
-    def missing(self, standing: Standing) -> None:
-        """The scheduler has no such node. What another scheduler has said of it stands."""
-        said = standing.scheduler
-        if name_key(standing.node) in self._told or (said and (said.message or "").startswith(self._prefix)):
+    def missing(self, standing: Standing, *, was_there: bool) -> bool:
+        """The scheduler has no such node. True if it has removed it. What another scheduler has said of it stands."""
+        said, known = standing.scheduler, self.known(standing)
+        has_our_word = name_key(standing.node) in self._told or (said and (said.message or "").startswith(self._prefix))
+        # A listed node that the scheduler never had may be a misspelt one, whose faults must go on showing.
+        is_removed = standing.listed and (was_there or (bool(has_our_word) and any(known)))
+        if is_removed:
+            is_broken = known.down and not known.drained
+            self._tell(standing, Word(down=is_broken, off=not is_broken), "it has removed the node")
+        elif has_our_word:
             self._tell(standing, Word(), "it has no such node")
+        return is_removed
 
     def _tell(self, standing: Standing, word: Word, state: str, drained_at: int | None = None) -> None:
         if word != self.known(standing):

@@ -9,6 +9,9 @@ from msgspec import Struct
 from faultledger.errors import UserError
 from faultledger.model.names import name_key
 
+# In the inventory, on a node that may be gone when `apply` next starts. Its value is the scheduler's name.
+ELASTIC_LABEL = "faultledger/elastic"
+
 
 class SchedulerError(UserError):
     """The scheduler cannot be read now. It may come back."""
@@ -33,18 +36,28 @@ class SchedulerNode(Struct, frozen=True, kw_only=True):
     drained: bool = False  # a person or another program keeps it out
     drained_at: int | None = None  # Unix seconds, where the scheduler keeps that
     down: bool = False
+    off: bool = False  # the scheduler is powering it down, waking it or removing it, or has powered it down
     state: str = ""  # in the scheduler's words
     reboot: Reboot | None = None
+    drained_for_reboot: bool = False  # unless the log has a person's drain from before
+    down_for_boot: bool = False  # for all that the scheduler shows, `down_since_boot` is the only cause
+    kept: bool | None = None  # we keep autoscalers from removing it; None where there are none
     # Unix seconds. Only the log can tell whether these came of an outage of ours.
     down_since_boot: int | None = None  # it answers, but the scheduler has kept it down since this boot
     relabelled_at: int | None = None  # the scheduler put a reason of its own on a drain, whoever's that was
-    has_stuck_task: bool = False  # that reason is a job's task that could not be killed
+    has_no_reason: bool = False  # it may have wiped the reason out instead, as Slurm does at a wake
+    needs_repair: bool = False  # that reason is a stuck task or a full disk, which no check of ours would find
+
+
+# "cpu" is work that is known to have no accelerators.
+Work = Literal["cpu", "any"]
 
 
 class Change(Struct, frozen=True):
     node: SchedulerNode
     label: str | None  # None takes our mark away
-    revive: bool = False  # it is down because of our reboot
+    revive: bool = False  # it is down because of our reboot, or of a boot that has been checked
+    keep: bool = False  # no autoscaler is to remove it
 
 
 class NodeUpdate(Struct, frozen=True):
@@ -78,8 +91,11 @@ class Scheduler(Protocol):
     def write(self, changes: Sequence[Change]) -> dict[str, Failure]:
         """Makes what changes it can, and returns the others by node name."""
 
-    def busy(self, names: Collection[str]) -> set[str]:
-        """Those that run jobs or pods. They have just been read."""
+    def work(self, names: Collection[str]) -> dict[str, Work]:
+        """For those that run jobs or pods. They have just been read."""
+
+    def now(self) -> float:
+        """By the clock of the times that `read` gives."""
 
 
 class NodeNames:

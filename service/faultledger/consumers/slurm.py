@@ -4,10 +4,11 @@ import os
 import re
 import shutil
 import subprocess
+import time
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
-from faultledger.consumers.scheduler import RACED, Change, Failure, SchedulerError, SchedulerNode
+from faultledger.consumers.scheduler import RACED, Change, Failure, SchedulerError, SchedulerNode, Work
 from faultledger.consumers.slurm_nodes import SlurmNode, parse, with_decision
 from faultledger.errors import UserError
 
@@ -16,12 +17,14 @@ _READ_BY_NAME = 100  # nodes: for more, all are read
 _UPDATES_PER_ROUND = 250
 _NAMES_LENGTH = 1000  # scontrol's lines are of limited length
 _REASON_LENGTH = 160
+_SETTINGS_SECONDS = 300
 
 _NOT_PLAIN = re.compile(r"[^A-Za-z0-9.,:/()_+-]+")
 _SETTING = re.compile(r"^(\w+) *= (.*)$", re.MULTILINE)
+_NOW = re.compile(r"^Configuration data as of (\d+)$", re.MULTILINE)
 _RUNNING = re.compile(r"^ +JobState=(?:RUNNING|SUSPENDED) .*\n +Requeue=\d Restarts=(\d+) ", re.MULTILINE)
 _ARRAY_TASK = re.compile(r"JobId=\d+ ArrayJobId=(\d+) ArrayTaskId=(\d+) ")
-_STILL_INVALID = Failure("Slurm finds less on the node than slurm.conf gives it; restart its slurmd once it is mended")
+_STILL_INVALID = Failure("Slurm finds less on the node than slurm.conf gives it; restart its slurmd once it is fixed")
 
 
 class Slurm:
@@ -36,6 +39,8 @@ class Slurm:
         self._scontrol = scontrol
         self._signature = f"[{_plain(cluster)}]"
         self._nodes: dict[str, SlurmNode] = {}  # as last read
+        self._settings: dict[str, str] = {}
+        self._settings_expire = 0.0
 
     def label(self, action: str, reason: str) -> str:
         return f"faultledger: {_plain(f'{action}, {reason}'[:_REASON_LENGTH].replace(';', ','))} {self._signature}"
@@ -45,17 +50,38 @@ class Slurm:
         self._nodes |= nodes
         return {name: node.seen for name, node in nodes.items()}
 
-    def busy(self, names: Collection[str]) -> set[str]:
-        return {name for name in names if self._nodes[name].busy}
+    def work(self, names: Collection[str]) -> dict[str, Work]:
+        nodes = (self._nodes[name] for name in names)
+        return {node.seen.name: "cpu" if self._is_cpu_only(node) else "any" for node in nodes if node.busy}
+
+    def _is_cpu_only(self, node: SlurmNode) -> bool:
+        """A completing job has given its GPUs back, and may still be using them. select/linear counts none at all."""
+        is_idle = node.accelerators_idle and "COMPLETING" not in node.flags
+        return is_idle and self.settings().get("SelectType", "").startswith("select/cons_")
+
+    def now(self) -> float:
+        found = _NOW.search(self.show("config"))
+        return int(found[1]) + 0.5 if found else time.time()
+
+    def can_wake(self, name: str) -> bool:
+        return self._nodes[name].flags & {"POWERED_DOWN", "POWER_UP"} == {"POWERED_DOWN"}
+
+    def wake(self, names: Collection[str]) -> dict[str, Failure]:
+        _, error = self._run(script="".join(f"update NodeName={name} State=POWER_UP\n" for name in names))
+        self.read(names)
+        return dict.fromkeys(filter(self.can_wake, names), Failure(error or "scontrol changed nothing"))
 
     def booted(self, name: str) -> int | None:
         return self._nodes[name].booted
 
     def settings(self) -> dict[str, str]:
-        return dict(_SETTING.findall(self.show("config")))
+        if time.monotonic() >= self._settings_expire:
+            self._settings = dict(_SETTING.findall(self.show("config")))
+            self._settings_expire = time.monotonic() + _SETTINGS_SECONDS
+        return self._settings
 
     def show(self, what: str) -> str:
-        listing, error = self._run("--all", "show", what)
+        listing, error = self._run("--all", "--details", "show", what)
         if error:
             raise SchedulerError(f"cannot read Slurm's {what}: {error}")
         return listing
@@ -119,7 +145,7 @@ class Slurm:
 
     def _listing(self, names: Collection[str] | None) -> str:
         if names and len(names) <= _READ_BY_NAME:
-            listing, error = self._run("--all", "show", "nodes", ",".join(names))
+            listing, error = self._run("--all", "--details", "show", "nodes", ",".join(names))
             if not error:
                 return listing
         return self.show("nodes")
@@ -138,7 +164,7 @@ class Slurm:
             node = after.get(change.node.name)
             if node is None or node.theirs:
                 failures[change.node.name] = RACED
-            elif node.ours != change.label or node.relabelled_at or (change.revive and node.down):
+            elif node.ours != change.label or node.relabelled_at is not None or (change.revive and node.down):
                 failures[change.node.name] = Failure(error or "scontrol changed nothing")
         return failures
 

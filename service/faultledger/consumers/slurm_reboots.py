@@ -1,11 +1,11 @@
 """Carries repairs out with Slurm's reboot. The decision's number in the node's reason is the only memory of one."""
 
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 from faultledger.client import Client
 from faultledger.consumers.claims import claim
+from faultledger.consumers.clocks import Clocks
 from faultledger.consumers.executor import Pair
 from faultledger.consumers.outbox import Outbox
 from faultledger.consumers.scheduler import NodeUpdate, Reboot
@@ -13,7 +13,7 @@ from faultledger.consumers.slurm import Slurm
 from faultledger.errors import UserError
 from faultledger.model.view_types import RepairView
 
-_SLACK = 2  # seconds: Slurm's times are whole ones, and by its own clock
+_SLACK = 2  # seconds: Slurm's times are whole ones
 _ATTEMPTS = 3
 _SHORT_BOOT = 600  # seconds
 
@@ -26,6 +26,7 @@ class SlurmReboots:
         slurm: Slurm,
         client: Client,
         outbox: Outbox,
+        clocks: Clocks,
         *,
         enabled: bool,
         reset_wait: float,
@@ -36,6 +37,7 @@ class SlurmReboots:
         self._slurm = slurm
         self._client = client
         self._outbox = outbox
+        self._clocks = clocks
         self._enabled = enabled
         self._reset_wait = reset_wait
         self._boot_wait = boot_wait
@@ -95,17 +97,21 @@ class SlurmReboots:
             yield NodeUpdate(standing.node, "repair", not failure, message)
 
     def _has_booted(self, pair: Pair, repair: RepairView) -> bool:
+        if pair.node.reboot == Reboot("done", repair.decision):
+            return True
+        # This proof outlasts our number, which an invalid registration wipes out. Slurm dates a boot by its own clock,
+        # and keeps that date if the clock is then set back.
         booted = self._slurm.booted(pair.node.name)
-        if booted and booted > repair.since.timestamp() + _SLACK:
-            return True  # this proof outlasts our number, which an invalid registration wipes out
-        return pair.node.reboot == Reboot("done", repair.decision)
+        if booted is None or booted > self._clocks.scheduler.now() + _SLACK:
+            return False
+        return self._clocks.in_service_time(booted) > repair.since.timestamp() + _SLACK
 
     def _step(self, pair: Pair, repair: RepairView) -> NodeUpdate | None:
         """For a repair that we have claimed. None if it has yet to be ordered, or is under way."""
         if repair.method == "reset":
             return self._answer(repair, False, "no agent took the reset on, and Slurm can only reboot")
         if self._has_booted(pair, repair):
-            up_for = time.time() - (self._slurm.booted(pair.node.name) or 0)
+            up_for = self._clocks.scheduler.now() - (self._slurm.booted(pair.node.name) or 0)
             # An agent knows whether the boot brought the GPUs back. If it did not, our `ok` would cost a second reboot.
             if pair.standing.checks and up_for < self._boot_wait:
                 return NodeUpdate(repair.node, "repair", True, "Slurm has seen the node boot; its agent is to answer")
@@ -123,12 +129,13 @@ class SlurmReboots:
             return False
         if self._dry_run:
             return True
-        if pair.busy or repair.waits_for_jobs or not node.ours or (node.reboot and node.reboot.is_under_way):
+        is_away = node.off or self._slurm.can_wake(node.name) or (node.reboot and node.reboot.is_under_way)
+        if pair.work or repair.waits_for_jobs or not node.ours or is_away:
             if repair.method == "reset":
-                self._last_blocked[repair.decision] = time.time()
+                self._last_blocked[repair.decision] = self._clocks.service.now()
             return False
         possible_since = self._last_blocked.get(repair.decision, repair.since.timestamp())
-        return repair.method == "reboot" or time.time() >= possible_since + self._reset_wait
+        return repair.method == "reboot" or self._clocks.service.now() >= possible_since + self._reset_wait
 
     def _carry_out(self, claimed: list[tuple[Pair, RepairView]]) -> Iterator[NodeUpdate]:
         reboots = {}

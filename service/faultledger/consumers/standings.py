@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any, NamedTuple
 
 import msgspec
@@ -11,11 +12,12 @@ from faultledger.client import Client, ServiceError
 from faultledger.consumers.claims import outstanding_repairs
 from faultledger.model.levels import CORDON, STANDINGS
 from faultledger.model.names import name_key
-from faultledger.model.view_types import RepairView, SchedulerView
+from faultledger.model.view_types import InventoryView, RepairView, SchedulerView
 
 _OF_A_NODE = {*STANDINGS, "repair", "cancel_repair", "verify"}
 _PAGE = 10_000
-_ALIAS_SECONDS = 300  # they cost a request a node
+_INVENTORY_SECONDS = 300
+_CHECK_RULES = {"checks", "routine_check"}
 
 
 class Target(NamedTuple):
@@ -31,7 +33,11 @@ class Standing(Struct, kw_only=True):
     targets: dict[str, Target] = {}  # by device; "" is the whole node
     unanswered: list[int] = []  # decisions that are owed an `applied`
     has_news: bool = False  # a decision has named it since it was last compared
+    is_known: bool = True  # False for a node that only the scheduler has
+    listed: bool = False
     checks: bool = False
+    needs_person: bool = False
+    cleared_at: datetime | None = None
     repairs: list[RepairView] = []
     scheduler: SchedulerView | None = None  # what the log has of the scheduler's word
 
@@ -50,7 +56,8 @@ class Standing(Struct, kw_only=True):
 
     @property
     def only_awaits_check(self) -> bool:
-        return self.out and {target.rule for _, target in self._out_targets()} == {"checks"}
+        rules = {target.rule for _, target in self._out_targets()}
+        return self.out and bool(rules) and rules <= _CHECK_RULES
 
     def _out_targets(self) -> list[tuple[str, Target]]:
         """The worst first."""
@@ -73,8 +80,9 @@ class Standings:
         self._client = client
         self._shadow = shadow
         self._seq = 0
-        self._aliases: dict[str, list[str]] = {}
-        self._aliases_expire = 0.0
+        self._inventory: dict[str, InventoryView] = {}
+        self._inventory_expires = 0.0
+        self._changed: set[str] = set()  # since the inventory was loaded
         self.nodes: dict[str, Standing] = {}
 
     def reload(self) -> None:
@@ -83,7 +91,11 @@ class Standings:
         for item in answer["items"]:
             key = name_key(item["node"])
             standing = self.nodes[key] = known.get(key) or Standing(node=item["node"])
-            standing.node, standing.checks = item["node"], item.get("checks", False)
+            if item["in_inventory"] != standing.listed:
+                self._changed.add(key)
+            standing.node, standing.listed, standing.checks = item["node"], item["in_inventory"], item["checks"]
+            standing.needs_person = item["needs_person"]
+            standing.cleared_at = msgspec.convert(item.get("cleared_at"), datetime | None)
             standing.scheduler = msgspec.convert(item.get("scheduler"), SchedulerView | None)
             action = item["node_action" if self._shadow else "live_action"]
             if (standing.action, standing.seq) != (action, item["live_seq"]):
@@ -93,8 +105,6 @@ class Standings:
             if self._shadow or (is_live and item["node_action"] == action):
                 standing.targets = {target["device"] or "": _target(target) for target in item["targets"]}
         self._seq = answer["seq"]
-        if time.monotonic() > self._aliases_expire:
-            self._aliases, self._aliases_expire = {}, time.monotonic() + _ALIAS_SECONDS
 
     def catch_up(self, wait: float) -> bool:
         """Takes in all newer decisions, so that only the last word on a node is acted on. False: reload instead."""
@@ -103,11 +113,11 @@ class Standings:
                 decisions, self._seq = self._client.decisions(self._seq, limit=_PAGE, wait=wait or None, shadow=None)
             except ServiceError as error:
                 if error.status == 409:  # the log was restored to before our cursor
-                    return False
+                    return self._start_over()
                 raise
             for decision in decisions:
                 if decision["action"] == "resync":
-                    return False
+                    return self._start_over()
                 if decision["action"] in _OF_A_NODE and (self._shadow or not decision.get("shadow")):
                     self._take(decision)
             if len(decisions) < _PAGE:
@@ -122,22 +132,39 @@ class Standings:
             if (self._shadow or not repair.shadow) and (owner := self.nodes.get(name_key(repair.node))):
                 owner.repairs.append(repair)
 
-    def aliases(self, node: str) -> list[str]:
-        if node not in self._aliases:
-            try:
-                self._aliases[node] = self._client.node(node).aliases
-            except ServiceError as error:
-                if error.status != 404:
-                    raise
-                self._aliases[node] = []
-        return self._aliases[node]
+    def listing(self, node: str) -> InventoryView | None:
+        """Only a node that the scheduler lacks under this name is asked for, so most clusters never load it."""
+        key = name_key(node)
+        if key in self._changed or time.monotonic() > self._inventory_expires:
+            rows = msgspec.convert(self._client.request("GET", "inventory")["items"], list[InventoryView])
+            self._inventory = {name_key(row.node): row for row in rows}
+            self._changed, self._inventory_expires = set(), time.monotonic() + _INVENTORY_SECONDS
+        return self._inventory.get(key)
+
+    def refresh(self, standing: Standing) -> None:
+        """Loads what no decision carries."""
+        try:
+            view = self._client.node(standing.node)
+        except ServiceError as error:
+            if error.status != 404:
+                raise
+        else:
+            # If the node has gone out again, that decision is yet to be read.
+            is_current = view.live_action == standing.action
+            standing.cleared_at = view.cleared_at if is_current else None
+
+    def _start_over(self) -> bool:
+        """A restore may have lost our `applied` entries, for which repairs wait, so each is owed again."""
+        for standing in self.nodes.values():
+            standing.seq, standing.unanswered = None, []
+        return False
 
     def _take(self, decision: Mapping[str, Any]) -> None:
         standing = self.nodes.setdefault(name_key(decision["node"]), Standing(node=decision["node"]))
         standing.has_news = True
         if decision["action"] in STANDINGS:
             standing.targets[decision.get("device") or ""] = _target(decision)
-            self._aliases.pop(standing.node, None)
+            self._changed.add(name_key(standing.node))
             standing.move_to(decision["node_action"], decision["seq"])
 
 

@@ -14,6 +14,7 @@ from faultledger.errors import UserError
 
 if TYPE_CHECKING:
     from faultledger.client import Client
+    from faultledger.consumers.clocks import Clocks
     from faultledger.consumers.executor import Executor
     from faultledger.consumers.inventory.changes import Source
     from faultledger.consumers.outbox import Outbox
@@ -30,7 +31,12 @@ IntervalOption = Annotated[
     str, typer.Option(metavar="DURATION", help="How often to compare every node. Decisions do not wait for it.")
 ]
 InventoryOption = Annotated[
-    bool, typer.Option("--inventory", help="Also keep the inventory current: nodes, their GPUs and their domains.")
+    bool | None,
+    typer.Option(
+        "--inventory/--no-inventory",
+        help="Keep the inventory current: nodes, their GPUs and their domains. Default: yes, except with --once.",
+        show_default=False,
+    ),
 ]
 InventoryOnlyOption = Annotated[
     bool, typer.Option("--inventory-only", help="Do only that, and change nothing in the scheduler.")
@@ -52,7 +58,7 @@ def slurm(
         str,
         typer.Option(metavar="DURATION", help="With --reboot: how long a node with checks has to report its own boot."),
     ] = "10m",
-    inventory: InventoryOption = False,
+    inventory: InventoryOption = None,
     inventory_only: InventoryOnlyOption = False,
     inventory_interval: InventoryIntervalOption = "5m",
     domain: Annotated[
@@ -69,6 +75,7 @@ def slurm(
     from faultledger.consumers.slurm import Slurm
     from faultledger.consumers.slurm_reboots import SlurmReboots
     from faultledger.consumers.slurm_requeues import JobUpdate, Requeues
+    from faultledger.consumers.slurm_wakes import SlurmWakes
 
     scheduler = Slurm(cluster)
     reboots = partial(
@@ -81,6 +88,9 @@ def slurm(
         warn=warn,
     )
 
+    def executors(client: "Client", outbox: "Outbox", clocks: "Clocks") -> "list[Executor]":
+        return [reboots(client, outbox, clocks), SlurmWakes(scheduler, dry_run=dry_run)]
+
     def show(outcome: JobUpdate) -> None:
         if as_json:
             print_json(outcome)
@@ -89,9 +99,9 @@ def slurm(
 
     requeues = partial(Requeues, slurm=scheduler, dry_run=dry_run, show=show)
     source = partial(read_machines, scheduler, _domains(domain))
-    listing = _listing(source, inventory, inventory_only, inventory_interval, has_options=bool(domain))
+    listing = _listing(source, inventory, inventory_only, inventory_interval, once=once, has_options=bool(domain))
     _apply(
-        scheduler, reboots, listing, cluster, requeues, dry_run=dry_run, once=once, interval=interval, as_json=as_json
+        scheduler, executors, listing, cluster, requeues, dry_run=dry_run, once=once, interval=interval, as_json=as_json
     )
 
 
@@ -108,7 +118,7 @@ def kubernetes(
     evict: Annotated[
         bool, typer.Option("--evict", help="Evict the pods that a repair or a check waits for, within their budgets.")
     ] = False,
-    inventory: InventoryOption = False,
+    inventory: InventoryOption = None,
     inventory_only: InventoryOnlyOption = False,
     inventory_interval: InventoryIntervalOption = "5m",
     domain: Annotated[
@@ -120,7 +130,7 @@ def kubernetes(
     ] = None,
     dry_run: DryRunOption = False,
     once: OnceOption = False,
-    interval: IntervalOption = "60s",
+    interval: IntervalOption = "30s",
     as_json: JsonOption = False,
 ) -> None:
     """Cordon and uncordon nodes."""
@@ -130,12 +140,13 @@ def kubernetes(
     from faultledger.consumers.kubernetes import Kubernetes
 
     scheduler = Kubernetes(cluster, load_kubeconfig(kubeconfig, context), taint=taint, warn=warn)
-    evictions = Evictions(scheduler, dry_run=dry_run) if evict else None
     source = partial(read_machines, scheduler, _domains(domain), label or [])
-    listing = _listing(source, inventory, inventory_only, inventory_interval, has_options=bool(domain or label))
+    listing = _listing(
+        source, inventory, inventory_only, inventory_interval, once=once, has_options=bool(domain or label)
+    )
     _apply(
         scheduler,
-        lambda *_: evictions,
+        lambda client, *_: [Evictions(scheduler, client, dry_run=dry_run)] if evict else [],
         listing,
         cluster,
         dry_run=dry_run,
@@ -149,12 +160,18 @@ class _Listing(NamedTuple):
     source: "Source"
     interval: float
     is_all: bool  # nothing else is to be done
+    was_asked_for: bool
 
 
-def _listing(source: "Source", also: bool, only: bool, interval: str, *, has_options: bool) -> _Listing | None:
+def _listing(
+    source: "Source", also: bool | None, only: bool, interval: str, *, once: bool, has_options: bool
+) -> _Listing | None:
+    if only and also is False:
+        raise UserError("--inventory-only and --no-inventory contradict each other: give one of them")
+    was_asked_for, also = bool(also or only), not once if also is None else also
     if has_options and not (also or only):
         raise UserError("--domain and --label need --inventory or --inventory-only")
-    return _Listing(source, seconds("--inventory-interval", interval), only) if also or only else None
+    return _Listing(source, seconds("--inventory-interval", interval), only, was_asked_for) if also or only else None
 
 
 def _domains(given: list[str] | None) -> dict[str, str]:
@@ -169,7 +186,7 @@ def _domains(given: list[str] | None) -> dict[str, str]:
 
 def _apply(
     scheduler: "Scheduler",
-    make_executor: "Callable[[Client, Outbox], Executor | None]",
+    make_executors: "Callable[[Client, Outbox, Clocks], list[Executor]]",
     listing: _Listing | None,
     cluster: str,
     make_requeues: "Callable[[Client], Requeues] | None" = None,
@@ -180,10 +197,13 @@ def _apply(
     as_json: bool,
 ) -> None:
     from faultledger.consumers.applier import Applier
+    from faultledger.consumers.clocks import Clocks, service_time
     from faultledger.consumers.inventory.keeper import Keeper
     from faultledger.consumers.outbox import Outbox
+    from faultledger.consumers.presence import Presence
     from faultledger.consumers.scheduler import NodeUpdate
     from faultledger.consumers.stopping import Stopping
+    from faultledger.consumers.watchdog import Watchdog
 
     def show(outcome: NodeUpdate) -> None:
         if as_json:
@@ -194,16 +214,23 @@ def _apply(
     every = seconds("--interval", interval)
     with connect(cluster) as client:
         outbox = Outbox(client, f"apply-{scheduler.name.lower()}", dry_run=dry_run, warn=warn)
-        applier = Applier(
-            client, scheduler, outbox, make_executor(client, outbox), dry_run=dry_run, show=show, warn=warn
-        )
+        clocks = Clocks(partial(service_time, client), scheduler.now)
+        executors = make_executors(client, outbox, clocks)
+        applier = Applier(client, scheduler, outbox, clocks, executors, dry_run=dry_run, show=show, warn=warn)
         requeues = make_requeues(client) if make_requeues else None
         is_listed = True
         if not once:
             Stopping()
         if listing:
             keeper = Keeper(
-                client, listing.source, outbox.source, dry_run=dry_run, grouped=not as_json, show=show, warn=warn
+                client,
+                listing.source,
+                outbox.source,
+                dry_run=dry_run,
+                may_guess=listing.was_asked_for,
+                grouped=not as_json,
+                show=show,
+                warn=warn,
             )
             if once:
                 is_listed = keeper.once()
@@ -217,4 +244,4 @@ def _apply(
         warn(f"applying cluster {cluster} to {scheduler.name}" + (" (dry run)" if dry_run else ""))
         if requeues:  # Slurm starts a requeued job only after two minutes, so the drain need not come first
             threading.Thread(target=requeues.run, args=(every,), daemon=True).start()
-        applier.run(every)
+        applier.run(every, (lambda _: None) if dry_run else Watchdog(Presence(client, "apply", warn).beat).report)

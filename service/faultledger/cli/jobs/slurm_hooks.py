@@ -30,6 +30,7 @@ RequeueOption = Annotated[
 
 TIMEOUT = 5.0
 _OPT_IN = re.compile(r"(?<![\w-])faultledger:requeue(?![\w=-])", re.IGNORECASE)
+_SLURMS_SHARE = 0.3  # of the time-out, so that a slow controller does not cost the job its registration
 _PAST_TIME_LIMIT = 86_400  # a limit can be raised while the job runs
 
 
@@ -58,10 +59,14 @@ def prolog(
     """Register the Slurm job that is starting, as slurm-ID on whole nodes. For PrologSlurmctld. Always exits 0."""
 
     def entry() -> dict[str, Any]:
+        from faultledger.consumers.slurm_jobs import is_cpu_only
+
         pods = [{"node": node} for node in expand(_variable("SLURM_JOB_NODELIST"))]
         opts_in = requeue or _OPT_IN.search(os.environ.get("SLURM_JOB_COMMENT", ""))
         given = settings(strategies, reschedule=reschedule, sub_health=sub_health, requeue=True if opts_in else None)
         given |= owner_from(os.environ)
+        if is_cpu_only(_variable("SLURM_JOB_ID"), _variable("SLURM_JOB_NODELIST"), timeout * _SLURMS_SHARE):
+            given["cpu_only"] = True
         return {"type": "job", **_identity(), "nodes": pods, "for": duration or _time_left(), **given}
 
     _send(entry, cluster, timeout)

@@ -6,17 +6,22 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from faultledger.consumers.scheduler import NodeNames
+from faultledger.consumers.scheduler import ELASTIC_LABEL, NodeNames
 from faultledger.model.entries import MAX_ALIASES
 from faultledger.model.names import matches, name_key
 from faultledger.model.view_types import InventoryView
+
+_MOST_DEVICES = 16  # in one machine: a higher count is of shares that nothing has marked as such
 
 
 class Machine(Struct, kw_only=True):
     name: str
     aliases: list[str] = []
     has_accelerators: bool = False
-    device_count: int = 0  # 0 if it is not known
+    # Of whole devices, or None. An agent that finds fewer than the inventory lists takes its node out.
+    device_count: int | None = None
+    usable_count: int | None = None  # those of them that can take work
+    is_away: bool = False  # it is down, off or rebooting, so its counts are old
     domains: dict[str, str] = {}  # an empty name: it is in none of that kind
     labels: dict[str, str] = {}
 
@@ -34,12 +39,15 @@ class Change(NamedTuple):
     is_new: bool
 
 
-def changes(fleet: Fleet, inventory: list[InventoryView]) -> Iterator[Change]:
-    """Machines with no accelerator are left out, since they would raise the guard's cap and be offered as spares."""
+def changes(fleet: Fleet, inventory: list[InventoryView], *, may_guess: bool = False) -> Iterator[Change]:
+    """Machines with no accelerator are left out, since they would raise the guard's cap and be offered as spares.
+
+    With `may_guess`, a scheduler that shows no accelerator anywhere is taken not to have been told of them.
+    """
     rows = {name_key(name): row for row in inventory for name in (*row.aliases, row.node)}
     claims = Counter(key for each in fleet.machines for key in {name_key(name) for name in (each.name, *each.aliases)})
     ours, theirs = NodeNames(rows), NodeNames(machine.name for machine in fleet.machines)
-    takes_all = not any(machine.has_accelerators for machine in fleet.machines)
+    takes_all = may_guess and not any(machine.has_accelerators for machine in fleet.machines)
     taken: set[str] = set()
     for machine in fleet.machines:
         # A host name or an address that two machines share names neither.
@@ -57,7 +65,7 @@ def changes(fleet: Fleet, inventory: list[InventoryView]) -> Iterator[Change]:
             unknown.pop(name_key(node), None)
             fields = _differences(machine, row or _unlisted(node), list(unknown.values()), fleet.label_patterns)
             if fields or row is None:
-                yield Change({"type": "node", "node": node, **fields}, is_new=row is None)
+                yield Change({"type": "node", "node": node, "observed": True, **fields}, is_new=row is None)
 
 
 def _unlisted(node: str) -> InventoryView:
@@ -68,11 +76,25 @@ def _unlisted(node: str) -> InventoryView:
 
 def _differences(machine: Machine, row: InventoryView, aliases: list[str], label_patterns: list[str]) -> dict[str, Any]:
     domains = row.domains | {"rack": row.rack or ""}
-    gone = {key: "" for key in row.labels if any(matches(pattern, key) for pattern in label_patterns)}
+    patterns = [*label_patterns, ELASTIC_LABEL]
+    gone = {key: "" for key in row.labels if any(matches(pattern, key) for pattern in patterns)}
     fields = {
-        "device_count": not row.described and machine.device_count > len(row.devices) and machine.device_count,
         "domains": {kind: name for kind, name in machine.domains.items() if name != domains.get(kind, "")},
         "labels": {key: value for key, value in (gone | machine.labels).items() if value != row.labels.get(key, "")},
         "aliases": aliases and [*row.aliases, *aliases][-MAX_ALIASES:],
     }
-    return {field: value for field, value in fields.items() if value}
+    count = _count(machine, row)
+    return ({} if count is None else {"device_count": count}) | {key: value for key, value in fields.items() if value}
+
+
+def _count(machine: Machine, row: InventoryView) -> int | None:
+    """The `device_count` to send, if the inventory lacks it."""
+    listed = len(row.devices)
+    if machine.is_away or row.checks:
+        return None
+    if not row.described and listed < (machine.device_count or 0) <= _MOST_DEVICES:
+        return machine.device_count
+    if machine.usable_count is not None and machine.usable_count < listed:
+        return None if machine.usable_count == row.low_count else machine.usable_count
+    # Also once its devices are shared out: the count dips while they are, and could never be seen to come back.
+    return None if row.low_count is None else listed

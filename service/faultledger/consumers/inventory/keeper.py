@@ -7,7 +7,7 @@ from typing import NoReturn
 
 import msgspec
 
-from faultledger.client import Client, ServiceError
+from faultledger.client import Client, Receipt, ServiceError
 from faultledger.consumers.inventory.changes import Change, Source, changes
 from faultledger.consumers.scheduler import NodeUpdate
 from faultledger.errors import UserError
@@ -29,12 +29,14 @@ class Keeper:
         source_name: str,
         *,
         dry_run: bool,
+        may_guess: bool,
         grouped: bool,
         show: Callable[[NodeUpdate], None],
         warn: Callable[[str], None],
     ) -> None:
         self._client, self._source, self._source_name = client, source, source_name
         self._dry_run, self._grouped, self._show, self._warn = dry_run, grouped, show, warn
+        self._may_guess = may_guess
         self._position = 0
         self._said: set[NodeUpdate] = set()
 
@@ -63,7 +65,7 @@ class Keeper:
         if status["folded"] < min(self._position, status["position"]):
             raise UserError("the workers have yet to take in its last change")
         inventory = msgspec.convert(self._client.request("GET", "inventory")["items"], list[InventoryView])
-        found = list(changes(fleet, inventory))
+        found = list(changes(fleet, inventory, may_guess=self._may_guess))
         refusals = {} if self._dry_run else self._send(found)
         updates = {
             NodeUpdate(
@@ -79,7 +81,13 @@ class Keeper:
         refusals: dict[int, str] = {}
         for start in range(0, len(found), _BATCH):
             entries = ({**change.entry, "source": self._source_name} for change in found[start : start + _BATCH])
-            receipt = self._client.append(entries, wait=_FOLD_SECONDS if start + _BATCH >= len(found) else None)
+            try:
+                receipt = self._client.append(entries, wait=_FOLD_SECONDS if start + _BATCH >= len(found) else None)
+            except ServiceError as error:
+                # Each of them is forbidden, as to move a node out of a window's rack is. Later batches may not be.
+                if error.status != 403 or not error.problem.get("rejected"):
+                    raise
+                receipt = msgspec.convert(error.problem, Receipt)
             refusals |= {start + rejected.index: str(rejected) for rejected in receipt.rejected}
             self._position = receipt.position or self._position
         return refusals

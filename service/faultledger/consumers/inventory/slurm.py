@@ -1,20 +1,22 @@
 """Machines from `scontrol show nodes` and `scontrol show topology`."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from faultledger.consumers.inventory.changes import Fleet, Machine
-from faultledger.consumers.scheduler import SchedulerError
+from faultledger.consumers.scheduler import ELASTIC_LABEL, SchedulerError
 from faultledger.consumers.slurm import Slurm
+from faultledger.consumers.slurm_nodes import ACCELERATORS, gres
 from faultledger.formats.hostlist import expand
 from faultledger.model.names import matches
 
 _NODE = re.compile(r"^NodeName=(\S+)", re.MULTILINE)
 _FIELD = re.compile(r"(?:^| )(Gres|AvailableFeatures|NodeHostName|State)=(\S*)", re.MULTILINE)
 _PAIR = re.compile(r"(\w+)=(\S*)")
-_SOCKETS = re.compile(r"\([^()]*\)")  # as in gpu:h100:8(S:0,1)
-_MIG_PROFILE = re.compile(r"\d+g\.\d+gb")
-_ACCELERATORS = ("gpu", "npu")
+# Slurm counts MIG instances and AMD's partitions, and says nothing of the GPUs that they are on.
+_SPLIT_MODEL = re.compile(r"\d+g[._]?\d+gb|(?<![a-z])(?:mig|[cdqt]px)(?![a-z])", re.IGNORECASE)
+_AWAY = {"DOWN", "INVALID_REG", "NOT_RESPONDING", "REBOOT_ISSUED", "POWERING_DOWN", "POWERED_DOWN", "POWERING_UP"}
+_ELASTIC = {"CLOUD", "DYNAMIC", "DYNAMIC_FUTURE", "DYNAMIC_NORM"}
 _LEVELS = ("leaf", "spine")
 _MOST_RAILS = 8
 
@@ -37,34 +39,30 @@ def parse(nodes: str, topology: str, features: Mapping[str, str]) -> Fleet:
     machines = []
     for name, text in zip(pieces[1::2], pieces[2::2], strict=True):
         fields = dict(reversed(_FIELD.findall(text)))  # the first of each, since a reason is free text
-        if "FUTURE" in fields.get("State", ""):
+        flags = set(re.findall("[A-Z_]+", fields.get("State", "")))
+        if "FUTURE" in flags:
             continue
         own = sorted(fields.get("AvailableFeatures", "").replace("(null)", "").split(","))
         domains = {kind: members.get(name, "") for kind, members in kinds.items()}
         for kind, pattern in features.items():
             domains[kind] = next((feature for feature in own if matches(pattern, feature)), "")
-        gres = list(_accelerators(fields.get("Gres", "")))
-        # Slurm counts MIG instances, and says nothing of the GPUs that they are on.
-        is_split = any(_MIG_PROFILE.search(model) for model, _ in gres)
+        models = [(model, count) for kind, model, count in gres(fields.get("Gres", "")) if kind in ACCELERATORS]
+        # With no such GRES, Slurm may just not have been told of the GPUs.
+        is_counted = bool(models) and not any(_SPLIT_MODEL.search(model) for model, _ in models)
+        total = sum(count for _, count in models)
         machines.append(
             Machine(
                 name=name,
                 aliases=[host] if (host := fields.get("NodeHostName")) not in (None, "", "(null)", "localhost") else [],
-                has_accelerators=bool(gres),
-                device_count=0 if is_split else sum(count for _, count in gres),
+                has_accelerators=total > 0,
+                device_count=total if is_counted else None,
+                usable_count=total if is_counted else None,
+                is_away=bool(flags & _AWAY),
                 domains=domains,
+                labels={ELASTIC_LABEL: Slurm.name} if flags & _ELASTIC else {},
             )
         )
     return Fleet(machines, [])
-
-
-def _accelerators(gres: str) -> Iterator[tuple[str, int]]:
-    """Each one's model and count, from `NAME[:MODEL][:no_consume][:COUNT],…`."""
-    for item in _SOCKETS.sub("", gres).split(","):
-        name, *rest = item.split(":")
-        count = int(rest.pop()) if rest and rest[-1].isdecimal() else 1
-        if name in _ACCELERATORS and count:
-            yield ":".join(rest), count
 
 
 def _domains(topology: str) -> dict[str, dict[str, str]]:
