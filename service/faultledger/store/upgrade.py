@@ -14,10 +14,10 @@ from faultledger.core.pipeline import RULES
 from faultledger.core.policy import Policy, PolicyError, builtin_defaults, compile_policy
 from faultledger.core.upgrades import keys_read_otherwise
 from faultledger.errors import UserError
-from faultledger.formats.policy_changes import Change, changes
 from faultledger.model.decisions import DecisionJson, as_json
 from faultledger.model.entries import EngineVersion, Entry, PolicyChange, Stalled
 from faultledger.model.output import StateRow
+from faultledger.model.policy_changes import Change, changes
 from faultledger.model.times import to_datetime
 from faultledger.store.database import Connection
 from faultledger.store.log import append_entries

@@ -20,10 +20,10 @@ from faultledger.api.routes.appends import with_decisions
 from faultledger.api.service import Service
 from faultledger.core import views
 from faultledger.formats.parsing import EntryError, parse_entry
-from faultledger.formats.policy_changes import dropped_keys
 from faultledger.formats.policy_file import MAX_BYTES, PolicyFileError, read_policy
 from faultledger.model.decisions import DecisionJson, as_json
 from faultledger.model.entries import PolicyChange
+from faultledger.model.policy_changes import dropped_keys
 from faultledger.model.view_types import PolicyView
 from faultledger.store.database import Connection
 from faultledger.store.policies import last_policy
