@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import socket
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from typing import NamedTuple
 from faultledger.node.programs import Finished, Programs
 
 NVIDIA, AMD, MELLANOX = 0x10DE, 0x1002, 0x15B3
+OWN_ROOT = Path("/")
 
 _ADDRESS = re.compile(r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
 _MOST_LINKS = 40  # as in the kernel
@@ -30,7 +31,7 @@ class PciDevice(NamedTuple):
 class Host:
     def __init__(self, root: Path | None = None, *, live: bool | None = None) -> None:
         """Only a `live` host is asked through NVML and IPMI. One under a `root` is not, unless `live` says so."""
-        self.root = root.resolve() if root else Path("/")
+        self.root = root.resolve() if root else OWN_ROOT
         self.live = root is None if live is None else live
         self.sys, self.proc = self.root / "sys", self.root / "proc"
         self.programs = Programs()
@@ -49,14 +50,16 @@ class Host:
     def exists(self, path: Path) -> bool:
         return os.path.lexists(path)
 
-    def link_target(self, path: Path) -> str | None:
+    def link_at(self, place: Path) -> str | None:
+        """The target of a link whose own folder has been resolved."""
         try:
-            return os.readlink(path)
+            return os.readlink(place)
         except OSError:
             return None
 
-    def has_program(self, name: str) -> bool:
-        return self.live and shutil.which(name) is not None
+    def whether(self, question: str, find_out: Callable[[], bool]) -> bool:
+        """For what takes more than these readings. A recording keeps the answer alone, under its question."""
+        return find_out()
 
     def ask(
         self, name: str, words: Sequence[str], timeout: float, env: Mapping[str, str] | None = None
@@ -67,6 +70,12 @@ class Host:
     def run(self, name: str, words: Sequence[str], timeout: float) -> Finished:
         """Runs a site's command or a load test. Raises OSError."""
         return self.programs.run(name, words, timeout)
+
+    def link_target(self, path: Path) -> str | None:
+        return self.link_at(path)
+
+    def has_program(self, name: str) -> bool:
+        return self.whether(f"has {name}", lambda: self.live and shutil.which(name) is not None)
 
     def read(self, path: Path) -> str | None:
         return _text(self.read_bytes(path))
@@ -85,10 +94,12 @@ class Host:
         """Follows links as a process whose root is `root` would: an absolute one starts there, and none leads out."""
         root = root or self.root
         done, left, links = root, list(path.relative_to(root).parts), 0
-        while left and links < _MOST_LINKS:
+        while left:
+            if links == _MOST_LINKS:
+                return done / "(too many links)"
             if (part := left.pop(0)) == "..":
                 done = done if done == root else done.parent
-            elif (target := self.link_target(done / part)) is None:
+            elif (target := self.link_at(done / part)) is None:
                 done /= part
             else:
                 links += 1
@@ -158,6 +169,39 @@ class Host:
             slots = {card.address[:-1] for card in cards if b"SW_MNG" in (self.read_bytes(card.path / "vpd") or b"")}
             managers = self._switch_managers = {card.address for card in cards if card.address[:-1] in slots}
         return managers
+
+
+class Confined(Host):
+    """Follows each link itself, so that none leads out of the root. A subclass says what is at a resolved place."""
+
+    def bytes_at(self, place: Path, most: int) -> bytes | None:
+        return _read_bytes(place, most)
+
+    def names_at(self, place: Path) -> list[str]:
+        return names_in(place)
+
+    def exists_at(self, place: Path) -> bool:
+        return os.path.lexists(place)
+
+    def link_at(self, place: Path) -> str | None:
+        # These may stand for mounts. A process's root is one, though it reads as a link to `/`.
+        is_a_mount = place in (self.sys, self.proc) or (place.name == "root" and place.parent.parent == self.proc)
+        return None if is_a_mount else super().link_at(place)
+
+    def read_bytes(self, path: Path, most: int = -1) -> bytes | None:
+        return self.bytes_at(self.resolve(path), most)
+
+    def names_in(self, folder: Path) -> list[str]:
+        return self.names_at(self.resolve(folder))
+
+    def exists(self, path: Path) -> bool:
+        return self.exists_at(self._unfollowed(path))
+
+    def link_target(self, path: Path) -> str | None:
+        return self.link_at(self._unfollowed(path))
+
+    def _unfollowed(self, path: Path) -> Path:
+        return self.resolve(path) if path == self.root or path.name == ".." else self.resolve(path.parent) / path.name
 
 
 # These are for the agent's reading of processes, which is no check.
