@@ -74,9 +74,8 @@ class Node:
         self._boots, self._answered = 0, 0
         self._tasks: list[asyncio.Task[None]] = []
 
-    def start(self) -> None:
-        self.is_up = True
-        self._tasks = [self.fleet.spawn(self._beat()), self.fleet.spawn(self._execute())]
+    def start(self, booted_at: datetime | None = None) -> None:
+        self._tasks = [self.fleet.spawn(self._beat()), self.fleet.spawn(self._execute(booted_at))]
 
     def power_off(self) -> None:
         self.is_up = self.has_passed = False
@@ -86,25 +85,28 @@ class Node:
     async def boot(self) -> None:
         await asyncio.sleep(self.fleet.random.uniform(*_BOOT_SECONDS))
         self._boots += 1
-        booted_at = datetime.now(UTC).isoformat()
-        await self._send(type="repair", ok=True, time=booted_at, message=f"the node booted as {self._boots}")
+        self.start(datetime.now(UTC))
+
+    async def _report_boot(self, at: datetime) -> None:
+        await self._send(type="repair", ok=True, time=at.isoformat(), message=f"the node booted as {self._boots}")
         if self.has_bad_driver and self.fleet.boot_fault:
             await self._send(code=self.fleet.boot_fault, device="0", assertion="once")
-        self.start()
         if self.scheduler.get("rebooting"):
             await self.fleet.schedule([self])
 
     async def _beat(self) -> None:
         spread = self.fleet.random.random()
         while True:
-            orders = await self.fleet.agents.call("POST", f"/nodes/{self.name}/heartbeat")
+            orders = await self.fleet.heartbeats.call("POST", f"/nodes/{self.name}/heartbeat")
             if orders["repairs"] or orders["check"]:
                 self.has_order.set()
             await asyncio.sleep(orders["interval"] * spread)
             spread = 1
 
-    async def _execute(self) -> None:
-        name = f"agent:{self._boots}"
+    async def _execute(self, booted_at: datetime | None) -> None:
+        if booted_at:
+            await self._report_boot(booted_at)
+        self.is_up, name = True, f"agent:{self._boots}"
         while await self.has_order.wait():
             self.has_order.clear()
             orders = await self.fleet.agents.call("GET", f"/nodes/{self.name}/orders")
@@ -131,6 +133,7 @@ class Fleet:
 
     def __init__(self, cluster: Cluster, size: int, *, has_domains: bool = True) -> None:
         self.agents, self._apply = Api(cluster, "reporter"), Api(cluster, "scheduler")
+        self.heartbeats = Api(cluster, "reporter")  # so that they do not queue behind appends
         self.nodes = {name: Node(self, name) for name in (f"gpu-{number:04}" for number in range(size))}
         self.random, self.reboots = Random(22), 0
         self.boot_fault: str | None = None  # what a bad driver leaves in the kernel's log
@@ -233,8 +236,8 @@ class Fleet:
                 task.cancel()
             with suppress(asyncio.CancelledError):
                 await asyncio.wait(self._tasks)
-        self.agents.close()
-        self._apply.close()
+        for api in (self.agents, self.heartbeats, self._apply):
+            api.close()
 
     def _on_each(self, action: Callable[[Node], object]) -> None:
         async def act() -> None:

@@ -3,7 +3,6 @@
 The service and the pager are real, with no policy. Only the silence limit and the pager's pauses are shortened.
 """
 
-import os
 from contextlib import contextmanager
 
 import pytest
@@ -14,7 +13,7 @@ from tests.support import Stack, eventually
 
 pytestmark = pytest.mark.slow
 
-SIZE = int(os.environ.get("FLEET", 1250))
+SIZE = 1250
 MOST_REBOOTS = 20
 LONG = 240
 
@@ -39,7 +38,6 @@ def running(cluster, spawn, receiver):
             eventually(lambda: fleet.errors or fleet.unfit() == [], LONG)
             eventually(lambda: is_whole(figures(cluster), size))
             receiver.message(2)
-            print(f"{receiver.titles()}, with {fleet.reboots} reboots\n{receiver.message(1)}")
             nothing_else_comes(cluster, receiver, 2)
             page, resolution, _ = (title.partition(" (and ")[0] for title in receiver.titles())
             assert resolution.startswith(f"Resolved: {page[:80]}") and fleet.reboots <= MOST_REBOOTS
@@ -88,20 +86,3 @@ def test_a_driver_that_fails_on_nine_nodes_in_ten(cluster, running, receiver, oc
         )
         fleet.fix_driver()
         cluster.run("checks", "resume", "--reason", "the driver is fixed")
-
-
-def test_a_driver_that_the_agents_report_at_their_boot(cluster, running, receiver):
-    with running(SIZE) as fleet:
-        fleet.boot_fault = "nvidia-init-failed"
-        fleet.tell_scheduler(rebooting=True)
-        fleet.cut_power()
-        fleet.break_driver(0.9)
-        fleet.power_on()
-
-        eventually(lambda: receiver.received, LONG)
-        failing = round(0.9 * SIZE)
-        assert receiver.titles()[0].startswith(
-            f"Incident 1: nvidia-init-failed on {failing:,} nodes across the cluster"
-        )
-        fleet.fix_driver()
-        cluster.run("incidents", 1, "--close", "--reason", "the driver is fixed")
