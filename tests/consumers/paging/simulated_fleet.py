@@ -89,8 +89,6 @@ class Node:
 
     async def _report_boot(self, at: datetime) -> None:
         await self._send(type="repair", ok=True, time=at.isoformat(), message=f"the node booted as {self._boots}")
-        if self.has_bad_driver and self.fleet.boot_fault:
-            await self._send(code=self.fleet.boot_fault, device="0", assertion="once")
         if self.scheduler.get("rebooting"):
             await self.fleet.schedule([self])
 
@@ -136,7 +134,6 @@ class Fleet:
         self.heartbeats = Api(cluster, "reporter")  # so that they do not queue behind appends
         self.nodes = {name: Node(self, name) for name in (f"gpu-{number:04}" for number in range(size))}
         self.random, self.reboots = Random(22), 0
-        self.boot_fault: str | None = None  # what a bad driver leaves in the kernel's log
         self.errors: list[BaseException] = []
         self._tasks: set[asyncio.Task[None]] = set()
         self._loop = asyncio.new_event_loop()
