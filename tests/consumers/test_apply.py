@@ -1,9 +1,10 @@
 """What `apply` promises of any scheduler, against a real slurmctld and a real kube-apiserver."""
 
 import json
+import os
 
 from tests.consumers.entries import NODES, answers, applied, fault, recovery
-from tests.support import eventually
+from tests.support import eventually, need_program
 
 A, B, C, D = NODES[:4]
 
@@ -218,7 +219,7 @@ def test_repairs_get_its_word_for_nodes_that_were_out_before_it_first_ran(cluste
     eventually(lambda: waiting() == {A: False, B: False, C: False})
 
 
-def test_only_a_live_apply_that_can_read_its_scheduler_is_a_working_part(make_stack, slurm, spawn):
+def test_only_a_live_apply_that_can_read_and_change_its_scheduler_is_a_working_part(make_stack, slurm, spawn, tmp_path):
     def problems():
         return [problem["kind"] for problem in cluster.get("/status")["problems"]]
 
@@ -229,9 +230,18 @@ def test_only_a_live_apply_that_can_read_its_scheduler_is_a_working_part(make_st
     apply_once(cluster, slurm)
     assert cluster.settle()["fleet"]["components"] == []
 
-    spawn(cluster, "apply", "slurm", "--interval", "1s", env=slurm.env)
+    refuses, wrapper = tmp_path / "refuses", tmp_path / "scontrol"
+    wrapper.write_text(f'#!/bin/sh\n[ $# = 0 -a -e {refuses} ] && exit 1\nexec {need_program("scontrol")} "$@"\n')
+    wrapper.chmod(0o755)
+    spawn(cluster, "apply", "slurm", "--interval", "1s", env=slurm.env | {"PATH": f"{tmp_path}:{os.environ['PATH']}"})
     eventually(lambda: cluster.get("/status")["fleet"]["components"] == ["apply"])
     slurm.stop_server()
     eventually(lambda: problems() == ["apply"])
     slurm.server.start()
     eventually(lambda: problems() == [])
+
+    refuses.touch()
+    cluster.post(fault(B))
+    eventually(lambda: (2, False) in answers(cluster) and problems() == ["apply"])
+    refuses.unlink()
+    eventually(lambda: B in slurm.out() and problems() == [])

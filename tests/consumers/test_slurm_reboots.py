@@ -237,15 +237,23 @@ def test_an_invalid_registration_leaves_a_drain_whose_it_was(cluster, slurmd, dr
     assert said(cluster)[-1][1] == {"us": set(), "a person": {"drained"}, "Slurm": {"down"}}[drained_by]
 
 
-@pytest.mark.parametrize("before", ["a repair", "a person's drain", "a fault with no repair"])
-def test_a_task_that_cannot_be_killed_bars_no_repair_but_is_not_undrained_without_one(cluster, slurmd, before):
+@pytest.mark.parametrize(
+    ("before", "reason"),
+    [
+        ("a repair", STUCK),
+        ("a person's drain", STUCK),
+        ("a fault with no repair", STUCK),
+        ("a repair", "SlurmdSpoolDir is full"),
+    ],
+)
+def test_a_drain_by_the_node_itself_bars_no_repair_but_is_not_undrained_without_one(cluster, slurmd, before, reason):
     site = slurmd([A])
     if before == "a person's drain":
         site.person_takes_out(A)
     cluster.post({"node": A, "code": "fan", "level": "PreSeparateNPU"} if "fault" in before else XID_79)
     apply_once(cluster, site)
 
-    site.scontrol("update", f"NodeName={A}", "State=DRAIN", f"Reason={STUCK}")  # the request that slurmstepd makes
+    site.scontrol("update", f"NodeName={A}", "State=DRAIN", f"Reason={reason}")  # the request that slurmstepd makes
     apply_once(cluster, site, "--reboot")
     if before == "a repair":
         assert actions(cluster) == ["isolate", "repair"]
@@ -257,6 +265,7 @@ def test_a_task_that_cannot_be_killed_bars_no_repair_but_is_not_undrained_withou
         cluster.post({"type": "release", "node": A, "reason": "test"})
     apply_once(cluster, site, "--reboot")
     assert (site.out(), site.reboots(A)) == (({}, 1) if before == "a repair" else ({A: STUCK}, 0))
+    assert said(cluster) == {"a repair": [], "a person's drain": [(A, {"drained"})]}.get(before, [(A, {"down"})])
 
 
 def test_says_so_without_a_reboot_program(cluster, slurmd):
