@@ -64,3 +64,16 @@ def test_where_an_agent_runs_the_schedulers_count_is_not_believed():
     timeline.add(30, "node", node="a", device_count=1)
     timeline.until(DAY)
     assert not timeline.decisions
+
+
+def test_a_release_does_not_hide_a_device_that_is_still_missing():
+    timeline = Timeline()
+    agent(timeline, 0, gpus(10, 11))
+    agent(timeline, 1, gpus(10))
+    timeline.add(2, "release", node="a")
+    assert timeline.add(3, "check", node="a", ok=True) == []
+    for at, count in ((4, 8), (5, 7)):
+        timeline.add(at, "node", node="b", device_count=count)
+    timeline.until(1000)
+    assert actions(timeline.add(1000, "release", node="b")) == ["release"]
+    assert [(d["at"], d["action"]) for d in timeline.until(2000) if d["node"] == "b"] == [(1900, "cordon")]

@@ -50,3 +50,12 @@ def test_an_upgrades_catalogue_leaves_open_faults_at_their_level():
     assert timeline.add(4, node="a", code="xid-79") == []
     assert {fault.level for fault in views.node(timeline.state, "a").faults} == {"SubHealthFault"}
     assert actions(timeline.add(5, node="b", code="xid-79")) == ["isolate", "repair"]
+
+
+def test_an_old_event_spares_a_job_that_is_registered_after_it_was_read_and_a_fresh_one_does_not():
+    timeline = Timeline()
+    xid(timeline, 10, 119, -21 * DAY)
+    assert actions(timeline.add(20, "job", job="j", nodes=["a"])) == ["cordon", "cancel_repair"]
+    timeline = Timeline()
+    xid(timeline, 10, 64, 10)
+    assert actions(timeline.add(3 * DAY, "job", job="j", nodes=["a"])) == ["reschedule"]

@@ -116,3 +116,16 @@ def test_a_pass_in_shadow_mode_lets_apply_resume_no_node():
     boot(timeline, 1)
     assert actions(timeline.until(2)) == ["release"]
     assert views.node(timeline.state, "a").cleared_at is None
+
+
+def test_a_failed_check_does_not_stop_that_work():
+    timeline = checked()
+    timeline.add(0, "job", job="j", nodes=["a"], cpu_only=True)
+    timeline.add(1, "retire", node="a", device="0")
+    assert timeline.add(2, "check", node="a", ok=False) == []
+    assert actions(timeline.add(3, "job_end", job="j")) == ["repair"]
+
+
+def test_a_new_serial_under_a_new_id_is_checked():
+    devices = [{"id": "GPU-new", "serial": "S-new"}, "1"]
+    assert actions(checked().add(1, "node", node="a", devices=devices, checks=True)) == CHECKED

@@ -136,3 +136,29 @@ def test_an_announced_reboot_of_a_rack_opens_no_incident_for_half_an_hour(comes_
         assert actions(timeline.add(600, "repair", node=node, ok=True, time=500)) == ["cordon", "verify"]
     timeline.until(HOUR)
     assert timeline.seen(only=["incident_opened"]) == ([] if comes_back else [(1840, "incident_opened")])
+
+
+def test_a_check_waits_for_a_node_that_is_asleep():
+    timeline = listed()
+    timeline.add(100, "repair", node="a", ok=True)
+    timeline.add(110, "scheduler", node="a", off=True)
+    assert not timeline.until(10 * DAY)
+    timeline.add(10 * DAY, "scheduler", node="a")
+    assert actions(timeline.add(10 * DAY + 60, "check", node="a", ok=True)) == ["release"]
+
+
+def test_a_node_that_crashed_and_was_then_powered_down_is_checked():
+    timeline = listed()
+    timeline.add(60, node="a", code="node-silent")
+    timeline.add(300, "scheduler", node="a", down=True)
+    assert actions(timeline.add(900, "scheduler", node="a", off=True)) == ["cordon", "verify"]
+
+
+def test_no_check_returns_a_node_whose_fault_the_schedulers_reboot_still_hides():
+    timeline = listed()
+    timeline.add(10, "scheduler", node="a", rebooting=True)
+    timeline.add(300, "repair", node="a", ok=True)
+    timeline.occur(301)
+    timeline.add(302, "scheduler", node="a")
+    assert timeline.add(303, "check", node="a", ok=True) == []
+    assert [(d["at"], d["action"]) for d in timeline.until(1000)] == [(422, "isolate")]

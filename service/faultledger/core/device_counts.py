@@ -69,13 +69,28 @@ def follow(ctx: Context, entry: Inventory, listed: InventoryRow, found: int | No
         return
     if earlier is None:
         state.put(earlier := Shortfall(key=listed.key, found=found, position=ctx.position, by_agent=by_agent))
-        if not by_agent and (rule := state.policy.rule(LowCount)):
-            _stayed_low.set(ctx, earlier, ctx.now + rule.setting)
+        _start_waiting(ctx, earlier)
     earlier.found = found
     state.save(earlier)
-    if by_agent:
+    _report(ctx, earlier, listed)
+
+
+def after_release(ctx: Context, key: str) -> None:
+    """A release brings no device back, and lowers no count."""
+    if (row := ctx.state.table(Shortfall).get(key)) and (listed := ctx.state.inventory.get(key)):
+        _start_waiting(ctx, row)
+        _report(ctx, row, listed)
+
+
+def _start_waiting(ctx: Context, row: Shortfall) -> None:
+    if not row.by_agent and (rule := ctx.state.policy.rule(LowCount)):
+        _stayed_low.set(ctx, row, ctx.now + rule.setting)
+
+
+def _report(ctx: Context, row: Shortfall, listed: InventoryRow) -> None:
+    if row.by_agent:
         # No running job can be using a device that was gone before the agent began.
-        message = f"its agent finds {found} of the {expected} accelerators that the inventory lists"
+        message = f"its agent finds {row.found} of the {_whole(listed.devices)} accelerators that the inventory lists"
         report = Report(
             source=_SOURCE, node=listed.name, code=MISSING, level=FREE_RESTART.name, repair="reboot", message=message
         )

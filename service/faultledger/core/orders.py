@@ -4,7 +4,7 @@ import re
 
 from msgspec.structs import replace
 
-from faultledger.core import faults, gpu_counts, standings
+from faultledger.core import device_counts, faults, gpu_counts, standings
 from faultledger.core.context import Context, FallReason
 from faultledger.core.repairs import routine
 from faultledger.core.repairs.trust import Parked
@@ -86,9 +86,11 @@ def hold_end(ctx: Context, node: Node, position: int) -> None:
 
 def release(ctx: Context, order: Release) -> None:
     deed = "released it with no check" if order.force else "released it"
-    node, _, _ = _overrule(ctx, order, order_as_fall(ctx, order, "release", deed), unchecked=order.force)
+    node, device, _ = _overrule(ctx, order, order_as_fall(ctx, order, "release", deed), unchecked=order.force)
     if order.force and not any(target.is_unchecked for target in node.targets.values()):
         routine.clear(ctx, node.key)
+    if not (device or order.force):
+        device_counts.after_release(ctx, node.key)
 
 
 def retire(ctx: Context, order: Retire) -> None:

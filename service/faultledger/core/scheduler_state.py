@@ -52,6 +52,8 @@ def _follow_absence(ctx: Context, earlier: SchedulerRow, said: SchedulerRow) -> 
     absence = state.table(Absence).get(said.key)
     if earlier.off and said.down:
         routine.ask(ctx, said.key, "it did not wake when the scheduler asked")
+    elif earlier.down and said.off:
+        routine.ask(ctx, said.key, "it was down before the scheduler powered it down")
     elif earlier.off and not said.off:
         routine.excuse_boots(ctx, said.key)
     if rule and (said.off or said.rebooting):

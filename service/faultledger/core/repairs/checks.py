@@ -4,15 +4,16 @@ from faultledger.core import quarantines
 from faultledger.core.context import Context, FallReason
 from faultledger.core.demands import Demand
 from faultledger.core.repairs import requests, routine, trust
-from faultledger.core.repairs.terms import Checks, bar, checks_of, is_occupied
+from faultledger.core.repairs.terms import Checks, bar, checks_of, has_jobs, is_occupied
 from faultledger.core.repairs.trust import Parked
-from faultledger.core.rows import Node, Quarantine, Request
+from faultledger.core.rows import Absence, Node, Quarantine, Request
+from faultledger.core.rules.planned_work import DuringWork
 from faultledger.core.state import State
 from faultledger.core.timers import deadline, timer
 from faultledger.model.decisions import OutageDecision
 from faultledger.model.entries import CheckResult
-from faultledger.model.levels import CORDON, PRE_SEPARATE, RESTART
-from faultledger.model.names import WHOLE_NODE
+from faultledger.model.levels import CORDON, FREE_RESTART, LEVEL, MANUALLY_SEPARATE, PRE_SEPARATE, RESTART
+from faultledger.model.names import NODE_SILENT, WHOLE_NODE
 
 NAME = Checks.name
 
@@ -37,6 +38,18 @@ def waits_for_jobs(state: State, node: Node) -> bool:
     return is_occupied(state, node.key, WHOLE_NODE, cpu_too=has_fault)
 
 
+def _has_hidden_fault(state: State, node: Node) -> bool:
+    """It shows, or has ended, soon after the scheduler's reboot. Till then no answer could return the node."""
+    if node.key not in state.table(Absence) or (node.key in state.scheduler and state.scheduler[node.key].off):
+        return False
+    return any(
+        LEVEL[level].standing >= CORDON
+        for fault in state.active_on(node.key)
+        if fault.code != NODE_SILENT and fault.episode and DuringWork.of(fault.episode)
+        for level, _ in fault.episode.levels
+    )
+
+
 def settle(ctx: Context, node: Node, demands: list[Demand]) -> None:
     state = ctx.state
     checks = checks_of(state, node.key)
@@ -44,7 +57,9 @@ def settle(ctx: Context, node: Node, demands: list[Demand]) -> None:
         return
     if not (checks and only_awaits_check(node, demands)):
         Parked.take(node)
-    elif not (Parked.of(node) or bar(state, node, WHOLE_NODE) or waits_for_jobs(state, node)):
+    elif not (
+        Parked.of(node) or bar(state, node, WHOLE_NODE) or waits_for_jobs(state, node) or _has_hidden_fault(state, node)
+    ):
         _await_answer(ctx, node, checks)
         return
     if node.check:
@@ -65,6 +80,8 @@ def _await_answer(ctx: Context, node: Node, checks: Checks) -> None:
         node.check = requests.issue(ctx, node, WHOLE_NODE, "verify", decision, [])
     if ctx.state.policy.shadow:
         _pass_in_shadow.keep(ctx, node, ctx.now)  # in a step of its own, since this one's standings are out
+    elif node.key in ctx.state.table(Absence):
+        _no_answer.cancel(node)  # the order stands, so that `apply` wakes the node
     elif _no_answer.due(node) is None:
         _no_answer.start(ctx, node, checks.timeout)
 
@@ -130,9 +147,12 @@ def _not_passed(ctx: Context, node: Node, check: Request, outcome: str, what: st
     _, whole = ctx.target(node.key, WHOLE_NODE, node.name, None)
     whole.unchecked_fault = any(target.unchecked_fault for target in node.targets.values())
     whole.unchecked_hold = any(target.unchecked_hold for target in node.targets.values())
+    is_busy = has_jobs(ctx.state, node.key)  # with work that uses no accelerator, which a test of those must not stop
     if outcome != "failed":
         quarantines.quarantine_target(ctx, node, WHOLE_NODE, NAME, reason, causes, level=PRE_SEPARATE)
     elif node.rebooted:
-        quarantines.quarantine_target(ctx, node, WHOLE_NODE, NAME, f"after a reboot, {reason}", causes)
+        level = PRE_SEPARATE if is_busy else MANUALLY_SEPARATE
+        quarantines.quarantine_target(ctx, node, WHOLE_NODE, NAME, f"after a reboot, {reason}", causes, level=level)
     else:
-        quarantines.quarantine_target(ctx, node, WHOLE_NODE, NAME, reason, causes, level=RESTART, lifted_by="reboot")
+        level = FREE_RESTART if is_busy else RESTART
+        quarantines.quarantine_target(ctx, node, WHOLE_NODE, NAME, reason, causes, level=level, lifted_by="reboot")

@@ -29,6 +29,7 @@ class Trust(Memory, kw_only=True):
     since: int = 0
     failures: int = 0  # since then
     passes: int = 0  # in a row
+    outliers: dict[str, int] = {}  # they failed a test that others then passed: until when they cast no doubt on it
     trying: list[str] = []  # the few nodes whose turn it is to try the test, or to make up a check
 
 
@@ -37,7 +38,6 @@ class OwedCheck(Row, kw_only=True):
 
     kind = "owed_check"
     reason: str
-    since: int
 
 
 class Retired(Row, kw_only=True):
@@ -85,7 +85,7 @@ def put_off(ctx: RuleContext, node: Node) -> None:
 
 def _owe(ctx: RuleContext, key: str, reason: str) -> None:
     if listed := ctx.state.inventory.get(key):
-        ctx.state.put(OwedCheck(key=key, reason=reason, since=ctx.now))
+        ctx.state.put(OwedCheck(key=key, reason=reason))
         _let_back(ctx, listed)
 
 
@@ -131,13 +131,14 @@ def after_listing(ctx: RuleContext, earlier: InventoryRow, listed: InventoryRow)
     for alias in names[1:]:
         if owed := state.table(OwedCheck).get(alias):
             state.remove(owed)
-            state.put(OwedCheck(key=listed.key, reason=owed.reason, since=owed.since))
+            state.put(OwedCheck(key=listed.key, reason=owed.reason))
     for name in names if listed.checks else ():
         if retired := state.table(Retired).get(name):
             state.remove(retired)
             ask(ctx, listed.key, "it is back after its retirement")
     # An agent's first word is no swap: a table may spell serials otherwise.
-    known = {device.serial for device in earlier.devices.values()} if earlier.checks else set()
-    for key, device in listed.devices.items() if known else ():
-        if device.serial and device.serial not in known and key in earlier.devices and earlier.devices[key].serial:
-            ask(ctx, listed.key, f"device {device.name} has a new serial")
+    known = {device.serial for device in earlier.devices.values() if device.serial} if earlier.checks else set()
+    if known - {device.serial for device in listed.devices.values()}:
+        for device in listed.devices.values():
+            if device.serial and device.serial not in known:
+                ask(ctx, listed.key, f"device {device.name} has a new serial")

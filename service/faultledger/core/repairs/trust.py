@@ -5,12 +5,13 @@ no pass make up their check, again a few at a time.
 """
 
 from heapq import nsmallest
+from zlib import crc32
 
 from faultledger.core.context import MAX_CAUSES, Context, FallReason
 from faultledger.core.repairs import routine
 from faultledger.core.repairs.routine import OwedCheck, Trust
 from faultledger.core.repairs.terms import Checks, bar, checks_of, has_jobs
-from faultledger.core.rows import Memory, Meta, Node, Request
+from faultledger.core.rows import Memory, Meta, Node, Quarantine, Request
 from faultledger.core.state import State
 from faultledger.core.timers import timer
 from faultledger.model.decisions import SuspicionDecision
@@ -24,11 +25,10 @@ _FLEET_PER_TURN = 50  # in a large fleet, one node in this many may make up its 
 _TRIAL = "the suspect test is being tried on it"
 
 
-class Parked(Memory, kw_only=True):
+class Parked(Memory):
     """On a node that was out for a fault or a hold, and did not pass a suspect test. It stays out."""
 
     owner = NAME
-    since: int = 0
 
 
 def suspicion(state: State) -> str | None:
@@ -47,6 +47,7 @@ def count_pass(ctx: Context, node: Node, check: Request) -> None:
     if terms is None:
         return
     if not trust.is_suspect:
+        trust.outliers.pop(node.name, None)
         if trust.results:  # passes matter only beside failures
             _record(ctx, trust, terms, node, passed=True)
         return
@@ -54,6 +55,8 @@ def count_pass(ctx: Context, node: Node, check: Request) -> None:
     if check.since > trust.since or trust.failures <= 2 * terms.suspect_after:
         trust.passes += 1
     if trust.passes >= terms.suspect_after:
+        still = {name: until for name, until in trust.outliers.items() if not ctx.passed(until)}
+        trust.outliers = still | dict.fromkeys(trust.nodes, ctx.now + terms.suspect_within)
         _believe(ctx)
     elif node.key in trust.trying:
         trust.trying.remove(node.key)
@@ -65,7 +68,7 @@ def count_failure(ctx: Context, node: Node, reason: str) -> bool:
     trust, terms = Trust.on(ctx.state.meta), ctx.state.policy.rule(Checks)
     if node.key in trust.trying:
         trust.trying.remove(node.key)
-    if terms and not trust.is_suspect:
+    if terms and not trust.is_suspect and ctx.passed(trust.outliers.get(node.name, -1)):
         _record(ctx, trust, terms, node, passed=False)
         failed = [name for name, _, passed in trust.results if not passed]
         if len(failed) >= terms.suspect_after:
@@ -92,7 +95,7 @@ def _suspect(ctx: Context, trust: Trust, terms: Checks) -> None:
             continue
         has_begun = WHOLE_NODE in node.repairs and node.repairs[WHOLE_NODE].claimed_by is not None
         has_fault = any(target.unchecked_fault for target in node.targets.values())
-        caused = {key: held for key, held in whole.quarantines.items() if (held.rule or key) == NAME}
+        caused = _caused(node)
         for key, held in caused.items():
             is_recent = not ctx.passed(held.since + terms.suspect_within)
             if (not has_begun) if held.lifted_by else (is_recent and not has_fault):
@@ -106,10 +109,16 @@ def _suspect(ctx: Context, trust: Trust, terms: Checks) -> None:
             routine.put_off(ctx, node)
 
 
+def _caused(node: Node) -> dict[str, Quarantine]:
+    """By a check that it did not pass."""
+    held = node.targets[WHOLE_NODE].quarantines if WHOLE_NODE in node.targets else {}
+    return {key: quarantine for key, quarantine in held.items() if (quarantine.rule or key) == NAME}
+
+
 def _set_aside(ctx: Context, node: Node) -> None:
     routine.put_off(ctx, node)
     if routine.needs_other_check(node):
-        Parked.on(node).since = ctx.now
+        Parked.on(node)
 
 
 def resume(ctx: Context, _: ResumeChecks) -> None:
@@ -145,12 +154,13 @@ def _is_idle(state: State, key: str) -> bool:
 
 
 def _try_on(ctx: Context, trust: Trust, count: int, besides: str = "") -> None:
-    """Those that did not pass come first, longest waiting first: passes elsewhere say little of what they share."""
+    """They are drawn from the whole fleet, so that neither a few broken nodes nor a few healthy ones decide."""
     state, owed = ctx.state, ctx.state.table(OwedCheck)
+    draw = ctx.next_order()
 
-    def turn(key: str) -> tuple[bool, int, str]:
-        waiting = (key in state.nodes and Parked.of(state.nodes[key])) or owed.get(key)
-        return not waiting, waiting.since if waiting else state.inventory[key].cleared_at or 0, key
+    def turn(key: str) -> tuple[int, str]:
+        # A CRC alone would keep similar names together, whatever the draw.
+        return crc32(str(crc32(f"{draw} {key}".encode())).encode()), key
 
     def fits(key: str) -> bool:
         is_due_anyway = (
@@ -217,6 +227,9 @@ def follow_nodes(ctx: Context) -> None:
             trust.trying.remove(key)
             if node and trust.is_suspect:
                 _set_aside(ctx, node)
+    for key in sorted(ctx.touched.difference(trust.trying)) if trust.is_suspect else ():
+        if (node := state.nodes.get(key)) and not _caused(node):
+            routine.put_off(ctx, node)  # its reboot had begun when the test became suspect
     if len(trust.trying) < before and not trust.is_suspect:
         _make_up(ctx, trust)
 

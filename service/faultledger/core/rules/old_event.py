@@ -16,14 +16,11 @@ class OldEvent(Rule):
     name = "old_event"
     section = Section(name, optional(micros), "1d")
 
-    def opened(self, ctx: RuleContext, fault: Fault, episode: Episode) -> None:
-        if episode.time < ctx.now:
-            episode.predates = ctx.state.jobs_on(fault.node, WHOLE_NODE)
-
     def judge(self, ctx: RuleContext, fault: Fault, episode: Episode) -> None:
-        if episode.predates:
-            state, running = ctx.state, ctx.state.jobs_on(fault.node, WHOLE_NODE) if episode.once else ()
-            began = fault.newest + self.setting
-            episode.predates = [
-                job for job in episode.predates if job in running and state.jobs[job].started_at > began
-            ]
+        # One that was fresh when it came has had its node out ever since, so a job that lands there must move.
+        if episode.once and (old_from := fault.newest + self.setting) < episode.last_at:
+            state = ctx.state
+            jobs = state.jobs_on(fault.node, WHOLE_NODE)
+            episode.predates = [job for job in jobs if state.jobs[job].started_at > old_from]
+        elif episode.predates:
+            episode.predates = []
