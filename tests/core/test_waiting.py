@@ -162,3 +162,15 @@ def test_no_check_returns_a_node_whose_fault_the_schedulers_reboot_still_hides()
     timeline.add(302, "scheduler", node="a")
     assert timeline.add(303, "check", node="a", ok=True) == []
     assert [(d["at"], d["action"]) for d in timeline.until(1000)] == [(422, "isolate")]
+
+
+def test_a_reboot_that_the_scheduler_gives_up_on_has_its_half_hour_all_the_same():
+    timeline = listed(guard=None)
+    for word, at in (("rebooting", 10), ("down", 70)):
+        for node in "abcd":
+            timeline.add(at, "scheduler", node=node, **{word: True})
+    for node in "abcd":
+        timeline.add(80, node=node, code="node-silent")
+        timeline.add(80, "scheduler", node=node, down=True, message="said again")
+    timeline.until(HOUR)
+    assert timeline.seen(only=["isolate", "incident_opened"]) == [(1810, "isolate")] * 4 + [(1840, "incident_opened")]

@@ -42,7 +42,7 @@ def hear(ctx: Context, entry: SchedulerState) -> None:
         state.put(said)
     elif key in state.scheduler:
         state.remove(earlier)
-    if (earlier.off, earlier.rebooting) != (said.off, said.rebooting) or said.down:
+    if (earlier.off, earlier.rebooting, earlier.down) != (said.off, said.rebooting, said.down):
         _follow_absence(ctx, earlier, said)
     _judge_again(ctx, key)
 
@@ -65,7 +65,7 @@ def _follow_absence(ctx: Context, earlier: SchedulerRow, said: SchedulerRow) -> 
             DuringWork.on(silence.episode)  # its agent stopped before we heard why
     elif absence and rule and not said.down:
         _running_out.set(ctx, absence, ctx.now + rule.setting["grace"])
-    elif absence:
+    elif absence and not (rule and earlier.rebooting):  # Slurm gives up on a reboot after a minute, by default
         state.remove(absence)
 
 
