@@ -60,6 +60,14 @@ def test_it_runs_through_a_link_and_explains_mistakes(artifact, machine):
         assert done.returncode and cause in done.stderr and "Traceback" not in done.stderr
 
 
+def test_it_records_a_node_and_checks_the_recording(artifact, machine, tmp_path_factory):
+    machine.add_amd().add_ports().set_port(0, up=False)
+    folder = tmp_path_factory.mktemp("recording")
+    assert "link-down" in run(artifact, "agent", "--record", folder, "--root", machine.root).stdout
+    found = run(artifact, "agent", "--check", "--root", folder).stdout
+    assert '"link-down"' in found and "gpu-017" not in found
+
+
 def test_it_sees_a_fault_repairs_it_and_proves_the_repair(artifact, cluster, make_agent):
     make_agent(cluster, artifact=artifact).start().kernel_says(xid(119))
     assert ends_with(cluster, "release") == ["isolate", "reset", "cordon", "verify", "release"]
