@@ -34,6 +34,45 @@ def test_an_error_of_its_own_counts_before_a_neighbour_s_lost_peer():
     assert (found.error, found.rank, found.lost_a_peer) == ("torch.OutOfMemoryError: CUDA out of memory", 9, False)
 
 
+@pytest.mark.parametrize(
+    ("first", "then"),
+    [
+        ("[rank5]:", "[rank5]: "),
+        ("", "[rank5]: "),
+        ("[rank5]:", ""),
+        ("[default1]:", "[default1]:"),
+        ("[default1]:[rank5]:", "[default1]:[rank5]: "),
+    ],
+)
+def test_an_error_that_follows_the_loss_of_a_peer_is_not_the_cause(first, then):
+    timeout = "[E ProcessGroupNCCL.cpp:563] [Rank 5] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=41)"
+    found = read(f"{first}{timeout}\n{then}torch.OutOfMemoryError: Tried to allocate more than 1EB memory.\n")
+    assert found == Failure(error=timeout, lost_a_peer=True, rank=5)
+
+
+def test_an_error_that_comes_before_the_loss_of_a_peer_is_the_cause():
+    assert read(f"[rank5]: KeyError: 3\n[rank5]: {GLOO}\n") == Failure(error="KeyError: 3", rank=5)
+
+
+@pytest.mark.parametrize("role", ["default", "trainer", "rank"])
+def test_the_prefix_of_torchrun_s_tee_is_passed_over(role):
+    assert read(f"[{role}0]:[rank8]: {GLOO}\n") == Failure(error=GLOO, lost_a_peer=True, rank=8)
+    found = read(f"[{role}0]:[rank8]: {GLOO}\n[{role}1]:[rank9]: KeyError: 3\n")
+    assert found == Failure(error="KeyError: 3", rank=9)
+
+
+@pytest.mark.parametrize(
+    "ending", ["Socket Timeout", "Broken pipe", "wait timeout after 300000ms", "failed to recv, got 0 bytes"]
+)
+def test_a_rank_that_waits_in_vain_for_rank_0_is_no_culprit(ending):
+    text = (
+        "[3] is setting up NCCL communicator and retrieving ncclUniqueId from [0] via c10d key-value store by key '0'"
+    )
+    assert read(
+        f"[rank3]: torch.distributed.DistBackendError: {text}, but store->get('0') got error: {ending}\n"
+    ).lost_a_peer
+
+
 def test_a_worker_that_was_killed_is_the_culprit_though_its_neighbours_complain():
     assert read(f"[rank8]: {GLOO}\n{failed(-9, 3)}") == Failure(local_rank=3, worker_code=-9)
 
