@@ -5,6 +5,7 @@ returned is not started again, and holds up no other.
 """
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -14,10 +15,11 @@ from dataclasses import dataclass, field, replace
 
 from faultledger.model.names import device_key
 from faultledger.model.view_types import DeviceView
-from faultledger.node.checks import background_checks, dcgm, default_test, gpu_count, verify_tests
+from faultledger.node.checks import ascend, background_checks, dcgm, default_test, gpu_count, verify_tests
 from faultledger.node.checks.check import Check, Faulty, Finding, Look, Unsure
 from faultledger.node.host import NVIDIA, Host
 from faultledger.node.inventory import Inventory, gpus_on_bus
+from faultledger.node.npus import npus_on_bus
 from faultledger.node.reports import Entry, Reports, counter_labels
 from faultledger.node.settings import AgentSettings
 from faultledger.node.state import CheckMemory, Identity, StateFile
@@ -27,6 +29,7 @@ from faultledger.node.verdict import CheckVerdict, Outcome, describe, serious, v
 LOOK_AGAIN_SECONDS = 10
 _MOST_LOOKS = 3  # that any code needs
 _USERS_NAMED = 5
+_AFTER_THE_DRIVER = (gpu_count.CHECK, ascend.ports.CHECK)  # they use what it says
 
 log = logging.getLogger(__name__)
 
@@ -66,6 +69,8 @@ class Checker:
         self._counters: dict[str, dict[str, int]] = {}  # the last that were read of each GPU, by its address
         self._described: Entry | None = None
         self._pauses = 0
+        self._reset_at = -math.inf  # by the monotonic clock
+        self._npus_on_bus: list[str] = []
         self._closed = self._abandoned = False
         self._lock = threading.Condition()
 
@@ -79,7 +84,7 @@ class Checker:
             for runner in self._checks:
                 if runner.busy:
                     self._note_if_stuck(runner)
-                elif runner.check is gpu_count.CHECK and self._awaits_driver():
+                elif runner.check in _AFTER_THE_DRIVER and self._awaits_driver():
                     continue
                 elif may_start and (runner.started is None or now - runner.started >= runner.check.every):
                     self._start(runner)
@@ -134,7 +139,9 @@ class Checker:
     def with_counters(self, report: Entry) -> Entry:
         """A report from the kernel log, with the error counters that its GPU had at the last look."""
         with self._lock:
-            counters = self._counters.get(self._address_of(report.get("device") or "") or "")
+            device = report.get("device") or ""
+            npus = (npu.address for npu in self._state.npus.values() if device_key(npu.address) == device_key(device))
+            counters = self._counters.get(self._address_of(device) or next(npus, None) or "")
         return report | {"labels": (report.get("labels") or {}) | counter_labels(counters)} if counters else report
 
     def describe_again(self) -> None:
@@ -147,13 +154,13 @@ class Checker:
         with self._lock:
             if self._inventory.expect(devices):
                 self._place_gpus()
-                for runner in self._checks:
-                    if runner.check is gpu_count.CHECK and not runner.busy:
-                        runner.started = None
+                self._make_due(gpu_count.CHECK.name, ascend.NAME)
 
     def gpu(self, device: str) -> dict[str, str] | None:
-        """The `index`, `address` and `uuid` of the GPU that has any of them as its name."""
+        """The `index`, `address` and `uuid` of the GPU that has any of them as its name. An NPU has a `chip` too."""
         with self._lock:
+            if npu := self._inventory.npu(device):
+                return npu
             if not (address := self._address_of(device)) or (index := self._inventory.driver_index(address)) is None:
                 return None
             uuid = self._state.identities.get(address, Identity()).uuid or ""
@@ -178,6 +185,7 @@ class Checker:
         finally:
             with self._lock:
                 self._pauses -= 1
+                self._reset_at = time.monotonic()
                 self._lock.notify_all()
                 for runner in self._checks:
                     runner.started = runner.started if runner.busy else None
@@ -192,6 +200,11 @@ class Checker:
             self._closed = True
             self._lock.notify_all()
         self._host.programs.stop()
+
+    def _make_due(self, *names: str) -> None:
+        for runner in self._checks:
+            if runner.check.name in names and not runner.busy:
+                runner.started = None
 
     def _address_of(self, device: str) -> str | None:
         for address, id in self._state.gpu_ids.items() if device else ():
@@ -235,7 +248,7 @@ class Checker:
 
     def _left_out(self) -> list[Outcome]:
         left_out = [Outcome.not_run(name, "it is in `skip`") for name in self._settings.skip]
-        if not self._load_tests() and (self._state.gpus or self._state.listed):
+        if not self._load_tests() and (self._state.gpus or self._state.npus or self._state.listed):
             lacks_dcgmi = self._default_test and self._host.live and self._has_nvidia_gpus()
             reason = "dcgmi is not installed, and " * bool(lacks_dcgmi) + "the settings have no `verify` command"
             left_out.append(Outcome.not_run("the accelerators under load", reason))
@@ -258,10 +271,8 @@ class Checker:
         return patience
 
     def _run_all(self, *, at_once: bool = False) -> None:
-        """The GPUs are counted last, when their driver has been asked."""
-        counting = [runner for runner in self._checks if runner.check is gpu_count.CHECK]
-        self._run([runner for runner in self._checks if runner.check is not gpu_count.CHECK], at_once=at_once)
-        self._run(counting, at_once=at_once)
+        self._run([runner for runner in self._checks if runner.check not in _AFTER_THE_DRIVER], at_once=at_once)
+        self._run([runner for runner in self._checks if runner.check in _AFTER_THE_DRIVER], at_once=at_once)
 
     def _run(self, runners: list[_Runner], *, at_once: bool = False) -> None:
         self._wait(runners)  # a look that began earlier may predate the repair
@@ -294,6 +305,11 @@ class Checker:
         if memory.boot_id != boot_id:
             memory.boot_id, memory.this_boot = boot_id, {}
         look = Look(self._host, self._settings, state.gpu_ids, self._inventory.count(), memory, self.clock())
+        look.npus, look.open_codes = self._inventory.npus(), self._reports.open_codes()
+        look.since_reset = time.monotonic() - self._reset_at
+        if (on_bus := [npu.address for npu in npus_on_bus(self._host)]) != self._npus_on_bus:
+            self._npus_on_bus = on_bus
+            self._make_due(ascend.NAME)  # so a chip that leaves the bus is missed as soon as a GPU is
         runner.started = time.monotonic()
         runner.thread = threading.Thread(
             target=self._look, args=(runner, look, at_once), name=runner.check.name, daemon=True
@@ -316,6 +332,8 @@ class Checker:
             state.driver = look.driver or state.driver
             if look.identities:
                 self._place_gpus()
+            for id in self._inventory.take_npus(look.npus) if name == ascend.NAME else ():
+                self._reports.close_device(id, self.clock())
             self._counters |= look.counters
             counters = {id: self._counters.get(address, {}) for address, id in look.gpus.items()}
             findings = [
@@ -350,8 +368,8 @@ class Checker:
         return entries
 
     def _awaits_driver(self) -> bool:
-        """What NVML says of the GPUs tells how many there should be."""
-        return any(runner.check.name == "nvidia" and not runner.has_looked for runner in self._checks)
+        """What NVML says of the GPUs tells how many there should be, and DCMI gives the NPUs their ids."""
+        return any(runner.check.name in ("nvidia", ascend.NAME) and not runner.has_looked for runner in self._checks)
 
     def _is_starting(self, runner: _Runner) -> bool:
         return any(isinstance(finding, Unsure) and finding.starting for finding in runner.findings)

@@ -158,7 +158,10 @@ class Executor:
         if repair.method != "reboot" and not commands.reset:
             return "this agent has no --reset-command", patience
         if repair.method != "reboot" and not gpu:
-            return f"device {repair.device} is not one of this node's whole GPUs", patience
+            return (
+                f"device {repair.device} is not one of this node's whole GPUs, nor an NPU that its driver lists",
+                patience,
+            )
         if gpu and not gpu["uuid"] and any("{uuid}" in word for word in commands.reset):
             return f"the UUID of GPU {gpu['index']} is not known", patience
         if users := users_of(self._host, gpu["address"] if gpu else None, settings.gpu_daemons):

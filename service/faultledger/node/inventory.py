@@ -7,6 +7,7 @@ from typing import Any
 from faultledger.model.names import device_key
 from faultledger.model.view_types import DeviceView
 from faultledger.node.host import AMD, NVIDIA, Host, PciDevice, is_pci_address
+from faultledger.node.npus import NpuList, npus_on_bus
 from faultledger.node.settings import AgentSettings
 from faultledger.node.state import ChecksState, Identity, ListedGpu
 
@@ -43,8 +44,8 @@ def has_nvswitches(host: Host) -> bool:
 
 
 def has_other_accelerators(host: Host) -> bool:
-    """Of a vendor that no check knows."""
-    return any(
+    """Of a vendor that no check knows, or NPUs that are not on the PCI bus."""
+    return host.exists(host.root / "dev/davinci_manager") or any(
         device.kind == _ACCELERATOR
         or (device.kind in (_VGA, _3D, _OTHER_DISPLAY) and device.vendor not in _CONSOLE_VENDORS)
         or (device.vendor, device.kind) in _UNMARKED_ACCELERATORS
@@ -60,6 +61,8 @@ class Inventory:
         self._host, self._settings, self._state = host, settings, state
         self._count = 0
         self._is_short = False
+        self._npus: NpuList | None = None  # as of the last look at them
+        self._has_npus = False
 
     def expect(self, devices: list[DeviceView]) -> bool:
         """Returns whether the service's list has changed."""
@@ -82,6 +85,12 @@ class Inventory:
         as they are, since a firmware update can move them all.
         """
         state, before = self._state, self._state.gpu_ids
+        npus = {npu.address for npu in state.npus.values()} | {npu.address for npu in npus_on_bus(self._host)}
+        self._has_npus = len(npus) >= max(len(gpus_found(self._host)), 1)
+        if self._has_npus:  # a GPU beside them, as for a screen, goes by its address
+            self._count = 0
+            state.set_gpus({})
+            return set(before.values()) - state.npus.keys()
         present = _in_order(gpu.address for gpu in gpus_on_bus(self._host))
         found = present if self._settings.gpus == len(present) else gpus_found(self._host)
         listed = self._listed_gpus(found)
@@ -110,6 +119,25 @@ class Inventory:
         self._is_short = len(accounted) < max(self._count, len(state.listed)) and not is_new
         return set(before.values()) - set(ids.values())
 
+    def npus(self) -> NpuList:
+        """For a look to work on, as of the last `place_gpus`."""
+        state = self._state
+        return NpuList(dict(state.npus), state.listed if self._has_npus else [], state.lowered, self._has_npus)
+
+    def take_npus(self, npus: NpuList) -> set[str]:
+        """Takes what a look has found, and returns the ids that are no longer in use."""
+        before = self.npus()
+        self._npus, self._state.npus = npus, npus.known
+        return set(map(before.device, before.known)) - set(map(npus.device, npus.known))
+
+    def npu(self, device: str) -> dict[str, str] | None:
+        """As `Checker.gpu`. Cards are numbered anew at a boot, so only the driver's last answer counts."""
+        npus = self._npus or NpuList()
+        for id, (card, chip) in npus.places.items():
+            if device_key(device) == device_key(npus.device(id)) and (address := npus.known[id].address):
+                return {"index": str(card), "chip": str(chip), "address": address, "uuid": ""}
+        return None
+
     def driver_index(self, address: str) -> int | None:
         """The number that the vendor's tools have for a GPU. Unlike its id, it shifts when a boot loses another."""
         drivers = {gpu.address: self._host.link_name(gpu.path / "driver") for gpu in gpus_on_bus(self._host)}
@@ -121,7 +149,9 @@ class Inventory:
         state = self._state
         models = [model for identity in state.identities.values() if (model := identity.model)]
         known: dict[str, Any] = {"driver": state.driver, "model": max(models, key=models.count, default=None)}
-        if self._is_short:  # a list would give the ids of the missing GPUs to others
+        if self._has_npus:
+            known |= self._npus.described() if self._npus else {}
+        elif self._is_short:  # a list would give the ids of the missing GPUs to others
             known["device_count"] = self._count if self._count > len(state.listed) else None
         elif not (awaits_driver and self._may_be_part_of_a_board()):
             known["devices"] = [each for address, id in state.gpu_ids.items() for each in self._devices(address, id)]
@@ -185,7 +215,7 @@ class Inventory:
 
 def _listed(device: DeviceView) -> ListedGpu:
     names = [device_key(name) for name in (device.id, *device.aliases)]
-    addresses = (name if "." in name else f"{name}.0" for name in names)
+    addresses = (name.partition("-")[0] if "." in name else f"{name}.0" for name in names)  # a second chip has "-1"
     uuid = next((name for name in names if re.fullmatch("gpu-[0-9a-f-]{16,}", name)), None)
     return ListedGpu(device.id, next(filter(is_pci_address, addresses), None), uuid)
 

@@ -30,6 +30,13 @@ class Reports:
     def is_open(self, fault: Faulty) -> bool:
         return (fault.device, fault.code.name) in self._open
 
+    def open_codes(self) -> dict[str, list[str]]:
+        """By device."""
+        codes: dict[str, list[str]] = {}
+        for device, code in self._open:
+            codes.setdefault(device, []).append(code)
+        return codes
+
     def add_findings(self, check: str, findings: list[Finding], now: float, *, at_once: bool = False) -> None:
         """The findings of one look. With `at_once`, a fault need not have been seen before."""
         earlier = self._sightings.get(check, {})
@@ -76,6 +83,8 @@ class Reports:
             return
         self._open[key] = code, now
         terms: Entry = {"assertion": "occur", "level": code.level.name, "message": storable(fault.message)}
+        if code.catalogued:
+            del terms["level"]
         if fault.counters:
             terms["labels"] = counter_labels(fault.counters)
         self._report(key, now, terms | {"repair": "reboot"} if code.reboot else terms)

@@ -24,6 +24,7 @@ _GPU_DAEMONS = (
     "nvidia-device-p", "nvidia-cuda-mps", "nvidia-smi", "dcgm-exporter", "gpu-feature-dis", "gpu-kubelet-plu", "slurmd",
     "rdcd", "gpuagent", "k8s-device-plug", "nvidia-gpu-devi", "gpud", "compute-domain-", "nvidia-mig-mana",
     "nvidia-validato", "nvlsm", "amd-smi", "rocm-smi", "amd-metrics-exp", "npu-smi", "npu-exporter",
+    "device-plugin", "hccn_tool",
 )  # fmt: skip
 
 _PROCESS_NAME_LENGTH = 15

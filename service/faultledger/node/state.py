@@ -20,6 +20,14 @@ class Identity(Struct, omit_defaults=True):
     switched: bool = False  # its NVLinks go to NVSwitches
 
 
+class Npu(Struct, omit_defaults=True):
+    """An Ascend chip, as it was last seen."""
+
+    address: str | None = None
+    model: str | None = None
+    serial: str | None = None
+
+
 class ListedGpu(Struct, omit_defaults=True):
     """A whole device, as the service's inventory has it."""
 
@@ -42,6 +50,7 @@ class ChecksState(Struct, omit_defaults=True):
     listed: list[ListedGpu] = []
     lowered: bool = False  # the last change to the length of `listed` was an operator's
     identities: dict[str, Identity] = {}  # by PCI address
+    npus: dict[str, Npu] = {}  # by id
     driver: str | None = None
     open_faults: list[tuple[str, str]] = []  # (device or "", code)
     last_report: int = 0  # Unix microseconds

@@ -12,7 +12,9 @@ from faultledger.model.names import matches
 from faultledger.node.host import Host, names_in, read, read_fields
 from faultledger.node.kubernetes import KubernetesError, KubernetesNode, pod_of
 
-_ACCELERATOR = re.compile(r"/dev/(nvidia\d+|dri/renderD\d+|kfd|davinci\d+|vfio/\d+)(?: \(deleted\))?")
+_ACCELERATOR = re.compile(
+    r"/dev/(nvidia\d+|dri/renderD\d+|kfd|v?davinci\d+|davinci_manager|devmm_svm|vfio/\d+)(?: \(deleted\))?"
+)
 _SLURM_STEP = re.compile(r"slurmstepd: \[\d")
 _KILLED = 1 << signal.SIGKILL - 1
 _GENERATIONS = 8

@@ -2,7 +2,7 @@
 
 from faultledger.errors import UserError
 from faultledger.model.names import nearest
-from faultledger.node.checks import amd, dcgm, filesystems, gpu_count, ipmi, memory, nvidia, pcie, rdma, site
+from faultledger.node.checks import amd, ascend, dcgm, filesystems, gpu_count, ipmi, memory, nvidia, pcie, rdma, site
 from faultledger.node.checks.check import Check
 from faultledger.node.settings import AgentSettings
 
@@ -13,6 +13,8 @@ def built_in(settings: AgentSettings) -> list[Check]:
         pcie.CHECK,
         nvidia.check(settings),
         amd.CHECK,
+        ascend.check(settings),
+        ascend.ports.CHECK,
         rdma.CHECK,
         memory.CHECK,
         filesystems.CHECK,

@@ -4,6 +4,7 @@ A check is a function from a `Look` to findings. For each code and target it say
 which leaves the fault as it was. Where it should have been able to tell and was not, it says so with `Unsure`.
 """
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 from faultledger.model.levels import Level
 from faultledger.model.times import DAY, SECOND
 from faultledger.node.host import Host
+from faultledger.node.npus import NpuList
 from faultledger.node.settings import AgentSettings
 from faultledger.node.state import CheckMemory, Identity
 
@@ -25,6 +27,7 @@ class Code:
     level: Level
     reboot: bool = False  # a reset of the device will not do
     looks: int = 1  # how many looks in a row must show it before it is reported
+    catalogued: bool = False  # the report has no level, which would overrule the catalogue's
 
     def at(self, level: Level, *, reboot: bool = False) -> "Code":
         return replace(self, level=level, reboot=reboot)
@@ -74,6 +77,9 @@ class Look:
     gpu_count: int  # how many there should be, which may be more
     memory: CheckMemory
     now: float
+    npus: NpuList = field(default_factory=NpuList)
+    open_codes: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by device
+    since_reset: float = math.inf  # seconds since this agent last reset a device
     # What the check learns for the `node` entry.
     identities: dict[str, Identity] = field(default_factory=dict)
     driver: str | None = None
@@ -82,10 +88,12 @@ class Look:
     def gpu_id(self, address: str) -> str:
         return self.gpus.get(address, address)
 
-    def unless_starting(self, finding: Finding) -> Finding:
-        """For what takes a while to come up after a boot: drivers, links and addresses."""
+    def unless_starting(self, finding: Finding, *, or_reset: bool = False) -> Finding:
+        """For what takes a while to come up after a boot, or a reset: drivers, links and addresses."""
         if isinstance(finding, Faulty) and self.host.uptime() < self.settings.boot_grace:
             return Unsure(f"the node has just booted: {finding.message}", starting=True)
+        if isinstance(finding, Faulty) and or_reset and self.since_reset < self.settings.boot_grace:
+            return Unsure(f"a device has just been reset: {finding.message}", starting=True)
         return finding
 
     def best(self, key: str, value: float) -> float:

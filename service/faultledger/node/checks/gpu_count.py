@@ -34,13 +34,13 @@ def look_at(look: Look) -> Iterator[Finding]:
             code = MISSING if address in seen else _NOT_SEEN
             yield code.faulty(f"the GPU at {address} is not on the PCI bus", gpu)
         else:
-            is_silent = _is_silent(look.host, present[address])
-            yield MISSING.judge([f"the GPU at {address} has fallen off the bus"] * is_silent, gpu)
+            has_fallen = is_silent(look.host, present[address])
+            yield MISSING.judge([f"the GPU at {address} has fallen off the bus"] * has_fallen, gpu)
     too_few = len(present) + len(absent) < look.gpu_count
     yield _NOT_SEEN.judge([f"{len(present)} of {look.gpu_count} GPUs are on the PCI bus"] * too_few)
 
 
-def _is_silent(host: Host, device: Path) -> bool:
+def is_silent(host: Host, device: Path) -> bool:
     header = host.read_bytes(device / "config", len(_SILENT_HEADER))
     return header == _SILENT_HEADER or host.read_number(device / "current_link_width") == _SILENT_WIDTH
 

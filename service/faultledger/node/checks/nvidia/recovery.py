@@ -24,7 +24,8 @@ def judge(look: Look, gpu: Gpu, device: str, _: list[Gpu]) -> Iterator[Finding]:
     action = RECOVERY_ACTIONS.get(number, RecoveryAction(f"recovery action {number}", PRE_SEPARATE))
     message = f"the driver asks for {action.wish}"
     # The driver withdraws this request once the traffic has ended. Only one that outlasts the traffic needs a reset.
-    if number == _DRAIN_P2P and not gpu_users(look.host, look.settings.gpu_daemons):
+    host, daemons = look.host, look.settings.gpu_daemons
+    if number == _DRAIN_P2P and not host.whether("the GPUs are in use", lambda: bool(gpu_users(host, daemons))):
         look.memory.this_boot[key] = min(idle_looks + 1, _IDLE_LOOKS)
         if idle_looks + 1 >= _IDLE_LOOKS:
             yield NEEDED.at(FREE_RESTART).faulty(f"{message}, though nothing uses the GPUs", device)
