@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from faultledger.node.checks import memory
+from faultledger.node.checks import memory, nvidia
 from tests.node.captures import add_capture
 from tests.node.machines import GPUS, MOUNTS, Watch
 from tests.node.recordings import Command, contents, faults, leaks
@@ -149,6 +149,15 @@ def test_faults_that_only_the_state_file_shows_even_a_month_later(agent, machine
     at_first, later = faults(agent.check("--root", agent.folder)), time.time() + 30 * 86400
     monkeypatch.setattr(time, "time", lambda: later)
     assert faults(agent.check("--root", agent.folder)) == at_first
+
+
+@pytest.mark.parametrize(("files", "level"), [([], "FreeRestartNPU"), (["/dev/nvidia0"], "PreSeparateNPU")])
+def test_a_fault_that_depends_on_who_uses_the_gpus(agent, machine, files, level):
+    machine.add_nvidia(GPUS[:1], switches=0).gpu(0).update(recovery=nvidia.recovery._DRAIN_P2P)
+    remember(agent).look()
+    machine.add_process(70, "alices-trainer", *files)
+    assert agent.compare(secrets=["alices"]) == {"gpu-recovery-needed@0"}
+    assert faults(agent.check("--root", agent.folder))[0][2] == level
 
 
 def test_the_settings_go_with_it_and_no_command_is_run(agent, machine):
