@@ -1,6 +1,7 @@
 """Runs `faultledger agent` with a synthetic machine as the node that it is on, and compares recordings with it."""
 
 import json
+import re
 import sys
 
 import pytest
@@ -55,7 +56,8 @@ class Command:
 def faults(entries):
     reports = (entry for entry in entries if entry.get("assertion") == "occur")
     return sorted(
-        (each["code"], each.get("device", ""), each["level"], each.get("repair"), _counters(each)) for each in reports
+        (each["code"], each.get("device", ""), each.get("level"), each.get("repair"), _counters(each))
+        for each in reports
     )
 
 
@@ -84,4 +86,6 @@ def contents(folder):
 
 def leaks(folder, secrets):
     held = b"\n".join(bytes(path.relative_to(folder)) + (data or b"") for path, data in contents(folder).items())
-    return [secret for secret in secrets if secret.lower().encode() in held.lower()]
+    # A short number may turn up by chance inside a longer, random one.
+    patterns = {secret: rf"(?<!\d){secret}(?!\d)" if secret.isdigit() else re.escape(secret) for secret in secrets}
+    return [secret for secret, pattern in patterns.items() if re.search(pattern.encode(), held, re.IGNORECASE)]

@@ -13,6 +13,7 @@ import pytest
 from faultledger.node.checks import memory, nvidia
 from tests.node.captures import add_capture
 from tests.node.machines import GPUS, MOUNTS, Watch
+from tests.node.npus import DRIVER, Npus, board, duo_cards, two_dies
 from tests.node.recordings import Command, contents, faults, leaks
 from tests.node.test_host import EDAC, FANS, ISCSI, POWER
 from tests.support import run_cli
@@ -92,6 +93,33 @@ def test_a_driver_that_hangs_or_is_not_loaded(agent, machine, scene, found):
 def test_amd(agent, machine, is_faulty):
     machine.add_amd().write(machine.pci(GPUS[4]) / "ras", {"aca_mmhub": f"ue: {is_faulty:d}\nce: 0\nde: 0"})
     assert agent.compare() == ({"amd-ras-uncorrectable@4"} if is_faulty else set())
+
+
+@pytest.mark.parametrize("is_faulty", [False, True])
+@pytest.mark.parametrize("kind", [board, two_dies, duo_cards])
+def test_ascend(agent, machine, kind, is_faulty):
+    npus = Npus(machine, kind())
+    remember(agent)
+    found = set()
+    if is_faulty:
+        npus.change(0, codes={0x80E01801: 2}, health=2)
+        npus.change(1, uncorrected=2)
+        npus.remove(2, 3)
+        found = {"80E01801@0", "npu-ecc-uncorrectable@1", "40F84E00@2", "40F84E00@3"}
+    assert agent.compare(secrets=["V8BD6H2503"]) == found
+
+
+def test_an_ascend_driver_in_a_users_folder_with_a_link_down_and_a_dark_lane(agent, machine):
+    npus = Npus(machine)
+    machine.write(DRIVER, {"version.info": "Version=23.0.2.1"})  # which is no IP address
+    remember(agent)
+    npus.set_link(4, "DOWN")
+    optics = (machine.root / DRIVER / "tools/hccn_tool.5-optical").read_text()
+    npus.answer(5, "optical", optics.replace("Rx Power1            : 1.0189", "Rx Power1            : 0.0054"))
+    (machine.root / "home/katherine").mkdir(parents=True)
+    (machine.root / DRIVER).parent.rename(machine.root / "home/katherine/Ascend")
+    machine.write("etc", {"ascend_install.info": "UserName=frank\nDriver_Install_Path_Param=/home/katherine/Ascend"})
+    assert agent.compare(secrets=["katherine", "frank", "V8BD6H2503"]) == {"81078603@4", "npu-optics@5"}
 
 
 @pytest.mark.parametrize("is_faulty", [False, True])
@@ -192,7 +220,7 @@ def test_names_in_mounts_paths_and_messages(agent, machine):
     machine.link("sys/dev/block/8:80", f"sys/devices/{ISCSI}")
     mounts = """\
 40 25 0:60 / /nfs/alice rw - nfs4 filer9.corp.test:/vol/moonshot rw,addr=10.4.5.6,clientaddr=2001:db8::17
-41 25 253:1 /bob /scratch/bob/job rw - xfs /dev/mapper/rhel_gpu--017-zürich ro
+41 25 253:1 /robert /scratch/robert/job rw - xfs /dev/mapper/rhel_gpu--017-zürich ro
 42 25 8:80 / /mnt/remote rw - ext4 /dev/sdf ro
 43 25 8:96 / /var/lib/kubelet/pods/1f0c77aa/volumes/kubernetes.io~csi/pvc-payroll/mount rw - ext4 /dev/sdg ro
 44 25 8:112 / /mnt/experiments,old rw - ext4 /dev/sdh ro
@@ -201,7 +229,7 @@ def test_names_in_mounts_paths_and_messages(agent, machine):
     machine.write("proc/1", {"mountinfo": MOUNTS + mounts})
     agent.configure('ignore = ["/mnt/exper*"]\nwritable = ["/srv/david"]\nports = ["enx0c42a15d77c0"]')
     secrets = (
-        "alice filer9 corp moonshot 10.4.5.6 2001:db8 /bob gpu--017 zürich 1f0c77aa payroll experiments david "
+        "alice filer9 corp moonshot 10.4.5.6 2001:db8 /robert gpu--017 zürich 1f0c77aa payroll experiments david "
         "carol bmc7 10.1.2.3 a1:5d:77 0c42a15d77c0"
     )
     assert agent.compare(secrets=secrets.split()) == {"filesystem-read-only", "link-down"}

@@ -82,7 +82,8 @@ def _findings(found: Found) -> Iterator[str]:
     yield f"The checks found {_count(len(found.faults), 'fault')}{':' if found.faults else '.'}"
     for fault in found.faults:
         place = f" on device {fault['device']}" if "device" in fault else ""
-        yield f"  {fault['code']}{place} ({fault['level']}): {fault['message']}"
+        level = f" ({fault['level']})" if "level" in fault else ""  # or else the policy grades it
+        yield f"  {fault['code']}{place}{level}: {fault['message']}"
     for check, reason in found.doubts.items():
         yield f"{check} could not tell: {reason}"
 
@@ -92,7 +93,7 @@ def _differences(found: Found, folder: Path) -> Iterator[str]:
     saved = folders.load(folder)
     again = _check(Replay(saved.index, saved.files), saved.index.node, saved.settings, saved.state, saved.index.time)
     here, there = (
-        {(fault["code"], fault.get("device"), fault["level"]) for fault in each.faults} for each in (found, again)
+        {(fault["code"], fault.get("device"), fault.get("level")) for fault in each.faults} for each in (found, again)
     )
     if codes := sorted({code for code, _, _ in here ^ there}):
         yield f"The recording differs from the node in {', '.join(codes)}. Please send this output with it."
