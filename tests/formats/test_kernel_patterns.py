@@ -323,6 +323,8 @@ def read_only(disk):
     [
         [*ISCSI, 3000, "I/O error, dev sdc, sector 8 op 0x1:(WRITE)", read_only("sdc1")],
         [LOST, 30, read_only("sdc"), 3000, "XFS (sdc): Filesystem has been shut down due to log error (0x2)."],
+        [*ISCSI, 3000, "critical medium error, dev sdc, sector 8 op 0x1:(WRITE)", read_only("dm-3")],
+        ["blk_update_request: I/O error, dev rbd0, sector 8 op 0x1:(WRITE)", 5, read_only("dm-3")],
         ["scsi host4: qla2xxx", ISCSI[1], read_only("sdc")],
         [
             "sd 4:0:0:2: [sdc] tag#7 FAILED Result: hostbyte=DID_TRANSPORT_FAILFAST driverbyte=DRIVER_OK",
@@ -347,6 +349,8 @@ def test_a_network_volumes_errors_are_passed_over(messages):
         [*ISCSI, LOST, read_only("nvme0n1p2")],
         [*ISCSI, LOST, read_only("md0")],
         [LOST, 3000, read_only("dm-0")],
+        [*ISCSI, "I/O error, dev sda, sector 8 op 0x1:(WRITE)", read_only("dm-0")],
+        ["I/O error, dev rbd0, sector 8 op 0x1:(WRITE)", read_only("sda2")],
         ["nvme nvme1: Reconnecting in 10 seconds...", read_only("nvme10n1")],
         [*ISCSI, 600, BANNER, read_only("sdc")],
     ],
@@ -368,7 +372,9 @@ def lockups(*moments, cpu=7, task="kworker/7:1:99"):
         (lockups((0, 50_000)), True),
         (lockups((26, 26), (52, 52), (300, 300)), False),
         (lockups(*((second, 23) for second in range(0, 3500, 300))), False),
+        (lockups(*((second, 23) for second in range(0, 3500, 120))), False),
         (lockups((0, 23), (3000, 900)), False),
+        (lockups((0, 23), (800, 700)), False),
         (lockups((0, 900)) + lockups((0, 900), cpu=8) + lockups((0, 900)), False),  # a paused virtual machine
         (lockups((0, 50_000), task="swapper/7:0"), False),
     ],
@@ -387,6 +393,7 @@ def page_fault(bus, client="UNRECOGNIZED_CLIENT", kind="UNRECOGNIZED_FAULT UNREC
     [
         ([page_fault("18"), 5, page_fault("2a")], ["nvidia-garbled-faults"]),
         ([page_fault("18"), 5, page_fault("18")], []),
+        ([page_fault(bus, "GPCCLIENT_T1_0", "FAULT_PDE").replace("python", "UNRECOGNIZED_") for bus in (18, 19)], []),
         ([page_fault("18"), 3000, page_fault("2a")], []),
         ([page_fault(bus, "GPCCLIENT_T1_0", "FAULT_PDE ACCESS_TYPE_VIRT_READ") for bus in ("18", "2a")], []),
     ],

@@ -6,7 +6,10 @@ iSCSI, Fibre Channel and NVMe over fabrics name their disks as local ones are na
 import re
 from collections.abc import Callable
 
-CLUES = ("scsi host", "Attached SCSI", "session recovery", "conn error", "DID_TRANSPORT", "rport-", "multipath", "nvme")
+CLUES = (
+    *("scsi host", "Attached SCSI", "session recovery", "conn error", "DID_TRANSPORT", "rport-", "multipath", "nvme"),
+    " error, dev ",
+)
 _LOSS_SECONDS = 900  # a filesystem may give up long after its connection did
 
 _HOST = re.compile(
@@ -23,6 +26,7 @@ _LOSS = re.compile(
     r"session\d+: session recovery timed out|connection\d+:\d+: detected conn error"
     r"|rport-[\d:-]+ blocked FC remote port time out|device-mapper: multipath: .{0,20}Failing path"
 )
+_FAILED_DISK = re.compile(r"(?:\w+: )?[\w/ ]{1,40} error, dev (?:(?P<remote>rbd|nbd|drbd)|(?P<disk>nvme\d+|sd[a-z]+))")
 _WHOLE_DISK = re.compile(r"nvme\d+|sd[a-z]+|dm-\d+")
 _has_clue = re.compile("|".join(map(re.escape, CLUES))).search
 
@@ -54,6 +58,8 @@ class Disks:
             self._remote_disks[found[1]] = True
         elif _LOSS.match(message):
             self._lost_at["scsi"] = moment() or 0
+        elif (found := _FAILED_DISK.match(message)) and (found["remote"] or self._remote_disks.get(found["disk"])):
+            self._lost_at["volume"] = moment() or 0  # an encrypted or logical volume on it is named only as dm-N
 
     def is_remote(self, name: str | None, moment: Moment) -> bool:
         """Where the log lacks a disk's arrival, an error soon after a connection was lost is that connection's."""
@@ -64,7 +70,7 @@ class Disks:
         disk = found[0]
         if (known := self._remote_disks.get(disk)) is not None or disk.startswith("nvme"):
             return bool(known)
-        is_lost = self._is_lost(["scsi"] if disk.startswith("sd") else ["scsi", "nvme"], moment)
+        is_lost = self._is_lost(["scsi"] if disk.startswith("sd") else ["scsi", "nvme", "volume"], moment)
         if is_lost and disk.startswith("sd"):
             self._remote_disks[disk] = True  # until another disk gets its name
         return is_lost

@@ -3,7 +3,7 @@
 import re
 
 LOCKUP_SECONDS = 600
-_LOCKUP_GAP_SECONDS = 120  # the watchdog speaks every half minute or so
+_LOCKUP_GAP_SECONDS = 40  # the watchdog speaks every half minute or so, and one line may be lost
 _LONE_LOCKUP_SECONDS = 3600
 _GARBLED_SECONDS = 600
 
@@ -37,7 +37,7 @@ class GarbledFaults:
         self._gpus: dict[str, float] = {}
 
     def has_spread(self, gpu: str, text: str, now: float | None) -> bool:
-        if "UNRECOGNIZED_" not in text:
+        if "UNRECOGNIZED_" not in text.rpartition("MMU Fault")[2]:  # before that comes the process's name
             return False
         self._gpus[gpu] = now = now or 0
         return sum(abs(now - time) <= _GARBLED_SECONDS for time in self._gpus.values()) > 1
