@@ -73,17 +73,34 @@ def test_a_reboot_waits_for_an_unregistered_job_and_the_node_for_its_pass(cluste
     assert said(cluster) == [(A, {"busy"}), (A, set())]
 
 
-def test_a_reboot_that_slurm_gives_up_on_fails_and_the_node_is_ours_to_resume(cluster, slurmd):
+def test_a_reboot_may_outlast_slurms_patience(cluster, slurmd):
     site = slurmd([A], ResumeTimeout=1)
     cluster.post(XID_79)
-    assert "set ResumeTimeout" in apply_once(cluster, site, "--reboot").stderr
+    apply_once(cluster, site, "--reboot")
     eventually(lambda: "reboot timed out" in site.out()[A])
 
-    assert apply_once(cluster, site, "--reboot", check=False).returncode == 1
     apply_once(cluster, site, "--reboot")
-    [answer] = logged(cluster, "repair")
-    assert not answer["ok"] and "ResumeTimeout" in answer["message"]
-    assert actions(cluster).count("escalate") == 1 and site.state(A) >= {"DOWN", "DRAIN"}
+    apply_once(cluster, site, "--reboot")
+    assert logged(cluster, "repair") == [] and site.state(A) >= {"DOWN", "DRAIN"}
+
+    site.boot(A)
+    apply_once(cluster, site, "--reboot")
+    cluster.settle()
+    apply_once(cluster, site, "--reboot")
+    becomes(site, A, "IDLE")
+    assert [answer["ok"] for answer in logged(cluster, "repair")] == [True] and site.reboots(A) == 1
+    assert actions(cluster) == ["isolate", "repair", "release"] and said(cluster) == []
+
+
+def test_a_reboot_that_never_ends_fails_at_the_repairs_deadline_and_the_node_is_ours_to_resume(cluster, slurmd):
+    site = slurmd([A], ResumeTimeout=1)
+    cluster.post(XID_79)
+    apply_once(cluster, site, "--reboot")
+    eventually(lambda: "reboot timed out" in site.out()[A])
+    cluster.post({"type": "policy", "policy": {"repair_timeout": "1s"}})
+    eventually(lambda: "escalate" in actions(cluster))
+    apply_once(cluster, site, "--reboot")
+    assert site.state(A) >= {"DOWN", "DRAIN"}
 
     site.boot(A)
     cluster.post({"type": "release", "node": A, "reason": "it was only slow"})

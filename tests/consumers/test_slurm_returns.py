@@ -62,6 +62,49 @@ def test_only_a_pass_since_the_boot_resumes_a_node_whatever_the_clocks(cluster, 
     becomes(site, A, "IDLE")
 
 
+def test_after_a_reboot_that_timed_out_a_pass_resumes_a_node_unless_a_person_wants_it_down(cluster, slurmd):
+    ways = {
+        "plain": (),
+        "urgent": ("ASAP", "reason=new kernel"),
+        "stay": ("nextstate=DOWN",),
+        "stay-held": ("nextstate=DOWN",),
+        "drained": (),
+        "drained-later": (),
+        "drained-unseen": (),
+        "never-boots": (),
+    }
+    site = slurmd(list(ways), ResumeTimeout=8)
+    cluster.post(*({"type": "node", "node": node, "checks": True} for node in ways))
+    cluster.post({"type": "hold", "node": "stay-held", "reason": "test"})
+    site.scontrol("update", "NodeName=drained", "State=DRAIN", "Reason=fans")
+    apply_once(cluster, site)
+    seen = [node for node in ways if node != "drained-unseen"]
+    for node in seen:
+        site.scontrol("reboot", *ways[node], node)
+    eventually(lambda: all(map(site.reboots, seen)))
+    apply_once(cluster, site)
+    site.scontrol("update", "NodeName=drained-unseen", "State=DRAIN", "Reason=fans")
+    site.scontrol("reboot", "drained-unseen")
+    eventually(lambda: sum("timed out" in reason for reason in site.out().values()) == len(ways), 60)
+    apply_once(cluster, site)
+    site.scontrol("update", "NodeName=drained-later", "State=DRAIN", "Reason=fans")
+
+    site.boot_all(list(ways)[:-1])
+    cluster.post({"type": "unhold", "node": "stay-held", "reason": "test"})
+    cluster.post(*({"type": "repair", "node": node, "ok": True} for node in ways))
+    apply_once(cluster, site)
+    assert all("DOWN" in site.state(node) for node in ways)
+    cluster.post(*({"type": "check", "node": node, "ok": True} for node in ways))
+    cluster.post(*({"type": "release", "node": node, "reason": "test", "force": True} for node in list(ways)[2:]))
+    apply_once(cluster, site)
+
+    eventually(lambda: site.state("plain") == site.state("urgent") == {"IDLE"})
+    assert [node for node in ways if "DOWN" in site.state(node)] == list(ways)[2:]
+    last_words = dict(said(cluster))
+    assert last_words["stay"] == last_words["stay-held"] == last_words["drained"] == {"down", "drained"}
+    assert last_words["drained-unseen"] == last_words["never-boots"] == {"down"}
+
+
 def test_a_node_that_fails_to_wake_is_down_and_gets_one_more_try(cluster, slurmd, spawn):
     site = slurmd([A], **POWER_SAVING, ResumeTimeout=3)
     with_checks(cluster)

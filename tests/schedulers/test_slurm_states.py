@@ -11,6 +11,7 @@ from faultledger.consumers.standings import Standing
 from faultledger.model.view_types import SchedulerView
 
 OURS = "faultledger: cordon, it awaits a routine check [default]"
+TIMED_OUT = "new kernel : reboot issued : reboot timed out"
 FLAGS = ("down", "drained", "busy", "cpu_only", "off", "rebooting")
 
 
@@ -56,8 +57,10 @@ def word(node, before="", *, work=None, our_reboot=False, **fields):
         ("DOWN+REBOOT_ISSUED", "reboot issued", "", "rebooting"),
         ("DOWN+REBOOT_ISSUED", "new kernel : reboot issued", "", "rebooting"),
         ("DOWN+DRAIN+REBOOT_ISSUED", "new kernel : reboot issued", "NextState=RESUME", "rebooting"),
-        ("DOWN+DRAIN+REBOOT_ISSUED", "Reboot ASAP : reboot issued", "NextState=DOWN", "rebooting"),
-        ("DOWN+DRAIN+REBOOT_ISSUED", "new kernel : reboot issued", "NextState=DOWN", "rebooting"),
+        ("DOWN+DRAIN+REBOOT_ISSUED", "Reboot ASAP : reboot issued", "NextState=DOWN", "drained rebooting"),
+        ("DOWN+DRAIN+REBOOT_ISSUED", "new kernel : reboot issued", "NextState=DOWN", "drained rebooting"),
+        ("MIXED+REBOOT_REQUESTED", "reboot requested", "NextState=DOWN", "drained"),
+        ("DOWN", "new kernel : reboot issued : reboot timed out : reboot complete", "", "down drained"),
         ("DOWN+DRAIN+REBOOT_ISSUED", "new fans : reboot issued", "", "drained rebooting"),
         ("DOWN+DRAIN", "Reboot ASAP : reboot issued : reboot timed out", "", "down"),
         ("DOWN", "new kernel : reboot issued : reboot timed out", "", "down"),
@@ -130,6 +133,10 @@ def test_slurms_own_reasons_are_no_persons(reason):
         ("DOWN+DRAIN", OURS, {"reason_at": 1030}, True),  # the agent was up before slurmd
         ("DOWN+DRAIN", f"{OURS} : Node unexpectedly rebooted", {}, True),
         ("DOWN", "ResumeTimeout reached", {"reason_at": 990}, True),
+        ("DOWN", TIMED_OUT, {"reason_at": 990}, True),
+        ("DOWN", TIMED_OUT, {"reason_at": 1030}, True),  # the kernel was up in time, and slurmd was not
+        ("DOWN", TIMED_OUT, {}, False),  # it never went down
+        ("DOWN", f"{TIMED_OUT} : reboot complete", {"reason_at": 990}, False),
         ("DOWN+DRAIN", OURS, {}, False),
         ("DOWN+DRAIN", OURS, {"started": 900_100}, False),  # only slurmd was restarted
         ("DOWN", "Not responding", {}, False),

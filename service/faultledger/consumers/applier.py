@@ -213,6 +213,8 @@ class Applier:
         is_configured = node.has_no_reason and not (node.off or any(word.off or word.down for word in known))
         if is_configured or any(word.drained for word in known):
             return replace(node, drained=True, theirs=f"someone's drain, now {node.state}")
+        if node.timed_out_with_reason and not any(word.rebooting or word.slow_reboot for word in known):
+            return replace(node, theirs=f"{node.state}, which may have been someone's drain")
         if node.relabelled_at is None:
             return node
         if node.needs_repair and not any(standing.repairs for standing in standings):
@@ -270,15 +272,16 @@ class Applier:
     def _is_our_reboot(self, pair: Pair) -> bool:
         """Whether that is why the node is down, whoever carries it out."""
         node, standing, _ = pair
-        if not node.down or node.theirs or (node.reboot and node.reboot.stage == "timed out"):
+        if not node.down or node.theirs:
             return False
-        if node.reboot and node.reboot.decision:
+        has_timed_out = node.reboot is not None and node.reboot.stage == "timed out"
+        if node.reboot and node.reboot.decision and not has_timed_out:
             return node.reboot.is_under_way
         reboots = [repair for repair in standing.repairs if repair.method == "reboot"]
         has_begun = any(repair.claimed_by or node.reboot for repair in reboots)
         # An agent can report the boot before the scheduler has heard from the node.
         is_over = standing.only_awaits_check and self._history.was_rebooted(standing.node, standing.seq)
-        return has_begun or is_over or self._is_down_by_our_reboot(node, [standing])
+        return has_begun or is_over or (not has_timed_out and self._is_down_by_our_reboot(node, [standing]))
 
     def _execute(self, pairs: list[Pair]) -> None:
         earlier = {pair.standing.node: self._steps_shown.pop(pair.standing.node, set()) for pair in pairs}

@@ -9,6 +9,7 @@ from faultledger.consumers.standings import Standing
 from faultledger.model.names import name_key
 
 _MESSAGE_LENGTH = 200
+_SLOW_REBOOT = "a slow reboot, "  # begins a message, which is all that the log keeps of it
 
 
 class Word(NamedTuple):
@@ -18,6 +19,10 @@ class Word(NamedTuple):
     cpu_only: bool = False
     off: bool = False
     rebooting: bool = False
+    slow_reboot: bool = False  # it is down since the scheduler gave up on a reboot that was seen under way
+
+
+_FLAGS = Word._fields[:-1]
 
 
 class Readback:
@@ -36,7 +41,8 @@ class Readback:
 
     def known(self, standing: Standing) -> Word:
         said = standing.scheduler
-        logged = Word(*(getattr(said, field) for field in Word._fields)) if said else Word()
+        is_slow = bool(said and (said.message or "").startswith(self._prefix + _SLOW_REBOOT))
+        logged = Word._make([*(getattr(said, flag) for flag in _FLAGS), is_slow]) if said else Word()
         return self._told.get(name_key(standing.node), logged)
 
     def compare(self, standing: Standing, node: SchedulerNode, *, work: Work | None, our_reboot: bool) -> None:
@@ -44,10 +50,13 @@ class Readback:
         off = node.off and (node.down or work != "any")
         rebooting = node.reboot is not None and node.reboot.stage == "issued" and not our_reboot
         # What was down before the scheduler set to work on it is still down.
-        down = node.down and (self.known(standing).down or not (our_reboot or off or rebooting))
+        known = self.known(standing)
+        down = node.down and (known.down or not (our_reboot or off or rebooting))
         is_excused = standing.is_known and not down  # thousands of CPU nodes may sleep, and are no concern of ours
         work = work if standing.out else None
-        word = Word(down, node.drained, bool(work), work == "cpu", off and is_excused, rebooting and is_excused)
+        drained = node.drained or node.to_stay_down
+        is_slow = down and not drained and (known.slow_reboot or (known.rebooting and node.timed_out_with_reason))
+        word = Word(down, drained, bool(work), work == "cpu", off and is_excused, rebooting and is_excused, is_slow)
         self._tell(standing, word, node.state, node.drained_at)
 
     def missing(self, standing: Standing, *, was_there: bool) -> bool:
@@ -66,7 +75,8 @@ class Readback:
     def _tell(self, standing: Standing, word: Word, state: str, drained_at: int | None = None) -> None:
         if word != self.known(standing):
             self._told[name_key(standing.node)] = word
-            message = (self._prefix + state)[:_MESSAGE_LENGTH]
-            entry = {"type": "scheduler", "node": standing.node, **word._asdict(), "message": message}
+            message = (self._prefix + _SLOW_REBOOT * word.slow_reboot + state)[:_MESSAGE_LENGTH]
+            flags = {flag: getattr(word, flag) for flag in _FLAGS}
+            entry = {"type": "scheduler", "node": standing.node, **flags, "message": message}
             # A drain may be months older than our first look at it.
             self._outbox.add(uuid.uuid4().hex, entry | ({"time": drained_at} if word.drained and drained_at else {}))

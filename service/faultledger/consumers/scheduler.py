@@ -40,6 +40,8 @@ class SchedulerNode(Struct, frozen=True, kw_only=True):
     state: str = ""  # in the scheduler's words
     reboot: Reboot | None = None
     drained_for_reboot: bool = False  # unless the log has a person's drain from before
+    to_stay_down: bool = False  # a person has asked for that after the reboot that is under way
+    timed_out_with_reason: bool = False  # a person's, for the reboot or for a drain that the time-out has lifted
     down_for_boot: bool = False  # for all that the scheduler shows, `down_since_boot` is the only cause
     kept: bool | None = None  # we keep autoscalers from removing it; None where there are none
     # Unix seconds. Only the log can tell whether these came of an outage of ours.

@@ -120,15 +120,17 @@ def _node(name: str, text: str, signature: str) -> SlurmNode:
         is_asap = (is_rebooting and not head and words[:1] == ["Reboot ASAP"]) or head == "POWER_DOWN_ASAP"
         is_slurms = is_relabelled or is_asap or is_to_return
     else:  # a reason alone, as `scontrol reboot` leaves one, keeps no job away
-        is_slurms = "FAIL" not in flags and not was_left_down and (not stays_down or not head or is_invalid)
+        is_unexplained = not stays_down or not head or has_timed_out
+        is_slurms = "FAIL" not in flags and not was_left_down and (is_unexplained or is_invalid)
     is_theirs = not (ours or is_slurms)
     # Such a reason may be the reboot's or an older one. It is left alone either way, but holds nothing up.
-    is_for_reboot = not ours and (is_to_return or is_to_stay_down or has_timed_out)
-    if stays_down and not (is_theirs or has_timed_out):
+    is_for_reboot = not ours and (is_to_return or is_to_stay_down or (has_timed_out and not was_left_down))
+    if stays_down and not is_theirs:
         # Times are whole seconds. In a tie, a node that was not yet down when we wrote has since registered.
         since = reason_at - (NOT_RESPONDING not in words)
         rebooted = booted is not None and booted > reason_at > 0
-        words = _why_down(words, rebooted=rebooted or bool(ours and _has_slurmd_followed(booted, started, since)))
+        rebooted |= bool(ours or has_timed_out) and _has_slurmd_followed(booted, started, since)
+        words = _why_down(words, rebooted=rebooted)
     answers = not flags & {"NOT_RESPONDING", "INVALID_REG"}
     undrains = "REBOOT_REQUESTED" in flags and is_to_return
     is_down = bool(flags & {"DOWN", "INVALID_REG"})
@@ -143,7 +145,9 @@ def _node(name: str, text: str, signature: str) -> SlurmNode:
         off=bool(flags & _ASLEEP) and not is_down,
         state=state[1] + (f" ({reason})" if reason and not ours else ""),
         reboot=reboot,
-        drained_for_reboot=is_for_reboot and (drained or stays_down),
+        drained_for_reboot=(is_for_reboot or has_timed_out) and (drained or stays_down),
+        to_stay_down=is_to_stay_down,
+        timed_out_with_reason=has_timed_out and bool(head) and not (ours or is_theirs),
         down_for_boot=stays_down and UNEXPECTED_BOOT in words and not (is_theirs or is_invalid or needs_repair),
         down_since_boot=booted if stays_down and answers and not was_left_down else None,
         relabelled_at=(reason_at or booted or 0) if is_relabelled else None,
@@ -180,7 +184,7 @@ def _why_down(words: list[str], *, rebooted: bool) -> list[str]:
     """Slurm does not always say so of a node that has a reason already."""
     if UNEXPECTED_BOOT in words or "reboot complete" in words:
         return words
-    if "ResumeTimeout reached" in words and not rebooted:
+    if {"ResumeTimeout reached", "reboot timed out"} & {*words} and not rebooted:
         return words
     kept = [word for word in words if word != NOT_RESPONDING]
     return [*kept, UNEXPECTED_BOOT if rebooted else NOT_RESPONDING]

@@ -1,7 +1,7 @@
 """Carries repairs out with Slurm's reboot. The decision's number in the node's reason is the only memory of one."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from faultledger.client import Client
 from faultledger.consumers.claims import claim
@@ -15,7 +15,6 @@ from faultledger.model.view_types import RepairView
 
 _SLACK = 2  # seconds: Slurm's times are whole ones
 _ATTEMPTS = 3
-_SHORT_BOOT = 600  # seconds
 
 
 class SlurmReboots:
@@ -32,7 +31,6 @@ class SlurmReboots:
         reset_wait: float,
         boot_wait: float,
         dry_run: bool,
-        warn: Callable[[str], None],
     ) -> None:
         self._slurm = slurm
         self._client = client
@@ -42,7 +40,6 @@ class SlurmReboots:
         self._reset_wait = reset_wait
         self._boot_wait = boot_wait
         self._dry_run = dry_run
-        self._warn = warn
         self._has_checked = False
         self._last_blocked: dict[int, float] = {}  # by the decision of a reset
         self._refusals: Counter[int] = Counter()
@@ -69,15 +66,8 @@ class SlurmReboots:
             yield from self._carry_out([(due[repair.decision][0], repair) for repair in ours])
 
     def _check_settings(self) -> None:
-        settings = self._slurm.settings()
-        if settings.get("RebootProgram", "(null)") == "(null)":
+        if self._slurm.settings().get("RebootProgram", "(null)") == "(null)":
             raise UserError("--reboot needs a RebootProgram in slurm.conf")
-        seconds = settings.get("ResumeTimeout", "").partition(" ")[0]
-        if seconds.isdecimal() and int(seconds) < _SHORT_BOOT:
-            self._warn(
-                f"Slurm gives up on a reboot after {seconds} s, and the repair then fails: "
-                "set ResumeTimeout in slurm.conf to more than a node takes to boot"
-            )
         self._has_checked = True
 
     def _is_unwanted(self, pair: Pair) -> bool:
@@ -116,10 +106,6 @@ class SlurmReboots:
             if pair.standing.checks and up_for < self._boot_wait:
                 return NodeUpdate(repair.node, "repair", True, "Slurm has seen the node boot; its agent is to answer")
             return self._answer(repair, True, "Slurm has seen the node boot")
-        if pair.node.reboot == Reboot("timed out", repair.decision):
-            return self._answer(
-                repair, False, "Slurm gave up on the reboot: the node was not back within ResumeTimeout"
-            )
         return None
 
     def _is_due(self, pair: Pair, repair: RepairView) -> bool:
@@ -127,6 +113,8 @@ class SlurmReboots:
         node = pair.node
         if repair.claimed_by not in (None, self._outbox.source) or node.theirs:
             return False
+        if node.reboot == Reboot("timed out", repair.decision):
+            return False  # by default Slurm gives up after a minute, so the repair's own deadline decides
         if self._dry_run:
             return True
         is_away = node.off or self._slurm.can_wake(node.name) or (node.reboot and node.reboot.is_under_way)

@@ -85,7 +85,6 @@ def slurm(
         reset_wait=seconds("--reset-wait", reset_wait),
         boot_wait=seconds("--boot-wait", boot_wait),
         dry_run=dry_run,
-        warn=warn,
     )
 
     def executors(client: "Client", outbox: "Outbox", clocks: "Clocks") -> "list[Executor]":
