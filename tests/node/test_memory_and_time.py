@@ -153,3 +153,51 @@ def test_a_journal_of_release_0_2_0_keeps_its_place_and_its_entries_and_not_its_
     eventually(lambda: node.ran("reboot"), 30)
     assert codes(cluster) == ["xid-63", "xid-43", "xid-79"] and logged(cluster, "repair") == []
     assert "damaged" not in node.process.log()
+
+
+@pytest.mark.parametrize("loss", ["none", "journal"])
+@pytest.mark.parametrize("bent", ["clock", "uptime"])
+def test_a_restart_answers_no_reboot_whatever_the_clock_or_the_uptime_says(cluster, make_agent, loss, bent):
+    node = make_agent(cluster, may=())
+    node.machine.boot(uptime=60)
+    node.set_clock(8 * HOUR * (bent == "clock"))
+    node.start()
+    eventually(lambda: boots(cluster))
+    node.set_clock(0)
+    node.kernel_says(xid(79))
+    ends_with(cluster, "isolate", "reboot")
+    node.forget() if loss == "journal" else node.kill()
+    if bent == "uptime":  # as on a virtual machine that was paused for most of its boot
+        time.sleep(1.5)
+        node.machine.write("proc", {"uptime": "0.01 0.01"})
+    node.start().kernel_says(xid(43))
+    eventually(lambda: "xid-43" in codes(cluster))
+    leave_time_to_err()
+    assert story(cluster) == ["isolate", "reboot"] and len(logged(cluster, "repair")) == 1
+    assert codes(cluster) == ["xid-79", "xid-43"] and "rejected" not in node.process.log()
+
+
+def test_a_boot_whose_id_the_service_may_have_forgotten_is_not_reported(cluster, make_agent):
+    node = make_agent(cluster, may=())
+    node.machine.boot(uptime=8 * DAY)
+    node.start().kernel_says(xid(43))
+    eventually(lambda: codes(cluster))
+    leave_time_to_err()
+    assert boots(cluster) == []
+
+
+def test_with_no_journal_and_no_service_a_recent_line_counts_only_where_an_agent_has_run(stack, make_agent):
+    cluster = stack.cluster()
+    old, new = (make_agent(cluster, name=name, may=()) for name in ("old", "new"))
+    old.start()
+    eventually(lambda: boots(cluster))
+    old.forget()
+    stack.apis[0].kill()
+    for node in (old, new):
+        line = "".join(f"4,{number},{(DAY - 60) * 10**6},-;{xid(79)}\n" for number in (7, 8))
+        (node.root / "dev/kmsg").write_text(line)
+        node.start().restart()
+    stack.apis[0].start()
+    eventually(lambda: len(boots(cluster)) == 2 and codes(cluster), 30)
+    leave_time_to_err()
+    assert {(each["node"], each["code"]) for each in logged(cluster, "report")} == {("old", "xid-79")}

@@ -114,12 +114,14 @@ class Executor:
         with self._journal.writing():
             if page.boot_id != boot_id or not self._journal.is_dating:
                 return
+            once = {"id": self._watcher.lasting_id()}
             if ordered and unmended:
-                self._journal.record([self._result(ordered, False, f"the node booted, and still has {unmended}")])
+                failure = self._result(ordered, False, f"the node booted, and still has {unmended}")
+                self._journal.record([failure | once])
             elif ordered or page.owes_boot:
                 boot = {"type": "repair", "node": self._node, "ok": True, "message": f"the node booted as {boot_id}"}
                 at = max(page.boot_time or 0, to_micros(ordered.since) if ordered else 0)
-                self._journal.add([self._checker.stamped(boot) | {"id": self._watcher.lasting_id(), "time": iso(at)}])
+                self._journal.add([self._checker.stamped(boot) | once | {"time": iso(at)}])
             page.owes_boot, self._looked_for_boot = False, True
 
     def _take_on(self, repair: RepairView, orders: OrdersView) -> bool:

@@ -25,6 +25,7 @@ from faultledger.node.saved import SavedFile
 
 FILE_NAME = "journal.json"
 MAX_UNSENT = 1000
+IF_KNOWN = "if_known"  # on an undated entry: it is for the service only if an agent has run on this node before
 
 _MAX_ENTRY_BYTES = 2**16
 _MAX_ENTRY_DEPTH = 6
@@ -119,9 +120,10 @@ class Journal:
             page.boot_id, page.boot_time, page.owes_boot, self.is_dating = boot_id, None, True, False
             page.kernel_record, page.repeats, page.stopped = -1, [], None
 
-    def begin_dating(self, booted_after: int) -> None:
+    def begin_dating(self, booted_after: int, *, is_known: bool) -> None:
         """Call it once the clock is set. `booted_after` is a time at which an earlier boot is known to have run."""
         with self.writing() as page:
+            self._drop([entry for entry in page.unsent if entry.pop(IF_KNOWN, False) and not is_known])
             latest = self.clock.now() + _CLOCK_ERROR
             if max(page.last_time, page.boot_time or 0) > latest:  # they are of another database's clock
                 page.last_time, page.boot_time = 0, None
@@ -130,6 +132,11 @@ class Journal:
                 page.boot_time = page.last_time = max(self.clock.time_at(0), page.last_time + 1, booted_after + 1)
             self._date(page.unsent)
             self.is_dating = True
+
+    def forget_boot_time(self) -> None:
+        """The service knew this boot's id. A pause of the machine may since have made the boot seem later."""
+        with self.writing() as page:
+            page.boot_time = None
 
     def oldest(self, count: int) -> list[Entry]:
         """Of those that can be sent."""

@@ -61,13 +61,18 @@ class Sender:
         """All that waits, in order. If the service cannot be had, it raises `UserError` and nothing is lost."""
         with self._lock:
             if not self._journal.is_dating:
-                outlived = [each for each in self._ask().repairs if is_claimed_by_earlier_boot(each, self._journal)]
-                self._journal.begin_dating(max((to_micros(each.since) for each in outlived), default=0))
+                orders = self._ask()
+                outlived = (each for each in orders.repairs if is_claimed_by_earlier_boot(each, self._journal))
+                booted_after = max((to_micros(each.since) for each in outlived), default=0)
+                self._journal.begin_dating(booted_after, is_known=orders.registered)
             while batch := self._journal.oldest(_BATCH):
                 receipt = self._append(batch)
                 rejected = {each.index: each for each in receipt.rejected}
                 for index, reason in rejected.items():
-                    if batch[index]["type"] != "node" or reason.reason != self.node_refusal:
+                    if reason.reason.startswith("conflict"):  # a boot or a line that was told before, at another time
+                        if batch[index]["type"] == "repair":
+                            self._journal.forget_boot_time()
+                    elif batch[index]["type"] != "node" or reason.reason != self.node_refusal:
                         log.error("the service rejected %.500r: %s", batch[index], reason)
                 for index, entry in enumerate(batch):
                     if entry["type"] == "node":

@@ -16,7 +16,7 @@ from faultledger.model.view_types import DeviceView, OrdersView
 from faultledger.node.checker import Checker
 from faultledger.node.disks import is_remote
 from faultledger.node.host import Host
-from faultledger.node.journal import Journal
+from faultledger.node.journal import IF_KNOWN, Journal
 from faultledger.node.kmsg import Kmsg
 from faultledger.node.repeats import RepeatFolder
 from faultledger.node.reports import Entry
@@ -32,6 +32,7 @@ class NodeWatcher:
         self._host, self._checker, self._journal, self._patterns = host, checker, journal, patterns
         self._kmsg = self._open_kmsg()
         self._earliest_line: float = 0  # an uptime. Lines before it that were there at the start are passed over.
+        self._is_in_doubt = False  # whether those that are not passed over count is for the service to say
         self._repeats = RepeatFolder()
         self._withheld: list[Entry] | None = None
         self._devices: list[DeviceView] | None = None
@@ -50,7 +51,9 @@ class NodeWatcher:
             is_damaged = _BOOT_ID.fullmatch(boot_id) and not _BOOT_ID.fullmatch(page.boot_id or "")
             if page.boot_id is None or is_damaged:
                 self._earliest_line = self._earliest_without_memory(uptime * SECOND)
-                page.boot_id, page.kernel_record, page.owes_boot = boot_id, -1, bool(boot_id) and uptime < math.inf
+                self._is_in_doubt = self.orders is None and uptime * SECOND >= _RECENT
+                page.boot_id, page.kernel_record = boot_id, -1
+                page.owes_boot = bool(boot_id) and uptime * SECOND < _IDS_KNOWN  # or it might count twice
                 page.boot_time, page.last_time = None, 0
         if not self._journal.is_saved:  # the place may be an old one, and only ids keep a line from counting twice
             self._earliest_line = max(self._earliest_line, now - _IDS_KNOWN)
@@ -60,6 +63,9 @@ class NodeWatcher:
                 if self._kmsg.is_at_end:
                     break
                 self._record([], flush=False)
+            if self._is_in_doubt:  # nothing in doubt may be held past the service's answer, or be read after it
+                self._record([], flush=True)
+                self._earliest_line, self._is_in_doubt = now, False
             with self._journal.writing():
                 self._keep_place()
 
@@ -116,8 +122,8 @@ class NodeWatcher:
 
     def _earliest_without_memory(self, uptime: float) -> float:
         """An old line's fault may have been fixed long ago, and the checks will tell. A fresh boot has no old line."""
-        has_run_here = self.orders is not None and self.orders.registered
-        return uptime - _RECENT if has_run_here or uptime < _RECENT else math.inf
+        may_have_run_here = self.orders is None or self.orders.registered
+        return uptime - _RECENT if may_have_run_here or uptime < _RECENT else math.inf
 
     def _record(self, entries: list[Entry], *, flush: bool) -> None:
         now, reports = time.monotonic(), []
@@ -136,6 +142,8 @@ class NodeWatcher:
                 report["uptime"] = uptime  # the kernel's stamps drift, by minutes in a year
             elif number <= self._journal.page.kernel_record or report["uptime"] < self._earliest_line:
                 continue
+            elif self._is_in_doubt:
+                report[IF_KNOWN] = True
             yield report | {"id": self.lasting_id(number, report["code"], report.get("device"))}
 
     def _keep_place(self) -> None:
@@ -155,7 +163,7 @@ class NodeWatcher:
 
     def _begin_boot(self, boot_id: str) -> None:
         self._kmsg.close()
-        self._kmsg = self._open_kmsg()
+        self._kmsg, self._earliest_line = self._open_kmsg(), 0
         with self._journal.writing():
             self._journal.record(map(self._from_kernel, self._repeats.end()))
             self._journal.clock.begin_boot(self._host.uptime())
