@@ -4,7 +4,9 @@ A `Fault` row is one code on one target, and stays long after its closing, so th
 new one. Each opening is an `Episode`. A closed fault usually ends its episode at once, but a rule may keep it.
 """
 
-from faultledger.core import quarantines
+from msgspec.structs import replace
+
+from faultledger.core import quarantines, witnesses
 from faultledger.core.compiled_policy import CodeSettings
 from faultledger.core.context import MAX_CAUSES, Context, FallReason
 from faultledger.core.demands import OWN_LEVEL
@@ -63,6 +65,9 @@ def report(ctx: Context, entry: Report) -> None:
         if entry.assertion == "recover":  # it is only remembered, and changes no standing
             state.save(state.nodes[node])
             ctx.touched.discard(node)
+    elif fault.episode and entry.source in witnesses.SOURCES and witnesses.is_shared(fault.episode, entry.source):
+        _report_shared(ctx, fault, fault.episode, entry, time)
+        return
     elif time <= fault.newest and (time < fault.newest or (entry.assertion == "once" and fault.closed_at is not None)):
         ctx.note_fault(fault, "late", f"this {entry.assertion} is of {iso(time)}; {iso(fault.newest)} was seen before")
         return
@@ -77,6 +82,25 @@ def report(ctx: Context, entry: Report) -> None:
         _open(ctx, fault, entry, time)
     else:
         _repeat(ctx, fault, episode, entry, time)
+
+
+def _report_shared(ctx: Context, fault: Fault, episode: Episode, entry: Report, time: int) -> None:
+    source, is_present = entry.source or "", entry.assertion != "recover"
+    if not witnesses.take(fault, episode, source, time, is_present=is_present):
+        ctx.note_fault(fault, "late", f"this {entry.assertion} is of {iso(time)}; its source has said more since")
+    elif not is_present:
+        _recover_shared(ctx, fault, episode, "recovered")
+    else:
+        yields = source == witnesses.AGENT and witnesses.PLUGIN in episode.witnesses
+        _repeat(ctx, fault, episode, replace(entry, level=episode.reported_level) if yields else entry, time)
+
+
+def _recover_shared(ctx: Context, fault: Fault, episode: Episode, verb: str) -> None:
+    if other := next((each for each in witnesses.SOURCES if witnesses.still_reports(episode, each)), None):
+        ctx.note_fault(fault, "ignored", f"it stays open, since {other} still reports it")
+        ctx.state.save(fault)
+    else:
+        _recover(ctx, fault, verb)
 
 
 def _is_of_a_new_attempt(ctx: Context, episode: Episode, time: int) -> bool:
@@ -95,6 +119,11 @@ def snapshot(ctx: Context, entry: Snapshot) -> None:
     only = state.resolve_device(node, entry.device)
     for fault in (each for each in state.active_on(node) if only in (WHOLE_NODE, each.device)):
         episode = fault.episode
+        if episode and episode.witnesses and entry.source in witnesses.SOURCES:
+            is_gone = witnesses.still_reports(episode, entry.source) and (fault.device, fault.code) not in present
+            if is_gone and witnesses.take(fault, episode, entry.source, time, is_present=False):
+                _recover_shared(ctx, fault, episode, "is absent from a snapshot")
+            continue
         is_its_own = episode is not None and episode.open and episode.source == entry.source
         if is_its_own and fault.newest <= time and (fault.device, fault.code) not in present:
             fault.newest = time
@@ -142,6 +171,8 @@ def _repeat(ctx: Context, fault: Fault, episode: Episode, entry: Report, time: i
     if not episode.open:
         episode.open, episode.open_since, episode.once = True, ctx.now, entry.assertion == "once"
         episode.repaired = episode.repaired and not episode.once
+        if episode.source in witnesses.SOURCES and entry.source in witnesses.SOURCES:
+            episode.source = entry.source  # the other has not seen it come back
         fault.closed_at = fault.closed_by = None
         _episode_end.cancel(fault)
         ctx.judge_later(fault)
@@ -199,7 +230,7 @@ def close(ctx: Context, fault: Fault, fall: FallReason, *, at_once: bool = False
     if episode is None:
         return
     if episode.open:
-        episode.open = False
+        episode.open, episode.witnesses = False, {}
         fault.closed_at, fault.closed_by = ctx.now, fall.rule
         _expiry.cancel(fault)
         for rule in ctx.code_of(fault).rules:
