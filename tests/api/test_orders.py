@@ -22,7 +22,11 @@ def timeless(orders):
 
 def test_an_unknown_node_has_no_orders(agent):
     nothing = {"node": "New", "repairs": [], "check": None, "jobs": [], "interval": 15, "registered": False}
-    assert timeless(agent.orders("New")) == timeless(agent.heartbeat("New")) == nothing | {"now": None, "devices": []}
+    assert (
+        timeless(agent.orders("New"))
+        == timeless(agent.heartbeat("New"))
+        == nothing | {"now": None, "devices": [], "held": []}
+    )
 
 
 def test_orders_tell_the_logs_time_and_not_the_databases(stack):

@@ -341,7 +341,7 @@ def test_a_bad_option_is_refused_at_once(options, cause):
 
 def test_a_table_of_outages_replays(tmp_path):
     actions = decided(tmp_path, outages((8, 9), (1, 5), (2, 3)), **OUT)
-    assert [action for action, *_ in actions] == ["isolate", "release"] * 2
+    assert [action for action, *_ in actions] == ["isolate", "overdue", "release"] * 2
 
 
 @pytest.mark.parametrize("kind", ["", "type,"])

@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from tests.node.machines import STAND_IN
+from tests.support.programs import need_program
 
 DRIVER = "usr/local/Ascend/driver"
 BUSES = (0x61, 0xDB, 0xB2, 0x3E, 0x60, 0xDA, 0xB1, 0x3D)  # by id, which is not their order on the bus
@@ -18,7 +19,9 @@ LIMITS = "".join(f"{side}xPower High Thres   : 3.5481 mW\n{side}xPower Low Thres
 def library() -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         built = Path(folder, "libdcmi.so")
-        subprocess.run(["cc", "-shared", "-fPIC", "-w", "-o", built, STAND_IN / "dcmi.c", "-ldl"], check=True)
+        subprocess.run(
+            [need_program("cc"), "-shared", "-fPIC", "-w", "-o", built, STAND_IN / "dcmi.c", "-ldl"], check=True
+        )
         return built.read_bytes()
 
 

@@ -122,9 +122,7 @@ class Episode(Holder, kw_only=True):
     once: bool = False
     open: bool = True
     source: str | None = None
-    witnesses: dict[
-        str, tuple[int, bool]
-    ] = {}  # see witnesses.py: each one's newest time, and whether it has the fault
+    witnesses: dict[str, tuple[int, bool]] = {}  # by source: its newest time, and whether it still has the fault
     message: str | None = None
     reported_level: str | None = None
     reported_ttl: int | None = None

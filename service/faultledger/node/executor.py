@@ -137,7 +137,7 @@ class Executor:
             self._waiting_since.pop(repair.decision, None)
             return False
         gpu = self._checker.gpu(repair.device) if repair.device else None
-        obstacle, patience = self._obstacle(repair, gpu)
+        obstacle, patience = self._obstacle(repair, gpu, orders)
         if obstacle and not self._has_waited(repair, obstacle, patience):
             return False
         if repair.claimed_by is None:
@@ -149,7 +149,7 @@ class Executor:
             return self._answer(repair, False, obstacle)
         return self._reset(repair, gpu) if gpu else self._reboot(repair)
 
-    def _obstacle(self, repair: RepairView, gpu: dict[str, str] | None) -> tuple[str, float | None]:
+    def _obstacle(self, repair: RepairView, gpu: dict[str, str] | None, orders: OrdersView) -> tuple[str, float | None]:
         """Why this agent cannot do the repair now, and after how long it says so. Till then another may take it."""
         settings, commands = self._settings, self._commands
         patience: float | None = settings.decline_resets_after
@@ -166,6 +166,8 @@ class Executor:
             )
         if gpu and not gpu["uuid"] and any("{uuid}" in word for word in commands.reset):
             return f"the UUID of GPU {gpu['index']} is not known", patience
+        if gpu and "chip" in gpu and orders.held:
+            return f"an NPU's reset may reach its linked chips, and device {orders.held[0]} is held", None
         if users := users_of(self._host, gpu["address"] if gpu else None, settings.gpu_daemons):
             return f"it is in use by {', '.join(users[:_USERS_NAMED])}", settings.wait_for_processes
         return "", None
@@ -208,7 +210,7 @@ class Executor:
         with self._checker.paused():
             # The pause may have waited a minute for a check, and a hold or a job may have come meanwhile.
             orders = self._sender.orders()
-            if repair not in orders.repairs or self._obstacle(repair, gpu)[0]:
+            if repair not in orders.repairs or self._obstacle(repair, gpu, orders)[0]:
                 return False
             with self.resetting:
                 self._begin(repair)
