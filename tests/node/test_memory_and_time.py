@@ -8,7 +8,7 @@ from datetime import datetime
 import pytest
 
 from tests.node.agents import answers, boots, ends_with, leave_time_to_err, logged, story, xid
-from tests.support import eventually
+from tests.support import Stack, eventually
 
 pytestmark = pytest.mark.slow
 
@@ -201,3 +201,14 @@ def test_with_no_journal_and_no_service_a_recent_line_counts_only_where_an_agent
     eventually(lambda: len(boots(cluster)) == 2 and codes(cluster), 30)
     leave_time_to_err()
     assert {(each["node"], each["code"]) for each in logged(cluster, "report")} == {("old", "xid-79")}
+
+
+def test_a_node_that_crashed_does_not_return_between_its_first_heartbeat_and_its_check(tmp_path, make_agent):
+    with Stack(tmp_path / "stack", env={"FAULTLEDGER_SILENT_AFTER": "5s"}) as stack:
+        cluster = stack.cluster()
+        node = make_agent(cluster, may=()).start()
+        eventually(lambda: boots(cluster))
+        node.kill()
+        ends_with(cluster, "cordon")
+        node.boot(*["audit: a long log delays the boot's entry"] * 150_000)
+        assert ends_with(cluster, "verify", "release").count("release") == 1

@@ -26,6 +26,7 @@ _REGISTER_SECONDS = 60
 _STEPS_IN_A_ROW = 8  # more than any order takes, so that an entry that the service ignores is not sent in a spin
 _FIRST_ANSWER_SECONDS = 10
 _LAST_WORDS_SECONDS = 3
+_FRESH_SECONDS = 3600
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +46,7 @@ class Daemon:
         self._stopping, self._has_orders = threading.Event(), threading.Event()
         self._failed = self._has_started = False
         self._unregistered_since: float | None = None
+        self._is_fresh_boot = host.boot_id() != journal.page.boot_id and host.uptime() < _FRESH_SECONDS
         checker.clock = journal.clock.seconds
         patterns = load_patterns(Path(settings.kernel_patterns) if settings.kernel_patterns else None)
         self._watcher = NodeWatcher(host, checker, journal, patterns)
@@ -60,7 +62,7 @@ class Daemon:
         """Until SIGTERM or SIGINT."""
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: self._stopping.set())
-        self._start(lambda: self._heartbeats.run(self._stopping, self._heard))
+        self._start(lambda: self._heartbeats.run(self._stopping, self._heard, self._has_boot_to_tell))
         self._start(self._watch)
         self._stopping.wait()
         self._checker.close()
@@ -82,6 +84,12 @@ class Daemon:
         thread = threading.Thread(target=guarded, daemon=True)
         thread.start()
         return thread
+
+    def _has_boot_to_tell(self) -> bool:
+        """A heartbeat that came first would end a crashed node's silence, and return it before its check."""
+        page = self._journal.page
+        self._is_fresh_boot &= not self._has_started or page.owes_boot or bool(page.unsent)
+        return self._is_fresh_boot
 
     def _pause(self, longest: float) -> None:
         self._stopping.wait(min(longest, self._heartbeats.interval))

@@ -20,6 +20,7 @@ _FOLD_SECONDS = 2
 _DUPLICATE_SECONDS = 86400  # well within the time for which the service knows an id
 _FIRST_INTERVAL = 15.0
 _LONGEST_RETRY = 5.0
+_LONGEST_WAIT = 10.0
 
 log = logging.getLogger(__name__)
 
@@ -117,13 +118,15 @@ class Heartbeats:
         self.has_tried = threading.Event()
         self.interval = interval or _FIRST_INTERVAL
 
-    def run(self, stopping: threading.Event, heard: Callable[[OrdersView], None]) -> None:
-        trouble = Trouble("heartbeats")
+    def run(self, stopping: threading.Event, heard: Callable[[OrdersView], None], waits: Callable[[], bool]) -> None:
+        """For a few seconds, while `waits`, it only asks for the orders, which is no sign of life."""
+        trouble, latest = Trouble("heartbeats"), time.monotonic() + _LONGEST_WAIT
         while not stopping.is_set():
             began, pause = time.monotonic(), min(self.interval, _LONGEST_RETRY)
+            is_waiting = began < latest and waits()
             try:
                 asked = steady()
-                orders = self._client.heartbeat(self._node)
+                orders = (self._client.orders if is_waiting else self._client.heartbeat)(self._node)
             except UserError as error:
                 trouble.note(error)
             else:
@@ -132,4 +135,5 @@ class Heartbeats:
                 self._clock.set(orders.now, asked)
                 heard(orders)
             self.has_tried.set()
+            pause = min(pause, 1) if is_waiting else pause
             stopping.wait(began + pause - time.monotonic())
