@@ -1,8 +1,13 @@
 """Replacing a policy does nothing that it does not say: not to shadow mode, and not to keys that it leaves out."""
 
 import json
+import time
+from concurrent.futures import ThreadPoolExecutor
 
+import psycopg
 import pytest
+
+from tests.support.waiting import eventually
 
 SHADOW = {"shadow": True}
 
@@ -44,6 +49,30 @@ def test_each_policy_of_a_batch_is_judged_by_the_one_before_it(cluster):
     assert is_shadow(cluster)
     cluster.post(policy(shadow=False), policy())
     assert not is_shadow(cluster)
+
+
+def test_a_policy_that_is_sent_again_is_a_duplicate_and_ends_shadow_mode_for_no_other(cluster):
+    first = [policy() | {"id": "plain"}, policy(shadow=False) | {"id": "live"}]
+    cluster.post(*first, policy(**SHADOW))
+
+    answer = cluster.http.post("/entries", json=[*first, policy()]).json()
+
+    assert (answer["duplicates"], [each["index"] for each in answer["rejected"]]) == (2, [2])
+    assert is_shadow(cluster)
+
+
+def test_a_policy_that_races_the_start_of_shadow_mode_does_not_end_it(service, cluster):
+    waiting = "SELECT 1 FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY (pg_blocking_pids(pid))"
+    with psycopg.connect(service.database_url) as connection, ThreadPoolExecutor(2) as threads:
+        connection.execute("SELECT 1 FROM ledger.clusters WHERE name = %s FOR NO KEY UPDATE", [cluster.name])
+        first = threads.submit(cluster.http.put, "/policy", json=SHADOW)
+        eventually(lambda: connection.execute(waiting).fetchall())
+        second = threads.submit(cluster.http.put, "/policy", json={})
+        time.sleep(0.5)  # for it to be judged, if it can be while the first has yet to commit
+        connection.commit()
+
+    assert (first.result().status_code, second.result().status_code) == (202, 422)
+    assert is_shadow(cluster)
 
 
 def test_a_policy_that_is_not_yet_folded_counts_unless_it_is_skipped(make_stack):

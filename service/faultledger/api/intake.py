@@ -18,7 +18,7 @@ from faultledger.api.counters import entry_counters
 from faultledger.api.limits import MAX_BODY, SMALL_BODY, LogThrottle, RateLimiter
 from faultledger.api.pacing import Pacer
 from faultledger.api.problems import Problem
-from faultledger.api.shadow_mode import reject_unasked_leaving
+from faultledger.api.shadow_mode import PolicyGate, has_policy
 from faultledger.api.state_cache import StateCache
 from faultledger.api.uploads import Upload, no_room
 from faultledger.formats.budget import one_request
@@ -52,7 +52,7 @@ def _overloaded(cluster: str) -> Problem:
 
 class Intake:
     def __init__(self, appender: Appender, rates: RateLimiter, states: StateCache, reads: Pool) -> None:
-        self._reads = reads
+        self._policies = PolicyGate(reads)
         self._states = states
         self._appender = appender
         self._rates = rates
@@ -111,13 +111,18 @@ class Intake:
         if batch.unsettled:
             newly_held = await self._states.newly_held(cluster)  # first, so that a fold in between hides no hold
             batch.settle((await self._states.get(cluster)).state, newly_held)
-        await reject_unasked_leaving(self._reads, cluster, batch)
+        if batch.others and batch.entries:
+            await self._pacer.admit(cluster, token, batch)
+        if has_policy(batch):
+            async with self._policies.judged(cluster, batch):
+                return await self._append(cluster, token, batch)
+        return await self._append(cluster, token, batch)
+
+    async def _append(self, cluster: str, token: Token, batch: Batch) -> Receipt:
         rejected = batch.rejected
         self._note(cluster, token, rejected)
         if rejected and not batch.entries:
             raise _nothing_valid(batch, rejected)
-        if batch.others:
-            await self._pacer.admit(cluster, token, batch)
         try:
             position, outcomes = await self._appender.append(cluster, batch.entries)
         except QueueFull:

@@ -5,6 +5,7 @@ from datetime import datetime
 from hashlib import blake2b
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
+from uuid import UUID
 from zlib import crc32
 
 import msgspec
@@ -189,6 +190,14 @@ async def append_async(connection: AsyncConnection, cluster: str, entries: Seque
 
 def append_entries(connection: Connection, cluster: str, *entries: Entry) -> Appended:
     return append(connection, cluster, [prepare(cluster, entry) for entry in entries])
+
+
+_KEY = Query(select(entry_keys.c.at).where(entry_keys.c.key == bindparam("key")))
+
+
+async def is_key_taken(connection: AsyncConnection, key: bytes) -> bool:
+    """Whether an entry with this key would be a duplicate or a conflict."""
+    return bool(await _KEY.rows_async(connection, key=UUID(bytes=key)))
 
 
 _SKIP = Query(select(func.ledger.skip(CLUSTER, bindparam("target"), bindparam("entry"))))

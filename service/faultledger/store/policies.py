@@ -1,10 +1,12 @@
 """The last policy that a cluster has logged, which is the one in force once the fold has caught up."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Any
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import BigInteger, cast, literal, select, union_all
+from sqlalchemy import BigInteger, Text, cast, func, literal, select, union_all
 
 from faultledger.store.database import AsyncConnection, Connection
 from faultledger.store.sql import CLUSTER, Query, json_field
@@ -49,3 +51,19 @@ def last_policy(connection: Connection, cluster: str) -> LoggedPolicy:
 
 async def last_policy_async(connection: AsyncConnection, cluster: str) -> LoggedPolicy:
     return _decoded(await _LAST_POLICY.rows_async(connection, cluster=cluster))
+
+
+_LOCK = Query(
+    select(
+        func.set_config("idle_in_transaction_session_timeout", "30s", True),  # a frozen process must not keep it
+        func.pg_advisory_xact_lock(func.hashtextextended(cast(CLUSTER, Text) + " policy", 0)),
+    )
+)
+
+
+@asynccontextmanager
+async def policy_lock(connection: AsyncConnection, cluster: str) -> AsyncIterator[None]:
+    """Held from reading the last policy until the next is logged. Other appends do not wait for it."""
+    async with connection.transaction():
+        await _LOCK.run_async(connection, cluster=cluster)
+        yield
