@@ -11,6 +11,8 @@ _SCHEME = re.compile(r"[a-z0-9]{2,20}://", re.IGNORECASE)
 _BETWEEN = re.compile(rf"[\s,;|](?=[{_QUOTES}<]?[a-z0-9]{{2,20}}:/)", re.IGNORECASE)
 _COMMENT = re.compile(r"(?:^|\s)#(?:\s|$)")
 _LIST_GAP = re.compile(r"(?<=[,;])\s+")
+_LINK = re.compile(r"(?:=|%20|\]\()(?:https?|file|ftp)://", re.IGNORECASE)  # as a parameter's value, such as `click`
+_STRAY = re.compile(r" #| (?:and|or|[&+\\])$")  # a parameter's value may have other words
 _EDGES = f" ,;|{_QUOTES}"
 
 
@@ -37,9 +39,12 @@ def _checked(url: str, place: str) -> str:
     if not _SCHEME.match(url):
         raise UserError(f"{place} has something that is not a URL such as slack://…, mailto://… or alertmanager://…")
     address, _, query = _LIST_GAP.sub("", url).partition("?")
-    if "://" in address.partition("://")[2]:
-        raise UserError(f"{place} has two URLs with nothing between them: put each on a line of its own")
-    if " " in address or " #" in query:
+    if "://" in address.partition("://")[2] or "://" in _LINK.sub("", query):
+        raise UserError(
+            f"{place} has two URLs with nothing between them: put each on a line of its own. "
+            "If the second is a parameter's value, write its colon as %3A"
+        )
+    if " " in address or _STRAY.search(query):
         raise UserError(
             f"{place} has a space in a URL, or words after it. Begin each URL with its scheme, as in slack://, "
             "write a space as %20, and begin a comment with '# '"
