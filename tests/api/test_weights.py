@@ -23,6 +23,10 @@ def job(count, name="j", **fields):
     return {"type": "job", "job": name, "nodes": names(count), **fields}
 
 
+def fault(**fields):
+    return {"type": "agent", "job": "j", "message": "fault", **fields}
+
+
 def window(**fields):
     return {"type": "window", "name": "w", **TERMS, **fields}
 
@@ -42,6 +46,7 @@ def window(**fields):
         ([window(nodes=names(40))], [{"type": "policy", "policy": {}}, {"type": "resume_checks"}], [110, 10]),
         ([window(nodes=names(40))], [{"type": "end_window", "name": "w"}] * 2, [40, 0]),
         ([{"type": "hold", "node": "a", "device": d} for d in names(50)], [{"type": "release", "node": "a"}], [5]),
+        ([], [fault(ranks=[0]), fault(ranks=list(range(1000))), fault(lost=names(100))], [0, 5, 5]),
         ([], [{"type": "node", "node": "a", "device_count": count} for count in (8, 1024)], [0, 32]),
     ],
 )
@@ -58,6 +63,7 @@ def test_an_entry_weighs_what_it_reaches(folded, request_, weights):
         (lambda: [job(1, standby=names(5000, "s")), *[job(1)] * 1000], "the limit is 20,000"),
         (lambda: [job(500)] * 500, "the limit is 20,000"),
         (lambda: [job(1000)] * 1000, "over 400,000 nodes"),
+        (lambda: [fault(lost=names(1000))] * 500, "over 400,000 nodes"),
         (lambda: [window(nodes=names(5000))] * 3, "weighs 25,000"),
         (lambda: [{"type": "hold", "node": "a", "device": d, **TERMS} for d in names(1000)], "the limit is 20,000"),
         (lambda: [{"type": "policy", "policy": {}}] * 10_000, "over 10 policies"),
@@ -102,19 +108,40 @@ def test_a_cluster_has_a_limit_on_silences_that_every_fault_is_compared_with(clu
     cluster.post({"type": "silence", "node": "gpu-1", **TERMS}, {"type": "silence", "name": "n1", "code": "e", **TERMS})
 
 
-def test_many_small_requests_are_paced_by_their_weight_and_hold_up_no_other_sender(make_stack):
+def test_a_jobs_token_may_give_the_fold_less_work_than_a_schedulers(service, cluster):
+    owner = service.client(service.new_token("reporter", cluster.name, job="j"))
+
+    def post(entries):
+        return owner.post(cluster.path + "/entries", json=entries)
+
+    refusal = problem(post([job(1000)] * 50), 413)
+    assert "the limit is 4,000" in refusal["detail"] and refusal["split"]
+    for entry in (job(25_001), job(1, standby=names(25_000, "s"))):
+        assert "the limit for a job's token is 25,000" in problem(post(entry), 422)["detail"]
+    assert logged(cluster) == []
+    cluster.post(job(25_001), wait=120)
+    assert post(job(25_001)).status_code == 202
+
+
+@pytest.mark.parametrize(
+    ("role", "bounds", "standby", "rate"),
+    [("scheduler", {}, 200_000, "5,000"), ("reporter", {"job": "j"}, 24_000, "1,000")],
+)
+def test_many_small_requests_are_paced_by_their_weight_and_hold_up_no_other_sender(
+    make_stack, role, bounds, standby, rate
+):
     stack = make_stack(workers=0)  # so the job's size is known only from its request
     cluster = stack.cluster()
-    owner = stack.client(stack.new_token("reporter", cluster.name, job="j"))
+    owner = stack.client(stack.new_token(role, cluster.name, **bounds))
 
     def place(entry):
         return owner.post(cluster.path + "/entries", json=entry)
 
-    assert place(job(1, standby=names(200_000, "s"))).status_code == 202
-    with ThreadPoolExecutor(10) as threads:
-        answers = list(threads.map(place, [job(1)] * 10))
+    assert place(job(1, standby=names(standby, "s"))).status_code == 202
+    with ThreadPoolExecutor(20) as threads:
+        answers = list(threads.map(place, [job(1)] * 20))
     refusals = [answer for answer in answers if answer.status_code != 202]
-    assert refusals and all("weigh 5,000 a second" in problem(each, 429)["detail"] for each in refusals)
+    assert refusals and all(f"weigh {rate} a second" in problem(each, 429)["detail"] for each in refusals)
     assert all(int(each.headers["retry-after"]) >= 1 for each in refusals)
     cluster.post(job(100, "other"), report(), wait=None)
 

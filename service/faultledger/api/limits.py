@@ -28,6 +28,11 @@ SLOW_BODIES = 4096  # that have been arriving for over a second
 SLOW_BODIES_OF_TOKEN = 256
 MAX_WEIGHT = 20_000  # of a batch: see `weights`
 WEIGHT_RATE = 5_000  # a second, for one token in one cluster
+JOB_TOKEN_WEIGHT = (
+    4_000  # The same two for a job's token, which any user may have, and must leave the fold mostly idle.
+)
+JOB_TOKEN_WEIGHT_RATE = 1_000
+JOB_TOKEN_NODES = 25_000  # in its placement, beyond as many as the cluster knows
 LONGEST_DELAY = 5  # seconds that a request is held back for that rate, before it is refused instead
 MAX_UNKNOWN_NODES = 10_000  # in a window
 MAX_BROAD_SILENCES = 1000

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from faultledger.api.append import Appender
 from faultledger.api.batch import Batch, Rejected
-from faultledger.api.limits import LONGEST_DELAY, MAX_WEIGHT, WEIGHT_RATE
+from faultledger.api.limits import JOB_TOKEN_WEIGHT, JOB_TOKEN_WEIGHT_RATE, LONGEST_DELAY, MAX_WEIGHT, WEIGHT_RATE
 from faultledger.api.problems import Problem
 from faultledger.api.state_cache import StateCache
 from faultledger.api.weights import Scales, Sizes, TooWide, needs_state
@@ -32,15 +32,16 @@ class Pacer:
         """Returns when it is the request's turn, or refuses it. One with no weight never waits."""
         engine = await self._recent(cluster) if needs_state(batch.others) else self._no_state
         try:
-            weight, sizes = self._weigh(cluster, engine, batch)
+            weight, sizes = self._weigh(cluster, engine, token, batch)
         except TooWide:
             engine = await self._states.get(cluster)  # a refusal must not rest on an old state
             try:
-                weight, sizes = self._weigh(cluster, engine, batch)
+                weight, sizes = self._weigh(cluster, engine, token, batch)
             except TooWide as error:
                 raise await self._refusal(cluster, engine.position, batch, error) from None
-        if weight > MAX_WEIGHT and len(batch) > 1:
-            raise _in_parts(f"The batch weighs {weight:,}, by the nodes that it reaches; the limit is {MAX_WEIGHT:,}.")
+        most, _ = _allowance(token)
+        if weight > most and len(batch) > 1:
+            raise _in_parts(f"The batch weighs {weight:,}, by the nodes that it reaches; the limit is {most:,}.")
         if token.job:
             weight += len(batch.others)  # a job's owner is no operator, and has no use for a flood of small entries
         delay = self._charge(cluster, token, weight) if weight else 0
@@ -55,8 +56,8 @@ class Pacer:
                 return await self._states.recent(cluster)
         return self._states.last_loaded(cluster) or self._no_state
 
-    def _weigh(self, cluster: str, engine: Engine, batch: Batch) -> tuple[int, Sizes]:
-        scales = Scales(engine.state, self._sizes[cluster])
+    def _weigh(self, cluster: str, engine: Engine, token: Token, batch: Batch) -> tuple[int, Sizes]:
+        scales = Scales(engine.state, self._sizes[cluster], by_owner=token.job is not None)
         return sum(map(scales.weigh, batch.others)), scales.sizes
 
     async def _refusal(self, cluster: str, folded: int, batch: Batch, error: TooWide) -> Problem:
@@ -70,13 +71,13 @@ class Pacer:
 
     def _charge(self, cluster: str, token: Token, weight: int) -> float:
         """Returns the seconds to wait. A token may run one full request ahead of its rate."""
-        now = time.monotonic()
+        now, (most, rate) = time.monotonic(), _allowance(token)
         paid_until = max(self._paid_until.get((cluster, token.name), now), now)
-        delay = paid_until - now - MAX_WEIGHT / WEIGHT_RATE
+        delay = paid_until - now - most / rate
         if delay > LONGEST_DELAY:
-            detail = f"The token {token.name!r} is over its limit: entries that weigh {WEIGHT_RATE:,} a second."
+            detail = f"The token {token.name!r} is over its limit: entries that weigh {rate:,} a second."
             raise Problem(429, f"{detail} Nothing was stored.", retry_after=math.ceil(delay - LONGEST_DELAY))
-        self._paid_until[cluster, token.name] = paid_until + weight / WEIGHT_RATE
+        self._paid_until[cluster, token.name] = paid_until + weight / rate
         return delay
 
     def _remember(self, cluster: str, sizes: Sizes) -> None:
@@ -87,6 +88,11 @@ class Pacer:
                 kept[key] = size
         for key in list(kept)[:-_SIZES_KEPT] if len(kept) > _SIZES_KEPT else ():
             del kept[key]
+
+
+def _allowance(token: Token) -> tuple[int, int]:
+    """The weight of a batch, and of a second."""
+    return (JOB_TOKEN_WEIGHT, JOB_TOKEN_WEIGHT_RATE) if token.job else (MAX_WEIGHT, WEIGHT_RATE)
 
 
 def _in_parts(cause: str) -> Problem:

@@ -6,7 +6,8 @@ A weight of 1 is about the work of holding one node. Most entries have none: the
 from collections import defaultdict
 from collections.abc import Sequence
 
-from faultledger.api.limits import MAX_BROAD_SILENCES, MAX_UNKNOWN_NODES
+from faultledger.api.limits import JOB_TOKEN_NODES, MAX_BROAD_SILENCES, MAX_UNKNOWN_NODES
+from faultledger.core.recovery import ownership
 from faultledger.core.rows import InventoryRow
 from faultledger.core.rules.planned_work import WindowRow
 from faultledger.core.rules.silence import SilenceRow
@@ -17,6 +18,7 @@ from faultledger.model.names import device_key, name_key
 
 _JOB_NODES = 20  # so many of a placement's nodes weigh 1,
 _DEVICES = 8  # where so many devices count as a node
+_RANKS = 200
 _LISTED_DEVICES = 32
 _FLEET_NODES = 4  # of the nodes that a policy looks at again
 _TARGETS = 10  # of the devices of one node, all of which each order on it looks at again
@@ -65,7 +67,8 @@ def _is_broad(silence: entries.Silence | SilenceRow) -> bool:
 class Scales:
     """Weighs one request's entries in order. `unfolded` has the sizes that earlier requests gave, ahead of `state`."""
 
-    def __init__(self, state: State, unfolded: Sizes) -> None:
+    def __init__(self, state: State, unfolded: Sizes, by_owner: bool = False) -> None:
+        self._by_owner = by_owner
         self._state = state
         self._unfolded = unfolded
         self.sizes: Sizes = {}
@@ -80,6 +83,8 @@ class Scales:
                 return self._placement(entry) // _JOB_NODES
             case entries.JobEnded() | entries.StressTest():
                 return sum(self._job_sizes(name_key(entry.job))) // _JOB_NODES
+            case entries.AgentAnswer():
+                return len(entry.lost) // _JOB_NODES + (len(entry.ranks) + len(entry.results)) // _RANKS
             case entries.Window():
                 return self._window(entry)
             case entries.EndWindow():
@@ -114,8 +119,25 @@ class Scales:
         old, old_standby = self._job_sizes(key)
         new = len(entry.nodes) + sum(len(pod.devices) for pod in entry.nodes) // _DEVICES
         standby = old_standby and old_standby + max(0, old - new) if entry.standby is None else len(entry.standby)
+        if self._by_owner:
+            self._require_room(key, entry)
         self.sizes["job", key], self.sizes["standby", key] = new, standby
         return old + old_standby + new + standby
+
+    def _require_room(self, key: str, entry: entries.JobPlaced) -> None:
+        """One entry passes whatever it weighs, so a job's owner must not be able to make one up of any size."""
+        placed = self._state.placements.get(key)
+        standby = placed.standby if placed and entry.standby is None else entry.standby
+        nodes, most = len(entry.nodes) + len(standby or ()), JOB_TOKEN_NODES + len(self._state.inventory)
+        if nodes <= most:
+            return
+        allocation = ownership.allocation_of(self._state, key)
+        if nodes > (len(allocation.shares) if allocation else 0):
+            raise TooWide(
+                "nodes",
+                f"names {nodes:,} nodes, with those that stand by; the limit for a job's token is {most:,}. "
+                "List the nodes in the inventory first, or have the scheduler register the job",
+            )
 
     def _window(self, entry: entries.Window) -> int:
         if len(entry.nodes) > MAX_UNKNOWN_NODES:

@@ -44,7 +44,7 @@ def parse_entry(raw: object, *, trusted: bool = False) -> Entry:
                 raise BadValue(f"only the service logs '{tag}' entries", ("type",))
         else:
             tag = values.read_at("type", _client_type, tag)
-        for listed in (given.get("nodes"), given.get("standby")):
+        for listed in (given.get("nodes"), given.get("standby"), given.get("lost")):
             if isinstance(listed, list) and len(listed) <= entries.MAX_NODES:  # a longer one is rejected unread
                 budget.spend(budget.NODES, len(listed))
         entry: Entry = _ENTRY_READERS[tag](given)
