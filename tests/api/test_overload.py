@@ -116,6 +116,7 @@ def test_a_request_that_never_starts_or_never_ends_is_dropped(service, cluster):
         for body in bodies:
             answer = body.makefile("rb").read()
             assert answer.startswith(b"HTTP/1.1 408") and b"No part of the body arrived for 10 s" in answer
+        assert not select.select(heads, [], [], 0)[0], "the bodies' connections close with their answers, and so first"
         assert [head.recv(1) for head in heads] == [b"", b""]
     assert logged(cluster) == []
 

@@ -16,6 +16,7 @@ from faultledger.api.limits import (
 )
 from faultledger.api.problems import Problem
 
+_CANCEL_SECONDS = 0.25
 _ALL = None
 _held: Counter[Hashable] = Counter()  # bytes: in all, by sender, and by (sender, cluster)
 
@@ -85,6 +86,9 @@ class Arrival:
         try:
             await self._timeout.__aexit__(kind, error, None)
         except TimeoutError as late:
+            # Granian closes the connection after the answer only if its own thread has ended the cancelled read by
+            # then. Otherwise the connection stays until the next garbage collection, which may be minutes away.
+            await asyncio.sleep(_CANCEL_SECONDS)
             raise self._refusal or late from None
 
     def age(self, slow: Counter[str | None]) -> None:
