@@ -114,8 +114,9 @@ def test_a_jobs_token_may_give_the_fold_less_work_than_a_schedulers(service, clu
     def post(entries):
         return owner.post(cluster.path + "/entries", json=entries)
 
-    refusal = problem(post([job(1000)] * 50), 413)
-    assert "the limit is 4,000" in refusal["detail"] and refusal["split"]
+    for batch in ([job(1000)] * 50, [job(1)] * 4001):
+        refusal = problem(post(batch), 413)
+        assert "the limit is 4,000" in refusal["detail"] and refusal["split"]
     for entry in (job(25_001), job(1, standby=names(25_000, "s"))):
         assert "the limit for a job's token is 25,000" in problem(post(entry), 422)["detail"]
     assert logged(cluster) == []

@@ -39,11 +39,11 @@ class Pacer:
                 weight, sizes = self._weigh(cluster, engine, token, batch)
             except TooWide as error:
                 raise await self._refusal(cluster, engine.position, batch, error) from None
+        if token.job:
+            weight += len(batch.others)  # a job's owner is no operator, and has no use for a flood of small entries
         most, _ = _allowance(token)
         if weight > most and len(batch) > 1:
             raise _in_parts(f"The batch weighs {weight:,}, by the nodes that it reaches; the limit is {most:,}.")
-        if token.job:
-            weight += len(batch.others)  # a job's owner is no operator, and has no use for a flood of small entries
         delay = self._charge(cluster, token, weight) if weight else 0
         self._remember(cluster, sizes)
         if delay > 0:
