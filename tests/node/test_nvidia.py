@@ -312,3 +312,11 @@ def test_a_fault_carries_its_gpus_error_counters_even_once_it_is_lost(watch):
     assert watch.open["gpu-missing@2"]["labels"] == labels
     xid = {"code": "xid-79", "device": GPUS[2].removesuffix(".0"), "labels": {"pid": "7"}}
     assert watch.checker.with_counters(xid)["labels"] == labels | {"pid": "7"}
+
+
+@pytest.mark.parametrize("lack", [{"several_fields": UNKNOWN}, {"without": ["nvmlDeviceGetFieldValues"]}])
+def test_a_driver_that_gives_no_fields_still_passes(watch, lack):
+    watch.machine.nvml.update(lack)
+    watch.machine.gpu(0).update(mig={"0": "MIG-a"}, rows={"error": 3})
+    watch.machine.nvml["gpus"][GPUS[1]] = {"uuid": "GPU-1", "name": "NVIDIA A10G"}
+    assert (watch.verify().ok, watch.open) == (True, {})

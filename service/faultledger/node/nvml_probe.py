@@ -83,9 +83,10 @@ def _remapping(gpu: Any) -> dict[str, Any]:
     if rows is None:
         if (pending := _if_any(nvml.nvmlDeviceGetRetiredPagesPendingStatus, gpu)) is not None:  # before Ampere
             return {"pending": bool(pending), "failed": False}
-        # That call is refused while MIG has instances.
-        rows = _fields(gpu, list(range(nvml.NVML_FI_DEV_REMAPPED_COR, nvml.NVML_FI_DEV_REMAPPED_FAILURE + 1)))
-        if None in rows:
+        # That call is refused while MIG has instances. Fields that cannot be read say nothing against the GPU.
+        with suppress(Exception):
+            rows = _fields(gpu, list(range(nvml.NVML_FI_DEV_REMAPPED_COR, nvml.NVML_FI_DEV_REMAPPED_FAILURE + 1)))
+        if rows is None or None in rows:
             raise nvml.NVMLError(nvml.NVML_ERROR_NOT_SUPPORTED)
     return {"corrected": rows[0], "uncorrected": rows[1], "pending": bool(rows[2]), "failed": bool(rows[3])}
 

@@ -69,6 +69,8 @@ def remapped_rows(handle, *outs):
 
 def field_values(handle, _, out):
     """`fields` is by id, and has a list for a field of each link."""
+    if len(out._obj) > 1:
+        answer({"several_fields": 0} | SCENE, "several_fields")
     for field in out._obj:
         try:
             if field.fieldId == real.NVML_FI_DEV_GET_GPU_RECOVERY_ACTION:
