@@ -320,3 +320,38 @@ def test_a_driver_that_gives_no_fields_still_passes(watch, lack):
     watch.machine.gpu(0).update(mig={"0": "MIG-a"}, rows={"error": 3})
     watch.machine.nvml["gpus"][GPUS[1]] = {"uuid": "GPU-1", "name": "NVIDIA A10G"}
     assert (watch.verify().ok, watch.open) == (True, {})
+
+
+@pytest.mark.parametrize("name", ["NVIDIA H100 80GB HBM3", "NVIDIA H200", "NVIDIA A100-SXM4-80GB"])
+def test_a_gpu_with_no_links_on_a_board_of_four_with_no_switch(machine, name):
+    watch = blackwell(machine, 4, name, fabric={"state": 0}, links=[1] * 12 + [0] * 6)
+    machine.gpu(2).update(links=[0] * 18)
+    assert watch.look(2) == {"gpu-nvlink-down@2": "FreeRestartNPU"}
+
+
+def test_a_virtual_machines_half_of_a_v100_mesh(machine):
+    machine.make_virtual()
+    watch = blackwell(machine, 4, "Tesla V100-SXM2-16GB", fabric={"state": 0})
+    for index, up in enumerate((4, 4, 5, 5)):
+        machine.gpu(index).update(links=[1] * up + [0] * (6 - up))
+    assert (watch.verify().ok, watch.open) == (True, {})
+    machine.gpu(3).update(links=[1] * 4 + [0] * 2)
+    assert watch.look(2) == {"gpu-nvlink-down@3": "FreeRestartNPU"}
+
+
+def test_a_tray_none_of_whose_gpus_has_a_link(machine):
+    watch = blackwell(machine, 4, "NVIDIA GB200", links=[0] * 18)
+    assert watch.look(2) == {f"gpu-nvlink-down@{index}": "FreeRestartNPU" for index in range(4)}
+
+
+def test_links_that_are_turned_off_on_purpose(machine):
+    watch = blackwell(machine, 1)
+    watch.look()
+    machine.write("proc/driver/nvidia", {"params": "NvLinkDisable: 1"})
+    machine.gpu(0).update(links=[0] * 18, fabric={"state": 1})
+    assert (watch.verify().ok, watch.open) == (True, {})
+
+
+def test_a_tray_that_never_showed_a_fabric_is_named_as_not_tested(machine):
+    verdict = blackwell(machine, 4, "NVIDIA GB200", fabric={"state": 0}).verify()
+    assert (verdict.ok, "part of nvidia (NVML shows no NVLink fabric" in verdict.message) == (True, True)

@@ -42,6 +42,15 @@ def _has_a_fabric(gpu: Gpu) -> bool:
     return state != NO_FABRIC
 
 
+def has_joined_now(gpu: Gpu) -> bool:
+    return gpu.fabric is not None and gpu.fabric.state == _COMPLETED and not gpu.fabric.status
+
+
+def links_are_off(look: Look) -> bool:
+    """On purpose, as is usual in a virtual machine that has one GPU of a board."""
+    return look.host.read_fields(look.host.proc / "driver/nvidia/params").get("NvLinkDisable", "0") != "0"
+
+
 def waits_for_partition(look: Look) -> bool:
     """Where virtual machines share the switches, a GPU joins the fabric only when its partition is activated."""
     host = look.host
@@ -57,12 +66,14 @@ def judge(look: Look, gpu: Gpu, device: str, peers: list[Gpu]) -> Iterator[Findi
     has_joined = look.best(f"fabric {gpu.address}", fabric.state) > _NOT_STARTED
     if fabric.state == _COMPLETED:
         yield look.unless_starting(_health(fabric, device))
-    elif gpu.has_mig_on:  # the driver does not register such a GPU
+    elif gpu.has_mig_on or links_are_off(look):  # the driver does not register such a GPU
         yield UNHEALTHY.sound(device)
     elif fabric.state == NO_FABRIC:
         twins = [peer.fabric for peer in peers if peer.model == gpu.model]
         if has_joined or any(twin and twin.state == _COMPLETED for twin in twins):
             yield look.unless_starting(UNHEALTHY.faulty("the GPU no longer sees the NVLink fabric", device))
+        elif len(twins) > 1 and _SWITCHED_MODEL.search(gpu.model or ""):  # a few Blackwell systems have no switch
+            yield Unsure("NVML shows no NVLink fabric, which most systems with this GPU have", needed=False)
     elif waits_for_partition(look):
         yield UNHEALTHY.sound(device)
         yield Unsure("the NVSwitches are shared, and a GPU's partition is not active", needed=False)

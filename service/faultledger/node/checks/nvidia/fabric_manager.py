@@ -6,7 +6,7 @@ NVML cannot tell: it has no fabric state before Hopper, and a later GPU's stays 
 from collections.abc import Iterator
 
 from faultledger.node.checks.check import Finding, Look, Unsure
-from faultledger.node.checks.nvidia.fabric import NO_FABRIC, UNHEALTHY, waits_for_partition
+from faultledger.node.checks.nvidia.fabric import NO_FABRIC, UNHEALTHY, links_are_off, waits_for_partition
 from faultledger.node.checks.nvidia.reading import Gpu
 from faultledger.node.inventory import has_nvswitches
 
@@ -17,8 +17,7 @@ def judge(look: Look, gpus: list[Gpu]) -> Iterator[Finding]:
     host = look.host
     if not has_nvswitches(host):
         return
-    links_are_off = host.read_fields(host.proc / "driver/nvidia/params").get("NvLinkDisable", "0") != "0"
-    if links_are_off or all(gpu.has_mig_on for gpu in gpus) or waits_for_partition(look):
+    if links_are_off(look) or all(gpu.has_mig_on for gpu in gpus) or waits_for_partition(look):
         yield UNHEALTHY.sound()
         return
     runs = _runs(look)
