@@ -159,3 +159,13 @@ def test_a_card_in_a_slower_slot_is_no_fault(watch):
     card = watch.machine.pci("0000:e3:00.0")
     watch.machine.write(card, {"current_link_speed": "16.0 GT/s PCIe", "../max_link_speed": "16.0 GT/s PCIe"})
     assert watch.look(2) == {}
+
+
+def test_a_gpu_whose_slot_is_slower_than_it_may_narrow_its_link_too(machine):
+    machine.make_virtual()
+    watch = add_gpus(machine, [16] * 4, bridges=0, speed="8.0 GT/s PCIe")
+    watch.look()
+    machine.write(machine.pci(GPUS[0]), {"current_link_width": 8, "current_link_speed": "2.5 GT/s PCIe"})
+    assert watch.look(2) == {}
+    machine.write(machine.pci(GPUS[0]), {"current_link_speed": "8.0 GT/s PCIe"})
+    assert watch.look(2) == {"gpu-pcie-width@0": "PreSeparateNPU"}

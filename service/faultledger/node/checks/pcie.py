@@ -4,6 +4,7 @@ What a device could do says little of that. A cloud's GPU may be wired narrow, i
 GPU may lower both speed and width. So a link is also held against its own best, and against its peers.
 """
 
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ NIC_SLOW = Code("nic-pcie-speed", PRE_SEPARATE, looks=2)
 
 _WIDTHS = (1, 2, 4, 8, 12, 16, 32)  # a virtual machine shows 0 or 255, and a lost device 63
 _RESTING_SPEED = 2.5  # GT/s
+_SPEEDS = (_RESTING_SPEED, 5, 8, 16, 32, 64)
 _INFINIBAND_KIND = 0x0207
 
 Measure = Literal["width", "speed"]
@@ -35,8 +37,12 @@ class Link:
     value: float
     most: float  # that the ends in sight allow
     has_both_ends: bool
-    is_idle: bool
+    idles_at: float  # GT/s, or infinity for a link that is not saving power
     kind: tuple[object, ...]  # links of one kind should be alike
+
+    @property
+    def is_idle(self) -> bool:
+        return self.idles_at < math.inf
 
     def falls_short_of(self, wanted: float) -> str:
         shape = "x{:g}" if self.measure == "width" else "{:g} GT/s"
@@ -95,11 +101,15 @@ def _counts(look: Look, port: Port) -> bool:
 
 def _wanted(look: Look, link: Link, links: set[Link]) -> float:
     """What there is good reason to expect of it."""
-    best = look.best(f"{link.measure} {link.address} {link.most:g}{' idle' * link.is_idle}", link.value)
+    # The deeper a GPU idles, the narrower its link may be. So only a width at this speed or a lower one counts.
+    key = f"{link.measure} {link.address} {link.most:g}"
+    best = look.best(f"{key} at {link.idles_at:g}" if link.is_idle else key, link.value)
+    best = max(
+        [best, *(look.memory.lasting.get(f"{key} at {speed:g}", 0) for speed in _SPEEDS if speed < link.idles_at)]
+    )
     if link.measure == "width" and link.has_both_ends and not link.is_idle:
         return link.most
-    # A peer that works may well be wider than one that idles.
-    peers = [peer.value for peer in links - {link} if peer.kind == link.kind and peer.is_idle >= link.is_idle]
+    peers = [peer.value for peer in links - {link} if peer.kind == link.kind and peer.idles_at <= link.idles_at]
     better = [value for value in peers if value > link.value]
     # Where the wiring is hidden, two kinds of slot may explain a difference, unless most of the others agree.
     agree = bool(better) if link.has_both_ends and link.measure == "width" else len(better) > (len(peers) + 1) / 2
@@ -123,16 +133,16 @@ def _links(look: Look, path: Path, measure: Measure, *, may_idle: bool = False) 
         if value and most and not look.settings.ignores(lower.name):
             far_end = _read(host, upper, "max", measure) if upper else None
             most = min(most, far_end or most)
-            is_idle = may_idle and lower == device and _is_idle(host, device, upper)
+            idles_at = _idle_speed(host, device, upper) if may_idle and lower == device else math.inf
             kind = host.read(lower / "vendor"), host.read(lower / "device"), most
-            links.append(Link(lower.name, measure, value, most, far_end is not None, is_idle, kind))
+            links.append(Link(lower.name, measure, value, most, far_end is not None, idles_at, kind))
     return links
 
 
-def _is_idle(host: Host, gpu: Path, port: Path | None) -> bool:
+def _idle_speed(host: Host, gpu: Path, port: Path | None) -> float:
     speed = _read(host, gpu, "current", "speed")
     limits = [_read(host, end, "max", "speed") for end in (gpu, port) if end]
-    return speed is not None and speed < min(filter(None, limits), default=0)
+    return speed if speed is not None and speed < min(filter(None, limits), default=0) else math.inf
 
 
 def _read(host: Host, device: Path, which: str, measure: Measure) -> float | None:
