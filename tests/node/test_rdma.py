@@ -247,3 +247,33 @@ def test_efa_has_no_link_state_but_shows_a_device_that_stopped_answering(machine
     machine.write(machine.port(0), {"../../hw_counters/no_completion_cmds": 1})
     assert watch.look(2) == {"nic-hung": "FreeRestartNPU"}
     assert watch.open["nic-hung"]["labels"]["counter.mlx5_0:1.unresponsive_remote_events"] == "90"
+
+
+def test_an_interface_that_pods_take_and_give_back_switched_off(machine):
+    watch = Watch(machine.add_ports(roce=True))
+    home, pod = machine.pci("0000:e2:00.0") / "net/eth2", machine.root / "eth2"
+    watch.look()
+    for moves in (3, 5, 7):
+        home.rename(pod)
+        machine.set_port(2)
+        assert watch.look(2) == {}
+        pod.rename(home)
+        machine.write(home, {"flags": "0x1002", "carrier_down_count": moves})
+        machine.set_port(2, up=False)
+        machine.write(machine.port(2), {"gids/1": NO_GID})
+        assert (watch.look(2), watch.verify().ok) == ({}, True)
+    machine.write(home, {"flags": "0x1003"})
+    assert watch.look(2) == {"link-down": "SeparateNPU"}
+    machine.set_port(2)
+    assert watch.look(2) == {}
+
+
+@pytest.mark.parametrize(("interface", "faults"), [("net1", {}), ("eth0.7", {"roce-gid-missing": "PreSeparateNPU"})])
+def test_a_gid_that_was_a_pods_goes_with_the_pod(machine, interface, faults):
+    machine.add_port(0, roce=True)
+    machine.write(".", {"sys/class/net/eth0.7/flags": "0x1003"})
+    machine.write(machine.port(0), {"gid_attrs/ndevs/1": interface})
+    watch = Watch(machine)
+    watch.look()
+    machine.write(machine.port(0), {"gids/1": NO_GID})
+    assert watch.look(2) == faults

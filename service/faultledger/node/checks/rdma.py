@@ -7,6 +7,7 @@ been. An Ethernet port takes its node out only if it has carried RDMA traffic.
 
 import re
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from faultledger.model.levels import FREE_RESTART, PRE_SEPARATE, SEPARATE, SUB_HEALTH
 from faultledger.model.names import device_key, matches
@@ -36,6 +37,7 @@ FLAPS_AN_HOUR = 3  # a switch that reboots causes one or two on every node
 _LEAST_PEERS = 3
 _GIDS_READ = 16
 _INTERFACE_UP = 0x1
+_BONDS = ("bond", "team")
 _TRAFFIC = ("rx_write_requests", "rx_read_requests", "rx_atomic_requests")
 _ERRORS = (
     "counters/link_downed", "counters/link_error_recovery", "counters/symbol_error", "counters/port_rcv_errors",
@@ -58,6 +60,9 @@ def look_at(look: Look) -> Iterator[Finding]:
     else:
         wanted = [port for port in ports if port.key in used and not port.is_ignored]
         minor = _without_rdma(look, wanted)
+    returned = _lent_to_pods(look, ports, used)
+    # A pod's interface comes back switched off, and stays so until the next pod takes it.
+    wanted = [port for port in wanted if port.active or port.key not in returned or not _is_switched_off(host, port)]
     up = [port for port in wanted if port.active]
     unreadable = [f"the state of {port.name}" for port in wanted if port.state is None]
 
@@ -84,12 +89,29 @@ def look_at(look: Look) -> Iterator[Finding]:
     if down or not gone:  # a port that has vanished has not come up
         yield look.unless_starting(all_told(graded(judge_down, down), unreadable))
     whole = not gone and all(port.active or port.key in minor for port in wanted)
-    for finding in (graded(lambda some: _rates(look, some), up), graded(lambda some: _addresses(look, some), up)):
+    own = [port for port in up if port.key not in returned]  # a move drops an interface's addresses
+    for finding in (graded(lambda some: _rates(look, some), up), graded(lambda some: _addresses(look, some), own)):
         if whole or not isinstance(finding, Sound):
             yield look.unless_starting(finding)
     if isinstance(flaps := graded(lambda some: _flaps(look, some), wanted), Faulty | Sound):
         yield flaps
     yield from _efa(look, wanted)
+
+
+def _lent_to_pods(look: Look, ports: list[Port], used: dict[str, str]) -> set[str]:
+    """The keys of the ports whose device or interface a container has had since the boot."""
+    memory, keys = look.memory.this_boot, {port.key for port in ports}
+    away = {port.key for port in ports if port.roce and not port.interfaces}
+    away |= {key for key in used.keys() - keys if _is_lent(look.host, key.rpartition(":")[0])}
+    for key in away:
+        memory.pop(f"drops {key}", None)  # each move takes the link down, which is no flap
+    memory["lent"] = sorted(away.union(memory.get("lent", ())))
+    return set(memory["lent"])
+
+
+def _is_switched_off(host: Host, port: Port) -> bool:
+    flags = host.read_number(port.interface / "flags") if port.interface else None
+    return flags is not None and not flags & _INTERFACE_UP
 
 
 def _without_rdma(look: Look, ports: list[Port]) -> set[str]:
@@ -106,12 +128,16 @@ def _without_rdma(look: Look, ports: list[Port]) -> set[str]:
 
 def _has_traffic(host: Host, port: Port) -> bool:
     # RDMA over a bond has a device of its own, such as mlx5_bond_0.
-    if port.interface and host.exists(port.interface / "bonding_slave") and "bond" not in port.card.name:
+    if port.interface and _is_in_a_bond(host, port.interface) and "bond" not in port.card.name:
         return False
     requests = [host.read_number(port.path / "hw_counters" / name) for name in _TRAFFIC]
     if any(count is not None for count in requests):
         return any(requests)
     return bool(host.read_number(port.path / "counters/port_rcv_data"))
+
+
+def _is_in_a_bond(host: Host, interface: Path) -> bool:
+    return host.exists(interface / "bonding_slave") or host.link_name(interface / "master").startswith(_BONDS)
 
 
 def _missing(look: Look, ports: list[Port], used: dict[str, str], minor: set[str]) -> Iterator[Finding]:
@@ -210,11 +236,10 @@ def _is_in_use(look: Look, port: Port) -> bool:
     asked.append(port.key)
     if port.active:
         return True
-    if (interface := port.interface) and (flags := look.host.read_number(interface / "flags")) is not None:
-        if not flags & _INTERFACE_UP:
-            return False  # switched off on purpose
-        if look.host.read_number(interface / "carrier_up_count"):
-            return True
+    if _is_switched_off(look.host, port):
+        return False
+    if port.interface and look.host.read_number(port.interface / "carrier_up_count"):
+        return True
     return any(look.host.read_number(port.path / "counters" / name) for name in ("link_downed", "port_rcv_data"))
 
 
@@ -256,11 +281,19 @@ def _addresses(look: Look, ports: list[Port]) -> Finding:
     lost = []
     for port in ports:
         if port.interface and look.host.exists(port.path / "gids"):
-            gids = (look.host.read(port.path / "gids" / str(index)) or "" for index in range(_GIDS_READ))
-            routable = any(gid.strip("0:") and not gid.startswith("fe80") for gid in gids)
+            routable = any(_is_own_address(look.host, port, str(index)) for index in range(_GIDS_READ))
             if routable < look.best(f"gid {port.key}", routable):
                 lost.append(f"port {port.name} has no GID for an IP address")
     return NO_ADDRESS.judge(lost)
+
+
+def _is_own_address(host: Host, port: Port, index: str) -> bool:
+    """A pod's macvlan interface has GIDs in the same table, which go with the pod."""
+    gid = host.read(port.path / "gids" / index) or ""
+    if not gid.strip("0:") or gid.startswith("fe80"):
+        return False
+    interface = host.read(port.path / "gid_attrs/ndevs" / index)
+    return not interface or interface in port.interfaces or interface in host.names_in(host.sys / "class/net")
 
 
 def _flaps(look: Look, ports: list[Port]) -> Finding:
@@ -271,9 +304,13 @@ def _flaps(look: Look, ports: list[Port]) -> Finding:
         if count is None:
             count = look.host.read_number(port.path / "counters/link_downed")
         if count is not None:
+            # A container's interface is out of sight, so another counter is read, from a baseline of its own.
+            at_home, away = f"drops {port.key}", f"drops away {port.key}"
+            key, other = (away, at_home) if port.roce and not port.interfaces else (at_home, away)
+            look.memory.this_boot.pop(other, None)
             if look.host.uptime() < look.settings.boot_grace:
-                look.memory.this_boot.pop(f"drops {port.key}", None)  # links bounce while they are being set up
-            drops[port.name] = look.rise(f"drops {port.key}", count, HOUR_SECONDS)
+                look.memory.this_boot.pop(key, None)  # links bounce while they are being set up
+            drops[port.name] = look.rise(key, count, HOUR_SECONDS)
     flapping = [f"port {name} went down {n} times in an hour" for name, n in drops.items() if n >= FLAPS_AN_HOUR]
     if flapping or (not any(drops.values()) and (drops or not ports)):
         return FLAPPING.judge(flapping)
