@@ -169,3 +169,12 @@ def test_a_gpu_whose_slot_is_slower_than_it_may_narrow_its_link_too(machine):
     assert watch.look(2) == {}
     machine.write(machine.pci(GPUS[0]), {"current_link_speed": "8.0 GT/s PCIe"})
     assert watch.look(2) == {"gpu-pcie-width@0": "PreSeparateNPU"}
+
+
+@pytest.mark.parametrize(("others", "faults", "ok"), [(7, {"amd-driver@7": "PreSeparateNPU"}, False), (0, {}, None)])
+def test_an_amd_gpu_that_its_driver_never_started(machine, others, faults, ok):
+    for address in GPUS[:others]:
+        machine.add_pci(address, 0x1002, 0x120000, driver="amdgpu")
+    machine.add_pci(GPUS[7], 0x1002, 0x120000)
+    watch = Watch(machine)
+    assert (watch.look(3), watch.verify().ok) == (faults, ok)

@@ -20,6 +20,7 @@ PAGE_PENDING = Code("amd-page-pending", FREE_RESTART, reboot=True, looks=2)
 PAGE_FAILED = Code("amd-page-failed", MANUALLY_SEPARATE, looks=2)
 
 CORRECTED_A_DAY = 10_000
+_VGA = 0x0300
 _NAMES = ("unique_id", "serial_number", "product_name")
 _COUNTS = re.compile(r"aca_(.+)|(.+)_err_count")  # some drivers use the first for MI300 and later
 
@@ -33,6 +34,8 @@ def look_at(look: Look) -> Iterator[Finding]:
             devices[host.pci_address(drm / card / "device") or card] = drm / card / "device"
     if devices:
         look.driver = host.read(host.sys / "module/amdgpu/version")
+    cards = {gpu.address: (gpu.kind, host.read(gpu.path / "device")) for gpu in gpus_on_bus(host) if gpu.vendor == AMD}
+    working = {cards.get(address) for address, path in devices.items() if host.link_name(path / "driver") == "amdgpu"}
     for address, device in devices.items():
         gpu, driver = look.gpu_id(address), host.link_name(device / "driver")
         if look.settings.ignores(address) or driver not in ("", "amdgpu"):  # such as one given to a virtual machine
@@ -40,13 +43,16 @@ def look_at(look: Look) -> Iterator[Finding]:
             continue
         has_ras = host.exists(device / "ras")
         driven = driver == "amdgpu" or has_ras
-        lost = driven < look.best(f"driven {address}", driven)
+        # One that the driver failed to start at the boot shows only beside others of its model.
+        lost = driven < look.best(f"driven {address}", driven) or (not driven and cards.get(address) in working)
         yield look.unless_starting(NO_DRIVER.judge([f"amdgpu does not drive the GPU at {address}"] * lost, gpu))
         unique_id, serial, model = (host.read(device / name) or None for name in _NAMES)
         if unique_id or model:
             look.identities[address] = Identity(unique_id and f"GPU-{unique_id}", serial, model=model)
         if has_ras:
             yield from _counts(look, address, device / "ras")
+        elif not driven:  # a chip for the screen needs no driver
+            yield Unsure(f"no driver has the GPU at {address}", needed=cards[address][0] != _VGA)
         else:
             yield Unsure("amdgpu keeps no error counts for a GPU", needed=False)
         if (pages := host.read(device / "ras/gpu_vram_bad_pages")) is not None:
