@@ -222,3 +222,19 @@ def test_only_the_nodes_own_volumes_count(machine, point, device, disk, is_fault
         disk = "virtual/block/dm-3"
     machine.link("sys/dev/block/8:80", f"sys/devices/{disk}")
     assert Watch(machine).look(2) == ({"filesystem-read-only": "PreSeparateNPU"} if is_fault else {})
+
+
+@pytest.mark.parametrize("name", ["PSUFan1", "FANPSU2", "P/S 1 Fan"])
+def test_a_supplys_fan_is_known_however_its_name_is_joined(machine, name):
+    machine.set_sensors(fans=f"FAN1 | 41h | ok | 29.1 | 9000 RPM\n{name} | 42h | lcr | 29.2 | 0 RPM", power="")
+    assert Watch(machine).look(2) == {"power-supply-failed": "SubHealthFault"}
+
+
+@pytest.mark.parametrize(("controller", "is_fault"), [("virtual/nvme-fabrics/ctl", False), ("pci0000:00/nvme", True)])
+def test_a_namespace_under_nvmes_own_multipath(machine, controller, is_fault):
+    subsystem = "sys/devices/virtual/nvme-subsystem/nvme-subsys4"
+    machine.write(".", {f"{subsystem}/nvme4n1/dev": "259:9", f"sys/devices/{controller}/nvme4/dev": "241:4"})
+    machine.link(f"{subsystem}/nvme4", f"sys/devices/{controller}/nvme4")
+    machine.link("sys/dev/block/259:9", f"{subsystem}/nvme4n1")
+    machine.write("proc/1", {"mountinfo": "90 25 259:9 / /data rw - xfs /dev/nvme4n1 ro"})
+    assert bool(Watch(machine).look(2)) == is_fault

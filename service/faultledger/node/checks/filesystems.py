@@ -69,6 +69,8 @@ def _is_remote(host: Host, link: Path, layers: int) -> bool:
     if _NETWORK_PATH.search(place) or _NETWORK_DEVICE.search(place):
         return True
     lower = [disk / kind / name for kind in ("slaves", "multipath") for name in host.names_in(disk / kind)]
+    if "/nvme-subsystem/" in place:  # its controllers are beside it
+        lower += [disk.parent / name for name in host.names_in(disk.parent) if re.fullmatch("nvme[0-9]+", name)]
     return layers > 0 and any(_is_remote(host, each, layers - 1) for each in lower)
 
 

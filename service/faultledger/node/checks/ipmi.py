@@ -27,7 +27,7 @@ _NOT_REDUNDANT = re.compile(r"redundancy (lost|degraded)|non-redundant", re.IGNO
 _PRESENT = re.compile(r"presence detected|device present|[1-9][0-9.]* (RPM|percent)", re.IGNORECASE)
 # "State Asserted" is bad news only from a sensor that is named for a fault.
 _FAULT_NAME = re.compile(r"fault|fail|error|alert", re.IGNORECASE)
-_SUPPLY_NAME = re.compile(r"(?<![a-z])(ps|psu|pws|pwr|power|supply)(?![a-z])", re.IGNORECASE)
+_SUPPLY_NAME = re.compile(r"(?<![a-z])(fan)?(p/?s|psu|pws|pwr|power|supply)(fan)?(?![a-z])", re.IGNORECASE)
 _SUPPLY_ENTITY = "10."
 
 
