@@ -188,12 +188,12 @@ class Watch:
         self.checker = Checker("n1", host, AgentSettings(**settings), StateFile(self.file), lambda: self.now)
 
     def look(self, times=1, *, after=60):
-        """The open faults, as `code` or `code@device`, with their levels: None where that is left to the catalogue."""
+        """The open faults, as `code` or `code@device`, with their levels."""
         self.machine.save_nvml()
         for _ in range(times):
             self.now += after
             self.note(self.checker.check_all())
-        return {name: report.get("level") for name, report in self.open.items()}
+        return {name: report["level"] for name, report in self.open.items()}
 
     def note(self, entries):
         self.entries += entries

@@ -69,7 +69,7 @@ def test_with_no_library_a_chip_that_leaves_the_bus_goes_by_its_address(machine)
     assert watch.look() == {}
     assert [device.id for device in watch.listed()] == GPUS
     machine.remove_pci(GPUS[3])
-    assert watch.look() == {f"40F84E00@{GPUS[3]}": None}
+    assert watch.look() == {f"40F84E00@{GPUS[3]}": "RestartNPU"}
     assert watch.verify().ok is False
 
 
@@ -88,7 +88,7 @@ def test_a_lost_card_is_missed_by_its_ids_whatever_the_node_remembers(machine, k
     watch.look()
     listed = watch.listed()
     npus.remove(*lost)
-    assert watch.look() == {f"40F84E00@{id}": None for id in lost}
+    assert watch.look() == {f"40F84E00@{id}": "RestartNPU" for id in lost}
     report = watch.open[f"40F84E00@{lost[0]}"]
     assert (report["repair"], report["labels"]["counter.ecc_corrected"]) == ("reboot", "3")
     assert "devices" not in watch.node_entry
@@ -130,7 +130,7 @@ def test_a_chip_that_is_on_the_bus_and_lost_to_the_driver(watch, npus):
     npus.change(1, status=-8012)
     npus.save(without=[6])
     assert watch.look() == {}
-    assert watch.look() == {"40F84E00@1": None, "40F84E00@6": None}
+    assert watch.look() == {"40F84E00@1": "RestartNPU", "40F84E00@6": "RestartNPU"}
     npus.start = -8005
     npus.save()
     assert watch.look(2).keys() == {"40F84E00@1", "40F84E00@6", "npu-driver"}
@@ -153,8 +153,8 @@ def test_a_code_keeps_the_catalogue_s_level_and_any_other_gets_the_driver_s(watc
     npus.change(1, health=3, codes={0xA2301001: 3, 0x8C084E00: 2, 0xA4025021: 1, 0x8C2FA009: 0})
     npus.change(2, health=2)
     assert watch.look(2) == {
-        "80E01801@0": None,
-        "8C1F8608@0": None,
+        "80E01801@0": "RestartBusiness",
+        "8C1F8608@0": "NotHandleFault",
         "A2301001@1": "SeparateNPU",
         "8C084E00@1": "FreeRestartNPU",
         "A4025021@1": "SubHealthFault",
@@ -173,7 +173,11 @@ def test_an_older_driver_s_codes_are_graded_by_the_chip_s_health(watch, npus):
     npus.has_events = False
     npus.change(0, health=2, codes={0x8C03A000: 0})
     npus.change(1, health=2, codes={0x8C03A000: 0, 0x80C98009: 0})
-    assert watch.look() == {"8C03A000@0": "FreeRestartNPU", "8C03A000@1": "SubHealthFault", "80C98009@1": None}
+    assert watch.look() == {
+        "8C03A000@0": "FreeRestartNPU",
+        "8C03A000@1": "SubHealthFault",
+        "80C98009@1": "RestartRequest",
+    }
 
 
 @pytest.mark.parametrize("kind", [board, duo_cards])
@@ -196,7 +200,7 @@ def test_a_link_is_down_only_if_it_has_been_up(machine, npus):
     verdict = watch.verify()
     assert verdict.ok is True and "may have no cable" in verdict.message
     npus.set_link(5, "DOWN", times_up=0)
-    assert watch.look(2) == {"81078603@5": None}
+    assert watch.look(2) == {"81078603@5": "NotHandleFault"}
     assert watch.open["81078603@5"]["labels"]["counter.roce_rx_err_pkt_num"] == "7"
     assert watch.verify().ok is False
     watch.restart(ignore=["npu5"])
@@ -207,7 +211,7 @@ def test_without_the_tool_the_driver_s_word_on_a_link_stands(machine, npus):
     (machine.root / DRIVER / "tools/hccn_tool").unlink()
     watch = Watch(machine)
     npus.change(2, health=1, codes={0x81078603: 1})
-    assert watch.look(2) == {"81078603@2": None}
+    assert watch.look(2) == {"81078603@2": "NotHandleFault"}
     npus.change(2, health=0, codes={})
     assert (watch.look(), watch.verify().ok) == ({}, True)
 
@@ -227,7 +231,7 @@ def test_a_hung_driver_holds_up_nothing_and_a_lost_chip_is_still_missed(watch, n
     watch.restart(nvml_timeout=0.5)
     npus.hangs = True
     npus.remove(4)
-    assert watch.look(2) == {"npu-hung": "RestartNPU", "40F84E00@4": None}
+    assert watch.look(2) == {"npu-hung": "RestartNPU", "40F84E00@4": "RestartNPU"}
 
 
 @pytest.mark.parametrize("status", [-8002, -8020])

@@ -82,9 +82,8 @@ class Reports:
         if sent and sent[0] == code and 0 <= now - sent[1] < REMIND_SECONDS:
             return
         self._open[key] = code, now
-        terms: Entry = {"assertion": "occur", "level": code.level.name, "message": storable(fault.message)}
-        if code.catalogued:
-            del terms["level"]
+        level = code.reported_as or code.level
+        terms: Entry = {"assertion": "occur", "level": level.name, "message": storable(fault.message)}
         if fault.counters:
             terms["labels"] = counter_labels(fault.counters)
         self._report(key, now, terms | {"repair": "reboot"} if code.reboot else terms)

@@ -27,7 +27,7 @@ class Code:
     level: Level
     reboot: bool = False  # a reset of the device will not do
     looks: int = 1  # how many looks in a row must show it before it is reported
-    catalogued: bool = False  # the report has no level, which would overrule the catalogue's
+    reported_as: Level | None = None  # where the report's level is to be milder than what `verify` goes by
 
     def at(self, level: Level, *, reboot: bool = False) -> "Code":
         return replace(self, level=level, reboot=reboot)

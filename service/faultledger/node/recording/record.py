@@ -82,8 +82,7 @@ def _findings(found: Found) -> Iterator[str]:
     yield f"The checks found {_count(len(found.faults), 'fault')}{':' if found.faults else '.'}"
     for fault in found.faults:
         place = f" on device {fault['device']}" if "device" in fault else ""
-        level = f" ({fault['level']})" if "level" in fault else ""  # or else the policy grades it
-        yield f"  {fault['code']}{place}{level}: {fault['message']}"
+        yield f"  {fault['code']}{place} ({fault['level']}): {fault['message']}"
     for check, reason in found.doubts.items():
         yield f"{check} could not tell: {reason}"
 

@@ -8,9 +8,9 @@ from faultledger.model.levels import FREE_RESTART, LEVEL, NOT_HANDLED, PRE_SEPAR
 from faultledger.node.checks.ascend.driver import Chip, Error, error_name
 from faultledger.node.checks.check import DAY_SECONDS, Code, Finding, Look, Unsure
 
-DROPPED = Code("40F84E00", RESTART, looks=2, catalogued=True)
+DROPPED = Code("40F84E00", RESTART, looks=2)
 # The catalogue ignores it until it has lasted, and then cordons. At one look it may be a moment's flap.
-LINK_DOWN = Code("81078603", PRE_SEPARATE, looks=2, catalogued=True)
+LINK_DOWN = Code("81078603", PRE_SEPARATE, looks=2, reported_as=NOT_HANDLED)
 UNHEALTHY = Code("npu-unhealthy", FREE_RESTART, looks=2)
 UNCORRECTABLE = Code("npu-ecc-uncorrectable", FREE_RESTART)
 CORRECTED = Code("npu-ecc-corrected", SUB_HEALTH)
@@ -24,7 +24,7 @@ _MINOR, _MAJOR = 1, 2
 @cache
 def _catalogue() -> dict[str, Code]:
     levels = {name: terms.get("level") for name, terms in builtin_codes().items() if name.isalnum()}
-    return {name: Code(name, LEVEL[level], catalogued=True) for name, level in levels.items() if level}
+    return {name: Code(name, LEVEL[level]) for name, level in levels.items() if level}
 
 
 def judge_codes(look: Look, chip: Chip, id: str, device: str) -> Iterator[Finding]:
