@@ -56,14 +56,9 @@ class Command:
 def faults(entries):
     reports = (entry for entry in entries if entry.get("assertion") == "occur")
     return sorted(
-        (each["code"], each.get("device", ""), each.get("level"), each.get("repair"), _counters(each))
+        (each["code"], each.get("device", ""), each.get("level"), each.get("repair"), str(each.get("labels")))
         for each in reports
     )
-
-
-def _counters(report):
-    """A narrow link's report has its GPU's counters only if another check happened to finish first."""
-    return "" if report["code"].endswith("pcie-width") else str(report.get("labels"))
 
 
 def outline(node):

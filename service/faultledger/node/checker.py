@@ -15,7 +15,7 @@ from dataclasses import dataclass, field, replace
 
 from faultledger.model.names import device_key
 from faultledger.model.view_types import DeviceView
-from faultledger.node.checks import ascend, background_checks, dcgm, default_test, gpu_count, verify_tests
+from faultledger.node.checks import ascend, background_checks, dcgm, default_test, gpu_count, pcie, verify_tests
 from faultledger.node.checks.check import Check, Faulty, Finding, Look, Unsure
 from faultledger.node.host import NVIDIA, Host
 from faultledger.node.inventory import Inventory, gpus_on_bus
@@ -29,7 +29,7 @@ from faultledger.node.verdict import CheckVerdict, Outcome, describe, serious, v
 LOOK_AGAIN_SECONDS = 10
 _MOST_LOOKS = 3  # that any code needs
 _USERS_NAMED = 5
-_AFTER_THE_DRIVER = (gpu_count.CHECK, ascend.ports.CHECK)  # they use what it says
+_AFTER_THE_DRIVER = (gpu_count.CHECK, pcie.CHECK, ascend.ports.CHECK)  # they use what it says
 
 log = logging.getLogger(__name__)
 
