@@ -355,3 +355,17 @@ def test_links_that_are_turned_off_on_purpose(machine):
 def test_a_tray_that_never_showed_a_fabric_is_named_as_not_tested(machine):
     verdict = blackwell(machine, 4, "NVIDIA GB200", fabric={"state": 0}).verify()
     assert (verdict.ok, "part of nvidia (NVML shows no NVLink fabric" in verdict.message) == (True, True)
+
+
+def test_a_blackwell_board_is_known_with_no_word_of_its_fabric(machine):
+    watch = blackwell(machine, 7, fabric={"error": 3})
+    machine.gpu(2).update(links=[0] * 18)
+    assert {name.partition("@")[0] for name in watch.look(2)} == {"gpu-missing", "gpu-nvlink-down"}
+
+
+@pytest.mark.parametrize(
+    ("name", "fabric"), [("NVIDIA H200 NVL", {"state": 1}), ("NVIDIA H100 PCIe", {"state": 3, "status": 3})]
+)
+def test_six_bridged_cards_are_no_board(machine, name, fabric):
+    watch = blackwell(machine, 6, name, fabric=fabric)
+    assert (watch.verify().ok, watch.open) == (True, {})

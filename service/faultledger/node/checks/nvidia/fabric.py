@@ -13,6 +13,8 @@ UNHEALTHY = Code("gpu-fabric", PRE_SEPARATE, looks=2)
 NO_FABRIC, _NOT_STARTED, _COMPLETED = 0, 1, 3
 _SWITCHED_LINKS = 18
 _SWITCHED_MODEL = re.compile(r"\bG?B[1-3]00\b")
+_CARD_MODEL = re.compile(r"\b[AH][0-9]{2,3}\b.*\b(PCIe|NVL)\b", re.IGNORECASE)
+_MOST_WITHOUT_A_SWITCH = 4
 _SETTINGS = "usr/share/nvidia/nvswitch/fabricmanager.cfg"
 # Two-bit fields of the health mask, by their shift and the value that tells of trouble. They are graded as the driver
 # grades them for its summary, which older drivers do not give.
@@ -32,13 +34,23 @@ _SUMMARY_HEALTHY, _SUMMARY_UNHEALTHY, _SUMMARY_LIMITED = 1, 2, 3
 
 def is_switched(look: Look, gpus: list[Gpu]) -> bool:
     """Since Blackwell no switch is on the PCI bus, nor is one in a virtual machine that shares its board."""
-    return has_nvswitches(look.host) or any(map(_has_a_fabric, gpus))
+    is_hgx = sum(map(is_blackwell_module, gpus)) > _MOST_WITHOUT_A_SWITCH
+    return is_hgx or has_nvswitches(look.host) or any(map(_has_a_fabric, gpus))
+
+
+def is_blackwell_module(gpu: Gpu) -> bool:
+    return _SWITCHED_MODEL.search(gpu.model or "") is not None
+
+
+def _is_a_card(gpu: Gpu) -> bool:
+    """Its links go to a bridge, whatever NVML says of a fabric."""
+    return _CARD_MODEL.search(gpu.model or "") is not None
 
 
 def _has_a_fabric(gpu: Gpu) -> bool:
-    state = gpu.fabric.state if gpu.fabric else NO_FABRIC
+    state = gpu.fabric.state if gpu.fabric and not _is_a_card(gpu) else NO_FABRIC
     if state == _NOT_STARTED:  # which a card with no switch to join may say too
-        return (gpu.links_up or 0) >= _SWITCHED_LINKS or _SWITCHED_MODEL.search(gpu.model or "") is not None
+        return (gpu.links_up or 0) >= _SWITCHED_LINKS or is_blackwell_module(gpu)
     return state != NO_FABRIC
 
 
@@ -63,6 +75,9 @@ def waits_for_partition(look: Look) -> bool:
 def judge(look: Look, gpu: Gpu, device: str, peers: list[Gpu]) -> Iterator[Finding]:
     if (fabric := gpu.fabric) is None:
         return
+    if _is_a_card(gpu):
+        yield UNHEALTHY.sound(device)
+        return
     has_joined = look.best(f"fabric {gpu.address}", fabric.state) > _NOT_STARTED
     if fabric.state == _COMPLETED:
         yield look.unless_starting(_health(fabric, device))
@@ -72,7 +87,7 @@ def judge(look: Look, gpu: Gpu, device: str, peers: list[Gpu]) -> Iterator[Findi
         twins = [peer.fabric for peer in peers if peer.model == gpu.model]
         if has_joined or any(twin and twin.state == _COMPLETED for twin in twins):
             yield look.unless_starting(UNHEALTHY.faulty("the GPU no longer sees the NVLink fabric", device))
-        elif len(twins) > 1 and _SWITCHED_MODEL.search(gpu.model or ""):  # a few Blackwell systems have no switch
+        elif len(twins) > 1 and is_blackwell_module(gpu):  # a few Blackwell systems have no switch
             yield Unsure("NVML shows no NVLink fabric, which most systems with this GPU have", needed=False)
     elif waits_for_partition(look):
         yield UNHEALTHY.sound(device)

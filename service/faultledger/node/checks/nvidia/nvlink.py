@@ -5,13 +5,19 @@ from collections.abc import Iterator
 
 from faultledger.model.levels import FREE_RESTART
 from faultledger.node.checks.check import Code, Finding, Look
-from faultledger.node.checks.nvidia.fabric import has_joined_now, is_switched, links_are_off, waits_for_partition
+from faultledger.node.checks.nvidia.fabric import (
+    has_joined_now,
+    is_blackwell_module,
+    is_switched,
+    links_are_off,
+    waits_for_partition,
+)
 from faultledger.node.checks.nvidia.reading import Gpu
 
 DOWN = Code("gpu-nvlink-down", FREE_RESTART, reboot=True, looks=2)
 
 # Since Hopper, the name of a GPU on a board has no "SXM". A card's ends in "PCIe" or "NVL".
-_BOARD_MODEL = re.compile(r"\bH100 .*HBM|\b(H20|H200|H800|G?B[1-3]00)$")
+_BOARD_MODEL = re.compile(r"\bH100 .*HBM|\b(H20|H200|H800)$")
 _MESH_LINKS = 6  # up to Volta
 _LEAST_OF_A_BOARD = 4
 
@@ -33,7 +39,9 @@ def judge(look: Look, gpu: Gpu, device: str, peers: list[Gpu]) -> Iterator[Findi
     is_a_share = look.host.is_virtual and not switched and most <= _MESH_LINKS and len(twins) < 2 * _LEAST_OF_A_BOARD
     # A bridge brings up all of a card's links. On a board, a GPU that has lost its links takes some from each peer.
     model, slots = gpu.model or "", len(gpu.links or ())
-    is_on_a_board = "SXM" in model or (most < slots and _BOARD_MODEL.search(model) is not None)
+    is_on_a_board = (
+        "SXM" in model or is_blackwell_module(gpu) or (most < slots and _BOARD_MODEL.search(model) is not None)
+    )
     if (gpu.links_up or switched or is_on_a_board) and not is_a_share:  # of PCIe cards, only some may have a bridge
         wanted = max(wanted, most)
     if not wanted and is_on_a_board and len(twins) >= _LEAST_OF_A_BOARD and has_joined_now(gpu):
