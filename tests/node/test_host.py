@@ -238,3 +238,15 @@ def test_a_namespace_under_nvmes_own_multipath(machine, controller, is_fault):
     machine.link("sys/dev/block/259:9", f"{subsystem}/nvme4n1")
     machine.write("proc/1", {"mountinfo": "90 25 259:9 / /data rw - xfs /dev/nvme4n1 ro"})
     assert bool(Watch(machine).look(2)) == is_fault
+
+
+@pytest.mark.parametrize(("gib", "faults"), [(480, {}), (240, {"host-memory-missing": "PreSeparateNPU"})])
+def test_the_hosts_memory_is_still_counted_once_the_gpus_numa_node_has_gone(machine, gib, faults):
+    folder = machine.root / "sys/devices/system/node"
+    machine.write(folder, {"node0/meminfo": f"MemTotal: {480 << 20} kB", "node0/cpulist": "0-71"})
+    machine.write(folder, {"node1/meminfo": f"MemTotal: {184 << 20} kB", "node1/cpulist": ""})
+    watch = Watch(machine)
+    watch.look()
+    (folder / "node1").rename(folder / "gone")
+    machine.write("proc", {"meminfo": f"MemTotal: {gib << 20} kB"})
+    assert watch.look() == faults

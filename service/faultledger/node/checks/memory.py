@@ -15,6 +15,7 @@ CORRECTED = Code("host-memory-corrected", SUB_HEALTH)
 CORRECTED_A_DAY = 1000
 # The kernel keeps a few percent of what is installed to itself. One of 32 modules is 3.1%.
 _SHARE_OF_INSTALLED, _SHARE_OF_SEEN = 0.95, 0.98
+_BESIDE_CPUS = "size beside CPUs"
 
 
 def look_at(look: Look) -> Iterator[Finding]:
@@ -53,8 +54,8 @@ def _size(look: Look) -> Iterator[Finding]:
         if None in beside_cpus:
             yield Unsure("cannot read the memory of every NUMA node", needed=False)
             return
-        size, key = round(sum(filter(None, beside_cpus)), 1), "size beside CPUs"
-    wanted, share = look.best(key, size), _SHARE_OF_SEEN
+        size, key = round(sum(filter(None, beside_cpus)), 1), _BESIDE_CPUS
+    wanted, share = max(look.best(key, size), look.memory.lasting.get(_BESIDE_CPUS, 0)), _SHARE_OF_SEEN
     if look.settings.memory_gib:
         wanted, share = look.settings.memory_gib, _SHARE_OF_INSTALLED
         size = total if total * share <= wanted else size  # the setting counts the other nodes too
