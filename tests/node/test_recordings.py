@@ -260,6 +260,7 @@ def test_the_hosts_name_goes_though_the_node_has_another(agent, machine, name):
     machine.set_sensors(fans=FANS, power=POWER)
     machine.add_program("ipmitool", f"echo no BMC on {name} >&2; exit 1")
     mounts = f"{MOUNTS}40 25 8:16 / /{name}-disk rw - xfs /dev/mapper/{name}-root rw"
+    mounts += f"\n41 25 8:32 / /data rw - xfs /dev/{name}-data rw"
     machine.write("proc", {"sys/kernel/hostname": name, "1/mountinfo": mounts})
     assert agent.compare("--node", "rack7-slot3", secrets=[name, "rack7"]) == set()
 

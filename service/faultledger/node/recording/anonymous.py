@@ -137,7 +137,7 @@ class _Anonymiser:
 
     def _path(self, path: str, *, keeps_top: bool = True) -> str:
         """The kernel's name for a disk stays. So may a folder in `/`, since a fault's message has it."""
-        if _DISK.fullmatch(path):
+        if _DISK.fullmatch(path) and self._host_words.isdisjoint(_PATH_WORD.findall(path.lower())[1:]):
             return path
         top = len(path.split("/")[1]) if keeps_top and path.startswith("/") else 0
 
