@@ -369,3 +369,10 @@ def test_a_blackwell_board_is_known_with_no_word_of_its_fabric(machine):
 def test_six_bridged_cards_are_no_board(machine, name, fabric):
     watch = blackwell(machine, 6, name, fabric=fabric)
     assert (watch.verify().ok, watch.open) == (True, {})
+
+
+@pytest.mark.parametrize("is_virtual", [False, True])
+def test_four_h100s_wait_for_a_fabric_only_where_switches_may_be_hidden(machine, is_virtual):
+    if is_virtual:
+        machine.make_virtual()
+    assert blackwell(machine, 4, "NVIDIA H100 80GB HBM3", fabric={"state": 1}).verify().ok is not is_virtual

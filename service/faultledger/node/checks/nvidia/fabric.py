@@ -35,7 +35,9 @@ _SUMMARY_HEALTHY, _SUMMARY_UNHEALTHY, _SUMMARY_LIMITED = 1, 2, 3
 def is_switched(look: Look, gpus: list[Gpu]) -> bool:
     """Since Blackwell no switch is on the PCI bus, nor is one in a virtual machine that shares its board."""
     is_hgx = sum(map(is_blackwell_module, gpus)) > _MOST_WITHOUT_A_SWITCH
-    return is_hgx or has_nvswitches(look.host) or any(map(_has_a_fabric, gpus))
+    # On bare metal, Hopper's switches are on the bus, and its board of four has none.
+    may_hide_them = look.host.is_virtual or len(gpus) > _MOST_WITHOUT_A_SWITCH
+    return is_hgx or has_nvswitches(look.host) or any(_has_a_fabric(gpu, may_hide_them) for gpu in gpus)
 
 
 def is_blackwell_module(gpu: Gpu) -> bool:
@@ -47,10 +49,10 @@ def _is_a_card(gpu: Gpu) -> bool:
     return _CARD_MODEL.search(gpu.model or "") is not None
 
 
-def _has_a_fabric(gpu: Gpu) -> bool:
+def _has_a_fabric(gpu: Gpu, may_hide_switches: bool) -> bool:
     state = gpu.fabric.state if gpu.fabric and not _is_a_card(gpu) else NO_FABRIC
     if state == _NOT_STARTED:  # which a card with no switch to join may say too
-        return (gpu.links_up or 0) >= _SWITCHED_LINKS or is_blackwell_module(gpu)
+        return (may_hide_switches and (gpu.links_up or 0) >= _SWITCHED_LINKS) or is_blackwell_module(gpu)
     return state != NO_FABRIC
 
 
