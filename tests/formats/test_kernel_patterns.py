@@ -311,6 +311,8 @@ def test_lines_that_belong_together(messages, expected):
 
 ISCSI = ["scsi host4: iSCSI Initiator over TCP/IP", "sd 4:0:0:2: [sdc] Attached SCSI disk"]
 SATA = ["scsi host0: ahci", "sd 0:0:0:0: [sdc] Attached SCSI disk"]
+USB = ["scsi host4: usb-storage 2-1:1.0", ISCSI[1]]
+REMOVABLE = "sd 0:0:0:0: [sdc] Attached SCSI removable disk"
 LOST = " session2: session recovery timed out after 120 secs"
 
 
@@ -326,6 +328,9 @@ def read_only(disk):
         [*ISCSI, 3000, "critical medium error, dev sdc, sector 8 op 0x1:(WRITE)", read_only("dm-3")],
         ["blk_update_request: I/O error, dev rbd0, sector 8 op 0x1:(WRITE)", 5, read_only("dm-3")],
         ["scsi host4: qla2xxx", ISCSI[1], read_only("sdc")],
+        [*USB, 3000, "I/O error, dev sdc, sector 8 op 0x1:(WRITE)", read_only("sdc1"), read_only("dm-3")],
+        ["scsi host4: uas", ISCSI[1], read_only("sdc1")],
+        [REMOVABLE, read_only("sdc1")],
         [
             "sd 4:0:0:2: [sdc] tag#7 FAILED Result: hostbyte=DID_TRANSPORT_FAILFAST driverbyte=DRIVER_OK",
             read_only("sdc"),
@@ -336,7 +341,7 @@ def read_only(disk):
     ],
     ids=lambda messages: messages[0][:30],
 )
-def test_a_network_volumes_errors_are_passed_over(messages):
+def test_the_errors_of_a_network_volume_or_a_usb_disk_are_passed_over(messages):
     assert told(log_of(*messages)) == []
     assert told(log_of("[ 1.0] up", *messages).replace("2026-03-01T", "Mar  1 ").replace("Z n1", " n1")) == []
 
@@ -345,6 +350,8 @@ def test_a_network_volumes_errors_are_passed_over(messages):
     "messages",
     [
         [*ISCSI, read_only("sdcc")],
+        [*USB, read_only("sda2")],
+        [SATA[0], REMOVABLE, read_only("sdc1")],  # in a bay that allows hot-plugging
         [*ISCSI, *SATA, LOST, read_only("sdc")],
         [*ISCSI, LOST, read_only("nvme0n1p2")],
         [*ISCSI, LOST, read_only("md0")],
@@ -369,7 +376,9 @@ def lockups(*moments, cpu=7, task="kworker/7:1:99"):
     [
         (lockups((26, 26), (52, 52), (620, 620)), True),
         (lockups(*((second, 22) for second in range(0, 700, 28))), True),  # as older kernels count
-        (lockups((0, 50_000)), True),
+        (lockups((0, 50_000), (26, 50_026)), True),
+        (lockups((0, 50_000)), False),  # a paused virtual machine
+        (lockups((0, 50_000), (30, 23)), False),  # and its host is busy when it goes on
         (lockups((26, 26), (52, 52), (300, 300)), False),
         (lockups(*((second, 23) for second in range(0, 3500, 300))), False),
         (lockups(*((second, 23) for second in range(0, 3500, 120))), False),

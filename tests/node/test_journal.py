@@ -173,3 +173,16 @@ def test_a_volume_is_known_by_sys_once_the_log_has_lost_its_arrival(machine, dis
     kmsg = Kmsg(machine.root / "dev/kmsg", Patterns(), Disks(partial(is_remote, Host(machine.root))))
     assert [each["code"] for _, each in kmsg.read()] == ["filesystem-failed"] * is_own
     kmsg.close()
+
+
+@pytest.mark.parametrize(("point", "is_own"), [("/mnt/stick", False), ("/", True), ("/var/lib", True)])
+@pytest.mark.parametrize("disk", ["sdb1", "dm-0"])
+def test_a_usb_disk_is_the_nodes_own_only_if_the_system_is_on_it(machine, disk, point, is_own):
+    usb = "pci0000:00/0000:00:14.0/usb2/2-1/2-1:1.0/host6/target6:0:0/6:0:0:0/block/sdb/sdb1"
+    machine.write(f"sys/devices/{usb}", {"dev": "8:17", "partition": 1})
+    machine.write("sys/devices/virtual/block/dm-0", {"dev": "253:0", "slaves/sdb1": ""})
+    machine.link("sys/class/block/sdb1", f"sys/devices/{usb}")
+    machine.link("sys/class/block/dm-0", "sys/devices/virtual/block/dm-0")
+    number = "8:17" if disk == "sdb1" else "253:0"
+    machine.write("proc/1", {"mountinfo": f"9 1 {number} / {point} rw - ext4 /dev/{disk} rw"})
+    assert is_remote(Host(machine.root), disk) is not is_own

@@ -1,6 +1,6 @@
-"""Which of a machine's disks are a network's volumes, as its kernel log tells. Their errors say nothing of the node.
+"""Which of a machine's disks are not its own, as its kernel log tells. Their errors say nothing of the node.
 
-iSCSI, Fibre Channel and NVMe over fabrics name their disks as local ones are named.
+iSCSI, Fibre Channel, NVMe over fabrics and USB name their disks as local ones are named. All count as remote here.
 """
 
 import re
@@ -13,10 +13,11 @@ CLUES = (
 _LOSS_SECONDS = 900  # a filesystem may give up long after its connection did
 
 _HOST = re.compile(
-    r"scsi host(?P<host>\d+): (?:(?P<remote>.{0,40}(?:iSCSI|iSER|SRP\.T10|qla2xxx|Emulex|Fibre Channel|FCoE|fnic))"
+    r"scsi host(?P<host>\d+): (?:(?P<remote>.{0,40}(?:iSCSI|iSER|SRP\.T10|qla2xxx|Emulex|Fibre Channel|FCoE|fnic)"
+    r"|usb-storage|uas\b)"
     r"|ahci|ata_|Fusion MPT|.{0,20}MegaRAID|MPI3|Virtio SCSI|smartpqi|hpsa|aacraid|storvsc|VMware PVSCSI)"
 )
-_DISK = re.compile(r"sd (?P<host>\d+):[\d:]+ \[(?P<disk>sd[a-z]+)\] Attached SCSI")
+_DISK = re.compile(r"sd (?P<host>\d+):[\d:]+ \[(?P<disk>sd[a-z]+)\] Attached SCSI(?P<removable> removable)?")
 _NVME = re.compile(
     r"nvme (?P<disk>nvme\d+): (?:pci function|(?P<remote>new ctrl: NQN|creating \d+ I/O queues|NVME-FC"
     r"|Reconnecting in|Failed reconnect|starting error recovery|failed to connect socket))"
@@ -49,7 +50,8 @@ class Disks:
         if found := _HOST.match(message):
             self._remote_hosts[found["host"]] = bool(found["remote"])
         elif found := _DISK.match(message):
-            self._remote_disks[found["disk"]] = self._remote_hosts.get(found["host"])
+            # The host comes first, since a disk in a hot-plug bay may call itself removable too.
+            self._remote_disks[found["disk"]] = self._remote_hosts.get(found["host"], bool(found["removable"]) or None)
         elif found := _NVME.match(message):
             self._remote_disks[found["disk"]] = bool(found["remote"])
             if re.search("econnect|recovery", found[0]):

@@ -4,10 +4,9 @@ import re
 
 LOCKUP_SECONDS = 600
 _LOCKUP_GAP_SECONDS = 40  # the watchdog speaks every half minute or so, and one line may be lost
-_LONE_LOCKUP_SECONDS = 3600
 _GARBLED_SECONDS = 600
 
-_LOCKUP = re.compile(r"soft lockup - CPU#(\d{1,5}) stuck for (\d{1,10})s!(?P<idle> \[swapper)?")
+_LOCKUP = re.compile(r"soft lockup - CPU#(\d{1,5}) stuck for (\d{1,10})s!")
 
 
 class Lockups:
@@ -17,7 +16,7 @@ class Lockups:
     def is_lasting(self, message: str, now: float | None) -> bool:
         """Newer kernels count from the lockup's start, and older ones from their last line.
 
-        A virtual machine that was paused tells of a long lockup too, but only once, and mostly of an idle CPU.
+        A virtual machine that was paused tells of a long lockup too, but only once, so no first line is believed.
         """
         if not (found := _LOCKUP.search(message)):
             return False
@@ -25,9 +24,9 @@ class Lockups:
         now = seconds if now is None else now
         began, last = self._cpus.get(cpu, (now, now))
         goes_on = last < now and now - seconds <= last + _LOCKUP_GAP_SECONDS
-        began = min(began, now - seconds) if goes_on else now - seconds
+        began = min(began, now - seconds) if goes_on else now - min(seconds, _LOCKUP_GAP_SECONDS)
         self._cpus[cpu] = began, now
-        return now - began >= LOCKUP_SECONDS if goes_on else seconds >= _LONE_LOCKUP_SECONDS and not found["idle"]
+        return now - began >= LOCKUP_SECONDS
 
 
 class GarbledFaults:
