@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from faultledger.node.gpu_reset import GpuReset
+from faultledger.node.gpu_reset import GpuReset, is_nvidia_smi
 from faultledger.node.host import Host
 from faultledger.node.journal import Journal
 from faultledger.node.settings import AgentSettings
@@ -46,7 +46,7 @@ class Board:
         return GpuReset(Host(self.root), AgentSettings(**settings), Journal(self.root / "journal.json"), COMMAND)
 
     def reset(self, alone=False, **settings):
-        return self.resetter(**settings).run(COMMAND, GPUS[1], alone=alone)
+        return self.resetter(**settings).run(COMMAND, GPUS[1], must_be_alone=lambda: alone)
 
     def __getitem__(self, key):
         return json.loads((self.root / "board.json").read_text())[key]
@@ -74,15 +74,46 @@ def test_linked_gpus_that_cannot_go_alone_are_reset_together(machine, why):
     assert board["reset"] == GPUS and board.is_as_before()
 
 
-@pytest.mark.parametrize("why", ["a job or a hold", "a process", "no links"])
+@pytest.mark.parametrize("why", ["a job or a hold", "a process", "a Slurm step", "no links"])
 def test_the_other_gpus_and_their_fabric_manager_are_left_alone(machine, why):
     board = Board(machine, nvlink=why != "no links")
     board.add_daemon(11, "nv-fabricmanage", "nvidia-fabricmanager.service")
     if why == "a process":
         add_process(machine, 13, "train", "/dev/nvidia5")
+    if why == "a Slurm step":  # between two programs, with no GPU open
+        add_process(machine, 13, "slurmstepd")
+        machine.write("proc/13", {"cmdline": "slurmstepd: [41.batch]"})
     ok, message = board.reset(alone=why == "a job or a hold")
     assert not ok and "In use by another client (still open in nv-fabricmanage (11))" in message
     assert board["reset"] == board.calls("fabricmanager") == [] and board.is_as_before()
+
+
+@pytest.mark.parametrize("unit", ["slurmd.service", "docker.service", "gpu.target", "nvidia-fabricmanager.service"])
+def test_a_daemon_is_not_stopped_if_what_jobs_need_would_stop_with_it(machine, unit):
+    required_by = {"nvidia-dcgm.service": ["dcgm-exporter.service"], "dcgm-exporter.service": [unit]}
+    board = Board(machine, active=sorted({*UNITS, unit}), required_by=required_by)
+    ok, message = board.reset(alone=True)
+    assert board.calls("stop") == []
+    assert not ok and f"nvidia-dcgm.service was not stopped, since {unit} would stop with it" in message
+
+
+def test_a_job_or_a_hold_that_comes_during_the_first_try_bars_the_reset_of_all(machine):
+    board = Board(machine, together=True)
+    assert not board.resetter().run(COMMAND, GPUS[1], must_be_alone=lambda: bool(board.calls("--gpu-reset")))[0]
+    assert board["reset"] == [] and board.is_as_before()
+
+
+@pytest.mark.parametrize(
+    ("command", "is_ours"),
+    [
+        ("nvidia-smi -r -i {address}", True),
+        ("sudo /usr/bin/nvidia-smi -i {uuid} --gpu-reset", True),
+        ("/opt/reset --with /usr/bin/nvidia-smi {address}", False),
+        ("/opt/reset {address} nvidia-smi -r", False),
+    ],
+)
+def test_a_sites_script_is_not_taken_for_nvidia_smi(command, is_ours):
+    assert is_nvidia_smi(command.split()) == is_ours
 
 
 def test_a_unit_that_only_started_a_daemon_is_not_stopped(machine):
@@ -172,6 +203,17 @@ def test_on_kubernetes_daemonsets_are_no_users_and_the_operators_are_paused(mach
 
     ok, message = board.reset()
     assert not ok and "could not be paused: Kubernetes refused PATCH" in message
+
+    add_pod(22, "DaemonSet", {})
+    machine.write("proc/22", {"comm": "slurmstepd", "cmdline": "slurmstepd: [41.batch]"})
+    assert "slurmstepd (22)" in users_of(Host(machine.root), None, ["nv-*"])
+
+    # The Operator's MPS daemon runs under the device plugin's label.
+    add_pod(23, "DaemonSet", {plugin: "true", "nvidia.com/mps.capable": "true"}, "/dev/nvidia5")
+    machine.write("proc/23", {"comm": "nvidia-cuda-mps"})
+    ok, message = board.reset()
+    assert not ok and "PATCH" not in message
+    shutil.rmtree(machine.root / "proc/23")
 
     def end_the_pod_once_it_is_paused():
         eventually(lambda: labels()[plugin] != "true", 60)

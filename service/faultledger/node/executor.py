@@ -10,6 +10,7 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from faultledger.errors import UserError
 from faultledger.model.times import SECOND, iso, spell_span, to_micros
 from faultledger.model.view_types import CheckView, OrdersView, RepairView
 from faultledger.node.checker import Checker, Closed
@@ -217,10 +218,18 @@ class Executor:
                 if not self._journal.is_saved:
                     return self._answer(repair, False, "the agent cannot write its journal, so it might reset twice")
                 if self._gpu_reset:
-                    alone = bool(orders.jobs or orders.held)
-                    return self._answer(repair, *self._gpu_reset.run(words, gpu["address"], alone=alone))
+                    result = self._gpu_reset.run(words, gpu["address"], must_be_alone=lambda: self._bars_others(repair))
+                    return self._answer(repair, *result)
                 done = self._programs.attempt("reset", words, self._settings.reset_timeout)
                 return self._answer(repair, done.status == 0, outcome(words[0], done))
+
+    def _bars_others(self, repair: RepairView) -> bool:
+        """Whether the other GPUs must be left alone. A hold on the whole node shows as the end of the order."""
+        try:
+            orders = self._sender.orders()
+        except UserError:
+            return True
+        return bool(orders.jobs or orders.held) or repair not in orders.repairs
 
     def _reboot(self, repair: RepairView) -> bool:
         self._begin(repair)

@@ -7,32 +7,40 @@ written down beforehand, in the journal or the node's labels, for an agent that 
 import os
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+from faultledger.model.names import matches
 from faultledger.node.host import Host, read
 from faultledger.node.journal import Journal, StoppedClients
 from faultledger.node.kubernetes import KubernetesError, KubernetesNode, pod_of
 from faultledger.node.programs import Finished, Programs, outcome
 from faultledger.node.settings import AgentSettings
-from faultledger.node.users import Process, gpu_users, holders
+from faultledger.node.users import Process, holders
 
 _SMI = "nvidia-smi"
 _OPERATOR_ROOT = "/run/nvidia/driver"
 _GKE_FOLDER = "/home/kubernetes/bin/nvidia"
 # The Operator runs each of its parts where its label is "true", and leaves any other value alone.
-_OPERAND = re.compile(r"nvidia\.com/gpu\.deploy\.(?!driver$|operands$).+")
+_OPERAND = re.compile(r"nvidia\.com/gpu\.deploy\.(?!(?:driver|vgpu-manager|operands)$).+")
 _PAUSED = "paused-for-gpu-reset"
 _UNIT = re.compile(r"/system\.slice/(?:[^/\n]+\.slice/)*(\w[\w@.:-]*\.service)$", re.MULTILINE)
+_UNIT_KINDS = (".service", ".target", ".socket", ".mount", ".scope", ".slice", ".timer", ".path")
 _VENDORS_UNIT = re.compile("nvidia|nvsm|dcgm|gpud")
 # Jobs on the other GPUs need these, and an A100 on a switch can be reset alone only while the fabric manager runs.
 _SHARED = ("nv-fabricmanage", "nvidia-imex", "nvidia-cuda-mps")
+_SHARED_UNIT = re.compile("fabricmanager|imex|mps")
 _POD_EXIT_SECONDS = 90
 _RESTART_SECONDS = 120
 
 
 def is_nvidia_smi(words: Sequence[str]) -> bool:
-    return _SMI in map(os.path.basename, words)
+    """Not a site's script that is merely told where it is: what comes before it is run for every query too."""
+    names = list(map(os.path.basename, words))
+    if _SMI not in names:
+        return False
+    place = names.index(_SMI)
+    return bool({"--gpu-reset", "-r"} & {*words[place:]}) and not any("{" in word for word in words[:place])
 
 
 class GpuReset:
@@ -48,13 +56,13 @@ class GpuReset:
     def has_stopped_clients(self) -> bool:
         return self._may_have_paused or self._journal.page.stopped is not None
 
-    def run(self, words: Sequence[str], address: str, *, alone: bool) -> tuple[bool, str]:
-        """Whether the GPU was reset and its clients are back, and what happened. With `alone`, no other is reset."""
+    def run(self, words: Sequence[str], address: str, *, must_be_alone: Callable[[], bool]) -> tuple[bool, str]:
+        """Whether the GPU was reset and its clients are back, and what happened."""
         self._deadline = time.monotonic() + self._settings.reset_timeout
         try:
             done, message = self._reset(words[self._place + 1 :], address)
             # Before Ampere, and on an A100 board with no fabric manager, linked GPUs can only be reset together.
-            if done.status and not alone and self._has_nvlink() and self._is_idle():
+            if done.status and self._has_nvlink() and not must_be_alone() and self._is_idle():
                 done, together = self._reset(["--gpu-reset"], None)
                 message += f"; for all GPUs together, {together}"
         finally:
@@ -85,8 +93,7 @@ class GpuReset:
         """Of the GPU at this address, or of all."""
         self._end_persistence(address)
         clients = [each for each in holders(self._host, address) if not (address and each.is_named(_SHARED))]
-        self._stop_units(clients)
-        trouble = self._pause_pods(clients, address)
+        trouble = "; ".join(filter(None, (*self._stop_units(clients, address), self._pause_pods(clients, address))))
         done = self._smi(*arguments)
         message = outcome(_SMI, done)
         if done.status and (left := list(holders(self._host, address))):
@@ -101,19 +108,34 @@ class GpuReset:
             self._note(StoppedClients(persistent_gpus=[gpu]))
             self._smi("-i", gpu, "-pm", "0")
 
-    def _stop_units(self, clients: list[Process]) -> None:
+    def _stop_units(self, clients: list[Process], address: str | None) -> list[str]:
+        """Says which were left running."""
         daemons = (each for each in clients if each.is_named(self._settings.gpu_daemons))
-        units = sorted({unit for daemon in daemons if (unit := _own_unit(daemon))})
+        units, refusals = [], []
+        for unit in sorted({unit for daemon in daemons if (unit := _own_unit(daemon))}):
+            dependents = self._dependents([unit])
+            if needed := [each for each in dependents if not self._may_stop(each, address)]:
+                refusals.append(f"{unit} was not stopped, since {needed[0]} would stop with it")
+            else:
+                self._note(StoppedClients(units=[unit, *dependents]))
+                units.append(unit)
         if units:
-            self._note(StoppedClients(units=[*units, *self._dependents(units)]))
             self._systemctl("stop", "--", *units)
+        return refusals
+
+    def _may_stop(self, unit: str, address: str | None) -> bool:
+        """Only a GPU daemon's. slurmd, a container runtime or the agent itself may well require one."""
+        name = unit.removesuffix(".service")
+        if name == "slurmd" or (address and _SHARED_UNIT.search(name)):
+            return False
+        return bool(_VENDORS_UNIT.search(name)) or any(matches(each, name) for each in self._settings.gpu_daemons)
 
     def _dependents(self, units: list[str]) -> list[str]:
         """systemd stops these along with the units, and would not start them again."""
         found: list[str] = []
         while units:
             named = self._systemctl("show", "--property=RequiredBy,BoundBy,ConsistsOf", "--value", "--", *units).output
-            new = sorted({name for name in named.split() if name.endswith(".service")} - {*found, *units})
+            new = sorted({name for name in named.split() if name.endswith(_UNIT_KINDS)} - {*found, *units})
             states = self._systemctl("is-active", "--", *new).output.split() if new else []
             units = [unit for unit, state in zip(new, states, strict=False) if state == "active"]
             found += units
@@ -124,11 +146,15 @@ class GpuReset:
         if not (self._kubernetes.is_available and (held_by := {pod_of(each.folder) for each in clients} - {None})):
             return ""
         try:
+            pods = self._kubernetes.daemon_pods()
+            # One label runs both the device plugin and the MPS daemon.
+            shared = {pod_of(each.folder) for each in holders(self._host, None) if address and each.is_named(_SHARED)}
+            needed = {label for pod, selector in pods.items() if pod in shared for label in selector}
             labels = {
                 label: pod
-                for pod, selector in self._kubernetes.daemon_pods().items()
+                for pod, selector in pods.items()
                 for label, value in selector.items()
-                if pod in held_by and value == "true" and _OPERAND.fullmatch(label)
+                if pod in held_by and value == "true" and _OPERAND.fullmatch(label) and label not in needed
             }
             if labels:
                 self._may_have_paused = True
@@ -146,7 +172,8 @@ class GpuReset:
         return re.search(r"\bNV\d+\b", self._smi("topo", "-m").output) is not None
 
     def _is_idle(self) -> bool:
-        return not gpu_users(self._host, self._settings.gpu_daemons)
+        """A DaemonSet's pod may be at work too, and a Slurm job may be between two programs."""
+        return all(each.is_named(self._settings.gpu_daemons) for each in holders(self._host, None, slurm_steps=True))
 
     def _note(self, more: StoppedClients) -> None:
         with self._journal.writing() as page:

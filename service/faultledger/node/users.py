@@ -63,12 +63,12 @@ def holders(host: Host, address: str | None, *, slurm_steps: bool = False) -> It
 
 
 def _without_daemons(host: Host, processes: list[Process], daemons: list[str]) -> list[str]:
-    """No drain removes a DaemonSet's pod, so it is a daemon whatever its name."""
+    """No drain removes a DaemonSet's pod, so it is a daemon whatever its name, unless Slurm runs a job in it."""
     users = [process for process in processes if not process.is_named(daemons)]
     if any(pod_of(user.folder) for user in users) and (node := KubernetesNode(host)).is_available:
         try:
             pods = node.daemon_pods()
-            users = [user for user in users if pod_of(user.folder) not in pods]
+            users = [user for user in users if user.name == "slurmstepd" or pod_of(user.folder) not in pods]
         except KubernetesError as error:
             log.warning("every pod counts as work, since DaemonSets cannot be told apart: %s", error)
     return [str(user) for user in [user for user in users if user.is_hidden][:1] or users]
