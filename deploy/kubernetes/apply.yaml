@@ -17,7 +17,7 @@ spec:
       containers:
         - name: apply
           image: faultledger
-          command: [faultledger, apply, kubernetes, --inventory]
+          command: [faultledger, apply, kubernetes]
           envFrom:
             - secretRef: {name: faultledger-apply}
           securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}

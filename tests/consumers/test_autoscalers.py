@@ -82,3 +82,44 @@ def test_pods_without_gpus_are_evicted_for_the_check_after_a_fault_but_not_after
         assert words(cluster, A) == [{"busy"}], "Kubernetes knows of no GPU there"
         assert kubernetes.evicted() == {"dns-faulty"}
         assert [check["node"] for check in cluster.get("/checks")["items"]] == ["held"]
+
+
+def launch(site, node, gpus, kind="p5.48xlarge", address="10.0.0.7"):
+    labels = {"node.kubernetes.io/instance-type": kind}
+    site.patch(node, {"metadata": {"labels": labels}, "spec": {"providerID": f"aws:///eu-west-1a/{node}"}})
+    status = {"capacity": {"nvidia.com/gpu": str(gpus)}, "addresses": [{"type": "InternalIP", "address": address}]}
+    site.merge(f"/api/v1/nodes/{node}/status", {"status": status})
+
+
+def test_a_new_machine_with_a_removed_ones_address_does_not_inherit_its_fault(cluster, kubernetes):
+    with kubernetes.also(["old"]):
+        launch(kubernetes, "old", 8)
+        apply_once(cluster, kubernetes, "--inventory")
+        cluster.post(fault("old"))
+    with kubernetes.also(["new"]):
+        launch(kubernetes, "new", 8)
+        apply_once(cluster, kubernetes, "--inventory")
+        assert kubernetes.out() == {}
+        assert {row["node"]: row["aliases"] for row in cluster.get("/inventory")["items"]} == {
+            "old": [],
+            "new": ["10.0.0.7"],
+        }
+
+
+def test_a_name_that_comes_back_on_a_smaller_kind_of_machine_has_lost_no_gpu(cluster, kubernetes):
+    lows = []
+    for gpus, kind in ((8, "p5.48xlarge"), (1, "g5.xlarge"), (7, "p5.48xlarge")):
+        with kubernetes.also(["ip-10-0-0-7"]):
+            launch(kubernetes, "ip-10-0-0-7", gpus, kind)
+            apply_once(cluster, kubernetes, "--inventory")
+        lows += [row.get("low_count") for row in cluster.get("/inventory")["items"]]
+    assert lows == [None, None, 7]
+
+
+def test_a_cloud_machine_that_stops_before_its_node_is_deleted_is_off(cluster, kubernetes):
+    with kubernetes.also(["spot"]):
+        launch(kubernetes, "spot", 8)
+        kubernetes.set_ready("spot", False)
+        apply_once(cluster, kubernetes, "--inventory")
+    apply_once(cluster, kubernetes)
+    assert words(cluster, "spot") == [{"down"}, {"off"}]

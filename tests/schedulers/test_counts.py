@@ -1,5 +1,6 @@
 """Which count of devices the inventory is sent: only one of whole devices, from a node that is there to be counted."""
 
+import threading
 from types import SimpleNamespace
 
 import pytest
@@ -7,6 +8,7 @@ from lightkube.resources.core_v1 import Node
 
 from faultledger.consumers.inventory import kubernetes, slurm
 from faultledger.consumers.inventory.changes import changes
+from faultledger.consumers.inventory.keeper import Keeper
 from faultledger.model.view_types import InventoryView
 
 GPU = "nvidia.com/gpu"
@@ -101,3 +103,37 @@ def test_shared_gpus_are_counted_by_their_label():
 
 def test_a_count_that_dipped_while_the_gpus_were_split_is_withdrawn():
     assert sent(on_kubernetes({GPU: "0", "nvidia.com/mig-1g.10gb": "56"}), 8, low=0) == 8
+
+
+def test_a_node_with_two_models_is_not_short_when_its_label_counts_the_other_one():
+    assert sent(on_kubernetes({GPU: "5"}, {f"{GPU}.count": "1", f"{GPU}.replicas": "1"}), 4) is None
+
+
+def test_shares_are_not_listed_while_the_operators_labels_are_away_but_a_lost_gpu_still_shows():
+    labels = {f"{GPU}.deploy.gpu-feature-discovery": "true"}
+    assert [sent(on_kubernetes({GPU: "16"}, labels), listed) for listed in (0, 4)] == [None, None]
+    assert sent(on_kubernetes({GPU: "8"}, labels, {GPU: "7"}), 8) == 7
+
+
+def test_shares_that_were_listed_before_their_labels_came_are_not_missing_gpus():
+    fleet = on_kubernetes({GPU: "16"}, {f"{GPU}.count": "4", f"{GPU}.replicas": "4"})
+    assert [sent(fleet, listed) for listed in (16, 5)] == [None, 4]
+
+
+@pytest.mark.parametrize("label", [f"{GPU}.deploy.device-plugin", f"{GPU}.deploy.operands"])
+def test_a_device_plugin_that_was_turned_off_has_lost_no_gpu(label):
+    assert sent(on_kubernetes({GPU: "0"}, {f"{GPU}.count": "8", label: "false"}), 8) is None
+
+
+def test_an_inventory_that_meets_a_bug_is_tried_again():
+    tries, is_back, said = [], threading.Event(), []
+
+    def source():
+        tries.append(None)
+        if len(tries) == 1:
+            raise KeyError("capacity")
+        is_back.set()
+        threading.Event().wait()
+
+    Keeper(None, source, "a", dry_run=True, may_guess=False, grouped=True, show=print, warn=said.append).start(0.01)
+    assert is_back.wait(20) and "KeyError('capacity')" in said[0]

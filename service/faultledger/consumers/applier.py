@@ -57,7 +57,7 @@ class Applier:
         self._readback = Readback(outbox, scheduler.name)
         self._history = History(client, clocks)
         self._names = NodeNames(())
-        self._present: set[str] = set()  # our names of the nodes that the scheduler had at the last comparison
+        self._present: set[str] = set()  # our names of the nodes that the scheduler had at the last full comparison
         self._refused: set[str] = set()  # nodes that should be out, and that the scheduler would not take out
         self._watched: set[str] = set()
         self._shown: dict[str, NodeUpdate] = {}
@@ -174,7 +174,8 @@ class Applier:
 
         for standing in standings_of.get(None, ()):
             self._conclude_missing(standing)
-        self._present = {each.node for name, standings in standings_of.items() if name for each in standings}
+        if names is None:
+            self._present = {each.node for name, standings in standings_of.items() if name for each in standings}
         for name, node in nodes.items():
             standings, failure = standings_of[name], failures.get(name)
             self._refused.discard(name)
@@ -195,7 +196,11 @@ class Applier:
         name = self._scheduler.name
         listing = self._standings.listing(standing.node) if standing.listed else None
         is_elastic = listing is not None and listing.labels.get(ELASTIC_LABEL) == name
-        is_removed = self._readback.missing(standing, was_there=is_elastic or standing.node in self._present)
+        was_there, is_gone = (
+            is_elastic or standing.node in self._present,
+            is_elastic and not self._scheduler.hides_nodes,
+        )
+        is_removed = self._readback.missing(standing, was_there=was_there, is_gone=is_gone)
         if not standing.out:
             self._shown.pop(standing.node, None)
         elif is_removed:

@@ -74,6 +74,7 @@ class Pod(Struct, frozen=True):
 
 class Kubernetes:
     name = "Kubernetes"
+    hides_nodes = False
 
     def __init__(
         self, cluster: str, access: Access, *, taint: bool = False, warn: Callable[[str], None] = lambda _: None

@@ -59,14 +59,15 @@ class Readback:
         word = Word(down, drained, bool(work), work == "cpu", off and is_excused, rebooting and is_excused, is_slow)
         self._tell(standing, word, node.state, node.drained_at)
 
-    def missing(self, standing: Standing, *, was_there: bool) -> bool:
+    def missing(self, standing: Standing, *, was_there: bool, is_gone: bool) -> bool:
         """The scheduler has no such node. True if it has removed it. What another scheduler has said of it stands."""
         said, known = standing.scheduler, self.known(standing)
         has_our_word = name_key(standing.node) in self._told or (said and (said.message or "").startswith(self._prefix))
         # A listed node that the scheduler never had may be a misspelt one, whose faults must go on showing.
         is_removed = standing.listed and (was_there or (bool(has_our_word) and any(known)))
         if is_removed:
-            is_broken = known.down and not known.drained
+            # A cloud's machine stops before its node is deleted, and leaves nothing to fix.
+            is_broken = known.down and not (known.drained or is_gone)
             self._tell(standing, Word(down=is_broken, off=not is_broken), "it has removed the node")
         elif has_our_word:
             self._tell(standing, Word(), "it has no such node")

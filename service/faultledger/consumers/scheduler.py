@@ -83,6 +83,7 @@ class Scheduler(Protocol):
     name: str
     taken_out: str  # as in "drained"
     put_back: str
+    hides_nodes: bool  # an elastic node that it no longer shows may only be powered down
 
     def label(self, action: str, reason: str) -> str:
         """What people will read on the node, exactly as `read` will give it back."""

@@ -31,6 +31,7 @@ class Slurm:
     name = "Slurm"
     taken_out = "drained"
     put_back = "undrained"
+    hides_nodes = True
 
     def __init__(self, cluster: str) -> None:
         scontrol = shutil.which("scontrol")

@@ -12,6 +12,7 @@ from faultledger.consumers.inventory.changes import Change, Source, changes
 from faultledger.consumers.scheduler import NodeUpdate
 from faultledger.errors import UserError
 from faultledger.formats.hostlist import compress
+from faultledger.logs import redact
 from faultledger.model.view_types import InventoryView
 
 _BATCH = 1_000
@@ -49,12 +50,12 @@ class Keeper:
         while True:
             try:
                 self.once()
-            except UserError as error:
+            except Exception as error:  # if the thread ended, a count that had dipped would never be seen to return
                 if is_alone and isinstance(error, ServiceError) and error.status < 500:
                     raise
-                if str(error) != problem:
-                    self._warn(f"the inventory is not kept current: {error}; trying again")
-                problem = str(error)
+                earlier, problem = problem, str(error) if isinstance(error, UserError) else redact(repr(error))
+                if problem != earlier:
+                    self._warn(f"the inventory is not kept current: {problem}; trying again")
             else:
                 problem = None
             time.sleep(min(interval, _RETRY_SECONDS) if problem else interval)

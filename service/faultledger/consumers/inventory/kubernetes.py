@@ -30,6 +30,9 @@ _SHARED = {
     "nvidia.com/gpu.workload.config": "vm-.+",
     "cloud.google.com/gke-gpu-sharing-strategy": ".+",
 }
+# The kubelet keeps its resource at 0, as when a DRA driver takes over.
+_PLUGIN_OFF = {"nvidia.com/gpu.deploy.device-plugin": "false", "nvidia.com/gpu.deploy.operands": "false"}
+_DISCOVERY = "nvidia.com/gpu.deploy.gpu-feature-discovery"
 _PLUGIN_CONFIG = "nvidia.com/device-plugin.config"
 _HAMI = "hami.io/node-nvidia-register"
 _CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
@@ -55,6 +58,8 @@ def _machine(node: Node, domain_labels: dict[str, str], label_patterns: list[str
         has_accelerators=has_accelerators(node),
         device_count=installed,
         usable_count=usable,
+        share_count=_whole((status.capacity if status else None) or {}) if _says(labels, _SHARED) else None,
+        instance_type=labels.get("node.kubernetes.io/instance-type", ""),
         is_away=not_ready(node) is not None or is_leaving(node),
         # A label that has gone removes no domain: discovery drops the clique's just when its fabric fails.
         domains={kind: labels[label] for kind, label in domain_labels.items() if labels.get(label)},
@@ -74,12 +79,13 @@ def _counts(node: Node, labels: dict[str, str]) -> tuple[int | None, int | None]
     if _says(labels, _SHARED) or _HAMI in annotations or (_PLUGIN_CONFIG in labels and labelled is None):
         return labelled, labelled
     total = _whole(capacity)
-    installed = total if labelled is None else labelled
-    if total is None or any(map(_SHARES.fullmatch, offered)):
+    # While discovery starts, its labels are away, and nothing tells shares from whole GPUs.
+    installed = total if labelled is None and labels.get(_DISCOVERY, "false") == "false" else labelled
+    if total is None or _says(labels, _PLUGIN_OFF) or any(map(_SHARES.fullmatch, offered)):
         return installed, labelled
-    # A device that its plugin finds unhealthy stays in the capacity.
+    # A device that its plugin finds unhealthy stays in the capacity. Of several models, the label counts only one.
     healthy = _whole(capacity | allocatable)
-    return installed, min((count for count in (installed, healthy) if count is not None), default=None)
+    return installed, total if healthy is None else min(total, healthy)
 
 
 def _says(labels: dict[str, str], signs: dict[str, str]) -> bool:
