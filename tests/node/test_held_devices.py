@@ -65,8 +65,8 @@ def test_an_npu_is_not_reset_while_another_is_held(machine, holds, resets):
 
 @pytest.mark.parametrize(
     ("holds", "reset"),
-    [([[], []], GPUS), ([["5"], ["5"]], []), ([[], ["5"]], [])],
-    ids=["none", "held", "held meanwhile"],
+    [([[], [], []], GPUS), ([["5"]] * 3, []), ([[], ["5"], ["5"]], []), ([[], [], ["5"]], [])],
+    ids=["none", "held", "held meanwhile", "held during the first try"],
 )
 def test_the_gpus_are_not_reset_together_while_one_is_held(machine, holds, reset):
     board = Board(machine.add_nvidia(), together=True)
