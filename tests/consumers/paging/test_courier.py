@@ -9,7 +9,7 @@ import pytest
 from apprise.plugins import slack
 
 from faultledger.consumers.paging.courier import Courier
-from faultledger.consumers.paging.memory import Memory, Message
+from faultledger.consumers.paging.memory import Alert, Memory, Message
 from faultledger.consumers.paging.targets import open_targets
 from tests.consumers.paging.receivers import MailServer, Receiver
 from tests.support.waiting import eventually
@@ -58,6 +58,21 @@ def test_a_target_whose_every_mailbox_is_closed_reaches_nobody_and_keeps_only_it
             server.closed = set()
             eventually(lambda: courier.trouble is None)
     assert server.titles(SRE) == ["second"]
+
+
+class Filter(Receiver):
+    def status_for(self, body):
+        return 400 if "first" in body["title"] else 200
+
+
+def test_a_message_that_is_always_refused_holds_up_only_its_own_resolve(monkeypatch):
+    monkeypatch.setattr("faultledger.consumers.paging.courier._PASS_SECONDS", 0)
+    first, resolve, _ = outbox = messages("first", "resolved", "other")
+    first.opens = Alert(id=1, cluster="prod", kind="incident", since=0, title="first", body="", link="")
+    resolve.closes = [first.opens]
+    with Filter() as receiver, delivering(receiver.url, outbox) as courier:
+        eventually(lambda: len(outbox) == 2)
+        assert receiver.titles() == ["other"] and "takes no messages" in courier.trouble
 
 
 class Slack(Receiver):

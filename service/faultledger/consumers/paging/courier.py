@@ -15,6 +15,7 @@ from faultledger.consumers.sinks import DeliveryError
 
 _FIRST_RETRY, _LONGEST_RETRY = 0.5, 60
 _REMINDER_SECONDS = 60
+_PASS_SECONDS = 120
 _GIVE_UP_SECONDS = 86_400
 
 
@@ -52,7 +53,8 @@ class Courier(threading.Thread):
                 self._give_up_on_old()
                 messages, alerts = list(self._outbox), list(self._memory.alerts.values())
             if messages:
-                self._deliver_all(messages)
+                self._note(*self._deliver_all(messages))
+                self._pass_the_first()
             else:
                 self._note(attempt(self.target, partial(self.target.remind, alerts)))
             self._wait(messages, retry if self.trouble else _REMINDER_SECONDS)
@@ -74,25 +76,34 @@ class Courier(threading.Thread):
             self._warn(f"{self.target.name}: after a day, giving up on the message {self._outbox.pop(0).title!r}")
             self._save()
 
-    def _deliver_all(self, messages: list[Message]) -> None:
+    def _pass_the_first(self) -> None:
+        """The target may refuse that message alone, as a mail filter does. A resolve never passes its own alert."""
+        with self._changed:
+            waiting = list(self._outbox)
+        if self.trouble and len(waiting) > 1 and time.time() - self.failing_since > _PASS_SECONDS:
+            first, *later = waiting
+            if later := [each for each in later if first.opens not in each.closes]:
+                self._deliver_all(later)
+
+    def _deliver_all(self, messages: list[Message]) -> tuple[str | None, dict[str, str] | None]:
+        """What went wrong, and the recipients that refuse, if others do not."""
         refusing: dict[str, str] = {}
         cause = None
         for message in messages:
             while not (message.owed and message.owed <= refusing.keys()):
                 if self._stopped.is_set():
-                    return
+                    return cause, None
                 delivery = Delivery(set(message.reached), set(refusing))
                 trouble = attempt(self.target, partial(self.target.send, message, delivery))
                 self._record(message, delivery, is_whole=trouble is None)
                 if trouble is None:
                     break
                 if not delivery.failed:
-                    self._note(trouble)
-                    return
+                    return trouble, None
                 # Once more without those, since a plugin may have stopped at the first.
                 refusing |= delivery.failed
                 cause = cause or trouble
-        self._note(cause, refusing if messages[-1].reached else None)
+        return cause, refusing if messages[-1].reached else None
 
     def _record(self, message: Message, delivery: Delivery, *, is_whole: bool) -> None:
         with self._changed:
@@ -104,6 +115,8 @@ class Courier(threading.Thread):
             self._save()
 
     def _note(self, cause: str | None, only_these: dict[str, str] | None = None) -> None:
+        if self._stopped.is_set():
+            return
         trouble = cause and f"{self.target.name} takes no messages: {cause}"
         if only_these:
             who = ", ".join(only_these.values()) if all(only_these.values()) else f"{len(only_these)} of its recipients"
