@@ -77,3 +77,20 @@ def test_a_release_does_not_hide_a_device_that_is_still_missing():
     timeline.until(1000)
     assert actions(timeline.add(1000, "release", node="b")) == ["release"]
     assert [(d["at"], d["action"]) for d in timeline.until(2000) if d["node"] == "b"] == [(1900, "cordon")]
+
+
+@pytest.mark.parametrize(
+    ("count", "found", "is_missing"), [(32, 8, False), (16, 4, False), (16, 8, True), (8, 4, True)]
+)
+def test_a_schedulers_count_of_shares_yields_to_the_first_agent(count, found, is_missing):
+    timeline = Timeline()
+    timeline.add(0, "node", node="a", device_count=count)
+    assert bool(agent(timeline, 1, gpus(*range(found)))) == is_missing
+
+
+def test_a_node_that_is_removed_while_its_count_dips_is_not_cordoned():
+    timeline = Timeline()
+    for at, count in enumerate((8, 0)):
+        timeline.add(at, "node", node="a", device_count=count)
+    timeline.add(60, "scheduler", node="a", off=True)
+    assert not timeline.until(DAY)

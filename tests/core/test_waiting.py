@@ -151,7 +151,8 @@ def test_a_node_that_crashed_and_was_then_powered_down_is_checked():
     timeline = listed()
     timeline.add(60, node="a", code="node-silent")
     timeline.add(300, "scheduler", node="a", down=True)
-    assert actions(timeline.add(900, "scheduler", node="a", off=True)) == ["cordon", "verify"]
+    assert actions(timeline.add(900, "scheduler", node="a", off=True)) == ["release"]
+    assert actions(timeline.add(DAY, "scheduler", node="a")) == ["cordon", "verify"]
 
 
 def test_no_check_returns_a_node_whose_fault_the_schedulers_reboot_still_hides():

@@ -207,6 +207,7 @@ SATA = "pci0000:00/0000:00:17.0/ata3/host2/target2:0:0/2:0:0:0/block/sdf"
         ("/data/kubelet/plugins/kubernetes.io/csi/ebs/0a1b/globalmount", "sdf", SATA, False),
         ("/mnt/data", "sdf", ISCSI, False),
         ("/mnt/data", "mapper/mpatha", ISCSI, False),
+        ("/mnt/data", "sdf", "pci0000:00/0000:00:14.0/usb2/2-1/2-1:1.0/host6/target6:0:0/6:0:0:0/block/sdf", False),
         ("/mnt/data", "rbd0", "virtual/block/rbd0", False),
         ("/mnt/data", "nvme4n1", "virtual/nvme-fabrics/ctl/nvme4/nvme4n1", False),
         ("/mnt/data", "mapper/vg-data", SATA, True),

@@ -1,13 +1,16 @@
 """The inventory says how many accelerators a node has. An observer may find fewer, but cannot lower that."""
 
+from msgspec.structs import replace
+
 from faultledger.core import faults, quarantines
 from faultledger.core.context import Context, FallReason
-from faultledger.core.rows import DeviceRow, InventoryRow, Shortfall
+from faultledger.core.rows import Absence, DeviceRow, InventoryRow, Shortfall
 from faultledger.core.rule import Rule, Section
 from faultledger.core.timers import timer
 from faultledger.model.entries import Inventory, Report
 from faultledger.model.levels import FREE_RESTART, PRE_SEPARATE
 from faultledger.model.names import WHOLE_NODE
+from faultledger.model.shares import is_count_of_shares
 from faultledger.model.values import micros, optional
 
 NAME = "low_count"
@@ -33,14 +36,21 @@ def _numbered(count: int) -> Devices:
     return {str(number): DeviceRow(name=str(number)) for number in range(count)}
 
 
+def _counted_slices(earlier: InventoryRow, given: Devices) -> bool:
+    """Before an agent came, the inventory may have taken MIG instances, or shares of a GPU, for devices."""
+    expected = _whole(earlier.devices)
+    is_shared = is_count_of_shares(expected, _whole(given)) and earlier.has_only_a_count
+    return is_shared or len(replace(earlier, devices=given).units) == expected
+
+
 def weigh(entry: Inventory, given: Devices | None, earlier: InventoryRow) -> tuple[Devices, int | None]:
     """The devices to list, and how many the entry found, if it says."""
     is_observed = bool(entry.checks or entry.device_count is not None) if entry.observed is None else entry.observed
     expected = _whole(earlier.devices)
     if given is not None:
         found = _whole(given)
-        if not earlier.checks and len(InventoryRow(key="", name="", devices=given).units) == expected:
-            found = expected  # the list had a GPU's instances for devices
+        if not earlier.checks and _counted_slices(earlier, given):
+            found = expected
         # Of a shorter list no id can be trusted: those after the gap may have moved up.
         return earlier.devices if is_observed and found < expected else given, found
     if (count := entry.device_count) is None:
@@ -110,7 +120,9 @@ def _end(ctx: Context, row: Shortfall) -> None:
 @timer("low_count", str)
 def _stayed_low(ctx: Context, row: Shortfall, _: str) -> None:
     """No repair follows: with no agent, nobody could tell a lost GPU from a broken device plugin."""
-    if listed := ctx.state.inventory.get(row.key):
+    if row.key in ctx.state.table(Absence):
+        ctx.state.remove(row)  # the scheduler has taken the node away, and will count afresh
+    elif listed := ctx.state.inventory.get(row.key):
         node, _target = ctx.target(row.key, WHOLE_NODE, listed.name, None)
         reason = f"the scheduler counts {row.found} of the {_whole(listed.devices)} accelerators in the inventory"
         quarantines.quarantine_target(

@@ -305,6 +305,7 @@ class SchedulerRow(Row, kw_only=True):
     cpu_only: bool = False
     off: bool = False
     rebooting: bool = False
+    was_down: bool = False  # just before it was `off`
     message: str | None = None
 
 

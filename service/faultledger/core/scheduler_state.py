@@ -36,6 +36,7 @@ def hear(ctx: Context, entry: SchedulerState) -> None:
         cpu_only=entry.cpu_only,
         off=entry.off and not entry.down,
         rebooting=entry.rebooting and not entry.down,
+        was_down=entry.off and (earlier.down or earlier.was_down),
         message=entry.message and entry.message[:_KEPT_OF_MESSAGE],
     )
     if said.down or said.drained or said.busy or said.off or said.rebooting:
@@ -52,7 +53,7 @@ def _follow_absence(ctx: Context, earlier: SchedulerRow, said: SchedulerRow) -> 
     absence = state.table(Absence).get(said.key)
     if earlier.off and said.down:
         routine.ask(ctx, said.key, "it did not wake when the scheduler asked")
-    elif earlier.down and said.off:
+    elif earlier.off and not said.off and earlier.was_down:
         routine.ask(ctx, said.key, "it was down before the scheduler powered it down")
     elif earlier.off and not said.off:
         routine.excuse_boots(ctx, said.key)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from faultledger.model.names import device_key
+from faultledger.model.shares import is_count_of_shares
 from faultledger.model.view_types import DeviceView
 from faultledger.node.host import AMD, NVIDIA, Host, PciDevice, is_pci_address
 from faultledger.node.npus import NpuList, npus_on_bus
@@ -18,7 +19,6 @@ _UNMARKED_ACCELERATORS = ((0x1D0F, 0x0880), (0x1AE0, 0xFF00))
 # Matrox, ASPEED, Huawei's iBMC, and the screens of Cirrus, QEMU, virtio, QXL, VMware, Hyper-V and EC2.
 _CONSOLE_VENDORS = (0x102B, 0x1A03, 0x19E5, 0x1013, 0x1234, 0x1AF4, 0x1B36, 0x15AD, 0x1414, 0x1D0F)
 _HGX_SWITCHES, _HGX_GPUS, _TRAY_GPUS = 4, 8, 4
-_MOST_GPUS = 16  # in any usual server
 _TRAY_MODEL = re.compile(r"\bG[BH][0-9]{3}\b")
 
 
@@ -179,7 +179,7 @@ class Inventory:
         host, count = self._host, len(self._state.listed)
         instances = sum(len(self._state.identities.get(address, Identity()).instances) or 1 for address in found)
         modes = {host.read(gpu.path / "current_compute_partition") for gpu in gpus_on_bus(host)}
-        is_too_many = count > _MOST_GPUS and count >= 2 * len(found)
+        is_too_many = is_count_of_shares(count, len(found))
         return is_too_many or count == instances or (count % len(found) == 0 and bool(modes - {None, "SPX"}))
 
     def _board_size(self, present: list[str], listed: list[ListedGpu]) -> int:

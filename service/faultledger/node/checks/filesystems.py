@@ -16,7 +16,7 @@ _HALTED = {"emergency_ro", "shutdown"}  # newer kernels leave a failed ext4 `rw`
 # Wherever the kubelet's folder is. The volume is the pod's, and goes with it.
 _POD_VOLUME = re.compile(r"/pods/[^/]+/volume(s|-subpaths|Devices)/|/plugins/kubernetes\.io/")
 _NETWORK_DEVICE = re.compile(r"/(rbd|nbd|drbd|etherd|scini)[^/]*$")
-_NETWORK_PATH = re.compile(r"/session[0-9]+/|/rport-|/nvme-fabrics/")  # iSCSI, Fibre Channel and SRP, NVMe-oF
+_EXTERNAL_PATH = re.compile(r"/session[0-9]+/|/rport-|/nvme-fabrics/|/usb[0-9]+/")  # iSCSI, FC and SRP, NVMe-oF, USB
 _MOST_LAYERS = 6
 
 
@@ -66,7 +66,7 @@ def _is_remote(host: Host, link: Path, layers: int) -> bool:
     """Whether this disk, or one under it (multipath, LVM, RAID), is reached over a network."""
     disk = host.resolve(link)
     place = f"/{disk.relative_to(host.sys)}" if disk.is_relative_to(host.sys) else ""
-    if _NETWORK_PATH.search(place) or _NETWORK_DEVICE.search(place):
+    if _EXTERNAL_PATH.search(place) or _NETWORK_DEVICE.search(place):
         return True
     lower = [disk / kind / name for kind in ("slaves", "multipath") for name in host.names_in(disk / kind)]
     if "/nvme-subsystem/" in place:  # its controllers are beside it
