@@ -1,7 +1,6 @@
 """The heartbeats of `apply` and the pager, with a limit of seconds in place of a minute."""
 
 import socket
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ from faultledger.client import Client
 from faultledger.consumers.presence import Presence, Pulse
 from tests.api.checks import logged, problem
 from tests.support import Stack, eventually
+from tests.support.background import in_background
 
 LIMIT = 2
 SCALED = {"FAULTLEDGER_SILENT_AFTER": f"{LIMIT}s"}
@@ -25,20 +25,14 @@ def service(tmp_path_factory):
 
 @contextmanager
 def working(cluster, kind):
-    done = threading.Event()
-
-    def loop(presence):
+    def loop(done):
         while not done.wait(0.02):
             presence.beat()
 
     with Client(cluster.service.api_url, cluster.service.token, cluster=cluster.name, timeout=2) as client:
-        thread = threading.Thread(target=loop, args=(Presence(client, kind),))
-        thread.start()
-        try:
+        presence = Presence(client, kind)
+        with in_background(loop):
             yield
-        finally:
-            done.set()
-            thread.join()
 
 
 def entries(cluster):

@@ -1,6 +1,5 @@
 """Heartbeats and silence, with a limit of seconds in place of a minute."""
 
-import threading
 import time
 from contextlib import contextmanager, suppress
 
@@ -9,6 +8,7 @@ import pytest
 
 from tests.api.checks import logged, problem, report
 from tests.support import Stack, eventually
+from tests.support.background import in_background
 
 LIMIT = 2
 SCALED = {"FAULTLEDGER_SILENT_AFTER": f"{LIMIT}s"}
@@ -30,9 +30,8 @@ def beat(cluster, *nodes):
 def beating(cluster, *nodes, token=None):
     """Each round goes to the next API process, and no failure ends it."""
     clients = [cluster.service.client(token, api) for api in range(len(cluster.service.apis))]
-    done = threading.Event()
 
-    def run():
+    def run(done):
         while True:
             clients.append(clients.pop(0))
             for node in nodes:
@@ -41,13 +40,8 @@ def beating(cluster, *nodes, token=None):
             if done.wait(LIMIT / 10):
                 return
 
-    thread = threading.Thread(target=run)
-    thread.start()
-    try:
+    with in_background(run):
         yield
-    finally:
-        done.set()
-        thread.join()
 
 
 def silences(cluster):
