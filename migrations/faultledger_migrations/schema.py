@@ -317,7 +317,7 @@ tokens = Table(
     "tokens",
     metadata,
     _key("name", Name),  # the log records it with each entry
-    _required("digest", LargeBinary),  # SHA-256 of the secret; see `store.tokens` for one that is bound or expires
+    _required("digest", LargeBinary),  # SHA-256 of the secret
     _required("role", Text),
     Column("cluster", Name),  # null: every cluster
     _required("created_at", Time, "now()"),

@@ -1,6 +1,5 @@
 """Tokens that are bound to a node or a job, or expire, and the name that each leaves in the log."""
 
-import hashlib
 import json
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
@@ -132,12 +131,6 @@ def test_a_hold_counts_before_it_is_folded(make_stack):
     cluster.post({**HOLD, "node": "a", "device": "1"}, wait=None)
     for fields in ({"node": "x", "aliases": ["held"]}, {"node": "a", "devices": [{"id": "0", "aliases": ["1"]}]}):
         problem(caller(cluster, "scheduler").post("/entries", json={"type": "node", **fields}), 403)
-
-
-@pytest.mark.parametrize("bounds", [{"node": "a"}, {"job": "j"}, {"expires": "1h"}])
-def test_the_released_look_up_finds_no_token_that_it_would_take_for_more(service, bounds):
-    digest = hashlib.sha256(service.new_token("reporter", **bounds).encode()).digest()
-    assert service.sql("SELECT name FROM ledger.tokens WHERE digest = %s", [digest]) == []
 
 
 def test_expires_is_a_time_or_a_duration(service):

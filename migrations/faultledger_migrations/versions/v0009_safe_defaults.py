@@ -10,3 +10,4 @@ def upgrade() -> None:
     run_sql("0009_components.sql")
     run_sql("0009_tokens.sql")
     run_sql("0009_review.sql")
+    run_sql("0009_old_functions.sql")

@@ -51,7 +51,7 @@ class TokenExists(UserError):
 
 _all_tokens = select(*tokens.c[Token.__struct_fields__])
 _LIST = Query(_all_tokens.order_by(tokens.c.name))
-_FIND = Query(_all_tokens.where(tokens.c.digest.in_([bindparam("plain"), bindparam("limited")])))
+_FIND = Query(_all_tokens.where(tokens.c.digest == bindparam("digest")))
 _NAMED = Query(_all_tokens.where(tokens.c.name == bindparam("name")))
 _REVISION = Query(select(token_revision))
 _CREATE = Query(
@@ -67,12 +67,6 @@ _REVOKE_IN_CLUSTER = Query(_revoke.where(tokens.c.cluster == CLUSTER))
 def digest_of(secret: str) -> bytes:
     # The secret is 256 random bits, so a salt or a slow hash would add nothing.
     return hashlib.sha256(secret.encode()).digest()
-
-
-def _stored_digests(secret: str) -> dict[str, bytes]:
-    """Release 0.1.0 would ignore a token's node, job and expiry. It cannot find one whose digest has a prefix."""
-    digest = digest_of(secret)
-    return {"plain": digest, "limited": b"L" + digest}
 
 
 def check_token_name(name: str) -> None:
@@ -104,7 +98,7 @@ def create_token(
     if (node or job) and role != "reporter":
         raise UserError(f"Only a reporter's token can be bound to a node or a job, and this one's role is {role}.")
     secret = "fl_" + secrets.token_urlsafe(32)
-    digest = _stored_digests(secret)["limited" if any(limits.values()) else "plain"]
+    digest = digest_of(secret)
     created = _CREATE.run(connection, digest=digest, name=name, role=role, cluster=cluster, made_by=made_by, **limits)
     if not created.rowcount:
         raise TokenExists(f"A token named {name!r} exists. Revoke it first, or choose another name.")
@@ -144,12 +138,12 @@ def list_tokens(connection: Connection) -> list[Token]:
 
 
 def find_token(connection: Connection, secret: str) -> Token | None:
-    row = _FIND.run(connection, **_stored_digests(secret)).fetchone()
+    row = _FIND.run(connection, digest=digest_of(secret)).fetchone()
     return Token(*row) if row else None
 
 
 async def find_token_async(connection: AsyncConnection, secret: str) -> Token | None:
-    rows = await _FIND.rows_async(connection, **_stored_digests(secret))
+    rows = await _FIND.rows_async(connection, digest=digest_of(secret))
     return Token(*rows[0]) if rows else None
 
 

@@ -53,20 +53,20 @@ def status(cluster: ClusterOption = "default", as_json: JsonOption = False) -> N
         if as_json:
             print_json(state)
             return
+        fleet = state["fleet"]
         print_fields(
             {
                 "Cluster": f"{cluster} at {client.url}",
                 **_problem_fields(state["problems"]),
                 "Log": f"{state['position']:,} entries, {state['folded']:,} folded, lag {state['lag_seconds']:.1f} s",
                 "Decisions": f"{state['decided']:,} made, {state['published']:,} published",
-                "Workers": state.get("workers"),
-                **(_fleet_fields(state["fleet"]) if state.get("fleet") else {}),
+                "Workers": state["workers"],
+                **(_fleet_fields(fleet) if fleet else {}),
             }
         )
-        fleet = state.get("fleet") or {}
-        if fleet.get("escalated") or fleet.get("overdue"):
+        if fleet and (fleet["escalated"] or fleet["overdue"]):
             _print_escalations(msgspec.convert(client.request("GET", "escalations")["items"], list[EscalationView]))
-        if fleet.get("incidents"):
+        if fleet and fleet["incidents"]:
             print_incidents(open_incidents(client)[:_ROWS_SHOWN], title="Incidents")
         _print_silences(current_silences(client))
         windows = current_windows(client) if fleet else []
@@ -196,16 +196,14 @@ def _fleet_fields(fleet: dict[str, Any]) -> dict[str, object]:
     bound = "off" if guard["cap"] is None else f"{guard['out']:,} out, of at most {guard['cap']:,}"
     return {
         "Policy": f"version {fleet['policy']}" + ", in shadow mode: no decision is live" * fleet["shadow"],
-        **({"Defaults": _NEWER_DEFAULTS} if fleet.get("newer_defaults") else {}),
+        **({"Defaults": _NEWER_DEFAULTS} if fleet["newer_defaults"] else {}),
         "Nodes": ", ".join(f"{fleet['nodes'].get(standing, 0):,} {standing}" for standing in STANDINGS),
-        **({"Scheduler": _OUT_IN_SCHEDULER.format(count)} if (count := fleet.get("out_in_scheduler")) else {}),
+        **({"Scheduler": _OUT_IN_SCHEDULER.format(count)} if (count := fleet["out_in_scheduler"]) else {}),
         "Silent": f"{fleet['silent']:,} nodes" if fleet["silent"] else None,
         "Components": fleet["components"] or "no apply or pager has been seen",
         "Need a person": f"{fleet['escalated']:,} escalated, {fleet['overdue']:,} overdue",
         "Guard": bound + f"; TRIPPED, {guard['waiting']:,} waiting" * guard["tripped"],
-        **(
-            {"Inventory": _NO_INVENTORY.format(guard["cap"])} if fleet.get("in_inventory") == 0 and guard["cap"] else {}
-        ),
+        **({"Inventory": _NO_INVENTORY.format(guard["cap"])} if fleet["in_inventory"] == 0 and guard["cap"] else {}),
         "Jobs": fleet["jobs"],
     }
 

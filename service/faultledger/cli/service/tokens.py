@@ -133,16 +133,8 @@ def list_(as_json: JsonOption = False) -> None:
 
 
 def _row(token: dict[str, Any]) -> tuple[object, ...]:
-    created, expires = (token.get(field) and parse_time(token[field]) for field in ("created_at", "expires"))
-    return (
-        token["name"],
-        token["role"],
-        token["cluster"] or "all",
-        created,
-        token.get("node"),
-        token.get("job"),
-        expires,
-    )
+    created, expires = (token[field] and parse_time(token[field]) for field in ("created_at", "expires"))
+    return token["name"], token["role"], token["cluster"] or "all", created, token["node"], token["job"], expires
 
 
 @app.command()
