@@ -68,6 +68,7 @@ class Site:
             answer = {"type": "check", "node": decision["node"], "decision": decision["seq"]}
             self._later(self._about(20), lambda: {**answer, "ok": self._random.random() < 0.95})
         elif action in ("escalate", "overdue"):
+            self._later(self._about(60), lambda: self._vacate(decision["node"]))
             self._later(self._about(240), lambda: self._visit(decision["node"]))
         elif decision.get("job") not in JOBS:
             return
@@ -117,6 +118,11 @@ class Site:
         ok = self._random.random() < 0.9
         seconds = self._about(70 if decision["method"] == "reboot" else 25)
         self._later(seconds, lambda: {"type": "repair", **target, "ok": ok, "decision": decision["seq"]})
+
+    def _vacate(self, node: str) -> Entry | None:
+        """These jobs never end, and the node's check waits for them to leave."""
+        job = next((name for name, nodes in self._placements.items() if node in nodes), None)
+        return self._move({"job": job, "nodes": [node]}) if job else None
 
     def _visit(self, node: str) -> Entry:
         return {"type": "release", "node": node, "reason": "card replaced"}
