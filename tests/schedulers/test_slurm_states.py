@@ -106,8 +106,14 @@ def test_work_is_logged_only_for_a_node_that_is_out():
 )
 def test_only_a_listed_node_that_the_scheduler_once_had_is_removed(node, was_there, logged):
     sent = Sent()
-    Readback(sent, "Slurm").missing(node, was_there=was_there)
+    Readback(sent, "Slurm").missing(node, was_there=was_there, is_gone=False)
     assert sent == logged
+
+
+def test_a_cloud_machine_that_was_down_and_is_gone_for_good_is_off():
+    sent = Sent()
+    Readback(sent, "Slurm").missing(standing("down"), was_there=True, is_gone=True)
+    assert sent == [{"off"}]
 
 
 @pytest.mark.parametrize(
