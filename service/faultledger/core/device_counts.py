@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from faultledger.core import faults, quarantines
 from faultledger.core.context import Context, FallReason
-from faultledger.core.rows import Absence, DeviceRow, InventoryRow, Shortfall
+from faultledger.core.rows import Absence, DeviceRow, InventoryRow, Shortfall, count_whole
 from faultledger.core.rule import Rule, Section
 from faultledger.core.timers import timer
 from faultledger.model.entries import Inventory, Report
@@ -28,27 +28,23 @@ class LowCount(Rule):
     section = Section(NAME, optional(micros), "15m")
 
 
-def _whole(devices: Devices) -> int:
-    return sum(device.parent is None for device in devices.values())
-
-
 def _numbered(count: int) -> Devices:
     return {str(number): DeviceRow(name=str(number)) for number in range(count)}
 
 
 def _counted_slices(earlier: InventoryRow, given: Devices) -> bool:
     """Before an agent came, the inventory may have taken MIG instances, or shares of a GPU, for devices."""
-    expected = _whole(earlier.devices)
-    is_shared = is_count_of_shares(expected, _whole(given)) and earlier.has_only_a_count
+    expected = count_whole(earlier.devices)
+    is_shared = is_count_of_shares(expected, count_whole(given)) and earlier.has_only_a_count
     return is_shared or len(replace(earlier, devices=given).units) == expected
 
 
 def weigh(entry: Inventory, given: Devices | None, earlier: InventoryRow) -> tuple[Devices, int | None]:
     """The devices to list, and how many the entry found, if it says."""
     is_observed = bool(entry.checks or entry.device_count is not None) if entry.observed is None else entry.observed
-    expected = _whole(earlier.devices)
+    expected = count_whole(earlier.devices)
     if given is not None:
-        found = _whole(given)
+        found = count_whole(given)
         if not earlier.checks and _counted_slices(earlier, given):
             found = expected
         # Of a shorter list no id can be trusted: those after the gap may have moved up.
@@ -62,7 +58,7 @@ def weigh(entry: Inventory, given: Devices | None, earlier: InventoryRow) -> tup
 
 def follow(ctx: Context, entry: Inventory, listed: InventoryRow, found: int | None) -> None:
     """Where an agent runs, only its word counts."""
-    state, expected = ctx.state, _whole(listed.devices)
+    state, expected = ctx.state, count_whole(listed.devices)
     earlier = state.table(Shortfall).get(listed.key)
     by_agent = entry.checks is True and entry.devices is not None
     if found is not None and (by_agent or not listed.checks):
@@ -100,7 +96,9 @@ def _start_waiting(ctx: Context, row: Shortfall) -> None:
 def _report(ctx: Context, row: Shortfall, listed: InventoryRow) -> None:
     if row.by_agent:
         # No running job can be using a device that was gone before the agent began.
-        message = f"its agent finds {row.found} of the {_whole(listed.devices)} accelerators that the inventory lists"
+        message = (
+            f"its agent finds {row.found} of the {count_whole(listed.devices)} accelerators that the inventory lists"
+        )
         report = Report(
             source=_SOURCE, node=listed.name, code=MISSING, level=FREE_RESTART.name, repair="reboot", message=message
         )
@@ -124,7 +122,7 @@ def _stayed_low(ctx: Context, row: Shortfall, _: str) -> None:
         ctx.state.remove(row)  # the scheduler has taken the node away, and will count afresh
     elif listed := ctx.state.inventory.get(row.key):
         node, _target = ctx.target(row.key, WHOLE_NODE, listed.name, None)
-        reason = f"the scheduler counts {row.found} of the {_whole(listed.devices)} accelerators in the inventory"
+        reason = f"the scheduler counts {row.found} of the {count_whole(listed.devices)} accelerators in the inventory"
         quarantines.quarantine_target(
             ctx, node, WHOLE_NODE, NAME, reason, [row.position], level=PRE_SEPARATE, codes=[MISSING], lifted_by="count"
         )

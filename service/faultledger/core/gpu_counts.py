@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from faultledger.core.context import Context
 from faultledger.core.job_rows import Job, Pod
-from faultledger.core.rows import InventoryRow
+from faultledger.core.rows import InventoryRow, count_whole
 from faultledger.model.output import GpuCount
 
 
@@ -42,7 +42,7 @@ def _of_job(ctx: Context, job: Job) -> dict[str, float | None]:
 
 
 def _of_node(listed: InventoryRow | None) -> int | None:
-    return (listed and sum(device.parent is None for device in listed.devices.values())) or None
+    return (listed and count_whole(listed.devices)) or None
 
 
 def _of_pod(pod: Pod, listed: InventoryRow | None) -> float | None:

@@ -11,17 +11,16 @@ from weakref import WeakKeyDictionary
 from msgspec.structs import replace
 
 from faultledger.core import device_counts
-from faultledger.core.rows import DeviceRow, InventoryRow
+from faultledger.core.rows import DeviceRow, InventoryRow, count_whole
 from faultledger.core.rules.planned_work import WindowRow
 from faultledger.core.state import State
 from faultledger.model.entries import Device, Inventory
-from faultledger.model.names import WHOLE_NODE, device_key, name_key
+from faultledger.model.names import WHOLE_NODE, device_key, is_uuid, name_key
 from faultledger.model.times import quoted
 
 Holds = Set[tuple[str, str]]  # (node, device), by the keys of any of their names
 
 _ADDRESS = re.compile(r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}(\.[1-7])?")  # of PCI, as `device_key` spells it
-_UUID = re.compile(r"^(gpu|mig)-|[0-9a-f]{8}-[0-9a-f]{4}-")
 # The names of each window that has yet to begin, by its position, so that a long list is read once.
 _booked_names: WeakKeyDictionary[State, dict[int, frozenset[str]]] = WeakKeyDictionary()
 
@@ -93,13 +92,8 @@ def _is_booked(state: State, key: str) -> bool:
     }
     listed = state.inventory.get(key)
     names = {key, *map(name_key, listed.aliases if listed else ())}
-    is_in_domain = listed is not None and any(listed.domain_names.keys() & _domains_of(row) for row in windows)
+    is_in_domain = listed is not None and any(listed.domain_names.keys() & row.domain_keys for row in windows)
     return is_in_domain or any(names & each for each in booked.values())
-
-
-def _domains_of(window: WindowRow) -> set[str]:
-    given = filter(None, (window.rack and f"rack={window.rack}", window.domain))
-    return {"=".join(map(name_key, domain.split("=", 1))) for domain in given}
 
 
 def _judge_merge(entry: Inventory, listed: InventoryRow | None, merged: list[InventoryRow]) -> Refusal | None:
@@ -107,18 +101,14 @@ def _judge_merge(entry: Inventory, listed: InventoryRow | None, merged: list[Inv
     if listed is None:
         return None
     has_checks = listed.checks if entry.checks is None else entry.checks
-    count = max(_count(listed), sum(device.parent is None for device in entry.devices or ()))
+    count = max(count_whole(listed.devices), sum(device.parent is None for device in entry.devices or ()))
     for row in (listed, *merged):
         field = "checks" if row is listed else "aliases"
         if row.checks and not has_checks:
             return Refusal(field, f"this would turn off the checks of {quoted(row.name)}, which only an operator can")
-        if _count(row) > count:
+        if count_whole(row.devices) > count:
             return Refusal(field, f"this would take devices from {quoted(row.name)}, which only an operator can")
     return None
-
-
-def _count(row: InventoryRow) -> int:
-    return sum(device.parent is None for device in row.devices.values())
 
 
 def _judge_devices(state: State, own: str, entry: Inventory, unfolded: set[str]) -> Refusal | None:
@@ -149,9 +139,7 @@ def _change_to(key: str, earlier: dict[str, DeviceRow], given: dict[str, Device]
     owners = {device_key(name): id for id, device in given.items() for name in (id, *(device.aliases or ()))}
     if key not in earlier:
         # A hold on an address or a UUID must not keep an agent from saying whose it is.
-        return (
-            None if owners.get(key, key) == key or _ADDRESS.fullmatch(key) or _UUID.search(key) else "make it an alias"
-        )
+        return None if owners.get(key, key) == key or _ADDRESS.fullmatch(key) or is_uuid(key) else "make it an alias"
     if key not in given:
         return "make it an alias" if key in owners else "leave it out"
     names = {device_key(alias) for alias in earlier[key].aliases}
@@ -159,7 +147,7 @@ def _change_to(key: str, earlier: dict[str, DeviceRow], given: dict[str, Device]
     if moved := sorted(name for name, id in owners.items() if (name in others if id == key else name in names)):
         return f"move the name {quoted(moved[0])} from one device to another"
     # The hold is on the slot, so a new part there may bring a new UUID.
-    slot = {name for name in names if not _UUID.search(name) and name != device_key(earlier[key].serial)} or names
+    slot = {name for name in names if not is_uuid(name) and name != device_key(earlier[key].serial)} or names
     if given[key].aliases is not None and (dropped := sorted(slot - owners.keys())):
         return f"drop its alias {quoted(dropped[0])}"
     for id, device in given.items():
@@ -176,7 +164,7 @@ def _judge_domains(state: State, entry: Inventory, listed: InventoryRow) -> Refu
     for kind, name in (given | ({"rack": entry.rack} if entry.rack else {})).items():
         old, new = (f"{kind}={name_key(each)}" for each in (before.get(kind, ""), name))
         for _, window in sorted(state.table(WindowRow).items()) if old != new else ():
-            if named := {old, new} & _domains_of(window):
+            if named := {old, new} & window.domain_keys:
                 reason = f"a window is on {quoted(min(named))}, so only an operator can move a node into it or out"
                 return Refusal("rack" if kind == "rack" and entry.rack else "domains", reason)
     return None

@@ -1,7 +1,5 @@
 """Operators' orders: holds, release and retire."""
 
-import re
-
 from msgspec.structs import replace
 
 from faultledger.core import device_counts, faults, gpu_counts, standings
@@ -12,12 +10,11 @@ from faultledger.core.rows import Absence, DeviceRow, HoldRow, InventoryRow, Nod
 from faultledger.core.timers import timer
 from faultledger.model.entries import Hold, Order, Release, Retire, Unhold
 from faultledger.model.levels import STANDINGS
-from faultledger.model.names import WHOLE_NODE, name_key
+from faultledger.model.names import WHOLE_NODE, is_uuid, name_key
 from faultledger.model.times import span
 
 _UNNAMED = "operator"
 _KEPT_OF_REASON = 500
-_UUID = re.compile(r"^(GPU|MIG)-|[0-9a-f]{8}-[0-9a-f]{4}-", re.IGNORECASE)
 
 
 def kept_reason(order: Order) -> str | None:
@@ -123,7 +120,7 @@ def retire(ctx: Context, order: Retire) -> None:
 
 def _empty_slot(device: DeviceRow) -> DeviceRow:
     """The part's own names go with it. Those of its place, such as the PCI address, stay for the next."""
-    aliases = [alias for alias in device.aliases if alias != device.serial and not _UUID.search(alias)]
+    aliases = [alias for alias in device.aliases if alias != device.serial and not is_uuid(alias)]
     return replace(device, aliases=aliases, serial=None)
 
 

@@ -246,6 +246,10 @@ class Node(Row, kw_only=True):
     overdue: Request | None = None
     out_for: list[str] = []  # all the codes and rules that have called it out; of a node that waits, those that do
 
+    @property
+    def has_unchecked_fault(self) -> bool:
+        return any(target.unchecked_fault for target in self.targets.values())
+
 
 class DeviceRow(Stored, kw_only=True):
     name: str
@@ -254,6 +258,11 @@ class DeviceRow(Stored, kw_only=True):
     memory: float | None = None
     parent: str | None = None
     serial: str | None = None
+
+
+def count_whole(devices: dict[str, DeviceRow]) -> int:
+    """A GPU counts once, however many instances it has."""
+    return sum(device.parent is None for device in devices.values())
 
 
 class InventoryRow(Row, kw_only=True):

@@ -9,6 +9,7 @@ WHOLE_NODE = ""
 NODE_SILENT = "node-silent"  # the code that the service logs for a node whose heartbeats have stopped
 
 _XID = re.compile(r"(s?xid)[ _:-]{0,3}0*([0-9]{1,6})")
+_UUID = re.compile(r"^(GPU|MIG)-|[0-9a-f]{8}-[0-9a-f]{4}-", re.IGNORECASE)
 _PCI = re.compile(r"(?:pci:)?(?:([0-9a-f]{1,8}):)?([0-9a-f]{2}):([0-9a-f]{2})(?:\.([0-7]))?")
 
 
@@ -32,6 +33,11 @@ def code_key(code: str) -> str:
     """`Xid 79` and `XID_79` are `xid-79`."""
     key = name_key(code)
     return f"{xid[1]}-{xid[2]}" if (xid := _XID.fullmatch(key)) else key
+
+
+def is_uuid(name: str) -> bool:
+    """Such a name is a part's own, and does not stay with its slot."""
+    return _UUID.search(name) is not None
 
 
 def xid_of_number(code: str) -> str | None:

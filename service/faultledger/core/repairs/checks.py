@@ -34,8 +34,7 @@ def _is_until_check(demand: Demand) -> bool:
 
 def waits_for_jobs(state: State, node: Node) -> bool:
     """Work that uses no accelerator is in the way only after a fault."""
-    has_fault = any(target.unchecked_fault for target in node.targets.values())
-    return is_occupied(state, node.key, WHOLE_NODE, cpu_too=has_fault)
+    return is_occupied(state, node.key, WHOLE_NODE, cpu_too=node.has_unchecked_fault)
 
 
 def _has_hidden_fault(state: State, node: Node) -> bool:
@@ -145,7 +144,7 @@ def _not_passed(ctx: Context, node: Node, check: Request, outcome: str, what: st
         return
     # No device is back until the node passes, whichever of them called for the check.
     _, whole = ctx.target(node.key, WHOLE_NODE, node.name, None)
-    whole.unchecked_fault = any(target.unchecked_fault for target in node.targets.values())
+    whole.unchecked_fault = node.has_unchecked_fault
     whole.unchecked_hold = any(target.unchecked_hold for target in node.targets.values())
     is_busy = has_jobs(ctx.state, node.key)  # with work that uses no accelerator, which a test of those must not stop
     if outcome != "failed":

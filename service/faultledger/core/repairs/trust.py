@@ -94,11 +94,10 @@ def _suspect(ctx: Context, trust: Trust, terms: Checks) -> None:
         if (whole := node.targets.get(WHOLE_NODE)) is None:
             continue
         has_begun = WHOLE_NODE in node.repairs and node.repairs[WHOLE_NODE].claimed_by is not None
-        has_fault = any(target.unchecked_fault for target in node.targets.values())
         caused = _caused(node)
         for key, held in caused.items():
             is_recent = not ctx.passed(held.since + terms.suspect_within)
-            if (not has_begun) if held.lifted_by else (is_recent and not has_fault):
+            if (not has_begun) if held.lifted_by else (is_recent and not node.has_unchecked_fault):
                 del whole.quarantines[key]
         if caused.keys() & whole.quarantines.keys():
             continue
@@ -149,7 +148,7 @@ def _is_free(state: State, key: str) -> bool:
 
 def _is_idle(state: State, key: str) -> bool:
     node = state.nodes.get(key)
-    has_fault = node is not None and any(target.unchecked_fault for target in node.targets.values())
+    has_fault = node is not None and node.has_unchecked_fault
     return not has_jobs(state, key, cpu_too=has_fault)
 
 

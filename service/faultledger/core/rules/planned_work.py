@@ -42,6 +42,12 @@ class WindowRow(Row, kw_only=True):
     def hold(self) -> str:
         return f"{NAME} {self.name}"
 
+    @property
+    def domain_keys(self) -> set[str]:
+        """Of its rack and its domain, as the inventory files its nodes."""
+        given = filter(None, (self.rack and f"rack={self.rack}", self.domain))
+        return {"=".join(map(name_key, domain.split("=", 1))) for domain in given}
+
 
 class DuringWork(Memory, kw_only=True):
     """On an episode that planned work hides."""
@@ -89,8 +95,7 @@ def _beginning(ctx: Context, row: WindowRow, _: str) -> None:
 def _begin(ctx: Context, row: WindowRow) -> None:
     state = ctx.state
     names = {state.resolve_node(name): name for name in row.nodes}
-    for domain in filter(None, (row.rack and f"rack={row.rack}", row.domain)):
-        key = "=".join(map(name_key, domain.split("=", 1)))
+    for key in row.domain_keys:
         names |= {node: listed.name for node, listed in state.labelled(InventoryRow, key).items()}
     if not names:
         ctx.note("ignored", f"the window '{row.name}' holds no node: the inventory has none in that rack or domain")
