@@ -67,7 +67,7 @@ def _peak_bytes(process: psutil.Process) -> int:
 
 def _probe_seconds(lib: str) -> float:
     """Its imports alone: what NVML itself takes needs a GPU to measure."""
-    words = [*bare_python().values(), "-S", "-P", "-c", "import faultledger.node.nvml_probe, pynvml"]
+    words = [*bare_python().values(), "-S", "-P", "-c", "import faultledger.node.machine.nvml_probe, pynvml"]
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     subprocess.run(words, env={"PYTHONPATH": lib}, check=True)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)

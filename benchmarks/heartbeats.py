@@ -10,10 +10,10 @@ from benchmarks import load
 from benchmarks.figures import Figure, Plan, expect
 from benchmarks.reports import inventory, node_names
 from benchmarks.service import CONNECTIONS, PARTS, cpu_seconds, new_cluster
-from faultledger.api.limits import Limits
-from faultledger.api.listener import BEATS_PER_LIMIT
-from faultledger.store.database import connect
-from faultledger.store.tokens import create_token
+from faultledger.api.contract.limits import Limits
+from faultledger.api.heartbeats.listener import BEATS_PER_LIMIT
+from faultledger.store.admin.tokens import create_token
+from faultledger.store.connection.database import connect
 from tests.support import Cluster, Stack, eventually
 
 NODES = 10_000

@@ -11,7 +11,7 @@ import msgspec
 from benchmarks import service
 from benchmarks.figures import Figure, Plan, WrongResult, expect, percentile
 from benchmarks.reports import DECISIONS_PER_FAULT, Entry, inventory, job, node_names, one_device_each, report
-from faultledger.store.streams import stream_key
+from faultledger.store.fold.streams import stream_key
 from tests.support import Cluster, Stack
 
 _IDLE_RATE = 20

@@ -14,7 +14,7 @@ import psutil
 from benchmarks import load
 from benchmarks.figures import Figure, WrongResult, expect
 from benchmarks.reports import DECISIONS_PER_FAULT, Entry, batches, node_names, one_device_each, storm
-from faultledger.store.streams import stream_key
+from faultledger.store.fold.streams import stream_key
 from tests.support import Cluster, Stack
 from tests.support.parts import Breakable
 

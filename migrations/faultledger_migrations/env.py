@@ -1,4 +1,4 @@
-"""Alembic's entry point. `faultledger.store.migrate` supplies the connection, inside its transaction and lock."""
+"""Alembic's entry point. `faultledger.store.admin.migrate` supplies the connection, inside its transaction and lock."""
 
 from alembic import context
 

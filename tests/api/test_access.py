@@ -6,11 +6,11 @@ from uuid import uuid4
 import pytest
 
 from faultledger.api.app import create_app
-from faultledger.api.limits import Limits
-from faultledger.api.openapi import route_table
+from faultledger.api.contract.limits import Limits
+from faultledger.api.contract.openapi import route_table
 from faultledger.model.entries import ENTRY_TYPES, ServiceEntry
 from faultledger.settings import Settings
-from faultledger.store.tokens import ROLES
+from faultledger.store.admin.tokens import ROLES
 from tests.api.checks import logged, problem, report
 from tests.support import eventually
 

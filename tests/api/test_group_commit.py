@@ -4,10 +4,10 @@ from contextlib import asynccontextmanager
 import psycopg
 import pytest
 
-from faultledger.api.append import Appender, QueueFull
+from faultledger.api.ingest.append import Appender, QueueFull
 from faultledger.model.entries import Report
-from faultledger.store.database import async_pool, connect
-from faultledger.store.log import prepare
+from faultledger.store.connection.database import async_pool, connect
+from faultledger.store.ledger.log import prepare
 from tests.support import eventually
 
 

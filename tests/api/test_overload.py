@@ -6,8 +6,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from faultledger.api.limits import MAX_BODY, SLOW_BODIES_OF_TOKEN, UNREAD_BYTES, UNREAD_BYTES_IN_ALL
-from faultledger.api.uploads import Upload
+from faultledger.api.contract.limits import MAX_BODY, SLOW_BODIES_OF_TOKEN, UNREAD_BYTES, UNREAD_BYTES_IN_ALL
+from faultledger.api.ingest.uploads import Upload
 from tests.api.checks import logged, problem, report
 from tests.support import eventually
 

@@ -7,7 +7,7 @@ import resource
 import psutil
 import pytest
 
-from faultledger.api.limits import MAX_BATCH, MAX_BODY, MAX_ENTRY, MIB
+from faultledger.api.contract.limits import MAX_BATCH, MAX_BODY, MAX_ENTRY, MIB
 from tests.api.checks import logged, problem, report
 
 ONE = json.dumps(report()).encode()

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from faultledger.formats.parsing import parse_entry
-from faultledger.store.database import connect
-from faultledger.store.log import append_entries
+from faultledger.store.connection.database import connect
+from faultledger.store.ledger.log import append_entries
 from tests.api.checks import logged, problem, report
 from tests.api.test_bound_tokens import HOLD, caller
 

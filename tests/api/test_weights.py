@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from faultledger.api.weights import Scales
+from faultledger.api.ingest.weights import Scales
 from faultledger.client import Client
 from faultledger.core.engine import Engine, opening_entries
 from faultledger.formats.parsing import parse_entry

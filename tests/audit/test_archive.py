@@ -11,9 +11,9 @@ from faultledger.audit.rebuild import rebuild
 from faultledger.audit.stored_cluster import StoredCluster
 from faultledger.audit.verify import verify
 from faultledger.errors import UserError
-from faultledger.store import archives
-from faultledger.store.clusters import maintenance_lock
-from faultledger.store.database import connect
+from faultledger.store.admin.clusters import maintenance_lock
+from faultledger.store.connection.database import connect
+from faultledger.store.ledger import archives
 from tests.audit.histories import REST_ONLY, live_through_a_day, read_lines, records, report, tamper
 from tests.support import run_cli
 

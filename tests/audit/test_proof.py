@@ -11,8 +11,8 @@ from faultledger.audit.verify import verify
 from faultledger.cli.audit.database_source import Database
 from faultledger.cli.audit.sources import Remote
 from faultledger.client import Client
-from faultledger.store.database import connect
-from faultledger.store.log import Prepared, append
+from faultledger.store.connection.database import connect
+from faultledger.store.ledger.log import Prepared, append
 from tests.audit.histories import DATABASE_ONLY, REST_ONLY, live_through_a_day, read_lines, records, report, tamper
 from tests.support import eventually, run_cli
 from tests.support.cluster import Cluster

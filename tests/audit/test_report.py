@@ -8,7 +8,7 @@ import pytest
 
 from faultledger.cli.audit.report import as_csv
 from faultledger.embedded.process import FAULTLEDGER
-from faultledger.store.results import Rows
+from faultledger.store.history.results import Rows
 from tests.audit.histories import DATABASE_ONLY, REST_ONLY, report
 from tests.support import clean_environment
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psycopg
 
-from faultledger.store.workers import local_workers
+from faultledger.store.heartbeat.workers import local_workers
 from tests.support import Part, eventually
 from tests.support.relay import Relay
 from tests.support.replicas import ReplicatedStack

@@ -35,7 +35,7 @@ resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
 from faultledger.model.names import matches
 from faultledger.formats.parsing import EntryError, parse_entry
 from faultledger.errors import UserError
-from faultledger.formats.hostlist import expand
+from faultledger.formats.fields.hostlist import expand
 try:
     print({})
 except (EntryError, UserError) as error:

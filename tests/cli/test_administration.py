@@ -7,8 +7,8 @@ import subprocess
 from faultledger.core.policy import builtin_defaults
 from faultledger.embedded.process import FAULTLEDGER
 from faultledger.model.entries import PolicyChange
-from faultledger.store.database import connect
-from faultledger.store.log import append_entries
+from faultledger.store.connection.database import connect
+from faultledger.store.ledger.log import append_entries
 from tests.support import clean_environment, free_port, run_cli
 
 POLICY = "codes:\n  80E18005: SeparateNPU\n  020001001: Separate\nguard: {max_nodes: 1}\n"

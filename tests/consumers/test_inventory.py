@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from faultledger.consumers.inventory.changes import changes
-from faultledger.consumers.inventory.slurm import parse
+from faultledger.schedulers.inventory.changes import changes
+from faultledger.schedulers.slurm.inventory import parse
 from tests.consumers.topology_site import topology_site
 from tests.support import eventually
 

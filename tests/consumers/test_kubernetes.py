@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 import yaml
 
-from faultledger.consumers.kubeconfig import load_kubeconfig
-from faultledger.consumers.kubernetes import Kubernetes
-from faultledger.consumers.scheduler import RACED, Change
 from faultledger.errors import UserError
+from faultledger.schedulers.kubernetes.kubeconfig import load_kubeconfig
+from faultledger.schedulers.kubernetes.scheduler import Kubernetes
+from faultledger.schedulers.scheduler import RACED, Change
 from tests.consumers.entries import applied, fault, recovery
 from tests.support import free_port
 

@@ -1,6 +1,6 @@
 import pytest
 
-from faultledger.consumers.scheduler import NodeNames
+from faultledger.schedulers.scheduler import NodeNames
 
 NAMES = NodeNames(["Big-7", "twin", "TWIN", "a.east", "a.west", "b.east", "c"])
 

@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from faultledger.consumers.scheduler import RACED, Change, Failure
-from faultledger.consumers.slurm import Slurm
+from faultledger.schedulers.scheduler import RACED, Change, Failure
+from faultledger.schedulers.slurm.scheduler import Slurm
 from tests.support import need_program, run_cli
 
 A, B = "gpu-0001", "gpu-0002"

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from faultledger.store.database import NoAnswer, connect, is_stale
+from faultledger.store.connection.database import NoAnswer, connect, is_stale
 from tests.failover.checks import celery_listens, decides, is_well, names_the_cause
 from tests.support import eventually
 from tests.support.relay import Relay

@@ -8,8 +8,8 @@ import psycopg
 import pytest
 
 from faultledger.errors import UserError
-from faultledger.store.database import connect
-from faultledger.store.migrate import head_revision, migrate
+from faultledger.store.admin.migrate import head_revision, migrate
+from faultledger.store.connection.database import connect
 from tests.failover.checks import decides, is_well
 from tests.support import Part, free_port, need_program
 

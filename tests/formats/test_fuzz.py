@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
-from faultledger.formats.dates import DateReader
+from faultledger.formats.fields.dates import DateReader
 from faultledger.formats.options import FormatError, Rejection, read_options
 from faultledger.formats.parsing import parse_json
 from faultledger.formats.reading import FORMATS

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from faultledger.errors import UserError
 from faultledger.formats.budget import OverBudget, one_request
-from faultledger.formats.hostlist import MAX_HOSTS, compress, expand
+from faultledger.formats.fields.hostlist import MAX_HOSTS, compress, expand
 
 quick = settings(max_examples=300, derandomize=True, deadline=None, database=None)
 

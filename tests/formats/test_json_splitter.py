@@ -7,10 +7,10 @@ import tracemalloc
 
 import pytest
 
-from faultledger.api.body import split_entries, unpack
-from faultledger.api.problems import Problem
-from faultledger.formats.json_splitter import documents
-from faultledger.formats.text import Source
+from faultledger.api.contract.problems import Problem
+from faultledger.api.ingest.body import split_entries, unpack
+from faultledger.formats.sources.json_splitter import documents
+from faultledger.formats.sources.text import Source
 from tests.formats.reading import Trickle, entries
 
 VALUES = [
@@ -68,7 +68,7 @@ def test_a_long_string_of_escapes_is_split_in_little_memory():
 
 
 def test_a_body_of_brackets_is_refused(monkeypatch):
-    monkeypatch.setattr("faultledger.api.body.MAX_BRACKETS", 100)
+    monkeypatch.setattr("faultledger.api.ingest.body.MAX_BRACKETS", 100)
     with pytest.raises(Problem, match="over 100 brackets") as caught:
         from_body(b'{"a": [' + b"[]," * 100)
     assert caught.value.status == 413

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from faultledger.formats.options import FormatError, TooLarge
-from faultledger.formats.text import MAX_RECORD_BYTES
+from faultledger.formats.sources.text import MAX_RECORD_BYTES
 from faultledger.model.entries import Device, Hold, Inventory, Report
 from tests.formats.reading import INPUTS, decided, entries, items, utc
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from faultledger.model.view_types import DeviceView
 from faultledger.node.checker import Checker
-from faultledger.node.host import Host
+from faultledger.node.machine.host import Host
 from faultledger.node.settings import AgentSettings
 from faultledger.node.state import StateFile
 

@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from faultledger.node import host, main, settings
+from faultledger.node import main, settings
+from faultledger.node.machine import host
 
 
 class Command:

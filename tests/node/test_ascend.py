@@ -6,9 +6,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from faultledger.node.host import Host
+from faultledger.node.machine.host import Host
+from faultledger.node.repairs.users import users_of
 from faultledger.node.settings import AgentSettings
-from faultledger.node.users import users_of
 from tests.node.machines import GPUS, Watch, counted
 from tests.node.npus import DRIVER, Npus, board, duo_cards, two_dies
 

@@ -139,7 +139,7 @@ def test_the_command_imports_only_small_libraries():
     script = """if True:
         import sys
         before = set(sys.modules)
-        import faultledger.node.command
+        import faultledger.node.agent.command
         print(*{name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)"""
     imported = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
     assert "faultledger" in imported

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from faultledger.node.gpu_reset import GpuReset, is_nvidia_smi
-from faultledger.node.host import Host
-from faultledger.node.journal import Journal
+from faultledger.node.agent.journal import Journal
+from faultledger.node.machine.host import Host
+from faultledger.node.repairs.gpu_reset import GpuReset, is_nvidia_smi
+from faultledger.node.repairs.users import users_of
 from faultledger.node.settings import AgentSettings
-from faultledger.node.users import users_of
 from tests.consumers.conftest import _kubernetes, kubernetes  # noqa: F401
 from tests.node.agents import add_process, answers, ends_with, xid
 from tests.node.machines import GPUS

@@ -7,11 +7,11 @@ from types import SimpleNamespace
 import pytest
 
 from faultledger.model.view_types import OrdersView, RepairView
-from faultledger.node.executor import Executor, RepairCommands
-from faultledger.node.host import Host
-from faultledger.node.journal import Journal
+from faultledger.node.agent.journal import Journal
+from faultledger.node.agent.uplink import claimant
+from faultledger.node.machine.host import Host
+from faultledger.node.repairs.executor import Executor, RepairCommands
 from faultledger.node.settings import AgentSettings
-from faultledger.node.uplink import claimant
 from tests.node.machines import GPUS, Watch
 from tests.node.npus import Npus
 from tests.node.test_gpu_reset import Board

@@ -10,12 +10,12 @@ import pytest
 from faultledger.formats.kernel.disks import Disks
 from faultledger.formats.kernel.patterns import Patterns
 from faultledger.model.times import SECOND, to_micros
-from faultledger.node.clock import Clock, steady
-from faultledger.node.disks import is_remote
-from faultledger.node.host import Host
-from faultledger.node.journal import MAX_UNSENT, Journal
-from faultledger.node.kmsg import Kmsg
-from faultledger.node.repeats import RepeatFolder
+from faultledger.node.agent.clock import Clock, steady
+from faultledger.node.agent.journal import MAX_UNSENT, Journal
+from faultledger.node.agent.repeats import RepeatFolder
+from faultledger.node.machine.disks import is_remote
+from faultledger.node.machine.host import Host
+from faultledger.node.machine.kmsg import Kmsg
 from tests.node.agents import xid
 from tests.support import run_cli
 

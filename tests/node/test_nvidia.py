@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from faultledger.node.checks.nvidia import find_libraries
-from faultledger.node.host import Host
+from faultledger.node.machine.host import Host
 from tests.node.machines import GPUS, STAND_IN, Watch
 
 LOST, RESET_REQUIRED, UNKNOWN = {"error": 15}, {"error": 16}, {"error": 999}

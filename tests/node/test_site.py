@@ -5,7 +5,7 @@ import sys
 import psutil
 import pytest
 
-from faultledger.node.programs import MAX_OUTPUT_BYTES, Programs
+from faultledger.node.machine.programs import MAX_OUTPUT_BYTES, Programs
 from faultledger.node.settings import SiteCommand
 from tests.node.machines import GPUS, Watch
 from tests.support.waiting import eventually

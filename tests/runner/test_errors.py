@@ -2,7 +2,7 @@
 
 import pytest
 
-from faultledger.formats.slurm_owner import owner_from
+from faultledger.formats.fields.slurm_owner import owner_from
 from faultledger.node.runner.errors import ErrorReader, Failure
 
 GLOO = "RuntimeError: [../gloo/transport/tcp/pair.cc:534] Connection closed by peer [10.0.0.2]:4410"

@@ -6,10 +6,11 @@ from types import SimpleNamespace
 import pytest
 from lightkube.resources.core_v1 import Node
 
-from faultledger.consumers.inventory import kubernetes, slurm
-from faultledger.consumers.inventory.changes import changes
-from faultledger.consumers.inventory.keeper import Keeper
 from faultledger.model.view_types import InventoryView
+from faultledger.schedulers.inventory.changes import changes
+from faultledger.schedulers.inventory.keeper import Keeper
+from faultledger.schedulers.kubernetes import inventory as kubernetes
+from faultledger.schedulers.slurm import inventory as slurm
 
 GPU = "nvidia.com/gpu"
 

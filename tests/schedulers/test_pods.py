@@ -1,7 +1,7 @@
 import pytest
 from lightkube.resources.core_v1 import Pod
 
-from faultledger.consumers.kubernetes import _pod
+from faultledger.schedulers.kubernetes.scheduler import _pod
 
 
 def pod(container=None, spec=None, **metadata):

@@ -4,11 +4,11 @@ from datetime import UTC, datetime
 
 import pytest
 
-from faultledger.consumers.readback import Readback
-from faultledger.consumers.slurm_jobs import all_offer_accelerators, has_no_accelerators
-from faultledger.consumers.slurm_nodes import parse
 from faultledger.consumers.standings import Standing
 from faultledger.model.view_types import SchedulerView
+from faultledger.schedulers.apply.readback import Readback
+from faultledger.schedulers.slurm.jobs import all_offer_accelerators, has_no_accelerators
+from faultledger.schedulers.slurm.nodes import parse
 
 OURS = "faultledger: cordon, it awaits a routine check [default]"
 TIMED_OUT = "new kernel : reboot issued : reboot timed out"

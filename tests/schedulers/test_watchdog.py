@@ -1,7 +1,7 @@
 import threading
 import time
 
-from faultledger.consumers.watchdog import Watchdog
+from faultledger.schedulers.apply.watchdog import Watchdog
 from tests.support import eventually
 
 

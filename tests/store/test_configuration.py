@@ -8,7 +8,7 @@ from redis import RedisError
 
 from faultledger.errors import UserError
 from faultledger.settings import load_settings
-from faultledger.store.streams import connect_redis
+from faultledger.store.fold.streams import connect_redis
 from tests.support import Part, free_port, need_program
 
 

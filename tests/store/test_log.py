@@ -8,10 +8,11 @@ import pytest
 
 from faultledger.errors import UserError
 from faultledger.model.entries import AgentAnswer, Report
-from faultledger.store import log, wire
-from faultledger.store.clusters import ImportedCluster, UnknownCluster, create_cluster
-from faultledger.store.database import connect
-from faultledger.store.log import append_entries, iter_log, read_log
+from faultledger.store.admin.clusters import ImportedCluster, UnknownCluster, create_cluster
+from faultledger.store.connection import wire
+from faultledger.store.connection.database import connect
+from faultledger.store.ledger import log
+from faultledger.store.ledger.log import append_entries, iter_log, read_log
 from tests.support import eventually
 
 

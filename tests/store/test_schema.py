@@ -7,8 +7,8 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from faultledger.errors import UserError
-from faultledger.store.database import connect
-from faultledger.store.migrate import head_revision, migrate, sql_engine
+from faultledger.store.admin.migrate import head_revision, migrate, sql_engine
+from faultledger.store.connection.database import connect
 from faultledger_migrations.schema import SCHEMA, metadata
 
 

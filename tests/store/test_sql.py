@@ -3,8 +3,8 @@ import sys
 
 from sqlalchemy import bindparam, func, select
 
-from faultledger.store.database import connect, prefer_indexes
-from faultledger.store.sql import CLUSTER, UNFLUSHED, Query
+from faultledger.store.connection.database import connect, prefer_indexes
+from faultledger.store.connection.sql import CLUSTER, UNFLUSHED, Query
 from faultledger_migrations.schema import decisions
 
 

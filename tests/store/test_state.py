@@ -5,17 +5,17 @@ import time
 
 import pytest
 
-from faultledger.api import state_cache
-from faultledger.api.fold_watch import FoldWatch
-from faultledger.api.state_cache import StateCache
+from faultledger.api.reads import state_cache
+from faultledger.api.reads.fold_watch import FoldWatch
+from faultledger.api.reads.state_cache import StateCache
 from faultledger.core import views
 from faultledger.model.entries import Hold, Report, Silence, Unsilence
 from faultledger.runtime.fold import ClusterFold, fold_to_end
-from faultledger.store import folds, state
-from faultledger.store.clusters import UnknownCluster
-from faultledger.store.database import async_pool, connect
-from faultledger.store.log import append_entries, iter_log
-from faultledger.store.state import FoldPoint, load_engine
+from faultledger.store.admin.clusters import UnknownCluster
+from faultledger.store.connection.database import async_pool, connect
+from faultledger.store.fold import folds, state
+from faultledger.store.fold.state import FoldPoint, load_engine
+from faultledger.store.ledger.log import append_entries, iter_log
 
 
 @pytest.fixture

@@ -131,7 +131,7 @@ class Stack:
 
     def wait_for_workers(self) -> None:
         """Returns once the database has heard from every worker that is running."""
-        from faultledger.store.workers import local_workers
+        from faultledger.store.heartbeat.workers import local_workers
 
         eventually(lambda: {each.pid for each in self.workers if each.alive} <= local_workers(self.database_url), 120)
 
@@ -147,8 +147,8 @@ class Stack:
         return run_cli(*args, env={**self.env, **(env or {})}, **options)
 
     def new_token(self, role: str, cluster: str | None = None, name: str | None = None, **bounds: Any) -> str:
-        from faultledger.store.database import connect
-        from faultledger.store.tokens import create_token
+        from faultledger.store.admin.tokens import create_token
+        from faultledger.store.connection.database import connect
 
         with connect(self.database_url) as connection:
             return create_token(connection, name or f"{role}-{next(self._numbers)}", role, cluster, **bounds)

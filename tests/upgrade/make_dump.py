@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 from unittest import mock
 
-from faultledger.store import migrate
+from faultledger.store.admin import migrate
 from tests.support import Cluster, Stack, eventually, need_program
 
 RELEASES = Path(__file__).parent / "releases"

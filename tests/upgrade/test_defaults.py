@@ -9,9 +9,9 @@ import pytest
 from faultledger.core.engine import ENGINE_VERSION
 from faultledger.core.policy import builtin_defaults, compile_policy
 from faultledger.model.entries import PolicyChange
-from faultledger.store.database import connect
-from faultledger.store.log import append_entries
-from faultledger.store.migrate import head_revision, migrate
+from faultledger.store.admin.migrate import head_revision, migrate
+from faultledger.store.connection.database import connect
+from faultledger.store.ledger.log import append_entries
 from tests.support import Cluster, clean_environment, eventually, released_command
 from tests.upgrade.make_dump import CLUSTER, RELEASES, REPAIRING, TOKEN, dump
 from tests.upgrade.released import released_service

@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from faultledger.store import seals
-from faultledger.store.database import connect
+from faultledger.store.connection.database import connect
+from faultledger.store.ledger import seals
 from tests.support import Cluster, clean_environment, eventually, released_command
 from tests.upgrade.make_dump import CLUSTER, RELEASES, TOKEN
 from tests.upgrade.released import released_service

@@ -9,9 +9,11 @@ from faultledger.core.policy import builtin_defaults
 from faultledger.formats.parsing import parse_entry
 from faultledger.model.decisions import as_json
 from faultledger.model.entries import PolicyChange
-from faultledger.store import clusters, database, log
-from faultledger.store.clusters import read_status
-from faultledger.store.streams import stream_key
+from faultledger.store.admin import clusters
+from faultledger.store.admin.clusters import read_status
+from faultledger.store.connection import database
+from faultledger.store.fold.streams import stream_key
+from faultledger.store.ledger import log
 from tests.support import Part, eventually
 
 WITHOUT_SWEEP = "from faultledger_workers.sweeper import Sweeper; Sweeper.run = lambda self: None"

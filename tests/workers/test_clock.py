@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from faultledger.model.times import SECOND
-from faultledger.store.clock import ClockWatch, Reading
+from faultledger.store.ledger.clock import ClockWatch, Reading
 from tests.support import eventually
 from tests.workers.ledger import Ledger, fault, recovery
 

@@ -9,8 +9,9 @@ import pytest
 from faultledger.formats.policy_file import load_policy
 from faultledger.runtime.wakeups import Waker, celery_app
 from faultledger.settings import Settings
-from faultledger.store import clusters, streams
-from faultledger.store.streams import Streams, Tail, connect_redis
+from faultledger.store.admin import clusters
+from faultledger.store.fold import streams
+from faultledger.store.fold.streams import Streams, Tail, connect_redis
 from faultledger_workers.worker import Worker
 from tests.support import eventually
 from tests.workers.ledger import WITHOUT_SWEEP, Ledger, fault, recovery

@@ -16,8 +16,9 @@ from faultledger.core.rules import planned_work, silence
 from faultledger.model.entries import Report, Skip, Tick, decode_entry
 from faultledger.runtime import fold
 from faultledger.settings import Settings
-from faultledger.store import folds, log, seals, state
-from faultledger.store.database import connect
+from faultledger.store.connection.database import connect
+from faultledger.store.fold import folds, state
+from faultledger.store.ledger import log, seals
 from faultledger_workers.worker import Worker
 from tests.core.timeline import Timeline
 from tests.support import eventually

@@ -6,7 +6,7 @@ import pytest
 
 from faultledger.core.engine import ENGINE_VERSION
 from faultledger.model.entries import Report, Void
-from faultledger.store.log import Prepared, iter_log
+from faultledger.store.ledger.log import Prepared, iter_log
 from tests.support import eventually, need_program
 from tests.workers.ledger import Ledger, fault
 

@@ -17,8 +17,8 @@ from faultledger.offline.backtest.candidates import Variant
 from faultledger.offline.backtest.compare import compare
 from faultledger.offline.backtest.results import Backtest
 from faultledger.settings import load_settings
-from faultledger.store import backtests
-from faultledger.store.database import Connection, connect, describe
+from faultledger.store.admin import backtests
+from faultledger.store.connection.database import Connection, connect, describe
 
 RENEW_SECONDS = 0.5
 

@@ -17,7 +17,7 @@ from kombu import Connection
 from faultledger.logs import configure_logging
 from faultledger.runtime.wakeups import BACKTEST_QUEUE, FOLD_QUEUE, FOLD_TASK, celery_app
 from faultledger.settings import Settings
-from faultledger.store.database import connection_arguments, describe
+from faultledger.store.connection.database import connection_arguments, describe
 from faultledger_workers.sweeper import Sweeper
 from faultledger_workers.worker import Worker
 

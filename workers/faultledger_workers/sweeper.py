@@ -8,12 +8,14 @@ import structlog
 from faultledger.core.engine import ENGINE_VERSION
 from faultledger.model.entries import Tick
 from faultledger.model.times import SECOND
-from faultledger.store import clock, folds, seals, workers
-from faultledger.store.clusters import Survey, survey
-from faultledger.store.database import describe
-from faultledger.store.log import append, append_entries, prune_entry_keys
-from faultledger.store.state import prune_state_changes
-from faultledger.store.streams import Tail
+from faultledger.store.admin.clusters import Survey, survey
+from faultledger.store.connection.database import describe
+from faultledger.store.fold import folds
+from faultledger.store.fold.state import prune_state_changes
+from faultledger.store.fold.streams import Tail
+from faultledger.store.heartbeat import workers
+from faultledger.store.ledger import clock, seals
+from faultledger.store.ledger.log import append, append_entries, prune_entry_keys
 from faultledger_workers.worker import Worker
 
 INTERVAL = 1.0

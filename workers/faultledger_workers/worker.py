@@ -19,9 +19,10 @@ from faultledger.runtime.fold import SLICE_ENTRIES, ClusterFold, Progress
 from faultledger.runtime.publish import publish
 from faultledger.runtime.wakeups import Wakeups
 from faultledger.settings import Settings
-from faultledger.store import folds, workers
-from faultledger.store.database import Connection, connect, describe, is_stale, prefer_indexes
-from faultledger.store.streams import Streams, connect_redis
+from faultledger.store.connection.database import Connection, connect, describe, is_stale, prefer_indexes
+from faultledger.store.fold import folds
+from faultledger.store.fold.streams import Streams, connect_redis
+from faultledger.store.heartbeat import workers
 
 T = TypeVar("T")
 

@@ -14,18 +14,18 @@ from litestar.connection import ASGIConnection
 from litestar.di import Provide
 from litestar.handlers import BaseRouteHandler
 
-from faultledger.api.access import APPEND
-from faultledger.api.limits import MAX_BODY, Limits
-from faultledger.api.openapi import documentation_routes, route_table
-from faultledger.api.parameters import UNTIL_ANSWERED, AnyRequest
-from faultledger.api.problems import MEDIA_TYPE, Problem, answer_with_problem, as_problem, headers_for
+from faultledger.api.auth.access import APPEND
+from faultledger.api.auth.scope import require_own_job, require_own_node
+from faultledger.api.contract.limits import MAX_BODY, Limits
+from faultledger.api.contract.openapi import documentation_routes, route_table
+from faultledger.api.contract.parameters import UNTIL_ANSWERED, AnyRequest
+from faultledger.api.contract.problems import MEDIA_TYPE, Problem, answer_with_problem, as_problem, headers_for
+from faultledger.api.ingest.uploads import drop_slow_bodies
 from faultledger.api.routes import ROUTES
 from faultledger.api.routes.agents import take_heartbeat
-from faultledger.api.scope import require_own_job, require_own_node
 from faultledger.api.service import Service
-from faultledger.api.uploads import drop_slow_bodies
 from faultledger.settings import Settings
-from faultledger.store.tokens import Token
+from faultledger.store.admin.tokens import Token
 
 _APPEND_PATH = re.compile(rb"/v1/clusters/([\w.-]+)/(?:entries|(reports))")
 _HEARTBEAT_PATH = re.compile(rb"/v1/clusters/([\w.-]{1,63})/nodes/([^/]+)/heartbeat")

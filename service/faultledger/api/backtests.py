@@ -11,8 +11,8 @@ from faultledger.errors import UserError
 from faultledger.offline.backtest.candidates import MAX_CANDIDATES, Variant, check
 from faultledger.offline.backtest.results import Backtest, BacktestStatus
 from faultledger.runtime.wakeups import BACKTEST_QUEUE, BACKTEST_TASK, celery_app
-from faultledger.store import backtests
-from faultledger.store.database import Connection, describe
+from faultledger.store.admin import backtests
+from faultledger.store.connection.database import Connection, describe
 
 MAX_UNFINISHED = 4 * MAX_CANDIDATES
 

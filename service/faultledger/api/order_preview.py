@@ -9,8 +9,8 @@ from typing import Literal, TypeVar
 
 from msgspec import Struct, field
 
-from faultledger.api.limits import MAX_UNKNOWN_NODES
-from faultledger.api.weights import too_many_unknown
+from faultledger.api.contract.limits import MAX_UNKNOWN_NODES
+from faultledger.api.ingest.weights import too_many_unknown
 from faultledger.core import views
 from faultledger.core.demands import Demand
 from faultledger.core.faults import worst_level
@@ -24,7 +24,7 @@ from faultledger.core.rules.silence import SilenceRow
 from faultledger.core.state import State
 from faultledger.errors import UserError
 from faultledger.formats import budget
-from faultledger.formats.hostlist import TooMany, expand, expand_devices, require_few_targets
+from faultledger.formats.fields.hostlist import TooMany, expand, expand_devices, require_few_targets
 from faultledger.model.entries import MAX_DEVICES
 from faultledger.model.levels import CORDON, LEVEL, STANDINGS
 from faultledger.model.names import WHOLE_NODE, code_key, device_key, matches, name_key

@@ -22,7 +22,7 @@ from granian.log import LogLevels
 from granian.server import Server
 from pydantic import ValidationError
 
-from faultledger.api.limits import MAX_HEADERS, Limits
+from faultledger.api.contract.limits import MAX_HEADERS, Limits
 from faultledger.errors import UserError
 from faultledger.logs import configure_logging
 from faultledger.settings import Settings

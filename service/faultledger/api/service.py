@@ -6,24 +6,24 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
-from faultledger.api.admission import Admission
-from faultledger.api.append import Appender
-from faultledger.api.fold_watch import FoldWatch
-from faultledger.api.intake import Intake
-from faultledger.api.limits import MAX_WAIT, Limits
-from faultledger.api.listener import Listener
-from faultledger.api.log_clock import LogClock
-from faultledger.api.placement_watch import PlacementWatch
-from faultledger.api.single_flight import SingleFlight
-from faultledger.api.state_cache import StateCache
+from faultledger.api.auth.admission import Admission
+from faultledger.api.contract.limits import MAX_WAIT, Limits
+from faultledger.api.heartbeats.listener import Listener
+from faultledger.api.ingest.append import Appender
+from faultledger.api.ingest.intake import Intake
+from faultledger.api.reads.fold_watch import FoldWatch
+from faultledger.api.reads.log_clock import LogClock
+from faultledger.api.reads.placement_watch import PlacementWatch
+from faultledger.api.reads.single_flight import SingleFlight
+from faultledger.api.reads.state_cache import StateCache
 from faultledger.core import views
 from faultledger.core.engine import NewerEngine
 from faultledger.core.state import State
 from faultledger.model.view_types import FleetView
 from faultledger.runtime.wakeups import Waker
 from faultledger.settings import Settings
-from faultledger.store.database import async_pool, borrow, connect
-from faultledger.store.tokens import Token
+from faultledger.store.admin.tokens import Token
+from faultledger.store.connection.database import async_pool, borrow, connect
 
 T = TypeVar("T")
 

@@ -21,12 +21,12 @@ from faultledger.audit.verify import alterations
 from faultledger.errors import UserError
 from faultledger.model.entries import Checkpoint, Entry, PolicyChange
 from faultledger.model.times import to_datetime
-from faultledger.store import archives, log
-from faultledger.store.archives import Archive
-from faultledger.store.clusters import maintenance_lock
-from faultledger.store.decisions import last_seq_at
-from faultledger.store.results import Extent, Unreadable, position_of
-from faultledger.store.timeline import AsOf
+from faultledger.store.admin.clusters import maintenance_lock
+from faultledger.store.fold.decisions import last_seq_at
+from faultledger.store.history.results import Extent, Unreadable, position_of
+from faultledger.store.ledger import archives, log
+from faultledger.store.ledger.archives import Archive
+from faultledger.store.ledger.timeline import AsOf
 
 
 def archive(

@@ -12,11 +12,11 @@ from faultledger.core.rows import InventoryRow
 from faultledger.model.entries import CheckResult, Device, Hold, Inventory, Release, RepairResult, Retire, Unhold
 from faultledger.model.names import device_key, name_key
 from faultledger.model.times import quoted
-from faultledger.store import losses, node_history, records
-from faultledger.store.database import Connection
-from faultledger.store.node_timeline import Logged, orders_by_alias
-from faultledger.store.review_types import Deed, Driver, Evidence, LevelChange, Part, PastFault
-from faultledger.store.timeline import NO_BOUND, AsOf
+from faultledger.store.connection.database import Connection
+from faultledger.store.history import losses, node_history, records
+from faultledger.store.history.node_timeline import Logged, orders_by_alias
+from faultledger.store.history.review_types import Deed, Driver, Evidence, LevelChange, Part, PastFault
+from faultledger.store.ledger.timeline import NO_BOUND, AsOf
 
 _TYPES = ("node", "repair", "check", "hold", "unhold", "release", "retire")
 

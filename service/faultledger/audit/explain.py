@@ -19,12 +19,13 @@ from faultledger.model.levels import STANDINGS
 from faultledger.model.names import code_key, device_key, name_key
 from faultledger.model.times import quoted
 from faultledger.model.view_types import NodeView
-from faultledger.store import folds, log, records
-from faultledger.store.database import Connection
-from faultledger.store.decisions import StoredDecision, decisions_of, find_decision, reasons_of
-from faultledger.store.job_history import jobs_named
-from faultledger.store.node_timeline import Logged, entries_with, field_text, outages_of, retirements_among
-from faultledger.store.results import (
+from faultledger.store.connection.database import Connection
+from faultledger.store.fold import folds
+from faultledger.store.fold.decisions import StoredDecision, decisions_of, find_decision, reasons_of
+from faultledger.store.history import records
+from faultledger.store.history.job_history import jobs_named
+from faultledger.store.history.node_timeline import Logged, entries_with, field_text, outages_of, retirements_among
+from faultledger.store.history.results import (
     MAX_EVENTS,
     DecisionExplanation,
     ExplainedFault,
@@ -34,7 +35,8 @@ from faultledger.store.results import (
     Recoveries,
     TimelineEvent,
 )
-from faultledger.store.timeline import NO_BOUND, AsOf
+from faultledger.store.ledger import log
+from faultledger.store.ledger.timeline import NO_BOUND, AsOf
 
 _PLACEMENTS_A_JOB = 5  # read for each job that is asked for, since a job is placed again with each recovery
 _CODE_LISTS = ("codes", "cause", "echoes", "trigger", "with")

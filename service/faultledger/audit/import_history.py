@@ -11,8 +11,8 @@ from faultledger.errors import UserError
 from faultledger.model.entries import Checkpoint, EngineVersion, Entry, PolicyChange, Skip, Tick
 from faultledger.offline.history_file import History
 from faultledger.runtime.fold import fold_to_end
-from faultledger.store.database import Connection
-from faultledger.store.log import store_history
+from faultledger.store.connection.database import Connection
+from faultledger.store.ledger.log import store_history
 
 
 def import_history(

@@ -8,11 +8,11 @@ from faultledger.model import entries
 from faultledger.model.names import matches, name_key
 from faultledger.model.times import iso, span, spell_span, to_micros
 from faultledger.model.view_types import NodeView
-from faultledger.store import log
-from faultledger.store.node_timeline import Logged, entries_with, field_text, incidents_of, orders_by_alias
-from faultledger.store.records import SEARCHED
-from faultledger.store.results import TimelineEvent
-from faultledger.store.timeline import AsOf
+from faultledger.store.history.node_timeline import Logged, entries_with, field_text, incidents_of, orders_by_alias
+from faultledger.store.history.records import SEARCHED
+from faultledger.store.history.results import TimelineEvent
+from faultledger.store.ledger import log
+from faultledger.store.ledger.timeline import AsOf
 
 _NAMING_A_NODE = ("hold", "unhold", "release", "retire", "claim", "repair", "check")
 _CHECK_RESULTS = {True: "the check passed", False: "the check failed", None: "the check could not run"}

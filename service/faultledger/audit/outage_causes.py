@@ -10,11 +10,11 @@ from faultledger.core.outages import SCHEDULER, down_reason, is_down
 from faultledger.core.repairs import routine
 from faultledger.model.entries import Hold
 from faultledger.model.levels import CORDON, STANDINGS
-from faultledger.store.decisions import StoredDecision, decisions_of
-from faultledger.store.node_timeline import Logged, OutageSpan, fault_spells, outages_of, retirements_among
-from faultledger.store.review_types import Ending, ExplainedOutage, PastOutage
-from faultledger.store.state import load_engine
-from faultledger.store.timeline import NO_BOUND, AsOf
+from faultledger.store.fold.decisions import StoredDecision, decisions_of
+from faultledger.store.fold.state import load_engine
+from faultledger.store.history.node_timeline import Logged, OutageSpan, fault_spells, outages_of, retirements_among
+from faultledger.store.history.review_types import Ending, ExplainedOutage, PastOutage
+from faultledger.store.ledger.timeline import NO_BOUND, AsOf
 
 _OUT = STANDINGS[CORDON:]
 _ENDINGS: dict[str, Ending] = {"alias": "renamed", "drain": "drained"}  # by the last decision's rule

@@ -9,10 +9,11 @@ from faultledger.core.faults import KEPT_OF_MESSAGE
 from faultledger.core.upgrades import level_in_note_of_1
 from faultledger.model.names import code_key, device_key, name_key
 from faultledger.model.view_types import NodeView
-from faultledger.store import folds, log
-from faultledger.store.node_timeline import LevelNote, count_reports, level_notes
-from faultledger.store.results import ExplainedFault
-from faultledger.store.timeline import AsOf
+from faultledger.store.fold import folds
+from faultledger.store.history.node_timeline import LevelNote, count_reports, level_notes
+from faultledger.store.history.results import ExplainedFault
+from faultledger.store.ledger import log
+from faultledger.store.ledger.timeline import AsOf
 
 MOST_SEARCHED = 500_000  # entries of the log, for all of a node's faults together
 

@@ -13,12 +13,12 @@ from faultledger.audit.stored_cluster import StoredCluster
 from faultledger.audit.verify import alterations, check_no_further_decision
 from faultledger.errors import UserError
 from faultledger.model.output import Issued, Output, StateRow
-from faultledger.store import folds
-from faultledger.store.clusters import maintenance_lock
-from faultledger.store.decisions import restore_decisions
-from faultledger.store.records import clear_records
-from faultledger.store.results import Unreadable, position_of
-from faultledger.store.state import clear_state, store_derived
+from faultledger.store.admin.clusters import maintenance_lock
+from faultledger.store.fold import folds
+from faultledger.store.fold.decisions import restore_decisions
+from faultledger.store.fold.state import clear_state, store_derived
+from faultledger.store.history.records import clear_records
+from faultledger.store.history.results import Unreadable, position_of
 
 
 class Rebuilt(Struct, kw_only=True):

@@ -12,7 +12,7 @@ from faultledger.model.decisions import DecisionJson
 from faultledger.model.entries import Checkpoint, Entry, encode_entry
 from faultledger.model.output import Issued, Output
 from faultledger.model.times import to_datetime, to_micros
-from faultledger.store.results import Extent, Folded, Unreadable
+from faultledger.store.history.results import Extent, Folded, Unreadable
 
 DRAIN_EVERY = 2000
 LONGEST_VALUE = 160

@@ -9,11 +9,11 @@ from typing import get_args
 from faultledger.errors import UserError
 from faultledger.model.names import name_key
 from faultledger.model.times import EPOCH
-from faultledger.store import losses
-from faultledger.store.database import Connection
-from faultledger.store.losses import Blame, Loss
-from faultledger.store.review_types import Bucket, Grouping, Line, Review
-from faultledger.store.sql import set_local
+from faultledger.store.connection.database import Connection
+from faultledger.store.connection.sql import set_local
+from faultledger.store.history import losses
+from faultledger.store.history.losses import Blame, Loss
+from faultledger.store.history.review_types import Bucket, Grouping, Line, Review
 
 _HOUR = timedelta(hours=1)
 _BUCKET_LENGTHS = [_HOUR / 60, _HOUR / 12, _HOUR, 6 * _HOUR, *(timedelta(days) for days in (1, 7, 28, 364))]

@@ -9,12 +9,12 @@ from faultledger.core.policy import compile_policy
 from faultledger.model.entries import PolicyChange, SchedulerState
 from faultledger.model.levels import STANDINGS
 from faultledger.model.names import device_key
-from faultledger.store import log
-from faultledger.store.database import Connection
-from faultledger.store.decisions import shadow_decisions
-from faultledger.store.results import Agreement, FalseAlarm, Miss, ShadowComparison
-from faultledger.store.state import load_engine
-from faultledger.store.timeline import NO_BOUND, AsOf
+from faultledger.store.connection.database import Connection
+from faultledger.store.fold.decisions import shadow_decisions
+from faultledger.store.fold.state import load_engine
+from faultledger.store.history.results import Agreement, FalseAlarm, Miss, ShadowComparison
+from faultledger.store.ledger import log
+from faultledger.store.ledger.timeline import NO_BOUND, AsOf
 
 _NO_FAULT = ("hold", "window", "routine_check")  # rules that have a target out, and claim no fault of it
 

@@ -7,14 +7,14 @@ from faultledger.core.engine import ENGINE_VERSION
 from faultledger.errors import UserError
 from faultledger.model.decisions import DecisionJson
 from faultledger.model.entries import Entry, decode_entry
-from faultledger.store import seals
-from faultledger.store.archives import read_extent
-from faultledger.store.database import Connection
-from faultledger.store.decisions import decisions_from, first_altered_decision, first_gap_in_decisions
-from faultledger.store.log import count_missing_entries, first_altered_entry, read_log
-from faultledger.store.results import PAGE, Extent, Folded, Unreadable
-from faultledger.store.state import snapshot
-from faultledger.store.timeline import NO_BOUND
+from faultledger.store.connection.database import Connection
+from faultledger.store.fold.decisions import decisions_from, first_altered_decision, first_gap_in_decisions
+from faultledger.store.fold.state import snapshot
+from faultledger.store.history.results import PAGE, Extent, Folded, Unreadable
+from faultledger.store.ledger import seals
+from faultledger.store.ledger.archives import read_extent
+from faultledger.store.ledger.log import count_missing_entries, first_altered_entry, read_log
+from faultledger.store.ledger.timeline import NO_BOUND
 
 
 class StoredCluster:

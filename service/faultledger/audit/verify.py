@@ -6,7 +6,7 @@ from msgspec import Struct
 from faultledger.audit.refold import Evidence, Mismatch, Progress, Refold, differing, log_between, watched
 from faultledger.core.engine import ENGINE_VERSION, NewerEngine
 from faultledger.errors import UserError
-from faultledger.store.results import Folded, Unreadable, position_of
+from faultledger.store.history.results import Folded, Unreadable, position_of
 
 
 class Verdict(Struct, kw_only=True):

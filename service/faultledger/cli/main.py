@@ -20,7 +20,7 @@ COMMANDS = {
         "cluster": "service.clusters:app",
     },
     "Report and watch": {
-        "agent": ".node.command:agent",
+        "agent": ".node.agent.command:agent",
         "send": "send:send",
         "run": ".node.runner.command:run",
         "job": "jobs.commands:app",

@@ -22,11 +22,11 @@ from faultledger.client import Client
 from faultledger.client.client import Receipt
 from faultledger.client.errors import ServiceError, Unreachable
 from faultledger.errors import UserError
-from faultledger.formats.entry_ids import StableIds
-from faultledger.formats.files import GrowingFile, is_regular, open_input
-from faultledger.formats.generations import Generation, Generations
+from faultledger.formats.fields.entry_ids import StableIds
 from faultledger.formats.options import Items, Rejection
 from faultledger.formats.reading import read
+from faultledger.formats.sources.files import GrowingFile, is_regular, open_input
+from faultledger.formats.sources.generations import Generation, Generations
 from faultledger.model.entries import encode_entry
 
 BATCH_ENTRIES = 2000

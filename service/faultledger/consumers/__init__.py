@@ -1,1 +1,1 @@
-"""Consumers of decisions: schedulers, commands and webhooks."""
+"""What `apply`, `follow` and `page` share."""

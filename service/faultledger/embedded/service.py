@@ -16,10 +16,10 @@ from faultledger.embedded.programs import Say
 from faultledger.embedded.redis import Redis
 from faultledger.embedded.supervisor import Supervisor
 from faultledger.errors import UserError
-from faultledger.store import tokens
-from faultledger.store.database import connect_or_explain
-from faultledger.store.migrate import migrate
-from faultledger.store.workers import local_workers
+from faultledger.store.admin import tokens
+from faultledger.store.admin.migrate import migrate
+from faultledger.store.connection.database import connect_or_explain
+from faultledger.store.heartbeat.workers import local_workers
 
 _TOKEN_NAME = "local"
 

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 from typing import Any
 
-from faultledger.formats.dates import AmbiguousDate
-from faultledger.formats.json_splitter import documents, is_blank
-from faultledger.formats.mapping import (
+from faultledger.formats.fields.dates import AmbiguousDate
+from faultledger.formats.fields.mapping import (
     FIELDS,
     IGNORED,
     WORDS,
@@ -17,10 +16,11 @@ from faultledger.formats.mapping import (
     map_flag,
     word_advice,
 )
+from faultledger.formats.fields.records import Record, RecordReader, type_of
 from faultledger.formats.options import FormatError, Items, ReadOptions, Rejection
 from faultledger.formats.parsing import EntryError, loads, parse_json
-from faultledger.formats.records import Record, RecordReader, type_of
-from faultledger.formats.text import TOO_LONG, Source
+from faultledger.formats.sources.json_splitter import documents, is_blank
+from faultledger.formats.sources.text import TOO_LONG, Source
 from faultledger.model import values
 from faultledger.model.entries import Entry
 from faultledger.model.times import quoted

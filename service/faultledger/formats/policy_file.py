@@ -11,7 +11,7 @@ import yaml
 from faultledger.core.policy import PolicyError, builtin_defaults, compile_policy
 from faultledger.errors import UserError
 from faultledger.formats.options import FormatError
-from faultledger.formats.text import as_utf8
+from faultledger.formats.sources.text import as_utf8
 
 MAX_BYTES = 4 * 2**20
 MAX_DEPTH = 32

@@ -4,9 +4,9 @@ import re
 from importlib import import_module
 from typing import BinaryIO
 
-from faultledger.formats.json_splitter import without_remarks
 from faultledger.formats.options import FormatError, Items, ReadOptions
-from faultledger.formats.text import Source
+from faultledger.formats.sources.json_splitter import without_remarks
+from faultledger.formats.sources.text import Source
 from faultledger.model.names import nearest
 from faultledger.model.times import quoted
 
@@ -16,9 +16,9 @@ _MODULES = {
     "json": "json_entries",
     "csv": "csv.reader",
     "kernel": "kernel.reader",
-    "alertmanager": "alertmanager",
+    "alertmanager": "monitors.alertmanager",
     "mindcluster": "mindcluster.reader",
-    "nvsentinel": "nvsentinel",
+    "nvsentinel": "monitors.nvsentinel",
 }
 FORMATS = tuple(_MODULES)
 

@@ -15,16 +15,16 @@ from dataclasses import dataclass, field, replace
 
 from faultledger.model.names import device_key
 from faultledger.model.view_types import DeviceView
+from faultledger.node.agent.reports import Entry, Reports, counter_labels
 from faultledger.node.checks import ascend, background_checks, dcgm, default_test, gpu_count, pcie, verify_tests
 from faultledger.node.checks.check import Check, Faulty, Finding, Look, Unsure
-from faultledger.node.host import NVIDIA, Host
-from faultledger.node.inventory import Inventory, gpus_on_bus
-from faultledger.node.npus import npus_on_bus
-from faultledger.node.reports import Entry, Reports, counter_labels
+from faultledger.node.machine.host import NVIDIA, Host
+from faultledger.node.machine.inventory import Inventory, gpus_on_bus
+from faultledger.node.machine.npus import npus_on_bus
+from faultledger.node.repairs.users import gpu_users
+from faultledger.node.repairs.verdict import CheckVerdict, Outcome, describe, serious, verdict_of
 from faultledger.node.settings import AgentSettings
 from faultledger.node.state import CheckMemory, Identity, StateFile
-from faultledger.node.users import gpu_users
-from faultledger.node.verdict import CheckVerdict, Outcome, describe, serious, verdict_of
 
 LOOK_AGAIN_SECONDS = 10
 _MOST_LOOKS = 3  # that any code needs

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from faultledger.core.upgrades import older_version
 from faultledger.errors import UserError
-from faultledger.formats.files import open_input
 from faultledger.formats.options import Items, ReadOptions, Rejection
 from faultledger.formats.reading import read
+from faultledger.formats.sources.files import open_input
 from faultledger.model.entries import Checkpoint, EngineVersion, Entry, PolicyChange
 from faultledger.model.times import quoted, to_micros
 from faultledger.offline.repeated_ids import IdCensus, Repeats

@@ -9,7 +9,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from faultledger.formats.entry_ids import digest
+from faultledger.formats.fields.entry_ids import digest
 from faultledger.model.entries import Entry
 
 MAX_REMEMBERED = 100_000

@@ -13,10 +13,11 @@ from faultledger.core.engine import ENGINE_VERSION, Engine, NewerEngine
 from faultledger.core.policy import PolicyError
 from faultledger.errors import UserError
 from faultledger.model.entries import Report, decode_entry
-from faultledger.store import folds, seals
-from faultledger.store.database import Connection, describe
-from faultledger.store.log import LogRow, read_log
-from faultledger.store.state import FoldPoint, Loaded, load_engine
+from faultledger.store.connection.database import Connection, describe
+from faultledger.store.fold import folds
+from faultledger.store.fold.state import FoldPoint, Loaded, load_engine
+from faultledger.store.ledger import seals
+from faultledger.store.ledger.log import LogRow, read_log
 
 SLICE_ENTRIES = 5000
 SLICE_SECONDS = 0.25

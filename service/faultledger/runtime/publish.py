@@ -1,8 +1,8 @@
 """Copies stored decisions to their streams. A stream's last entry says where to go on, so Redis may lose anything."""
 
-from faultledger.store import decisions, folds
-from faultledger.store.database import Connection
-from faultledger.store.streams import STREAM_LENGTH, Streams, Tail, stream_key
+from faultledger.store.connection.database import Connection
+from faultledger.store.fold import decisions, folds
+from faultledger.store.fold.streams import STREAM_LENGTH, Streams, Tail, stream_key
 
 _BATCH = 2000
 _BATCHES = 5  # in one call, so that a refill takes turns with other work

@@ -4,11 +4,11 @@ import redis
 
 from faultledger.errors import UserError
 from faultledger.model.entries import Resync, Skip
-from faultledger.store import folds
-from faultledger.store.clusters import ImportedCluster, UnknownCluster
-from faultledger.store.database import connect, describe
-from faultledger.store.log import append_entries, log_skip, type_at
-from faultledger.store.streams import Streams, connect_redis
+from faultledger.store.admin.clusters import ImportedCluster, UnknownCluster
+from faultledger.store.connection.database import connect, describe
+from faultledger.store.fold import folds
+from faultledger.store.fold.streams import Streams, connect_redis
+from faultledger.store.ledger.log import append_entries, log_skip, type_at
 
 # Decisions that a restore lost may have been read over REST and never published, so the stream is no upper bound.
 RESYNC_MARGIN = 1_000_000

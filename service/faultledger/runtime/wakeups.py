@@ -9,9 +9,9 @@ import redis
 import structlog
 from celery import Celery
 
-from faultledger.store.database import describe
-from faultledger.store.redis_master import master_of
-from faultledger.store.streams import connect_redis
+from faultledger.store.connection.database import describe
+from faultledger.store.connection.redis_master import master_of
+from faultledger.store.fold.streams import connect_redis
 
 FOLD_TASK = "faultledger.fold"
 FOLD_QUEUE = "folds"

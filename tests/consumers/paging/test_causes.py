@@ -6,9 +6,9 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from faultledger.consumers.paging import concerns, survey, upgrade
-from faultledger.consumers.paging.bursts import Terms, next_message
-from faultledger.consumers.paging.memory import KINDS, Memory
+from faultledger.notify.paging import concerns, survey, upgrade
+from faultledger.notify.paging.bursts import Terms, next_message
+from faultledger.notify.paging.memory import KINDS, Memory
 
 NODES = [f"n{number:03}" for number in range(200)]
 SILENT = ["node-silent"]

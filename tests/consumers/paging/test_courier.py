@@ -8,9 +8,9 @@ import msgspec
 import pytest
 from apprise.plugins import slack
 
-from faultledger.consumers.paging.courier import Courier
-from faultledger.consumers.paging.memory import Alert, Memory, Message
-from faultledger.consumers.paging.targets import open_targets
+from faultledger.notify.paging.courier import Courier
+from faultledger.notify.paging.memory import Alert, Memory, Message
+from faultledger.notify.paging.targets import open_targets
 from tests.consumers.paging.receivers import MailServer, Receiver
 from tests.support.waiting import eventually
 
@@ -66,7 +66,7 @@ class Filter(Receiver):
 
 
 def test_a_message_that_is_always_refused_holds_up_only_its_own_resolve(monkeypatch):
-    monkeypatch.setattr("faultledger.consumers.paging.courier._PASS_SECONDS", 0)
+    monkeypatch.setattr("faultledger.notify.paging.courier._PASS_SECONDS", 0)
     first, resolve, _ = outbox = messages("first", "resolved", "other")
     first.opens = Alert(id=1, cluster="prod", kind="incident", since=0, title="first", body="", link="")
     resolve.closes = [first.opens]

@@ -24,12 +24,12 @@ from apprise.plugins import (
     squadcast,
 )
 
-from faultledger.consumers.paging import targets
-from faultledger.consumers.paging.bursts import Terms, next_message
-from faultledger.consumers.paging.concerns import end, hold
-from faultledger.consumers.paging.courier import attempt
-from faultledger.consumers.paging.memory import KINDS, Facts, Memory
-from faultledger.consumers.paging.targets import open_targets
+from faultledger.notify.paging import targets
+from faultledger.notify.paging.bursts import Terms, next_message
+from faultledger.notify.paging.concerns import end, hold
+from faultledger.notify.paging.courier import attempt
+from faultledger.notify.paging.memory import KINDS, Facts, Memory
+from faultledger.notify.paging.targets import open_targets
 from tests.consumers.paging.receivers import MailServer, Receiver
 from tests.support import Part
 from tests.support.ports import free_port

@@ -2,8 +2,8 @@
 
 import pytest
 
-from faultledger.consumers.paging.urls import urls_in
 from faultledger.errors import UserError
+from faultledger.notify.paging.urls import urls_in
 from tests.consumers.paging.receivers import Receiver
 from tests.support.programs import run_cli
 

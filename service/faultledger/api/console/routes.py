@@ -6,8 +6,8 @@ from pathlib import PurePath
 from litestar import Response, get
 from litestar.response import Redirect
 
-from faultledger.api.access import PUBLIC
-from faultledger.api.problems import Problem
+from faultledger.api.auth.access import PUBLIC
+from faultledger.api.contract.problems import Problem
 
 _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _POLICY = (

@@ -2,11 +2,11 @@
 
 from litestar import get, post
 
-from faultledger.api.access import ANY_TOKEN, HEARTBEAT
-from faultledger.api.admission import secret_in
-from faultledger.api.parameters import CLUSTER, AnyRequest, ClusterName, Name, ServiceArg, raw_headers
-from faultledger.api.problems import Problem
-from faultledger.api.scope import require_own_node
+from faultledger.api.auth.access import ANY_TOKEN, HEARTBEAT
+from faultledger.api.auth.admission import secret_in
+from faultledger.api.auth.scope import require_own_node
+from faultledger.api.contract.parameters import CLUSTER, AnyRequest, ClusterName, Name, ServiceArg, raw_headers
+from faultledger.api.contract.problems import Problem
 from faultledger.api.service import Service
 from faultledger.core import views
 from faultledger.model import values

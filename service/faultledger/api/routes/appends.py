@@ -8,24 +8,24 @@ import msgspec
 from litestar import post
 from litestar.params import PathParameter, QueryParameter
 
-from faultledger.api import scope
-from faultledger.api.access import APPEND
-from faultledger.api.batch import Batch
-from faultledger.api.body import too_many, unpack
-from faultledger.api.intake import Receipt
-from faultledger.api.limits import MAX_BATCH, MAX_BODY, MAX_STORED, MIB
-from faultledger.api.parameters import CLUSTER, AnyRequest, Caller, ClusterName, ServiceArg, Wait, raw_headers
-from faultledger.api.problems import DATABASE_AWAY, Problem
-from faultledger.api.request_schemas import ANY_FILE, ENTRIES, REPORTS
+from faultledger.api.auth import scope
+from faultledger.api.auth.access import APPEND
+from faultledger.api.contract.limits import MAX_BATCH, MAX_BODY, MAX_STORED, MIB
+from faultledger.api.contract.parameters import CLUSTER, AnyRequest, Caller, ClusterName, ServiceArg, Wait, raw_headers
+from faultledger.api.contract.problems import DATABASE_AWAY, Problem
+from faultledger.api.contract.request_schemas import ANY_FILE, ENTRIES, REPORTS
+from faultledger.api.ingest.batch import Batch
+from faultledger.api.ingest.body import too_many, unpack
+from faultledger.api.ingest.intake import Receipt
 from faultledger.api.service import Service
 from faultledger.formats.options import FormatError, Rejection, read_options
 from faultledger.formats.reading import FORMATS, read
 from faultledger.model.entries import encode_entry
 from faultledger.model.names import nearest
 from faultledger.model.times import quoted
-from faultledger.store.decisions import decisions_caused
-from faultledger.store.folds import folded_position
-from faultledger.store.tokens import Token
+from faultledger.store.admin.tokens import Token
+from faultledger.store.fold.decisions import decisions_caused
+from faultledger.store.fold.folds import folded_position
 
 TAGS = ["Append"]
 _FLAG = re.compile(

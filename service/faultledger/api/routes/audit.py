@@ -14,8 +14,8 @@ from litestar.params import PathParameter, QueryParameter
 from msgspec import Struct
 
 from faultledger.api import backtests
-from faultledger.api.access import READ, READ_JOB
-from faultledger.api.parameters import (
+from faultledger.api.auth.access import READ, READ_JOB
+from faultledger.api.contract.parameters import (
     CLUSTER,
     LARGEST,
     AnyRequest,
@@ -25,7 +25,7 @@ from faultledger.api.parameters import (
     ServiceArg,
     read_object,
 )
-from faultledger.api.problems import Problem
+from faultledger.api.contract.problems import Problem
 from faultledger.api.service import Service
 from faultledger.audit import explain
 from faultledger.audit.shadow_comparison import compare_with_people
@@ -34,12 +34,12 @@ from faultledger.core import views
 from faultledger.model.times import parse_duration, parse_time
 from faultledger.offline.backtest.candidates import Variant
 from faultledger.offline.backtest.results import BacktestStatus
-from faultledger.store import reports
-from faultledger.store.clusters import log_bounds
-from faultledger.store.database import Connection, connect
-from faultledger.store.incidents import find_incident, newest_incidents
-from faultledger.store.job_history import ended_jobs, jobs_named
-from faultledger.store.results import (
+from faultledger.store.admin.clusters import log_bounds
+from faultledger.store.connection.database import Connection, connect
+from faultledger.store.history import reports
+from faultledger.store.history.incidents import find_incident, newest_incidents
+from faultledger.store.history.job_history import ended_jobs, jobs_named
+from faultledger.store.history.results import (
     MAX_EVENTS,
     DecisionExplanation,
     Extent,

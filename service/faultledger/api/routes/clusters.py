@@ -8,11 +8,11 @@ from litestar import Response, get, post, put
 from litestar.openapi import ResponseSpec
 from msgspec import Meta, Struct
 
-from faultledger.api.access import ADMIN, READ, reaches
-from faultledger.api.parameters import CLUSTER, AnyRequest, Caller, ClusterName, ServiceArg, read_object
+from faultledger.api.auth.access import ADMIN, READ, reaches
+from faultledger.api.contract.parameters import CLUSTER, AnyRequest, Caller, ClusterName, ServiceArg, read_object
 from faultledger.runtime import rescue
-from faultledger.store import clusters
-from faultledger.store.clusters import create_cluster_async
+from faultledger.store.admin import clusters
+from faultledger.store.admin.clusters import create_cluster_async
 
 TAGS = ["Clusters"]
 LARGEST_SEQ = 2**52

@@ -5,9 +5,9 @@ from typing import get_args
 from litestar import post
 from msgspec import Struct
 
-from faultledger.api.access import READ, SCHEDULE, binding, require_access
-from faultledger.api.parameters import CLUSTER, Caller, ClusterName, Name, ServiceArg
-from faultledger.api.problems import Problem
+from faultledger.api.auth.access import READ, SCHEDULE, binding, require_access
+from faultledger.api.contract.parameters import CLUSTER, Caller, ClusterName, Name, ServiceArg
+from faultledger.api.contract.problems import Problem
 from faultledger.model.entries import ComponentKind
 from faultledger.model.times import quoted
 

@@ -6,11 +6,11 @@ from typing import Literal
 from litestar import get
 from msgspec import Struct
 
-from faultledger.api.access import PUBLIC
-from faultledger.api.parameters import ServiceArg
-from faultledger.api.problems import Problem
-from faultledger.store.health import write_problem
-from faultledger.store.migrate import head_revision, schema_revision
+from faultledger.api.auth.access import PUBLIC
+from faultledger.api.contract.parameters import ServiceArg
+from faultledger.api.contract.problems import Problem
+from faultledger.store.admin.migrate import head_revision, schema_revision
+from faultledger.store.connection.health import write_problem
 
 TAGS = ["Monitoring"]
 

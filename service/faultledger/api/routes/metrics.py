@@ -6,16 +6,16 @@ from litestar import get
 from prometheus_client import Metric, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 
-from faultledger.api.access import READ, reaches
+from faultledger.api.auth.access import READ, reaches
+from faultledger.api.contract.parameters import Caller, ServiceArg
 from faultledger.api.counters import collect_counters
-from faultledger.api.parameters import Caller, ServiceArg
-from faultledger.api.status import ClusterStatus, whole_status
+from faultledger.api.reads.status import ClusterStatus, whole_status
 from faultledger.model.levels import STANDINGS
-from faultledger.store.clusters import Status, read_statuses
-from faultledger.store.decisions import oldest_unpublished
-from faultledger.store.heartbeats import refused_agents
-from faultledger.store.log import oldest_unfolded
-from faultledger.store.workers import heartbeat_ages
+from faultledger.store.admin.clusters import Status, read_statuses
+from faultledger.store.fold.decisions import oldest_unpublished
+from faultledger.store.heartbeat.heartbeats import refused_agents
+from faultledger.store.heartbeat.workers import heartbeat_ages
+from faultledger.store.ledger.log import oldest_unfolded
 
 Ages = dict[str, float]
 

@@ -4,9 +4,9 @@ from datetime import UTC, datetime
 
 from litestar import get, post
 
-from faultledger.api.access import READ
+from faultledger.api.auth.access import READ
+from faultledger.api.contract.parameters import CLUSTER, AnyRequest, Caller, ClusterName, ServiceArg, read_object
 from faultledger.api.order_preview import OrderDraft, OrderPreview, preview
-from faultledger.api.parameters import CLUSTER, AnyRequest, Caller, ClusterName, ServiceArg, read_object
 from faultledger.api.routes.state import TAGS, Listing, listing
 from faultledger.core import attention
 from faultledger.model.view_types import AttentionView, HiddenFault

@@ -6,13 +6,15 @@ from litestar import get
 from litestar.params import QueryParameter
 from msgspec import Struct, json
 
-from faultledger.api.access import READ, READ_JOB
-from faultledger.api.limits import MAX_PAGE
-from faultledger.api.parameters import CLUSTER, After, Caller, ClusterName, Limit, ServiceArg, Wait
-from faultledger.api.problems import Problem
+from faultledger.api.auth.access import READ, READ_JOB
+from faultledger.api.auth.scope import is_own_name
+from faultledger.api.contract.limits import MAX_PAGE
+from faultledger.api.contract.parameters import CLUSTER, After, Caller, ClusterName, Limit, ServiceArg, Wait
+from faultledger.api.contract.problems import Problem
 from faultledger.api.routes.appends import as_stored
-from faultledger.api.scope import is_own_name
-from faultledger.store import clusters, decisions, log
+from faultledger.store.admin import clusters
+from faultledger.store.fold import decisions
+from faultledger.store.ledger import log
 
 TAGS = ["Follow"]
 DEFAULT_PAGE = 1000

@@ -8,14 +8,14 @@ from litestar import get, post, put
 from litestar.params import QueryParameter
 from msgspec import Struct
 
-from faultledger.api import shadow_mode
-from faultledger.api.access import ADMIN, READ
-from faultledger.api.batch import Batch
-from faultledger.api.body import unpack
-from faultledger.api.intake import Receipt
-from faultledger.api.parameters import CLUSTER, AnyRequest, Caller, ClusterName, ServiceArg, Wait, raw_headers
-from faultledger.api.problems import Problem
-from faultledger.api.request_schemas import POLICY
+from faultledger.api.auth.access import ADMIN, READ
+from faultledger.api.contract.parameters import CLUSTER, AnyRequest, Caller, ClusterName, ServiceArg, Wait, raw_headers
+from faultledger.api.contract.problems import Problem
+from faultledger.api.contract.request_schemas import POLICY
+from faultledger.api.ingest import shadow_mode
+from faultledger.api.ingest.batch import Batch
+from faultledger.api.ingest.body import unpack
+from faultledger.api.ingest.intake import Receipt
 from faultledger.api.routes.appends import with_decisions
 from faultledger.api.service import Service
 from faultledger.core import views
@@ -25,9 +25,9 @@ from faultledger.model.decisions import DecisionJson, as_json
 from faultledger.model.entries import PolicyChange
 from faultledger.model.policy_changes import dropped_keys
 from faultledger.model.view_types import PolicyView
-from faultledger.store.database import Connection
-from faultledger.store.policies import last_policy
-from faultledger.store.state import load_engine
+from faultledger.store.connection.database import Connection
+from faultledger.store.fold.state import load_engine
+from faultledger.store.ledger.policies import last_policy
 
 TAGS = ["Policy"]
 

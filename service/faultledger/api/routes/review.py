@@ -6,14 +6,14 @@ from typing import Annotated
 from litestar import get
 from litestar.params import QueryParameter
 
-from faultledger.api.access import READ
-from faultledger.api.parameters import CLUSTER, LARGEST, ClusterName, Name, ServiceArg
-from faultledger.api.problems import Problem
+from faultledger.api.auth.access import READ
+from faultledger.api.contract.parameters import CLUSTER, LARGEST, ClusterName, Name, ServiceArg
+from faultledger.api.contract.problems import Problem
 from faultledger.api.routes.audit import TAGS, scans
 from faultledger.audit.evidence import node_evidence
 from faultledger.audit.review import BadPeriod, review
 from faultledger.model.times import parse_time_or_ago
-from faultledger.store.review_types import MAX_GPUS_PER_NODE, Evidence, Review
+from faultledger.store.history.review_types import MAX_GPUS_PER_NODE, Evidence, Review
 
 Bound = Annotated[str | None, QueryParameter(description="A time, or a duration before now such as `7d`.")]
 GpusPerNode = Annotated[

@@ -6,9 +6,9 @@ from typing import Annotated, cast
 from litestar import MediaType, Response, get
 from litestar.params import QueryParameter
 
-from faultledger.api.access import READ_JOB
-from faultledger.api.limits import MAX_WAIT
-from faultledger.api.parameters import CLUSTER, Caller, ClusterName, Name, ServiceArg, Wait
+from faultledger.api.auth.access import READ_JOB
+from faultledger.api.contract.limits import MAX_WAIT
+from faultledger.api.contract.parameters import CLUSTER, Caller, ClusterName, Name, ServiceArg, Wait
 from faultledger.model.view_types import PlacementView
 
 Version = Annotated[str | None, QueryParameter(max_length=64, description="The `version` of the answer before.")]

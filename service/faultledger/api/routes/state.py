@@ -8,11 +8,11 @@ from litestar import get, post
 from litestar.params import QueryParameter
 from msgspec import Meta, Raw, Struct, json
 
-from faultledger.api.access import READ, READ_JOB, READ_NODE
-from faultledger.api.parameters import CLUSTER, AnyRequest, Caller, ClusterName, Name, ServiceArg, read_object
-from faultledger.api.problems import Problem
+from faultledger.api.auth.access import READ, READ_JOB, READ_NODE
+from faultledger.api.contract.parameters import CLUSTER, AnyRequest, Caller, ClusterName, Name, ServiceArg, read_object
+from faultledger.api.contract.problems import Problem
+from faultledger.api.reads.status import ClusterStatus, whole_status
 from faultledger.api.service import Service
-from faultledger.api.status import ClusterStatus, whole_status
 from faultledger.core import views
 from faultledger.core.state import State
 from faultledger.model.entries import MAX_DEVICES
@@ -32,8 +32,8 @@ from faultledger.model.view_types import (
     SilenceView,
     WindowView,
 )
-from faultledger.store.clusters import read_status
-from faultledger.store.heartbeats import refused_agents
+from faultledger.store.admin.clusters import read_status
+from faultledger.store.heartbeat.heartbeats import refused_agents
 
 T = TypeVar("T")
 TAGS = ["State"]

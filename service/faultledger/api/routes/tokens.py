@@ -6,12 +6,12 @@ import structlog
 from litestar import delete, get, post
 from msgspec import Meta, Struct, structs
 
-from faultledger.api.access import ADMIN, ANY_TOKEN, reaches, require_cluster
-from faultledger.api.parameters import AnyRequest, Caller, Name, ServiceArg, read_object
-from faultledger.api.problems import Problem
-from faultledger.store import tokens
-from faultledger.store.database import Connection
-from faultledger.store.tokens import Token
+from faultledger.api.auth.access import ADMIN, ANY_TOKEN, reaches, require_cluster
+from faultledger.api.contract.parameters import AnyRequest, Caller, Name, ServiceArg, read_object
+from faultledger.api.contract.problems import Problem
+from faultledger.store.admin import tokens
+from faultledger.store.admin.tokens import Token
+from faultledger.store.connection.database import Connection
 
 TAGS = ["Tokens"]
 

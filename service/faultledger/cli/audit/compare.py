@@ -10,7 +10,7 @@ from faultledger.cli.common import ClusterOption, JsonOption, print_json, print_
 from faultledger.cli.long_work import since_option
 from faultledger.client import Client
 from faultledger.errors import UserError
-from faultledger.store.results import ShadowComparison
+from faultledger.store.history.results import ShadowComparison
 
 
 def compare(

@@ -8,10 +8,11 @@ from faultledger.audit.evidence import node_evidence
 from faultledger.audit.review import review
 from faultledger.audit.stored_cluster import StoredCluster
 from faultledger.core import views
-from faultledger.store import clusters, reports
-from faultledger.store.results import DecisionExplanation, NodeExplanation, Rows, Summary, TableName
-from faultledger.store.review_types import Evidence, Review
-from faultledger.store.state import load_engine
+from faultledger.store.admin import clusters
+from faultledger.store.fold.state import load_engine
+from faultledger.store.history import reports
+from faultledger.store.history.results import DecisionExplanation, NodeExplanation, Rows, Summary, TableName
+from faultledger.store.history.review_types import Evidence, Review
 
 
 class Database(StoredCluster):

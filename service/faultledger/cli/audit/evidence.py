@@ -12,7 +12,7 @@ from faultledger.cli.audit.sources import open_source
 from faultledger.cli.common import ClusterOption, clean, say, show, show_seconds
 from faultledger.cli.long_work import output_file, since_option
 from faultledger.errors import UserError
-from faultledger.store.review_types import Deed, Evidence, ExplainedOutage, Part, PastFault, PastRepair
+from faultledger.store.history.review_types import Deed, Evidence, ExplainedOutage, Part, PastFault, PastRepair
 
 _STEPS = {"verify": "check", "escalate": "call for a person", "overdue": "overdue"}
 _COUNTER = "counter."  # the start of such a label's name

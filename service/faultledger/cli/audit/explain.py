@@ -12,7 +12,13 @@ from faultledger.cli.common import ClusterOption, JsonOption, print_json, print_
 from faultledger.cli.long_work import time_option
 from faultledger.errors import UserError
 from faultledger.model.times import parse_time, span, spell_span
-from faultledger.store.results import MAX_EVENTS, DecisionExplanation, ExplainedFault, NodeExplanation, TimelineEvent
+from faultledger.store.history.results import (
+    MAX_EVENTS,
+    DecisionExplanation,
+    ExplainedFault,
+    NodeExplanation,
+    TimelineEvent,
+)
 
 _SHOWN_ELSEWHERE = ("position", "at", "type")
 _LONGEST_ENTRY = 300

@@ -34,7 +34,7 @@ def import_history(
 ) -> None:
     """Load history into a new cluster, on its own clock, for SQL audits. Nothing is published."""
     from faultledger.audit import import_history as importing
-    from faultledger.store.clusters import check_cluster_is_new
+    from faultledger.store.admin.clusters import check_cluster_is_new
 
     options = flags.options()
     stop = None if until is None else to_micros(time_option("--until", until))

@@ -15,8 +15,8 @@ from faultledger.cli.audit.sources import open_source
 from faultledger.cli.common import ClusterOption, JsonOption, clean, print_fields, print_json, print_table, show
 from faultledger.cli.long_work import output_file, since_option
 from faultledger.errors import UserError
-from faultledger.store.results import Rows, Summary, TableName
-from faultledger.store.review_types import MAX_GPUS_PER_NODE, Grouping, Review
+from faultledger.store.history.results import Rows, Summary, TableName
+from faultledger.store.history.review_types import MAX_GPUS_PER_NODE, Grouping, Review
 
 TOP = 10
 _TITLES: dict[TableName, str] = {"nodes": "Nodes with the most hardware faults", "codes": "Most frequent codes"}

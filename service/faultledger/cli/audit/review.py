@@ -6,8 +6,8 @@ import msgspec
 
 from faultledger.cli.appending import counted
 from faultledger.cli.common import print_fields, print_table, show, show_seconds, warn
-from faultledger.store.results import Rows
-from faultledger.store.review_types import Grouping, Line, Review
+from faultledger.store.history.results import Rows
+from faultledger.store.history.review_types import Grouping, Line, Review
 
 _TITLES: dict[Grouping, str] = {"cause": "By cause", "node": "The worst nodes", "job": "By job", "owner": "By owner"}
 

@@ -18,7 +18,7 @@ from faultledger.model.decisions import DecisionJson
 from faultledger.model.entries import decode_entry
 from faultledger.model.times import to_micros
 from faultledger.settings import load_settings
-from faultledger.store.results import (
+from faultledger.store.history.results import (
     PAGE,
     DecisionExplanation,
     Extent,
@@ -29,7 +29,7 @@ from faultledger.store.results import (
     TableName,
     Unreadable,
 )
-from faultledger.store.review_types import Evidence, Review
+from faultledger.store.history.review_types import Evidence, Review
 
 if TYPE_CHECKING:
     from faultledger.cli.audit.database_source import Database
@@ -122,7 +122,7 @@ def open_database(cluster: str) -> Iterator["Database"]:
     import psycopg
 
     from faultledger.cli.audit.database_source import Database
-    from faultledger.store.database import connect_or_explain, describe
+    from faultledger.store.connection.database import connect_or_explain, describe
 
     url = load_settings(need_redis=False).database_url if os.environ.get("FAULTLEDGER_DATABASE_URL") else None
     url = url or _local_database_url()

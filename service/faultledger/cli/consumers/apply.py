@@ -14,12 +14,12 @@ from faultledger.errors import UserError
 
 if TYPE_CHECKING:
     from faultledger.client import Client
-    from faultledger.consumers.clocks import Clocks
-    from faultledger.consumers.executor import Executor
-    from faultledger.consumers.inventory.changes import Source
-    from faultledger.consumers.outbox import Outbox
-    from faultledger.consumers.scheduler import Scheduler
-    from faultledger.consumers.slurm_requeues import Requeues
+    from faultledger.schedulers.apply.clocks import Clocks
+    from faultledger.schedulers.apply.outbox import Outbox
+    from faultledger.schedulers.executor import Executor
+    from faultledger.schedulers.inventory.changes import Source
+    from faultledger.schedulers.scheduler import Scheduler
+    from faultledger.schedulers.slurm.requeues import Requeues
 
 app = typer.Typer(no_args_is_help=True, help="Take faulty nodes out of a scheduler, and put them back.")
 
@@ -71,11 +71,11 @@ def slurm(
     as_json: JsonOption = False,
 ) -> None:
     """Drain and undrain nodes with scontrol, as root or a Slurm administrator."""
-    from faultledger.consumers.inventory.slurm import read_machines
-    from faultledger.consumers.slurm import Slurm
-    from faultledger.consumers.slurm_reboots import SlurmReboots
-    from faultledger.consumers.slurm_requeues import JobUpdate, Requeues
-    from faultledger.consumers.slurm_wakes import SlurmWakes
+    from faultledger.schedulers.slurm.inventory import read_machines
+    from faultledger.schedulers.slurm.reboots import SlurmReboots
+    from faultledger.schedulers.slurm.requeues import JobUpdate, Requeues
+    from faultledger.schedulers.slurm.scheduler import Slurm
+    from faultledger.schedulers.slurm.wakes import SlurmWakes
 
     scheduler = Slurm(cluster)
     reboots = partial(
@@ -133,10 +133,10 @@ def kubernetes(
     as_json: JsonOption = False,
 ) -> None:
     """Cordon and uncordon nodes."""
-    from faultledger.consumers.evictions import Evictions
-    from faultledger.consumers.inventory.kubernetes import read_machines
-    from faultledger.consumers.kubeconfig import load_kubeconfig
-    from faultledger.consumers.kubernetes import Kubernetes
+    from faultledger.schedulers.kubernetes.evictions import Evictions
+    from faultledger.schedulers.kubernetes.inventory import read_machines
+    from faultledger.schedulers.kubernetes.kubeconfig import load_kubeconfig
+    from faultledger.schedulers.kubernetes.scheduler import Kubernetes
 
     scheduler = Kubernetes(cluster, load_kubeconfig(kubeconfig, context), taint=taint, warn=warn)
     source = partial(read_machines, scheduler, _domains(domain), label or [])
@@ -195,14 +195,14 @@ def _apply(
     interval: str,
     as_json: bool,
 ) -> None:
-    from faultledger.consumers.applier import Applier
-    from faultledger.consumers.clocks import Clocks, service_time
-    from faultledger.consumers.inventory.keeper import Keeper
-    from faultledger.consumers.outbox import Outbox
     from faultledger.consumers.presence import Presence
-    from faultledger.consumers.scheduler import NodeUpdate
     from faultledger.consumers.stopping import Stopping
-    from faultledger.consumers.watchdog import Watchdog
+    from faultledger.schedulers.apply.applier import Applier
+    from faultledger.schedulers.apply.clocks import Clocks, service_time
+    from faultledger.schedulers.apply.outbox import Outbox
+    from faultledger.schedulers.apply.watchdog import Watchdog
+    from faultledger.schedulers.inventory.keeper import Keeper
+    from faultledger.schedulers.scheduler import NodeUpdate
 
     def show(outcome: NodeUpdate) -> None:
         if as_json:

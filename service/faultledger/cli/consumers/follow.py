@@ -63,9 +63,9 @@ def follow(
     as_json: JsonOption = False,
 ) -> None:
     """Print decisions as they come, or hand each to a command or a webhook, which gets no withdrawn order."""
-    from faultledger.consumers.cursor import Cursor, default_cursor_file
-    from faultledger.consumers.follower import Follower, until_answered
     from faultledger.consumers.stopping import Stopping
+    from faultledger.notify.cursor import Cursor, default_cursor_file
+    from faultledger.notify.follower import Follower, until_answered
 
     actions = _actions(action or [])
     sink = _sink(command, webhook, header or [], timeout)
@@ -133,7 +133,7 @@ def _actions(given: list[str]) -> set[str]:
 def _sink(
     command: str | None, webhook: str | None, headers: list[str], timeout: str | None
 ) -> Callable[[DecisionJson], None] | None:
-    from faultledger.consumers.sinks import Command, Webhook
+    from faultledger.notify.sinks import Command, Webhook
 
     if command is not None and webhook is not None:
         raise UserError("give --exec or --webhook, not both: run one follower for each")

@@ -10,13 +10,13 @@ import typer
 
 from faultledger.cli.common import ClusterOption, say, warn
 from faultledger.cli.consumers.follow import seconds
-from faultledger.consumers.paging.memory import KINDS, Alert, Kind, Message
 from faultledger.data_folder import default_state_dir
 from faultledger.errors import UserError
 from faultledger.model.names import nearest
+from faultledger.notify.paging.memory import KINDS, Alert, Kind, Message
 
 if TYPE_CHECKING:
-    from faultledger.consumers.paging.targets import Target
+    from faultledger.notify.paging.targets import Target
 
 _LARGEST_FILE = 2**20
 
@@ -56,12 +56,12 @@ def page(
 ) -> None:
     """Tell people of incidents, nodes that need them, the guard, failed jobs and the service's problems."""
     from faultledger.client.client import Client, segment
-    from faultledger.consumers.paging.bursts import Terms
-    from faultledger.consumers.paging.dead_man import DeadMansSwitch
-    from faultledger.consumers.paging.pager import Pager
-    from faultledger.consumers.paging.targets import open_targets
     from faultledger.consumers.presence import Presence
     from faultledger.consumers.stopping import Stopping
+    from faultledger.notify.paging.bursts import Terms
+    from faultledger.notify.paging.dead_man import DeadMansSwitch
+    from faultledger.notify.paging.pager import Pager
+    from faultledger.notify.paging.targets import open_targets
 
     kinds = _kinds(about)
     waits = seconds("--burst", burst), seconds("--max-wait", max_wait), seconds("--patience", patience)
@@ -89,8 +89,8 @@ def _kinds(given: list[str] | None) -> list[Kind]:
 
 
 def _urls(given: list[str], path: Path | None) -> list[str]:
-    from faultledger.consumers.paging.urls import urls_in
-    from faultledger.formats.text import as_utf8
+    from faultledger.formats.sources.text import as_utf8
+    from faultledger.notify.paging.urls import urls_in
 
     urls = [url for text in given for url in urls_in(text, "--to")]
     if path:
@@ -126,8 +126,8 @@ def _console(address: str) -> str:
 
 
 def _try_out(targets: "list[Target]", cluster: str, pause: float) -> bool:
-    from faultledger.consumers.paging.courier import attempt
-    from faultledger.consumers.paging.recipients import Delivery
+    from faultledger.notify.paging.courier import attempt
+    from faultledger.notify.paging.recipients import Delivery
 
     now, title, body = time.time(), f"{cluster}: A test of faultledger's paging", "Nothing is wrong."
     number = int(now * 1000)

@@ -5,7 +5,7 @@ from itertools import islice
 
 from faultledger.cli.common import show, warn
 from faultledger.client import Client, ServiceError
-from faultledger.formats.hostlist import expand
+from faultledger.formats.fields.hostlist import expand
 from faultledger.model.names import name_key
 from faultledger.model.values import MAX_NAME_BYTES
 

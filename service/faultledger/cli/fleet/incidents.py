@@ -12,10 +12,10 @@ from faultledger.cli.fleet.orders import new_order
 from faultledger.cli.fleet.status import open_incidents, print_incidents
 from faultledger.client import Client
 from faultledger.errors import UserError
-from faultledger.formats.hostlist import compress
+from faultledger.formats.fields.hostlist import compress
 from faultledger.model.names import NODE_SILENT
 from faultledger.model.view_types import IncidentView
-from faultledger.store.results import PastIncident
+from faultledger.store.history.results import PastIncident
 
 
 def incidents(

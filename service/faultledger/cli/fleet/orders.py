@@ -14,7 +14,7 @@ from faultledger.cli.fleet.replaced_holds import warn_of_replaced
 from faultledger.cli.fleet.status import current_holds, current_silences, print_holds
 from faultledger.client import Client, Receipt, ServiceError
 from faultledger.errors import UserError
-from faultledger.formats.hostlist import expand_devices, require_few_targets
+from faultledger.formats.fields.hostlist import expand_devices, require_few_targets
 from faultledger.model.names import name_key, nearest
 from faultledger.model.times import LATEST, parse_duration, parse_time
 from faultledger.model.view_types import HoldView, SilenceView

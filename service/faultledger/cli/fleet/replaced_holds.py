@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from faultledger.cli.appending import counted
 from faultledger.cli.common import clean, show, target, warn
 from faultledger.cli.fleet.hosts import LIST_SYNTAX
-from faultledger.formats.hostlist import compress
+from faultledger.formats.fields.hostlist import compress
 from faultledger.model.view_types import HoldView
 
 _MOST_SHOWN = 8

@@ -30,7 +30,7 @@ from faultledger.cli.common import (
 from faultledger.cli.jobs import slurm_hooks
 from faultledger.cli.jobs.options import ForOption, RescheduleOption, StrategiesOption, SubHealthOption, settings
 from faultledger.errors import UserError
-from faultledger.formats.hostlist import expand
+from faultledger.formats.fields.hostlist import expand
 from faultledger.formats.mindcluster import rank_table
 from faultledger.formats.mindcluster.job_labels import job_settings
 from faultledger.formats.policy_file import load_document, read_file

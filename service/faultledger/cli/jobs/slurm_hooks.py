@@ -15,8 +15,8 @@ from faultledger.cli.appending import submit
 from faultledger.cli.common import ClusterOption, connect, warn
 from faultledger.cli.jobs.options import ForOption, RescheduleOption, StrategiesOption, SubHealthOption, settings
 from faultledger.errors import UserError
-from faultledger.formats.hostlist import expand
-from faultledger.formats.slurm_owner import owner_from
+from faultledger.formats.fields.hostlist import expand
+from faultledger.formats.fields.slurm_owner import owner_from
 
 TimeoutOption = Annotated[float, typer.Option(min=0.1, max=300, help="Give up after this many seconds.")]
 RequeueOption = Annotated[
@@ -59,7 +59,7 @@ def prolog(
     """Register the Slurm job that is starting, as slurm-ID on whole nodes. For PrologSlurmctld. Always exits 0."""
 
     def entry() -> dict[str, Any]:
-        from faultledger.consumers.slurm_jobs import is_cpu_only
+        from faultledger.schedulers.slurm.jobs import is_cpu_only
 
         pods = [{"node": node} for node in expand(_variable("SLURM_JOB_NODELIST"))]
         opts_in = requeue or _OPT_IN.search(os.environ.get("SLURM_JOB_COMMENT", ""))

@@ -41,7 +41,7 @@ def worker(
     from faultledger.settings import load_settings
 
     if check:
-        from faultledger.store.workers import local_workers
+        from faultledger.store.heartbeat.workers import local_workers
 
         if not local_workers(load_settings(need_redis=False).database_url):
             raise UserError("no worker on this host has been seen lately")
@@ -59,7 +59,7 @@ def migrate(
     """Create or upgrade the schema, and give each cluster this release's defaults. Needs FAULTLEDGER_DATABASE_URL."""
     from faultledger.cli.service.upgrades import print_dry_run, print_upgrade
     from faultledger.settings import load_settings
-    from faultledger.store import migrate as migrations
+    from faultledger.store.admin import migrate as migrations
 
     url = load_settings(need_redis=False).database_url
     if dry_run:

@@ -24,7 +24,7 @@ def _servers() -> Iterator["Settings"]:
     import psycopg
 
     from faultledger.settings import load_settings
-    from faultledger.store.database import describe
+    from faultledger.store.connection.database import describe
 
     try:
         yield load_settings(need_redis=False)
@@ -33,7 +33,8 @@ def _servers() -> Iterator["Settings"]:
 
 
 def _accept_clock(as_json: bool) -> None:
-    from faultledger.store import clock, database
+    from faultledger.store.connection import database
+    from faultledger.store.ledger import clock
 
     with _servers() as settings, database.connect(settings.database_url) as connection:
         leap = clock.accept_clock(connection)

@@ -15,11 +15,11 @@ from faultledger.cli.common import JsonOption, connect, print_json, print_table,
 from faultledger.client import Client
 from faultledger.client.client import segment
 from faultledger.errors import UserError
-from faultledger.formats.hostlist import expand
+from faultledger.formats.fields.hostlist import expand
 from faultledger.model.times import parse_time
 
 if TYPE_CHECKING:
-    from faultledger.store.database import Connection
+    from faultledger.store.connection.database import Connection
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -109,7 +109,7 @@ def _create_for_nodes(tokens: "_Tokens", wanted: dict[str, Any], names: dict[str
 
 
 def _names_for(name: str, hosts: str) -> dict[str, str]:
-    from faultledger.store.tokens import check_token_name
+    from faultledger.store.admin.tokens import check_token_name
 
     names = {node: f"{name}@{node}" for node in expand([hosts])}
     for each in names.values():
@@ -174,7 +174,7 @@ class _OverRest:
 
 class _OnDatabase:
     def __init__(self, connection: "Connection") -> None:
-        from faultledger.store import tokens
+        from faultledger.store.admin import tokens
 
         self._connection = connection
         self._store = tokens
@@ -214,7 +214,7 @@ def _database() -> Iterator["Connection"]:
     import psycopg
 
     from faultledger.settings import load_settings
-    from faultledger.store import database
+    from faultledger.store.connection import database
 
     try:
         with database.connect(load_settings(need_redis=False).database_url) as connection:

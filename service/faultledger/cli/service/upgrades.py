@@ -7,9 +7,9 @@ import psycopg
 from faultledger.cli.appending import counted
 from faultledger.cli.common import print_decision, say
 from faultledger.errors import UserError
-from faultledger.store.database import connect_or_explain, describe
-from faultledger.store.migrate import pending
-from faultledger.store.upgrade import Upgrade, try_upgrade
+from faultledger.store.admin.migrate import pending
+from faultledger.store.admin.upgrade import Upgrade, try_upgrade
+from faultledger.store.connection.database import connect_or_explain, describe
 
 _MOST_CHANGES, _MOST_DECISIONS = 20, 50
 

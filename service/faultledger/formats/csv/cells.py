@@ -4,8 +4,8 @@ import re
 import unicodedata
 
 from faultledger.errors import UserError
-from faultledger.formats.hostlist import expand
-from faultledger.formats.mapping import TIME_FIELDS, XID_FIELDS
+from faultledger.formats.fields.hostlist import expand
+from faultledger.formats.fields.mapping import TIME_FIELDS, XID_FIELDS
 from faultledger.formats.parsing import EntryError, Number, loads
 from faultledger.model.times import quoted
 

@@ -6,8 +6,8 @@ from datetime import datetime
 
 from faultledger.formats.csv.cells import is_blank
 from faultledger.formats.csv.header import CODE_FIELDS, Header
-from faultledger.formats.dates import DateReader
-from faultledger.formats.mapping import WORDS, Mapping, field_key, is_foreign, map_flag, word_advice
+from faultledger.formats.fields.dates import DateReader
+from faultledger.formats.fields.mapping import WORDS, Mapping, field_key, is_foreign, map_flag, word_advice
 from faultledger.formats.options import FormatError, ReadOptions
 from faultledger.model import values
 from faultledger.model.times import quoted

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import islice
 
-from faultledger.formats.mapping import DEVICE_FIELDS, IGNORED, XID_FIELDS, Mapping, field_key, map_flag
+from faultledger.formats.fields.mapping import DEVICE_FIELDS, IGNORED, XID_FIELDS, Mapping, field_key, map_flag
 from faultledger.formats.options import FormatError, ReadOptions
 from faultledger.model.times import quoted
 

@@ -10,9 +10,9 @@ from faultledger.formats.csv.cells import TEXT_FIELDS, is_blank, listed, value_o
 from faultledger.formats.csv.columns import Columns
 from faultledger.formats.csv.header import CODE_FIELDS, Header, find_header
 from faultledger.formats.csv.inventory import joined_inventory
-from faultledger.formats.dates import AmbiguousDate
-from faultledger.formats.hostlist import MAX_HOSTS
-from faultledger.formats.mapping import (
+from faultledger.formats.fields.dates import AmbiguousDate
+from faultledger.formats.fields.hostlist import MAX_HOSTS
+from faultledger.formats.fields.mapping import (
     DEVICE_FIELDS,
     FIELDS_OF,
     IGNORED,
@@ -22,10 +22,10 @@ from faultledger.formats.mapping import (
     is_foreign,
     word_advice,
 )
+from faultledger.formats.fields.records import Record, RecordReader, type_of
 from faultledger.formats.options import FormatError, Items, ReadOptions, Rejection
 from faultledger.formats.parsing import EntryError
-from faultledger.formats.records import Record, RecordReader, type_of
-from faultledger.formats.text import TOO_LONG, Source
+from faultledger.formats.sources.text import TOO_LONG, Source
 from faultledger.model.entries import Entry
 
 # How far to look for a date that shows whether the day or the month comes first.

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from faultledger.formats.hostlist import expand
+from faultledger.formats.fields.hostlist import expand
 from faultledger.formats.kernel.prefixes import NUMBERED_NAME
 
 _NAME = r"[A-Za-z0-9][\w.-]{0,252}"

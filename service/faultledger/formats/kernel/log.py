@@ -18,7 +18,7 @@ from hashlib import blake2b
 from typing import Any
 
 from faultledger.errors import UserError
-from faultledger.formats.entry_ids import Occurrences, digest, identified
+from faultledger.formats.fields.entry_ids import Occurrences, digest, identified
 from faultledger.formats.kernel.boots import BOOT_MARK, Boot, Boots, Seen
 from faultledger.formats.kernel.clock import WallClock
 from faultledger.formats.kernel.findings import Findings, UnknownShapeOfNoise, tells_of_fault

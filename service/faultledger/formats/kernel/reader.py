@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable
 
-from faultledger.formats.json_splitter import documents
 from faultledger.formats.kernel.log import KernelLog
 from faultledger.formats.options import Items, ReadOptions, Rejection
-from faultledger.formats.text import TOO_LONG, Source
+from faultledger.formats.sources.json_splitter import documents
+from faultledger.formats.sources.text import TOO_LONG, Source
 
 # An array of records, or a record over several lines, as jq and journalctl -o json-pretty print it.
 _SPREAD_OUT_JSON = re.compile(r"\s*(?:\[\s*(?:\{|$)|\{[ \t\r]*\n)")

@@ -3,13 +3,9 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from faultledger.formats.entry_ids import identified
-from faultledger.formats.json_splitter import without_remarks
+from faultledger.formats.fields.entry_ids import identified
 from faultledger.formats.mindcluster import snapshots
-from faultledger.formats.options import FormatError, Items, ReadOptions
-from faultledger.formats.parsing import EntryError
-from faultledger.formats.text import MAX_RECORD_BYTES, TOO_LONG, Source
-from faultledger.formats.vendor_json import (
+from faultledger.formats.monitors.vendor_json import (
     Object,
     Results,
     as_list,
@@ -21,6 +17,10 @@ from faultledger.formats.vendor_json import (
     read_objects,
     required,
 )
+from faultledger.formats.options import FormatError, Items, ReadOptions
+from faultledger.formats.parsing import EntryError
+from faultledger.formats.sources.json_splitter import without_remarks
+from faultledger.formats.sources.text import MAX_RECORD_BYTES, TOO_LONG, Source
 
 _NODED_PREFIX = "mindx-dl-nodeinfo-"
 _NAME_PREFIXES = ("mindx-dl-deviceinfo-", _NODED_PREFIX)

@@ -6,9 +6,9 @@ from datetime import datetime, timedelta
 from itertools import islice
 from typing import Any, NamedTuple
 
-from faultledger.formats.entry_ids import identified
+from faultledger.formats.fields.entry_ids import identified
+from faultledger.formats.monitors.vendor_json import Object, Results, as_list, as_object, note, required
 from faultledger.formats.parsing import EntryError, loads, parse_entry
-from faultledger.formats.vendor_json import Object, Results, as_list, as_object, note, required
 from faultledger.model import levels
 from faultledger.model.entries import Entry
 from faultledger.model.names import name_key

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from faultledger.model.levels import FREE_RESTART, MANUALLY_SEPARATE, PRE_SEPARATE, SUB_HEALTH
 from faultledger.node.checks.check import DAY_SECONDS, Check, Code, Finding, Look, Unsure, all_told
-from faultledger.node.host import AMD
-from faultledger.node.inventory import gpus_on_bus
+from faultledger.node.machine.host import AMD
+from faultledger.node.machine.inventory import gpus_on_bus
 from faultledger.node.state import Identity
 
 NO_DRIVER = Code("amd-driver", PRE_SEPARATE, looks=3)

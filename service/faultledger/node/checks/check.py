@@ -11,8 +11,8 @@ from typing import Any
 
 from faultledger.model.levels import Level
 from faultledger.model.times import DAY, SECOND
-from faultledger.node.host import Host
-from faultledger.node.npus import NpuList
+from faultledger.node.machine.host import Host
+from faultledger.node.machine.npus import NpuList
 from faultledger.node.settings import AgentSettings
 from faultledger.node.state import CheckMemory, Identity
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from faultledger.node.checks.check import Code, Finding, Unsure
-from faultledger.node.programs import Finished
+from faultledger.node.machine.programs import Finished
 from faultledger.node.settings import Seconds, SiteCommand
 
 # Level 1 looks only at the software. Level 2 is the shortest that loads the GPUs' memory and links.

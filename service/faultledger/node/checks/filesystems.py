@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from faultledger.model.levels import PRE_SEPARATE
 from faultledger.node.checks.check import Check, Code, Finding, Look
-from faultledger.node.host import Host
+from faultledger.node.machine.host import Host
 
 READ_ONLY = Code("filesystem-read-only", PRE_SEPARATE, looks=2)
 

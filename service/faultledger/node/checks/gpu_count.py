@@ -5,8 +5,8 @@ from pathlib import Path
 
 from faultledger.model.levels import FREE_RESTART, RESTART
 from faultledger.node.checks.check import Check, Code, Finding, Look, Unsure
-from faultledger.node.host import Host
-from faultledger.node.inventory import gpus_found, gpus_on_bus
+from faultledger.node.machine.host import Host
+from faultledger.node.machine.inventory import gpus_found, gpus_on_bus
 
 MISSING = Code("gpu-missing", RESTART, reboot=True)
 # No running job can be using a GPU that was gone before the agent, or this boot, began.

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from faultledger.model.levels import FREE_RESTART, PRE_SEPARATE, SUB_HEALTH
 from faultledger.node.checks.check import DAY_SECONDS, Check, Code, Finding, Look, Unsure, all_told, with_counters
-from faultledger.node.host import Host
+from faultledger.node.machine.host import Host
 
 SHRUNK = Code("host-memory-missing", PRE_SEPARATE)
 UNCORRECTABLE = Code("host-memory-uncorrectable", FREE_RESTART, reboot=True)

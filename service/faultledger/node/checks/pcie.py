@@ -15,8 +15,8 @@ from typing import Literal
 from faultledger.model.levels import PRE_SEPARATE, SUB_HEALTH
 from faultledger.node.checks.check import Check, Code, Finding, Look, Unsure
 from faultledger.node.checks.ports import Port, find_ports
-from faultledger.node.host import Host, is_pci_address
-from faultledger.node.inventory import gpus_on_bus
+from faultledger.node.machine.host import Host, is_pci_address
+from faultledger.node.machine.inventory import gpus_on_bus
 
 GPU_NARROW = Code("gpu-pcie-width", PRE_SEPARATE, looks=2)
 NIC_NARROW = Code("nic-pcie-width", PRE_SEPARATE, looks=2)

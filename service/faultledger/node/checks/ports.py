@@ -6,7 +6,7 @@ from pathlib import Path
 
 from faultledger.model.names import device_key, matches
 from faultledger.node.checks.check import Look
-from faultledger.node.host import Host
+from faultledger.node.machine.host import Host
 
 _AZURE_NAMES = ("mlx5_an", "mlx4_an", "mana_")
 

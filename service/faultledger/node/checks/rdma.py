@@ -24,7 +24,7 @@ from faultledger.node.checks.check import (
     with_counters,
 )
 from faultledger.node.checks.ports import Port, find_ports, word
-from faultledger.node.host import MELLANOX, Host, is_pci_address
+from faultledger.node.machine.host import MELLANOX, Host, is_pci_address
 
 MISSING = Code("nic-missing", SEPARATE, looks=2)
 DOWN = Code("link-down", SEPARATE, looks=2)

@@ -8,7 +8,7 @@ from functools import partial
 from faultledger.model.levels import LEVEL, SUB_HEALTH
 from faultledger.node.checks import dcgm
 from faultledger.node.checks.check import Check, Code, Finding, Look, Unsure
-from faultledger.node.programs import Finished
+from faultledger.node.machine.programs import Finished
 from faultledger.node.settings import SiteCommand
 
 # Left to itself, NHC drains and resumes the node, and may give the result of its previous run.

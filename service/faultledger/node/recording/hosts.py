@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from faultledger.errors import UserError
-from faultledger.node.host import Confined
-from faultledger.node.programs import Finished
+from faultledger.node.machine.host import Confined
+from faultledger.node.machine.programs import Finished
 from faultledger.node.recording.folder import Answer, Index
 
 T = TypeVar("T")

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import msgspec
 
+from faultledger.node.agent.reports import Entry
 from faultledger.node.checker import Checker
-from faultledger.node.host import Confined, Host
+from faultledger.node.machine.host import Confined, Host
 from faultledger.node.recording import folder as folders
 from faultledger.node.recording.anonymous import without_identifiers
 from faultledger.node.recording.hosts import Recorder, Replay
-from faultledger.node.reports import Entry
 from faultledger.node.settings import AgentSettings
 from faultledger.node.state import ChecksState, StateFile
 

@@ -16,8 +16,8 @@ import typer
 from faultledger.client import Client
 from faultledger.client.discovery import find_service
 from faultledger.errors import UserError
-from faultledger.formats.hostlist import expand
-from faultledger.formats.slurm_owner import owner_from
+from faultledger.formats.fields.hostlist import expand
+from faultledger.formats.fields.slurm_owner import owner_from
 from faultledger.model import values
 from faultledger.model.names import name_key
 from faultledger.model.times import parse_duration, quoted

@@ -7,7 +7,7 @@ import tempfile
 from typing import Self
 
 from faultledger.errors import UserError
-from faultledger.formats.hostlist import expand
+from faultledger.formats.fields.hostlist import expand
 from faultledger.model.names import name_key
 
 _PATIENCE = 30

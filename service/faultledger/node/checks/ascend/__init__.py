@@ -12,8 +12,8 @@ from faultledger.node.checks.ascend.codes import DROPPED
 from faultledger.node.checks.ascend.driver import Answer, Chip, Driver, Error, error_name
 from faultledger.node.checks.check import Check, Code, Faulty, Finding, Look, Unsure, with_counters
 from faultledger.node.checks.gpu_count import is_silent
-from faultledger.node.host import PciDevice
-from faultledger.node.npus import may_hold_two, npus_on_bus
+from faultledger.node.machine.host import PciDevice
+from faultledger.node.machine.npus import may_hold_two, npus_on_bus
 from faultledger.node.settings import AgentSettings
 from faultledger.node.state import Npu
 

@@ -8,8 +8,8 @@ from enum import IntEnum
 import msgspec
 from msgspec import Struct
 
-from faultledger.node.host import Host
-from faultledger.node.programs import Finished
+from faultledger.node.machine.host import Host
+from faultledger.node.machine.programs import Finished
 
 TOOL_SECONDS = 10
 _LIBRARY, _TOOL = "libdcmi.so", "hccn_tool"
@@ -85,7 +85,7 @@ class Driver:
         return found[1] if found else None
 
     def probe(self, timeout: float) -> Answer:
-        words = [sys.executable, "-S", "-P", "-m", "faultledger.node.dcmi_probe"]
+        words = [sys.executable, "-S", "-P", "-m", "faultledger.node.machine.dcmi_probe"]
         env = self._env | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
         env["FAULTLEDGER_DCMI"] = os.pathsep.join([*self.libraries, _LIBRARY])
         done = self._host.ask("ascend", words, timeout, env)

@@ -11,9 +11,9 @@ from faultledger.model.levels import PRE_SEPARATE, RESTART
 from faultledger.node.checks.check import Check, Code, Finding, Look, Unsure
 from faultledger.node.checks.nvidia import ecc, fabric, fabric_manager, nvlink, recovery, slowdown
 from faultledger.node.checks.nvidia.reading import Driver, Error, Gpu, error_name
-from faultledger.node.host import NVIDIA, Host, PciDevice
-from faultledger.node.inventory import gpus_on_bus
-from faultledger.node.programs import Finished
+from faultledger.node.machine.host import NVIDIA, Host, PciDevice
+from faultledger.node.machine.inventory import gpus_on_bus
+from faultledger.node.machine.programs import Finished
 from faultledger.node.settings import AgentSettings
 from faultledger.node.state import Identity
 
@@ -58,7 +58,7 @@ def look_at(look: Look) -> Iterator[Finding]:
         yield from _none_to_ask(look, gpus)
         return
     look.driver = host.read(host.sys / "module/nvidia/version")
-    probe = [sys.executable, "-S", "-P", "-m", "faultledger.node.nvml_probe", *addresses]
+    probe = [sys.executable, "-S", "-P", "-m", "faultledger.node.machine.nvml_probe", *addresses]
     libraries = [look.settings.nvml_library] if look.settings.nvml_library else find_libraries(host, look.driver)
     env = {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "FAULTLEDGER_NVML": os.pathsep.join(libraries)}
     if done := host.ask("nvidia", probe, look.settings.nvml_timeout, env):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from faultledger.model.levels import PRE_SEPARATE, SUB_HEALTH
 from faultledger.node.checks.check import Code, Finding, Look, Unsure
 from faultledger.node.checks.nvidia.reading import Fabric, Gpu, error_name
-from faultledger.node.inventory import gpus_on_bus, has_nvswitches
+from faultledger.node.machine.inventory import gpus_on_bus, has_nvswitches
 
 UNHEALTHY = Code("gpu-fabric", PRE_SEPARATE, looks=2)
 

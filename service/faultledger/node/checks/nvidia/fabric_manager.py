@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from faultledger.node.checks.check import Finding, Look, Unsure
 from faultledger.node.checks.nvidia.fabric import NO_FABRIC, UNHEALTHY, links_are_off, waits_for_partition
 from faultledger.node.checks.nvidia.reading import Gpu
-from faultledger.node.inventory import has_nvswitches
+from faultledger.node.machine.inventory import has_nvswitches
 
 _NAME = "nv-fabricmanage"  # the kernel cuts a process's name at 15 characters
 

@@ -6,7 +6,7 @@ from faultledger.formats.kernel.xid import RECOVERY_ACTIONS, RecoveryAction
 from faultledger.model.levels import FREE_RESTART, PRE_SEPARATE, RESTART
 from faultledger.node.checks.check import Code, Finding, Look
 from faultledger.node.checks.nvidia.reading import Error, Gpu
-from faultledger.node.users import gpu_users
+from faultledger.node.repairs.users import gpu_users
 
 NEEDED = Code("gpu-recovery-needed", RESTART)
 

@@ -1,0 +1,82 @@
+"""What a token may say or read of which node and job. These checks need the cluster's state, for its aliases."""
+
+from msgspec import Struct, json
+
+from faultledger.api.auth.access import binding
+from faultledger.api.contract.problems import Problem
+from faultledger.api.reads.state_cache import StateCache
+from faultledger.core import inventory_limits
+from faultledger.core.inventory_limits import Refusal
+from faultledger.core.recovery import ownership
+from faultledger.core.state import State
+from faultledger.model.entries import Inventory, JobPlaced
+from faultledger.model.names import name_key
+from faultledger.model.times import quoted
+from faultledger.store.admin.tokens import Token
+from faultledger.store.ledger.log import Unfolded
+
+
+class _Subject(Struct):
+    node: str | None = None
+    job: str | None = None
+
+
+_read_subject = json.Decoder(_Subject).decode
+
+
+def is_own_name(own: str | None, name: str) -> bool:
+    return own is not None and name_key(own) == name_key(name)
+
+
+def is_own_node(state: State, token: Token, node: str) -> bool:
+    return token.node is not None and state.resolve_node(token.node) == state.resolve_node(node)
+
+
+def beyond(token: Token, name: str) -> str:
+    return f"{binding(token)}, and this is about {quoted(name)}"
+
+
+async def require_own_node(states: StateCache, token: Token, cluster: str, node: str) -> None:
+    if not token.is_bound or is_own_name(token.node, node):
+        return
+    for look in (states.recent, states.get):  # The alias may be less than a second old.
+        if is_own_node((await look(cluster)).state, token, node):
+            return
+    raise Problem(403, f"The {beyond(token, node)}.")
+
+
+def require_own_job(token: Token, job: str) -> None:
+    if token.is_bound and not is_own_name(token.job, job):
+        raise Problem(403, f"The {beyond(token, job)}.")
+
+
+def concerns(token: Token, decision: bytes) -> bool:
+    """Whether a bound token may see it among what its entries caused: those can reach other jobs' recoveries."""
+    subject = _read_subject(decision)
+    if subject.job is not None:
+        return is_own_name(token.job, subject.job)
+    return token.node is not None and subject.node is not None
+
+
+def judge_inventory(state: State, token: Token, entry: Inventory, unfolded: Unfolded) -> Refusal | None:
+    """For a token that may give no orders."""
+    own = state.resolve_node(entry.node)
+    for alias in entry.aliases or () if token.node else ():
+        key = name_key(alias)
+        if state.resolve_node(key) != own and not _is_free_form_of(state, key, own):
+            reason = f"the {binding(token)}, and can add only the short or the full form of that name as an alias"
+            return Refusal("aliases", f"{reason}, if no other node has it: not {quoted(alias)}")
+    return inventory_limits.refusal(state, entry, unfolded.holds)
+
+
+def judge_placement(state: State, entry: JobPlaced, unfolded: Unfolded) -> Refusal | None:
+    """For the job's own token. While a registration by the scheduler awaits the fold, only the fold can tell."""
+    reason = None if name_key(entry.job) in unfolded.jobs else ownership.refusal(state, entry)
+    return Refusal("nodes", reason) if reason else None
+
+
+def _is_free_form_of(state: State, key: str, own: str) -> bool:
+    """Any other name may be that of a node that has not been heard of yet."""
+    is_known = any(key in known for known in (state.nodes, state.inventory, state.pods, state.scheduler))
+    is_form = key.startswith(own + ".") or own.startswith(key + ".")
+    return is_form and not is_known and key not in state.node_aliases

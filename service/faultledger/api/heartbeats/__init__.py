@@ -1,0 +1,1 @@
+"""Takes heartbeats, and reports the nodes whose heartbeats have stopped."""

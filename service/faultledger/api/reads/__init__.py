@@ -1,0 +1,1 @@
+"""What an API process keeps so that it can answer reads quickly."""

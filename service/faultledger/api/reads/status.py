@@ -1,0 +1,27 @@
+"""A cluster's status, with the problems of the service, of the rules and of the agents in one."""
+
+from msgspec import structs
+
+from faultledger.model.view_types import ClusterProblem, FleetView
+from faultledger.store.admin.clusters import Status, in_one_text
+from faultledger.store.heartbeat.heartbeats import RefusedAgents
+
+
+class ClusterStatus(Status, kw_only=True):
+    fleet: FleetView | None
+    refused_agents: int = 0  # nodes whose heartbeats come with a token that has expired or was revoked
+
+
+def whole_status(status: Status, fleet: FleetView | None, refused: RefusedAgents | None) -> ClusterStatus:
+    problems = [*status.problems]
+    if fleet and not status.imported:
+        problems += fleet.suspicions
+    if refused:
+        others = f", and so are those of {refused.nodes - 1:,} more" if refused.nodes > 1 else ""
+        detail = (
+            f"the token {refused.token!r} of the agent on {refused.node} is refused{others}: it has expired or was "
+            "revoked, and no fault is reported until the agent has a new one"
+        )
+        problems.append(ClusterProblem("tokens", detail))
+    fields = structs.asdict(structs.replace(status, problem=in_one_text(problems), problems=problems))
+    return ClusterStatus(**fields, fleet=fleet, refused_agents=refused.nodes if refused else 0)

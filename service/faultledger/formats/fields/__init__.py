@@ -1,0 +1,1 @@
+"""Loosely written fields: dates, host lists, codes and column names."""

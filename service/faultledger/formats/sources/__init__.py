@@ -1,0 +1,1 @@
+"""From files, pipes and request bodies to text and pieces of JSON."""

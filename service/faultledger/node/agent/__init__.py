@@ -1,0 +1,1 @@
+"""`faultledger agent`: the daemon, its journal and its connection to the service."""

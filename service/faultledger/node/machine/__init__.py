@@ -1,0 +1,1 @@
+"""Reads the machine: its files, programs, kernel log and accelerators."""

@@ -1,0 +1,1 @@
+"""What the agent does on an order: resets, reboots and checks."""

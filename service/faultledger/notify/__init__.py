@@ -1,0 +1,1 @@
+"""Tells programs and people of decisions: `faultledger follow` and `faultledger page`."""

@@ -1,0 +1,1 @@
+"""The loop that keeps any scheduler in step with the decisions."""

@@ -1,0 +1,1 @@
+"""Clusters, tokens, backtests and upgrades."""

@@ -1,0 +1,163 @@
+"""`ledger.tokens`: the API's tokens. Only a digest of each secret is stored."""
+
+import hashlib
+import re
+import secrets
+from datetime import UTC, datetime, timedelta
+from typing import Literal, get_args
+from uuid import UUID
+
+from msgspec import Struct
+from sqlalchemy import bindparam, delete, select
+from sqlalchemy.dialects.postgresql import insert
+
+from faultledger.errors import UserError
+from faultledger.model import values
+from faultledger.model.names import nearest
+from faultledger.model.times import as_number, parse_duration, parse_time
+from faultledger.store.admin.clusters import check_cluster_name
+from faultledger.store.connection.database import AsyncConnection, Connection
+from faultledger.store.connection.sql import CLUSTER, Query
+from faultledger_migrations.schema import token_revision, tokens
+
+Role = Literal["reporter", "reader", "scheduler", "operator", "admin"]
+ROLES: tuple[Role, ...] = get_args(Role)
+NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._@:+-]{0,127}$"
+SECRET = re.compile(r"fl_[A-Za-z0-9_-]{43}")
+
+_DEFAULT_CLUSTER = "default"
+_LEAST_UNIX_TIME = 10**9  # a smaller number is a duration
+_DATE = re.compile(r"\s*\d{4}-")
+
+
+class Token(Struct, frozen=True):
+    name: str
+    role: Role
+    cluster: str | None  # null: every cluster
+    created_at: datetime
+    node: str | None = None  # the one node that it speaks for
+    job: str | None = None
+    expires: datetime | None = None
+    made_by: str | None = None  # the name of the token that made it; null for one that was made on the database
+
+    @property
+    def is_bound(self) -> bool:
+        return self.node is not None or self.job is not None
+
+
+class TokenExists(UserError):
+    pass
+
+
+_all_tokens = select(*tokens.c[Token.__struct_fields__])
+_LIST = Query(_all_tokens.order_by(tokens.c.name))
+_FIND = Query(_all_tokens.where(tokens.c.digest == bindparam("digest")))
+_NAMED = Query(_all_tokens.where(tokens.c.name == bindparam("name")))
+_REVISION = Query(select(token_revision))
+_CREATE = Query(
+    insert(tokens)
+    .values({name: bindparam(name) for name in ("digest", *Token.__struct_fields__) if name != "created_at"})
+    .on_conflict_do_nothing()
+)
+_revoke = delete(tokens).where(tokens.c.name == bindparam("name"))
+_REVOKE = Query(_revoke)
+_REVOKE_IN_CLUSTER = Query(_revoke.where(tokens.c.cluster == CLUSTER))
+
+
+def digest_of(secret: str) -> bytes:
+    # The secret is 256 random bits, so a salt or a slow hash would add nothing.
+    return hashlib.sha256(secret.encode()).digest()
+
+
+def check_token_name(name: str) -> None:
+    if not re.fullmatch(NAME_PATTERN, name):
+        raise UserError("A token's name is 1 to 128 letters, digits and ._@:+-, and starts with a letter or digit.")
+
+
+def create_token(
+    connection: Connection,
+    name: str,
+    role: str,
+    cluster: str | None = None,
+    *,
+    node: str | None = None,
+    job: str | None = None,
+    expires: str | float | None = None,
+    made_by: str | None = None,
+) -> str:
+    """Returns the secret, which cannot be read back later.
+
+    A `cluster` of None stands for all of them. `expires` is a time, or a duration from now.
+    """
+    check_token_name(name)
+    if role not in ROLES:
+        raise UserError(f"Unknown role {role!r}{nearest(role, ROLES)}. The roles are {', '.join(ROLES)}.")
+    if cluster is not None:
+        check_cluster_name(cluster)
+    limits = {"node": _bound_name("node", node), "job": _bound_name("job", job), "expires": _expiry(expires)}
+    if (node or job) and role != "reporter":
+        raise UserError(f"Only a reporter's token can be bound to a node or a job, and this one's role is {role}.")
+    secret = "fl_" + secrets.token_urlsafe(32)
+    digest = digest_of(secret)
+    created = _CREATE.run(connection, digest=digest, name=name, role=role, cluster=cluster, made_by=made_by, **limits)
+    if not created.rowcount:
+        raise TokenExists(f"A token named {name!r} exists. Revoke it first, or choose another name.")
+    return secret
+
+
+def cluster_for(named: str | None, all_clusters: bool, current: str | None = None) -> str | None:
+    """The limit of a new token: the cluster that is named, or else the current one, unless it asks for all."""
+    if all_clusters and named is not None:
+        raise UserError("A token is for one cluster or for all clusters: ask for one of the two.")
+    return None if all_clusters else (current or _DEFAULT_CLUSTER) if named is None else named
+
+
+def _bound_name(field: str, given: str | None) -> str | None:
+    try:
+        return None if given is None else values.name(given)
+    except ValueError as error:
+        raise UserError(f"The token's {field} is refused: {error}.") from None
+
+
+def _expiry(given: str | float | None) -> datetime | None:
+    if given is None:
+        return None
+    now, number = datetime.now(UTC), as_number(given)
+    try:
+        is_time = number >= _LEAST_UNIX_TIME if number is not None else bool(_DATE.match(str(given)))
+        moment = parse_time(given) if is_time else now + timedelta(seconds=parse_duration(given))
+    except ValueError as error:
+        raise UserError(f"`expires` is a time, such as 2030-01-31, or a duration, such as 90d: {error}.") from None
+    if moment <= now:
+        raise UserError(f"`expires` is {moment:%Y-%m-%d %H:%M:%S} UTC, which has passed.")
+    return moment
+
+
+def list_tokens(connection: Connection) -> list[Token]:
+    return _LIST.objects(connection, Token)
+
+
+def find_token(connection: Connection, secret: str) -> Token | None:
+    row = _FIND.run(connection, digest=digest_of(secret)).fetchone()
+    return Token(*row) if row else None
+
+
+async def find_token_async(connection: AsyncConnection, secret: str) -> Token | None:
+    rows = await _FIND.rows_async(connection, digest=digest_of(secret))
+    return Token(*rows[0]) if rows else None
+
+
+async def is_unrevoked(connection: AsyncConnection, token: Token) -> bool:
+    return [Token(*row) for row in await _NAMED.rows_async(connection, name=token.name)] == [token]
+
+
+async def read_revision(connection: AsyncConnection) -> UUID:
+    """It changes with each revocation."""
+    revision: UUID = (await _REVISION.rows_async(connection))[0][0]
+    return revision
+
+
+def revoke_token(connection: Connection, name: str, cluster: str | None = None) -> bool:
+    """False if no token has that name and, if one is given, that cluster."""
+    query = _REVOKE if cluster is None else _REVOKE_IN_CLUSTER
+    return query.run(connection, name=name, cluster=cluster).rowcount > 0

@@ -1,0 +1,1 @@
+"""Connections to Postgres and Redis, and how statements and values travel on them."""

@@ -1,0 +1,1 @@
+"""What a fold commits and publishes: its checkpoint, the state and the decisions."""

@@ -1,0 +1,1 @@
+"""When each agent, `apply`, pager and worker last showed that it is alive."""

@@ -1,0 +1,1 @@
+"""What has happened, as the fold recorded it. These modules only select."""

@@ -1,0 +1,205 @@
+"""The audit records, such as `ledger.faults`, `outages` and `recoveries`. A fold's commit writes them.
+
+Each look-up goes by a node's index or by position, so none grows with the log. Those by node are never prepared: a
+prepared plan knows no node, and might walk the primary key in search of one.
+"""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, Literal
+
+import msgspec
+from sqlalchemy import (
+    BigInteger,
+    Select,
+    Table,
+    any_,
+    bindparam,
+    cast,
+    column,
+    delete,
+    func,
+    literal,
+    or_,
+    select,
+    table,
+)
+from sqlalchemy.dialects.postgresql import ARRAY
+
+from faultledger.store.connection.database import Connection
+from faultledger.store.connection.sql import CLUSTER, Expression, Query, among, json_field, seconds
+from faultledger.store.history.results import ExplainedFault, PastRecovery, TimelineEvent
+from faultledger.store.ledger.timeline import UNTIL, AsOf, Timeline
+from faultledger_migrations.schema import (
+    Time,
+    decisions,
+    faults,
+    gpu_counts,
+    incidents,
+    jobs,
+    log,
+    notes,
+    outages,
+    recoveries,
+    repairs,
+)
+
+SEARCHED = 2000  # how far back among a node's notes or faults, where no index leads straight to the rows
+
+_BEGAN = (
+    faults.c.opened_at,
+    outages.c.started_at,
+    repairs.c.ordered_at,
+    incidents.c.opened_at,
+    jobs.c.started_at,
+    recoveries.c.opened_at,
+    gpu_counts.c.at,
+    notes.c.at,
+)
+RECORD_TABLES = tuple(began.table.name for began in _BEGAN)
+_after = func.coalesce(cast(bindparam("after"), Time), literal("-infinity"))
+_CLEAR = [Query(delete(began.table).where(began.table.c.cluster == CLUSTER, began > _after)) for began in _BEGAN]
+
+
+def clear_records(connection: Connection, cluster: str, after: datetime | None) -> None:
+    """Keeps those that began up to `after`, whose entries are archived or sealed."""
+    for query in _CLEAR:
+        query.run(connection, cluster=cluster, after=after)
+
+
+_positions = cast(bindparam("positions"), ARRAY(BigInteger))
+
+
+def _of_node(records: Table) -> Expression:
+    return (records.c.cluster == CLUSTER) & (records.c.node_key == bindparam("key"))
+
+
+def _faults_at(positions: Select[Any]) -> Query:
+    """`positions` picks the rows, so that a message is looked up only for those."""
+    # The view, since it has an open fault's current count of repeats.
+    names = [name for name in ExplainedFault.__struct_fields__ if name not in ("message", "exact")]
+    view = table("faults", column("cluster"), *map(column, names), schema="audit").alias("fault")
+    message = select(json_field(log.c.entry, "message")).where(
+        log.c.cluster == view.c.cluster, log.c.position == view.c.position
+    )
+    return Query(
+        select(*(view.c[name] for name in names), message.label("message"))
+        .where(view.c.cluster == CLUSTER, among(view.c.position, positions))
+        .order_by(view.c.position),
+        prepare=False,
+    )
+
+
+_FAULT_TIMELINE = Timeline(faults, "position", "opened_at")
+_newest = (
+    select(faults.c.position)
+    .where(_of_node(faults), faults.c.position <= bindparam("last"))
+    .order_by(faults.c.position.desc())
+)
+_searched = _newest.add_columns(faults.c.closed_at).limit(SEARCHED).subquery("searched")
+_picked = {
+    "open": _newest.where(or_(faults.c.closed_at.is_(None), faults.c.closed_at > bindparam("at"))),
+    "opening": _newest,
+    "closing": select(_searched.c.position)
+    .where(_searched.c.closed_at <= UNTIL)
+    .order_by(_searched.c.closed_at.desc(), _searched.c.position.desc()),
+}
+_FAULTS_OF = {by: _faults_at(positions.limit(bindparam("limit"))) for by, positions in _picked.items()}
+_FAULTS_OPENED_BY = _faults_at(select(func.unnest(_positions)))
+
+
+def faults_of(
+    as_of: AsOf, node_key: str, by: Literal["open", "opening", "closing"], limit: int
+) -> list[ExplainedFault]:
+    """Those that were open at the moment, or the last to open or to close before it."""
+    connection, cluster, at = as_of
+    last = _FAULT_TIMELINE.last_key(as_of)
+    return _FAULTS_OF[by].objects(
+        connection, ExplainedFault, cluster=cluster, key=node_key, last=last, at=at, limit=limit
+    )
+
+
+def faults_opened_by(connection: Connection, cluster: str, positions: Sequence[int]) -> list[ExplainedFault]:
+    return _FAULTS_OPENED_BY.objects(connection, ExplainedFault, cluster=cluster, positions=positions)
+
+
+_NOTE_TIMELINE = Timeline(notes, "number", "at")
+_latest = (
+    select(notes)
+    .where(_of_node(notes), notes.c.number <= bindparam("last"), notes.c.kind != "by_alias")
+    .order_by(notes.c.number.desc())
+    .limit(bindparam("limit"))
+    .subquery("latest")
+)
+_notes = select(_latest.c.at.label("time"), *_latest.c["kind", "text", "device", "code", "position"]).order_by(
+    _latest.c.number
+)
+_NOTES_OF = Query(_notes, prepare=False)
+_NOTES_ABOUT = Query(_notes.where(_latest.c.position == any_(_positions)), prepare=False)
+
+
+def notes_of(as_of: AsOf, node_key: str, limit: int) -> list[TimelineEvent]:
+    """Oldest first."""
+    last = _NOTE_TIMELINE.last_key(as_of)
+    return _NOTES_OF.objects(
+        as_of.connection, TimelineEvent, cluster=as_of.cluster, key=node_key, last=last, limit=limit
+    )
+
+
+def notes_about(as_of: AsOf, node_key: str, positions: Sequence[int]) -> list[TimelineEvent]:
+    last = _NOTE_TIMELINE.last_key(as_of)
+    return _NOTES_ABOUT.objects(
+        as_of.connection,
+        TimelineEvent,
+        cluster=as_of.cluster,
+        key=node_key,
+        last=last,
+        limit=SEARCHED,
+        positions=positions,
+    )
+
+
+def _last(value: Expression, records: Table, order: str) -> Expression:
+    return select(value).where(_of_node(records)).order_by(records.c[order].desc()).limit(1).scalar_subquery()
+
+
+_LAST_SPELLING = Query(
+    select(
+        func.coalesce(
+            _last(json_field(decisions.c.decision, "node"), decisions, "seq"),
+            _last(faults.c.node, faults, "position"),
+            _last(notes.c.node_key, notes, "number"),
+        )
+    ),
+    prepare=False,
+)
+
+
+def last_spelling(connection: Connection, cluster: str, node_key: str) -> str | None:
+    """Of a node that the state has forgotten; None if it never had a fault, a decision or a note."""
+    name: str | None = _LAST_SPELLING.value(connection, cluster=cluster, key=node_key)
+    return name
+
+
+def _of_job(records: Table) -> Expression:
+    return (records.c.cluster == CLUSTER) & (func.lower(records.c.job) == func.lower(bindparam("job")))
+
+
+_RECOVERIES = Query(
+    select(
+        *(recoveries.c[name] for name in PastRecovery.__struct_fields__ if name not in ("seconds", "reasons")),
+        seconds(recoveries.c.ended_at - recoveries.c.opened_at).label("seconds"),
+    )
+    .where(_of_job(recoveries))
+    .order_by(recoveries.c.job_position.desc(), recoveries.c.recovery.desc())
+    .limit(bindparam("limit"))
+)
+_REGISTERED = Query(select(jobs.c.position).where(_of_job(jobs)).limit(1))
+
+
+def recoveries_of(connection: Connection, cluster: str, job: str, limit: int) -> list[PastRecovery] | None:
+    """Newest first; None for a job that was never registered."""
+    rows = _RECOVERIES.objects(connection, dict, cluster=cluster, job=job, limit=limit)
+    if rows or _REGISTERED.run(connection, cluster=cluster, job=job).rowcount:
+        return msgspec.convert(rows, list[PastRecovery])
+    return None
