@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from tests.support import Cluster, Stack
+    from tests.support import Cluster, Part, Stack
     from tests.support.parts import PostgresPart
+    from tests.support.receivers import Receiver
 
 _LOG_LINES_SHOWN = 25
-_SLOW_FOLDERS = ("chaos", "console", "consumers", "embedded", "failover")
+_SLOW_FOLDERS = ("chaos", "console", "embedded", "failover", "notify")
 _SERVER_FIXTURES = {"postgres", "redis_url", "service", "make_stack", "workers_only"}
 
 
@@ -124,6 +125,28 @@ def make_stack(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Callable[..
 @pytest.fixture
 def stack(make_stack: Callable[..., "Stack"]) -> "Stack":
     return make_stack()
+
+
+@pytest.fixture
+def spawn(tmp_path: Path) -> Iterator[Callable[..., "Part"]]:
+    """Starts a command on a cluster, and ends it with the test."""
+    with ExitStack() as running:
+
+        def start(cluster: "Cluster", *args: object, env: dict[str, str] | None = None) -> "Part":
+            env = {"FAULTLEDGER_CLUSTER": cluster.name, "XDG_STATE_HOME": str(tmp_path / "state"), **(env or {})}
+            part = cluster.service.spawn(*args, env=env)
+            running.callback(part.kill)
+            return part
+
+        yield start
+
+
+@pytest.fixture
+def receiver() -> Iterator["Receiver"]:
+    from tests.support.receivers import Receiver
+
+    with Receiver() as running:
+        yield running
 
 
 @pytest.hookimpl(wrapper=True)

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import pytest
 
 from faultledger.embedded.process import FAULTLEDGER
-from tests.consumers.slurm_site import SlurmSite
+from tests.schedulers.slurm_site import SlurmSite
 from tests.support import eventually, free_port, need_program, run_cli
 
 TABLE = {

@@ -14,9 +14,9 @@ from faultledger.node.machine.host import Host
 from faultledger.node.repairs.gpu_reset import GpuReset, is_nvidia_smi
 from faultledger.node.repairs.users import users_of
 from faultledger.node.settings import AgentSettings
-from tests.consumers.conftest import _kubernetes, kubernetes  # noqa: F401
 from tests.node.agents import add_process, answers, ends_with, xid
 from tests.node.machines import GPUS
+from tests.schedulers.conftest import _kubernetes, kubernetes  # noqa: F401
 from tests.support import ROOT, eventually
 
 COMMAND = ["nvidia-smi", "--gpu-reset", "-i", GPUS[1]]

@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.consumers.slurmd_site import slurmd_site
+from tests.schedulers.slurmd_site import slurmd_site
 from tests.support import ROOT, clean_environment, eventually, free_port
 from tests.support.parts import is_running
 from tests.support.programs import torchrun_command

@@ -6,8 +6,8 @@ import shlex
 import pytest
 
 from faultledger.embedded.process import FAULTLEDGER
-from tests.consumers.slurmd_site import slurmd_site
 from tests.runner.jobs import job_token
+from tests.schedulers.slurmd_site import slurmd_site
 from tests.support import eventually
 
 pytestmark = pytest.mark.slow

@@ -1,7 +1,11 @@
 """`apply kubernetes --evict`, against a real kube-apiserver."""
 
-from tests.consumers.entries import fault, recovery, said
+import pytest
+
 from tests.support import eventually
+from tests.support.entries import fault, recovery, said
+
+pytestmark = pytest.mark.slow
 
 A, B, C = "gpu-0001", "gpu-0002", "gpu-0003"
 BUDGETS = "/apis/policy/v1/namespaces/default/poddisruptionbudgets"

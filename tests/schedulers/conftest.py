@@ -5,12 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.consumers.entries import NODES
-from tests.consumers.kubernetes_site import KubernetesSite
-from tests.consumers.paging.receivers import Receiver
-from tests.consumers.slurm_site import SlurmSite
-from tests.consumers.slurmd_site import SlurmdSite, slurmd_site
-from tests.support import Cluster, Part
+from tests.schedulers.kubernetes_site import KubernetesSite
+from tests.schedulers.slurm_site import SlurmSite
+from tests.schedulers.slurmd_site import SlurmdSite, slurmd_site
+from tests.support.entries import NODES
 
 
 @pytest.fixture
@@ -51,23 +49,3 @@ def kubernetes(_kubernetes: KubernetesSite) -> KubernetesSite:
 @pytest.fixture(params=["slurm", "kubernetes"])
 def site(request: pytest.FixtureRequest) -> SlurmSite | KubernetesSite:
     return request.getfixturevalue(request.param)
-
-
-@pytest.fixture
-def spawn(tmp_path: Path) -> Iterator[Callable[..., Part]]:
-    """Starts a command on a cluster, and ends it with the test."""
-    with ExitStack() as running:
-
-        def start(cluster: Cluster, *args: object, env: dict[str, str] | None = None) -> Part:
-            env = {"FAULTLEDGER_CLUSTER": cluster.name, "XDG_STATE_HOME": str(tmp_path / "state"), **(env or {})}
-            part = cluster.service.spawn(*args, env=env)
-            running.callback(part.kill)
-            return part
-
-        yield start
-
-
-@pytest.fixture
-def receiver() -> Iterator[Receiver]:
-    with Receiver() as running:
-        yield running

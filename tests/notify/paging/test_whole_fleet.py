@@ -7,9 +7,9 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.consumers.paging.receivers import nothing_else_comes
-from tests.consumers.paging.simulated_fleet import DRIVER_ERROR, Fleet
+from tests.notify.paging.simulated_fleet import DRIVER_ERROR, Fleet
 from tests.support import Stack, eventually
+from tests.support.receivers import nothing_else_comes
 
 pytestmark = pytest.mark.slow
 

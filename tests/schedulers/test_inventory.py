@@ -6,8 +6,10 @@ import pytest
 
 from faultledger.schedulers.inventory.changes import changes
 from faultledger.schedulers.slurm.inventory import parse
-from tests.consumers.topology_site import topology_site
+from tests.schedulers.topology_site import topology_site
 from tests.support import eventually
+
+pytestmark = pytest.mark.slow
 
 AGENTS_DEVICES = [{"id": "0", "aliases": ["0000:1b:00.0"]}, {"id": "0:1", "aliases": ["MIG-1"], "parent": "0"}]
 

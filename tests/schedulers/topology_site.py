@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from tests.consumers.slurm_site import SlurmSite
-from tests.consumers.slurmd_site import SlurmdSite
+from tests.schedulers.slurm_site import SlurmSite
+from tests.schedulers.slurmd_site import SlurmdSite
 from tests.support import Cluster
 
 GPU_NODES = [f"gpu-{number:03}" for number in range(1, 65)]

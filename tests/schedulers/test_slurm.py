@@ -8,6 +8,8 @@ from faultledger.schedulers.scheduler import RACED, Change, Failure
 from faultledger.schedulers.slurm.scheduler import Slurm
 from tests.support import need_program, run_cli
 
+pytestmark = pytest.mark.slow
+
 A, B = "gpu-0001", "gpu-0002"
 
 

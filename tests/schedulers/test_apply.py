@@ -3,8 +3,12 @@
 import json
 import os
 
-from tests.consumers.entries import NODES, answers, applied, fault, recovery
+import pytest
+
 from tests.support import eventually, need_program
+from tests.support.entries import NODES, answers, applied, fault, recovery
+
+pytestmark = pytest.mark.slow
 
 A, B, C, D = NODES[:4]
 

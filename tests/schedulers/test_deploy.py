@@ -14,6 +14,8 @@ import yaml
 from faultledger.cli.main import build_app
 from tests.support import ROOT, need_program
 
+pytestmark = pytest.mark.slow
+
 UNITS = sorted((ROOT / "deploy/systemd").glob("*.service"))
 MANIFESTS = sorted((ROOT / "deploy/kubernetes").glob("*.yaml"))
 

@@ -11,7 +11,7 @@ from apprise.plugins import slack
 from faultledger.notify.paging.courier import Courier
 from faultledger.notify.paging.memory import Alert, Memory, Message
 from faultledger.notify.paging.targets import open_targets
-from tests.consumers.paging.receivers import MailServer, Receiver
+from tests.support.receivers import MailServer, Receiver
 from tests.support.waiting import eventually
 
 LEFT, SRE = "left@site.example", "sre@site.example"

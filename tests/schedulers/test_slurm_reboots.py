@@ -2,8 +2,10 @@
 
 import pytest
 
-from tests.consumers.entries import fault, logged, recovery, said
 from tests.support import eventually
+from tests.support.entries import fault, logged, recovery, said
+
+pytestmark = pytest.mark.slow
 
 A, B = "gpu-0001", "gpu-0002"
 XID_79 = {"node": A, "device": "3", "code": "xid-79", "assertion": "once"}

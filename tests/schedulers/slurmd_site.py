@@ -10,7 +10,7 @@ from datetime import datetime
 from pathlib import Path
 
 from faultledger.embedded.process import FAULTLEDGER
-from tests.consumers.slurm_site import SlurmSite
+from tests.schedulers.slurm_site import SlurmSite
 from tests.support import Cluster, Part, eventually, free_port, need_program
 
 GPUS = 2

@@ -8,10 +8,12 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from tests.consumers.entries import said
 from tests.node.agents import AgentNode, xid
 from tests.node.machines import GPUS
 from tests.support import eventually
+from tests.support.entries import said
+
+pytestmark = pytest.mark.slow
 
 MENDED, BROKEN = NODES = ["gpu-0001", "gpu-0002"]
 VICTIMS = ["nothing", "agents", "apply", "workers"]

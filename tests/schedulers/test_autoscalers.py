@@ -1,8 +1,12 @@
 """Nodes that an autoscaler removes, and pods without GPUs, against a real kube-apiserver."""
 
-from tests.consumers.entries import answers, fault, recovery, said
-from tests.consumers.test_evictions import apply_once
+import pytest
+
+from tests.schedulers.test_evictions import apply_once
 from tests.support import eventually
+from tests.support.entries import answers, fault, recovery, said
+
+pytestmark = pytest.mark.slow
 
 A, B = "gpu-0001", "gpu-0002"
 KARPENTER, AUTOSCALER = "karpenter.sh/do-not-disrupt", "cluster-autoscaler.kubernetes.io/scale-down-disabled"

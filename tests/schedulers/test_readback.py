@@ -3,8 +3,12 @@
 import json
 import time
 
-from tests.consumers.entries import NODES, fault, recovery, said
+import pytest
+
 from tests.support import eventually
+from tests.support.entries import NODES, fault, recovery, said
+
+pytestmark = pytest.mark.slow
 
 A, B, C, D = NODES[:4]
 

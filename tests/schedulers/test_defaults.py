@@ -7,11 +7,13 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.consumers.entries import logged, said
-from tests.consumers.paging.receivers import QUICK, nothing_else_comes
-from tests.consumers.slurmd_site import POWER_SAVING
 from tests.node.agents import AgentNode
+from tests.schedulers.slurmd_site import POWER_SAVING
 from tests.support import Stack, eventually
+from tests.support.entries import logged, said
+from tests.support.receivers import QUICK, nothing_else_comes
+
+pytestmark = pytest.mark.slow
 
 A, B, C, D = NODES = [f"gpu-000{number}" for number in range(1, 5)]
 CHECKED = ["cordon", "verify", "release"]

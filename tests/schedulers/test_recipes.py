@@ -14,6 +14,8 @@ import pytest
 
 from tests.support import ROOT, Part, clean_environment, eventually, need_program
 
+pytestmark = pytest.mark.slow
+
 NODE = "gpu-0003"
 _BLOCK = re.compile(r"^ *```\w+\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
 

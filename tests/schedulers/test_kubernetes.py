@@ -12,8 +12,10 @@ from faultledger.errors import UserError
 from faultledger.schedulers.kubernetes.kubeconfig import load_kubeconfig
 from faultledger.schedulers.kubernetes.scheduler import Kubernetes
 from faultledger.schedulers.scheduler import RACED, Change
-from tests.consumers.entries import applied, fault, recovery
 from tests.support import free_port
+from tests.support.entries import applied, fault, recovery
+
+pytestmark = pytest.mark.slow
 
 A, B = "gpu-0001", "gpu-0002"
 

@@ -4,8 +4,8 @@ import pytest
 
 from faultledger.errors import UserError
 from faultledger.notify.paging.urls import urls_in
-from tests.consumers.paging.receivers import Receiver
 from tests.support.programs import run_cli
+from tests.support.receivers import Receiver
 
 A, B = "slack://T0/B0/s3cr3t/#gpu", "mailto://u:s3cr3t@site.example?to=a@site.example,b@site.example"
 

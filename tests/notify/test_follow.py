@@ -9,8 +9,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from tests.consumers.entries import fault, logged, recovery
 from tests.support import eventually
+from tests.support.entries import fault, logged, recovery
 
 
 def lines(path):

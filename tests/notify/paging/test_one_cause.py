@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.consumers.paging.receivers import QUICK, nothing_else_comes
-from tests.consumers.topology_site import GPU_NODES, topology_site
+from tests.schedulers.topology_site import GPU_NODES, topology_site
 from tests.support import eventually, need_program
+from tests.support.receivers import QUICK, nothing_else_comes
 
 pytestmark = [pytest.mark.slow, pytest.mark.parametrize("restarts", [False, True], ids=["running", "restarted"])]
 

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tests.consumers.entries import NODES, fault, recovery
-from tests.consumers.paging.receivers import QUICK, MailServer, Receiver, nothing_else_comes
+from tests.support.entries import NODES, fault, recovery
+from tests.support.receivers import QUICK, MailServer, Receiver, nothing_else_comes
 from tests.support.waiting import eventually
 
 LEAF = NODES[:32]

@@ -10,8 +10,10 @@ import httpx
 import pytest
 import yaml
 
-from tests.consumers.test_recipes import block
+from tests.schedulers.test_recipes import block
 from tests.support import Part, eventually, free_port, need_program
+
+pytestmark = pytest.mark.slow
 
 GPU = {"Hostname": "gpu-1", "UUID": "GPU-5d2c6e1a", "pci_bus_id": "00000000:3B:00.0"}
 COUNT, LAST = "DCGM_EXP_XID_ERRORS_COUNT", "DCGM_FI_DEV_XID_ERRORS"

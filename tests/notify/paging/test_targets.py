@@ -30,10 +30,10 @@ from faultledger.notify.paging.concerns import end, hold
 from faultledger.notify.paging.courier import attempt
 from faultledger.notify.paging.memory import KINDS, Facts, Memory
 from faultledger.notify.paging.targets import open_targets
-from tests.consumers.paging.receivers import MailServer, Receiver
 from tests.support import Part
 from tests.support.ports import free_port
 from tests.support.programs import need_program
+from tests.support.receivers import MailServer, Receiver
 from tests.support.waiting import eventually
 
 MARKUP = "*a* <!channel> <@U1> @everyone <at>Ann</at> [x](https://x.example) www.x.example `c` <b>\r\nBcc: x\u202e"
