@@ -14,8 +14,18 @@ import msgspec
 from faultledger.client.errors import ServiceError, Unreachable
 from faultledger.client.transport import Transport
 from faultledger.errors import UserError
-from faultledger.model.entries import Assertion
-from faultledger.model.view_types import JobSummary, JobView, NodeSummary, NodeView, OrdersView
+from faultledger.model.answers import ClusterStatus, Listing
+from faultledger.model.entries import Assertion, ComponentKind
+from faultledger.model.view_types import (
+    CheckView,
+    InventoryView,
+    JobSummary,
+    JobView,
+    NodeSummary,
+    NodeView,
+    OrdersView,
+    RepairView,
+)
 
 Decision = dict[str, Any]
 T = TypeVar("T")
@@ -171,6 +181,30 @@ class Client:
     def status(self) -> dict[str, Any]:
         return self._typed(self.request("GET", "status"), dict[str, Any])
 
+    def cluster_status(self) -> ClusterStatus:
+        """`status`, typed."""
+        return self.get("status", ClusterStatus)
+
+    def role(self) -> str:
+        """The role of this client's token."""
+        return self._typed(self.request("GET", "/v1/whoami")["role"], str)
+
+    def repairs(self) -> list[RepairView]:
+        """Those that are outstanding, in shadow mode too."""
+        return self.get("repairs", Listing[RepairView]).items
+
+    def checks(self) -> list[CheckView]:
+        """Those that are outstanding, in shadow mode too."""
+        return self.get("checks", Listing[CheckView]).items
+
+    def inventory(self) -> list[InventoryView]:
+        return self.get("inventory", Listing[InventoryView]).items
+
+    def component_heartbeat(self, kind: ComponentKind) -> float:
+        """Says that an `apply` or a pager is working, with no retry. Returns the seconds until the next is due."""
+        answer = self.request("POST", f"components/{kind}/heartbeat", repeatable=True, retry_for=0)
+        return self._typed(answer["interval"], float)
+
     def nodes(self, action: str | None = None) -> list[NodeSummary]:
         return self._typed(self.request("GET", "nodes", params={"action": action})["items"], list[NodeSummary])
 
@@ -205,6 +239,10 @@ class Client:
             page = self.request("GET", "decisions", params=params, retry_for=math.inf)
             yield from page["items"]
             after = page["next"]
+
+    def get(self, path: str, kind: type[T], **params: object) -> T:
+        """Any GET route, with its answer as `kind`. Paths are as in `request`."""
+        return self._typed(self.request("GET", path, params=params), kind)
 
     def request(
         self,

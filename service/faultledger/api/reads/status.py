@@ -2,14 +2,10 @@
 
 from msgspec import structs
 
+from faultledger.model.answers import ClusterStatus, Status
 from faultledger.model.view_types import ClusterProblem, FleetView
-from faultledger.store.admin.clusters import Status, in_one_text
+from faultledger.store.admin.clusters import in_one_text
 from faultledger.store.heartbeat.heartbeats import RefusedAgents
-
-
-class ClusterStatus(Status, kw_only=True):
-    fleet: FleetView | None
-    refused_agents: int = 0  # nodes whose heartbeats come with a token that has expired or was revoked
 
 
 def whole_status(status: Status, fleet: FleetView | None, refused: RefusedAgents | None) -> ClusterStatus:

@@ -9,9 +9,10 @@ from prometheus_client.core import GaugeMetricFamily
 from faultledger.api.auth.access import READ, reaches
 from faultledger.api.contract.parameters import Caller, ServiceArg
 from faultledger.api.counters import collect_counters
-from faultledger.api.reads.status import ClusterStatus, whole_status
+from faultledger.api.reads.status import whole_status
+from faultledger.model.answers import ClusterStatus, Status
 from faultledger.model.levels import STANDINGS
-from faultledger.store.admin.clusters import Status, read_statuses
+from faultledger.store.admin.clusters import read_statuses
 from faultledger.store.fold.decisions import oldest_unpublished
 from faultledger.store.heartbeat.heartbeats import refused_agents
 from faultledger.store.heartbeat.workers import heartbeat_ages

@@ -7,8 +7,9 @@ from litestar import get, post
 from faultledger.api.auth.access import READ
 from faultledger.api.contract.parameters import CLUSTER, AnyRequest, Caller, ClusterName, ServiceArg, read_object
 from faultledger.api.order_preview import OrderDraft, OrderPreview, preview
-from faultledger.api.routes.state import TAGS, Listing, listing
+from faultledger.api.routes.state import TAGS, listing
 from faultledger.core import attention
+from faultledger.model.answers import Listing
 from faultledger.model.view_types import AttentionView, HiddenFault
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterable
-from typing import Annotated, Any, Generic, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from litestar import get, post
 from litestar.params import QueryParameter
@@ -11,10 +11,11 @@ from msgspec import Meta, Raw, Struct, json
 from faultledger.api.auth.access import READ, READ_JOB, READ_NODE
 from faultledger.api.contract.parameters import CLUSTER, AnyRequest, Caller, ClusterName, Name, ServiceArg, read_object
 from faultledger.api.contract.problems import Problem
-from faultledger.api.reads.status import ClusterStatus, whole_status
+from faultledger.api.reads.status import whole_status
 from faultledger.api.service import Service
 from faultledger.core import views
 from faultledger.core.state import State
+from faultledger.model.answers import ClusterStatus, Listing
 from faultledger.model.entries import MAX_DEVICES
 from faultledger.model.times import quoted
 from faultledger.model.view_types import (
@@ -39,13 +40,6 @@ T = TypeVar("T")
 TAGS = ["State"]
 _ITEMS_AT_ONCE = 100
 Standing = Literal["release", "degrade", "cordon", "isolate"]
-
-
-class Listing(Struct, Generic[T]):
-    """`seq` is the last decision that this state includes: follow the decisions from there."""
-
-    items: list[T]
-    seq: int
 
 
 class PlacementRequest(Struct, forbid_unknown_fields=True):

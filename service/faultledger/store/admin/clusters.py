@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from msgspec import Struct
 from sqlalchemy import and_, bindparam, false, func, literal, or_, select, true
 
 from faultledger.core.engine import opening_entries
 from faultledger.errors import UserError
+from faultledger.model.answers import Status
 from faultledger.model.entries import encode_entry, type_of
 from faultledger.model.view_types import ClusterProblem
 from faultledger.store.connection.database import AsyncConnection, Connection
@@ -135,21 +135,6 @@ def maintenance_lock(connection: Connection, cluster: str) -> Iterator[None]:
 _progress = clusters.join(folds, folds.c.cluster == clusters.c.name).join(clock, true())
 _log_time = func.now() + clock.c.skew
 _oldest_unfolded = select(log.c.at).where(log.c.cluster == clusters.c.name, log.c.position == folds.c.position + 1)
-
-
-class Status(Struct, kw_only=True):
-    cluster: str
-    position: int
-    folded: int
-    decided: int
-    published: int
-    lag_seconds: float  # the age of the oldest entry that is not yet both folded and published
-    problem: str | None  # the details of `problems`, in one text
-    problems: list[ClusterProblem]
-    workers: int
-    imported: bool
-    stalled: bool
-    clock_skew_seconds: float  # log time less the database's clock
 
 
 _oldest_unpublished = (

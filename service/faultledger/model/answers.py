@@ -1,0 +1,39 @@
+"""Answers of the REST API that are more than a view of the state."""
+
+from typing import Generic, TypeVar
+
+from msgspec import Struct
+
+from faultledger.model.view_types import ClusterProblem, FleetView
+
+T = TypeVar("T")
+
+
+class Listing(Struct, Generic[T]):
+    """`seq` is the last decision that this state includes: follow the decisions from there."""
+
+    items: list[T]
+    seq: int
+
+
+class Status(Struct, kw_only=True):
+    cluster: str
+    position: int
+    folded: int
+    decided: int
+    published: int
+    lag_seconds: float  # the age of the oldest entry that is not yet both folded and published
+    problem: str | None  # the details of `problems`, in one text
+    problems: list[ClusterProblem]
+    workers: int
+    imported: bool
+    stalled: bool
+    clock_skew_seconds: float  # log time less the database's clock
+
+    def has_folded(self, position: int) -> bool:
+        return self.folded >= min(position, self.position)  # a restore shortens the log
+
+
+class ClusterStatus(Status, kw_only=True):
+    fleet: FleetView | None
+    refused_agents: int = 0  # nodes whose heartbeats come with a token that has expired or was revoked
