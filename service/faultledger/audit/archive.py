@@ -5,12 +5,10 @@ The order makes a crash harmless: write the file, sync it, read it back, store t
 
 import gzip
 import hashlib
-import os
 import zlib
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import IO
 
 from msgspec.structs import replace
@@ -19,6 +17,7 @@ from faultledger.audit.refold import Logged, Mismatch, Progress, Refold, export_
 from faultledger.audit.stored_cluster import StoredCluster
 from faultledger.audit.verify import alterations
 from faultledger.errors import UserError
+from faultledger.files import replacing, sync_folder
 from faultledger.model.entries import Checkpoint, Entry, PolicyChange
 from faultledger.model.times import to_datetime
 from faultledger.store.admin.clusters import maintenance_lock
@@ -85,17 +84,13 @@ class _Writer:
     def save(self, path: Path, progress: Progress) -> None:
         created = [folder for folder in path.parents if not folder.exists()]
         path.parent.mkdir(parents=True, exist_ok=True)
-        with NamedTemporaryFile(dir=path.parent, prefix=".", suffix=".part", delete=False) as part:
-            try:
-                self._write(part, progress)
-                self._check(Path(part.name), "it does not read back as it was written")
-                if path.exists():
-                    self._check(path, "a file of that name exists, with other entries")
-                os.replace(part.name, path)
-            finally:
-                Path(part.name).unlink(missing_ok=True)
-        for name in (path, *created):
-            _sync(name.parent)
+        with replacing(path, mode=0o600) as draft:
+            self._write(draft, progress)
+            self._check(Path(draft.name), "it does not read back as it was written")
+            if path.exists():
+                self._check(path, "a file of that name exists, with other entries")
+        for folder in created:
+            sync_folder(folder.parent)
 
     def _write(self, file: IO[bytes], progress: Progress) -> None:
         with gzip.GzipFile("", "wb", compresslevel=6, fileobj=file) as packed:
@@ -103,7 +98,6 @@ class _Writer:
             for _ in self.refold.run(logged for logged in log if logged[0] > self._start):
                 pass
         file.flush()
-        os.fsync(file.fileno())
 
     def _copied(self, file: gzip.GzipFile) -> Iterator[Logged]:
         for logged in whole_log(self._stored, self._extent, with_seals=True):
@@ -126,11 +120,3 @@ class _Writer:
             same = False
         if not same:
             raise OSError(complaint)
-
-
-def _sync(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

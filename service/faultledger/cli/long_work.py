@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import IO
 
 from faultledger.errors import UserError
+from faultledger.files import replacing
 from faultledger.model.times import parse_time, parse_time_or_ago
 
 
@@ -52,20 +53,9 @@ def output_file(name: str) -> Iterator[IO[bytes]]:
             with path.open("wb") as file:
                 yield file
         else:
-            with _replacing(path.resolve()) as file:
+            with replacing(path.resolve()) as file:
                 yield file
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
         raise UserError(f"cannot write {name}: {error.strerror}") from None
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[IO[bytes]]:
-    part = path.with_name(f".{path.name}.{os.getpid()}.part")
-    try:
-        with part.open("wb") as file:
-            yield file
-        part.replace(path)
-    finally:
-        part.unlink(missing_ok=True)

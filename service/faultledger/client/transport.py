@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 import httpx
 
+from faultledger.backoff import Backoff
 from faultledger.client.discovery import find_service
 from faultledger.client.errors import ServiceError, Unreachable
 from faultledger.errors import UserError
@@ -52,7 +53,7 @@ class Transport:
     ) -> httpx.Response:
         """A request that is not `repeatable` is sent again only when it surely had no effect."""
         deadline = time.monotonic() + retry_for
-        pause = _FIRST_PAUSE
+        backoff = Backoff(_FIRST_PAUSE, _LONGEST_PAUSE)
         while True:
             request = self._http.build_request(
                 method,
@@ -81,11 +82,10 @@ class Transport:
                     raise refusal
                 trouble = f"the service at {self.address.url} is not available: {refusal}"
                 asked = _retry_after(response)
-            delay = asked + random.uniform(pause / 2, pause)
+            delay = asked + backoff.pause() * random.uniform(0.5, 1)
             if time.monotonic() + delay > deadline:
                 raise Unreachable(trouble)
             time.sleep(delay)
-            pause = min(pause * 2, _LONGEST_PAUSE)
 
     def _look_again(self) -> None:
         """`faultledger up` may have come back on another port."""

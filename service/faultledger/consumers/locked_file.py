@@ -1,13 +1,12 @@
 """What a long-running command remembers, in a JSON file that one process holds at a time and replaces whole."""
 
-import fcntl
-import os
 from pathlib import Path
 from typing import Generic, TypeVar
 
 import msgspec
 
 from faultledger.errors import UserError
+from faultledger.files import lock, replacing
 
 T = TypeVar("T")
 
@@ -21,9 +20,8 @@ class LockedFile(Generic[T]):
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             self._lock = Path(f"{path}.lock").open("w")  # noqa: SIM115
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise UserError(f"another {holder} is using the {noun} {path}") from None
+            if not lock(self._lock):
+                raise UserError(f"another {holder} is using the {noun} {path}")
         except OSError as error:
             raise UserError(f"cannot keep a {noun} in {path}: {error.strerror}") from None
 
@@ -42,13 +40,9 @@ class LockedFile(Generic[T]):
     def save(self, value: T) -> None:
         if (content := msgspec.json.encode(value) + b"\n") == self._saved:
             return
-        draft = Path(f"{self.path}.new")
         try:
-            with draft.open("wb") as file:
+            with replacing(self.path, sole_writer=True) as file:
                 file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(self.path)
         except OSError as error:
             raise UserError(f"cannot save the {self._noun} {self.path}: {error.strerror}") from None
         self._saved = content

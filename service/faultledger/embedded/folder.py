@@ -1,6 +1,5 @@
 """The data folder: its lock, its secrets, and the file by which clients find the service."""
 
-import fcntl
 import os
 import secrets
 from collections.abc import Iterator
@@ -9,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from faultledger import files
 from faultledger.data_folder import CONNECTION_FILE
 from faultledger.embedded.leftovers import end_leftover
 from faultledger.errors import UserError
@@ -48,13 +48,11 @@ class DataFolder:
             cause = "it is not a folder" if isinstance(error, FileExistsError) else error.strerror
             raise UserError(f"cannot keep data in {self.path}: {cause}. Choose a folder with --data-dir.") from None
         with open(descriptor, "r+") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
+            if not files.lock(lock):
                 raise UserError(
                     f"another `faultledger up` (pid {lock.read().strip()}) is already running on {self.path}. "
                     "Stop it, or choose another folder with --data-dir."
-                ) from None
+                )
             lock.truncate()
             print(os.getpid(), file=lock, flush=True)
             self.connection_file.unlink(missing_ok=True)
@@ -81,16 +79,5 @@ class DataFolder:
 
 
 def _write_privately(path: Path, value: msgspec.Struct) -> None:
-    """Readers, and a crash, see the old file or the whole new one."""
-    draft = path.with_suffix(".new")
-    draft.unlink(missing_ok=True)
-    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+    with files.replacing(path, mode=0o600, sole_writer=True) as file:
         file.write(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)

@@ -6,7 +6,6 @@ stale file names a number that now belongs to someone else.
 Run as a program, this is the watchdog: it reads pid files from its owner through a pipe, and acts when the pipe closes.
 """
 
-import fcntl
 import json
 import os
 import signal
@@ -15,6 +14,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 from typing import TextIO
+
+from faultledger.files import lock
 
 GRACE_SECONDS = 10
 
@@ -26,13 +27,11 @@ def signal_group(leader: int, number: int) -> None:
 
 def _released(file: TextIO, within: float) -> bool:
     deadline = time.monotonic() + within
-    while True:
-        with suppress(BlockingIOError):
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            return True
+    while not lock(file, shared=True):
         if time.monotonic() >= deadline:
             return False
         time.sleep(0.05)
+    return True
 
 
 def end_leftover(pid_file: Path, only: int | None = None) -> None:

@@ -1,6 +1,5 @@
 """A child process that has a log, can be started again, and does not outlive its owner."""
 
-import fcntl
 import json
 import os
 import signal
@@ -14,6 +13,7 @@ from typing import Any
 
 from faultledger.embedded import leftovers
 from faultledger.errors import UserError
+from faultledger.files import lock
 
 # -P keeps the current folder off the import path.
 FAULTLEDGER = (sys.executable, "-P", "-m", "faultledger")
@@ -117,7 +117,7 @@ class Process:
         self.pid_file.unlink(missing_ok=True)
         with self.log_file.open("ab") as log, self.pid_file.open("x") as pid_file:
             self._log_start = log.tell()
-            fcntl.flock(pid_file, fcntl.LOCK_EX)
+            lock(pid_file, wait=True)
             # A session of its own keeps Ctrl-C from it, so that the owner can stop its parts in order.
             self.child = subprocess.Popen(
                 argv,

@@ -1,6 +1,5 @@
 """Finds the Postgres and Redis programs on this machine, or installs them from conda-forge."""
 
-import fcntl
 import glob
 import os
 import re
@@ -10,6 +9,7 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from faultledger import files
 from faultledger.embedded.accounts import run_as, server_account
 from faultledger.errors import UserError
 
@@ -141,7 +141,7 @@ def _download(spec: str, prefix: Path) -> None:
         prefix.parent.mkdir(parents=True, exist_ok=True)
         prefix.parent.chmod(0o755)
     with (prefix.parent / "install.lock").open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+        files.lock(lock, wait=True)
         if (prefix / _COMPLETE).exists():
             return
         # A prefix cannot be moved, so it is built in place and marked when it is whole.

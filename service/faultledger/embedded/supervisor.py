@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Self
 
+from faultledger.backoff import Backoff
 from faultledger.embedded.process import Process
 from faultledger.embedded.programs import Say
 from faultledger.errors import UserError
@@ -25,7 +26,7 @@ class _Stop(BaseException):
 
 @dataclass
 class _Restarts:
-    pause: float = 0.0
+    backoff: Backoff = field(default_factory=lambda: Backoff(0.25, _LONGEST_PAUSE))
     due: float | None = None
     started: float = field(default_factory=time.monotonic)
 
@@ -90,8 +91,9 @@ class Supervisor:
         restarts, now = self._restarts[part], time.monotonic()
         if restarts.due is None:
             stable = now - restarts.started > _STABLE_SECONDS
-            restarts.pause = 0.0 if stable else min(max(restarts.pause * 2, 0.25), _LONGEST_PAUSE)
-            restarts.due = now + restarts.pause
+            if stable:
+                restarts.backoff.reset()
+            restarts.due = now if stable else now + restarts.backoff.pause()
             self._say(f"{part.name} {_ending(part)}; restarting it. Its log: {part.log_file}")
         if now >= restarts.due:
             restarts.due, restarts.started = None, now

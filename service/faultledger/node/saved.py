@@ -9,6 +9,8 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
+from faultledger.files import replacing
+
 T = TypeVar("T")
 
 _MAX_BYTES = 2**26
@@ -49,7 +51,9 @@ class SavedFile(Generic[T]):
         if (data := msgspec.json.encode(value)) == self._saved:
             return True
         try:
-            _replace(self._path, data)
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(self._path, sole_writer=True) as file:
+                file.write(data)
         except OSError as error:
             if not self._failing:
                 log.warning("%s cannot be written: %s", self._path, error)
@@ -57,18 +61,3 @@ class SavedFile(Generic[T]):
         else:
             self._saved, self._failing = data, False
         return not self._failing
-
-
-def _replace(path: Path, data: bytes) -> None:
-    draft = path.with_name(path.name + ".new")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with draft.open("wb") as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)

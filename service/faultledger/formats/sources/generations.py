@@ -17,6 +17,7 @@ from typing import BinaryIO
 import msgspec
 
 from faultledger.data_folder import default_state_dir
+from faultledger.files import replacing
 from faultledger.formats.fields.entry_ids import digest
 from faultledger.formats.sources.files import TAIL_BYTES
 
@@ -110,11 +111,10 @@ class Generations:
 
     def _save(self) -> None:
         """Faults must still be sent from a node whose disk is full or has become read-only."""
-        draft = self._record.with_suffix(f".{os.getpid()}.new")
         try:
-            draft.parent.mkdir(parents=True, exist_ok=True)
-            draft.write_text(json.dumps(msgspec.to_builtins(self._known)))
-            draft.replace(self._record)
+            self._record.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(self._record, sync=False) as file:  # a busy disk must not hold faults up
+                file.write(json.dumps(msgspec.to_builtins(self._known)).encode())
         except OSError as error:
             if self._is_saved:
                 self._note(

@@ -1,6 +1,5 @@
 """`faultledger agent`."""
 
-import fcntl
 import json
 import logging
 import os
@@ -16,6 +15,7 @@ from typing import Annotated, NamedTuple, TypeVar
 import typer
 
 from faultledger.errors import UserError
+from faultledger.files import lock
 from faultledger.model import values
 from faultledger.model.times import parse_duration
 from faultledger.node import settings, state
@@ -215,7 +215,5 @@ def _keep_to_ourselves(folder: Path) -> None:
     """Two agents on one node would each carry out its repairs. The lock lasts as long as the process."""
     with suppress(OSError):  # the first write says what is wrong with the folder
         folder.mkdir(parents=True, exist_ok=True)
-        try:
-            fcntl.flock(os.open(folder, os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise UserError(f"another agent is running with its files in {folder}") from None
+        if not lock(os.open(folder, os.O_RDONLY)):
+            raise UserError(f"another agent is running with its files in {folder}")
