@@ -11,7 +11,7 @@ PYTEST = $(BIN)/python -m pytest -n $(JOBS) --dist loadfile
 
 .PHONY: up agent test test-quick test-slow test-all chaos benchmark lint lock dev old-release pytorch
 
-up: .venv/.runtime
+up: .venv/.servers
 	@exec $(BIN)/faultledger up $(ARGS)
 
 # The node agent alone, as dist/faultledger-agent.tar.gz: see docs/deploy.md.
@@ -50,7 +50,8 @@ lint: dev
 lock: .venv/.created
 	$(INSTALL) uv
 	$(COMPILE) $(ARGS) pyproject.toml -o requirements.lock
-	$(COMPILE) $(ARGS) pyproject.toml --group dev -c requirements.lock -o requirements-dev.lock
+	$(COMPILE) $(ARGS) pyproject.toml --group dev --all-extras -c requirements.lock -o requirements-dev.lock
+	echo py-rattler | $(COMPILE) - -c requirements-dev.lock -o requirements-servers.lock
 
 dev: .venv/.dev
 
@@ -89,6 +90,10 @@ COMMIT_0.2.0 := 33b8538dc8bdb9d2192b86d7905bc7ebde9eedce
 .venv/.runtime: .venv/.created requirements.lock pyproject.toml
 	$(INSTALL_LOCK) requirements.lock
 	$(INSTALL) --no-deps --editable .
+	@touch $@
+
+.venv/.servers: .venv/.runtime requirements-servers.lock
+	$(INSTALL_LOCK) requirements-servers.lock
 	@touch $@
 
 .venv/.dev: .venv/.runtime requirements-dev.lock

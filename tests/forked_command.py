@@ -19,7 +19,7 @@ from pathlib import Path
 from unittest import mock
 
 _LIBRARIES = """
-    alembic.command alembic.config dateutil.parser httpcore httpx msgspec psutil psycopg pydantic_settings redis
+    alembic.command alembic.config chardet dateutil.parser httpcore httpx msgspec psutil psycopg pydantic redis
     rich.console rich.table sqlalchemy.dialects.postgresql.psycopg sqlalchemy.ext.asyncio structlog typer
     unittest.mock yaml
 """

@@ -1,55 +1,74 @@
 """Where the service finds Postgres and Redis: `FAULTLEDGER_*` in the environment."""
 
-from typing import Literal
+import os
+from collections.abc import Callable
+from dataclasses import MISSING, dataclass, field, fields
+from typing import Any, TypeVar
 
-from pydantic import Field, ValidationError, field_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+import msgspec
 
 from faultledger.errors import UserError
 
-_PREFIX = "FAULTLEDGER_"
-_REDIS_SCHEMES = ("redis://", "rediss://", "redis+sentinel://", "rediss+sentinel://")
+T = TypeVar("T")
 
 
-class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix=_PREFIX, env_ignore_empty=True, frozen=True, hide_input_in_errors=True)
+@dataclass(frozen=True)
+class Settings:
+    database_url: str = field(repr=False)
+    redis_url: str = field(default="", repr=False)  # `migrate`, `token` and `verify` need none
+    log_level: str = "info"
+    log_format: str = "text"
 
-    database_url: str = Field(repr=False)
-    redis_url: str = Field(default="", repr=False)  # `migrate`, `token` and `verify` need none
-    log_level: Literal["debug", "info", "warning", "error"] = "info"
-    log_format: Literal["text", "json"] = "text"
 
-    @field_validator("database_url")
-    @classmethod
-    def _as_libpq_reads_it(cls, url: str) -> str:
-        scheme, _, rest = url.strip().partition("://")
-        if scheme.partition("+")[0] not in ("postgresql", "postgres"):
-            raise ValueError("must start with postgresql://")
-        return f"postgresql://{rest}"
-
-    @field_validator("redis_url")
-    @classmethod
-    def _has_redis_scheme(cls, url: str) -> str:
-        if url and not url.strip().startswith(_REDIS_SCHEMES):
-            raise ValueError("must start with redis:// or rediss://, or for Sentinel with redis+sentinel://")
-        return url.strip()
-
-    @field_validator("log_level", "log_format", mode="before")
-    @classmethod
-    def _in_any_case(cls, word: str) -> str:
-        return word.lower()
+def from_environment(kind: Callable[..., T], **readers: Callable[[str], object]) -> T:
+    """Fills a dataclass. A field's reader tidies its text first, or raises a ValueError that quotes no secret."""
+    values: dict[str, Any] = {}
+    errors = []
+    for each in fields(kind):  # type: ignore[arg-type]
+        variable = f"FAULTLEDGER_{each.name.upper()}"
+        if text := os.environ.get(variable, "").strip():
+            try:
+                values[each.name] = msgspec.convert(readers.get(each.name, str)(text), each.type, strict=False)
+            except ValueError as error:
+                errors.append(f"{variable}: {error}")
+        elif each.default is MISSING:
+            errors.append(f"{variable} is not set")
+    if errors:
+        raise UserError("; ".join(errors))
+    return kind(**values)
 
 
 def load_settings(*, need_redis: bool = True) -> Settings:
-    try:
-        settings = Settings()  # type: ignore[call-arg]
-    except ValidationError as error:
-        reasons = (
-            f"{_PREFIX}{str(each['loc'][0]).upper()}"
-            + (" is not set" if each["type"] == "missing" else f": {each['msg'].removeprefix('Value error, ')}")
-            for each in error.errors()
-        )
-        raise UserError("; ".join(reasons)) from None
+    settings = from_environment(
+        Settings,
+        database_url=_database_url,
+        redis_url=_redis_url,
+        log_level=_one_of("debug", "info", "warning", "error"),
+        log_format=_one_of("text", "json"),
+    )
     if need_redis and not settings.redis_url:
-        raise UserError(f"{_PREFIX}REDIS_URL is not set")
+        raise UserError("FAULTLEDGER_REDIS_URL is not set")
     return settings
+
+
+def _database_url(url: str) -> str:
+    """As libpq reads it."""
+    scheme, _, rest = url.partition("://")
+    if scheme.partition("+")[0] not in ("postgresql", "postgres"):
+        raise ValueError("must start with postgresql://")
+    return f"postgresql://{rest}"
+
+
+def _redis_url(url: str) -> str:
+    if not url.startswith(("redis://", "rediss://", "redis+sentinel://", "rediss+sentinel://")):
+        raise ValueError("must start with redis:// or rediss://, or for Sentinel with redis+sentinel://")
+    return url
+
+
+def _one_of(*words: str) -> Callable[[str], str]:
+    def read(text: str) -> str:
+        if text.lower() not in words:
+            raise ValueError(f"must be one of {', '.join(words)}")
+        return text.lower()
+
+    return read

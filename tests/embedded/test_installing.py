@@ -42,9 +42,11 @@ def git_url() -> str:
 def test_the_locks_satisfy_pyproject_and_name_no_index():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
     runtime = project["project"]["dependencies"]
+    servers = project["project"]["optional-dependencies"]["servers"]
     for lock, wanted in (
         ("requirements.lock", runtime),
-        ("requirements-dev.lock", runtime + project["dependency-groups"]["dev"]),
+        ("requirements-servers.lock", servers),
+        ("requirements-dev.lock", runtime + servers + project["dependency-groups"]["dev"]),
     ):
         locked = {canonicalize_name(pin.name): next(iter(pin.specifier)).version for pin in pins(lock)}
         for requirement in map(Requirement, wanted):
@@ -102,7 +104,7 @@ def test_up_runs_when_installed_outside_the_checkout(outside, tmp_path, origin):
     with Up(tmp_path, argv=argv, cwd=tmp_path) as up:
         up.assert_isolates(origin)
         assert up.part("worker-1").cmdline()[0].startswith(str(outside))
-        for page in ("/docs", "/console"):
+        for page in ("/docs", "/docs/swagger-ui.css", "/console"):
             assert httpx.get(up.connection["api_url"] + page, follow_redirects=True).status_code == 200
 
 

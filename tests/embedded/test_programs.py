@@ -1,6 +1,7 @@
 """Choosing the servers' programs."""
 
 import socket
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -46,6 +47,14 @@ def test_with_no_servers_and_no_network_it_names_the_packages(tmp_path):
     assert failed.returncode == 1
     assert "apt-get install postgresql redis-server" in failed.stderr
     assert "Traceback" not in failed.stderr
+
+
+def test_the_extra_is_asked_for_only_when_a_server_is_missing(offer, monkeypatch):
+    monkeypatch.setitem(sys.modules, "rattler", None)  # as if it were not installed
+    postgres = offer("postgres (PostgreSQL) 16.4", "postgres", "initdb")
+    assert find_postgres() == postgres
+    with pytest.raises(UserError, match=r"(?s)Redis 6.2.*apt-get install redis-server.*pip install py-rattler"):
+        find_redis()
 
 
 def test_programs_that_are_too_old_or_incomplete_are_passed_over(offer):

@@ -79,6 +79,14 @@ def test_gzip_inside_gzip_is_named():
         from_body(gzip.compress(gzip.compress(B)))
 
 
-def test_utf8_with_a_damaged_byte_is_not_taken_for_a_code_page():
+def test_a_named_encoding_keeps_damaged_utf8_from_being_taken_for_a_code_page():
     log = "node,code,message\n" + "a,x,Lüfter läuft\n" * 5
-    assert {entry.message for entry in entries(b"Title \xff\n" + log.encode())} == {"Lüfter läuft"}
+    assert {entry.message for entry in entries(b"Title \xff\n" + log.encode(), encoding="utf-8")} == {"Lüfter läuft"}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "gb18030", "utf-16"])
+@pytest.mark.parametrize("shift", range(3))
+def test_the_first_chunk_may_end_inside_a_character(encoding, shift):
+    message = "芯片温度过高需要更换" * 40
+    table = " " * shift + "node,code,message\n" + f"a,x,{message}\n" * 100
+    assert [entry.message for entry in entries(table.encode(encoding))] == [message] * 100

@@ -6,8 +6,9 @@ import pytest
 import trustme
 from redis import RedisError
 
+from faultledger.api.contract.limits import Limits, load_limits
 from faultledger.errors import UserError
-from faultledger.settings import load_settings
+from faultledger.settings import Settings, load_settings
 from faultledger.store.fold.streams import connect_redis
 from tests.support import Part, free_port, need_program
 
@@ -27,6 +28,32 @@ def test_a_bad_setting_is_named_without_its_value(monkeypatch, database, redis, 
     with pytest.raises(UserError, match=complaint) as raised:
         load_settings()
     assert "hunter2" not in str(raised.value)
+
+
+def test_settings_are_read_as_people_type_them(monkeypatch):
+    typed = {"DATABASE_URL": " postgres+psycopg://me:hunter2@db/x\n", "REDIS_URL": "", "LOG_LEVEL": "DEBUG"}
+    for name, text in (typed | {"LOG_FORMAT": "", "RATE_LIMIT": " 500 ", "SILENT_AFTER": "1m30s"}).items():
+        monkeypatch.setenv(f"FAULTLEDGER_{name}", text)
+    settings = load_settings(need_redis=False)
+    assert settings == Settings("postgresql://me:hunter2@db/x", log_level="debug")
+    assert "hunter2" not in repr(settings)
+    assert load_limits() == Limits(rate_limit=500, silent_after=90)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "complaint"),
+    [
+        ("RATE_LIMIT", "0", ">= 1"),
+        ("QUEUE_LIMIT", "many", "Expected `int`"),
+        ("SILENT_AFTER", "2d", "<= 86400"),
+        ("SILENT_AFTER", "soon", "'soon' is not a duration"),
+        ("LOG_LEVEL", "loud", "must be one of debug, info, warning, error"),
+    ],
+)
+def test_a_bad_value_is_refused_with_its_variable(monkeypatch, name, text, complaint):
+    monkeypatch.setenv(f"FAULTLEDGER_{name}", text)
+    with pytest.raises(UserError, match=f"FAULTLEDGER_{name}: .*{complaint}"):
+        load_limits(), load_settings()
 
 
 @pytest.mark.parametrize("form", ["text", "json"])

@@ -20,9 +20,8 @@ from granian.constants import HTTPModes, Interfaces, SSLProtocols
 from granian.http import HTTP1Settings
 from granian.log import LogLevels
 from granian.server import Server
-from pydantic import ValidationError
 
-from faultledger.api.contract.limits import MAX_HEADERS, Limits
+from faultledger.api.contract.limits import MAX_HEADERS, Limits, load_limits
 from faultledger.errors import UserError
 from faultledger.logs import configure_logging
 from faultledger.settings import Settings
@@ -43,7 +42,7 @@ def serve(
     tls_key: Path | None = None,
 ) -> None:
     """Serves until SIGINT or SIGTERM."""
-    limits = _read_limits()
+    limits = load_limits()
     _check_tls(tls_cert, tls_key)
     address = _free_address(host, port)
     with tempfile.TemporaryDirectory(prefix="faultledger-metrics-") as counters:
@@ -93,14 +92,6 @@ def _stop_with_parent(parent: int) -> None:
     os.kill(os.getpid(), signal.SIGTERM)
     time.sleep(1)
     os._exit(1)
-
-
-def _read_limits() -> Limits:
-    try:
-        return Limits()
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise UserError(f"FAULTLEDGER_{str(first['loc'][0]).upper()}: {first['msg']}") from None
 
 
 def _check_tls(cert: Path | None, key: Path | None) -> None:

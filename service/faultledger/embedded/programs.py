@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
+from importlib.util import find_spec
 from pathlib import Path
 
 from faultledger import files
@@ -114,6 +115,17 @@ def _version(program: Path) -> tuple[int, int] | None:
 def _install(
     spec: str, find: Callable[[], Path | None], say: Say, *, missing: str, packages: tuple[str, str, str]
 ) -> Path:
+    apt, dnf, brew = packages
+    advice = (
+        "Install it with one of these, and Redis or Postgres too if that is missing "
+        "(on Debian: apt-get install postgresql redis-server):\n"
+        f"  apt-get install {apt}\n  dnf install {dnf}\n  brew install {brew}"
+    )
+    if not find_spec("rattler"):
+        raise UserError(
+            f"{missing}, and it was not found. {advice}\nOr let `up` install both from conda-forge, without root. "
+            f"For that, add the package of the extra `servers`:\n  {sys.executable} -m pip install py-rattler"
+        )
     prefix = _install_folder() / re.sub(r">=.*", "", spec).replace("=", "-")
     say(f"Installing {spec} from conda-forge into {prefix}")
     try:
@@ -127,13 +139,7 @@ def _install(
         cause = f"no answer in {_INSTALL_SECONDS} s"
     except OSError as error:
         cause = f"{error}; FAULTLEDGER_INSTALL_DIR chooses another folder"
-    apt, dnf, brew = packages
-    raise UserError(
-        f"{missing}. It was not found, and installing it from conda-forge failed: {cause}\n"
-        "Install it with one of these, and Redis or Postgres too if that is missing "
-        "(on Debian: apt-get install postgresql redis-server):\n"
-        f"  apt-get install {apt}\n  dnf install {dnf}\n  brew install {brew}"
-    )
+    raise UserError(f"{missing}. It was not found, and installing it from conda-forge failed: {cause}\n{advice}")
 
 
 def _download(spec: str, prefix: Path) -> None:

@@ -2,12 +2,13 @@
 
 import math
 import time
+from dataclasses import dataclass
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from msgspec import Meta
 
 from faultledger.model.times import parse_duration
+from faultledger.settings import from_environment
 
 MIB = 1024 * 1024
 MAX_BODY = 16 * MIB
@@ -28,9 +29,8 @@ SLOW_BODIES = 4096  # that have been arriving for over a second
 SLOW_BODIES_OF_TOKEN = 256
 MAX_WEIGHT = 20_000  # of a batch: see `weights`
 WEIGHT_RATE = 5_000  # a second, for one token in one cluster
-JOB_TOKEN_WEIGHT = (
-    4_000  # The same two for a job's token, which any user may have, and must leave the fold mostly idle.
-)
+# The same two for a job's token, which any user may have, and must leave the fold mostly idle.
+JOB_TOKEN_WEIGHT = 4_000
 JOB_TOKEN_WEIGHT_RATE = 1_000
 JOB_TOKEN_NODES = 25_000  # in its placement, beyond as many as the cluster knows
 LONGEST_DELAY = 5  # seconds that a request is held back for that rate, before it is refused instead
@@ -39,14 +39,17 @@ MAX_BROAD_SILENCES = 1000
 BURST_SECONDS = 10
 
 
-class Limits(BaseSettings):
+@dataclass(frozen=True)
+class Limits:
     """The bounds that an operator can set. Each holds for one API process."""
 
-    model_config = SettingsConfigDict(env_prefix="FAULTLEDGER_", env_ignore_empty=True)
+    rate_limit: Annotated[int, Meta(ge=1)] = 100_000  # entries and requests a second, for one token
+    queue_limit: Annotated[int, Meta(ge=1)] = 100_000  # entries that await their commit, for one cluster
+    silent_after: Annotated[float, Meta(ge=1, le=86_400)] = 60  # seconds with no heartbeat
 
-    rate_limit: int = Field(default=100_000, ge=1)  # entries and requests a second, for one token
-    queue_limit: int = Field(default=100_000, ge=1)  # entries that await their commit, for one cluster
-    silent_after: Annotated[float, BeforeValidator(parse_duration), Field(ge=1, le=86_400)] = 60  # with no heartbeat
+
+def load_limits() -> Limits:
+    return from_environment(Limits, silent_after=parse_duration)
 
 
 class RateLimiter:

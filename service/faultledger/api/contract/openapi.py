@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from functools import cache
-from importlib.metadata import distribution, version
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +43,7 @@ _ERRORS = {
     429: "Too much at once. Nothing was stored: try again after Retry-After.",
     503: "Postgres is not available. Try again after Retry-After.",
 }
-_ASSETS = {"swagger-ui-bundle.js": ("js", "text/javascript"), "swagger-ui.css": ("css", "text/css")}  # folder, type
+_ASSETS = {"swagger-ui-bundle.js": "text/javascript", "swagger-ui.css": "text/css"}
 _PAGE = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -177,10 +177,8 @@ def documentation_routes(
     async def asset(name: Name) -> File:
         if name not in _ASSETS:
             raise Problem(404, "There is no such file.")
-        folder, media_type = _ASSETS[name]
-        # The package is installed for these two files alone, and is never imported.
-        place = f"flask_openapi_swagger/templates/swagger/{folder}/{name}"
-        path = Path(str(distribution("flask-openapi-swagger").locate_file(place)))
-        return File(path, media_type=media_type, content_disposition_type="inline")
+        path = Path(__file__).with_name("swagger-ui") / f"{name}.gz"
+        headers = {"content-encoding": "gzip"}
+        return File(path, filename=name, media_type=_ASSETS[name], content_disposition_type="inline", headers=headers)
 
     return [specification, page, asset]

@@ -22,6 +22,7 @@ GZIP_MAGIC = b"\x1f\x8b"
 
 _MAX_CHECKPOINT_BYTES = 512 * 2**20
 _CHUNK_BYTES = 2**16
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "gb18030")
 _OTHER_FILES = {
     GZIP_MAGIC: "packed with gzip twice",
     b"PK\x03\x04": "a zip archive or an Excel workbook: unpack it, or save the sheet as CSV",
@@ -43,7 +44,10 @@ def unpacked(data: bytes, max_bytes: int) -> bytes:
 
 
 def as_utf8(document: bytes) -> bytes:
-    """For JSON and YAML that is held whole. Their standards allow only Unicode, so no code page is guessed."""
+    """For JSON and YAML that is held whole. Their standards allow only Unicode, so no code page is guessed.
+
+    Every request passes here, and the detector for files would add 0.1 ms to each.
+    """
     encoding = json.detect_encoding(document)
     return document if encoding == "utf-8" else b"".join(_recoded([document], encoding, "save it as UTF-8"))
 
@@ -157,18 +161,12 @@ def _limited(chunks: Iterator[bytes], max_bytes: int) -> Iterator[bytes]:
 
 
 def _encoding_of(start: bytes) -> str:
-    text = start.decode(errors="replace")[:-1]
-    # UTF-8 with a few damaged bytes is still UTF-8. A detector takes it for a code page, and garbles every record.
-    if "\0" not in text[:4] and text.count("\ufffd") * 4 <= len(text) - len(text.encode("ascii", "ignore")):
-        return "utf-8"
-    from charset_normalizer import from_bytes  # slow to import, and seldom needed
+    import chardet  # The agent's artifact has this module, and reads no files with it.
 
-    # A chunk may end inside a character, which would rule out the right encoding.
-    end = start.rfind(b"\n") if len(start) >= _CHUNK_BYTES else len(start) if b"\0" in start[:4] else 0
-    sample = start[: end // 4 * 4 or None]
-    likely = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "gb18030"]
-    best = from_bytes(sample, cp_isolation=likely, threshold=1).best()
-    return best.encoding if best else "utf-8"
+    # One byte past `max_bytes` says that the input goes on, so the sample may end inside a character.
+    sample, size = start + b" ", len(start) or 1
+    found = chardet.detect(sample, max_bytes=size, include_encodings=_ENCODINGS, no_match_encoding=None)["encoding"]
+    return "utf-8" if not found or found.lower() in ("ascii", "utf-8-sig") else found.lower()
 
 
 def _recoded(chunks: Iterable[bytes], encoding: str, advice: str) -> Iterator[bytes]:
