@@ -23,6 +23,7 @@ COMMANDS = {
         "agent": ".node.agent.command:agent",
         "send": "send:send",
         "run": ".node.runner.command:run",
+        "diagnose": ".node.diagnosis.command:diagnose",
         "job": "jobs.commands:app",
         "status": "fleet.status:status",
         "nodes": "fleet.status:nodes",

@@ -9,7 +9,7 @@ import typer
 from faultledger.errors import UserError
 
 # Command -> "module:function" in this package. The full command line lists them too, in cli/main.py.
-COMMANDS = {"agent": "agent.command:agent", "run": "runner.command:run"}
+COMMANDS = {"agent": "agent.command:agent", "run": "runner.command:run", "diagnose": "diagnosis.command:diagnose"}
 
 
 def _print_version(asked: bool) -> None:
