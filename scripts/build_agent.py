@@ -15,7 +15,18 @@ from pathlib import Path
 
 SOURCE = Path(__file__).resolve().parents[1]
 NAME = "faultledger-agent"
-OWN = ("__init__.py", "errors.py", "files.py", "backoff.py", "data_folder.py", "client", "formats", "model", "node")
+OWN = (
+    "__init__.py",
+    "errors.py",
+    "files.py",
+    "backoff.py",
+    "kubernetes_api.py",
+    "data_folder.py",
+    "client",
+    "formats",
+    "model",
+    "node",
+)
 # At the versions of requirements.lock. Typer needs pydantic, and does without rich, which would add 12 MB.
 LIBRARIES = (
     "annotated-doc", "annotated-types", "anyio", "certifi", "h11", "httpcore", "httpx", "idna", "msgspec",

@@ -29,7 +29,7 @@ class KubernetesSite:
         self.nodes = nodes
         store, peer, port = f"http://127.0.0.1:{free_port()}", f"http://127.0.0.1:{free_port()}", free_port()
         self.url = f"https://127.0.0.1:{port}"
-        authority = trustme.CA()
+        authority = self.authority = trustme.CA()
         authority.cert_pem.write_to_path(folder / "ca.pem")
         authority.issue_cert("127.0.0.1", "api.test").private_key_and_cert_chain_pem.write_to_path(
             folder / "server.pem"
@@ -68,6 +68,7 @@ class KubernetesSite:
             "endpoint-reconciler-type": "none",
             "tls-cert-file": folder / "server.pem",
             "tls-private-key-file": folder / "server.pem",
+            "client-ca-file": folder / "ca.pem",
             "token-auth-file": folder / "tokens.csv",
             "authorization-mode": "RBAC",
             "allow-privileged": "true",

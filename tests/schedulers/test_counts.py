@@ -3,13 +3,14 @@
 import threading
 from types import SimpleNamespace
 
+import msgspec
 import pytest
-from lightkube.resources.core_v1 import Node
 
 from faultledger.model.view_types import InventoryView
 from faultledger.schedulers.inventory.changes import changes
 from faultledger.schedulers.inventory.keeper import Keeper
 from faultledger.schedulers.kubernetes import inventory as kubernetes
+from faultledger.schedulers.kubernetes.objects import KubeNode
 from faultledger.schedulers.slurm import inventory as slurm
 
 GPU = "nvidia.com/gpu"
@@ -38,8 +39,12 @@ def on_slurm(gres, state="IDLE"):
 
 
 def on_kubernetes(capacity, labels=None, allocatable=None, ready="True"):
-    status = {"capacity": capacity, "allocatable": allocatable, "conditions": [{"type": "Ready", "status": ready}]}
-    node = Node.from_dict({"metadata": {"name": "a", "labels": labels}, "spec": {}, "status": status})
+    status = {
+        "capacity": capacity,
+        "allocatable": allocatable or {},
+        "conditions": [{"type": "Ready", "status": ready}],
+    }
+    node = msgspec.convert({"metadata": {"name": "a", "labels": labels or {}}, "spec": {}, "status": status}, KubeNode)
     return kubernetes.read_machines(SimpleNamespace(resources=lambda: [node]), {}, [])
 
 

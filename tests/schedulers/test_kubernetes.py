@@ -1,17 +1,24 @@
 """What is particular to Kubernetes, against a real kube-apiserver."""
 
+import base64
 import json
 import os
+import select
+import socket
 import sys
+import threading
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 import yaml
 
 from faultledger.errors import UserError
-from faultledger.schedulers.kubernetes.kubeconfig import load_kubeconfig
+from faultledger.kubernetes_api import as_service_account
+from faultledger.schedulers.kubernetes.kubeconfig import open_api
 from faultledger.schedulers.kubernetes.scheduler import Kubernetes
-from faultledger.schedulers.scheduler import RACED, Change
+from faultledger.schedulers.scheduler import RACED, Change, SchedulerError
 from tests.support import free_port
 from tests.support.entries import applied, fault, recovery
 
@@ -21,7 +28,7 @@ A, B = "gpu-0001", "gpu-0002"
 
 
 def connect(path, context=None):
-    return Kubernetes("default", load_kubeconfig(path and Path(path), context))
+    return Kubernetes("default", open_api(path and Path(path), context))
 
 
 def apply_once(cluster, site, *options, check=True):
@@ -131,6 +138,26 @@ def test_impersonation_is_honoured(kubernetes):
     assert list(read(**{"as": "intern"}, **more)) == [A]
 
 
+@contextmanager
+def tunnel(port):
+    """An HTTP proxy that takes every CONNECT to this port of the loopback."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_CONNECT(self):
+            with socket.create_connection(("127.0.0.1", port)) as server, suppress(OSError):
+                self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+                other = {server: self.connection, self.connection: server}
+                while data := (ready := select.select(list(other), [], [])[0][0]).recv(65536):
+                    other[ready].sendall(data)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as proxy:
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{proxy.server_port}"
+        finally:
+            proxy.shutdown()
+
+
 def test_the_servers_name_and_a_proxy_are_honoured(kubernetes):
     def read(**cluster):
         return connect(kubernetes.kubeconfig("other", {"token": kubernetes.tokens["admin"]}, cluster)).read([A])
@@ -140,6 +167,10 @@ def test_the_servers_name_and_a_proxy_are_honoured(kubernetes):
         read(**{"tls-server-name": "other.test"})
     with pytest.raises(UserError, match="refused"):
         read(**{"proxy-url": f"http://127.0.0.1:{free_port()}"})
+
+    with tunnel(int(kubernetes.url.rpartition(":")[2])) as proxy:
+        behind = {"server": "https://unresolvable.invalid", "proxy-url": proxy}
+        assert list(read(**behind, **{"tls-server-name": "api.test"})) == [A]
 
 
 def test_a_plugin_is_found_beside_its_kubeconfig_and_told_of_the_cluster(kubernetes):
@@ -153,6 +184,56 @@ def test_a_plugin_is_found_beside_its_kubeconfig_and_told_of_the_cluster(kuberne
 
     request = json.loads(asked.read_text())
     assert (request["apiVersion"], request["spec"]["cluster"]["server"]) == (settings["apiVersion"], kubernetes.url)
+
+
+def test_a_token_that_was_rotated_is_read_again_from_its_file_or_its_plugin(kubernetes):
+    file = kubernetes.folder / "token"
+    plugin = {"command": "sh", "args": ["-c", f"""printf '{{"status": {{"token": "%s"}}}}' $(cat {file})"""]}
+    for user in ({"tokenFile": "token"}, {"exec": plugin}):
+        file.write_text("expired\n")
+        scheduler = connect(kubernetes.kubeconfig("other", user))
+        with pytest.raises(UserError, match="Unauthorized"):
+            scheduler.read([A])
+        file.write_text(kubernetes.tokens["admin"] + "\n")
+        assert list(scheduler.read([A])) == [A]
+
+
+def test_a_pods_account_is_used_and_its_token_may_be_rotated(kubernetes, tmp_path, monkeypatch):
+    (account := tmp_path / "var/run/secrets/kubernetes.io/serviceaccount").mkdir(parents=True)
+    (account / "ca.crt").write_text((kubernetes.folder / "ca.pem").read_text())
+    (account / "token").write_text("expired")
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", kubernetes.url.rpartition(":")[2])
+    scheduler = Kubernetes("default", as_service_account(tmp_path, trust_env=False))
+    with pytest.raises(UserError, match="Unauthorized"):
+        scheduler.read([A])
+    (account / "token").write_text(kubernetes.tokens["admin"])
+    assert list(scheduler.read([A])) == [A]
+
+
+def test_certificates_are_taken_as_files_or_as_data(kubernetes):
+    def data(name):
+        return base64.encodebytes((kubernetes.folder / name).read_bytes()).decode()
+
+    issued = kubernetes.authority.issue_cert("someone.test", common_name="someone", organization_name="system:masters")
+    issued.cert_chain_pems[0].write_to_path(kubernetes.folder / "user.crt")
+    issued.private_key_pem.write_to_path(kubernetes.folder / "user.key")
+    files = {"client-certificate": "user.crt", "client-key": "user.key"}
+    inline = {f"{name}-data": data(file) for name, file in files.items()}
+    for user, cluster in (
+        (files, {}),
+        (inline, {"certificate-authority": None, "certificate-authority-data": data("ca.pem")}),
+        (inline, {"certificate-authority": None, "insecure-skip-tls-verify": True}),
+    ):
+        assert list(connect(kubernetes.kubeconfig("other", user, cluster)).read([A])) == [A]
+    with pytest.raises(UserError, match="CERTIFICATE_VERIFY_FAILED"):
+        connect(kubernetes.kubeconfig("other", files, {"certificate-authority": None})).read([A])
+
+
+def test_a_plugin_that_hangs_is_given_up_on(kubernetes, monkeypatch):
+    monkeypatch.setattr("faultledger.schedulers.kubernetes.credential_plugin._TIMEOUT", 0.1)
+    with pytest.raises(SchedulerError, match="plugin sleep gave no answer"):
+        connect(kubernetes.kubeconfig("other", {"exec": {"command": "sleep", "args": ["60"]}})).read([A])
 
 
 def test_what_kubectl_passes_over_is_passed_over(kubernetes):
@@ -227,6 +308,6 @@ def test_a_bad_kubeconfig_is_named_and_not_quoted(tmp_path, content, message):
         path.write_text(content)
 
     with pytest.raises(UserError, match=message) as refusal:
-        load_kubeconfig(path, None)
+        open_api(path, None)
 
     assert "s3cret" not in str(refusal.value)

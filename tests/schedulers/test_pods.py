@@ -1,12 +1,12 @@
+import msgspec
 import pytest
-from lightkube.resources.core_v1 import Pod
 
-from faultledger.schedulers.kubernetes.scheduler import _pod
+from faultledger.schedulers.kubernetes.objects import KubePod
 
 
 def pod(container=None, spec=None, **metadata):
     spec = {"nodeName": "a", "containers": [{"name": "main", **(container or {})}], **(spec or {})}
-    return _pod(Pod.from_dict({"metadata": {"name": "p", "namespace": "n", **metadata}, "spec": spec}))
+    return msgspec.convert({"metadata": {"name": "p", "namespace": "n", **metadata}, "spec": spec}, KubePod).as_work()
 
 
 @pytest.mark.parametrize(

@@ -135,10 +135,10 @@ def kubernetes(
     """Cordon and uncordon nodes."""
     from faultledger.schedulers.kubernetes.evictions import Evictions
     from faultledger.schedulers.kubernetes.inventory import read_machines
-    from faultledger.schedulers.kubernetes.kubeconfig import load_kubeconfig
+    from faultledger.schedulers.kubernetes.kubeconfig import open_api
     from faultledger.schedulers.kubernetes.scheduler import Kubernetes
 
-    scheduler = Kubernetes(cluster, load_kubeconfig(kubeconfig, context), taint=taint, warn=warn)
+    scheduler = Kubernetes(cluster, open_api(kubeconfig, context), taint=taint, warn=warn)
     source = partial(read_machines, scheduler, _domains(domain), label or [])
     listing = _listing(
         source, inventory, inventory_only, inventory_interval, once=once, has_options=bool(domain or label)

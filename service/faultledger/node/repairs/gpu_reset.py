@@ -10,11 +10,12 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+from faultledger.kubernetes_api import KubernetesError
 from faultledger.model.names import matches
 from faultledger.node.agent.journal import Journal, StoppedClients
 from faultledger.node.machine.host import Host, read
 from faultledger.node.machine.programs import Finished, Programs, outcome
-from faultledger.node.repairs.kubernetes import KubernetesError, KubernetesNode, pod_of
+from faultledger.node.repairs.kubernetes import KubernetesNode, pod_of
 from faultledger.node.repairs.users import Process, holders
 from faultledger.node.settings import AgentSettings
 

@@ -2,21 +2,15 @@
 
 import os
 import re
-import ssl
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-import httpx
-
+from faultledger.kubernetes_api import MERGE_PATCH, KubernetesError, as_service_account, is_in_pod
 from faultledger.node.machine.host import Host, read
 
-_ACCOUNT = "var/run/secrets/kubernetes.io/serviceaccount"
 _POD_UID = re.compile(r"pod([0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12})")
-
-
-class KubernetesError(Exception):
-    pass
 
 
 def pod_of(process: Path) -> str | None:
@@ -27,10 +21,9 @@ def pod_of(process: Path) -> str | None:
 
 class KubernetesNode:
     def __init__(self, host: Host) -> None:
-        self._account = host.root / _ACCOUNT
+        self._root = host.root
         self._name = os.environ.get("NODE_NAME", "")
-        self._server = os.environ.get("KUBERNETES_SERVICE_HOST", "")
-        self.is_available = bool(self._name and self._server and read(self._account / "token"))
+        self.is_available = bool(self._name) and is_in_pod(host.root)
 
     def daemon_pods(self) -> dict[str, dict[str, str]]:
         """The node selector of each pod that a DaemonSet has put here, by the pod's UID."""
@@ -45,22 +38,14 @@ class KubernetesNode:
         return dict(self._ask("GET", f"nodes/{quote(self._name)}")["metadata"].get("labels", {}))
 
     def label(self, labels: dict[str, str]) -> None:
-        kind = {"content-type": "application/merge-patch+json"}
-        self._ask("PATCH", f"nodes/{quote(self._name)}", headers=kind, json={"metadata": {"labels": labels}})
+        self._ask(
+            "PATCH", f"nodes/{quote(self._name)}", body={"metadata": {"labels": labels}}, content_type=MERGE_PATCH
+        )
 
-    def _ask(self, method: str, path: str, **request: Any) -> Any:
+    def _ask(self, method: str, path: str, **request: Any) -> dict[str, Any]:
         try:
-            port = int(os.environ.get("KUBERNETES_SERVICE_PORT", "443"))
-            with httpx.Client(
-                base_url=httpx.URL(scheme="https", host=self._server, port=port, path="/api/v1/"),
-                headers={"authorization": f"Bearer {read(self._account / 'token')}"},  # the kubelet renews it
-                verify=ssl.create_default_context(cafile=self._account / "ca.crt"),
-                trust_env=False,
-                timeout=10,
-            ) as client:
-                answer = client.request(method, path, **request)
-            if answer.is_error:
-                raise KubernetesError(f"Kubernetes refused {method} {path} with {answer.status_code}")
-            return answer.json()
-        except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError) as error:
-            raise KubernetesError(f"Kubernetes did not answer {method} {path}: {error}") from None
+            with closing(as_service_account(self._root, timeout=10, trust_env=False)) as api:
+                return api.request(method, f"/api/v1/{path}", dict[str, Any], **request)
+        except KubernetesError as error:
+            outcome = f"refused {method} {path} with {error.status}" if error.status else f"did not answer: {error}"
+            raise KubernetesError(f"Kubernetes {outcome}") from None

@@ -8,9 +8,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from faultledger.kubernetes_api import KubernetesError
 from faultledger.model.names import matches
 from faultledger.node.machine.host import Host, names_in, read, read_fields
-from faultledger.node.repairs.kubernetes import KubernetesError, KubernetesNode, pod_of
+from faultledger.node.repairs.kubernetes import KubernetesNode, pod_of
 
 _ACCELERATOR = re.compile(
     r"/dev/(nvidia\d+|dri/renderD\d+|kfd|v?davinci\d+|davinci_manager|devmm_svm|vfio/\d+)(?: \(deleted\))?"

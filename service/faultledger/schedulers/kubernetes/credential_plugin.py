@@ -6,50 +6,50 @@ import threading
 from collections.abc import Generator
 from typing import Any
 
-import httpx2
+import httpx
 import msgspec
-from lightkube import ConfigError
 from msgspec import Struct
 
 from faultledger.errors import UserError
+from faultledger.kubernetes_api import KubernetesError
 
 _TIMEOUT = 120
 
 
-class _Variable(Struct):
+class _EnvVar(Struct):
     name: str
     value: str
 
 
-class Plugin(Struct, rename="camel"):
+class CredentialPlugin(Struct, rename="camel"):
     command: str
-    api_version: str = "client.authentication.k8s.io/v1"
+    api_version: str = "client.authentication.k8s.io/v1beta1"
     args: list[str] | None = None
-    env: list[_Variable] | None = None
+    env: list[_EnvVar] | None = None
     interactive_mode: str | None = None
     provide_cluster_info: bool = False
 
 
-class _Status(Struct, rename="camel"):
+class _CredentialStatus(Struct, rename="camel"):
     token: str | None = None
     client_certificate_data: str | None = None
 
 
 class _Credential(Struct):
-    status: _Status
+    status: _CredentialStatus
 
 
-class PluginAuth(httpx2.Auth):
+class PluginAuth(httpx.Auth):
     """Keeps a token until the server refuses it."""
 
-    def __init__(self, plugin: Plugin, cluster: dict[str, Any]) -> None:
+    def __init__(self, plugin: CredentialPlugin, cluster: dict[str, Any]) -> None:
         self._plugin = plugin
         spec = {"interactive": False} | ({"cluster": cluster} if plugin.provide_cluster_info else {})
         self._request = msgspec.json.encode({"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec})
         self._token: str | None = None
         self._lock = threading.Lock()
 
-    def auth_flow(self, request: httpx2.Request) -> Generator[httpx2.Request, httpx2.Response, None]:
+    def auth_flow(self, request: httpx.Request) -> Generator[httpx.Request, httpx.Response, None]:
         token = self._other_than(None)
         request.headers["Authorization"] = f"Bearer {token}"
         if (yield request).status_code == 401:
@@ -63,7 +63,7 @@ class PluginAuth(httpx2.Auth):
             return self._token
 
     def _run(self) -> str:
-        """A ConfigError may pass, and is tried again. No message quotes the output, which holds the secret."""
+        """A KubernetesError may pass, and is tried again. No message quotes the output, which holds the secret."""
         plugin, name = self._plugin, f"the kubeconfig's credential plugin {self._plugin.command}"
         env = {each.name: each.value for each in plugin.env or ()} | {"KUBERNETES_EXEC_INFO": self._request.decode()}
         command = [plugin.command, *(plugin.args or ())]
@@ -72,18 +72,20 @@ class PluginAuth(httpx2.Auth):
         except OSError as error:
             raise UserError(f"cannot run {name}: {error.strerror}") from None
         except subprocess.TimeoutExpired:
-            raise ConfigError(f"{name} gave no answer in {_TIMEOUT} s") from None
+            raise KubernetesError(f"{name} gave no answer in {_TIMEOUT} s") from None
         if done.returncode:
-            raise ConfigError(f"{name} exited with {done.returncode}: {done.stderr.decode(errors='replace').strip()}")
+            raise KubernetesError(
+                f"{name} exited with {done.returncode}: {done.stderr.decode(errors='replace').strip()}"
+            )
         try:
             status = msgspec.json.decode(done.stdout, type=_Credential).status
         except msgspec.DecodeError:
-            raise ConfigError(f"{name} did not print an ExecCredential") from None
+            raise KubernetesError(f"{name} did not print an ExecCredential") from None
         if status.client_certificate_data and not status.token:
             raise UserError(
                 f"{name} returns a client certificate (clientCertificateData), and only a token can be used. "
                 "Give the user a token, or a client-certificate and client-key"
             )
         if not status.token:
-            raise ConfigError(f"{name} returned no token")
+            raise KubernetesError(f"{name} returned no token")
         return status.token

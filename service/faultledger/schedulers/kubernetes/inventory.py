@@ -3,11 +3,10 @@
 import re
 from collections.abc import Mapping
 
-from lightkube.resources.core_v1 import Node
-
 from faultledger.model.names import matches
 from faultledger.schedulers.inventory.changes import Fleet, Machine
-from faultledger.schedulers.kubernetes.scheduler import Kubernetes, has_accelerators, is_leaving, not_ready
+from faultledger.schedulers.kubernetes.objects import KubeNode
+from faultledger.schedulers.kubernetes.scheduler import Kubernetes
 from faultledger.schedulers.scheduler import ELASTIC_LABEL
 
 _DOMAIN_LABELS = {"nvlink": "nvidia.com/gpu.clique"}
@@ -43,40 +42,35 @@ def read_machines(kubernetes: Kubernetes, domain_labels: Mapping[str, str], labe
     return Fleet(list(filter(None, found)), label_patterns)
 
 
-def _machine(node: Node, domain_labels: dict[str, str], label_patterns: list[str]) -> Machine | None:
-    assert node.metadata and node.metadata.name
-    labels, status = node.metadata.labels or {}, node.status
-    if _CONTROL_PLANE in labels and not has_accelerators(node):
+def _machine(node: KubeNode, domain_labels: dict[str, str], label_patterns: list[str]) -> Machine | None:
+    labels = node.metadata.labels
+    if _CONTROL_PLANE in labels and not node.has_accelerators:
         return None
     installed, usable = _counts(node, labels)
-    addresses = (status.addresses if status else None) or ()
     copied = {key: value for key, value in labels.items() if any(matches(each, key) for each in label_patterns)}
-    is_in_cloud = node.spec is not None and bool(node.spec.providerID)
     return Machine(
         name=node.metadata.name,
-        aliases=[each.address for each in addresses if each.type in ("InternalIP", "Hostname")],
-        has_accelerators=has_accelerators(node),
+        aliases=[each["address"] for each in node.status.addresses if each["type"] in ("InternalIP", "Hostname")],
+        has_accelerators=node.has_accelerators,
         device_count=installed,
         usable_count=usable,
-        share_count=_whole((status.capacity if status else None) or {}) if _says(labels, _SHARED) else None,
+        share_count=_whole(node.status.capacity) if _says(labels, _SHARED) else None,
         instance_type=labels.get("node.kubernetes.io/instance-type", ""),
-        is_away=not_ready(node) is not None or is_leaving(node),
+        is_away=node.why_not_ready is not None or node.is_leaving,
         # A label that has gone removes no domain: discovery drops the clique's just when its fabric fails.
         domains={kind: labels[label] for kind, label in domain_labels.items() if labels.get(label)},
-        labels=copied | ({ELASTIC_LABEL: Kubernetes.name} if is_in_cloud else {}),
+        labels=copied | ({ELASTIC_LABEL: Kubernetes.name} if node.spec.provider_id else {}),
     )
 
 
-def _counts(node: Node, labels: dict[str, str]) -> tuple[int | None, int | None]:
+def _counts(node: KubeNode, labels: dict[str, str]) -> tuple[int | None, int | None]:
     """How many whole devices it has, and how many of them are healthy. None where that cannot be told."""
-    capacity: dict[str, str] = (node.status.capacity if node.status else None) or {}
-    allocatable: dict[str, str] = (node.status.allocatable if node.status else None) or {}
+    capacity, allocatable = node.status.capacity, node.status.allocatable
     offered = [name for name, count in capacity.items() if count != "0"]  # the kubelet keeps a withdrawn one at 0
     if _says(labels, _SPLIT) or any(map(_PARTS.fullmatch, offered)):
         return None, None
     labelled = int(labels[_GPU_COUNT]) if labels.get(_GPU_COUNT, "").isdecimal() else None
-    annotations = (node.metadata.annotations if node.metadata else None) or {}
-    if _says(labels, _SHARED) or _HAMI in annotations or (_PLUGIN_CONFIG in labels and labelled is None):
+    if _says(labels, _SHARED) or _HAMI in node.metadata.annotations or (_PLUGIN_CONFIG in labels and labelled is None):
         return labelled, labelled
     total = _whole(capacity)
     # While discovery starts, its labels are away, and nothing tells shares from whole GPUs.

@@ -1,0 +1,118 @@
+"""Requests to a Kubernetes API server, for `apply` and the node agent. Only the fields that a caller names are decoded.
+
+The official client and kr8s are not used. Both ignore a kubeconfig's `as`, and wait for a credential plugin for ever.
+The first goes on without credentials if the plugin fails, and the second leaves private keys in temporary files.
+"""
+
+import os
+import ssl
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import httpx
+import msgspec
+from msgspec import Struct, field
+
+T = TypeVar("T")
+
+MERGE_PATCH, APPLY_PATCH = "application/merge-patch+json", "application/apply-patch+yaml"
+
+_ACCOUNT = "var/run/secrets/kubernetes.io/serviceaccount"
+_PAGE = 500
+
+
+class KubernetesError(Exception):
+    """`status` is None if the server gave no answer."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class _Refusal(Struct):
+    message: str
+
+
+class _Continuation(Struct):
+    token: str = field(default="", name="continue")
+
+
+class _ObjectList(Struct, Generic[T]):
+    items: list[T] | None
+    metadata: _Continuation
+
+
+class KubernetesApi:
+    """Safe to share between threads. `options` are those of `httpx.Client`."""
+
+    def __init__(self, server: str, *, timeout: float = 60, **options: Any) -> None:
+        self.server = server
+        self._http = httpx.Client(base_url=server, timeout=httpx.Timeout(timeout, connect=10), **options)
+
+    def close(self) -> None:
+        self._http.close()
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        kind: type[T],
+        body: object = None,
+        *,
+        content_type: str = "application/json",
+        params: Mapping[str, str | int] | None = None,
+    ) -> T:
+        try:
+            answer = self._http.request(method, path, params=params, json=body, headers={"Content-Type": content_type})
+        except (httpx.HTTPError, OSError, UnicodeError) as error:
+            if "Illegal header value" in str(error):  # which it quotes, and which may be the token
+                cause = "the token or `as` holds a line break, or another character that cannot be sent"
+                raise KubernetesError(cause) from None
+            raise KubernetesError(str(error) or type(error).__name__) from None
+        try:
+            if answer.is_success:
+                return msgspec.json.decode(answer.content, type=kind)
+            cause = msgspec.json.decode(answer.content, type=_Refusal).message
+        except (msgspec.DecodeError, UnicodeError) as error:
+            cause = f"an answer that cannot be read: {error}" if answer.is_success else f"HTTP {answer.status_code}"
+        raise KubernetesError(cause, answer.status_code)
+
+    def list(self, path: str, kind: type[T], **params: str) -> Iterator[T]:
+        """A page at a time, so that a large cluster's answer is never in memory whole."""
+        query: dict[str, str | int] = {**params, "limit": _PAGE}
+        while True:
+            page = self.request("GET", path, _ObjectList[kind], params=query)  # type: ignore[valid-type]
+            yield from page.items or ()
+            if not page.metadata.token:
+                return
+            query["continue"] = page.metadata.token
+
+
+def bearer(token: Callable[[], str]) -> Callable[[httpx.Request], httpx.Request]:
+    """The token is fetched for each request, since the kubelet rotates the one in a file."""
+
+    def authorize(request: httpx.Request) -> httpx.Request:
+        request.headers["Authorization"] = f"Bearer {token()}"
+        return request
+
+    return authorize
+
+
+def is_in_pod(root: Path = Path("/")) -> bool:
+    """Whether this process has a service account."""
+    return bool(os.environ.get("KUBERNETES_SERVICE_HOST")) and os.path.exists(root / _ACCOUNT / "token")
+
+
+def as_service_account(root: Path = Path("/"), **options: Any) -> KubernetesApi:
+    account = root / _ACCOUNT
+    try:
+        host, port = os.environ["KUBERNETES_SERVICE_HOST"], int(os.environ.get("KUBERNETES_SERVICE_PORT", "443"))
+        return KubernetesApi(
+            str(httpx.URL(scheme="https", host=host, port=port)),
+            auth=bearer(lambda: (account / "token").read_text().strip()),
+            verify=ssl.create_default_context(cafile=account / "ca.crt"),
+            **options,
+        )
+    except (httpx.InvalidURL, OSError, ValueError) as error:
+        raise KubernetesError(f"cannot use the pod's service account in {account}: {error}") from None
