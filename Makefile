@@ -5,6 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # A lock is complete. Left to resolve it, an older pip takes the newest release of a package that is wanted with extras.
 INSTALL_LOCK := $(INSTALL) --no-deps --require-hashes -r
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
+BIOME := .tools/biome-2.4.10/bin/biome
 # Each of the JOBS processes starts its own servers. ARGS="-n 0" runs in one, for a debugger.
 JOBS ?= 2
 PYTEST = $(BIN)/python -m pytest -n $(JOBS) --dist loadfile
@@ -40,11 +41,17 @@ chaos: dev
 benchmark: dev
 	$(BIN)/python -m benchmarks $(ARGS)
 
-lint: dev
+lint: dev $(BIOME)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIOME) lint --error-on-warnings
+
+# The JavaScript linter, from conda-forge.
+.tools/biome-%/bin/biome: | .venv/.dev
+	mkdir -p .tools
+	$(BIN)/python -m faultledger.embedded.conda $(CURDIR)/.tools/biome-$* biome==$*
 
 # Pins stay as they are unless ARGS has --upgrade.
 lock: .venv/.created

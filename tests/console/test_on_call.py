@@ -89,7 +89,7 @@ def test_a_recovery_reads_as_sentences_and_an_ended_job_is_found_from_its_node(c
     page = sign_in(cluster, "job/llm-7")
     recovery = card(page, "Recovery 1")
     expect(recovery).to_contain_text("The job was told to stop training: broken is SeparateNPU.")
-    expect(recovery).to_contain_text(re.compile(r"has waited \d+[sm].* for the job's agent .* next step at .*\d UTC"))
+    expect(recovery).to_contain_text(re.compile(r"has waited \d+[sm].* for the job agent .* next step at .*\d UTC"))
 
     cluster.post({"type": "job_end", "job": "llm-7"})
     page.get_by_role("link", name="Jobs", exact=True).click()
@@ -199,7 +199,7 @@ def test_the_reasons_can_be_read_on_a_phone(cluster, sign_in, page):
     sign_in(cluster)
     for place, reason in (
         ("fleet", page.locator("[data-label=Why]")),
-        ("attention", page.locator(".call .next")),
+        ("attention", page.locator(".escalation .next")),
         ("node/gpu-017.example.org", page.locator(".lead")),
     ):
         page.goto(f"{cluster.service.api_url}/console#/{cluster.name}/{place}")

@@ -196,7 +196,7 @@ def test_checks_are_not_trusted_again_twice(cluster, sign_in):
     for node in "ab":
         cluster.post(inventory(node, "r1") | {"checks": True}, fault(node), fault(node, assertion="recover"))
     cluster.post(*({"type": "check", "node": node, "ok": False} for node in "ab"))
-    form = fill_order(sign_in(cluster, ""), "Trust checks again", "the test is mended")
+    form = fill_order(sign_in(cluster, ""), "Trust checks again", "the check is fixed")
     cluster.post({"type": "resume_checks", "reason": "a colleague was quicker"})
     form.get_by_role("button", name="Trust checks again").click()
     expect(form.get_by_role("alert")).to_have_text("Nothing was sent. Checks are trusted again already.")

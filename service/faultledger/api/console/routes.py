@@ -1,7 +1,6 @@
 """Serves the console's files. They hold no data, so they need no token."""
 
-from importlib.resources import files
-from pathlib import PurePath
+from pathlib import Path
 
 from litestar import Response, get
 from litestar.response import Redirect
@@ -29,17 +28,18 @@ _HEADERS = {
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-cache",
 }
+_FOLDER = Path(__file__).with_name("static")
 _FILES = {
-    file.name: file.read_bytes()
-    for file in (files("faultledger.api.console") / "static").iterdir()
-    if PurePath(file.name).suffix in _MEDIA_TYPES
+    file.relative_to(_FOLDER).as_posix(): file.read_bytes()
+    for file in _FOLDER.rglob("*")
+    if file.suffix in _MEDIA_TYPES
 }
 
 
 def _serve(name: str) -> Response[bytes]:
     if name not in _FILES:
         raise Problem(404, "The console has no such file.")
-    return Response(_FILES[name], media_type=_MEDIA_TYPES[PurePath(name).suffix], headers=_HEADERS)
+    return Response(_FILES[name], media_type=_MEDIA_TYPES[Path(name).suffix], headers=_HEADERS)
 
 
 @get("/", opt=PUBLIC, include_in_schema=False)
@@ -52,9 +52,9 @@ async def console_page() -> Response[bytes]:
     return _serve("index.html")
 
 
-@get("/console/{file:str}", opt=PUBLIC, include_in_schema=False)
+@get("/console/{file:path}", opt=PUBLIC, include_in_schema=False)
 async def console_file(file: str) -> Response[bytes]:
-    return _serve(file)
+    return _serve(file.removeprefix("/"))
 
 
 ROUTES = [to_console, console_page, console_file]

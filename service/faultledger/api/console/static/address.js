@@ -1,4 +1,4 @@
-// The address, #/CLUSTER/PAGE/NAME?KEY=VALUE. It holds all that says where the user is, so Back and a pasted link work.
+// The address, #/CLUSTER/PAGE/NAME?KEY=VALUE. It holds everything about where the user is, so Back and a pasted link work.
 
 import { session } from "./api.js";
 
@@ -7,7 +7,7 @@ function withQuery(path, query) {
   return given.length ? `${path}?${new URLSearchParams(given)}` : path;
 }
 
-export function place() {
+export function readAddress() {
   const [path, ...query] = location.hash.split("?");
   const found = { path, query: Object.fromEntries(new URLSearchParams(query.join("?"))) };
   try {
@@ -24,9 +24,9 @@ export function href(...parts) {
   return withQuery(`#/${[session.cluster, ...parts].map(encodeURIComponent).join("/")}`, query);
 }
 
-/** The present page gets `follow()` called. With `replace`, as for each letter of a search, Back skips the change. */
+/** The open page gets the new `query`. With `replace`, as for each letter of a search, Back skips the change. */
 export function changeQuery(changes, replace = false) {
-  const { path, query } = place();
+  const { path, query } = readAddress();
   const address = withQuery(path, { ...query, ...changes });
   if (address !== location.hash) history[replace ? "replaceState" : "pushState"](null, "", address);
   dispatchEvent(new Event("hashchange"));

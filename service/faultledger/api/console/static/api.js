@@ -3,23 +3,24 @@
 const TOKEN_KEY = "faultledger-token";
 const TIMEOUT_MS = 45_000;
 
-export const session = { caller: null, cluster: null, status: null, onExpiry() {} };
+export const session = { caller: null, cluster: null, onExpiry() {} };
 
 let clockAhead = 0;
 
 /** By the service's clock, in milliseconds: the browser's may be wrong. */
 export const now = () => Date.now() + clockAhead;
 
-function followClock(response, asked) {
+function syncClock(response, sentAt) {
   const ahead = Date.parse(response.headers.get("Date")) - Date.now();
   // The header has whole seconds, and a slow answer says little.
-  if (Date.now() - asked < 1000 && Math.abs(ahead - clockAhead) > 3000) clockAhead = ahead;
+  if (Date.now() - sentAt < 1000 && Math.abs(ahead - clockAhead) > 3000) clockAhead = ahead;
 }
 
-export class ApiError extends Error {
+class ApiError extends Error {
   constructor(message, status) {
     super(message);
     this.status = status;
+    this.isTemporary = status === 0 || status >= 429;
   }
 }
 
@@ -32,7 +33,7 @@ export const clusterPath = (...parts) => `/v1/clusters/${[session.cluster, ...pa
 
 export async function request(path, { query = {}, body, signal, timeoutMs = TIMEOUT_MS } = {}) {
   const given = Object.entries(query).filter(([, value]) => value != null);
-  const asked = Date.now();
+  const sentAt = Date.now();
   let response, answer;
   try {
     response = await fetch(given.length ? `${path}?${new URLSearchParams(given)}` : path, {
@@ -42,7 +43,7 @@ export async function request(path, { query = {}, body, signal, timeoutMs = TIME
       cache: "no-store",
       signal: AbortSignal.any([AbortSignal.timeout(timeoutMs), ...(signal ? [signal] : [])]),
     });
-    followClock(response, asked);
+    syncClock(response, sentAt);
     answer = await response.json();
   } catch (error) {
     if (error.name === "TimeoutError") throw new ApiError("The service did not answer in time.", 0);
@@ -57,8 +58,8 @@ export async function request(path, { query = {}, body, signal, timeoutMs = TIME
 
 export const read = (parts, query, options) => request(clusterPath(...parts), { query, ...options });
 
-/** Null where the service knows no such thing. */
-export const readIfThere = (parts, query) =>
+/** Null if the service answers 404. */
+export const readOrNull = (parts, query) =>
   read(parts, query).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
 
 export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));

@@ -1,177 +1,168 @@
-// The dialog in which an operator gives an order, always with a reason. It stays until the order's fate is told.
+// The dialog in which an operator gives an order, always with a reason. It stays open until it has shown the outcome.
 
 import { clusterPath, mayGiveOrders, session } from "./api.js";
-import { drawer, el, fill } from "./dom.js";
+import { refreshPage, useWindowEvent } from "./hooks.js";
 import { UNKNOWN, deliver } from "./order-delivery.js";
 import { ORDERS } from "./order-kinds.js";
-import { askPreview, drawEnding, drawPreview, entriesOf, substance } from "./order-preview.js";
+import { EndingPreview, Preview, entriesOf, fetchPreview, fingerprint } from "./order-preview.js";
+import { html, render, useLayoutEffect, useReducer, useRef, useState } from "./preact.js";
+import { errorLine, muted } from "./ui.js";
 
 const TOAST_MS = 8000;
 const TYPING_MS = 250;
 
-/** `preset` gives the fields that are already known, when the button is pressed. */
-export function orderButton(type, preset = () => ({})) {
+/** `preset` has the fields that are already known. */
+export function orderButton(type, preset = {}) {
   const disabled = !mayGiveOrders();
-  const title = disabled && "Orders need a token with the role operator";
-  return el("button", { disabled, title, "data-key": type, onclick: () => openForm(type, preset()) }, `${ORDERS[type].title}…`);
+  const title = disabled ? "Orders need a token with the role operator" : undefined;
+  return html`<button key=${type} disabled=${disabled} title=${title} onClick=${() => openForm(type, preset)}>${ORDERS[type].title}…</button>`;
 }
 
-function control({ label, choices, ...attributes }, preset) {
-  const given = preset[attributes.name];
-  const input = choices
-    ? el("select", attributes, Object.entries(choices).map(([value, text]) => el("option", { value, selected: value === given }, text)))
-    : el("input", { autocomplete: "off", autocapitalize: "off", ...attributes, value: given ?? attributes.value });
-  return el("label", label, input);
-}
-
+/** The form is outside the page, so it stays when the row that opened it goes. */
 function openForm(type, { devices = [], ...preset }) {
-  const { title, effect, fields = [], previewed, ends, needs, moot, fixed, entry = (order) => order } = ORDERS[type];
-  const cluster = clusterPath();
-  const about = previewed && !ends ? [] : [preset.node, preset.device, preset.name, preset.incident && `incident ${preset.incident}`];
-  const [shown, error, progress] = [el("div.preview"), el("p.error", { role: "alert" }), el("p", { role: "status" })];
-  const draw = drawer(shown, ([found, choices]) => found && (ends ? drawEnding : drawPreview)(type, found, choices));
-  const send = el("button.primary", title);
-  const leave = el("button", { type: "button", onclick: () => (sending ? sending.abort() : dialog.close()) }, "Cancel");
-  const inputs = el(
-    "fieldset",
-    el("div.pairs", fields.map((field) => control(field, preset))),
-    el("datalist", { id: "devices" }, devices.map((value) => el("option", { value }))),
-    shown,
-    control({ name: "reason", label: "Reason", required: true, placeholder: `kept in the log, under the name ${session.caller.name}` }, {}),
-  );
-  const form = el(
-    "form",
-    { onsubmit, oninput },
-    el("h2", { id: "order-title" }, title, el("span.muted", [...about.filter(Boolean), `cluster ${session.cluster}`].join(" · "))),
-    el("p.muted", effect), inputs, error, progress, el("div.actions", leave, send),
-  );
-  const dialog = el("dialog", { "aria-labelledby": "order-title", oncancel, onclose }, form);
+  const box = document.body.appendChild(document.createElement("div"));
+  function remove() {
+    render(null, box);
+    box.remove();
+  }
+  render(html`<${OrderForm} ...${{ type, preset, devices, remove }} />`, box);
+}
 
-  let preview = null;
-  let chosen = {};
-  let asked = 0;
-  let typing;
-  let sending = null;
-  let unanswered = null; // the entries of a try that had no answer: only these may be sent again
+function OrderForm({ type, preset, devices, remove }) {
+  const { title, effect, fields = [], previewed, ends, needs, obsolete, fixed, entry = (order) => order } = ORDERS[type];
+  const [cluster] = useState({ name: session.cluster, path: clusterPath() });
+  const [values, setValues] = useState(Object.fromEntries(fields.map(({ name, value, choices = {} }) => [name, preset[name] ?? value ?? Object.keys(choices)[0]])));
+  // `sending` aborts the delivery under way. `unanswered` has the entries of a try with no answer: only these may be sent again.
+  const [form, update] = useReducer((before, changes) => ({ ...before, ...changes }), { chosen: {}, blocked: previewed });
+  const { preview, outdated, chosen, blocked, error, progress, sending, outcome, unanswered } = form;
+  const [dialog, sendButton, closeButton, latestPreview] = [useRef(), useRef(), useRef(), useRef(0)];
 
-  function typed() {
-    const values = [...inputs.querySelectorAll("[name]")].map(({ name, value }) => [name, value.trim() || null]);
-    return Object.fromEntries(Object.entries({ ...preset, ...Object.fromEntries(values) }).filter(([, value]) => value != null));
+  const typed = Object.entries(values).map(([name, value]) => [name, value?.trim() || null]);
+  const order = Object.fromEntries(Object.entries({ ...preset, ...Object.fromEntries(typed) }).filter(([, value]) => value != null));
+  const hasTarget = needs ? needs[0].some((field) => order[field]) : ends || order.node;
+  const isFinished = ["in force", "logged", "ignored"].includes(outcome);
+  const isEditable = !sending && (!outcome || outcome === "refused");
+
+  /** Null if there is none, or if the form has changed meanwhile. */
+  async function loadPreview() {
+    const number = ++latestPreview.current;
+    const [found, failure] = hasTarget ? await fetchPreview(type, order).then((answer) => [answer], (problem) => [null, problem]) : [null];
+    if (number !== latestPreview.current) return null;
+    // With no target, or after a temporary failure, pressing the button says what is missing or tries again.
+    const message = failure && `${failure.message}${failure.isTemporary ? " Nothing was sent." : ""}`;
+    update({ preview: found, outdated: false, blocked: Boolean(failure) && !failure.isTemporary, error: message });
+    return found;
   }
 
-  function showPreview(found) {
-    preview = found;
-    draw([preview, chosen]);
-    shown.classList.remove("outdated");
-    send.disabled = !preview || (preview.unknown.length > 0 && !chosen.unknown);
+  function edit({ target: { name, value } }) {
+    setValues({ ...values, [name]: value });
+    if (previewed && name !== "reason") update({ outdated: ++latestPreview.current, chosen: {}, blocked: true });
   }
 
-  /** Says whether the answer is still of use. */
-  async function lookAhead() {
-    const [order, turn] = [typed(), ++asked];
-    const isEmpty = needs ? !needs[0].some((field) => order[field]) : !ends && !order.node;
-    const [found, failure] = isEmpty ? [null] : await askPreview(type, order).then((answer) => [answer], (problem) => [null, problem]);
-    if (turn !== asked) return false;
-    showPreview(found);
-    const isPassing = failure?.status === 0 || failure?.status >= 429;
-    fill(error, failure && `${failure.message}${isPassing ? " Nothing was sent." : ""}`);
-    if (isEmpty || isPassing) send.disabled = false; // pressing it says what is missing, or asks again
-    return true;
-  }
-
-  function oninput({ target }) {
-    if (target.dataset.choice) {
-      chosen = { ...chosen, [target.dataset.choice]: target.checked };
-      if (!shown.classList.contains("outdated")) showPreview(preview);
-    } else if (previewed && target.name !== "reason") {
-      asked += 1;
-      chosen = {};
-      for (const box of shown.querySelectorAll("[data-choice]")) box.checked = false;
-      send.disabled = true;
-      shown.classList.add("outdated");
-      clearTimeout(typing);
-      typing = setTimeout(lookAhead, TYPING_MS);
-    }
-  }
-
-  /** Null unless what the form shows is still what the order would do. */
+  /** The entries to send. There are none unless what the form shows is still what the order would do. */
   async function prepare() {
-    const order = typed();
-    if (needs && !needs[0].some((field) => order[field])) return fill(error, needs[1]), null;
-    if (!order.reason) return fill(error, "Give a reason."), null;
+    if (needs && !hasTarget) return update({ error: needs[1] });
+    if (!order.reason) return update({ error: "Give a reason." });
+    update({ blocked: true });
     if (previewed) {
-      const seen = preview && substance(preview);
-      send.disabled = true;
-      if (!(await lookAhead()) || !preview || !dialog.open) return null;
-      if (substance(preview) !== seen) return fill(error, "Nothing was sent: what it reaches has changed. Look again."), null;
+      const current = await loadPreview();
+      if (!current) return;
+      if (fingerprint(current) !== fingerprint(preview)) return update({ error: "Nothing was sent: what it affects has changed. Look again." });
     }
-    if (moot) {
-      send.disabled = true;
-      const why = await moot(order).catch((failure) => failure.message);
-      send.disabled = false;
-      if (why || !dialog.open) return fill(error, `Nothing was sent. ${why}`), null;
-    }
+    const why = await obsolete?.(order).catch((failure) => failure.message);
+    if (why) return update({ blocked: false, error: `Nothing was sent. ${why}` });
     const id = crypto.getRandomValues(new Uint32Array(4)).join("-");
     const entries = previewed && !ends ? entriesOf(type, order, preview, chosen) : [entry(order)];
     return entries.map((each, index) => ({ type, ...each, ...fixed, id: `${id}-${index}`, source: "console" }));
   }
 
-  async function onsubmit(event) {
+  async function submit(event) {
     event.preventDefault();
     const entries = unanswered ?? (await prepare());
-    if (!entries) return;
-    let isPlain = !unanswered;
-    sending = new AbortController();
-    inputs.disabled = send.disabled = true;
-    fill(error);
-    fill(leave, "Stop waiting");
-    const say = (text) => ((isPlain = false), fill(progress, text));
-    const { state, text } = await deliver(cluster, entries, { say, signal: sending.signal, inDoubt: Boolean(unanswered) });
-    sending = null;
-    unanswered = state === "unknown" ? entries : null;
-    const isWell = state === "in force" || state === "logged";
-    const isOver = isWell || state === "ignored";
-    fill(isWell ? error : progress);
-    fill(isWell ? progress : error, text);
-    inputs.disabled = state !== "refused";
-    Object.assign(send, { disabled: false, hidden: isOver });
-    fill(send, unanswered ? "Send again" : title);
-    fill(leave, state === "refused" ? "Cancel" : "Close");
-    document.dispatchEvent(new Event("ordered"));
-    if (isPlain && state === "in force") {
-      dialog.close();
+    if (!entries || !dialog.current?.open) return;
+    const delivery = new AbortController();
+    let wasPrompt = !unanswered;
+    function onProgress(text) {
+      wasPrompt = false;
+      update({ progress: text });
+    }
+    update({ sending: delivery, outcome: null, blocked: false, error: null });
+    const { state, text } = await deliver(cluster.path, entries, { onProgress, signal: delivery.signal, inDoubt: Boolean(unanswered) });
+    const message = state === "in force" || state === "logged" ? { progress: text } : { progress: null, error: text };
+    update({ sending: null, outcome: state, unanswered: state === "unknown" ? entries : null, ...message });
+    refreshPage();
+    if (wasPrompt && state === "in force") {
+      dialog.current?.close();
       toast(`${title}: logged. ${text}`);
-    } else (isOver ? leave : send).focus();
+    }
   }
 
-  function oncancel(event) {
+  function onCancel(event) {
     if (sending) event.preventDefault();
     sending?.abort();
   }
 
-  function onclose() {
+  function onClose() {
     // A browser lets a second Escape close the dialog, whatever it is told.
     if (sending) toast(`${title}: ${UNKNOWN}`);
     sending?.abort();
-    dialog.remove();
-    removeEventListener("hashchange", onleave);
+    remove();
   }
 
-  const onleave = () => sending || unanswered || dialog.close();
-  addEventListener("hashchange", onleave);
-  document.body.append(dialog);
-  dialog.showModal();
-  if (preset.node || !fields.length) dialog.querySelector("[name=reason]").focus();
-  if (previewed) {
-    send.disabled = true;
-    lookAhead();
+  useWindowEvent("hashchange", () => sending || unanswered || dialog.current.close());
+  useLayoutEffect(() => {
+    dialog.current.showModal();
+    if (preset.node || !fields.length) dialog.current.querySelector("[name=reason]").focus();
+    if (previewed) loadPreview();
+  }, []);
+  useLayoutEffect(() => {
+    const timer = outdated && setTimeout(loadPreview, TYPING_MS);
+    return () => clearTimeout(timer);
+  }, [outdated]);
+  useLayoutEffect(() => {
+    if (outcome) (isFinished ? closeButton : sendButton).current.focus();
+  }, [outcome]);
+
+  function control({ label, choices, ...attributes }) {
+    const shared = { ...attributes, value: values[attributes.name] ?? "", onInput: edit };
+    const options = choices && Object.entries(choices).map(([value, text]) => html`<option value=${value}>${text}</option>`);
+    return html`<label>${label}${options ? html`<select ...${shared}>${options}</select>` : html`<input autocomplete="off" autocapitalize="off" ...${shared} />`}</label>`;
   }
+
+  const about = previewed && !ends ? [] : [preset.node, preset.device, preset.name, preset.incident && `incident ${preset.incident}`];
+  const isUnconfirmed = preview?.unknown.length > 0 && !chosen.unknown;
+  return html`
+    <dialog ref=${dialog} aria-labelledby="order-title" onCancel=${onCancel} onClose=${onClose}>
+      <form onSubmit=${submit}>
+        <h2 id="order-title">${title}${muted([...about.filter(Boolean), `cluster ${cluster.name}`].join(" · "))}</h2>
+        <p class="muted">${effect}</p>
+        <fieldset disabled=${!isEditable}>
+          <div class="pairs">${fields.map(control)}</div>
+          <datalist id="devices">${devices.map((value) => html`<option value=${value} />`)}</datalist>
+          <div class="preview ${outdated ? "outdated" : ""}">
+            ${preview && html`<${ends ? EndingPreview : Preview} ...${{ type, preview, chosen }} choose=${(next) => update({ chosen: next })} />`}
+          </div>
+          ${control({ name: "reason", label: "Reason", required: true, placeholder: `kept in the log, under the name ${session.caller.name}` })}
+        </fieldset>
+        ${errorLine(error)}
+        <p role="status">${progress}</p>
+        <div class="actions">
+          <button ref=${closeButton} type="button" onClick=${() => (sending ? sending.abort() : dialog.current.close())}>
+            ${sending ? "Stop waiting" : isEditable ? "Cancel" : "Close"}
+          </button>
+          <button ref=${sendButton} class="primary" hidden=${isFinished} disabled=${Boolean(blocked || sending || isUnconfirmed)}>
+            ${unanswered ? "Send again" : title}
+          </button>
+        </div>
+      </form>
+    </dialog>`;
 }
 
 let toastTimer;
 
 function toast(text) {
-  const box = fill(document.getElementById("toast"), text);
+  const box = document.getElementById("toast");
+  render(text, box);
   clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => fill(box), TOAST_MS);
+  toastTimer = setTimeout(() => render(null, box), TOAST_MS);
 }

@@ -11,7 +11,7 @@ const hasClosed = async ({ incident }) =>
   !(await read(["incidents"])).items.some((open) => open.incident === incident) && `Incident ${incident} has closed meanwhile.`;
 
 // One with `previewed` shows what it reaches before it is sent. `needs` are fields of which one must be given.
-// One that `ends` something shows what becomes of the faults that it hid. `moot` says why it would be ignored by now.
+// One that `ends` something shows what becomes of the faults that it hid. `obsolete` says why it would now be ignored.
 // `fixed` goes into each entry, and `entry` turns the form's fields into the entry's.
 export const ORDERS = {
   hold: {
@@ -70,18 +70,18 @@ export const ORDERS = {
     title: "Let repairs go ahead",
     effect: "Each of its nodes gets the reset or reboot that its fault calls for, within the guard's cap.",
     fixed: { type: "incident", action: "repair" },
-    moot: hasClosed,
+    obsolete: hasClosed,
   },
   close_incident: {
     title: "Close its faults",
     effect: "For when the shared cause is fixed. Nodes with checks are checked, and the others return at once. A silent node stays out until its agent sends heartbeats again.",
     fixed: { type: "incident", action: "close" },
-    moot: hasClosed,
+    obsolete: hasClosed,
   },
   resume_checks: {
     title: "Trust checks again",
     effect: "The nodes that wait are checked afresh, and a failure counts again.",
-    moot: async () => !(await read(["attention"])).suspect_checks && "Checks are trusted again already.",
+    obsolete: async () => !(await read(["attention"])).suspect_checks && "Checks are trusted again already.",
   },
   repair: {
     title: "Answer repair",

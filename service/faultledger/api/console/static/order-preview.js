@@ -1,16 +1,16 @@
-// What an order will reach, before it is sent, and the entries that it stands for.
+// What an order will affect, before it is sent, and the entries that it expands to.
 
 import { clusterPath, now, request } from "./api.js";
-import { badge, count, duration, el, list, plural, time } from "./dom.js";
+import { html } from "./preact.js";
+import { badge, banner, bdi, count, duration, list, plural, time } from "./ui.js";
 
 const TIMEOUT_MS = 15_000;
 const MOST_ENTRIES = 10_000; // the API's limit for one batch, which is logged whole or not at all
 
-const target = ({ node, device }) => el("bdi", device == null ? node : `${node} / ${device}`);
-const name = (text) => el("bdi", text);
-const choice = (key, text, chosen) => el("label.choice", el("input", { type: "checkbox", "data-choice": key, checked: chosen }), text);
+const target = ({ node, device }) => bdi(device == null ? node : `${node} / ${device}`);
+const holdText = (hold) => html`${target(hold)} by ${bdi(`'${hold.name}'`)} (${hold.reason})`;
 
-export async function askPreview(type, typed) {
+export async function fetchPreview(type, typed) {
   const { node, device, code, rack, domain, action, name, from, force } = typed;
   const body = { type, nodes: node ? [node] : [], devices: device ? [device] : [], code, rack, domain, action, name, from, for: typed.for, force: Boolean(force) };
   const preview = await request(clusterPath("orders", "preview"), { body, signal: AbortSignal.timeout(TIMEOUT_MS) });
@@ -20,71 +20,74 @@ export async function askPreview(type, typed) {
 }
 
 /** What the user has agreed to. The end moves with the clock. */
-export const substance = (preview) => JSON.stringify({ ...preview, end: null });
+export const fingerprint = (preview) => JSON.stringify({ ...preview, end: null });
 
 function period(type, { start, end }) {
-  if (!end) return type === "hold" && el("p", "It has no end: it lasts until it is lifted.");
+  if (!end) return type === "hold" && html`<p>It has no end: it lasts until it is lifted.</p>`;
   const seconds = (Date.parse(end) - (start ? Date.parse(start) : now())) / 1000;
   const length = duration(seconds > 90 ? 60 * Math.round(seconds / 60) : seconds);
-  return el("p", start && ["It begins at ", time(start), ". "], "It ends at ", time(end), ` UTC, after ${length}.`);
+  return html`<p>${start && html`It begins at ${time(start)}. `}It ends at ${time(end)} UTC, after ${length}.</p>`;
 }
 
 function jobs(preview) {
-  const show = (job) => name(job.user ? `${job.job} (${job.user})` : job.job);
+  const show = (job) => bdi(job.user ? `${job.job} (${job.user})` : job.job);
   const [stopped, left] = [true, false].map((interrupted) => preview.jobs.filter((job) => job.interrupted === interrupted));
   return [
-    stopped.length ? el("p.banner.isolate", `It interrupts ${plural(stopped.length, "job")}: `, list(stopped, show)) : el("p", "It interrupts no job."),
-    left.length > 0 && el("p", "Still running there: ", list(left, show)),
+    stopped.length ? banner("isolate", `It interrupts ${plural(stopped.length, "job")}: `, list(stopped, show)) : html`<p>It interrupts no job.</p>`,
+    left.length > 0 && html`<p>Still running there: ${list(left, show)}</p>`,
   ];
 }
 
-function faultList(faults, total) {
-  const line = (each) =>
-    el("li", target(each), ": ", each.code && [name(each.code), " is still open, "], each.text, each.standing && each.standing !== "release" && [" ", badge(each.standing)]);
-  return el("ul", faults.map(line), total > faults.length && el("li", `and ${count(total - faults.length)} more`));
+function faultBanner(tone, title, faults, total) {
+  const line = (fault) => html`
+    <li>${target(fault)}: ${fault.code && html`${bdi(fault.code)} is still open, `}${fault.text}${fault.standing && fault.standing !== "release" && [" ", badge(fault.standing)]}</li>`;
+  return html`<div class="banner ${tone}">${title}<ul>${faults.map(line)}${total > faults.length && html`<li>and ${count(total - faults.length)} more</li>`}</ul></div>`;
 }
 
-function overruled(type, preview) {
-  if (type !== "release" && type !== "retire") return null;
-  return [
-    preview.overruled_count
-      ? el("div.banner.isolate", "It overrules these. Send it only if each is fixed:", faultList(preview.overruled, preview.overruled_count))
-      : el("p", "No fault is open there, and no quarantine."),
-    preview.checked.length > 0 && el("p", "Must then pass a check before returning to service: ", list(preview.checked, name, 8)),
-    preview.unchecked.length > 0 && el("p.banner.degrade", "No check follows on ", list(preview.unchecked, name, 8)),
-    preview.holds.length > 0 && el("p", type === "release" ? "Still held afterwards: " : "It drops these holds: ", list(preview.holds, holdText, 4)),
-  ];
-}
+const overruled = (type, preview) => [
+  preview.overruled_count
+    ? faultBanner("isolate", "It overrules these. Send it only if each is fixed:", preview.overruled, preview.overruled_count)
+    : html`<p>No fault is open there, and no quarantine.</p>`,
+  preview.checked.length > 0 && html`<p>Must then pass a check before returning to service: ${list(preview.checked, bdi, 8)}</p>`,
+  preview.unchecked.length > 0 && banner("degrade", "No check follows on ", list(preview.unchecked, bdi, 8)),
+  preview.holds.length > 0 && html`<p>${type === "release" ? "Still held afterwards" : "It drops these holds"}: ${list(preview.holds, holdText, 4)}</p>`,
+];
 
-const holdText = (hold) => [target(hold), " by ", name(`'${hold.name}'`), ` (${hold.reason})`];
-
-export function drawEnding(type, preview) {
-  const { unknown, overruled, overruled_count, uncovered, uncovered_count } = preview;
-  if (unknown.length) return el("p.banner.degrade", "There is nothing to end: ", name(unknown[0].name), " is no longer in force.");
+/** For an order that ends a hold, a silence or a window. */
+export function EndingPreview({ type, preview }) {
+  const { unknown, overruled_count, uncovered, uncovered_count } = preview;
+  if (unknown.length) return banner("degrade", "There is nothing to end: ", bdi(unknown[0].name), " is no longer in force.");
   const takesOut = uncovered.some(({ standing }) => standing === "cordon" || standing === "isolate");
+  const willShow = `${plural(uncovered_count, "hidden fault")} will show${takesOut ? ", and take nodes out of service" : ""}:`;
   return [
-    overruled_count > 0 && el("div.banner.isolate", `It discards ${plural(overruled_count, "open fault")}:`, faultList(overruled, overruled_count)),
-    uncovered_count > 0 && el(`div.banner.${takesOut ? "isolate" : "degrade"}`,
-      `${plural(uncovered_count, "hidden fault")} will show${takesOut ? ", and take nodes out of service" : ""}:`, faultList(uncovered, uncovered_count)),
-    uncovered_count > 0 && jobs(preview),
-    !overruled_count && !uncovered_count && type !== "unhold" && el("p", "No fault is discarded, and none will show."),
+    overruled_count > 0 && faultBanner("isolate", `It discards ${plural(overruled_count, "open fault")}:`, preview.overruled, overruled_count),
+    uncovered_count > 0 && [faultBanner(takesOut ? "isolate" : "degrade", willShow, uncovered, uncovered_count), jobs(preview)],
+    !overruled_count && !uncovered_count && type !== "unhold" && html`<p>No fault is discarded, and none will show.</p>`,
   ];
 }
 
-export function drawPreview(type, preview, chosen) {
-  const unknown = (each) => [name(each.name), each.similar && [" (did you mean ", name(each.similar), "?)"]];
-  return [
-    el("p", el("b", `It matches ${plural(preview.nodes.length, "node")}`), preview.nodes.length > 0 && [": ", list(preview.nodes, name, 8)],
-      preview.devices.length > 0 && ["; device ", list(preview.devices, name)]),
-    preview.unknown.length > 0 && el("div.banner.isolate", { "data-key": "unknown" }, "This cluster does not know ", list(preview.unknown, unknown, 4),
-      choice("unknown", "Send it all the same", chosen.unknown)),
-    period(type, preview),
-    (type === "hold" || type === "window") && jobs(preview),
-    overruled(type, preview),
-    preview.replaced.length > 0 && el("div.banner.degrade", { "data-key": "replaced" }, "Held under this name already: ", list(preview.replaced, holdText, 4), ". ",
-      chosen.replace ? "That hold will be lost." : ["That hold stays, and this one is named ", name(`'${preview.free_name}'`), "."],
-      choice("replace", "Replace the earlier hold instead", chosen.replace)),
-  ];
+/** `chosen` has the ticked boxes, and `choose` gets a changed copy. */
+export function Preview({ type, preview, chosen, choose }) {
+  const unknown = (each) => [bdi(each.name), each.similar && html` (did you mean ${bdi(each.similar)}?)`];
+  const choice = (key, text) => html`
+    <label class="choice"><input type="checkbox" checked=${Boolean(chosen[key])} onChange=${(event) => choose({ ...chosen, [key]: event.target.checked })} />${text}</label>`;
+  return html`
+    <p>
+      <b>It matches ${plural(preview.nodes.length, "node")}</b>
+      ${preview.nodes.length > 0 && [": ", list(preview.nodes, bdi, 8)]}
+      ${preview.devices.length > 0 && ["; device ", list(preview.devices, bdi)]}
+    </p>
+    ${preview.unknown.length > 0 && html`
+      <div class="banner isolate" key="unknown">This cluster does not know ${list(preview.unknown, unknown, 4)}${choice("unknown", "Send it all the same")}</div>`}
+    ${period(type, preview)}
+    ${(type === "hold" || type === "window") && jobs(preview)}
+    ${(type === "release" || type === "retire") && overruled(type, preview)}
+    ${preview.replaced.length > 0 && html`
+      <div class="banner degrade" key="replaced">
+        Held under this name already: ${list(preview.replaced, holdText, 4)}.
+        ${chosen.replace ? " That hold will be lost." : html` That hold stays, and this one is named ${bdi(`'${preview.free_name}'`)}.`}
+        ${choice("replace", "Replace the earlier hold instead")}
+      </div>`}`;
 }
 
 export function entriesOf(type, { node, ...order }, preview, chosen) {

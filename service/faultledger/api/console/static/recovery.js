@@ -1,6 +1,7 @@
 // A job's recovery, in sentences.
 
-import { badge, card, decisionLink, duration, el, elapsed, facts, links, list, muted, time } from "./dom.js";
+import { html } from "./preact.js";
+import { badge, banner, card, decisionLink, duration, elapsed, facts, links, list, muted, time } from "./ui.js";
 
 const STRATEGIES = {
   retry: "retry the step",
@@ -40,38 +41,36 @@ const OUTCOMES = {
   tested: "The results came.",
 };
 const AWAITED = {
-  stopping: "the job's agent to say that training has stopped",
+  stopping: "the job agent to say that training has stopped",
   gathering: "related faults to join",
-  choosing: "the job's agent to offer its strategies",
-  trying: "the job's agent to say whether the strategy worked",
-  saving: "the job's agent to save a checkpoint",
+  choosing: "the job agent to offer its strategies",
+  trying: "the job agent to say whether the strategy worked",
+  saving: "the job agent to save a checkpoint",
   placing: "the scheduler to place the job again",
   switching: "the scheduler to place the new pod",
-  pausing: "the job's agent to pause",
+  pausing: "the job agent to pause",
   testing: "the results of the stress test",
 };
 
-/** `recovery` is the open one, from the job's state. */
+/** What a job's open recovery is waiting for. */
 export function awaited({ state, steps, awaiting, deadline, opened_at }) {
   const placement = steps.some((step) => step.action === "reschedule" && !step.outcome);
   const spares = placement ? awaiting.flatMap((decision) => decision.spares ?? []) : [];
   return [
-    `It has waited `, elapsed(steps.at(-1)?.time ?? opened_at), ` for ${AWAITED[state === "trying" && placement ? "placing" : state] ?? state}. `,
-    deadline ? ["It takes the next step at ", time(deadline, true), " UTC at the latest."] : "No deadline is running.",
-    spares.some(Boolean) && [" Spares: ", links("node", spares.filter(Boolean), 4), "."],
+    html`It has waited ${elapsed(steps.at(-1)?.time ?? opened_at)} for ${AWAITED[state === "trying" && placement ? "placing" : state] ?? state}. `,
+    deadline ? html`It takes the next step at ${time(deadline, true)} UTC at the latest.` : "No deadline is running.",
+    spares.some(Boolean) && html` Spares: ${links("node", spares.filter(Boolean), 4)}.`,
     spares.includes(null) && " For some pods no spare fits.",
   ];
 }
 
 export function recoveryCard(recovery, open) {
-  const step = (one, index) =>
-    el(
-      "li",
-      { "data-key": one.seq },
-      time(one.time, true),
-      el("span", badge(one.action)),
-      el("span", STEPS[one.action]?.(one) ?? one.action, recovery.reasons[index] ? [": ", recovery.reasons[index], ". "] : ". ", OUTCOMES[one.outcome], " ", decisionLink(one.seq)),
-    );
+  const item = (step, index) => html`
+    <li key=${step.seq}>
+      ${time(step.time, true)}
+      <span>${badge(step.action)}</span>
+      <span>${STEPS[step.action]?.(step) ?? step.action}${recovery.reasons[index] && `: ${recovery.reasons[index]}`}. ${OUTCOMES[step.outcome]} ${decisionLink(step.seq)}</span>
+    </li>`;
   return card(
     [`Recovery ${recovery.recovery}`, badge(recovery.outcome ?? "recovering"), recovery.shadow && badge("shadow")],
     facts({
@@ -82,7 +81,7 @@ export function recoveryCard(recovery, open) {
       Ranks: list(recovery.ranks),
       Nodes: links("node", recovery.nodes),
     }),
-    el("ol.timeline", recovery.steps.map(step)),
-    !recovery.ended_at && open?.recovery === recovery.recovery && el("p.banner.cordon", awaited(open)),
+    html`<ol class="timeline">${recovery.steps.map(item)}</ol>`,
+    !recovery.ended_at && open?.recovery === recovery.recovery && banner("cordon", awaited(open)),
   );
 }

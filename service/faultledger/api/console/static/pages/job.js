@@ -1,0 +1,53 @@
+// One job, running or ended, with its recoveries.
+
+import { read, readOrNull } from "../api.js";
+import { useLive } from "../hooks.js";
+import { html } from "../preact.js";
+import { recoveryCard } from "../recovery.js";
+import { badge, bdi, card, count, facts, links, list, notFound, note, time } from "../ui.js";
+
+export const under = "jobs";
+
+const RECOVERIES_SHOWN = 50;
+
+function heading(name, job, past) {
+  const { user, account, name: title } = job?.settings ?? past ?? {};
+  const known = job ?? past;
+  return html`
+    <section class="card">
+      <h1>${bdi(known?.job ?? name)}${job ? [badge(job.state), badge(job.health)] : badge("ended")}</h1>
+      ${known && facts({
+        Name: title,
+        User: user,
+        Account: account,
+        "Started (UTC)": time(known.started_at),
+        "Ended (UTC)": !job && time(past.ended_at),
+        Pods: count(known.pods),
+        Ranks: count(known.ranks),
+        Strategies: job && (list(job.settings.strategies) ?? "none"),
+        Reschedule: job?.settings.reschedule,
+        "Faulty ranks": job && list(job.faulty_ranks),
+        "Faulty nodes": links("node", known.faulty_nodes),
+        Nodes: job && links("node", job.nodes.map((pod) => pod.node), 8),
+        Standby: job && links("node", job.standby, 8),
+      })}
+    </section>`;
+}
+
+async function load(name) {
+  const [job, history] = await Promise.all([readOrNull(["jobs", name]), readOrNull(["jobs", name, "recoveries"], { limit: RECOVERIES_SHOWN })]);
+  if (!job && !history) return null;
+  const past = job ? null : (await read(["job-history"], { job: name, limit: 1 })).items[0];
+  return { job, past, recoveries: history?.items ?? [] };
+}
+
+export function Page({ name }) {
+  const data = useLive(() => load(name));
+  if (!data) return data === null && notFound("job", name);
+  const { job, past, recoveries } = data;
+  return [
+    heading(name, job, past),
+    recoveries.length ? recoveries.map((each) => recoveryCard(each, job?.recovery)) : card("Recoveries", note("None so far.")),
+    recoveries.length === RECOVERIES_SHOWN && note("Older recoveries are in the SQL view audit.recoveries."),
+  ];
+}

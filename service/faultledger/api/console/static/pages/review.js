@@ -1,0 +1,152 @@
+// A period's lost GPU-hours. They take a while to count, so this page does not follow each decision.
+
+import { changeQuery } from "../address.js";
+import { read } from "../api.js";
+import { useDraft } from "../hooks.js";
+import { html, useLayoutEffect, useState } from "../preact.js";
+import { bdi, card, count, duration, facts, link, muted, note, plural, time } from "../ui.js";
+
+export const tab = "Review";
+
+const LINES_SHOWN = 10;
+const DAY_MS = 86_400_000;
+const COUNTING_MS = 600_000; // a long period of a large fleet outlasts an ordinary request
+const PERIODS = {
+  "24 hours": { since: "24h", until: "" },
+  "7 days": { since: "7d", until: "" },
+  "The week before": { since: "14d", until: "7d" },
+  "30 days": { since: "30d", until: "" },
+  All: { since: "all", until: "" },
+};
+const SERIES = [
+  { field: "out_gpu_hours", tone: "isolate", name: "Nodes that were out" },
+  { field: "stopped_gpu_hours", tone: "degrade", name: "Stopped jobs' healthy nodes" },
+  { field: "planned_gpu_hours", tone: "planned", name: "Planned work" },
+];
+const GROUPINGS = { cause: "By cause", node: "The worst nodes", job: "By job", owner: "By owner" };
+
+const hours = (number) => number.toLocaleString("en-US", { maximumFractionDigits: number < 1 ? 3 : number < 100 ? 1 : 0 });
+const sum = (rows, field) => rows.reduce((total, row) => total + row[field], 0);
+const bar = (tone, side, share) => share > 0 && html`<i class=${tone} style=${{ [side]: `${100 * share}%` }} />`;
+
+function tiles({ gpu_hours, planned_gpu_hours, returns }) {
+  const tile = (figure, name) => html`<div class="tile"><b>${figure}</b><span>${name}</span></div>`;
+  return html`
+    <div class="tiles">
+      ${tile(hours(gpu_hours), "GPU-hours lost")}
+      ${tile(hours(planned_gpu_hours), "GPU-hours of planned work")}
+      ${tile(returns.median_seconds != null ? duration(returns.median_seconds) : "–", "From fault to return, median")}
+      ${tile(returns.count ? `${Math.round(100 * returns.no_person_share)}%` : "–", "Ended with no person")}
+    </div>`;
+}
+
+/** Rounds up to 1, 2, 4, 6, 8, 10, 20 and so on, so that its half is round too. */
+function roundTop(most) {
+  const power = 10 ** Math.floor(Math.log10(most));
+  return power * [1, 2, 4, 6, 8, 10].find((step) => step * power >= most);
+}
+
+function plot(review) {
+  const buckets = review.timeline;
+  const most = Math.max(0, ...buckets.map((bucket) => SERIES.reduce((total, { field }) => total + bucket[field], 0)));
+  if (!most) return card("Over time", note("Nothing was lost in this period."));
+  const top = roundTop(most);
+  const length = Math.max(...buckets.map((bucket) => Date.parse(bucket.until) - Date.parse(bucket.since)));
+  const moment = (iso) => (length < DAY_MS ? iso.slice(0, 16).replace("T", " ") : iso.slice(0, 10));
+  function column(bucket) {
+    const label = [moment(bucket.since), ...SERIES.map(({ field, name }) => `${name}: ${hours(bucket[field])}`)].join("\n");
+    return html`<div role="img" aria-label=${label} tabindex="0">${SERIES.map(({ field, tone }) => bar(tone, "height", bucket[field] / top))}</div>`;
+  }
+  return card(["Over time", muted(`GPU-hours in each ${duration(length / 1000)}`)], html`
+    <div class="plot">
+      <div class="scale">${[top, top / 2, 0].map((mark) => html`<span>${hours(mark)}</span>`)}</div>
+      <div class="bars">${buckets.map(column)}</div>
+      <div class="dates"><span>${moment(review.since)}</span><span>${moment(review.until)}</span></div>
+    </div>
+    <div class="fields">${SERIES.map(({ field, tone, name }) => html`<span class="swatch"><i class=${tone} />${name} <b>${hours(review[field])}</b></span>`)}</div>`);
+}
+
+function ranking(review, grouping) {
+  const lines = review.by[grouping];
+  if (!lines.some((line) => line.name)) return null;
+  const rest = Object.fromEntries(["gpu_hours", "planned_gpu_hours"].map((field) => [field, Math.max(0, review[field] - sum(lines, field))]));
+  const most = Math.max(...lines.filter((line) => line.name).map((line) => line.gpu_hours + line.planned_gpu_hours));
+  function name(line) {
+    if (!line.name) return muted(line === rest ? "all others" : `no ${grouping}`);
+    return ["node", "job"].includes(grouping) ? link(grouping, line.name) : bdi(line.name);
+  }
+  const details = (line) => [
+    grouping !== "cause" && line.chief_cause && ["mostly ", bdi(line.chief_cause)],
+    line.outages > 0 && plural(line.outages, "outage"),
+    line.interruptions > 0 && plural(line.interruptions, "interruption"),
+    line.planned_gpu_hours > 0.001 && `${hours(line.planned_gpu_hours)} planned`,
+  ].filter(Boolean).map((detail, index) => [index > 0 && " · ", detail]);
+  const item = (line) => html`
+    <li>
+      <span>${name(line)}</span>
+      <b>${hours(line.gpu_hours)}</b>
+      ${line.name && html`<div class="share">${bar("other", "width", line.gpu_hours / most)}${bar("planned", "width", line.planned_gpu_hours / most)}</div>`}
+      <small class="muted">${details(line)}</small>
+    </li>`;
+  const hasRest = lines.length >= LINES_SHOWN && rest.gpu_hours + rest.planned_gpu_hours > 0.001;
+  return card([GROUPINGS[grouping], muted("GPU-hours lost")], html`<ol class="ranking">${lines.map(item)}${hasRest && item(rest)}</ol>`);
+}
+
+function figures(review) {
+  const { returns } = review;
+  return card(
+    "In this period",
+    facts({
+      "From (UTC)": time(review.since),
+      Until: time(review.until),
+      Faults: `${count(review.faults)} on ${plural(review.nodes_with_faults, "node")}`,
+      "Outages begun": count(review.outages),
+      "Node-days out": review.node_days_out.toLocaleString("en-US", { maximumFractionDigits: 2 }),
+      "Most nodes out at once": count(review.peak_nodes_out),
+      "Job interruptions": count(review.interruptions),
+      "From fault to return": returns.median_seconds != null && `mean ${duration(returns.mean_seconds)}, 9 in 10 within ${duration(returns.p90_seconds)}`,
+      "Ended with no person": returns.count > 0 && `${count(returns.no_person)} of ${count(returns.count)}, ${count(returns.repaired)} after a reset or reboot`,
+    }),
+    review.assumed_gpu_hours > 0 &&
+      note(`${hours(review.assumed_gpu_hours)} GPU-hours are assumed: a node whose devices are not known counts as ${plural(review.gpus_per_node, "GPU")}.`),
+    review.shadow_decisions > 0 && note(`Not counted: ${plural(review.shadow_decisions, "decision")} in shadow mode.`),
+  );
+}
+
+export function Page({ query }) {
+  const { until = "", since = until ? "all" : "7d" } = query;
+  const [sinceField, untilField] = [useDraft(since, query), useDraft(until, query)];
+  const [{ review, error }, setResult] = useState({});
+  // `query` is a new object after each Show, so the same period is counted again too.
+  useLayoutEffect(() => {
+    const counting = new AbortController();
+    const show = (result) => counting.signal.aborted || setResult(result);
+    setResult({});
+    read(["review"], { since: since === "all" ? null : since, until: until || null, limit: LINES_SHOWN }, { signal: counting.signal, timeoutMs: COUNTING_MS })
+      .then((answer) => show({ review: answer }), (failure) => show({ error: failure.message }));
+    return () => counting.abort();
+  }, [query]);
+
+  function submit(event) {
+    event.preventDefault();
+    changeQuery({ since: sinceField.value.trim() || "all", until: untilField.value.trim() });
+  }
+  const preset = ([name, period]) => html`
+    <button type="button" aria-pressed=${period.since === since && period.until === until} onClick=${() => changeQuery(period)}>${name}</button>`;
+  return html`
+    <section class="card">
+      <h1>Review</h1>
+      <div class="choices">
+        <div class="fields">${Object.entries(PERIODS).map(preset)}</div>
+        <form class="period" onSubmit=${submit}>
+          <label>Since<input placeholder="7d or 2026-03-09" ...${sinceField} /></label>
+          <label>Until<input placeholder="now" ...${untilField} /></label>
+          <button>Show</button>
+        </form>
+      </div>
+      <p role="status">${error ? html`<span class="error">${error}</span>` : !review && muted("Counting…")}</p>
+    </section>
+    ${review && html`
+      ${tiles(review)}${plot(review)}${figures(review)}
+      <div class="rankings">${Object.keys(GROUPINGS).map((grouping) => ranking(review, grouping))}</div>`}`;
+}
