@@ -70,7 +70,8 @@ pytorch: .tools/torch/.built
 	rm -rf $(@D)
 	mkdir -p $(@D)
 	cd -P $(@D) && $(PYTHON) $(CURDIR)/scripts/create_venv.py "$$PWD" \
-		&& bin/python -m pip install --quiet --disable-pip-version-check torch==2.13.0 numpy
+		&& bin/python -m pip install --quiet --disable-pip-version-check torch==2.13.0 numpy \
+		accelerate==1.16.0 lightning==2.6.6
 	@touch $@
 
 # The earlier releases, built from git history with their own pins, for the upgrade tests.

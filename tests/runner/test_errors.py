@@ -98,6 +98,48 @@ def test_an_error_that_the_program_outlived_is_forgotten():
     assert reader.failure().lost_a_peer
 
 
+def test_an_exception_that_was_caught_is_not_the_cause():
+    caught = "Traceback (most recent call last):\nOSError: the upload failed\nstep 8\n"
+    assert read(f"{caught}[rank8]: {GLOO}\n{failed(1, 0)}").lost_a_peer
+    assert read(f"{caught}{GLOO}\n").lost_a_peer
+    assert read(f"{caught}[rank8]: KeyError: 3\n").error == "KeyError: 3"
+    assert read(f"{caught}KeyError: 3\n").error == "KeyError: 3"
+    assert read(f"{caught}{failed(-9, 2)}") == Failure(local_rank=2, worker_code=-9)
+
+
+def test_a_chain_of_exceptions_has_its_first_as_the_cause_unless_it_ends_in_the_loss_of_a_peer():
+    chain = "[rank5]: KeyError: 3\n\n[rank5]: During handling of the above exception, another exception occurred:\n"
+    assert read(f"{chain}[rank5]: OSError: cannot save\n") == Failure(error="KeyError: 3", rank=5)
+    assert read(f"{chain}[rank5]: {GLOO}\n") == Failure(error=GLOO, lost_a_peer=True, rank=5)
+
+
+@pytest.mark.parametrize(("first", "error"), [(9, "KeyError: 3"), (8, GLOO)])
+def test_an_exception_that_a_rank_prints_itself_counts_if_that_rank_ended_first(first, error):
+    summary = f"Root Cause (first observed failure):\n[0]:\n  rank      : {first} (local_rank: {first - 8})\n=====\n"
+    assert read(f"KeyError: 3\n[rank8]: {GLOO}\n{failed(1, first - 8)}{summary}").error == error
+
+
+def test_stdout_counts_only_where_stderr_tells_less():
+    reader = ErrorReader()
+    reader.feed(b"ValueError: a sample that the model wrote\n", now=0, stream=1)
+    reader.feed(b"KeyError: 3\n", now=0)
+    assert reader.failure().error == "KeyError: 3" and not reader.ends_in_failure()
+    reader.feed(f"[rank8]: {GLOO}\n".encode(), now=0, stream=1)
+    assert reader.failure().lost_a_peer
+
+
+@pytest.mark.parametrize("death", [failed(1, 0), "[rank0]: KeyError: 3\n"])
+@pytest.mark.parametrize("stream", [1, 2])
+def test_a_failure_is_the_end_unless_the_wrapper_goes_on(death, stream):
+    reader = ErrorReader()
+    reader.feed(b"step\n" * 100, now=0, stream=1)
+    reader.feed(death.encode(), now=1, stream=stream)
+    reader.feed(b"done\n", now=2, stream=1)
+    assert reader.ends_in_failure()
+    reader.feed(b"step\n" * 100, now=3, stream=1)
+    assert not reader.ends_in_failure()
+
+
 def test_any_name_of_a_job_can_be_logged():
     owner = owner_from(
         {"SLURM_JOB_NAME": "a\n\udcff" + "é" * 999, "SLURM_JOB_ACCOUNT": "(null)", "SLURM_JOB_USER": "ann"}

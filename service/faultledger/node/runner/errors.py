@@ -1,16 +1,23 @@
-"""Reads a command's error output for what went wrong first, and whether that was only the loss of a peer."""
+"""Reads a command's output for what went wrong first, and whether that was only the loss of a peer."""
 
 import re
+import threading
+from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 _LONGEST_LINE = 2000
 _ERRORS_LAST = 120  # seconds
+_LINES_AFTER_END = 20  # a wrapper may say this much after a program that has failed; more, and it has gone on
 # `torchrun --tee` puts the role and the local rank first, and PyTorch the rank before a traceback or a log line.
 _PREFIX = re.compile(r"(?P<tee>\[(?!rank\d+\]:(?!\[rank))[A-Za-z_][\w-]{0,63}\d\]:)?(?:\[rank(?P<rank>\d{1,9})\]: ?)?")
 _ERROR = re.compile(
     r"(?:\w+\.)*\w*(?:Error|Exception)(?::|$)|Fatal Python error|\s*what\(\):|.*Watchdog caught collective operation"
 )
+_ABORT = re.compile(r"Fatal Python error|\s*what\(\):|.*Watchdog caught")
+_CHAINED = ("During handling of the above exception", "The above exception was the direct cause")
+_ROOT_CAUSE = re.compile(r"\s+rank\s+: (\d{1,9}) \(local_rank")
 _RANK_IN_TEXT = re.compile(r"\bRank (\d{1,9})\] (?:Watchdog|Process group watchdog)")
 _LAUNCHERS_OWN = re.compile(r"torch\.distributed\.elastic\.\S*(?:ChildFailedError|SignalException)")
 _WORKER_FAILED = re.compile(r"failed \(exitcode: (-?\d{1,3})\) local_rank: (\d{1,4})\b")
@@ -32,70 +39,138 @@ class Failure(Struct, kw_only=True, omit_defaults=True):
     worker_code: int | None = None  # negative for a signal
 
 
+class _Error(NamedTuple):
+    failure: Failure
+    worker: frozenset[int | str]  # its rank and its name in torchrun's tee, as far as its line gives them
+    is_fatal: bool  # PyTorch puts the rank only before an exception that nothing caught
+
+
 class ErrorReader:
+    """`2>&1 | tee` moves the errors to stdout, so that is read too. It counts only where stderr tells less."""
+
     def __init__(self) -> None:
-        self.has_summary = False  # torchrun has said its last word on a failure
+        self._stdout, self._stderr = _Stream(), _Stream()
+        self._lock = threading.Lock()
+
+    @property
+    def has_summary(self) -> bool:
+        """torchrun has said its last word on a failure."""
+        return self._stderr.has_summary
+
+    def feed(self, chunk: bytes, now: float, stream: int = 2) -> None:
+        own, other = (self._stderr, self._stdout) if stream == 2 else (self._stdout, self._stderr)
+        with self._lock:  # each stream has its own thread
+            own.feed(chunk, now)
+            other.feed(b"", now)
+            if own.died_at == now:
+                other.lines = 0
+
+    def failure(self) -> Failure:
+        with self._lock:
+            return max(self._stderr, self._stdout, key=_Stream.weight).failure()
+
+    def ends_in_failure(self) -> bool:
+        """Whether a rank died and nothing ran after that, whatever the exit code says."""
+        streams = self._stdout, self._stderr
+        has_death = any(each.died_at is not None for each in streams)
+        return has_death and sum(each.lines for each in streams) <= _LINES_AFTER_END
+
+
+class _Stream:
+    def __init__(self) -> None:
+        self.has_summary = False
+        self.lines = 0  # of ordinary output, since a rank's death
         self._is_in_summary = False
         self._rest = b""
-        self._own = self._peers = Failure()
-        self._stranded: set[int | str | None] = set()  # the workers that have lost a peer
-        self._worker: tuple[int, int] | None = None
         self._last_line = ""
-        self._error_at = 0.0
+        self._forget(0.0)
+
+    def _forget(self, now: float) -> None:
+        self.died_at: float | None = None
+        self._errors: list[_Error] = []  # the first of each kind from each worker
+        self._chaining: set[frozenset[int | str]] = set()
+        self._failed: tuple[int, int] | None = None  # the exit code and local rank that torchrun saw first
+        self._failed_rank: int | None = None
+        self._error_at = now
 
     def feed(self, chunk: bytes, now: float) -> None:
         if now - self._error_at > _ERRORS_LAST:  # the program went on, so its errors so far were not fatal
-            self._own = self._peers = Failure()
-            self._worker, self._error_at = None, now
-            self._stranded.clear()
-        before = self._own, self._peers, self._worker
+            self._forget(now)
         *lines, rest = (self._rest + chunk).split(b"\n")
         self._rest = rest[:_LONGEST_LINE]
         for line in lines:
-            self._read(line[:_LONGEST_LINE].decode(errors="replace").replace("\0", "").rstrip())
-        if before != (self._own, self._peers, self._worker):
-            self._error_at = now
+            self._read(line[:_LONGEST_LINE].decode(errors="replace").replace("\0", "").rstrip(), now)
+
+    def weight(self) -> tuple[bool, bool]:
+        return self.died_at is not None or any(each.is_fatal for each in self._errors), bool(self._errors)
 
     def failure(self) -> Failure:
-        """A rank with an error of its own counts before one that lost a peer, which may be its neighbour."""
-        first = self._own if self._own.error else self._peers
-        code, local_rank = self._worker or (None, None)
-        # A rank that loses a peer exits or aborts. Any other signal has another cause.
-        if first.lost_a_peer and code is not None and code < 0 and code not in (-6, -15):
-            first = Failure()
-        return Failure(
-            error=first.error or ("" if self._worker else self._last_line),
-            lost_a_peer=first.lost_a_peer,
-            rank=first.rank,
-            local_rank=local_rank,
-            worker_code=code,
-        )
+        first = self._cause()
+        code, local_rank = self._failed or (None, None)
+        # A rank that loses a peer or raises an exception exits or aborts. Any other signal has another cause.
+        if first and code is not None and code < 0 and code not in (-6, -15):
+            first = first if first.is_fatal and not first.failure.lost_a_peer else None
+        found = first.failure if first else Failure(error="" if self._failed else self._last_line)
+        return replace(found, local_rank=local_rank, worker_code=code)
 
-    def _read(self, line: str) -> None:
+    def _cause(self) -> _Error | None:
+        """A rank with an error of its own counts before one that lost a peer, which may be its neighbour."""
+        own = [each for each in self._errors if not each.failure.lost_a_peer]
+        losses = [each for each in self._errors if each.failure.lost_a_peer]
+        if fatal := next((each for each in own if each.is_fatal), None):
+            return fatal
+        # Any other may have been caught and only printed, unless the rank that ended first had lost no peer.
+        ranks = {each.failure.rank for each in losses}
+        is_other_first = self._failed_rank is not None and not ranks & {None, self._failed_rank}
+        return next(iter(own + losses if is_other_first else losses + own), None)
+
+    def _read(self, line: str, now: float) -> None:
         prefix = _PREFIX.match(line)
         assert prefix  # each part is optional
         rank, text = int(prefix["rank"]) if prefix["rank"] else None, line[prefix.end() :]
         self._last_line = text or self._last_line
-        if self._worker:
-            self.has_summary |= self._is_in_summary and text.startswith("=====")
-            self._is_in_summary |= text.startswith("Root Cause (first observed failure)")
-            return
+        if text and rank is None and not text[0].isspace():
+            self.lines += 1
         if found := _WORKER_FAILED.search(text):
-            self._worker = int(found[1]), int(found[2])
+            self._failed, self._failed_rank = (int(found[1]), int(found[2])), None
+            self.died_at, self.lines, self._error_at = now, 0, now
+        elif self._failed:
+            self._read_summary(text)
+        elif text.startswith(_CHAINED):
+            self._chaining.add(_worker(rank, prefix["tee"]))
         elif _ERROR.match(text) and not _LAUNCHERS_OWN.match(text):
+            is_fatal = rank is not None or bool(_ABORT.match(text))
             if rank is None and (named := _RANK_IN_TEXT.search(text)):
                 rank = int(named[1])
             failure = Failure(error=text.strip(), rank=rank, lost_a_peer=bool(_PEER_IS_GONE.search(text)))
-            worker = {name for name in (rank, prefix["tee"]) if name is not None}
-            if failure.lost_a_peer:
-                self._stranded |= worker or {None}
-                self._peers = self._peers if self._peers.error else failure
-            elif not (self._own.error or self._follows_a_loss(worker)):
-                self._own = failure
+            self._add(_Error(failure, _worker(rank, prefix["tee"]), is_fatal))
+            self._error_at = now
+            if rank is not None:
+                self.died_at, self.lines = now, 0
 
-    def _follows_a_loss(self, worker: set[int | str]) -> bool:
-        """A worker that has lost a peer goes on to read garbage, or fails as it shuts down.
+    def _read_summary(self, text: str) -> None:
+        if self._is_in_summary and self._failed_rank is None and (found := _ROOT_CAUSE.match(text)):
+            self._failed_rank = int(found[1])
+        if self._is_in_summary and text.startswith("====="):
+            self.has_summary, self._is_in_summary, self.lines = True, False, 0
+        self._is_in_summary |= text.startswith("Root Cause (first observed failure)")
 
-        Where a line does not say whose it is, only the order is left to go by.
-        """
-        return bool(worker & self._stranded if worker else self._stranded)
+    def _add(self, new: _Error) -> None:
+        is_chained = new.worker in self._chaining
+        self._chaining.discard(new.worker)
+        lost = new.failure.lost_a_peer
+        # A worker that has lost a peer goes on to read garbage, or fails as it shuts down. Where a line does not say
+        # whose it is, only the order is left to go by.
+        losses = (each for each in self._errors if each.failure.lost_a_peer)
+        if not lost and any(not new.worker or each.worker & new.worker for each in losses):
+            return
+        # A worker's earlier error was caught, unless it was fatal or led to this one. Nothing leads to a peer's loss.
+        for each in [each for each in self._errors if each.worker == new.worker and not each.failure.lost_a_peer]:
+            if lost if is_chained else not each.is_fatal:
+                self._errors.remove(each)
+        if not any((each.worker, each.failure.lost_a_peer) == (new.worker, lost) for each in self._errors):
+            self._errors.append(new)
+
+
+def _worker(rank: int | None, tee: str | None) -> frozenset[int | str]:
+    return frozenset(name for name in (rank, tee) if name is not None)

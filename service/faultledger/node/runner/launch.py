@@ -16,7 +16,7 @@ from typing import IO, Self
 
 from msgspec import Struct
 
-from faultledger.node.runner import keeper, warm_start
+from faultledger.node.runner import environment, keeper, warm_start
 from faultledger.node.runner.errors import ErrorReader
 
 OPEN_FILES = resource.getrlimit(resource.RLIMIT_NOFILE)[0]  # the command's limit, whatever the runner takes for itself
@@ -45,12 +45,13 @@ class Launch:
         self._changed, self._gate = changed, gate[1] if gate else None
         self._is_new, self._counted_at = False, 0.0
         self._outputs = 0
+        self._is_signalled = False
         self._writing: set[int] = set()
         orders, pipe = os.pipe()
         self._orders: int | None = pipe
         self._process = subprocess.Popen(
             [sys.executable, "-I", "-S", keeper.__file__, str(orders), str(OPEN_FILES), *command],
-            env={"PYTHONUNBUFFERED": "1", **os.environ, **env},  # or a pipe would hold the signs of progress back
+            env=environment.for_launch(env),
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             pass_fds=(orders, *gate[:1]),
@@ -92,6 +93,7 @@ class Launch:
         return self._outputs >= _STEADY
 
     def signal(self, number: int) -> None:
+        self._is_signalled |= number in keeper.ENDING_SIGNALS
         if self._orders is not None:
             with suppress(BrokenPipeError):
                 os.write(self._orders, bytes([number]))
@@ -111,6 +113,7 @@ class Launch:
             time.sleep(0.1)
             found = dict(found.items() & keeper.descendants(self._process.pid).items())
         described = [_describe(pid, state) for pid, state in found.items()]
+        described.reverse()  # a launcher has its node's RANK, so its children come first
         return next((each for each in described if each.rank is not None), described[0] if described else None)
 
     def _attend(self) -> None:
@@ -124,6 +127,8 @@ class Launch:
             self._kill_orphans()
         for copier in copiers:
             copier.join()
+        if code == 0 and not self._is_signalled and self.errors.ends_in_failure():
+            code = 1  # a pipeline's exit code is that of its last program, such as tee
         self.exit_code = code if code >= 0 else 128 - code
         self._changed()
 
@@ -146,8 +151,7 @@ class Launch:
         now = time.monotonic()
         if now - self._counted_at >= _APART:
             self._outputs, self._counted_at = self._outputs + _WEIGHT[stream], now
-        if stream == 2:
-            self.errors.feed(chunk, now)
+        self.errors.feed(chunk, now, stream)
 
     def _kill_orphans(self) -> None:
         """The keeper was killed, and its children have passed to the runner."""

@@ -209,7 +209,7 @@ class Runner:
         if view.failed or view.restart or self._node not in view.nodes:
             work.stop()
         else:
-            work.run(rendezvous, view.nodes.index(self._node), len(view.nodes))
+            work.run(rendezvous, view.nodes)
         if not (view.failed or view.restart or self._node in view.faulty_standby):
             work.warm_up(is_training)
         if work.stopped_at is not None and self._clock() - work.stopped_at > _DEATH_WITHIN:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from faultledger.model.entries import Rendezvous
-from faultledger.node.runner import warm_start
+from faultledger.node.runner import environment, warm_start
 from faultledger.node.runner.launch import Launch, Stuck
 from faultledger.node.runner.link import BEAT, Status
 from faultledger.node.runner.options import Options
@@ -31,17 +31,11 @@ class Workload:
     def is_running(self) -> bool:
         return self.launch is not None and self.launch.exit_code is None
 
-    def run(self, rendezvous: Rendezvous, rank: int, size: int) -> None:
+    def run(self, rendezvous: Rendezvous, nodes: list[str]) -> None:
         """Starts this round, once, when the last has left no process."""
         if rendezvous.round == self._round or not self.stop():
             return
-        env = {
-            "PET_NNODES": str(size),
-            "PET_NODE_RANK": str(rank),
-            "PET_MASTER_ADDR": rendezvous.master_addr,
-            "PET_MASTER_PORT": str(rendezvous.master_port),
-            "FAULTLEDGER_ROUND": str(rendezvous.round),
-        }
+        env = environment.for_round(rendezvous, nodes, self._options.node)
         self._round, self._began, self._probe, self._stuck = rendezvous.round, self._clock(), 0, None
         self._progress, self._marked_at = Progress(self._options.progress) if self._options.progress else None, None
         ahead, self._ahead, self._is_warmed = self._ahead, None, False
