@@ -6,7 +6,6 @@ import shlex
 import pytest
 
 from faultledger.embedded.process import FAULTLEDGER
-from tests.runner.jobs import job_token
 from tests.schedulers.slurmd_site import slurmd_site
 from tests.support import eventually
 
@@ -69,9 +68,7 @@ def test_apply_requeues_a_job_that_has_opted_in_once_for_each_decision(cluster):
 
 def test_with_no_spare_left_the_runner_has_its_job_requeued_and_apply_never_does(cluster):
     with slurmd_site(["n1", "n2", "n3"], cluster) as site:
-        token = job_token(cluster, "slurm-1")
-        env = f"FAULTLEDGER_URL={cluster.service.api_url} FAULTLEDGER_TOKEN={token} FAULTLEDGER_CLUSTER={cluster.name}"
-        script = f"{env} srun {shlex.join(FAULTLEDGER)} run -- sleep 600"
+        script = f"srun {shlex.join(FAULTLEDGER)} run -- sleep 600"
         job = site.submit(script, "--nodes=2", "--comment=faultledger:requeue")
         eventually(lambda: settings(cluster, job)["runner"])
         cluster.post({"node": "n2", "code": "xid-79"})

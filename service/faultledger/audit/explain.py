@@ -158,7 +158,7 @@ def past_recoveries(connection: Connection, cluster: str, job: str, limit: int) 
     reasons = reasons_of(connection, cluster, [step.seq for recovery in found for step in recovery.steps])
     for recovery in found:
         recovery.reasons = [reasons.get(step.seq) for step in recovery.steps]
-    return Recoveries(found)
+    return Recoveries(found, *jobs_named(connection, cluster, [job.strip()], 1))
 
 
 def _is_above_release(stored: StoredDecision) -> bool:

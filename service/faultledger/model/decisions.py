@@ -163,6 +163,7 @@ class JobDetails(TypedDict, total=False):
     operations: list[str]
     verdict: str
     untested: list[int]
+    hardware: bool
 
 
 class JobDecision(Decision, kw_only=True):
@@ -183,6 +184,7 @@ class JobDecision(Decision, kw_only=True):
     operations: list[str] | UnsetType = UNSET
     verdict: str | UnsetType = UNSET
     untested: list[int] | UnsetType = UNSET
+    hardware: bool | UnsetType = UNSET  # of `job_failed`: false if no hardware fault was behind it
 
 
 FAMILIES = (

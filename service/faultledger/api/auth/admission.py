@@ -15,6 +15,7 @@ from faultledger.store.admin.tokens import SECRET, Token
 from faultledger.store.connection.database import Pool, borrow
 
 TRUST_SECONDS = 2  # How long tokens are taken on trust, and so how long a revocation can take.
+_MOST_TRUSTED = 100_000  # Each job brings a token of its own, and no revocation clears those away.
 _REVOKED = "The token is unknown, or has been revoked."
 
 
@@ -93,6 +94,8 @@ class Admission:
                 token = await tokens.find_token_async(connection, secret)
         if token is None:
             raise Problem(401, _REVOKED)
+        if len(self._confirmed) >= _MOST_TRUSTED:
+            self.forget_tokens()
         self._confirmed[token] = revision
         if len(authorization) == len(f"Bearer {secret}"):  # Padded spellings have no end, and would fill the cache.
             self._trusted[authorization] = _Trusted(token, revision)

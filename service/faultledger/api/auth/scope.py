@@ -1,5 +1,7 @@
 """What a token may say or read of which node and job. These checks need the cluster's state, for its aliases."""
 
+from datetime import UTC, datetime, timedelta
+
 from msgspec import Struct, json
 
 from faultledger.api.auth.access import binding
@@ -12,8 +14,10 @@ from faultledger.core.state import State
 from faultledger.model.entries import Inventory, JobPlaced
 from faultledger.model.names import name_key
 from faultledger.model.times import quoted
-from faultledger.store.admin.tokens import Token
+from faultledger.store.admin.tokens import SignedToken, Token
 from faultledger.store.ledger.log import Unfolded
+
+_ENDS_REMEMBERED = timedelta(days=29)  # a day less than the core does, since the signer has its own clock
 
 
 class _Subject(Struct):
@@ -69,9 +73,16 @@ def judge_inventory(state: State, token: Token, entry: Inventory, unfolded: Unfo
     return inventory_limits.refusal(state, entry, unfolded.holds)
 
 
-def judge_placement(state: State, entry: JobPlaced, unfolded: Unfolded) -> Refusal | None:
+def judge_placement(state: State, token: Token, entry: JobPlaced, unfolded: Unfolded) -> Refusal | None:
     """For the job's own token. While a registration by the scheduler awaits the fold, only the fold can tell."""
-    reason = None if name_key(entry.job) in unfolded.jobs else ownership.refusal(state, entry)
+    key = name_key(entry.job)
+    if key in unfolded.jobs:
+        return None
+    # A signed token can outlast the memory of its job's end, and must not then be free to name any node.
+    is_old = isinstance(token, SignedToken) and datetime.now(UTC) - token.created_at > _ENDS_REMEMBERED
+    if is_old and key not in state.jobs and key not in state.ended_jobs:
+        return Refusal("job", "this job has ended, and its token now serves only to read about it")
+    reason = ownership.refusal(state, entry)
     return Refusal("nodes", reason) if reason else None
 
 

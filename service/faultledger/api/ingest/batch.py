@@ -145,7 +145,7 @@ class Batch:
     def _judge(self, state: State, entry: Entry, unfolded: Unfolded) -> Refusal | None:
         token = self._token
         if isinstance(entry, JobPlaced):
-            return scope.judge_placement(state, entry, unfolded)
+            return scope.judge_placement(state, token, entry, unfolded)
         if token.node and not scope.is_own_node(state, token, node := _field(entry, "node")):
             return Refusal("node", f"the {scope.beyond(token, node)}")
         return scope.judge_inventory(state, token, entry, unfolded) if isinstance(entry, Inventory) else None

@@ -20,11 +20,9 @@ from faultledger.cli.common import (
     ClusterOption,
     JsonOption,
     connect,
-    print_fields,
     print_json,
     print_table,
     say,
-    show,
     warn,
 )
 from faultledger.cli.jobs import slurm_hooks
@@ -34,15 +32,12 @@ from faultledger.formats.fields.hostlist import expand
 from faultledger.formats.mindcluster import rank_table
 from faultledger.formats.mindcluster.job_labels import job_settings
 from faultledger.formats.policy_file import load_document, read_file
-from faultledger.model.times import parse_time
-from faultledger.model.view_types import JobSummary, JobView, Ranking
+from faultledger.model.view_types import JobSummary, Ranking
 
 app = typer.Typer(no_args_is_help=True, help="Register, watch and test training jobs, and find spares.")
 
 JobArgument = Annotated[str, typer.Argument(help="The job's name.")]
 AttemptOption = Annotated[int | None, typer.Option(help="Which run of the job this is. An earlier one has no effect.")]
-
-_PODS_SHOWN = 32
 
 
 @app.command()
@@ -124,9 +119,10 @@ def list_(cluster: ClusterOption = "default", as_json: JsonOption = False) -> No
 
 @app.command("show")
 def show_(job: JobArgument, cluster: ClusterOption = "default", as_json: JsonOption = False) -> None:
-    """Show a job's placement, its settings and the recovery under way."""
-    with connect(cluster) as client:
-        (print_json if as_json else _print_job)(client.job(job))
+    """Show a job and its recoveries, also once it has ended. On Slurm, its user needs no token for this."""
+    from faultledger.cli.jobs.show import show_job
+
+    show_job(job, cluster, as_json)
 
 
 @app.command("stress-test")
@@ -214,36 +210,3 @@ def _manifest_labels(path: Path) -> dict[str, str]:
     if not all(isinstance(group, dict) for group in groups):
         raise UserError(f"{path}: labels and annotations must be mappings")
     return {key: str(value or "") for group in groups for key, value in group.items()}
-
-
-def _print_job(job: JobView) -> None:
-    print_fields(
-        {
-            "Job": job.job,
-            "State": job.state,
-            "Health": job.health,
-            "Size": f"{counted(job.ranks, 'rank')} in {counted(job.pods, 'pod')}",
-            "Started": job.started_at,
-            "Faulty ranks": job.faulty_ranks or None,
-            "Faulty nodes": job.faulty_nodes or None,
-            "Recoveries": job.recoveries,
-            **{key: _setting(value) for key, value in job.settings.items()},
-        }
-    )
-    pods = [(pod["node"], " ".join(pod.get("devices") or ()) or "all") for pod in job.nodes]
-    print_table(("Node", "Devices"), pods[:_PODS_SHOWN], title="Placement")
-    if len(pods) > _PODS_SHOWN:
-        say(f"and {len(pods) - _PODS_SHOWN:,} more")
-    if recovery := job.recovery:
-        print_table(
-            ("Decision", "Time", "Step", "Outcome"),
-            (
-                (s.seq, parse_time(s.time), " ".join(filter(None, (s.action, s.strategy, s.scope))), s.outcome)
-                for s in recovery.steps
-            ),
-            title=f"Recovery {recovery.recovery} ({recovery.kind}, ranks {show(recovery.ranks)}): {recovery.state}",
-        )
-
-
-def _setting(value: object) -> object:
-    return msgspec.json.encode(value).decode() if isinstance(value, dict) else None if value == [] else value

@@ -29,6 +29,7 @@ RequeueOption = Annotated[
 ]
 
 TIMEOUT = 5.0
+_NOT_RECORDED = "this was not recorded"
 _OPT_IN = re.compile(r"(?<![\w-])faultledger:requeue(?![\w=-])", re.IGNORECASE)
 _SLURMS_SHARE = 0.3  # of the time-out, so that a slow controller does not cost the job its registration
 _PAST_TIME_LIMIT = 86_400  # a limit can be raised while the job runs
@@ -43,7 +44,7 @@ class NeverFails(TyperCommand):
         except typer.Exit:
             raise
         except Exception as error:
-            _complain(error.format_message() if hasattr(error, "format_message") else str(error))
+            _complain(_NOT_RECORDED, error.format_message() if hasattr(error, "format_message") else str(error))
             raise typer.Exit(0) from None
 
 
@@ -53,10 +54,13 @@ def prolog(
     sub_health: SubHealthOption = None,
     duration: ForOption = None,
     requeue: RequeueOption = False,
+    no_token: Annotated[
+        bool, typer.Option("--no-token", help="Give the job no token, and leave its AdminComment alone.")
+    ] = False,
     timeout: TimeoutOption = TIMEOUT,
     cluster: ClusterOption = "default",
 ) -> None:
-    """Register the Slurm job that is starting, as slurm-ID on whole nodes. For PrologSlurmctld. Always exits 0."""
+    """Register the starting Slurm job as slurm-ID, and give it its token. For PrologSlurmctld. Always exits 0."""
 
     def entry() -> dict[str, Any]:
         from faultledger.schedulers.slurm.jobs import is_cpu_only
@@ -69,12 +73,15 @@ def prolog(
             given["cpu_only"] = True
         return {"type": "job", **_identity(), "nodes": pods, "for": duration or _time_left(), **given}
 
-    _send(entry, cluster, timeout)
+    steps = {_NOT_RECORDED: lambda: _send(entry(), cluster, timeout)}
+    if "SLURM_JOB_UID" in os.environ and not no_token:
+        steps["it got no token"] = lambda: _leave_token(cluster)
+    _attempt(steps, timeout)
 
 
 def epilog(timeout: TimeoutOption = TIMEOUT, cluster: ClusterOption = "default") -> None:
     """End the Slurm job that has finished. For EpilogSlurmctld. Always exits 0."""
-    _send(lambda: {"type": "job_end", **_identity()}, cluster, timeout)
+    _attempt({_NOT_RECORDED: lambda: _send({"type": "job_end", **_identity()}, cluster, timeout)}, timeout)
 
 
 def _identity() -> dict[str, Any]:
@@ -95,23 +102,43 @@ def _time_left() -> int | None:
     return left + _PAST_TIME_LIMIT if 0 < left < 10 * 365 * 86_400 else None
 
 
-def _send(entry: Callable[[], dict[str, Any]], cluster: str, timeout: float) -> None:
-    def work() -> None:
+def _send(entry: dict[str, Any], cluster: str, timeout: float) -> None:
+    with connect(cluster, retry_for=timeout * 0.8) as client:
+        submit(client, [entry], wait=0)
+
+
+def _leave_token(cluster: str) -> None:
+    from faultledger.client.discovery import find_service
+    from faultledger.node.runner import slurm_token
+    from faultledger.node.runner.slurm import SlurmJob
+    from faultledger.schedulers.slurm.jobs import find_scontrol
+
+    scontrol, env = find_scontrol()
+    env["PATH"] = f"{os.path.dirname(scontrol)}:/usr/bin:/usr/local/bin"
+    job, uid = SlurmJob(_variable("SLURM_JOB_ID")), int(_variable("SLURM_JOB_UID"))
+    slurm_token.leave(job, uid, slurm_token.JobAccess(find_service(), cluster), env)
+
+
+def _attempt(steps: dict[str, Callable[[], None]], timeout: float) -> None:
+    """Each step is keyed by what follows if it fails."""
+
+    def work(loss: str) -> None:
         try:
-            entries = [entry()]
-            with connect(cluster, retry_for=timeout * 0.8) as client:
-                submit(client, entries, wait=0)
+            steps[loss]()
         except Exception as error:
-            _complain(str(error) if isinstance(error, UserError) else repr(error))
+            _complain(loss, str(error) if isinstance(error, UserError) else repr(error))
 
-    # In a thread, because a name look-up or a dribbling answer outlasts any time-out of a socket.
-    thread = threading.Thread(target=work, daemon=True)
-    thread.start()
-    thread.join(timeout)
-    if thread.is_alive():
-        _complain(f"no answer within {timeout:g} s")
+    # In threads, because a name look-up or a dribbling answer outlasts any time-out of a socket.
+    threads = {loss: threading.Thread(target=work, args=(loss,), daemon=True) for loss in steps}
+    deadline = time.monotonic() + timeout
+    for thread in threads.values():
+        thread.start()
+    for loss, thread in threads.items():
+        thread.join(deadline - time.monotonic())
+        if thread.is_alive():
+            _complain(loss, f"no answer within {timeout:g} s")
 
 
-def _complain(problem: str) -> None:
+def _complain(loss: str, problem: str) -> None:
     with suppress(OSError):
-        warn(f"Slurm job {os.environ.get('SLURM_JOB_ID', '?')} goes on, but this was not recorded: {problem}")
+        warn(f"Slurm job {os.environ.get('SLURM_JOB_ID', '?')} goes on, but {loss}: {problem}")

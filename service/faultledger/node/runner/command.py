@@ -14,7 +14,6 @@ from typing import Annotated
 import typer
 
 from faultledger.client import Client
-from faultledger.client.discovery import find_service
 from faultledger.errors import UserError
 from faultledger.formats.fields.hostlist import expand
 from faultledger.formats.fields.slurm_owner import owner_from
@@ -24,6 +23,7 @@ from faultledger.model.times import parse_duration, quoted
 from faultledger.node.runner.options import Options
 from faultledger.node.runner.runner import Runner
 from faultledger.node.runner.slurm import SlurmJob
+from faultledger.node.runner.slurm_token import find_access
 
 _LEAST_LOST_AFTER = 3
 
@@ -92,7 +92,8 @@ def run(
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     with suppress(ValueError, OSError):  # a leader has a connection to each node
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    token, client = find_service().token, Client(cluster=cluster, timeout=10, retry_for=0)
+    service, cluster = find_access(options.job, cluster)
+    token, client = service.token, Client(service.url, service.token, cluster=cluster, timeout=10, retry_for=0)
 
     async def main() -> int:
         return await Runner(options, client, token, slurm).run()

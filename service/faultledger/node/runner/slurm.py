@@ -25,7 +25,7 @@ class SlurmJob:
         self.nodes = env.get("SLURM_STEP_NODELIST") or env.get("SLURM_JOB_NODELIST")
         # An array's last task has the array's id, by which scontrol means every task.
         array, task = env.get("SLURM_ARRAY_JOB_ID"), env.get("SLURM_ARRAY_TASK_ID")
-        self._alone = f"{array}_{task}" if array and task else job_id
+        self.alone = f"{array}_{task}" if array and task else job_id
         self._addresses: dict[str, str] = {}
 
     @classmethod
@@ -43,17 +43,17 @@ class SlurmJob:
         return self._addresses[node]
 
     def runs_script_on(self, node: str) -> bool:
-        job = _scontrol("show", "job", self._alone)
+        job = _scontrol("show", "job", self.alone)
         return _field(job, "BatchFlag") != "0" and name_key(_field(job, "BatchHost")) == name_key(node)
 
     def give_back(self, node: str) -> None:
-        held = expand(_field(_scontrol("show", "job", self._alone), "NodeList"))
+        held = expand(_field(_scontrol("show", "job", self.alone), "NodeList"))
         kept = [name for name in held if name_key(name) != name_key(node)]
         if kept != held:
-            _scontrol("update", f"JobId={self._alone}", f"NodeList={','.join(kept)}")
+            _scontrol("update", f"JobId={self.alone}", f"NodeList={','.join(kept)}")
 
     def requeue(self) -> None:
-        _scontrol("requeue", self._alone)
+        _scontrol("requeue", self.alone)
 
 
 def _field(text: str, name: str) -> str:

@@ -22,7 +22,7 @@ def is_cpu_only(job_id: str, nodes: str, timeout: float) -> bool:
     """False unless Slurm says so in time."""
     deadline = time.monotonic() + timeout
     try:
-        scontrol, environment = _find_scontrol()
+        scontrol, environment = find_scontrol()
 
         def show(what: str, name: str) -> str:
             words = [scontrol, "--all", "--details", "show", what, name]
@@ -48,7 +48,7 @@ def all_offer_accelerators(listing: str) -> bool:
     return bool(nodes) and all(map(offers_accelerators, nodes))
 
 
-def _find_scontrol() -> tuple[str, dict[str, str]]:
+def find_scontrol() -> tuple[str, dict[str, str]]:
     """The one that belongs to the slurmctld that runs this prolog, with the same slurm.conf."""
     controllers = [each for each in psutil.Process().parents() if each.name().startswith("slurmctld")]
     if not controllers:

@@ -12,7 +12,7 @@ from sqlalchemy import bindparam, delete, select
 from sqlalchemy.dialects.postgresql import insert
 
 from faultledger.errors import UserError
-from faultledger.model import values
+from faultledger.model import job_tokens, values
 from faultledger.model.names import nearest
 from faultledger.model.times import as_number, parse_duration, parse_time
 from faultledger.store.admin.clusters import check_cluster_name
@@ -23,8 +23,9 @@ from faultledger_migrations.schema import token_revision, tokens
 Role = Literal["reporter", "reader", "scheduler", "operator", "admin"]
 ROLES: tuple[Role, ...] = get_args(Role)
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._@:+-]{0,127}$"
-SECRET = re.compile(r"fl_[A-Za-z0-9_-]{43}")
+SECRET = re.compile(rf"fl_[A-Za-z0-9_-]{{43}}|{job_tokens.PATTERN.pattern}")
 
+_SIGNERS = ("scheduler", "operator", "admin")  # each can place any job itself
 _DEFAULT_CLUSTER = "default"
 _LEAST_UNIX_TIME = 10**9  # a smaller number is a duration
 _DATE = re.compile(r"\s*\d{4}-")
@@ -45,6 +46,12 @@ class Token(Struct, frozen=True):
         return self.node is not None or self.job is not None
 
 
+class SignedToken(Token, frozen=True):
+    """A job's token that has no row. It lasts only as long as the token that signed it."""
+
+    key_id: str = ""
+
+
 class TokenExists(UserError):
     pass
 
@@ -53,6 +60,9 @@ _all_tokens = select(*tokens.c[Token.__struct_fields__])
 _LIST = Query(_all_tokens.order_by(tokens.c.name))
 _FIND = Query(_all_tokens.where(tokens.c.digest == bindparam("digest")))
 _NAMED = Query(_all_tokens.where(tokens.c.name == bindparam("name")))
+_SIGNER = Query(
+    _all_tokens.add_columns(tokens.c.digest).where(tokens.c.digest.between(bindparam("first"), bindparam("last")))
+)
 _REVISION = Query(select(token_revision))
 _CREATE = Query(
     insert(tokens)
@@ -143,11 +153,39 @@ def find_token(connection: Connection, secret: str) -> Token | None:
 
 
 async def find_token_async(connection: AsyncConnection, secret: str) -> Token | None:
+    if claims := job_tokens.claims_of(secret):
+        return await _signed_token(connection, secret, claims)
     rows = await _FIND.rows_async(connection, digest=digest_of(secret))
     return Token(*rows[0]) if rows else None
 
 
+async def _signers(connection: AsyncConnection, key_id: str) -> dict[bytes, Token]:
+    first = bytes.fromhex(key_id)
+    rows = await _SIGNER.rows_async(connection, first=first, last=first.ljust(32, b"\xff"))
+    return {bytes(row[-1]): Token(*row[:-1]) for row in rows}
+
+
+async def _signed_token(connection: AsyncConnection, secret: str, claims: job_tokens.JobClaims) -> SignedToken | None:
+    for key, signer in (await _signers(connection, claims.key_id)).items():
+        may_sign = signer.role in _SIGNERS and signer.cluster in (None, claims.cluster)
+        if may_sign and job_tokens.is_signed_with(secret, key):
+            expires = datetime.fromtimestamp(claims.expires, UTC)
+            return SignedToken(
+                name=f"{signer.name}@{claims.job}",
+                role="reporter",
+                cluster=claims.cluster,
+                created_at=datetime.fromtimestamp(claims.issued, UTC),
+                job=claims.job,
+                expires=min(expires, signer.expires or expires),
+                made_by=signer.name,
+                key_id=claims.key_id,
+            )
+    return None
+
+
 async def is_unrevoked(connection: AsyncConnection, token: Token) -> bool:
+    if isinstance(token, SignedToken):
+        return bool(await _signers(connection, token.key_id))
     return [Token(*row) for row in await _NAMED.rows_async(connection, name=token.name)] == [token]
 
 

@@ -169,6 +169,7 @@ class PastJobs(Struct):
 
 class Recoveries(Struct):
     items: list[PastRecovery]
+    job: PastJob | None = None  # the latest of that name
 
 
 class PastIncident(Struct, kw_only=True):

@@ -1,0 +1,96 @@
+"""`faultledger job show`."""
+
+from typing import Any
+
+import msgspec
+
+from faultledger.cli.appending import counted
+from faultledger.cli.common import print_fields, print_json, print_table, say, show
+from faultledger.client import Client, ServiceError
+from faultledger.client.client import segment
+from faultledger.model.times import parse_time
+from faultledger.model.view_types import JobView
+from faultledger.node.runner.slurm_token import find_access
+
+_PODS_SHOWN = 32
+
+
+def show_job(name: str, cluster: str, as_json: bool) -> None:
+    service, cluster = find_access(name, cluster)
+    with Client(service.url, service.token, cluster=cluster, retry_for=3) as client:
+        try:
+            live = client.job(name)
+        except ServiceError as error:
+            if error.status != 404:
+                raise
+            live = None
+        if live and as_json:
+            print_json(live)
+            return
+        past = client.request("GET", f"jobs/{segment(name)}/recoveries")
+    if as_json:
+        print_json({**past["job"], "past_recoveries": past["items"]})
+        return
+    if live:
+        _print_job(live)
+    else:
+        _print_ended(past["job"])
+    print_table(
+        ("Recovery", "Began", "Took", "Outcome", "Nodes", "Cause"),
+        (_recovery_row(each) for each in reversed(past["items"]) if each["ended_at"]),
+        title="Past recoveries",
+    )
+
+
+def _print_ended(job: dict[str, Any]) -> None:
+    print_fields(
+        {
+            "Job": job["job"],
+            "State": job["state"],
+            **{field: job[field] for field in ("name", "user", "account")},
+            "Size": f"{counted(job['ranks'], 'rank')} in {counted(job['pods'], 'pod')}",
+            "Started": parse_time(job["started_at"]),
+            "Ended": job["ended_at"] and parse_time(job["ended_at"]),
+            "Faulty nodes": job["faulty_nodes"] or None,
+            "Recoveries": job["recoveries"],
+        }
+    )
+
+
+def _recovery_row(recovery: dict[str, Any]) -> tuple[object, ...]:
+    cause = next(filter(None, recovery["reasons"]), None) or recovery["codes"]
+    began, took = parse_time(recovery["opened_at"]), f"{recovery['seconds']:,.1f} s"
+    return recovery["recovery"], began, took, recovery["outcome"], recovery["nodes"], cause
+
+
+def _print_job(job: JobView) -> None:
+    print_fields(
+        {
+            "Job": job.job,
+            "State": job.state,
+            "Health": job.health,
+            "Size": f"{counted(job.ranks, 'rank')} in {counted(job.pods, 'pod')}",
+            "Started": job.started_at,
+            "Faulty ranks": job.faulty_ranks or None,
+            "Faulty nodes": job.faulty_nodes or None,
+            "Recoveries": job.recoveries,
+            **{key: _setting(value) for key, value in job.settings.items()},
+        }
+    )
+    pods = [(pod["node"], " ".join(pod.get("devices") or ()) or "all") for pod in job.nodes]
+    print_table(("Node", "Devices"), pods[:_PODS_SHOWN], title="Placement")
+    if len(pods) > _PODS_SHOWN:
+        say(f"and {len(pods) - _PODS_SHOWN:,} more")
+    if recovery := job.recovery:
+        print_table(
+            ("Decision", "Time", "Step", "Outcome"),
+            (
+                (s.seq, parse_time(s.time), " ".join(filter(None, (s.action, s.strategy, s.scope))), s.outcome)
+                for s in recovery.steps
+            ),
+            title=f"Recovery {recovery.recovery} ({recovery.kind}, ranks {show(recovery.ranks)}): {recovery.state}",
+        )
+
+
+def _setting(value: object) -> object:
+    return msgspec.json.encode(value).decode() if isinstance(value, dict) else None if value == [] else value

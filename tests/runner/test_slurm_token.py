@@ -1,0 +1,100 @@
+"""The token that Slurm's prolog signs for a job, and how it reaches the job's user."""
+
+import json
+import os
+import shlex
+import time
+
+import httpx
+import pytest
+
+from faultledger.client.discovery import Address
+from faultledger.embedded.process import FAULTLEDGER
+from faultledger.model import job_tokens
+from faultledger.node.runner import slurm_token
+from faultledger.node.runner.slurm import SlurmJob
+from tests.schedulers.slurmd_site import slurmd_site
+from tests.support import eventually, run_cli
+
+DAY = 86_400
+
+
+def signed(cluster, secret, age=0, lasts=DAY, named=None):
+    now = int(time.time())
+    return job_tokens.sign(secret, named or cluster.name, "slurm-7", now - age, now + lasts)
+
+
+def ask(cluster, token, path="/jobs/slurm-7/placement", entry=None):
+    url = f"{cluster.service.api_url}/v1/clusters/{cluster.name}{path}"
+    return httpx.request("POST" if entry else "GET", url, json=entry, headers={"Authorization": f"Bearer {token}"})
+
+
+def test_a_signed_token_is_a_job_s_token_and_ends_with_its_signer(cluster):
+    secret = cluster.service.new_token("scheduler", cluster.name)
+    token = signed(cluster, secret)
+    assert ask(cluster, token).status_code == 200
+    assert {ask(cluster, token, path).status_code for path in ("/jobs/slurm-8/placement", "/nodes", "/jobs")} == {403}
+    assert not ask(cluster, token, "/entries", [{"node": "n1", "code": "xid-79"}]).is_success
+    own = cluster.service.http.get("/v1/whoami", headers={"Authorization": f"Bearer {token}"}).json()
+    assert (own["role"], own["job"], own["cluster"]) == ("reporter", "slurm-7", cluster.name)
+    cluster.service.http.delete(f"/v1/tokens/{own['made_by']}").raise_for_status()
+    eventually(lambda: ask(cluster, token).status_code == 401)
+
+
+def test_only_a_scheduler_of_the_cluster_signs_and_nobody_changes_what_it_signed(service, cluster):
+    secret = service.new_token("scheduler", cluster.name)
+    other_job = job_tokens.sign(secret, cluster.name, "slurm-8", 0, 2**34)
+    refused = [
+        signed(cluster, service.new_token("reporter", cluster.name)),
+        signed(cluster, service.new_token("reader", cluster.name)),
+        signed(cluster, service.new_token("scheduler", service.cluster().name)),
+        signed(cluster, signed(cluster, secret)),
+        signed(cluster, secret, lasts=-1),
+        f"{signed(cluster, secret).split('.')[0]}.{other_job.split('.')[1]}",
+        f"flj_A.{'0' * 64}",
+    ]
+    assert [ask(cluster, token).status_code for token in refused] == [401] * len(refused)
+
+
+def test_a_token_places_its_job_if_the_prolog_missed_the_service_but_not_long_after(cluster):
+    secret, entry = cluster.service.new_token("scheduler", cluster.name), {"type": "job", "job": "slurm-7"}
+    late = ask(cluster, signed(cluster, secret, age=30 * DAY), "/entries", [{**entry, "nodes": ["n1"]}])
+    assert "this job has ended" in late.text
+    assert ask(cluster, signed(cluster, secret), "/entries", [{**entry, "nodes": ["n1"]}]).json()["accepted"] == 1
+
+
+def show(site, job, *options):
+    return run_cli("job", "show", f"slurm-{job}", *options, env=site.env, check=False)
+
+
+@pytest.mark.slow
+def test_a_user_with_no_token_runs_an_array_and_reads_of_it_after_its_end(cluster):
+    with slurmd_site(["n1", "n2"], cluster) as site:
+        crash_once = "test $FAULTLEDGER_ROUND = 1 || { echo KeyError: $SLURM_JOB_ID >&2; exit 3; }"
+        script = f"srun {shlex.join([*FAULTLEDGER, 'run', '--', 'sh', '-c', crash_once])}"
+        array = site.run("sbatch", "--parsable", "--hold", "--array=0-1", f"--wrap={script}").strip()
+        site.scontrol("update", f"JobId={array}", "AdminComment=the site's own")
+        site.scontrol("release", array)
+        eventually(lambda: not site.jobs(), 120)
+        cluster.settle()
+        for job in (array, int(array) + 1):  # the last task has the array's id
+            shown = show(site, job)
+            assert "ended" in shown.stdout and f"KeyError: {job}" in shown.stdout, shown.stdout + shown.stderr
+            assert [each["outcome"] for each in json.loads(show(site, job, "--json").stdout)["past_recoveries"]] == [
+                "recovered"
+            ]
+        listing = site.scontrol("show", "job", array)
+        assert listing.count("AdminComment=the site's own faultledger-") == 2 and "flj_" not in listing
+
+
+@pytest.mark.slow
+def test_what_is_missing_is_named(cluster):
+    with slurmd_site(["n1"]) as site:
+        job = site.submit("sleep 600")
+        assert "PrologSlurmctld must run `faultledger job slurm-prolog`" in show(site, job).stderr
+        assert "Slurm no longer knows the job, and sacct says" in show(site, 999).stderr
+        signer = slurm_token.JobAccess(Address(cluster.service.api_url, cluster.service.token), cluster.name)
+        for uid in (os.getuid(), os.getuid() + 1):
+            slurm_token.leave(SlurmJob(job), uid, signer, {**site.env, "PATH": os.environ["PATH"]})
+        assert site.scontrol("show", "job", job).count("MUNGE:") == 1
+        assert "it is another user's job" in show(site, job).stderr
