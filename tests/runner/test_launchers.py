@@ -14,6 +14,7 @@ pytestmark = pytest.mark.slow
 
 PLAIN, LIGHTNING = (Path(__file__).with_name(f"{name}_train.py") for name in ("plain", "lightning"))
 PATIENCE = 240
+A, B, C = "127.0.0.1", "127.0.0.2", "127.0.0.3"  # without Slurm, a node's name is its address
 
 
 @pytest.fixture
@@ -60,11 +61,11 @@ ON_TWO_NODES = {
 @pytest.mark.parametrize("kind", ON_TWO_NODES)
 def test_it_starts_and_a_spare_takes_rank_0_s_place(launch, cluster, kind):
     line, size = ON_TWO_NODES[kind]
-    job = launch("a,b,c", line, "--spares", 1)
-    await_text(job, "b", f"rank {size - 1} of {size} in round 0")
-    cluster.post({"node": "a", "code": "xid-79"})
-    await_text(job, "c", f"rank 0 of {size} in round 1")
-    await_text(job, "b", f"rank {size - 1} of {size} in round 1")
+    job = launch(f"{A},{B},{C}", line, "--spares", 1)
+    await_text(job, B, f"rank {size - 1} of {size} in round 0")
+    cluster.post({"node": A, "code": "xid-79"})
+    await_text(job, C, f"rank 0 of {size} in round 1")
+    await_text(job, B, f"rank {size - 1} of {size} in round 1")
     finish(job)
 
 
@@ -74,22 +75,22 @@ def test_it_starts_and_a_spare_takes_rank_0_s_place(launch, cluster, kind):
     ids=["accelerate", "lightning"],
 )
 def test_it_starts_on_one_node(launch, line, size):
-    job = launch("a", line)
-    await_text(job, "a", f"rank {size - 1} of {size} in round 0")
+    job = launch(A, line)
+    await_text(job, A, f"rank {size - 1} of {size} in round 0")
     finish(job)
 
 
 @pytest.mark.parametrize("launcher", ["torchrun --tee 3", "python"])
 def test_a_pipeline_hides_no_crash_and_passes_signals_on(launch, launcher):
-    job = launch("a,b", f"{launcher} {PLAIN} 2>&1 | tee -a log; true")
-    await_text(job, "b", "rank 1 of 2 in round 0")
+    job = launch(f"{A},{B}", f"{launcher} {PLAIN} 2>&1 | tee -a log; true")
+    await_text(job, B, "rank 1 of 2 in round 0")
     (job.folder / "crash-1-0").touch()
     (order,) = eventually(job.orders, PATIENCE)
-    assert order["reason"].endswith("rank 1 on b: KeyError: 'the bug'"), job.logs()
-    await_text(job, "b", "rank 1 of 2 in round 1")
+    assert order["reason"].endswith(f"rank 1 on {B}: KeyError: 'the bug'"), job.logs()
+    await_text(job, B, "rank 1 of 2 in round 1")
     for number in (signal.SIGUSR1, signal.SIGTERM):
         for runner in job.runners.values():
             runner.child.send_signal(number)
-        for rank, node in enumerate("ab"):
+        for rank, node in enumerate((A, B)):
             await_text(job, node, f"rank {rank} saved on {number.name}")
     assert job.exit_codes() == [143, 143] and len(job.orders()) == 1
