@@ -25,7 +25,9 @@ def test_the_figures_and_the_plots_follow_the_address(week, sign_in):
     expect(worst.first).to_have_text("a56mostly psu · 1 outage · 1 interruption")
     widths = [worst.nth(index).locator("i").first.bounding_box()["width"] for index in (0, 1)]
     assert widths[0] == pytest.approx(56 / 12 * widths[1], abs=1)
-    first_hours = page.get_by_role("img", name="2026-03-09 00:00 Nodes that were out: 16 Stopped jobs' healthy nodes: 16")
+    first_hours = page.get_by_role(
+        "img", name="2026-03-09 00:00 Nodes that were out: 16 Stopped jobs' healthy nodes: 16"
+    )
     out, stopped = (bar.bounding_box()["height"] for bar in first_hours.locator("i").all())
     assert out == pytest.approx(stopped, abs=1) and out > 20
 

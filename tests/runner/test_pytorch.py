@@ -36,7 +36,7 @@ class Training:
 
     def __init__(self, site, cluster, hang_after):
         self.site, self.cluster = site, cluster
-        script, submit = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / "run.md").read_text(), re.DOTALL)
+        (script,) = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / "run.md").read_text(), re.DOTALL)
         smaller = {"--nodes=17": "--nodes=3", "per-node 8": "per-node 1", "after 5m": f"after {hang_after}"}
         for given, small in smaller.items():
             assert given in script
@@ -44,9 +44,8 @@ class Training:
         (site.folder / "train.sbatch").write_text(script)
         shutil.copy(SCRIPT, site.folder)
         path = os.pathsep.join([str(Path(sys.executable).parent), str(torchrun_command().parent), os.environ["PATH"]])
-        service = {"FAULTLEDGER_URL": cluster.service.api_url, "FAULTLEDGER_TOKEN": cluster.service.token}
-        env = {**site.env, **service, **ON_LOOPBACK, "FAULTLEDGER_CLUSTER": cluster.name, "PATH": path}
-        subprocess.run(["sh", "-ec", submit], cwd=site.folder, env=clean_environment(env), check=True)
+        env = clean_environment({**site.env, **ON_LOOPBACK, "PATH": path})  # the user has no token and no URL
+        subprocess.run(["sbatch", "train.sbatch"], cwd=site.folder, env=env, check=True)
         (self.id,) = site.jobs()
 
     def output(self):
