@@ -94,4 +94,6 @@ def test_the_server_s_own_life(make_stack, empty_database_url):
     eventually(lambda: children and not any(map(is_running, children)))
 
     unmigrated = stack.add_api(env={"FAULTLEDGER_DATABASE_URL": empty_database_url})
-    assert "migrate" in problem(httpx.get(unmigrated.url + "/readyz", trust_env=False), 503)["detail"]
+    refusal = problem(httpx.get(unmigrated.url + "/readyz", trust_env=False), 503)
+    assert "migrate" in refusal["detail"]
+    assert [each["kind"] for each in refusal["problems"]] == ["schema"]

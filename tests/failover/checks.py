@@ -22,7 +22,10 @@ def is_well(cluster):
 def names_the_cause(cluster, words):
     def in_readyz():
         answer = cluster.service.http.get("/readyz")
-        return answer.status_code == 503 and words in answer.json()["detail"]
+        if answer.status_code == 503 and words in answer.json()["detail"]:
+            [problem] = answer.json()["problems"]
+            return problem["kind"] == "postgres" and words in problem["detail"]
+        return False
 
     eventually(in_readyz)
     eventually(lambda: words in (cluster.get("/status")["problem"] or ""))

@@ -4,6 +4,7 @@ import asyncio
 import json
 import sys
 
+from faultledger.api.reads.status import whole_status
 from faultledger.core.engine import Engine
 from faultledger.core.policy import builtin_defaults
 from faultledger.formats.parsing import parse_entry
@@ -50,7 +51,7 @@ class Ledger:
     def status(self):
         async def read():
             async with await database.connect_async(self.stack.database_url, query_timeout=60) as connection:
-                return await read_status(connection, self.name)
+                return whole_status(await read_status(connection, self.name), None, None)
 
         return asyncio.run(read())
 

@@ -18,9 +18,7 @@ import typer
 
 from faultledger.cli import input_options as reading
 from faultledger.cli.common import ClusterOption, JsonOption, connect, print_json, say, warn
-from faultledger.client import Client
-from faultledger.client.client import Receipt
-from faultledger.client.errors import ServiceError, Unreachable
+from faultledger.client import Client, Receipt, ServiceError, Unreachable
 from faultledger.errors import UserError
 from faultledger.formats.fields.entry_ids import StableIds
 from faultledger.formats.options import Items, Rejection
@@ -184,7 +182,7 @@ class _Sender:
     def post(self, batch: list[EncodedEntry], retry_for: float) -> None:
         body = b"\n".join(entry.body for entry in batch)
         try:
-            answer = self._client.request("POST", "entries", content=body, repeatable=True, retry_for=retry_for)
+            receipt = self._client.post("entries", Receipt, content=body, repeatable=True, retry_for=retry_for)
         except ServiceError as error:
             if error.problem.get("split") and (half := len(batch) // 2):
                 for part in (batch[:half], batch[half:]):
@@ -192,8 +190,7 @@ class _Sender:
                 return
             if not error.problem.get("rejected"):
                 raise
-            answer = error.problem
-        receipt = msgspec.convert(answer, Receipt)
+            receipt = msgspec.convert(error.problem, Receipt)
         self.accepted += receipt.accepted
         self.duplicates += receipt.duplicates
         self.position = receipt.position or self.position

@@ -30,7 +30,7 @@ class Failed:
     exclude: Sequence[str] = ()
 
 
-class _Closed(Exception):
+class _AgentClosed(Exception):
     """`close` was called while the service was away."""
 
 
@@ -67,7 +67,7 @@ class Agent:
         try:
             while not self._closed.is_set():
                 self._follow(self._start())
-        except _Closed:
+        except _AgentClosed:
             return
 
     def close(self) -> None:
@@ -84,13 +84,13 @@ class Agent:
 
     def _start(self) -> int:
         """The cursor to follow from, once any answer that an earlier agent sent has been folded."""
-        status = self._patiently(self._client.status)
-        position = status["position"]
-        while status["folded"] < min(position, status["position"]):
+        status = self._patiently(self._client.cluster_status)
+        position = status.position
+        while not status.has_folded(position):
             self._pause()
-            status = self._patiently(self._client.status)
+            status = self._patiently(self._client.cluster_status)
         self._handled.clear()
-        return int(status["decided"])
+        return status.decided
 
     def _follow(self, cursor: int) -> None:
         """Returns when the service has lost decisions, so that the cursor means nothing any more."""
@@ -177,7 +177,7 @@ class Agent:
 
     def _pause(self) -> None:
         if self._closed.wait(_PAUSE_SECONDS):
-            raise _Closed
+            raise _AgentClosed
 
 
 def _awaited(view: JobView | None) -> list[Decision]:

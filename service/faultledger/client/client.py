@@ -14,32 +14,29 @@ import msgspec
 from faultledger.client.errors import ServiceError, Unreachable
 from faultledger.client.transport import Transport
 from faultledger.errors import UserError
-from faultledger.model.answers import ClusterStatus, Listing
+from faultledger.model.answers import Cluster, ClusterList, ClusterStatus, Listing, Rejected
 from faultledger.model.entries import Assertion, ComponentKind
 from faultledger.model.view_types import (
     CheckView,
+    EscalationView,
+    HoldView,
+    IncidentView,
     InventoryView,
     JobSummary,
     JobView,
     NodeSummary,
     NodeView,
     OrdersView,
+    PolicyView,
     RepairView,
+    SilenceView,
+    WindowView,
 )
 
 Decision = dict[str, Any]
 T = TypeVar("T")
 
 _POLL_SECONDS = 20
-
-
-class Rejected(msgspec.Struct, kw_only=True):
-    index: int
-    field: str | None = None
-    reason: str
-
-    def __str__(self) -> str:
-        return f"{self.field}: {self.reason}" if self.field else self.reason
 
 
 class Receipt(msgspec.Struct, kw_only=True):
@@ -179,7 +176,7 @@ class Client:
         return self.send({"type": "job_end", "job": job, "attempt": attempt}, wait=wait)
 
     def status(self) -> dict[str, Any]:
-        return self._typed(self.request("GET", "status"), dict[str, Any])
+        return self.get("status", dict[str, Any])
 
     def cluster_status(self) -> ClusterStatus:
         """`status`, typed."""
@@ -200,30 +197,57 @@ class Client:
     def inventory(self) -> list[InventoryView]:
         return self.get("inventory", Listing[InventoryView]).items
 
+    def escalations(self) -> list[EscalationView]:
+        return self.get("escalations", Listing[EscalationView]).items
+
+    def incidents(self) -> list[IncidentView]:
+        """Those that are open."""
+        return self.get("incidents", Listing[IncidentView]).items
+
+    def holds(self) -> list[HoldView]:
+        return self.get("holds", Listing[HoldView]).items
+
+    def silences(self) -> list[SilenceView]:
+        return self.get("silences", Listing[SilenceView]).items
+
+    def windows(self) -> list[WindowView]:
+        return self.get("windows", Listing[WindowView]).items
+
+    def policy(self) -> PolicyView:
+        return self.get("policy", PolicyView)
+
+    def clusters(self) -> list[Cluster]:
+        """Those that the token reaches."""
+        return self.get("/v1/clusters", ClusterList).items
+
+    def create_cluster(self) -> Cluster:
+        """Creates this client's cluster, unless it exists."""
+        return self._typed(self.request("PUT", "", repeatable=True), Cluster)
+
     def component_heartbeat(self, kind: ComponentKind) -> float:
         """Says that an `apply` or a pager is working, with no retry. Returns the seconds until the next is due."""
         answer = self.request("POST", f"components/{kind}/heartbeat", repeatable=True, retry_for=0)
         return self._typed(answer["interval"], float)
 
     def nodes(self, action: str | None = None) -> list[NodeSummary]:
-        return self._typed(self.request("GET", "nodes", params={"action": action})["items"], list[NodeSummary])
+        return self.get("nodes", Listing[NodeSummary], action=action).items
 
     def node(self, name: str) -> NodeView:
-        return self._typed(self.request("GET", f"nodes/{segment(name)}"), NodeView)
+        return self.get(f"nodes/{segment(name)}", NodeView)
 
     def orders(self, node: str) -> OrdersView:
         """The live repairs and the check that are outstanding for a node, as folded by now."""
-        return self._typed(self.request("GET", f"nodes/{segment(node)}/orders"), OrdersView)
+        return self.get(f"nodes/{segment(node)}/orders", OrdersView)
 
     def heartbeat(self, node: str) -> OrdersView:
         """Says that the node is alive. The answer is that of `orders`, and may be a second old."""
-        return self._typed(self.request("POST", f"nodes/{segment(node)}/heartbeat", repeatable=True), OrdersView)
+        return self.post(f"nodes/{segment(node)}/heartbeat", OrdersView, repeatable=True)
 
     def jobs(self) -> list[JobSummary]:
-        return self._typed(self.request("GET", "jobs")["items"], list[JobSummary])
+        return self.get("jobs", Listing[JobSummary]).items
 
     def job(self, name: str) -> JobView:
-        return self._typed(self.request("GET", f"jobs/{segment(name)}"), JobView)
+        return self.get(f"jobs/{segment(name)}", JobView)
 
     def decisions(
         self, after: int = 0, *, limit: int | None = None, wait: float | None = None, shadow: bool | None = False
@@ -243,6 +267,10 @@ class Client:
     def get(self, path: str, kind: type[T], **params: object) -> T:
         """Any GET route, with its answer as `kind`. Paths are as in `request`."""
         return self._typed(self.request("GET", path, params=params), kind)
+
+    def post(self, path: str, kind: type[T], json: object = None, **options: Any) -> T:
+        """Any POST route, with its answer as `kind`. The options are those of `request`."""
+        return self._typed(self.request("POST", path, json=json, **options), kind)
 
     def request(
         self,

@@ -4,6 +4,7 @@ from typing import Generic, TypeVar
 
 from msgspec import Struct
 
+from faultledger.model.decisions import DecisionJson
 from faultledger.model.view_types import ClusterProblem, FleetView
 
 T = TypeVar("T")
@@ -23,7 +24,6 @@ class Status(Struct, kw_only=True):
     decided: int
     published: int
     lag_seconds: float  # the age of the oldest entry that is not yet both folded and published
-    problem: str | None  # the details of `problems`, in one text
     problems: list[ClusterProblem]
     workers: int
     imported: bool
@@ -35,5 +35,33 @@ class Status(Struct, kw_only=True):
 
 
 class ClusterStatus(Status, kw_only=True):
+    problem: str | None  # the details of `problems`, in one text
     fleet: FleetView | None
     refused_agents: int = 0  # nodes whose heartbeats come with a token that has expired or was revoked
+
+
+class Rejected(Struct, gc=False):
+    index: int  # counts the request's entries from 0
+    field: str | None
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.field}: {self.reason}" if self.field else self.reason
+
+
+class Cluster(Struct):
+    name: str
+    imported: bool  # history: it takes no entries, and its decisions are never published
+
+
+class ClusterList(Struct):
+    items: list[Cluster]
+
+
+class Logged(Struct):
+    position: int
+
+
+class PolicyTrial(Struct):
+    decisions: list[DecisionJson]
+    dropped: list[str]  # the keys of the last policy that this one lacks

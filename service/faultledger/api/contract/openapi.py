@@ -23,12 +23,7 @@ from faultledger.api.contract.request_schemas import ANSWER_SCHEMAS, decision_sc
 from faultledger.model.forms import REFERENCE, Schema, reference
 
 # Generated clients name their types after the components, so those keep the names that they were first published under.
-_PUBLISHED_NAMES = {
-    "DecisionExplanation": "Why",
-    "ExplainedFault": "Fault",
-    "TimelineEvent": "Event",
-    "ProbeAnswer": "Health",
-}
+_PUBLISHED_NAMES = {"DecisionExplanation": "Why", "ExplainedFault": "Fault", "TimelineEvent": "Event"}
 _ERRORS = {
     400: "The URL or the body cannot be read.",
     401: "The token is missing, unknown, revoked or expired.",
@@ -95,20 +90,7 @@ def _describe(routes: list[ControllerRouterHandler], dependencies: Mapping[str, 
     schemas["EntryPage"]["properties"]["items"]["items"] = reference("LoggedEntry")
     components["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
     _simplify_tuples(spec)
-    for ours, published in _PUBLISHED_NAMES.items():
-        schemas[published] = schemas.pop(ours) | {"title": published}
-    _rename_references(spec)
     return spec
-
-
-def _rename_references(schema: Any) -> None:
-    if isinstance(schema, dict):
-        if published := _PUBLISHED_NAMES.get(schema.get("$ref", "").rpartition("/")[2]):
-            schema.update(reference(published))
-        schema = list(schema.values())
-    if isinstance(schema, list):
-        for part in schema:
-            _rename_references(part)
 
 
 def _simplify_tuples(schema: Any) -> None:
@@ -162,8 +144,9 @@ def documentation_routes(
 ) -> list[HTTPRouteHandler]:
     @cache
     def document() -> bytes:
-        text = msgspec.json.encode(_describe(routes, dependencies))
-        return re.sub(rb"Listing[_\[][\w.]+\.(\w+)[_\]]", rb"\1List", text)  # Litestar names generics by module.
+        text = msgspec.json.encode(_describe(routes, dependencies)).decode()
+        text = re.sub(r"Listing[_\[][\w.]+\.(\w+)[_\]]", r"\1List", text)  # Litestar names generics by module.
+        return re.sub(rf'(?<=["/])({"|".join(_PUBLISHED_NAMES)})(?=")', lambda m: _PUBLISHED_NAMES[m[1]], text).encode()
 
     @get("/openapi.json", opt=PUBLIC, media_type=MediaType.JSON, sync_to_thread=True)
     def specification() -> bytes:

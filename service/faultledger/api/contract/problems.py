@@ -16,6 +16,7 @@ from faultledger.errors import UserError
 from faultledger.formats.budget import OverBudget
 from faultledger.formats.fields.hostlist import TooMany
 from faultledger.formats.options import TooLarge
+from faultledger.model.view_types import ClusterProblem
 from faultledger.store.admin.clusters import ImportedCluster, UnknownCluster
 from faultledger.store.admin.tokens import SECRET, TokenExists
 from faultledger.store.connection.database import describe
@@ -23,6 +24,7 @@ from faultledger.store.connection.health import outage_cause
 
 MEDIA_TYPE = "application/problem+json"
 RETRY_SECONDS = 1
+MIGRATE = "Run `faultledger migrate`."
 
 log = structlog.get_logger(__name__)
 _outage_lines = LogThrottle()
@@ -49,6 +51,11 @@ class Problem(Exception):
         return msgspec.json.encode(
             {"type": "about:blank", "title": title, "status": self.status, "detail": detail, **self.members}
         )
+
+
+def unavailable(problem: ClusterProblem, advice: str = "") -> Problem:
+    """A 503 that names its cause as `/status` would."""
+    return Problem(503, f"{problem.detail}. {advice}".rstrip(), problems=[problem])
 
 
 def as_problem(error: Exception, path: str) -> Problem:
@@ -81,11 +88,11 @@ def _translate(error: Exception, path: str) -> Problem:
     if isinstance(error, HTTPException) and error.status_code < 500:
         return _from_litestar(error)
     if isinstance(error, psycopg.errors.UndefinedTable | psycopg.errors.InvalidSchemaName):
-        return Problem(503, "The database has not been set up. Run `faultledger migrate`.")
+        return unavailable(ClusterProblem("schema", "The database has not been set up"), MIGRATE)
     if isinstance(error, DATABASE_AWAY):
         if _outage_lines.allows("postgres"):
             log.warning("Postgres is not available", path=path, cause=describe(error))
-        return Problem(503, f"{outage_cause(error)}. Try again shortly.")
+        return unavailable(ClusterProblem("postgres", outage_cause(error)), "Try again shortly.")
     log.error("request failed", path=path, exc_info=error)
     return Problem(500, "The service failed on this request. Its log has the cause.")
 

@@ -73,8 +73,11 @@ ANSWER_SCHEMAS = {
         {"sent_by": _TEXT},
     ),
     "Problem": _object(
-        "RFC 9457. When an append has no valid entry, `rejected` says why for each.",
+        "RFC 9457. When an append has no valid entry, `rejected` says why for each. A 503 may have `problems`.",
         {"type": _TEXT, "title": _TEXT, "status": _NUMBER, "detail": _TEXT},
-        {"rejected": {"type": "array", "items": reference("Rejected")}},
+        {
+            "rejected": {"type": "array", "items": reference("Rejected")},
+            "problems": {"type": "array", "items": reference("ClusterProblem")},
+        },
     ),
 }

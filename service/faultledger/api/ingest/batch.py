@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from faultledger.api.auth import scope
@@ -14,6 +13,7 @@ from faultledger.core.policy import builtin_defaults
 from faultledger.core.rules.job_filter import LONGEST_FILTER
 from faultledger.core.state import State
 from faultledger.formats.parsing import EntryError, parse_json, parse_usual_reports
+from faultledger.model.answers import Rejected
 from faultledger.model.entries import Entry, Inventory, JobEnded, JobPlaced, Order, PolicyChange, Report, type_of
 from faultledger.model.names import name_key
 from faultledger.model.times import span
@@ -21,12 +21,6 @@ from faultledger.store.admin.tokens import Token
 from faultledger.store.ledger.log import Prepared, Unfolded, prepare
 
 _AT_ONCE = 250  # entries that are parsed together
-
-
-class Rejected(Struct, gc=False):
-    index: int  # counts the request's entries from 0
-    field: str | None
-    reason: str
 
 
 class Batch:

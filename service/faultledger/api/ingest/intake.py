@@ -15,7 +15,7 @@ from faultledger.api.contract.limits import MAX_BODY, SMALL_BODY, LogThrottle, R
 from faultledger.api.contract.problems import Problem
 from faultledger.api.counters import entry_counters
 from faultledger.api.ingest.append import Appender, QueueFull
-from faultledger.api.ingest.batch import Batch, Rejected
+from faultledger.api.ingest.batch import Batch
 from faultledger.api.ingest.body import read_body, split_entries, unpack
 from faultledger.api.ingest.pacing import Pacer
 from faultledger.api.ingest.shadow_mode import PolicyGate, has_policy
@@ -23,6 +23,7 @@ from faultledger.api.ingest.uploads import Upload, no_room
 from faultledger.api.reads.state_cache import StateCache
 from faultledger.formats.budget import one_request
 from faultledger.formats.sources.text import GZIP_MAGIC
+from faultledger.model.answers import Rejected
 from faultledger.store.admin.tokens import Token
 from faultledger.store.connection.database import Pool
 from faultledger.store.ledger.log import ACCEPTED, CONFLICT, DUPLICATE
@@ -148,15 +149,11 @@ class Intake:
             return
         entry_counters(cluster).rejected.inc(len(rejected))
         if self._rejection_lines.allows(token.name):
-            cause = _cause(rejected[0])
+            cause = str(rejected[0])
             log.warning("entries rejected", cluster=cluster, sender=token.name, count=len(rejected), first=cause)
-
-
-def _cause(rejection: Rejected) -> str:
-    return f"{rejection.field}: {rejection.reason}" if rejection.field else rejection.reason
 
 
 def _nothing_valid(batch: Batch, rejected: list[Rejected]) -> Problem:
     lead = "The entry was rejected" if len(rejected) == 1 else f"All {len(rejected)} entries were rejected; the first"
     status = 403 if batch.forbidden else 422
-    return Problem(status, f"{lead}: {_cause(rejected[0])}", accepted=0, duplicates=0, rejected=rejected)
+    return Problem(status, f"{lead}: {rejected[0]}", accepted=0, duplicates=0, rejected=rejected)

@@ -15,10 +15,11 @@ from faultledger.api.contract.limits import (
 )
 from faultledger.api.contract.problems import Problem
 from faultledger.api.ingest.append import Appender
-from faultledger.api.ingest.batch import Batch, Rejected
+from faultledger.api.ingest.batch import Batch
 from faultledger.api.ingest.weights import Scales, Sizes, TooWide, needs_state
 from faultledger.api.reads.state_cache import StateCache
 from faultledger.core.engine import Engine
+from faultledger.model.answers import Rejected
 from faultledger.store.admin.tokens import Token
 
 _STATE_SECONDS = 1

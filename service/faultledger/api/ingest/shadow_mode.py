@@ -8,7 +8,8 @@ from typing import Any
 
 import msgspec
 
-from faultledger.api.ingest.batch import Batch, Rejected
+from faultledger.api.ingest.batch import Batch
+from faultledger.model.answers import Rejected
 from faultledger.model.values import boolean
 from faultledger.store.connection.database import Pool, borrow
 from faultledger.store.ledger.log import is_key_taken

@@ -4,7 +4,6 @@ from msgspec import structs
 
 from faultledger.model.answers import ClusterStatus, Status
 from faultledger.model.view_types import ClusterProblem, FleetView
-from faultledger.store.admin.clusters import in_one_text
 from faultledger.store.heartbeat.heartbeats import RefusedAgents
 
 
@@ -19,5 +18,9 @@ def whole_status(status: Status, fleet: FleetView | None, refused: RefusedAgents
             "revoked, and no fault is reported until the agent has a new one"
         )
         problems.append(ClusterProblem("tokens", detail))
-    fields = structs.asdict(structs.replace(status, problem=in_one_text(problems), problems=problems))
-    return ClusterStatus(**fields, fleet=fleet, refused_agents=refused.nodes if refused else 0)
+    return ClusterStatus(
+        **structs.asdict(structs.replace(status, problems=problems)),
+        problem="; ".join(each.detail for each in problems) or None,
+        fleet=fleet,
+        refused_agents=refused.nodes if refused else 0,
+    )

@@ -10,6 +10,7 @@ from msgspec import Meta, Struct
 
 from faultledger.api.auth.access import ADMIN, READ, reaches
 from faultledger.api.contract.parameters import CLUSTER, AnyRequest, Caller, ClusterName, ServiceArg, read_object
+from faultledger.model.answers import Cluster, ClusterList, Logged
 from faultledger.runtime import rescue
 from faultledger.store.admin import clusters
 from faultledger.store.admin.clusters import create_cluster_async
@@ -18,15 +19,6 @@ TAGS = ["Clusters"]
 LARGEST_SEQ = 2**52
 
 log = structlog.get_logger(__name__)
-
-
-class Cluster(Struct):
-    name: str
-    imported: bool  # history: it takes no entries, and its decisions are never published
-
-
-class ClusterList(Struct):
-    items: list[Cluster]
 
 
 class ResyncRequest(Struct, forbid_unknown_fields=True):
@@ -38,15 +30,9 @@ class SkipRequest(Struct, forbid_unknown_fields=True):
     reason: str | None = None
 
 
-class Logged(Struct):
-    position: int
-
-
 @get("/v1/clusters", opt=READ, tags=TAGS, summary="List the clusters that this token reaches")
 async def list_clusters(service: ServiceArg, caller: Caller) -> ClusterList:
-    return ClusterList(
-        [Cluster(*row) for row in await service.read(clusters.list_clusters) if reaches(caller, row.name)]
-    )
+    return ClusterList([each for each in await service.read(clusters.list_clusters) if reaches(caller, each.name)])
 
 
 @put(
@@ -62,7 +48,7 @@ async def put_cluster(service: ServiceArg, caller: Caller, cluster: ClusterName)
         log.info("cluster created", cluster=cluster, actor=caller.name)
         service.waker.wake(cluster)
         return Response(Cluster(cluster, imported=False), status_code=201)
-    imported = clusters.ClusterRow(cluster, True) in await service.read(clusters.list_clusters)
+    imported = Cluster(cluster, True) in await service.read(clusters.list_clusters)
     return Response(Cluster(cluster, imported), status_code=200)
 
 

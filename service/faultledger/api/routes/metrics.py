@@ -45,7 +45,7 @@ def _readings(status: ClusterStatus, unfolded: Ages, unpublished: Ages) -> dict[
         "fold_backlog_entries": status.position - status.folded,
         "fold_lag_seconds": max(unfolded.get(status.cluster, 0), 0),
         "unpublished_decision_age_seconds": max(unpublished.get(status.cluster, 0), 0),
-        "problem": status.problem is not None,
+        "problem": bool(status.problems),
         "refused_agents": status.refused_agents,
     }
     if (fleet := status.fleet) is None:
@@ -84,7 +84,7 @@ def _cluster_gauges(clusters: list[ClusterStatus], unfolded: Ages, unpublished: 
 
 
 def _service_gauges(statuses: list[Status], heartbeats: Ages) -> Iterator[Metric]:
-    ages = _gauge("worker_heartbeat_age_seconds", "How long ago each worker was last heard of.", "worker")
+    ages = _gauge("worker_heartbeat_age_seconds", "How long ago each worker was last seen.", "worker")
     for worker, age in heartbeats.items():
         ages.add_metric([worker], max(age, 0))
     yield ages

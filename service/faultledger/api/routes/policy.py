@@ -6,7 +6,6 @@ from typing import Annotated, cast
 import structlog
 from litestar import get, post, put
 from litestar.params import QueryParameter
-from msgspec import Struct
 
 from faultledger.api.auth.access import ADMIN, READ
 from faultledger.api.contract.parameters import CLUSTER, AnyRequest, Caller, ClusterName, ServiceArg, Wait, raw_headers
@@ -21,7 +20,8 @@ from faultledger.api.service import Service
 from faultledger.core import views
 from faultledger.formats.parsing import EntryError, parse_entry
 from faultledger.formats.policy_file import MAX_BYTES, PolicyFileError, read_policy
-from faultledger.model.decisions import DecisionJson, as_json
+from faultledger.model.answers import PolicyTrial
+from faultledger.model.decisions import as_json
 from faultledger.model.entries import PolicyChange
 from faultledger.model.policy_changes import dropped_keys
 from faultledger.model.view_types import PolicyView
@@ -54,11 +54,6 @@ async def put_policy(
     receipt = await service.intake.commit(cluster, caller, batch)
     log.info("policy replaced", cluster=cluster, position=receipt.position, actor=caller.name)
     return await with_decisions(service, caller, cluster, receipt, wait)
-
-
-class PolicyTrial(Struct):
-    decisions: list[DecisionJson]
-    dropped: list[str]  # the keys of the last policy that this one lacks
 
 
 # A route of its own, since a release that did not know a parameter would ignore it, and apply the policy.

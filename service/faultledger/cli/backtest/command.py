@@ -6,7 +6,6 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
-import msgspec
 import typer
 from msgspec.structs import replace
 
@@ -16,6 +15,7 @@ from faultledger.cli.audit.sources import Remote, open_source
 from faultledger.cli.backtest import page, summary
 from faultledger.cli.common import ClusterOption, JsonOption, print_json, print_table, say, warn_of_older_rules
 from faultledger.cli.long_work import output_file, progress_bar
+from faultledger.client import Client
 from faultledger.core.engine import NewerEngine
 from faultledger.errors import UserError
 from faultledger.formats.policy_file import load_policy
@@ -103,15 +103,15 @@ def _on_cluster(cluster: str, candidates: Candidates, local: bool, progress: Pro
     with open_source(cluster) as source:
         variants = candidates(source.policy)
         if isinstance(source, Remote) and not local:
-            return _on_fleet(source, variants, progress)
+            return _on_fleet(source.client, variants, progress)
         extent = source.extent()
         result = compare(watched(whole_log(source, extent), extent.archived, extent.position, progress), variants)
         return replace(result, older_engine=result.older_engine or extent.older_engine)
 
 
-def _on_fleet(service: Remote, variants: list[Variant], progress: Progress) -> Backtest:
-    service.client.retry_for = NO_WORKER_SECONDS
-    status = msgspec.convert(service.client.request("POST", "backtests", json={"candidates": variants}), BacktestStatus)
+def _on_fleet(client: Client, variants: list[Variant], progress: Progress) -> Backtest:
+    client.retry_for = NO_WORKER_SECONDS
+    status = client.post("backtests", BacktestStatus, {"candidates": variants})
     last_worked = time.monotonic()
     while status.result is None:
         if status.problem:
@@ -122,7 +122,7 @@ def _on_fleet(service: Remote, variants: list[Variant], progress: Progress) -> B
             raise UserError("no worker takes the backtest: see `faultledger status`, or run it here with --local")
         progress(status.done, status.total)
         time.sleep(POLL_SECONDS)
-        status = service.get(BacktestStatus, f"backtests/{status.id}")
+        status = client.get(f"backtests/{status.id}", BacktestStatus)
     return status.result
 
 

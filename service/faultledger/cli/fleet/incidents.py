@@ -3,19 +3,19 @@
 import shlex
 from typing import Annotated
 
-import msgspec
 import typer
 
 from faultledger.cli.appending import WAIT, OnBehalfOption, ReasonOption, WaitOption, print_outcome, submit
 from faultledger.cli.common import ClusterOption, JsonOption, connect, print_fields, print_json, print_table, warn
 from faultledger.cli.fleet.orders import new_order
-from faultledger.cli.fleet.status import open_incidents, print_incidents
+from faultledger.cli.fleet.status import print_incidents
 from faultledger.client import Client
 from faultledger.errors import UserError
 from faultledger.formats.fields.hostlist import compress
+from faultledger.model.answers import Listing
 from faultledger.model.names import NODE_SILENT
 from faultledger.model.view_types import IncidentView
-from faultledger.store.history.results import PastIncident
+from faultledger.store.history.results import PastIncident, PastIncidents
 
 
 def incidents(
@@ -38,7 +38,7 @@ def incidents(
         if number is None:
             _list(client, every, as_json)
         elif repair or close:
-            incident = next((each for each in open_incidents(client) if each.incident == number), None)
+            incident = next((each for each in client.incidents() if each.incident == number), None)
             if incident is None:
                 raise UserError(f"incident {number} is not open")
             order = new_order("incident", reason, on_behalf_of) | {
@@ -62,24 +62,25 @@ def _warn_of_silent(client: Client, incident: IncidentView) -> None:
 
 
 def _list(client: Client, every: bool, as_json: bool) -> None:
-    answer = client.request("GET", "incidents/history" if every else "incidents")
+    answer = client.get("incidents/history", PastIncidents) if every else client.get("incidents", Listing[IncidentView])
     if as_json:
         print_json(answer)
-    elif every:
-        past = msgspec.convert(answer["items"], list[PastIncident])
-        rows = ((i.incident, i.domain, i.codes, len(i.nodes), i.jobs, i.began_at, i.closed_at or "open") for i in past)
+    elif isinstance(answer, PastIncidents):
+        rows = (
+            (i.incident, i.domain, i.codes, len(i.nodes), i.jobs, i.began_at, i.closed_at or "open")
+            for i in answer.items
+        )
         print_table(("Incident", "Domain", "Codes", "Nodes", "Jobs", "Began", "Closed"), rows, empty="No incidents.")
     else:
-        print_incidents(msgspec.convert(answer["items"], list[IncidentView]), empty="No incident is open.")
+        print_incidents(answer.items, empty="No incident is open.")
 
 
 def _show(client: Client, number: int, as_json: bool) -> None:
-    answer = client.request("GET", f"incidents/{number}")
+    past = client.get(f"incidents/{number}", PastIncident)
     if as_json:
-        print_json(answer)
+        print_json(past)
         return
-    past = msgspec.convert(answer, PastIncident)
-    now = next((each for each in open_incidents(client) if each.incident == number), None)
+    now = next((each for each in client.incidents() if each.incident == number), None)
     where = "" if client.cluster == "default" else f" --cluster {shlex.quote(client.cluster)}"
     close, repair = (f"`faultledger incidents {number} --{how} --reason WHY{where}`" for how in ("close", "repair"))
     next_step = f"fix what {past.domain} shares, then {close}; or have each node repaired with {repair}"

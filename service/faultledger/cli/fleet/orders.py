@@ -11,7 +11,7 @@ from faultledger.cli.appending import WAIT, OnBehalfOption, ReasonOption, WaitOp
 from faultledger.cli.common import ClusterOption, JsonOption, connect, say, show, show_seconds, warn
 from faultledger.cli.fleet.hosts import LIST_SYNTAX, nodes_meant, warn_of_unknown
 from faultledger.cli.fleet.replaced_holds import warn_of_replaced
-from faultledger.cli.fleet.status import current_holds, current_silences, print_holds
+from faultledger.cli.fleet.status import print_holds
 from faultledger.client import Client, Receipt, ServiceError
 from faultledger.errors import UserError
 from faultledger.formats.fields.hostlist import expand_devices, require_few_targets
@@ -264,13 +264,13 @@ def preview_order(client: Client, draft: dict[str, Any]) -> dict[str, Any] | Non
 
 
 def _is_folded(client: Client) -> bool:
-    status = client.status()
-    return bool(status["folded"] >= status["position"])
+    status = client.cluster_status()
+    return status.folded >= status.position
 
 
 def _holds_on(client: Client, nodes: list[str]) -> list[HoldView]:
     keys = {name_key(node) for node in nodes}
-    return [each for each in current_holds(client) if name_key(each.node) in keys]
+    return [each for each in client.holds() if name_key(each.node) in keys]
 
 
 def _names_under(key: str, silence: SilenceView) -> tuple[str, ...]:
@@ -280,7 +280,7 @@ def _names_under(key: str, silence: SilenceView) -> tuple[str, ...]:
 
 
 def _silences_meant(client: Client, words: list[str]) -> list[str]:
-    silences = current_silences(client)
+    silences = client.silences()
     meant: list[str] = []
     for word in words:
         key = name_key(word)

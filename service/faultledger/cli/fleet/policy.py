@@ -16,6 +16,7 @@ from faultledger.core.rule import Section
 from faultledger.errors import UserError
 from faultledger.formats.mindcluster.policy import import_mindcluster
 from faultledger.formats.policy_file import MAX_BYTES, dump_policy, load_policy, read_policy
+from faultledger.model.answers import PolicyTrial
 
 app = typer.Typer(no_args_is_help=True, help="Show, check, apply and import policies.")
 
@@ -32,12 +33,12 @@ def show(
 ) -> None:
     """Print the policy in force, as YAML that `apply` takes."""
     with connect(cluster) as client:
-        view = client.request("GET", "policy")
+        view = client.policy()
     if as_json:
         print_json(view)
         return
-    say(f"# Cluster {cluster}, policy version {view['version']}")
-    if policy := view["effective" if effective else "policy"]:
+    say(f"# Cluster {cluster}, policy version {view.version}")
+    if policy := view.effective if effective else view.policy:
         print(dump_policy(policy), end="")
     else:
         say("# All defaults; --effective shows them.")
@@ -80,12 +81,12 @@ def apply(
     """Replace the cluster's policy, and show the keys that it drops and what it changes for the open faults."""
     policy = _read(file)
     with connect(cluster) as client:
-        trial = client.request("POST", "policy/dry-run", json=policy)
+        trial = client.post("policy/dry-run", PolicyTrial, policy)
         if dry_run:
             _print_trial(trial, as_json)
             return
         receipt = submit(client, [{"type": "policy", "policy": policy, "reason": reason}], wait)
-    _name_dropped(trial["dropped"], "drops", warn if as_json else say)
+    _name_dropped(trial.dropped, "drops", warn if as_json else say)
     summary = "Logged the policy" if policy else f"{file} sets nothing: logged a return to the defaults"
     print_outcome(receipt, summary, wait=wait, as_json=as_json)
 
@@ -95,13 +96,13 @@ def _name_dropped(keys: list[str], verb: str, tell: Callable[[str], None]) -> No
         tell(f"This policy {verb} {counted(len(keys), 'key')} of the last one: {', '.join(keys)}.")
 
 
-def _print_trial(trial: dict[str, Any], as_json: bool) -> None:
+def _print_trial(trial: PolicyTrial, as_json: bool) -> None:
     if as_json:
         print_json(trial)
         return
-    _name_dropped(trial["dropped"], "would drop", say)
-    say(f"Nothing was logged. {counted(len(trial['decisions']), 'decision')} would follow at once.")
-    for decision in trial["decisions"]:
+    _name_dropped(trial.dropped, "would drop", say)
+    say(f"Nothing was logged. {counted(len(trial.decisions), 'decision')} would follow at once.")
+    for decision in trial.decisions:
         print_decision(decision)
 
 

@@ -1,9 +1,8 @@
 """`faultledger status` and `faultledger nodes`."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated
 
-import msgspec
 import typer
 
 from faultledger.cli.common import (
@@ -20,14 +19,15 @@ from faultledger.cli.common import (
     warn,
 )
 from faultledger.cli.fleet.hosts import nodes_meant
-from faultledger.client import Client
 from faultledger.errors import UserError
+from faultledger.model.answers import Listing
 from faultledger.model.levels import STANDINGS
 from faultledger.model.names import name_key
 from faultledger.model.values import one_of
 from faultledger.model.view_types import (
     CheckView,
     EscalationView,
+    FleetView,
     HoldView,
     IncidentView,
     NodeSummary,
@@ -42,40 +42,39 @@ _NO_INVENTORY = (
     "none, so the guard lets {} nodes go out whatever the fleet's size, and no incident can be seen: "
     "give `apply` its --inventory"
 )
-_OUT_IN_SCHEDULER = "{:,} more down, or drained by others"
 _NEWER_DEFAULTS = "newer defaults exist: try them with `faultledger policy show | faultledger policy apply --dry-run -`"
 
 
 def status(cluster: ClusterOption = "default", as_json: JsonOption = False) -> None:
     """Show whether the service keeps up, how the fleet stands, and the orders in force."""
     with connect(cluster) as client:
-        state = client.status()
+        state = client.cluster_status()
         if as_json:
             print_json(state)
             return
-        fleet = state["fleet"]
+        fleet = state.fleet
         print_fields(
             {
                 "Cluster": f"{cluster} at {client.url}",
-                **_problem_fields(state["problems"]),
-                "Log": f"{state['position']:,} entries, {state['folded']:,} folded, lag {state['lag_seconds']:.1f} s",
-                "Decisions": f"{state['decided']:,} made, {state['published']:,} published",
-                "Workers": state["workers"],
+                **({f"Problem ({each.kind})": each.detail for each in state.problems} or {"Problem": "none"}),
+                "Log": f"{state.position:,} entries, {state.folded:,} folded, lag {state.lag_seconds:.1f} s",
+                "Decisions": f"{state.decided:,} made, {state.published:,} published",
+                "Workers": state.workers,
                 **(_fleet_fields(fleet) if fleet else {}),
             }
         )
-        if fleet and (fleet["escalated"] or fleet["overdue"]):
-            _print_escalations(msgspec.convert(client.request("GET", "escalations")["items"], list[EscalationView]))
-        if fleet and fleet["incidents"]:
-            print_incidents(open_incidents(client)[:_ROWS_SHOWN], title="Incidents")
-        _print_silences(current_silences(client))
-        windows = current_windows(client) if fleet else []
+        if fleet and (fleet.escalated or fleet.overdue):
+            _print_escalations(client.escalations())
+        if fleet and fleet.incidents:
+            print_incidents(client.incidents()[:_ROWS_SHOWN], title="Incidents")
+        _print_silences(client.silences())
+        windows = client.windows() if fleet else []
         print_windows(windows[:_ROWS_SHOWN], title="Planned work")
         of_windows = {name_key(f"window {window.name}") for window in windows}
-        print_holds([hold for hold in current_holds(client) if name_key(hold.name) not in of_windows])
-        _print_repairs(msgspec.convert(client.request("GET", "repairs")["items"], list[RepairView]))
+        print_holds([hold for hold in client.holds() if name_key(hold.name) not in of_windows])
+        _print_repairs(client.repairs())
         if fleet:
-            _print_checks(msgspec.convert(client.request("GET", "checks")["items"], list[CheckView]))
+            _print_checks(client.checks())
 
 
 def nodes(
@@ -94,24 +93,19 @@ def nodes(
         if len(names) == 1 and action is None:
             (print_json if as_json else _print_node)(client.node(names[0]))
             return
-        answer = client.request("GET", "nodes", params={"action": action})
+        answer = client.get("nodes", Listing[NodeSummary], action=action)
     if wanted := {name_key(name): name for name in names}:
-        answer["items"] = [item for item in answer["items"] if wanted.pop(name_key(item["node"]), None)]
+        answer.items = [item for item in answer.items if wanted.pop(name_key(item.node), None)]
         if wanted and action is None:
             warn(f"nothing is known under these names: {show(list(wanted.values()))}")
     if as_json:
         print_json(answer)
         return
-    found = msgspec.convert(answer["items"], list[NodeSummary])
-    found.sort(
+    answer.items.sort(
         key=lambda node: (-STANDINGS.index(node.node_action), not node.needs_person, not scheduler_bar(node.scheduler))
     )
     columns = ("Node", "Standing", "Rack", "Model", "Driver", "Faults", "Since", "Out since", "Waits for", "Why")
-    print_table(columns, map(_node_row, found), empty="No nodes.")
-
-
-def open_incidents(client: Client) -> list[IncidentView]:
-    return msgspec.convert(client.request("GET", "incidents")["items"], list[IncidentView])
+    print_table(columns, map(_node_row, answer.items), empty="No nodes.")
 
 
 def print_incidents(found: list[IncidentView], *, title: str | None = None, empty: str | None = None) -> None:
@@ -122,21 +116,9 @@ def print_incidents(found: list[IncidentView], *, title: str | None = None, empt
     print_table(("Incident", "Domain", "Codes", "Faulty", "Jobs", "Suspects", "Began"), rows, title=title, empty=empty)
 
 
-def current_windows(client: Client) -> list[WindowView]:
-    return msgspec.convert(client.request("GET", "windows")["items"], list[WindowView])
-
-
 def print_windows(windows: list[WindowView], *, title: str | None = None, empty: str | None = None) -> None:
     rows = ((w.name, w.nodes, w.rack, w.domain, w.since, w.until, w.actor, w.reason) for w in windows)
     print_table(("Name", "Nodes", "Rack", "Domain", "From", "Until", "Actor", "Reason"), rows, title=title, empty=empty)
-
-
-def current_holds(client: Client) -> list[HoldView]:
-    return msgspec.convert(client.request("GET", "holds")["items"], list[HoldView])
-
-
-def current_silences(client: Client) -> list[SilenceView]:
-    return msgspec.convert(client.request("GET", "silences")["items"], list[SilenceView])
 
 
 def print_holds(holds: Sequence[HoldView], title: str = "Holds") -> None:
@@ -187,24 +169,20 @@ def _print_some(title: str, columns: Sequence[str], rows: Sequence[Sequence[obje
         say(f"and {len(rows) - _ROWS_SHOWN:,} more")
 
 
-def _problem_fields(problems: list[dict[str, str]]) -> dict[str, object]:
-    return {f"Problem ({each['kind']})": each["detail"] for each in problems} or {"Problem": "none"}
-
-
-def _fleet_fields(fleet: dict[str, Any]) -> dict[str, object]:
-    guard = fleet["guard"]
-    bound = "off" if guard["cap"] is None else f"{guard['out']:,} out, of at most {guard['cap']:,}"
+def _fleet_fields(fleet: FleetView) -> dict[str, object]:
+    guard = fleet.guard
+    bound = "off" if guard.cap is None else f"{guard.out:,} out, of at most {guard.cap:,}"
     return {
-        "Policy": f"version {fleet['policy']}" + ", in shadow mode: no decision is live" * fleet["shadow"],
-        **({"Defaults": _NEWER_DEFAULTS} if fleet["newer_defaults"] else {}),
-        "Nodes": ", ".join(f"{fleet['nodes'].get(standing, 0):,} {standing}" for standing in STANDINGS),
-        **({"Scheduler": _OUT_IN_SCHEDULER.format(count)} if (count := fleet["out_in_scheduler"]) else {}),
-        "Silent": f"{fleet['silent']:,} nodes" if fleet["silent"] else None,
-        "Components": fleet["components"] or "no apply or pager has been seen",
-        "Need a person": f"{fleet['escalated']:,} escalated, {fleet['overdue']:,} overdue",
-        "Guard": bound + f"; TRIPPED, {guard['waiting']:,} waiting" * guard["tripped"],
-        **({"Inventory": _NO_INVENTORY.format(guard["cap"])} if fleet["in_inventory"] == 0 and guard["cap"] else {}),
-        "Jobs": fleet["jobs"],
+        "Policy": f"version {fleet.policy}" + ", in shadow mode: no decision is live" * fleet.shadow,
+        "Defaults": _NEWER_DEFAULTS if fleet.newer_defaults else None,
+        "Nodes": ", ".join(f"{fleet.nodes.get(standing, 0):,} {standing}" for standing in STANDINGS),
+        "Scheduler": f"{fleet.out_in_scheduler:,} more down, or drained by others" if fleet.out_in_scheduler else None,
+        "Silent": f"{fleet.silent:,} nodes" if fleet.silent else None,
+        "Components": fleet.components or "no apply or pager has been seen",
+        "Need a person": f"{fleet.escalated:,} escalated, {fleet.overdue:,} overdue",
+        "Guard": bound + f"; TRIPPED, {guard.waiting:,} waiting" * guard.tripped,
+        "Inventory": _NO_INVENTORY.format(guard.cap) if not fleet.in_inventory and guard.cap else None,
+        "Jobs": fleet.jobs,
     }
 
 

@@ -3,7 +3,6 @@
 import secrets
 from typing import Annotated
 
-import msgspec
 import typer
 
 from faultledger.cli.appending import (
@@ -19,10 +18,11 @@ from faultledger.cli.appending import (
 from faultledger.cli.common import ClusterOption, JsonOption, connect, print_json, show, target, warn
 from faultledger.cli.fleet.hosts import nodes_meant, warn_of_unknown
 from faultledger.cli.fleet.orders import new_order, past_end, preview_order
-from faultledger.cli.fleet.status import current_windows, print_windows
+from faultledger.cli.fleet.status import print_windows
 from faultledger.errors import UserError
+from faultledger.model.answers import Listing
 from faultledger.model.names import name_key, nearest
-from faultledger.model.view_types import NodeSummary
+from faultledger.model.view_types import NodeSummary, WindowView
 
 app = typer.Typer(no_args_is_help=True, help="Book, list and end windows of planned work.")
 
@@ -49,7 +49,7 @@ def book(
     with connect(cluster) as client:
         nodes = nodes_meant(client, hosts or [])
         warn_of_unknown(client, nodes)
-        listed = msgspec.convert(client.request("GET", "nodes")["items"], list[NodeSummary])
+        listed = client.nodes()
         members = [node for each in filter(None, (rack and f"rack={rack}", domain)) for node in _members(listed, each)]
         order = checked(order | {"nodes": nodes, "rack": rack, "domain": domain})
         if over := past_end(start, duration):
@@ -76,9 +76,9 @@ def list_(cluster: ClusterOption = "default", as_json: JsonOption = False) -> No
     """List the windows that are on, or yet to come."""
     with connect(cluster) as client:
         if as_json:
-            print_json(client.request("GET", "windows"))
+            print_json(client.get("windows", Listing[WindowView]))
         else:
-            print_windows(current_windows(client), empty="No windows.")
+            print_windows(client.windows(), empty="No windows.")
 
 
 @app.command()
@@ -95,7 +95,7 @@ def end(
     Nodes with checks are checked, and their events that need no new part are discarded. Other hidden faults show.
     """
     with connect(cluster) as client:
-        names = [each.name for each in current_windows(client)]
+        names = [each.name for each in client.windows()]
         if name_key(name) not in map(name_key, names):
             raise UserError(f"no window has the name {name!r}{nearest(name, names)}")
         foreseen = preview_order(client, {"type": "end_window", "name": name})

@@ -15,7 +15,7 @@ def create(name: Annotated[str, typer.Argument(help="The cluster's name.")], as_
     if not name:
         raise typer.BadParameter("the name is empty")
     with connect(name) as client:
-        answer = client.request("PUT", "", repeatable=True)
+        answer = client.create_cluster()
     if as_json:
         print_json(answer)
     else:
@@ -26,8 +26,8 @@ def create(name: Annotated[str, typer.Argument(help="The cluster's name.")], as_
 def list_(as_json: JsonOption = False) -> None:
     """List the clusters that the token may see."""
     with connect() as client:
-        answer = client.request("GET", "/v1/clusters")
+        found = client.clusters()
     if as_json:
-        print_json(answer)
+        print_json({"items": found})
     else:
-        print_table(("Cluster",), ((item["name"],) for item in answer["items"]))
+        print_table(("Cluster",), ((each.name,) for each in found))

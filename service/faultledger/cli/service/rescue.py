@@ -10,6 +10,7 @@ import typer
 
 from faultledger.cli.common import ClusterOption, JsonOption, connect, print_json, say
 from faultledger.errors import UserError
+from faultledger.model.answers import Logged
 
 if TYPE_CHECKING:
     from faultledger.settings import Settings
@@ -73,7 +74,7 @@ def resync(
             position = rescue.resync(settings.database_url, settings.redis_url, cluster, getpass.getuser(), past)
     else:
         with connect(cluster) as client:
-            position = client.request("POST", "resync", json={} if past is None else {"past": past})["position"]
+            position = client.post("resync", Logged, {"past": past}).position
     if as_json:
         print_json({"position": position})
     else:
@@ -94,7 +95,7 @@ def skip(
             logged = rescue.skip(settings.database_url, cluster, position, getpass.getuser(), reason)
     else:
         with connect(cluster) as client:
-            logged = client.request("POST", "skip", json={"position": position, "reason": reason})["position"]
+            logged = client.post("skip", Logged, {"position": position, "reason": reason}).position
     if as_json:
         print_json({"position": logged})
     else:

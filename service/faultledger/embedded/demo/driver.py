@@ -4,6 +4,8 @@ import math
 import time
 from random import Random
 
+from msgspec import Struct
+
 from faultledger.client import Client
 from faultledger.embedded.demo.fleet import CLUSTER, JOBS, POLICY
 from faultledger.embedded.demo.site import Entry, Site
@@ -12,11 +14,15 @@ from faultledger.errors import UserError
 _SOURCE = "synthetic"
 
 
+class _FirstEntries(Struct):
+    items: list[Entry]
+
+
 def create_demo_cluster(url: str, token: str) -> None:
     with Client(url, token, cluster=CLUSTER) as client:
-        client.request("PUT", "")
+        client.create_cluster()
         # A later start keeps whatever policy the user has tried since.
-        first = client.request("GET", "entries", params={"after": 2, "limit": 1})["items"]
+        first = client.get("entries", _FirstEntries, after=2, limit=1).items
         if not first:
             client.append([{"type": "policy", "policy": POLICY, "reason": "the demo's policy", "source": _SOURCE}])
         elif first[0].get("source") != _SOURCE:
@@ -41,7 +47,7 @@ def _clean_slate(client: Client) -> list[Entry]:
 def main() -> None:
     site = Site(Random())
     with Client(cluster=CLUSTER, retry_for=math.inf) as client:
-        after = client.status()["decided"]
+        after = client.cluster_status().decided
         _send(client, [*_clean_slate(client), *site.opening()])
         opened = time.monotonic()
         while True:

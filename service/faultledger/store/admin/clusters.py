@@ -10,7 +10,7 @@ from sqlalchemy import and_, bindparam, false, func, literal, or_, select, true
 
 from faultledger.core.engine import opening_entries
 from faultledger.errors import UserError
-from faultledger.model.answers import Status
+from faultledger.model.answers import Cluster, Status
 from faultledger.model.entries import encode_entry, type_of
 from faultledger.model.view_types import ClusterProblem
 from faultledger.store.connection.database import AsyncConnection, Connection
@@ -90,11 +90,6 @@ class LogBounds(NamedTuple):
     position: int
 
 
-class ClusterRow(NamedTuple):
-    name: str
-    imported: bool
-
-
 _LIST = Query(select(clusters.c.name, clusters.c.imported).order_by(clusters.c.name))
 _BOUNDS = Query(select(clusters.c.archived, clusters.c.position).where(clusters.c.name == CLUSTER))
 
@@ -103,8 +98,8 @@ def cluster_names(connection: Connection) -> list[str]:
     return [name for name, _ in _LIST.run(connection)]
 
 
-async def list_clusters(connection: AsyncConnection) -> list[ClusterRow]:
-    return [ClusterRow(*row) for row in await _LIST.rows_async(connection)]
+async def list_clusters(connection: AsyncConnection) -> list[Cluster]:
+    return [Cluster(*row) for row in await _LIST.rows_async(connection)]
 
 
 async def log_bounds(connection: AsyncConnection, cluster: str) -> LogBounds:
@@ -169,37 +164,38 @@ _STATUS = Query(_statuses.where(clusters.c.name == CLUSTER))
 _STATUSES = Query(_statuses.order_by(clusters.c.name))
 
 
-def _problems(row: dict[str, Any], of_writes: str | None) -> list[ClusterProblem]:
+def _problems(row: dict[str, Any], of_writes: ClusterProblem | None) -> list[ClusterProblem]:
     """The kinds are public: pagers and alerts go by them."""
-    found = {"postgres": of_writes, "fold": row["fold_problem"], "publish": row["publish_problem"]}
-    if not row["imported"]:
-        if not row["workers"] and not of_writes:  # a heartbeat is a write too
-            found["workers"] = "no worker is running"
-        elif row["workers"] and row["newest_engine"] < row["engine"]:
-            found["engine"] = f"the log is at engine version {row['engine']}, and every worker is older: upgrade them"
-        elif row["lag_seconds"] > _WORRYING_LAG and not any(found.values()):
-            found["lag"] = f"decisions are {row['lag_seconds']:.0f} s behind the log: see the workers' logs"
-        if skew := row["clock_skew_seconds"]:
-            side = "ahead of" if skew < 0 else "behind"
-            advice = "set it right" + ", or if it is right run `faultledger resync --clock`" * (skew < 0)
-            found["clock"] = f"the database's clock jumped, and is {abs(skew):.0f} s {side} log time: {advice}"
-        where = "" if row["cluster"] == DEFAULT_CLUSTER else f" --cluster {row['cluster']}"
-        for kind in row["silent_components"]:
-            found[kind] = (
-                f"`faultledger {kind}` is silent, so {_WITHOUT[kind]}: start it, or see its log. "
-                f"If it is gone for good, run `faultledger component remove {kind}{where}`"
-            )
-    return [ClusterProblem(kind, detail) for kind, detail in found.items() if detail]
+    problems = [of_writes] if of_writes else []
+
+    def add(kind: str, detail: str | None) -> None:
+        if detail:
+            problems.append(ClusterProblem(kind, detail))
+
+    add("fold", row["fold_problem"])
+    add("publish", row["publish_problem"])
+    if row["imported"]:
+        return problems
+    if not row["workers"] and not of_writes:  # a heartbeat is a write too
+        add("workers", "no worker is running")
+    elif row["workers"] and row["newest_engine"] < row["engine"]:
+        add("engine", f"the log is at engine version {row['engine']}, and every worker is older: upgrade them")
+    elif row["lag_seconds"] > _WORRYING_LAG and not problems:
+        add("lag", f"decisions are {row['lag_seconds']:.0f} s behind the log: see the workers' logs")
+    if skew := row["clock_skew_seconds"]:
+        side = "ahead of" if skew < 0 else "behind"
+        advice = "set it right" + ", or if it is right run `faultledger resync --clock`" * (skew < 0)
+        add("clock", f"the database's clock jumped, and is {abs(skew):.0f} s {side} log time: {advice}")
+    where = "" if row["cluster"] == DEFAULT_CLUSTER else f" --cluster {row['cluster']}"
+    for kind in row["silent_components"]:
+        advice = f"start it, or see its log. If it is gone for good, run `faultledger component remove {kind}{where}`"
+        add(kind, f"`faultledger {kind}` is silent, so {_WITHOUT[kind]}: {advice}")
+    return problems
 
 
-def in_one_text(problems: list[ClusterProblem]) -> str | None:
-    return "; ".join(problem.detail for problem in problems) or None
-
-
-def _status(columns: tuple[Any, ...], of_writes: str | None) -> Status:
+def _status(columns: tuple[Any, ...], of_writes: ClusterProblem | None) -> Status:
     row = dict(zip(_STATUS_COLUMNS, columns, strict=True))
-    problems = _problems(row, of_writes)
-    row |= {"problem": in_one_text(problems), "problems": problems, "lag_seconds": round(row["lag_seconds"], 3)}
+    row |= {"problems": _problems(row, of_writes), "lag_seconds": round(row["lag_seconds"], 3)}
     return Status(**{field: row[field] for field in Status.__struct_fields__})
 
 

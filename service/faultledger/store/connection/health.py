@@ -8,6 +8,7 @@ from functools import cache
 
 import psycopg
 
+from faultledger.model.view_types import ClusterProblem
 from faultledger.store.connection.database import AsyncConnection, ReadOnlyServer, session_of
 from faultledger.store.connection.servers import Servers
 
@@ -30,21 +31,21 @@ _SPILL = "SET LOCAL work_mem = 64; SET LOCAL temp_tablespaces = ''; SELECT count
 
 
 @dataclass
-class _Findings:
+class _LastProbe:
     state: str | None = None
     state_at: float = -math.inf
     disk_at: float = -math.inf
 
 
 @cache
-def _findings(servers: Servers) -> _Findings:
-    return _Findings()
+def _last_probe(servers: Servers) -> _LastProbe:
+    return _LastProbe()
 
 
-async def write_problem(connection: AsyncConnection) -> str | None:
+async def write_problem(connection: AsyncConnection) -> ClusterProblem | None:
     """However often it is asked, it asks Postgres once a second."""
     servers, now = session_of(connection).servers, time.monotonic()
-    found = _findings(servers)
+    found = _last_probe(servers)
     if now > found.state_at + _STATE_SECONDS:
         found.state, found.state_at = await _state(connection), now
     if found.state is None and now > found.disk_at + _DISK_SECONDS:
@@ -53,7 +54,8 @@ async def write_problem(connection: AsyncConnection) -> str | None:
         with suppress(psycopg.errors.DiskFull, psycopg.errors.ConfigurationLimitExceeded):
             async with connection.transaction():
                 await connection.execute(_SPILL)
-    return found.state or (DISK_FULL if now <= servers.disk_full_at + _DISK_SECONDS else None)
+    cause = found.state or (DISK_FULL if now <= servers.disk_full_at + _DISK_SECONDS else None)
+    return ClusterProblem("postgres", cause) if cause else None
 
 
 async def _state(connection: AsyncConnection) -> str | None:
