@@ -8,7 +8,19 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import agent, awkward, fleet, heartbeats, history, incidents, latency, replay, runner, throughput
+from benchmarks import (
+    agent,
+    awkward,
+    diagnose,
+    fleet,
+    heartbeats,
+    history,
+    incidents,
+    latency,
+    replay,
+    runner,
+    throughput,
+)
 from benchmarks.alertmanager import find_alertmanager
 from benchmarks.figures import Figure, Plan, WrongResult
 from faultledger.errors import UserError
@@ -30,6 +42,7 @@ BENCHMARKS: dict[str, Callable[[Plan], list[Figure]]] = {
     "agent": agent.agent,
     "restart": runner.restart,
     "runners": runner.placements,
+    "diagnose": diagnose.diagnose,
     "history": history.history_size,
 }
 

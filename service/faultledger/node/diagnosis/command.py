@@ -1,6 +1,7 @@
 """`faultledger diagnose`."""
 
 import gc
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +11,7 @@ import typer
 from faultledger.errors import UserError
 from faultledger.node.diagnosis import hangs
 from faultledger.node.diagnosis.evidence import Diagnosis, name_ranks
-from faultledger.node.diagnosis.folder import read_folder
+from faultledger.node.diagnosis.folder import read_folder, read_ras
 
 _MOST_SHOWN = 12
 
@@ -27,14 +28,14 @@ def diagnose(
     gc.disable()  # the dumps have no cycles, and the collector would walk them again and again
     try:
         evidence, notes = read_folder(folder)
-        diagnosis = hangs.diagnose(evidence)
+        diagnosis = hangs.diagnose(evidence, read_ras(folder, notes))
     finally:
         gc.enable()
     if not evidence:
         diagnosis.reason = (
             "The folder has no readable dump whose name ends in a rank's number, such as nccl_trace_rank_0."
         )
-    diagnosis.notes += notes
+    diagnosis.notes += [os.fsencode(note).decode(errors="replace") for note in notes]  # a file's name can be any bytes
     print(msgspec.json.encode(diagnosis).decode() if as_json else describe(diagnosis))
 
 

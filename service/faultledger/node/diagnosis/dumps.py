@@ -43,15 +43,13 @@ class _RawEntry(Struct, gc=False):
     input_sizes: Any = None
     input_dtypes: Any = None
     frames: Any = None
+    group: str = ""
+    number: int = 0
 
-    @property
-    def group(self) -> str:
-        group = self.process_group
-        return (group[0] if isinstance(group, tuple) else group) or str(self.pg_id or 0)
-
-    @property
-    def number(self) -> int:
-        return self.seq_id if self.collective_seq_id is None else self.collective_seq_id
+    def __post_init__(self) -> None:
+        named = self.process_group[0] if isinstance(self.process_group, tuple) else self.process_group
+        self.group = sys.intern(named[:_MAX_TEXT] if named else str(self.pg_id or 0))
+        self.number = self.seq_id if self.collective_seq_id is None else self.collective_seq_id
 
 
 class _RawGroup(Struct):
@@ -112,13 +110,14 @@ def _summarize(raw: _RawDump) -> RecorderDump:
         if members := _members(config.ranks if isinstance(config.ranks, str) else _as_text(config.ranks)):
             dump.members[sys.intern(name)] = members
     batches = _batches(raw.entries)
-    batching = {batch[0].group for batch in batches if len(batch) > 1}
+    is_active_only = not any(entry.state == "completed" for entry in raw.entries)
+    batching = {batch[0].group for batch in batches if len(batch) > 1 and is_active_only}
     recorded = {entry.record_id for entry in raw.entries} if batching else set()
     kept: Counter[tuple[str, str]] = Counter()
     oldest = None
     for batch in reversed(batches):
         last = batch[-1]
-        group = sys.intern(last.group[:_MAX_TEXT])
+        group = last.group
         backend, name = _split_name(last.profiling_name)
         peers = _peers(batch)
         # gloo's entries stay `scheduled`. NCCL's is retired and not completed when it has timed out.
@@ -139,6 +138,8 @@ def _summarize(raw: _RawDump) -> RecorderDump:
         number = last.number if peers is None else last.p2p_seq_id or last.number
         dump.operations.append(Operation(backend, group, number, name, finished, peers, _payload(name, last)))
     dump.operations.reverse()
+    for group in {entry.group for entry in raw.entries if entry.p2p_seq_id or entry.is_p2p}:
+        dump.counters.pop(group, None)  # it holds the number of a send or a collective, whichever came last
     if oldest and oldest.frames:
         dump.stack = _stack(tuple((each["filename"], each["line"], each["name"]) for each in oldest.frames[:64]))
     dump.newest_ns = max((entry.time_created_ns or 0 for entry in raw.entries), default=0)
@@ -152,12 +153,17 @@ def _batches(entries: list[_RawEntry]) -> list[list[_RawEntry]]:
     previous = None
     for entry in entries:
         key = (entry.group, entry.number, entry.p2p_seq_id, entry.profiling_name[:4])
-        if key == previous and not (batches[-1][-1].retired or batches[-1][-1].state == "completed"):
+        if key == previous and _is_part_of(batches[-1][-1], entry):
             batches[-1].append(entry)
         else:
             batches.append([entry])
         previous = key
     return batches
+
+
+def _is_part_of(before: _RawEntry, entry: _RawEntry) -> bool:
+    is_open = not before.retired and before.state != "completed"
+    return is_open and (before.is_p2p == entry.is_p2p or "coalesced" in entry.profiling_name)
 
 
 @lru_cache(maxsize=4096)
@@ -167,9 +173,9 @@ def _split_name(profiling_name: str) -> tuple[str, str]:
 
 
 def _peers(batch: list[_RawEntry]) -> tuple[int, ...] | None:
-    names = [_split_name(entry.profiling_name)[1] for entry in batch]
-    if not (batch[0].is_p2p or names[0].startswith(("send", "recv"))):
+    if not (batch[0].is_p2p or _split_name(batch[0].profiling_name)[1].startswith(("send", "recv"))):
         return None
+    names = (_split_name(entry.profiling_name)[1] for entry in batch)
     return tuple({int(found[1]) for name in names if (found := _PEER.match(name))})
 
 
@@ -190,7 +196,7 @@ def _counters(raw: _RawDump) -> dict[str, tuple[int, int]]:
         if names.items() <= paired.items():
             names.update(paired.items())
     return {
-        sys.intern(names[local]): (status.last_enqueued_collective, status.last_completed_collective)
+        names[local]: (status.last_enqueued_collective, status.last_completed_collective)
         for local, status in raw.pg_status.items()
         if local in names
     }

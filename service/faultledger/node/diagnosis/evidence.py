@@ -5,6 +5,9 @@ from typing import Literal
 
 from msgspec import Struct
 
+# More ranks than this that are only known to be absent, or to lag, are likelier one fault between them than so many.
+MOST_INFERRED = 16
+
 
 class StackFrame(Struct, frozen=True, gc=False):
     file: str
@@ -33,7 +36,7 @@ class RecorderDump(Struct, omit_defaults=True):
     operations: list[Operation] = []  # oldest first
     members: dict[str, tuple[int, ...]] = {}  # by group
     descriptions: dict[str, str] = {}  # by group
-    counters: dict[str, tuple[int, int]] = {}  # by group: the last queued and the last completed, from `pg_status`
+    counters: dict[str, tuple[int, int]] = {}  # by group: the last collective queued, and completed
     stack: tuple[StackFrame, ...] = ()  # of the call that queued the oldest unfinished operation
     newest_ns: int = 0  # when the last operation was queued
     timeout_ms: int = 0

@@ -1,7 +1,9 @@
 """A folder of flight-recorder dumps, or of the evidence that `run` saves."""
 
+import gzip
 import os
 import re
+import zlib
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -11,8 +13,10 @@ import msgspec
 
 from faultledger.node.diagnosis.dumps import MAX_BYTES, MAX_RANK, convert_dump, decode, merge_dumps
 from faultledger.node.diagnosis.evidence import RankEvidence, RecorderDump, name_ranks
+from faultledger.node.diagnosis.ras import RasReport, parse_ras
 
-_NAME = re.compile(r"(.*?)(\d+)((?:\.(?:json|pkl|pickle|pt|bin|dump|trace|fr))*)", re.DOTALL | re.IGNORECASE)
+_NAME = re.compile(r"(.*?)([0-9]+)((?:\.(?:json|pkl|pickle|bin|dump|trace|fr|gz))*)", re.DOTALL | re.IGNORECASE)
+_RAS_FILE = "ras.json"
 _MAX_DEPTH = 3
 _MAX_NOTES = 10
 _CLOCK_SLACK_MS = 60_000
@@ -23,21 +27,48 @@ _DEFAULT_TIMEOUT_MS = 1_800_000
 class _Series:
     """Files whose paths differ only in the rank."""
 
+    files: dict[str, RankEvidence] = field(default_factory=dict)  # by the digits that end the name
     ranks: dict[int, RankEvidence] = field(default_factory=dict)
     modified: float = 0
     is_evidence: bool = False
 
-    def recency(self) -> tuple[int, bool, float]:
-        return max(map(_newest, self.ranks.values())), self.is_evidence, self.modified
+    def recency(self) -> tuple[int, float]:
+        return max(map(_newest, self.files.values())), self.modified
+
+    def find_ranks(self) -> bool:
+        """PyTorch puts the rank straight after the user's prefix, which may itself end in digits, such as a job id."""
+        lists = {id(ranks): ranks for each in self.files.values() if each.dump for ranks in each.dump.members.values()}
+        known = set().union(*lists.values())
+        first, last = min(self.files), max(self.files)
+        shared = max(size for size in range(min(map(len, self.files))) if first[:size] == last[:size])
+        skips = range(shared + 1) if known else [shared if shared > 2 and not self.is_evidence else 0]
+        for skip in skips:
+            ranks = {int(digits[skip:]): each for digits, each in self.files.items()}
+            is_listed = not known or 2 * len(known.intersection(ranks)) > len(ranks)
+            if self.is_evidence or (is_listed and max(ranks) < MAX_RANK):
+                self.ranks = {rank: msgspec.structs.replace(each, rank=rank) for rank, each in ranks.items()}
+                return True
+        return False
 
 
-def save_evidence(folder: Path, evidence: Iterable[RankEvidence]) -> None:
+def save_evidence(folder: Path, evidence: Iterable[RankEvidence], ras: RasReport | None = None) -> None:
     """One file a rank, so that each node can write its own into a shared folder. Raises OSError."""
     folder.mkdir(parents=True, exist_ok=True)
     for each in evidence:
         draft = folder / f".evidence_{each.rank}.new"
         draft.write_bytes(msgspec.json.encode(each))
         draft.replace(folder / f"evidence_{each.rank}.json")
+    if ras:
+        (folder / _RAS_FILE).write_bytes(msgspec.json.encode(ras))
+
+
+def read_ras(folder: Path, notes: list[str]) -> RasReport | None:
+    path = folder / _RAS_FILE
+    try:
+        return parse_ras(_contents(str(path))) if path.is_file() else None
+    except (OSError, ValueError, RecursionError) as error:
+        notes.append(f"{_RAS_FILE} was left out: {error}.")
+        return None
 
 
 def read_folder(folder: Path) -> tuple[list[RankEvidence], list[str]]:
@@ -46,7 +77,7 @@ def read_folder(folder: Path) -> tuple[list[RankEvidence], list[str]]:
     found: dict[str, _Series] = defaultdict(_Series)
     member_lists: dict[tuple[int, ...], tuple[int, ...]] = {}
     for path in _files(str(folder), _MAX_DEPTH, notes):
-        if not (name := _NAME.fullmatch(path.name)) or int(name[2]) >= MAX_RANK:
+        if not (name := _NAME.fullmatch(path.name)):
             continue
         relative = path.path.removeprefix(str(folder)).lstrip("/")
         try:
@@ -58,14 +89,18 @@ def read_folder(folder: Path) -> tuple[list[RankEvidence], list[str]]:
             for lists in (each.members, each.dump.members if each.dump else {}):
                 lists.update({group: member_lists.setdefault(ranks, ranks) for group, ranks in lists.items()})
         series = found[f"{relative.removesuffix(path.name)}{name[1]}*{name[3]}"]
-        series.ranks[each.rank], series.is_evidence = each, is_evidence
+        series.files[name[2]], series.is_evidence = each, is_evidence
         series.modified = max(series.modified, path.stat().st_mtime)
     if len(notes) > _MAX_NOTES:
         notes[_MAX_NOTES:] = [f"{len(notes) - _MAX_NOTES} more files were left out."]
+    saved_by_run = {os.path.dirname(pattern) for pattern, series in found.items() if series.is_evidence}
     chosen: dict[int, RankEvidence] = {}
     for pattern, series in sorted(found.items(), key=lambda item: item[1].recency(), reverse=True):
-        shared = series.ranks.keys() & chosen.keys()
-        if all(_is_same_attempt(chosen[rank], series.ranks[rank]) for rank in shared):
+        if not series.is_evidence and os.path.dirname(pattern) in saved_by_run:
+            continue  # the evidence holds what these dumps say, and more
+        if not series.find_ranks():
+            notes.append(f"{pattern} was left out: the numbers in the names are not ranks of the groups inside.")
+        elif all(_is_same_attempt(chosen[rank], series.ranks[rank]) for rank in series.ranks.keys() & chosen.keys()):
             chosen |= {rank: _combine(chosen.get(rank), each) for rank, each in series.ranks.items()}
         else:
             notes.append(f"{pattern} was left out: there are newer dumps of the same ranks.")
@@ -90,13 +125,21 @@ def _files(folder: str, depth: int, notes: list[str]) -> Iterable[os.DirEntry[st
             yield from _files(path.path, depth - 1, notes)
 
 
-def _read(path: os.DirEntry[str], rank: int) -> tuple[RankEvidence, bool]:
-    if (size := path.stat().st_size) > MAX_BYTES:
+def _contents(path: str) -> bytes:
+    if (size := os.path.getsize(path)) > MAX_BYTES:
         raise ValueError("it is too large for a dump")
-    with open(path, "rb", buffering=0) as file:
-        raw = decode(file.read(size))
+    try:
+        with gzip.open(path) if path.endswith(".gz") else open(path, "rb", buffering=0) as file:
+            return file.read(MAX_BYTES + 1 if path.endswith(".gz") else size)
+    except (EOFError, zlib.error):
+        raise ValueError("it is cut short or damaged") from None
+
+
+def _read(path: os.DirEntry[str], rank: int) -> tuple[RankEvidence, bool]:
+    data = _contents(path.path)
+    raw = decode(data)
     if isinstance(raw, dict) and raw.get("kind") == RankEvidence.__struct_config__.tag:
-        if not path.name.endswith(".json") or raw.get("rank") != rank:
+        if data.startswith(b"\x80") or raw.get("rank") != rank or rank >= MAX_RANK:
             raise ValueError("it is evidence of another rank, or not the JSON that `run` saves")
         return msgspec.convert(raw, RankEvidence), True
     return RankEvidence(rank, convert_dump(raw)), False

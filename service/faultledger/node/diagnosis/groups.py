@@ -17,7 +17,6 @@ class ProcessGroup:
     listed: bool  # or else the members are inferred, and some may be left out
     collectives: dict[int, dict[int, Operation]] = field(default_factory=dict)  # by rank, then number
     counters: dict[int, tuple[int, int]] = field(default_factory=dict)  # by rank; only if they count collectives
-    has_p2p: bool = False
 
     def __str__(self) -> str:
         return f"group {self.name}" + (f" ({self.description})" if self.description else "")
@@ -43,7 +42,13 @@ class ProcessGroup:
     @cached_property
     def passed(self) -> int:
         """The newest collective that a member has finished, and that none is known not to have queued."""
-        return min(max(self.finished.values(), default=-1), min(self.queued.values(), default=-1))
+        if not self.listed:
+            return -1
+        shown = max((self.finished[rank] for rank in self.collectives), default=-1)
+        if len(self.queued) == len(self.members):
+            # A counter with no entry beside it may be a send's, so it takes half of the members to say so.
+            shown = max(shown, sorted(self.finished.values())[len(self.members) // 2])
+        return min(shown, min(self.queued.values(), default=-1))
 
     @cached_property
     def awaited(self) -> int:
@@ -73,8 +78,6 @@ class GroupTable:
                 callers[group].add(rank)
                 if operation.peers is None:
                     group.collectives.setdefault(rank, {})[operation.number] = operation
-                else:
-                    group.has_p2p = True
                 if not operation.finished:
                     self.unfinished[rank].append((group, operation))
         self.groups = list(self._groups.values())
@@ -95,12 +98,12 @@ class GroupTable:
 
 def _add_counters(group: ProcessGroup, evidence: Mapping[int, RankEvidence]) -> None:
     """They also count sends and receives, so they are used only where every entry bears them out."""
-    if group.backend == "gloo" or group.has_p2p:
+    if group.backend == "gloo":
         return
     dumps = ((rank, evidence[rank].dump) for rank in group.members if rank in evidence)
     counters = {rank: dump.counters[group.name] for rank, dump in dumps if dump and group.name in dump.counters}
     newest = {rank: max(own) for rank, own in group.collectives.items()}
-    if all(counters[rank][0] == newest[rank] for rank in counters.keys() & newest.keys()):
+    if newest and all(rank in counters and counters[rank][0] == newest[rank] for rank in newest):
         top = max(newest.values())
         # One that is past every entry may count something else.
         group.counters = {rank: pair for rank, pair in counters.items() if pair[0] <= top}

@@ -4,11 +4,18 @@ from collections import defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from faultledger.node.diagnosis.evidence import Diagnosis, RankEvidence, StackFrame, StackGroup, Waiting, name_ranks
+from faultledger.node.diagnosis.evidence import (
+    MOST_INFERRED,
+    Diagnosis,
+    RankEvidence,
+    StackFrame,
+    StackGroup,
+    Waiting,
+    name_ranks,
+)
 from faultledger.node.diagnosis.groups import GroupTable, ProcessGroup
+from faultledger.node.diagnosis.ras import RasReport, weigh_ras
 
-# More ranks than this with no dump, or with a failed device, are likelier one gap in the evidence than so many faults.
-_MOST_INFERRED = 16
 # One member can finish these while another has not begun.
 _ROOTED = {"broadcast", "reduce", "gather", "scatter", "_broadcast_oop", "_reduce_oop", "coalesced"}
 # Calls of torch.distributed that can block with no entry in the recorder.
@@ -27,18 +34,20 @@ class _Wait:
         return self.operation + (f" {self.number} of {self.group}" if self.group else "")
 
 
-def diagnose(evidence: Iterable[RankEvidence]) -> Diagnosis:
+def diagnose(evidence: Iterable[RankEvidence], ras: RasReport | None = None) -> Diagnosis:
     """Give every rank of the job, as of one moment. One that is left out counts as having left no dump."""
     hang = _Hang({each.rank: each for each in sorted(evidence, key=lambda each: each.rank)})
     diagnosis = _mismatch(hang.table) or hang.verdict()
-    named = [hang.evidence[rank] for rank in diagnosis.ranks if rank in hang.evidence]
-    diagnosis.nodes = sorted({each.node for each in named if each.node})
-    diagnosis.missing = sorted(hang.missing)
-    diagnosis.stacks = _group_stacks(hang.evidence.values(), set(diagnosis.ranks))
     near = hang.waits_behind(diagnosis.ranks)
     for wait in dict.fromkeys([*near, *hang.waits]):
         group, description = (wait.group.name, wait.group.description) if wait.group else (None, None)
         diagnosis.waiting.append(Waiting(wait.ranks, wait.waits_for, group, description, wait.operation, wait.number))
+    if ras:
+        weigh_ras(diagnosis, ras, hang.evidence, len(hang.table.ranks))
+    named = [hang.evidence[rank] for rank in diagnosis.ranks if rank in hang.evidence]
+    diagnosis.nodes = sorted({each.node for each in named if each.node})
+    diagnosis.missing = sorted(hang.missing)
+    diagnosis.stacks = _group_stacks(hang.evidence.values(), set(diagnosis.ranks))
     return diagnosis
 
 
@@ -47,7 +56,7 @@ class _Hang:
         self.evidence = evidence
         self.table = table = GroupTable(evidence)
         self.missing = table.ranks - {rank for rank, each in evidence.items() if each.dump is not None}
-        self.halted = {rank for rank, each in evidence.items() if each.state in ("stopped", "exited")}
+        self.stopped = {rank for rank, each in evidence.items() if each.state == "stopped"}
         # A rank whose device has failed goes on queueing, and never sees its work finish. Others have then finished a
         # collective that needs it, and that it holds as unfinished behind another.
         self.failed = {
@@ -66,7 +75,7 @@ class _Hang:
         waits: list[_Wait] = []
         collectives: dict[tuple[ProcessGroup, int], _Wait] = {}
         for rank, each in self.evidence.items():
-            if rank in self.halted or rank in self.failed:
+            if rank in self.stopped or rank in self.failed:
                 continue
             if not (unfinished := self.table.unfinished.get(rank)):
                 call = _unrecorded_call(each.stack)
@@ -84,10 +93,10 @@ class _Hang:
             there = set(wait.ranks)
             behind = [rank for rank in group.members if group.finished.get(rank, -1) < number and rank not in there]
             # If the rest of the group has finished it, these few wait for nobody: the fault is on their side.
-            is_few = len(there) == 1 or (2 * len(there) < len(group.members) and len(there) <= _MOST_INFERRED)
+            is_few = len(there) == 1 or (2 * len(there) < len(group.members) and len(there) <= MOST_INFERRED)
             if number <= group.passed and wait.operation not in _ROOTED and group.backend != "gloo":
                 behind = []  # every member has taken part
-            if behind or not is_few or number > group.passed or not (group.listed or group.backend != "gloo"):
+            if behind or not is_few or number > group.passed:
                 wait.waits_for = sorted(behind)
                 waits.append(wait)
         return waits
@@ -115,42 +124,47 @@ class _Hang:
         return awaited
 
     def verdict(self) -> Diagnosis:
+        has_gloo = any(group.backend == "gloo" for group in self.table.groups)
+        if len(self.missing) == len(self.table.ranks) and not self.waits:
+            return Diagnosis("unknown", [], "No rank left a dump.")
         if not self.waits and not self.table.unfinished:
-            if len(self.missing) == len(self.table.ranks):
-                return Diagnosis("unknown", [], "No rank left a dump.")
+            diagnosis = Diagnosis("none", [], "Nothing is unfinished.")
             if not any(each.dump and (each.dump.operations or each.dump.counters) for each in self.evidence.values()):
-                return Diagnosis("none", [], "Nothing is unfinished, but the dumps are empty: the recorder may be off.")
-            return Diagnosis("none", [], "Nothing is unfinished.")
+                diagnosis.notes.append("The dumps are empty: set TORCH_FR_BUFFER_SIZE to turn the recorder on.")
+            if self.missing:
+                diagnosis.notes.append(f"No dump of {name_ranks(self.missing)}.")
+            if has_gloo:
+                diagnosis.notes.append(
+                    "gloo records a collective that timed out as finished: dump before the time-out."
+                )
+            return diagnosis
         free = self.table.ranks.difference(*(wait.ranks for wait in self.waits))
         awaited = self._awaited()
-        if len(free) == 1 and any(wait.group is None and not wait.waits_for for wait in self.waits):
-            awaited |= free  # whoever the unknown peer is, all but this rank wait
+        if any(wait.group is None and not wait.waits_for for wait in self.waits):
+            # The peer of an unrecorded call is unknown, but it leads to the one rank that is not waiting.
+            awaited |= free if len(free) == 1 else self.stopped
         if len(self.failed) > max(1, len(self.table.ranks) // 2):
             reason = (
                 "Most ranks hold work that others have finished, so the dumps are not of one moment of one attempt."
             )
             return Diagnosis("unknown", [], reason)
-        unseen = self.missing - self.halted
+        if not self.waits and self.stopped:
+            return Diagnosis("unknown", [], f"No running rank waits for the stopped {name_ranks(self.stopped)}.")
+        unseen = self.missing - self.stopped
         culprits = (free & awaited) - unseen
-        culprits |= self._unexplained(unseen & free, culprits)
+        culprits |= free & awaited if len(free) == 1 else self._unexplained(unseen & free, culprits)
         if not culprits:
             return Diagnosis("unknown", [], self._why_unknown())
         diagnosis = Diagnosis("stuck", sorted(culprits), self._why_stuck(sorted(culprits)))
         if others := unseen - culprits:
             diagnosis.notes.append(f"No dump of {name_ranks(others)}, which may be waiting or stuck too.")
-        if (
-            len(culprits) > 1
-            and any(group.backend == "gloo" for group in self.table.groups)
-            and not any(each.stack for each in self.evidence.values())
-        ):
+        if len(culprits) > 1 and has_gloo and not any(each.stack for each in self.evidence.values()):
             diagnosis.notes.append("gloo records no send or receive, so one of these may be waiting for another.")
         return diagnosis
 
     def _unexplained(self, unseen: set[int], culprits: set[int]) -> set[int]:
         """Ranks with no dump that are named. Healthy ranks lose dumps too, so nothing else may explain the wait."""
         suspects = {rank for wait in self.waits if unseen.issuperset(wait.waits_for) for rank in wait.waits_for}
-        if not suspects and len(unseen) == 1 and any(wait.group is None and not wait.waits_for for wait in self.waits):
-            suspects = unseen if len(self.table.ranks) - sum(len(wait.ranks) for wait in self.waits) == 1 else set()
         if culprits and suspects:
             behind = self.waits_behind(culprits)
             held_up = culprits.union(*(wait.ranks for wait in behind))
@@ -161,7 +175,7 @@ class _Hang:
         # One that is known to run no Python is not waiting quietly, so it goes before those of which nothing is known.
         silent = {rank for rank in suspects if rank in self.evidence and self.evidence[rank].state == "unresponsive"}
         suspects = silent or suspects
-        too_many = len(suspects) > _MOST_INFERRED or (not silent and 2 * len(unseen) >= len(self.table.ranks))
+        too_many = len(suspects) > MOST_INFERRED or (not silent and 2 * len(unseen) >= len(self.table.ranks))
         return set() if too_many and len(silent or unseen) > 1 else suspects
 
     def _why_stuck(self, culprits: list[int]) -> str:
@@ -171,15 +185,16 @@ class _Hang:
         parts = [f"{name_ranks(ranks)} ({state})" for state, ranks in list(by_state.items())[:3]]
         if rest := [rank for ranks in list(by_state.values())[3:] for rank in ranks]:
             parts.append(name_ranks(rest))
-        near = self.waits_behind(culprits) or self.waits
-        return f"The job waits{f' in {near[0]}' if near else ''} for {' and '.join(parts)}."
+        direct = [wait for rank in culprits for wait in self.waits_on.get(rank, ())]
+        where = f" in {max(direct, key=lambda wait: len(wait.ranks))}" if direct else ""
+        return f"The job waits{where} for {' and '.join(parts)}."
 
     def _state(self, rank: int) -> str:
         each = self.evidence.get(rank) or RankEvidence(rank)
-        if rank in self.halted:
+        if each.state in ("stopped", "exited"):
             state = "stopped by a signal" if each.state == "stopped" else "exited"
         elif rank in self.table.unfinished:
-            state = "work that others have finished never ends there, as on a failed device"
+            state = "still in work that others have finished, as with a failed device"
         elif each.stack:
             own = (frame for frame in each.stack if "/lib/python" not in frame.file and "-packages/" not in frame.file)
             state = f"in {next(own, each.stack[0])}"
@@ -195,11 +210,11 @@ class _Hang:
         for wait in self.waits:
             if wait.waits_for:
                 continue
-            if wait.group and wait.number is not None and wait.number <= wait.group.passed and wait.group.listed:
-                return f"{wait} ended on some members and not on {name_ranks(wait.ranks)}, as when the network fails."
+            if wait.group and wait.number is not None and wait.number <= wait.group.passed:
+                return f"Only some members have finished {wait} and none is behind, as when the network fails."
             if wait.group and wait.group.listed and len(wait.ranks) == len(wait.group.members):
                 return f"All of {name_ranks(wait.ranks)} wait in {wait} and none is behind, as when the network fails."
-            return f"No rank is known to be behind in {wait}, and the evidence does not list whom it needs."
+            return f"No rank is known to be behind in {wait}, and the evidence does not say which ranks it needs."
         if not self.waits:
             return f"Work is unfinished on {name_ranks(self.table.unfinished)}, but no rank waits for it."
         wait_of = {rank: wait for wait in self.waits for rank in wait.ranks}

@@ -48,6 +48,7 @@ def load_plain(data: bytes) -> Any:
         else:
             raise ValueError("it is a pickle of more than plain data")
     try:
-        return _PlainUnpickler(io.BytesIO(pickle.BINPERSID.join([*parts, data[start:at]]))).load()
+        checked = io.BytesIO(pickle.BINPERSID.join([*parts, data[start:at]]))
+        return _PlainUnpickler(io.BufferedReader(checked)).load()  # with no buffer, it calls `read` for each opcode
     except (pickle.UnpicklingError, EOFError, TypeError, AttributeError, IndexError, OverflowError) as error:
         raise ValueError(f"it is a damaged pickle: {error}") from None
