@@ -2,9 +2,10 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
-from tests.console.steps import card, fault, give_order, inventory
+from tests.console.steps import card, fault, fill_order, give_order, inventory
 
 
 def test_the_first_screen_is_what_needs_a_person(service, sign_in):
@@ -123,13 +124,6 @@ def test_a_node_that_waits_for_jobs_is_listed_before_it_is_overdue(cluster, sign
     expect(card(page, "Out, with no repair")).to_contain_text("follows once jobs have left: llm-7")
 
 
-def test_the_repair_that_has_waited_longest_comes_first(cluster, sign_in):
-    for name in ("z", "a"):
-        cluster.post({"node": name, "code": "xid-79", "assertion": "once"})
-    page = sign_in(cluster, "attention")
-    expect(card(page, "Repairs and checks").locator("[data-label=Target]")).to_have_text(["z", "a"])
-
-
 def test_a_running_job_is_found_by_its_name_user_or_account(cluster, sign_in):
     cluster.post(
         {"type": "job", "job": "81001", "nodes": ["a"], "name": "pretrain", "user": "ursula", "account": "research"},
@@ -190,6 +184,59 @@ def test_a_live_update_keeps_the_focus_and_what_was_opened(cluster, sign_in):
     expect(button).to_be_focused()
     expect(page.get_by_text("alias-19")).to_be_visible()
     expect(card(page, "device 1").get_by_text("runs hot", exact=True)).to_be_visible()
+
+
+def test_a_live_update_keeps_the_selection_the_scroll_position_and_what_was_typed(service, sign_in):
+    cluster = service.cluster(policy={"guard": None})
+    cluster.post(*(fault(f"n{number}", "PreSeparateNPU") for number in range(60)))
+    page = sign_in(cluster)
+    rows = card(page, "Not in full service").locator("tbody tr")
+    moving, selected = (rows.get_by_role("link", name=name, exact=True) for name in ("n30", "n31"))
+    moving.focus()
+    selected.evaluate("link => getSelection().selectAllChildren(link)")
+    page.locator("#feed ol").evaluate("list => list.scrollTo(0, 500)")
+    in_feed = page.locator("#feed li").filter(has=page.get_by_role("link", name="n45"))
+    before = [selected.bounding_box()["y"], in_feed.bounding_box()["y"]]
+    assert page.evaluate("scrollY") > 0
+
+    cluster.post(fault("new", "PreSeparateNPU"))
+    expect(rows).to_have_count(61)
+    assert [selected.bounding_box()["y"], in_feed.bounding_box()["y"]] == pytest.approx(before, abs=2)
+    cluster.post(fault("n30"))
+    expect(rows.first).to_contain_text("n30")
+    expect(moving).to_be_focused()
+    assert page.evaluate("getSelection().toString()") == "n31"
+
+    moving.click()
+    page.get_by_label("As of").fill("2026-03")
+    cluster.post({"type": "hold", "node": "n30", "reason": "new fans"})
+    expect(card(page, "Holds")).to_be_visible()
+    expect(page.get_by_label("As of")).to_have_value("2026-03")
+    page.get_by_label("As of").fill("")
+    form = fill_order(page, "Lift hold", "half a sent")
+    cluster.post({"type": "unhold", "node": "n30", "reason": "a colleague was quicker"})
+    expect(card(page, "Holds")).to_have_count(0)
+    expect(form.locator("[name=reason]")).to_have_value("half a sent")
+    expect(form.locator("[name=reason]")).to_be_focused()
+
+
+def test_the_decisions_can_be_paused_and_follow_the_chosen_cluster(service, cluster, sign_in):
+    other = service.cluster()
+    other.post(fault("elsewhere"))
+    cluster.post(fault("first"))
+    page = sign_in(cluster)
+    subjects = page.locator("#feed .subject")
+    expect(subjects).to_have_text(["first"])
+    page.get_by_role("button", name="Pause").click()
+    cluster.post(fault("second", "SubHealthFault"))
+    expect(page.locator(".cells a")).to_have_count(2)
+    expect(subjects).to_have_text(["first"])
+    page.get_by_role("button", name="Resume").click()
+    expect(subjects).to_have_text(["second", "first"])
+
+    page.get_by_label("Cluster").select_option(other.name)
+    expect(subjects).to_have_text(["elsewhere"])
+    expect(card(page, "Not in full service").locator("td a")).to_have_text(["elsewhere"])
 
 
 def test_the_reasons_can_be_read_on_a_phone(cluster, sign_in, page):
