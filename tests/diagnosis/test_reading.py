@@ -124,7 +124,7 @@ def test_stray_and_damaged_files_are_named_and_change_nothing(tmp_path, run):
         "empty_1 was left out: it is empty.",
         "rank_0 was left out: it is cut short.",
         "step_2.json was left out: it is not a flight recorder's dump.",
-        "\ufffd_1 was left out: it is empty.",
+        "\udcff_1 was left out: it is empty.",
     ]
 
 
@@ -191,8 +191,22 @@ def test_a_pickle_runs_nothing(tmp_path, protocol):
         b"[" * 100_000,
         pickled({"entries": [entry(0, 1, input_sizes=[[[1] * 3000] * 3000] * 3000)] * 3000}),
         pickled(dump([], {0: [0, 10**12]})),
+        pickled(dump([], dict.fromkeys(range(1000), str(list(range(50_000)))))),
+        b"\x80\x04\x95" + (2**36).to_bytes(8, "little") + b"].",
     ],
-    ids=["memo", "bytes", "text", "doubling key", "deep key", "many lists", "deep JSON", "shared lists", "huge rank"],
+    ids=[
+        "memo",
+        "bytes",
+        "text",
+        "doubling key",
+        "deep key",
+        "many lists",
+        "deep JSON",
+        "shared lists",
+        "huge rank",
+        "shared members",
+        "frame",
+    ],
 )
 def test_a_small_file_cannot_take_much_memory(data):
     tracemalloc.start()

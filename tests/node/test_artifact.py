@@ -7,6 +7,7 @@ import pytest
 
 from faultledger.cli import main as whole
 from faultledger.node import main
+from tests.diagnosis.synthetic import dump, entry, pickled
 from tests.node.agents import ends_with, xid
 from tests.node.artifact import bare_python, build_artifact, bytes_in
 
@@ -71,6 +72,11 @@ def test_it_records_a_node_and_checks_the_recording(artifact, machine, tmp_path_
 def test_it_sees_a_fault_repairs_it_and_proves_the_repair(artifact, cluster, make_agent):
     make_agent(cluster, artifact=artifact).start().kernel_says(xid(119))
     assert ends_with(cluster, "release") == ["isolate", "reset", "cordon", "verify", "release"]
+
+
+def test_it_diagnoses_a_hang(artifact, tmp_path):
+    (tmp_path / "rank_0").write_bytes(pickled(dump([entry(0, 1)], {0: [0, 1]})))
+    assert run(artifact, "diagnose", tmp_path).stdout.startswith("stuck: rank 1\n")
 
 
 def test_it_runs_a_job(artifact, cluster):

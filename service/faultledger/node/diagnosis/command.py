@@ -1,7 +1,7 @@
 """`faultledger diagnose`."""
 
 import gc
-import os
+import json
 from pathlib import Path
 from typing import Annotated
 
@@ -35,8 +35,9 @@ def diagnose(
         diagnosis.reason = (
             "The folder has no readable dump whose name ends in a rank's number, such as nccl_trace_rank_0."
         )
-    diagnosis.notes += [os.fsencode(note).decode(errors="replace") for note in notes]  # a file's name can be any bytes
-    print(msgspec.json.encode(diagnosis).decode() if as_json else describe(diagnosis))
+    diagnosis.notes += notes
+    # Not msgspec's encoder, which refuses a name that is not UTF-8.
+    print(json.dumps(msgspec.to_builtins(diagnosis)) if as_json else describe(diagnosis))
 
 
 def describe(diagnosis: Diagnosis) -> str:

@@ -106,9 +106,12 @@ def _summarize(raw: _RawDump) -> RecorderDump:
     if not all(entry.state or entry.profiling_name for entry in raw.entries):
         raise ValueError("it is not a flight recorder's dump")
     dump = RecorderDump(counters=_counters(raw))
+    listed = 0
     for name, config in raw.pg_config.items():
         if members := _members(config.ranks if isinstance(config.ranks, str) else _as_text(config.ranks)):
             dump.members[sys.intern(name)] = members
+        if (listed := listed + len(members)) > _MAX_CONTAINERS:
+            raise ValueError("it lists too many members")
     batches = _batches(raw.entries)
     is_active_only = not any(entry.state == "completed" for entry in raw.entries)
     batching = {batch[0].group for batch in batches if len(batch) > 1 and is_active_only}
