@@ -137,6 +137,15 @@ def test_of_two_attempts_only_the_later_counts(tmp_path, run, earlier, later):
     assert "was left out" in answer["notes"][0]
 
 
+@pytest.mark.parametrize("ahead", [0, 2])
+def test_a_node_whose_clock_is_ahead_is_not_a_later_attempt(tmp_path, run, ahead):
+    dumps = hang(2)
+    dumps[ahead] = hang(2, at=7200)[ahead]
+    write(tmp_path, "r{}", dumps)
+    answer = run(tmp_path)
+    assert (answer["ranks"], answer["notes"]) == ([2], [])
+
+
 def test_a_ranks_two_recorders_are_joined(tmp_path, run):
     write(tmp_path, "nccl_{}", [*hang(2)[:3], hang(3)[3]])
     gloo = [entry(0, 1, backend="gloo", done=True), entry(0, 2, "barrier", backend="gloo")]

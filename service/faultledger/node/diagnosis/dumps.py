@@ -22,7 +22,10 @@ _FINISHED_KEPT = 16  # of each group: enough to compare with what the others wai
 
 _PEER = re.compile(r"(?:send|recv) \d+ ?(?:->|<-) ?(\d{1,7})")
 # In the others, such as all_to_all, gather and scatter, members may pass different sizes.
-_SAME_INPUT = {"all_reduce", "broadcast", "reduce", "_all_gather_base", "_reduce_scatter_base"}
+_SAME_INPUT = {
+    "all_reduce", "broadcast", "reduce", "all_gather", "all_gather_single", "_all_gather_base", "reduce_scatter",
+    "reduce_scatter_single", "_reduce_scatter_base",
+}  # fmt: skip
 
 
 class _RawEntry(Struct, gc=False):
@@ -185,9 +188,12 @@ def _peers(batch: list[_RawEntry]) -> tuple[int, ...] | None:
 def _payload(name: str, entry: _RawEntry) -> str:
     if name not in _SAME_INPUT or not entry.input_sizes:
         return ""
-    shape = msgspec.convert(entry.input_sizes[0][:16], list[int])
-    kind = entry.input_dtypes[0][:20] if entry.input_dtypes and isinstance(entry.input_dtypes[0], str) else "elements"
-    return sys.intern(f"{math.prod(shape)} {kind}")
+    return _size_and_type(tuple(entry.input_sizes[0][:16]), entry.input_dtypes[0] if entry.input_dtypes else "elements")
+
+
+@lru_cache(maxsize=4096)
+def _size_and_type(shape: Any, dtype: Any) -> str:
+    return f"{math.prod(msgspec.convert(shape, list[int]))} {msgspec.convert(dtype, str)[:20]}"
 
 
 def _counters(raw: _RawDump) -> dict[str, tuple[int, int]]:

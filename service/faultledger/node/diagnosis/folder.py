@@ -180,4 +180,7 @@ def _stale(evidence: dict[int, RankEvidence]) -> set[int]:
             not op.finished or op.number >= awaited.get((op.group, op.backend), op.number + 1) for op in dump.operations
         ):
             stale.add(rank)
-    return stale
+    # If most seem old, and yet wait just where the newest has come to, it is that node's clock that is wrong.
+    reached = {(op.group, op.number + step) for op in latest.operations for step in (0, 1)}
+    waits = ((op.group, op.number) for rank in stale for op in dumps[rank].operations if not op.finished)
+    return set() if 2 * len(stale) >= len(dumps) and not reached.isdisjoint(waits) else stale
