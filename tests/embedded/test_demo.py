@@ -29,7 +29,7 @@ def test_it_is_lively_at_once_and_never_runs_down(seed):
             engine.apply(engine.position + 1, (START + second) * SECOND, entry)
         for decision in msgspec.to_builtins([issued.decision for issued in engine.drain().decisions]):
             actions[decision["action"]] += 1
-            site.hear(decision)
+            site.receive(decision)
         if second == 0:
             assert {"degrade", "cordon", "isolate", "repair", "stop_train"} <= set(actions)
             assert all(job.user for job in views.jobs(engine.state)), "the review has owners"

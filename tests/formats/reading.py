@@ -6,7 +6,7 @@ import json
 from datetime import UTC, datetime
 from pathlib import Path
 
-from faultledger.formats.options import Rejection, read_options
+from faultledger.formats.options import BadRecord, read_options
 from faultledger.formats.reading import read
 from faultledger.model.decisions import as_json
 from faultledger.offline.history_file import History
@@ -39,7 +39,7 @@ def items(data, format=None, *, history=False, notes=None, piece=None, follows=F
 
 def entries(data, format=None, **options):
     found = items(data, format, **options)
-    assert [item for item in found if isinstance(item, Rejection)] == []
+    assert [item for item in found if isinstance(item, BadRecord)] == []
     return found
 
 

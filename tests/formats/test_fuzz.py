@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from faultledger.formats.fields.dates import DateReader
-from faultledger.formats.options import FormatError, Rejection, read_options
+from faultledger.formats.options import BadRecord, FormatError, read_options
 from faultledger.formats.parsing import parse_json
 from faultledger.formats.reading import FORMATS
 from faultledger.model.entries import encode_entry
@@ -47,7 +47,7 @@ ODD_VALUES = [None, True, -1, 10**30, 1.5, "", "\0", "\ud800", "²", "x" * 300, 
 def check(data, format, **options):
     with contextlib.suppress(FormatError):
         for item in items(data, format, node="n1", **options):
-            if isinstance(item, Rejection):
+            if isinstance(item, BadRecord):
                 assert item.line > 0
                 assert str(item).encode()
             else:

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import pytest
 
-from faultledger.formats.options import FormatError, Rejection
+from faultledger.formats.options import BadRecord, FormatError
 from faultledger.model.entries import Device, Inventory, Report
 from tests.formats.reading import NOW, decided, entries, items, utc
 from tests.support import run_cli
@@ -125,7 +125,7 @@ def test_rows_with_no_event_are_counted_in_one_line_or_else_each_rejected(data, 
     notes = []
     assert [report.node for report in entries(data, mapping=mapping, notes=notes)] == ["b"]
     assert notes == ["Passed over 4 rows with no code, and so no event: lines 2, 4, 5, 6."]
-    assert [item.line for item in items(data, mapping=mapping) if isinstance(item, Rejection)] == [2, 4, 5, 6]
+    assert [item.line for item in items(data, mapping=mapping) if isinstance(item, BadRecord)] == [2, 4, 5, 6]
 
 
 @pytest.mark.parametrize("cell", ["79", "79.0", "079", "Xid 79", "XID_79", "xid79", "xid-79"])
@@ -280,7 +280,7 @@ def test_one_dotted_date_is_never_read_in_two_ways():
 
 def advice_for(data, mapping=()):
     try:
-        return " ".join(item.reason for item in items(data, mapping=mapping) if isinstance(item, Rejection))
+        return " ".join(item.reason for item in items(data, mapping=mapping) if isinstance(item, BadRecord))
     except FormatError as error:
         return str(error)
 

@@ -12,7 +12,7 @@ import pytest
 from faultledger.formats.kernel import prefixes
 from faultledger.formats.kernel.log import KernelLog
 from faultledger.formats.kernel.prefixes import split_line
-from faultledger.formats.options import ReadOptions, Rejection
+from faultledger.formats.options import BadRecord, ReadOptions
 from faultledger.model.entries import RepairResult, Report
 from tests.formats.reading import NOW, entries, items, utc
 from tests.formats.test_kernel import BANNER, XID, journal
@@ -263,7 +263,7 @@ def test_a_shipped_line_of_another_program_is_not_believed(origin):
 
 def test_other_keys_are_named_with_map():
     record = json.dumps({"where": {"box": "a01"}, "what": XID, "when": WHEN})
-    assert isinstance(on_this_machine(record)[0], Rejection)
+    assert isinstance(on_this_machine(record)[0], BadRecord)
     assert "--node" in on_this_machine(record, mapping=(("what", "message"),))[0].reason
     [report] = entries(record, "kernel", mapping=["where.box=node", "what=message", "when=time"])
     assert (report.node, report.time) == ("a01", utc(WHEN))

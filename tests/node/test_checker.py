@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from faultledger.node.checker import Closed
+from faultledger.node.checker import Stopped
 from faultledger.node.checks import memory
 from faultledger.node.settings import SiteCommand
 from tests.node.machines import Watch
@@ -106,7 +106,7 @@ def test_a_read_that_hangs_holds_up_no_other_check(machine, monkeypatch):
 
 
 def test_a_check_that_breaks_cannot_tell(machine, monkeypatch):
-    monkeypatch.setattr(memory, "CHECK", replace(memory.CHECK, look=lambda _: 1 / 0))
+    monkeypatch.setattr(memory, "CHECK", replace(memory.CHECK, scan=lambda _: 1 / 0))
     verdict = Watch(machine).verify()
     assert (verdict.ok, "ZeroDivisionError" in verdict.message) == (None, True)
 
@@ -150,7 +150,7 @@ def test_a_test_that_is_cut_short_by_the_agents_stop_gives_no_verdict(machine):
         verdict = pool.submit(watch.checker.verify)
         eventually(began.exists)
         watch.checker.close()
-        with pytest.raises(Closed):
+        with pytest.raises(Stopped):
             verdict.result(30)
 
 

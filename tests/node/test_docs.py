@@ -23,7 +23,7 @@ def test_the_table_of_checks():
             f"{check.name}, {check.every:g}" if code is check.codes[0] else "",
             code.name,
             code.level.name + ", reboot" * code.reboot,
-            str(code.looks),
+            str(code.scans),
         ]
         for check in CHECKS
         for code in check.codes

@@ -10,7 +10,7 @@ from faultledger.model.view_types import OrdersView, RepairView
 from faultledger.node.agent.journal import Journal
 from faultledger.node.agent.uplink import claimant
 from faultledger.node.machine.host import Host
-from faultledger.node.repairs.executor import Executor, RepairCommands
+from faultledger.node.repairs.executor import RepairCommands, TaskExecutor
 from faultledger.node.settings import AgentSettings
 from tests.node.machines import GPUS, Watch
 from tests.node.npus import Npus
@@ -37,7 +37,7 @@ def order_a_reset(machine, command, holds):
     with journal.writing():
         journal.begin_dating(0, is_known=True)
     settings = AgentSettings(wait_for_processes=0, decline_resets_after=0)
-    executor = Executor(
+    executor = TaskExecutor(
         Host(machine.root),
         settings,
         RepairCommands(command),

@@ -10,7 +10,7 @@ import pytest
 from faultledger.formats.kernel.disks import Disks
 from faultledger.formats.kernel.patterns import Patterns
 from faultledger.model.times import SECOND, to_micros
-from faultledger.node.agent.clock import Clock, steady
+from faultledger.node.agent.clock import AgentClock, steady
 from faultledger.node.agent.journal import MAX_UNSENT, Journal
 from faultledger.node.agent.repeats import RepeatFolder
 from faultledger.node.machine.disks import is_remote
@@ -116,7 +116,7 @@ def test_a_bad_value_costs_only_itself(tmp_path):
 
 
 def test_a_slow_answer_does_not_set_the_clock_back_and_a_corrected_one_does():
-    clock, now = Clock(), datetime(2031, 1, 1, tzinfo=UTC)
+    clock, now = AgentClock(), datetime(2031, 1, 1, tzinfo=UTC)
     clock.set(now, steady())
     clock.set(now - timedelta(seconds=100), steady() - 1000 * SECOND)
     assert clock.now() >= to_micros(now)

@@ -42,7 +42,7 @@ def test_a_dry_run_shows_what_migrate_then_does_once(restore, release, changes):
     shown = stack.run("migrate", "--dry-run").stdout
 
     assert [change for change in (*changes, f"{head_revision()}.") if change not in shown] == [], shown
-    assert shown.count("would take this release's") == len(clusters) and "overrule" not in shown
+    assert shown.count("would take this version's") == len(clusters) and "overrule" not in shown
     assert dump(stack.database_url) == before
     with ThreadPoolExecutor() as pool:
         list(pool.map(migrate, [stack.database_url] * 3))
@@ -70,7 +70,7 @@ def test_a_cluster_is_upgraded_under_its_last_policy_and_an_old_worker_stops(res
 
     said = stack.run("migrate").stdout
 
-    assert "Cluster repairing has taken this release's rules and defaults, and stays in shadow mode" in said
+    assert "Cluster repairing has taken this version's rules and defaults, and stays in shadow mode" in said
     assert "`await_apply: null` now means `auto`" in said and "`checks: null` also turns off" in said
     assert "overrule the new defaults of: checks.routine_within" in said and "history" not in said
     stack.add_api()

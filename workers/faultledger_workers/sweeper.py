@@ -8,7 +8,7 @@ import structlog
 from faultledger.core.engine import ENGINE_VERSION
 from faultledger.model.entries import Tick
 from faultledger.model.times import SECOND
-from faultledger.store.admin.clusters import Survey, survey
+from faultledger.store.admin.clusters import SweepRow, survey
 from faultledger.store.connection.database import describe
 from faultledger.store.fold import folds
 from faultledger.store.fold.state import prune_state_changes
@@ -79,12 +79,12 @@ class Sweeper:
         return max(0.0, began + pause - time.monotonic())
 
     @staticmethod
-    def _until_due(each: Survey) -> float:
+    def _until_due(each: SweepRow) -> float:
         if each.next_due is None or each.fold_problem:
             return INTERVAL
         return max(each.next_due - each.now, SECOND // 20) / SECOND + 0.002
 
-    def _publish(self, each: Survey, tails: tuple[Tail, Tail] | None) -> bool | None:
+    def _publish(self, each: SweepRow, tails: tuple[Tail, Tail] | None) -> bool | None:
         published = None
         if tails is not None:
             expected = each.last_live, each.last_shadow
@@ -98,7 +98,7 @@ class Sweeper:
             folds.record_publish_problem(self._worker.connection(), each.cluster, f"cannot publish to Redis: {error}")
         return published
 
-    def _log_own_entries(self, each: Survey, healthy_at: int | None) -> bool:
+    def _log_own_entries(self, each: SweepRow, healthy_at: int | None) -> bool:
         """True if something was logged that should be folded at once."""
         connection = self._worker.connection()
         idle = each.waiting_since is None
@@ -114,7 +114,7 @@ class Sweeper:
             return False
         return True
 
-    def _fold_neglected(self, clusters: list[Survey]) -> float:
+    def _fold_neglected(self, clusters: list[SweepRow]) -> float:
         """Folds a slice of each cluster that no task is at, longest wait first, for as long as a round may take."""
         waiting = [each for each in clusters if each.waiting_since is not None and not each.leased]
         deadline = time.monotonic() + INTERVAL

@@ -15,7 +15,7 @@ import structlog
 from celery import Celery
 from kombu.exceptions import OperationalError as BrokerError
 
-from faultledger.runtime.fold import SLICE_ENTRIES, ClusterFold, Progress
+from faultledger.runtime.fold import SLICE_ENTRIES, ClusterFold, SliceResult
 from faultledger.runtime.publish import publish
 from faultledger.runtime.wakeups import Wakeups
 from faultledger.settings import Settings
@@ -126,7 +126,7 @@ class Worker:
                     return
                 time.sleep(slice_began + _PACE - now)
 
-    def _fold_and_publish(self, fold: ClusterFold, *, look_ahead: bool = False) -> Progress | None:
+    def _fold_and_publish(self, fold: ClusterFold, *, look_ahead: bool = False) -> SliceResult | None:
         progress = fold.fold_slice(self.connection(), look_ahead=look_ahead)
         if progress and progress.decisions:
             self.publish(fold.cluster)

@@ -84,17 +84,17 @@ class Service:
 
         return await asyncio.get_running_loop().run_in_executor(self._threads, in_transaction)
 
-    async def view(self, cluster: str, look: Callable[[State], T]) -> T:
+    async def view(self, cluster: str, select: Callable[[State], T]) -> T:
         """Looks at the cluster's state, as folded by now."""
-        return look((await self.states.get(cluster)).state)
+        return select((await self.states.get(cluster)).state)
 
-    async def survey(self, cluster: str, look: Callable[[State], T]) -> T:
-        """As `view`, for a look that grows with the fleet. It runs in a thread, so that no append waits for it."""
+    async def survey(self, cluster: str, select: Callable[[State], T]) -> T:
+        """As `view`, for a selection that grows with the fleet. It runs in a thread, so that no append waits for it."""
         async with self.states.still(cluster) as engine:
-            return await asyncio.to_thread(look, engine.state)
+            return await asyncio.to_thread(select, engine.state)
 
     async def fleet(self, cluster: str) -> FleetView | None:
-        """None if the state is a newer release's. The status and the metrics are needed all the more then."""
+        """None if the state is a newer version's. The status and the metrics are needed all the more then."""
         try:
             return await self.view(cluster, views.fleet)
         except NewerEngine:

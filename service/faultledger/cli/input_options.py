@@ -11,7 +11,7 @@ import typer
 from dateutil.tz import tzlocal
 
 from faultledger.cli.common import warn
-from faultledger.formats.options import ReadOptions, Rejection, read_options
+from faultledger.formats.options import BadRecord, ReadOptions, read_options
 from faultledger.formats.reading import FORMATS
 
 
@@ -89,5 +89,5 @@ def with_reader_flags(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def print_rejection(rejection: Rejection) -> None:
+def print_rejection(rejection: BadRecord) -> None:
     warn(str(rejection))

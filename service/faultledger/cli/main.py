@@ -2,11 +2,11 @@
 
 import sys
 from importlib import import_module
-from typing import Annotated
 
 import typer
 
 from faultledger.errors import UserError
+from faultledger.node.main import VersionOption
 
 # Help panel -> command -> "module:attribute", where the attribute is a function or a Typer group.
 # The module is in this package, or with a dot before it, in one beside it.
@@ -64,19 +64,7 @@ COMMANDS = {
 }
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
-
-        print("faultledger", version("faultledger"))
-        raise typer.Exit
-
-
-def _root(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version and exit.")
-    ] = False,
-) -> None:
+def _root(version: VersionOption = False) -> None:
     """Event-sourced fault management for GPU and NPU training clusters."""
 
 

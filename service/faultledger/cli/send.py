@@ -21,7 +21,7 @@ from faultledger.cli.common import ClusterOption, JsonOption, connect, print_jso
 from faultledger.client import Client, Receipt, ServiceError, Unreachable
 from faultledger.errors import UserError
 from faultledger.formats.fields.entry_ids import StableIds
-from faultledger.formats.options import Items, Rejection
+from faultledger.formats.options import BadRecord, Items
 from faultledger.formats.reading import read
 from faultledger.formats.sources.files import GrowingFile, is_regular, open_input
 from faultledger.formats.sources.generations import Generation, Generations
@@ -36,10 +36,10 @@ class EncodedEntry(NamedTuple):
     body: bytes
 
 
-def encode_entries(items: Items, origin: Callable[[], str]) -> Iterator[EncodedEntry | Rejection]:
+def encode_entries(items: Items, origin: Callable[[], str]) -> Iterator[EncodedEntry | BadRecord]:
     ids = StableIds(origin)
     for line, item in items:
-        yield item if isinstance(item, Rejection) else EncodedEntry(line, encode_entry(ids.give(item)))
+        yield item if isinstance(item, BadRecord) else EncodedEntry(line, encode_entry(ids.give(item)))
 
 
 def batches(source: Iterable[EncodedEntry]) -> Iterator[list[EncodedEntry]]:
@@ -125,7 +125,7 @@ def send(
     with open_input(file) as stream, connect(cluster) as client:
         source, generation = _source(file, stream, follow)
         items = read(source, flags.format, dataclasses.replace(options, rotation=lambda: generation().rotation))
-        sender = _Sender(client)
+        sender = _BatchSender(client)
         ready = sender.without_rejections(encode_entries(items, lambda: generation().origin))
         try:
             if follow:
@@ -159,21 +159,21 @@ def _source(file: str, stream: BinaryIO, follow: bool) -> tuple[BinaryIO, Callab
     return stream, lambda: only
 
 
-class _Sender:
+class _BatchSender:
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._listed: list[Rejection] = []
+        self._listed: list[BadRecord] = []
         self.accepted = self.duplicates = self.rejected = 0
         self.position: int | None = None
 
-    def without_rejections(self, items: Iterable[EncodedEntry | Rejection]) -> Iterator[EncodedEntry]:
+    def without_rejections(self, items: Iterable[EncodedEntry | BadRecord]) -> Iterator[EncodedEntry]:
         for item in items:
-            if isinstance(item, Rejection):
+            if isinstance(item, BadRecord):
                 self._reject(item)
             else:
                 yield item
 
-    def _reject(self, rejection: Rejection) -> None:
+    def _reject(self, rejection: BadRecord) -> None:
         reading.print_rejection(rejection)
         self.rejected += 1
         if len(self._listed) < _MAX_LISTED:
@@ -195,7 +195,7 @@ class _Sender:
         self.duplicates += receipt.duplicates
         self.position = receipt.position or self.position
         for rejected in receipt.rejected:
-            self._reject(Rejection(batch[rejected.index].line, rejected.field, rejected.reason))
+            self._reject(BadRecord(batch[rejected.index].line, rejected.field, rejected.reason))
 
     def summary(self) -> str:
         return f"{self.accepted:,} accepted, {self.duplicates:,} duplicates, {self.rejected:,} rejected."
@@ -206,7 +206,7 @@ class _Sender:
         return {**counts, "rejected": rejected, "position": self.position}
 
 
-def _send_all(ready: Iterable[EncodedEntry], sender: _Sender, stream: BinaryIO) -> None:
+def _send_all(ready: Iterable[EncodedEntry], sender: _BatchSender, stream: BinaryIO) -> None:
     with _progress(stream) as show:
         for number, batch in enumerate(batches(ready)):
             sender.post(batch, _PATIENCE_SECONDS if number else _FIRST_PATIENCE_SECONDS)
@@ -227,7 +227,7 @@ def _progress(stream: BinaryIO) -> Iterator[Callable[[str], None]]:
         yield lambda text: bar.update(task, description=text, completed=stream.tell() if size else 0)
 
 
-def _follow(backlog: Backlog, sender: _Sender) -> None:
+def _follow(backlog: Backlog, sender: _BatchSender) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         try:
@@ -241,7 +241,7 @@ def _follow(backlog: Backlog, sender: _Sender) -> None:
         raise
 
 
-def _post_until_taken(batch: list[EncodedEntry], sender: _Sender) -> None:
+def _post_until_taken(batch: list[EncodedEntry], sender: _BatchSender) -> None:
     for attempt in itertools.count():
         try:
             sender.post(batch, _FIRST_PATIENCE_SECONDS)

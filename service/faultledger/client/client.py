@@ -12,7 +12,7 @@ import httpx
 import msgspec
 
 from faultledger.client.errors import ServiceError, Unreachable
-from faultledger.client.transport import Transport
+from faultledger.client.transport import HttpTransport
 from faultledger.errors import UserError
 from faultledger.model.answers import Cluster, ClusterList, ClusterStatus, Listing, Rejected
 from faultledger.model.entries import Assertion, ComponentKind
@@ -83,7 +83,7 @@ class Client:
     ) -> None:
         self.cluster = cluster
         self.retry_for = retry_for
-        self._transport = Transport(url, token, ca_file, timeout)
+        self._transport = HttpTransport(url, token, ca_file, timeout)
 
     @property
     def url(self) -> str:

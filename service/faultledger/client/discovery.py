@@ -55,10 +55,10 @@ def _local_token_for(url: str) -> str:
 def _checked(url: str) -> str:
     try:
         parts = urlsplit(url)
-        sound = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0 and url.isprintable()
+        is_valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0 and url.isprintable()
     except ValueError:
-        sound = False
-    if not sound or "@" in parts.netloc or parts.query or parts.fragment:
+        is_valid = False
+    if not is_valid or "@" in parts.netloc or parts.query or parts.fragment:
         raise UserError("the service's URL (FAULTLEDGER_URL) must look like https://HOST:PORT, with no password")
     return url.rstrip("/")
 

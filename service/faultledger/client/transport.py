@@ -24,7 +24,7 @@ _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 _HINTS = {401: "check FAULTLEDGER_TOKEN"}
 
 
-class Transport:
+class HttpTransport:
     def __init__(self, url: str | None, token: str | None, ca_file: Path | str | None, timeout: float) -> None:
         self._given = url, token
         self.address = find_service(url, token)
@@ -75,7 +75,7 @@ class Transport:
                     raise UserError(f"{trouble}. Name your site's CA file in FAULTLEDGER_CA_FILE") from None
                 if not repeatable and not isinstance(error, _NEVER_SENT):
                     raise Unreachable(f"{trouble}. The request may have been carried out") from None
-                self._look_again()
+                self._find_again()
             else:
                 refusal = _refusal(response)
                 if response.status_code not in (_BUSY + _GATEWAY_FAILED if repeatable else _BUSY):
@@ -87,7 +87,7 @@ class Transport:
                 raise Unreachable(trouble)
             time.sleep(delay)
 
-    def _look_again(self) -> None:
+    def _find_again(self) -> None:
         """`faultledger up` may have come back on another port."""
         try:
             self.address = find_service(*self._given)

@@ -25,7 +25,7 @@ def signal_group(leader: int, number: int) -> None:
         os.killpg(leader, number)
 
 
-def _released(file: TextIO, within: float) -> bool:
+def _is_unlocked(file: TextIO, within: float) -> bool:
     deadline = time.monotonic() + within
     while not lock(file, shared=True):
         if time.monotonic() >= deadline:
@@ -38,13 +38,13 @@ def end_leftover(pid_file: Path, only: int | None = None) -> None:
     """Ends the process group that holds `pid_file`, if there is one (and if its leader is `only`)."""
     with suppress(FileNotFoundError, ValueError), pid_file.open() as file:
         leader, stop_signal = map(int, file.read().split())
-        if only not in (None, leader) or _released(file, within=0):
+        if only not in (None, leader) or _is_unlocked(file, within=0):
             return
         signal_group(leader, stop_signal)
         signal_group(leader, signal.SIGCONT)
-        _released(file, within=GRACE_SECONDS)
+        _is_unlocked(file, within=GRACE_SECONDS)
         signal_group(leader, signal.SIGKILL)
-        _released(file, within=GRACE_SECONDS)
+        _is_unlocked(file, within=GRACE_SECONDS)
 
 
 def _watch() -> None:

@@ -24,7 +24,7 @@ from faultledger.store.heartbeat.workers import local_workers
 _TOKEN_NAME = "local"
 
 
-class _Api(Process):
+class _ApiProcess(Process):
     def __init__(self, folder: Path, env: Mapping[str, str], port: int, token: str) -> None:
         super().__init__("api", [*FAULTLEDGER, "serve", "--port", str(port)], folder, env)
         self._port = port
@@ -40,7 +40,7 @@ class _Api(Process):
             return False
 
 
-class _Worker(Process):
+class _WorkerProcess(Process):
     def __init__(self, folder: Path, env: Mapping[str, str], number: int) -> None:
         super().__init__(f"worker-{number}", [*FAULTLEDGER, "worker"], folder, env)
         self._database_url = env["FAULTLEDGER_DATABASE_URL"]
@@ -70,12 +70,13 @@ def run_service(
         with supervisor.interruptible():
             postgres.ensure_database()
             for upgrade in migrate(postgres.url()):
-                say(f"Cluster {upgrade.cluster} has taken this release's rules and defaults.")
+                say(f"Cluster {upgrade.cluster} has taken this version's rules and defaults.")
             token = _admin_token(folder, saved, postgres.url())
 
         env = {**os.environ, "FAULTLEDGER_DATABASE_URL": postgres.url(), "FAULTLEDGER_REDIS_URL": redis.url}
         supervisor.start(
-            _Api(folder.path, env, port, token), *(_Worker(folder.path, env, n + 1) for n in range(workers))
+            _ApiProcess(folder.path, env, port, token),
+            *(_WorkerProcess(folder.path, env, n + 1) for n in range(workers)),
         )
         connection = ConnectionFile(f"http://{LOOPBACK}:{port}", token, postgres.url(), redis.url)
         if demo:

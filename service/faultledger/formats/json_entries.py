@@ -17,7 +17,7 @@ from faultledger.formats.fields.mapping import (
     word_advice,
 )
 from faultledger.formats.fields.records import Record, RecordReader, type_of
-from faultledger.formats.options import FormatError, Items, ReadOptions, Rejection
+from faultledger.formats.options import BadRecord, FormatError, Items, ReadOptions
 from faultledger.formats.parsing import EntryError, loads, parse_json
 from faultledger.formats.sources.json_splitter import documents, is_blank
 from faultledger.formats.sources.text import TOO_LONG, Source
@@ -34,7 +34,7 @@ def read(source: Source, options: ReadOptions) -> Items:
     trusted = options.history
     for line, text in documents(source):
         if text is None:
-            yield line, Rejection(line, None, f"the line {TOO_LONG}")
+            yield line, BadRecord(line, None, f"the line {TOO_LONG}")
             continue
         if as_written:
             try:
@@ -51,11 +51,11 @@ def read(source: Source, options: ReadOptions) -> Items:
     yield from records.finish()
 
 
-def _loosely(text: bytes, line: int, records: RecordReader) -> Iterator[Entry | Rejection]:
+def _loosely(text: bytes, line: int, records: RecordReader) -> Iterator[Entry | BadRecord]:
     try:
         value = loads(text.removeprefix(b"\xef\xbb\xbf").rstrip().removesuffix(b","))
     except EntryError as error:
-        yield Rejection(line, error.field, error.reason)
+        yield BadRecord(line, error.field, error.reason)
         return
     listed = _listed(value, records.mapping)
     for number, given in enumerate([value] if listed is None else listed, 1):
@@ -65,7 +65,7 @@ def _loosely(text: bytes, line: int, records: RecordReader) -> Iterator[Entry | 
             yield from records.entries(line, _record(given, records.mapping))
         except EntryError as error:
             reason = error.reason + _advice(error, given, records.mapping)
-            yield Rejection(line, error.field, reason + ("" if listed is None else f" (in item {number})"))
+            yield BadRecord(line, error.field, reason + ("" if listed is None else f" (in item {number})"))
         except AmbiguousDate as error:
             raise FormatError(f"line {line}: {error}") from None
 

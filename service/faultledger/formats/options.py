@@ -29,7 +29,7 @@ class TooLarge(FormatError):
     """The input passed a limit on its size."""
 
 
-class Rejection(NamedTuple):
+class BadRecord(NamedTuple):
     """One record that gave no entry. The records around it are still read."""
 
     line: int
@@ -41,7 +41,7 @@ class Rejection(NamedTuple):
 
 
 # What every format yields: a line number, and what was found there.
-Items = Iterator[tuple[int, Entry | Rejection]]
+Items = Iterator[tuple[int, Entry | BadRecord]]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,6 @@
-"""Runs the checks, and gives the entries that follow from them. This is all that the rest of the agent needs of them.
+"""Runs the health checks, and gives the entries that follow. This is all that the rest of the agent needs of them.
 
-Each look runs in a thread of its own, since even a read of /sys can hang in a sick driver. A check whose look has not
+Each scan runs in a thread of its own, since even a read of /sys can hang in a sick driver. A check whose scan has not
 returned is not started again, and holds up no other.
 """
 
@@ -17,36 +17,38 @@ from faultledger.model.names import device_key
 from faultledger.model.view_types import DeviceView
 from faultledger.node.agent.reports import Entry, Reports, counter_labels
 from faultledger.node.checks import ascend, background_checks, dcgm, default_test, gpu_count, pcie, verify_tests
-from faultledger.node.checks.check import Check, Faulty, Finding, Look, Unsure
+from faultledger.node.checks.check import Faulty, Finding, HealthCheck, Scan, Unsure
 from faultledger.node.machine.host import NVIDIA, Host
-from faultledger.node.machine.inventory import Inventory, gpus_on_bus
+from faultledger.node.machine.inventory import NodeInventory, gpus_on_bus
 from faultledger.node.machine.npus import npus_on_bus
 from faultledger.node.repairs.users import gpu_users
-from faultledger.node.repairs.verdict import CheckVerdict, Outcome, describe, serious, verdict_of
+from faultledger.node.repairs.verdict import CheckOutcome, CheckVerdict, describe, serious, verdict_of
 from faultledger.node.settings import AgentSettings
 from faultledger.node.state import CheckMemory, Identity, StateFile
 
 LOOK_AGAIN_SECONDS = 10
-_MOST_LOOKS = 3  # that any code needs
+_MOST_SCANS = 3  # that any code needs
 _USERS_NAMED = 5
 _AFTER_THE_DRIVER = (gpu_count.CHECK, pcie.CHECK, ascend.ports.CHECK)  # they use what it says
 
 log = logging.getLogger(__name__)
 
 
-class Closed(Exception):
+class Stopped(Exception):
     """The agent is stopping, or the verdict is no longer wanted, so there is none: a test cut short says nothing."""
 
 
 @dataclass
-class _Runner:
-    check: Check
+class _Slot:
+    """A check, its thread and its last findings."""
+
+    check: HealthCheck
     is_test: bool = False  # its result is the answer to `verify`, and opens no fault, which nothing would close
     thread: threading.Thread | None = None
     started: float | None = None  # by the monotonic clock; None makes it due
     findings: list[Finding] = field(default_factory=list)
     doubt: str = ""
-    has_looked: bool = False
+    has_scanned: bool = False
 
     @property
     def busy(self) -> bool:
@@ -62,10 +64,10 @@ class Checker:
         self.node, self._host, self._settings, self._file, self.clock = node, host, settings, file, clock
         self._state = file.load()
         self._reports = Reports(node, self._state)
-        self._inventory = Inventory(host, settings, self._state)
-        self._checks = [_Runner(check) for check in background_checks(settings)]
-        self._tests = [_Runner(check, is_test=True) for check in verify_tests(settings)]
-        self._default_test = _Runner(check, is_test=True) if (check := default_test(settings)) else None
+        self._inventory = NodeInventory(host, settings, self._state)
+        self._checks = [_Slot(check) for check in background_checks(settings)]
+        self._tests = [_Slot(check, is_test=True) for check in verify_tests(settings)]
+        self._default_test = _Slot(check, is_test=True) if (check := default_test(settings)) else None
         self._counters: dict[str, dict[str, int]] = {}  # the last that were read of each GPU, by its address
         self._described: Entry | None = None
         self._pauses = 0
@@ -81,13 +83,13 @@ class Checker:
         """
         with self._lock:
             now, may_start = time.monotonic(), not (self._pauses or self._closed)
-            for runner in self._checks:
-                if runner.busy:
-                    self._note_if_stuck(runner)
-                elif runner.check in _AFTER_THE_DRIVER and self._awaits_driver():
+            for slot in self._checks:
+                if slot.busy:
+                    self._note_if_stuck(slot)
+                elif slot.check in _AFTER_THE_DRIVER and self._awaits_driver():
                     continue
-                elif may_start and (runner.started is None or now - runner.started >= runner.check.every):
-                    self._start(runner)
+                elif may_start and (slot.started is None or now - slot.started >= slot.check.every):
+                    self._start(slot)
             return self._take()
 
     def check_all(self, *, at_once: bool = False) -> list[Entry]:
@@ -103,16 +105,16 @@ class Checker:
         """Whether the node is fit for jobs: runs every check afresh, and then the load tests, one at a time.
 
         It waits for a node that has just booted, and may take as long as the tests do, twice. The faults that it opens
-        or closes come from the next `poll`. It raises `Closed` after `close` or `abandon_verify`.
+        or closes come from the next `poll`. It raises `Stopped` after `close` or `abandon_verify`.
         """
         self._abandoned = False
         patience = self._settle()
-        tested: list[Outcome] = []
+        tested: list[CheckOutcome] = []
         for test in self._load_tests():
             if verdict_of([*self._outcomes(), *tested]).ok:
                 tested.append(self._test(test, patience))
             else:
-                tested.append(Outcome.not_run(test.check.name, "the node had not passed what comes before"))
+                tested.append(CheckOutcome.not_run(test.check.name, "the node had not passed what comes before"))
         if any(outcome.ran for outcome in tested):
             self._settle()  # for the errors that the load brought out
         return verdict_of([*self._outcomes(), *tested, *self._left_out()])
@@ -122,9 +124,9 @@ class Checker:
         with self._lock:
             self._abandoned = True
             self._lock.notify_all()
-        self._host.programs.stop({runner.check.name for runner in (*self._tests, self._default_test) if runner})
+        self._host.programs.stop({slot.check.name for slot in (*self._tests, self._default_test) if slot})
 
-    def unmended(self) -> str:
+    def unfixed_faults(self) -> str:
         """Runs every check afresh, as `verify` does, and describes the faults that call for a reset or a reboot."""
         self._abandoned = False
         self._settle()
@@ -137,7 +139,7 @@ class Checker:
             return self._reports.stamped(entry, self.clock() if at is None else at)
 
     def with_counters(self, report: Entry) -> Entry:
-        """A report from the kernel log, with the error counters that its GPU had at the last look."""
+        """A report from the kernel log, with the error counters that its GPU had at the last scan."""
         with self._lock:
             device = report.get("device") or ""
             npus = (npu.address for npu in self._state.npus.values() if device_key(npu.address) == device_key(device))
@@ -187,12 +189,12 @@ class Checker:
                 self._pauses -= 1
                 self._reset_at = time.monotonic()
                 self._lock.notify_all()
-                for runner in self._checks:
-                    runner.started = runner.started if runner.busy else None
+                for slot in self._checks:
+                    slot.started = slot.started if slot.busy else None
 
     def doubts(self) -> dict[str, str]:
-        """Each check that could not tell at its last look, and why."""
-        return {runner.check.name: runner.doubt for runner in self._checks if runner.doubt}
+        """Each check that could not tell at its last scan, and why."""
+        return {slot.check.name: slot.doubt for slot in self._checks if slot.doubt}
 
     def close(self) -> None:
         """Starts no more checks, and ends the programs that they are running."""
@@ -202,9 +204,9 @@ class Checker:
         self._host.programs.stop()
 
     def _make_due(self, *names: str) -> None:
-        for runner in self._checks:
-            if runner.check.name in names and not runner.busy:
-                runner.started = None
+        for slot in self._checks:
+            if slot.check.name in names and not slot.busy:
+                slot.started = None
 
     def _address_of(self, device: str) -> str | None:
         for address, id in self._state.gpu_ids.items() if device else ():
@@ -217,21 +219,21 @@ class Checker:
         gpus = [gpu for gpu in gpus_on_bus(self._host) if gpu.vendor == NVIDIA]
         return any(self._host.link_name(gpu.path / "driver") == "nvidia" for gpu in gpus)
 
-    def _load_tests(self) -> list[_Runner]:
+    def _load_tests(self) -> list[_Slot]:
         if self._default_test and self._has_nvidia_gpus() and self._host.has_program(dcgm.DEFAULT.words[0]):
             return [self._default_test, *self._tests]
         return self._tests
 
-    def _test(self, test: _Runner, patience: float) -> Outcome:
+    def _test(self, test: _Slot, patience: float) -> CheckOutcome:
         """One that fails or cannot tell gets a second try, since a reboot or a page would follow."""
         name, first = test.check.name, None
         while True:
             if users := gpu_users(self._host, self._settings.gpu_daemons):
                 reason = f"the GPUs are in use by {', '.join(users[:_USERS_NAMED])}"
                 is_needed = test is not self._default_test or bool(first and serious(first.findings))
-                return Outcome.not_run(name, reason, needed=is_needed, in_use=True)
+                return CheckOutcome.not_run(name, reason, needed=is_needed, in_use=True)
             self._run([test])
-            outcome = Outcome(name, test.findings)
+            outcome = CheckOutcome(name, test.findings)
             if self._is_starting(test) and time.monotonic() < patience:
                 self._sleep(LOOK_AGAIN_SECONDS)
             elif first:
@@ -242,120 +244,118 @@ class Checker:
             else:
                 return outcome
 
-    def _outcomes(self) -> list[Outcome]:
+    def _outcomes(self) -> list[CheckOutcome]:
         with self._lock:
-            return [Outcome(runner.check.name, runner.findings, runner.check.needed) for runner in self._checks]
+            return [CheckOutcome(slot.check.name, slot.findings, slot.check.needed) for slot in self._checks]
 
-    def _left_out(self) -> list[Outcome]:
-        left_out = [Outcome.not_run(name, "it is in `skip`") for name in self._settings.skip]
+    def _left_out(self) -> list[CheckOutcome]:
+        left_out = [CheckOutcome.not_run(name, "it is in `skip`") for name in self._settings.skip]
         if not self._load_tests() and (self._state.gpus or self._state.npus or self._state.listed):
             lacks_dcgmi = self._default_test and self._host.live and self._has_nvidia_gpus()
             reason = "dcgmi is not installed, and " * bool(lacks_dcgmi) + "the settings have no `verify` command"
-            left_out.append(Outcome.not_run("the accelerators under load", reason))
+            left_out.append(CheckOutcome.not_run("the accelerators under load", reason))
         return left_out
 
     def _sleep(self, seconds: float) -> None:
         with self._lock:
             if self._lock.wait_for(lambda: self._closed or self._abandoned, seconds):
-                raise Closed
+                raise Stopped
 
     def _settle(self) -> float:
-        """Looks until every check has made up its mind. Returns when patience with a booting node ends."""
-        patience = time.monotonic() + self._settings.boot_grace + _MOST_LOOKS * LOOK_AGAIN_SECONDS
+        """Scans until every check has a firm result. Returns the time until which a booting node is waited for."""
+        patience = time.monotonic() + self._settings.boot_grace + _MOST_SCANS * LOOK_AGAIN_SECONDS
         self._run_all()
-        # One that could not tell looks once more, since a page would follow.
-        self._run([runner for runner, outcome in zip(self._checks, self._outcomes(), strict=True) if outcome.blocks])
+        # One that could not tell scans once more, since a page would follow.
+        self._run([slot for slot, outcome in zip(self._checks, self._outcomes(), strict=True) if outcome.blocks])
         while (unsettled := list(filter(self._is_unsettled, self._checks))) and time.monotonic() < patience:
             self._sleep(LOOK_AGAIN_SECONDS)
             self._run(unsettled)
         return patience
 
     def _run_all(self, *, at_once: bool = False) -> None:
-        self._run([runner for runner in self._checks if runner.check not in _AFTER_THE_DRIVER], at_once=at_once)
-        self._run([runner for runner in self._checks if runner.check in _AFTER_THE_DRIVER], at_once=at_once)
+        self._run([slot for slot in self._checks if slot.check not in _AFTER_THE_DRIVER], at_once=at_once)
+        self._run([slot for slot in self._checks if slot.check in _AFTER_THE_DRIVER], at_once=at_once)
 
-    def _run(self, runners: list[_Runner], *, at_once: bool = False) -> None:
-        self._wait(runners)  # a look that began earlier may predate the repair
+    def _run(self, slots: list[_Slot], *, at_once: bool = False) -> None:
+        self._wait(slots)  # a scan that began earlier may predate the repair
         with self._lock:
             self._lock.wait_for(lambda: self._closed or not self._pauses)
-            for runner in runners:
-                if not (runner.busy or self._closed or self._abandoned):
-                    self._start(runner, at_once=at_once)
-        self._wait(runners)
+            for slot in slots:
+                if not (slot.busy or self._closed or self._abandoned):
+                    self._start(slot, at_once=at_once)
+        self._wait(slots)
         if self._closed or self._abandoned:
-            raise Closed
+            raise Stopped
 
-    def _wait(self, runners: list[_Runner]) -> None:
-        for runner in runners:
+    def _wait(self, slots: list[_Slot]) -> None:
+        for slot in slots:
             with self._lock:
-                thread, started = runner.thread, runner.started
+                thread, started = slot.thread, slot.started
             if thread and started is not None:
-                thread.join(max(started + runner.check.limit - time.monotonic(), 0))
+                thread.join(max(started + slot.check.limit - time.monotonic(), 0))
             with self._lock:
-                self._note_if_stuck(runner)
+                self._note_if_stuck(slot)
 
     def _place_gpus(self) -> None:
         for id in self._inventory.place_gpus():
             self._reports.close_device(id, self.clock())
 
-    def _start(self, runner: _Runner, *, at_once: bool = False) -> None:
+    def _start(self, slot: _Slot, *, at_once: bool = False) -> None:
         state, boot_id = self._state, self._host.boot_id()
         self._place_gpus()
-        memory = deepcopy(state.checks.get(runner.check.name, CheckMemory()))
+        memory = deepcopy(state.checks.get(slot.check.name, CheckMemory()))
         if memory.boot_id != boot_id:
             memory.boot_id, memory.this_boot = boot_id, {}
-        look = Look(self._host, self._settings, state.gpu_ids, self._inventory.count(), memory, self.clock())
-        look.npus, look.open_codes = self._inventory.npus(), self._reports.open_codes()
-        look.since_reset = time.monotonic() - self._reset_at
+        scan = Scan(self._host, self._settings, state.gpu_ids, self._inventory.count(), memory, self.clock())
+        scan.npus, scan.open_codes = self._inventory.npus(), self._reports.open_codes()
+        scan.since_reset = time.monotonic() - self._reset_at
         if (on_bus := [npu.address for npu in npus_on_bus(self._host)]) != self._npus_on_bus:
             self._npus_on_bus = on_bus
             self._make_due(ascend.NAME)  # so a chip that leaves the bus is missed as soon as a GPU is
-        runner.started = time.monotonic()
-        runner.thread = threading.Thread(
-            target=self._look, args=(runner, look, at_once), name=runner.check.name, daemon=True
-        )
-        runner.thread.start()
+        slot.started = time.monotonic()
+        slot.thread = threading.Thread(target=self._scan, args=(slot, scan, at_once), name=slot.check.name, daemon=True)
+        slot.thread.start()
 
-    def _look(self, runner: _Runner, look: Look, at_once: bool) -> None:
-        name, state = runner.check.name, self._state
+    def _scan(self, slot: _Slot, scan: Scan, at_once: bool) -> None:
+        name, state = slot.check.name, self._state
         try:
-            findings = list(runner.check.look(look))
+            findings = list(slot.check.scan(scan))
         except Exception as error:
             log.debug("check %s failed", name, exc_info=True)
             with self._lock:
-                self._record(runner, [Unsure(f"the check failed: {error!r}")])
+                self._record(slot, [Unsure(f"the check failed: {error!r}")])
             return
         with self._lock:
-            state.checks[name] = look.memory
-            known = state.identities | look.identities
+            state.checks[name] = scan.memory
+            known = state.identities | scan.identities
             state.identities = {address: known[address] for address in state.gpus if address in known}
-            state.driver = look.driver or state.driver
-            if look.identities:
+            state.driver = scan.driver or state.driver
+            if scan.identities:
                 self._place_gpus()
-            for id in self._inventory.take_npus(look.npus) if name == ascend.NAME else ():
+            for id in self._inventory.take_npus(scan.npus) if name == ascend.NAME else ():
                 self._reports.close_device(id, self.clock())
-            self._counters |= look.counters
-            counters = {id: self._counters.get(address, {}) for address, id in look.gpus.items()}
+            self._counters |= scan.counters
+            counters = {id: self._counters.get(address, {}) for address, id in scan.gpus.items()}
             findings = [
                 replace(each, counters=counters[each.device])
                 if isinstance(each, Faulty) and each.device in counters
                 else each
                 for each in findings
             ]
-            self._record(runner, findings, at_once=at_once)
+            self._record(slot, findings, at_once=at_once)
 
-    def _record(self, runner: _Runner, findings: list[Finding], *, at_once: bool = False) -> None:
-        runner.findings, runner.has_looked = findings, True
-        if not runner.is_test:
-            self._reports.add_findings(runner.check.name, findings, self.clock(), at_once=at_once)
+    def _record(self, slot: _Slot, findings: list[Finding], *, at_once: bool = False) -> None:
+        slot.findings, slot.has_scanned = findings, True
+        if not slot.is_test:
+            self._reports.add_findings(slot.check.name, findings, self.clock(), at_once=at_once)
         doubt = "; ".join(dict.fromkeys(finding.reason for finding in findings if isinstance(finding, Unsure)))
-        if doubt and doubt != runner.doubt:
-            log.warning("check %s could not tell: %r", runner.check.name, doubt)
-        runner.doubt = doubt
+        if doubt and doubt != slot.doubt:
+            log.warning("check %s could not tell: %r", slot.check.name, doubt)
+        slot.doubt = doubt
 
-    def _note_if_stuck(self, runner: _Runner) -> None:
-        if runner.busy and runner.started is not None and time.monotonic() - runner.started >= runner.check.limit:
-            self._record(runner, [Unsure(f"it has not returned in {runner.check.limit:g} s")])
+    def _note_if_stuck(self, slot: _Slot) -> None:
+        if slot.busy and slot.started is not None and time.monotonic() - slot.started >= slot.check.limit:
+            self._record(slot, [Unsure(f"it has not returned in {slot.check.limit:g} s")])
 
     def _take(self) -> list[Entry]:
         entries = self._reports.take()
@@ -369,12 +369,12 @@ class Checker:
 
     def _awaits_driver(self) -> bool:
         """What NVML says of the GPUs tells how many there should be, and DCMI gives the NPUs their ids."""
-        return any(runner.check.name in ("nvidia", ascend.NAME) and not runner.has_looked for runner in self._checks)
+        return any(slot.check.name in ("nvidia", ascend.NAME) and not slot.has_scanned for slot in self._checks)
 
-    def _is_starting(self, runner: _Runner) -> bool:
-        return any(isinstance(finding, Unsure) and finding.starting for finding in runner.findings)
+    def _is_starting(self, slot: _Slot) -> bool:
+        return any(isinstance(finding, Unsure) and finding.starting for finding in slot.findings)
 
-    def _is_unsettled(self, runner: _Runner) -> bool:
+    def _is_unsettled(self, slot: _Slot) -> bool:
         """A failed `verify` costs a reboot, so it too wants a fault seen as often as its code asks."""
         with self._lock:
-            return self._is_starting(runner) or not all(map(self._reports.is_open, serious(runner.findings)))
+            return self._is_starting(slot) or not all(map(self._reports.is_open, serious(slot.findings)))

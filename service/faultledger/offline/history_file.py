@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from faultledger.core.upgrades import older_version
 from faultledger.errors import UserError
-from faultledger.formats.options import Items, ReadOptions, Rejection
+from faultledger.formats.options import BadRecord, Items, ReadOptions
 from faultledger.formats.reading import read
 from faultledger.formats.sources.files import open_input
 from faultledger.model.entries import Checkpoint, EngineVersion, Entry, PolicyChange
@@ -29,7 +29,7 @@ class History:
         path: str | Path,
         format: str | None = None,
         options: ReadOptions | None = None,
-        on_rejection: Callable[[Rejection], None] = lambda _: None,
+        on_rejection: Callable[[BadRecord], None] = lambda _: None,
     ) -> None:
         self._path = path
         self._format = format
@@ -69,7 +69,7 @@ class History:
     def __exit__(self, *_: object) -> None:
         self._rows.close()
 
-    def _reject(self, rejection: Rejection) -> None:
+    def _reject(self, rejection: BadRecord) -> None:
         self.rejected += 1
         self._on_rejection(rejection)
 
@@ -77,7 +77,7 @@ class History:
         batch: list[Row] = []
         at = _BEFORE_ALL
         for line, item in items:
-            if isinstance(item, Rejection):
+            if isinstance(item, BadRecord):
                 self._reject(item)
                 continue
             if moment := item.at or item.time:
@@ -146,4 +146,4 @@ class History:
                     self.duplicates += 1
                 else:
                     reason = f"conflict: another entry has the id {quoted(entry.id)}, the same source and other content"
-                    self._reject(Rejection(line, "id", reason))
+                    self._reject(BadRecord(line, "id", reason))

@@ -6,7 +6,7 @@ from typing import Any
 import redis
 from kombu.transport import redis as kombu_redis
 
-_SILENCE_SECONDS = 5  # Redis answers each BRPOP within a second, if only to say that the queue is empty
+_ANSWER_SECONDS = 5  # Redis answers each BRPOP within a second, if only to say that the queue is empty
 
 
 class Channel(kombu_redis.Channel):
@@ -18,12 +18,12 @@ class Channel(kombu_redis.Channel):
         self._asked = time.monotonic()
         super()._brpop_start(*args, **options)  # type: ignore[misc]
 
-    def check_for_silence(self) -> None:
+    def check_for_timeout(self) -> None:
         """The event loop has no timeout for this answer, so a host that is gone would hold it for hours."""
-        if self._in_poll and time.monotonic() > self._asked + _SILENCE_SECONDS and not self._in_poll.can_read():
+        if self._in_poll and time.monotonic() > self._asked + _ANSWER_SECONDS and not self._in_poll.can_read():
             waiting, self._in_poll = self._in_poll, None
             waiting.disconnect()
-            raise redis.ConnectionError(f"Redis did not answer within {_SILENCE_SECONDS} s")
+            raise redis.ConnectionError(f"Redis did not answer within {_ANSWER_SECONDS} s")
 
 
 class Transport(kombu_redis.Transport):
@@ -32,8 +32,8 @@ class Transport(kombu_redis.Transport):
 
     def register_with_event_loop(self, connection: Any, loop: Any) -> None:
         super().register_with_event_loop(connection, loop)
-        loop.call_repeatedly(1, self._check_for_silence)
+        loop.call_repeatedly(1, self._check_for_timeout)
 
-    def _check_for_silence(self) -> None:
+    def _check_for_timeout(self) -> None:
         for channel in self.channels or ():
-            channel.check_for_silence()
+            channel.check_for_timeout()

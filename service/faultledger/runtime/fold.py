@@ -31,7 +31,7 @@ _RETRY_SECONDS = 15
 log = structlog.get_logger()
 
 
-class Progress(NamedTuple):
+class SliceResult(NamedTuple):
     entries: int = 0
     decisions: int = 0
     among_timers: bool = False  # it stopped before an entry, with timers left to fire
@@ -48,7 +48,7 @@ class _EntryFailed(Exception):
         self.index, self.error = index, error
 
 
-class _Pending(NamedTuple):
+class _Uncommitted(NamedTuple):
     """A slice that is folded in memory, and awaits its commit."""
 
     engine: Engine
@@ -59,7 +59,7 @@ class _Pending(NamedTuple):
     end: FoldPoint
 
 
-def _fold_rows(loaded: Loaded, rows: list[LogRow], seconds: float) -> _Pending:
+def _fold_rows(loaded: Loaded, rows: list[LogRow], seconds: float) -> _Uncommitted:
     engine, start = loaded
     deadline = time.monotonic() + seconds
     done, among_timers = 0, False
@@ -84,7 +84,7 @@ def _fold_rows(loaded: Loaded, rows: list[LogRow], seconds: float) -> _Pending:
         raise _EntryFailed(done, error) from error
     last = rows[done - 1] if done else start
     end = FoldPoint(start.epoch, last.position, last.at, engine.fired_ahead)
-    return _Pending(engine, start, rows, done, among_timers, end)
+    return _Uncommitted(engine, start, rows, done, among_timers, end)
 
 
 class ClusterFold:
@@ -94,7 +94,7 @@ class ClusterFold:
         self.cluster = cluster
         self.worker = worker
         self._cached: Loaded | None = None
-        self._ahead: _Pending | None = None  # it has the engine in the cache's place
+        self._ahead: _Uncommitted | None = None  # it has the engine in the cache's place
         self._halt: _Halt | None = None
         self._to_read = SLICE_ENTRIES
 
@@ -106,7 +106,7 @@ class ClusterFold:
     def is_ahead(self) -> bool:
         return self._ahead is not None
 
-    def fold_slice(self, connection: Connection, *, look_ahead: bool = False) -> Progress | None:
+    def fold_slice(self, connection: Connection, *, look_ahead: bool = False) -> SliceResult | None:
         """None if nothing can be done just now. Takes or renews the lease, which the caller releases.
 
         With `look_ahead`, a backlog's next slice is folded while Postgres stores this one. The caller should then call
@@ -130,7 +130,7 @@ class ClusterFold:
             self._stop(connection, point, problem, error)
             return None
 
-    def _fold_from(self, connection: Connection, point: FoldPoint, look_ahead: bool) -> Progress:
+    def _fold_from(self, connection: Connection, point: FoldPoint, look_ahead: bool) -> SliceResult:
         pending, self._ahead = self._ahead, None
         if pending is not None and pending.start == point:
             start, rows = point, pending.rows
@@ -139,7 +139,7 @@ class ClusterFold:
             start = loaded.point
             rows = read_log(connection, self.cluster, start.position, self._to_read)
             if not rows:
-                return Progress()
+                return SliceResult()
             if rows[0].position != start.position + 1:
                 raise LookupError(f"the log has no entry at position {start.position + 1}")
         try:
@@ -154,7 +154,7 @@ class ClusterFold:
             return cached
         return load_engine(connection, self.cluster, cached)
 
-    def _commit(self, connection: Connection, pending: _Pending, look_ahead: bool = False) -> Progress:
+    def _commit(self, connection: Connection, pending: _Uncommitted, look_ahead: bool = False) -> SliceResult:
         engine, start, rows, done, among_timers, end = pending
         # Dear entries, or a busy machine, must not have a long backlog read again for each short slice.
         if done < len(rows):
@@ -184,22 +184,22 @@ class ClusterFold:
             # Some entry's output cannot be stored. Halving finds which.
             return self._fold_again(connection, start, rows[: (done + among_timers) // 2])
         if not stored:
-            return Progress()
+            return SliceResult()
         if not following:
             self._cached = Loaded(engine, end)
         elif ahead and (ahead.done or ahead.among_timers):
             self._ahead = ahead
-        return Progress(done, len(output.decisions), among_timers)
+        return SliceResult(done, len(output.decisions), among_timers)
 
-    def _fold_again(self, connection: Connection, start: FoldPoint, rows: list[LogRow]) -> Progress:
+    def _fold_again(self, connection: Connection, start: FoldPoint, rows: list[LogRow]) -> SliceResult:
         loaded = load_engine(connection, self.cluster)
         if loaded.point != start:
-            return Progress()
+            return SliceResult()
         return self._commit(connection, _fold_rows(loaded, rows, SLICE_SECONDS))
 
     def _fold_up_to(
         self, connection: Connection, start: FoldPoint, rows: list[LogRow], failed: _EntryFailed
-    ) -> Progress:
+    ) -> SliceResult:
         """Commits what came before the entry. The next slice starts with it, and stops there."""
         while failed.index:
             try:
@@ -210,14 +210,14 @@ class ClusterFold:
         if isinstance(failed.error, NewerEngine):
             problem = f"position {position} starts a newer engine version than {ENGINE_VERSION}: upgrade the workers"
         elif isinstance(failed.error, msgspec.DecodeError | PolicyError):
-            problem = f"this release cannot read position {position} ({_name(failed.error)}): upgrade the workers"
+            problem = f"this version cannot read position {position} ({_name(failed.error)}): upgrade the workers"
         else:
             problem = (
                 f"the fold fails at position {position} ({_name(failed.error)}): "
                 f"`faultledger skip {position}` voids that entry"
             )
         self._stop(connection, start, problem, failed.error)
-        return Progress()
+        return SliceResult()
 
     def _stop(self, connection: Connection, point: FoldPoint, problem: str, error: Exception) -> None:
         log.error("fold stopped", cluster=self.cluster, problem=problem, exc_info=error)

@@ -84,7 +84,7 @@ def _translate(error: Exception, path: str) -> Problem:
     if isinstance(error, UserError):
         return Problem(_USER_ERRORS.get(type(error), 422), str(error))
     if isinstance(error, NewerEngine):
-        return Problem(503, "This cluster is folded by a newer release. Upgrade the API to read its state.")
+        return Problem(503, "This cluster is folded by a newer version. Upgrade the API to read its state.")
     if isinstance(error, HTTPException) and error.status_code < 500:
         return _from_litestar(error)
     if isinstance(error, psycopg.errors.UndefinedTable | psycopg.errors.InvalidSchemaName):

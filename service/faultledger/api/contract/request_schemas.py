@@ -52,7 +52,7 @@ def entry_schemas() -> dict[str, Schema]:
 
 
 def decision_schemas() -> dict[str, Schema]:
-    """`Decision` has the fields of every family, and leaves `action` open: later releases may add actions."""
+    """`Decision` has the fields of every family, and leaves `action` open: later versions may add actions."""
     _, schemas = msgspec.json.schema_components([*FAMILIES, Decision], ref_template=REFERENCE)
     fields = {name: field for family in FAMILIES for name, field in schemas[family.__name__]["properties"].items()}
     names = ", ".join(family.__name__ for family in FAMILIES)

@@ -8,7 +8,7 @@ import psycopg
 import structlog
 
 from faultledger.api.contract.limits import LogThrottle
-from faultledger.api.heartbeats.silence import SOURCE, SilenceJudge
+from faultledger.api.heartbeats.silent_nodes import SOURCE, SilentNodeFinder
 from faultledger.api.ingest.append import Appender, QueueFull
 from faultledger.api.reads.state_cache import StateCache
 from faultledger.core.engine import Engine, NewerEngine
@@ -19,7 +19,7 @@ from faultledger.store.admin.clusters import ImportedCluster
 from faultledger.store.admin.tokens import SECRET, Token, digest_of
 from faultledger.store.connection.database import Pool, borrow, describe
 from faultledger.store.heartbeat import components, heartbeats
-from faultledger.store.heartbeat.heartbeats import Heard, Periods, Refused
+from faultledger.store.heartbeat.heartbeats import Heartbeat, Periods, RefusedHeartbeat
 from faultledger.store.ledger.log import prepare
 
 BEATS_PER_LIMIT = 4
@@ -35,29 +35,29 @@ class Listener:
         self._pool = pool
         self._states = states
         self._appender = appender
-        self._judge = SilenceJudge(pool, states, appender, self._periods)
-        self._heard: defaultdict[str, dict[str, tuple[str, str]]] = defaultdict(dict)  # cluster, node: token, secret
-        self._refused: set[Refused] = set()
+        self._finder = SilentNodeFinder(pool, states, appender, self._periods)
+        self._received: defaultdict[str, dict[str, tuple[str, str]]] = defaultdict(dict)  # cluster, node: token, secret
+        self._refused: set[RefusedHeartbeat] = set()
         self._failures = LogThrottle()
         self._task: asyncio.Task[None] | None = None
         self.stopping = False
 
-    def hear(self, cluster: str, node: str, token: Token, secret: str) -> None:
-        self._heard[cluster][node] = token.name, secret
+    def receive(self, cluster: str, node: str, token: Token, secret: str) -> None:
+        self._received[cluster][node] = token.name, secret
 
-    def hear_refused(self, cluster: str, node: str, secret: str) -> None:
+    def receive_refused(self, cluster: str, node: str, secret: str) -> None:
         """Anyone can cause this call. What it keeps lasts for one round."""
         if SECRET.fullmatch(secret):
-            self._refused.add(Refused(cluster, name_key(node), digest_of(secret)))
+            self._refused.add(RefusedHeartbeat(cluster, name_key(node), digest_of(secret)))
 
-    async def hear_component(self, cluster: str, kind: ComponentKind, token: Token) -> None:
+    async def receive_component(self, cluster: str, kind: ComponentKind, token: Token) -> None:
         """Logs the component if the state lacks it."""
         async with borrow(self._pool) as connection:
             await components.store_heartbeat(connection, cluster, kind)
         try:
             engine = await self._states.recent(cluster)
         except NewerEngine:
-            return  # left to the API of that release
+            return  # left to the API of that version
         if kind in engine.state.table(ComponentRow):
             return
         folded = engine.position
@@ -88,7 +88,7 @@ class Listener:
                     async with borrow(self._pool) as connection:
                         await heartbeats.listen(connection, self._periods.gap)
                         await components.find_silent(connection, self._periods)
-                    await self._judge.run()
+                    await self._finder.run()
             except Exception as error:
                 if self._failures.allows("round"):
                     is_foreseen = isinstance(error, psycopg.Error | TimeoutError | QueueFull)
@@ -98,23 +98,23 @@ class Listener:
 
     async def _store(self) -> None:
         refused, self._refused = self._refused, set()
-        for cluster in list(self._heard):
+        for cluster in list(self._received):
             try:
                 state = (await self._states.recent(cluster)).state
             except NewerEngine:
-                state = Engine(cluster).state  # The API of that release judges, and needs these heartbeats too.
-            self._judge.clusters.add(cluster)
-            heard, rows = self._heard.pop(cluster), {}
-            for name, (token, secret) in heard.items():
+                state = Engine(cluster).state  # The API of that version judges, and needs these heartbeats too.
+            self._finder.clusters.add(cluster)
+            received, rows = self._received.pop(cluster), {}
+            for name, (token, secret) in received.items():
                 key = state.resolve_node(name)
                 node = state.node_name(key, name)
-                rows[key] = Heard(key, node, name_key(name), key in state.inventory, token, digest_of(secret))
+                rows[key] = Heartbeat(key, node, name_key(name), key in state.inventory, token, digest_of(secret))
             try:
                 async with borrow(self._pool) as connection:
-                    await heartbeats.hear(connection, cluster, rows.values())
+                    await heartbeats.store(connection, cluster, rows.values())
             except Exception:
-                self._heard[cluster] = heard | self._heard[cluster]
+                self._received[cluster] = received | self._received[cluster]
                 raise
         if refused:
             async with borrow(self._pool) as connection:
-                await heartbeats.hear_refused(connection, refused, self._periods.limit)
+                await heartbeats.store_refused(connection, refused, self._periods.limit)

@@ -24,7 +24,7 @@ class QueueFull(Exception):
     """Nothing of the request was queued."""
 
 
-class _Request(NamedTuple):
+class _QueuedAppend(NamedTuple):
     entries: Sequence[Prepared]
     size: int
     answer: asyncio.Future[Appended]
@@ -32,7 +32,7 @@ class _Request(NamedTuple):
 
 @dataclass
 class _ClusterQueue:
-    waiting: deque[_Request] = field(default_factory=deque)
+    waiting: deque[_QueuedAppend] = field(default_factory=deque)
     entries: int = 0  # These two include the group that is being committed.
     size: int = 0
     writer: asyncio.Task[None] | None = None
@@ -60,7 +60,7 @@ class Appender:
         if queue is None:
             queue = self._queues[cluster] = _ClusterQueue()
             queue.writer = loop.create_task(self._write(cluster, queue))
-        request = _Request(entries, sum([len(entry.text) for entry in entries]), loop.create_future())
+        request = _QueuedAppend(entries, sum([len(entry.text) for entry in entries]), loop.create_future())
         queue.waiting.append(request)
         queue.entries += len(entries)
         queue.size += request.size
@@ -83,7 +83,7 @@ class Appender:
         finally:
             del self._queues[cluster]
 
-    async def _commit(self, cluster: str, group: list[_Request]) -> None:
+    async def _commit(self, cluster: str, group: list[_QueuedAppend]) -> None:
         entries = [entry for request in group for entry in request.entries]
         try:
             async with borrow(self._pool) as connection:
@@ -99,7 +99,7 @@ class Appender:
             _share_out(appended, group)
 
 
-def _next_group(waiting: deque[_Request]) -> list[_Request]:
+def _next_group(waiting: deque[_QueuedAppend]) -> list[_QueuedAppend]:
     group = [waiting.popleft()]
     entries, size = len(group[0].entries), group[0].size
     while waiting:
@@ -116,7 +116,7 @@ def _was_rolled_back(error: Exception) -> bool:
     return isinstance(error, psycopg.Error) and error.sqlstate is not None and error.sqlstate[:2] not in _SERVER_TROUBLE
 
 
-def _share_out(appended: Appended, group: list[_Request]) -> None:
+def _share_out(appended: Appended, group: list[_QueuedAppend]) -> None:
     position = appended.position - appended.outcomes.count(ACCEPTED)
     start = 0
     for request in group:

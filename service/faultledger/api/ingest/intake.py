@@ -144,7 +144,7 @@ class Intake:
         return receipt
 
     def _note(self, cluster: str, token: Token, rejected: list[Rejected]) -> None:
-        """An agent may never look at its answers, so the operator has to hear of rejections too."""
+        """An agent may never look at its answers, so the operator has to see rejections in the log."""
         if not rejected:
             return
         entry_counters(cluster).rejected.inc(len(rejected))

@@ -58,7 +58,7 @@ class Pacer:
 
     async def _recent(self, cluster: str) -> Engine:
         """An append does not depend on reads: without the state, entries weigh what they themselves name."""
-        with suppress(Exception):  # It may be slow to load, damaged, or a newer release's.
+        with suppress(Exception):  # It may be slow to load, damaged, or a newer version's.
             async with asyncio.timeout(_STATE_SECONDS):
                 return await self._states.recent(cluster)
         return self._states.last_loaded(cluster) or self._no_state

@@ -11,23 +11,23 @@ from faultledger.api.reads.state_cache import StateCache
 from faultledger.core.recovery.runner_view import placement_view
 from faultledger.model.names import name_key
 
-_LOOK_SECONDS = 2  # how long the waiters of a job share one wait
-_SHORTEST_PAUSE = 0.02  # between two looks, in a cluster that folds without end
+_WAIT_SECONDS = 2  # how long the waiters of a job share one wait
+_SHORTEST_PAUSE = 0.02  # between two reads, in a cluster that folds without end
 
 
 class PlacementWatch:
     def __init__(self, states: StateCache, folds: FoldWatch) -> None:
         self._states = states
         self._folds = folds
-        self._looks = SingleFlight()
+        self._waits = SingleFlight()
 
-    async def look(self, cluster: str, job: str, unless: str | None) -> tuple[str, bytes]:
+    async def current(self, cluster: str, job: str, unless: str | None) -> tuple[str, bytes]:
         """The view's version and its JSON. While the version is `unless`, this waits for up to two seconds."""
-        return await self._looks.run((cluster, name_key(job), unless), lambda: self._look(cluster, job, unless))
+        return await self._waits.run((cluster, name_key(job), unless), lambda: self._wait(cluster, job, unless))
 
-    async def _look(self, cluster: str, job: str, unless: str | None) -> tuple[str, bytes]:
+    async def _wait(self, cluster: str, job: str, unless: str | None) -> tuple[str, bytes]:
         loop = asyncio.get_running_loop()
-        deadline = loop.time() + _LOOK_SECONDS
+        deadline = loop.time() + _WAIT_SECONDS
         while True:
             changed = self._folds.subscribe(cluster)
             view = placement_view((await self._states.get(cluster)).state, job)

@@ -22,7 +22,7 @@ class StateCache:
         self._pool = pool
         self._loaded: dict[str, Loaded] = {}  # a cluster is left out while its engine changes
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._long_looks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._long_reads: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._recent_until: dict[str, float] = {}
         self._refreshes = SingleFlight()
 
@@ -45,8 +45,8 @@ class StateCache:
 
     @asynccontextmanager
     async def still(self, cluster: str) -> AsyncIterator[Engine]:
-        """As `get`, but it does not change meanwhile, so a long look can let other requests in between."""
-        async with self._long_looks[cluster]:  # so that a heartbeat waits for one of them at most, not for a queue
+        """As `get`, but it does not change meanwhile, so a long read can let other requests in between."""
+        async with self._long_reads[cluster]:  # so that a heartbeat waits for one of them at most, not for a queue
             await asyncio.shield(self._refresh(cluster))
             async with self._locked(cluster) as engine:
                 yield engine

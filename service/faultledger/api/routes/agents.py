@@ -40,10 +40,10 @@ async def take_heartbeat(service: Service, authorization: bytes, cluster: str, g
         token = await service.admission.admit(authorization, HEARTBEAT, cluster)
     except Problem as problem:
         if problem.status == 401:
-            service.listener.hear_refused(cluster, node, secret_in(authorization))
+            service.listener.receive_refused(cluster, node, secret_in(authorization))
         raise
     await require_own_node(service.states, token, cluster, node)
-    service.listener.hear(cluster, node, token, secret_in(authorization))
+    service.listener.receive(cluster, node, token, secret_in(authorization))
     orders = views.orders((await service.states.recent(cluster)).state, node, service.listener.interval)
     orders.now = await service.clock.now()
     return orders

@@ -18,7 +18,7 @@ from faultledger.api.ingest.batch import Batch
 from faultledger.api.ingest.body import too_many, unpack
 from faultledger.api.ingest.intake import Receipt
 from faultledger.api.service import Service
-from faultledger.formats.options import FormatError, Rejection, read_options
+from faultledger.formats.options import BadRecord, FormatError, read_options
 from faultledger.formats.reading import FORMATS, read
 from faultledger.model.entries import encode_entry
 from faultledger.model.names import nearest
@@ -84,7 +84,7 @@ async def ingest(
         hint = nearest(format, FORMATS)
         raise Problem(404, f"There is no format {quoted(format)}{hint}. The formats are {', '.join(FORMATS)}.")
     for key in request.query_params:
-        if key not in _INGEST_OPTIONS:  # A misspelt `timezone` would shift every time without a word.
+        if key not in _INGEST_OPTIONS:  # A misspelt `timezone` would shift every time with no warning.
             hint = nearest(key, _INGEST_OPTIONS)
             raise Problem(400, f"There is no option {quoted(key)}{hint}. The options are {', '.join(_INGEST_OPTIONS)}.")
     options = read_options(node, timezone, year, date_order, map, encoding, default, time_unit, time_origin)
@@ -95,7 +95,7 @@ async def ingest(
         for _, item in read(io.BytesIO(unpack(body)), format, options, max_bytes=MAX_BODY):
             if len(batch) == MAX_BATCH:
                 raise too_many()
-            if isinstance(item, Rejection):
+            if isinstance(item, BadRecord):
                 batch.reject(item.field, f"{_for_rest(item.reason)} (line {item.line})")
             else:
                 batch.add(item)

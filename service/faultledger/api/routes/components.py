@@ -33,7 +33,7 @@ async def component_heartbeat(service: ServiceArg, caller: Caller, cluster: Clus
         raise Problem(404, f"There is no component {quoted(kind)}: the kinds are {' and '.join(_KINDS)}.")
     if kind == "apply":
         require_access(caller, SCHEDULE)
-    await service.listener.hear_component(cluster, _KINDS[kind], caller)
+    await service.listener.receive_component(cluster, _KINDS[kind], caller)
     return ComponentAnswer(service.listener.interval)
 
 

@@ -30,17 +30,17 @@ class DecisionPage(Struct):
     next: int
 
 
-class _Subject(Struct):
+class _DecisionHead(Struct):
     action: str
     job: str | None = None
 
 
-_read_subject = json.Decoder(_Subject).decode
+_read_head = json.Decoder(_DecisionHead).decode
 
 
 def _concerns(job: str, decision: bytes) -> bool:
-    subject = _read_subject(decision)
-    return subject.action == "resync" or is_own_name(subject.job, job)
+    head = _read_head(decision)
+    return head.action == "resync" or is_own_name(head.job, job)
 
 
 def _past_the_end(after: int, end: int) -> Problem:
@@ -84,10 +84,10 @@ async def list_decisions(
     """
     limit = min(limit, MAX_PAGE)
 
-    def visible(page: log.Page) -> list[bytes]:
+    def visible(page: log.LogPage) -> list[bytes]:
         return [text for text in page.items if _concerns(caller.job, text)] if caller.job else page.items
 
-    def is_enough(page: log.Page) -> bool:
+    def is_enough(page: log.LogPage) -> bool:
         return len(page.items) == limit or bool(visible(page)) or page.next < after
 
     page = await service.poll(caller, cluster, wait or 0, is_enough, decisions.decisions_after, after, limit, shadow)

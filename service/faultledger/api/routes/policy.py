@@ -56,7 +56,7 @@ async def put_policy(
     return await with_decisions(service, caller, cluster, receipt, wait)
 
 
-# A route of its own, since a release that did not know a parameter would ignore it, and apply the policy.
+# A route of its own, since a version that did not know a parameter would ignore it, and apply the policy.
 @post(CLUSTER + "/policy/dry-run", opt={**READ, "body": POLICY}, status_code=200, tags=TAGS, summary="Try a policy")
 async def try_policy(request: AnyRequest, service: ServiceArg, cluster: ClusterName) -> PolicyTrial:
     """The decisions that would follow at once if it were applied now. Nothing is logged."""

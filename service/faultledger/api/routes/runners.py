@@ -21,7 +21,7 @@ async def get_placement(
     """With `wait`, an answer whose `version` is `after` is held back. An unknown job has no `nodes`."""
     deadline = time.monotonic() + min(wait or 0, MAX_WAIT)
     while True:
-        version, body = await service.placements.look(cluster, job, after if wait else None)
+        version, body = await service.placements.current(cluster, job, after if wait else None)
         await service.admission.confirm(caller)
         if version != after or service.stopping or time.monotonic() >= deadline:
             return Response(cast(PlacementView, body), media_type=MediaType.JSON)

@@ -48,17 +48,17 @@ class PlacementRequest(Struct, forbid_unknown_fields=True):
     exclude: list[str] = []
 
 
-async def listing(service: Service, cluster: str, look: Callable[[State], list[T]]) -> Listing[T]:
-    return await service.survey(cluster, lambda state: Listing(look(state), state.meta.seq))
+async def listing(service: Service, cluster: str, select: Callable[[State], list[T]]) -> Listing[T]:
+    return await service.survey(cluster, lambda state: Listing(select(state), state.meta.seq))
 
 
 async def _long_listing(
-    service: Service, cluster: str, look: Callable[[State], Iterable[T]], keep: Callable[[T], bool] = bool
+    service: Service, cluster: str, select: Callable[[State], Iterable[T]], keep: Callable[[T], bool] = bool
 ) -> Listing[T]:
     """For the costliest lists. It gives way after each few items, and stops there if its caller has left."""
     items: list[Any] = []
     async with service.states.still(cluster) as engine:
-        for number, item in enumerate(look(engine.state), 1):
+        for number, item in enumerate(select(engine.state), 1):
             if keep(item):
                 items.append(Raw(json.encode(item)))
             if not number % _ITEMS_AT_ONCE:
@@ -68,7 +68,7 @@ async def _long_listing(
 
 @get(CLUSTER + "/status", opt=READ_JOB, tags=TAGS, summary="How far the service has come")
 async def get_status(service: ServiceArg, caller: Caller, cluster: ClusterName) -> ClusterStatus:
-    """`problem` is null when all is well. `fleet` is null if a newer release folds it, and for a job's token."""
+    """`problem` is null when all is well. `fleet` is null if a newer version folds it, and for a job's token."""
     status = await service.read(read_status, cluster)
     if caller.is_bound:
         return whole_status(status, None, None)

@@ -7,7 +7,7 @@ import typer
 from faultledger.cli.appending import WAIT, WaitOption, checked, print_outcome, submit
 from faultledger.cli.common import ClusterOption, JsonOption, connect
 
-app = typer.Typer(no_args_is_help=True, help="The cluster's `apply` and pager, whose silence is a problem.")
+app = typer.Typer(no_args_is_help=True, help="The cluster's `apply` and pager, which must keep sending heartbeats.")
 
 
 @app.command()

@@ -56,7 +56,7 @@ def worker(
 def migrate(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would change, and change nothing.")] = False,
 ) -> None:
-    """Create or upgrade the schema, and give each cluster this release's defaults. Needs FAULTLEDGER_DATABASE_URL."""
+    """Create or upgrade the schema, and give each cluster this version's defaults. Needs FAULTLEDGER_DATABASE_URL."""
     from faultledger.cli.service.upgrades import print_dry_run, print_upgrade
     from faultledger.settings import load_settings
     from faultledger.store.admin import migrate as migrations

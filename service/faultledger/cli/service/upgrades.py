@@ -17,7 +17,7 @@ _MOST_CHANGES, _MOST_DECISIONS = 20, 50
 def print_upgrade(upgrade: Upgrade, *, dry_run: bool) -> None:
     verb = "would take" if dry_run else "has taken"
     stays = ", and stays in shadow mode" if upgrade.shadow else ""
-    say(f"Cluster {upgrade.cluster} {verb} this release's rules and defaults{stays}. Open faults keep their level.")
+    say(f"Cluster {upgrade.cluster} {verb} this version's rules and defaults{stays}. Open faults keep their level.")
     shown = upgrade.changes if dry_run else upgrade.changes[:_MOST_CHANGES]
     for change in shown:
         say(f"  {change}")

@@ -53,7 +53,7 @@ def main() -> None:
         while True:
             decisions, after = client.decisions(after, wait=1)
             for decision in decisions:
-                site.hear(decision)
+                site.receive(decision)
             _send(client, site.due(time.monotonic() - opened))
 
 

@@ -58,7 +58,7 @@ class Site:
                 entries.append(entry)
         return entries
 
-    def hear(self, decision: Decision) -> None:
+    def receive(self, decision: Decision) -> None:
         action = decision["action"]
         if action in ("release", "degrade", "cordon", "isolate"):
             self._standings[decision["node"]] = decision["node_action"]

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from msgspec.structs import asdict, replace
 
-from faultledger.formats.options import Items, Rejection
+from faultledger.formats.options import BadRecord, Items
 from faultledger.formats.parsing import EntryError, parse_json
 from faultledger.model.entries import MAX_DEVICES, Device, Inventory, encode_entry
 from faultledger.model.names import device_key, name_key
@@ -29,14 +29,14 @@ def joined_inventory(items: Items, *, at_once: bool) -> Items:
             key = name_key(item.node), item.time or item.at
             earlier = so_far.get(key)
             if earlier and len(earlier.devices or ()) >= MAX_DEVICES:
-                yield line, Rejection(line, "devices", f"a node has at most {MAX_DEVICES:,}")
+                yield line, BadRecord(line, "devices", f"a node has at most {MAX_DEVICES:,}")
                 continue
             so_far[key] = _joined(earlier, item, *item.devices)
             waiting[key] = line, so_far[key]
             if at_once:
                 yield from flush()
             continue
-        if waiting and not isinstance(item, Rejection):
+        if waiting and not isinstance(item, BadRecord):
             yield from flush()
         if isinstance(item, Inventory) and item.devices is not None:
             so_far.pop((name_key(item.node), item.time or item.at), None)
@@ -69,10 +69,10 @@ def _joined(earlier: Inventory | None, row: Inventory, *named: Device) -> Invent
     return replace(earlier, **given | {"devices": tuple(devices.values()), "aliases": aliases})
 
 
-def _checked(line: int, entry: Inventory) -> Inventory | Rejection:
+def _checked(line: int, entry: Inventory) -> Inventory | BadRecord:
     """Rows that are each right may clash, as when two devices have one address."""
     try:
         parse_json(encode_entry(entry))
     except EntryError as error:
-        return Rejection(line, error.field, f"{error.reason}, in the rows of {entry.node}")
+        return BadRecord(line, error.field, f"{error.reason}, in the rows of {entry.node}")
     return entry

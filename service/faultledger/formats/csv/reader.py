@@ -23,7 +23,7 @@ from faultledger.formats.fields.mapping import (
     word_advice,
 )
 from faultledger.formats.fields.records import Record, RecordReader, type_of
-from faultledger.formats.options import FormatError, Items, ReadOptions, Rejection
+from faultledger.formats.options import BadRecord, FormatError, Items, ReadOptions
 from faultledger.formats.parsing import EntryError
 from faultledger.formats.sources.text import TOO_LONG, Source
 from faultledger.model.entries import Entry
@@ -32,7 +32,7 @@ from faultledger.model.entries import Entry
 LOOK_AHEAD_ROWS = 10_000
 
 _Column = tuple[str, str | None, Callable[[str], str] | None]  # its name, its field, and what replaces its words
-_Row = tuple[int, list[str] | Rejection]
+_Row = tuple[int, list[str] | BadRecord]
 
 # That a row has these columns matters even where its cell is empty.
 _TELLING_BLANKS = {"assertion", "end", *CODE_FIELDS}
@@ -48,7 +48,7 @@ def read(source: Source, options: ReadOptions) -> Items:
     header = find_header(((lines.number, text) for text in lines), records.mapping, options)
     if header is None:
         return
-    rows = _Rows(_rows(lines, header))
+    rows = _RowQueue(_rows(lines, header))
     first = [] if options.follows else list(rows.later())
     table = _Table(Columns(header, first, records.mapping, options).settled(), records)
     table.learn_dates(first)
@@ -56,11 +56,11 @@ def read(source: Source, options: ReadOptions) -> Items:
     yield from records.finish()
 
 
-def _items(rows: "_Rows", table: "_Table") -> Items:
+def _items(rows: "_RowQueue", table: "_Table") -> Items:
     for line, cells in rows:
         while True:
             try:
-                found = [cells] if isinstance(cells, Rejection) else table.entries(line, cells)
+                found = [cells] if isinstance(cells, BadRecord) else table.entries(line, cells)
                 break
             except AmbiguousDate as error:
                 if not any(table.learn_dates([later]) for later in rows.later()):
@@ -94,7 +94,7 @@ def _rows(lines: _Lines, header: Header) -> Iterator[_Row]:
             return
         except csv.Error as error:
             lost = f"lines {line} to {lines.number}" if lines.number > line else "the row"
-            yield line, Rejection(line, None, f"cannot read {lost}: a quote is misplaced or a cell too long ({error})")
+            yield line, BadRecord(line, None, f"cannot read {lost}: a quote is misplaced or a cell too long ({error})")
             continue
         is_comment = bool(cells) and cells[0].startswith(("# ", "```")) and len(cells) < len(header.names)
         first = next(filter(None, cells), "")
@@ -102,7 +102,7 @@ def _rows(lines: _Lines, header: Header) -> Iterator[_Row]:
             yield line, cells
 
 
-class _Rows:
+class _RowQueue:
     """Rows that can be looked at before their turn. A flaw in the file waits for its turn too."""
 
     def __init__(self, rows: Iterator[_Row]) -> None:
@@ -143,12 +143,12 @@ class _Table:
         times = [index for index, field in enumerate(self._header.fields) if field in TIME_FIELDS]
         return sum(self._records.dates.learn_from(row[i]) for row in rows for i in times if i < len(row)) > 0
 
-    def entries(self, line: int, cells: list[str]) -> list[Entry] | list[Rejection]:
+    def entries(self, line: int, cells: list[str]) -> list[Entry] | list[BadRecord]:
         try:
             records = _one_for_each_target(self._record(cells))
             return [entry for record in records for entry in self._records.entries(line, record, in_sheet=True)]
         except EntryError as error:
-            return [Rejection(line, error.field, error.reason + self._advice(error.field, cells))]
+            return [BadRecord(line, error.field, error.reason + self._advice(error.field, cells))]
 
     def _advice(self, field: str | None, cells: list[str]) -> str:
         for (name, taken, translate), cell in zip(self._columns, cells, strict=False):

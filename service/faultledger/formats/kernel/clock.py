@@ -65,7 +65,7 @@ def english_month(name: str) -> str | None:
     return None
 
 
-class _UnknownZone(ValueError):
+class _UnknownZoneName(ValueError):
     pass
 
 
@@ -91,7 +91,7 @@ class WallClock:
     def read(self, stamp: str) -> datetime:
         try:
             return self._exact(stamp, self._year)
-        except _UnknownZone:
+        except _UnknownZoneName:
             raise
         except ValueError:
             raise ValueError(f"{quoted(stamp)} is not a valid time") from None
@@ -133,4 +133,4 @@ class WallClock:
             return timezone(timedelta(hours=_ZONE_NAMES[name]))
         if self._zone_was_given:
             return self._zone
-        raise _UnknownZone(f"cannot tell which zone {quoted(name)} stands for: name it with --timezone")
+        raise _UnknownZoneName(f"cannot tell which zone {quoted(name)} stands for: name it with --timezone")

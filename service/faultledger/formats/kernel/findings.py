@@ -22,7 +22,7 @@ class UnknownShape(ValueError):
 
 
 class UnknownShapeOfNoise(UnknownShape):
-    """Worth a word, but no reason for a command to fail."""
+    """Worth a warning, but no reason for a command to fail."""
 
 
 def tells_of_fault(message: str, patterns: Patterns) -> bool:

@@ -27,7 +27,7 @@ from faultledger.formats.kernel.patterns import load_patterns
 from faultledger.formats.kernel.prefixes import NO_HOST, KernelLine, names_a_process, plain_syslog_line, split_line
 from faultledger.formats.kernel.records import lines_in
 from faultledger.formats.kernel.xid import Finding
-from faultledger.formats.options import ReadOptions, Rejection
+from faultledger.formats.options import BadRecord, ReadOptions
 from faultledger.formats.parsing import EntryError, loads
 from faultledger.model.entries import Entry
 from faultledger.model.times import quoted
@@ -40,11 +40,11 @@ _LINE_BREAK = re.compile(r"\n|#012|\\x0a")
 _SHORTEST_PREFIX = 16
 _MAX_HELD = 1000
 
-Results = Iterator[Entry | Rejection]
+Results = Iterator[Entry | BadRecord]
 
 
 @dataclass(slots=True)
-class _Host:
+class _HostState:
     names: tuple[str, ...]  # none where the log does not say, and several under a heading that lists them
     boots: Boots
     findings: Findings
@@ -60,8 +60,8 @@ class KernelLog:
         self._patterns = load_patterns(options.patterns)
         self._clock = WallClock(options)
         self._headings = Headings(may_guess=options.node is None)
-        self._hosts: dict[tuple[str, ...] | Heading, _Host] = {}
-        self._host: _Host | None = None
+        self._hosts: dict[tuple[str, ...] | Heading, _HostState] = {}
+        self._host: _HostState | None = None
         self._program_indent: int | None = None  # of the last line, if another program wrote it
         self._boot_marked = False
         self._trail = blake2b(digest_size=16)  # all lines so far: what tells apart lines that have no stamp
@@ -124,10 +124,10 @@ class KernelLog:
             + f"{passed:,} passed over{f' ({detail})' if detail else ''}. Boots: {counts['boots']:,}."
         )
 
-    def _rejection(self, error: Exception) -> Rejection:
+    def _rejection(self, error: Exception) -> BadRecord:
         if isinstance(error, EntryError):
-            return Rejection(self._number, error.field, error.reason)
-        return Rejection(self._number, None, str(error))
+            return BadRecord(self._number, error.field, error.reason)
+        return BadRecord(self._number, None, str(error))
 
     def _note_once(self, topic: str, text: str) -> None:
         if topic not in self._noted:
@@ -198,13 +198,13 @@ class KernelLog:
         self._counts["repeats"] += host.findings.repeats > repeats and not reported
 
     def _pass_over_program(self, line: KernelLine) -> None:
-        """Any user can write to syslog, so only the kernel's own word takes hardware out of service."""
+        """Any user can write to syslog, so only the kernel's own line takes hardware out of service."""
         self._counts["programs"] += 1
         if "quotes" not in self._noted and tells_of_fault(line.message, self._patterns):
             text = "quote a fault but come from a program, not the kernel. They are left out."
             self._note_once("quotes", f"Some lines, the first at line {self._number}, {text}")
 
-    def _placed(self, line: KernelLine) -> tuple[_Host, KernelLine]:
+    def _placed(self, line: KernelLine) -> tuple[_HostState, KernelLine]:
         """A line with no prefix goes on from the one above."""
         above = self._host if self._host and self._host.heading is self._headings.current else None
         is_bare = not (line.host or line.stamp or line.gathered or line.unread_stamp) and line.uptime is None
@@ -217,7 +217,7 @@ class KernelLog:
         host.line = line
         return host, line
 
-    def _host_of(self, line: KernelLine) -> _Host:
+    def _host_of(self, line: KernelLine) -> _HostState:
         heading, options = self._headings.current, self._options
         if line.host not in NO_HOST:
             names: tuple[str, ...] = (line.host or "",)
@@ -229,10 +229,10 @@ class KernelLog:
             names = (name,) if name else ()
         key = heading if len(names) > 1 else names  # a long list is slow to hash
         if key not in self._hosts:
-            self._hosts[key] = _Host(names, Boots(self._clock, self._seen), Findings(self._patterns))
+            self._hosts[key] = _HostState(names, Boots(self._clock, self._seen), Findings(self._patterns))
         return self._hosts[key]
 
-    def _follow_boots(self, host: _Host, line: KernelLine) -> Iterator[Entry]:
+    def _follow_boots(self, host: _HostState, line: KernelLine) -> Iterator[Entry]:
         # What was gathered piece by piece, or from files that are not named, may be in any order.
         follows_on = host.heading is self._headings.current and not (line.gathered and line.host is None)
         if line.uptime is not None or line.stamp or host.heading is None:
@@ -247,7 +247,7 @@ class KernelLog:
     def _moment(self, line: KernelLine) -> float | None:
         return self._clock.read(line.stamp).timestamp() if line.stamp else line.uptime
 
-    def _boots(self, host: _Host, boots: Iterable[Boot]) -> Iterator[Entry]:
+    def _boots(self, host: _HostState, boots: Iterable[Boot]) -> Iterator[Entry]:
         for boot in boots:
             line, mark = boot.line or KernelLine(""), []
             if boot.time is None:
@@ -260,7 +260,7 @@ class KernelLog:
             for line, finding in held:
                 yield from self._reports(host, line, finding)
 
-    def _reports(self, host: _Host, line: KernelLine, finding: Finding) -> Iterator[Entry]:
+    def _reports(self, host: _HostState, line: KernelLine, finding: Finding) -> Iterator[Entry]:
         if finding.mild and host.boots.pending and len(host.held) < _MAX_HELD:
             host.held.append((line, finding))
             return
@@ -278,7 +278,7 @@ class KernelLog:
             # The same uptime is the same line read again. The same second may well hold two.
             yield identified(fields, line.uptime, nth if line.uptime is None else 1)
 
-    def _places(self, host: _Host, line: KernelLine) -> list[dict[str, Any]]:
+    def _places(self, host: _HostState, line: KernelLine) -> list[dict[str, Any]]:
         """An uptime gives no `time`: worked out from this machine's clock, it would differ at every reading."""
         if not host.names:
             raise EntryError("node", "the line's prefix names no host that can be read: give the node with --node")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from faultledger.formats.kernel.log import KernelLog
-from faultledger.formats.options import Items, ReadOptions, Rejection
+from faultledger.formats.options import BadRecord, Items, ReadOptions
 from faultledger.formats.sources.json_splitter import documents
 from faultledger.formats.sources.text import TOO_LONG, Source
 
@@ -19,7 +19,7 @@ def read(source: Source, options: ReadOptions) -> Items:
     number = 0
     for number, raw in pieces:
         if raw is None:
-            yield number, Rejection(number, None, f"the line {TOO_LONG}")
+            yield number, BadRecord(number, None, f"the line {TOO_LONG}")
         else:
             for item in log.take(raw.decode(errors="replace"), number):
                 yield number, item

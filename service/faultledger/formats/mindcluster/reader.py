@@ -85,7 +85,7 @@ def _config_map(value: object, options: ReadOptions, *, is_deleted: bool = False
     node = next((name.removeprefix(prefix) for prefix in _NAME_PREFIXES if name.startswith(prefix)), options.node)
     seen = snapshots.Sighting(node, note(metadata.get("resourceVersion")), data.get("updateTime"), options.history)
     if is_deleted:
-        # That is how NodeD says that the node is well. The loss of any other ConfigMap mends nothing.
+        # That is how NodeD says that the node is healthy. The loss of any other ConfigMap fixes nothing.
         if name.startswith(_NODED_PREFIX):
             yield from snapshots.node_parts(seen, {"FaultDevList": []})
         return

@@ -30,7 +30,7 @@ class Sighting:
     history: bool
 
 
-class _Fault(NamedTuple):
+class _ListedFault(NamedTuple):
     device: str | None
     code: Any
     level: str | None
@@ -58,7 +58,7 @@ def devices(seen: Sighting, value: object, separated: object = None) -> Results:
     yield from _snapshot(seen, "device", info.get("UpdateTime"), _chip_faults(lists, separated))
 
 
-def _chip_faults(lists: Object, separated: object) -> Iterator[_Fault]:
+def _chip_faults(lists: Object, separated: object) -> Iterator[_ListedFault]:
     explained = set()
     for key in [key for key in lists if key.endswith("-Fault")]:
         for item in as_list(_decoded(lists[key] or None, "DeviceList"), "DeviceList"):
@@ -71,14 +71,14 @@ def _chip_faults(lists: Object, separated: object) -> Iterator[_Fault]:
             for code in _names(fault.get("fault_code")) or ([level] if level else []):
                 detail = as_object(details.get(code) or {}, "fault_time_and_level_map")
                 time = _time(detail.get("fault_time"), "fault_time")
-                yield _Fault(chip, code, _level(detail.get("fault_level")) or level, time)
+                yield _ListedFault(chip, code, _level(detail.get("fault_level")) or level, time)
     for chip in map(_chip, _names(separated)):
         explained.add(chip)
-        yield _Fault(chip, levels.MANUALLY_SEPARATE.name, levels.MANUALLY_SEPARATE.name)
+        yield _ListedFault(chip, levels.MANUALLY_SEPARATE.name, levels.MANUALLY_SEPARATE.name)
     for key, names in lists.items():
         if (state := key.rpartition("-")[2]) in ("Unhealthy", "NetworkUnhealthy"):
             level = (levels.SEPARATE if state == "Unhealthy" else levels.PRE_SEPARATE).name
-            yield from (_Fault(chip, state, level) for chip in map(_chip, _names(names)) if chip not in explained)
+            yield from (_ListedFault(chip, state, level) for chip in map(_chip, _names(names)) if chip not in explained)
 
 
 def switches(seen: Sighting, value: object) -> Results:
@@ -88,21 +88,23 @@ def switches(seen: Sighting, value: object) -> Results:
     yield from _snapshot(seen, "switch", info.get("UpdateTime"), _switch_faults(info))
 
 
-def _switch_faults(info: Object) -> Iterator[_Fault]:
+def _switch_faults(info: Object) -> Iterator[_ListedFault]:
     """When all ports of a plane are down, each keeps its mild level, and only that of the whole switch rises.
 
     That gets a code of its own, since a policy's level for the ports' code would overrule the report's.
     """
-    worst = _gravity(_Fault(None, None, None))
+    worst = _gravity(_ListedFault(None, None, None))
     for fault in _port_faults(info):
         worst = max(worst, _gravity(fault))
         yield fault
-    whole = _Fault(None, "SwitchUnhealthy", _level(info.get("FaultLevel")), message="the switch is worse than any port")
+    whole = _ListedFault(
+        None, "SwitchUnhealthy", _level(info.get("FaultLevel")), message="the switch is worse than any port"
+    )
     if _gravity(whole)[0] > worst[0]:
         yield whole
 
 
-def _port_faults(info: Object) -> Iterator[_Fault]:
+def _port_faults(info: Object) -> Iterator[_ListedFault]:
     details = as_object(info.get("FaultTimeAndLevelMap") or {}, "FaultTimeAndLevelMap")
     for item in as_list(info.get("FaultCode"), "FaultCode"):
         is_bare_code = isinstance(item, str) and not item.lstrip().startswith("{")
@@ -114,7 +116,7 @@ def _port_faults(info: Object) -> Iterator[_Fault]:
             level = _level(detail.get("fault_level") or info.get("FaultLevel"))
             time = _time(detail.get("fault_time") or fault.get("AlarmRaisedTime"), "AlarmRaisedTime")
             place = None if chip is None else note(f"switch chip {chip}, port {port}")
-            yield _Fault(None, code, level, time, place, assertion)
+            yield _ListedFault(None, code, level, time, place, assertion)
 
 
 def node_parts(seen: Sighting, value: object) -> Results:
@@ -125,16 +127,16 @@ def node_parts(seen: Sighting, value: object) -> Results:
     yield from _snapshot(seen, "node", None, _part_faults(info))
 
 
-def _part_faults(info: Object) -> Iterator[_Fault]:
+def _part_faults(info: Object) -> Iterator[_ListedFault]:
     """A DeviceId here numbers a fan, a CPU or a power supply, not an accelerator."""
     for item in as_list(info.get("FaultDevList"), "FaultDevList"):
         fault = as_object(item, "FaultDevList")
         place = note(f"{fault.get('DeviceType', '')} {fault.get('DeviceId', '')}".strip())
         for code in as_list(fault.get("FaultCode"), "FaultCode"):
-            yield _Fault(None, code, _level(fault.get("FaultLevel")), message=place)
+            yield _ListedFault(None, code, _level(fault.get("FaultLevel")), message=place)
 
 
-def _snapshot(seen: Sighting, kind: str, updated: object, found: Iterator[_Fault]) -> list[Entry]:
+def _snapshot(seen: Sighting, kind: str, updated: object, found: Iterator[_ListedFault]) -> list[Entry]:
     """All of it or none: a fault that could not be read must not be taken for one that has recovered."""
     if seen.node is None:
         raise EntryError(None, "the snapshot names no node: send its whole ConfigMap, or use --node")
@@ -159,7 +161,7 @@ def _stamp(began: datetime | None, taken: datetime | None) -> datetime | None:
     return taken if began is None or (taken and taken - began > _FRESH) else began
 
 
-def _gravity(fault: _Fault) -> tuple[int, int]:
+def _gravity(fault: _ListedFault) -> tuple[int, int]:
     level = levels.LEVEL[fault.level or levels.NOT_HANDLED.name]
     return level.standing, level.severity
 

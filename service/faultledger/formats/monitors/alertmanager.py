@@ -102,7 +102,7 @@ def _alert(value: object, group_status: object, options: ReadOptions, mapping: M
     code = respelled(str(code or required(labels, "alertname")), xid_kind(code_label or "") or xid_kind(name))
     is_xid = _is_xid(str(code)) or _is_xid(name)
     if is_xid and status == "resolved":
-        return  # the series went stale, which does not mend the GPU
+        return  # the series went stale, which does not fix the GPU
     # Annotations are left out: they often hold a current value, and a repeated notification must be the same report.
     fields = {
         "source": SOURCE,

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from faultledger.formats.options import Items, Rejection
+from faultledger.formats.options import BadRecord, Items
 from faultledger.formats.parsing import EntryError, loads
 from faultledger.formats.sources.json_splitter import documents, is_blank
 from faultledger.formats.sources.text import TOO_LONG, Source
@@ -22,7 +22,7 @@ _PAST_MICROS = re.compile(r"(?<=\.\d{6})\d+")
 def read_objects(source: Source, convert: Callable[[Object], Results]) -> Items:
     for line, text in documents(source):
         if text is None:
-            yield line, Rejection(line, None, f"the line {TOO_LONG}")
+            yield line, BadRecord(line, None, f"the line {TOO_LONG}")
         elif not is_blank(text):
             yield from numbered(line, _converted(text, convert))
 
@@ -33,7 +33,7 @@ def _converted(text: bytes, convert: Callable[[Object], Results]) -> Results:
 
 def numbered(line: int, results: Results) -> Items:
     for result in part(None, results):
-        yield line, Rejection(line, result.field, result.reason) if isinstance(result, EntryError) else result
+        yield line, BadRecord(line, result.field, result.reason) if isinstance(result, EntryError) else result
 
 
 def part(place: str | None, results: Iterable[Entry | EntryError]) -> Results:

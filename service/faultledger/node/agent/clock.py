@@ -13,7 +13,7 @@ def steady() -> int:
     return time.clock_gettime_ns(_STEADY) // 1000
 
 
-class Clock:
+class AgentClock:
     """In microseconds. Until `set`, it runs from the node's date at the start, which is good for spans alone."""
 
     def __init__(self) -> None:

@@ -115,7 +115,7 @@ def agent(
     Daemon(host, chosen, checker, kept, commands, cluster, _seconds(interval)).run()
 
 
-class _Subject(NamedTuple):
+class _CheckedNode(NamedTuple):
     """What the checks are run on once: this node, a tree or a recording."""
 
     host: Confined
@@ -125,20 +125,20 @@ class _Subject(NamedTuple):
     sources: list[Path]  # the folders that are read
 
 
-def _read_once(root: Path | None, config: Path | None, state_file: Path | None) -> _Subject:
+def _read_once(root: Path | None, config: Path | None, state_file: Path | None) -> _CheckedNode:
     if root and folders.is_a_recording(root):
         saved = folders.load(root)
         chosen = settings.load_settings(config) if config else saved.settings
         remembered = state.StateFile(state_file, read_only=True).load() if state_file else saved.state
         # A counter's rise is judged by the time since its last reading.
-        return _Subject(Replay(saved.index, saved.files), chosen, remembered, lambda: saved.index.time, [root])
+        return _CheckedNode(Replay(saved.index, saved.files), chosen, remembered, lambda: saved.index.time, [root])
     host = _warn_if_empty(Confined(root))
     # Under a `root`, this machine's own settings and memory do not apply.
     file = state.StateFile(state_file or (None if root else _default_state_file(host)), read_only=True)
-    return _Subject(host, _settings(root, config), file.load(), time.time, [host.sys, host.proc])
+    return _CheckedNode(host, _settings(root, config), file.load(), time.time, [host.sys, host.proc])
 
 
-def _check_once(subject: _Subject, node: str | None, verify: bool) -> None:
+def _check_once(subject: _CheckedNode, node: str | None, verify: bool) -> None:
     host, chosen, remembered, clock, _ = subject
     with closing(Checker(_node_name(host, node), host, chosen, recordings.GivenState(remembered), clock)) as checker:
         entries = checker.check_all(at_once=True)
@@ -148,7 +148,7 @@ def _check_once(subject: _Subject, node: str | None, verify: bool) -> None:
     _print(entries)
 
 
-def _record(subject: _Subject, node: str | None, folder: Path, *, keep: bool, prints_entries: bool) -> None:
+def _record(subject: _CheckedNode, node: str | None, folder: Path, *, keep: bool, prints_entries: bool) -> None:
     host, chosen, remembered, clock, sources = subject
     name = _node_name(host, node)
     folders.make_empty(folder, sources)

@@ -15,9 +15,9 @@ from faultledger.model.view_types import OrdersView
 from faultledger.node.agent.journal import Journal
 from faultledger.node.agent.uplink import Heartbeats, Sender, Trouble
 from faultledger.node.agent.watcher import NodeWatcher
-from faultledger.node.checker import Checker, Closed
+from faultledger.node.checker import Checker, Stopped
 from faultledger.node.machine.host import Host
-from faultledger.node.repairs.executor import Executor, RepairCommands
+from faultledger.node.repairs.executor import RepairCommands, TaskExecutor
 from faultledger.node.settings import AgentSettings
 
 _TURN_SECONDS = 1.0
@@ -54,7 +54,7 @@ class Daemon:
             Client(cluster=cluster, timeout=10, retry_for=0), checker.node, journal.clock, interval
         )
         self._sender = Sender(Client(cluster=cluster, retry_for=0), checker.node, journal)
-        self._executor = Executor(
+        self._executor = TaskExecutor(
             host, settings, commands, checker, self._watcher, journal, self._sender, self._stopping
         )
 
@@ -62,7 +62,7 @@ class Daemon:
         """Until SIGTERM or SIGINT."""
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: self._stopping.set())
-        self._start(lambda: self._heartbeats.run(self._stopping, self._heard, self._has_boot_to_tell))
+        self._start(lambda: self._heartbeats.run(self._stopping, self._on_answer, self._has_boot_to_tell))
         self._start(self._watch)
         self._stopping.wait()
         self._checker.close()
@@ -86,7 +86,7 @@ class Daemon:
         return thread
 
     def _has_boot_to_tell(self) -> bool:
-        """A heartbeat that came first would end a crashed node's silence, and return it before its check."""
+        """A heartbeat that came first would close a crashed node's `node-silent`, and return it before its check."""
         page = self._journal.page
         self._is_fresh_boot &= not self._has_started or page.owes_boot or bool(page.unsent)
         return self._is_fresh_boot
@@ -130,10 +130,10 @@ class Daemon:
                 trouble.clear()
             except UserError as error:
                 trouble.note(error)
-            except Closed:
+            except Stopped:
                 continue
 
-    def _heard(self, orders: OrdersView) -> None:
+    def _on_answer(self, orders: OrdersView) -> None:
         """In the heartbeats' thread, so it waits for nothing."""
         self._watcher.orders = orders
         if orders.repairs or orders.check or self._executor.has_work:

@@ -19,7 +19,7 @@ from faultledger.model.catalogue import builtin_codes
 from faultledger.model.levels import CORDON, LEVEL
 from faultledger.model.names import name_key
 from faultledger.model.times import SECOND, iso
-from faultledger.node.agent.clock import Clock
+from faultledger.node.agent.clock import AgentClock
 from faultledger.node.agent.reports import Entry
 from faultledger.node.saved import SavedFile
 
@@ -55,7 +55,7 @@ class StoppedClients(Struct, omit_defaults=True):
 class JournalPage(Struct, omit_defaults=True):
     boot_id: str | None = None  # None until the agent has run once
     boot_time: Micros | None = None  # by the service's clock, once that is known
-    owes_boot: bool = False  # the service has yet to hear of this boot
+    owes_boot: bool = False  # this boot is yet to be reported
     last_time: Micros = 0  # of the last entry that was dated
     kernel_record: int = -1  # the number of the last one read
     repeats: list[Entry] = []  # read, and not yet reported
@@ -68,7 +68,7 @@ class Journal:
     def __init__(self, path: Path) -> None:
         self._file = SavedFile(path, JournalPage, "the agent starts as if for the first time")
         self.page = self._file.load(_salvage)
-        self.clock = Clock()
+        self.clock = AgentClock()
         self.is_dating = False
         self.is_saved = False
         self.has_news = threading.Event()

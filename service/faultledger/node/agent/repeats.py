@@ -16,9 +16,11 @@ class _Storm:
     due: float
     interval: float = FIRST_SECONDS
     told: set[Terms] = field(default_factory=set)
-    held: dict[Terms, Entry] = field(default_factory=dict)  # in the order of their last lines, so the last word holds
+    held: dict[Terms, Entry] = field(
+        default_factory=dict
+    )  # in the order of their last lines, so the latest report holds
 
-    def release(self) -> list[Entry]:
+    def flush(self) -> list[Entry]:
         entries, self.held = list(self.held.values()), {}
         return entries
 
@@ -34,7 +36,7 @@ class RepeatFolder:
         terms = tuple(report.get(name) for name in ("assertion", "level", "repair", "ttl"))
         if terms not in storm.told:
             storm.told.add(terms)
-            return [*storm.release(), report]
+            return [*storm.flush(), report]
         storm.held[terms] = report | {"count": storm.held.pop(terms, {}).get("count", 0) + 1}
         return []
 
@@ -44,7 +46,7 @@ class RepeatFolder:
             if storm.due <= now:
                 if not storm.held:
                     del self._storms[key]
-                entries += storm.release()
+                entries += storm.flush()
                 storm.interval = min(storm.interval * 2, LONGEST_SECONDS)
                 storm.due = now + storm.interval
         return entries

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from faultledger.model.times import SECOND, iso
-from faultledger.node.checks.check import Code, Faulty, Finding, Sound
+from faultledger.node.checks.check import Code, Faulty, Finding, Healthy
 from faultledger.node.state import ChecksState
 
 SOURCE = "agent"
@@ -38,22 +38,22 @@ class Reports:
         return codes
 
     def add_findings(self, check: str, findings: list[Finding], now: float, *, at_once: bool = False) -> None:
-        """The findings of one look. With `at_once`, a fault need not have been seen before."""
+        """The findings of one scan. With `at_once`, a fault need not have been seen before."""
         earlier = self._sightings.get(check, {})
         sightings = self._sightings[check] = {}
         for finding in findings:
             if isinstance(finding, Faulty):
                 key = finding.device, finding.code.name
                 sightings[key] = earlier.get(key, 0) + 1
-                if at_once or key in self._open or sightings[key] >= finding.code.looks:
+                if at_once or key in self._open or sightings[key] >= finding.code.scans:
                     self._occur(key, finding, now)
-            elif isinstance(finding, Sound) and (key := (finding.device, finding.code.name)) in self._open:
+            elif isinstance(finding, Healthy) and (key := (finding.device, finding.code.name)) in self._open:
                 del self._open[key]
                 self._closed.add(key)
                 self._report(key, now, {"assertion": "recover"})
 
     def close_device(self, device: str, now: float) -> None:
-        """For one that is no longer expected, of which no check will speak again."""
+        """For one that is no longer expected, which no check will report on again."""
         for key in [key for key in self._open if key[0] == device]:
             del self._open[key]
             self._closed.add(key)

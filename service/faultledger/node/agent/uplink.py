@@ -11,7 +11,7 @@ from faultledger.client import Client, Receipt, ServiceError, Unreachable
 from faultledger.errors import UserError
 from faultledger.model.times import to_micros
 from faultledger.model.view_types import OrdersView, RepairView
-from faultledger.node.agent.clock import Clock, steady
+from faultledger.node.agent.clock import AgentClock, steady
 from faultledger.node.agent.journal import Journal
 from faultledger.node.agent.reports import Entry
 
@@ -113,12 +113,14 @@ class Sender:
 class Heartbeats:
     """They have a thread and a connection of their own, and touch no disk, so that nothing else holds them up."""
 
-    def __init__(self, client: Client, node: str, clock: Clock, interval: float | None) -> None:
+    def __init__(self, client: Client, node: str, clock: AgentClock, interval: float | None) -> None:
         self._client, self._node, self._clock, self._fixed = client, node, clock, interval
         self.has_tried = threading.Event()
         self.interval = interval or _FIRST_INTERVAL
 
-    def run(self, stopping: threading.Event, heard: Callable[[OrdersView], None], waits: Callable[[], bool]) -> None:
+    def run(
+        self, stopping: threading.Event, on_answer: Callable[[OrdersView], None], waits: Callable[[], bool]
+    ) -> None:
         """For a few seconds, while `waits`, it only asks for the orders, which is no sign of life."""
         trouble, latest = Trouble("heartbeats"), time.monotonic() + _LONGEST_WAIT
         while not stopping.is_set():
@@ -133,7 +135,7 @@ class Heartbeats:
                 trouble.clear()
                 pause = self.interval = self._fixed or orders.interval
                 self._clock.set(orders.now, asked)
-                heard(orders)
+                on_answer(orders)
             self.has_tried.set()
             pause = min(pause, 1) if is_waiting else pause
             stopping.wait(began + pause - time.monotonic())

@@ -1,13 +1,13 @@
-"""The checks, one module each. `check` says what they have in common."""
+"""The health checks, one module each. `check` says what they have in common."""
 
 from faultledger.errors import UserError
 from faultledger.model.names import nearest
 from faultledger.node.checks import amd, ascend, dcgm, filesystems, gpu_count, ipmi, memory, nvidia, pcie, rdma, site
-from faultledger.node.checks.check import Check
+from faultledger.node.checks.check import HealthCheck
 from faultledger.node.settings import AgentSettings
 
 
-def built_in(settings: AgentSettings) -> list[Check]:
+def built_in(settings: AgentSettings) -> list[HealthCheck]:
     return [
         gpu_count.CHECK,
         pcie.CHECK,
@@ -22,7 +22,7 @@ def built_in(settings: AgentSettings) -> list[Check]:
     ]
 
 
-def background_checks(settings: AgentSettings) -> list[Check]:
+def background_checks(settings: AgentSettings) -> list[HealthCheck]:
     checks = built_in(settings)
     names = [check.name for check in checks]
     names.append(dcgm.DEFAULT.name)
@@ -35,12 +35,12 @@ def background_checks(settings: AgentSettings) -> list[Check]:
     return [check for check in checks if check.name not in settings.skip]
 
 
-def verify_tests(settings: AgentSettings) -> list[Check]:
+def verify_tests(settings: AgentSettings) -> list[HealthCheck]:
     """The site's. These may load the hardware, so they run only when no job is on the node."""
     return [site.check(command) for command in settings.commands if command.when == "verify"]
 
 
-def default_test(settings: AgentSettings) -> Check | None:
+def default_test(settings: AgentSettings) -> HealthCheck | None:
     """None where the site has said how DCGM is to run, or that it is not to."""
     has_its_own = any(
         command.when == "verify" and (command.kind == "dcgm" or command.words[0].endswith("dcgmi"))

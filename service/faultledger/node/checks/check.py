@@ -1,7 +1,7 @@
-"""What a check is given, and what it may say.
+"""What a health check is given, and what it may say.
 
-A check is a function from a `Look` to findings. For each code and target it says *faulty* or *sound*, or says nothing,
-which leaves the fault as it was. Where it should have been able to tell and was not, it says so with `Unsure`.
+A check is a function from a `Scan` to findings. For each code and target it says *faulty* or *healthy*, or says
+nothing, which leaves the fault as it was. Where it should have been able to tell and was not, it says so with `Unsure`.
 """
 
 import math
@@ -26,7 +26,7 @@ class Code:
     name: str
     level: Level
     reboot: bool = False  # a reset of the device will not do
-    looks: int = 1  # how many looks in a row must show it before it is reported
+    scans: int = 1  # how many scans in a row must show it before it is reported
     reported_as: Level | None = None  # where the report's level is to be milder than what `verify` goes by
 
     def at(self, level: Level, *, reboot: bool = False) -> "Code":
@@ -35,11 +35,11 @@ class Code:
     def faulty(self, message: str, device: str = "") -> "Faulty":
         return Faulty(self, device, message)
 
-    def sound(self, device: str = "", *, detail: str = "") -> "Sound":
-        return Sound(self, device, detail)
+    def healthy(self, device: str = "", *, detail: str = "") -> "Healthy":
+        return Healthy(self, device, detail)
 
-    def judge(self, troubles: Sequence[str], device: str = "") -> "Faulty | Sound":
-        return self.faulty("; ".join(troubles), device) if troubles else self.sound(device)
+    def judge(self, troubles: Sequence[str], device: str = "") -> "Faulty | Healthy":
+        return self.faulty("; ".join(troubles), device) if troubles else self.healthy(device)
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Faulty:
 
 
 @dataclass(frozen=True)
-class Sound:
+class Healthy:
     code: Code
     device: str
     detail: str = ""  # what a test covered
@@ -60,15 +60,15 @@ class Sound:
 @dataclass(frozen=True)
 class Unsure:
     reason: str
-    starting: bool = False  # the node has only just booted, and a later look will tell
+    starting: bool = False  # the node has only just booted, and a later scan will tell
     needed: bool = True  # if not, such a node never shows this, so `verify` names it and can still pass
 
 
-Finding = Faulty | Sound | Unsure
+Finding = Faulty | Healthy | Unsure
 
 
 @dataclass
-class Look:
+class Scan:
     """One run of one check. It works on copies, so a check that hangs or fails half way changes nothing."""
 
     host: Host
@@ -122,12 +122,12 @@ class Look:
 
 
 @dataclass(frozen=True)
-class Check:
+class HealthCheck:
     name: str
-    look: Callable[[Look], Iterable[Finding]]
+    scan: Callable[[Scan], Iterable[Finding]]
     codes: tuple[Code, ...]
     every: float = 60
-    limit: float = 30  # seconds after which a look that has not returned counts as "could not tell"
+    limit: float = 30  # seconds after which a scan that has not returned counts as "could not tell"
     needed: bool = True  # `verify` cannot pass unless this check can tell
 
 
@@ -135,6 +135,6 @@ def with_counters(finding: Finding, counters: Mapping[str, int]) -> Finding:
     return replace(finding, counters=counters) if isinstance(finding, Faulty) else finding
 
 
-def all_told(finding: Finding, unreadable: Sequence[str]) -> Finding:
-    """A code that sums up several parts is sound only if each of them could be read."""
-    return Unsure(f"cannot read {', '.join(unreadable)}") if unreadable and isinstance(finding, Sound) else finding
+def unless_unreadable(finding: Finding, unreadable: Sequence[str]) -> Finding:
+    """A code that sums up several parts is healthy only if each of them could be read."""
+    return Unsure(f"cannot read {', '.join(unreadable)}") if unreadable and isinstance(finding, Healthy) else finding

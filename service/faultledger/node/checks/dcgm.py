@@ -62,7 +62,7 @@ def judge(code: Code, done: Finished, *, knows_wiring: bool = True) -> Finding:
     if mistakes or done.status or not passed:
         reason = "; ".join(dict.fromkeys(mistakes))
         return Unsure(reason or (f"exit status {done.status}" if done.status else "no test ran"))
-    return code.sound(detail=", ".join(dict.fromkeys(passed)))
+    return code.healthy(detail=", ".join(dict.fromkeys(passed)))
 
 
 def _status(result: dict[str, Any]) -> str:

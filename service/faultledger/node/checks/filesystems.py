@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from faultledger.model.levels import PRE_SEPARATE
-from faultledger.node.checks.check import Check, Code, Finding, Look
+from faultledger.node.checks.check import Code, Finding, HealthCheck, Scan
 from faultledger.node.machine.host import Host
 
-READ_ONLY = Code("filesystem-read-only", PRE_SEPARATE, looks=2)
+READ_ONLY = Code("filesystem-read-only", PRE_SEPARATE, scans=2)
 
 _ON_DISK = ("ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs")
 _HALTED = {"emergency_ro", "shutdown"}  # newer kernels leave a failed ext4 `rw`, and add one of these
@@ -29,37 +29,37 @@ class Mount(NamedTuple):
     number: str = ""  # the device's major:minor
 
 
-def look_at(look: Look) -> Iterator[Finding]:
-    mounts = _mounts(look.host)
+def inspect(scan: Scan) -> Iterator[Finding]:
+    mounts = _mounts(scan.host)
     on_disk = [mount for mount in mounts if mount.kind in _ON_DISK and not mount.device.startswith("/dev/loop")]
     writable = {mount.device for mount in on_disk if "rw" in mount.options and _HALTED.isdisjoint(mount.options)}
     stuck: dict[str, str] = {}
     for mount in on_disk:
         should_write = (
             mount.asked_writable
-            or mount.point in look.settings.writable
+            or mount.point in scan.settings.writable
             or "errors=remount-ro" in mount.options
             or not _HALTED.isdisjoint(mount.options)
         )
-        if should_write and mount.device not in writable and _is_the_nodes(look, mount):
+        if should_write and mount.device not in writable and _is_the_nodes(scan, mount):
             stuck.setdefault(mount.device, mount.point)
     if mounts:
         troubles = [
             f"{point} ({device}) is read-only"
             for device, point in stuck.items()
-            if not look.settings.ignores(point, device)
+            if not scan.settings.ignores(point, device)
         ]
         yield READ_ONLY.judge(troubles)
 
 
-def _is_the_nodes(look: Look, mount: Mount) -> bool:
+def _is_the_nodes(scan: Scan, mount: Mount) -> bool:
     """A network volume fails with its server or its path, which says nothing of the node."""
-    if mount.point == "/" or mount.point in look.settings.writable:
+    if mount.point == "/" or mount.point in scan.settings.writable:
         return True
     if _POD_VOLUME.search(mount.point) or _NETWORK_DEVICE.search(mount.device):
         return False
-    disks = (look.host.sys / "dev/block" / mount.number, look.host.sys / "class/block" / mount.device.split("/")[-1])
-    return not any(_is_remote(look.host, disk, _MOST_LAYERS) for disk in disks)
+    disks = (scan.host.sys / "dev/block" / mount.number, scan.host.sys / "class/block" / mount.device.split("/")[-1])
+    return not any(_is_remote(scan.host, disk, _MOST_LAYERS) for disk in disks)
 
 
 def _is_remote(host: Host, link: Path, layers: int) -> bool:
@@ -97,4 +97,4 @@ def _unescape(path: str) -> str:
     return re.sub(r"\\([0-7]{3})", lambda octal: chr(int(octal[1], 8)), path)
 
 
-CHECK = Check("filesystems", look_at, (READ_ONLY,), every=30)
+CHECK = HealthCheck("filesystems", inspect, (READ_ONLY,), every=30)

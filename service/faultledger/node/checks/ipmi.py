@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from faultledger.model.levels import PRE_SEPARATE, SUB_HEALTH
-from faultledger.node.checks.check import Check, Code, Finding, Look, Unsure
+from faultledger.node.checks.check import Code, Finding, HealthCheck, Scan, Unsure
 
-FAN = Code("fan-failed", PRE_SEPARATE, looks=2)
-FAN_REDUNDANCY = Code("fan-redundancy-lost", SUB_HEALTH, looks=2)
+FAN = Code("fan-failed", PRE_SEPARATE, scans=2)
+FAN_REDUNDANCY = Code("fan-redundancy-lost", SUB_HEALTH, scans=2)
 # The node runs on its other supplies, and one dead feed shows on a whole row of racks at once.
-POWER = Code("power-supply-failed", SUB_HEALTH, looks=2)
-POWER_REDUNDANCY = Code("power-redundancy-lost", SUB_HEALTH, looks=2)
+POWER = Code("power-supply-failed", SUB_HEALTH, scans=2)
+POWER_REDUNDANCY = Code("power-redundancy-lost", SUB_HEALTH, scans=2)
 
 _TIMEOUT = 60
 _FAN_TYPES, _POWER_TYPES = ("Fan",), ("Power Supply", "Power Unit")
@@ -50,12 +50,12 @@ class _SilentBmc(Exception):
     pass
 
 
-def look_at(look: Look) -> Iterator[Finding]:
-    if not look.host.names_in(look.host.sys / "class/ipmi"):
+def inspect(scan: Scan) -> Iterator[Finding]:
+    if not scan.host.names_in(scan.host.sys / "class/ipmi"):
         return
     try:
         fans, power = (
-            [each for kind in kinds for each in _sensors(look, kind)] for kinds in (_FAN_TYPES, _POWER_TYPES)
+            [each for kind in kinds for each in _sensors(scan, kind)] for kinds in (_FAN_TYPES, _POWER_TYPES)
         )
     except _SilentBmc as error:
         yield Unsure(str(error))
@@ -71,8 +71,8 @@ def look_at(look: Look) -> Iterator[Finding]:
             if sensors:  # as while the BMC restarts
                 yield Unsure(f"the BMC has no reading from any {name} sensor")
             continue
-        sensors = [sensor for sensor in sensors if not look.settings.ignores(sensor.name)]
-        yield failed.judge([str(sensor) for sensor in sensors if _has_failed(look, sensor)])
+        sensors = [sensor for sensor in sensors if not scan.settings.ignores(sensor.name)]
+        yield failed.judge([str(sensor) for sensor in sensors if _has_failed(scan, sensor)])
         yield not_redundant.judge([str(sensor) for sensor in sensors if _NOT_REDUNDANT.search(sensor.reading)])
 
 
@@ -80,19 +80,19 @@ def _have_readings(sensors: list[Sensor]) -> bool:
     return any(sensor.status != _NO_READING for sensor in sensors)
 
 
-def _has_failed(look: Look, sensor: Sensor) -> bool:
+def _has_failed(scan: Scan, sensor: Sensor) -> bool:
     """An empty bay is no fault, unless it was once filled."""
     present = _PRESENT.search(sensor.reading) is not None
-    gone = present < look.best(f"{sensor.name} {sensor.number}", present)
+    gone = present < scan.best(f"{sensor.name} {sensor.number}", present)
     # A fan may be stopped on purpose, and then its sensor still says `ok`.
     gone = gone and not (sensor.status == "ok" and sensor.reading.endswith(("RPM", "percent")))
     asserted = "State Asserted" in sensor.reading and _FAULT_NAME.search(sensor.name) is not None
     return gone or asserted or sensor.status in _CRITICAL or _FAILED.search(sensor.reading) is not None
 
 
-def _sensors(look: Look, kind: str) -> list[Sensor]:
+def _sensors(scan: Scan, kind: str) -> list[Sensor]:
     try:
-        done = look.host.ask("ipmi", ["ipmitool", "sdr", "type", kind], _TIMEOUT)
+        done = scan.host.ask("ipmi", ["ipmitool", "sdr", "type", kind], _TIMEOUT)
     except OSError as error:
         raise _SilentBmc(f"ipmitool cannot be run: {error.strerror}") from None
     if done is None:
@@ -105,6 +105,6 @@ def _sensors(look: Look, kind: str) -> list[Sensor]:
     return [Sensor(*row) for row in rows if len(row) == len(Sensor._fields)]
 
 
-CHECK = Check(
-    "ipmi", look_at, (FAN, FAN_REDUNDANCY, POWER, POWER_REDUNDANCY), every=180, limit=3 * _TIMEOUT + 10, needed=False
+CHECK = HealthCheck(
+    "ipmi", inspect, (FAN, FAN_REDUNDANCY, POWER, POWER_REDUNDANCY), every=180, limit=3 * _TIMEOUT + 10, needed=False
 )

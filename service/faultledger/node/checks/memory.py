@@ -5,7 +5,16 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from faultledger.model.levels import FREE_RESTART, PRE_SEPARATE, SUB_HEALTH
-from faultledger.node.checks.check import DAY_SECONDS, Check, Code, Finding, Look, Unsure, all_told, with_counters
+from faultledger.node.checks.check import (
+    DAY_SECONDS,
+    Code,
+    Finding,
+    HealthCheck,
+    Scan,
+    Unsure,
+    unless_unreadable,
+    with_counters,
+)
 from faultledger.node.machine.host import Host
 
 SHRUNK = Code("host-memory-missing", PRE_SEPARATE)
@@ -18,31 +27,31 @@ _SHARE_OF_INSTALLED, _SHARE_OF_SEEN = 0.95, 0.98
 _BESIDE_CPUS = "size beside CPUs"
 
 
-def look_at(look: Look) -> Iterator[Finding]:
-    yield from _size(look)
-    folder = look.host.sys / "devices/system/edac/mc"
-    controllers = [name for name in look.host.names_in(folder) if re.fullmatch("mc[0-9]+", name)]
+def inspect(scan: Scan) -> Iterator[Finding]:
+    yield from _size(scan)
+    folder = scan.host.sys / "devices/system/edac/mc"
+    controllers = [name for name in scan.host.names_in(folder) if re.fullmatch("mc[0-9]+", name)]
     uncorrectable, corrected, unreadable = [], [], []
     counters: dict[str, int] = {}
     for name in controllers:
-        if look.settings.ignores(name):
+        if scan.settings.ignores(name):
             continue
-        counts = {kind: look.host.read_number(folder / name / f"{kind}_count") for kind in ("ue", "ce")}
+        counts = {kind: scan.host.read_number(folder / name / f"{kind}_count") for kind in ("ue", "ce")}
         counters |= {f"{name}.{kind}_count": count for kind, count in counts.items() if count}
         bad, fixed = counts["ue"], counts["ce"]
         if bad is None:
             unreadable.append(f"the error counts of {name}")
         elif bad:
             uncorrectable.append(f"memory controller {name} has had {bad:,} uncorrectable errors since the boot")
-        if fixed is not None and (risen := look.rise(name, fixed, DAY_SECONDS, from_boot=True)) >= CORRECTED_A_DAY:
+        if fixed is not None and (risen := scan.rise(name, fixed, DAY_SECONDS, from_boot=True)) >= CORRECTED_A_DAY:
             corrected.append(f"memory controller {name} corrected {risen:,} errors in a day")
     if controllers:
-        yield all_told(with_counters(UNCORRECTABLE.judge(uncorrectable), counters), unreadable)
-        yield all_told(with_counters(CORRECTED.judge(corrected), counters), unreadable)
+        yield unless_unreadable(with_counters(UNCORRECTABLE.judge(uncorrectable), counters), unreadable)
+        yield unless_unreadable(with_counters(CORRECTED.judge(corrected), counters), unreadable)
 
 
-def _size(look: Look) -> Iterator[Finding]:
-    host = look.host
+def _size(scan: Scan) -> Iterator[Finding]:
+    host = scan.host
     if (total := _gib(host, host.proc / "meminfo")) is None:
         return
     # On Grace, the GPUs' memory is NUMA nodes with no CPU, which come and go with the driver and its mode.
@@ -55,12 +64,12 @@ def _size(look: Look) -> Iterator[Finding]:
             yield Unsure("cannot read the memory of every NUMA node", needed=False)
             return
         size, key = round(sum(filter(None, beside_cpus)), 1), _BESIDE_CPUS
-    wanted, share = max(look.best(key, size), look.memory.lasting.get(_BESIDE_CPUS, 0)), _SHARE_OF_SEEN
-    if look.settings.memory_gib:
-        wanted, share = look.settings.memory_gib, _SHARE_OF_INSTALLED
+    wanted, share = max(scan.best(key, size), scan.memory.lasting.get(_BESIDE_CPUS, 0)), _SHARE_OF_SEEN
+    if scan.settings.memory_gib:
+        wanted, share = scan.settings.memory_gib, _SHARE_OF_INSTALLED
         size = total if total * share <= wanted else size  # the setting counts the other nodes too
     message = f"the node has {size:,.0f} GiB of memory, not {wanted:,.0f}"
-    yield look.unless_starting(SHRUNK.judge([message] * (size < wanted * share)))
+    yield scan.unless_starting(SHRUNK.judge([message] * (size < wanted * share)))
 
 
 def _gib(host: Host, meminfo: Path) -> float | None:
@@ -68,4 +77,4 @@ def _gib(host: Host, meminfo: Path) -> float | None:
     return round(int(found[1]) / 2**20, 1) if found else None
 
 
-CHECK = Check("memory", look_at, (SHRUNK, UNCORRECTABLE, CORRECTED))
+CHECK = HealthCheck("memory", inspect, (SHRUNK, UNCORRECTABLE, CORRECTED))

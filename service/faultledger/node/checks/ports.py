@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from faultledger.model.names import device_key, matches
-from faultledger.node.checks.check import Look
+from faultledger.node.checks.check import Scan
 from faultledger.node.machine.host import Host
 
 _AZURE_NAMES = ("mlx5_an", "mlx4_an", "mana_")
@@ -48,8 +48,8 @@ class Port:
         return any(matches(device_key(pattern), device_key(name)) for name in names)
 
 
-def find_ports(look: Look) -> Iterator[Port]:
-    host, folder = look.host, look.host.sys / "class/infiniband"
+def find_ports(scan: Scan) -> Iterator[Port]:
+    host, folder = scan.host, scan.host.sys / "class/infiniband"
     for name in host.names_in(folder):
         card = folder / name
         place = host.pci_address(card / "device") or name
@@ -59,7 +59,7 @@ def find_ports(look: Look) -> Iterator[Port]:
         for number in host.names_in(card / "ports"):
             path = card / "ports" / number
             # Even reading some restricted functions floods the kernel log, so an ignored port is left alone.
-            ignored = look.settings.ignores(name, f"{name}:{number}", place, *interfaces)
+            ignored = scan.settings.ignores(name, f"{name}:{number}", place, *interfaces)
             ignored = ignored or _is_azure_accelerator(host, card, interfaces)
             state = None if ignored else word(host, path / "state")
             roce = not ignored and host.read(path / "link_layer") == "Ethernet"

@@ -13,25 +13,25 @@ from faultledger.model.levels import FREE_RESTART, PRE_SEPARATE, SEPARATE, SUB_H
 from faultledger.model.names import device_key, matches
 from faultledger.node.checks.check import (
     HOUR_SECONDS,
-    Check,
     Code,
     Faulty,
     Finding,
-    Look,
-    Sound,
+    HealthCheck,
+    Healthy,
+    Scan,
     Unsure,
-    all_told,
+    unless_unreadable,
     with_counters,
 )
 from faultledger.node.checks.ports import Port, find_ports, word
 from faultledger.node.machine.host import MELLANOX, Host, is_pci_address
 
-MISSING = Code("nic-missing", SEPARATE, looks=2)
-DOWN = Code("link-down", SEPARATE, looks=2)
-SLOW = Code("link-slow", PRE_SEPARATE, looks=2)
+MISSING = Code("nic-missing", SEPARATE, scans=2)
+DOWN = Code("link-down", SEPARATE, scans=2)
+SLOW = Code("link-slow", PRE_SEPARATE, scans=2)
 FLAPPING = Code("link-flapping", PRE_SEPARATE)
-NO_ADDRESS = Code("roce-gid-missing", PRE_SEPARATE, looks=2)
-HUNG = Code("nic-hung", FREE_RESTART, reboot=True, looks=2)
+NO_ADDRESS = Code("roce-gid-missing", PRE_SEPARATE, scans=2)
+HUNG = Code("nic-hung", FREE_RESTART, reboot=True, scans=2)
 
 FLAPS_AN_HOUR = 3  # a switch that reboots causes one or two on every node
 _LEAST_PEERS = 3
@@ -46,21 +46,21 @@ _ERRORS = (
 )  # fmt: skip
 
 
-def look_at(look: Look) -> Iterator[Finding]:
-    host, patterns, ports = look.host, look.settings.ports, list(find_ports(look))
-    used: dict[str, str] = look.memory.lasting.setdefault("used", {})
+def inspect(scan: Scan) -> Iterator[Finding]:
+    host, patterns, ports = scan.host, scan.settings.ports, list(find_ports(scan))
+    used: dict[str, str] = scan.memory.lasting.setdefault("used", {})
     if not (ports or used or patterns):
         return
     if sum(port.active for port in ports) >= len(used):
         used.clear()  # as many are up as ever: a cable or a card may have moved
-    used |= {port.key: port.name for port in ports if _is_in_use(look, port) or port.key in used}
+    used |= {port.key: port.name for port in ports if _is_in_use(scan, port) or port.key in used}
     if patterns:
         wanted = [port for port in ports if any(map(port.is_named, patterns)) and not port.is_ignored]
         minor = set()
     else:
         wanted = [port for port in ports if port.key in used and not port.is_ignored]
-        minor = _without_rdma(look, wanted)
-    returned = _lent_to_pods(look, ports, used)
+        minor = _without_rdma(scan, wanted)
+    returned = _lent_to_pods(scan, ports, used)
     # A pod's interface comes back switched off, and stays so until the next pod takes it.
     wanted = [port for port in wanted if port.active or port.key not in returned or not _is_switched_off(host, port)]
     up = [port for port in wanted if port.active]
@@ -74,12 +74,12 @@ def look_at(look: Look) -> Iterator[Finding]:
             finding = lesser.code.at(SUB_HEALTH).faulty(f"{lesser.message}; it has carried no RDMA traffic")
         return _with_errors(host, finding, ports)
 
-    missing = list(_missing(look, ports, used, minor))
-    yield from map(look.unless_starting, missing)
+    missing = list(_missing(scan, ports, used, minor))
+    yield from map(scan.unless_starting, missing)
     gone = any(isinstance(finding, Faulty) and finding.code.level != SUB_HEALTH for finding in missing)
 
     down = [port for port in wanted if port.state and not port.active]
-    ever_up = [port for port in wanted if look.best(f"up {port.key}", port.active)]
+    ever_up = [port for port in wanted if scan.best(f"up {port.key}", port.active)]
 
     def judge_down(ports: list[Port]) -> Finding:
         # A job that runs on while a port has been down since before the agent came does not need that port.
@@ -87,22 +87,22 @@ def look_at(look: Look) -> Iterator[Finding]:
         return code.judge([_describe(host, port) for port in ports])
 
     if down or not gone:  # a port that has vanished has not come up
-        yield look.unless_starting(all_told(graded(judge_down, down), unreadable))
+        yield scan.unless_starting(unless_unreadable(graded(judge_down, down), unreadable))
     whole = not gone and all(port.active or port.key in minor for port in wanted)
     own = [port for port in up if port.key not in returned]  # a move drops an interface's addresses
-    for finding in (graded(lambda some: _rates(look, some), up), graded(lambda some: _addresses(look, some), own)):
-        if whole or not isinstance(finding, Sound):
-            yield look.unless_starting(finding)
-    if isinstance(flaps := graded(lambda some: _flaps(look, some), wanted), Faulty | Sound):
+    for finding in (graded(lambda some: _rates(scan, some), up), graded(lambda some: _addresses(scan, some), own)):
+        if whole or not isinstance(finding, Healthy):
+            yield scan.unless_starting(finding)
+    if isinstance(flaps := graded(lambda some: _flaps(scan, some), wanted), Faulty | Healthy):
         yield flaps
-    yield from _efa(look, wanted)
+    yield from _efa(scan, wanted)
 
 
-def _lent_to_pods(look: Look, ports: list[Port], used: dict[str, str]) -> set[str]:
+def _lent_to_pods(scan: Scan, ports: list[Port], used: dict[str, str]) -> set[str]:
     """The keys of the ports whose device or interface a container has had since the boot."""
-    memory, keys = look.memory.this_boot, {port.key for port in ports}
+    memory, keys = scan.memory.this_boot, {port.key for port in ports}
     away = {port.key for port in ports if port.roce and not port.interfaces}
-    away |= {key for key in used.keys() - keys if _is_lent(look.host, key.rpartition(":")[0])}
+    away |= {key for key in used.keys() - keys if _is_lent(scan.host, key.rpartition(":")[0])}
     for key in away:
         memory.pop(f"drops {key}", None)  # each move takes the link down, which is no flap
     memory["lent"] = sorted(away.union(memory.get("lent", ())))
@@ -114,13 +114,13 @@ def _is_switched_off(host: Host, port: Port) -> bool:
     return flags is not None and not flags & _INTERFACE_UP
 
 
-def _without_rdma(look: Look, ports: list[Port]) -> set[str]:
+def _without_rdma(scan: Scan, ports: list[Port]) -> set[str]:
     """The keys of the Ethernet ports that have never been seen to carry RDMA traffic, those that are gone included."""
-    memory = look.memory.lasting
+    memory = scan.memory.lasting
     minor, carriers = set(memory.get("without RDMA", ())), set(memory.get("with RDMA", ()))
     for port in ports:
         if port.roce and port.key not in carriers:
-            (carriers if _has_traffic(look.host, port) else minor).add(port.key)
+            (carriers if _has_traffic(scan.host, port) else minor).add(port.key)
     minor -= carriers
     memory["without RDMA"], memory["with RDMA"] = sorted(minor), sorted(carriers)
     return minor
@@ -140,9 +140,9 @@ def _is_in_a_bond(host: Host, interface: Path) -> bool:
     return host.exists(interface / "bonding_slave") or host.link_name(interface / "master").startswith(_BONDS)
 
 
-def _missing(look: Look, ports: list[Port], used: dict[str, str], minor: set[str]) -> Iterator[Finding]:
-    patterns, keys = look.settings.ports, {port.key for port in ports}
-    listed: dict[str, list[str]] = look.memory.lasting.setdefault("named", {})  # the keys that each pattern has meant
+def _missing(scan: Scan, ports: list[Port], used: dict[str, str], minor: set[str]) -> Iterator[Finding]:
+    patterns, keys = scan.settings.ports, {port.key for port in ports}
+    listed: dict[str, list[str]] = scan.memory.lasting.setdefault("named", {})  # the keys that each pattern has meant
     meant = {pattern: [port.key for port in ports if port.is_named(pattern)] for pattern in patterns}
     # While one is missing, the names of the others may have shifted.
     is_whole = all(len(now) >= len(listed.get(pattern, ())) for pattern, now in meant.items())
@@ -155,17 +155,17 @@ def _missing(look: Look, ports: list[Port], used: dict[str, str], minor: set[str
         key: f"port {name} ({key}) is not there"
         for key, name in expected.items()
         if key not in keys
-        and not look.settings.ignores(name, name.rpartition(":")[0], place := key.rpartition(":")[0])
-        and not _is_lent(look.host, place)
+        and not scan.settings.ignores(name, name.rpartition(":")[0], place := key.rpartition(":")[0])
+        and not _is_lent(scan.host, place)
     }
     unseen = []
     for pattern in patterns:
         is_explained = pattern in listed and not expected.keys() <= keys
-        if meant[pattern] or is_explained or look.settings.ignores(pattern):
+        if meant[pattern] or is_explained or scan.settings.ignores(pattern):
             continue
         names = ", ".join(dict.fromkeys(port.card.name for port in ports)) or "none"
         message = f"`ports` names {pattern}, which is not there: the node has {names}"
-        if _has_lent_a_card(look.host, ports):
+        if _has_lent_a_card(scan.host, ports):
             yield Unsure(f"port {pattern} is not there, and a container or a virtual machine may have it", needed=False)
         elif ports and not any(_is_alike(pattern, port) for port in ports):
             yield Unsure(message)  # a mistake in the settings is likelier than a fault, and is on every node
@@ -217,9 +217,9 @@ def _with_errors(host: Host, finding: Finding, ports: list[Port]) -> Finding:
     return with_counters(finding, {name: count for name, count in counts.items() if count is not None})
 
 
-def _efa(look: Look, ports: list[Port]) -> Iterator[Finding]:
+def _efa(scan: Scan, ports: list[Port]) -> Iterator[Finding]:
     """After one command with no completion, the driver gives the device up. Its other counters may blame a peer."""
-    host = look.host
+    host = scan.host
     counts = {port: host.read_number(port.card / "hw_counters/no_completion_cmds") for port in ports if not port.roce}
     if any(count is not None for count in counts.values()):
         hung = [f"port {port.name} has stopped answering its driver" for port, count in counts.items() if count]
@@ -228,34 +228,34 @@ def _efa(look: Look, ports: list[Port]) -> Iterator[Finding]:
         yield Unsure("EFA shows its links as up whatever happens", needed=False)
 
 
-def _is_in_use(look: Look, port: Port) -> bool:
-    """Whether it is up or, at the first look of a boot, its counters say that it has been."""
-    asked = look.memory.this_boot.setdefault("asked", [])
+def _is_in_use(scan: Scan, port: Port) -> bool:
+    """Whether it is up or, at the first scan of a boot, its counters say that it has been."""
+    asked = scan.memory.this_boot.setdefault("asked", [])
     if port.state is None or port.key in asked:
         return port.active
     asked.append(port.key)
     if port.active:
         return True
-    if _is_switched_off(look.host, port):
+    if _is_switched_off(scan.host, port):
         return False
-    if port.interface and look.host.read_number(port.interface / "carrier_up_count"):
+    if port.interface and scan.host.read_number(port.interface / "carrier_up_count"):
         return True
-    return any(look.host.read_number(port.path / "counters" / name) for name in ("link_downed", "port_rcv_data"))
+    return any(scan.host.read_number(port.path / "counters" / name) for name in ("link_downed", "port_rcv_data"))
 
 
-def _rates(look: Look, ports: list[Port]) -> Finding:
-    rates = {port: _rate(look.host, port) for port in ports}
+def _rates(scan: Scan, ports: list[Port]) -> Finding:
+    rates = {port: _rate(scan.host, port) for port in ports}
     alike: dict[tuple[object, ...], list[Port]] = {}
     slow = []
     for port, rate in rates.items():
         if rate is None:
             continue
-        least = look.best(f"rate {port.key}", rate)
-        if look.settings.port_rate:
-            least = look.settings.port_rate
+        least = scan.best(f"rate {port.key}", rate)
+        if scan.settings.port_rate:
+            least = scan.settings.port_rate
         else:
             alike.setdefault(
-                (port.roce, look.host.read(port.card / "board_id"), look.host.read(port.path / "sm_lid")), []
+                (port.roce, scan.host.read(port.card / "board_id"), scan.host.read(port.path / "sm_lid")), []
             ).append(port)
         if rate < least:
             slow.append(f"port {port.name} runs at {rate:g} Gb/s, not {least:g}")
@@ -268,7 +268,7 @@ def _rates(look: Look, ports: list[Port]) -> Finding:
         if len(peers) >= _LEAST_PEERS and rates[last] != rates[peers[0]] == rates[peers[-1]]:
             message = f"port {last.name} runs at {rates[last]:g} Gb/s, and its peers at {rates[peers[0]]:g}"
             return SLOW.at(SUB_HEALTH).faulty(message)
-    return all_told(SLOW.sound(), [f"the rate of {port.name}" for port in ports if rates[port] is None])
+    return unless_unreadable(SLOW.healthy(), [f"the rate of {port.name}" for port in ports if rates[port] is None])
 
 
 def _rate(host: Host, port: Port) -> float | None:
@@ -276,13 +276,13 @@ def _rate(host: Host, port: Port) -> float | None:
     return float(found[1]) if found else None
 
 
-def _addresses(look: Look, ports: list[Port]) -> Finding:
+def _addresses(scan: Scan, ports: list[Port]) -> Finding:
     """RoCE v2 needs a GID made from an IP address, and the kernel drops that GID when the address goes."""
     lost = []
     for port in ports:
-        if port.interface and look.host.exists(port.path / "gids"):
-            routable = any(_is_own_address(look.host, port, str(index)) for index in range(_GIDS_READ))
-            if routable < look.best(f"gid {port.key}", routable):
+        if port.interface and scan.host.exists(port.path / "gids"):
+            routable = any(_is_own_address(scan.host, port, str(index)) for index in range(_GIDS_READ))
+            if routable < scan.best(f"gid {port.key}", routable):
                 lost.append(f"port {port.name} has no GID for an IP address")
     return NO_ADDRESS.judge(lost)
 
@@ -296,25 +296,25 @@ def _is_own_address(host: Host, port: Port, index: str) -> bool:
     return not interface or interface in port.interfaces or interface in host.names_in(host.sys / "class/net")
 
 
-def _flaps(look: Look, ports: list[Port]) -> Finding:
+def _flaps(scan: Scan, ports: list[Port]) -> Finding:
     drops = {}
     for port in ports:
         interface = port.interface
-        count = look.host.read_number(interface / "carrier_down_count") if interface else None
+        count = scan.host.read_number(interface / "carrier_down_count") if interface else None
         if count is None:
-            count = look.host.read_number(port.path / "counters/link_downed")
+            count = scan.host.read_number(port.path / "counters/link_downed")
         if count is not None:
             # A container's interface is out of sight, so another counter is read, from a baseline of its own.
             at_home, away = f"drops {port.key}", f"drops away {port.key}"
             key, other = (away, at_home) if port.roce and not port.interfaces else (at_home, away)
-            look.memory.this_boot.pop(other, None)
-            if look.host.uptime() < look.settings.boot_grace:
-                look.memory.this_boot.pop(key, None)  # links bounce while they are being set up
-            drops[port.name] = look.rise(key, count, HOUR_SECONDS)
+            scan.memory.this_boot.pop(other, None)
+            if scan.host.uptime() < scan.settings.boot_grace:
+                scan.memory.this_boot.pop(key, None)  # links bounce while they are being set up
+            drops[port.name] = scan.rise(key, count, HOUR_SECONDS)
     flapping = [f"port {name} went down {n} times in an hour" for name, n in drops.items() if n >= FLAPS_AN_HOUR]
     if flapping or (not any(drops.values()) and (drops or not ports)):
         return FLAPPING.judge(flapping)
     return Unsure("flapping ends only with an hour of calm")
 
 
-CHECK = Check("rdma", look_at, (MISSING, DOWN, SLOW, FLAPPING, NO_ADDRESS, HUNG), every=20)
+CHECK = HealthCheck("rdma", inspect, (MISSING, DOWN, SLOW, FLAPPING, NO_ADDRESS, HUNG), every=20)

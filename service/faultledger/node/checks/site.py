@@ -7,7 +7,7 @@ from functools import partial
 
 from faultledger.model.levels import LEVEL, SUB_HEALTH
 from faultledger.node.checks import dcgm
-from faultledger.node.checks.check import Check, Code, Finding, Look, Unsure
+from faultledger.node.checks.check import Code, Finding, HealthCheck, Scan, Unsure
 from faultledger.node.machine.programs import Finished
 from faultledger.node.settings import SiteCommand
 
@@ -17,17 +17,17 @@ _NHC_TIMED_OUT = (142, 143)
 _SHELL_COULD_NOT_RUN = (126, 127)
 
 
-def check(command: SiteCommand, *, is_default: bool = False) -> Check:
+def check(command: SiteCommand, *, is_default: bool = False) -> HealthCheck:
     """A default is one that the site did not ask for, so a node on which it cannot run still passes."""
     code = Code(
         command.name if is_default else f"site-{command.name}", LEVEL[command.level], reboot=command.repair == "reboot"
     )
     read = partial(dcgm.judge, knows_wiring=False) if is_default else _READERS[command.kind]
 
-    def look_at(look: Look) -> Iterator[Finding]:
+    def inspect(scan: Scan) -> Iterator[Finding]:
         words = command.words + (_NHC_ARGUMENTS if command.kind == "nhc" else [])
         try:
-            done = look.host.run(code.name, words, command.timeout)
+            done = scan.host.run(code.name, words, command.timeout)
         except OSError as error:
             yield Unsure(f"{command.words[0]} cannot be run: {error.strerror}", needed=not is_default)
             return
@@ -40,9 +40,9 @@ def check(command: SiteCommand, *, is_default: bool = False) -> Check:
         elif isinstance(finding := read(code, done), Unsure):
             yield replace(finding, needed=not is_default)
         else:
-            yield look.unless_starting(finding)
+            yield scan.unless_starting(finding)
 
-    return Check(code.name, look_at, (code,), every=command.every, limit=command.timeout + 10)
+    return HealthCheck(code.name, inspect, (code,), every=command.every, limit=command.timeout + 10)
 
 
 def _last_words(done: Finished) -> str:
@@ -51,14 +51,14 @@ def _last_words(done: Finished) -> str:
 
 
 def _by_exit_status(code: Code, done: Finished) -> Finding:
-    return code.faulty(_last_words(done)) if done.status else code.sound()
+    return code.faulty(_last_words(done)) if done.status else code.healthy()
 
 
 def _nagios(code: Code, done: Finished) -> Finding:
     summary = re.split(r"[|\n]", done.output.strip())[0].strip() or _last_words(done)  # performance data follows a |
     match done.status:
         case 0:
-            return code.sound()
+            return code.healthy()
         case 1:
             return code.at(min(SUB_HEALTH, code.level, key=lambda level: level.severity)).faulty(summary)
         case 2:

@@ -19,7 +19,7 @@ _ECC_COUNTS = (
 )  # fmt: skip
 
 
-class _Event(Structure):
+class _EventStruct(Structure):
     """`struct dcmi_event`, with its one kind of content."""
 
     _fields_ = (
@@ -37,7 +37,7 @@ class _Event(Structure):
     )
 
 
-class _Refused(Exception):
+class _CallFailed(Exception):
     def __init__(self, status: int) -> None:
         self.status = status
 
@@ -48,12 +48,12 @@ class _Dcmi:
             with suppress(OSError):
                 self._library = CDLL(path, os.RTLD_GLOBAL)  # as MindCluster loads it
                 return
-        raise _Refused(NO_LIBRARY)
+        raise _CallFailed(NO_LIBRARY)
 
     def call(self, name: str, *arguments: Any) -> None:
         function = getattr(self._library, f"dcmi_{name}", None)
         if status := function(*arguments) if function else NOT_SUPPORTED:
-            raise _Refused(status)
+            raise _CallFailed(status)
 
     def number(self, name: str, *arguments: int) -> int:
         result = c_uint()
@@ -94,7 +94,7 @@ class _Dcmi:
         return [f"{code:X}" for code in codes[: count.value] if code]  # spelled as MindCluster does
 
     def events(self, card: int, chip: int) -> dict[str, Any]:
-        count, events = c_int(), (_Event * _MOST_CODES)()
+        count, events = c_int(), (_EventStruct * _MOST_CODES)()
         self.call("get_device_current_fault_event", card, chip, events, _MOST_CODES, byref(count))
         return {
             f"{event.code:X}": {"severity": event.severity, "text": event.name.decode(errors="replace")}
@@ -106,7 +106,7 @@ class _Dcmi:
         info = (c_uint * 16)()
         try:
             self.call("get_device_ecc_info", card, chip, _HBM, info)
-        except _Refused as refusal:
+        except _CallFailed as refusal:
             if refusal.status != NOT_SUPPORTED:
                 raise
             self.call("get_device_ecc_info", card, chip, _DDR, info)
@@ -120,7 +120,7 @@ def _read(dcmi: _Dcmi, card: int, chip: int) -> dict[str, Any]:
     def take(call: Callable[[int, int], Any]) -> None:
         try:
             reading[call.__name__] = call(card, chip)
-        except _Refused as refusal:
+        except _CallFailed as refusal:
             reading["errors"][call.__name__] = refusal.status
 
     for call in (dcmi.physical_id, dcmi.address, dcmi.model, dcmi.serial, dcmi.health, dcmi.codes, dcmi.counters):
@@ -135,12 +135,12 @@ def main(paths: list[str]) -> None:
         dcmi = _Dcmi(paths)
         dcmi.call("init")
         cards = dcmi.cards()
-    except _Refused as refusal:
+    except _CallFailed as refusal:
         print(json.dumps({"error": refusal.status}))
         return
     print(json.dumps({"error": None}), flush=True)
     for card in cards:
-        with suppress(_Refused):  # its chips are missed
+        with suppress(_CallFailed):  # its chips are missed
             for chip in range(dcmi.number("get_device_num_in_card", card)):
                 print(json.dumps(_read(dcmi, card, chip)), flush=True)
 

@@ -54,14 +54,14 @@ def has_other_accelerators(host: Host) -> bool:
     )
 
 
-class Inventory:
+class NodeInventory:
     """Joins what is on the bus, what has been there, the settings and the service's inventory."""
 
     def __init__(self, host: Host, settings: AgentSettings, state: ChecksState) -> None:
         self._host, self._settings, self._state = host, settings, state
         self._count = 0
         self._is_short = False
-        self._npus: NpuList | None = None  # as of the last look at them
+        self._npus: NpuList | None = None  # as of the last scan at them
         self._has_npus = False
 
     def expect(self, devices: list[DeviceView]) -> bool:
@@ -120,12 +120,12 @@ class Inventory:
         return set(before.values()) - set(ids.values())
 
     def npus(self) -> NpuList:
-        """For a look to work on, as of the last `place_gpus`."""
+        """For a scan to work on, as of the last `place_gpus`."""
         state = self._state
         return NpuList(dict(state.npus), state.listed if self._has_npus else [], state.lowered, self._has_npus)
 
     def take_npus(self, npus: NpuList) -> set[str]:
-        """Takes what a look has found, and returns the ids that are no longer in use."""
+        """Takes what a scan has found, and returns the ids that are no longer in use."""
         before = self.npus()
         self._npus, self._state.npus = npus, npus.known
         return set(map(before.device, before.known)) - set(map(npus.device, npus.known))
@@ -207,7 +207,7 @@ class Inventory:
         sure = {address: by_uuid[uuid] for address, uuid in uuids.items() if uuid in by_uuid}
         ids = {address: id for address, id in known.items() if id not in sure.values()} | sure
         if listed and not any(gpu.address for gpu in listed) and len(known) < len(listed):
-            ids = sure  # numbered with no word from the service, when a GPU was missing already
+            ids = sure  # numbered before the service had answered, when a GPU was missing already
         if ids.keys() - set(present) and set(present) - ids.keys():
             return ids  # the addresses have moved, and the empty ones keep the count
         return {address: address for address in found} | ids

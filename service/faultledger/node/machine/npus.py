@@ -31,11 +31,11 @@ class NpuList:
     listed: list[ListedGpu] = field(default_factory=list)  # by the service
     lowered: bool = False  # an operator has shortened that list
     is_main: bool = True  # if not, the node's GPUs have the numbers and the inventory
-    # What a look finds out.
+    # What a scan finds out.
     count: int = 0  # how many there should be
     is_short: bool = False
     has_library: bool = False
-    places: dict[str, tuple[int, int]] = field(default_factory=dict)  # the card and chip of each, as of this look
+    places: dict[str, tuple[int, int]] = field(default_factory=dict)  # the card and chip of each, as of this scan
 
     def device(self, id: str) -> str:
         """Its name in a report."""

@@ -109,7 +109,7 @@ def _link_states(gpu: Any) -> dict[int, bool]:
 
 
 def _links_asleep(gpu: Any, links: dict[int, bool]) -> int:
-    """In a mode of reduced bandwidth, which the call above has no word for."""
+    """In a mode of reduced bandwidth, which the call above cannot report."""
     asked = [(nvml.NVML_FI_DEV_NVLINK_GET_STATE, link) for link, is_up in links.items() if not is_up]
     return _fields(gpu, asked).count(nvml.NVML_NVLINK_STATE_SLEEP) if asked else 0
 

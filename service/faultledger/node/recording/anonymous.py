@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from faultledger.model.names import matches
-from faultledger.node.recording.folder import Answer, Recording
+from faultledger.node.recording.folder import ProgramOutput, Recording
 from faultledger.node.recording.identifiers import HOMES, Identifiers
 from faultledger.node.settings import AgentSettings
 
@@ -82,7 +82,7 @@ class _Anonymiser:
             for parent, name in pairs
         )
 
-    def _answer(self, answer: Answer) -> Answer:
+    def _answer(self, answer: ProgramOutput) -> ProgramOutput:
         return replace(answer, output=self._ids.text(answer.output), errors=self._ids.message(answer.errors))
 
     def _file(self, place: str, data: bytes) -> bytes | None:

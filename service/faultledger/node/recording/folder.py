@@ -24,7 +24,7 @@ _MOST_DEPTH = 100
 _LATEST_TIME = 2**33
 
 
-class Answer(Struct, omit_defaults=True):
+class ProgramOutput(Struct, omit_defaults=True):
     """A program's, or why it could not start."""
 
     status: int | None = None
@@ -43,7 +43,7 @@ class Index(Struct, kw_only=True):
     present: list[str] = []  # places that were seen and not read
     hung: list[str] = []  # places whose reading never returned
     links: dict[str, str] = {}
-    answers: dict[str, list[Answer]] = {}  # by command line, in order
+    answers: dict[str, list[ProgramOutput]] = {}  # by command line, in order
     facts: dict[str, bool] = {}
 
 
@@ -108,14 +108,14 @@ def save(recording: Recording, folder: Path) -> None:
         raise UserError(f"--record {folder} cannot be written: {error.strerror}") from None
 
 
-class Loaded(Struct):
+class LoadedRecording(Struct):
     index: Index
     files: dict[str, bytes]
     settings: AgentSettings
     state: ChecksState
 
 
-def load(folder: Path) -> Loaded:
+def load(folder: Path) -> LoadedRecording:
     """It may come from a stranger, so only plain files inside the folder are opened."""
     folder, room = folder.resolve(), _MOST_MIB * 2**20
 
@@ -136,7 +136,9 @@ def load(folder: Path) -> Loaded:
         index = _index(read(INDEX))
         read(_SETTINGS)
         files = {name: read(name) for name in index.files}
-        return Loaded(index, files, load_settings(folder / _SETTINGS), _decode(_STATE, read(_STATE), ChecksState))
+        return LoadedRecording(
+            index, files, load_settings(folder / _SETTINGS), _decode(_STATE, read(_STATE), ChecksState)
+        )
     except (OSError, ValueError) as error:
         raise UserError(f"the recording in {folder} cannot be read: {error}") from None
 

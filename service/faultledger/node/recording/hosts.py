@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from faultledger.errors import UserError
 from faultledger.node.machine.host import Confined
 from faultledger.node.machine.programs import Finished
-from faultledger.node.recording.folder import Answer, Index
+from faultledger.node.recording.folder import Index, ProgramOutput
 
 T = TypeVar("T")
 
@@ -32,7 +32,7 @@ class Recorder(_RunsNothing):
         self._source, self.programs = source, source.programs
         self._read: dict[tuple[str, Path, int], Any] = {}
         self._begun: set[tuple[str, Path, int]] = set()
-        self._answers: dict[str, list[Answer]] = {}
+        self._answers: dict[str, list[ProgramOutput]] = {}
         self._facts: dict[str, bool] = {}
 
     def bytes_at(self, place: Path, most: int) -> bytes | None:
@@ -57,10 +57,10 @@ class Recorder(_RunsNothing):
         try:
             done = self._source.ask(name, words, timeout, env)
         except OSError as error:
-            answers.append(Answer(errno=error.errno or errno.EIO))
+            answers.append(ProgramOutput(errno=error.errno or errno.EIO))
             raise
         if done:
-            answers.append(Answer(*done))
+            answers.append(ProgramOutput(*done))
         return done
 
     def notes(self, node: str, time: float) -> tuple[Index, dict[str, bytes]]:

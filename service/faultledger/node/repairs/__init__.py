@@ -1,1 +1,1 @@
-"""What the agent does on an order: resets, reboots and checks."""
+"""The tasks that the agent carries out: resets, reboots and checks."""

@@ -1,4 +1,4 @@
-"""Carries out a node's orders: resets, reboots and `verify`. It also tells the service of each boot.
+"""Carries out a node's tasks: resets, reboots and `verify`. It also tells the service of each boot.
 
 A repair goes: nothing uses the target, claim, the claim stands, still nothing uses it, write it in the journal, run the
 command, answer. What the journal calls begun is never run again, whatever became of it.
@@ -17,7 +17,7 @@ from faultledger.node.agent.journal import BegunRepair, Journal
 from faultledger.node.agent.reports import Entry, storable
 from faultledger.node.agent.uplink import Sender, claimant, is_claimed_by_earlier_boot
 from faultledger.node.agent.watcher import NodeWatcher
-from faultledger.node.checker import Checker, Closed
+from faultledger.node.checker import Checker, Stopped
 from faultledger.node.machine.host import Host
 from faultledger.node.machine.programs import Programs, outcome
 from faultledger.node.repairs.gpu_reset import GpuReset, is_nvidia_smi
@@ -39,7 +39,7 @@ class RepairCommands(NamedTuple):
     reboot: Sequence[str] = ()
 
 
-class Executor:
+class TaskExecutor:
     def __init__(
         self,
         host: Host,
@@ -69,7 +69,7 @@ class Executor:
         return self._owes_boot or bool(self._gpu_reset and self._gpu_reset.has_stopped_clients)
 
     def step(self) -> bool:
-        """Does what can be done now, and returns whether to look again at once. Raises `UserError` and `Closed`."""
+        """Does what can be done now, and returns whether to look again at once. Raises `UserError` and `Stopped`."""
         self._watcher.turn()
         self._restart_clients()
         orders = self._sender.orders()
@@ -110,14 +110,14 @@ class Executor:
         """The entry cites no order and bears the boot's time, so that it closes no fault that has come since."""
         page = self._journal.page
         boot_id, ordered = page.boot_id, next(filter(self._has_booted_since, orders.repairs), None)
-        unmended = self._checker.unmended() if ordered else ""
+        unfixed_faults = self._checker.unfixed_faults() if ordered else ""
         self._watcher.catch_up()
         with self._journal.writing():
             if page.boot_id != boot_id or not self._journal.is_dating:
                 return
             once = {"id": self._watcher.lasting_id()}
-            if ordered and unmended:
-                failure = self._result(ordered, False, f"the node booted, and still has {unmended}")
+            if ordered and unfixed_faults:
+                failure = self._result(ordered, False, f"the node booted, and still has {unfixed_faults}")
                 self._journal.record([failure | once])
             elif ordered or page.owes_boot:
                 boot = {"type": "repair", "node": self._node, "ok": True, "message": f"the node booted as {boot_id}"}
@@ -185,7 +185,7 @@ class Executor:
 
     def _begin(self, repair: RepairView) -> None:
         if self._stopping.is_set():
-            raise Closed
+            raise Stopped
         log.info("carrying out the %s of decision %d: %r", repair.method, repair.decision, repair.reason)
         with self._journal.writing() as page:
             uptime = self._journal.clock.uptime()

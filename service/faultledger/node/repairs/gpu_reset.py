@@ -16,7 +16,7 @@ from faultledger.node.agent.journal import Journal, StoppedClients
 from faultledger.node.machine.host import Host, read
 from faultledger.node.machine.programs import Finished, Programs, outcome
 from faultledger.node.repairs.kubernetes import KubernetesNode, pod_of
-from faultledger.node.repairs.users import Process, holders
+from faultledger.node.repairs.users import NodeProcess, holders
 from faultledger.node.settings import AgentSettings
 
 _SMI = "nvidia-smi"
@@ -109,7 +109,7 @@ class GpuReset:
             self._note(StoppedClients(persistent_gpus=[gpu]))
             self._smi("-i", gpu, "-pm", "0")
 
-    def _stop_units(self, clients: list[Process], address: str | None) -> list[str]:
+    def _stop_units(self, clients: list[NodeProcess], address: str | None) -> list[str]:
         """Says which were left running."""
         daemons = (each for each in clients if each.is_named(self._settings.gpu_daemons))
         units, refusals = [], []
@@ -142,7 +142,7 @@ class GpuReset:
             found += units
         return found
 
-    def _pause_pods(self, clients: list[Process], address: str | None) -> str:
+    def _pause_pods(self, clients: list[NodeProcess], address: str | None) -> str:
         """Says what went wrong."""
         if not (self._kubernetes.is_available and (held_by := {pod_of(each.folder) for each in clients} - {None})):
             return ""
@@ -209,7 +209,7 @@ class GpuReset:
         return self._programs.attempt(name, words, left)
 
 
-def _own_unit(daemon: Process) -> str | None:
+def _own_unit(daemon: NodeProcess) -> str | None:
     """Not a unit that merely started it, such as cron or slurmd."""
     found = _UNIT.search(read(daemon.folder / "cgroup") or "")
     if not found or daemon.name == "slurmd":

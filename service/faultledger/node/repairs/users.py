@@ -23,7 +23,7 @@ _GENERATIONS = 8
 log = logging.getLogger(__name__)
 
 
-class Process(NamedTuple):
+class NodeProcess(NamedTuple):
     name: str
     folder: Path
     is_hidden: bool = False  # the agent may not see its open files
@@ -47,7 +47,7 @@ def gpu_users(host: Host, daemons: list[str]) -> list[str]:
     return _without_daemons(host, list(holders(host, None)), daemons)
 
 
-def holders(host: Host, address: str | None, *, slurm_steps: bool = False) -> Iterator[Process]:
+def holders(host: Host, address: str | None, *, slurm_steps: bool = False) -> Iterator[NodeProcess]:
     """The processes that have this GPU open, or any accelerator: daemons too, but not the agent's own checks."""
     files = _device_files(host, address) if address else set()
     for pid in filter(str.isdigit, names_in(host.proc)):
@@ -56,14 +56,14 @@ def holders(host: Host, address: str | None, *, slurm_steps: bool = False) -> It
         try:
             held = _accelerators_held(folder)
         except PermissionError:
-            yield Process(name, folder, is_hidden=True)
+            yield NodeProcess(name, folder, is_hidden=True)
             continue
         is_step = slurm_steps and name == "slurmstepd" and _SLURM_STEP.match(read(folder / "cmdline") or "")
         if (is_step or (held & files if files else held)) and not (_is_dying(folder) or _is_ours(folder)):
-            yield Process(name, folder)
+            yield NodeProcess(name, folder)
 
 
-def _without_daemons(host: Host, processes: list[Process], daemons: list[str]) -> list[str]:
+def _without_daemons(host: Host, processes: list[NodeProcess], daemons: list[str]) -> list[str]:
     """No drain removes a DaemonSet's pod, so it is a daemon whatever its name, unless Slurm runs a job in it."""
     users = [process for process in processes if not process.is_named(daemons)]
     if any(pod_of(user.folder) for user in users) and (node := KubernetesNode(host)).is_available:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from faultledger.model.levels import CORDON
 from faultledger.node.agent.reports import storable
-from faultledger.node.checks.check import Faulty, Finding, Sound, Unsure
+from faultledger.node.checks.check import Faulty, Finding, Healthy, Unsure
 
 _MOST_OF_CAUSES, _MOST_OF_A_REASON = 1000, 250  # characters, so that the end of the message is not cut off
 
@@ -18,7 +18,7 @@ class CheckVerdict(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CheckOutcome:
     """Of one check or test."""
 
     name: str
@@ -29,10 +29,10 @@ class Outcome:
     first_try: str = ""  # what went wrong then
 
     @classmethod
-    def not_run(cls, name: str, reason: str, *, needed: bool = False, in_use: bool = False) -> "Outcome":
+    def not_run(cls, name: str, reason: str, *, needed: bool = False, in_use: bool = False) -> "CheckOutcome":
         return cls(name, [Unsure(reason, needed=needed)], ran=False, in_use=in_use)
 
-    def after(self, first: "Outcome") -> "Outcome":
+    def after(self, first: "CheckOutcome") -> "CheckOutcome":
         """A failure that the second try can neither repeat nor refute is no pass."""
         failure = "; ".join(fault.message for fault in serious(first.findings))
         if failure and self.doubt:
@@ -54,12 +54,12 @@ class Outcome:
         return has_told and not (self.blocks or serious(self.findings))
 
     def as_passed(self) -> str:
-        details = [finding.detail for finding in self.findings if isinstance(finding, Sound) and finding.detail]
+        details = [finding.detail for finding in self.findings if isinstance(finding, Healthy) and finding.detail]
         details += [f"at the second try, after: {self.first_try[:_MOST_OF_A_REASON]}"] * bool(self.first_try)
         return self.name + (f" ({'; '.join(details)})" if details else "")
 
 
-def verdict_of(outcomes: list[Outcome]) -> CheckVerdict:
+def verdict_of(outcomes: list[CheckOutcome]) -> CheckVerdict:
     faults = [describe(fault) for outcome in outcomes for fault in serious(outcome.findings)]
     doubts = [f"{outcome.name} could not tell: {outcome.doubt}" for outcome in outcomes if outcome.blocks]
     passed = [outcome.as_passed() for outcome in outcomes if outcome.passed]

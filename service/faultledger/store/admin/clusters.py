@@ -210,7 +210,7 @@ async def read_statuses(connection: AsyncConnection) -> list[Status]:
     return [_status(row, of_writes) for row in await _STATUSES.rows_async(connection)]
 
 
-class Survey(NamedTuple):
+class SweepRow(NamedTuple):
     """What the sweep needs to know of a cluster."""
 
     cluster: str
@@ -260,5 +260,5 @@ _SURVEY = Query(
 )
 
 
-def survey(connection: Connection) -> list[Survey]:
-    return [Survey(*row) for row in _SURVEY.run(connection)]
+def survey(connection: Connection) -> list[SweepRow]:
+    return [SweepRow(*row) for row in _SURVEY.run(connection)]

@@ -1,4 +1,4 @@
-"""Brings a database up to this release. Any number of processes may try at once."""
+"""Brings a database up to this version. Any number of processes may try at once."""
 
 from typing import NamedTuple
 
@@ -64,22 +64,22 @@ def sql_engine(url: str) -> Engine:
     return create_engine("postgresql+psycopg://", creator=in_transactions, poolclass=NullPool)
 
 
-class Pending(NamedTuple):
+class PendingUpgrade(NamedTuple):
     revisions: list[str]
     upgrades: list[Upgrade]
 
 
-def pending(connection: Connection) -> Pending:
+def pending(connection: Connection) -> PendingUpgrade:
     """What `migrate` would do. It only reads."""
     scripts = ScriptDirectory.from_config(_config())
     current = _REVISION.value(connection) if _IS_SET_UP.value(connection) else None
     known = [script.revision for script in scripts.walk_revisions()][::-1]
     if current is None:
-        return Pending(known, [])
+        return PendingUpgrade(known, [])
     if current not in known:
         raise UserError(f"a newer faultledger has migrated this database (to revision {current})")
     plans = [plan(connection, cluster) for cluster in live_clusters(connection)]
-    return Pending(known[known.index(current) + 1 :], [each for each in plans if each])
+    return PendingUpgrade(known[known.index(current) + 1 :], [each for each in plans if each])
 
 
 def migrate(url: str) -> list[Upgrade]:
@@ -91,7 +91,7 @@ def migrate(url: str) -> list[Upgrade]:
         if encoding != "UTF8":
             raise UserError(f"the database's encoding is {encoding}: create it with ENCODING 'UTF8'")
         try:
-            pending(connection)  # whatever it refuses, the earlier release can still run on the database
+            pending(connection)  # whatever it refuses, the earlier version can still run on the database
             _upgrade(url)
         except CommandError as error:
             raise UserError(f"a newer faultledger has migrated this database ({error})") from None

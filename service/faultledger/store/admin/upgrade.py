@@ -1,6 +1,6 @@
-"""Brings a live cluster under this release's rules and defaults, by entries in its log.
+"""Brings a live cluster under this version's rules and defaults, by entries in its log.
 
-What only reads uses no column that the first release lacked, so that it can run before the migration.
+What only reads uses no column that the first version lacked, so that it can run before the migration.
 """
 
 from importlib.metadata import version
@@ -67,8 +67,8 @@ def plan(connection: Connection, cluster: str) -> Upgrade | None:
         before, after = compile_policy(policy.user, policy.defaults), compile_policy(policy.user)
     except PolicyError as error:
         raise UserError(
-            f"this release cannot run the policy of cluster {cluster!r}: {error}. "
-            "Apply one without that setting under the earlier release, and upgrade again"
+            f"this version cannot run the policy of cluster {cluster!r}: {error}. "
+            "Apply one without that setting under the earlier version, and upgrade again"
         ) from None
     # The policy also follows where the defaults are the same: it makes the new rules look at every node.
     reason = f"the upgrade to faultledger {version('faultledger')}"

@@ -244,7 +244,7 @@ def _look_for_successor(url: str) -> None:
 
 
 def connect_or_explain(url: str) -> Connection:
-    """For commands, where a server that is out of reach is the user's to mend."""
+    """For commands, where a server that is out of reach is the user's to fix."""
     try:
         return connect(url)
     except psycopg.OperationalError as error:

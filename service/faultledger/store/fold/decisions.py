@@ -29,7 +29,7 @@ from faultledger.model.output import Issued
 from faultledger.store.connection.database import AsyncConnection, Connection
 from faultledger.store.connection.sql import CLUSTER, Expression, Query, json_field, seconds, utf8
 from faultledger.store.fold.folds import last_decided
-from faultledger.store.ledger.log import PAGE_BYTES, Page
+from faultledger.store.ledger.log import PAGE_BYTES, LogPage
 from faultledger.store.ledger.timeline import AsOf, Timeline
 from faultledger_migrations.schema import Time, clusters, decisions, folds, log
 
@@ -67,14 +67,14 @@ def decisions_from(
 
 async def decisions_after(
     connection: AsyncConnection, cluster: str, after: int, limit: int, shadow: bool | None
-) -> Page:
+) -> LogPage:
     """`next` is below `after` only if the cursor is past the end. After a resync, `seq` has a gap."""
     decided = await last_decided(connection, cluster)
     if decided <= after:
-        return Page([], decided)
+        return LogPage([], decided)
     rows = await _PAGE[shadow].rows_async(connection, cluster=cluster, first=after + 1, last=decided, limit=limit)
     is_cut_short = len(rows) == limit or sum(len(text) for _, text in rows) >= PAGE_BYTES
-    return Page([text for _, text in rows], rows[-1][0] if is_cut_short else decided)
+    return LogPage([text for _, text in rows], rows[-1][0] if is_cut_short else decided)
 
 
 _CAUSED = Query(

@@ -84,10 +84,10 @@ async def mark_logged(connection: AsyncConnection, cluster: str, kind: str, id: 
 
 
 def _judge_query() -> Query:
-    is_quiet = is_past_limit(_row.heard_at)
+    is_late = is_past_limit(_row.heard_at)
     is_unfolded = exists().where(folds.c.cluster == _row.cluster, folds.c.position < _row.position)
-    silent = update(components).where(is_quiet, _is_listed, ~_row.silent).values(silent=true())
-    gone = delete(components).where(is_quiet, ~_is_listed, ~is_unfolded)
+    silent = update(components).where(is_late, _is_listed, ~_row.silent).values(silent=true())
+    gone = delete(components).where(is_late, ~_is_listed, ~is_unfolded)
     # One that was logged by hand is awaited from now on.
     live = select(clusters.c.name).where(~clusters.c.imported)
     listed = select(state.c.cluster, state.c.key, NOW).where(among(state.c.cluster, live), _is_component)

@@ -1,4 +1,4 @@
-"""`ledger.heartbeats` and `ledger.listening`: when each node's agent was last heard, and whether anyone listened.
+"""`ledger.heartbeats` and `ledger.listening`: when each node's last heartbeat came, and whether anyone listened.
 
 Any number of API processes run these statements at once. A verdict is first stored with the id of its report, and then
 logged by whoever finds it, so a crash in between loses nothing and two processes log one entry.
@@ -53,7 +53,7 @@ def _given(**kinds: Any) -> Any:
 _chosen = and_(_beats.cluster == CLUSTER, _beats.node_key == any_(_array("keys")))
 
 
-class Heard(NamedTuple):
+class Heartbeat(NamedTuple):
     node_key: str
     node: str
     called: str
@@ -62,12 +62,12 @@ class Heard(NamedTuple):
     digest: bytes
 
 
-def _hear_query() -> Query:
+def _store_query() -> Query:
     given = _given(node_key=Text, node=Text, called=Text, listed=Boolean, token=Text, digest=LargeBinary)
     is_live = select(~clusters.c.imported).where(clusters.c.name == CLUSTER).scalar_subquery()
     rows = select(CLUSTER, *given.c, NOW).where(is_live, UNFLUSHED).order_by(given.c.node_key)
-    new = insert(heartbeats).from_select(["cluster", *Heard._fields, "heard_at"], rows)
-    changes: dict[str, Any] = {name: new.excluded[name] for name in (*Heard._fields[1:], "heard_at")}
+    new = insert(heartbeats).from_select(["cluster", *Heartbeat._fields, "heard_at"], rows)
+    changes: dict[str, Any] = {name: new.excluded[name] for name in (*Heartbeat._fields[1:], "heard_at")}
     # A report that awaits the log must stay as it is, since another process may be sending it.
     changes["node"] = case((_beats.report.is_(None), new.excluded.node), else_=_beats.node)
     return Query(
@@ -75,16 +75,16 @@ def _hear_query() -> Query:
     )
 
 
-_HEAR = _hear_query()
+_STORE = _store_query()
 
 
-async def hear(connection: AsyncConnection, cluster: str, heard: Collection[Heard]) -> None:
+async def store(connection: AsyncConnection, cluster: str, received: Collection[Heartbeat]) -> None:
     """Each node at most once."""
-    columns = dict(zip(Heard._fields, map(list, zip(*heard, strict=True)), strict=True))
-    await _HEAR.run_async(connection, cluster=cluster, **columns)
+    columns = dict(zip(Heartbeat._fields, map(list, zip(*received, strict=True)), strict=True))
+    await _STORE.run_async(connection, cluster=cluster, **columns)
 
 
-class Refused(NamedTuple):
+class RefusedHeartbeat(NamedTuple):
     cluster: str
     called: str
     digest: bytes
@@ -100,7 +100,7 @@ _REFUSE = Query(
 )
 
 
-async def hear_refused(connection: AsyncConnection, refused: Collection[Refused], limit: timedelta) -> None:
+async def store_refused(connection: AsyncConnection, refused: Collection[RefusedHeartbeat], limit: timedelta) -> None:
     """Only the very secret that a node's last heartbeat had counts, so a stranger can add and hide nothing."""
     in_clusters, names, digests = map(list, zip(*refused, strict=True))
     await _REFUSE.run_async(connection, clusters=in_clusters, names=names, digests=digests, limit=limit)
@@ -133,11 +133,11 @@ _LISTEN = Query(
 
 
 async def listen(connection: AsyncConnection, longest_gap: timedelta) -> None:
-    """Says that all heartbeats so far are stored. After a longer gap, every node's silence is counted afresh."""
+    """Says that all heartbeats so far are stored. After a longer gap, every node's limit starts afresh."""
     await _LISTEN.run_async(connection, gap=longest_gap)
 
 
-class Quiet(NamedTuple):
+class LateNode(NamedTuple):
     cluster: str
     node_key: str
     node: str
@@ -174,13 +174,13 @@ _FORGET = Query(delete(heartbeats).where(_chosen, _is_due))
 
 
 class Periods(NamedTuple):
-    limit: timedelta  # of silence
+    limit: timedelta  # with no heartbeat
     gap: timedelta  # the longest that still counts as listening
 
 
-async def quiet_nodes(connection: AsyncConnection, periods: Periods) -> list[Quiet]:
-    """Those that have been neither heard nor judged within the limit."""
-    return [Quiet(*row) for row in await _DUE.rows_async(connection, **periods._asdict())]
+async def late_nodes(connection: AsyncConnection, periods: Periods) -> list[LateNode]:
+    """Those that have neither sent a heartbeat nor been judged within the limit."""
+    return [LateNode(*row) for row in await _DUE.rows_async(connection, **periods._asdict())]
 
 
 async def postpone(connection: AsyncConnection, cluster: str, keys: list[str], periods: Periods) -> None:
@@ -204,7 +204,7 @@ def _merge_query() -> Query:
     )
     columns = [cast(bindparam("key"), Text) if each.name == "node_key" else each for each in alias.c]
     new = insert(heartbeats).from_select(_beats.keys(), select(*columns)).add_cte(alias)
-    # Were the alias silent, its fault is now the node's, and must be closed once that speaks.
+    # Were the alias silent, its fault is now the node's, and must be closed at its next heartbeat.
     takes_over = and_(new.excluded.silent, ~_beats.silent, _beats.report.is_(None))
     changes = {name: new.excluded[name] for name in ("silent", "judged_at", "position")}
     return Query(new.on_conflict_do_update(index_elements=["cluster", "node_key"], set_=changes, where=takes_over))
@@ -214,7 +214,7 @@ _MERGE = _merge_query()
 
 
 async def merge(connection: AsyncConnection, cluster: str, alias: str, key: str) -> None:
-    """For a name that has become an alias since it was heard."""
+    """For a name that has become an alias since its last heartbeat."""
     await _MERGE.run_async(connection, cluster=cluster, alias=alias, key=key)
 
 
@@ -230,20 +230,20 @@ async def retirements(connection: AsyncConnection, cluster: str) -> list[tuple[s
     return [(node, at) for node, at in await _RETIRED.rows_async(connection, cluster=cluster)]
 
 
-class Verdict(NamedTuple):
+class UnloggedReport(NamedTuple):
     cluster: str
     node: str
     silent: bool
     report: UUID
 
 
-_FIND_SPEAKING = Query(
+_FIND_RETURNED = Query(
     update(heartbeats)
     .where(_beats.silent, _beats.report.is_(None), _beats.heard_at > _beats.judged_at)
     .values(silent=False, report=func.gen_random_uuid())
 )
 _UNLOGGED = Query(
-    select(*_beats[Verdict._fields])
+    select(*_beats[UnloggedReport._fields])
     .where(_beats.report.is_not(None))
     .order_by(*_beats["cluster", "node_key"])
     .limit(REPORTS_AT_ONCE)
@@ -256,11 +256,11 @@ _LOGGED = Query(
 )
 
 
-async def unlogged_verdicts(connection: AsyncConnection) -> list[Verdict]:
-    """Those of silent nodes that have spoken again are among them."""
-    await _FIND_SPEAKING.run_async(connection)
-    return [Verdict(*row) for row in await _UNLOGGED.rows_async(connection)]
+async def unlogged_reports(connection: AsyncConnection) -> list[UnloggedReport]:
+    """Those of silent nodes whose heartbeats are back are among them."""
+    await _FIND_RETURNED.run_async(connection)
+    return [UnloggedReport(*row) for row in await _UNLOGGED.rows_async(connection)]
 
 
-async def mark_logged(connection: AsyncConnection, verdicts: Sequence[Verdict], position: int) -> None:
+async def mark_logged(connection: AsyncConnection, verdicts: Sequence[UnloggedReport], position: int) -> None:
     await _LOGGED.run_async(connection, reports=[verdict.report for verdict in verdicts], logged_at=position)

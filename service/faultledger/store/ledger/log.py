@@ -100,7 +100,7 @@ class LogRow(msgspec.Struct, gc=False):
     text: bytes  # the entry's JSON, without `at` and `position`; that of a `void` if the entry was skipped
 
 
-class Page(NamedTuple):
+class LogPage(NamedTuple):
     items: list[bytes]  # JSON
     next: int  # all up to here is covered
 
@@ -123,7 +123,7 @@ def prepare(cluster: str, entry: Entry, sent_by: str = "", as_sent: Entry | None
     if type(entry) is Report and not entry.labels:
         content = text
     elif type(entry) is PolicyChange:
-        content = _encode_sorted(msgspec.structs.replace(entry, defaults=None))  # defaults change with the release
+        content = _encode_sorted(msgspec.structs.replace(entry, defaults=None))  # defaults change with the version
     else:
         content = _encode_sorted(msgspec.to_builtins(as_sent or entry, str_keys=True))
     name = f"{ids}{cluster}\0{entry.source or ''}\0{entry.id}".encode()
@@ -298,7 +298,7 @@ def _exported(row: LogRow) -> bytes:
     return b'{"position":%d,"at":"%b",%b' % (row.position, iso(row.at).encode(), row.text[1:])
 
 
-async def entries_after(connection: AsyncConnection, cluster: str, after: int, limit: int) -> Page:
+async def entries_after(connection: AsyncConnection, cluster: str, after: int, limit: int) -> LogPage:
     """In the form of an export. A page of large entries ends early."""
     items: list[bytes] = []
     size = 0
@@ -309,7 +309,7 @@ async def entries_after(connection: AsyncConnection, cluster: str, after: int, l
         items += map(_exported, rows)
         size += sum(len(row.text) for row in rows)
         after = rows[-1].position
-    return Page(items, after)
+    return LogPage(items, after)
 
 
 _of_cluster = log.c.cluster == CLUSTER

@@ -19,7 +19,7 @@ class LoggedPolicy(Struct):
 
 
 def _last_policy() -> Query:
-    """One statement, so that no fold in between hides an entry. It also runs on every earlier release's tables."""
+    """One statement, so that no fold in between hides an entry. It also runs on every earlier version's tables."""
     folded = select(folds.c.position).where(folds.c.cluster == CLUSTER).scalar_subquery()
     skips = log.alias("skips")
     skipped = select(cast(json_field(skips.c.entry, "target"), BigInteger)).where(

@@ -5,13 +5,13 @@ from functools import cache
 
 from faultledger.model.catalogue import builtin_codes
 from faultledger.model.levels import FREE_RESTART, LEVEL, NOT_HANDLED, PRE_SEPARATE, RESTART, SEPARATE, SUB_HEALTH
-from faultledger.node.checks.ascend.driver import Chip, Error, error_name
-from faultledger.node.checks.check import DAY_SECONDS, Code, Finding, Look, Unsure
+from faultledger.node.checks.ascend.driver import Chip, DcmiError, error_name
+from faultledger.node.checks.check import DAY_SECONDS, Code, Finding, Scan, Unsure
 
-DROPPED = Code("40F84E00", RESTART, looks=2)
-# The catalogue ignores it until it has lasted, and then cordons. At one look it may be a moment's flap.
-LINK_DOWN = Code("81078603", PRE_SEPARATE, looks=2, reported_as=NOT_HANDLED)
-UNHEALTHY = Code("npu-unhealthy", FREE_RESTART, looks=2)
+DROPPED = Code("40F84E00", RESTART, scans=2)
+# The catalogue ignores it until it has lasted, and then cordons. At one scan it may be a moment's flap.
+LINK_DOWN = Code("81078603", PRE_SEPARATE, scans=2, reported_as=NOT_HANDLED)
+UNHEALTHY = Code("npu-unhealthy", FREE_RESTART, scans=2)
 UNCORRECTABLE = Code("npu-ecc-uncorrectable", FREE_RESTART)
 CORRECTED = Code("npu-ecc-corrected", SUB_HEALTH)
 
@@ -27,7 +27,7 @@ def _catalogue() -> dict[str, Code]:
     return {name: Code(name, LEVEL[level]) for name, level in levels.items() if level}
 
 
-def judge_codes(look: Look, chip: Chip, id: str, device: str) -> Iterator[Finding]:
+def judge_codes(scan: Scan, chip: Chip, id: str, device: str) -> Iterator[Finding]:
     for name in ("health", "codes"):
         if name in chip.errors:
             yield Unsure(f"DCMI gives {error_name(chip.errors[name])} for `{name}` of NPU {id}")
@@ -46,32 +46,32 @@ def judge_codes(look: Look, chip: Chip, id: str, device: str) -> Iterator[Findin
         yield (code or Code(name, level)).faulty(
             f"{message}: {event.text}" if event and event.text else message, device
         )
-    yield from gone(look, id, device, names)
+    yield from gone(scan, id, device, names)
     if health is not None:
         word, level = _SEVERITIES[health]
         troubles = [f"NPU {id} has a {word} alarm, and no fault code"] * bool(health and not chip.codes)
         yield UNHEALTHY.at(level).judge(troubles, device)
 
 
-def gone(look: Look, id: str, device: str, names: list[str]) -> Iterator[Finding]:
+def gone(scan: Scan, id: str, device: str, names: list[str]) -> Iterator[Finding]:
     """Closes the driver's codes that are open, other than these."""
-    for name in look.open_codes.get(device, ()):
+    for name in scan.open_codes.get(device, ()):
         if name not in (*names, DROPPED.name, LINK_DOWN.name) and not name.strip("0123456789ABCDEF"):
-            yield Code(name, NOT_HANDLED).sound(device)
+            yield Code(name, NOT_HANDLED).healthy(device)
 
 
-def judge_memory(look: Look, chip: Chip, id: str, device: str) -> Iterator[Finding]:
+def judge_memory(scan: Scan, chip: Chip, id: str, device: str) -> Iterator[Finding]:
     if not chip.counters.keys() >= {"ecc_corrected", "ecc_uncorrected"}:
-        is_lacking = chip.errors.get("counters", Error.NOT_SUPPORTED) == Error.NOT_SUPPORTED
+        is_lacking = chip.errors.get("counters", DcmiError.NOT_SUPPORTED) == DcmiError.NOT_SUPPORTED
         yield Unsure("DCMI gives no counts of memory errors", needed=not is_lacking)
         return
-    count, key, memory = chip.counters["ecc_uncorrected"], f"uncorrected {id}", look.memory
+    count, key, memory = chip.counters["ecc_uncorrected"], f"uncorrected {id}", scan.memory
     # Should a driver keep its count over a boot, those errors have had their repair.
     old = memory.this_boot.get(key, memory.lasting.get(key, 0))
     old = memory.this_boot[key] = old if old <= count else 0
     memory.lasting[key] = count
     troubles = [f"NPU {id} has had {count - old:,} uncorrectable memory errors"] * (count > old)
     yield UNCORRECTABLE.judge(troubles, device)
-    corrected = look.rise(f"corrected {id}", chip.counters["ecc_corrected"], DAY_SECONDS, from_boot=True)
+    corrected = scan.rise(f"corrected {id}", chip.counters["ecc_corrected"], DAY_SECONDS, from_boot=True)
     troubles = [f"NPU {id} corrected {corrected:,} memory errors in a day"] * (corrected >= CORRECTED_A_DAY)
     yield CORRECTED.judge(troubles, device)

@@ -15,7 +15,7 @@ TOOL_SECONDS = 10
 _LIBRARY, _TOOL = "libdcmi.so", "hccn_tool"
 
 
-class Error(IntEnum):
+class DcmiError(IntEnum):
     NOT_PERMITTED = -8002
     NO_SUCH_DEVICE = -8008
     NOT_READY = -8012
@@ -26,10 +26,12 @@ class Error(IntEnum):
 
 
 def error_name(status: int) -> str:
-    return next((f"{status} ({each.name.lower().replace('_', ' ')})" for each in Error if each == status), str(status))
+    return next(
+        (f"{status} ({each.name.lower().replace('_', ' ')})" for each in DcmiError if each == status), str(status)
+    )
 
 
-class Event(Struct):
+class DcmiEvent(Struct):
     severity: int
     text: str = ""
 
@@ -46,7 +48,7 @@ class Chip(Struct):
     serial: str | None = None
     health: int | None = None
     codes: list[str] | None = None
-    events: dict[str, Event] = {}
+    events: dict[str, DcmiEvent] = {}
     counters: dict[str, int] = {}
 
 
@@ -54,7 +56,7 @@ class _Start(Struct):
     error: int | None = None
 
 
-class Answer(Struct):
+class ChipsReading(Struct):
     done: Finished | None  # None: the host is not live
     error: int | None
     chips: list[Chip]
@@ -64,7 +66,7 @@ class Answer(Struct):
         return self.done is not None and self.done.status == 0 and self.error is None
 
 
-class Driver:
+class AscendDriver:
     def __init__(self, host: Host) -> None:
         self._host, self._tool_hangs = host, False
         record = next(host.installed("etc/ascend_install.info"), None)
@@ -84,14 +86,14 @@ class Driver:
         found = re.search(r"^Version=(\S+)", (file and self._host.read(file)) or "", re.MULTILINE)
         return found[1] if found else None
 
-    def probe(self, timeout: float) -> Answer:
+    def probe(self, timeout: float) -> ChipsReading:
         words = [sys.executable, "-S", "-P", "-m", "faultledger.node.machine.dcmi_probe"]
         env = self._env | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
         env["FAULTLEDGER_DCMI"] = os.pathsep.join([*self.libraries, _LIBRARY])
         done = self._host.ask("ascend", words, timeout, env)
         lines = [line for line in (done.output if done else "").splitlines() if re.fullmatch(r'\{".*\}', line)]
         error = msgspec.json.decode(lines[0], type=_Start).error if lines else None
-        return Answer(done, error, [msgspec.json.decode(line, type=Chip) for line in lines[1:]])
+        return ChipsReading(done, error, [msgspec.json.decode(line, type=Chip) for line in lines[1:]])
 
     def port(self, id: str, topic: str) -> str:
         """What hccn_tool says of a chip's network port, or "". Once it has hung, it is asked no more."""

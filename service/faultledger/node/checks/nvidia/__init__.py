@@ -8,9 +8,9 @@ from collections.abc import Iterator
 import msgspec
 
 from faultledger.model.levels import PRE_SEPARATE, RESTART
-from faultledger.node.checks.check import Check, Code, Finding, Look, Unsure
+from faultledger.node.checks.check import Code, Finding, HealthCheck, Scan, Unsure
 from faultledger.node.checks.nvidia import ecc, fabric, fabric_manager, nvlink, recovery, slowdown
-from faultledger.node.checks.nvidia.reading import Driver, Error, Gpu, error_name
+from faultledger.node.checks.nvidia.reading import DriverReading, Gpu, NvmlError, error_name
 from faultledger.node.machine.host import NVIDIA, Host, PciDevice
 from faultledger.node.machine.inventory import gpus_on_bus
 from faultledger.node.machine.programs import Finished
@@ -18,13 +18,13 @@ from faultledger.node.settings import AgentSettings
 from faultledger.node.state import Identity
 
 # No reboot is ordered, since someone may be in the middle of an upgrade.
-NO_DRIVER = Code("gpu-driver", PRE_SEPARATE, looks=2)
-HUNG = Code("gpu-hung", RESTART, reboot=True, looks=2)
-LOST = Code("gpu-lost", RESTART, reboot=True, looks=2)
+NO_DRIVER = Code("gpu-driver", PRE_SEPARATE, scans=2)
+HUNG = Code("gpu-hung", RESTART, reboot=True, scans=2)
+LOST = Code("gpu-lost", RESTART, reboot=True, scans=2)
 
 _JUDGES = (ecc.judge, recovery.judge, slowdown.judge, nvlink.judge, fabric.judge)
 _GPU_CODES = (LOST, *ecc.CODES, recovery.NEEDED, slowdown.SLOWED, nvlink.DOWN, fabric.UNHEALTHY)
-_ABOUT_THE_AGENT = (Error.LIBRARY_NOT_FOUND, Error.NO_PERMISSION, Error.OPERATING_SYSTEM)
+_ABOUT_THE_AGENT = (NvmlError.LIBRARY_NOT_FOUND, NvmlError.NO_PERMISSION, NvmlError.OPERATING_SYSTEM)
 _DISPENSABLE = (
     "serial",
     "model",
@@ -33,38 +33,44 @@ _DISPENSABLE = (
     "links_asleep",
     "counters",
 )  # `verify` can pass without them
-_JUDGED = (Error.RESET_REQUIRED, Error.CORRUPTED_INFOROM)
+_JUDGED = (NvmlError.RESET_REQUIRED, NvmlError.CORRUPTED_INFOROM)
 _3D_CONTROLLER = 0x0302
 _LIBRARY = "libnvidia-ml.so.1"
 _MULTIARCH = f"usr/lib/{os.uname().machine}-linux-gnu"
 _LIBRARY_FOLDERS = (_MULTIARCH, "usr/lib64", "home/kubernetes/bin/nvidia/lib64", "usr/local/nvidia/lib64", "usr/lib")
-_NO_HANDLE = (Error.NOT_FOUND, Error.GPU_NOT_FOUND, Error.INSUFFICIENT_POWER, Error.IRQ_ISSUE, Error.UNKNOWN)
+_NO_HANDLE = (
+    NvmlError.NOT_FOUND,
+    NvmlError.GPU_NOT_FOUND,
+    NvmlError.INSUFFICIENT_POWER,
+    NvmlError.IRQ_ISSUE,
+    NvmlError.UNKNOWN,
+)
 
 
-def check(settings: AgentSettings) -> Check:
-    return Check("nvidia", look_at, (NO_DRIVER, HUNG, *_GPU_CODES), limit=settings.nvml_timeout + 10)
+def check(settings: AgentSettings) -> HealthCheck:
+    return HealthCheck("nvidia", inspect, (NO_DRIVER, HUNG, *_GPU_CODES), limit=settings.nvml_timeout + 10)
 
 
-def look_at(look: Look) -> Iterator[Finding]:
-    host, addresses = look.host, []
+def inspect(scan: Scan) -> Iterator[Finding]:
+    host, addresses = scan.host, []
     gpus = [gpu for gpu in gpus_on_bus(host) if gpu.vendor == NVIDIA]
     for gpu in gpus:
         # NVML knows nothing of a GPU that another driver has, as when it is given to a virtual machine.
-        if look.settings.ignores(gpu.address) or host.link_name(gpu.path / "driver") not in ("", "nvidia"):
-            yield from (code.sound(look.gpu_id(gpu.address)) for code in _GPU_CODES)
+        if scan.settings.ignores(gpu.address) or host.link_name(gpu.path / "driver") not in ("", "nvidia"):
+            yield from (code.healthy(scan.gpu_id(gpu.address)) for code in _GPU_CODES)
         else:
             addresses.append(gpu.address)
     if not addresses:
-        yield from _none_to_ask(look, gpus)
+        yield from _none_to_ask(scan, gpus)
         return
-    look.driver = host.read(host.sys / "module/nvidia/version")
+    scan.driver = host.read(host.sys / "module/nvidia/version")
     probe = [sys.executable, "-S", "-P", "-m", "faultledger.node.machine.nvml_probe", *addresses]
-    libraries = [look.settings.nvml_library] if look.settings.nvml_library else find_libraries(host, look.driver)
+    libraries = [scan.settings.nvml_library] if scan.settings.nvml_library else find_libraries(host, scan.driver)
     env = {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "FAULTLEDGER_NVML": os.pathsep.join(libraries)}
-    if done := host.ask("nvidia", probe, look.settings.nvml_timeout, env):
-        yield from _read_probe(look, addresses, done)
+    if done := host.ask("nvidia", probe, scan.settings.nvml_timeout, env):
+        yield from _read_probe(scan, addresses, done)
     else:
-        _identify_from_proc(look, addresses)
+        _identify_from_proc(scan, addresses)
         yield Unsure("NVML is not asked under --root")
 
 
@@ -76,74 +82,74 @@ def find_libraries(host: Host, driver: str | None) -> list[str]:
     return found if found and found[0].endswith(f".{driver}") else [_LIBRARY, *found]
 
 
-def _none_to_ask(look: Look, gpus: list[PciDevice]) -> Iterator[Finding]:
+def _none_to_ask(scan: Scan, gpus: list[PciDevice]) -> Iterator[Finding]:
     """The kernel's own driver takes the GPUs when NVIDIA's fails to install. A card for a screen may well have it."""
     drivers = {
-        look.host.link_name(gpu.path / "driver")
+        scan.host.link_name(gpu.path / "driver")
         for gpu in gpus
-        if gpu.kind == _3D_CONTROLLER and not look.settings.ignores(gpu.address)
+        if gpu.kind == _3D_CONTROLLER and not scan.settings.ignores(gpu.address)
     }
     if wrong := sorted(driver for driver in drivers if driver.lower().startswith(("nouveau", "nova"))):
-        yield look.unless_starting(NO_DRIVER.faulty(f"{wrong[0]} has the GPUs, and NVIDIA's driver has none"))
+        yield scan.unless_starting(NO_DRIVER.faulty(f"{wrong[0]} has the GPUs, and NVIDIA's driver has none"))
     elif gpus:
-        yield NO_DRIVER.sound()
+        yield NO_DRIVER.healthy()
         yield Unsure("every NVIDIA GPU is ignored or belongs to another driver", needed=False)
 
 
-def _identify_from_proc(look: Look, addresses: list[str]) -> None:
-    host, folder = look.host, look.host.proc / "driver/nvidia"
+def _identify_from_proc(scan: Scan, addresses: list[str]) -> None:
+    host, folder = scan.host, scan.host.proc / "driver/nvidia"
     if version := re.search(r"NVRM version:.*?\s([0-9]+(\.[0-9]+)+)\s", host.read(folder / "version") or ""):
-        look.driver = version[1]
+        scan.driver = version[1]
     for address in addresses:
         fields = host.read_fields(folder / "gpus" / address / "information")
         uuid = fields.get("GPU UUID", "")
         if uuid and "?" not in uuid:  # the driver prints question marks for a GPU that it has not started
-            look.identities[address] = Identity(uuid, model=fields.get("Model") or None)
+            scan.identities[address] = Identity(uuid, model=fields.get("Model") or None)
 
 
-def _read_probe(look: Look, addresses: list[str], done: Finished) -> Iterator[Finding]:
-    timeout = look.settings.nvml_timeout
+def _read_probe(scan: Scan, addresses: list[str], done: Finished) -> Iterator[Finding]:
+    timeout = scan.settings.nvml_timeout
     lines = [line for line in done.output.splitlines() if line.startswith("{") and line.endswith("}")]
-    driver = msgspec.json.decode(lines[0], type=Driver) if lines else None
+    driver = msgspec.json.decode(lines[0], type=DriverReading) if lines else None
     gpus = [msgspec.json.decode(line, type=Gpu) for line in lines[1:]]
     if done.status is None:
         place = f" for the GPU at {addresses[len(gpus)]}" if driver and len(gpus) < len(addresses) else ""
-        yield look.unless_starting(HUNG.faulty(f"NVML gave no answer{place} in {timeout:g} s"))
+        yield scan.unless_starting(HUNG.faulty(f"NVML gave no answer{place} in {timeout:g} s"))
     elif done.status or driver is None:
         yield Unsure(f"the NVML probe ended with status {done.status}: {done.errors.strip()[-200:]}")
     elif driver.error in _ABOUT_THE_AGENT:
         yield Unsure(f"NVML cannot be used: {error_name(driver.error)}")
     elif driver.error is not None:
-        yield look.unless_starting(NO_DRIVER.faulty(f"NVML does not start: {error_name(driver.error)}"))
-    elif all(gpu.errors.get("handle") == Error.NOT_FOUND for gpu in gpus):
-        yield look.unless_starting(NO_DRIVER.faulty("NVML finds none of the GPUs that are on the PCI bus"))
+        yield scan.unless_starting(NO_DRIVER.faulty(f"NVML does not start: {error_name(driver.error)}"))
+    elif all(gpu.errors.get("handle") == NvmlError.NOT_FOUND for gpu in gpus):
+        yield scan.unless_starting(NO_DRIVER.faulty("NVML finds none of the GPUs that are on the PCI bus"))
         return
     else:
-        look.driver = driver.version
-        yield from (NO_DRIVER.sound(), HUNG.sound())
-        yield from fabric_manager.judge(look, gpus)
+        scan.driver = driver.version
+        yield from (NO_DRIVER.healthy(), HUNG.healthy())
+        yield from fabric_manager.judge(scan, gpus)
     for gpu in gpus:
-        yield from _judge(look, gpu, gpus)
+        yield from _judge(scan, gpu, gpus)
 
 
-def _judge(look: Look, gpu: Gpu, peers: list[Gpu]) -> Iterator[Finding]:
-    device = look.gpu_id(gpu.address)
+def _judge(scan: Scan, gpu: Gpu, peers: list[Gpu]) -> Iterator[Finding]:
+    device = scan.gpu_id(gpu.address)
     # UNKNOWN from a single call says little of the GPU. For its handle, it is nvidia-smi's "Unknown Error".
-    lost = Error.GPU_IS_LOST if Error.GPU_IS_LOST in gpu.errors.values() else gpu.errors.get("handle")
-    if lost is not None and lost in (Error.GPU_IS_LOST, *_NO_HANDLE):
+    lost = NvmlError.GPU_IS_LOST if NvmlError.GPU_IS_LOST in gpu.errors.values() else gpu.errors.get("handle")
+    if lost is not None and lost in (NvmlError.GPU_IS_LOST, *_NO_HANDLE):
         message = f"NVML cannot reach the GPU at {gpu.address}: {error_name(lost)}"
-        yield look.unless_starting(LOST.faulty(message, device))
+        yield scan.unless_starting(LOST.faulty(message, device))
         return
     if gpu.uuid:
-        yield LOST.sound(device)
-        look.counters[gpu.address] = gpu.error_counters
-        switched = fabric.is_switched(look, peers)
-        if not {"serial", "instances"} & gpu.errors.keys() or gpu.errors.get("instances") == Error.NO_PERMISSION:
-            look.identities[gpu.address] = Identity(
+        yield LOST.healthy(device)
+        scan.counters[gpu.address] = gpu.error_counters
+        switched = fabric.is_switched(scan, peers)
+        if not {"serial", "instances"} & gpu.errors.keys() or gpu.errors.get("instances") == NvmlError.NO_PERMISSION:
+            scan.identities[gpu.address] = Identity(
                 gpu.uuid, gpu.serial or None, gpu.instances or {}, gpu.model, switched
             )
     for name, error in gpu.errors.items():
         if error not in _JUDGED and name not in _DISPENSABLE:
             yield Unsure(f"NVML gives {error_name(error)} for `{name}` of the GPU at {gpu.address}")
     for judge in _JUDGES:
-        yield from judge(look, gpu, device, peers)
+        yield from judge(scan, gpu, device, peers)

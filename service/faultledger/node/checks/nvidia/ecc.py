@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from faultledger.model.levels import FREE_RESTART, MANUALLY_SEPARATE, PRE_SEPARATE, SUB_HEALTH
-from faultledger.node.checks.check import Code, Finding, Look, Unsure
-from faultledger.node.checks.nvidia.reading import Error, Gpu
+from faultledger.node.checks.check import Code, Finding, Scan, Unsure
+from faultledger.node.checks.nvidia.reading import Gpu, NvmlError
 
 # The error's own Xid stops the job that it hit. What is left to do is a reset, which can wait for the others.
 UNCORRECTABLE = Code("gpu-ecc-uncorrectable", FREE_RESTART)
@@ -13,17 +13,17 @@ REMAP_PENDING = Code("gpu-remap-pending", FREE_RESTART)
 REMAP_FAILED = Code("gpu-remap-failed", MANUALLY_SEPARATE)
 SRAM_WORN = Code("gpu-sram-worn", MANUALLY_SEPARATE)
 # It holds the record of bad memory, and no reset fixes it.
-INFOROM = Code("gpu-inforom-corrupt", PRE_SEPARATE, looks=2)
+INFOROM = Code("gpu-inforom-corrupt", PRE_SEPARATE, scans=2)
 CODES = (UNCORRECTABLE, CORRECTED, REMAP_PENDING, REMAP_FAILED, SRAM_WORN, INFOROM)
 
 MOST_CORRECTED = 20_000_000
 
 
-def judge(_: Look, gpu: Gpu, device: str, __: list[Gpu]) -> Iterator[Finding]:
-    if Error.CORRUPTED_INFOROM in gpu.errors.values():
+def judge(_: Scan, gpu: Gpu, device: str, __: list[Gpu]) -> Iterator[Finding]:
+    if NvmlError.CORRUPTED_INFOROM in gpu.errors.values():
         yield INFOROM.faulty("NVML finds the GPU's InfoROM corrupt", device)
     elif not {"handle", "uncorrected", "remapping"} & gpu.errors.keys():
-        yield INFOROM.sound(device)
+        yield INFOROM.healthy(device)
     if gpu.remapping is None and gpu.instances:
         yield Unsure("NVML does not show remapped rows while MIG has instances", needed=False)
     if gpu.uncorrected is not None:

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 
 from faultledger.model.levels import PRE_SEPARATE, SUB_HEALTH
-from faultledger.node.checks.check import Code, Finding, Look, Unsure
+from faultledger.node.checks.check import Code, Finding, Scan, Unsure
 from faultledger.node.checks.nvidia.reading import Fabric, Gpu, error_name
 from faultledger.node.machine.inventory import gpus_on_bus, has_nvswitches
 
-UNHEALTHY = Code("gpu-fabric", PRE_SEPARATE, looks=2)
+UNHEALTHY = Code("gpu-fabric", PRE_SEPARATE, scans=2)
 
 NO_FABRIC, _NOT_STARTED, _COMPLETED = 0, 1, 3
 _SWITCHED_LINKS = 18
@@ -32,12 +32,12 @@ _MISCONFIGURED, _CONFIGURED_WELL = 8, 1  # four bits; the values above name a mi
 _SUMMARY_HEALTHY, _SUMMARY_UNHEALTHY, _SUMMARY_LIMITED = 1, 2, 3
 
 
-def is_switched(look: Look, gpus: list[Gpu]) -> bool:
+def is_switched(scan: Scan, gpus: list[Gpu]) -> bool:
     """Since Blackwell no switch is on the PCI bus, nor is one in a virtual machine that shares its board."""
     is_hgx = sum(map(is_blackwell_module, gpus)) > _MOST_WITHOUT_A_SWITCH
     # On bare metal, Hopper's switches are on the bus, and its board of four has none.
-    may_hide_them = look.host.is_virtual or len(gpus) > _MOST_WITHOUT_A_SWITCH
-    return is_hgx or has_nvswitches(look.host) or any(_has_a_fabric(gpu, may_hide_them) for gpu in gpus)
+    may_hide_them = scan.host.is_virtual or len(gpus) > _MOST_WITHOUT_A_SWITCH
+    return is_hgx or has_nvswitches(scan.host) or any(_has_a_fabric(gpu, may_hide_them) for gpu in gpus)
 
 
 def is_blackwell_module(gpu: Gpu) -> bool:
@@ -60,43 +60,43 @@ def has_joined_now(gpu: Gpu) -> bool:
     return gpu.fabric is not None and gpu.fabric.state == _COMPLETED and not gpu.fabric.status
 
 
-def links_are_off(look: Look) -> bool:
+def links_are_off(scan: Scan) -> bool:
     """On purpose, as is usual in a virtual machine that has one GPU of a board."""
-    return look.host.read_fields(look.host.proc / "driver/nvidia/params").get("NvLinkDisable", "0") != "0"
+    return scan.host.read_fields(scan.host.proc / "driver/nvidia/params").get("NvLinkDisable", "0") != "0"
 
 
-def waits_for_partition(look: Look) -> bool:
+def waits_for_partition(scan: Scan) -> bool:
     """Where virtual machines share the switches, a GPU joins the fabric only when its partition is activated."""
-    host = look.host
+    host = scan.host
     settings = (host.read(path) or "" for path in host.installed(_SETTINGS))
     return any("vfio" in host.link_name(gpu.path / "driver") for gpu in gpus_on_bus(host)) or any(
         re.search(r"^\s*FABRIC_MODE\s*=\s*[1-9]", text, re.MULTILINE) for text in settings
     )
 
 
-def judge(look: Look, gpu: Gpu, device: str, peers: list[Gpu]) -> Iterator[Finding]:
+def judge(scan: Scan, gpu: Gpu, device: str, peers: list[Gpu]) -> Iterator[Finding]:
     if (fabric := gpu.fabric) is None:
         return
     if _is_a_card(gpu):
-        yield UNHEALTHY.sound(device)
+        yield UNHEALTHY.healthy(device)
         return
-    has_joined = look.best(f"fabric {gpu.address}", fabric.state) > _NOT_STARTED
+    has_joined = scan.best(f"fabric {gpu.address}", fabric.state) > _NOT_STARTED
     if fabric.state == _COMPLETED:
-        yield look.unless_starting(_health(fabric, device))
-    elif gpu.has_mig_on or links_are_off(look):  # the driver does not register such a GPU
-        yield UNHEALTHY.sound(device)
+        yield scan.unless_starting(_health(fabric, device))
+    elif gpu.has_mig_on or links_are_off(scan):  # the driver does not register such a GPU
+        yield UNHEALTHY.healthy(device)
     elif fabric.state == NO_FABRIC:
         twins = [peer.fabric for peer in peers if peer.model == gpu.model]
         if has_joined or any(twin and twin.state == _COMPLETED for twin in twins):
-            yield look.unless_starting(UNHEALTHY.faulty("the GPU no longer sees the NVLink fabric", device))
+            yield scan.unless_starting(UNHEALTHY.faulty("the GPU no longer sees the NVLink fabric", device))
         elif len(twins) > 1 and is_blackwell_module(gpu):  # a few Blackwell systems have no switch
             yield Unsure("NVML shows no NVLink fabric, which most systems with this GPU have", needed=False)
-    elif waits_for_partition(look):
-        yield UNHEALTHY.sound(device)
+    elif waits_for_partition(scan):
+        yield UNHEALTHY.healthy(device)
         yield Unsure("the NVSwitches are shared, and a GPU's partition is not active", needed=False)
-    elif has_joined or is_switched(look, peers):
+    elif has_joined or is_switched(scan, peers):
         message = "the GPU has not joined the NVLink fabric; is the fabric manager running?"
-        yield look.unless_starting(UNHEALTHY.faulty(message, device))
+        yield scan.unless_starting(UNHEALTHY.faulty(message, device))
 
 
 def _health(fabric: Fabric, device: str) -> Finding:
@@ -110,6 +110,6 @@ def _health(fabric: Fabric, device: str) -> Finding:
         unhealthy.append(f"incorrect configuration {mistake}")
     summary = fabric.summary or (_SUMMARY_UNHEALTHY if unhealthy else _SUMMARY_LIMITED if limited else _SUMMARY_HEALTHY)
     if summary not in (_SUMMARY_UNHEALTHY, _SUMMARY_LIMITED):
-        return UNHEALTHY.sound(device)
+        return UNHEALTHY.healthy(device)
     code, word = (UNHEALTHY, "unhealthy") if summary == _SUMMARY_UNHEALTHY else (UNHEALTHY.at(SUB_HEALTH), "limited")
     return code.faulty(f"NVLink fabric: {'; '.join(unhealthy + limited) or f'the driver calls it {word}'}", device)

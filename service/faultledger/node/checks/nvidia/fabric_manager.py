@@ -5,7 +5,7 @@ NVML cannot tell: it has no fabric state before Hopper, and a later GPU's stays 
 
 from collections.abc import Iterator
 
-from faultledger.node.checks.check import Finding, Look, Unsure
+from faultledger.node.checks.check import Finding, Scan, Unsure
 from faultledger.node.checks.nvidia.fabric import NO_FABRIC, UNHEALTHY, links_are_off, waits_for_partition
 from faultledger.node.checks.nvidia.reading import Gpu
 from faultledger.node.machine.inventory import has_nvswitches
@@ -13,15 +13,15 @@ from faultledger.node.machine.inventory import has_nvswitches
 _NAME = "nv-fabricmanage"  # the kernel cuts a process's name at 15 characters
 
 
-def judge(look: Look, gpus: list[Gpu]) -> Iterator[Finding]:
-    host = look.host
+def judge(scan: Scan, gpus: list[Gpu]) -> Iterator[Finding]:
+    host = scan.host
     if not has_nvswitches(host):
         return
-    if links_are_off(look) or all(gpu.has_mig_on for gpu in gpus) or waits_for_partition(look):
-        yield UNHEALTHY.sound()
+    if links_are_off(scan) or all(gpu.has_mig_on for gpu in gpus) or waits_for_partition(scan):
+        yield UNHEALTHY.healthy()
         return
-    runs = _runs(look)
-    has_run = look.best("fabric manager", runs)
+    runs = _runs(scan)
+    has_run = scan.best("fabric manager", runs)
     has_state = any(gpu.fabric and gpu.fabric.state != NO_FABRIC for gpu in gpus)
     # A container that does not share the host's processes sees no kernel thread.
     sees_processes = host.read(host.proc / "2/comm") == "kthreadd"
@@ -34,11 +34,11 @@ def judge(look: Look, gpus: list[Gpu]) -> Iterator[Finding]:
     else:
         yield Unsure("no process shows whether the fabric manager runs", needed=False)
         return
-    yield look.unless_starting(UNHEALTHY.judge([trouble] if trouble else []))
+    yield scan.unless_starting(UNHEALTHY.judge([trouble] if trouble else []))
 
 
-def _runs(look: Look) -> bool:
-    host, memory = look.host, look.memory.this_boot
+def _runs(scan: Scan) -> bool:
+    host, memory = scan.host, scan.memory.this_boot
 
     def is_it(pid: str) -> bool:
         return pid.isdecimal() and host.read(host.proc / pid / "comm") == _NAME

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from faultledger.model.levels import FREE_RESTART
-from faultledger.node.checks.check import Code, Finding, Look
+from faultledger.node.checks.check import Code, Finding, Scan
 from faultledger.node.checks.nvidia.fabric import (
     has_joined_now,
     is_blackwell_module,
@@ -14,7 +14,7 @@ from faultledger.node.checks.nvidia.fabric import (
 )
 from faultledger.node.checks.nvidia.reading import Gpu
 
-DOWN = Code("gpu-nvlink-down", FREE_RESTART, reboot=True, looks=2)
+DOWN = Code("gpu-nvlink-down", FREE_RESTART, reboot=True, scans=2)
 
 # Since Hopper, the name of a GPU on a board has no "SXM". A card's ends in "PCIe" or "NVL".
 _BOARD_MODEL = re.compile(r"\bH100 .*HBM|\b(H20|H200|H800)$")
@@ -22,21 +22,21 @@ _MESH_LINKS = 6  # up to Volta
 _LEAST_OF_A_BOARD = 4
 
 
-def judge(look: Look, gpu: Gpu, device: str, peers: list[Gpu]) -> Iterator[Finding]:
+def judge(scan: Scan, gpu: Gpu, device: str, peers: list[Gpu]) -> Iterator[Finding]:
     if gpu.links_up is None or "instances" in gpu.errors:
         return
-    switched = is_switched(look, peers)
+    switched = is_switched(scan, peers)
     # MIG turns a GPU's links off, and with no switch between them, the far ends too.
-    if links_are_off(look) or any(other.has_mig_on for other in ([gpu] if switched else peers)):
-        yield DOWN.sound(device)
+    if links_are_off(scan) or any(other.has_mig_on for other in ([gpu] if switched else peers)):
+        yield DOWN.healthy(device)
         return
-    if switched and not gpu.links_up and waits_for_partition(look):
+    if switched and not gpu.links_up and waits_for_partition(scan):
         return
-    wanted = look.best(f"links {gpu.address}", gpu.links_up)
+    wanted = scan.best(f"links {gpu.address}", gpu.links_up)
     twins = [other for other in peers if other.model == gpu.model]
     most = max(other.links_up or 0 for other in twins)
     # In a virtual machine's share of an older board's mesh, the links to the other GPUs are down, and unevenly.
-    is_a_share = look.host.is_virtual and not switched and most <= _MESH_LINKS and len(twins) < 2 * _LEAST_OF_A_BOARD
+    is_a_share = scan.host.is_virtual and not switched and most <= _MESH_LINKS and len(twins) < 2 * _LEAST_OF_A_BOARD
     # A bridge brings up all of a card's links. On a board, a GPU that has lost its links takes some from each peer.
     model, slots = gpu.model or "", len(gpu.links or ())
     is_on_a_board = (
@@ -47,4 +47,4 @@ def judge(look: Look, gpu: Gpu, device: str, peers: list[Gpu]) -> Iterator[Findi
     if not wanted and is_on_a_board and len(twins) >= _LEAST_OF_A_BOARD and has_joined_now(gpu):
         wanted = slots  # every GPU has lost its links, so none shows how many there should be
     message = f"{gpu.links_up} of {wanted:g} NVLinks are up"
-    yield look.unless_starting(DOWN.judge([message] * (gpu.links_up < wanted), device))
+    yield scan.unless_starting(DOWN.judge([message] * (gpu.links_up < wanted), device))

@@ -5,7 +5,7 @@ from enum import IntEnum
 from msgspec import Struct
 
 
-class Error(IntEnum):
+class NvmlError(IntEnum):
     """The return codes of nvml.h that say something."""
 
     NO_PERMISSION = 4
@@ -24,10 +24,10 @@ class Error(IntEnum):
 
 
 def error_name(number: int) -> str:
-    return next((error.name for error in Error if error == number), f"error {number}")
+    return next((error.name for error in NvmlError if error == number), f"error {number}")
 
 
-class Driver(Struct):
+class DriverReading(Struct):
     version: str | None = None
     error: int | None = None
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from faultledger.model.levels import SUB_HEALTH
-from faultledger.node.checks.check import Code, Finding, Look
+from faultledger.node.checks.check import Code, Finding, Scan
 from faultledger.node.checks.nvidia.reading import Gpu
 
-SLOWED = Code("gpu-slowdown", SUB_HEALTH, looks=3)
+SLOWED = Code("gpu-slowdown", SUB_HEALTH, scans=3)
 
 _IDLE, _SOFTWARE_THERMAL = 0x1, 0x20
 _CAUSES = {
@@ -17,7 +17,7 @@ _CAUSES = {
 }
 
 
-def judge(_: Look, gpu: Gpu, device: str, __: list[Gpu]) -> Iterator[Finding]:
+def judge(_: Scan, gpu: Gpu, device: str, __: list[Gpu]) -> Iterator[Finding]:
     if (events := gpu.clock_events) is not None:
         if events & _IDLE:
             events &= ~_SOFTWARE_THERMAL
