@@ -18,7 +18,7 @@ def table(first_heading):
 
 
 def test_the_table_of_checks():
-    assert [row[:4] for row in table("Check, and seconds between looks")] == [
+    assert [row[:4] for row in table("Check, and seconds between scans")] == [
         [
             f"{check.name}, {check.every:g}" if code is check.codes[0] else "",
             code.name,
