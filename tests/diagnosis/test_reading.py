@@ -90,6 +90,12 @@ def test_names_and_forms(tmp_path, run, name, encode):
     assert (answer["ranks"], answer["notes"]) == ([11], [])
 
 
+def test_long_lists_of_members_that_begin_alike_are_told_apart():
+    lists = [(*range(2000), last) for last in (3000, 3001, 3001, 30_000)]
+    for encode in (pickled, pickle.dumps):
+        assert [parse_dump(encode(dump([], {0: each}))).members["0"] for each in lists] == lists
+
+
 def test_old_formats(tmp_path, run):
     def old(seq_id, state):
         return {"seq_id": seq_id, "pg_id": 0, "state": state, "input_sizes": [[3]], "frames": frames}

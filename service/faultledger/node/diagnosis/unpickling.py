@@ -3,6 +3,7 @@
 import io
 import pickle
 import re
+from functools import lru_cache
 from typing import Any
 
 # Refusing classes is not enough: five bytes make the unpickler allocate gigabytes for its memo or for a string, and
@@ -17,19 +18,39 @@ _PLAIN_OPCODES = re.compile(
 _LENGTH_BYTES = {pickle.BINUNICODE: 4, pickle.SHORT_BINUNICODE: 1}
 _TUPLES = (pickle.TUPLE, pickle.TUPLE1, pickle.TUPLE2, pickle.TUPLE3)
 _MAX_PARTS = 10**6
+_LONG_TEXT = range(2**12, 2**21)  # bytes
 
 
 class _PlainUnpickler(pickle.Unpickler):
+    texts: list[str]
+
     def find_class(self, module: str, name: str) -> Any:
         raise pickle.UnpicklingError("it names a class")
 
     def persistent_load(self, value: Any) -> Any:
-        return list(value)
+        return self.texts[value] if isinstance(value, int) else list(value)
+
+
+@lru_cache(maxsize=64)
+def _last_text(beginning: bytes) -> list[tuple[bytes, str]]:
+    """A slot for the last text that began so, as bytes and decoded."""
+    return [(b"", "")]
+
+
+def _long_text(data: bytes, start: int, end: int) -> str:
+    """Every rank's dump lists the whole job. To copy, decode and hash that anew would slow a large job's reading."""
+    slot = _last_text(data[start : start + 64])
+    encoded, text = slot[0]
+    if len(encoded) != end - start or not data.startswith(encoded, start):
+        text = data[start:end].decode(errors="replace")
+        slot[0] = (data[start:end], text)
+    return text
 
 
 def load_plain(data: bytes) -> Any:
     """Tuples come back as lists, which cannot be keys. Raises ValueError."""
     parts: list[bytes] = []
+    texts: list[str] = []
     start = at = 0
     while True:
         plain = _PLAIN_OPCODES.match(data, at)
@@ -45,13 +66,20 @@ def load_plain(data: bytes) -> Any:
             parts.append(data[start : at - 1])
             start = at = at + 8
         elif width := _LENGTH_BYTES.get(opcode):
-            at += width + int.from_bytes(data[at : at + width], "little")
+            size = int.from_bytes(data[at : at + width], "little")
+            if size in _LONG_TEXT:
+                parts.append(data[start : at - 1] + pickle.BININT + len(texts).to_bytes(4, "little") + pickle.BINPERSID)
+                start = at + width + size
+                texts.append(_long_text(data, at + width, start))
+            at += width + size
         elif at + 8 > len(data):
             raise ValueError("it is cut short")
         else:
             raise ValueError("it is a pickle of more than plain data")
+    # With no buffer, the unpickler would call `read` for each opcode.
+    unpickler = _PlainUnpickler(io.BufferedReader(io.BytesIO(b"".join([*parts, data[start:at]]))))
+    unpickler.texts = texts
     try:
-        checked = io.BytesIO(b"".join([*parts, data[start:at]]))
-        return _PlainUnpickler(io.BufferedReader(checked)).load()  # with no buffer, it calls `read` for each opcode
+        return unpickler.load()
     except (pickle.UnpicklingError, EOFError, TypeError, AttributeError, IndexError, OverflowError) as error:
         raise ValueError(f"it is a damaged pickle: {error}") from None
