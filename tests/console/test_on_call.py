@@ -8,6 +8,10 @@ from playwright.sync_api import expect
 from tests.console.steps import card, fault, fill_order, give_order, inventory
 
 
+def reason_of(cluster, action):
+    return next(decision["reason"] for decision in cluster.decisions() if decision["action"] == action)
+
+
 def test_the_first_screen_is_what_needs_a_person(service, sign_in):
     cluster = service.cluster(policy={"guard": None, "incidents": {"gather": "1s"}})
     page = sign_in(cluster, "")
@@ -28,7 +32,7 @@ def test_the_first_screen_is_what_needs_a_person(service, sign_in):
     for words in ("worn", "xid-64", "Automation has given up on device 3"):
         expect(escalations).to_contain_text(words)
     expect(incident).to_contain_text("xid-74 on 3 nodes of rack=r1")
-    expect(card(page, "Failed jobs")).to_contain_text("rescheduling is off")
+    expect(card(page, "Failed jobs")).to_contain_text(reason_of(cluster, "job_failed"))
     expect(card(page, "Silent nodes")).to_contain_text("quiet")
     under_way = card(page, "Repairs and checks")
     expect(under_way).to_contain_text("waits for jobs to leave")
@@ -89,7 +93,7 @@ def test_a_recovery_reads_as_sentences_and_an_ended_job_is_found_from_its_node(c
     cluster.post(fault("b"))
     page = sign_in(cluster, "job/llm-7")
     recovery = card(page, "Recovery 1")
-    expect(recovery).to_contain_text("The job was told to stop training: broken is SeparateNPU.")
+    expect(recovery).to_contain_text(f"The job was told to stop training: {reason_of(cluster, 'stop_train')}.")
     expect(recovery).to_contain_text(re.compile(r"has waited \d+[sm].* for the job agent .* next step at .*\d UTC"))
 
     cluster.post({"type": "job_end", "job": "llm-7"})

@@ -1,11 +1,9 @@
 """What the console shows is true."""
 
 from datetime import UTC, datetime
-from urllib.parse import urljoin
 
 from playwright.sync_api import expect
 
-from faultledger.model.levels import LEVEL, STANDINGS
 from tests.console.steps import card, fault, give_order, inventory
 
 
@@ -127,13 +125,3 @@ def test_as_of_leads_with_the_faults_that_were_open_and_not_with_a_lifted_hold(c
     page.reload()
     expect(standing).to_contain_text("No fault that was open then calls for this standing")
     expect(standing).to_contain_text("new cables", use_inner_text=True)
-
-
-def test_the_console_knows_what_each_level_calls_for(cluster, sign_in):
-    worst_called_for = """async ([url, levels]) => {
-        const { WORST_FIRST, callsFor } = await import(url);
-        return levels.map((level) => WORST_FIRST.find((action) => callsFor({ level }, action)));
-    }"""
-    page = sign_in(cluster)
-    url = urljoin(page.locator("script[type=module]").evaluate("script => script.src"), "standings.js")
-    assert page.evaluate(worst_called_for, [url, list(LEVEL)]) == [STANDINGS[each.standing] for each in LEVEL.values()]

@@ -2,13 +2,21 @@
 
 from pathlib import Path
 
+import msgspec
 from litestar import Response, get
 from litestar.response import Redirect
 
 from faultledger.api.auth.access import PUBLIC
 from faultledger.api.contract.problems import Problem
+from faultledger.model.levels import LEVEL, STANDINGS
 
-_MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_MEDIA_TYPES = {
+    ".html": "text/html",
+    ".css": "text/css",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
+    ".json": "application/json",
+}
 _POLICY = (
     "default-src 'none'",
     "script-src 'self'",
@@ -34,6 +42,8 @@ _FILES = {
     for file in _FOLDER.rglob("*")
     if file.suffix in _MEDIA_TYPES
 }
+# The standing that each level calls for, so that the console keeps no copy of that rule.
+_FILES["levels.json"] = msgspec.json.encode({name: STANDINGS[level.standing] for name, level in LEVEL.items()})
 
 
 def _serve(name: str) -> Response[bytes]:

@@ -40,7 +40,9 @@ export function useLive(load, key) {
         live.stale ||= error.isTemporary;
         message = error.message;
       }
-      if (!live.closed) showError(message);
+      // A page may have several loads, and one must not clear the error of another.
+      if (!live.closed && (message || live.failed)) showError(message);
+      live.failed = Boolean(message);
       await sleep(Math.min(10_000, Math.max(700, 5 * (performance.now() - started))));
     }
     live.busy = false;

@@ -3,14 +3,7 @@
 export const STANDINGS = { isolate: "isolated", cordon: "cordoned", degrade: "degraded", release: "in service" };
 export const WORST_FIRST = Object.keys(STANDINGS);
 
-const STANDING_OF_LEVEL = {
-  SubHealthFault: "degrade", RestartRequest: "degrade", RestartBusiness: "degrade",
-  FreeRestartNPU: "cordon", PreSeparateNPU: "cordon",
-  RestartNPU: "isolate", SeparateNPU: "isolate", ManuallySeparateNPU: "isolate",
-};
-
-/** Whether the fault's level calls for this standing, or a worse one. */
-export const callsFor = (fault, action) => WORST_FIRST.indexOf(STANDING_OF_LEVEL[fault.level] ?? "release") <= WORST_FIRST.indexOf(action);
+export const isAtLeast = (standing, other) => WORST_FIRST.indexOf(standing) <= WORST_FIRST.indexOf(other);
 
 /** Faulty, and still taking work. A node that a hold keeps out is not. */
 export const heldBack = (node) => !node.out_since && node.targets.some((target) => target.wanted);

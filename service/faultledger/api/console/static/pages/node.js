@@ -1,11 +1,11 @@
 // One node: where it stands and why, now or at a past time, and everything that happened to it.
 
 import { changeQuery, href } from "../address.js";
-import { now, read, readOrNull } from "../api.js";
+import { now, read, readOrNull, request } from "../api.js";
 import { useDraft, useLive } from "../hooks.js";
 import { TASK_COLUMNS, awaitedJobs, escalations, orderButtons } from "../node-parts.js";
 import { html, useState } from "../preact.js";
-import { callsFor, isOnlyDown, schedulerSays, worstTargetsFirst } from "../standings.js";
+import { isAtLeast, isOnlyDown, schedulerSays, worstTargetsFirst } from "../standings.js";
 import {
   Details, badge, banner, bdi, card, count, decisionLink, deviceName, duration, errorLine, facts, links, list, muted, notFound, note, since, subject, table, time,
 } from "../ui.js";
@@ -116,9 +116,10 @@ function presentStanding(one, isFirst, node, explained) {
 }
 
 /** What kept it there at that moment. The decision that put it there may name a hold that was lifted by then. */
-function pastStanding(why, { faults, at }) {
+function pastStanding(why, { faults, at }, levels) {
   const { action, device, reason } = why.decision;
   const own = faults.filter((fault) => fault.device === (device ?? null) && !isHidden(fault, at));
+  const callsFor = (fault, least) => isAtLeast(levels[fault.level] ?? "release", least);
   const isByFaults = own.some((fault) => callsFor(fault, action));
   const relevant = own.filter((fault) => callsFor(fault, action) || callsFor(fault, "cordon"));
   const describe = (fault) => [bdi(fault.code), ` (${fault.level})`, fault.message && `: ${fault.message}`];
@@ -131,7 +132,7 @@ function pastStanding(why, { faults, at }) {
   );
 }
 
-function state(node, explained) {
+function state({ node, explained, levels }) {
   const current = explained.at ? null : node;
   const section = (title, columns, rows) => rows?.length > 0 && card(title, table(columns, rows));
   const messages = new Map(explained.faults.map((fault) => [fault.position, fault.message]));
@@ -142,7 +143,7 @@ function state(node, explained) {
     current?.escalations.length > 0 && card("Needs a person", escalations(current)),
     current
       ? worstTargetsFirst(current).map((one, index) => presentStanding(one, index === 0, current, explained))
-      : explained.standings.map((why) => pastStanding(why, explained)),
+      : explained.standings.map((why) => pastStanding(why, explained, levels)),
     section("Open faults", faultColumns(explained.at), faults ?? explained.faults),
     section("Holds", { Target: target, ...HOLD_COLUMNS }, current?.holds),
     section("Quarantines", QUARANTINES, current?.quarantines),
@@ -176,10 +177,15 @@ async function load(name, at, limit, previous) {
   }
   const [node, explained] = await Promise.all([readOrNull(["nodes", name]), explain(at ? endOfSecond(at) : null).catch(fallBackToNow)]);
   if (!explained) return null;
-  const running = JSON.stringify(node?.jobs ?? []);
-  const jobs = running === previous?.running ? previous.jobs : (await read(["job-history"], { node: name })).items;
+  const levels = explained.at && (await request("/console/levels.json"));
   // A past that is over a minute old no longer changes.
-  return { at, limit, node, explained, badTime, running, jobs, isFinal: Date.parse(explained.at) < now() - 60_000 };
+  return { at, limit, node, explained, badTime, levels, isFinal: Date.parse(explained.at) < now() - 60_000 };
+}
+
+/** The history is slow to read: the rest of the page does not wait for it, and it is read again only when `running` changes. */
+function PastJobs({ name, running }) {
+  const jobs = useLive(async (previous) => (previous?.running === running ? previous : { running, ...(await read(["job-history"], { node: name })) }), running);
+  return jobs?.items.length > 0 && card("Jobs that ran here", table(PAST_JOBS, jobs.items, "", 5));
 }
 
 export function Page({ name, query }) {
@@ -188,14 +194,14 @@ export function Page({ name, query }) {
   const draft = useDraft(at, query);
   const data = useLive((previous) => load(name, at, limit, previous), `${limit} ${at}`);
   if (!data) return data === null && notFound("node or alias", name);
-  const { node, explained, badTime, jobs } = data;
+  const { node, explained, badTime } = data;
   const asOf = html`
     <label class="actions">
       ${muted("As of (UTC)")}
       <input size="26" placeholder="now; or YYYY-MM-DD hh:mm:ss" ...${draft} onChange=${(event) => changeQuery({ at: withDate(event.target.value.trim()) })} />
     </label>`;
   return [
-    state(node, explained),
+    state(data),
     card(
       ["Timeline", asOf],
       errorLine(badTime),
@@ -206,6 +212,6 @@ export function Page({ name, query }) {
           : note("For older events, set an earlier time."))}
       </div>`,
     ),
-    jobs.length > 0 && card("Jobs that ran here", table(PAST_JOBS, jobs, "", 5)),
+    html`<${PastJobs} name=${name} running=${JSON.stringify(node?.jobs ?? [])} />`,
   ];
 }
