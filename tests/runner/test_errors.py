@@ -123,7 +123,7 @@ def test_stdout_counts_only_where_stderr_tells_less():
     reader = ErrorReader()
     reader.feed(b"ValueError: a sample that the model wrote\n", now=0, stream=1)
     reader.feed(b"KeyError: 3\n", now=0)
-    assert reader.failure().error == "KeyError: 3" and not reader.ends_in_failure()
+    assert reader.failure().error == "KeyError: 3" and not reader.ends_in_failure(now=3)
     reader.feed(f"[rank8]: {GLOO}\n".encode(), now=0, stream=1)
     assert reader.failure().lost_a_peer
 
@@ -135,9 +135,9 @@ def test_a_failure_is_the_end_unless_the_wrapper_goes_on(death, stream):
     reader.feed(b"step\n" * 100, now=0, stream=1)
     reader.feed(death.encode(), now=1, stream=stream)
     reader.feed(b"done\n", now=2, stream=1)
-    assert reader.ends_in_failure()
+    assert reader.ends_in_failure(now=3) and not reader.ends_in_failure(now=1000)
     reader.feed(b"step\n" * 100, now=3, stream=1)
-    assert not reader.ends_in_failure()
+    assert not reader.ends_in_failure(now=3)
 
 
 def test_any_name_of_a_job_can_be_logged():

@@ -80,9 +80,17 @@ def test_it_starts_on_one_node(launch, line, size):
     finish(job)
 
 
-@pytest.mark.parametrize("launcher", ["torchrun --tee 3", "python"])
-def test_a_pipeline_hides_no_crash_and_passes_signals_on(launch, launcher):
-    job = launch(f"{A},{B}", f"{launcher} {PLAIN} 2>&1 | tee -a log; true")
+@pytest.mark.parametrize(
+    "line",
+    [
+        f"torchrun --tee 3 {PLAIN} 2>&1 | tee -a log",
+        f"python {PLAIN} 2>&1 | tee -a log",
+        f"torchrun {PLAIN} 2>>log; true",
+    ],
+    ids=["tee", "plain", "file"],
+)
+def test_a_wrapper_hides_no_crash_and_passes_signals_on(launch, line):
+    job = launch(f"{A},{B}", line)
     await_text(job, B, "rank 1 of 2 in round 0")
     (job.folder / "crash-1-0").touch()
     (order,) = eventually(job.orders, PATIENCE)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
+STDOUT, STDERR, UNCAUGHT = 1, 2, 3  # the last has a line for each exception that ends a process which uses PyTorch
 _LONGEST_LINE = 2000
 _ERRORS_LAST = 120  # seconds
 _LINES_AFTER_END = 20  # a wrapper may say this much after a program that has failed; more, and it has gone on
@@ -46,34 +47,58 @@ class _Error(NamedTuple):
 
 
 class ErrorReader:
-    """`2>&1 | tee` moves the errors to stdout, so that is read too. It counts only where stderr tells less."""
+    """`2>&1 | tee` moves the errors to stdout, and `>log 2>&1` out of sight. The stream that tells most counts."""
 
     def __init__(self) -> None:
-        self._stdout, self._stderr = _Stream(), _Stream()
-        self._lock = threading.Lock()
+        self._streams = {stream: _Stream() for stream in (STDERR, STDOUT, UNCAUGHT)}
+        self._lock = threading.Lock()  # each stream has its own thread
 
     @property
     def has_summary(self) -> bool:
         """torchrun has said its last word on a failure."""
-        return self._stderr.has_summary
+        return self._streams[STDERR].has_summary
 
-    def feed(self, chunk: bytes, now: float, stream: int = 2) -> None:
-        own, other = (self._stderr, self._stdout) if stream == 2 else (self._stdout, self._stderr)
-        with self._lock:  # each stream has its own thread
-            own.feed(chunk, now)
-            other.feed(b"", now)
-            if own.died_at == now:
-                other.lines = 0
+    def feed(self, chunk: bytes, now: float, stream: int = STDERR) -> None:
+        with self._lock:
+            for number, each in self._streams.items():
+                each.feed(chunk if number == stream else b"", now)
+            if self._streams[stream].died_at == now:
+                for number in self._streams.keys() - {stream}:
+                    self._streams[number].lines = 0
 
     def failure(self) -> Failure:
         with self._lock:
-            return max(self._stderr, self._stdout, key=_Stream.weight).failure()
+            streams = self._streams.values()
+            errors = max((each.errors for each in streams), key=lambda found: (_has_fatal(found), bool(found)))
+            launcher = next((each for each in streams if each.failed), self._streams[STDERR])
+            first = _cause(errors, launcher.failed_rank)
+            code, local_rank = launcher.failed or (None, None)
+        # A rank that loses a peer or raises an exception exits or aborts. Any other signal has another cause.
+        if first and code is not None and code < 0 and code not in (-6, -15):
+            first = first if first.is_fatal and not first.failure.lost_a_peer else None
+        found = first.failure if first else Failure(error=launcher.last_line if code is None else "")
+        return replace(found, local_rank=local_rank, worker_code=code)
 
-    def ends_in_failure(self) -> bool:
+    def ends_in_failure(self, now: float) -> bool:
         """Whether a rank died and nothing ran after that, whatever the exit code says."""
-        streams = self._stdout, self._stderr
-        has_death = any(each.died_at is not None for each in streams)
+        streams = self._streams.values()
+        has_death = any(each.died_at is not None and now - each.died_at <= _ERRORS_LAST for each in streams)
         return has_death and sum(each.lines for each in streams) <= _LINES_AFTER_END
+
+
+def _has_fatal(errors: list[_Error]) -> bool:
+    return any(each.is_fatal for each in errors)
+
+
+def _cause(errors: list[_Error], first_to_end: int | None) -> _Error | None:
+    """A rank with an error of its own counts before one that lost a peer, which may be its neighbour."""
+    own = [each for each in errors if not each.failure.lost_a_peer]
+    losses = [each for each in errors if each.failure.lost_a_peer]
+    if fatal := next((each for each in own if each.is_fatal), None):
+        return fatal
+    # Any other may have been caught and only printed, unless the rank that ended first had lost no peer.
+    is_other_first = first_to_end is not None and not any(each.failure.rank in (None, first_to_end) for each in losses)
+    return next(iter(own + losses if is_other_first else losses + own), None)
 
 
 class _Stream:
@@ -82,15 +107,15 @@ class _Stream:
         self.lines = 0  # of ordinary output, since a rank's death
         self._is_in_summary = False
         self._rest = b""
-        self._last_line = ""
+        self.last_line = ""
         self._forget(0.0)
 
     def _forget(self, now: float) -> None:
         self.died_at: float | None = None
-        self._errors: list[_Error] = []  # the first of each kind from each worker
+        self.errors: list[_Error] = []  # the first of each kind from each worker
         self._chaining: set[frozenset[int | str]] = set()
-        self._failed: tuple[int, int] | None = None  # the exit code and local rank that torchrun saw first
-        self._failed_rank: int | None = None
+        self.failed: tuple[int, int] | None = None  # the exit code and local rank that torchrun saw first
+        self.failed_rank: int | None = None
         self._error_at = now
 
     def feed(self, chunk: bytes, now: float) -> None:
@@ -101,40 +126,17 @@ class _Stream:
         for line in lines:
             self._read(line[:_LONGEST_LINE].decode(errors="replace").replace("\0", "").rstrip(), now)
 
-    def weight(self) -> tuple[bool, bool]:
-        return self.died_at is not None or any(each.is_fatal for each in self._errors), bool(self._errors)
-
-    def failure(self) -> Failure:
-        first = self._cause()
-        code, local_rank = self._failed or (None, None)
-        # A rank that loses a peer or raises an exception exits or aborts. Any other signal has another cause.
-        if first and code is not None and code < 0 and code not in (-6, -15):
-            first = first if first.is_fatal and not first.failure.lost_a_peer else None
-        found = first.failure if first else Failure(error="" if self._failed else self._last_line)
-        return replace(found, local_rank=local_rank, worker_code=code)
-
-    def _cause(self) -> _Error | None:
-        """A rank with an error of its own counts before one that lost a peer, which may be its neighbour."""
-        own = [each for each in self._errors if not each.failure.lost_a_peer]
-        losses = [each for each in self._errors if each.failure.lost_a_peer]
-        if fatal := next((each for each in own if each.is_fatal), None):
-            return fatal
-        # Any other may have been caught and only printed, unless the rank that ended first had lost no peer.
-        ranks = {each.failure.rank for each in losses}
-        is_other_first = self._failed_rank is not None and not ranks & {None, self._failed_rank}
-        return next(iter(own + losses if is_other_first else losses + own), None)
-
     def _read(self, line: str, now: float) -> None:
         prefix = _PREFIX.match(line)
         assert prefix  # each part is optional
         rank, text = int(prefix["rank"]) if prefix["rank"] else None, line[prefix.end() :]
-        self._last_line = text or self._last_line
+        self.last_line = text or self.last_line
         if text and rank is None and not text[0].isspace():
             self.lines += 1
         if found := _WORKER_FAILED.search(text):
-            self._failed, self._failed_rank = (int(found[1]), int(found[2])), None
+            self.failed, self.failed_rank = (int(found[1]), int(found[2])), None
             self.died_at, self.lines, self._error_at = now, 0, now
-        elif self._failed:
+        elif self.failed:
             self._read_summary(text)
         elif text.startswith(_CHAINED):
             self._chaining.add(_worker(rank, prefix["tee"]))
@@ -149,8 +151,8 @@ class _Stream:
                 self.died_at, self.lines = now, 0
 
     def _read_summary(self, text: str) -> None:
-        if self._is_in_summary and self._failed_rank is None and (found := _ROOT_CAUSE.match(text)):
-            self._failed_rank = int(found[1])
+        if self._is_in_summary and self.failed_rank is None and (found := _ROOT_CAUSE.match(text)):
+            self.failed_rank = int(found[1])
         if self._is_in_summary and text.startswith("====="):
             self.has_summary, self._is_in_summary, self.lines = True, False, 0
         self._is_in_summary |= text.startswith("Root Cause (first observed failure)")
@@ -161,15 +163,15 @@ class _Stream:
         lost = new.failure.lost_a_peer
         # A worker that has lost a peer goes on to read garbage, or fails as it shuts down. Where a line does not say
         # whose it is, only the order is left to go by.
-        losses = (each for each in self._errors if each.failure.lost_a_peer)
+        losses = (each for each in self.errors if each.failure.lost_a_peer)
         if not lost and any(not new.worker or each.worker & new.worker for each in losses):
             return
         # A worker's earlier error was caught, unless it was fatal or led to this one. Nothing leads to a peer's loss.
-        for each in [each for each in self._errors if each.worker == new.worker and not each.failure.lost_a_peer]:
+        for each in [each for each in self.errors if each.worker == new.worker and not each.failure.lost_a_peer]:
             if lost if is_chained else not each.is_fatal:
-                self._errors.remove(each)
-        if not any((each.worker, each.failure.lost_a_peer) == (new.worker, lost) for each in self._errors):
-            self._errors.append(new)
+                self.errors.remove(each)
+        if not any((each.worker, each.failure.lost_a_peer) == (new.worker, lost) for each in self.errors):
+            self.errors.append(new)
 
 
 def _worker(rank: int | None, tee: str | None) -> frozenset[int | str]:

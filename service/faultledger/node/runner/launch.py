@@ -17,7 +17,7 @@ from typing import IO, Self
 from msgspec import Struct
 
 from faultledger.node.runner import environment, keeper, warm_start
-from faultledger.node.runner.errors import ErrorReader
+from faultledger.node.runner.errors import UNCAUGHT, ErrorReader
 
 OPEN_FILES = resource.getrlimit(resource.RLIMIT_NOFILE)[0]  # the command's limit, whatever the runner takes for itself
 _APART = 0.05  # seconds between outputs that count as two
@@ -47,6 +47,9 @@ class Launch:
         self._outputs = 0
         self._is_signalled = False
         self._writing: set[int] = set()
+        # By its path, since launchers close the descriptors that they inherit.
+        self._uncaught = os.pipe()
+        env = {**env, "FAULTLEDGER_UNCAUGHT": f"/proc/{os.getpid()}/fd/{self._uncaught[1]}"}
         orders, pipe = os.pipe()
         self._orders: int | None = pipe
         self._process = subprocess.Popen(
@@ -119,15 +122,17 @@ class Launch:
     def _attend(self) -> None:
         streams = {1: self._process.stdout, 2: self._process.stderr}
         copiers = [threading.Thread(target=self._copy, args=each, daemon=True) for each in streams.items()]
+        copiers.append(threading.Thread(target=self._read_uncaught, daemon=True))
         for copier in copiers:
             copier.start()
         code = self._process.wait()
         self._keepers.discard(self._process.pid)
         if code < 0:
             self._kill_orphans()
+        os.close(self._uncaught[1])
         for copier in copiers:
             copier.join()
-        if code == 0 and not self._is_signalled and self.errors.ends_in_failure():
+        if code == 0 and not self._is_signalled and self.errors.ends_in_failure(time.monotonic()):
             code = 1  # a pipeline's exit code is that of its last program, such as tee
         self.exit_code = code if code >= 0 else 128 - code
         self._changed()
@@ -146,6 +151,11 @@ class Launch:
                 self._is_new = True
                 if self.errors.has_summary and not had_summary:
                     self._changed()
+
+    def _read_uncaught(self) -> None:
+        with open(self._uncaught[0], "rb") as pipe:
+            for line in pipe:
+                self.errors.feed(line, time.monotonic(), UNCAUGHT)
 
     def _note(self, stream: int, chunk: bytes) -> None:
         now = time.monotonic()

@@ -2,6 +2,7 @@
 
 Python imports this at its start, since its folder is on the job's PYTHONPATH. It runs in the job's own Python, which
 may be older than ours, so it uses only the standard library. It changes nothing until a launcher is imported.
+It also tells the runner of an exception that ends a rank, whose own output may go to a file.
 """
 
 from __future__ import annotations
@@ -87,6 +88,19 @@ class _LauncherFinder:
         return spec
 
 
+def _report_uncaught(kind: type[BaseException], error: BaseException, traceback: Any) -> None:
+    try:
+        if dist := sys.modules.get("torch.distributed"):
+            rank = f"[rank{dist.get_rank()}]: " if dist.is_initialized() else ""  # as PyTorch prints it
+            text = " ".join(f"{kind.__name__}: {error}".split())[:1000]
+            pipe = os.open(os.environ["FAULTLEDGER_UNCAUGHT"], os.O_WRONLY | os.O_NONBLOCK)
+            os.write(pipe, f"{rank}{text}\n".encode(errors="replace"))
+            os.close(pipe)
+    except Exception:
+        pass  # the program's own traceback matters more
+    _print_uncaught(kind, error, traceback)
+
+
 def _import_the_hidden_one() -> None:
     """The job's Python may have a sitecustomize of its own."""
     sys.path[:] = [each for each in sys.path if each != os.path.dirname(__file__)]
@@ -102,3 +116,4 @@ def _import_the_hidden_one() -> None:
 
 sys.meta_path.insert(0, _LauncherFinder)
 _import_the_hidden_one()
+_print_uncaught, sys.excepthook = sys.excepthook, _report_uncaught
