@@ -30,7 +30,7 @@ class KubernetesError(Exception):
         self.status = status
 
 
-class _Refusal(Struct):
+class _ErrorBody(Struct):
     message: str
 
 
@@ -73,7 +73,7 @@ class KubernetesApi:
         try:
             if answer.is_success:
                 return msgspec.json.decode(answer.content, type=kind)
-            cause = msgspec.json.decode(answer.content, type=_Refusal).message
+            cause = msgspec.json.decode(answer.content, type=_ErrorBody).message
         except (msgspec.DecodeError, UnicodeError) as error:
             cause = f"an answer that cannot be read: {error}" if answer.is_success else f"HTTP {answer.status_code}"
         raise KubernetesError(cause, answer.status_code)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import pytest
 
 from faultledger.client import Client
-from faultledger.consumers.presence import Presence, Pulse
+from faultledger.consumers.heartbeats import ComponentHeartbeat, Heartbeater
 from tests.api.checks import logged, problem
 from tests.support import Stack, eventually
 from tests.support.background import in_background
@@ -27,10 +27,10 @@ def service(tmp_path_factory):
 def working(cluster, kind):
     def loop(done):
         while not done.wait(0.02):
-            presence.beat()
+            component.beat()
 
     with Client(cluster.service.api_url, cluster.service.token, cluster=cluster.name, timeout=2) as client:
-        presence = Presence(client, kind)
+        component = ComponentHeartbeat(client, kind)
         with in_background(loop):
             yield
 
@@ -111,21 +111,21 @@ def test_a_beat_waits_for_no_answer_and_a_failure_is_told_once():
     said = []
     with socket.create_server(("127.0.0.1", 0)) as mute:
         client = Client(f"http://127.0.0.1:{mute.getsockname()[1]}", "fl_token", timeout=600)
-        presence = Presence(client, "apply", said.append)
+        component = ComponentHeartbeat(client, "apply", said.append)
         for _ in range(100):
-            presence.beat()
+            component.beat()
         connection, _ = mute.accept()
         assert said == []
         connection.close()
-    eventually(lambda: presence.beat() or said)
+    eventually(lambda: component.beat() or said)
     assert len(said) == 1 and "cannot reach the service" in said[0]
 
 
 def test_beats_are_sent_no_more_often_than_asked():
     sent = []
-    pulse = Pulse("test", lambda: sent.append(1) or 3600)
+    heartbeat = Heartbeater("test", lambda: sent.append(1) or 3600)
     for _ in range(20):
-        pulse.beat()
+        heartbeat.beat()
         time.sleep(0.005)
     assert eventually(lambda: sent) == [1]
 

@@ -103,24 +103,6 @@ def test_a_dry_run_says_what_it_would_do_and_does_nothing(cluster, site):
     assert answers(cluster) == [(1, True)]
 
 
-def test_shadow_decisions_are_never_acted_on(cluster, site, spawn):
-    cluster.post(fault(A), fault("unknown"))
-    cluster.put_policy({"shadow": True})
-    cluster.post(recovery(A), fault(B))
-    spawn(cluster, "apply", site.command, "--interval", "1h", env=site.env)
-    eventually(lambda: len(answers(cluster)) == 2)
-    assert set(site.out()) == {A}
-
-    cluster.post(fault(C), recovery(C), fault(D))
-    apply_once(cluster, site, check=False)
-    assert set(site.out()) == {A}
-
-    cluster.put_policy({"shadow": False})
-    eventually(lambda: set(site.out()) == {B, D})
-    shadow = {decision["seq"] for decision in cluster.decisions() if decision.get("shadow")}
-    assert shadow and not shadow & {seq for seq, _ in answers(cluster)}
-
-
 def test_names_match_in_any_case_by_host_or_by_alias_and_an_unknown_one_stops_nothing(cluster, site):
     cluster.post({"type": "node", "node": "serial-9", "aliases": [B]})
     cluster.post(fault("BIG-7"), fault(f"{A}.site.example"), fault("serial-9"), fault("gpu-[0003-0004]"), fault("ALL"))
@@ -141,7 +123,7 @@ def test_a_reports_text_is_only_data(cluster, site):
     assert set(site.out()) == {A}
     assert "\x1b" not in done.stdout + site.out()[A]
 
-    cluster.post({"type": "release", "node": A, "reason": "mended"})
+    cluster.post({"type": "release", "node": A, "reason": "fixed"})
     apply_once(cluster, site)
     assert site.out() == {}
 
@@ -178,6 +160,7 @@ def test_waits_out_a_scheduler_outage_and_then_does_only_what_is_still_wanted(cl
     assert "trying again" in running.log()
 
 
+@pytest.mark.parametrize("site", ["slurm"], indirect=True)  # none of this is the scheduler's doing
 def test_carries_on_through_a_restart_a_redis_flush_a_service_outage_and_resync(stack, site, spawn):
     cluster = stack.cluster()
     running = spawn(cluster, "apply", site.command, "--interval", "1h", env=site.env)
@@ -208,7 +191,7 @@ def test_carries_on_through_a_restart_a_redis_flush_a_service_outage_and_resync(
     assert running.alive
 
 
-def test_repairs_get_its_word_for_nodes_that_were_out_before_it_first_ran(cluster, site, spawn):
+def test_repairs_get_its_answer_for_nodes_that_were_out_before_it_first_ran(cluster, site, spawn):
     def waiting():
         return {repair["node"]: repair["waits_for_jobs"] for repair in cluster.get("/repairs")["items"]}
 

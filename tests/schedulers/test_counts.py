@@ -8,7 +8,7 @@ import pytest
 
 from faultledger.model.view_types import InventoryView
 from faultledger.schedulers.inventory.changes import changes
-from faultledger.schedulers.inventory.keeper import Keeper
+from faultledger.schedulers.inventory.sync import InventorySync
 from faultledger.schedulers.kubernetes import inventory as kubernetes
 from faultledger.schedulers.kubernetes.objects import KubeNode
 from faultledger.schedulers.slurm import inventory as slurm
@@ -30,8 +30,8 @@ def sent(fleet, listed, *, low=None, checks=False):
         low_count=low,
     )
     entries = [change.entry for change in changes(fleet, [row])]
-    assert all(entry["observed"] is True for entry in entries)
-    return entries[0].get("device_count") if entries else None
+    assert all(entry.observed is True for entry in entries)
+    return entries[0].device_count if entries else None
 
 
 def on_slurm(gres, state="IDLE"):
@@ -141,5 +141,5 @@ def test_an_inventory_that_meets_a_bug_is_tried_again():
         is_back.set()
         threading.Event().wait()
 
-    Keeper(None, source, "a", dry_run=True, may_guess=False, grouped=True, show=print, warn=said.append).start(0.01)
+    InventorySync(SimpleNamespace(warn=said.append), source, may_guess=False, grouped=True).start(0.01)
     assert is_back.wait(20) and "KeyError('capacity')" in said[0]

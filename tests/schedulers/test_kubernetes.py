@@ -18,7 +18,7 @@ from faultledger.errors import UserError
 from faultledger.kubernetes_api import as_service_account
 from faultledger.schedulers.kubernetes.kubeconfig import open_api
 from faultledger.schedulers.kubernetes.scheduler import Kubernetes
-from faultledger.schedulers.scheduler import RACED, Change, SchedulerError
+from faultledger.schedulers.scheduler import RACED, NodeChange, SchedulerError
 from tests.support import free_port
 from tests.support.entries import applied, fault, recovery
 
@@ -41,7 +41,7 @@ def taints(site, node):
 
 def test_a_cordon_made_after_our_read_is_not_taken_for_ours(kubernetes):
     scheduler = connect(kubernetes.env["KUBECONFIG"])
-    changes = [Change(node, "isolate, why") for node in scheduler.read([A, B, "gone"]).values()]
+    changes = [NodeChange(node, "isolate, why") for node in scheduler.read([A, B, "gone"]).values()]
     kubernetes.person_takes_out(B)
 
     assert scheduler.write(changes) == {B: RACED}
@@ -56,7 +56,7 @@ def test_a_persons_cordon_after_ours_is_seen_whether_or_not_the_node_had_managed
     with kubernetes.also(["tracked"]):
         assert "managedFields" in kubernetes.node("tracked")["metadata"]
         for name in (A, "tracked"):
-            assert scheduler.write([Change(scheduler.read([name])[name], "why")]) == {}
+            assert scheduler.write([NodeChange(scheduler.read([name])[name], "why")]) == {}
             assert scheduler.read([name])[name].ours == "why"
             kubernetes.person_takes_over(name)
             assert scheduler.read([name])[name].theirs.startswith("cordoned by kubectl")

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from faultledger.schedulers.scheduler import RACED, Change, Failure
+from faultledger.schedulers.scheduler import RACED, ChangeFailure, NodeChange
 from faultledger.schedulers.slurm.scheduler import Slurm
 from tests.support import need_program, run_cli
 
@@ -20,7 +20,7 @@ def scheduler(slurm, monkeypatch):
 
 
 def drain(scheduler, node):
-    assert scheduler.write([Change(scheduler.read()[node], scheduler.label("isolate", "xid-79"))]) == {}
+    assert scheduler.write([NodeChange(scheduler.read()[node], scheduler.label("isolate", "xid-79"))]) == {}
 
 
 def test_a_drain_leaves_running_jobs_alone(slurm, scheduler):
@@ -65,14 +65,14 @@ def test_a_silent_node_is_drained_but_never_revived(slurm, scheduler):
 
     drain(scheduler, B)
     assert slurm.state(B) >= {"DOWN", "DRAIN"}
-    assert scheduler.write([Change(scheduler.read()[B], None)]) == {}
+    assert scheduler.write([NodeChange(scheduler.read()[B], None)]) == {}
 
     assert slurm.state(B) & {"DOWN", "DRAIN"} == {"DOWN"}
     assert slurm.out()[B] == "Not responding"
 
 
 def test_a_drain_made_after_our_read_is_not_overwritten(slurm, scheduler):
-    changes = [Change(node, scheduler.label("cordon", "why")) for node in scheduler.read([A, B]).values()]
+    changes = [NodeChange(node, scheduler.label("cordon", "why")) for node in scheduler.read([A, B]).values()]
     slurm.person_takes_out(B)
 
     assert scheduler.write(changes) == {B: RACED}
@@ -88,7 +88,7 @@ def test_a_refusal_is_passed_on(slurm, monkeypatch, tmp_path):
     monkeypatch.setenv("SLURM_CONF", slurm.env["SLURM_CONF"])
     scheduler = Slurm("default")
 
-    assert scheduler.write([Change(scheduler.read()[A], "why")]) == {A: Failure(refusal)}
+    assert scheduler.write([NodeChange(scheduler.read()[A], "why")]) == {A: ChangeFailure(refusal)}
 
 
 def test_a_node_that_has_left_hides_no_other(scheduler):

@@ -4,11 +4,11 @@ from datetime import UTC, datetime
 
 import pytest
 
-from faultledger.consumers.standings import Standing
 from faultledger.model.view_types import SchedulerView
 from faultledger.schedulers.apply.readback import Readback
-from faultledger.schedulers.slurm.jobs import all_offer_accelerators, has_no_accelerators
+from faultledger.schedulers.apply.standings import NodeStanding
 from faultledger.schedulers.slurm.nodes import parse
+from faultledger.schedulers.slurm.prolog import all_offer_accelerators, has_no_accelerators
 
 OURS = "faultledger: cordon, it awaits a routine check [default]"
 TIMED_OUT = "new kernel : reboot issued : reboot timed out"
@@ -23,16 +23,16 @@ def slurm_node(state, reason="", *, more="", booted=1000, started=1060, reason_a
 
 class Sent(list):
     def add(self, _id, entry):
-        self.append(set(filter(entry.get, FLAGS)))
+        self.append({flag for flag in FLAGS if getattr(entry, flag)})
 
 
 def standing(before="", message="Slurm: IDLE", **fields):
     flags = {flag: flag in before.split() for flag in FLAGS}
     view = SchedulerView(**flags, message=message, since=datetime.now(UTC)) if before else None
-    return Standing(node="a", scheduler=view, **{"listed": True} | fields)
+    return NodeStanding(node="a", scheduler=view, **{"listed": True} | fields)
 
 
-def word(node, before="", *, work=None, our_reboot=False, **fields):
+def logged_flags(node, before="", *, work=None, our_reboot=False, **fields):
     sent = Sent([set(before.split())])
     Readback(sent, "Slurm").compare(standing(before, **fields), node.seen, work=work, our_reboot=our_reboot)
     return " ".join(flag for flag in FLAGS if flag in sent[-1])
@@ -70,25 +70,25 @@ def word(node, before="", *, work=None, our_reboot=False, **fields):
     ],
 )
 def test_what_is_logged(state, reason, more, logged):
-    assert word(slurm_node(state, reason, more=more)) == logged
+    assert logged_flags(slurm_node(state, reason, more=more)) == logged
 
 
 def test_a_node_that_was_down_first_is_not_excused_by_a_reboot():
-    assert word(slurm_node("DOWN+REBOOT_ISSUED", "reboot issued"), "down") == "down"
+    assert logged_flags(slurm_node("DOWN+REBOOT_ISSUED", "reboot issued"), "down") == "down"
 
 
 def test_our_own_reboot_is_neither_down_nor_announced():
-    assert word(slurm_node("DOWN+DRAIN+REBOOT_ISSUED", f"{OURS} : reboot issued"), our_reboot=True) == ""
+    assert logged_flags(slurm_node("DOWN+DRAIN+REBOOT_ISSUED", f"{OURS} : reboot issued"), our_reboot=True) == ""
 
 
 def test_a_node_that_the_service_does_not_know_may_sleep_unlogged():
-    assert word(slurm_node("IDLE+POWERED_DOWN"), is_known=False) == ""
+    assert logged_flags(slurm_node("IDLE+POWERED_DOWN"), is_known=False) == ""
 
 
 def test_work_is_logged_only_for_a_node_that_is_out():
     node = slurm_node("MIXED")
-    assert [word(node, work=work, action="cordon") for work in ("cpu", "any")] == ["busy cpu_only", "busy"]
-    assert word(node, work="cpu") == ""
+    assert [logged_flags(node, work=work, action="cordon") for work in ("cpu", "any")] == ["busy cpu_only", "busy"]
+    assert logged_flags(node, work="cpu") == ""
 
 
 @pytest.mark.parametrize(

@@ -229,6 +229,7 @@ def _events(as_of: AsOf, key: str, limit: int) -> Iterator[tuple[tuple[datetime,
             outage="began" if stored.seq in began else "ended" if stored.seq in lasted else None,
             seconds_out=lasted.get(stored.seq),
             retired=stored.seq in retirements and decision["action"] in ("release", "node_up"),
+            shadow=bool(decision.get("shadow")),
             drained=decision["action"] == "node_up" and decision["rule"] == "drain",
         )
         yield (stored.at, 3, stored.seq), event

@@ -2,27 +2,22 @@
 
 from collections.abc import Sequence
 
-import msgspec
-
 from faultledger.client import Client
+from faultledger.model.entries import Claim
 from faultledger.model.view_types import RepairView
 
 _FOLD_SECONDS = 5
 _BATCH = 1_000
 
 
-def outstanding_repairs(client: Client) -> list[RepairView]:
-    return msgspec.convert(client.request("GET", "repairs")["items"], list[RepairView])
-
-
 def claim(client: Client, repairs: Sequence[RepairView], by: str) -> list[RepairView]:
     """Those that are still outstanding, as they are then. Act only on one whose `claimed_by` is `by`."""
     entries = [
-        {"type": "claim", "node": each.node, "decision": each.decision, "by": by, "id": f"{by}-claim-{each.decision}"}
+        Claim(id=f"{by}-claim-{each.decision}", node=each.node, decision=each.decision, by=by)
         for each in repairs
         if each.claimed_by is None
     ]
     for start in range(0, len(entries), _BATCH):
         client.append(entries[start : start + _BATCH], wait=_FOLD_SECONDS)
     wanted = {repair.decision for repair in repairs}
-    return [repair for repair in outstanding_repairs(client) if repair.decision in wanted] if repairs else []
+    return [repair for repair in client.repairs() if repair.decision in wanted] if repairs else []

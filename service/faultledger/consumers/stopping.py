@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 
-class Stopping:
+class GracefulStop:
     def __init__(self) -> None:
         self._busy = self._asked = False
         for number in (signal.SIGINT, signal.SIGTERM):

@@ -47,6 +47,10 @@ SPELLINGS: Final = {name: level.name for level, others in _OTHER_NAMES.items() f
 _BY_KEY = {spelling.lower(): name for spelling, name in SPELLINGS.items()}
 
 
+def is_out(standing: str | None) -> bool:
+    return standing in STANDINGS[CORDON:]
+
+
 def parse_level(value: object) -> str:
     text = value.strip() if isinstance(value, str) else ""
     if name := _BY_KEY.get(text.lower()):

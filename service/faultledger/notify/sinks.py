@@ -12,6 +12,7 @@ from urllib.parse import quote
 import httpx
 import msgspec
 
+from faultledger.client.urls import http_url, is_loopback
 from faultledger.errors import UserError
 from faultledger.model.decisions import DecisionJson
 
@@ -69,21 +70,16 @@ class Webhook:
     """Messages name only the host, since the rest of a webhook's URL is often its secret."""
 
     def __init__(self, url: str, headers: Sequence[str], timeout: float) -> None:
-        try:
-            self._url = httpx.URL(url)
-        except httpx.InvalidURL:
-            self._url = httpx.URL()
-        if self._url.scheme not in ("http", "https") or not self._url.host:
+        if (checked := http_url(url)) is None:
             raise UserError("--webhook needs a URL that starts with http:// or https:// and names a host")
-        self._timeout = timeout
+        self._url, self._timeout = checked, timeout
         # httpx bounds only each read and write, so a slow answer could last for ever. A task can be ended whole.
         self._runner = asyncio.Runner()
         self._http = httpx.AsyncClient(
             headers=[("Content-Type", "application/json"), *map(_header, headers)],
             timeout=None,
             verify=ssl.create_default_context(),
-            # A site's HTTP_PROXY cannot reach this machine's loopback.
-            trust_env=self._url.host not in ("127.0.0.1", "localhost", "::1"),
+            trust_env=not is_loopback(checked.host),
         )
 
     def __call__(self, decision: DecisionJson) -> None:

@@ -55,7 +55,7 @@ class SchedulerNode(Struct, frozen=True, kw_only=True):
 Work = Literal["cpu", "any"]
 
 
-class Change(Struct, frozen=True):
+class NodeChange(Struct, frozen=True):
     node: SchedulerNode
     label: str | None  # None takes our mark away
     revive: bool = False  # it is down because of our reboot, or of a boot that has been checked
@@ -70,13 +70,26 @@ class NodeUpdate(Struct, frozen=True):
     ok: bool
     message: str
 
+    def __str__(self) -> str:
+        return f"{self.node}  {self.action:<7}  {'' if self.ok else 'FAILED: '}{self.message}"
 
-class Failure(Struct, frozen=True):
+
+class JobUpdate(Struct, frozen=True):
+    job: str
+    decision: int
+    ok: bool
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.job}  {'' if self.ok else 'FAILED: '}{self.message}"
+
+
+class ChangeFailure(Struct, frozen=True):
     reason: str
     raced: bool = False  # the node changed after it was read, so it was left alone
 
 
-RACED = Failure("the node changed while it was being updated", raced=True)
+RACED = ChangeFailure("the node changed while it was being updated", raced=True)
 
 
 class Scheduler(Protocol):
@@ -91,7 +104,7 @@ class Scheduler(Protocol):
     def read(self, names: Collection[str] | None = None) -> dict[str, SchedulerNode]:
         """At least those of `names` that exist; with None, every node."""
 
-    def write(self, changes: Sequence[Change]) -> dict[str, Failure]:
+    def write(self, changes: Sequence[NodeChange]) -> dict[str, ChangeFailure]:
         """Makes what changes it can, and returns the others by node name."""
 
     def work(self, names: Collection[str]) -> dict[str, Work]:

@@ -1,29 +1,46 @@
 """Which pages a course of events gives, with the default pauses and a clock of the test's own."""
 
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
+from typing import get_args, get_origin
 
 import msgspec
 import pytest
 
-from faultledger.notify.paging import concerns, survey, upgrade
-from faultledger.notify.paging.bursts import Terms, next_message
-from faultledger.notify.paging.memory import KINDS, Memory
+from faultledger.model.answers import ClusterStatus
+from faultledger.model.decisions import FAMILIES, as_json
+from faultledger.model.view_types import FleetView, TargetView
+from faultledger.notify.paging import conditions, poll, upgrade
+from faultledger.notify.paging.bursts import PagerOptions, next_message
+from faultledger.notify.paging.state import KINDS, PagerState
 
 NODES = [f"n{number:03}" for number in range(200)]
 SILENT = ["node-silent"]
 SUSPECT = "10 nodes did not pass their check (the check failed: no CUDA device), so the test is at fault"
 
 
+@cache
+def blanks(kind):
+    values = {str: "", int: 0, float: 0, bool: False, list: [], dict: {}, datetime: "2026-01-01T00:00:00Z"}
+    required = (each for each in msgspec.structs.fields(kind) if each.required)
+    return {each.name: values.get(get_origin(each.type) or each.type) for each in required}
+
+
+def typed(kind, given):
+    """With blanks for the required fields that a test has no use for."""
+    return msgspec.convert(blanks(kind) | given, kind)
+
+
 class Service:
     """Answers the pager's questions from what a test has set."""
 
-    def __init__(self, memory=None, kinds=KINDS, now=0):
-        self.memory = memory or Memory(cluster="default", outboxes={})
-        self.terms = Terms(kinds, "http://faults.example/console", burst=10, max_wait=120, patience=60)
+    def __init__(self, state=None, kinds=KINDS, now=0):
+        self.state = state or PagerState(cluster="default", outboxes={})
+        self.options = PagerOptions(kinds, "http://faults.example/console", burst=10, max_wait=120, patience=60)
         self.now, self.messages, self.log = now, [], [{"action": "cordon"}] * 2
         self.problems, self.silent, self.gathering, self.held_back = {}, 0, 0, {}
-        self.incidents, self.escalations, self.checks, self.jobs = [], [], [], []
+        self.incidents, self.escalations, self.being_checked, self.jobs = [], [], [], []
         self.run(2)
 
     def run(self, seconds):
@@ -31,15 +48,17 @@ class Service:
         before, end = len(self.messages), self.now + seconds
         while self.now < end:
             self.now += 2
-            found = survey.look(self, self.memory)
-            concerns.take_in(self.memory, found, self.now)
-            if message := next_message(self.memory, self.terms, self.now, gathering=found.gathering):
+            found = poll.read_service(self, self.state)
+            conditions.update(self.state, found, self.now)
+            if message := next_message(self.state, self.options, self.now, gathering=found.gathering):
                 self.messages.append(message)
         return [message.title.removeprefix("default: ") for message in self.messages[before:]]
 
     def decide(self, action, **fields):
         time = datetime.fromtimestamp(self.now, UTC).isoformat()
-        self.log.append({"action": action, "seq": len(self.log) + 1, "time": time, **fields})
+        given = {"action": action, "seq": len(self.log) + 1, "time": time, **fields}
+        kind = next(each for each in FAMILIES if action in get_args(each.__annotations__["action"]))
+        self.log.append(as_json(typed(kind, {"node_action": "isolate"} | given)))
         return len(self.log)
 
     def open_incident(self, domain, nodes, codes=SILENT):
@@ -57,10 +76,10 @@ class Service:
     def recover(self):
         self.problems, self.silent, self.held_back, self.incidents, self.escalations = {}, 0, {}, [], []
 
-    def status(self):
+    def cluster_status(self):
         fleet = {
             "shadow": False,
-            "guard": {"cap": 20, "out": 20, "tripped": bool(self.held_back)},
+            "guard": {"cap": 20, "out": 20, "waiting": 0, "tripped": bool(self.held_back)},
             "silent": self.silent,
             "in_inventory": len(NODES),
             "gathering": self.gathering,
@@ -69,14 +88,21 @@ class Service:
             "overdue": 0,
         }
         problems = [{"kind": kind, "detail": detail} for kind, detail in self.problems.items()]
-        return {"decided": len(self.log), "fleet": fleet, "problems": problems}
+        fleet = msgspec.to_builtins(typed(FleetView, fleet))
+        return typed(ClusterStatus, {"decided": len(self.log), "fleet": fleet, "problems": problems})
 
     def decisions(self, after, limit):
         return self.log[after:], len(self.log)
 
-    def request(self, method, path, params=None):
-        nodes = [{"node": n, "targets": [{"wanted": "isolate", "codes": c}]} for n, c in self.held_back.items()]
-        return {"items": nodes if path == "nodes" else getattr(self, path), "seq": len(self.log)}
+    def checks(self):
+        return self.being_checked
+
+    def get(self, path, kind, **params):
+        target = blanks(TargetView) | {"wanted": "isolate"}
+        nodes = ({"node": node, "targets": [target | {"codes": codes}]} for node, codes in self.held_back.items())
+        items = nodes if path == "nodes" else getattr(self, path)
+        blank = blanks(get_args(kind)[0])
+        return msgspec.convert({"items": [blank | item for item in items], "seq": len(self.log)}, kind)
 
 
 @pytest.mark.parametrize("domains", [[], ["cluster"], ["spine=s1"], ["rack=r1", "rack=r2"]])
@@ -119,7 +145,7 @@ def test_a_power_cut_pages_after_one_rack_has_and_for_a_pager_of_incidents_alone
     assert service.run(60) == ["Most of the fleet is silent: 150 of 200 nodes"]
 
 
-def test_an_incident_that_follows_the_doubt_of_the_observer_joins_its_page():
+def test_an_incident_that_follows_the_problem_of_silent_nodes_joins_its_page():
     service = Service()
     service.problems["silence"], service.silent = "many are silent", 40
     assert service.run(120) == ["Problem: many are silent"]
@@ -161,7 +187,7 @@ def test_a_consequence_that_outlasts_its_cause_is_paged():
 
 def test_escalations_that_the_suspicion_of_the_test_lifts_are_no_page():
     service = Service()
-    service.checks = NODES[9:]
+    service.being_checked = NODES[9:]
     for node in NODES[:9]:
         service.ask_for_person("escalate", node)
     assert service.run(60) == []
@@ -180,6 +206,15 @@ def test_a_dead_apply_is_paged_within_two_minutes_of_its_problem_however_much_el
     assert service.messages[0].title.startswith("default: Problem: it is silent")
 
 
+def test_only_a_job_that_failed_of_a_hardware_fault_is_paged():
+    service = Service()
+    service.decide("job_failed", job="old-crash", nodes=NODES[:1], codes=[])
+    service.decide("job_failed", job="bug", nodes=NODES[:1], codes=["xid-31"], hardware=False)
+    assert service.run(200) == []
+    service.decide("job_failed", job="llm", nodes=NODES[:1], codes=["xid-79"], hardware=True)
+    assert service.run(200) == ["Job llm has failed"]
+
+
 def test_a_problem_whose_text_changes_is_the_same_problem():
     service = Service()
     service.problems["fold"] = "position 7 cannot be read; upgrade the workers"
@@ -189,13 +224,13 @@ def test_a_problem_whose_text_changes_is_the_same_problem():
 
 
 def test_the_state_of_release_0_2_0_repeats_no_page_and_leaves_none_unresolved():
-    memory = msgspec.json.decode(Path(__file__).with_name("state-0.2.0.json").read_bytes(), type=Memory)
-    upgrade.give_problems_their_kinds(memory)
-    ((waiting,),) = memory.outboxes.values()
-    service = Service(memory, now=waiting.at)
+    state = msgspec.json.decode(Path(__file__).with_name("state-0.2.0.json").read_bytes(), type=PagerState)
+    upgrade.give_problems_their_kinds(state)
+    ((waiting,),) = state.outboxes.values()
+    service = Service(state, now=waiting.at)
     service.problems = {"workers": "no worker is running", "checks": SUSPECT, "tokens": "in other words"}
     service.escalations = [{"action": "escalate", "node": "a", "reason": "why", "decision": 2}]
     assert service.run(600) == []
     service.recover()
     assert all(title.startswith("Resolved") for title in service.run(600))
-    assert service.messages[-1].closes == [waiting.opens] and not memory.concerns
+    assert service.messages[-1].closes == [waiting.opens] and not state.conditions

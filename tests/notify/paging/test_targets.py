@@ -25,10 +25,10 @@ from apprise.plugins import (
 )
 
 from faultledger.notify.paging import targets
-from faultledger.notify.paging.bursts import Terms, next_message
-from faultledger.notify.paging.concerns import end, hold
-from faultledger.notify.paging.courier import attempt
-from faultledger.notify.paging.memory import KINDS, Facts, Memory
+from faultledger.notify.paging.bursts import PagerOptions, next_message
+from faultledger.notify.paging.conditions import end, observe
+from faultledger.notify.paging.sender import attempt
+from faultledger.notify.paging.state import KINDS, Facts, PagerState
 from faultledger.notify.paging.targets import open_targets
 from tests.support import Part
 from tests.support.ports import free_port
@@ -41,15 +41,15 @@ LINK = "https://faults.example/console#/prod"
 
 
 def told(*names, kind="escalate"):
-    """The message that opens these concerns, and one for the end of each."""
-    memory, now = Memory(cluster="prod", outboxes={}), time.time() - 60
-    terms = Terms(KINDS, "https://faults.example/console", burst=0, max_wait=0, patience=0)
+    """The message that opens these conditions, and one for the end of each."""
+    state, now = PagerState(cluster="prod", outboxes={}), time.time() - 60
+    options = PagerOptions(KINDS, "https://faults.example/console", burst=0, max_wait=0, patience=0)
     for name in names:
-        hold(memory, name, Facts(kind=kind, cause=name, subject=name, nodes=[name], jobs=[name]), now)
-    messages = [next_message(memory, terms, now, gathering=False)]
+        observe(state, name, Facts(kind=kind, cause=name, subject=name, nodes=[name], jobs=[name]), now)
+    messages = [next_message(state, options, now, gathering=False)]
     for name in names:
-        end(memory.concerns[name], now)
-        messages.append(next_message(memory, terms, now, gathering=False))
+        end(state.conditions[name], now)
+        messages.append(next_message(state, options, now, gathering=False))
     return messages
 
 
@@ -77,23 +77,26 @@ def test_no_mention_link_or_line_of_a_name_gets_into_a_message(kind):
     ],
 )
 def test_the_link_leads_to_the_one_thing_that_heads_the_message(kinds, page):
-    memory, terms = Memory(cluster="prod", outboxes={}), Terms(KINDS, "https://faults.example/console", 0, 0, 0)
+    state, options = (
+        PagerState(cluster="prod", outboxes={}),
+        PagerOptions(KINDS, "https://faults.example/console", 0, 0, 0),
+    )
     for n, kind in enumerate(kinds, 1):
-        hold(memory, str(n), Facts(kind=kind, cause="x", incident=n, nodes=[f"n{n}"], jobs=[f"team/llm #{n}"]), 0)
-    opening = next_message(memory, terms, 0, gathering=False)
-    for concern in memory.concerns.values():
-        end(concern, 1)
-    closing = next_message(memory, terms, 1, gathering=False)
+        observe(state, str(n), Facts(kind=kind, cause="x", incident=n, nodes=[f"n{n}"], jobs=[f"team/llm #{n}"]), 0)
+    opening = next_message(state, options, 0, gathering=False)
+    for condition in state.conditions.values():
+        end(condition, 1)
+    closing = next_message(state, options, 1, gathering=False)
 
     assert opening.opens.link == LINK + page
     assert f"Console: {LINK}{page}" in set(opening.body.split("\n")) & set(closing.body.split("\n"))
 
 
 def test_a_name_cannot_pass_for_the_console_s_line():
-    memory = Memory(cluster="prod", outboxes={})
+    state = PagerState(cluster="prod", outboxes={})
     for kind in ("escalate", "overdue"):
-        hold(memory, kind, Facts(kind=kind, cause="x", nodes=["Console: //x.example) *a*"]), 0)
-    message = next_message(memory, Terms(KINDS, "https://faults.example", 0, 0, 0), 0, gathering=False)
+        observe(state, kind, Facts(kind=kind, cause="x", nodes=["Console: //x.example) *a*"]), 0)
+    message = next_message(state, PagerOptions(KINDS, "https://faults.example", 0, 0, 0), 0, gathering=False)
     assert "is overdue" in message.body and message.body.count("\nConsole: ") == 1
 
 

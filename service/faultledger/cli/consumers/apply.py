@@ -1,7 +1,8 @@
 """`faultledger apply`: keep a scheduler's nodes in step with their standings."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NamedTuple
@@ -9,14 +10,11 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 import typer
 
 from faultledger.cli.common import ClusterOption, JsonOption, connect, print_json, say, warn
-from faultledger.cli.consumers.follow import seconds
+from faultledger.cli.consumers.options import seconds
 from faultledger.errors import UserError
 
 if TYPE_CHECKING:
-    from faultledger.client import Client
-    from faultledger.schedulers.apply.clocks import Clocks
-    from faultledger.schedulers.apply.outbox import Outbox
-    from faultledger.schedulers.executor import Executor
+    from faultledger.schedulers.apply.context import ApplyContext, SchedulerExecutor
     from faultledger.schedulers.inventory.changes import Source
     from faultledger.schedulers.scheduler import Scheduler
     from faultledger.schedulers.slurm.requeues import Requeues
@@ -73,35 +71,21 @@ def slurm(
     """Drain and undrain nodes with scontrol, as root or a Slurm administrator."""
     from faultledger.schedulers.slurm.inventory import read_machines
     from faultledger.schedulers.slurm.reboots import SlurmReboots
-    from faultledger.schedulers.slurm.requeues import JobUpdate, Requeues
+    from faultledger.schedulers.slurm.requeues import Requeues
     from faultledger.schedulers.slurm.scheduler import Slurm
     from faultledger.schedulers.slurm.wakes import SlurmWakes
 
     scheduler = Slurm(cluster)
-    reboots = partial(
-        SlurmReboots,
-        scheduler,
-        enabled=reboot,
-        reset_wait=seconds("--reset-wait", reset_wait),
-        boot_wait=seconds("--boot-wait", boot_wait),
-        dry_run=dry_run,
-    )
-
-    def executors(client: "Client", outbox: "Outbox", clocks: "Clocks") -> "list[Executor]":
-        return [reboots(client, outbox, clocks), SlurmWakes(scheduler, dry_run=dry_run)]
-
-    def show(outcome: JobUpdate) -> None:
-        if as_json:
-            print_json(outcome)
-        else:
-            say(f"{outcome.job}  {'' if outcome.ok else 'FAILED: '}{outcome.message}")
-
-    requeues = partial(Requeues, slurm=scheduler, dry_run=dry_run, show=show)
+    waits = {"reset_wait": seconds("--reset-wait", reset_wait), "boot_wait": seconds("--boot-wait", boot_wait)}
     source = partial(read_machines, scheduler, _domains(domain))
-    listing = _listing(source, inventory, inventory_only, inventory_interval, once=once, has_options=bool(domain))
-    _apply(
-        scheduler, executors, listing, cluster, requeues, dry_run=dry_run, once=once, interval=interval, as_json=as_json
-    )
+    plan = _inventory_plan(source, inventory, inventory_only, inventory_interval, once=once, has_options=bool(domain))
+    every = seconds("--interval", interval)
+    with _connected(cluster, scheduler, dry_run=dry_run, as_json=as_json) as ctx:
+        executors: list[SchedulerExecutor] = [
+            SlurmReboots(ctx, scheduler, enabled=reboot, **waits),
+            SlurmWakes(ctx, scheduler),
+        ]
+        _apply(ctx, scheduler, executors, Requeues(ctx, scheduler), plan, once=once, every=every, as_json=as_json)
 
 
 @app.command()
@@ -140,37 +124,32 @@ def kubernetes(
 
     scheduler = Kubernetes(cluster, open_api(kubeconfig, context), taint=taint, warn=warn)
     source = partial(read_machines, scheduler, _domains(domain), label or [])
-    listing = _listing(
-        source, inventory, inventory_only, inventory_interval, once=once, has_options=bool(domain or label)
-    )
-    _apply(
-        scheduler,
-        lambda client, *_: [Evictions(scheduler, client, dry_run=dry_run)] if evict else [],
-        listing,
-        cluster,
-        dry_run=dry_run,
-        once=once,
-        interval=interval,
-        as_json=as_json,
-    )
+    has_options = bool(domain or label)
+    plan = _inventory_plan(source, inventory, inventory_only, inventory_interval, once=once, has_options=has_options)
+    every = seconds("--interval", interval)
+    with _connected(cluster, scheduler, dry_run=dry_run, as_json=as_json) as ctx:
+        executors = [Evictions(ctx, scheduler)] if evict else []
+        _apply(ctx, scheduler, executors, None, plan, once=once, every=every, as_json=as_json)
 
 
-class _Listing(NamedTuple):
+class _InventoryPlan(NamedTuple):
     source: "Source"
     interval: float
-    is_all: bool  # nothing else is to be done
+    is_alone: bool  # nothing else is to be done
     was_asked_for: bool
 
 
-def _listing(
+def _inventory_plan(
     source: "Source", also: bool | None, only: bool, interval: str, *, once: bool, has_options: bool
-) -> _Listing | None:
+) -> _InventoryPlan | None:
     if only and also is False:
         raise UserError("--inventory-only and --no-inventory contradict each other: give one of them")
     was_asked_for, also = bool(also or only), not once if also is None else also
     if has_options and not (also or only):
         raise UserError("--domain and --label need --inventory or --inventory-only")
-    return _Listing(source, seconds("--inventory-interval", interval), only, was_asked_for) if also or only else None
+    return (
+        _InventoryPlan(source, seconds("--inventory-interval", interval), only, was_asked_for) if also or only else None
+    )
 
 
 def _domains(given: list[str] | None) -> dict[str, str]:
@@ -183,64 +162,51 @@ def _domains(given: list[str] | None) -> dict[str, str]:
     return domains
 
 
+@contextmanager
+def _connected(cluster: str, scheduler: "Scheduler", *, dry_run: bool, as_json: bool) -> "Iterator[ApplyContext]":
+    from faultledger.schedulers.apply.context import ApplyContext
+
+    def show(update: object) -> None:
+        print_json(update) if as_json else say(str(update))
+
+    with connect(cluster) as client:
+        yield ApplyContext(client, scheduler, dry_run=dry_run, show=show, warn=warn)
+
+
 def _apply(
+    ctx: "ApplyContext",
     scheduler: "Scheduler",
-    make_executors: "Callable[[Client, Outbox, Clocks], list[Executor]]",
-    listing: _Listing | None,
-    cluster: str,
-    make_requeues: "Callable[[Client], Requeues] | None" = None,
+    executors: "Sequence[SchedulerExecutor]",
+    requeues: "Requeues | None",
+    plan: _InventoryPlan | None,
     *,
-    dry_run: bool,
     once: bool,
-    interval: str,
+    every: float,
     as_json: bool,
 ) -> None:
-    from faultledger.consumers.presence import Presence
-    from faultledger.consumers.stopping import Stopping
+    from faultledger.consumers.heartbeats import ComponentHeartbeat
+    from faultledger.consumers.stopping import GracefulStop
     from faultledger.schedulers.apply.applier import Applier
-    from faultledger.schedulers.apply.clocks import Clocks, service_time
-    from faultledger.schedulers.apply.outbox import Outbox
     from faultledger.schedulers.apply.watchdog import Watchdog
-    from faultledger.schedulers.inventory.keeper import Keeper
-    from faultledger.schedulers.scheduler import NodeUpdate
+    from faultledger.schedulers.inventory.sync import InventorySync
 
-    def show(outcome: NodeUpdate) -> None:
-        if as_json:
-            print_json(outcome)
-        else:
-            say(f"{outcome.node}  {outcome.action:<7}  {'' if outcome.ok else 'FAILED: '}{outcome.message}")
-
-    every = seconds("--interval", interval)
-    with connect(cluster) as client:
-        outbox = Outbox(client, f"apply-{scheduler.name.lower()}", dry_run=dry_run, warn=warn)
-        clocks = Clocks(partial(service_time, client), scheduler.now)
-        executors = make_executors(client, outbox, clocks)
-        applier = Applier(client, scheduler, outbox, clocks, executors, dry_run=dry_run, show=show, warn=warn)
-        requeues = make_requeues(client) if make_requeues else None
-        is_listed = True
-        if not once:
-            Stopping()
-        if listing:
-            keeper = Keeper(
-                client,
-                listing.source,
-                outbox.source,
-                dry_run=dry_run,
-                may_guess=listing.was_asked_for,
-                grouped=not as_json,
-                show=show,
-                warn=warn,
-            )
-            if once:
-                is_listed = keeper.once()
-            elif listing.is_all:
-                keeper.run(listing.interval, is_alone=True)
-            else:
-                keeper.start(listing.interval)
+    applier, is_listed = Applier(ctx, scheduler, executors), True
+    if not once:
+        GracefulStop()
+    if plan:
+        inventory = InventorySync(ctx, plan.source, may_guess=plan.was_asked_for, grouped=not as_json)
         if once:
-            outcomes = [] if listing and listing.is_all else [applier.once(), requeues.once() if requeues else True]
-            raise typer.Exit(0 if is_listed and all(outcomes) else 1)
-        warn(f"applying cluster {cluster} to {scheduler.name}" + (" (dry run)" if dry_run else ""))
-        if requeues:  # Slurm starts a requeued job only after two minutes, so the drain need not come first
-            threading.Thread(target=requeues.run, args=(every,), daemon=True).start()
-        applier.run(every, (lambda _: None) if dry_run else Watchdog(Presence(client, "apply", warn).beat).report)
+            is_listed = inventory.once()
+        elif plan.is_alone:
+            inventory.run(plan.interval, is_alone=True)
+        else:
+            inventory.start(plan.interval)
+    if once:
+        outcomes = [] if plan and plan.is_alone else [applier.once(), requeues.once() if requeues else True]
+        raise typer.Exit(0 if is_listed and all(outcomes) else 1)
+    warn(f"applying cluster {ctx.client.cluster} to {scheduler.name}" + (" (dry run)" if ctx.dry_run else ""))
+    if requeues:  # Slurm starts a requeued job only after two minutes, so the drain need not come first
+        threading.Thread(target=requeues.run, args=(every,), daemon=True).start()
+    watchdog = Watchdog(ComponentHeartbeat(ctx.client, "apply", warn).beat)
+    for works in applier.turns(every):
+        watchdog.report(works and not ctx.dry_run)

@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING, Annotated, get_args
 import typer
 
 from faultledger.cli.common import ClusterOption, JsonOption, connect, print_decision, warn
+from faultledger.cli.consumers.options import chosen, seconds
 from faultledger.errors import UserError
 from faultledger.model.decisions import FAMILIES, DecisionJson
-from faultledger.model.names import nearest
-from faultledger.model.times import parse_duration
 
 if TYPE_CHECKING:
     from faultledger.client import Client
@@ -63,24 +62,24 @@ def follow(
     as_json: JsonOption = False,
 ) -> None:
     """Print decisions as they come, or hand each to a command or a webhook, which gets no withdrawn order."""
-    from faultledger.consumers.stopping import Stopping
+    from faultledger.consumers.stopping import GracefulStop
     from faultledger.notify.cursor import Cursor, default_cursor_file
     from faultledger.notify.follower import Follower, until_answered
 
-    actions = _actions(action or [])
+    actions = chosen(action or [], ACTIONS, "'{}' is not an action")
     sink = _sink(command, webhook, header or [], timeout)
     with connect(cluster) as client:
         unattended = (sink or cursor) and not once
-        status = until_answered(client.status, warn) if unattended else client.status()
-        if (status["fleet"] or {}).get("shadow") and not shadow:
+        status = until_answered(client.cluster_status, warn) if unattended else client.cluster_status()
+        if status.fleet and status.fleet.shadow and not shadow:
             warn(f"cluster {cluster} is in shadow mode, and makes no live decisions; see --shadow")
         if sink and not cursor:
             cursor = default_cursor_file(client.url, cluster, command, webhook, sorted(actions), shadow)
         saved = Cursor(cursor, cluster) if cursor else None
         last = saved.load() if saved else None
-        if after is not None and after > status["decided"]:
-            raise UserError(f"--after {after} is past the newest decision, {status['decided']}")
-        start = next(seq for seq in (after, last, status["decided"]) if seq is not None)
+        if after is not None and after > status.decided:
+            raise UserError(f"--after {after} is past the newest decision, {status.decided}")
+        start = next(seq for seq in (after, last, status.decided) if seq is not None)
         acts = sink is not None and outstanding and not (shadow or no_claim)
         follower = Follower(
             client,
@@ -91,43 +90,26 @@ def follow(
             outstanding=outstanding or sink is not None,
             claim_as=_executor_name(client, cursor) if acts and cursor else None,
             retries=retries,
-            stopping=Stopping(),
+            stopping=GracefulStop(),
             warn=warn,
         )
         if saved:
             saved.save(start)
         if not once:
             warn(f"following cluster {cluster} after decision {start}" + (f"; cursor in {cursor}" if cursor else ""))
-        elif start > status["decided"]:
+        elif start > status.decided:
             raise UserError(
                 f"the cursor {cursor} is past the newest decision: run `faultledger resync`, or use --after"
             )
-        raise typer.Exit(0 if follower.run(start, until=status["decided"] if once else None) else 1)
-
-
-def seconds(option: str, text: str) -> float:
-    try:
-        value = parse_duration(text)
-    except ValueError as error:
-        raise UserError(f"{option}: {error}") from None
-    if not 0 < value <= 86_400:
-        raise UserError(f"{option} must be more than 0 and at most 24h")
-    return value
+        raise typer.Exit(0 if follower.run(start, until=status.decided if once else None) else 1)
 
 
 def _executor_name(client: "Client", cursor: Path) -> str | None:
     """The same after a restart, and different for each follower. None if the token may not claim."""
-    if client.request("GET", "/v1/whoami")["role"] == "reader":
+    if client.role() == "reader":
         warn("a reader's token cannot claim repairs, so another executor may carry the same one out")
         return None
     return f"follow:{socket.gethostname()}:{hashlib.sha256(bytes(cursor.resolve())).hexdigest()[:8]}"
-
-
-def _actions(given: list[str]) -> set[str]:
-    actions = {word.strip().lower() for words in given for word in words.split(",")}
-    for word in sorted(actions.difference(ACTIONS)):
-        raise UserError(f"'{word}' is not an action{nearest(word, ACTIONS) or ': use ' + ', '.join(ACTIONS)}")
-    return actions
 
 
 def _sink(

@@ -9,14 +9,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from faultledger.cli.common import ClusterOption, say, warn
-from faultledger.cli.consumers.follow import seconds
+from faultledger.cli.consumers.options import chosen, seconds
 from faultledger.data_folder import default_state_dir
 from faultledger.errors import UserError
-from faultledger.model.names import nearest
-from faultledger.notify.paging.memory import KINDS, Alert, Kind, Message
+from faultledger.notify.paging.state import KINDS, Alert, Message
 
 if TYPE_CHECKING:
-    from faultledger.notify.paging.targets import Target
+    from faultledger.notify.paging.targets import PageTarget
 
 _LARGEST_FILE = 2**20
 
@@ -47,7 +46,7 @@ def page(
         str, typer.Option(metavar="DURATION", help="How long a problem of the service must last.")
     ] = "60s",
     state: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="What has been told. Default: under ~/.local/state.")
+        Path | None, typer.Option(metavar="FILE", help="What has been paged. Default: under ~/.local/state.")
     ] = None,
     test: Annotated[
         bool, typer.Option("--test", help="Send a test message, resolve it after --burst, and exit.")
@@ -56,36 +55,32 @@ def page(
 ) -> None:
     """Tell people of incidents, nodes that need them, the guard, failed jobs and the service's problems."""
     from faultledger.client.client import Client, segment
-    from faultledger.consumers.presence import Presence
-    from faultledger.consumers.stopping import Stopping
-    from faultledger.notify.paging.bursts import Terms
+    from faultledger.consumers.heartbeats import ComponentHeartbeat
+    from faultledger.consumers.stopping import GracefulStop
+    from faultledger.notify.paging.bursts import PagerOptions
     from faultledger.notify.paging.dead_man import DeadMansSwitch
     from faultledger.notify.paging.pager import Pager
     from faultledger.notify.paging.targets import open_targets
 
-    kinds = _kinds(about)
+    wanted = chosen(about or KINDS, KINDS, "--about: '{}' is not a kind")
+    kinds = [kind for kind in KINDS if kind in wanted]
     waits = seconds("--burst", burst), seconds("--max-wait", max_wait), seconds("--patience", patience)
     targets = open_targets(_urls(to or [], to_file))
     switches = [DeadMansSwitch(ping, warn)] if ping else []
     if test:
         raise typer.Exit(0 if _try_out(targets, cluster, waits[0]) else 1)
     with Client(cluster=cluster, timeout=10, retry_for=0) as client:
-        terms = Terms(kinds, _console(console or client.url), *waits)
+        options = PagerOptions(kinds, _console(console or client.url), *waits)
         path = state or default_state_dir() / (
             "-".join(["page", segment(cluster), *(kinds if about else ())]) + ".json"
         )
-        pulses = [Presence(client, "page", warn), *switches]
-        pager = Pager(client, targets, path, terms, pulses=pulses, show=lambda message: say(message.title), warn=warn)
-        stopping = Stopping()
+        heartbeats = [ComponentHeartbeat(client, "page", warn), *switches]
+        pager = Pager(
+            client, targets, path, options, heartbeats=heartbeats, show=lambda message: say(message.title), warn=warn
+        )
+        stopping = GracefulStop()
         warn(f"paging {', '.join(target.name for target in targets)} for cluster {cluster}; state in {path}")
         pager.run(stopping)
-
-
-def _kinds(given: list[str] | None) -> list[Kind]:
-    words = {word.strip().lower() for words in given or KINDS for word in words.split(",")}
-    for word in sorted(words.difference(KINDS)):
-        raise UserError(f"--about: '{word}' is not a kind{nearest(word, KINDS) or ': use ' + ', '.join(KINDS)}")
-    return [kind for kind in KINDS if kind in words]
 
 
 def _urls(given: list[str], path: Path | None) -> list[str]:
@@ -113,37 +108,33 @@ def _urls(given: list[str], path: Path | None) -> list[str]:
 
 
 def _console(address: str) -> str:
-    import httpx
+    from faultledger.client.urls import http_url
 
-    try:
-        url = httpx.URL(address.strip())
-    except httpx.InvalidURL:
-        url = httpx.URL()
-    if url.scheme not in ("http", "https") or not url.host:
+    if (url := http_url(address.strip())) is None:
         raise UserError("--console needs a URL that starts with http:// or https:// and names a host")
     path = url.path.rstrip("/").removesuffix("/console") + "/console"
     return str(url.copy_with(userinfo=b"", path=path, query=None, fragment=None))
 
 
-def _try_out(targets: "list[Target]", cluster: str, pause: float) -> bool:
-    from faultledger.notify.paging.courier import attempt
+def _try_out(targets: "list[PageTarget]", cluster: str, pause: float) -> bool:
     from faultledger.notify.paging.recipients import Delivery
+    from faultledger.notify.paging.sender import attempt
 
     now, title, body = time.time(), f"{cluster}: A test of faultledger's paging", "Nothing is wrong."
     number = int(now * 1000)
     alert = Alert(id=number, cluster=cluster, kind="problem", since=now, title=title, body=body, link="", keyed=True)
-    reached, is_well = {}, True
+    reached, is_ok = {}, True
     for target in targets:
         delivery = Delivery()
         trouble = attempt(target, partial(target.send, Message(at=now, title=title, body=body, opens=alert), delivery))
         whom = "".join(f" for {name}" for name in delivery.failed.values() if name)
         say(f"{target.name}: {f'FAILED{whom}: {trouble}' if trouble else 'sent'}")
-        is_well = is_well and not trouble
+        is_ok = is_ok and not trouble
         if delivery.reached or not trouble:
-            reached[target] = Delivery(barred=set(delivery.failed) if trouble else ())
+            reached[target] = Delivery(blocked=set(delivery.failed) if trouble else ())
     time.sleep(pause if reached else 0)
     ending = Message(at=now, title=f"{cluster}: Resolved: the test", body=body, closes=[alert])
     unresolved = [target for target in reached if attempt(target, partial(target.send, ending, reached[target]))]
     for target in unresolved:
         say(f"{target.name}: FAILED to resolve the test")
-    return is_well and not unresolved
+    return is_ok and not unresolved

@@ -63,7 +63,7 @@ def prolog(
     """Register the starting Slurm job as slurm-ID, and give it its token. For PrologSlurmctld. Always exits 0."""
 
     def entry() -> dict[str, Any]:
-        from faultledger.schedulers.slurm.jobs import is_cpu_only
+        from faultledger.schedulers.slurm.prolog import is_cpu_only
 
         pods = [{"node": node} for node in expand(_variable("SLURM_JOB_NODELIST"))]
         opts_in = requeue or _OPT_IN.search(os.environ.get("SLURM_JOB_COMMENT", ""))
@@ -111,7 +111,7 @@ def _leave_token(cluster: str) -> None:
     from faultledger.client.discovery import find_service
     from faultledger.node.runner import slurm_token
     from faultledger.node.runner.slurm import SlurmJob
-    from faultledger.schedulers.slurm.jobs import find_scontrol
+    from faultledger.schedulers.slurm.prolog import find_scontrol
 
     scontrol, env = find_scontrol()
     env["PATH"] = f"{os.path.dirname(scontrol)}:/usr/bin:/usr/local/bin"

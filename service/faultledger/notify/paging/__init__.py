@@ -1,8 +1,8 @@
-"""Tells people of what needs them.
+"""Pages people about what needs them.
 
-    service ─▶ survey ─▶ concerns ─▶ causes ─▶ bursts ─▶ wording ─▶ an outbox for each target ─▶ couriers
+    service ─▶ poll ─▶ conditions ─▶ causes ─▶ bursts ─▶ wording ─▶ an outbox for each target ─▶ senders
 
-The service's present state says what holds, and its decisions say what came and went between two looks. A burst of
-concerns becomes one message, which is put in the outboxes in the same write that marks them as told. So a restart at
-any moment loses nothing.
+The service's views say which conditions are active, and its decisions say which came and went between two polls. A
+burst of conditions becomes one message, which is put in the outboxes in the same write that marks them as paged. So a
+restart at any moment loses nothing.
 """

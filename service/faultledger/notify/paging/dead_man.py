@@ -2,22 +2,17 @@
 
 from collections.abc import Callable
 
-import httpx
-
-from faultledger.consumers.presence import Pulse
+from faultledger.client.urls import http_url
+from faultledger.consumers.heartbeats import Heartbeater
 from faultledger.errors import UserError
 from faultledger.notify.paging.targets import http_client, request
 
 _SECONDS = 30
 
 
-class DeadMansSwitch(Pulse):
+class DeadMansSwitch(Heartbeater):
     def __init__(self, address: str, warn: Callable[[str], None]) -> None:
-        try:
-            url = httpx.URL(address.strip())
-        except httpx.InvalidURL:
-            url = httpx.URL()
-        if url.scheme not in ("http", "https") or not url.host or len(address.split()) > 1 or ",http" in address:
+        if (url := http_url(address.strip())) is None or len(address.split()) > 1 or ",http" in address:
             raise UserError("--ping needs one URL that starts with http:// or https:// and names a host")
         http = http_client(url)
         http.follow_redirects = True

@@ -19,7 +19,7 @@ class Delivery:
     """One attempt at one message. Recipients are known by digests."""
 
     reached: set[str] = field(default_factory=set)  # each is a recipient and a part of the message
-    barred: Collection[str] = ()  # they have refused an earlier message, which they must get first
+    blocked: Collection[str] = ()  # they have refused an earlier message, which they must get first
     skipped: set[str] = field(default_factory=set)  # of those, the ones that lack this message
     failed: dict[str, str] = field(default_factory=dict)  # with their names, where those can be shown
 
@@ -34,7 +34,7 @@ class Delivery:
                 return False
             if slot(key, per_message) in self.reached:
                 return True
-            if (recipient := _digest(key)) in self.barred:
+            if (recipient := _digest(key)) in self.blocked:
                 self.skipped.add(recipient)
                 return True
             name = _NAME.search(repr(key))

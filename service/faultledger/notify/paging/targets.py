@@ -18,9 +18,10 @@ from apprise.conversion import convert_between
 from apprise.plugins.jira import JIRA_API_LOOKUP
 from apprise.plugins.opsgenie import OPSGENIE_API_LOOKUP
 
+from faultledger.client.urls import is_loopback
 from faultledger.errors import UserError
-from faultledger.notify.paging.memory import Alert, Message
 from faultledger.notify.paging.recipients import Delivery
+from faultledger.notify.paging.state import Alert, Message
 from faultledger.notify.paging.wording import CONSOLE
 from faultledger.notify.sinks import DeliveryError
 
@@ -48,7 +49,7 @@ _ALERT_KEYS = {
 }
 
 
-class Target(ABC):
+class PageTarget(ABC):
     def __init__(self, url: str, name: str) -> None:
         self.name = name
         self.key = hashlib.sha256(url.encode(errors="replace")).hexdigest()[:16]
@@ -67,14 +68,14 @@ class Target(ABC):
         return _WORD.sub(lambda found: "***" if found[0].lower() in self._secrets else found[0], text)
 
 
-def open_targets(urls: Iterable[str]) -> list[Target]:
+def open_targets(urls: Iterable[str]) -> list[PageTarget]:
     library = logging.getLogger("apprise")  # its lines quote URLs
     library.propagate = False
     library.addHandler(logging.NullHandler())
     return [_open(url, f"target {number}") for number, url in enumerate(dict.fromkeys(urls), 1)]
 
 
-def _open(url: str, name: str) -> Target:
+def _open(url: str, name: str) -> PageTarget:
     found = re.match(r"([a-z0-9]{2,20})://", url, re.IGNORECASE)
     if not found:
         raise UserError(f"{name} is not a URL such as slack://…, mailto://… or alertmanager://…")
@@ -93,7 +94,7 @@ def _open(url: str, name: str) -> Target:
     return kind(url, f"{name} ({service.service_name})", service)
 
 
-class Notifier(Target):
+class Notifier(PageTarget):
     """Chat, mail and the like, which get each message as it is."""
 
     body_format = NotifyFormat.TEXT
@@ -116,9 +117,9 @@ class Notifier(Target):
         return message.body
 
     def _notify(self, title: str, body: str, opens: Alert | None) -> None:
-        grave = NotifyType.FAILURE if opens and opens.severity == "critical" else NotifyType.WARNING
-        mood = grave if opens else NotifyType.SUCCESS
-        with self._apprise.notify(body, title, notify_type=mood, body_format=self.body_format) as result:
+        severity = NotifyType.FAILURE if opens and opens.severity == "critical" else NotifyType.WARNING
+        notify_type = severity if opens else NotifyType.SUCCESS
+        with self._apprise.notify(body, title, notify_type=notify_type, body_format=self.body_format) as result:
             if not result:
                 raise DeliveryError(" ".join(entry.message for entry in result.logs()) or "it gave no reason")
 
@@ -226,7 +227,7 @@ _SPECIAL: dict[str, type[Notifier]] = {
 }
 
 
-class Alertmanager(Target):
+class Alertmanager(PageTarget):
     def __init__(self, url: str, name: str) -> None:
         super().__init__(url, name)
         try:
@@ -274,10 +275,7 @@ class Alertmanager(Target):
 
 def http_client(url: httpx.URL, *, verify: bool = True) -> httpx.Client:
     return httpx.Client(
-        timeout=_TIMEOUT,
-        verify=verify and ssl.create_default_context(),
-        # A site's HTTP_PROXY cannot reach this machine's loopback.
-        trust_env=url.host not in ("127.0.0.1", "localhost", "::1"),
+        timeout=_TIMEOUT, verify=verify and ssl.create_default_context(), trust_env=not is_loopback(url.host)
     )
 
 

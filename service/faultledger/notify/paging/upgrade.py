@@ -1,6 +1,6 @@
 """Opens the state of release 0.2.0, which knew a problem only by the first words of its text."""
 
-from faultledger.notify.paging.memory import Memory, problem_key
+from faultledger.notify.paging.state import PagerState, problem_key
 
 _KINDS = {
     "Postgres": "postgres",
@@ -18,11 +18,11 @@ _KINDS = {
 }
 
 
-def give_problems_their_kinds(memory: Memory) -> None:
-    """One that fits no kind keeps its key, which no survey has, and so it is resolved."""
-    for key, concern in list(memory.concerns.items()):
-        if key.startswith("problem ") and not concern.facts.problem:
+def give_problems_their_kinds(state: PagerState) -> None:
+    """One that fits no kind keeps its key, which no poll has, and so it is resolved."""
+    for key, condition in list(state.conditions.items()):
+        if key.startswith("problem ") and not condition.facts.problem:
             kind = next((kind for words, kind in _KINDS.items() if key.startswith(f"problem {words}")), None)
-            if kind and problem_key(kind) not in memory.concerns:
-                concern.facts.problem = kind
-                memory.concerns[problem_key(kind)] = memory.concerns.pop(key)
+            if kind and problem_key(kind) not in state.conditions:
+                condition.facts.problem = kind
+                state.conditions[problem_key(kind)] = state.conditions.pop(key)

@@ -2,22 +2,22 @@
 
 import hashlib
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from faultledger.client import Client, ServiceError, Unreachable
-from faultledger.consumers.standings import Standing, Standings
+from faultledger.backoff import Backoff
+from faultledger.consumers.retrying import WarnOnce, is_outage
 from faultledger.errors import UserError
-from faultledger.schedulers.apply.clocks import Clocks
-from faultledger.schedulers.apply.history import History
-from faultledger.schedulers.apply.outbox import Outbox
+from faultledger.model.entries import Applied
+from faultledger.schedulers.apply.context import ApplyContext, NodePair, SchedulerExecutor
+from faultledger.schedulers.apply.history import OutageHistory
 from faultledger.schedulers.apply.readback import Readback
-from faultledger.schedulers.executor import Executor, Pair
+from faultledger.schedulers.apply.standings import NodeStanding, Standings
 from faultledger.schedulers.scheduler import (
     ELASTIC_LABEL,
-    Change,
-    Failure,
+    ChangeFailure,
+    NodeChange,
     NodeNames,
     NodeUpdate,
     Scheduler,
@@ -26,36 +26,18 @@ from faultledger.schedulers.scheduler import (
 )
 
 _LONGEST_POLL = 20.0
-_WATCH_EVERY = 3.0  # seconds between looks at the nodes on which a repair or a check waits
-_WATCH_REST = 4
+_WATCH_EVERY = 3.0  # seconds between reads of the nodes on which a repair or a check waits
+_WATCH_REST = 4  # and at least this many times as long as the last read took
 _FIRST_RETRY, _LONGEST_RETRY = 1.0, 10.0
 _RACE_ATTEMPTS = 3
 
 
 class Applier:
-    def __init__(
-        self,
-        client: Client,
-        scheduler: Scheduler,
-        outbox: Outbox,
-        clocks: Clocks,
-        executors: Sequence[Executor],
-        *,
-        dry_run: bool,
-        show: Callable[[NodeUpdate], None],
-        warn: Callable[[str], None],
-    ) -> None:
-        self._client = client
-        self._scheduler = scheduler
-        self._outbox = outbox
-        self._clocks = clocks
-        self._executors = executors
-        self._dry_run = dry_run
-        self._show = show
-        self._warn = warn
-        self._standings = Standings(client, shadow=dry_run)
-        self._readback = Readback(outbox, scheduler.name)
-        self._history = History(client, clocks)
+    def __init__(self, ctx: ApplyContext, scheduler: Scheduler, executors: Sequence[SchedulerExecutor] = ()) -> None:
+        self._ctx, self._scheduler, self._executors = ctx, scheduler, executors
+        self._standings = Standings(ctx.client, shadow=ctx.dry_run)
+        self._readback = Readback(ctx.outbox, scheduler.name)
+        self._history = OutageHistory(ctx.client, ctx.clocks)
         self._names = NodeNames(())
         self._present: set[str] = set()  # our names of the nodes that the scheduler had at the last full comparison
         self._refused: set[str] = set()  # nodes that should be out, and that the scheduler would not take out
@@ -71,12 +53,14 @@ class Applier:
         steps = (step for steps in self._steps_shown.values() for step in steps)
         return all(outcome.ok for outcome in (*self._shown.values(), *steps))
 
-    def run(self, interval: float, report: Callable[[bool], None]) -> None:
+    def turns(self, interval: float) -> Iterator[bool]:
         """Acts on decisions as they come, and compares every node each `interval` seconds, for ever.
 
-        `report` is told after each turn whether faulty nodes are being taken out.
+        After each turn, it yields whether faulty nodes are being taken out.
         """
-        compare_at, watch_at, pause, problem = 0.0, 0.0, _FIRST_RETRY, None
+        compare_at, watch_at = 0.0, 0.0
+        after_error, after_failure = Backoff(_FIRST_RETRY, _LONGEST_RETRY), Backoff(_FIRST_RETRY, interval)
+        outage = WarnOnce(self._ctx.warn, f"in touch with the service and {self._scheduler.name} again")
         while True:
             try:
                 if not compare_at:
@@ -90,90 +74,88 @@ class Applier:
                 watch = started >= watch_at
                 done = self._sync(everything=everything, watch=watch)
             except UserError as error:
-                report(False)
-                if not _passes(error):
+                yield False
+                if not (is_outage(error) or isinstance(error, SchedulerError)):
                     raise
-                if str(error) != problem:
-                    self._warn(f"{error}; trying again")
-                problem = str(error)
-                time.sleep(pause)
-                compare_at, pause = time.monotonic(), min(pause * 2, _LONGEST_RETRY)
+                outage.update(f"{error}; trying again")
+                time.sleep(after_error.pause())
+                compare_at = time.monotonic()
                 continue
-            report(not self._refused)
-            if problem:
-                self._warn(f"in touch with the service and {self._scheduler.name} again")
-                problem = None
+            outage.update(None)
+            after_error.reset()
             if watch or everything:
-                # In a storm, each look is a long read of the scheduler, which must be left time for its own work.
+                # In a storm, each read is long, and the scheduler must be left time for its own work.
                 watch_at = time.monotonic() + max(_WATCH_EVERY, _WATCH_REST * (time.monotonic() - started))
             if everything:
                 # From start to start, so that a long read does not let a powered-down node be found silent first.
                 took = time.monotonic() - started
                 compare_at = time.monotonic() + max(interval - took, min(took, interval))
             if not done:
-                compare_at = min(compare_at, time.monotonic() + pause)
-                pause = min(pause * 2, interval)
+                compare_at = min(compare_at, time.monotonic() + after_failure.pause())
             elif everything:
-                pause = _FIRST_RETRY
+                after_failure.reset()
+            yield not self._refused
 
     def _check_role(self) -> None:
-        role = self._client.request("GET", "/v1/whoami")["role"]
-        if role in ("reporter", "reader") and not self._dry_run:
+        role = self._ctx.client.role()
+        if role in ("reporter", "reader") and not self._ctx.dry_run:
             raise UserError(f"apply needs a token with the role scheduler, to report what it did; this one is {role}")
 
     def _reload(self) -> None:
-        is_folded = self._readback.is_ahead and self._outbox.is_folded()
+        is_folded = self._readback.is_ahead and self._ctx.outbox.is_folded()
         self._standings.reload()
         if is_folded:
             self._readback.caught_up()
 
     def _sync(self, *, everything: bool, watch: bool = False) -> bool:
         """False if a change failed, and is worth another try."""
-        news = [each for each in self._standings.nodes.values() if each.unanswered or (each.has_news and each.out)]
+        decided = [
+            each for each in self._standings.nodes.values() if each.unanswered or (each.has_new_decision and each.out)
+        ]
         watched = self._watched if watch else set()
-        if not (news or watched or everything):
+        if not (decided or watched or everything):
             return True
         self._standings.reload_repairs()
         try:
-            found = [] if everything else [self._find(standing) for standing in news]
+            found = [] if everything else [self._find(standing) for standing in decided]
             names = None if everything or None in found else {*filter(None, found), *watched}
             for attempt in range(1, _RACE_ATTEMPTS + 1):
                 failures = self._compare(names, last_try=attempt == _RACE_ATTEMPTS)
                 if not any(failure.raced for failure in failures):
                     break
         except SchedulerError as error:
-            for standing in news:
+            for standing in decided:
                 if standing.unanswered:
                     self._answer(standing, ok=False, message=str(error))
-            self._outbox.send()
+            self._ctx.outbox.send()
             raise
-        for standing in news:
-            standing.has_news = False
+        for standing in decided:
+            standing.has_new_decision = False
         return not failures
 
-    def _compare(self, names: set[str] | None, last_try: bool) -> list[Failure]:
+    def _compare(self, names: set[str] | None, last_try: bool) -> list[ChangeFailure]:
         nodes = self._scheduler.read(names)
         if names is not None and not names <= nodes.keys():
             return self._compare(None, last_try)
         if names is None:
             self._names, self._watched, self._refused = NodeNames(nodes), set(), set()
-        standings_of: dict[str | None, list[Standing]] = {}
+        standings_of: dict[str | None, list[NodeStanding]] = {}
         for standing in self._standings.nodes.values():
             standings_of.setdefault(self._find(standing), []).append(standing)
         for name in nodes:
-            standings_of.setdefault(name, [Standing(node=name, is_known=False)])
+            standings_of.setdefault(name, [NodeStanding(node=name, is_known=False)])
 
         nodes = {name: self._with_owner(node, standings_of[name]) for name, node in nodes.items()}
         changes = {name: change for name, node in nodes.items() if (change := self._change(node, standings_of[name]))}
-        failures = {} if self._dry_run else self._scheduler.write(list(changes.values()))
+        failures = {} if self._ctx.dry_run else self._scheduler.write(list(changes.values()))
         # Only once a node takes no more work does it mean something that it has none.
-        written = self._scheduler.read(changes) if changes and not self._dry_run else {}
+        written = self._scheduler.read(changes) if changes and not self._ctx.dry_run else {}
         now = {name: self._with_owner(written.get(name, node), standings_of[name]) for name, node in nodes.items()}
         # Before `applied`, which may be what a repair waits for.
         pairs = self._read_back(now, standings_of)
 
         for standing in standings_of.get(None, ()):
-            self._conclude_missing(standing)
+            self._report_missing(standing)
         if names is None:
             self._present = {each.node for name, standings in standings_of.items() if name for each in standings}
         for name, node in nodes.items():
@@ -182,17 +164,17 @@ class Applier:
             if failure and not failure.raced and changes[name].label and node.ours is None:
                 self._refused.add(name)
             if failure and (last_try or not failure.raced):
-                self._conclude(standings, False, f"not changed in {self._scheduler.name}: {failure.reason}")
+                self._report(standings, False, f"not changed in {self._scheduler.name}: {failure.reason}")
             elif not failure and (name in changes or any(s.out or s.unanswered for s in standings)):
-                words = self._words(node, _worst(standings), changes.get(name))
-                self._conclude(standings, True, words, acted=name in changes and not self._dry_run)
+                message = self._describe(node, _worst(standings), changes.get(name))
+                self._report(standings, True, message, acted=name in changes and not self._ctx.dry_run)
                 for standing in standings:
                     standing.unanswered = []
-        self._outbox.send()
+        self._ctx.outbox.send()
         self._execute([pair for pair in pairs if pair.node.name not in failures])
         return list(failures.values())
 
-    def _conclude_missing(self, standing: Standing) -> None:
+    def _report_missing(self, standing: NodeStanding) -> None:
         name = self._scheduler.name
         listing = self._standings.listing(standing.node) if standing.listed else None
         is_elastic = listing is not None and listing.labels.get(ELASTIC_LABEL) == name
@@ -204,21 +186,21 @@ class Applier:
         if not standing.out:
             self._shown.pop(standing.node, None)
         elif is_removed:
-            self._conclude([standing], True, f"{name} has removed this node")
+            self._report([standing], True, f"{name} has removed this node")
         else:
-            self._conclude([standing], False, f"{name} has no node that matches this name")
+            self._report([standing], False, f"{name} has no node that matches this name")
         standing.unanswered = []
 
-    def _with_owner(self, node: SchedulerNode, standings: list[Standing]) -> SchedulerNode:
+    def _with_owner(self, node: SchedulerNode, standings: list[NodeStanding]) -> SchedulerNode:
         """Where the scheduler has written over a drain's reason, the log tells whose the drain was."""
         if node.relabelled_at is None and not node.drained_for_reboot:
             return node
         known = [self._readback.known(standing) for standing in standings]
         # With no wake to account for it, a drain that has no reason comes from slurm.conf.
-        is_configured = node.has_no_reason and not (node.off or any(word.off or word.down for word in known))
-        if is_configured or any(word.drained for word in known):
+        is_configured = node.has_no_reason and not (node.off or any(each.off or each.down for each in known))
+        if is_configured or any(each.drained for each in known):
             return replace(node, drained=True, theirs=f"someone's drain, now {node.state}")
-        if node.timed_out_with_reason and not any(word.rebooting or word.slow_reboot for word in known):
+        if node.timed_out_with_reason and not any(each.rebooting or each.slow_reboot for each in known):
             return replace(node, theirs=f"{node.state}, which may have been someone's drain")
         if node.relabelled_at is None:
             return node
@@ -229,7 +211,7 @@ class Applier:
             return replace(node, ours="")
         return replace(node, down=True)
 
-    def _change(self, node: SchedulerNode, standings: list[Standing]) -> Change | None:
+    def _change(self, node: SchedulerNode, standings: list[NodeStanding]) -> NodeChange | None:
         worst = _worst(standings)
         label = self._scheduler.label(worst.action, worst.reason) if worst and not node.theirs else None
         revive = not worst and (self._is_cleared(node, standings) or self._is_down_by_our_reboot(node, standings))
@@ -238,9 +220,9 @@ class Applier:
         if label and node.ours and node.reboot and node.reboot.is_under_way and not node.stale:
             return None  # the scheduler keeps the reboot's progress in the reason, and may be adding to it
         is_due = label != node.ours or node.stale or revive or (label and node.kept not in (None, keep))
-        return Change(node, label, revive, keep) if is_due else None
+        return NodeChange(node, label, revive, keep) if is_due else None
 
-    def _is_cleared(self, node: SchedulerNode, standings: list[Standing]) -> bool:
+    def _is_cleared(self, node: SchedulerNode, standings: list[NodeStanding]) -> bool:
         """Whether it is down only for a boot, and has been let back since."""
         if not node.down_for_boot or node.down_since_boot is None or node.theirs:
             return False
@@ -248,9 +230,9 @@ class Applier:
             if standing.unanswered:
                 self._standings.refresh(standing)
         times = [standing.cleared_at.timestamp() for standing in standings if standing.cleared_at]
-        return bool(times) and max(times) > self._clocks.in_service_time(node.down_since_boot)
+        return bool(times) and max(times) > self._ctx.clocks.in_service_time(node.down_since_boot)
 
-    def _is_down_by_our_reboot(self, node: SchedulerNode, standings: list[Standing]) -> bool:
+    def _is_down_by_our_reboot(self, node: SchedulerNode, standings: list[NodeStanding]) -> bool:
         if not node.down or node.theirs or (node.reboot and node.reboot.is_under_way):
             return False
         if node.reboot and node.reboot.decision:
@@ -258,13 +240,15 @@ class Applier:
         boot = node.down_since_boot
         return boot is not None and any(self._history.ordered_boot(standing.node, boot) for standing in standings)
 
-    def _read_back(self, nodes: dict[str, SchedulerNode], standings_of: dict[str | None, list[Standing]]) -> list[Pair]:
+    def _read_back(
+        self, nodes: dict[str, SchedulerNode], standings_of: dict[str | None, list[NodeStanding]]
+    ) -> list[NodePair]:
         work = self._scheduler.work([name for name, node in nodes.items() if node.off or _worst(standings_of[name])])
         pairs = []
         for name, node in nodes.items():
             self._watched.discard(name)
             for standing in standings_of[name]:
-                pair = Pair(node, standing, work.get(name))
+                pair = NodePair(node, standing, work.get(name))
                 self._readback.compare(standing, node, work=pair.work, our_reboot=self._is_our_reboot(pair))
                 is_rebooting = node.reboot is not None and node.reboot.is_under_way
                 if standing.out or is_rebooting:
@@ -274,7 +258,7 @@ class Applier:
                         self._watched.add(name)
         return pairs
 
-    def _is_our_reboot(self, pair: Pair) -> bool:
+    def _is_our_reboot(self, pair: NodePair) -> bool:
         """Whether that is why the node is down, whoever carries it out."""
         node, standing, _ = pair
         if not node.down or node.theirs:
@@ -284,30 +268,30 @@ class Applier:
             return node.reboot.is_under_way
         reboots = [repair for repair in standing.repairs if repair.method == "reboot"]
         has_begun = any(repair.claimed_by or node.reboot for repair in reboots)
-        # An agent can report the boot before the scheduler has heard from the node.
+        # An agent can report the boot before the scheduler has seen the node again.
         is_over = standing.only_awaits_check and self._history.was_rebooted(standing.node, standing.seq)
         return has_begun or is_over or (not has_timed_out and self._is_down_by_our_reboot(node, [standing]))
 
-    def _execute(self, pairs: list[Pair]) -> None:
+    def _execute(self, pairs: list[NodePair]) -> None:
         earlier = {pair.standing.node: self._steps_shown.pop(pair.standing.node, set()) for pair in pairs}
         for step in (step for executor in self._executors for step in executor.act(pairs)):
             self._steps_shown.setdefault(step.node, set()).add(step)
             if step not in earlier[step.node]:
-                self._show(step)
-        self._outbox.send()
+                self._ctx.show(step)
+        self._ctx.outbox.send()
 
-    def _find(self, standing: Standing) -> str | None:
+    def _find(self, standing: NodeStanding) -> str | None:
         found = self._names.find(standing.node)
         if found or not (standing.listed or standing.out or standing.unanswered):
             return found
         listing = self._standings.listing(standing.node)
         return next(filter(None, map(self._names.find, listing.aliases if listing else ())), None)
 
-    def _words(self, node: SchedulerNode, worst: Standing | None, change: Change | None) -> str:
+    def _describe(self, node: SchedulerNode, worst: NodeStanding | None, change: NodeChange | None) -> str:
         scheduler = self._scheduler
         if node.theirs:
             return f"left as it is: {node.theirs}"
-        would = "would be " if self._dry_run and change else ""
+        would = "would be " if self._ctx.dry_run and change else ""
         if worst:
             return f"{would}{scheduler.taken_out} in {scheduler.name}: {worst.reason}"
         if change and change.revive:
@@ -316,30 +300,25 @@ class Applier:
             return f"not {scheduler.taken_out} in {scheduler.name}"
         return f"{would}{scheduler.put_back} in {scheduler.name}" + (", but it is still down" if node.down else "")
 
-    def _conclude(self, standings: list[Standing], ok: bool, message: str, *, acted: bool = False) -> None:
+    def _report(self, standings: list[NodeStanding], ok: bool, message: str, *, acted: bool = False) -> None:
         subject = _worst(standings) or standings[0]
         outcome = NodeUpdate(subject.node, subject.action, ok, message)
-        is_news = acted or self._shown.get(subject.node) != outcome
-        if is_news:
+        is_new = acted or self._shown.get(subject.node) != outcome
+        if is_new:
             self._shown[subject.node] = outcome
-            self._show(outcome)
+            self._ctx.show(outcome)
         for standing in standings:
-            if is_news or standing.unanswered:
+            if is_new or standing.unanswered:
                 self._answer(standing, ok=ok, message=message)
 
-    def _answer(self, standing: Standing, *, ok: bool, message: str) -> None:
+    def _answer(self, standing: NodeStanding, *, ok: bool, message: str) -> None:
         message = message[:500]
         # The id makes the same answer a duplicate, after a restart too.
         digest = hashlib.sha256(message.encode()).hexdigest()[:12]
         for seq in standing.unanswered or filter(None, [standing.seq]):
-            entry = {"type": "applied", "node": standing.node, "decision": seq, "ok": ok, "message": message}
-            self._outbox.add(f"{seq}-{digest}", entry)
+            self._ctx.outbox.add(f"{seq}-{digest}", Applied(node=standing.node, decision=seq, ok=ok, message=message))
 
 
-def _worst(standings: Iterable[Standing]) -> Standing | None:
+def _worst(standings: Iterable[NodeStanding]) -> NodeStanding | None:
     """Until an alias joins them, two of our names can be one node of the scheduler's."""
     return max((standing for standing in standings if standing.out), key=lambda s: s.rank, default=None)
-
-
-def _passes(error: UserError) -> bool:
-    return isinstance(error, Unreachable | SchedulerError) or (isinstance(error, ServiceError) and error.status >= 500)

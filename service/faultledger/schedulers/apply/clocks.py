@@ -4,12 +4,13 @@ import time
 from collections.abc import Callable
 
 from faultledger.client import Client
+from faultledger.schedulers.scheduler import Scheduler
 
 _FRESH_SECONDS = 10
-_SAME = 2  # seconds: Slurm's times are whole ones, so a smaller difference cannot be measured
+CLOCK_SLACK = 2  # seconds: Slurm's times are whole ones, so a smaller difference cannot be measured
 
 
-class Clock:
+class RemoteClock:
     """Another host's clock, in Unix seconds. It is read only when asked for, and at most every few seconds."""
 
     def __init__(self, read: Callable[[], float]) -> None:
@@ -24,15 +25,15 @@ class Clock:
 
 
 class Clocks:
-    def __init__(self, service: Callable[[], float], scheduler: Callable[[], float]) -> None:
-        self.service, self.scheduler = Clock(service), Clock(scheduler)
+    def __init__(self, client: Client, scheduler: Scheduler) -> None:
+        self.service, self.scheduler = RemoteClock(lambda: _service_time(client)), RemoteClock(scheduler.now)
 
     def in_service_time(self, at: float) -> float:
         """`at` is by the scheduler's clock."""
         ahead = self.scheduler.now() - self.service.now()
-        return at if abs(ahead) < _SAME else at - ahead
+        return at if abs(ahead) < CLOCK_SLACK else at - ahead
 
 
-def service_time(client: Client) -> float:
+def _service_time(client: Client) -> float:
     now = client.orders("clock").now  # any name will do: an unknown node has no orders
     return now.timestamp() if now else time.time()

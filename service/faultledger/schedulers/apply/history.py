@@ -2,18 +2,38 @@
 
 from datetime import datetime
 from functools import lru_cache
-from typing import Any
+
+from msgspec import Struct
 
 from faultledger.client import Client, ServiceError
 from faultledger.client.client import segment
-from faultledger.schedulers.apply.clocks import Clocks
+from faultledger.model.decisions import StandingDecision
+from faultledger.model.levels import is_out
+from faultledger.schedulers.apply.clocks import CLOCK_SLACK, Clocks
 
-_SLACK = 2  # seconds: Slurm's times are whole ones
 _EVENTS = 200
 _REMEMBERED = 20_000
 
 
-class History:
+class _PastEvent(Struct):
+    time: datetime
+    action: str | None = None
+    device: str | None = None
+    shadow: bool = False
+
+
+class _PastStanding(Struct):
+    decision: StandingDecision
+
+
+class _NodePast(Struct):
+    """The part of a node's explanation that is needed here."""
+
+    standings: list[_PastStanding] = []
+    timeline: list[_PastEvent] = []  # newest first
+
+
+class OutageHistory:
     """Times are given by the scheduler's clock."""
 
     def __init__(self, client: Client, clocks: Clocks) -> None:
@@ -27,8 +47,8 @@ class History:
     def _was_out(self, node: str, at: int) -> bool:
         at = round(self._clocks.in_service_time(at))
         seconds = (at, at + 1)  # it was some time between them
-        decisions = (each["decision"] for end in seconds for each in self._explain(node, end).get("standings", ()))
-        return any(each["action"] in ("cordon", "isolate") and not each.get("shadow") for each in decisions)
+        decisions = (each.decision for end in seconds for each in self._explain(node, end).standings)
+        return any(is_out(each.action) and not each.shadow for each in decisions)
 
     def _ordered_boot(self, node: str, at: int) -> bool:
         return self._had_reboot_order(node, round(self._clocks.in_service_time(at)))
@@ -39,19 +59,19 @@ class History:
 
     def _had_reboot_order(self, node: str, at: int) -> bool:
         """Whether a reboot had been ordered, and the node had not returned to service since."""
-        for event in self._explain(node, at + _SLACK).get("timeline", ()):
-            if event["text"].endswith(" (shadow)"):
+        for event in self._explain(node, at + CLOCK_SLACK).timeline:
+            if event.shadow:
                 continue
-            if event.get("action") == "repair" and event.get("device") is None:
+            if event.action == "repair" and event.device is None:
                 return True
-            if event.get("action") == "release" and datetime.fromisoformat(event["time"]).timestamp() < at - _SLACK:
+            if event.action == "release" and event.time.timestamp() < at - CLOCK_SLACK:
                 return False
         return False
 
-    def _explain(self, node: str, at: int) -> Any:
+    def _explain(self, node: str, at: int) -> _NodePast:
         try:
-            return self._client.request("GET", f"nodes/{segment(node)}/explain", params={"at": at, "limit": _EVENTS})
+            return self._client.get(f"nodes/{segment(node)}/explain", _NodePast, at=at, limit=_EVENTS)
         except ServiceError as error:
             if error.status >= 500:
                 raise
-            return {}  # it never had a fault, or that part of the log is archived
+            return _NodePast()  # it never had a fault, or that part of the log is archived

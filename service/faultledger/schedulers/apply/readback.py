@@ -1,18 +1,20 @@
 """Tells the log what the scheduler says of each node, when that differs from what the log has."""
 
 import uuid
+from datetime import UTC, datetime
 from typing import NamedTuple
 
-from faultledger.consumers.standings import Standing
+from faultledger.model.entries import SchedulerState
 from faultledger.model.names import name_key
-from faultledger.schedulers.apply.outbox import Outbox
+from faultledger.schedulers.apply.outbox import ApplyOutbox
+from faultledger.schedulers.apply.standings import NodeStanding
 from faultledger.schedulers.scheduler import SchedulerNode, Work
 
 _MESSAGE_LENGTH = 200
 _SLOW_REBOOT = "a slow reboot, "  # begins a message, which is all that the log keeps of it
 
 
-class Word(NamedTuple):
+class SchedulerFlags(NamedTuple):
     down: bool = False
     drained: bool = False
     busy: bool = False
@@ -22,30 +24,32 @@ class Word(NamedTuple):
     slow_reboot: bool = False  # it is down since the scheduler gave up on a reboot that was seen under way
 
 
-_FLAGS = Word._fields[:-1]
+_FLAGS = SchedulerFlags._fields[:-1]
 
 
 class Readback:
-    def __init__(self, outbox: Outbox, scheduler: str) -> None:
+    def __init__(self, outbox: ApplyOutbox, scheduler: str) -> None:
         self._outbox = outbox
         self._prefix = f"{scheduler}: "
-        self._told: dict[str, Word] = {}  # what the standings may not have yet
+        self._sent: dict[str, SchedulerFlags] = {}  # what the standings may not have yet
 
     @property
     def is_ahead(self) -> bool:
-        return bool(self._told)
+        return bool(self._sent)
 
     def caught_up(self) -> None:
-        """The standings have been loaded with all that was told."""
-        self._told = {}
+        """The standings have been loaded with all that was sent."""
+        self._sent = {}
 
-    def known(self, standing: Standing) -> Word:
+    def known(self, standing: NodeStanding) -> SchedulerFlags:
         said = standing.scheduler
         is_slow = bool(said and (said.message or "").startswith(self._prefix + _SLOW_REBOOT))
-        logged = Word._make([*(getattr(said, flag) for flag in _FLAGS), is_slow]) if said else Word()
-        return self._told.get(name_key(standing.node), logged)
+        logged = (
+            SchedulerFlags._make([*(getattr(said, flag) for flag in _FLAGS), is_slow]) if said else SchedulerFlags()
+        )
+        return self._sent.get(name_key(standing.node), logged)
 
-    def compare(self, standing: Standing, node: SchedulerNode, *, work: Work | None, our_reboot: bool) -> None:
+    def compare(self, standing: NodeStanding, node: SchedulerNode, *, work: Work | None, our_reboot: bool) -> None:
         # An autoscaler may wait hours for a job, and `off` would hide the faults under it.
         off = node.off and (node.down or work != "any")
         rebooting = node.reboot is not None and node.reboot.stage == "issued" and not our_reboot
@@ -56,28 +60,30 @@ class Readback:
         work = work if standing.out else None
         drained = node.drained or node.to_stay_down
         is_slow = down and not drained and (known.slow_reboot or (known.rebooting and node.timed_out_with_reason))
-        word = Word(down, drained, bool(work), work == "cpu", off and is_excused, rebooting and is_excused, is_slow)
-        self._tell(standing, word, node.state, node.drained_at)
+        flags = SchedulerFlags(
+            down, drained, bool(work), work == "cpu", off and is_excused, rebooting and is_excused, is_slow
+        )
+        self._send(standing, flags, node.state, node.drained_at)
 
-    def missing(self, standing: Standing, *, was_there: bool, is_gone: bool) -> bool:
+    def missing(self, standing: NodeStanding, *, was_there: bool, is_gone: bool) -> bool:
         """The scheduler has no such node. True if it has removed it. What another scheduler has said of it stands."""
         said, known = standing.scheduler, self.known(standing)
-        has_our_word = name_key(standing.node) in self._told or (said and (said.message or "").startswith(self._prefix))
+        is_ours = name_key(standing.node) in self._sent or (said and (said.message or "").startswith(self._prefix))
         # A listed node that the scheduler never had may be a misspelt one, whose faults must go on showing.
-        is_removed = standing.listed and (was_there or (bool(has_our_word) and any(known)))
+        is_removed = standing.listed and (was_there or (bool(is_ours) and any(known)))
         if is_removed:
             # A cloud's machine stops before its node is deleted, and leaves nothing to fix.
             is_broken = known.down and not (known.drained or is_gone)
-            self._tell(standing, Word(down=is_broken, off=not is_broken), "it has removed the node")
-        elif has_our_word:
-            self._tell(standing, Word(), "it has no such node")
+            self._send(standing, SchedulerFlags(down=is_broken, off=not is_broken), "it has removed the node")
+        elif is_ours:
+            self._send(standing, SchedulerFlags(), "it has no such node")
         return is_removed
 
-    def _tell(self, standing: Standing, word: Word, state: str, drained_at: int | None = None) -> None:
-        if word != self.known(standing):
-            self._told[name_key(standing.node)] = word
-            message = (self._prefix + _SLOW_REBOOT * word.slow_reboot + state)[:_MESSAGE_LENGTH]
-            flags = {flag: getattr(word, flag) for flag in _FLAGS}
-            entry = {"type": "scheduler", "node": standing.node, **flags, "message": message}
-            # A drain may be months older than our first look at it.
-            self._outbox.add(uuid.uuid4().hex, entry | ({"time": drained_at} if word.drained and drained_at else {}))
+    def _send(self, standing: NodeStanding, flags: SchedulerFlags, state: str, drained_at: int | None = None) -> None:
+        if flags != self.known(standing):
+            self._sent[name_key(standing.node)] = flags
+            message = (self._prefix + _SLOW_REBOOT * flags.slow_reboot + state)[:_MESSAGE_LENGTH]
+            # A drain may be months older than our first read of it.
+            time = datetime.fromtimestamp(drained_at, UTC) if flags.drained and drained_at else None
+            logged = {flag: getattr(flags, flag) for flag in _FLAGS}
+            self._outbox.add(uuid.uuid4().hex, SchedulerState(node=standing.node, message=message, time=time, **logged))

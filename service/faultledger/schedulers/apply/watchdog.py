@@ -1,4 +1,4 @@
-"""Sends `apply`'s heartbeats for as long as its loop vouches for them."""
+"""Sends `apply`'s heartbeats for as long as its loop is working."""
 
 import threading
 import time

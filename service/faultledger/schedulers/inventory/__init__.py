@@ -1,1 +1,1 @@
-"""Keeps the inventory current from a scheduler: a module reads each, `changes` compares, and `keeper` sends."""
+"""Keeps the inventory current from a scheduler: a module reads each, `changes` compares, and `sync` sends."""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from faultledger.model.entries import MAX_ALIASES
+from faultledger.model.entries import MAX_ALIASES, Inventory
 from faultledger.model.names import matches, name_key
 from faultledger.model.view_types import InventoryView
 from faultledger.schedulers.scheduler import ELASTIC_LABEL, NodeNames
@@ -15,7 +15,7 @@ _MOST_DEVICES = 16  # in one machine: a higher count is of shares that nothing h
 _COUNTED_ON = "faultledger/instance-type"  # a label: that of the machine whose devices are listed
 
 
-class Machine(Struct, kw_only=True):
+class SchedulerMachine(Struct, kw_only=True):
     name: str
     aliases: list[str] = []
     has_accelerators: bool = False
@@ -30,19 +30,19 @@ class Machine(Struct, kw_only=True):
 
 
 class Fleet(NamedTuple):
-    machines: list[Machine]
+    machines: list[SchedulerMachine]
     label_patterns: list[str]  # labels of these names are the scheduler's, so one that it lacks is removed
 
 
 Source = Callable[[], Fleet]
 
 
-class Change(NamedTuple):
-    entry: dict[str, Any]
+class InventoryChange(NamedTuple):
+    entry: Inventory
     is_new: bool
 
 
-def changes(fleet: Fleet, inventory: list[InventoryView], *, may_guess: bool = False) -> Iterator[Change]:
+def changes(fleet: Fleet, inventory: list[InventoryView], *, may_guess: bool = False) -> Iterator[InventoryChange]:
     """Machines with no accelerator are left out, since they would raise the guard's cap and be offered as spares.
 
     With `may_guess`, a scheduler that shows no accelerator anywhere is taken not to have been told of them.
@@ -69,11 +69,11 @@ def changes(fleet: Fleet, inventory: list[InventoryView], *, may_guess: bool = F
             unknown.pop(name_key(node), None)
             fields = _differences(machine, row or _unlisted(node), list(unknown.values()), fleet.label_patterns)
             if fields or row is None:
-                yield Change({"type": "node", "node": node, "observed": True, **fields}, is_new=row is None)
+                yield InventoryChange(Inventory(node=node, observed=True, **fields), is_new=row is None)
             if moved := [alias for alias in reused if rows[name_key(alias)] is not row]:
                 # An entry of its own, since it is refused while the other node is held.
-                aliases = [*fields.get("aliases", row.aliases if row else ()), *moved][-MAX_ALIASES:]
-                yield Change({"type": "node", "node": node, "observed": True, "aliases": aliases}, is_new=False)
+                aliases = (*fields.get("aliases", row.aliases if row else ()), *moved)[-MAX_ALIASES:]
+                yield InventoryChange(Inventory(node=node, observed=True, aliases=aliases), is_new=False)
 
 
 def _is_reused(alias: str, rows: dict[str, InventoryView]) -> bool:
@@ -88,7 +88,9 @@ def _unlisted(node: str) -> InventoryView:
     )
 
 
-def _differences(machine: Machine, row: InventoryView, aliases: list[str], label_patterns: list[str]) -> dict[str, Any]:
+def _differences(
+    machine: SchedulerMachine, row: InventoryView, aliases: list[str], label_patterns: list[str]
+) -> dict[str, Any]:
     domains = row.domains | {"rack": row.rack or ""}
     patterns = [*label_patterns, ELASTIC_LABEL]
     gone = {key: "" for key in row.labels if any(matches(pattern, key) for pattern in patterns)}
@@ -96,19 +98,19 @@ def _differences(machine: Machine, row: InventoryView, aliases: list[str], label
     fields = {
         "domains": {kind: name for kind, name in machine.domains.items() if name != domains.get(kind, "")},
         "labels": {key: value for key, value in labels.items() if value != row.labels.get(key, "")},
-        "aliases": aliases and [*row.aliases, *aliases][-MAX_ALIASES:],
+        "aliases": aliases and (*row.aliases, *aliases)[-MAX_ALIASES:],
     }
     count = _count(machine, row)
     return ({} if count is None else {"device_count": count}) | {key: value for key, value in fields.items() if value}
 
 
-def _counted_on(machine: Machine, row: InventoryView) -> str:
+def _counted_on(machine: SchedulerMachine, row: InventoryView) -> str:
     earlier = row.labels.get(_COUNTED_ON, "")
     has_all = not machine.is_away and (machine.device_count or 0) >= len(row.devices)
     return (machine.instance_type if has_all or not earlier else "") or earlier
 
 
-def _count(machine: Machine, row: InventoryView) -> int | None:
+def _count(machine: SchedulerMachine, row: InventoryView) -> int | None:
     """The `device_count` to send, if the inventory lacks it."""
     listed = len(row.devices)
     if machine.is_away or row.checks:

@@ -2,46 +2,43 @@
 
 from collections.abc import Iterator, Sequence
 
-from faultledger.client import Client
 from faultledger.errors import UserError
-from faultledger.schedulers.executor import Pair
+from faultledger.schedulers.apply.context import ApplyContext, NodePair
 from faultledger.schedulers.kubernetes.scheduler import Kubernetes
 from faultledger.schedulers.scheduler import NodeUpdate
 
 
 class Evictions:
-    def __init__(self, kubernetes: Kubernetes, client: Client, *, dry_run: bool) -> None:
-        self._client = client
-        self._kubernetes = kubernetes
-        self._dry_run = dry_run
+    def __init__(self, ctx: ApplyContext, kubernetes: Kubernetes) -> None:
+        self._ctx, self._kubernetes = ctx, kubernetes
         self._has_checked = False
 
-    def act(self, pairs: Sequence[Pair]) -> Iterator[NodeUpdate]:
-        if not (self._has_checked or self._dry_run):
+    def act(self, pairs: Sequence[NodePair]) -> Iterator[NodeUpdate]:
+        if not (self._has_checked or self._ctx.dry_run):
             self._check_rights()
         due = []
         for pair in pairs:
             node, standing, work = pair
-            is_ours = not (node.drained or node.theirs) and (node.ours is not None or self._dry_run)
-            if work and is_ours and (standing.repairs or self._holds_check_up(pair)):
+            is_ours = not (node.drained or node.theirs) and (node.ours is not None or self._ctx.dry_run)
+            if work and is_ours and (standing.repairs or self._blocks_check(pair)):
                 pods = self._kubernetes.pods_on(node.name)
                 # A cordon lets the work on the node finish.
                 if standing.action == "isolate" or not any(pod.has_devices for pod in pods):
                     due += [(standing.node, pod) for pod in pods if not pod.is_leaving]
-        if self._dry_run:
+        if self._ctx.dry_run:
             yield from (NodeUpdate(name, "evict", True, f"{pod} would be evicted") for name, pod in due)
             return
         for (name, pod), failure in zip(due, self._kubernetes.evict([pod for _, pod in due]), strict=True):
             message = f"{pod} not evicted: {failure.reason}" if failure else f"{pod} evicted"
             yield NodeUpdate(name, "evict", not failure, message)
 
-    def _holds_check_up(self, pair: Pair) -> bool:
+    def _blocks_check(self, pair: NodePair) -> bool:
         if not pair.standing.only_awaits_check:
             return False
         if pair.work != "cpu":
             return True
         # Only the check after a fault waits for such pods. The service says which, once it knows what they are.
-        view = self._client.node(pair.standing.node)
+        view = self._ctx.client.node(pair.standing.node)
         return view.waits_for_jobs and view.scheduler is not None and view.scheduler.cpu_only
 
     def _check_rights(self) -> None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from faultledger.model.names import matches
-from faultledger.schedulers.inventory.changes import Fleet, Machine
+from faultledger.schedulers.inventory.changes import Fleet, SchedulerMachine
 from faultledger.schedulers.kubernetes.objects import KubeNode
 from faultledger.schedulers.kubernetes.scheduler import Kubernetes
 from faultledger.schedulers.scheduler import ELASTIC_LABEL
@@ -42,13 +42,13 @@ def read_machines(kubernetes: Kubernetes, domain_labels: Mapping[str, str], labe
     return Fleet(list(filter(None, found)), label_patterns)
 
 
-def _machine(node: KubeNode, domain_labels: dict[str, str], label_patterns: list[str]) -> Machine | None:
+def _machine(node: KubeNode, domain_labels: dict[str, str], label_patterns: list[str]) -> SchedulerMachine | None:
     labels = node.metadata.labels
     if _CONTROL_PLANE in labels and not node.has_accelerators:
         return None
     installed, usable = _counts(node, labels)
     copied = {key: value for key, value in labels.items() if any(matches(each, key) for each in label_patterns)}
-    return Machine(
+    return SchedulerMachine(
         name=node.metadata.name,
         aliases=[each["address"] for each in node.status.addresses if each["type"] in ("InternalIP", "Hostname")],
         has_accelerators=node.has_accelerators,

@@ -105,7 +105,7 @@ class _PodSpec(Struct, rename="camel"):
     volumes: list[_Volume] = []
 
 
-class Pod(Struct, frozen=True):
+class RunningPod(Struct, frozen=True):
     """One that a reboot would interrupt."""
 
     namespace: str
@@ -124,7 +124,7 @@ class KubePod(Struct):
     metadata: _PodMeta
     spec: _PodSpec
 
-    def as_work(self) -> Pod | None:
+    def as_work(self) -> RunningPod | None:
         """None for a DaemonSet's pod or a static one: those belong to the node, and an eviction would not move them."""
         metadata, spec, deadline = self.metadata, self.spec, self.metadata.deletion_timestamp
         is_daemon = any(each.get("controller") and each["kind"] == "DaemonSet" for each in metadata.owner_references)
@@ -136,7 +136,7 @@ class KubePod(Struct):
         containers = [*spec.containers, *spec.init_containers]
         limits = (limit for each in containers for limit in each.resources.get("limits", {}).items())
         variables = (variable for each in containers for variable in each.env)
-        return Pod(
+        return RunningPod(
             namespace=metadata.namespace,
             name=metadata.name,
             uid=metadata.uid,

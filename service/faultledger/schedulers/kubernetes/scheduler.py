@@ -13,8 +13,8 @@ from msgspec import Raw, Struct
 
 from faultledger.errors import UserError
 from faultledger.kubernetes_api import APPLY_PATCH, MERGE_PATCH, KubernetesApi, KubernetesError
-from faultledger.schedulers.kubernetes.objects import KubeNode, KubePod, Pod
-from faultledger.schedulers.scheduler import RACED, Change, Failure, SchedulerError, SchedulerNode, Work
+from faultledger.schedulers.kubernetes.objects import KubeNode, KubePod, RunningPod
+from faultledger.schedulers.scheduler import RACED, ChangeFailure, NodeChange, SchedulerError, SchedulerNode, Work
 
 _MANAGER = "faultledger"
 _CLUSTER, _REASON = "faultledger/cluster", "faultledger/reason"
@@ -53,11 +53,11 @@ class Kubernetes:
         self._cluster = cluster
         self._taint = taint
         self._last_read: dict[str, _LastRead] = {}
-        self._pods: dict[str, list[Pod]] = {}  # of the nodes last asked about
+        self._pods: dict[str, list[RunningPod]] = {}  # of the nodes last asked about
         self._may_not_list_pods = False
         self._warn = warn
         self._has_answered = False
-        self._outage: Failure | None = None
+        self._outage: ChangeFailure | None = None
         self._api = api
 
     def label(self, action: str, reason: str) -> str:
@@ -80,7 +80,7 @@ class Kubernetes:
             raise SchedulerError(message) from None
         self._has_answered = True
 
-    def write(self, changes: Sequence[Change]) -> dict[str, Failure]:
+    def write(self, changes: Sequence[NodeChange]) -> dict[str, ChangeFailure]:
         self._outage = None
         with ThreadPoolExecutor(_THREADS) as pool:
             results = zip(changes, pool.map(self._patch, changes), strict=True)
@@ -111,7 +111,7 @@ class Kubernetes:
         may_use = any(pod.has_devices or pod.may_reach_devices for pod in self._pods[name])
         return self._last_read[name].has_accelerators and not may_use
 
-    def pods_on(self, name: str) -> list[Pod]:
+    def pods_on(self, name: str) -> list[RunningPod]:
         """As `work` last found them."""
         return self._pods[name]
 
@@ -123,11 +123,11 @@ class Kubernetes:
         except KubernetesError as error:
             raise SchedulerError(f"cannot ask Kubernetes at {self._api.server} about rights: {error}") from None
 
-    def evict(self, pods: Sequence[Pod]) -> list[Failure | None]:
+    def evict(self, pods: Sequence[RunningPod]) -> list[ChangeFailure | None]:
         with ThreadPoolExecutor(_THREADS) as pool:
             return list(pool.map(self._evict, pods))
 
-    def _evict(self, pod: Pod) -> Failure | None:
+    def _evict(self, pod: RunningPod) -> ChangeFailure | None:
         eviction = {
             "apiVersion": "policy/v1",
             "kind": "Eviction",
@@ -138,10 +138,10 @@ class Kubernetes:
         try:
             self._api.request("POST", f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}/eviction", Raw, eviction)
         except KubernetesError as error:
-            return None if error.status in (404, 409) else Failure(str(error))
+            return None if error.status in (404, 409) else ChangeFailure(str(error))
         return None
 
-    def _list_pods(self, node: str | None) -> list[Pod]:
+    def _list_pods(self, node: str | None) -> list[RunningPod]:
         fields = "status.phase!=Succeeded,status.phase!=Failed" + (f",spec.nodeName={node}" if node else "")
         return list(filter(None, map(KubePod.as_work, self._api.list("/api/v1/pods", KubePod, fieldSelector=fields))))
 
@@ -201,7 +201,7 @@ class Kubernetes:
             stale=marked and (other_kind or not in_force),
         )
 
-    def _patch(self, change: Change) -> Failure | None:
+    def _patch(self, change: NodeChange) -> ChangeFailure | None:
         if self._outage:  # rather than wait for the time-out of each
             return self._outage
         seen, out = self._last_read[change.node.name], change.label is not None
@@ -222,12 +222,12 @@ class Kubernetes:
             self._api.request("PATCH", f"{_NODES}/{name}", Raw, patch, content_type=kind, params=params)
         except KubernetesError as error:
             if error.status is None:
-                self._outage = Failure(str(error))
-            return RACED if error.status in (404, 409) else Failure(str(error))
+                self._outage = ChangeFailure(str(error))
+            return RACED if error.status in (404, 409) else ChangeFailure(str(error))
         return None
 
 
-def _protection(seen: _LastRead, change: Change) -> dict[str, str | None]:
+def _protection(seen: _LastRead, change: NodeChange) -> dict[str, str | None]:
     """A drained node is empty, so an autoscaler would remove it in the middle of its repair."""
     if change.keep:
         added = [key for key in _DO_NOT_REMOVE if key in seen.added or key not in seen.protections]

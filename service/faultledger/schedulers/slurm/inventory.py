@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from faultledger.formats.fields.hostlist import expand
 from faultledger.model.names import matches
-from faultledger.schedulers.inventory.changes import Fleet, Machine
+from faultledger.schedulers.inventory.changes import Fleet, SchedulerMachine
 from faultledger.schedulers.scheduler import ELASTIC_LABEL, SchedulerError
 from faultledger.schedulers.slurm.nodes import ACCELERATORS, gres
 from faultledger.schedulers.slurm.scheduler import Slurm
@@ -51,7 +51,7 @@ def parse(nodes: str, topology: str, features: Mapping[str, str]) -> Fleet:
         is_counted = bool(models) and not any(_SPLIT_MODEL.search(model) for model, _ in models)
         total = sum(count for _, count in models)
         machines.append(
-            Machine(
+            SchedulerMachine(
                 name=name,
                 aliases=[host] if (host := fields.get("NodeHostName")) not in (None, "", "(null)", "localhost") else [],
                 has_accelerators=total > 0,

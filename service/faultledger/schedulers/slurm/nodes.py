@@ -1,6 +1,6 @@
 """Reads `scontrol show nodes`: whose a drain is, why a node is down, and how far a reboot has come.
 
-Slurm keeps all of that in one text, the reason. It appends words of its own to ours, and sometimes puts them in
+Slurm keeps all of that in one text, the reason. It appends notes of its own to ours, and sometimes puts them in
 its place. Ours reads `faultledger: TEXT [CLUSTER]`, with ` #DECISION` after the text once we have asked for a reboot.
 """
 
@@ -22,11 +22,11 @@ _STARTED = re.compile(r"^ +BootTime=\S+ SlurmdStartTime=(\d+)", re.MULTILINE)
 _GRES, _GRES_USED = (re.compile(rf"^ +{field}=(\S*)", re.MULTILINE) for field in ("Gres", "GresUsed"))
 _GRES_DETAIL = re.compile(r"\([^()]*\)")  # as in gpu:h100:8(S:0,1)
 _REASON = re.compile(r"^ +Reason=(.*?)(?: \[[^\[\]]*@([^\[\]]*)\])? *$", re.MULTILINE)
-_OWN_WORDS = (
+_OWN_NOTES = (
     r"(?i:not responding|reboot (?:asap|issued|requested|complete|timed out)|node unexpectedly rebooted"
     r"|ResumeTimeout reached)"
 )
-_APPENDED = re.compile(rf"(.*?)((?:(?:^| ?: ){_OWN_WORDS})*)")
+_APPENDED = re.compile(rf"(.*?)((?:(?:^| ?: ){_OWN_NOTES})*)")
 _OURS = re.compile(r"(faultledger: [^\[\]#]*?)(?: #(\d+))? (\[[^\[\]]*\])")
 # What Slurm says of a node that registers with less than slurm.conf gives it.
 _INVALID = re.compile(
@@ -48,7 +48,7 @@ class SlurmNode(Struct, frozen=True, kw_only=True):
     flags: frozenset[str]
     booted: int | None
     reason: str
-    words: tuple[str, ...]  # Slurm's own part of the reason, which outlasts a change of ours
+    notes: tuple[str, ...]  # Slurm's own part of the reason, which outlasts a change of ours
     undrains_after_reboot: bool
     accelerators_idle: bool  # it has some, and Slurm counts none as allocated
 
@@ -100,24 +100,24 @@ def _node(name: str, text: str, signature: str) -> SlurmNode:
     booted, started = (int(time[1]) if (time := pattern.search(text)) else None for pattern in (_BOOT, _STARTED))
     split = _APPENDED.fullmatch(reason)
     assert split
-    head, words = split[1], re.findall(_OWN_WORDS, split[2])
+    head, notes = split[1], re.findall(_OWN_NOTES, split[2])
     ours = found if (found := _OURS.fullmatch(head)) and found[3] == signature else None
-    reboot = _reboot(flags, words, int(ours[2]) if ours and ours[2] else None)
+    reboot = _reboot(flags, notes, int(ours[2]) if ours and ours[2] else None)
     is_rebooting = reboot is not None and reboot.is_under_way
     has_timed_out = reboot is not None and reboot.stage == "timed out"
     drained = any(flag.startswith("DRAIN") for flag in flags)
     stays_down = "DOWN" in flags and "REBOOT_ISSUED" not in flags
     is_to_stay_down = is_rebooting and next_state is not None and next_state[1].startswith("DOWN")
     is_to_return = is_rebooting and next_state is not None and not is_to_stay_down
-    was_left_down = stays_down and "reboot complete" in words  # as a person asked, with nextstate=DOWN
+    was_left_down = stays_down and "reboot complete" in notes  # as a person asked, with nextstate=DOWN
 
     # From 23.02 an invalid registration takes the place of any reason. In 22.05 a second reboot does, and a wake
     # wipes it out.
     is_invalid = bool(_INVALID.match(head))
     needs_repair = drained and head.startswith(_NEEDS_REPAIR)
-    is_relabelled = drained and (is_invalid or needs_repair or (not head and words[:1] in ([], ["reboot issued"])))
+    is_relabelled = drained and (is_invalid or needs_repair or (not head and notes[:1] in ([], ["reboot issued"])))
     if drained:
-        is_asap = (is_rebooting and not head and words[:1] == ["Reboot ASAP"]) or head == "POWER_DOWN_ASAP"
+        is_asap = (is_rebooting and not head and notes[:1] == ["Reboot ASAP"]) or head == "POWER_DOWN_ASAP"
         is_slurms = is_relabelled or is_asap or is_to_return
     else:  # a reason alone, as `scontrol reboot` leaves one, keeps no job away
         is_unexplained = not stays_down or not head or has_timed_out
@@ -127,10 +127,10 @@ def _node(name: str, text: str, signature: str) -> SlurmNode:
     is_for_reboot = not ours and (is_to_return or is_to_stay_down or (has_timed_out and not was_left_down))
     if stays_down and not is_theirs:
         # Times are whole seconds. In a tie, a node that was not yet down when we wrote has since registered.
-        since = reason_at - (NOT_RESPONDING not in words)
+        since = reason_at - (NOT_RESPONDING not in notes)
         rebooted = booted is not None and booted > reason_at > 0
         rebooted |= bool(ours or has_timed_out) and _has_slurmd_followed(booted, started, since)
-        words = _why_down(words, rebooted=rebooted)
+        notes = _why_down(notes, rebooted=rebooted)
     answers = not flags & {"NOT_RESPONDING", "INVALID_REG"}
     undrains = "REBOOT_REQUESTED" in flags and is_to_return
     is_down = bool(flags & {"DOWN", "INVALID_REG"})
@@ -148,7 +148,7 @@ def _node(name: str, text: str, signature: str) -> SlurmNode:
         drained_for_reboot=(is_for_reboot or has_timed_out) and (drained or stays_down),
         to_stay_down=is_to_stay_down,
         timed_out_with_reason=has_timed_out and bool(head) and not (ours or is_theirs),
-        down_for_boot=stays_down and UNEXPECTED_BOOT in words and not (is_theirs or is_invalid or needs_repair),
+        down_for_boot=stays_down and UNEXPECTED_BOOT in notes and not (is_theirs or is_invalid or needs_repair),
         down_since_boot=booted if stays_down and answers and not was_left_down else None,
         relabelled_at=(reason_at or booted or 0) if is_relabelled else None,
         has_no_reason=drained and not reason,
@@ -159,7 +159,7 @@ def _node(name: str, text: str, signature: str) -> SlurmNode:
         flags=flags,
         booted=booted,
         reason=reason,
-        words=tuple(words),
+        notes=tuple(notes),
         undrains_after_reboot=undrains,
         accelerators_idle=bool(flags & _BUSY) and _accelerators_idle(text),
     )
@@ -170,21 +170,21 @@ def _has_slurmd_followed(booted: int | None, started: int | None, since: int) ->
     return booted is not None and started is not None and 0 < since < started < booted + _LONGEST_BOOT
 
 
-def _reboot(flags: frozenset[str], words: list[str], decision: int | None) -> Reboot | None:
+def _reboot(flags: frozenset[str], notes: list[str], decision: int | None) -> Reboot | None:
     if "REBOOT_ISSUED" in flags:
         return Reboot("issued", decision)
     if "REBOOT_REQUESTED" in flags:
         return Reboot("requested", decision)
-    if "reboot timed out" in words:
+    if "reboot timed out" in notes:
         return Reboot("timed out", decision)
-    return Reboot("done", decision) if "reboot issued" in words else None
+    return Reboot("done", decision) if "reboot issued" in notes else None
 
 
-def _why_down(words: list[str], *, rebooted: bool) -> list[str]:
+def _why_down(notes: list[str], *, rebooted: bool) -> list[str]:
     """Slurm does not always say so of a node that has a reason already."""
-    if UNEXPECTED_BOOT in words or "reboot complete" in words:
-        return words
-    if {"ResumeTimeout reached", "reboot timed out"} & {*words} and not rebooted:
-        return words
-    kept = [word for word in words if word != NOT_RESPONDING]
+    if UNEXPECTED_BOOT in notes or "reboot complete" in notes:
+        return notes
+    if {"ResumeTimeout reached", "reboot timed out"} & {*notes} and not rebooted:
+        return notes
+    kept = [note for note in notes if note != NOT_RESPONDING]
     return [*kept, UNEXPECTED_BOOT if rebooted else NOT_RESPONDING]

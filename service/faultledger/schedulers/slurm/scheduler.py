@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 from faultledger.errors import UserError
-from faultledger.schedulers.scheduler import RACED, Change, Failure, SchedulerError, SchedulerNode, Work
+from faultledger.schedulers.scheduler import RACED, ChangeFailure, NodeChange, SchedulerError, SchedulerNode, Work
 from faultledger.schedulers.slurm.nodes import SlurmNode, parse, with_decision
 
 _TIMEOUT = 120
@@ -24,7 +24,9 @@ _SETTING = re.compile(r"^(\w+) *= (.*)$", re.MULTILINE)
 _NOW = re.compile(r"^Configuration data as of (\d+)$", re.MULTILINE)
 _RUNNING = re.compile(r"^ +JobState=(?:RUNNING|SUSPENDED) .*\n +Requeue=\d Restarts=(\d+) ", re.MULTILINE)
 _ARRAY_TASK = re.compile(r"JobId=\d+ ArrayJobId=(\d+) ArrayTaskId=(\d+) ")
-_STILL_INVALID = Failure("Slurm finds less on the node than slurm.conf gives it; restart its slurmd once it is fixed")
+_STILL_INVALID = ChangeFailure(
+    "Slurm finds less on the node than slurm.conf gives it; restart its slurmd once it is fixed"
+)
 
 
 class Slurm:
@@ -67,10 +69,10 @@ class Slurm:
     def can_wake(self, name: str) -> bool:
         return self._nodes[name].flags & {"POWERED_DOWN", "POWER_UP"} == {"POWERED_DOWN"}
 
-    def wake(self, names: Collection[str]) -> dict[str, Failure]:
+    def wake(self, names: Collection[str]) -> dict[str, ChangeFailure]:
         _, error = self._run(script="".join(f"update NodeName={name} State=POWER_UP\n" for name in names))
         self.read(names)
-        return dict.fromkeys(filter(self.can_wake, names), Failure(error or "scontrol changed nothing"))
+        return dict.fromkeys(filter(self.can_wake, names), ChangeFailure(error or "scontrol changed nothing"))
 
     def booted(self, name: str) -> int | None:
         return self._nodes[name].booted
@@ -104,7 +106,7 @@ class Slurm:
             raise SchedulerError(f"cannot read Slurm's job {job_id}: {error}")
         return next((each for each in listing.split("\n\n") if each.startswith(f"JobId={job_id} ")), "")
 
-    def write(self, changes: Sequence[Change]) -> dict[str, Failure]:
+    def write(self, changes: Sequence[NodeChange]) -> dict[str, ChangeFailure]:
         refused = {c.node.name for c in changes if not c.label and "INVALID_REG" in self._nodes[c.node.name].flags}
         updates = self._grouped([change for change in changes if change.node.name not in refused])
         failures = dict.fromkeys(refused, _STILL_INVALID)
@@ -112,7 +114,7 @@ class Slurm:
             failures |= self._write_round([c for group in updates[start : start + _UPDATES_PER_ROUND] for c in group])
         return failures
 
-    def reboot(self, decisions: Mapping[str, int]) -> dict[str, Failure]:
+    def reboot(self, decisions: Mapping[str, int]) -> dict[str, ChangeFailure]:
         """Of nodes that we have drained. Returns those that Slurm did not take on."""
         nodes = self.read(decisions)
         labels = {
@@ -125,17 +127,17 @@ class Slurm:
         errors = {name: self._run("reboot", f"reason={label}", name)[1] for name, label in labels.items()}
         after = self.read(decisions)
         return {
-            name: Failure(errors[name] or "it skips a node that is powered down") if name in errors else RACED
+            name: ChangeFailure(errors[name] or "it skips a node that is powered down") if name in errors else RACED
             for name, decision in decisions.items()
             if not (name in after and (reboot := after[name].reboot) and reboot.decision == decision)
         }
 
-    def cancel_reboots(self, names: Collection[str]) -> dict[str, Failure]:
+    def cancel_reboots(self, names: Collection[str]) -> dict[str, ChangeFailure]:
         self.read(names)
         _, error = self._run(script="".join(map(self._cancellation, names)))
         after = self.read(names)
         left = (name for name in names if name in after and (reboot := after[name].reboot) and reboot.is_under_way)
-        return dict.fromkeys(left, Failure(error or "scontrol changed nothing"))
+        return dict.fromkeys(left, ChangeFailure(error or "scontrol changed nothing"))
 
     def _cancellation(self, name: str) -> str:
         """Slurm takes the drain and the reason away with the reboot, whoever's they are, so they are put back."""
@@ -151,9 +153,9 @@ class Slurm:
                 return listing
         return self.show("nodes")
 
-    def _write_round(self, changes: list[Change]) -> dict[str, Failure]:
+    def _write_round(self, changes: list[NodeChange]) -> dict[str, ChangeFailure]:
         names = [change.node.name for change in changes]
-        # Slurm has no conditional update. A last look leaves a person's drain only a moment in which to be missed.
+        # Slurm has no conditional update. A last read leaves a person's drain only a moment in which to be missed.
         before = self.read(names)
         failures = {change.node.name: RACED for change in changes if _differs(change.node, before)}
         changes = [change for change in changes if change.node.name not in failures]
@@ -166,10 +168,10 @@ class Slurm:
             if node is None or node.theirs:
                 failures[change.node.name] = RACED
             elif node.ours != change.label or node.relabelled_at is not None or (change.revive and node.down):
-                failures[change.node.name] = Failure(error or "scontrol changed nothing")
+                failures[change.node.name] = ChangeFailure(error or "scontrol changed nothing")
         return failures
 
-    def _grouped(self, changes: Sequence[Change]) -> list[list[Change]]:
+    def _grouped(self, changes: Sequence[NodeChange]) -> list[list[NodeChange]]:
         """Those that one line can make."""
         alike = defaultdict(list)
         for change in changes:
@@ -177,22 +179,22 @@ class Slurm:
         size = max(1, _NAMES_LENGTH // max((len(change.node.name) + 1 for change in changes), default=1))
         return [group[start : start + size] for group in alike.values() for start in range(0, len(group), size)]
 
-    def _commands(self, group: list[Change], names: str = "") -> str:
+    def _commands(self, group: list[NodeChange], names: str = "") -> str:
         """The names are Slurm's own, and the label has been through `_plain`. Never DOWN, which kills jobs."""
         change, node = group[0], self._nodes[group[0].node.name]
         names, reboot = names or ",".join(each.node.name for each in group), node.seen.reboot
         update = f"update NodeName={names} State="
         if change.label:
-            reason = " : ".join([with_decision(change.label, reboot.decision if reboot else None), *node.words])
+            reason = " : ".join([with_decision(change.label, reboot.decision if reboot else None), *node.notes])
             drain = f'{update}DRAIN Reason="{reason}"\n'
             # Someone's reboot would return the node to service. It still gets its reboot, without that.
             return f"cancel_reboot {names}\n{drain}reboot {names}\n" if node.undrains_after_reboot else drain
         cancel = f"cancel_reboot {names}\n" if reboot and reboot.decision and reboot.stage == "requested" else ""
         if change.revive:
             return f"{update}RESUME\n"
-        if "DOWN" in node.flags and "REBOOT_ISSUED" not in node.flags and node.words:
+        if "DOWN" in node.flags and "REBOOT_ISSUED" not in node.flags and node.notes:
             # Back in Slurm's own words, since ReturnToService=1 goes by them.
-            return f'{cancel}{update}UNDRAIN Reason="{node.words[-1]}"\n'
+            return f'{cancel}{update}UNDRAIN Reason="{node.notes[-1]}"\n'
         return f"{cancel}{update}UNDRAIN\n"
 
     def _run(self, *arguments: str, script: str = "") -> tuple[str, str | None]:

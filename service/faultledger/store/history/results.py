@@ -73,6 +73,7 @@ class TimelineEvent(Struct, kw_only=True):
     seconds_out: float | None = None  # where it ended
     retired: bool = False  # this decision brought nothing back: the whole node was retired
     drained: bool = False  # nor did this one: someone has drained a node that was down
+    shadow: bool = False  # this decision was made in shadow mode
 
 
 class ExplainedFault(Struct, kw_only=True):

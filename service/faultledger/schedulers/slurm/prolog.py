@@ -25,9 +25,9 @@ def is_cpu_only(job_id: str, nodes: str, timeout: float) -> bool:
         scontrol, environment = find_scontrol()
 
         def show(what: str, name: str) -> str:
-            words = [scontrol, "--all", "--details", "show", what, name]
+            argv = [scontrol, "--all", "--details", "show", what, name]
             left = deadline - time.monotonic()
-            done = subprocess.run(words, env=environment, capture_output=True, timeout=left, check=True)
+            done = subprocess.run(argv, env=environment, capture_output=True, timeout=left, check=True)
             return done.stdout.decode(errors="replace")
 
         return has_no_accelerators(show("job", job_id), job_id) and all_offer_accelerators(show("nodes", nodes))
@@ -53,13 +53,13 @@ def find_scontrol() -> tuple[str, dict[str, str]]:
     controllers = [each for each in psutil.Process().parents() if each.name().startswith("slurmctld")]
     if not controllers:
         raise FileNotFoundError("slurmctld")
-    words, places, conf = controllers[-1].cmdline(), _PLACES, os.environ.get("SLURM_CONF")
+    argv, places, conf = controllers[-1].cmdline(), _PLACES, os.environ.get("SLURM_CONF")
     try:
         places = f"{Path(controllers[-1].exe()).parents[1] / 'bin'}:{places}"
         conf = conf or controllers[-1].environ().get("SLURM_CONF")
     except psutil.AccessDenied:
         pass  # it began as root
-    conf = words[words.index("-f") + 1] if "-f" in words[:-1] else conf
+    conf = argv[argv.index("-f") + 1] if "-f" in argv[:-1] else conf
     scontrol = shutil.which("scontrol", path=places) or shutil.which("scontrol")
     if scontrol is None:
         raise FileNotFoundError("scontrol")

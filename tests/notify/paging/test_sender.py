@@ -8,8 +8,8 @@ import msgspec
 import pytest
 from apprise.plugins import slack
 
-from faultledger.notify.paging.courier import Courier
-from faultledger.notify.paging.memory import Alert, Memory, Message
+from faultledger.notify.paging.sender import Sender
+from faultledger.notify.paging.state import Alert, Message, PagerState
 from faultledger.notify.paging.targets import open_targets
 from tests.support.receivers import MailServer, Receiver
 from tests.support.waiting import eventually
@@ -20,14 +20,14 @@ LEFT, SRE = "left@site.example", "sre@site.example"
 @contextmanager
 def delivering(url, outbox):
     (target,) = open_targets([url])
-    memory = Memory(cluster="prod", outboxes={target.key: outbox})
-    courier = Courier(target, memory, threading.Condition(), save=lambda: None, warn=lambda _: None)
-    courier.start()
+    state = PagerState(cluster="prod", outboxes={target.key: outbox})
+    sender = Sender(target, state, threading.Condition(), save=lambda: None, warn=lambda _: None)
+    sender.start()
     try:
-        yield courier
+        yield sender
     finally:
-        courier.stop()
-        courier.join()
+        sender.stop()
+        sender.join()
 
 
 def messages(*titles, age=0):
@@ -38,10 +38,10 @@ def messages(*titles, age=0):
 def test_a_closed_mailbox_delays_and_repeats_nothing_for_the_others_and_catches_up(recipients):
     with MailServer() as server:
         server.closed, outbox = {LEFT}, messages("first", "second")
-        with delivering(f"{server.url}&{recipients}", outbox) as courier:
+        with delivering(f"{server.url}&{recipients}", outbox) as sender:
             eventually(lambda: server.refusals >= 2)
             assert server.titles(SRE) == ["first", "second"]
-            assert f"does not reach {LEFT}" in courier.trouble and courier.reaches_someone
+            assert f"does not reach {LEFT}" in sender.trouble and sender.reaches_someone
         server.closed, saved = set(), msgspec.json.encode(outbox)
         outbox = msgspec.json.decode(saved, type=list[Message])
         with delivering(f"{server.url}&{recipients}", outbox):
@@ -52,11 +52,11 @@ def test_a_closed_mailbox_delays_and_repeats_nothing_for_the_others_and_catches_
 def test_a_target_whose_every_mailbox_is_closed_reaches_nobody_and_keeps_only_its_last_old_message():
     with MailServer() as server:
         server.closed, outbox = {LEFT, SRE}, messages("first", "second", age=2 * 86_400)
-        with delivering(f"{server.url}&to={LEFT},{SRE}", outbox) as courier:
+        with delivering(f"{server.url}&to={LEFT},{SRE}", outbox) as sender:
             eventually(lambda: len(outbox) == 1)
-            assert "takes no messages" in courier.trouble and not courier.reaches_someone
+            assert "takes no messages" in sender.trouble and not sender.reaches_someone
             server.closed = set()
-            eventually(lambda: courier.trouble is None)
+            eventually(lambda: sender.trouble is None)
     assert server.titles(SRE) == ["second"]
 
 
@@ -66,13 +66,13 @@ class Filter(Receiver):
 
 
 def test_a_message_that_is_always_refused_holds_up_only_its_own_resolve(monkeypatch):
-    monkeypatch.setattr("faultledger.notify.paging.courier._PASS_SECONDS", 0)
+    monkeypatch.setattr("faultledger.notify.paging.sender._OVERTAKE_SECONDS", 0)
     first, resolve, _ = outbox = messages("first", "resolved", "other")
     first.opens = Alert(id=1, cluster="prod", kind="incident", since=0, title="first", body="", link="")
     resolve.closes = [first.opens]
-    with Filter() as receiver, delivering(receiver.url, outbox) as courier:
+    with Filter() as receiver, delivering(receiver.url, outbox) as sender:
         eventually(lambda: len(outbox) == 2)
-        assert receiver.titles() == ["other"] and "takes no messages" in courier.trouble
+        assert receiver.titles() == ["other"] and "takes no messages" in sender.trouble
 
 
 class Slack(Receiver):
@@ -85,7 +85,7 @@ class Slack(Receiver):
 def test_an_archived_channel_holds_up_no_other(monkeypatch):
     with Slack() as webhook:
         monkeypatch.setattr(slack.NotifySlack, "webhook_url", f"http://{webhook.address}")
-        with delivering("slack://T000/B000/s3cr3t/#archived/#gpu", messages("first", "second")) as courier:
+        with delivering("slack://T000/B000/s3cr3t/#archived/#gpu", messages("first", "second")) as sender:
             eventually(lambda: webhook.requests >= 5)
     assert [each["attachments"][0]["title"] for each in webhook.received] == ["prod: first", "prod: second"]
-    assert "does not reach #archived" in courier.trouble
+    assert "does not reach #archived" in sender.trouble

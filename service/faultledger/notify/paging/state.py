@@ -2,10 +2,10 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 Kind = Literal["incident", "guard", "problem", "escalate", "overdue", "job"]
-KINDS: tuple[Kind, ...] = ("incident", "guard", "problem", "escalate", "overdue", "job")  # the gravest first
+KINDS: tuple[Kind, ...] = ("incident", "guard", "problem", "escalate", "overdue", "job")  # the worst first
 FLEET_SILENT = "fleet-silent"  # a kind of problem that the pager finds in the fleet's figures
 
 
@@ -29,7 +29,7 @@ class Facts(Struct, kw_only=True, omit_defaults=True):
     explained_by: str = ""  # the kind of problem that the service puts it down to
 
 
-class Concern(Struct, kw_only=True, omit_defaults=True):
+class Condition(Struct, kw_only=True, omit_defaults=True):
     """One thing that needs a person."""
 
     facts: Facts
@@ -38,14 +38,14 @@ class Concern(Struct, kw_only=True, omit_defaults=True):
     changed_at: float
     ended_at: float | None = None
     outcome: str = ""
-    alert: int | None = None  # once it has been told
+    alert: int | None = None  # once it has been paged
     came_with: list[str] = []  # the incidents and problems on whose page it is, and before which it is not resolved
-    is_explained: bool = False  # by another concern, whose page stands for it
+    is_explained: bool = False  # by another condition, whose page stands for it
     unexplained_at: float | None = None  # when that ceased
 
 
 class Alert(Struct, kw_only=True):
-    """What one message opened, for the targets that keep track. It is closed when all its concerns have ended."""
+    """What one message opened, for the targets that keep track. It is closed when all its conditions have ended."""
 
     id: int
     cluster: str
@@ -72,11 +72,11 @@ class Message(Struct, kw_only=True):
     owed: set[str] = set()
 
 
-class Memory(Struct, kw_only=True):
+class PagerState(Struct, kw_only=True):
     cluster: str
     seq: int | None = None  # the last decision read
     shadow: bool = False  # as last seen
-    concerns: dict[str, Concern] = {}
+    conditions: dict[str, Condition] = field(default_factory=dict, name="concerns")
     burst_began: float | None = None
     alerts: dict[int, Alert] = {}  # those that are open
     last_alert: int = 0

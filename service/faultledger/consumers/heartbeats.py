@@ -1,4 +1,4 @@
-"""Signs of life from a working loop. They stop when the loop does, which a timer's would not."""
+"""Heartbeats from a working loop. They stop when the loop does, which a timer's would not."""
 
 import threading
 import time
@@ -11,8 +11,8 @@ from faultledger.model.entries import ComponentKind
 _RETRY_SECONDS = 2
 
 
-class Pulse:
-    """`send` gives one sign of life, and returns the seconds until the next is due."""
+class Heartbeater:
+    """`send` sends one heartbeat, and returns the seconds until the next is due."""
 
     def __init__(self, name: str, send: Callable[[], float], warn: Callable[[str], None] | None = None) -> None:
         self._name, self._send, self._warn = name, send, warn
@@ -41,12 +41,8 @@ class Pulse:
             self._warn(f"{self._name} failed: {trouble}; trying again" if trouble else f"{self._name} works again")
 
 
-class Presence(Pulse):
+class ComponentHeartbeat(Heartbeater):
     """Tells the service that this `apply` or pager is working. `warn` is told when that fails, and when it is over."""
 
     def __init__(self, client: Client, kind: ComponentKind, warn: Callable[[str], None] | None = None) -> None:
-        def send() -> float:
-            answer = client.request("POST", f"components/{kind}/heartbeat", repeatable=True, retry_for=0)
-            return float(answer["interval"])
-
-        super().__init__("the heartbeat to the service", send, warn)
+        super().__init__("the heartbeat to the service", lambda: client.component_heartbeat(kind), warn)

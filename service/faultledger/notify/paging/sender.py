@@ -8,24 +8,25 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from faultledger.notify.paging.memory import Memory, Message
+from faultledger.backoff import Backoff
 from faultledger.notify.paging.recipients import Delivery
-from faultledger.notify.paging.targets import Target
+from faultledger.notify.paging.state import Message, PagerState
+from faultledger.notify.paging.targets import PageTarget
 from faultledger.notify.sinks import DeliveryError
 
 _FIRST_RETRY, _LONGEST_RETRY = 0.5, 60
 _REMINDER_SECONDS = 60
-_PASS_SECONDS = 120
+_OVERTAKE_SECONDS = 120
 _GIVE_UP_SECONDS = 86_400
 
 
-class Courier(threading.Thread):
-    """`changed` guards the memory, and is notified of each new message."""
+class Sender(threading.Thread):
+    """`changed` guards the state, and is notified of each new message."""
 
     def __init__(
         self,
-        target: Target,
-        memory: Memory,
+        target: PageTarget,
+        state: PagerState,
         changed: threading.Condition,
         save: Callable[[], None],
         warn: Callable[[str], None],
@@ -35,8 +36,8 @@ class Courier(threading.Thread):
         self.trouble: str | None = None  # with the target's name
         self.failing_since = 0.0
         self.reaches_someone = True
-        self._memory, self._changed, self._save, self._warn = memory, changed, save, warn
-        self._outbox = memory.outboxes[target.key]
+        self._state, self._changed, self._save, self._warn = state, changed, save, warn
+        self._outbox = state.outboxes[target.key]
         self._stopped = threading.Event()
 
     def stop(self) -> None:
@@ -46,19 +47,20 @@ class Courier(threading.Thread):
             self._changed.notify_all()
 
     def run(self) -> None:
-        retry = _FIRST_RETRY
+        backoff = Backoff(_FIRST_RETRY, _LONGEST_RETRY)
         self._wait([], _REMINDER_SECONDS)
         while not self._stopped.is_set():
             with self._changed:
                 self._give_up_on_old()
-                messages, alerts = list(self._outbox), list(self._memory.alerts.values())
+                messages, alerts = list(self._outbox), list(self._state.alerts.values())
             if messages:
                 self._note(*self._deliver_all(messages))
-                self._pass_the_first()
+                self._send_later_ones()
             else:
                 self._note(attempt(self.target, partial(self.target.remind, alerts)))
-            self._wait(messages, retry if self.trouble else _REMINDER_SECONDS)
-            retry = min(retry * 2, _LONGEST_RETRY) if self.trouble else _FIRST_RETRY
+            if not self.trouble:
+                backoff.reset()
+            self._wait(messages, backoff.pause() if self.trouble else _REMINDER_SECONDS)
 
     def _wait(self, tried: list[Message], seconds: float) -> None:
         """A new message ends the wait."""
@@ -76,11 +78,11 @@ class Courier(threading.Thread):
             self._warn(f"{self.target.name}: after a day, giving up on the message {self._outbox.pop(0).title!r}")
             self._save()
 
-    def _pass_the_first(self) -> None:
-        """The target may refuse that message alone, as a mail filter does. A resolve never passes its own alert."""
+    def _send_later_ones(self) -> None:
+        """The target may refuse that message alone, as a mail filter does. A resolve never overtakes its own alert."""
         with self._changed:
             waiting = list(self._outbox)
-        if self.trouble and len(waiting) > 1 and time.time() - self.failing_since > _PASS_SECONDS:
+        if self.trouble and len(waiting) > 1 and time.time() - self.failing_since > _OVERTAKE_SECONDS:
             first, *later = waiting
             if later := [each for each in later if first.opens not in each.closes]:
                 self._deliver_all(later)
@@ -128,7 +130,7 @@ class Courier(threading.Thread):
         self.trouble, self.reaches_someone = trouble, not trouble or bool(only_these)
 
 
-def attempt(target: Target, deliver: Callable[[], None]) -> str | None:
+def attempt(target: PageTarget, deliver: Callable[[], None]) -> str | None:
     """What went wrong, with no secret in it."""
     try:
         deliver()

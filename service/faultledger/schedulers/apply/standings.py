@@ -1,18 +1,18 @@
-"""A consumer's copy of each node's standing and repairs: loaded whole, then kept up to date from decisions."""
+"""`apply`'s copy of each node's standing and repairs: loaded whole, then kept up to date from decisions."""
 
 import time
-from collections.abc import Mapping
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
 
 from faultledger.client import Client, ServiceError
-from faultledger.consumers.claims import outstanding_repairs
-from faultledger.model.levels import CORDON, STANDINGS
+from faultledger.model.answers import Listing
+from faultledger.model.decisions import DecisionJson, StandingDecision
+from faultledger.model.levels import STANDINGS, is_out
 from faultledger.model.names import name_key
-from faultledger.model.view_types import InventoryView, RepairView, SchedulerView
+from faultledger.model.view_types import InventoryView, NodeSummary, RepairView, SchedulerView, TargetView
 
 _OF_A_NODE = {*STANDINGS, "repair", "cancel_repair", "verify"}
 _PAGE = 10_000
@@ -20,26 +20,26 @@ _INVENTORY_SECONDS = 300
 _CHECK_RULES = {"checks", "routine_check"}
 
 
-class Target(NamedTuple):
+class TargetStanding(NamedTuple):
     action: str
     reason: str
     rule: str | None
 
 
-class Standing(Struct, kw_only=True):
+class NodeStanding(Struct, kw_only=True):
     node: str
     action: str = "release"
     seq: int | None = None
-    targets: dict[str, Target] = {}  # by device; "" is the whole node
+    targets: dict[str, TargetStanding] = {}  # by device; "" is the whole node
     unanswered: list[int] = []  # decisions that are owed an `applied`
-    has_news: bool = False  # a decision has named it since it was last compared
+    has_new_decision: bool = False  # a decision has named it since it was last compared
     is_known: bool = True  # False for a node that only the scheduler has
     listed: bool = False
     checks: bool = False
     needs_person: bool = False
     cleared_at: datetime | None = None
     repairs: list[RepairView] = []
-    scheduler: SchedulerView | None = None  # what the log has of the scheduler's word
+    scheduler: SchedulerView | None = None  # what the log has of the scheduler's state
 
     @property
     def rank(self) -> int:
@@ -47,7 +47,7 @@ class Standing(Struct, kw_only=True):
 
     @property
     def out(self) -> bool:
-        return self.rank >= CORDON
+        return is_out(self.action)
 
     @property
     def reason(self) -> str:
@@ -59,9 +59,9 @@ class Standing(Struct, kw_only=True):
         rules = {target.rule for _, target in self._out_targets()}
         return self.out and bool(rules) and rules <= _CHECK_RULES
 
-    def _out_targets(self) -> list[tuple[str, Target]]:
+    def _out_targets(self) -> list[tuple[str, TargetStanding]]:
         """The worst first."""
-        out = [item for item in sorted(self.targets.items()) if STANDINGS.index(item[1].action) >= CORDON]
+        out = [item for item in sorted(self.targets.items()) if is_out(item[1].action)]
         return sorted(out, key=lambda item: item[1].action != self.action)
 
     def move_to(self, action: str, seq: int | None) -> None:
@@ -83,31 +83,30 @@ class Standings:
         self._inventory: dict[str, InventoryView] = {}
         self._inventory_expires = 0.0
         self._changed: set[str] = set()  # since the inventory was loaded
-        self.nodes: dict[str, Standing] = {}
+        self.nodes: dict[str, NodeStanding] = {}
 
     def reload(self) -> None:
-        answer = self._client.request("GET", "nodes")
+        listing = self._client.get("nodes", Listing[NodeSummary])
         known, self.nodes = self.nodes, {}
-        for item in answer["items"]:
-            key = name_key(item["node"])
-            standing = self.nodes[key] = known.get(key) or Standing(node=item["node"])
-            if item["in_inventory"] != standing.listed:
+        for node in listing.items:
+            key = name_key(node.node)
+            standing = self.nodes[key] = known.get(key) or NodeStanding(node=node.node)
+            if node.in_inventory != standing.listed:
                 self._changed.add(key)
-            standing.node, standing.listed, standing.checks = item["node"], item["in_inventory"], item["checks"]
-            standing.needs_person = item["needs_person"]
-            standing.cleared_at = msgspec.convert(item.get("cleared_at"), datetime | None)
-            standing.scheduler = msgspec.convert(item.get("scheduler"), SchedulerView | None)
-            action = item["node_action" if self._shadow else "live_action"]
-            if (standing.action, standing.seq) != (action, item["live_seq"]):
-                standing.move_to(action, item["live_seq"])
+            standing.node, standing.listed, standing.checks = node.node, node.in_inventory, node.checks
+            standing.needs_person, standing.cleared_at = node.needs_person, node.cleared_at
+            standing.scheduler = node.scheduler
+            action = node.node_action if self._shadow else node.live_action
+            if (standing.action, standing.seq) != (action, node.live_seq):
+                standing.move_to(action, node.live_seq)
             # In shadow mode, targets show what the policy would do.
-            is_live = all((target["seq"] or 0) <= (item["live_seq"] or 0) for target in item["targets"])
-            if self._shadow or (is_live and item["node_action"] == action):
-                standing.targets = {target["device"] or "": _target(target) for target in item["targets"]}
-        self._seq = answer["seq"]
+            is_live = all((target.seq or 0) <= (node.live_seq or 0) for target in node.targets)
+            if self._shadow or (is_live and node.node_action == action):
+                standing.targets = {target.device or "": _target(target) for target in node.targets}
+        self._seq = listing.seq
 
     def catch_up(self, wait: float) -> bool:
-        """Takes in all newer decisions, so that only the last word on a node is acted on. False: reload instead."""
+        """Takes in all newer decisions, so that only the last one on a node is acted on. False: reload instead."""
         while True:
             try:
                 decisions, self._seq = self._client.decisions(self._seq, limit=_PAGE, wait=wait or None, shadow=None)
@@ -125,7 +124,7 @@ class Standings:
             wait = 0
 
     def reload_repairs(self) -> None:
-        repairs = outstanding_repairs(self._client)
+        repairs = self._client.repairs()
         for standing in self.nodes.values():
             standing.repairs = []
         for repair in repairs:
@@ -136,12 +135,11 @@ class Standings:
         """Only a node that the scheduler lacks under this name is asked for, so most clusters never load it."""
         key = name_key(node)
         if key in self._changed or time.monotonic() > self._inventory_expires:
-            rows = msgspec.convert(self._client.request("GET", "inventory")["items"], list[InventoryView])
-            self._inventory = {name_key(row.node): row for row in rows}
+            self._inventory = {name_key(row.node): row for row in self._client.inventory()}
             self._changed, self._inventory_expires = set(), time.monotonic() + _INVENTORY_SECONDS
         return self._inventory.get(key)
 
-    def refresh(self, standing: Standing) -> None:
+    def refresh(self, standing: NodeStanding) -> None:
         """Loads what no decision carries."""
         try:
             view = self._client.node(standing.node)
@@ -159,14 +157,15 @@ class Standings:
             standing.seq, standing.unanswered = None, []
         return False
 
-    def _take(self, decision: Mapping[str, Any]) -> None:
-        standing = self.nodes.setdefault(name_key(decision["node"]), Standing(node=decision["node"]))
-        standing.has_news = True
+    def _take(self, decision: DecisionJson) -> None:
+        standing = self.nodes.setdefault(name_key(decision["node"]), NodeStanding(node=decision["node"]))
+        standing.has_new_decision = True
         if decision["action"] in STANDINGS:
-            standing.targets[decision.get("device") or ""] = _target(decision)
+            moved = msgspec.convert(decision, StandingDecision)
+            standing.targets[moved.device or ""] = _target(moved)
             self._changed.add(name_key(standing.node))
-            standing.move_to(decision["node_action"], decision["seq"])
+            standing.move_to(moved.node_action, moved.seq)
 
 
-def _target(fields: Mapping[str, Any]) -> Target:
-    return Target(fields["action"], fields.get("reason") or "", fields.get("rule"))
+def _target(source: TargetView | StandingDecision) -> TargetStanding:
+    return TargetStanding(source.action, source.reason or "", source.rule)
