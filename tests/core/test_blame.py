@@ -3,6 +3,9 @@
 import pytest
 
 from faultledger.core import views
+from faultledger.core.jobs import views as job_views
+from faultledger.core.repairs import views as repair_views
+from faultledger.core.standings.guard_index import GuardIndex
 from tests.core.timeline import STANDINGS, START, Timeline, actions
 
 HOUR, DAY = 3600, 86_400
@@ -177,9 +180,9 @@ def test_an_instance_s_fault_spares_its_neighbours_and_a_gpu_s_takes_them_from_t
         timeline.add(1, "job", job=job, nodes=[{"node": "a", "devices": [device]}])
     assert [d["job"] for d in timeline.occur(2, device="m1") if "job" in d] == ["x"]
     timeline.add(3, "job_end", job="y")
-    assert views.placements(timeline.state, devices=1).candidates[0].devices == ["m2"]
+    assert job_views.placements(timeline.state, devices=1).candidates[0].devices == ["m2"]
     timeline.occur(4, device="0")
-    assert not views.placements(timeline.state, devices=1).candidates
+    assert not job_views.placements(timeline.state, devices=1).candidates
 
 
 def test_stray_names_have_an_allowance_of_their_own():
@@ -197,7 +200,7 @@ def test_a_false_alarm_gives_way_to_another_fault_but_not_once_its_repair_has_be
     for node in "abcdefg":
         timeline.add(0, "node", node=node, checks=True)
         timeline.occur(1, node, level="RestartNPU")
-    timeline.add(2, "claim", node="b", decision=views.repairs(timeline.state)[1].decision, by="x")
+    timeline.add(2, "claim", node="b", decision=repair_views.repairs(timeline.state)[1].decision, by="x")
     exchanged = timeline.add(3, node="e", code="xid-54")
     assert [(d["action"], d["node"]) for d in exchanged if d["action"] in STANDINGS] == [
         ("degrade", "a"),
@@ -262,7 +265,7 @@ def test_dead_gpus_go_out_whatever_else_fills_the_guard(cap, others, alarms, dea
             timeline.occur(2, f"dead{number}", "false-alarm")
         decisions = timeline.add(2, node=f"dead{number}", device="0", code="xid-79", assertion="once")
         assert "repair" in actions(decisions)
-        assert timeline.state.outages.all_out == cap
+        assert timeline.state.index(GuardIndex).all_out == cap
 
 
 @pytest.mark.parametrize(("again", "restarts"), [(135, 1), (200, 2)])

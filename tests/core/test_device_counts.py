@@ -2,7 +2,7 @@
 
 import pytest
 
-from faultledger.core import views
+from faultledger.core.inventory import views as inventory_views
 from tests.core.timeline import Timeline, actions
 
 DAY = 86_400
@@ -50,7 +50,7 @@ def test_a_schedulers_count_that_stays_low_cordons_and_orders_no_repair(back_at,
     timeline.add(10, "node", node="a", device_count=7)
     timeline.add(500, "node", node="a", device_count=0)
     timeline.add(600, "node", node="a", rack="r")
-    assert views.inventory(timeline.state)[0].low_count == 0
+    assert inventory_views.inventory(timeline.state)[0].low_count == 0
     timeline.add(back_at, "node", node="a", device_count=8)
     timeline.until(DAY)
     assert timeline.seen() == expected

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from faultledger.core.pipeline import RULES
-from faultledger.core.policy import builtin_defaults, compile_policy
-from faultledger.core.recovery.table import diagram
+from faultledger.core.features import FEATURES
+from faultledger.core.jobs.recovery.table import diagram
+from faultledger.core.policy import SECTIONS, builtin_defaults, compile_policy
 from tests.core.timeline import Timeline
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -45,11 +45,11 @@ def test_timeline(text):
     ] == expected
 
 
-def test_every_rule_has_a_timeline():
-    rules = Path(__file__).parents[2].glob("service/faultledger/core/rules/[a-z]*.py")
-    assert {file.stem for file in rules} - {"open_faults"} <= {
-        re.sub(r"\W", "_", title.lower().removeprefix("the ").removeprefix("a ")) for title, _ in TIMELINES
-    }
+def test_every_filter_has_a_timeline():
+    titles = {re.sub(r"\W", "_", title.lower().removeprefix("the ").removeprefix("a ")) for title, _ in TIMELINES}
+    filters = {kind.__module__.rpartition(".")[2] for feature in FEATURES for kind in feature.filters}
+    titled = {"windows": "planned_work", "silences": "silence", "doubt": "silent_nodes"}
+    assert {titled.get(name, name) for name in filters - {"detection"}} | {"guard", "probation"} <= titles
 
 
 def test_the_listed_defaults_are_the_defaults():
@@ -59,8 +59,8 @@ def test_the_listed_defaults_are_the_defaults():
     assert listed.keys() == builtin_defaults().keys()
     documented, builtin = compile_policy(listed), compile_policy({})
     assert (documented.unknown_level, documented.shadow) == (builtin.unknown_level, builtin.shadow)
-    for section in (rule.section for rule in RULES if rule.section):
-        assert section.read(listed[section.key]) == section.read(section.default)
+    for section in SECTIONS:
+        assert section.form.read(listed[section.key]) == section.form.read(section.default)
 
 
 def test_the_state_diagram_is_the_transition_table():

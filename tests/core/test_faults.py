@@ -4,6 +4,7 @@ import pytest
 
 from faultledger.core import views
 from faultledger.core.engine import ENGINE_VERSION, NewerEngine
+from faultledger.core.repairs import views as repair_views
 from tests.core.timeline import STANDINGS, Timeline, actions
 
 DAY = 86_400
@@ -214,7 +215,7 @@ def test_a_boot_older_than_the_fault_repairs_nothing():
     timeline = Timeline()
     timeline.add(100, node="a", device=0, code="xid-79", assertion="once")
     assert timeline.add(200, "repair", node="a", ok=True, time=50) == []
-    assert [repair.method for repair in views.repairs(timeline.state)] == ["reboot"]
+    assert [repair.method for repair in repair_views.repairs(timeline.state)] == ["reboot"]
 
 
 def test_resets_are_ordered_again_when_the_reboot_that_replaced_them_is_withdrawn():

@@ -3,6 +3,9 @@
 import pytest
 
 from faultledger.core import views
+from faultledger.core.fleet.node_rows import REPAIRS
+from faultledger.core.incidents import views as incident_views
+from faultledger.core.repairs import views as repair_views
 from tests.core.timeline import Timeline, actions
 
 HOUR = 3600
@@ -85,7 +88,7 @@ def test_a_node_that_had_the_code_a_minute_before_counts_by_its_latest():
         timeline.occur(65 + 5 * number, f"n{number}", level="RestartNPU")
     timeline.until(200)
     assert opened(timeline) == [(105, "incident_opened", "rack=r0", ["n0", "n1", "n2"])]
-    assert not any(node.repairs for node in timeline.state.nodes.values())
+    assert not any(node.tasks_of(REPAIRS) for node in timeline.state.nodes.values())
 
 
 @pytest.mark.parametrize(("numbers", "code"), [([4], "xid-74"), (range(4), "xid-149")])
@@ -222,7 +225,7 @@ def test_five_incidents_of_one_code_are_one(hit, domains):
         strike(timeline, 10 + 3 * rack, range(4 * rack, 4 * rack + 4))
     timeline.until(HOUR)
     assert [domain for _, _, domain, _ in opened(timeline)] == domains
-    assert not views.repairs(timeline.state)
+    assert not repair_views.repairs(timeline.state)
 
 
 def test_a_fault_that_spreads_from_rack_to_rack_opens_a_few_incidents_and_not_one_for_each():
@@ -230,7 +233,7 @@ def test_a_fault_that_spreads_from_rack_to_rack_opens_a_few_incidents_and_not_on
     for rack in range(30):
         strike(timeline, 10 + 11 * rack, range(4 * rack, 4 * rack + 4))
     timeline.until(HOUR)
-    found = views.incidents(timeline.state)
+    found = incident_views.incidents(timeline.state)
     assert len(found) <= 5 and found[-1].domain == "cluster"
     assert sum(len(each.nodes) for each in found) == 120
 

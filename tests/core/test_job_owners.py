@@ -4,8 +4,9 @@ import random
 
 import pytest
 
-from faultledger.core import views
-from faultledger.core.job_rows import Allocation
+from faultledger.core.jobs import views as job_views
+from faultledger.core.jobs.rows import Allocation
+from faultledger.core.repairs import views as repair_views
 from faultledger.model.times import DAY
 from tests.core.timeline import Timeline, actions
 
@@ -21,7 +22,7 @@ def owner(timeline, at, nodes, job="j", user="maker", **fields):
 
 
 def nodes_of(timeline, job="j"):
-    view = views.job(timeline.state, job)
+    view = job_views.job(timeline.state, job)
     return view and "".join([*(pod["node"] for pod in view.nodes), *view.standby])
 
 
@@ -45,7 +46,7 @@ def test_an_owner_never_sheds_the_allocation(fields, first, attempt):
     owner(timeline, 6, **fields)
     assert nodes_of(timeline) == before and "did not give this job the node 'x'" in timeline.notes[-1].text
     owner(timeline, 7, "b", standby=["a"], account="other")
-    job = views.job(timeline.state, "j")
+    job = job_views.job(timeline.state, "j")
     assert (nodes_of(timeline), job.user, job.account) == ("ba", "ann", "ml")
 
 
@@ -55,7 +56,7 @@ def test_an_owner_stays_on_the_devices_that_it_was_given():
     owner(timeline, 1, [share("a", "2")])
     assert "device '2' of 'a'" in timeline.notes[-1].text
     owner(timeline, 2, "a")
-    assert views.job(timeline.state, "j").nodes == [share("a", "0", "1")]
+    assert job_views.job(timeline.state, "j").nodes == [share("a", "0", "1")]
 
 
 def test_a_requeue_brings_a_new_allocation_whatever_attempt_the_owner_gave():
@@ -81,7 +82,7 @@ def test_a_registration_after_the_owner_s_voids_what_lies_beyond_it(attempt, end
     if ends:
         timeline.add(1, "job_end", job="j", by_owner=True, attempt=100)
     scheduler(timeline, 2, "ab", attempt=0, user="ann")
-    assert (nodes_of(timeline), views.job(timeline.state, "j").user) == ("ab", "ann")
+    assert (nodes_of(timeline), job_views.job(timeline.state, "j").user) == ("ab", "ann")
 
 
 def test_a_late_prolog_leaves_a_runner_s_placement_within_it_alone():
@@ -107,7 +108,7 @@ def test_an_owner_holds_up_no_repair_of_another_job_s_node(named, victim, is_fir
     assert "repair" not in actions(timeline.add(1, node="a", **RESET_WHEN_IDLE))
     assert "repair" in actions(timeline.add(2, "job_end", job="victim"))
     assert owner(timeline, 3, **named) == []
-    orders = views.orders(timeline.state, "a", 10)
+    orders = repair_views.agent_tasks(timeline.state, "a", 10)
     assert orders.jobs == [] and [repair.waits_for_jobs for repair in orders.repairs] == [False]
 
 
@@ -143,7 +144,7 @@ def test_an_owner_neither_takes_a_spare_from_another_job_nor_reserves_beside_it(
     owner(timeline, 1, [share("b", "0")])
     assert timeline.add(2, "agent", job="j", message="fault", ranks=[0])[-1]["spares"] == ["c"]
     owner(timeline, 3, "a")
-    assert "a" in [each.node for each in views.placements(timeline.state, devices=1).candidates]
+    assert "a" in [each.node for each in job_views.placements(timeline.state, devices=1).candidates]
 
 
 def test_a_stress_test_accuses_no_node_of_another_job():

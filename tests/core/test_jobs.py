@@ -2,7 +2,7 @@
 
 import pytest
 
-from faultledger.core import views
+from faultledger.core.jobs import views as job_views
 from tests.core.timeline import Timeline, actions
 
 EVERY_STRATEGY = ["retry", "recover-in-place", "recover", "elastic-training", "dump"]
@@ -32,7 +32,7 @@ class Training(Timeline):
 
     @property
     def job(self):
-        return views.job(self.state, "j")
+        return job_views.job(self.state, "j")
 
     def steps(self, *fields):
         return [(d["action"], *map(d.get, fields)) for d in self.decisions if "job" in d]
@@ -233,7 +233,7 @@ def test_spares_are_scored_in_order_and_each_refusal_has_its_reason():
     training.occur(0, "degraded", device=0, level="SubHealth")
     training.add(0, "hold", node="held")
     training.add(0, node="rebooting", device=3, code="xid-79")
-    ranking = views.placements(training.state, devices=2, rack="R1")
+    ranking = job_views.placements(training.state, devices=2, rack="R1")
     assert [candidate.node for candidate in ranking.candidates] == ["full", "near", "far", "degraded"]
     assert {rejection.node: rejection.reason for rejection in ranking.rejected} == {
         "b": "too few free devices",
@@ -242,7 +242,7 @@ def test_spares_are_scored_in_order_and_each_refusal_has_its_reason():
     }
     decision = training.occur(1, "b")[-1]
     assert (decision["spares"], decision["spare_devices"]) == (["full"], [["1", "2"]])
-    assert "full" in [rejection.node for rejection in views.placements(training.state, devices=2).rejected]
+    assert "full" in [rejection.node for rejection in job_views.placements(training.state, devices=2).rejected]
 
 
 def test_with_no_spare_the_decision_counts_the_reasons():

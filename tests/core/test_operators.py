@@ -3,6 +3,7 @@
 import pytest
 
 from faultledger.core import views
+from faultledger.core.jobs import views as job_views
 from tests.core.timeline import Timeline, actions
 
 
@@ -144,7 +145,7 @@ def test_leaving_shadow_issues_what_consumers_missed_and_nothing_else():
         ("repair", "broken", None),
         ("cancel_repair", "mended", None),
     ]
-    assert views.job(timeline.state, "j").recovery is None
+    assert job_views.job(timeline.state, "j").recovery is None
     assert [(d["action"], d["node"]) for d in timeline.until(10_000)] == [
         ("overdue", "broken"),
         ("overdue", "unchanged"),

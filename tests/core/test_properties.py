@@ -8,8 +8,13 @@ import pytest
 
 from faultledger.core import views
 from faultledger.core.engine import Engine
-from faultledger.core.rules import guard
-from faultledger.core.rules.probation import OnProbation, Probation
+from faultledger.core.jobs.rows import ImpactIndex
+from faultledger.core.maintenance import views as maintenance_views
+from faultledger.core.repairs import views as repair_views
+from faultledger.core.standings import guard
+from faultledger.core.standings import views as standing_views
+from faultledger.core.standings.guard_index import GuardIndex
+from faultledger.core.standings.probation import PROBATION, OnProbation
 from faultledger.model.times import span
 from tests.core.random_logs import GAPS, LEVELS, NODES, random_log
 from tests.core.timeline import STANDINGS, START, Timeline, entry_of
@@ -98,12 +103,12 @@ def test_each_standing_is_what_faults_quarantines_and_holds_call_for(seed):
             for device, target in node.targets.items():
                 automatic = min(called_for(state, key, device), 1 if node.waiting is not None else 3)
                 if OnProbation.of(target):
-                    assert target.automatic > automatic and state.policy.rule(Probation).setting
+                    assert target.automatic > automatic and PROBATION.of(state)
                     automatic = target.automatic
                 assert target.standing == max(
                     [automatic, 2 * target.is_unchecked, *(hold.standing for hold in target.holds.values())]
                 )
-        assert all(guard.bound_reached(state, key in state.inventory) for key in state.outages.waiting)
+        assert all(guard.bound_reached(state, key in state.inventory) for key in state.index(GuardIndex).waiting)
         assert sum(views.fleet(state).nodes.values()) == len(views.nodes(state))
 
 
@@ -173,7 +178,7 @@ def test_a_consumer_of_live_decisions_hears_only_changes_and_misses_none(seed):
         if not timeline.state.policy.shadow:
             shown = {(n.node.lower(), t.device): t.action for n in views.nodes(timeline.state) for t in n.targets}
             assert shown == {target: action for target, action in heard.items() if action != "release"}
-            assert {repair.decision for repair in views.repairs(timeline.state)} <= outstanding.keys()
+            assert {repair.decision for repair in repair_views.repairs(timeline.state)} <= outstanding.keys()
     assert [decision["seq"] for decision in timeline.decisions] == list(range(1, len(timeline.decisions) + 1))
     assert [decision["time"] for decision in timeline.decisions] == sorted(d["time"] for d in timeline.decisions)
 
@@ -205,9 +210,9 @@ def test_no_state_is_left_once_all_is_closed_and_every_window_has_passed(seed):
     timeline.add(at, "resume_checks")
     for job in "jk":
         timeline.add(at, "job_end", job=job)
-    for window in views.windows(timeline.state):
+    for window in maintenance_views.windows(timeline.state):
         timeline.add(at, "end_window", name=window.name)
-    for hold in views.holds(timeline.state):
+    for hold in standing_views.holds(timeline.state):
         timeline.add(at, "unhold", node=hold.node, device=hold.device, name=hold.name)
     for node in (*NODES, *(f"{node}.example" for node in NODES)):
         timeline.add(at, "scheduler", node=node)
@@ -222,9 +227,9 @@ def test_no_state_is_left_once_all_is_closed_and_every_window_has_passed(seed):
             state.faults,
             state.active,
             state.faults_by_job,
-            state.outages.all_out,
+            state.index(GuardIndex).all_out,
             state.pods,
-            state.impacts,
+            state.index(ImpactIndex).by_job,
             state.reserved,
         ]
     )

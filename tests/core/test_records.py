@@ -3,6 +3,7 @@
 import pytest
 
 from faultledger.core import views
+from faultledger.core.jobs import views as job_views
 from faultledger.model.times import SECOND
 from tests.core.timeline import START, Timeline
 
@@ -77,7 +78,7 @@ def test_a_job_is_unhealthy_while_it_recovers_from_a_fault_but_not_while_it_is_t
     timeline = Timeline()
     timeline.add(0, "job", job="j", nodes=["a", "b"], strategies=["recover"])
     timeline.add(1, job="j", **entry)
-    job = views.job(timeline.state, "j")
+    job = job_views.job(timeline.state, "j")
     assert (job.state, job.health, job.faulty_ranks) == ("recovering", *health)
 
 

@@ -6,7 +6,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
-from faultledger.core import views
+from faultledger.core.jobs import views as job_views
 from tests.core.random_logs import LEVELS, random_answer, random_inventory, random_job
 from tests.core.timeline import Timeline
 
@@ -44,7 +44,7 @@ class Recoveries(RuleBasedStateMachine):
     @rule(job=jobs, random=randoms, steps=st.integers(1, 5))
     def answer_in_turn(self, job, random, steps):
         for _ in range(steps):
-            recovery = views.job(self.timeline.state, job).recovery
+            recovery = job_views.job(self.timeline.state, job).recovery
             if recovery and recovery.awaiting and (asked := recovery.awaiting[0])["action"] in AWAITS:
                 awaited = {"message": AWAITS[asked["action"]], "strategy": asked.get("strategy", "dump")}
                 self.sent.append(random_answer(random, job, recovery.recovery) | awaited)
@@ -68,7 +68,7 @@ class Recoveries(RuleBasedStateMachine):
 
     @rule(job=jobs)
     def place_on_the_spares(self, job):
-        recovery = views.job(self.timeline.state, job).recovery
+        recovery = job_views.job(self.timeline.state, job).recovery
         asked = [d for d in self.timeline.decisions if d.get("job") == job and "spares" in d]
         moves = (
             {old: new for old, new in zip(asked[-1]["nodes"], asked[-1]["spares"], strict=True) if new} if asked else {}
@@ -116,7 +116,7 @@ class Recoveries(RuleBasedStateMachine):
         """With nobody left to answer, every recovery ends or waits for a placement alone."""
         if hasattr(self, "timeline"):
             self.wait(86_400)
-            for job in views.jobs(self.timeline.state):
+            for job in job_views.jobs(self.timeline.state):
                 assert job.recovery is None or (job.recovery.state, job.recovery.awaiting[0]["scope"]) == (
                     "placing",
                     "job",

@@ -5,6 +5,7 @@ import pytest
 from faultledger.core import views
 from faultledger.core.attention import attention
 from faultledger.core.policy import builtin_defaults
+from faultledger.core.repairs import views as repair_views
 from tests.core.timeline import STANDINGS, Timeline, actions
 
 HOUR, DAY = 3600, 86_400
@@ -77,7 +78,7 @@ def test_the_first_claim_stands():
     repair = xid(timeline, 0, 79)[-1]
     for by in ("agent", "slurm", "agent"):
         timeline.add(1, "claim", node="a", decision=repair["seq"], by=by)
-    assert views.repairs(timeline.state)[0].claimed_by == timeline.repairs[repair["seq"]].claimed_by == "agent"
+    assert repair_views.repairs(timeline.state)[0].claimed_by == timeline.repairs[repair["seq"]].claimed_by == "agent"
 
 
 def test_a_hold_on_a_device_leaves_the_other_devices_their_resets():
@@ -165,7 +166,7 @@ def test_the_guard_bounds_the_reboots_that_checks_cause():
         timeline.add(0, "hold", node=node, for_=10)
     for node in "abcd":
         timeline.add(20, "check", node=node, ok=False)
-    assert len(views.repairs(timeline.state)) == 2
+    assert len(repair_views.repairs(timeline.state)) == 2
     assert [node.node_action for node in views.nodes(timeline.state)] == ["isolate", "isolate", "cordon", "cordon"]
 
 
@@ -246,4 +247,4 @@ def test_after_a_failed_check_the_whole_node_stays_out_until_it_passes():
 def test_an_agents_orders_name_the_held_devices():
     timeline = checked()
     timeline.add(0, "hold", node="a", device="1")
-    assert views.orders(timeline.state, "a", 15).held == ["1"]
+    assert repair_views.agent_tasks(timeline.state, "a", 15).held == ["1"]

@@ -3,6 +3,7 @@
 import pytest
 
 from faultledger.core import views
+from faultledger.core.repairs import views as repair_views
 from tests.core.timeline import Timeline, actions
 
 HOUR, DAY = 3600, 86_400
@@ -108,7 +109,7 @@ def test_work_with_no_accelerators_holds_up_only_the_check_after_a_fault(work):
     timeline.add(0, **work, cpu_only=True)
     assert boot(timeline, 1) == CHECKED
     timeline.occur(2, level="PreSeparateNPU")
-    assert timeline.recover(3) == [] and not views.outstanding_checks(timeline.state)
+    assert timeline.recover(3) == [] and not repair_views.outstanding_checks(timeline.state)
 
 
 def test_a_pass_in_shadow_mode_lets_apply_resume_no_node():

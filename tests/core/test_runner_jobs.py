@@ -1,7 +1,9 @@
 """Standby nodes, jobs that restart themselves, and faults that are reported after the job's end."""
 
 from faultledger.core import views
-from faultledger.core.recovery.runner_view import placement_view
+from faultledger.core.jobs import views as job_views
+from faultledger.core.jobs.runner_view import placement_view
+from faultledger.core.repairs import views as repair_views
 from tests.core.timeline import Timeline, actions
 
 
@@ -19,7 +21,7 @@ def test_a_standby_node_is_occupied_but_its_fault_interrupts_nothing():
     timeline = running()
     for node in "cde":
         timeline.add(0, "node", node=node)
-    assert [each.node for each in views.placements(timeline.state, devices=None).candidates] == ["e"]
+    assert [each.node for each in job_views.placements(timeline.state, devices=None).candidates] == ["e"]
     assert actions(timeline.add(1, node="c", code="xid-79")) == ["isolate"]
     assert actions(place(timeline, 2, ["a", "b"], standby=["d"])) == ["repair"]
 
@@ -31,8 +33,8 @@ def test_only_an_unfit_node_is_replaced_and_by_a_sound_standby_node():
     place(timeline, 3, ["a", "b"], recovery=1)
     assert timeline.add(4, node="a", code="xid-79")[-1]["spares"] == ["d"]
     assert actions(place(timeline, 5, ["d", "b"], recovery=2)) == ["recovered"]
-    assert views.job(timeline.state, "j").standby == ["c", "a"]
-    assert views.repairs(timeline.state)[0].waits_for_jobs
+    assert job_views.job(timeline.state, "j").standby == ["c", "a"]
+    assert repair_views.repairs(timeline.state)[0].waits_for_jobs
     lost = timeline.add(6, "agent", job="j", message="fault", lost=["b"])[-1]
     assert (lost["nodes"], lost["spares"]) == (["b"], [None])
 
@@ -43,7 +45,7 @@ def test_the_prolog_and_a_late_answer_do_not_place_a_runner_s_job():
     assert crash["reason"].endswith("exit code 3: ValueError: no")
     assert timeline.add(2, "job", job="j", nodes=list("abcd"), attempt=0, user="ann", account="ml") == []
     assert place(timeline, 3, ["c", "b"], recovery=7) == []
-    job = views.job(timeline.state, "j")
+    job = job_views.job(timeline.state, "j")
     assert (job.state, job.pods, timeline.jobs[1].user, timeline.jobs[1].account) == ("recovering", 2, "ann", "ml")
 
 

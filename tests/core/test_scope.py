@@ -3,7 +3,9 @@
 import pytest
 
 from faultledger.core import views
+from faultledger.core.jobs import views as job_views
 from faultledger.core.policy import PolicyError
+from faultledger.core.standings import views as standing_views
 from tests.core.timeline import Timeline, actions
 
 RELATION = [{"trigger": ["T"], "with": ["W"], "within": 300, "level": "SeparateNPU"}]
@@ -46,7 +48,7 @@ def test_an_aliass_hold_does_not_replace_an_equal_one_on_the_real_name():
     timeline.add(0, "hold", node="a.example", name="x", reason="cabling")
     timeline.add(1, "hold", node="a", name="x", reason="firmware")
     timeline.add(2, "node", node="a", aliases=["a.example"])
-    assert [(hold.node, hold.reason) for hold in views.holds(timeline.state)] == [("a", "firmware")]
+    assert [(hold.node, hold.reason) for hold in standing_views.holds(timeline.state)] == [("a", "firmware")]
 
 
 def test_a_culprit_stays_raised_until_it_closes_although_its_trigger_has():
@@ -110,7 +112,7 @@ def test_a_downgrade_is_ended_by_its_upgrade_and_not_by_another_recovery():
 
     def work(at, recovery, strategy):
         timeline.add(at, "agent", job="j", recovery=recovery, message="result", strategy=strategy, ok=True)
-        return views.job(timeline.state, "j").state
+        return job_views.job(timeline.state, "j").state
 
     def fail(at, recovery, **fault):
         timeline.add(at, "agent", job="j", message="fault", **fault)

@@ -5,6 +5,7 @@ from random import Random
 import pytest
 
 from faultledger.core import views
+from faultledger.core.repairs import views as repair_views
 from tests.core.timeline import Timeline, actions
 
 HOUR, DAY = 3600, 86_400
@@ -28,7 +29,7 @@ def answer(timeline, at, nodes, ok):
 
 
 def being_checked(timeline):
-    return [check.node for check in views.outstanding_checks(timeline.state)]
+    return [check.node for check in repair_views.outstanding_checks(timeline.state)]
 
 
 def out(timeline):
@@ -53,7 +54,7 @@ def test_a_driver_that_fails_on_nine_nodes_in_ten_reboots_few_and_the_fleet_is_w
     timeline.until(2)
     for node in sorted(nodes, key=lambda node: node not in broken):  # the passes take longest
         answer(timeline, 2, [node], node not in broken)
-    assert len(timeline.seen(only=["repair"])) == 9 and not views.repairs(timeline.state)
+    assert len(timeline.seen(only=["repair"])) == 9 and not repair_views.repairs(timeline.state)
     assert set(out(timeline)) == (set() if after == "boot" else broken)
     assert "no driver" in views.fleet(timeline.state).problems[0]
 
@@ -86,7 +87,7 @@ def test_a_reboot_that_has_begun_goes_on_and_a_node_with_a_fault_of_its_own_stay
     timeline.add(2, "claim", node=nodes[0], decision=reboot["seq"], by="agent")
     assert actions(answer(timeline, 3, nodes[1:10], False)).count("cancel_repair") == 8
     assert out(timeline) == nodes[:2]
-    assert [repair.decision for repair in views.repairs(timeline.state)] == [reboot["seq"]]
+    assert [repair.decision for repair in repair_views.repairs(timeline.state)] == [reboot["seq"]]
 
 
 def test_escalations_from_routine_checks_are_lifted_but_not_one_from_last_week():
@@ -95,7 +96,7 @@ def test_escalations_from_routine_checks_are_lifted_but_not_one_from_last_week()
     answer(timeline, 2, nodes[:1], None)
     boot(timeline, 7 * DAY, nodes[1:])
     assert actions(answer(timeline, 7 * DAY, nodes[1:11], None)).count("escalate") == 9
-    assert [each.node for each in views.escalations(timeline.state)] == out(timeline) == nodes[:1]
+    assert [each.node for each in repair_views.escalations(timeline.state)] == out(timeline) == nodes[:1]
 
 
 def test_meanwhile_a_boot_takes_no_node_out_and_lets_apply_resume_it():
@@ -153,13 +154,13 @@ def test_ten_nodes_that_really_are_broken_end_up_with_a_person_and_the_test_is_t
         timeline.until(at := at + 600)
         for node in being_checked(timeline):
             answer(timeline, at, [node], node not in broken)
-        for repair in views.repairs(timeline.state):
+        for repair in repair_views.repairs(timeline.state):
             timeline.add(at, "repair", node=repair.node, decision=repair.decision, ok=True)
     assert [action for _, action in timeline.seen(only=["checks_suspected", "checks_trusted"])] == [
         "checks_suspected",
         "checks_trusted",
     ]
-    assert [each.node for each in views.escalations(timeline.state)] == out(timeline) == broken
+    assert [each.node for each in repair_views.escalations(timeline.state)] == out(timeline) == broken
 
 
 def test_a_tenth_of_the_fleet_that_passes_does_not_clear_the_test():

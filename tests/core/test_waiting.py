@@ -2,7 +2,7 @@
 
 import pytest
 
-from faultledger.core import views
+from faultledger.core.repairs import views as repair_views
 from tests.core.timeline import Timeline, actions
 
 HOUR, DAY = 3600, 86_400
@@ -33,7 +33,7 @@ def test_a_down_node_is_overdue_once_and_no_longer_when_it_is_up():
     assert (overdue["at"], overdue["node_action"]) == (10 + HOUR, "release")
     assert "Node unexpectedly rebooted" in overdue["reason"]
     timeline.add(30 * DAY, "scheduler", node="a")
-    assert not views.escalations(timeline.state)
+    assert not repair_views.escalations(timeline.state)
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_a_dead_apply_is_named_as_what_the_node_waits_for():
     timeline.add(1, "repair", node="a", ok=True)
     [overdue] = timeline.until(DAY)
     assert overdue["at"] == 1 + HOUR and "`apply`" in overdue["reason"]
-    assert views.escalations(timeline.state)[0].explained_by == "apply"
+    assert repair_views.escalations(timeline.state)[0].explained_by == "apply"
     assert actions(timeline.add(DAY, "component", kind="apply", gone=True)) == ["verify"]
 
 

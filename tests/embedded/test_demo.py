@@ -8,6 +8,7 @@ import pytest
 
 from faultledger.core import views
 from faultledger.core.engine import Engine
+from faultledger.core.jobs import views as job_views
 from faultledger.embedded.demo.fleet import JOBS, NODES, POLICY
 from faultledger.embedded.demo.site import Site
 from faultledger.formats.parsing import parse_entry
@@ -32,11 +33,11 @@ def test_it_is_lively_at_once_and_never_runs_down(seed):
             site.receive(decision)
         if second == 0:
             assert {"degrade", "cordon", "isolate", "repair", "stop_train"} <= set(actions)
-            assert all(job.user for job in views.jobs(engine.state)), "the review has owners"
+            assert all(job.user for job in job_views.jobs(engine.state)), "the review has owners"
             assert all(each.serial for each in views.node(engine.state, NODES[0]).inventory), "and an RMA, serials"
         if second % 60 == 0:
             healthy.append(sum(node.node_action == "release" for node in views.nodes(engine.state)))
-            running.update(job.job for job in views.jobs(engine.state) if job.state == "running")
+            running.update(job.job for job in job_views.jobs(engine.state) if job.state == "running")
 
     assert len(NODES) * 0.75 < min(healthy) <= max(healthy) < len(NODES)
     assert all(running[job] > len(healthy) / 2 for job in JOBS), running

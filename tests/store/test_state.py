@@ -8,7 +8,8 @@ import pytest
 from faultledger.api.reads import state_cache
 from faultledger.api.reads.fold_watch import FoldWatch
 from faultledger.api.reads.state_cache import StateCache
-from faultledger.core import views
+from faultledger.core.maintenance import views as maintenance_views
+from faultledger.core.standings import views as standing_views
 from faultledger.model.entries import Hold, Report, Silence, Unsilence
 from faultledger.runtime.fold import ClusterFold, fold_to_end
 from faultledger.store.admin.clusters import UnknownCluster
@@ -30,7 +31,7 @@ def fold(connection, *entries):
 
 
 def silences(loaded):
-    return sorted(silence.name for silence in views.silences(loaded.engine.state))
+    return sorted(silence.name for silence in maintenance_views.silences(loaded.engine.state))
 
 
 def test_a_cache_loads_changes_and_deletions_in_place(connection):
@@ -97,12 +98,12 @@ def test_an_api_process_hears_of_a_commit_and_mirrors_it(database_url, connectio
         await watch.start()
         async with async_pool(database_url, size=1) as pool, asyncio.timeout(60):
             states = StateCache(pool)
-            assert views.holds((await states.get("default")).state) == []
+            assert standing_views.holds((await states.get("default")).state) == []
             changed = watch.subscribe("default")
             while not changed.is_set():  # the first commit may come before the watch listens
                 fold(connection, Hold(node="a", name="mine"))
                 await watch.wait(changed, 1)
-            assert [hold.name for hold in views.holds((await states.get("default")).state)] == ["mine"]
+            assert [hold.name for hold in standing_views.holds((await states.get("default")).state)] == ["mine"]
             with pytest.raises(UnknownCluster):
                 await states.get("nowhere")
         await watch.close()
@@ -128,7 +129,7 @@ def test_no_reader_sees_a_large_change_half_loaded(database_url, connection, mon
         fold(connection, Hold(node=f"n{number}", name="mine"))
         engine = await look("default")
         assert not half_loaded
-        return len(views.holds(engine.state))
+        return len(standing_views.holds(engine.state))
 
     async def read_at_once():
         async with async_pool(database_url, size=2) as pool, asyncio.timeout(60):

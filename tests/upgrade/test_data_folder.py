@@ -18,7 +18,7 @@ from tests.upgrade.make_dump import job_on
 
 CLUSTER = "/v1/clusters/default"
 # In every process of the new release, a mild `once` fault lasts a day. It lasted five seconds.
-OTHER_RULES = "from faultledger.core import faults; faults.ONCE_TTL = 86_400_000_000"
+OTHER_RULES = "from faultledger.core.faults import judging; judging.ONCE_TTL = 86_400_000_000"
 
 
 def post(up, *entries):

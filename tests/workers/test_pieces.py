@@ -12,7 +12,8 @@ from faultledger.audit.rebuild import rebuild
 from faultledger.audit.stored_cluster import StoredCluster
 from faultledger.audit.verify import verify
 from faultledger.core.engine import Engine
-from faultledger.core.rules import planned_work, silence
+from faultledger.core.maintenance import silences as silence
+from faultledger.core.maintenance import windows as planned_work
 from faultledger.model.entries import Report, Skip, Tick, decode_entry
 from faultledger.runtime import fold
 from faultledger.settings import Settings

@@ -12,16 +12,19 @@ from msgspec import Struct, field
 from faultledger.api.contract.limits import MAX_UNKNOWN_NODES
 from faultledger.api.ingest.weights import too_many_unknown
 from faultledger.core import views
-from faultledger.core.demands import Demand
-from faultledger.core.faults import worst_level
-from faultledger.core.recovery import impact, sub_health
-from faultledger.core.recovery.steps import Phase
+from faultledger.core.fleet.demands import Demand
+from faultledger.core.fleet.fault_rows import Fault
+from faultledger.core.fleet.node_rows import InventoryRow
+from faultledger.core.fleet.state import State
+from faultledger.core.jobs import impact
+from faultledger.core.jobs.recovery import sub_health
+from faultledger.core.jobs.recovery.steps import Phase
+from faultledger.core.maintenance.rows import Absence, DuringWork
+from faultledger.core.maintenance.silences import SilenceRow
+from faultledger.core.maintenance.windows import WindowRow, is_discarded
 from faultledger.core.repairs import routine
-from faultledger.core.repairs.terms import checks_of
-from faultledger.core.rows import Absence, Fault, InventoryRow
-from faultledger.core.rules.planned_work import DuringWork, WindowRow, is_discarded
-from faultledger.core.rules.silence import SilenceRow
-from faultledger.core.state import State
+from faultledger.core.repairs.settings import checks_of
+from faultledger.core.standings import views as standing_views
 from faultledger.errors import UserError
 from faultledger.formats import budget
 from faultledger.formats.fields.hostlist import TooMany, expand, expand_devices, require_few_targets
@@ -151,7 +154,7 @@ def _preview(state: State, draft: OrderDraft, actor: str, now: datetime) -> Orde
     if draft.code and _LIST_SYNTAX.search(draft.code) and not state.policy.code(code_key(draft.code)).name:
         unknown.append(UnknownName(f"code {draft.code} (a code is one pattern, never a list)", None))
 
-    holds = [hold for hold in views.holds(state) if _reaches(state, targets, hold.node, hold.device)]
+    holds = [hold for hold in standing_views.holds(state) if _reaches(state, targets, hold.node, hold.device)]
     overruled = _overruled(state, targets) if draft.type in ("release", "retire") else []
     name = draft.name or actor
     rivals = [
@@ -206,7 +209,7 @@ def _of_ending(state: State, draft: OrderDraft, name: str) -> OrderPreview:
     discarded, shown = found or ([], [])
     overruled = [Overruled(*_told(state, each)) for each in discarded if each.episode and each.episode.open]
     uncovered = [
-        Uncovered(*_told(state, each), STANDINGS[LEVEL[worst_level(each.episode)[0]].standing])
+        Uncovered(*_told(state, each), STANDINGS[LEVEL[each.episode.worst[0]].standing])
         for each in shown
         if each.episode
     ]
@@ -249,7 +252,7 @@ def _jobs_hit(state: State, faults: list[Fault]) -> list[JobReached]:
 def _told(state: State, fault: Fault) -> tuple[str, str | None, str, str]:
     assert fault.episode
     node, message = state.nodes[fault.node], fault.episode.message
-    text = worst_level(fault.episode)[0] + (f": {message}" if message else "")
+    text = fault.episode.worst[0] + (f": {message}" if message else "")
     return node.name, node.targets[fault.device].name, state.policy.code(fault.code).name or fault.name, text
 
 

@@ -18,7 +18,7 @@ from faultledger.api.reads.single_flight import SingleFlight
 from faultledger.api.reads.state_cache import StateCache
 from faultledger.core import views
 from faultledger.core.engine import NewerEngine
-from faultledger.core.state import State
+from faultledger.core.fleet.state import State
 from faultledger.model.view_types import FleetView
 from faultledger.runtime.wakeups import Waker
 from faultledger.settings import Settings

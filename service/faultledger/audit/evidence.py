@@ -8,7 +8,7 @@ import msgspec
 from faultledger.audit.explain import NotFound
 from faultledger.audit.outage_causes import explain_outages
 from faultledger.audit.past_faults import has_new_message, level_changes
-from faultledger.core.rows import InventoryRow
+from faultledger.core.fleet.node_rows import InventoryRow
 from faultledger.model.entries import CheckResult, Device, Hold, Inventory, Release, RepairResult, Retire, Unhold
 from faultledger.model.names import device_key, name_key
 from faultledger.model.times import quoted

@@ -10,13 +10,11 @@ import msgspec
 
 from faultledger.audit.orders_on_node import as_events, orders_on
 from faultledger.audit.past_faults import as_they_were, with_messages
-from faultledger.core.policy import Policy, compile_policy
-from faultledger.core.rule import ANY_CODE
+from faultledger.core.policy import Policy, compile_policy, settings_behind
 from faultledger.errors import UserError
-from faultledger.model.decisions import DecisionJson
 from faultledger.model.entries import JobPlaced, PolicyChange, Retire, encode_entry
 from faultledger.model.levels import STANDINGS
-from faultledger.model.names import code_key, device_key, name_key
+from faultledger.model.names import device_key, name_key
 from faultledger.model.times import quoted
 from faultledger.model.view_types import NodeView
 from faultledger.store.connection.database import Connection
@@ -39,10 +37,6 @@ from faultledger.store.ledger import log
 from faultledger.store.ledger.timeline import NO_BOUND, AsOf
 
 _PLACEMENTS_A_JOB = 5  # read for each job that is asked for, since a job is placed again with each recovery
-_CODE_LISTS = ("codes", "cause", "echoes", "trigger", "with")
-_SETTING_OF_RULE = {"repair": "repair_timeout", "routine_check": "checks", "overdue": "checks"} | {
-    rule: rule for rule in ("self_heal", "probation", "ladder", "checks", "device_blame", "incidents", "low_count")
-}
 
 
 class NotFound(UserError):
@@ -275,7 +269,7 @@ def _policy(as_of: AsOf, stored: StoredDecision, codes: set[str]) -> PolicyInFor
         at=change.at,
         actor=change.actor,
         reason=change.reason,
-        settings=_settings(_compiled(change).effective, stored.decision, codes),
+        settings=settings_behind(_compiled(change).effective, stored.decision, codes),
     )
 
 
@@ -286,25 +280,3 @@ def _compiled(change: PolicyChange) -> Policy:
 @lru_cache(maxsize=16)
 def _compile(policy_and_defaults: bytes) -> Policy:
     return compile_policy(*msgspec.json.decode(policy_and_defaults))
-
-
-def _settings(policy: dict[str, Any], decision: DecisionJson, codes: set[str]) -> dict[str, Any]:
-    """The codes' entries, the window rules that take in those codes, and the setting that the decision names."""
-    keys = set(map(code_key, codes))
-    settings: dict[str, Any] = {}
-    settings["codes"] = {code: entry for code, entry in policy["codes"].items() if code_key(code) in keys}
-    for section in ("echo", "duration", "relation", "frequency"):
-        rules = policy.get(section) or []
-        settings[section] = [rule for rule in rules if keys & _codes_of(rule)]
-    if keys and not settings["frequency"]:
-        settings["frequency"] = [rule for rule in policy.get("frequency") or [] if ANY_CODE in _codes_of(rule)]
-    if decision.get("wanted") or decision["action"].startswith("guard_"):
-        settings["guard"] = policy.get("guard")
-    if setting := _SETTING_OF_RULE.get(decision.get("rule", "")):
-        settings[setting] = policy.get(setting)
-    return {key: value for key, value in settings.items() if value}
-
-
-def _codes_of(rule: dict[str, Any]) -> set[str]:
-    lists = (rule.get(field) or [] for field in _CODE_LISTS)
-    return {code_key(str(code)) for codes in lists for code in (codes if isinstance(codes, list) else [codes])}

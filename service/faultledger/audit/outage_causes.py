@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 from msgspec.structs import asdict
 
 from faultledger.core import views
-from faultledger.core.outages import SCHEDULER, down_reason, is_down
-from faultledger.core.repairs import routine
+from faultledger.core.standings.explanations import ROUTINE_CHECK
+from faultledger.core.standings.outages import SCHEDULER, down_reason, is_down
 from faultledger.model.entries import Hold
 from faultledger.model.levels import CORDON, STANDINGS
 from faultledger.store.fold.decisions import StoredDecision, decisions_of
@@ -89,5 +89,5 @@ def _times_only_down(decisions: list[StoredDecision], end: datetime) -> list[dat
 def _named_by(stored: StoredDecision) -> list[str]:
     """The wait for a check, and probation, only follow from a cause."""
     decision = stored.decision
-    is_cause = decision["level"] or decision["rule"] in ("hold", "window", routine.NAME)
+    is_cause = decision["level"] or decision["rule"] in ("hold", "window", ROUTINE_CHECK)
     return decision["codes"] or ([decision["rule"]] if is_cause else [])

@@ -5,7 +5,7 @@ from functools import cache
 
 from msgspec.structs import replace
 
-from faultledger.core.faults import KEPT_OF_MESSAGE
+from faultledger.core.kernel.tasks import KEPT_OF_MESSAGE
 from faultledger.core.upgrades import level_in_note_of_1
 from faultledger.model.names import code_key, device_key, name_key
 from faultledger.model.view_types import NodeView

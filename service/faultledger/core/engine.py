@@ -8,8 +8,8 @@ The engine is a pure function of the log. It has no clock but the `at` of the en
 It moves in *steps*. A step is one entry or one timer, and has two halves:
 
 1. A handler changes what is *true*: a fault opens, a hold ends, a job is placed. It decides nothing, and only queues
-   what may have to be looked at: faults to judge, nodes to settle, events for jobs.
-2. `pipeline.STAGES` work those queues off, in one direction: faults, standings, the guard, repairs, jobs. Each works
+   what may have to be looked at, such as faults to judge and nodes to settle.
+2. The features' stages work those queues off, in one direction, which is that of `FEATURES`. Each works
    out what *should* be from the rows, and issues the difference from what it last decided. So a step decides once
    for a target however much it changed, and looking at a target again is always harmless.
 
@@ -18,25 +18,22 @@ A timer due at T fires after the entries at T, and before any later one, as a st
 `drain` hands over all that the steps since the last drain produced. How the log is cut into drains changes nothing.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from faultledger.core import faults, inventory, orders, scheduler_state, upgrades
-from faultledger.core.context import Context
-from faultledger.core.incidents import course as incidents
-from faultledger.core.pipeline import RULES, STAGES
+from faultledger.core import upgrades
+from faultledger.core.features import FEATURES
+from faultledger.core.fleet.rows import Meta
+from faultledger.core.fleet.state import State
+from faultledger.core.fleet.timer_queue import Due
+from faultledger.core.kernel import service_entries
+from faultledger.core.kernel.context import Context, Handler
+from faultledger.core.kernel.timers import KINDS, set_stalled
 from faultledger.core.policy import builtin_defaults, compile_policy
-from faultledger.core.policy_change import change_policy
-from faultledger.core.recovery import health, machine, registry, steps
-from faultledger.core.repairs import answers, checks, trust
-from faultledger.core.rows import Meta
-from faultledger.core.state import State
-from faultledger.core.timers import SUSPENDED, Due
 from faultledger.core.upgrades import ENGINE_VERSION as ENGINE_VERSION
 from faultledger.core.upgrades import NewerEngine as NewerEngine
 from faultledger.model import entries
-from faultledger.model.decisions import ResyncDecision
-from faultledger.model.output import Output, StateRow
+from faultledger.model.output import RECORD_FIELDS, Output, StateRow
 from faultledger.model.times import to_micros
 
 
@@ -53,58 +50,27 @@ def _check_version(ctx: Context, entry: entries.EngineVersion) -> None:
     ctx.state.meta.cluster = entry.cluster
 
 
-def _resync(ctx: Context, entry: entries.Resync) -> None:
-    meta = ctx.state.meta
-    meta.seq = max(meta.seq, entry.past)
-    header = ctx.next_header()
-    header["shadow"] = False
-    reason = "earlier decisions may have been lost or changed: reload the current state"
-    ctx.issue(
-        ResyncDecision(
-            **header, action="resync", rule="resync", reason=reason, causes=[ctx.position], actor=entry.actor
-        )
-    )
+def _take_policy(ctx: Context, entry: entries.PolicyChange) -> None:
+    service_entries.change_policy(ctx, entry.policy, entry.defaults or builtin_defaults(), entry.upgrade)
 
 
-def _set_stalled(state: State, stalled: bool, at: int) -> None:
-    """Deadlines stand still from a stall to its end, or else the outage itself would use them up."""
-    if state.meta.stalled != stalled:
-        state.meta.stalled = stalled
-        for row in state.timers.shift_deadlines(SUSPENDED - at if stalled else at - SUSPENDED):
-            state.save(row)
+def _by_type(*tables: Mapping[type, Handler]) -> dict[type, list[Handler]]:
+    return {kind: [each[kind] for each in tables if kind in each] for table in tables for kind in table}
 
 
-def _nothing(*_: object) -> None:
-    pass
-
-
-_ENTRY_HANDLERS: dict[type, Callable[[Context, Any], None]] = {
-    entries.Report: faults.report,
-    entries.Snapshot: faults.snapshot,
-    entries.Inventory: inventory.list_node,
-    entries.SchedulerState: scheduler_state.hear,
-    entries.RepairResult: answers.answer,
-    entries.Claim: answers.claim,
-    entries.CheckResult: checks.answer,
-    entries.ResumeChecks: trust.resume,
-    entries.IncidentOrder: incidents.obey,
-    entries.Hold: orders.hold,
-    entries.Unhold: orders.unhold,
-    entries.Release: orders.release,
-    entries.Retire: orders.retire,
-    entries.PolicyChange: lambda ctx, entry: change_policy(ctx, entry.policy, entry.defaults, entry.upgrade),
-    entries.JobPlaced: registry.place,
-    entries.JobEnded: registry.end,
-    entries.AgentAnswer: machine.hear_agent,
-    entries.StressTest: machine.hear_stress_test,
-    entries.EngineVersion: _check_version,
-    entries.Resync: _resync,
-    entries.Resumed: lambda ctx, _: _set_stalled(ctx.state, False, ctx.now),
-    **dict.fromkeys((entries.Tick, entries.ClockJump, entries.Skip, entries.Void), _nothing),
-    entries.Stalled: _nothing,  # see Engine._prepare
-    **{kind: handler for rule in RULES for kind, handler in rule.entries.items()},
-}
-_ROWS_OF_RULES = [kind for rule in RULES for kind in rule.rows]
+_HANDLERS = _by_type(
+    {entries.EngineVersion: _check_version, entries.PolicyChange: _take_policy},
+    service_entries.HANDLERS,
+    *(feature.handlers for feature in FEATURES),
+)
+_STAGES = (
+    *(stage for feature in FEATURES for stage in feature.prepare),
+    *(stage for feature in FEATURES for stage in feature.decide),
+    *(stage for feature in FEATURES for stage in feature.clean_up),
+)
+_ROWS = [kind for feature in FEATURES for kind in feature.rows]
+_INDEXES = [kind for feature in FEATURES for kind in feature.indexes]
+_RECORDERS = {kind: record for feature in FEATURES for kind, record in feature.recorders.items()}
 
 
 class Engine:
@@ -115,8 +81,8 @@ class Engine:
         self._start(cluster)
 
     def _start(self, cluster: str) -> None:
-        self.state = State(Meta(key="", cluster=cluster, engine=ENGINE_VERSION), _ROWS_OF_RULES, compile_policy)
-        self._ctx = Context(self.state, keep_audit=self._keep_audit)
+        self.state = State(Meta(key="", cluster=cluster, engine=ENGINE_VERSION), _ROWS, _INDEXES, compile_policy)
+        self._ctx = Context(self.state, _HANDLERS, keep_audit=self._keep_audit)
 
     @property
     def position(self) -> int:
@@ -147,13 +113,13 @@ class Engine:
     def load(self, rows: Iterable[StateRow]) -> None:
         """Takes all of a cluster's rows, or those that changed since this engine was last drained or loaded.
 
-        They may be in the format of any release so far.
+        They may be in the format of any version so far.
         """
         self.state.load(upgrades.in_current_format(rows))
         self._ctx.position, self._ctx.now = self.state.meta.position, self.state.meta.clock
 
     def start_policy(self, policy: dict[str, Any]) -> None:
-        change_policy(self._ctx, policy, None)
+        service_entries.change_policy(self._ctx, policy, builtin_defaults())
         self._run_stages()
 
     def apply(self, position: int, at: int, entry: entries.Entry) -> None:
@@ -172,7 +138,8 @@ class Engine:
             self.advance(at)
         elif at > ctx.now:
             ctx.now = at
-        _ENTRY_HANDLERS[kind](ctx, entry)
+        for handler in _HANDLERS[kind]:
+            handler(ctx, entry)
         # Most reports are plain repeats, which queue nothing.
         if ctx.to_judge or ctx.touched or kind is not entries.Report:
             self._run_stages()
@@ -213,24 +180,15 @@ class Engine:
         state.meta.position, state.meta.clock = ctx.position, ctx.now
         state.meta.fired_ahead = state.meta.fired_ahead if self.fired_ahead else None
         state.save(state.meta)
-        jobs = [state.jobs[key] for key in sorted(ctx.changed_jobs) if key in state.jobs and ctx.keep_audit]
-        for job in jobs:
-            steps.record(ctx, job)
+        for row in ctx.unrecorded.values() if ctx.keep_audit else ():
+            _RECORDERS[type(row)](ctx, row)
         output = Output(
-            decisions=ctx.decisions,
-            state=state.take_changes() if self._keep_state else [],
-            faults=list(ctx.fault_records.values()),
-            outages=list(ctx.outage_records.values()),
-            repairs=list(ctx.repair_records.values()),
-            incidents=[incident.record() for incident in ctx.changed_incidents.values() if ctx.keep_audit],
-            jobs=[*ctx.ended_jobs.values(), *(health.job_record(state, job) for job in jobs)],
-            recoveries=list(ctx.recovery_records.values()),
-            gpu_counts=ctx.gpu_counts,
-            notes=ctx.notes,
+            decisions=ctx.decisions, state=state.take_changes() if self._keep_state else [], notes=ctx.notes
         )
-        ctx.decisions, ctx.gpu_counts, ctx.notes = [], [], []
-        records = ctx.fault_records, ctx.outage_records, ctx.repair_records, ctx.recovery_records, ctx.ended_jobs
-        for collected in (*records, ctx.changed_incidents, ctx.changed_jobs, state.changed):
+        for (kind, _), record in ctx.records.items():
+            getattr(output, RECORD_FIELDS[kind]).append(record)
+        ctx.decisions, ctx.notes = [], []
+        for collected in (ctx.records, ctx.unrecorded, state.changed):
             collected.clear()
         return output
 
@@ -241,7 +199,7 @@ class Engine:
         elif isinstance(entry, entries.Stalled) and not self.stalled:
             since = min(to_micros(entry.since), at)
             self.advance(since)
-            _set_stalled(self.state, True, since)
+            set_stalled(self.state, True, since)
 
     def _advance_past_failures(self, to: int) -> None:
         """What stopped the fold at a skipped entry may be a timer before it, which would stop every later one too."""
@@ -250,7 +208,7 @@ class Engine:
                 self._fire(first)
             except Exception as error:
                 self._ctx.end_step()
-                text = f"the timer '{first.timer.name}' of {first.row.key} failed ({type(error).__name__})"
+                text = f"the timer '{first.name}' of {first.row.key} failed ({type(error).__name__})"
                 self._ctx.note("ignored", text)
                 # The half of the step that ran may have changed any row without saving it.
                 for table in self.state.tables.values():
@@ -260,11 +218,11 @@ class Engine:
     def _fire(self, due: Due) -> None:
         ctx = self._ctx
         ctx.now, ctx.firing = max(ctx.now, due.at), True
-        due.timer.fire(ctx, due.row, due.key)
+        KINDS[due.name].fire(ctx, due.row, due.key)
         self._run_stages()
 
     def _run_stages(self) -> None:
         ctx = self._ctx
-        for stage in STAGES:
+        for stage in _STAGES:
             stage(ctx)
         ctx.end_step()

@@ -1,55 +1,70 @@
-"""Checks a policy and compiles it. The catalogue's fields are read here, and each rule reads its own section."""
+"""Checks a policy and compiles it. The catalogue's fields are read here, and each feature declares its own sections."""
 
 from collections.abc import Mapping
 from copy import deepcopy
-from typing import Any
+from functools import cache
+from typing import Annotated, Any, Literal
 
-from faultledger.core.compiled_policy import CodeSettings, Hooks
-from faultledger.core.compiled_policy import Policy as Policy
-from faultledger.core.pipeline import RULES
-from faultledger.core.rule import MAX_CODES, CodeTable, Rule, exact_code
+from faultledger.core.features import FEATURES
+from faultledger.core.fleet.policy import CodeSettings
+from faultledger.core.fleet.policy import Policy as Policy
+from faultledger.core.kernel.filter import Chain
+from faultledger.core.kernel.sections import MAX_CODES, CodeTable, ExactCode
 from faultledger.model import values
 from faultledger.model.catalogue import builtin_codes
-from faultledger.model.levels import parse_level
+from faultledger.model.decisions import DecisionJson
+from faultledger.model.fields import LevelName, Micros, Text
+from faultledger.model.forms import Schema, Settings, Shorthand, Size, form_of
 from faultledger.model.names import code_key, name_key, xid_of_number
-from faultledger.model.values import BadValue, fields, optional
+from faultledger.model.values import BadValue
 
 
 class PolicyError(BadValue):
     """`path` is the place in the policy, and `reason` what is wrong there."""
 
 
-_code_fields = fields(
-    {
-        "level": optional(parse_level),
-        "ttl": optional(values.micros),
-        "application": optional(values.boolean),
-        "monitor": optional(values.boolean),
-        "replace": optional(values.boolean),
-        "repair": optional(values.one_of("reset", "reboot")),
-        "retry": optional(values.one_of("uce", "hccl")),
-        "description": optional(values.text),
-    }
-)
+class CodeEntry(Settings, kw_only=True, frozen=True):
+    """What a code means. What it leaves out is as in the catalogue."""
+
+    level: LevelName | None = None
+    ttl: Micros | None = None
+    application: bool | None = None
+    monitor: bool | None = None
+    replace: bool | None = None
+    repair: Literal["reset", "reboot"] | None = None
+    retry: Literal["uce", "hccl"] | None = None
+    description: Text | None = None
 
 
-def _code_entry(value: object) -> dict[str, Any]:
-    return _code_fields(value) if isinstance(value, Mapping) else {"level": parse_level(value)}
-
-
-_BASIC_READERS: dict[str, values.Reader[Any]] = {
-    "unknown_level": parse_level,
-    "shadow": values.boolean,
-    "codes": optional(values.map_of(exact_code, _code_entry, MAX_CODES)),
-}
-_SECTIONS = [rule.section for rule in RULES if rule.section]
-_read_policy = fields(_BASIC_READERS | {section.key: section.read for section in _SECTIONS})
+_CodeEntries = Annotated[dict[ExactCode, Annotated[CodeEntry, Shorthand("level")]], Size(MAX_CODES)]
+_BASIC_FORMS = {"unknown_level": form_of(LevelName), "shadow": form_of(bool), "codes": form_of(_CodeEntries | None)}
+_FILTERS = [kind for feature in FEATURES for kind in feature.filters]
+SECTIONS = [
+    section
+    for feature in FEATURES
+    for section in (*feature.sections, *(each.section for each in feature.filters))
+    if section
+]
+_FORMS = _BASIC_FORMS | {section.key: section.form for section in SECTIONS}
 
 
 def builtin_defaults() -> dict[str, Any]:
-    """Each `policy` entry carries a copy, so a later release cannot change what an old log means."""
-    of_rules = {section.key: deepcopy(section.default) for section in _SECTIONS}
-    return {"unknown_level": "SubHealthFault", "shadow": False, **of_rules, "codes": builtin_codes()}
+    """Each `policy` entry carries a copy, so a later version cannot change what an old log means."""
+    of_features = {section.key: deepcopy(section.default) for section in SECTIONS}
+    return {"unknown_level": "SubHealthFault", "shadow": False, **of_features, "codes": builtin_codes()}
+
+
+def policy_schema() -> Schema:
+    properties = {key: form.schema for key, form in _FORMS.items()}
+    return {"title": "Policy", "type": "object", "properties": properties, "additionalProperties": False}
+
+
+def settings_behind(effective: dict[str, Any], decision: DecisionJson, codes: set[str]) -> dict[str, Any]:
+    """The parts of a policy that bear on a decision about these codes."""
+    keys = set(map(code_key, codes))
+    settings = {"codes": {code: entry for code, entry in effective["codes"].items() if code_key(code) in keys}}
+    settings |= {each.key: each.behind(effective.get(each.key), decision, keys) for each in SECTIONS}
+    return {key: value for key, value in settings.items() if value}
 
 
 def compile_policy(user: Mapping[str, Any], defaults: Mapping[str, Any] | None = None) -> Policy:
@@ -61,20 +76,27 @@ def compile_policy(user: Mapping[str, Any], defaults: Mapping[str, Any] | None =
         raise PolicyError(str(error)) from None
 
 
+def _read(policy: Mapping[str, Any]) -> dict[str, Any]:
+    if unknown := [key for key in values.mapping(policy) if key not in _FORMS]:
+        raise values.unknown_field(unknown[0], _FORMS)
+    return {key: values.read_at(key, _FORMS[key].read, value) for key, value in policy.items()}
+
+
 def _compile(user: Mapping[str, Any], defaults: Mapping[str, Any]) -> Policy:
-    own, base = _read_policy(user), _read_policy(defaults)
-    if missing := _BASIC_READERS.keys() - base.keys():
+    own, base = _read(user), _read(defaults)
+    if missing := _BASIC_FORMS.keys() - base.keys():
         raise BadValue(f"the logged defaults lack {', '.join(sorted(missing))}")
     settings = base | own
-    table = CodeTable(_code_settings(base["codes"] or {}, own.get("codes") or {}))
-    rules = []
-    for kind in RULES:
-        if kind.section is None:
-            rules.append(kind(None, table))
-        elif (setting := settings.get(kind.section.key)) is not None:
-            rules.append(kind(setting, table))
-    unlisted = CodeSettings()
-    _assign_rules(rules, {**table.settings, "": unlisted})
+    sections = {each.key: settings[each.key] for each in SECTIONS if settings.get(each.key) is not None}
+    table = CodeTable(_code_settings(defaults["codes"] or {}, user.get("codes") or {}))
+    filters = [
+        kind(sections[kind.section.key] if kind.section else None, table)
+        for kind in _FILTERS
+        if kind.section is None or kind.section.key in sections
+    ]
+    unlisted, chain_of = CodeSettings(), cache(Chain)
+    for key, code in {**table.settings, "": unlisted}.items():
+        code.chain = chain_of(tuple(each for each in filters if each.codes is None or key in each.codes))
     return Policy(
         user=dict(user),
         effective={**defaults, **user, "codes": _overlay(defaults["codes"] or {}, user.get("codes") or {})},
@@ -83,23 +105,9 @@ def _compile(user: Mapping[str, Any], defaults: Mapping[str, Any]) -> Policy:
         shadow=settings["shadow"],
         codes=table.settings,
         unlisted=unlisted,
-        rules={rule.name: rule for rule in rules},
-        keepers=_defining("keeps_standing", tuple(rules)),
+        sections=sections,
+        filters={each.name: each for each in filters},
     )
-
-
-def _assign_rules(rules: list[Rule], codes: dict[str, CodeSettings]) -> None:
-    """Works out once which hooks each code calls, so that a rule costs nothing to the codes that it does not name."""
-    known: dict[tuple[Rule, ...], Hooks] = {}
-    for key, settings in codes.items():
-        applying = tuple(rule for rule in rules if rule.codes is None or key in rule.codes)
-        if applying not in known:
-            known[applying] = Hooks(*(_defining(hook, applying) for hook in Hooks.__struct_fields__))
-        settings.rules, settings.hooks = applying, known[applying]
-
-
-def _defining(hook: str, rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
-    return tuple(rule for rule in rules if getattr(type(rule), hook) is not getattr(Rule, hook))
 
 
 def _overlay(catalogue: Mapping[Any, Any], own: Mapping[Any, Any]) -> dict[str, dict[str, Any]]:
@@ -112,29 +120,31 @@ def _overlay(catalogue: Mapping[Any, Any], own: Mapping[Any, Any]) -> dict[str, 
     return dict(merged.values())
 
 
-def _code_settings(catalogue: dict[str, dict[str, Any]], own: dict[str, dict[str, Any]]) -> dict[str, CodeSettings]:
-    spellings: dict[str, str] = {}
+def _code_settings(catalogue: Mapping[Any, Any], own: Mapping[Any, Any]) -> dict[str, CodeSettings]:
+    """Both are as they were written, since a field that is null overrules the catalogue and one left out does not."""
+    read, spellings = form_of(Annotated[CodeEntry, Shorthand("level")]).read, dict[str, str]()
+    own = {values.name(code): entry for code, entry in own.items()}
     for code in own:
         if spellings.setdefault(name_key(code), code) != code:
             raise BadValue(f"is the same code as '{code}'", ("codes", spellings[name_key(code)]))
     own = {xid: entry for code, entry in own.items() if (xid := xid_of_number(code))} | own
-    codes = {
-        code_key(code): CodeSettings(
+    codes = {}
+    for code, written in _overlay(catalogue, own).items():
+        entry: CodeEntry = read(written)
+        codes[code_key(code)] = CodeSettings(
             name=code,
-            ttl=entry.get("ttl"),
-            application=bool(entry.get("application")),
-            monitor=bool(entry.get("monitor")),
-            needs_part=bool(entry.get("replace")),
-            reboot=entry.get("repair") == "reboot",
-            retry=entry.get("retry"),
-            description=entry.get("description"),
+            ttl=entry.ttl,
+            application=bool(entry.application),
+            monitor=bool(entry.monitor),
+            needs_part=bool(entry.replace),
+            reboot=entry.repair == "reboot",
+            retry=entry.retry,
+            description=entry.description,
         )
-        for code, entry in _overlay(catalogue, own).items()
-    }
-    for code, entry in catalogue.items():
-        settings = codes[code_key(code)]
-        settings.catalogue_level = entry.get("level")
+    for code, written in catalogue.items():
+        settings = codes[code_key(values.name(code))]
+        settings.catalogue_level = read(written).level
         settings.known_hardware = not (settings.application or settings.monitor)
-    for code, entry in own.items():
-        codes[code_key(code)].level = entry.get("level")
+    for code, written in own.items():
+        codes[code_key(code)].level = read(written).level
     return codes

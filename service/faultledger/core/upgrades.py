@@ -180,13 +180,35 @@ def _node_from_1(node: _Json) -> None:
     _remember(node, "shadow", standings="heard", repairs="withdrawn_in_shadow")
 
 
-# Version 2 to 3: a boot leads to a routine check.
+# Version 2 to 3: a boot leads to a routine check, and all that a node awaits is a task.
 
 
 def _from_2(kind: str, row: _Json, meta: _Json) -> None:
     if kind == "inventory" and row.get("checks"):
         # A diskless node's new agent reports the boot that it finds, and that must not take the whole fleet out.
         row["booted_before"] = meta.get("clock", 0)
+    elif kind == "meta":
+        _remember(row, "incidents", opened="incidents")
+    elif kind == "incident":
+        _rename(row, "heard", "published")
+    elif kind == "node":
+        _tasks_from_2(row)
+
+
+def _tasks_from_2(node: _Json) -> None:
+    targets, timers = node.get("targets", {}), node.get("timers", {})
+    tasks = {
+        "repair": node.pop("repairs", {}),
+        "repair set aside": node.get("memory", {}).get("shadow", {}).pop("repairs", {}),
+        "escalate": {device: target.pop("escalation") for device, target in targets.items() if "escalation" in target},
+        "verify": {"": node.pop("check")} if "check" in node else {},
+        "overdue": {"": node.pop("overdue")} if "overdue" in node else {},
+    }
+    node["tasks"] = {kind: of_kind for kind, of_kind in tasks.items() if of_kind}
+    _rename(timers, "repair_deadline", "task_deadline")
+    for old, new in (("check_deadline", "task_deadline"), ("pass_in_shadow", "answer_in_shadow")):
+        if (of_kind := timers.pop(old, None)) and tasks["verify"]:
+            timers.setdefault(new, {})[str(tasks["verify"][""]["seq"])] = of_kind[""]
 
 
 _NULL_SINCE_3 = {

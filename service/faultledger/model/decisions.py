@@ -40,8 +40,8 @@ class DecisionHeader(TypedDict):
     shadow: bool
 
 
-class Grounds(TypedDict):
-    """What a decision about a target or a job rests on."""
+class Explanation(TypedDict):
+    """The fields that say why a decision about a target or a job was made."""
 
     level: str | None
     codes: list[str]

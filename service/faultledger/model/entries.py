@@ -48,7 +48,8 @@ Assertion = Literal["occur", "recover", "once"]
 Strategy = Literal["retry", "recover-in-place", "recover", "elastic-training", "dump", "exit"]
 Reschedule = Literal["job", "pod", "off", "observe"]
 SubHealth = Literal["ignore", "graceExit", "forceExit", "hotSwitch"]
-AgentMessage = Literal["fault", "stopped", "offer", "result", "tested"]
+AgentMessage = Literal["fault", "stopped", "offer", "result", "tested", "notice"]
+Symptom = Literal["crash", "hang", "slow"]
 FaultKind = Literal["normal", "uce", "hccl"]
 ComponentKind = Literal["apply", "page"]
 HoldAction = Literal["cordon", "isolate"]
@@ -57,6 +58,7 @@ Rank = Annotated[int, whole_number(0, MAX_RANKS)]
 Port = Annotated[int, whole_number(1, 65535)]
 # 0 passed, 1 could not run, 2 fault found, 3 timed out, 4 voltage not restored
 StressResult = Annotated[int, whole_number(0, 4)]
+Figures = Annotated[dict[Name, Annotated[float, number(-1e18, 1e18)]], Size(64)]  # what a test measured, by name
 
 
 class Part(Struct, kw_only=True, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
@@ -155,7 +157,7 @@ class RepairResult(BaseEntry, kw_only=True, frozen=True, tag="repair"):
 
 
 class Claim(BaseEntry, kw_only=True, frozen=True, tag="claim"):
-    """The executor `by` is about to carry out a repair. The first claim stands."""
+    """The executor `by` is about to carry out a repair or another task. The first claim stands."""
 
     node: Name
     decision: Ordinal
@@ -169,6 +171,7 @@ class CheckResult(BaseEntry, kw_only=True, frozen=True, tag="check"):
     ok: bool | None = None
     decision: Ordinal | None = None
     message: Text | None = None
+    values: Figures = {}
 
 
 class Applied(BaseEntry, kw_only=True, frozen=True, tag="applied"):
@@ -331,7 +334,10 @@ class JobEnded(BaseEntry, kw_only=True, frozen=True, tag="job_end"):
 
 
 class AgentAnswer(BaseEntry, kw_only=True, frozen=True, tag="agent"):
-    """What a job's agent says: `fault`, `stopped`, `offer`, `result`, or `tested` after a stress test."""
+    """What a job's agent says: `fault`, `stopped`, `offer`, `result`, or `tested` after a stress test.
+
+    A `notice` stops nothing: it tells of a hang or a slow node, or with no `symptom` that this is over.
+    """
 
     job: Name
     message: AgentMessage
@@ -345,6 +351,8 @@ class AgentAnswer(BaseEntry, kw_only=True, frozen=True, tag="agent"):
     lost: Annotated[tuple[Name, ...], Size(MAX_NODES)] = ()  # of a `fault`: the nodes that no longer answer
     exit_code: Annotated[int, whole_number(-255, 255)] | None = None
     error: Text | None = None
+    symptom: Symptom | None = None
+    culprit: NameOrEmpty | None = None  # the node that may be the cause
     results: Annotated[dict[Rank, StressResult], Size(MAX_RANKS)] = {}
 
 

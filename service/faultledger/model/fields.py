@@ -15,6 +15,7 @@ MAX_LABEL_BYTES = 4096
 _TEXT: Schema = {"type": "string"}
 _TIME = {"type": ["string", "number"], "description": "ISO 8601 (no zone: UTC), or Unix seconds or milliseconds."}
 _DURATION = {"type": ["string", "number"], "description": "Seconds, or text such as `90s`, `24h` or `7d`."}
+_DURATION_OR_NULL = _DURATION | {"type": ["string", "number", "null"]}
 
 
 def whole_number(least: int, most: int = 2**53) -> Form:
@@ -73,6 +74,8 @@ LevelOrEmpty = Annotated[
 ]
 Time = Annotated[datetime, Form(parse_time, _TIME)]
 Duration = Annotated[float, Form(parse_duration, _DURATION)]
+Micros = Annotated[int, Form(values.micros, _DURATION)]
+MicrosOrZero = Annotated[int, Form(lambda value: 0 if value is None else values.micros(value), _DURATION_OR_NULL)]
 Length = Annotated[float, Form(_length, _DURATION)]
 Ordinal = Annotated[int, whole_number(1)]
 Count = Annotated[int, whole_number(0)]

@@ -14,7 +14,7 @@ from faultledger.model import values
 from faultledger.model.values import BadValue, Reader
 
 Schema = dict[str, Any]
-_MOST_REMEMBERED = 20_000  # texts that a field has found sound
+_MOST_REMEMBERED = 20_000  # texts that a field has found valid
 REFERENCE = "#/components/schemas/{name}"
 
 
@@ -62,7 +62,11 @@ def form_of(annotation: Any) -> Form:
         return Form(values.boolean, {"type": "boolean"})
     if origin is tuple and ... not in arguments:
         return _fixed_list([form_of(argument) for argument in arguments])
-    return Form(object_reader(annotation), reference(annotation.__name__))
+    return Form(object_reader(annotation), _schema_of(annotation))
+
+
+def _schema_of(kind: type[msgspec.Struct]) -> Schema:
+    return object_schema(kind) if issubclass(kind, Settings) else reference(kind.__name__)
 
 
 def _marked(base: Any, marks: tuple[Any, ...]) -> Form:
@@ -72,7 +76,7 @@ def _marked(base: Any, marks: tuple[Any, ...]) -> Form:
         return Form(inner.read, {"readOnly": True, "description": "Set by the service."})
     if isinstance(mark, Shorthand):
         read = object_reader(base)
-        schema: Schema = {"anyOf": [reference(base.__name__), _forms(base)[mark.field].schema]}
+        schema: Schema = {"anyOf": [_schema_of(base), _forms(base)[mark.field].schema]}
         return Form(lambda value: read(value if isinstance(value, Mapping) else {mark.field: value}), schema)
     if isinstance(mark, Size) and get_origin(base) is dict:
         key, item = map(form_of, get_args(base))
@@ -96,13 +100,17 @@ def _fixed_list(items: list[Form]) -> Form:
     return Form(read, {"type": "array", "prefixItems": schemas, "minItems": len(items), "maxItems": len(items)})
 
 
+class Settings(msgspec.Struct, kw_only=True, frozen=True):
+    """An object in a policy. Unlike in an entry, null is a value there, which only an optional field takes."""
+
+
 @cache
 def _forms(kind: type[msgspec.Struct]) -> dict[str, Form]:
-    """By attribute. Null stands for a field left out, so `| None` needs no reader of its own here."""
+    """By attribute. In an entry, null stands for a field left out, so `| None` needs no reader of its own."""
     forms = {}
     for attribute, annotation in get_type_hints(kind, include_extras=True).items():
         form = form_of(annotation)
-        if get_origin(annotation) in (Union, UnionType):
+        if get_origin(annotation) in (Union, UnionType) and not issubclass(kind, Settings):
             form = Form(form_of(get_args(annotation)[0]).read, form.schema)
         forms[attribute] = form
     return forms
@@ -113,13 +121,14 @@ def object_reader(kind: type[msgspec.Struct]) -> Reader[Any]:
     declared = sorted(msgspec.structs.fields(kind), key=lambda field: not field.required)
     readers = {field.encode_name: (field.name, _forms(kind)[field.name].read) for field in declared}
     required = [(field.encode_name, field.name) for field in declared if field.required]
+    reads_null = issubclass(kind, Settings)
 
     def read(value: object) -> Any:
         found = {}
         for key, item in values.mapping(value).items():
             if key not in readers:
                 raise values.unknown_field(key, readers)
-            if item is not None:
+            if item is not None or reads_null:
                 attribute, read_item = readers[key]
                 try:
                     found[attribute] = read_item(item)
@@ -136,25 +145,25 @@ def object_reader(kind: type[msgspec.Struct]) -> Reader[Any]:
 class _FieldCheck:
     def __init__(self, read: Reader[Any], *, recurs: bool) -> None:
         self._read, self._recurs = read, recurs
-        self._sound: set[str | None] = {None}
+        self._valid: set[str | None] = {None}
 
     def is_stored_form(self, value: object) -> bool:
         if type(value) is not str:
             return self._read(value) is value
-        if value in self._sound:
+        if value in self._valid:
             return True
         if self._read(value) != value:
             return False
         if self._recurs and len(value) <= values.MAX_NAME_BYTES:
-            if len(self._sound) > _MOST_REMEMBERED:
-                self._sound = {None}
-            self._sound.add(value)
+            if len(self._valid) > _MOST_REMEMBERED:
+                self._valid = {None}
+            self._valid.add(value)
         return True
 
     def all_are_stored_form(self, column: Sequence[Any]) -> bool:
         if self._recurs and type(column[0]) in (str, NoneType):
             with suppress(TypeError):  # a map cannot be looked up
-                if self._sound.issuperset(column):
+                if self._valid.issuperset(column):
                     return True
         return all(value is None or self.is_stored_form(value) for value in column)
 
@@ -189,12 +198,26 @@ class QuickDecoder:
         return None
 
 
+class Written(int):
+    """A duration as a field's default: microseconds that remember how a user would write them."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def __new__(cls, text: str) -> "Written":
+        return super().__new__(cls, values.micros(text))
+
+
+def as_written(default: object) -> object:
+    return default.text if isinstance(default, Written) else default
+
+
 def object_schema(kind: type[msgspec.Struct]) -> Schema:
     declared, tag = msgspec.structs.fields(kind), kind.__struct_config__.tag
     properties: Schema = {"type": {"enum": [tag]}} if tag else {}
     required = [*properties, *(field.encode_name for field in declared if field.required)]
     for field in declared:
-        default = {"default": field.default} if isinstance(field.default, str | int | float) else {}
+        default = {"default": as_written(field.default)} if isinstance(field.default, str | int | float) else {}
         properties[field.encode_name] = _forms(kind)[field.name].schema | default
     schema = {"title": kind.__name__, "type": "object", "properties": properties, "required": required}
     return schema | {"additionalProperties": False} | ({"description": kind.__doc__} if kind.__doc__ else {})

@@ -16,19 +16,22 @@ class Level(Struct, frozen=True):
     name: str
     severity: int
     standing: int
+    consequence: str  # in a reason, after what happened; `{repair}` is reset or reboot
     interrupts: bool = False
     repair: Literal["now", "when_idle"] | None = None
 
 
-NOT_HANDLED = Level("NotHandleFault", 0, RELEASE)
-SUB_HEALTH = Level("SubHealthFault", 1, DEGRADE)
-RESTART_REQUEST = Level("RestartRequest", 2, DEGRADE, interrupts=True)
-RESTART_BUSINESS = Level("RestartBusiness", 3, DEGRADE, interrupts=True)
-FREE_RESTART = Level("FreeRestartNPU", 4, CORDON, repair="when_idle")
-RESTART = Level("RestartNPU", 5, ISOLATE, interrupts=True, repair="now")
-PRE_SEPARATE = Level("PreSeparateNPU", 6, CORDON)
-SEPARATE = Level("SeparateNPU", 7, ISOLATE, interrupts=True)
-MANUALLY_SEPARATE = Level("ManuallySeparateNPU", 8, ISOLATE, interrupts=True)
+NOT_HANDLED = Level("NotHandleFault", 0, RELEASE, "needs no action")
+SUB_HEALTH = Level("SubHealthFault", 1, DEGRADE, "degraded, but usable")
+RESTART_REQUEST = Level("RestartRequest", 2, DEGRADE, "work on it must be retried", interrupts=True)
+RESTART_BUSINESS = Level("RestartBusiness", 3, DEGRADE, "work on it must restart", interrupts=True)
+FREE_RESTART = Level("FreeRestartNPU", 4, CORDON, "needs a {repair} once it is idle", repair="when_idle")
+RESTART = Level("RestartNPU", 5, ISOLATE, "needs a {repair}", interrupts=True, repair="now")
+PRE_SEPARATE = Level("PreSeparateNPU", 6, CORDON, "must take no new jobs until it is fixed")
+SEPARATE = Level("SeparateNPU", 7, ISOLATE, "must be out of service until it is fixed", interrupts=True)
+MANUALLY_SEPARATE = Level(
+    "ManuallySeparateNPU", 8, ISOLATE, "must be out of service until an operator releases it", interrupts=True
+)
 
 _OTHER_NAMES = {
     NOT_HANDLED: ("NotHandle",),

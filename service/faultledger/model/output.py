@@ -1,5 +1,7 @@
 """What a fold hands to its caller, to be stored in one transaction. Times are microseconds since 1970, UTC."""
 
+from typing import get_args
+
 from msgspec import Struct
 
 from faultledger.model.decisions import Decision
@@ -58,7 +60,7 @@ class OutageRecord(Struct, kw_only=True, gc=False, omit_defaults=True):
 
 
 class RepairRecord(Struct, kw_only=True, gc=False, omit_defaults=True):
-    """A step towards bringing a node back, keyed by `seq`, the decision that asked for it."""
+    """One node's part in a task, keyed by that node and `seq`, the decision that asked for it."""
 
     seq: int
     node_key: str
@@ -74,6 +76,7 @@ class RepairRecord(Struct, kw_only=True, gc=False, omit_defaults=True):
     ended_at: int | None = None
     outcome: str | None = None
     message: str | None = None
+    values: dict[str, float] = {}  # what its answer measured
 
 
 class IncidentRecord(Struct, kw_only=True):
@@ -176,3 +179,7 @@ class Output(Struct, kw_only=True):
     recoveries: list[RecoveryRecord] = []
     gpu_counts: list[GpuCount] = []
     notes: list[Note] = []
+
+
+# The field of `Output` for each type of record.
+RECORD_FIELDS: dict[type, str] = {get_args(kind)[0]: name for name, kind in Output.__annotations__.items()}

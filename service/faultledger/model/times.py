@@ -35,6 +35,10 @@ def to_micros(moment: datetime) -> int:
     return (moment - EPOCH) // _MICROSECOND
 
 
+def optional_datetime(micros: int | None) -> datetime | None:
+    return None if micros is None else to_datetime(micros)
+
+
 def to_datetime(micros: int) -> datetime:
     return EPOCH + timedelta(0, 0, micros)
 

@@ -91,10 +91,6 @@ def micros(value: object) -> int:
     return span(parse_duration(value))
 
 
-def micros_or_zero(value: object) -> int:
-    return 0 if value is None else micros(value)
-
-
 def boolean(value: object) -> bool:
     if isinstance(value, str | int) and (found := _BOOLEANS.get(str(value).strip().lower())) is not None:
         return found

@@ -13,6 +13,7 @@ class FaultView(Struct, kw_only=True):
     device: str | None
     code: str
     level: str
+    action: str  # the standing that its level calls for
     rule: str
     open: bool  # false while a duration rule outlasts the fault's recovery
     opened_at: datetime
@@ -216,6 +217,8 @@ class NodeSummary(Struct, kw_only=True):
     awaits_check: bool = False
     cleared_at: datetime | None = None  # when it last passed a check, or was let back without one
     needs_person: bool = False
+    held_back: bool = False  # it is faulty, and only the guard keeps it in service
+    only_down: bool = False  # it is in service by its standing, and the scheduler has it down
     scheduler: SchedulerView | None = None
     domains: dict[str, str] = {}
     driver: str | None = None
@@ -232,6 +235,7 @@ class NodeView(NodeSummary, kw_only=True):
     holds: list[HoldView]
     repairs: list[RepairView]
     check: CheckView | None = None
+    silent_since: datetime | None = None  # while its heartbeats are missing
     waits_for_jobs: bool = False  # its next repair or check goes ahead once they have left
     escalations: list[EscalationView] = []
     labels: dict[str, str] = {}

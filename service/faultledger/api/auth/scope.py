@@ -7,10 +7,10 @@ from msgspec import Struct, json
 from faultledger.api.auth.access import binding
 from faultledger.api.contract.problems import Problem
 from faultledger.api.reads.state_cache import StateCache
-from faultledger.core import inventory_limits
-from faultledger.core.inventory_limits import Refusal
-from faultledger.core.recovery import ownership
-from faultledger.core.state import State
+from faultledger.core.fleet.state import State
+from faultledger.core.inventory import limits as inventory_limits
+from faultledger.core.inventory.limits import Refusal
+from faultledger.core.jobs import ownership
 from faultledger.model.entries import Inventory, JobPlaced
 from faultledger.model.names import name_key
 from faultledger.model.times import quoted

@@ -5,6 +5,7 @@ from typing import get_args
 import msgspec
 
 from faultledger.api.contract.limits import MAX_BATCH
+from faultledger.core.policy import policy_schema
 from faultledger.model.decisions import FAMILIES, Decision
 from faultledger.model.entries import ClientEntry, Order, Part
 from faultledger.model.forms import REFERENCE, Schema, object_schema, reference
@@ -33,7 +34,7 @@ POLICY = {
     "description": "YAML or JSON, whatever the Content-Type. What it leaves out has its default.",
     "required": True,
     "content": {
-        "application/json": {"schema": {"type": "object"}, "example": {"codes": {"xid-63": "SubHealthFault"}}},
+        "application/json": {"schema": policy_schema(), "example": {"codes": {"xid-63": "SubHealthFault"}}},
         "application/yaml": {"schema": {"type": "object"}},
     },
 }

@@ -12,7 +12,7 @@ from faultledger.api.heartbeats.silent_nodes import SOURCE, SilentNodeFinder
 from faultledger.api.ingest.append import Appender, QueueFull
 from faultledger.api.reads.state_cache import StateCache
 from faultledger.core.engine import Engine, NewerEngine
-from faultledger.core.repairs.terms import ComponentRow
+from faultledger.core.scheduler.apply import ComponentRow
 from faultledger.model.entries import Component, ComponentKind
 from faultledger.model.names import name_key
 from faultledger.store.admin.clusters import ImportedCluster

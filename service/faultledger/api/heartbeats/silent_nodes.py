@@ -6,9 +6,9 @@ from itertools import groupby
 from faultledger.api.ingest.append import Appender
 from faultledger.api.reads.state_cache import StateCache
 from faultledger.core.engine import Engine, NewerEngine
-from faultledger.core.rows import Absence, Node
-from faultledger.core.rules.silent_nodes import silent_fault
-from faultledger.core.state import State
+from faultledger.core.fleet.node_rows import REPAIRS, Node
+from faultledger.core.fleet.state import State
+from faultledger.core.maintenance.rows import Absence
 from faultledger.model.entries import Report
 from faultledger.model.names import NODE_SILENT, WHOLE_NODE
 from faultledger.model.times import span, spell_span
@@ -49,7 +49,7 @@ class SilentNodeFinder:
         state = engine.state
         retired_at = {state.resolve_node(name): at for name, at in retirements}
         # These are excused in every round, so that each has the whole limit once its reboot is answered.
-        rebooting = {key for key, row in state.nodes.items() if row.repairs and _is_rebooting(row)}
+        rebooting = {key for key, row in state.nodes.items() if row.tasks and _is_rebooting(row)}
         aliases, gone, silent, postponed = {}, [], [], list(rebooting)
         for node in late:
             key = node.node_key
@@ -101,11 +101,11 @@ class SilentNodeFinder:
 
 
 def _is_rebooting(node: Node) -> bool:
-    reboot = node.repairs.get(WHOLE_NODE)
+    reboot = node.tasks_of(REPAIRS).get(WHOLE_NODE)
     return reboot is not None and reboot.claimed_by is not None and not reboot.shadow
 
 
 def _is_reported(engine: Engine, node: LateNode) -> bool:
     """False once something else, such as a `release`, has closed the fault of a node that is still silent."""
     is_unfolded = engine.position < (node.position or 0)
-    return node.silent and (is_unfolded or silent_fault(engine.state, node.node_key) is not None)
+    return node.silent and (is_unfolded or engine.state.silent_fault(node.node_key) is not None)

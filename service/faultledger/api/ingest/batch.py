@@ -8,10 +8,10 @@ from faultledger.api.auth import scope
 from faultledger.api.auth.access import FOR_JOB, binding, gives_orders, may_send
 from faultledger.api.contract.limits import MAX_ENTRY, MIB
 from faultledger.api.ingest.body import Piece
-from faultledger.core.inventory_limits import Refusal
+from faultledger.core.filters.job_filter import LONGEST_FILTER
+from faultledger.core.fleet.state import State
+from faultledger.core.inventory.limits import Refusal
 from faultledger.core.policy import builtin_defaults
-from faultledger.core.rules.job_filter import LONGEST_FILTER
-from faultledger.core.state import State
 from faultledger.formats.parsing import EntryError, parse_json, parse_usual_reports
 from faultledger.model.answers import Rejected
 from faultledger.model.entries import Entry, Inventory, JobEnded, JobPlaced, Order, PolicyChange, Report, type_of

@@ -7,11 +7,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from faultledger.api.contract.limits import JOB_TOKEN_NODES, MAX_BROAD_SILENCES, MAX_UNKNOWN_NODES
-from faultledger.core.recovery import ownership
-from faultledger.core.rows import InventoryRow
-from faultledger.core.rules.planned_work import WindowRow
-from faultledger.core.rules.silence import SilenceRow
-from faultledger.core.state import State
+from faultledger.core.fleet.node_rows import InventoryRow
+from faultledger.core.fleet.state import State
+from faultledger.core.jobs import ownership
+from faultledger.core.maintenance.silences import SilenceRow
+from faultledger.core.maintenance.windows import WindowRow
 from faultledger.model import entries
 from faultledger.model.entries import Entry
 from faultledger.model.names import device_key, name_key

@@ -8,7 +8,7 @@ import msgspec
 from faultledger.api.reads.fold_watch import FoldWatch
 from faultledger.api.reads.single_flight import SingleFlight
 from faultledger.api.reads.state_cache import StateCache
-from faultledger.core.recovery.runner_view import placement_view
+from faultledger.core.jobs.runner_view import placement_view
 from faultledger.model.names import name_key
 
 _WAIT_SECONDS = 2  # how long the waiters of a job share one wait

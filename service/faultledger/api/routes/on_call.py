@@ -9,6 +9,7 @@ from faultledger.api.contract.parameters import CLUSTER, AnyRequest, Caller, Clu
 from faultledger.api.order_preview import OrderDraft, OrderPreview, preview
 from faultledger.api.routes.state import TAGS, listing
 from faultledger.core import attention
+from faultledger.core.maintenance import views as maintenance_views
 from faultledger.model.answers import Listing
 from faultledger.model.view_types import AttentionView, HiddenFault
 
@@ -20,7 +21,7 @@ async def get_attention(service: ServiceArg, cluster: ClusterName) -> AttentionV
 
 @get(CLUSTER + "/hidden-faults", opt=READ, tags=TAGS, summary="List the faults that a silence, window or filter hides")
 async def list_hidden_faults(service: ServiceArg, cluster: ClusterName) -> Listing[HiddenFault]:
-    return await listing(service, cluster, attention.hidden_faults)
+    return await listing(service, cluster, maintenance_views.hidden_faults)
 
 
 @get(CLUSTER + "/aliases", opt=READ, tags=TAGS, summary="The aliases of each node that has any")

@@ -2,9 +2,10 @@
 
 import asyncio
 from collections.abc import Callable, Iterable
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_type_hints
 
 from litestar import get, post
+from litestar.handlers import HTTPRouteHandler
 from litestar.params import QueryParameter
 from msgspec import Meta, Raw, Struct, json
 
@@ -14,24 +15,18 @@ from faultledger.api.contract.problems import Problem
 from faultledger.api.reads.status import whole_status
 from faultledger.api.service import Service
 from faultledger.core import views
-from faultledger.core.state import State
+from faultledger.core.fleet.state import State
+from faultledger.core.jobs import views as job_views
+from faultledger.core.kernel.feature import ListView
 from faultledger.model.answers import ClusterStatus, Listing
 from faultledger.model.entries import MAX_DEVICES
 from faultledger.model.times import quoted
 from faultledger.model.view_types import (
-    CheckView,
-    EscalationView,
-    HoldView,
-    IncidentView,
-    InventoryView,
     JobSummary,
     JobView,
     NodeSummary,
     NodeView,
     Ranking,
-    RepairView,
-    SilenceView,
-    WindowView,
 )
 from faultledger.store.admin.clusters import read_status
 from faultledger.store.heartbeat.heartbeats import refused_agents
@@ -93,58 +88,26 @@ async def get_node(service: ServiceArg, cluster: ClusterName, node: Name) -> Nod
     return found
 
 
-@get(CLUSTER + "/inventory", opt=READ, tags=TAGS, summary="List the inventory")
-async def list_inventory(service: ServiceArg, cluster: ClusterName) -> Listing[InventoryView]:
-    return await listing(service, cluster, views.inventory)
+def _route_of(view: ListView) -> HTTPRouteHandler:
+    async def list_items(service: ServiceArg, cluster: ClusterName) -> Any:
+        return await listing(service, cluster, view.items)
+
+    [item] = get_args(get_type_hints(view.items)["return"])
+    list_items.__name__, list_items.__annotations__["return"] = f"list_{view.name}", Listing[item]  # type: ignore[valid-type]
+    return get(f"{CLUSTER}/{view.name}", opt=READ, tags=TAGS, summary=view.summary)(list_items)
 
 
 @get(CLUSTER + "/jobs", opt=READ, tags=TAGS, summary="List jobs")
 async def list_jobs(service: ServiceArg, cluster: ClusterName) -> Listing[JobSummary]:
-    return await _long_listing(service, cluster, views.each_job)
+    return await _long_listing(service, cluster, job_views.each_job)
 
 
 @get(CLUSTER + "/jobs/{job:str}", opt=READ_JOB, tags=TAGS, summary="Show a job")
 async def get_job(service: ServiceArg, cluster: ClusterName, job: Name) -> JobView:
-    found = await service.view(cluster, lambda state: views.job(state, job))
+    found = await service.view(cluster, lambda state: job_views.job(state, job))
     if found is None:
         raise Problem(404, f"No job {quoted(job)} is registered in the cluster {cluster!r}.")
     return found
-
-
-@get(CLUSTER + "/repairs", opt=READ, tags=TAGS, summary="List outstanding repairs")
-async def list_repairs(service: ServiceArg, cluster: ClusterName) -> Listing[RepairView]:
-    return await listing(service, cluster, views.repairs)
-
-
-@get(CLUSTER + "/checks", opt=READ, tags=TAGS, summary="List outstanding checks")
-async def list_checks(service: ServiceArg, cluster: ClusterName) -> Listing[CheckView]:
-    return await listing(service, cluster, views.outstanding_checks)
-
-
-@get(CLUSTER + "/escalations", opt=READ, tags=TAGS, summary="List what needs a person")
-async def list_escalations(service: ServiceArg, cluster: ClusterName) -> Listing[EscalationView]:
-    """Each `escalate` and `overdue` that still holds."""
-    return await listing(service, cluster, views.escalations)
-
-
-@get(CLUSTER + "/holds", opt=READ, tags=TAGS, summary="List holds")
-async def list_holds(service: ServiceArg, cluster: ClusterName) -> Listing[HoldView]:
-    return await listing(service, cluster, views.holds)
-
-
-@get(CLUSTER + "/silences", opt=READ, tags=TAGS, summary="List silences")
-async def list_silences(service: ServiceArg, cluster: ClusterName) -> Listing[SilenceView]:
-    return await listing(service, cluster, views.silences)
-
-
-@get(CLUSTER + "/windows", opt=READ, tags=TAGS, summary="List planned work")
-async def list_windows(service: ServiceArg, cluster: ClusterName) -> Listing[WindowView]:
-    return await listing(service, cluster, views.windows)
-
-
-@get(CLUSTER + "/incidents", opt=READ, tags=TAGS, summary="List open incidents")
-async def list_incidents(service: ServiceArg, cluster: ClusterName) -> Listing[IncidentView]:
-    return await listing(service, cluster, views.incidents)
 
 
 @post(CLUSTER + "/placements", opt={**READ, "body": PlacementRequest}, status_code=200, tags=TAGS, summary="Rank nodes")
@@ -152,7 +115,8 @@ async def rank_placements(request: AnyRequest, service: ServiceArg, cluster: Clu
     """The ranking that spares are chosen by, with the reason for each node that is left out. Reserves nothing."""
     wanted = await read_object(request, PlacementRequest)
     return await service.survey(
-        cluster, lambda state: views.placements(state, devices=wanted.devices, rack=wanted.rack, exclude=wanted.exclude)
+        cluster,
+        lambda state: job_views.placements(state, devices=wanted.devices, rack=wanted.rack, exclude=wanted.exclude),
     )
 
 
@@ -160,15 +124,8 @@ ROUTES = [
     get_status,
     list_nodes,
     get_node,
-    list_inventory,
     list_jobs,
     get_job,
-    list_repairs,
-    list_checks,
-    list_escalations,
-    list_holds,
-    list_silences,
-    list_windows,
-    list_incidents,
     rank_placements,
+    *map(_route_of, views.LISTINGS.values()),
 ]

@@ -10,9 +10,8 @@ import typer
 
 from faultledger.cli.appending import WAIT, WaitOption, counted, print_outcome, submit
 from faultledger.cli.common import ClusterOption, JsonOption, clean, connect, print_decision, print_json, say, warn
-from faultledger.core.pipeline import RULES
-from faultledger.core.policy import builtin_defaults, compile_policy
-from faultledger.core.rule import Section
+from faultledger.core.kernel.sections import Section
+from faultledger.core.policy import SECTIONS, builtin_defaults, compile_policy
 from faultledger.errors import UserError
 from faultledger.formats.mindcluster.policy import import_mindcluster
 from faultledger.formats.policy_file import MAX_BYTES, dump_policy, load_policy, read_policy
@@ -57,7 +56,7 @@ def check(file: FileArgument, as_json: JsonOption = False) -> None:
     for kind in _RULE_KINDS:
         if kind in policy:
             say(f"`{kind}` replaces the {counted(len(builtin_defaults()[kind]), 'built-in rule')} of that kind.")
-    others = [rule.section for rule in RULES if rule.section and rule.section.key not in _RULE_KINDS]
+    others = [section for section in SECTIONS if section.key not in _RULE_KINDS]
     for word, is_on in (("On", True), ("Off", False)):
         if keys := [each.key for each in others if _is_on(each, effective[each.key]) == is_on]:
             say(f"{word}: {', '.join(sorted(keys))}.")
@@ -132,8 +131,8 @@ def import_(
     warn(f"imported {counted(len(policy['codes']), 'code')}" + (f": {levels}" if levels else ""))
 
 
-def _is_on(section: Section, setting: object) -> bool:
-    return section.read(setting) not in (None, 0)
+def _is_on(section: Section[Any], setting: object) -> bool:
+    return section.form.read(setting) not in (None, 0)
 
 
 def _read(file: Path) -> dict[str, Any]:

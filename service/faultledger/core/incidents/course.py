@@ -1,14 +1,13 @@
-"""An open incident: which of its nodes still have the fault, an operator's word, and its decisions."""
+"""An open incident: which of its nodes still have the fault, an operator's order, and its decisions."""
 
 from typing import Literal
 
-from faultledger.core import faults
-from faultledger.core.context import Context, first_and_latest
-from faultledger.core.incidents.detection import NAME, Incidents, changed, reassign
-from faultledger.core.incidents.rows import Incident
-from faultledger.core.orders import order_as_fall
-from faultledger.core.repairs import routine
-from faultledger.core.rows import Memory
+from faultledger.core.faults import life
+from faultledger.core.fleet.rows import Memory, first_and_latest
+from faultledger.core.incidents.detection import INCIDENTS, NAME, changed, reassign
+from faultledger.core.incidents.rows import Incident, News
+from faultledger.core.kernel.context import Context
+from faultledger.core.kernel.signals import CheckWanted, LeftShadow
 from faultledger.model.decisions import IncidentDecision
 from faultledger.model.entries import IncidentOrder
 from faultledger.model.names import NODE_SILENT
@@ -27,7 +26,7 @@ def follow_nodes(ctx: Context) -> None:
     table = state.table(Incident)
     if not table:
         return
-    affected = {incident.number for incident in ctx.incident_news}
+    affected = {incident.number for incident in ctx.queue(News).incidents}
     for key in sorted(ctx.touched):
         if node := state.nodes.get(key):
             episodes = (fault.episode for fault in state.active.get(key, {}).values())
@@ -38,9 +37,11 @@ def follow_nodes(ctx: Context) -> None:
             for number in now ^ before:
                 _count(ctx, table[str(number)], key, node.name, is_faulty=number in now)
                 affected.add(number)
-    rule = state.policy.rule(Incidents)
-    for incident in list(table.values()) if rule is None else [table[str(number)] for number in affected]:
-        if incident.closed_at is None and (rule is None or incident.is_over or len(incident.faulty) < rule.nodes):
+    settings = INCIDENTS.of(state)
+    for incident in list(table.values()) if settings is None else [table[str(number)] for number in affected]:
+        if incident.closed_at is None and (
+            settings is None or incident.is_over or len(incident.faulty) < settings.nodes
+        ):
             _close(ctx, incident)
 
 
@@ -64,13 +65,13 @@ def _close(ctx: Context, incident: Incident) -> None:
     for key, joined_at in sorted(incident.to_check.items()):
         listed = ctx.state.inventory.get(key)
         if listed and (listed.cleared_at or 0) <= joined_at:
-            routine.ask(ctx, key, f"incident {incident.number} is closed")
+            ctx.emit(CheckWanted(key, f"incident {incident.number} is closed"))
     incident.closed_at = ctx.now
     changed(ctx, incident)
-    ctx.incident_news.append(incident)
+    ctx.queue(News).incidents.append(incident)
 
 
-def obey(ctx: Context, order: IncidentOrder) -> None:
+def take_order(ctx: Context, order: IncidentOrder) -> None:
     incident = ctx.state.table(Incident).get(str(order.incident))
     if incident is None or incident.closed_at is not None:
         ctx.note("ignored", f"this order found no open incident {order.incident}")
@@ -78,36 +79,36 @@ def obey(ctx: Context, order: IncidentOrder) -> None:
     incident.repairing = incident.repairing or order.action == "repair"
     incident.is_over = order.action == "close"
     changed(ctx, incident)
-    ctx.incident_news.append(incident)
-    fall = order_as_fall(ctx, order, "incident", f"closed incident {incident.number}")
+    ctx.queue(News).incidents.append(incident)
+    reason = ctx.reason_of(order, "incident", f"closed incident {incident.number}")
     for key in sorted(incident.faulty):
         ctx.touch(key)
         for fault in ctx.state.active_on(key) if order.action == "close" else ():
-            # A node is silent until it speaks, whatever anyone says.
+            # Only a heartbeat ends a node's silence.
             if fault.episode and fault.episode.incident == incident.number and fault.code != NODE_SILENT:
                 incident.to_check[key] = ctx.now
-                faults.close(ctx, fault, fall, at_once=True)
+                life.close(ctx, fault, reason, at_once=True)
 
 
-def return_to_live(ctx: Context) -> None:
-    ctx.incident_news += ctx.state.table(Incident).values()
+def return_to_live(ctx: Context, _: LeftShadow) -> None:
+    ctx.queue(News).incidents += ctx.state.table(Incident).values()
 
 
 def announce(ctx: Context) -> None:
-    if not ctx.incident_news:
+    if News not in ctx.queues:
         return
     is_live = not ctx.state.policy.shadow
-    for _, incident in sorted({each.number: each for each in ctx.incident_news}.items()):
+    for _, incident in sorted({each.number: each for each in ctx.queue(News).incidents}.items()):
         codes, size = ", ".join(sorted(incident.codes.values())), len(incident.nodes)
-        if not incident.seq or (is_live and not incident.heard):
+        if not incident.seq or (is_live and not incident.published):
             reason = f"{codes} on {size} nodes of {incident.domain} at once: look at what they share"
-            incident.seq, incident.heard = _issue(ctx, incident, "incident_opened", reason), is_live
+            incident.seq, incident.published = _issue(ctx, incident, "incident_opened", reason), is_live
             changed(ctx, incident)
         if incident.closed_at is not None:
             left = f"only {len(incident.faulty)}" if incident.faulty else "none"
             _issue(ctx, incident, "incident_closed", f"{codes} is still open on {left} of its {size} nodes")
             # One that was opened live and closes in shadow stays, until its closing can be told.
-            if is_live or not incident.heard:
+            if is_live or not incident.published:
                 ctx.state.remove(incident)
 
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from faultledger.core.rows import Row, Stored
+from faultledger.core.fleet.rows import Memory, Row, Stored
 from faultledger.model.output import IncidentRecord
 
 
-class Struck(Stored, kw_only=True):
+class Member(Stored, kw_only=True):
     """A node's part in an onset or a gathering."""
 
     at: int
@@ -21,18 +21,32 @@ class Onset(Row, kw_only=True):
     """The nodes of one domain on which one code has lately shown, in the order of their `last_at`."""
 
     kind = "onset"
-    nodes: dict[str, Struck] = {}
+    nodes: dict[str, Member] = {}
 
 
 class Gathering(Row, kw_only=True):
     kind = "gathering"
     hits: dict[str, list[str]] = {}  # by domain: the codes
     spread: dict[str, int] = {}  # by code: how many domains it has hit
-    nodes: dict[str, Struck] = {}  # in the order of their `hit_at`
+    nodes: dict[str, Member] = {}  # in the order of their `hit_at`
 
 
 def code_label(code: str) -> str:
     return f"code {code}"
+
+
+class IncidentCount(Memory, kw_only=True):
+    """On the cluster."""
+
+    owner = "incidents"
+    opened: int = 0
+
+
+class News:
+    """The incidents whose opening or closing this step is to announce."""
+
+    def __init__(self) -> None:
+        self.incidents: list[Incident] = []
 
 
 class Incident(Row, kw_only=True):
@@ -51,10 +65,10 @@ class Incident(Row, kw_only=True):
     jobs: list[str] = []
     suspects: list[str] = []
     repairing: bool = False
-    is_over: bool = False  # by an operator's word
+    is_over: bool = False  # by an operator's order
     closed_at: int | None = None
     seq: int = 0  # the decision that opened it; 0 until that is out
-    heard: bool = False  # that decision was live
+    published: bool = False  # that decision was live
 
     @property
     def labels_in_index(self) -> Iterable[str]:
@@ -68,7 +82,7 @@ class Incident(Row, kw_only=True):
         return IncidentRecord(
             incident=self.number,
             domain=self.domain,
-            shadow=not self.heard,
+            shadow=not self.published,
             began_at=self.began_at,
             opened_at=self.opened_at,
             closed_at=self.closed_at,

@@ -1,46 +1,42 @@
-"""What becomes of a repair: it is claimed, done, failed, never answered, or done in vain."""
+"""What becomes of a repair: it is done, failed, never answered, or done in vain."""
 
-from faultledger.core import faults, quarantines, shadow
-from faultledger.core.context import Context, FallReason
-from faultledger.core.demands import Demand, demands_on, needs_reboot
-from faultledger.core.repairs import requests, routine
-from faultledger.core.repairs.requests import method
-from faultledger.core.repairs.terms import Ladder, RepairTimeout, checks_of
-from faultledger.core.rows import Episode, Node, Request
-from faultledger.core.timers import deadline
-from faultledger.model.entries import Claim, RepairResult
+from faultledger.core.faults import life
+from faultledger.core.fleet.demands import Demand, demands_on, needs_reboot
+from faultledger.core.fleet.fault_rows import Episode
+from faultledger.core.fleet.node_rows import REPAIRS, Node, Result, Task
+from faultledger.core.kernel import quarantines
+from faultledger.core.kernel.context import Context, ReturnReason
+from faultledger.core.kernel.signals import FaultExcused
+from faultledger.core.kernel.tasks import TaskKind
+from faultledger.core.kernel.timers import deadline
+from faultledger.core.repairs import routine
+from faultledger.core.repairs.settings import LADDER, REPAIR_RULE, checks_of
+from faultledger.model.decisions import RepairMethod
+from faultledger.model.entries import RepairResult
 from faultledger.model.levels import FREE_RESTART, LEVEL, RESTART
 from faultledger.model.names import WHOLE_NODE
 from faultledger.model.times import SECOND, spell_span, to_micros
 
-NAME = RepairTimeout.name
+NAME = REPAIR_RULE
 
 
-def take(ctx: Context, node: Node, device: str, outcome: str, message: str | None = None) -> Request:
-    repair = node.repairs.pop(device)
-    time_out.cancel(node, repair.seq)
-    requests.record(ctx, node, device, method(device), repair, outcome, message)
-    return repair
+def method(device: str) -> RepairMethod:
+    return "reset" if device else "reboot"
 
 
-def _outstanding(node: Node | None, seq: int) -> str | None:
+def _time_out(ctx: Context, node: Node, device: str, repair: Task) -> None:
+    answered = _mark_answered(ctx, node, device, set(), "timed_out")
+    _fail(ctx, node, device, f"the {method(device)} of decision {repair.seq} got no answer in time", answered)
+
+
+# By device; the whole node's is a reboot.
+REPAIR = TaskKind(REPAIRS, timed_out=_time_out, has_cancel_decision=True, step_for=method)
+
+
+def _outstanding(node: Node, seq: int) -> str | None:
     """The device of the repair that this decision ordered."""
-    repairs = (*node.repairs.items(), *shadow.withdrawn_repairs(node).items()) if node else ()
+    repairs = (*REPAIR.all_on(node).items(), *REPAIR.set_aside_on(node).items())
     return next((device for device, repair in repairs if repair.seq == seq), None)
-
-
-def claim(ctx: Context, entry: Claim) -> None:
-    key = ctx.state.resolve_node(entry.node)
-    node = ctx.state.nodes.get(key)
-    device = _outstanding(node, entry.decision)
-    if node is None or device not in node.repairs or (repair := node.repairs[device]).seq != entry.decision:
-        ctx.note("ignored", f"this claims decision {entry.decision}, which is not an outstanding repair", node_key=key)
-    elif repair.claimed_by is None:
-        repair.claimed_by, repair.claimed_at = entry.by, ctx.now
-        requests.record(ctx, node, device, method(device), repair)
-        ctx.touch(key)  # its deadline may start now
-    elif repair.claimed_by != entry.by:
-        ctx.note("ignored", f"{repair.claimed_by} has claimed decision {entry.decision} already", node_key=key)
 
 
 def answer(ctx: Context, entry: RepairResult) -> None:
@@ -74,18 +70,18 @@ def _succeed(ctx: Context, node: Node, device: str, done_at: int, entry: RepairR
     newer |= {id(quarantine) for quarantine in held if quarantine.lifted_by and quarantine.since > done_at}
     answered = _mark_answered(ctx, node, device, newer, "done", entry.message)
     # The worst is closed last, so that the decision names it.
-    for fault, episode in sorted(open_faults, key=lambda each: LEVEL[faults.worst_level(each[1])[0]].severity):
+    for fault, episode in sorted(open_faults, key=lambda each: LEVEL[each[1].worst[0]].severity):
         is_covered = not device or (
             fault.device in state.reach(node.key, device) and not needs_reboot(ctx.code_of(fault), episode)
         )
         if episode.open and episode.once and is_covered and id(episode) not in newer:
-            cleared = FallReason(NAME, f"a {method(device)} cleared {ctx.code_name(fault)}", (ctx.position,))
-            faults.close(ctx, fault, cleared)
+            cleared = ReturnReason(NAME, f"a {method(device)} cleared {ctx.code_name(fault)}", (ctx.position,))
+            life.close(ctx, fault, cleared)
             if entry.time and entry.source == episode.source:  # by one clock, an earlier line is old, seen or not
                 fault.newest = max(fault.newest, min(to_micros(entry.time), ctx.now) - SECOND)
     if not device:
         node.rebooted = node.rebooted or (node.out_since is not None and (bool(answered) or node.out_since <= done_at))
-        quarantines.lift_on(ctx, node, "reboot", done_at, FallReason(NAME, "it was rebooted", (ctx.position,)))
+        quarantines.lift_on(ctx, node, "reboot", done_at, ReturnReason(NAME, "it was rebooted", (ctx.position,)))
         routine.after_boot(ctx, node.key, done_at)
     if (checks := checks_of(state, node.key)) and answered and _still_open(ctx, node, device):
         if not device:
@@ -108,12 +104,12 @@ def _mark_answered(
         demand.origin.repaired = True
     for fault in ctx.state.active_on(node.key):
         ctx.state.save(fault)
-    for ended in sorted({*node.repairs, *shadow.withdrawn_repairs(node)} - still_wanted):
+    for ended in sorted({*REPAIR.all_on(node), *REPAIR.set_aside_on(node)} - still_wanted):
         if device in (WHOLE_NODE, ended):
-            shadow.withdrawn_repairs(node).pop(ended, None)
-            if ended in node.repairs:
-                repair = take(ctx, node, ended, outcome, message)
-                if outcome == "done" and ctx.state.policy.rule(Ladder):
+            REPAIR.drop_set_aside(node, ended)
+            if REPAIR.on(node, ended):
+                repair = REPAIR.end(ctx, node, ended, Result(outcome=outcome, message=message))
+                if outcome == "done" and LADDER.of(ctx.state):
                     for key in {ended, *repair.callers} & node.targets.keys():
                         node.targets[key].carried_out.append(repair.since)
     return answered
@@ -122,7 +118,7 @@ def _mark_answered(
 def _fail(ctx: Context, node: Node, device: str, reason: str, demands: list[Demand]) -> None:
     causes = [*(position for demand in demands for position in demand.origin.causes), *ctx.own_cause()]
     codes = [code for demand in demands for code in demand.codes]
-    if device and ctx.state.policy.rule(Ladder):
+    if device and LADDER.of(ctx.state):
         # A reset that could wait for jobs to end leads to a reboot that can too.
         can_wait = bool(demands) and all(demand.level.repair == "when_idle" for demand in demands)
         level = FREE_RESTART if can_wait else RESTART
@@ -131,13 +127,6 @@ def _fail(ctx: Context, node: Node, device: str, reason: str, demands: list[Dema
         )
     else:
         quarantines.quarantine_target(ctx, node, device, NAME, reason, causes, codes=codes)
-
-
-@deadline("repair_deadline", int)
-def time_out(ctx: Context, node: Node, seq: int) -> None:
-    device = next(device for device, repair in node.repairs.items() if repair.seq == seq)
-    answered = _mark_answered(ctx, node, device, set(), "timed_out")
-    _fail(ctx, node, device, f"the {method(device)} of decision {seq} got no answer in time", answered)
 
 
 def _still_open(ctx: Context, node: Node, device: str) -> list[Demand]:
@@ -157,3 +146,19 @@ def in_vain(ctx: Context, node: Node, device: str) -> None:
     if checks and left and not ctx.state.policy.shadow:
         reason = f"{left[0].code} is still open {spell_span(checks.close_within)} after the {method(device)}"
         _fail(ctx, node, device, reason, left)
+
+
+def excuse_fault(ctx: Context, excused: FaultExcused) -> None:
+    episode = excused.fault.episode
+    if episode is None or LADDER.of(ctx.state) is None:
+        return
+    for target in ctx.state.nodes[excused.fault.node].targets.values():
+        held = target.quarantines.get(LADDER.key)
+        if held and episode.position in held.causes:
+            del target.quarantines[LADDER.key]
+        # A reset that failed before the hit had no chance, so no reboot follows it.
+        key = f"{NAME} until reboot"
+        held = target.quarantines.get(key)
+        if held and episode.position in held.causes and len(held.codes) == 1:
+            del target.quarantines[key]
+            episode.repaired = False

@@ -1,21 +1,24 @@
 """No pass, no return: asks for `verify` once nothing else keeps a node out, and takes the answer."""
 
-from faultledger.core import quarantines
-from faultledger.core.context import Context, FallReason
-from faultledger.core.demands import Demand
-from faultledger.core.repairs import requests, routine, trust
-from faultledger.core.repairs.terms import Checks, bar, checks_of, has_jobs, is_occupied
+from faultledger.core.fleet.demands import Demand
+from faultledger.core.fleet.fault_rows import Quarantine
+from faultledger.core.fleet.node_rows import VERIFY, Node, Result, Task
+from faultledger.core.fleet.policy import CHECKS
+from faultledger.core.fleet.state import State
+from faultledger.core.kernel import quarantines
+from faultledger.core.kernel.context import Context, ReturnReason
+from faultledger.core.kernel.tasks import TaskKind
+from faultledger.core.maintenance.rows import Absence, DuringWork
+from faultledger.core.repairs import routine, trust
+from faultledger.core.repairs.settings import CheckSettings, blocker, checks_of
 from faultledger.core.repairs.trust import Parked
-from faultledger.core.rows import Absence, Node, Quarantine, Request
-from faultledger.core.rules.planned_work import DuringWork
-from faultledger.core.state import State
-from faultledger.core.timers import deadline, timer
+from faultledger.core.scheduler.occupancy import has_jobs, is_occupied
 from faultledger.model.decisions import OutageDecision
 from faultledger.model.entries import CheckResult
 from faultledger.model.levels import CORDON, FREE_RESTART, LEVEL, MANUALLY_SEPARATE, PRE_SEPARATE, RESTART
 from faultledger.model.names import NODE_SILENT, WHOLE_NODE
 
-NAME = Checks.name
+NAME = CHECKS
 
 
 def only_awaits_check(node: Node, demands: list[Demand]) -> bool:
@@ -52,94 +55,81 @@ def _has_hidden_fault(state: State, node: Node) -> bool:
 def settle(ctx: Context, node: Node, demands: list[Demand]) -> None:
     state = ctx.state
     checks = checks_of(state, node.key)
-    if checks is None and node.check is None and not node.memory:
+    if checks is None and CHECK.name not in node.tasks and not node.memory:
         return
     if not (checks and only_awaits_check(node, demands)):
         Parked.take(node)
     elif not (
-        Parked.of(node) or bar(state, node, WHOLE_NODE) or waits_for_jobs(state, node) or _has_hidden_fault(state, node)
+        Parked.of(node)
+        or blocker(state, node, WHOLE_NODE)
+        or waits_for_jobs(state, node)
+        or _has_hidden_fault(state, node)
     ):
         _await_answer(ctx, node, checks)
         return
-    if node.check:
-        _take(ctx, node, node.check, "cancelled")
+    if CHECK.on(node):
+        CHECK.withdraw(ctx, node)
 
 
-def _await_answer(ctx: Context, node: Node, checks: Checks) -> None:
-    if node.check is None:
+def _await_answer(ctx: Context, node: Node, checks: CheckSettings) -> None:
+    if (check := CHECK.on(node)) is None:
         decision = OutageDecision(
             **ctx.next_header(),
             action="verify",
             node=node.name,
-            node_action=requests.node_action(node),
+            node_action=node.node_action,
             rule=NAME,
             reason="nothing else keeps it out of service",
             causes=ctx.own_cause() or [ctx.position],
         )
-        node.check = requests.issue(ctx, node, WHOLE_NODE, "verify", decision, [])
-    if ctx.state.policy.shadow:
-        _pass_in_shadow.keep(ctx, node, ctx.now)  # in a step of its own, since this one's standings are out
-    elif node.key in ctx.state.table(Absence):
-        _no_answer.cancel(node)  # the order stands, so that `apply` wakes the node
-    elif _no_answer.due(node) is None:
-        _no_answer.start(ctx, node, checks.timeout)
-
-
-def _take(ctx: Context, node: Node, check: Request, outcome: str, message: str | None = None) -> None:
-    requests.record(ctx, node, WHOLE_NODE, "verify", check, outcome, message)
-    node.check = None
-    _no_answer.cancel(node)
-    _pass_in_shadow.cancel(node)
-
-
-def drop_shadow_check(ctx: Context, node: Node) -> None:
-    if node.check and node.check.shadow:
-        _take(ctx, node, node.check, "cancelled")
-    _pass_in_shadow.cancel(node)
+        check = CHECK.open(ctx, [node], decision)
+    # The task of a node that is powered down stands, so that `apply` wakes the node.
+    CHECK.await_answer(ctx, node, check, None if node.key in ctx.state.table(Absence) else checks.timeout)
 
 
 def answer(ctx: Context, entry: CheckResult) -> None:
     key = ctx.state.resolve_node(entry.node)
     node = ctx.state.nodes.get(key)
-    if node is None or node.check is None or entry.decision not in (None, node.check.seq):
+    check = CHECK.on(node) if node else None
+    if node is None or check is None or entry.decision not in (None, check.seq):
         ctx.note("ignored", "this check answers no outstanding verify", node_key=key)
-    elif entry.ok:
-        check = node.check
-        _pass(ctx, node, check, entry.message)
+        return
+    outcome = {True: "passed", False: "failed", None: "not_run"}[entry.ok]
+    result = Result(outcome=outcome, message=entry.message, values=entry.values)
+    if entry.ok:
+        _pass(ctx, node, result)
         trust.count_pass(ctx, node, check)
-    elif entry.ok is None:
-        _not_passed(ctx, node, node.check, "not_run", "the check could not run", entry.message)
     else:
-        _not_passed(ctx, node, node.check, "failed", "the check failed", entry.message)
+        _not_passed(ctx, node, result, "the check could not run" if entry.ok is None else "the check failed")
 
 
-def _pass(ctx: Context, node: Node, check: Request, message: str | None) -> None:
-    _take(ctx, node, check, "passed", message)
-    fall = FallReason(NAME, "it passed its check", tuple(ctx.own_cause()))
-    quarantines.lift_on(ctx, node, "check", ctx.now, fall)
+def _pass(ctx: Context, node: Node, result: Result) -> None:
+    CHECK.end(ctx, node, WHOLE_NODE, result)
+    reason = ReturnReason(NAME, "it passed its check", tuple(ctx.own_cause()))
+    quarantines.lift_on(ctx, node, "check", ctx.now, reason)
     routine.clear(ctx, node.key)
     for device, target in node.targets.items():
         target.unchecked_fault, target.unchecked_hold, target.routine_check = False, False, None
         target.automatic = min(target.automatic, CORDON - 1)
-        ctx.touch(node.key, device, fall)
+        ctx.touch(node.key, device, reason)
 
 
-@timer("pass_in_shadow", str)
-def _pass_in_shadow(ctx: Context, node: Node, _: str) -> None:
-    if node.check:
-        _pass(ctx, node, node.check, "taken as passed in shadow mode")
+def _pass_in_shadow(ctx: Context, node: Node, _: str, check: Task) -> None:
+    _pass(ctx, node, Result(outcome="passed", message="taken as passed in shadow mode"))
 
 
-@deadline("check_deadline", str)
-def _no_answer(ctx: Context, node: Node, _: str) -> None:
-    if node.check:
-        _not_passed(ctx, node, node.check, "timed_out", f"the check of decision {node.check.seq} got no answer in time")
+def _time_out(ctx: Context, node: Node, _: str, check: Task) -> None:
+    _not_passed(ctx, node, Result(outcome="timed_out"), f"the check of decision {check.seq} got no answer in time")
 
 
-def _not_passed(ctx: Context, node: Node, check: Request, outcome: str, what: str, message: str | None = None) -> None:
-    _take(ctx, node, check, outcome, message)
+CHECK = TaskKind(VERIFY, timed_out=_time_out, answer_in_shadow=_pass_in_shadow)
+
+
+def _not_passed(ctx: Context, node: Node, result: Result, what: str) -> None:
+    check = CHECK.end(ctx, node, WHOLE_NODE, result)
     ctx.touch(node.key)
-    reason, causes = what + (f": {message[:200]}" if message else ""), [*check.causes, *ctx.own_cause()]
+    reason = what + (f": {result.message[:200]}" if result.message else "")
+    causes = [*check.causes, *ctx.own_cause()]
     if trust.count_failure(ctx, node, reason):
         return
     # No device is back until the node passes, whichever of them called for the check.
@@ -147,7 +137,7 @@ def _not_passed(ctx: Context, node: Node, check: Request, outcome: str, what: st
     whole.unchecked_fault = node.has_unchecked_fault
     whole.unchecked_hold = any(target.unchecked_hold for target in node.targets.values())
     is_busy = has_jobs(ctx.state, node.key)  # with work that uses no accelerator, which a test of those must not stop
-    if outcome != "failed":
+    if result.outcome != "failed":
         quarantines.quarantine_target(ctx, node, WHOLE_NODE, NAME, reason, causes, level=PRE_SEPARATE)
     elif node.rebooted:
         level = PRE_SEPARATE if is_busy else MANUALLY_SEPARATE

@@ -2,23 +2,30 @@
 
 from enum import StrEnum
 
-from faultledger.core import outages, quarantines
-from faultledger.core.context import Context, first_and_latest
-from faultledger.core.demands import Demand, demands_on
-from faultledger.core.grounds import present_grounds
+from faultledger.core.fleet.demands import Demand, demands_on
+from faultledger.core.fleet.fault_rows import Episode
+from faultledger.core.fleet.node_rows import ESCALATIONS, Node, Result
+from faultledger.core.fleet.rows import Memory, first_and_latest
+from faultledger.core.fleet.state import State
 from faultledger.core.incidents.detection import bars_repair
-from faultledger.core.repairs import answers, checks, ordering, requests, routine
-from faultledger.core.repairs.terms import Checks, awaits_apply, is_occupied
+from faultledger.core.kernel import quarantines
+from faultledger.core.kernel.context import Context
+from faultledger.core.kernel.tasks import TaskKind
+from faultledger.core.kernel.timers import timer
+from faultledger.core.repairs import answers, checks, ordering
+from faultledger.core.repairs.settings import CHECK_SETTINGS, CheckSettings
 from faultledger.core.repairs.trust import Parked
-from faultledger.core.rows import Episode, Memory, Node
-from faultledger.core.state import State
-from faultledger.core.timers import timer
+from faultledger.core.scheduler.apply import awaits_apply
+from faultledger.core.scheduler.occupancy import is_occupied
+from faultledger.core.standings import outages
+from faultledger.core.standings.explanations import explain_now
 from faultledger.model.decisions import OutageDecision
 from faultledger.model.levels import CORDON, ISOLATE
 from faultledger.model.names import WHOLE_NODE
 from faultledger.model.times import spell_span
 
 NAME = "overdue"
+OVERDUE = TaskKind(NAME)
 
 
 class Awaited(StrEnum):
@@ -51,12 +58,12 @@ class Wait(Memory, kw_only=True):
 def settle(ctx: Context, node: Node, demands: list[Demand]) -> None:
     state = ctx.state
     is_out = node.out_since is not None or node.outage is not None
-    if node.overdue and not is_out:
-        requests.record(ctx, node, WHOLE_NODE, NAME, node.overdue, "lifted")
-        node.overdue = None
-    terms = state.policy.rule(Checks) if is_out and node.overdue is None and not state.policy.shadow else None
-    awaited = _awaited(state, node, demands) if terms else None
-    if terms is None or awaited is None:
+    is_overdue = NAME in node.tasks
+    if is_overdue and not is_out:
+        OVERDUE.end(ctx, node, WHOLE_NODE, Result(outcome="lifted"))
+    settings = CHECK_SETTINGS.of(state) if is_out and not (is_overdue or state.policy.shadow) else None
+    awaited = _awaited(state, node, demands) if settings else None
+    if settings is None or awaited is None:
         if node.memory and Wait.take(node):
             _look_again.cancel(node)
         return
@@ -67,7 +74,7 @@ def settle(ctx: Context, node: Node, demands: list[Demand]) -> None:
         wait = Wait.on(node)
         wait.awaited, wait.since = awaited, ctx.now
     began = node.outage.since if node.outage else node.out_since or 0
-    own_due, last_due = _due(terms, node, demands, wait), _last_due(terms, began, wait)
+    own_due, last_due = _due(settings, node, demands, wait), _last_due(settings, began, wait)
     if not ctx.passed(due := min(each for each in (own_due, last_due) if each is not None)):
         _look_again.keep(ctx, node, due)
     elif due == own_due:
@@ -79,20 +86,20 @@ def settle(ctx: Context, node: Node, demands: list[Demand]) -> None:
 def _issue(ctx: Context, node: Node, demands: list[Demand], what: str) -> None:
     state = ctx.state
     worst = max(node.targets, key=lambda device: (node.targets[device].standing, device))
-    grounds = present_grounds(state, node, worst, demands)
+    why = explain_now(state, node, worst, demands)
     if node.out_since is None:
-        grounds["reason"], grounds["codes"] = outages.down_reason(state, node.key), []
-        grounds["causes"] = [state.scheduler[node.key].position]
+        why["reason"], why["codes"] = outages.down_reason(state, node.key), []
+        why["causes"] = [state.scheduler[node.key].position]
     decision = OutageDecision(
         **ctx.next_header(),
         action="overdue",
         node=node.name,
-        node_action=requests.node_action(node),
+        node_action=node.node_action,
         rule=NAME,
-        reason=f"{what}: {grounds['reason']}",
-        causes=first_and_latest(grounds["causes"]) or [ctx.position],
+        reason=f"{what}: {why['reason']}",
+        causes=first_and_latest(why["causes"]) or [ctx.position],
     )
-    node.overdue = requests.issue(ctx, node, WHOLE_NODE, NAME, decision, grounds["codes"])
+    OVERDUE.open(ctx, [node], decision, codes=why["codes"])
 
 
 def waits_for_jobs(state: State, node: Node) -> bool:
@@ -105,7 +112,7 @@ def _awaited(state: State, node: Node, demands: list[Demand]) -> Awaited | None:
     """None if a person knows of the node, or has it out on purpose."""
     has_fault = False
     for target in node.targets.values():
-        if target.holds or target.escalation:
+        if target.holds or ESCALATIONS in node.tasks:
             return None
         has_fault = has_fault or target.unchecked_fault or target.wanted >= CORDON
     for fault in state.active.get(node.key, {}).values():
@@ -118,13 +125,13 @@ def _awaited(state: State, node: Node, demands: list[Demand]) -> Awaited | None:
     if repairs := ordering.called_for(state, node, demands):
         if any(is_occupied(state, node.key, device) for device in repairs):
             return Awaited.APPLY if awaits_apply(state, node) else Awaited.JOBS
-        return Awaited.TIMER if answers.time_out.is_set(node) else Awaited.EXECUTOR
+        return Awaited.TIMER if answers.REPAIR.has_deadline(node) else Awaited.EXECUTOR
     if Parked.of(node):
         return Awaited.NOTHING
     if checks.only_awaits_check(node, demands):
         if awaits_apply(state, node):
             return Awaited.APPLY
-        is_routine = not (has_fault or routine.needs_other_check(node) or (said and said.down))
+        is_routine = not (has_fault or node.awaits_full_check or (said and said.down))
         for_jobs = Awaited.JOBS_BEFORE_ROUTINE if is_routine else Awaited.JOBS
         return for_jobs if checks.waits_for_jobs(state, node) else Awaited.TIMER
     lasts = any(demand.level.standing >= CORDON and not _lifts_itself(state, node, demand) for demand in demands)
@@ -143,29 +150,29 @@ def _lifts_itself(state: State, node: Node, demand: Demand) -> bool:
     )
 
 
-def _last_due(terms: Checks, began: int, wait: Wait) -> int | None:
+def _last_due(settings: CheckSettings, began: int, wait: Wait) -> int | None:
     """However often what it waits for changes. After a hold or a long drain, it has time for one check."""
     if wait.awaited is Awaited.JOBS_BEFORE_ROUTINE:
         return None
-    return max(began + terms.drain_within, wait.watched_since + terms.timeout) + terms.overdue_after
+    return max(began + settings.drain_within, wait.watched_since + settings.timeout) + settings.overdue_after
 
 
-def _due(terms: Checks, node: Node, demands: list[Demand], wait: Wait) -> int | None:
+def _due(settings: CheckSettings, node: Node, demands: list[Demand], wait: Wait) -> int | None:
     match wait.awaited:
         case Awaited.TIMER:
             return None
         case Awaited.JOBS_BEFORE_ROUTINE:
-            return wait.since + terms.routine_within
+            return wait.since + settings.routine_within
         case Awaited.JOBS if any(target.standing == ISOLATE for target in node.targets.values()):
-            return wait.since + terms.overdue_after
+            return wait.since + settings.overdue_after
         case Awaited.JOBS | Awaited.DRAIN:
-            return wait.since + terms.drain_within
+            return wait.since + settings.drain_within
         case Awaited.APPLY | Awaited.EXECUTOR:
-            return wait.since + terms.overdue_after
+            return wait.since + settings.overdue_after
     # A `ttl` would bring it back, unless the fault is repeated for ever. So the wait starts when that should have.
     origins = [demand.origin for demand in demands if demand.level.standing >= CORDON]
     ends = [each.open_since + each.ttl if isinstance(each, Episode) and each.ttl is not None else 0 for each in origins]
-    return max(wait.since, min(ends, default=0)) + terms.overdue_after
+    return max(wait.since, min(ends, default=0)) + settings.overdue_after
 
 
 @timer("overdue", str)

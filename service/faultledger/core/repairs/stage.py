@@ -1,37 +1,43 @@
-"""The stage of repairs, and what a change of policy does to those under way."""
+"""The stage of repairs, and what other features' news does to those under way."""
 
-from faultledger.core import outages, shadow
-from faultledger.core.context import Context
-from faultledger.core.repairs import answers, checks, escalation, ordering, overdue, requests, trust
-from faultledger.core.rows import Node
-
-# Escalations come before repairs, since no repair follows one.
-_STEPS = (outages.follow_scheduler, escalation.settle, ordering.settle, checks.settle, overdue.settle)
+from faultledger.core.fleet.policy import CHECKS, Policy
+from faultledger.core.kernel.context import Context
+from faultledger.core.kernel.signals import Overruled, PolicyChanged, TargetMoved
+from faultledger.core.repairs import answers, checks, escalation, ordering, overdue, routine, trust
+from faultledger.core.repairs.settings import REPAIR_TIMEOUT
+from faultledger.core.standings import outages
+from faultledger.model.entries import Release
 
 
 def settle(ctx: Context) -> None:
     for node, demands in ctx.settled:
-        for step in _STEPS:
-            step(ctx, node, demands)
+        outages.follow_scheduler(ctx, node)
+        escalation.settle(ctx, node, demands)  # before repairs, since none follows an escalation
+        ordering.settle(ctx, node, demands)
+        checks.settle(ctx, node, demands)
+        overdue.settle(ctx, node, demands)
     trust.announce(ctx)
 
 
-def restart_deadlines(node: Node) -> None:
-    """They start again when the node is settled."""
-    answers.time_out.cancel_all(node)
+def follow_policy(ctx: Context, change: PolicyChanged) -> None:
+    if _timeouts(change.earlier) != _timeouts(ctx.state.policy):
+        for node in ctx.state.nodes.values():
+            answers.REPAIR.restart_deadlines(node)
 
 
-def return_to_live(ctx: Context, node: Node) -> None:
-    """Nobody heard what was asked in shadow mode, so it is dropped, to be asked again if it is still wanted."""
-    for device, repair in list(node.repairs.items()):
-        if repair.shadow:
-            answers.take(ctx, node, device, "cancelled")
-    for device, target in node.targets.items():
-        if target.escalation and target.escalation.shadow:
-            requests.record(ctx, node, device, "escalate", target.escalation, "cancelled")
-            target.escalation = None
-    checks.drop_shadow_check(ctx, node)
-    shadow.restore_node(node)
-    for device, repair in node.repairs.items():
-        requests.record(ctx, node, device, requests.method(device), repair)
-    restart_deadlines(node)
+def _timeouts(policy: Policy) -> tuple[int | None, int | None]:
+    of_checks = policy.sections.get(CHECKS)
+    return policy.sections.get(REPAIR_TIMEOUT.key), of_checks and of_checks.repair_timeout
+
+
+def follow_alias(ctx: Context, moved: TargetMoved) -> None:
+    """A check does not move: the real name is asked for its own."""
+    escalation.ESCALATION.move(ctx, moved)
+    answers.REPAIR.move(ctx, moved)
+
+
+def after_overruling(ctx: Context, overruled: Overruled) -> None:
+    node, _, order = overruled
+    trust.Parked.take(node)
+    if isinstance(order, Release) and order.force and not node.is_unchecked:
+        routine.clear(ctx, node.key)

@@ -7,19 +7,24 @@ no pass make up their check, again a few at a time.
 from heapq import nsmallest
 from zlib import crc32
 
-from faultledger.core.context import MAX_CAUSES, Context, FallReason
+from faultledger.core.fleet.fault_rows import Quarantine
+from faultledger.core.fleet.node_rows import REPAIRS, VERIFY, Node, Task
+from faultledger.core.fleet.policy import CHECKS
+from faultledger.core.fleet.rows import MAX_CAUSES, Memory, Meta
+from faultledger.core.fleet.state import State
+from faultledger.core.kernel.context import Context, ReturnReason
+from faultledger.core.kernel.timers import timer
 from faultledger.core.repairs import routine
 from faultledger.core.repairs.routine import OwedCheck, Trust
-from faultledger.core.repairs.terms import Checks, bar, checks_of, has_jobs
-from faultledger.core.rows import Memory, Meta, Node, Quarantine, Request
-from faultledger.core.state import State
-from faultledger.core.timers import timer
+from faultledger.core.repairs.settings import CHECK_SETTINGS, CheckSettings, blocker, checks_of
+from faultledger.core.scheduler.occupancy import has_jobs
 from faultledger.model.decisions import SuspicionDecision
 from faultledger.model.entries import ResumeChecks
 from faultledger.model.levels import CORDON
 from faultledger.model.names import WHOLE_NODE
+from faultledger.model.view_types import ClusterProblem
 
-NAME = Checks.name
+NAME = CHECKS
 
 _FLEET_PER_TURN = 50  # in a large fleet, one node in this many may make up its check at a time
 _TRIAL = "the suspect test is being tried on it"
@@ -31,33 +36,34 @@ class Parked(Memory):
     owner = NAME
 
 
-def suspicion(state: State) -> str | None:
+def suspicion(state: State) -> ClusterProblem | None:
     trust = Trust.of(state.meta)
     if trust is None or not trust.is_suspect:
         return None
-    return (
+    return ClusterProblem(
+        "checks",
         f"{len(trust.nodes)} nodes did not pass their check{f' ({trust.example})' if trust.example else ''}, so the "
         "test or something that they share is at fault, and checks cause no reboot or escalation: fix it, and wait "
-        "for the next trial or run `faultledger checks resume`"
+        "for the next trial or run `faultledger checks resume`",
     )
 
 
-def count_pass(ctx: Context, node: Node, check: Request) -> None:
-    trust, terms = Trust.on(ctx.state.meta), ctx.state.policy.rule(Checks)
-    if terms is None:
+def count_pass(ctx: Context, node: Node, check: Task) -> None:
+    trust, settings = Trust.on(ctx.state.meta), CHECK_SETTINGS.of(ctx.state)
+    if settings is None:
         return
     if not trust.is_suspect:
         trust.outliers.pop(node.name, None)
         if trust.results:  # passes matter only beside failures
-            _record(ctx, trust, terms, node, passed=True)
+            _record(ctx, trust, settings, node, passed=True)
         return
     # Of a fleet's checks that began together, the few that pass may well finish last, all in a row.
-    if check.since > trust.since or trust.failures <= 2 * terms.suspect_after:
+    if check.since > trust.since or trust.failures <= 2 * settings.suspect_after:
         trust.passes += 1
-    if trust.passes >= terms.suspect_after:
+    if trust.passes >= settings.suspect_after:
         still = {name: until for name, until in trust.outliers.items() if not ctx.passed(until)}
-        trust.outliers = still | dict.fromkeys(trust.nodes, ctx.now + terms.suspect_within)
-        _believe(ctx)
+        trust.outliers = still | dict.fromkeys(trust.nodes, ctx.now + settings.suspect_within)
+        _trust_again(ctx)
     elif node.key in trust.trying:
         trust.trying.remove(node.key)
         _try_on(ctx, trust, 1, besides=node.key)
@@ -65,15 +71,15 @@ def count_pass(ctx: Context, node: Node, check: Request) -> None:
 
 def count_failure(ctx: Context, node: Node, reason: str) -> bool:
     """Whether the test takes the blame. If so, this has dealt with the node."""
-    trust, terms = Trust.on(ctx.state.meta), ctx.state.policy.rule(Checks)
+    trust, settings = Trust.on(ctx.state.meta), CHECK_SETTINGS.of(ctx.state)
     if node.key in trust.trying:
         trust.trying.remove(node.key)
-    if terms and not trust.is_suspect and ctx.passed(trust.outliers.get(node.name, -1)):
-        _record(ctx, trust, terms, node, passed=False)
+    if settings and not trust.is_suspect and ctx.passed(trust.outliers.get(node.name, -1)):
+        _record(ctx, trust, settings, node, passed=False)
         failed = [name for name, _, passed in trust.results if not passed]
-        if len(failed) >= terms.suspect_after:
+        if len(failed) >= settings.suspect_after:
             trust.nodes, trust.example, trust.failures = failed, reason, len(failed) - 1
-            _suspect(ctx, trust, terms)
+            _suspect(ctx, trust, settings)
     if trust.is_suspect:
         trust.failures, trust.passes = trust.failures + 1, 0
         _set_aside(ctx, node)
@@ -81,28 +87,31 @@ def count_failure(ctx: Context, node: Node, reason: str) -> bool:
     return trust.is_suspect
 
 
-def _record(ctx: Context, trust: Trust, terms: Checks, node: Node, *, passed: bool) -> None:
-    others = [each for each in trust.results if each[0] != node.name and not ctx.passed(each[1] + terms.suspect_within)]
-    results = [*others, (node.name, ctx.now, passed)][-2 * terms.suspect_after :]
+def _record(ctx: Context, trust: Trust, settings: CheckSettings, node: Node, *, passed: bool) -> None:
+    others = [
+        each for each in trust.results if each[0] != node.name and not ctx.passed(each[1] + settings.suspect_within)
+    ]
+    results = [*others, (node.name, ctx.now, passed)][-2 * settings.suspect_after :]
     trust.results = [] if all(passed for _, _, passed in results) else results
 
 
-def _suspect(ctx: Context, trust: Trust, terms: Checks) -> None:
+def _suspect(ctx: Context, trust: Trust, settings: CheckSettings) -> None:
     trust.is_suspect, trust.since, trust.results, trust.trying = True, ctx.now, [], []
-    _next_turn.set(ctx, ctx.state.meta, ctx.now + terms.try_every)
+    _next_turn.set(ctx, ctx.state.meta, ctx.now + settings.turn)
     for _, node in sorted(ctx.state.nodes.items()):
         if (whole := node.targets.get(WHOLE_NODE)) is None:
             continue
-        has_begun = WHOLE_NODE in node.repairs and node.repairs[WHOLE_NODE].claimed_by is not None
+        reboot = node.tasks_of(REPAIRS).get(WHOLE_NODE)
+        has_begun = reboot is not None and reboot.claimed_by is not None
         caused = _caused(node)
         for key, held in caused.items():
-            is_recent = not ctx.passed(held.since + terms.suspect_within)
+            is_recent = not ctx.passed(held.since + settings.suspect_within)
             if (not has_begun) if held.lifted_by else (is_recent and not node.has_unchecked_fault):
                 del whole.quarantines[key]
         if caused.keys() & whole.quarantines.keys():
             continue
         if caused:
-            ctx.touch(node.key, WHOLE_NODE, FallReason(NAME, "the test is suspect", tuple(ctx.own_cause())))
+            ctx.touch(node.key, WHOLE_NODE, ReturnReason(NAME, "the test is suspect", tuple(ctx.own_cause())))
             _set_aside(ctx, node)
         else:
             routine.put_off(ctx, node)
@@ -116,17 +125,17 @@ def _caused(node: Node) -> dict[str, Quarantine]:
 
 def _set_aside(ctx: Context, node: Node) -> None:
     routine.put_off(ctx, node)
-    if routine.needs_other_check(node):
+    if node.awaits_full_check:
         Parked.on(node)
 
 
 def resume(ctx: Context, _: ResumeChecks) -> None:
     if not routine.is_suspect(ctx.state):
         ctx.note("ignored", "this resume_checks found no suspicion of the checks")
-    _believe(ctx)
+    _trust_again(ctx)
 
 
-def _believe(ctx: Context) -> None:
+def _trust_again(ctx: Context) -> None:
     state = ctx.state
     if (trust := Trust.of(state.meta)) is None:
         return
@@ -143,7 +152,7 @@ def _is_free(state: State, key: str) -> bool:
     if checks_of(state, key) is None or (said and (said.down or said.drained or said.off or said.rebooting)):
         return False
     is_faulty = node is not None and any(target.wanted >= CORDON for target in node.targets.values())
-    return not (is_faulty or (node and bar(state, node, WHOLE_NODE)))
+    return not (is_faulty or (node and blocker(state, node, WHOLE_NODE)))
 
 
 def _is_idle(state: State, key: str) -> bool:
@@ -177,9 +186,9 @@ def _try_on(ctx: Context, trust: Trust, count: int, besides: str = "") -> None:
 
 def _make_up(ctx: Context, trust: Trust) -> None:
     """Idle nodes go first. It waits for half the places to be free, since each choice looks at all that owe one."""
-    state, terms, owed = ctx.state, ctx.state.policy.rule(Checks), ctx.state.table(OwedCheck)
-    most = max(terms.at_a_time, len(state.inventory) // _FLEET_PER_TURN) if terms else 0
-    if len(trust.trying) <= most - max(1, most // 2) or terms is None:
+    state, settings, owed = ctx.state, CHECK_SETTINGS.of(ctx.state), ctx.state.table(OwedCheck)
+    most = max(settings.at_a_time, len(state.inventory) // _FLEET_PER_TURN) if settings else 0
+    if len(trust.trying) <= most - max(1, most // 2) or settings is None:
         for key in [key for key in owed if checks_of(state, key) is None]:
             state.remove(owed[key])
         free = (key for key in owed.keys() - trust.trying if _is_free(state, key))
@@ -187,24 +196,24 @@ def _make_up(ctx: Context, trust: Trust) -> None:
             trust.trying.append(key)
             routine.cordon(ctx, key, f"{owed[key].reason}, while the test was suspect")
             state.remove(owed[key])
-    if terms is None or not owed:
+    if settings is None or not owed:
         _next_turn.cancel(state.meta)
     elif not _next_turn.is_set(state.meta):
-        _next_turn.set(ctx, state.meta, ctx.now + terms.try_every)
+        _next_turn.set(ctx, state.meta, ctx.now + settings.turn)
 
 
 @timer("next_checks", str)
 def _next_turn(ctx: Context, meta: Meta, _: str) -> None:
-    trust, terms = Trust.on(meta), ctx.state.policy.rule(Checks)
-    if terms and trust.is_suspect:
-        _next_turn.set(ctx, meta, ctx.now + terms.try_every)
+    trust, settings = Trust.on(meta), CHECK_SETTINGS.of(ctx.state)
+    if settings and trust.is_suspect:
+        _next_turn.set(ctx, meta, ctx.now + settings.turn)
         for key in list(trust.trying):
-            if (node := ctx.state.nodes.get(key)) and node.check is None:  # `apply` has not answered
+            if (node := ctx.state.nodes.get(key)) and VERIFY not in node.tasks:  # `apply` has not answered
                 trust.trying.remove(key)
                 _set_aside(ctx, node)
                 ctx.touch(key)
         if not ctx.state.policy.shadow:
-            _try_on(ctx, trust, terms.at_a_time - len(trust.trying))
+            _try_on(ctx, trust, settings.at_a_time - len(trust.trying))
     else:
         _make_up(ctx, trust)
 
@@ -214,14 +223,14 @@ def follow_nodes(ctx: Context) -> None:
     state = ctx.state
     if (trust := Trust.of(state.meta)) is None:
         return
-    terms, before = state.policy.rule(Checks), len(trust.trying)
-    if trust.is_suspect and terms is None:
-        _believe(ctx)
-    elif trust.is_suspect and terms and not _next_turn.is_set(state.meta):
-        _next_turn.set(ctx, state.meta, ctx.now + terms.try_every)  # it was suspected before an upgrade
+    settings, before = CHECK_SETTINGS.of(state), len(trust.trying)
+    if trust.is_suspect and settings is None:
+        _trust_again(ctx)
+    elif trust.is_suspect and settings and not _next_turn.is_set(state.meta):
+        _next_turn.set(ctx, state.meta, ctx.now + settings.turn)  # it was suspected before an upgrade
     for key in [key for key in trust.trying if key in ctx.touched]:
         node = state.nodes.get(key)
-        is_awaited = node is not None and any(target.is_unchecked for target in node.targets.values())
+        is_awaited = node is not None and node.is_unchecked
         if not (is_awaited and _is_free(state, key)) or (trust.is_suspect and not _is_idle(state, key)):
             trust.trying.remove(key)
             if node and trust.is_suspect:
@@ -241,7 +250,9 @@ def announce(ctx: Context) -> None:
             **ctx.next_header(),
             action="checks_suspected" if trust.is_suspect else "checks_trusted",
             rule=NAME,
-            reason=suspicion(ctx.state) or "checks cause reboots and escalations again",
+            reason=problem.detail
+            if (problem := suspicion(ctx.state))
+            else "checks cause reboots and escalations again",
             causes=ctx.own_cause(),
             nodes=trust.nodes[:MAX_CAUSES],
         )

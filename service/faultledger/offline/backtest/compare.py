@@ -7,9 +7,12 @@ from typing import Any, Literal
 
 from msgspec.structs import replace
 
-from faultledger.core import outages, views
+from faultledger.core import views
 from faultledger.core.engine import Engine
-from faultledger.core.repairs import routine
+from faultledger.core.incidents import views as incident_views
+from faultledger.core.repairs import views as repair_views
+from faultledger.core.standings import outages
+from faultledger.core.standings.explanations import ROUTINE_CHECK
 from faultledger.core.upgrades import older_version
 from faultledger.errors import UserError
 from faultledger.model.decisions import DecisionJson
@@ -88,9 +91,9 @@ class Run:
     def _resume(self, at: int) -> None:
         self.tally.earlier_seq = self.engine.seq
         self.tally.align(at, views.nodes(self.engine.state))
-        for repair in views.repairs(self.engine.state):
+        for repair in repair_views.repairs(self.engine.state):
             self._note_repair(repair.node, repair.device, repair.decision)
-        self.incidents |= {each.incident: each.domain for each in views.incidents(self.engine.state)}
+        self.incidents |= {each.incident: each.domain for each in incident_views.incidents(self.engine.state)}
         if self._policy is not None:
             self.engine.start_policy(self._policy)
 
@@ -120,7 +123,7 @@ class RealRun(Run):
             self._never_asked.update(self._cleared_by(entry))
         for decision in decisions:
             node = decision.get("node", "")
-            if self.is_older and decision.get("rule") == routine.NAME:
+            if self.is_older and decision.get("rule") == ROUTINE_CHECK:
                 self._never_asked.add(node)
             elif decision["action"] == "verify" and node in self._never_asked:
                 del self.checks[node]  # so the candidates' pass too

@@ -10,8 +10,7 @@ from msgspec import Struct
 from sqlalchemy import BigInteger, cast, func, select
 
 from faultledger.core.engine import ENGINE_VERSION, Engine
-from faultledger.core.pipeline import RULES
-from faultledger.core.policy import Policy, PolicyError, builtin_defaults, compile_policy
+from faultledger.core.policy import SECTIONS, Policy, PolicyError, builtin_defaults, compile_policy
 from faultledger.core.upgrades import keys_read_otherwise
 from faultledger.errors import UserError
 from faultledger.model.decisions import DecisionJson, as_json
@@ -88,11 +87,12 @@ def plan(connection: Connection, cluster: str) -> Upgrade | None:
 def _in_force(policy: Policy, defaults: dict[str, Any]) -> dict[str, Any]:
     """With the figures that a section of the cluster's own leaves out, where those keep their defaults."""
     settings = dict(policy.effective)
-    for section in (rule.section for rule in RULES if rule.section):
+    for section in SECTIONS:
         own, default = policy.user.get(section.key), defaults.get(section.key)
         if isinstance(own, dict) and isinstance(default, dict):
-            read = section.read(own)
-            settings[section.key] = {key: value for key, value in default.items() if key in read} | own
+            read = policy.sections[section.key]
+            kept = {key: value for key, value in default.items() if getattr(read, key, None) is not None}
+            settings[section.key] = kept | own
     return settings
 
 

@@ -24,7 +24,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects.postgresql import insert
 
-from faultledger.core.repairs.terms import ComponentRow
+from faultledger.core.scheduler.apply import ComponentRow
 from faultledger.store.connection.database import AsyncConnection
 from faultledger.store.connection.sql import CLUSTER, UNFLUSHED, Query, among
 from faultledger.store.heartbeat.heartbeats import NOW, Periods, is_past_limit

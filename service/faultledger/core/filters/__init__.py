@@ -1,0 +1,1 @@
+"""Filters that judge one fault by its own history and its neighbours."""

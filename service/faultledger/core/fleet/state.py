@@ -1,0 +1,332 @@
+"""A cluster's rows in memory, with the indexes that make each look-up independent of the fleet's size.
+
+Every index follows from single rows, so rows can be loaded in any order. Decisions never depend on an index's order.
+"""
+
+from bisect import insort
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from functools import cache
+from typing import Any, ClassVar, Protocol, TypeVar
+
+import msgspec
+
+from faultledger.core.fleet.fault_rows import Fault
+from faultledger.core.fleet.job_rows import Job, Placement, Pod
+from faultledger.core.fleet.node_rows import InventoryRow, Node, SchedulerRow
+from faultledger.core.fleet.policy import CHECKS, Policy
+from faultledger.core.fleet.rows import Meta, PolicyRow, Row
+from faultledger.core.fleet.timer_queue import TimerQueue
+from faultledger.model.names import NODE_SILENT, WHOLE_NODE, device_key, name_key
+from faultledger.model.output import StateRow
+
+_SHARED_ROWS: tuple[type[Row], ...] = (Meta, PolicyRow, Node, Fault, InventoryRow, SchedulerRow, Job, Placement)
+_decoder = cache(msgspec.json.Decoder)
+_encode = msgspec.json.Encoder().encode
+
+K = TypeVar("K")
+I = TypeVar("I", bound="Index")  # noqa: E741
+R = TypeVar("R", bound=Row)
+Compile = Callable[[dict[str, Any], dict[str, Any] | None], Policy]
+
+
+@cache
+def _default_policy(compile_policy: Compile) -> Policy:
+    return compile_policy({}, None)
+
+
+def discard(index: dict[K, dict[str, Any]], outer: K, inner: str) -> None:
+    if (group := index.get(outer)) is not None:
+        group.pop(inner, None)
+        if not group:
+            del index[outer]
+
+
+def _nodes_of(row: Row | None) -> Iterable[str]:
+    """Those whose standing or use the row tells of."""
+    match row:
+        case Node() | InventoryRow() | SchedulerRow():
+            return (row.key,)
+        case Fault():
+            return (row.node,)
+        case Placement():
+            return (*(pod.node for pod in row.pods), *(row.standby or ()))
+        case Job() if row.recovery:
+            return row.recovery.reserved
+    return ()
+
+
+class NodeCache(Protocol):
+    """Keeps something of each node, until the node is among those that have changed."""
+
+    changed: set[str]
+
+
+class Index:
+    """A feature's own look-up over rows of some kinds."""
+
+    kinds: ClassVar[tuple[type[Row], ...]]
+
+    def __init__(self, state: "State") -> None:
+        self.state = state
+
+    def changed(self, old: Any, new: Any) -> None:
+        """A row was added, replaced or removed."""
+        raise NotImplementedError
+
+
+class State:
+    def __init__(
+        self, meta: Meta, rows: Iterable[type[Row]], indexes: Iterable[type[Index]], compile_policy: Compile
+    ) -> None:
+        self._decoders = {kind.kind: _decoder(kind) for kind in (*_SHARED_ROWS, *rows)}
+        self._compile_policy = compile_policy
+        self.tables: dict[str, dict[str, Any]] = {kind: {} for kind in self._decoders}
+        self.nodes: dict[str, Node] = self.tables[Node.kind]
+        self.inventory: dict[str, InventoryRow] = self.tables[InventoryRow.kind]
+        self.scheduler: dict[str, SchedulerRow] = self.tables[SchedulerRow.kind]
+        self.jobs: dict[str, Job] = self.tables[Job.kind]
+        self.placements: dict[str, Placement] = self.tables[Placement.kind]
+        self.changed: dict[tuple[str, str], Row | None] = {}
+        self.timers = TimerQueue(self.tables)
+
+        self.meta = self.tables[Meta.kind][meta.key] = meta
+        self.policy = _default_policy(compile_policy)
+        self.policy_version = 0
+
+        self.faults: dict[str, dict[str, dict[str, Fault]]] = {}  # node, device, code
+        self.active: dict[str, dict[str, Fault]] = {}  # by node: those with an episode or a quarantine
+        self.faults_by_job: dict[tuple[str, str], dict[str, Fault]] = {}  # by (job, code): those with an episode
+        self.node_aliases: dict[str, str] = {}
+        self.device_aliases: dict[str, dict[str, str]] = {}
+        self.kin: dict[str, dict[str, tuple[str, ...]]] = {}  # node, device: see `reach`
+        self.pods: dict[str, dict[str, list[Pod]]] = {}  # node, job
+        self.reserved: dict[str, dict[str, list[str]]] = {}  # node, job
+        self.silenced: dict[str, dict[str, Fault]] = {}  # by silence
+        self._labelled: dict[tuple[str, str], dict[str, Any]] = {}
+        self.node_caches: dict[Hashable, NodeCache] = {}
+        self._indexes = {kind: kind(self) for kind in indexes}
+        self._indexes_of = {
+            kind: [index for index in self._indexes.values() if any(each.kind == kind for each in index.kinds)]
+            for kind in self.tables
+        }
+
+    def table(self, kind: type[R]) -> dict[str, R]:
+        return self.tables[kind.kind]
+
+    def index(self, kind: type[I]) -> I:
+        return self._indexes[kind]  # type: ignore[return-value]
+
+    def labelled(self, kind: type[R], label: str) -> dict[str, R]:
+        return self._labelled.get((kind.kind, label), {})
+
+    def standby_for(self, node: str) -> Collection[str]:
+        return self.labelled(Placement, node).keys()
+
+    def resolve_node(self, name: str) -> str:
+        key = name_key(name)
+        return self.node_aliases.get(key, key)
+
+    def resolve_device(self, node: str, name: str | None) -> str:
+        key = device_key(name)
+        aliases = self.device_aliases.get(node)
+        return aliases.get(key, key) if aliases else key
+
+    def node_name(self, node: str, otherwise: str) -> str:
+        known = self.inventory.get(node) or self.nodes.get(node)
+        return known.name if known else otherwise
+
+    def code_name(self, fault: Fault) -> str:
+        return self.policy.code(fault.code).name or fault.name
+
+    def faults_on(self, node: str, device: str | None = None) -> list[Fault]:
+        """Remembered ones too; with no `device`, those of the node and all its devices."""
+        by_device = self.faults.get(node, {})
+        groups = by_device.values() if device is None else [by_device.get(device, {})]
+        return sorted((fault for group in groups for fault in group.values()), key=lambda fault: fault.key)
+
+    def fault(self, node: str, device: str, code: str) -> Fault | None:
+        return self.faults.get(node, {}).get(device, {}).get(code)
+
+    def silent_fault(self, node: str) -> Fault | None:
+        """Its `node-silent`, while that is open."""
+        fault = self.fault(node, WHOLE_NODE, NODE_SILENT)
+        return fault if fault and fault.episode and fault.episode.open else None
+
+    def has_checks(self, node: str) -> bool:
+        """Whether it returns to service only after a pass."""
+        listed = self.inventory.get(node)
+        return listed is not None and listed.checks and CHECKS in self.policy.sections
+
+    def active_on(self, node: str) -> list[Fault]:
+        active = self.active.get(node)
+        return [active[key] for key in sorted(active)] if active else []
+
+    def all_active(self) -> Iterator[Fault]:
+        for node in sorted(self.active):
+            yield from self.active_on(node)
+
+    def reach(self, node: str, device: str) -> tuple[str, ...]:
+        """The devices that a fault on this one hits: a GPU's instances, or an instance's GPU. Empty: all."""
+        if not device:
+            return ()
+        return self.kin[node].get(device, (device,)) if node in self.kin else (device,)
+
+    def jobs_on(self, node: str, device: str) -> list[str]:
+        if not (jobs := self.pods.get(node)):
+            return []
+        reached = self.reach(node, device)
+        return sorted(job for job, pods in jobs.items() if any(pod.occupies(reached) for pod in pods))
+
+    def jobs_with_pods_on(self, node: str) -> list[Job]:
+        return [self.jobs[key] for key in self.pods.get(node, ())]
+
+    def save(self, row: Row) -> None:
+        self.changed[row.kind, row.key] = row
+
+    def put(self, row: Row) -> None:
+        """Adds a row, or takes the place of another object with its key."""
+        self._replace(row.kind, row.key, row)
+        self.changed[row.kind, row.key] = row
+
+    def remove(self, row: Row) -> None:
+        self._replace(row.kind, row.key, None)
+        self.changed[row.kind, row.key] = None
+
+    def load(self, rows: Iterable[StateRow]) -> None:
+        for row in rows:
+            self._replace(row.kind, row.key, None if row.value is None else self._decoders[row.kind].decode(row.value))
+
+    def take_changes(self) -> list[StateRow]:
+        rows = [StateRow(kind, key, _encode(row) if row else None) for (kind, key), row in self.changed.items()]
+        self.changed.clear()
+        return rows
+
+    def all_rows(self) -> list[StateRow]:
+        return [StateRow(row.kind, row.key, _encode(row)) for table in self.tables.values() for row in table.values()]
+
+    def _replace(self, kind: str, key: str, row: Row | None) -> None:
+        table = self.tables[kind]
+        old = table.pop(key, None)
+        for each in (old, row) if self.node_caches else ():
+            for node in _nodes_of(each):
+                self._node_changed(node)
+        if old is not None:
+            self._unindex(old)
+            for label in old.labels_in_index:
+                discard(self._labelled, (kind, label), key)
+        if row is not None:
+            table[key] = row
+            self._index(row)
+            for label in row.labels_in_index:
+                self._labelled.setdefault((kind, label), {})[key] = row
+            for name, of_kind in row.timers.items():
+                for about in of_kind:
+                    self.timers.watch(row, name, about)
+        for index in self._indexes_of[kind] if old or row else ():
+            index.changed(old, row)
+
+    def file_activity(self, fault: Fault) -> None:
+        if fault.episode or fault.quarantines:
+            self.active.setdefault(fault.node, {})[fault.key] = fault
+        else:
+            discard(self.active, fault.node, fault.key)
+
+    def attach_jobs(self, fault: Fault, jobs: list[str]) -> None:
+        if episode := fault.episode:
+            for job in episode.jobs:
+                discard(self.faults_by_job, (job, fault.code), fault.key)
+            episode.jobs = jobs
+            for job in jobs:
+                self.faults_by_job.setdefault((job, fault.code), {})[fault.key] = fault
+
+    def file_node(self, node: Node) -> None:
+        """After it was changed in place."""
+        for index in self._indexes_of[Node.kind]:
+            index.changed(node, node)
+        self._node_changed(node.key)
+
+    def _node_changed(self, node: str) -> None:
+        for each in self.node_caches.values():
+            each.changed.add(node)
+
+    def set_silences(self, fault: Fault, silences: list[str]) -> None:
+        if episode := fault.episode:
+            for silence in episode.silences:
+                discard(self.silenced, silence, fault.key)
+            episode.silences = silences
+            for silence in silences:
+                self.silenced.setdefault(silence, {})[fault.key] = fault
+
+    def replace_pod(self, placement: Placement, pod: Pod) -> None:
+        """As a `put` of the placement with this pod in it, at a cost that does not grow with the job."""
+        old = placement.pods[pod.index]
+        placement.pods[pod.index] = pod
+        self.pods[old.node][placement.key].remove(old)
+        if not self.pods[old.node][placement.key]:
+            discard(self.pods, old.node, placement.key)
+        insort(self.pods.setdefault(pod.node, {}).setdefault(placement.key, []), pod, key=lambda each: each.index)
+        self._node_changed(old.node)
+        self._node_changed(pod.node)
+        self.save(placement)
+
+    def reserve(self, job: Job, devices: dict[str, list[str]]) -> None:
+        """Replaces all that the job's recovery has reserved."""
+        if recovery := job.recovery:
+            for node in recovery.reserved:
+                discard(self.reserved, node, job.key)
+                self._node_changed(node)
+            recovery.reserved = devices
+            for node, ids in devices.items():
+                self.reserved.setdefault(node, {})[job.key] = ids
+                self._node_changed(node)
+
+    def _index(self, row: Row) -> None:
+        match row:
+            case Fault():
+                self.faults.setdefault(row.node, {}).setdefault(row.device, {})[row.code] = row
+                if row.episode or row.quarantines:
+                    self.file_activity(row)
+                    self.attach_jobs(row, row.episode.jobs if row.episode else [])
+                    self.set_silences(row, row.episode.silences if row.episode else [])
+            case InventoryRow():
+                self.node_aliases.update(dict.fromkeys(map(name_key, row.aliases), row.key))
+                if aliases := {device_key(a): key for key, device in row.devices.items() for a in device.aliases}:
+                    self.device_aliases[row.key] = aliases
+                for key, device in row.devices.items():
+                    if device.parent:
+                        kin = self.kin.setdefault(row.key, {})
+                        kin[key] = key, device.parent
+                        kin[device.parent] = (*kin.get(device.parent, (device.parent,)), key)
+            case Placement():
+                for pod in row.pods:
+                    self.pods.setdefault(pod.node, {}).setdefault(row.key, []).append(pod)
+            case Job() if row.recovery:
+                self.reserve(row, row.recovery.reserved)
+            case PolicyRow():
+                self.policy, self.policy_version = self._compile_policy(row.user, row.defaults), row.version
+            case Meta():
+                self.meta = row
+
+    def _unindex(self, row: Row) -> None:
+        match row:
+            case Fault():
+                discard(self.faults.get(row.node, {}), row.device, row.code)
+                if not self.faults.get(row.node):
+                    self.faults.pop(row.node, None)
+                discard(self.active, row.node, row.key)
+                for job in row.episode.jobs if row.episode else ():
+                    discard(self.faults_by_job, (job, row.code), row.key)
+                for silence in row.episode.silences if row.episode else ():
+                    discard(self.silenced, silence, row.key)
+            case InventoryRow():
+                self.device_aliases.pop(row.key, None)
+                self.kin.pop(row.key, None)
+                for alias in map(name_key, row.aliases):
+                    if self.node_aliases.get(alias) == row.key:
+                        del self.node_aliases[alias]
+            case Placement():
+                for pod in row.pods:
+                    discard(self.pods, pod.node, row.key)
+            case Job() if row.recovery:
+                for node in row.recovery.reserved:
+                    discard(self.reserved, node, row.key)

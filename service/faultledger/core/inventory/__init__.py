@@ -1,0 +1,1 @@
+"""Which nodes and devices exist, and under which names."""

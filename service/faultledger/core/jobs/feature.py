@@ -1,0 +1,29 @@
+"""What this feature gives the engine."""
+
+from faultledger.core.fleet.job_rows import Job
+from faultledger.core.jobs import after_job, registry, views
+from faultledger.core.jobs.recovery import answers, machine, steps
+from faultledger.core.jobs.rows import Allocation, EndedJob, Impact, ImpactIndex
+from faultledger.core.kernel.feature import Feature
+from faultledger.core.kernel.signals import LeftShadow, NodeListed, Retired
+from faultledger.model import entries
+
+FEATURE = Feature(
+    sections=[steps.CRASH_REFILL],
+    filters=[after_job.AfterJob],
+    rows=[Impact, EndedJob, Allocation, after_job.Departure],
+    indexes=[ImpactIndex],
+    handlers={
+        entries.JobPlaced: registry.place,
+        entries.JobEnded: registry.end,
+        entries.AgentAnswer: answers.take_answer,
+        entries.StressTest: answers.take_stress_test,
+        NodeListed: registry.follow_inventory,
+        Retired: registry.follow_inventory,
+        LeftShadow: machine.return_to_live,
+    },
+    decide=[machine.settle],
+    recorders={Job: registry.record_job},
+    node_details=views.node_details,
+    fleet_summary=lambda state: {"jobs": len(state.jobs)},
+)

@@ -1,0 +1,1 @@
+"""A job's recovery, as a state machine."""

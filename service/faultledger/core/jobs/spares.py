@@ -1,0 +1,115 @@
+"""Picks a spare for each faulty pod, at a cost that follows what has changed since the last time, and not the fleet."""
+
+from collections import Counter
+from collections.abc import Iterator
+from heapq import heappop, heappush
+
+from faultledger.core.fleet.job_rows import FaultyPod
+from faultledger.core.fleet.state import State
+from faultledger.core.jobs.offers import NO_ROOM, Need, Offer, make_offer, rack_of, refusal, score
+from faultledger.model.levels import DEGRADE
+
+_OWN = "the job has a pod there"
+_TAKEN = "the spare of another pod"
+_MOST_POOLS = 32
+
+_Ranked = tuple[list[float], str]
+
+
+class _Pool:
+    """Every node's offer for one need. The best for any rack is the best of all or the best in that rack.
+
+    It is only a cache: what it gives follows from the rows alone.
+    """
+
+    def __init__(self, state: State, need: Need) -> None:
+        self.changed = set(state.inventory)
+        self.refusals: dict[str, str] = {}
+        self.fitting: dict[str, Offer] = {}
+        self._need = need
+        self._rankings: dict[str | None, list[_Ranked]] = {}  # by rack, and under None of all; heaps with stale items
+        self._stale = 0
+
+    def refresh(self, state: State) -> None:
+        self._stale += len(self.changed)
+        if self._stale > 4 * len(state.inventory):
+            self._rankings, self._stale = {}, 0
+            self.changed.update(self.fitting)
+        for key in self.changed:
+            self.refusals.pop(key, None)
+            self.fitting.pop(key, None)
+            if key not in state.inventory:
+                continue
+            offer = make_offer(state, state.inventory[key], self._need)
+            if reason := refusal(offer, self._need):
+                self.refusals[key] = reason
+                continue
+            self.fitting[key] = offer
+            for rack in {None, rack_of(offer.node)}:
+                heappush(self._rankings.setdefault(rack, []), score(offer, None))
+        self.changed.clear()
+
+    def best(self, job: str, rack: str | None, taken: set[str]) -> Offer | None:
+        rivals = []
+        for within in {None, rack}:
+            ranking = self._rankings.get(within, [])
+            while ranking:
+                key = ranking[0][1]
+                offer = self.fitting.get(key)
+                is_current = offer and score(offer, None) == ranking[0] and within in (None, rack_of(offer.node))
+                if offer and is_current and key not in taken and job not in offer.jobs:
+                    rivals.append(offer)
+                    break
+                heappop(ranking)
+                if is_current:
+                    self.changed.add(key)  # only this choice passes it over, so it is ranked again for the next
+        return min(rivals, key=lambda offer: score(offer, rack), default=None)
+
+
+def _pool(state: State, need: Need) -> _Pool:
+    pool = state.node_caches.get(need)
+    if not isinstance(pool, _Pool):
+        if len(state.node_caches) >= _MOST_POOLS:
+            state.node_caches.clear()
+        pool = state.node_caches[need] = _Pool(state, need)
+    pool.refresh(state)
+    return pool
+
+
+def choose_spares(state: State, job: str, pods: list[FaultyPod]) -> tuple[list[Offer | None], dict[str, int]]:
+    """The spares, and for the first pod that gets none, how many nodes were refused for each reason."""
+    pools: dict[Need, _Pool] = {}
+    spares: list[Offer | None] = []
+    taken: set[str] = set()
+    unplaced: dict[str, int] = {}
+    for pod in pods:
+        need = Need(pod.size, pod.whole, not pod.whole and state.jobs[job].placed_by == "owner")
+        pool = pools[need] = pools.get(need) or _pool(state, need)
+        spare = pool.best(job, rack_of(state.inventory.get(pod.node)), taken)
+        spares.append(spare)
+        if spare:
+            taken.add(spare.node.key)
+        elif not unplaced:
+            unplaced = _refusals(state, job, pool)
+    return spares, unplaced
+
+
+def _refusals(state: State, job: str, pool: _Pool) -> dict[str, int]:
+    counts = Counter(pool.refusals.values())
+    counts[_TAKEN] = len(pool.fitting)
+    for node in {pod.node for pod in state.placements[job].pods} & state.inventory.keys():
+        if (reason := pool.refusals.get(node, _TAKEN)) != NO_ROOM:
+            counts[reason] -= 1
+            counts[_OWN] += 1
+    return dict(sorted((+counts).items()))
+
+
+def choose_from_standby(state: State, standby: dict[str, str]) -> Iterator[str]:
+    """The names of those that are fit for work, the healthy ones first."""
+
+    def standing(key: str) -> int:
+        node, said = state.nodes.get(key), state.scheduler.get(key)
+        worst = max((max(target.standing, target.wanted) for target in node.targets.values()), default=0) if node else 0
+        return DEGRADE + 1 if said and (said.down or said.drained) else worst
+
+    return (standby[key] for key in sorted(standby, key=standing) if standing(key) <= DEGRADE)

@@ -1,0 +1,1 @@
+"""Planned work and operators' silences, which hide the faults that they cause."""

@@ -1,0 +1,1 @@
+"""Quarantines hardware whose faults keep coming back."""

@@ -1,1 +1,0 @@
-"""Training jobs: which ranks a fault hits, and the recovery that follows."""

@@ -1,0 +1,44 @@
+"""What this feature gives the engine."""
+
+from faultledger.core.kernel.feature import Feature, ListView
+from faultledger.core.kernel.signals import (
+    CheckWanted,
+    FaultExcused,
+    NodeListed,
+    Overruled,
+    PolicyChanged,
+    Retired,
+    SchedulerReported,
+    TargetMoved,
+)
+from faultledger.core.repairs import answers, checks, escalation, routine, settings, stage, trust, views
+from faultledger.model import entries
+
+FEATURE = Feature(
+    sections=[settings.REPAIR_TIMEOUT, settings.LADDER, settings.CHECK_SETTINGS],
+    rows=[routine.OwedCheck, routine.RetiredNode],
+    handlers={
+        entries.RepairResult: answers.answer,
+        entries.CheckResult: checks.answer,
+        entries.ResumeChecks: trust.resume,
+        CheckWanted: lambda ctx, wanted: routine.ask(ctx, *wanted),
+        FaultExcused: answers.excuse_fault,
+        NodeListed: routine.after_listing,
+        Overruled: stage.after_overruling,
+        PolicyChanged: stage.follow_policy,
+        Retired: routine.after_retirement,
+        SchedulerReported: routine.follow_scheduler,
+        TargetMoved: stage.follow_alias,
+    },
+    prepare=[trust.follow_nodes, escalation.give_up],
+    decide=[stage.settle],
+    listings=[
+        ListView("repairs", "List outstanding repairs", views.repairs),
+        ListView("checks", "List outstanding checks", views.outstanding_checks),
+        ListView("escalations", "List each `escalate` and `overdue` that still holds", views.escalations),
+    ],
+    node_summary=views.node_summary,
+    node_details=views.node_details,
+    fleet_summary=views.fleet_summary,
+    problem=trust.suspicion,
+)

@@ -1,0 +1,123 @@
+"""Repairs, checks and escalations, for the API and for a node's agent."""
+
+from typing import Any
+
+from faultledger.core.fleet.node_rows import Node
+from faultledger.core.fleet.state import State
+from faultledger.core.inventory.views import devices_of
+from faultledger.core.repairs import overdue, trust
+from faultledger.core.repairs.answers import REPAIR, method
+from faultledger.core.repairs.checks import CHECK
+from faultledger.core.repairs.escalation import ESCALATION
+from faultledger.core.repairs.overdue import OVERDUE
+from faultledger.core.scheduler.apply import awaits_apply
+from faultledger.core.scheduler.occupancy import is_occupied
+from faultledger.core.silent_nodes import doubt
+from faultledger.model.names import WHOLE_NODE
+from faultledger.model.times import optional_datetime, to_datetime
+from faultledger.model.view_types import CheckView, EscalationView, OrdersView, RepairView
+
+
+def node_summary(state: State, row: Node) -> dict[str, Any]:
+    listed = state.inventory.get(row.key)
+    return {
+        "checks": state.has_checks(row.key),
+        "awaits_check": row.is_unchecked,
+        "cleared_at": optional_datetime(listed.cleared_at if listed else None),
+        "needs_person": ESCALATION.name in row.tasks or OVERDUE.name in row.tasks,
+    }
+
+
+def node_details(state: State, row: Node) -> dict[str, Any]:
+    return {
+        "repairs": _repairs(state, row),
+        "check": _check(row),
+        "waits_for_jobs": overdue.waits_for_jobs(state, row),
+        "escalations": _escalations(state, row),
+    }
+
+
+def fleet_summary(state: State) -> dict[str, Any]:
+    return {
+        "escalated": sum(ESCALATION.name in row.tasks for row in state.nodes.values()),
+        "overdue": sum(OVERDUE.name in row.tasks for row in state.nodes.values()),
+    }
+
+
+def _repairs(state: State, row: Node) -> list[RepairView]:
+    return [
+        RepairView(
+            node=row.name,
+            device=row.targets[device].name,
+            method=method(device),
+            decision=repair.seq,
+            since=to_datetime(repair.since),
+            shadow=repair.shadow,
+            reason=repair.reason,
+            claimed_by=repair.claimed_by,
+            waits_for_jobs=is_occupied(state, row.key, device),
+        )
+        for device, repair in sorted(REPAIR.all_on(row).items())
+    ]
+
+
+def _check(row: Node) -> CheckView | None:
+    if (check := CHECK.on(row)) is None:
+        return None
+    return CheckView(node=row.name, decision=check.seq, since=to_datetime(check.since), shadow=check.shadow)
+
+
+def _problem_behind(state: State, row: Node) -> str | None:
+    """The kind of the cluster's problem that keeps it waiting, should there be one."""
+    if trust.suspicion(state) and (trust.Parked.of(row) or CHECK.on(row)):
+        return "checks"
+    if doubt.suspicion(state) and state.silent_fault(row.key):
+        return "silence"
+    return "apply" if awaits_apply(state, row) else None
+
+
+def _escalations(state: State, row: Node) -> list[EscalationView]:
+    asked = [("escalate", row.targets[device].name, task) for device, task in sorted(ESCALATION.all_on(row).items())]
+    return [
+        EscalationView(
+            node=row.name,
+            device=device,
+            action=action,
+            decision=task.seq,
+            since=to_datetime(task.since),
+            codes=task.codes,
+            reason=task.reason,
+            shadow=task.shadow,
+            explained_by=_problem_behind(state, row) if action == "overdue" else None,
+        )
+        for action, device, task in (*asked, ("overdue", None, OVERDUE.on(row)))
+        if task
+    ]
+
+
+def agent_tasks(state: State, name: str, interval: float) -> OrdersView:
+    key = state.resolve_node(name)
+    row, listed = state.nodes.get(key), state.inventory.get(key)
+    check = _check(row) if row else None
+    return OrdersView(
+        node=state.node_name(key, name),
+        repairs=[repair for repair in _repairs(state, row) if not repair.shadow] if row else [],
+        check=None if check and check.shadow else check,
+        jobs=[state.jobs[job].name for job in sorted({*state.jobs_on(key, WHOLE_NODE), *state.standby_for(key)})],
+        interval=interval,
+        registered=bool(listed and listed.checks),
+        devices=devices_of(listed),
+        held=[target.name for target in row.targets.values() if target.holds and target.name] if row else [],
+    )
+
+
+def repairs(state: State) -> list[RepairView]:
+    return [view for key in sorted(state.nodes) for view in _repairs(state, state.nodes[key])]
+
+
+def outstanding_checks(state: State) -> list[CheckView]:
+    return [view for key in sorted(state.nodes) if (view := _check(state.nodes[key]))]
+
+
+def escalations(state: State) -> list[EscalationView]:
+    return [view for key in sorted(state.nodes) for view in _escalations(state, state.nodes[key])]

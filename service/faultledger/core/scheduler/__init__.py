@@ -1,0 +1,1 @@
+"""What the scheduler and `apply` report of each node."""

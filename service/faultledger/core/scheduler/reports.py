@@ -1,0 +1,35 @@
+"""The scheduler's report of a node, as `apply` reads it back."""
+
+from faultledger.core.fleet.node_rows import SchedulerRow
+from faultledger.core.kernel.context import Context
+from faultledger.core.kernel.signals import SchedulerReported
+from faultledger.model.entries import SchedulerState
+
+_KEPT_OF_MESSAGE = 200
+
+
+def take_report(ctx: Context, entry: SchedulerState) -> None:
+    state = ctx.state
+    key = state.resolve_node(entry.node)
+    earlier = state.scheduler.get(key) or SchedulerRow(key=key, name=entry.node, since=ctx.now, position=0)
+    is_as_before = (earlier.down, earlier.drained) == (entry.down, entry.drained)
+    now = SchedulerRow(
+        key=key,
+        name=entry.node,
+        since=earlier.since if is_as_before else ctx.now,
+        position=ctx.position,
+        down=entry.down,
+        drained=entry.drained,
+        busy=entry.busy,
+        cpu_only=entry.cpu_only,
+        off=entry.off and not entry.down,
+        rebooting=entry.rebooting and not entry.down,
+        was_down=entry.off and (earlier.down or earlier.was_down),
+        message=entry.message and entry.message[:_KEPT_OF_MESSAGE],
+    )
+    if now.down or now.drained or now.busy or now.off or now.rebooting:
+        state.put(now)
+    elif key in state.scheduler:
+        state.remove(earlier)
+    ctx.touch(key)
+    ctx.emit(SchedulerReported(earlier, now))

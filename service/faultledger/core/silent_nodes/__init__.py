@@ -1,0 +1,1 @@
+"""Nodes whose heartbeats have stopped."""

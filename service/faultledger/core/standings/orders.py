@@ -1,0 +1,105 @@
+"""Operators' orders: holds, release and retire."""
+
+from faultledger.core.faults import life
+from faultledger.core.fleet.node_rows import HoldRow, Node, Target
+from faultledger.core.kernel.context import Context, ReturnReason, kept_reason
+from faultledger.core.kernel.signals import Overruled, Retired
+from faultledger.core.kernel.timers import timer
+from faultledger.core.standings import stage
+from faultledger.model.entries import Hold, Release, Retire, Unhold
+from faultledger.model.levels import STANDINGS
+from faultledger.model.names import WHOLE_NODE, name_key
+from faultledger.model.times import span
+
+_UNNAMED = "operator"
+
+
+def _target_of(ctx: Context, order: Hold | Unhold | Release | Retire) -> tuple[Node, str, Target]:
+    key = ctx.state.resolve_node(order.node)
+    device = ctx.state.resolve_device(key, order.device)
+    node, target = ctx.target(key, device, order.node, order.device)
+    if key != name_key(order.node):  # the alias may be gone, or another node's, by the time that the order is audited
+        ctx.note("by_alias", f"this order names the node by its alias '{order.node}'", node_key=key)
+    return node, device, target
+
+
+def drop_hold(node: Node, target: Target, name: str) -> HoldRow | None:
+    hold = target.holds.pop(name_key(name), None)
+    if hold:
+        hold_end.cancel(node, hold.position)
+    return hold
+
+
+def hold(ctx: Context, order: Hold) -> None:
+    node, device, target = _target_of(ctx, order)
+    name = order.name or order.actor or _UNNAMED
+    until = None if order.duration is None else ctx.now + span(order.duration)
+    drop_hold(node, target, name)
+    target.holds[name_key(name)] = HoldRow(
+        position=ctx.position,
+        name=name,
+        standing=STANDINGS.index(order.action),
+        since=ctx.now,
+        until=until,
+        actor=order.actor,
+        on_behalf_of=order.on_behalf_of,
+        reason=kept_reason(order),
+    )
+    hold_end.keep(ctx, node, until, ctx.position)
+    ctx.touch(node.key, device, ctx.reason_of(order, "hold", f"changed the hold '{name}'"))
+
+
+def unhold(ctx: Context, order: Unhold) -> None:
+    node, device, target = _target_of(ctx, order)
+    name = order.name or order.actor or _UNNAMED
+    if lifted := drop_hold(node, target, name):
+        for fault in ctx.state.active_on(node.key) if lifted.window else ():
+            ctx.judge_later(fault)  # the node has left its window early, so what that hid shows
+        ctx.touch(node.key, device, ctx.reason_of(order, "unhold", f"lifted the hold '{name}'"))
+    else:
+        ctx.note("ignored", f"this unhold found no hold named '{name}'", node_key=node.key, device=target.name)
+
+
+@timer("end_hold", int)
+def hold_end(ctx: Context, node: Node, position: int) -> None:
+    for device, target in node.targets.items():
+        for ended in [hold for hold in target.holds.values() if hold.position == position]:
+            drop_hold(node, target, ended.name)
+            ctx.touch(node.key, device, ReturnReason("hold", f"the hold '{ended.name}' ran out", (ended.position,)))
+
+
+def release(ctx: Context, order: Release) -> None:
+    deed = "released it with no check" if order.force else "released it"
+    _overrule(ctx, order, ctx.reason_of(order, "release", deed), unchecked=order.force)
+
+
+def retire(ctx: Context, order: Retire) -> None:
+    state = ctx.state
+    reason = ctx.reason_of(order, "retire", "retired it")
+    node, device, targets = _overrule(ctx, order, reason, unchecked=not order.device)
+    for target in targets:
+        for name in list(target.holds):
+            drop_hold(node, target, name)
+    for fault in state.faults_on(node.key, device or None):
+        if device and fault.was_once:
+            fault.memory = {}  # the row stays, or the old part's line in the kernel log would take the new one out
+        else:
+            ctx.to_judge.pop(fault.key, None)
+            state.remove(fault)
+    ctx.emit(Retired(node.key, device, order, was_listed=node.key in state.inventory))
+
+
+def _overrule(
+    ctx: Context, order: Release | Retire, reason: ReturnReason, *, unchecked: bool
+) -> tuple[Node, str, list[Target]]:
+    node, device, _ = _target_of(ctx, order)
+    for fault in ctx.state.faults_on(node.key, device or None):
+        life.overrule(ctx, fault, reason)
+    reached = {key: target for key, target in node.targets.items() if not device or key == device}
+    for key in reached:
+        stage.reset(node, key, unchecked=unchecked)
+        ctx.return_reasons.setdefault((node.key, key), reason)
+    if device and WHOLE_NODE in node.targets:
+        node.targets[WHOLE_NODE].carried_out = []  # the node's reboots may have been for this device
+    ctx.emit(Overruled(node, device, order))
+    return node, device, list(reached.values())
