@@ -89,7 +89,11 @@ def test_a_node_that_is_still_out_has_every_cause_and_the_present_one(cluster, e
     cluster.post(report("n1", "xid-79", "once"), report("n1", "psu", level="SeparateNPU"))
     cluster.post({"type": "repair", "node": "n1", "ok": True})
     [outage] = cluster.get("/nodes/n1/evidence")["outages"]
-    assert (outage["causes"], outage["ending"], outage["present"]) == (["xid-79", "psu"], None, ["psu is SeparateNPU"])
+    assert (outage["causes"], outage["ending"], outage["present"]) == (
+        ["xid-79", "psu"],
+        None,
+        ["psu: must be out of service until it is fixed"],
+    )
     cluster.post({"type": "hold", "node": "n1", "reason": "RMA"}, report("n1", "psu", "recover"))
     text = cluster.run("evidence", "n1", "-", env=env).stdout
     assert "still out\n    causes: xid-79, psu, hold\n" in text and "    now: hold '" in text

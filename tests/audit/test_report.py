@@ -47,8 +47,8 @@ def test_the_command(cluster, tmp_path):
         cluster.run("report", "--table", "outages", "--csv", tmp_path / "out.csv", env=env)
         rows = list(csv.DictReader(io.StringIO((tmp_path / "out.csv").read_text("utf-8-sig"))))
         assert [(row["node"], row["reason"], row["ended_at"][-1:]) for row in rows] == [
-            ("'@nöde", f"'{code} is SeparateNPU", ""),
-            ("b", f"'{code} is SeparateNPU", "Z"),
+            ("'@nöde", f"'{code}: must be out of service until it is fixed", ""),
+            ("b", f"'{code}: must be out of service until it is fixed", "Z"),
         ]
     summary = cluster.get("/report")
     assert (summary["outages"], summary["nodes_out_now"], summary["peak_nodes_out"]) == (2, 1, 2)

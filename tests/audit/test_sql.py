@@ -56,7 +56,13 @@ HISTORY = [
 ]
 ANSWERS = {
     "Why was this node out on Tuesday, and who released it?": [
-        (at(9), at(10, 12), "xid-54 (auxiliary power) is SeparateNPU", "on-call", "cable reseated")
+        (
+            at(9),
+            at(10, 12),
+            "xid-54 (auxiliary power): must be out of service until it is fixed",
+            "on-call",
+            "cable reseated",
+        )
     ],
     "Which nodes are lemons?": [("gpu-002", 3, 3, 6 * HOUR, Decimal("0.975"), 78 * HOUR, 2 * HOUR)],
     "What was out of service at three that night?": [

@@ -130,7 +130,10 @@ def test_the_reason_shown_is_the_one_that_holds_now():
     timeline.add(25, "hold", node="a", name="rma")
     timeline.recover(30, code="E1")
     node = views.node(timeline.state, "a")
-    assert node.targets[0].reason == "E2 is SeparateNPU; also psu is PreSeparateNPU; hold 'rma'"
+    assert (
+        node.targets[0].reason
+        == "E2: must be out of service until it is fixed; also psu: must take no new jobs until it is fixed; hold 'rma'"
+    )
     assert node.targets[0].codes == ["E2", "psu"]
     assert [time.timestamp() - START / 1e6 for time in (node.out_since, node.targets[0].since)] == [0, 10]
 

@@ -26,7 +26,7 @@ def test_a_decision_has_the_public_fields():
         "level": "SeparateNPU",
         "codes": ["xid-54"],
         "rule": "level",
-        "reason": "xid-54 (auxiliary power) is SeparateNPU",
+        "reason": "xid-54 (auxiliary power): must be out of service until it is fixed",
         "causes": [1],
         "policy": 1,
     }
@@ -68,7 +68,10 @@ def test_a_reason_quotes_the_message_that_came_with_the_level():
     timeline.occur(0, code="hot", level="SubHealthFault", message="70C")
     [cordon] = timeline.occur(1, code="hot", level="PreSeparateNPU")
     [isolate] = timeline.occur(2, code="hot", level="SeparateNPU", message="105C")
-    assert (cordon["reason"], isolate["reason"]) == ("hot is PreSeparateNPU", "hot (105C) is SeparateNPU")
+    assert (cordon["reason"], isolate["reason"]) == (
+        "hot: must take no new jobs until it is fixed",
+        "hot (105C): must be out of service until it is fixed",
+    )
 
 
 def test_manual_separation_outlives_the_fault_but_not_the_policy_that_called_for_it():
@@ -128,14 +131,14 @@ def test_skipping_gets_the_fold_past_a_timer_that_raises():
     timeline.occur(0, "a")
     timeline.occur(0, "b", ttl=20)
     damaged = timeline.state.nodes["a"]
-    damaged.timers["repair_deadline"] = {"999": (timeline.engine.clock + 10, 0)}
+    damaged.timers["lift_quarantine"] = {"999": (timeline.engine.clock + 10, 0)}
     timeline.state.put(damaged)
     timeline.collect()
     with pytest.raises(StopIteration):
         timeline.add(30, "tick")
     timeline.reload()
     assert [(decision["action"], decision["node"]) for decision in timeline.add(30, "void")] == [("release", "b")]
-    assert "repair_deadline" in timeline.notes[-1].text
+    assert "lift_quarantine" in timeline.notes[-1].text
 
 
 def test_a_relation_overrides_a_duration_but_not_a_silence():

@@ -1,4 +1,4 @@
-"""Bounds a node's open faults and devices: each makes the next slower, and a broken reporter invents them without end."""
+"""Bounds a node's open faults and devices: each slows the next, and a broken reporter invents them without end."""
 
 from typing import Annotated
 

@@ -30,7 +30,7 @@ class Holder(Stored, kw_only=True):
 
 
 class Memory(Stored, kw_only=True):
-    """What one feature or filter remembers of a row, an episode or a target, and is stored with it. Every field has a default."""
+    """What a feature or filter keeps on a row, an episode or a target. Every field has a default."""
 
     owner: ClassVar[str]  # the feature's or the filter's name
 

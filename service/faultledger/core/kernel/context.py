@@ -26,7 +26,7 @@ _KEPT_OF_REASON = 500
 
 
 class ReturnReason(NamedTuple):
-    """Why a standing may become milder. What held it up is gone by the time it is settled, so it is noted beforehand."""
+    """Why a standing may become milder. What held it up is gone by the time it is settled, so this is noted first."""
 
     rule: str
     text: str

@@ -1,4 +1,4 @@
-"""A feature's keys in the policy. As in an entry, one annotation gives a value's type, its check and its JSON Schema."""
+"""A feature's keys in the policy. As in an entry, one annotation gives a value's type, check and JSON Schema."""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any, Generic, TypeVar
