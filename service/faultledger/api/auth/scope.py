@@ -11,6 +11,7 @@ from faultledger.core.fleet.state import State
 from faultledger.core.inventory import limits as inventory_limits
 from faultledger.core.inventory.limits import Refusal
 from faultledger.core.jobs import ownership
+from faultledger.core.jobs.rows import EndedJob
 from faultledger.model.entries import Inventory, JobPlaced
 from faultledger.model.names import name_key
 from faultledger.model.times import quoted
@@ -80,7 +81,7 @@ def judge_placement(state: State, token: Token, entry: JobPlaced, unfolded: Unfo
         return None
     # A signed token can outlast the memory of its job's end, and must not then be free to name any node.
     is_old = isinstance(token, SignedToken) and datetime.now(UTC) - token.created_at > _ENDS_REMEMBERED
-    if is_old and key not in state.jobs and key not in state.ended_jobs:
+    if is_old and key not in state.jobs and key not in state.table(EndedJob):
         return Refusal("job", "this job has ended, and its token now serves only to read about it")
     reason = ownership.refusal(state, entry)
     return Refusal("nodes", reason) if reason else None
