@@ -15,6 +15,7 @@ import httpx
 from faultledger.backoff import Backoff
 from faultledger.client.discovery import find_service
 from faultledger.client.errors import ServiceError, Unreachable
+from faultledger.client.urls import is_loopback
 from faultledger.errors import UserError
 
 _BUSY = (408, 429, 503)
@@ -32,8 +33,7 @@ class HttpTransport:
         parts = urlsplit(self.address.url)
         self._http = httpx.Client(
             verify=_trust(ca_file or os.environ.get("FAULTLEDGER_CA_FILE"), tls=parts.scheme == "https"),
-            # A site's HTTP_PROXY cannot reach this machine's loopback.
-            trust_env=parts.hostname not in ("127.0.0.1", "localhost", "::1"),
+            trust_env=not is_loopback(parts.hostname),
         )
 
     def close(self) -> None:

@@ -11,7 +11,7 @@ from faultledger.files import lock, replacing
 T = TypeVar("T")
 
 
-class StateFile(Generic[T]):
+class LockedStateFile(Generic[T]):
     """`holder` and `noun` are for messages: "another follower is using the cursor"."""
 
     def __init__(self, path: Path, kind: type[T], *, holder: str, noun: str) -> None:

@@ -17,7 +17,7 @@ class Listing(Struct, Generic[T]):
     seq: int
 
 
-class Status(Struct, kw_only=True):
+class FoldStatus(Struct, kw_only=True):
     cluster: str
     position: int
     folded: int
@@ -34,7 +34,7 @@ class Status(Struct, kw_only=True):
         return self.folded >= min(position, self.position)  # a restore shortens the log
 
 
-class ClusterStatus(Status, kw_only=True):
+class ClusterStatus(FoldStatus, kw_only=True):
     problem: str | None  # the details of `problems`, in one text
     fleet: FleetView | None
     refused_agents: int = 0  # nodes whose heartbeats come with a token that has expired or was revoked

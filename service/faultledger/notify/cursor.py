@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from faultledger.consumers.state_file import StateFile
+from faultledger.consumers.state_file import LockedStateFile
 from faultledger.data_folder import default_state_dir
 from faultledger.errors import UserError
 
@@ -26,7 +26,7 @@ class Cursor:
     def __init__(self, path: Path, cluster: str) -> None:
         self.path = path
         self._cluster = cluster
-        self._file = StateFile(path, _Saved, holder="follower", noun="cursor")
+        self._file = LockedStateFile(path, _Saved, holder="follower", noun="cursor")
 
     def load(self) -> int | None:
         saved = self._file.load()

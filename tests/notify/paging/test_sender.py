@@ -8,7 +8,7 @@ import msgspec
 import pytest
 from apprise.plugins import slack
 
-from faultledger.notify.paging.sender import Sender
+from faultledger.notify.paging.sender import PageSender
 from faultledger.notify.paging.state import Alert, Message, PagerState
 from faultledger.notify.paging.targets import open_targets
 from tests.support.receivers import MailServer, Receiver
@@ -21,7 +21,7 @@ LEFT, SRE = "left@site.example", "sre@site.example"
 def delivering(url, outbox):
     (target,) = open_targets([url])
     state = PagerState(cluster="prod", outboxes={target.key: outbox})
-    sender = Sender(target, state, threading.Condition(), save=lambda: None, warn=lambda _: None)
+    sender = PageSender(target, state, threading.Condition(), save=lambda: None, warn=lambda _: None)
     sender.start()
     try:
         yield sender

@@ -2,12 +2,12 @@
 
 from msgspec import structs
 
-from faultledger.model.answers import ClusterStatus, Status
+from faultledger.model.answers import ClusterStatus, FoldStatus
 from faultledger.model.view_types import ClusterProblem, FleetView
 from faultledger.store.heartbeat.heartbeats import RefusedAgents
 
 
-def whole_status(status: Status, fleet: FleetView | None, refused: RefusedAgents | None) -> ClusterStatus:
+def whole_status(status: FoldStatus, fleet: FleetView | None, refused: RefusedAgents | None) -> ClusterStatus:
     problems = [*status.problems]
     if fleet and not status.imported:
         problems += fleet.suspicions

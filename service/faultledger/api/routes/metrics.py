@@ -10,7 +10,7 @@ from faultledger.api.auth.access import READ, reaches
 from faultledger.api.contract.parameters import Caller, ServiceArg
 from faultledger.api.counters import collect_counters
 from faultledger.api.reads.status import whole_status
-from faultledger.model.answers import ClusterStatus, Status
+from faultledger.model.answers import ClusterStatus, FoldStatus
 from faultledger.model.levels import STANDINGS
 from faultledger.store.admin.clusters import read_statuses
 from faultledger.store.fold.decisions import oldest_unpublished
@@ -83,7 +83,7 @@ def _cluster_gauges(clusters: list[ClusterStatus], unfolded: Ages, unpublished: 
     return [*gauges.values(), nodes, problems]
 
 
-def _service_gauges(statuses: list[Status], heartbeats: Ages) -> Iterator[Metric]:
+def _service_gauges(statuses: list[FoldStatus], heartbeats: Ages) -> Iterator[Metric]:
     ages = _gauge("worker_heartbeat_age_seconds", "How long ago each worker was last seen.", "worker")
     for worker, age in heartbeats.items():
         ages.add_metric([worker], max(age, 0))

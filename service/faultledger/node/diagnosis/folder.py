@@ -11,6 +11,7 @@ from pathlib import Path
 
 import msgspec
 
+from faultledger.files import replacing
 from faultledger.node.diagnosis.dumps import MAX_BYTES, MAX_RANK, convert_dump, decode, merge_dumps
 from faultledger.node.diagnosis.evidence import RankEvidence, RecorderDump, name_ranks
 from faultledger.node.diagnosis.ras import RasReport, parse_ras
@@ -55,9 +56,8 @@ def save_evidence(folder: Path, evidence: Iterable[RankEvidence], ras: RasReport
     """One file a rank, so that each node can write its own into a shared folder. Raises OSError."""
     folder.mkdir(parents=True, exist_ok=True)
     for each in evidence:
-        draft = folder / f".evidence_{each.rank}.new"
-        draft.write_bytes(msgspec.json.encode(each))
-        draft.replace(folder / f"evidence_{each.rank}.json")
+        with replacing(folder / f"evidence_{each.rank}.json", sync=False) as file:
+            file.write(msgspec.json.encode(each))
     if ras:
         (folder / _RAS_FILE).write_bytes(msgspec.json.encode(ras))
 

@@ -10,12 +10,12 @@ from msgspec.structs import replace
 from faultledger.client import Client, ServiceError
 from faultledger.consumers.heartbeats import Heartbeater
 from faultledger.consumers.retrying import WarnOnce
-from faultledger.consumers.state_file import StateFile
+from faultledger.consumers.state_file import LockedStateFile
 from faultledger.consumers.stopping import GracefulStop
 from faultledger.errors import UserError
 from faultledger.logs import redact
 from faultledger.notify.paging import bursts, conditions, poll, upgrade
-from faultledger.notify.paging.sender import Sender
+from faultledger.notify.paging.sender import PageSender
 from faultledger.notify.paging.state import Facts, Message, PagerState
 from faultledger.notify.paging.targets import PageTarget
 
@@ -39,7 +39,7 @@ class Pager:
         """`heartbeats` beat only while it can both read the service and reach someone."""
         self._heartbeats = heartbeats
         self._client, self._options, self._show, self._warn = client, options, show, warn
-        self._file = StateFile(path, PagerState, holder="pager", noun="state file")
+        self._file = LockedStateFile(path, PagerState, holder="pager", noun="state file")
         self._state = self._file.load() or PagerState(cluster=client.cluster, outboxes={})
         if self._state.cluster != client.cluster:
             raise UserError(f"{path} is the state of cluster '{self._state.cluster}', not of '{client.cluster}'")
@@ -47,7 +47,7 @@ class Pager:
         self._fit_outboxes(targets)
         self._file.save(self._state)
         self._changed = threading.Condition()
-        self._senders = [Sender(target, self._state, self._changed, self._save, warn) for target in targets]
+        self._senders = [PageSender(target, self._state, self._changed, self._save, warn) for target in targets]
         self._service_warning = WarnOnce(warn, "the service answers again")
         self._shadow_warning = WarnOnce(warn, f"cluster {client.cluster} is live")
         self._file_warning = WarnOnce(warn, "the state is saved again")

@@ -20,7 +20,7 @@ _OVERTAKE_SECONDS = 120
 _GIVE_UP_SECONDS = 86_400
 
 
-class Sender(threading.Thread):
+class PageSender(threading.Thread):
     """`changed` guards the state, and is notified of each new message."""
 
     def __init__(

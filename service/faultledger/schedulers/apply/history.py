@@ -7,7 +7,6 @@ from msgspec import Struct
 
 from faultledger.client import Client, ServiceError
 from faultledger.client.client import segment
-from faultledger.model.decisions import StandingDecision
 from faultledger.model.levels import is_out
 from faultledger.schedulers.apply.clocks import CLOCK_SLACK, Clocks
 
@@ -22,8 +21,13 @@ class _PastEvent(Struct):
     shadow: bool = False
 
 
+class _PastDecision(Struct):
+    action: str
+    shadow: bool = False
+
+
 class _PastStanding(Struct):
-    decision: StandingDecision
+    decision: _PastDecision
 
 
 class _NodePast(Struct):

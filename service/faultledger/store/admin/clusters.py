@@ -10,7 +10,7 @@ from sqlalchemy import and_, bindparam, false, func, literal, or_, select, true
 
 from faultledger.core.engine import opening_entries
 from faultledger.errors import UserError
-from faultledger.model.answers import Cluster, Status
+from faultledger.model.answers import Cluster, FoldStatus
 from faultledger.model.entries import encode_entry, type_of
 from faultledger.model.view_types import ClusterProblem
 from faultledger.store.connection.database import AsyncConnection, Connection
@@ -193,19 +193,19 @@ def _problems(row: dict[str, Any], of_writes: ClusterProblem | None) -> list[Clu
     return problems
 
 
-def _status(columns: tuple[Any, ...], of_writes: ClusterProblem | None) -> Status:
+def _status(columns: tuple[Any, ...], of_writes: ClusterProblem | None) -> FoldStatus:
     row = dict(zip(_STATUS_COLUMNS, columns, strict=True))
     row |= {"problems": _problems(row, of_writes), "lag_seconds": round(row["lag_seconds"], 3)}
-    return Status(**{field: row[field] for field in Status.__struct_fields__})
+    return FoldStatus(**{field: row[field] for field in FoldStatus.__struct_fields__})
 
 
-async def read_status(connection: AsyncConnection, cluster: str) -> Status:
+async def read_status(connection: AsyncConnection, cluster: str) -> FoldStatus:
     if rows := await _STATUS.rows_async(connection, cluster=cluster):
         return _status(rows[0], await write_problem(connection))
     raise UnknownCluster(cluster)
 
 
-async def read_statuses(connection: AsyncConnection) -> list[Status]:
+async def read_statuses(connection: AsyncConnection) -> list[FoldStatus]:
     of_writes = await write_problem(connection)
     return [_status(row, of_writes) for row in await _STATUSES.rows_async(connection)]
 
