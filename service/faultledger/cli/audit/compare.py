@@ -2,7 +2,6 @@
 
 from typing import Annotated
 
-import msgspec
 import typer
 
 from faultledger.cli.audit.sources import SCAN_SECONDS
@@ -22,14 +21,13 @@ def compare(
     """Compare what shadow mode would have taken out of service with what people drained."""
     start = since and since_option("--since", since).isoformat()
     with Client(cluster=cluster, retry_for=3, timeout=SCAN_SECONDS) as client:
-        answer = client.request("GET", "shadow-comparison", params={"since": start, "within": within})
-    found = msgspec.convert(answer, ShadowComparison)
+        found = client.get("shadow-comparison", ShadowComparison, since=start, within=within)
     if not found.shadow_seconds:
         raise UserError(f"{cluster} was not in shadow mode then: apply a policy with `shadow: true`")
     if not found.heard_from_scheduler:
         warn("no drain has been logged. `faultledger apply` reads them from the scheduler: is it running?")
     if as_json:
-        print_json(answer)
+        print_json(found)
         return
     counts = f"{len(found.agreed):,} agreed, {len(found.missed):,} missed, {len(found.false_alarms):,} false alarms"
     say(f"In {show_seconds(found.shadow_seconds)} of shadow mode: {counts}.")

@@ -48,7 +48,7 @@ class Remote:
         self.cluster = client.cluster
 
     def cluster_names(self) -> list[str]:
-        return [item["name"] for item in self.client.request("GET", "/v1/clusters")["items"]]
+        return [cluster.name for cluster in self.client.clusters()]
 
     def extent(self) -> Extent:
         return self.get(Extent, "extent")
@@ -94,7 +94,7 @@ class Remote:
         return self.get(Evidence, f"nodes/{segment(node)}/evidence", since=since and since.isoformat())
 
     def policy(self) -> dict[str, Any]:
-        return dict(self.client.request("GET", "policy")["policy"])
+        return self.client.policy().policy
 
     def get(self, kind: type[T], path: str, **parameters: Any) -> T:
         try:
