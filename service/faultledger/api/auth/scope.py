@@ -21,12 +21,12 @@ from faultledger.store.ledger.log import Unfolded
 _ENDS_REMEMBERED = timedelta(days=29)  # a day less than the core does, since the signer has its own clock
 
 
-class _Subject(Struct):
+class _DecisionSubject(Struct):
     node: str | None = None
     job: str | None = None
 
 
-_read_subject = json.Decoder(_Subject).decode
+_read_subject = json.Decoder(_DecisionSubject).decode
 
 
 def is_own_name(own: str | None, name: str) -> bool:

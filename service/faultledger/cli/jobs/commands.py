@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-import msgspec
 import typer
 
 from faultledger.cli.appending import (
@@ -32,6 +31,7 @@ from faultledger.formats.fields.hostlist import expand
 from faultledger.formats.mindcluster import rank_table
 from faultledger.formats.mindcluster.job_labels import job_settings
 from faultledger.formats.policy_file import load_document, read_file
+from faultledger.model.answers import Listing
 from faultledger.model.view_types import JobSummary, Ranking
 
 app = typer.Typer(no_args_is_help=True, help="Register, watch and test training jobs, and find spares.")
@@ -103,16 +103,13 @@ def end(
 def list_(cluster: ClusterOption = "default", as_json: JsonOption = False) -> None:
     """List the jobs and their health."""
     with connect(cluster) as client:
-        answer = client.request("GET", "jobs")
+        answer = client.get("jobs", Listing[JobSummary])
     if as_json:
         print_json(answer)
         return
     print_table(
         ("Job", "State", "Health", "Pods", "Ranks", "Recoveries", "Started", "Faulty nodes"),
-        (
-            (j.job, j.state, j.health, j.pods, j.ranks, j.recoveries, j.started_at, j.faulty_nodes)
-            for j in msgspec.convert(answer["items"], list[JobSummary])
-        ),
+        ((j.job, j.state, j.health, j.pods, j.ranks, j.recoveries, j.started_at, j.faulty_nodes) for j in answer.items),
         empty="No jobs.",
     )
 
@@ -160,11 +157,10 @@ def spares(
     request = {"devices": devices, "rack": rack, "exclude": expand(exclude) if exclude else None}
     with connect(cluster) as client:
         given = {key: value for key, value in request.items() if value is not None}
-        answer = client.request("POST", "placements", json=given, repeatable=True)
+        ranking = client.post("placements", Ranking, given, repeatable=True)
     if as_json:
-        print_json(answer)
+        print_json(ranking)
         return
-    ranking = msgspec.convert(answer, Ranking)
     say(f"{counted(len(ranking.candidates), 'node')} fit and {len(ranking.rejected):,} unfit, of the inventory.")
     print_table(
         ("Node", "Rack", "Degraded", "Fullness", "Devices"),

@@ -1,7 +1,5 @@
 """`faultledger job show`."""
 
-from typing import Any
-
 import msgspec
 
 from faultledger.cli.appending import counted
@@ -11,6 +9,7 @@ from faultledger.client.client import segment
 from faultledger.model.times import parse_time
 from faultledger.model.view_types import JobView
 from faultledger.node.runner.slurm_token import find_access
+from faultledger.store.history.results import PastJob, PastRecovery, Recoveries
 
 _PODS_SHOWN = 32
 
@@ -27,40 +26,41 @@ def show_job(name: str, cluster: str, as_json: bool) -> None:
         if live and as_json:
             print_json(live)
             return
-        past = client.request("GET", f"jobs/{segment(name)}/recoveries")
+        past = client.get(f"jobs/{segment(name)}/recoveries", Recoveries)
     if as_json:
-        print_json({**past["job"], "past_recoveries": past["items"]})
+        print_json({**(msgspec.to_builtins(past.job) or {}), "past_recoveries": past.items})
         return
     if live:
         _print_job(live)
-    else:
-        _print_ended(past["job"])
+    elif past.job:
+        _print_ended(past.job)
     print_table(
         ("Recovery", "Began", "Took", "Outcome", "Nodes", "Cause"),
-        (_recovery_row(each) for each in reversed(past["items"]) if each["ended_at"]),
+        (_recovery_row(each) for each in reversed(past.items) if each.ended_at),
         title="Past recoveries",
     )
 
 
-def _print_ended(job: dict[str, Any]) -> None:
+def _print_ended(job: PastJob) -> None:
     print_fields(
         {
-            "Job": job["job"],
-            "State": job["state"],
-            **{field: job[field] for field in ("name", "user", "account")},
-            "Size": f"{counted(job['ranks'], 'rank')} in {counted(job['pods'], 'pod')}",
-            "Started": parse_time(job["started_at"]),
-            "Ended": job["ended_at"] and parse_time(job["ended_at"]),
-            "Faulty nodes": job["faulty_nodes"] or None,
-            "Recoveries": job["recoveries"],
+            "Job": job.job,
+            "State": job.state,
+            "Name": job.name,
+            "User": job.user,
+            "Account": job.account,
+            "Size": f"{counted(job.ranks, 'rank')} in {counted(job.pods, 'pod')}",
+            "Started": job.started_at,
+            "Ended": job.ended_at,
+            "Faulty nodes": job.faulty_nodes or None,
+            "Recoveries": job.recoveries,
         }
     )
 
 
-def _recovery_row(recovery: dict[str, Any]) -> tuple[object, ...]:
-    cause = next(filter(None, recovery["reasons"]), None) or recovery["codes"]
-    began, took = parse_time(recovery["opened_at"]), f"{recovery['seconds']:,.1f} s"
-    return recovery["recovery"], began, took, recovery["outcome"], recovery["nodes"], cause
+def _recovery_row(past: PastRecovery) -> tuple[object, ...]:
+    cause = next(filter(None, past.reasons), None) or past.codes
+    return past.recovery, past.opened_at, f"{past.seconds:,.1f} s", past.outcome, past.nodes, cause
 
 
 def _print_job(job: JobView) -> None:
