@@ -27,6 +27,7 @@ from tests.support.parts import is_running
 HANG_AFTER = 3
 _PATIENCE = 120
 _TORCHRUN = ROOT / ".tools" / "torch" / "bin" / "torchrun"
+_RELEASE = ROOT / ".tools" / "release-0.2.0" / ".venv" / "bin" / "faultledger"
 _ON_LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "PET_LOCAL_ADDR": LOOPBACK, "OMP_NUM_THREADS": "1"}
 _LENGTH = re.compile(rb"content-length: *(\d+)", re.IGNORECASE)
 
@@ -107,24 +108,33 @@ def _one_run(cluster: Cluster, plan: Plan) -> list[float]:
         expect("where rank 1 went", [order["spares"] for order in job.orders()], [[nodes[1]], [nodes[1]], [nodes[2]]])
     finally:
         job.kill()
-    return times
+    folder, others = plan.new_folder(), "127.0.0.4,127.0.0.5,127.0.0.6"
+    command = [_TORCHRUN, *_training(folder)]
+    job = Job(cluster, folder, others, *options, command=command, env=_ON_LOOPBACK, program=[_RELEASE])
+    try:
+        return [*times, _time_to_next_step(list(job.start().runners.values()), psutil.Process.kill)]
+    finally:
+        job.kill()
 
 
 def restart(plan: Plan) -> list[Figure]:
-    """From a fault to the next training step, beside torchrun --max-restarts. Two nodes of one gloo rank."""
-    if not _TORCHRUN.exists():
-        raise UserError("this benchmark needs PyTorch: `make pytorch` installs it")
+    """From a fault to the next training step, beside torchrun and release 0.2.0. Two nodes of one gloo rank."""
+    if not (_TORCHRUN.exists() and _RELEASE.exists()):
+        raise UserError("this benchmark needs PyTorch and the last release: `make pytorch old-release` installs them")
     with Stack(plan.new_folder()) as stack:
         runs = [_one_run(new_cluster(stack), plan) for _ in range(plan.runs)]
     names = "torchrun, after a crash", "After a crash", f"After a hang, with --hang-after {HANG_AFTER}s", "After Xid 79"
     plain, crash, hang, xid = (Figure(name, "s", [run[n] for run in runs]) for n, name in enumerate(names))
+    released = Figure("Release 0.2.0, after a crash", "s", [run[-1] for run in runs])
 
     def beyond(name: str, figure: Figure, at_most: float) -> Figure:
         values = [ours - 1.1 * theirs for ours, theirs in zip(figure.values, plain.values, strict=True)]
         return Figure(f"{name}, beyond 1.1 times torchrun's crash", "s", values, at_most=at_most)
 
     compared = ratio("A crash, against torchrun's", crash, plain, at_most=1.1)
-    return [plain, crash, xid, hang, compared, beyond("Xid 79", xid, 1), beyond("A hang", hang, HANG_AFTER)]
+    margins = beyond("Xid 79", xid, 1), beyond("A hang", hang, HANG_AFTER)
+    since = ratio("A crash, against release 0.2.0's", crash, released, at_most=1.1)
+    return [plain, released, crash, xid, hang, compared, since, *margins]
 
 
 class _Simulated:

@@ -9,13 +9,14 @@ from benchmarks import reports, service
 from benchmarks.__main__ import BENCHMARKS
 from benchmarks.figures import Figure, WrongResult, percentile
 from tests.support import ROOT, clean_environment, need_program
-from tests.support.programs import torchrun_command
+from tests.support.programs import released_command, torchrun_command
 
 
 @pytest.mark.slow
 def test_every_benchmark_runs_and_finds_its_results_right():
     need_program("prometheus-alertmanager")
     torchrun_command()
+    released_command("0.2.0")
     command = [sys.executable, "-m", "benchmarks", "--quick"]
     done = subprocess.run(command, cwd=ROOT, env=clean_environment(), capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -28,7 +28,9 @@ def is_alive(pid: int) -> bool:
 
 
 class Job:
-    def __init__(self, cluster: Cluster, folder: Path, nodes: str, *options: object, command=None, env=None) -> None:
+    def __init__(
+        self, cluster: Cluster, folder: Path, nodes: str, *options: object, command=None, env=None, program=FAULTLEDGER
+    ) -> None:
         self.cluster, self.folder, self.name = cluster, folder, f"job-{secrets.token_hex(4)}"
         self.env = {
             "FAULTLEDGER_URL": cluster.service.api_url,
@@ -37,13 +39,13 @@ class Job:
             **(env or {}),
         }
         (folder / "starts").touch()
-        run = [*FAULTLEDGER, "run", "--job", self.name, "--nodes", nodes, *options]
+        run = ["env", "-C", folder, *program, "run", "--job", self.name, "--nodes", nodes, *options]
         self.runners = {
             node: Part(
                 f"runner-{node}",
                 [*run, "--node", node, "--", *(command or [sys.executable, "-S", RANKS, folder, node])],
                 folder,
-                self.env,
+                {**self.env, "NODE": node},
             )
             for node in nodes.split(",")
         }

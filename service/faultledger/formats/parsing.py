@@ -104,7 +104,7 @@ def _each_once(field: str, spellings: list[tuple[str, str]]) -> None:
 
 def _check_answer(answer: entries.AgentAnswer) -> None:
     needs = {
-        "recovery": answer.message != "fault" and answer.recovery is None,
+        "recovery": answer.message not in ("fault", "notice") and answer.recovery is None,
         "strategy": answer.message == "result" and answer.strategy is None,
         "ok": answer.message == "result" and answer.ok is None,
         "results": answer.message == "tested" and not answer.results,

@@ -294,6 +294,7 @@ class PlacementView(Struct, kw_only=True):
     ranks: list[int] = []  # how many each node has
     standby: list[str] = []
     faulty_standby: list[str] = []  # isolated, or waiting for a repair
+    degraded: list[str] = []  # those of `nodes` that have a degraded target
     rendezvous: Rendezvous | None = None
     recoveries: int = 0
     restart: Restart | None = None

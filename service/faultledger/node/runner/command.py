@@ -48,6 +48,13 @@ def run(
         Path | None,
         typer.Option(metavar="PATH", help="A file or folder whose change is progress."),
     ] = None,
+    ignore_output: Annotated[
+        bool, typer.Option("--ignore-output", help="Output is no progress, as the program logs from a thread.")
+    ] = False,
+    no_watch: Annotated[bool, typer.Option("--no-watch", help="Do not look into the ranks' PyTorch.")] = False,
+    replace_slow: Annotated[
+        bool, typer.Option("--replace-slow", help="Swap a slow or degraded node for a spare, after a checkpoint.")
+    ] = False,
     crash_retries: Annotated[int, typer.Option(min=0, max=10**6, help="Restarts allowed with no hardware fault.")] = 3,
     lost_after: Annotated[
         str, typer.Option(metavar="DURATION", help="A runner that is silent for this long is a lost node.")
@@ -69,6 +76,10 @@ def run(
     names = expand(hosts) if hosts is not None else [_name("--node", own or socket.gethostname().partition(".")[0])]
     if spares >= len(names):
         raise UserError(f"--spares {spares} leaves none of the {len(names)} nodes to run on")
+    if replace_slow and progress is None:
+        raise UserError("--replace-slow swaps a node just after a checkpoint: give its file or folder in --progress")
+    if ignore_output and no_watch and progress is None:
+        raise UserError("with --ignore-output and --no-watch nothing would count as progress: give --progress")
     if not shutil.which(command[0]):
         print(f"faultledger: {quoted(command[0])} is not a program that can be run", file=sys.stderr)
         raise typer.Exit(127)
@@ -85,6 +96,9 @@ def run(
         hang_after=None if hang_after is None else _seconds("--hang-after", hang_after),
         start_within=None if start_within is None else _seconds("--start-within", start_within),
         progress=progress,
+        ignore_output=ignore_output,
+        watch=not no_watch,
+        replace_slow=replace_slow,
         lost_after=_seconds("--lost-after", lost_after, _LEAST_LOST_AFTER),
         wait_for_service=_seconds("--wait-for-service", wait_for_service),
     )

@@ -28,6 +28,8 @@ _STUCK = {"T": "is stopped", "t": "is stopped by a debugger", "D": "waits in the
 
 class Stuck(Struct, kw_only=True, omit_defaults=True):
     how: str
+    state: str = ""  # as in /proc
+    is_whole_command: bool = False  # every process of it is so
     rank: int | None = None
     local_rank: int | None = None
 
@@ -65,11 +67,11 @@ class Launch:
         threading.Thread(target=self._attend, daemon=True).start()
 
     @classmethod
-    def ahead(cls, command: Sequence[str], changed: Callable[[], None]) -> Self | None:
+    def ahead(cls, command: Sequence[str], env: Mapping[str, str], changed: Callable[[], None]) -> Self | None:
         """One that waits for `release`, if the command can be started so."""
         gate = os.pipe()
         held = warm_start.gated(command, gate[0])
-        launch = cls(held, {}, changed, gate) if held else None
+        launch = cls(held, env, changed, gate) if held else None
         for end in gate[:1] if launch else gate:
             os.close(end)
         return launch
@@ -111,11 +113,12 @@ class Launch:
 
     def stuck(self) -> Stuck | None:
         """A process that cannot be waiting for a peer. Any process is in the kernel at times, so this looks twice."""
-        found = {pid: state for pid, state in keeper.descendants(self._process.pid).items() if state in _STUCK}
+        living = {pid: state for pid, state in keeper.descendants(self._process.pid).items() if state != "Z"}
+        found = {pid: state for pid, state in living.items() if state in _STUCK}
         if "D" in found.values():
             time.sleep(0.1)
             found = dict(found.items() & keeper.descendants(self._process.pid).items())
-        described = [_describe(pid, state) for pid, state in found.items()]
+        described = [_describe(pid, state, found == living) for pid, state in found.items()]
         described.reverse()  # a launcher has its node's RANK, so its children come first
         return next((each for each in described if each.rank is not None), described[0] if described else None)
 
@@ -177,13 +180,15 @@ class Launch:
         return False
 
 
-def _describe(pid: int, state: str) -> Stuck:
+def _describe(pid: int, state: str, is_whole_command: bool) -> Stuck:
     variables: dict[bytes, bytes] = {}
     with suppress(OSError):
         variables = dict(each.partition(b"=")[::2] for each in Path(f"/proc/{pid}/environ").read_bytes().split(b"\0"))
     rank, local = (variables.get(name, b"") for name in (b"RANK", b"LOCAL_RANK"))
     return Stuck(
         how=_STUCK[state],
+        state=state,
+        is_whole_command=is_whole_command,
         rank=int(rank) if rank.isdigit() else None,
         local_rank=int(local) if local.isdigit() else None,
     )

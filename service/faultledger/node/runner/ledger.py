@@ -4,6 +4,7 @@ import asyncio
 import logging
 import random
 import time
+from collections import deque
 from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any, NamedTuple
@@ -34,6 +35,7 @@ class Ledger:
         self.view: PlacementView | None = None
         self._client, self._job, self._changed = client, job, changed
         self._wanted: Offer | None = None
+        self._notices: deque[dict[str, Any]] = deque(maxlen=4)
         self._offered = asyncio.Event()
         self._in_order = asyncio.Lock()  # or a job's end could overtake its registration
         self._troubles: dict[str, str | None] = {}
@@ -66,17 +68,34 @@ class Ledger:
         if wanted:
             self._offered.set()
 
+    def tell(self, notice: dict[str, Any]) -> None:
+        """It is sent once, when no offer waits. Of those that pile up in an outage, the last few are kept."""
+        self._notices.append(notice)
+        self._offered.set()
+
     async def deliver(self) -> None:
         sent, sent_at = None, 0.0
         while await self._offered.wait():
             self._offered.clear()
             wanted = self._wanted
             if wanted is None or (wanted.key == sent and time.monotonic() - sent_at < _AGAIN_AFTER):
+                await self._send_notice()
                 continue
             if await self._send(wanted.entry):
                 sent, sent_at = wanted.key, time.monotonic()
+                self._offered.set()  # for the notices
             else:
                 await asyncio.sleep(0.5)
+
+    async def _send_notice(self) -> None:
+        if not self._notices:
+            return
+        notice = self._notices[0]
+        if not await self._send(notice) and self._troubles["write to"] == "away":
+            await asyncio.sleep(0.5)
+        elif self._notices[0] is notice:
+            self._notices.popleft()
+        self._offered.set()
 
     async def insist(self, entry: dict[str, Any], seconds: float) -> bool:
         self.offer(None)

@@ -10,7 +10,7 @@ import logging
 import socket
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import msgspec
@@ -18,10 +18,12 @@ from msgspec import Struct
 
 from faultledger.node.runner.errors import Failure
 from faultledger.node.runner.launch import Stuck
+from faultledger.node.runner.watch.messages import NodePulse, NodeSnapshot, StepTime
 
 BEAT = 1.0
 _RECONNECT = 0.2
 _CLOSED_FOR = 1.0  # a runner that is alive is back by then
+_LONGEST_LINE = 2**24
 _BROKEN = (OSError, ValueError, TimeoutError, msgspec.DecodeError)
 
 log = logging.getLogger(__name__)
@@ -34,18 +36,37 @@ class Status(Struct, kw_only=True, omit_defaults=True):
     state: Literal["idle", "running", "done", "crashed", "leaving"] = "idle"
     quiet_for: float = 0
     is_steady: bool = False  # its output looks like training
-    has_saved: bool = False  # the file of --progress has changed
+    saves: int = 0  # how often the file of --progress has changed
     exit_code: int = 0
     failure: Failure | None = None
     probe: int = 0  # the last that it has answered, with `stuck`
     stuck: Stuck | None = None
+    oom_kills: int | None = None  # in this round, once it has failed
+    pulse: NodePulse | None = None
+    snapshot: NodeSnapshot | None = None  # this and `steps` are sent once
+    steps: list[StepTime] = []
+
+    def is_news(self, before: "Status") -> bool:
+        def outline(status: Status) -> object:
+            return status.round, status.state, status.probe, status.saves, status.pulse and status.pulse.alarms
+
+        return outline(self) != outline(before) or bool(self.snapshot or self.steps)
 
 
-class Word(Struct, kw_only=True, omit_defaults=True):
+class SlowSwap(Struct, frozen=True):
+    node: str
+    ranks: tuple[int, ...]  # the slow ones, as the program counts; none for a degraded node
+
+
+class Instruction(Struct, kw_only=True, omit_defaults=True):
     """From the leader to a runner."""
 
     round: int = -1
     probe: int = 0  # a new number asks for a look at its processes
+    gather: int = 0  # a new number asks for a snapshot of its ranks
+    save: int = 0  # a new number asks it to save the last, as a collective is about to time out
+    stalled_for: float | None = None  # once there is a fault: the time without progress until then
+    swap: SlowSwap | None = None  # if that is the fault
     is_training: bool = False  # most nodes print nothing, and cannot tell
     exit_code: int | None = None  # it is to stop and exit so
 
@@ -59,15 +80,17 @@ class _Hello(Struct):
 class Contact:
     """What is known of the other end."""
 
-    heard_at: float
+    received_at: float
     closed_at: float | None = None
 
     def is_lost(self, now: float, lost_after: float) -> bool:
         """A closed connection means a dead runner. A silent one may be a dead node, or only a slow one."""
-        return now - self.heard_at > lost_after or (self.closed_at is not None and now - self.closed_at > _CLOSED_FOR)
+        return now - self.received_at > lost_after or (
+            self.closed_at is not None and now - self.closed_at > _CLOSED_FOR
+        )
 
     def is_overdue(self, now: float) -> bool:
-        return self.closed_at is not None or now - self.heard_at > 2 * BEAT
+        return self.closed_at is not None or now - self.received_at > 2 * BEAT
 
 
 @dataclass(kw_only=True)
@@ -75,6 +98,19 @@ class Peer(Contact):
     status: Status
     writer: asyncio.StreamWriter | None = None
     is_dismissed: bool = False
+    snapshot: NodeSnapshot | None = None  # the last in this round
+    steps: list[StepTime] = field(default_factory=list)
+
+    def receive(self, status: Status, now: float) -> None:
+        if status.round != self.status.round:
+            self.snapshot, self.steps = None, []
+        self.status, self.received_at, self.snapshot = status, now, status.snapshot or self.snapshot
+        if len(self.steps) < 10_000:  # nobody takes them once the watch has failed
+            self.steps += status.steps
+
+    def take_steps(self) -> list[StepTime]:
+        steps, self.steps = self.steps, []
+        return steps
 
 
 def _hello(secret: bytes, side: str, node: str) -> _Hello:
@@ -82,7 +118,7 @@ def _hello(secret: bytes, side: str, node: str) -> _Hello:
 
 
 def _write(writer: asyncio.StreamWriter, message: Struct) -> None:
-    if not writer.is_closing() and writer.transport.get_write_buffer_size() < 2**16:
+    if not writer.is_closing() and writer.transport.get_write_buffer_size() < _LONGEST_LINE:
         writer.write(msgspec.json.encode(message) + b"\n")
 
 
@@ -99,13 +135,15 @@ class Hub:
         self.port: int = listener.getsockname()[1]
         self.peers: dict[str, Peer] = {}
         self._secret, self._clock, self._changed = secret, clock, changed
-        self._word, self._said_at = Word(), 0.0
+        self._instruction, self._said_at = Instruction(), 0.0
         self._has_refused = False
-        self._server = asyncio.ensure_future(asyncio.start_server(self._serve, sock=listener, backlog=4096))
+        self._server = asyncio.ensure_future(
+            asyncio.start_server(self._serve, sock=listener, backlog=4096, limit=_LONGEST_LINE)
+        )
 
-    def say(self, word: Word) -> None:
-        if word != self._word or self._clock() - self._said_at >= BEAT:
-            self._word, self._said_at = word, self._clock()
+    def say(self, instruction: Instruction) -> None:
+        if instruction != self._instruction or self._clock() - self._said_at >= BEAT:
+            self._instruction, self._said_at = instruction, self._clock()
             for peer in self.peers.values():
                 self._tell(peer)
 
@@ -124,7 +162,10 @@ class Hub:
 
     def _tell(self, peer: Peer) -> None:
         if peer.writer:
-            _write(peer.writer, Word(round=self._word.round, exit_code=0) if peer.is_dismissed else self._word)
+            _write(
+                peer.writer,
+                Instruction(round=self._instruction.round, exit_code=0) if peer.is_dismissed else self._instruction,
+            )
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with suppress(*_BROKEN, asyncio.CancelledError):
@@ -142,9 +183,9 @@ class Hub:
         self._tell(peer)
         try:
             while line := await reader.readline():
-                before, peer.status = peer.status, msgspec.json.decode(line, type=Status)
-                peer.heard_at = self._clock()
-                if (before.state, before.probe) != (peer.status.state, peer.status.probe):
+                before = peer.status
+                peer.receive(msgspec.json.decode(line, type=Status), self._clock())
+                if (before.state, before.probe) != (peer.status.state, peer.status.probe) or peer.status.snapshot:
                     self._changed()
         finally:
             peer.closed_at, peer.writer = self._clock(), None
@@ -157,7 +198,7 @@ class Line:
         self, to: tuple[str, int], node: str, secret: bytes, clock: Callable[[], float], changed: Callable[[], None]
     ) -> None:
         self.to = to
-        self.word: Word | None = None  # None until the leader has answered
+        self.instruction: Instruction | None = None  # None until the leader has answered
         self.leader = Contact(clock())
         self._node, self._secret, self._clock, self._changed = node, secret, clock, changed
         self._status, self._said_at = Status(), 0.0
@@ -166,8 +207,7 @@ class Line:
 
     def say(self, status: Status) -> None:
         before, self._status = self._status, status
-        is_news = (before.round, before.state, before.probe) != (status.round, status.state, status.probe)
-        if self._writer and (is_news or self._clock() - self._said_at >= BEAT):
+        if self._writer and (status.is_news(before) or self._clock() - self._said_at >= BEAT):
             self._said_at = self._clock()
             _write(self._writer, status)
 
@@ -183,7 +223,7 @@ class Line:
                 finally:
                     self._writer = None
                     writer.close()
-            if self.word and self.leader.closed_at is None:
+            if self.instruction and self.leader.closed_at is None:
                 self.leader.closed_at = self._clock()
             await asyncio.sleep(_RECONNECT)
 
@@ -194,7 +234,7 @@ class Line:
         self._writer = writer
         _write(writer, self._status)
         while line := await reader.readline():
-            before, self.word = self.word, msgspec.json.decode(line, type=Word)
+            before, self.instruction = self.instruction, msgspec.json.decode(line, type=Instruction)
             self.leader = Contact(self._clock())
-            if self.word != before:
+            if self.instruction != before:
                 self._changed()

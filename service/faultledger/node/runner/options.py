@@ -20,5 +20,8 @@ class Options:
     hang_after: float | None
     start_within: float | None
     progress: Path | None
+    ignore_output: bool
+    watch: bool
+    replace_slow: bool
     lost_after: float
     wait_for_service: float

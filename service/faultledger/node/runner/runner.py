@@ -26,15 +26,19 @@ from faultledger.client import Client
 from faultledger.errors import UserError
 from faultledger.model.entries import Rendezvous
 from faultledger.model.view_types import PlacementView
-from faultledger.node.runner import keeper, placement, verdict
+from faultledger.node.runner import blame, keeper, placement, verdict
 from faultledger.node.runner.background import in_thread
+from faultledger.node.runner.blame import Fault
 from faultledger.node.runner.clock import Clock
 from faultledger.node.runner.giving_back import GivingBack
+from faultledger.node.runner.history import History
 from faultledger.node.runner.ledger import Ledger, Offer
-from faultledger.node.runner.link import Hub, Line, Peer, Status, Word
+from faultledger.node.runner.link import Hub, Instruction, Line, Peer, Status
 from faultledger.node.runner.options import Options
 from faultledger.node.runner.slurm import SlurmJob
-from faultledger.node.runner.verdict import Fault, Judge
+from faultledger.node.runner.verdict import Judge
+from faultledger.node.runner.watch.job_watch import JobWatch
+from faultledger.node.runner.watch.node_watch import NodeWatch
 from faultledger.node.runner.workload import Workload
 
 NO_SPARE = 75  # EX_TEMPFAIL: try again on other nodes
@@ -43,7 +47,8 @@ _FIRST_LOOK = 3.0
 _LEADER_WITHIN = 10.0  # at the start; then the command starts without one
 _LEADER_REPORTS_WITHIN = 30.0
 _DEATH_WITHIN = 60.0
-_LAST_WORD_WITHIN = 15.0
+_EVIDENCE_WITHIN = 10.0
+_FAREWELL_WITHIN = 15.0
 _ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
 
 log = logging.getLogger(__name__)
@@ -66,7 +71,9 @@ class Runner:
         self._address = options.address or placement.address_towards(client.url) or self._address_of(self._node)
         self._clock, self._woken, self._loop = Clock(), asyncio.Event(), asyncio.get_running_loop()
         self._ledger = Ledger(client, options.job, self._woken.set)
-        self._work = Workload(options, self._clock, self._wake_from_thread)
+        self._watch, self._history = NodeWatch(options, self._clock, self._woken.set), History()
+        self._work = Workload(options, self._clock, self._wake_from_thread, self._watch.env)
+        self._own = Peer(self._clock(), status=Status())  # this node, as its judge sees it
         self._view = PlacementView()  # the service's, or until it has one, what this runner assumes
         self._is_registered = self._has_joined = self._link_works = self._is_dropped = False
         self._hub: Hub | None = None
@@ -106,7 +113,7 @@ class Runner:
             return
         number = held.round + 1 if held else 0
         rendezvous = self._lead(number, options.nodes[0])
-        # The other runners may have to start round 0 with no word from the service.
+        # The other runners may have to start round 0 with no answer from the service.
         self._view.rendezvous = rendezvous if number else replace(rendezvous, master_port=first.master_port)
 
     def _held(self, known: PlacementView | None) -> Rendezvous | None:
@@ -115,8 +122,8 @@ class Runner:
 
     async def _answers(self, held: Rendezvous) -> bool:
         self._connect(held)
-        await self._until(lambda: bool(self._line and self._line.word), 1)
-        return bool(self._line and self._line.word)
+        await self._until(lambda: bool(self._line and self._line.instruction), 1)
+        return bool(self._line and self._line.instruction)
 
     def _step(self) -> End | None:
         if self._signal:
@@ -129,11 +136,11 @@ class Runner:
         view, rendezvous = self._view, self._view.rendezvous
         assert rendezvous is not None
         self._take_role(rendezvous)
-        word = self._line.word if self._line else None
-        self._link_works |= bool(word or (self._hub and self._hub.peers))
-        if word and word.exit_code is not None:
-            return End(word.exit_code)
-        self._has_joined |= bool(self._judge or (word and word.round == rendezvous.round))
+        instruction = self._line.instruction if self._line else None
+        self._link_works |= bool(instruction or (self._hub and self._hub.peers))
+        if instruction and instruction.exit_code is not None:
+            return End(instruction.exit_code)
+        self._has_joined |= bool(self._judge or (instruction and instruction.round == rendezvous.round))
         if not self._has_joined and self._clock() < _LEADER_WITHIN:
             return None  # the placement may be that of an earlier run
         if self._node not in view.nodes and self._node not in view.standby:
@@ -141,18 +148,20 @@ class Runner:
             return End(0)
         self._ledger.offer(None)
         if self._judge:
-            word = Word(round=rendezvous.round, probe=self._judge.probe, is_training=self._judge.is_training)
-        elif word is None or word.round != rendezvous.round:
-            word = Word(round=rendezvous.round)
-        if end := self._keep_command(view, rendezvous, word.is_training):
+            instruction = self._judge.instruction()
+        elif instruction is None or instruction.round != rendezvous.round:
+            instruction = Instruction(round=rendezvous.round)
+        self._history.note(instruction, view.restart, self._clock())
+        if end := self._keep_command(view, rendezvous, instruction.is_training):
             return end
-        status = self._work.status(word.probe)
+        status = self._work.status(instruction.probe, self._watch.counts_output)
+        self._watch.complete(status, instruction)
         if status.state == "crashed" and self._command_code is None:
             self._command_code = status.exit_code
         if self._line:
             self._line.say(status)
         if self._hub:
-            self._hub.say(word)
+            self._hub.say(instruction)
         if view.failed or view.restart:
             return self._recover(view, rendezvous)
         return self._as_leader(view, status) if self._judge else self._as_follower(view, rendezvous, status)
@@ -173,12 +182,17 @@ class Runner:
             if self._line:
                 self._line.close()
             self._line = None
-            self._judge = self._judge or Judge(self._options, rendezvous.round, self._clock(), self._link_works)
+            self._judge = self._judge or self._new_judge(rendezvous.round)
             return
         if hub and not self._proposal:
             hub.close()
             self._hub = self._judge = self._giving_back = None
         self._connect(rendezvous)
+
+    def _new_judge(self, number: int) -> Judge:
+        now, swaps = self._clock(), self._history.swaps
+        watch = JobWatch(now, self._options.replace_slow, swaps.values(), swaps.get(number - 1))
+        return Judge(self._options, number, now, self._link_works, watch)
 
     def _connect(self, rendezvous: Rendezvous) -> None:
         to = rendezvous.leader_addr, rendezvous.leader_port
@@ -205,10 +219,14 @@ class Runner:
         return self._slurm.address_of(node) if self._slurm else node
 
     def _keep_command(self, view: PlacementView, rendezvous: Rendezvous, is_training: bool) -> End | None:
-        work = self._work
-        if view.failed or view.restart or self._node not in view.nodes:
+        work, watch = self._work, self._watch
+        must_stop = view.failed or view.restart or self._node not in view.nodes
+        if (must_stop or watch.round != rendezvous.round) and not watch.take_last_look():
+            return None
+        if must_stop:
             work.stop()
         else:
+            watch.follow_round(rendezvous.round)
             work.run(rendezvous, view.nodes)
         if not (view.failed or view.restart or self._node in view.faulty_standby):
             work.warm_up(is_training)
@@ -229,12 +247,17 @@ class Runner:
             unplaced = ", ".join(node for node, spare in restart.replace.items() if spare is None)
             log.error("%s. No spare is left for %s, so the job ends", restart.reason, unplaced)
             return End(NO_SPARE, of_job=not self._is_dropped, requeue=not self._is_dropped)
+        pause = self._history.pause(rendezvous.round)
+        if pause and self._judge and self._once("pause"):
+            log.warning("the job has made no progress since its last restart, so the next waits %.0f s", pause)
+        waited -= pause
         if self._is_dropped or waited > self._options.wait_for_service:
             log.error("the service took no new placement, so the job ends")
             return End(NO_SPARE, of_job=bool(self._judge))
         nodes, standby = placement.after_restart(view)
         if (
             not self._proposal
+            and waited >= 0
             and self._node not in restart.lost
             and (nodes[0] == self._node or waited > self._turn(nodes))
         ):
@@ -251,10 +274,12 @@ class Runner:
     def _as_leader(self, view: PlacementView, status: Status) -> End | None:
         hub, judge, giving_back, now = self._hub, self._judge, self._giving_back, self._clock()
         assert hub and judge and giving_back
-        peers = {**hub.peers, self._node: Peer(now, status=status)}
+        self._own.receive(status, now)
+        peers = {**hub.peers, self._node: self._own}
         if judge.is_done(view, peers, now):
             return End(0, of_job=True)
         fault = judge.fault(view, peers, now)
+        self._pass_on_notices(judge.watch)
         if not self._is_registered:
             self._ledger.offer(Offer("register", placement.entry_for(self._options, view)))
         elif not (fault or self._is_dropped):
@@ -264,6 +289,15 @@ class Runner:
         crashed = (peer.status.exit_code for peer in peers.values() if _has_crashed(peer.status, view))
         ended = 0 if judge.has_rest_finished(view, peers, fault.lost) else None
         return self._report(view, fault, fault.command_code or next(crashed, ended), of_job=True)
+
+    def _pass_on_notices(self, watch: JobWatch) -> None:
+        if watch.failure:
+            self._watch.fail(watch.failure)
+        while watch.notices:
+            notice = watch.notices.pop(0)
+            log.warning("%s", notice.error)
+            if self._is_registered and not self._is_dropped:
+                self._ledger.tell(notice.entry())
 
     def _tend_standby(self, view: PlacementView, peers: dict[str, Peer], judge: Judge, giving_back: GivingBack) -> None:
         now = self._clock()
@@ -287,7 +321,7 @@ class Runner:
         if self._has_leader():
             self._since.pop("alone", None)
             if code and not view.shadow and self._waited("crashed") > _LEADER_REPORTS_WITHIN + self._turn(view.nodes):
-                self._offer_fault(view, verdict.crash(view, self._node, status))  # the leader may have no service
+                self._offer_fault(view, blame.crash(view, self._node, status))  # the leader may have no service
             return None
         alone = self._waited("alone")
         is_unknown = not self._is_registered and self._ledger.view is not None and alone > verdict.JOIN_WITHIN
@@ -299,7 +333,7 @@ class Runner:
             if rendezvous.leader not in view.nodes and self._is_registered:
                 return self._report(view, Fault(f"no answer from the leader, {rendezvous.leader}"), code)
             ended = 0 if status.state == "done" else code
-            return self._report(view, verdict.lost([rendezvous.leader]), ended)
+            return self._report(view, blame.lost([rendezvous.leader]), ended)
         # The leader has never answered, which is likelier a firewall than a lost node.
         if self._once("no leader"):
             log.warning("cannot reach the leader at %s:%d", rendezvous.leader_addr, rendezvous.leader_port)
@@ -307,7 +341,7 @@ class Runner:
             return End(0)
         is_victim = status.failure is not None and status.failure.lost_a_peer
         if code and self._waited("crashed") >= is_victim * verdict.CULPRIT_WITHIN:
-            return self._report(view, verdict.crash(view, self._node, status), code)
+            return self._report(view, blame.crash(view, self._node, status), code)
         return None
 
     def _report(self, view: PlacementView, fault: Fault, code: int | None, *, of_job: bool = False) -> End | None:
@@ -329,7 +363,7 @@ class Runner:
 
     def _has_leader(self) -> bool:
         line, now = self._line, self._clock()
-        if line is None or (line.word is None and not self._link_works):
+        if line is None or (line.instruction is None and not self._link_works):
             return False
         return not line.leader.is_lost(now, self._options.lost_after)
 
@@ -360,7 +394,7 @@ class Runner:
         if self._line:
             self._line.say(Status(state="leaving"))
         if hub and self._view.rendezvous:
-            hub.say(Word(round=self._view.rendezvous.round))
+            hub.say(Instruction(round=self._view.rendezvous.round))
         if self._work.is_running and self._work.stopped_at is None and not self._is_left_behind():
             return None
         staying = [node for node, peer in hub.peers.items() if _stays(peer)] if hub else []
@@ -371,18 +405,27 @@ class Runner:
 
     def _is_left_behind(self) -> bool:
         """The others have started again or ended, so a command that has outlasted its signal is of no more use."""
-        held, own, word = self._held(self._ledger.view), self._view.rendezvous, self._line and self._line.word
-        return bool(held and own and held.round > own.round) or bool(word and word.exit_code is not None)
+        held, own, instruction = (
+            self._held(self._ledger.view),
+            self._view.rendezvous,
+            self._line and self._line.instruction,
+        )
+        return bool(held and own and held.round > own.round) or bool(instruction and instruction.exit_code is not None)
 
     async def _close(self, end: End) -> None:
         hub = self._hub
         if hub and end.of_job and not self._signal:
-            hub.say(Word(exit_code=end.code))
+            hub.say(Instruction(exit_code=end.code))
+        if end.code and not self._signal:
+            await self._until(self._watch.take_last_look, _EVIDENCE_WITHIN)
         await self._until(self._work.close, _DEATH_WITHIN)
+        await self._until(lambda: self._watch.is_idle, _EVIDENCE_WITHIN)
+        for line in self._history.summary(end.code, self._clock()) if end.of_job else ():
+            log.info("%s", line)
         if end.of_job:
             farewell = {"type": "job_end", "attempt": self._options.attempt}
-            if not await self._ledger.insist(farewell, _FIRST_LOOK if self._signal else _LAST_WORD_WITHIN):
-                log.warning("the service has not heard of the job's end: `faultledger job end` frees its nodes")
+            if not await self._ledger.insist(farewell, _FIRST_LOOK if self._signal else _FAREWELL_WITHIN):
+                log.warning("the service has not received the job's end: `faultledger job end` frees its nodes")
         if end.requeue and self._slurm:
             try:
                 await in_thread(self._slurm.requeue)
@@ -393,7 +436,7 @@ class Runner:
                 # A short job can end before a spare's runner has started.
                 others = {*self._view.nodes, *self._view.standby} - {self._node}
                 await self._until(lambda: others <= hub.peers.keys(), self._options.lost_after - self._clock())
-                # Closing on a runner that is still writing could cost it the last word.
+                # Closing on a runner that is still writing could cost it the exit code.
                 await self._until(lambda: not any(map(hub.is_in_touch, hub.peers)), 1)
             hub.close()
 

@@ -1,72 +1,47 @@
-"""The leader's judgement of one round: is the job done, or who is to blame for what."""
+"""The leader's judgement of one round: is the job done, or who is to blame for what. It is pure."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
 
 from faultledger.model.view_types import PlacementView
-from faultledger.node.runner.errors import Failure
-from faultledger.node.runner.link import BEAT, Peer, Status
+from faultledger.node.runner import blame
+from faultledger.node.runner.blame import Fault
+from faultledger.node.runner.launch import Stuck
+from faultledger.node.runner.link import Instruction, Peer, Status
 from faultledger.node.runner.options import Options
+from faultledger.node.runner.watch.job_watch import JobWatch
 
 CULPRIT_WITHIN = 5.0  # seconds after a rank that only lost its peer; the culprit may be slower to exit
 JOIN_WITHIN = 120.0  # for a job's runners to start
 _PROBE_WITHIN = 3.0
-_SILENCE = 600.0  # with no --hang-after, only a stuck process makes this a hang
-
-
-class Fault(NamedTuple):
-    error: str
-    ranks: tuple[int, ...] = ()
-    lost: tuple[str, ...] = ()
-    exit_code: int | None = None
-    command_code: int | None = None  # what the job ends with, if it is not restarted
-
-    def entry(self, recovery: int) -> dict[str, Any]:
-        told = {"error": self.error, "ranks": self.ranks, "lost": self.lost, "exit_code": self.exit_code}
-        return {"type": "agent", "message": "fault", "recovery": recovery, **told}
-
-
-def lost(nodes: list[str]) -> Fault:
-    return Fault("no answer from the runner", lost=tuple(nodes))
-
-
-def crash(view: PlacementView, node: str, status: Status) -> Fault:
-    failure = status.failure or Failure()
-    code = status.exit_code if failure.worker_code is None else max(-255, min(failure.worker_code, 255))
-    if failure.lost_a_peer:
-        error = f"no rank can be named, as {_who(node, failure.rank)} only lost a peer: {failure.error}"
-        return Fault(error, exit_code=code, command_code=status.exit_code)
-    who = _who(node, failure.rank, failure.local_rank)
-    error = f"{who}: {failure.error}" if failure.error else f"{who} ended with no error message"
-    return Fault(error, _ranks(view, node, failure.local_rank), exit_code=code, command_code=status.exit_code)
-
-
-def _who(node: str, rank: int | None, local_rank: int | None = None) -> str:
-    if rank is None and local_rank is None:
-        return f"the command on {node}"
-    return f"rank {rank} on {node}" if rank is not None else f"local rank {local_rank} on {node}"
-
-
-def _ranks(view: PlacementView, node: str, local_rank: int | None) -> tuple[int, ...]:
-    """As the service counts: a rank for each device that it knows, or else one for the node."""
-    index, sizes = view.nodes.index(node), view.ranks or [1] * len(view.nodes)
-    own = range(sum(sizes[:index]), sum(sizes[: index + 1]))
-    return (own[local_rank],) if local_rank is not None and local_rank < len(own) else tuple(own)
+_PROBE_EVERY = 4.0  # while the job stands still
+_STOPPED_FOR = 60.0
 
 
 class Judge:
     """`peers` has the leader's own node too. A node is missing from it until its runner has connected."""
 
-    def __init__(self, options: Options, round_number: int, now: float, link_works: bool) -> None:
-        self.probe = 0
-        self.is_training = False
+    def __init__(self, options: Options, round_number: int, now: float, link_works: bool, watch: JobWatch) -> None:
+        self.watch = watch
         self._options, self._round, self._began = options, round_number, now
         self._join_within = options.lost_after if link_works else JOIN_WITHIN
         self._link_works = link_works
         self._progress_at = self._all_present_at = now
-        self._has_started = False
-        self._probed_at: float | None = None
+        self._is_training = self._has_started = False
+        self._probe, self._probed_at = 0, now
+        self._stopped: tuple[tuple[str, Stuck], float] | None = None  # which process, and since when
         self._since: dict[str, float] = {}  # of each node that has crashed or is leaving, in that order
+        self._stalled_for: float | None = None
+
+    def instruction(self) -> Instruction:
+        return Instruction(
+            round=self._round,
+            probe=self._probe,
+            gather=self.watch.stalls.gather,
+            save=self.watch.stalls.save,
+            is_training=self._is_training,
+            stalled_for=self._stalled_for,
+            swap=self.watch.swap,
+        )
 
     def is_done(self, view: PlacementView, peers: Mapping[str, Peer], now: float) -> bool:
         """Behind a firewall no other runner ever connects, and then the leader's own command speaks for the job."""
@@ -84,6 +59,18 @@ class Judge:
         return (self._link_works or len(peers) > 1) and now - self._began > self._join_within
 
     def fault(self, view: PlacementView, peers: Mapping[str, Peer], now: float) -> Fault | None:
+        started = self._in_state(view, peers, "running", "done", "crashed")
+        self.watch.update(view, started, now)
+        self._note_progress(started)
+        fault = self._find_fault(view, peers, now)
+        if fault is None:
+            self._stalled_for = None
+        elif self._stalled_for is None:
+            is_watched = any(peer.status.pulse for peer in started.values())
+            self._stalled_for = now - (self.watch.stalls.finished_at if is_watched else self._progress_at)
+        return fault
+
+    def _find_fault(self, view: PlacementView, peers: Mapping[str, Peer], now: float) -> Fault | None:
         states = {node: self._state(peers[node]) for node in view.nodes if node in peers}
         for node, state in states.items():
             if state in ("crashed", "leaving"):
@@ -93,71 +80,101 @@ class Judge:
         if absent := [node for node in unfinished if self.is_absent(node, peers, now)]:
             # If most are gone at once, it is likelier that the leader is cut off. Then the others speak first.
             is_most = len(absent) > max(1, len(view.nodes) / 2)
-            return None if is_most and now - self._all_present_at < CULPRIT_WITHIN else lost(absent)
+            return None if is_most and now - self._all_present_at < CULPRIT_WITHIN else blame.lost(absent)
         self._all_present_at = now
         if leaving := [node for node, state in states.items() if state == "leaving"]:
             has_lingered = crashed and now - self._since[crashed[0]] > self._options.lost_after
-            return lost(leaving) if has_lingered else None
-        if culprit := next((node for node in crashed if not _lost_a_peer(peers[node].status)), None):
-            return crash(view, culprit, peers[culprit].status)
+            return blame.lost(leaving) if has_lingered else None
+        if failed := [node for node in crashed if not _lost_a_peer(peers[node].status)]:
+            return self._crash(view, peers, failed, now)
         if any(peers[node].is_overdue(now) for node in unfinished if node in peers):
             return None  # that node is about to be lost, or to speak
         if crashed:
             return self._behind_victims(view, peers, crashed[0], now)
-        return self._hang(view, peers, now) if unfinished else None
+        running = self._in_state(view, peers, "running")
+        return (self._hang(view, running, now) or self.watch.slow_fault(view, running)) if running else None
 
     def _state(self, peer: Peer) -> str:
         return peer.status.state if peer.status.round == self._round or peer.status.state == "leaving" else "idle"
 
-    def _running(self, view: PlacementView, peers: Mapping[str, Peer]) -> dict[str, Peer]:
-        return {node: peers[node] for node in view.nodes if node in peers and self._state(peers[node]) == "running"}
+    def _in_state(self, view: PlacementView, peers: Mapping[str, Peer], *states: str) -> dict[str, Peer]:
+        return {node: peers[node] for node in view.nodes if node in peers and self._state(peers[node]) in states}
+
+    def _note_progress(self, started: Mapping[str, Peer]) -> None:
+        for peer in started.values():
+            status, pulse = peer.status, peer.status.pulse
+            quiet_for = min(status.quiet_for, pulse.still_for) if pulse else status.quiet_for
+            self._progress_at = max(self._progress_at, peer.received_at - quiet_for)
+            is_steady = status.is_steady or bool(pulse and pulse.is_training)
+            self._is_training |= bool(status.saves) or is_steady
+            self._has_started |= bool(status.saves) or (is_steady and self._options.start_within is None)
+
+    def _crash(self, view: PlacementView, peers: Mapping[str, Peer], failed: list[str], now: float) -> Fault | None:
+        """One node is not the cause of what happens on several, as a NaN often does. So the others get time."""
+        first = failed[0]
+        is_early = now - self._since[first] < CULPRIT_WITHIN and not failed[1:]
+        if is_early and blame.reports_nan(peers[first].status) and self._in_state(view, peers, "running"):
+            return None
+        fault, *others = (blame.crash(view, node, peers[node].status) for node in failed)
+        return fault._replace(culprit=None) if any(other.culprit for other in others) else fault
 
     def _behind_victims(self, view: PlacementView, peers: Mapping[str, Peer], first: str, now: float) -> Fault | None:
-        running = self._running(view, peers)
-        if running and (now - self._since[first] < CULPRIT_WITHIN or not self._is_probed(running, now)):
+        running, since = self._in_state(view, peers, "running"), self._since[first]
+        if running and (now - since < CULPRIT_WITHIN or not self._is_probed(running, since + CULPRIT_WITHIN, now)):
             return None
-        status = peers[first].status
+        status, finding = peers[first].status, self.watch.stalls.finding
         for node, peer in running.items():  # its launcher may be waiting for the other workers to stop
             if (failure := peer.status.failure) and failure.worker_code is not None and not failure.lost_a_peer:
-                return crash(view, node, peer.status)._replace(command_code=status.exit_code)
-        if stuck := _stuck(view, running, "its peers gave up"):
-            return stuck._replace(command_code=status.exit_code)
-        is_heard_of = self._link_works or len(peers) > 1
-        if not peers.keys() >= set(view.nodes) and (is_heard_of or now - self._since[first] < CULPRIT_WITHIN):
+                return blame.crash(view, node, peer.status)._replace(command_code=status.exit_code)
+        if finding and (finding.places or not _stuck(running)):
+            return blame.hang(view, "a rank gave up waiting", finding)._replace(command_code=status.exit_code)
+        if stuck := _stuck(running):
+            return _stuck_fault(view, "its peers gave up", *stuck)._replace(command_code=status.exit_code)
+        is_linked = self._link_works or len(peers) > 1
+        if not peers.keys() >= set(view.nodes) and (is_linked or now - since < CULPRIT_WITHIN):
             return None  # the missing nodes join, are lost, or report for themselves
-        return crash(view, first, status)
+        return blame.crash(view, first, status)
 
-    def _hang(self, view: PlacementView, peers: Mapping[str, Peer], now: float) -> Fault | None:
-        options, running = self._options, self._running(view, peers)
-        for node in view.nodes:
-            if (peer := peers.get(node)) and self._state(peer) in ("running", "done"):
-                status = peer.status
-                self._progress_at = max(self._progress_at, peer.heard_at - status.quiet_for)
-                self.is_training |= status.has_saved or status.is_steady
-                self._has_started |= status.has_saved or (status.is_steady and options.start_within is None)
-        limit = options.hang_after or _SILENCE
-        start_within = options.start_within or max(5 * limit, 30)
-        quiet = now - self._progress_at
-        if quiet < limit or not (self._has_started or now - self._began >= start_within):
-            self._probed_at = None
+    def _hang(self, view: PlacementView, running: Mapping[str, Peer], now: float) -> Fault | None:
+        stalls, limit = self.watch.stalls, self._options.hang_after
+        if stalls.is_stalled and (finding := stalls.current) and finding.diagnosis.verdict == "mismatch":
+            return blame.hang(view, "a deadlock", finding)
+        is_watched = not self.watch.failure and any(peer.status.pulse for peer in running.values())
+        if stopped := self._long_stopped(running, stalls.finished_at if is_watched else self._progress_at, now):
+            return _stuck_fault(view, "no progress for a minute", *stopped)
+        if limit is None:
             return None
-        if not running or not self._is_probed(running, now):
+        due = self._progress_at + limit
+        if not self._has_started:
+            due = max(due, self._began + (self._options.start_within or max(5 * limit, 30)))
+        if now < due:
             return None
-        silence = (
-            f"no progress for {quiet:.0f} s" if self._has_started else f"no progress for {quiet:.0f} s at start-up"
-        )
-        if stuck := _stuck(view, running, silence):
-            return stuck
-        if options.hang_after is None:
-            self._progress_at = now
+        if not all([self._is_probed(running, due, now), not is_watched or stalls.refresh(due, now)]):
             return None
-        return Fault(f"{silence}; no stuck rank can be named, and no hardware is blamed")
+        silence = f"no progress for {now - self._progress_at:.0f} s{'' if self._has_started else ' at start-up'}"
+        if (finding := stalls.current) and (finding.places or not _stuck(running)):
+            return blame.hang(view, silence, finding)
+        if stuck := _stuck(running):
+            return _stuck_fault(view, silence, *stuck)
+        return Fault(f"{silence}; no stuck rank can be named, and no hardware is blamed", symptom="hang")
 
-    def _is_probed(self, running: Mapping[str, Peer], now: float) -> bool:
+    def _long_stopped(self, running: Mapping[str, Peer], moved_at: float, now: float) -> tuple[str, Stuck] | None:
+        """A scheduler's suspend stops every process of the job, and a debugger's stop has a state of its own."""
+        if now - moved_at < _PROBE_EVERY:
+            self._stopped = None
+        elif self._is_probed(running, now - _PROBE_EVERY, now):
+            found = _stuck(running)
+            if found is None or found[1].state != "T" or (found[1].is_whole_command and len(running) == 1):
+                self._stopped = None
+            elif self._stopped is None or self._stopped[0] != found:
+                self._stopped = found, now
+        return self._stopped[0] if self._stopped and now - self._stopped[1] >= _STOPPED_FOR else None
+
+    def _is_probed(self, running: Mapping[str, Peer], since: float, now: float) -> bool:
         """The answers also bring the latest progress, which is otherwise up to a beat old."""
-        if self._probed_at is None or now - self._probed_at > 60 * BEAT:
-            self.probe, self._probed_at = self.probe + 1, now
-        answered = all(peer.status.probe == self.probe for peer in running.values())
+        if self._probed_at < since:
+            self._probe, self._probed_at = self._probe + 1, now
+        answered = all(peer.status.probe == self._probe for peer in running.values())
         return answered or now - self._probed_at > _PROBE_WITHIN
 
 
@@ -165,11 +182,16 @@ def _lost_a_peer(status: Status) -> bool:
     return status.failure is not None and status.failure.lost_a_peer
 
 
-def _stuck(view: PlacementView, running: Mapping[str, Peer], what: str) -> Fault | None:
+def _stuck(running: Mapping[str, Peer]) -> tuple[str, Stuck] | None:
     """Stuck processes on several nodes have a common cause, such as a file server."""
     found = [(node, stuck) for node, peer in running.items() if (stuck := peer.status.stuck)]
-    if len(found) != 1:
-        return None
-    node, stuck = found[0]
-    who = _who(node, stuck.rank, stuck.local_rank)
-    return Fault(f"{what}: {who} {stuck.how}", _ranks(view, node, stuck.local_rank))
+    return found[0] if len(found) == 1 else None
+
+
+def _stuck_fault(view: PlacementView, what: str, node: str, stuck: Stuck) -> Fault:
+    return Fault(
+        f"{what}: {blame.who(node, stuck.rank, stuck.local_rank)} {stuck.how}",
+        blame.service_ranks(view, [(node, stuck.local_rank)]),
+        symptom="hang",
+        culprit=None if stuck.state == "t" else node,
+    )

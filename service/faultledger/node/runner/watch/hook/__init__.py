@@ -1,0 +1,1 @@
+"""What runs inside the job's own Python. The runner never imports it."""
