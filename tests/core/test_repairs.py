@@ -248,3 +248,11 @@ def test_an_agents_orders_name_the_held_devices():
     timeline = checked()
     timeline.add(0, "hold", node="a", device="1")
     assert repair_views.agent_tasks(timeline.state, "a", 15).held == ["1"]
+
+
+def test_a_batch_host_that_its_job_cannot_give_back_is_overdue_only_after_two_weeks():
+    timeline = checked()
+    timeline.add(0, "job", job="j", nodes=["b"], standby=["a"], runner=True)
+    xid(timeline, 0, 79)
+    timeline.until(30 * DAY)
+    assert timeline.seen(only=["overdue"]) == [(14 * DAY, "overdue")]

@@ -17,6 +17,7 @@ from faultledger.core.repairs import feature as repairs
 from faultledger.core.scheduler import feature as scheduler
 from faultledger.core.silent_nodes import feature as silent_nodes
 from faultledger.core.standings import feature as standings
+from faultledger.core.suspects import feature as suspects
 
 FEATURES: tuple[Feature, ...] = (
     faults.FEATURE,
@@ -30,4 +31,5 @@ FEATURES: tuple[Feature, ...] = (
     inventory.FEATURE,
     repairs.FEATURE,
     jobs.FEATURE,
+    suspects.FEATURE,
 )

@@ -203,6 +203,14 @@ class TargetView(Struct, kw_only=True):
     causes: list[int] = []
 
 
+class AccusationView(Struct, kw_only=True):
+    """A job's accusation of a node that was not cleared, and that still counts against it."""
+
+    job: str
+    time: datetime
+    proved: bool
+
+
 class NodeSummary(Struct, kw_only=True):
     node: str
     node_action: str
@@ -238,6 +246,7 @@ class NodeView(NodeSummary, kw_only=True):
     silent_since: datetime | None = None  # while its heartbeats are missing
     waits_for_jobs: bool = False  # its next repair or check goes ahead once they have left
     escalations: list[EscalationView] = []
+    accusations: list[AccusationView] = []
     labels: dict[str, str] = {}
     inventory: list[DeviceView] = []
 
@@ -254,6 +263,15 @@ class RecoveryView(Struct, kw_only=True):
     deadline: datetime | None = None  # when it stops waiting and takes the next step
 
 
+class NoticeView(Struct, kw_only=True):
+    """A hang or a slow node that the job's runner has seen, and that has stopped nothing so far."""
+
+    symptom: str
+    since: datetime
+    text: str
+    culprit: str | None
+
+
 class JobSummary(Struct, kw_only=True):
     job: str
     name: str | None = None
@@ -268,11 +286,13 @@ class JobSummary(Struct, kw_only=True):
     recoveries: int
     started_at: datetime
     recovery: RecoveryView | None
+    notice: NoticeView | None = None
 
 
 class JobView(JobSummary, kw_only=True):
     nodes: list[dict[str, Any]]  # as in the `job` entry
     standby: list[str] = []
+    accused: list[str] = []  # it moves onto none of these
     settings: dict[str, Any]
 
 
@@ -293,8 +313,8 @@ class PlacementView(Struct, kw_only=True):
     nodes: list[str] = []  # none if there is no such job
     ranks: list[int] = []  # how many each node has
     standby: list[str] = []
-    faulty_standby: list[str] = []  # isolated, or waiting for a repair
-    degraded: list[str] = []  # those of `nodes` that have a degraded target
+    faulty_standby: list[str] = []  # isolated, waiting for a repair, or taken out on the job's accusation
+    degraded: list[str] = []  # of `nodes`: those that work, but badly
     rendezvous: Rendezvous | None = None
     recoveries: int = 0
     restart: Restart | None = None

@@ -74,6 +74,8 @@ def _print_job(job: JobView) -> None:
             "Faulty ranks": job.faulty_ranks or None,
             "Faulty nodes": job.faulty_nodes or None,
             "Recoveries": job.recoveries,
+            "Notice": job.notice and f"since {show(job.notice.since)}: {job.notice.text}",
+            "Accused": job.accused or None,
             **{key: _setting(value) for key, value in job.settings.items()},
         }
     )

@@ -68,6 +68,7 @@ class Recovery(Stored, kw_only=True):
     # What came too late to change its course, and is only recorded.
     later_ranks: dict[str, list[int]] = {}  # by the node's name
     later_codes: list[str] = []
+    later_hardware: bool = False
     causes: list[int] = []
     level: str | None = None
     hardware_level: str | None = None
@@ -80,6 +81,9 @@ class Recovery(Stored, kw_only=True):
     reserved: dict[str, list[str]] = {}
     operations: list[str] = []
     verdict: str | None = None
+    symptom: str | None = None
+    culprit: str | None = None  # the node that the job agent named
+    swap_reason: str | None = None  # why a node with no fault leaves; such a restart spends no retry
     steps: list[Step] = []
     awaiting: list[JobDecision] = []
 
@@ -96,6 +100,15 @@ class JobSettings(Stored, kw_only=True):
     rendezvous: Rendezvous | None = None
     code_filters: dict[str, int] = {}
     level_filters: dict[str, int] = {}
+
+
+class Notice(Stored, kw_only=True):
+    """A hang or a slow node that has stopped nothing so far."""
+
+    symptom: str
+    since: int
+    text: str
+    culprit: str | None = None
 
 
 class Job(Row, kw_only=True):
@@ -116,6 +129,8 @@ class Job(Row, kw_only=True):
     crashes: int = 0
     downgraded: bool = False
     dropped: list[str] = []  # the nodes that a downgrade left behind
+    no_spares: list[str] = []  # standby nodes that it must not move onto
+    notice: Notice | None = None
     upgrade_due: bool = False
     last_offer: list[str] = []
     recovery: Recovery | None = None

@@ -13,7 +13,7 @@ from faultledger.core.jobs.after_job import note_departure
 from faultledger.core.jobs.recovery import machine, steps, stress
 from faultledger.core.jobs.rows import Allocation, EndedJob, Impact, impacts_of, tell_job
 from faultledger.core.kernel.context import Context
-from faultledger.core.kernel.signals import NodeListed, Retired
+from faultledger.core.kernel.signals import JobLeaving, NodeListed, Retired
 from faultledger.core.kernel.timers import row_removal, timer
 from faultledger.model.entries import JobEnded, JobFilters, JobPlaced
 from faultledger.model.names import code_key, name_key, row_key
@@ -284,7 +284,7 @@ def end(ctx: Context, entry: JobEnded) -> None:
     if job:
         recovery = job.recovery
         _drop(ctx, job)
-        remembered = replace(job, recovery=recovery, timers={}, dropped=[], last_offer=[])
+        remembered = replace(job, recovery=recovery, timers={}, dropped=[], last_offer=[], notice=None)
     if attempt is not None:
         ended = EndedJob(key=key, attempt=attempt, job=remembered)
         state.put(ended)
@@ -300,6 +300,7 @@ def _drop(ctx: Context, job: Job) -> None:
     state = ctx.state
     if job.recovery:
         steps.finish(ctx, job, "job_ended")
+    ctx.emit(JobLeaving(job))
     record, placement = (
         replace(health.job_record(state, job), state="ended", ended_at=ctx.now),
         state.placements[job.key],

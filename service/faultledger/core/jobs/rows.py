@@ -33,6 +33,8 @@ class JobFault(Stored, kw_only=True):
     isolates: bool = False
     short_lived: bool = False  # it belongs to the attempt that it came under
     on_probation: bool = False
+    symptom: str | None = None
+    is_culprit: bool = False  # by the job agent's report
     lost: bool = False  # the job's agent gets no answer from the pod
 
     @property

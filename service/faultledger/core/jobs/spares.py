@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from heapq import heappop, heappush
 
-from faultledger.core.fleet.job_rows import FaultyPod
+from faultledger.core.fleet.job_rows import FaultyPod, Job
 from faultledger.core.fleet.state import State
 from faultledger.core.jobs.offers import NO_ROOM, Need, Offer, make_offer, rack_of, refusal, score
 from faultledger.model.levels import DEGRADE
@@ -104,8 +104,9 @@ def _refusals(state: State, job: str, pool: _Pool) -> dict[str, int]:
     return dict(sorted((+counts).items()))
 
 
-def choose_from_standby(state: State, standby: dict[str, str]) -> Iterator[str]:
+def choose_from_standby(state: State, job: Job) -> Iterator[str]:
     """The names of those that are fit for work, the healthy ones first."""
+    standby = {key: name for key, name in (state.placements[job.key].standby or {}).items() if key not in job.no_spares}
 
     def standing(key: str) -> int:
         node, said = state.nodes.get(key), state.scheduler.get(key)

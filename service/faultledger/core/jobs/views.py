@@ -14,7 +14,7 @@ from faultledger.core.jobs.recovery.steps import Event, job_deadline, job_wait, 
 from faultledger.model.decisions import as_json
 from faultledger.model.names import name_key
 from faultledger.model.times import SECOND, optional_datetime, to_datetime
-from faultledger.model.view_types import Candidate, JobSummary, JobView, Ranking, RecoveryView, Rejection
+from faultledger.model.view_types import Candidate, JobSummary, JobView, NoticeView, Ranking, RecoveryView, Rejection
 
 
 def node_details(state: State, row: Node) -> dict[str, Any]:
@@ -45,6 +45,13 @@ def _job_summary(state: State, row: Job) -> dict[str, Any]:
         "ranks": pods[-1].ranks.stop,
         "recoveries": row.recoveries,
         "started_at": to_datetime(row.started_at),
+        "notice": (notice := row.notice)
+        and NoticeView(
+            symptom=notice.symptom,
+            since=to_datetime(notice.since),
+            text=notice.text,
+            culprit=notice.culprit and state.node_name(notice.culprit, notice.culprit),
+        ),
         "recovery": recovery
         and RecoveryView(
             recovery=recovery.number,
@@ -80,6 +87,7 @@ def job(state: State, name: str) -> JobView | None:
             for pod in state.placements[row.key].pods
         ],
         standby=list((state.placements[row.key].standby or {}).values()),
+        accused=[state.node_name(key, key) for key in row.no_spares],
         settings={
             "strategies": settings.strategies,
             "reschedule": settings.reschedule,

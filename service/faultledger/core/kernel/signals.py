@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from faultledger.core.fleet.fault_rows import Episode, Fault
+from faultledger.core.fleet.job_rows import Job, Recovery
 from faultledger.core.fleet.node_rows import InventoryRow, Node, SchedulerRow
 from faultledger.core.fleet.policy import Policy
 from faultledger.model.entries import Release, Retire
@@ -103,3 +104,24 @@ class CheckWanted(NamedTuple):
 
     node: str
     reason: str
+
+
+class Rescheduling(NamedTuple):
+    """The job is about to be restarted, or to fail. A handler may still mark a pod `unfit`, with a `swap_reason`."""
+
+    job: Job
+    recovery: Recovery
+
+
+class RecoveryEnded(NamedTuple):
+    """Also from the jobs' stage, when the standings are out: change a node only from a timer."""
+
+    job: Job
+    recovery: Recovery
+    outcome: str
+
+
+class JobLeaving(NamedTuple):
+    """It has ended, and its rows are about to go."""
+
+    job: Job

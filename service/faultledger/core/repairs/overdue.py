@@ -30,7 +30,7 @@ OVERDUE = TaskKind(NAME)
 
 class Awaited(StrEnum):
     JOBS = "jobs"
-    JOBS_BEFORE_ROUTINE = "routine"
+    JOBS_NO_HURRY = "routine"
     APPLY = "apply"
     DRAIN = "drain"
     EXECUTOR = "executor"
@@ -40,7 +40,7 @@ class Awaited(StrEnum):
 
 _WORDS = {
     Awaited.JOBS: "it has waited {} for jobs to leave",
-    Awaited.JOBS_BEFORE_ROUTINE: "it has waited {} for jobs to leave",
+    Awaited.JOBS_NO_HURRY: "it has waited {} for jobs to leave",
     Awaited.APPLY: "it has waited {} for `apply` to take it out of the scheduler",
     Awaited.DRAIN: "for {}, someone's drain in the scheduler has barred its repair and its check",
     Awaited.EXECUTOR: "for {}, nothing has taken its repair on",
@@ -68,7 +68,7 @@ def settle(ctx: Context, node: Node, demands: list[Demand]) -> None:
             _look_again.cancel(node)
         return
     wait = Wait.of(node)
-    if wait is None or wait.awaited is Awaited.JOBS_BEFORE_ROUTINE:
+    if wait is None or wait.awaited is Awaited.JOBS_NO_HURRY:
         Wait.on(node).watched_since = ctx.now
     if wait is None or wait.awaited != awaited:
         wait = Wait.on(node)
@@ -105,7 +105,7 @@ def _issue(ctx: Context, node: Node, demands: list[Demand], what: str) -> None:
 def waits_for_jobs(state: State, node: Node) -> bool:
     """Its next repair or check goes ahead once jobs have left it, or are known to have."""
     awaited = None if node.out_since is None else _awaited(state, node, demands_on(state, node))
-    return awaited in (Awaited.JOBS, Awaited.JOBS_BEFORE_ROUTINE, Awaited.APPLY)
+    return awaited in (Awaited.JOBS, Awaited.JOBS_NO_HURRY, Awaited.APPLY)
 
 
 def _awaited(state: State, node: Node, demands: list[Demand]) -> Awaited | None:
@@ -124,7 +124,7 @@ def _awaited(state: State, node: Node, demands: list[Demand]) -> Awaited | None:
         return Awaited.NOTHING
     if repairs := ordering.called_for(state, node, demands):
         if any(is_occupied(state, node.key, device) for device in repairs):
-            return Awaited.APPLY if awaits_apply(state, node) else Awaited.JOBS
+            return Awaited.APPLY if awaits_apply(state, node) else _for_jobs(state, node)
         return Awaited.TIMER if answers.REPAIR.has_deadline(node) else Awaited.EXECUTOR
     if Parked.of(node):
         return Awaited.NOTHING
@@ -132,10 +132,16 @@ def _awaited(state: State, node: Node, demands: list[Demand]) -> Awaited | None:
         if awaits_apply(state, node):
             return Awaited.APPLY
         is_routine = not (has_fault or node.awaits_full_check or (said and said.down))
-        for_jobs = Awaited.JOBS_BEFORE_ROUTINE if is_routine else Awaited.JOBS
+        for_jobs = Awaited.JOBS_NO_HURRY if is_routine else _for_jobs(state, node)
         return for_jobs if checks.waits_for_jobs(state, node) else Awaited.TIMER
     lasts = any(demand.level.standing >= CORDON and not _lifts_itself(state, node, demand) for demand in demands)
     return Awaited.NOTHING if lasts and not answers.in_vain.is_set(node) else Awaited.TIMER
+
+
+def _for_jobs(state: State, node: Node) -> Awaited:
+    """A runner keeps a faulty node on standby only if it runs the batch script, which Slurm frees with the job."""
+    keeping = [state.jobs[key].settings.runner for key in state.standby_for(node.key)]
+    return Awaited.JOBS_NO_HURRY if keeping and all(keeping) and node.key not in state.pods else Awaited.JOBS
 
 
 def _lifts_itself(state: State, node: Node, demand: Demand) -> bool:
@@ -152,7 +158,7 @@ def _lifts_itself(state: State, node: Node, demand: Demand) -> bool:
 
 def _last_due(settings: CheckSettings, began: int, wait: Wait) -> int | None:
     """However often what it waits for changes. After a hold or a long drain, it has time for one check."""
-    if wait.awaited is Awaited.JOBS_BEFORE_ROUTINE:
+    if wait.awaited is Awaited.JOBS_NO_HURRY:
         return None
     return max(began + settings.drain_within, wait.watched_since + settings.timeout) + settings.overdue_after
 
@@ -161,7 +167,7 @@ def _due(settings: CheckSettings, node: Node, demands: list[Demand], wait: Wait)
     match wait.awaited:
         case Awaited.TIMER:
             return None
-        case Awaited.JOBS_BEFORE_ROUTINE:
+        case Awaited.JOBS_NO_HURRY:
             return wait.since + settings.routine_within
         case Awaited.JOBS if any(target.standing == ISOLATE for target in node.targets.values()):
             return wait.since + settings.overdue_after

@@ -4,7 +4,8 @@ from bisect import bisect_right
 
 from msgspec.structs import replace
 
-from faultledger.core.fleet.job_rows import Job
+from faultledger.core.fleet.job_rows import Job, Notice, Pod
+from faultledger.core.fleet.state import State
 from faultledger.core.jobs.recovery import stress
 from faultledger.core.jobs.recovery.steps import Event
 from faultledger.core.jobs.recovery.table import takes
@@ -24,7 +25,7 @@ def take_answer(ctx: Context, answer: AgentAnswer) -> None:
     if job is None:
         return _ignore(ctx, answer.job, "there is no such job")
     if answer.message == "notice":
-        return None
+        return _take_notice(ctx, job, answer)
     event, recovery = Event(answer.message), job.recovery
     if event is Event.FAULT:
         if job.settings.rendezvous and answer.recovery not in (None, job.recoveries + 1):
@@ -42,6 +43,28 @@ def take_answer(ctx: Context, answer: AgentAnswer) -> None:
     return tell_job(ctx, job, event, answer)
 
 
+def _take_notice(ctx: Context, job: Job, answer: AgentAnswer) -> None:
+    earlier, job.notice = job.notice, None
+    if answer.symptom and answer.ok is None:
+        pod = _culprit(ctx.state, job, answer)
+        job.notice = Notice(
+            symptom=answer.symptom, since=ctx.now, text=(answer.error or "")[:500], culprit=pod.node if pod else None
+        )
+        if earlier and (earlier.symptom, earlier.culprit) == (answer.symptom, job.notice.culprit):
+            job.notice.since = earlier.since
+        elif pod and answer.symptom == "slow":  # a hang's may be only a checkpoint
+            text = f"job {job.name} finds it slow, which takes nothing out: {job.notice.text}"
+            ctx.note("named", text, node_key=pod.node, job=job.name)
+    ctx.state.save(job)
+
+
+def _culprit(state: State, job: Job, answer: AgentAnswer) -> Pod | None:
+    """A job can name only a node that it occupies."""
+    pods = state.pods.get(state.resolve_node(answer.culprit), {}).get(job.key, []) if answer.culprit else []
+    own = [pod for pod in pods if pod.only is None]
+    return next((pod for pod in own if any(rank in pod.ranks for rank in answer.ranks)), own[0] if own else None)
+
+
 def _reported_faults(ctx: Context, job: Job, answer: AgentAnswer) -> list[JobFault]:
     """A report that names none of the job's ranks still says that the job has crashed."""
     state = ctx.state
@@ -54,6 +77,8 @@ def _reported_faults(ctx: Context, job: Job, answer: AgentAnswer) -> list[JobFau
         pod.index: pod for name in answer.lost for pod in state.pods.get(state.resolve_node(name), {}).get(job.key, ())
     }
     by_pod |= {index: list(pod.ranks) for index, pod in sorted(lost.items())}
+    if culprit := _culprit(state, job, answer):
+        by_pod.setdefault(culprit.index, list(culprit.ranks))
     faults = [
         JobFault(
             origin="agent",
@@ -63,6 +88,8 @@ def _reported_faults(ctx: Context, job: Job, answer: AgentAnswer) -> list[JobFau
             rule="agent",
             reason=_in_words(answer),
             lost=index in lost,
+            symptom=answer.symptom,
+            is_culprit=culprit is not None and index == culprit.index,
             causes=[ctx.position],
             hardware=False,
             retry=None if answer.kind == "normal" else answer.kind,
@@ -74,7 +101,7 @@ def _reported_faults(ctx: Context, job: Job, answer: AgentAnswer) -> list[JobFau
 
 
 def _in_words(answer: AgentAnswer) -> str:
-    what = f"a fault of kind {answer.kind}"
+    what = {"hang": "a hang", "slow": "a slow node"}.get(answer.symptom or "", f"a fault of kind {answer.kind}")
     if answer.lost:
         what = f"that it has lost {', '.join(answer.lost[:3])}" + " and others" * (len(answer.lost) > 3)
     elif answer.exit_code is not None:

@@ -13,6 +13,7 @@ from faultledger.core.jobs.rows import JobFault, tell_job
 from faultledger.core.jobs.spares import choose_from_standby, choose_spares
 from faultledger.core.kernel.context import Context
 from faultledger.core.kernel.sections import Section
+from faultledger.core.kernel.signals import RecoveryEnded
 from faultledger.core.kernel.timers import deadline, timer
 from faultledger.model.decisions import JobAction, JobDecision, JobDetails
 from faultledger.model.entries import MAX_NODES
@@ -102,6 +103,9 @@ def join(ctx: Context, job: Job, faults: list[JobFault]) -> None:
         if fault.pod is not None:
             is_unfit = fault.lost or fault.isolates or (fault.hardware and LEVEL[fault.level].standing == ISOLATE)
             add_pod(ctx.state, job, fault.pod, fault.ranks, is_unfit)
+            if fault.is_culprit and recovery.culprit is None:
+                recovery.culprit = recovery.pods[fault.pod].node
+        recovery.symptom = recovery.symptom or fault.symptom
         if fault.code and fault.code not in recovery.codes:
             recovery.codes.append(fault.code)
         if (kind := fault.retry or "normal") not in recovery.retry_kinds:
@@ -120,6 +124,7 @@ def note_later(ctx: Context, job: Job, faults: list[JobFault]) -> None:
             recovery.later_ranks[name] = sorted({*recovery.later_ranks.get(name, ()), *fault.ranks})
         if fault.code and fault.code not in recovery.later_codes:
             recovery.later_codes.append(fault.code)
+        recovery.later_hardware = recovery.later_hardware or fault.hardware
     ctx.state.save(job)
     ctx.record_later(job)
 
@@ -210,9 +215,9 @@ def reserve_spares(ctx: Context, job: Job) -> JobDetails:
     """The fields that name a spare for each faulty pod; none without an inventory."""
     state, recovery = ctx.state, current(job)
     pods = [recovery.pods[index] for index in sorted(recovery.pods)]
-    if (standby := state.placements[job.key].standby) is not None:
+    if state.placements[job.key].standby is not None:
         leaving = [pod.unfit or recovery.kind != "fault" for pod in pods]
-        chosen = iter(choose_from_standby(state, standby))
+        chosen = choose_from_standby(state, job)
         names = [next(chosen, None) if leaves else pod.name for pod, leaves in zip(pods, leaving, strict=True)]
         return {"spares": names}
     if not state.inventory:
@@ -233,7 +238,8 @@ def finish(ctx: Context, job: Job, outcome: str) -> None:
     answered(job, outcome)
     record(ctx, job, outcome)
     ctx.state.reserve(job, {})
-    job.recovery, job.recovered_at = None, ctx.now
+    ctx.emit(RecoveryEnded(job, current(job), outcome))
+    job.recovery, job.recovered_at, job.notice = None, ctx.now, None
 
 
 def record(ctx: Context, job: Job, outcome: str | None = None) -> None:

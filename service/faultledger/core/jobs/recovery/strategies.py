@@ -21,6 +21,7 @@ from faultledger.core.jobs.recovery.steps import (
 )
 from faultledger.core.jobs.rows import JobFault
 from faultledger.core.kernel.context import Context
+from faultledger.core.kernel.signals import Rescheduling
 from faultledger.model.decisions import JobDetails
 from faultledger.model.entries import AgentAnswer
 from faultledger.model.levels import LEVEL, RESTART_BUSINESS
@@ -216,13 +217,15 @@ def kill_master(ctx: Context, job: Job, reason: str) -> Phase:
 
 def reschedule(ctx: Context, job: Job, reason: str, *, whole_job: bool = False) -> Phase:
     recovery, settings = current(job), job.settings
+    ctx.emit(Rescheduling(job, recovery))
+    reason += f"; {recovery.swap_reason}" if recovery.swap_reason else ""
     nodes = (pod.node for pod in ctx.state.placements[job.key].pods)
-    is_crash = recovery.hardware_level is None and not excuses_crash(ctx, nodes)
+    is_hardware = recovery.hardware_level is not None
+    is_crash = not (is_hardware or recovery.swap_reason or recovery.symptom == "slow" or excuses_crash(ctx, nodes))
     if settings.reschedule == "off" or (is_crash and job.crashes >= settings.crash_retries):
         spent = f"it has been restarted {job.crashes} times with no hardware fault"
-        issue_step(
-            ctx, job, "job_failed", f"{reason}, and {'rescheduling is off' if settings.reschedule == 'off' else spent}"
-        )
+        why = "rescheduling is off" if settings.reschedule == "off" else spent
+        issue_step(ctx, job, "job_failed", f"{reason}, and {why}", hardware=is_hardware)
         shadow.job_failed(job, recovery)
         finish(ctx, job, "job_failed")
         return Phase.FAILED

@@ -1,0 +1,22 @@
+"""What this feature gives the engine."""
+
+from faultledger.core.kernel.feature import Feature, in_turn
+from faultledger.core.kernel.signals import JobLeaving, NodeListed, Overruled, RecoveryEnded, Rescheduling
+from faultledger.core.suspects import accusations, record
+from faultledger.core.suspects.settings import SUSPECTS
+from faultledger.model import entries
+
+FEATURE = Feature(
+    sections=[SUSPECTS],
+    rows=[record.Suspect],
+    handlers={
+        entries.AgentAnswer: accusations.take_speed,
+        Rescheduling: accusations.take_failure,
+        RecoveryEnded: accusations.after_recovery,
+        JobLeaving: accusations.after_job,
+        NodeListed: in_turn(accusations.follow_aliases, record.follow_aliases),
+        Overruled: record.after_overruling,
+    },
+    prepare=[record.follow_nodes],
+    node_details=record.node_details,
+)
