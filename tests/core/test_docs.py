@@ -1,52 +1,25 @@
-"""The timelines, defaults and diagram in the docs are the product's."""
+"""The defaults and diagram in the docs are the product's."""
 
 import re
 from pathlib import Path
 
-import pytest
 import yaml
 
 from faultledger.core.features import FEATURES
 from faultledger.core.jobs.recovery.table import diagram
 from faultledger.core.policy import SECTIONS, builtin_defaults, compile_policy
-from tests.core.timeline import Timeline
+from tests.core.notation import timelines
 
 DOCS = Path(__file__).parents[2] / "docs"
 POLICY_PAGE = (DOCS / "policy.md").read_text()
-RULE_PAGES = POLICY_PAGE + "".join((DOCS / page).read_text() for page in ("repairs.md", "incidents.md"))
-TIMELINES = [
-    (section.partition("\n")[0], text)
-    for section in re.split(r"^#+ ", RULE_PAGES, flags=re.MULTILINE)
-    for text in re.findall(r"```timeline\n(.*?)```", section, re.DOTALL)
-]
 
 
 def as_typed(text):
     return yaml.load(text, Loader=yaml.BaseLoader)
 
 
-@pytest.mark.parametrize("text", [text for _, text in TIMELINES], ids=[title for title, _ in TIMELINES])
-def test_timeline(text):
-    lines = text.splitlines()
-    timeline = Timeline(**(as_typed(lines.pop(0))["policy"] if text.startswith("policy") else {}))
-    expected = []
-    for at, rest in (line.split(maxsplit=1) for line in lines):
-        if rest.startswith("=>"):
-            expected.append((int(at), rest.removeprefix("=> ")))
-        else:
-            fields = as_typed(rest)
-            timeline.add(int(at), **fields | {key: int(fields[key]) for key in ("time", "from") if key in fields})
-    timeline.until(7200)
-    if "=> overdue" not in text:
-        timeline.decisions = [decision for decision in timeline.decisions if decision["action"] != "overdue"]
-    targets = ["/".join(filter(None, (d.get("node"), d.get("device")))) for d in timeline.decisions]
-    assert [
-        (d["at"], f"{d['action']} {t}".strip()) for d, t in zip(timeline.decisions, targets, strict=True)
-    ] == expected
-
-
 def test_every_filter_has_a_timeline():
-    titles = {re.sub(r"\W", "_", title.lower().removeprefix("the ").removeprefix("a ")) for title, _ in TIMELINES}
+    titles = {re.sub(r"\W", "_", title.lower().removeprefix("the ").removeprefix("a ")) for _, title, _ in timelines()}
     filters = {kind.__module__.rpartition(".")[2] for feature in FEATURES for kind in feature.filters}
     titled = {"windows": "planned_work", "silences": "silence", "doubt": "silent_nodes"}
     assert {titled.get(name, name) for name in filters - {"detection"}} | {"guard", "probation"} <= titles
