@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Settings:
+class ServiceSettings:
     database_url: str = field(repr=False)
     redis_url: str = field(default="", repr=False)  # `migrate`, `token` and `verify` need none
     log_level: str = "info"
@@ -38,9 +38,9 @@ def from_environment(kind: Callable[..., T], **readers: Callable[[str], object])
     return kind(**values)
 
 
-def load_settings(*, need_redis: bool = True) -> Settings:
+def load_settings(*, need_redis: bool = True) -> ServiceSettings:
     settings = from_environment(
-        Settings,
+        ServiceSettings,
         database_url=_database_url,
         redis_url=_redis_url,
         log_level=_one_of("debug", "info", "warning", "error"),

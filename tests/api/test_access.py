@@ -9,7 +9,7 @@ from faultledger.api.app import create_app
 from faultledger.api.contract.limits import Limits
 from faultledger.api.contract.openapi import route_table
 from faultledger.model.entries import ENTRY_TYPES, ServiceEntry
-from faultledger.settings import Settings
+from faultledger.settings import ServiceSettings
 from faultledger.store.admin.tokens import ROLES
 from tests.api.checks import logged, problem, report
 from tests.support import eventually
@@ -33,7 +33,7 @@ EXPECTED = {
     ("GET", "/v1/whoami"): set(ROLES),
     ("GET", "/v1/tokens"): {"admin"},
 }
-_APP = create_app(Settings(database_url="postgresql://unused", redis_url="redis://unused"), Limits())
+_APP = create_app(ServiceSettings(database_url="postgresql://unused", redis_url="redis://unused"), Limits())
 ROUTES = [(method, path) for method, path, _ in route_table(_APP.routes)]
 
 

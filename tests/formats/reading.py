@@ -9,7 +9,7 @@ from pathlib import Path
 from faultledger.formats.options import BadRecord, read_options
 from faultledger.formats.reading import read
 from faultledger.model.decisions import as_json
-from faultledger.offline.history_file import History
+from faultledger.offline.history_file import HistoryFile
 from faultledger.offline.replay import replay
 
 NOW = datetime(2026, 6, 1, tzinfo=UTC)
@@ -51,7 +51,7 @@ def decided(tmp_path, data, format=None, policy=None, until=None, **options):
     """(action, node, device) of each decision in a replay."""
     path = tmp_path / "input"
     path.write_text(data if isinstance(data, str) else "\n".join(map(json.dumps, data)))
-    with History(path, format, read_options(**options)) as history:
+    with HistoryFile(path, format, read_options(**options)) as history:
         decisions = [as_json(issued.decision) for issued in replay(history, policy, until)]
     assert history.rejected == 0
     return [(decision["action"], decision.get("node"), decision.get("device")) for decision in decisions]

@@ -9,7 +9,7 @@ import pytest
 
 from faultledger.model.times import SECOND
 from faultledger.offline import history_file, repeated_ids
-from faultledger.offline.history_file import History
+from faultledger.offline.history_file import HistoryFile
 from tests.support import run_cli
 
 
@@ -24,7 +24,7 @@ def fault(node, **fields):
 def ordered(tmp_path, entries):
     (tmp_path / "log").write_text(lines(entries))
     rejections = []
-    with History(tmp_path / "log", on_rejection=rejections.append) as history:
+    with HistoryFile(tmp_path / "log", on_rejection=rejections.append) as history:
         taken = [(position, at / SECOND, entry.node) for position, at, entry in history.entries()]
         assert len(list(history.entries())) == len(taken)
     return taken, history.duplicates, [rejection.line for rejection in rejections]
@@ -71,7 +71,7 @@ def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch):
         (tmp_path / "log").write_text(lines(fault("a", id=str(n), time="2026-03-01T00:00:00Z") for n in range(count)))
         tracemalloc.start()
         try:
-            with History(tmp_path / "log") as history:
+            with HistoryFile(tmp_path / "log") as history:
                 assert sum(1 for _ in history.entries()) == count
             return tracemalloc.get_traced_memory()[1]
         finally:
@@ -142,5 +142,5 @@ def test_replay_imports_neither_database_nor_http():
 def test_an_entry_with_numbers_for_keys_can_be_a_duplicate(tmp_path):
     answer = {"id": "1", "type": "agent", "job": "j", "recovery": 1, "message": "tested", "results": {"0": 0}}
     (tmp_path / "log").write_text(lines([answer, answer]))
-    with History(tmp_path / "log") as history:
+    with HistoryFile(tmp_path / "log") as history:
         assert (len(list(history.entries())), history.duplicates) == (1, 1)

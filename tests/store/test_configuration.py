@@ -8,7 +8,7 @@ from redis import RedisError
 
 from faultledger.api.contract.limits import Limits, load_limits
 from faultledger.errors import UserError
-from faultledger.settings import Settings, load_settings
+from faultledger.settings import ServiceSettings, load_settings
 from faultledger.store.fold.streams import connect_redis
 from tests.support import Part, free_port, need_program
 
@@ -35,7 +35,7 @@ def test_settings_are_read_as_people_type_them(monkeypatch):
     for name, text in (typed | {"LOG_FORMAT": "", "RATE_LIMIT": " 500 ", "SILENT_AFTER": "1m30s"}).items():
         monkeypatch.setenv(f"FAULTLEDGER_{name}", text)
     settings = load_settings(need_redis=False)
-    assert settings == Settings("postgresql://me:hunter2@db/x", log_level="debug")
+    assert settings == ServiceSettings("postgresql://me:hunter2@db/x", log_level="debug")
     assert "hunter2" not in repr(settings)
     assert load_limits() == Limits(rate_limit=500, silent_after=90)
 

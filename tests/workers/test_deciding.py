@@ -8,7 +8,7 @@ import pytest
 
 from faultledger.formats.policy_file import load_policy
 from faultledger.runtime.wakeups import Waker, celery_app
-from faultledger.settings import Settings
+from faultledger.settings import ServiceSettings
 from faultledger.store.admin import clusters
 from faultledger.store.fold import streams
 from faultledger.store.fold.streams import Streams, Tail, connect_redis
@@ -103,7 +103,7 @@ def test_a_wake_up_is_folded_by_the_celery_task(make_stack):
 
 
 def test_a_stream_keeps_the_newest_100000_and_is_refilled_with_them(database_url, redis_url):
-    worker = Worker(Settings(database_url=database_url, redis_url=redis_url), celery_app(redis_url))
+    worker = Worker(ServiceSettings(database_url=database_url, redis_url=redis_url), celery_app(redis_url))
     client, key = connect_redis(redis_url), "faultledger:default:decisions"
 
     def decide_and_publish(first, last):

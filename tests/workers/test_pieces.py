@@ -16,7 +16,7 @@ from faultledger.core.maintenance import silences as silence
 from faultledger.core.maintenance import windows as planned_work
 from faultledger.model.entries import Report, Skip, Tick, decode_entry
 from faultledger.runtime import fold
-from faultledger.settings import Settings
+from faultledger.settings import ServiceSettings
 from faultledger.store.connection.database import connect
 from faultledger.store.fold import folds, state
 from faultledger.store.ledger import log, seals
@@ -216,7 +216,7 @@ def test_a_large_window_runs_out_in_pieces_at_one_instant(monkeypatch):
 
 def test_a_step_longer_than_the_lease_costs_neither_the_lease_nor_the_heartbeat(make_stack, monkeypatch):
     stack = make_stack(apis=0, workers=0)
-    settings = Settings(database_url=stack.database_url, redis_url=stack.redis_url)
+    settings = ServiceSettings(database_url=stack.database_url, redis_url=stack.redis_url)
     worker, stepping, may_end = Worker(settings, Celery()), Event(), Event()
     monkeypatch.setattr(Engine, "apply", lambda *_: (stepping.set(), may_end.wait(120)))
     with connect(stack.database_url) as connection, ThreadPoolExecutor() as threads:

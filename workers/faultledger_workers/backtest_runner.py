@@ -29,7 +29,7 @@ class _Abandoned(Exception):
     pass
 
 
-def _run(connection: Connection, task: backtests.Task, parent: int) -> Backtest:
+def _run(connection: Connection, task: backtests.Assignment, parent: int) -> Backtest:
     stored = StoredCluster(connection, task.cluster)
     extent = stored.extent()
     if task.attempts > backtests.MAX_ATTEMPTS:

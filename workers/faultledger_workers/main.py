@@ -16,7 +16,7 @@ from kombu import Connection
 
 from faultledger.logs import configure_logging
 from faultledger.runtime.wakeups import BACKTEST_QUEUE, FOLD_QUEUE, FOLD_TASK, celery_app
-from faultledger.settings import Settings
+from faultledger.settings import ServiceSettings
 from faultledger.store.connection.database import connection_arguments, describe
 from faultledger_workers.sweeper import Sweeper
 from faultledger_workers.worker import Worker
@@ -57,7 +57,7 @@ def _serve_queues(app: Celery, worker: Worker) -> None:
     ).start()
 
 
-def run_worker(settings: Settings) -> None:
+def run_worker(settings: ServiceSettings) -> None:
     """Runs until SIGINT or SIGTERM. It waits for servers that are down, and for the migration."""
     configure_logging(settings.log_level, settings.log_format)
     connection_arguments(settings.database_url)  # a malformed URL is not worth waiting for

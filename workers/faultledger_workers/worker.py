@@ -18,7 +18,7 @@ from kombu.exceptions import OperationalError as BrokerError
 from faultledger.runtime.fold import SLICE_ENTRIES, ClusterFold, SliceResult
 from faultledger.runtime.publish import publish
 from faultledger.runtime.wakeups import Wakeups
-from faultledger.settings import Settings
+from faultledger.settings import ServiceSettings
 from faultledger.store.connection.database import Connection, connect, describe, is_stale, prefer_indexes
 from faultledger.store.fold import folds
 from faultledger.store.fold.streams import Streams, connect_redis
@@ -37,7 +37,7 @@ log = structlog.get_logger()
 
 
 class Worker:
-    def __init__(self, settings: Settings, app: Celery) -> None:
+    def __init__(self, settings: ServiceSettings, app: Celery) -> None:
         self.name = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(3)}"
         self.stopping = threading.Event()
         self.redis_error: str | None = None

@@ -24,7 +24,7 @@ from faultledger.api.ingest.uploads import drop_slow_bodies
 from faultledger.api.routes import ROUTES
 from faultledger.api.routes.agents import take_heartbeat
 from faultledger.api.service import Service
-from faultledger.settings import Settings
+from faultledger.settings import ServiceSettings
 from faultledger.store.admin.tokens import Token
 
 _APPEND_PATH = re.compile(rb"/v1/clusters/([\w.-]+)/(?:entries|(reports))")
@@ -95,7 +95,7 @@ def _keeping_slashes(raw_path: bytes) -> str:
     return "/".join(unquote(part).replace("%", "%25").replace("/", "%2F") for part in raw_path.split(b"/"))
 
 
-def create_app(settings: Settings, limits: Limits) -> FastPath:
+def create_app(settings: ServiceSettings, limits: Limits) -> FastPath:
     service = Service(settings, limits)
 
     async def guard(connection: ASGIConnection[Any, Any, Any, Any], handler: BaseRouteHandler) -> None:

@@ -24,7 +24,7 @@ from granian.server import Server
 from faultledger.api.contract.limits import MAX_HEADERS, Limits, load_limits
 from faultledger.errors import UserError
 from faultledger.logs import configure_logging
-from faultledger.settings import Settings
+from faultledger.settings import ServiceSettings
 
 MAX_CONNECTIONS = 65_536
 SPARE_FILES = 256
@@ -33,7 +33,7 @@ HEADER_SECONDS = 30  # It also ends a connection that is idle between requests.
 
 
 def serve(
-    settings: Settings,
+    settings: ServiceSettings,
     *,
     host: str = "127.0.0.1",
     port: int = 8470,
@@ -72,7 +72,7 @@ def serve(
         server.serve(target_loader=partial(_load_app, settings, limits, os.getpid()), wrap_loader=False)
 
 
-def _load_app(settings: Settings, limits: Limits, parent: int) -> Any:
+def _load_app(settings: ServiceSettings, limits: Limits, parent: int) -> Any:
     from faultledger.api.app import create_app
 
     configure_logging(settings.log_level, settings.log_format)

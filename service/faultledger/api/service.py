@@ -21,7 +21,7 @@ from faultledger.core.engine import NewerEngine
 from faultledger.core.fleet.state import State
 from faultledger.model.view_types import FleetView
 from faultledger.runtime.wakeups import Waker
-from faultledger.settings import Settings
+from faultledger.settings import ServiceSettings
 from faultledger.store.admin.tokens import Token
 from faultledger.store.connection.database import async_pool, borrow, connect
 
@@ -33,7 +33,7 @@ QUERY_THREADS = 4
 
 
 class Service:
-    def __init__(self, settings: Settings, limits: Limits) -> None:
+    def __init__(self, settings: ServiceSettings, limits: Limits) -> None:
         self.settings = settings
         # Separate pools, so that slow reads delay no append, and neither delays the check of a token or a heartbeat.
         self._reads = async_pool(settings.database_url, size=READ_CONNECTIONS)

@@ -9,7 +9,7 @@ from faultledger.core.engine import ENGINE_VERSION, opening_entries
 from faultledger.core.policy import builtin_defaults
 from faultledger.errors import UserError
 from faultledger.model.entries import Checkpoint, EngineVersion, Entry, PolicyChange, Skip, Tick
-from faultledger.offline.history_file import History
+from faultledger.offline.history_file import HistoryFile
 from faultledger.runtime.fold import fold_to_end
 from faultledger.store.connection.database import Connection
 from faultledger.store.ledger.log import store_history
@@ -18,7 +18,7 @@ from faultledger.store.ledger.log import store_history
 def import_history(
     connection: Connection,
     cluster: str,
-    history: History,
+    history: HistoryFile,
     policy: dict[str, Any] | None = None,
     until: int | None = None,
 ) -> int:
@@ -35,7 +35,7 @@ def import_history(
 
 
 def _log(
-    cluster: str, history: History, policy: dict[str, Any] | None, until: int | None
+    cluster: str, history: HistoryFile, policy: dict[str, Any] | None, until: int | None
 ) -> Iterator[tuple[int, Entry]]:
     if not history.is_export:
         yield from ((history.first_at, entry) for entry in opening_entries(cluster, policy))

@@ -20,7 +20,7 @@ from faultledger.model.decisions import as_json as decision_json
 from faultledger.model.output import Issued
 from faultledger.model.times import iso, parse_time, to_micros
 from faultledger.offline import replay as offline
-from faultledger.offline.history_file import History
+from faultledger.offline.history_file import HistoryFile
 
 
 @reading.with_reader_flags
@@ -42,7 +42,7 @@ def replay(
     rules = None if policy is None else _load_policy(policy)
     gc.set_threshold(100_000)  # the fold makes many objects and almost no cycles
     summary = offline.ReplayTotals()
-    with History(file, flags.format, options, reading.print_rejection) as history:
+    with HistoryFile(file, flags.format, options, reading.print_rejection) as history:
         if history.is_export and policy:
             warn(f"{policy} replaces the policies in this export, so decisions may differ from the cluster's.")
         warn_of_older_rules(history.older_engine, until_seal=history.has_seal and not policy)
@@ -92,7 +92,7 @@ def _print_table(decisions: Iterator[Issued]) -> None:
         print(decision_line(decision_json(issued.decision), colour=colour))
 
 
-def _print_summary(summary: offline.ReplayTotals, history: History) -> None:
+def _print_summary(summary: offline.ReplayTotals, history: HistoryFile) -> None:
     later = history.count - summary.entries - history.duplicates if summary.ended < history.last_at else 0
     left_out = {"after --until": later, "duplicates": history.duplicates, "rejected": history.rejected}
     entries = ", ".join([f"{summary.entries:,} taken", *(f"{n:,} {what}" for what, n in left_out.items() if n)])

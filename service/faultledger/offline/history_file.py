@@ -14,14 +14,14 @@ from faultledger.formats.reading import read
 from faultledger.formats.sources.files import open_input
 from faultledger.model.entries import Checkpoint, EngineVersion, Entry, PolicyChange
 from faultledger.model.times import quoted, to_micros
-from faultledger.offline.repeated_ids import IdCensus, Repeats
+from faultledger.offline.repeated_ids import IdCensus, RepeatedIds
 from faultledger.offline.time_sort import Row, TimeSort
 
 BATCH_ROWS = 10_000
 _BEFORE_ALL = -1  # the time of the lines above the first that has one
 
 
-class History:
+class HistoryFile:
     """Entering reads the whole file, since its last line may be its earliest. `entries` can then be run many times."""
 
     def __init__(
@@ -134,7 +134,7 @@ class History:
             yield position, at, entry
 
     def _without_repeats(self) -> Iterator[Row]:
-        repeats = Repeats(self._suspects)
+        repeats = RepeatedIds(self._suspects)
         for number, row in enumerate(self._rows, 1):
             _, line, entry = row
             verdict = repeats.judge(entry)

@@ -55,7 +55,7 @@ class IdCensus:
         self._file.close()
 
 
-class Repeats:
+class RepeatedIds:
     """Remembers only the ids that the census saw twice, or failing that the most recent ones."""
 
     def __init__(self, suspects: set[int] | None) -> None:

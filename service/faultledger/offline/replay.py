@@ -11,7 +11,7 @@ from faultledger.model.decisions import StandingDecision
 from faultledger.model.entries import Checkpoint
 from faultledger.model.output import Issued
 from faultledger.model.times import DAY
-from faultledger.offline.history_file import History
+from faultledger.offline.history_file import HistoryFile
 
 _DRAIN_EVERY = 1024
 
@@ -58,7 +58,7 @@ class ReplayTotals:
 
 
 def replay(
-    history: History,
+    history: HistoryFile,
     policy: dict[str, Any] | None = None,
     until: int | None = None,
     summary: ReplayTotals | None = None,

@@ -15,7 +15,7 @@ from faultledger.cli.long_work import output_file, progress_bar, time_option
 from faultledger.errors import UserError
 from faultledger.formats.policy_file import load_policy
 from faultledger.model.times import to_micros
-from faultledger.offline.history_file import History
+from faultledger.offline.history_file import HistoryFile
 
 
 @reading.with_reader_flags
@@ -41,7 +41,7 @@ def import_history(
     rules = None if policy is None else load_policy(policy)
     with open_database(cluster) as database:
         check_cluster_is_new(database.connection, cluster)
-        with progress_bar("Importing"), History(file, flags.format, options, reading.print_rejection) as history:
+        with progress_bar("Importing"), HistoryFile(file, flags.format, options, reading.print_rejection) as history:
             warn_of_older_rules(history.older_engine)
             importing.import_history(database.connection, cluster, history, rules, stop)
         summary = database.summary()

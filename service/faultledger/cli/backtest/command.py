@@ -22,7 +22,7 @@ from faultledger.formats.policy_file import load_policy
 from faultledger.offline.backtest.candidates import Variant, sweep
 from faultledger.offline.backtest.compare import compare, last_policy
 from faultledger.offline.backtest.results import Backtest, BacktestStatus
-from faultledger.offline.history_file import History
+from faultledger.offline.history_file import HistoryFile
 
 POLL_SECONDS = 0.25
 NO_WORKER_SECONDS = 60
@@ -70,7 +70,7 @@ def backtest(
             if file is None:
                 result = _on_cluster(cluster, candidates, local, progress)
             else:
-                with History(file, flags.format, flags.options(), reading.print_rejection) as history:
+                with HistoryFile(file, flags.format, flags.options(), reading.print_rejection) as history:
                     result = _on_file(
                         history, candidates, None if in_force is None else load_policy(in_force), progress
                     )
@@ -93,7 +93,9 @@ def _load(paths: list[Path]) -> list[Variant]:
     return [Variant(name=p.stem if stems.count(p.stem) == 1 else str(p), policy=load_policy(p)) for p in paths]
 
 
-def _on_file(history: History, candidates: Candidates, in_force: dict[str, Any] | None, progress: Progress) -> Backtest:
+def _on_file(
+    history: HistoryFile, candidates: Candidates, in_force: dict[str, Any] | None, progress: Progress
+) -> Backtest:
     variants = candidates(lambda: last_policy(history.entries(policy=in_force), in_force or {}))
     log = watched(history.entries(policy=in_force), 0, history.count, progress)
     return replace(compare(log, variants, in_force), older_engine=history.older_engine)

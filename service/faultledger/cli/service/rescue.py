@@ -13,7 +13,7 @@ from faultledger.errors import UserError
 from faultledger.model.answers import Logged
 
 if TYPE_CHECKING:
-    from faultledger.settings import Settings
+    from faultledger.settings import ServiceSettings
 
 
 def _without_api() -> bool:
@@ -21,7 +21,7 @@ def _without_api() -> bool:
 
 
 @contextmanager
-def _servers() -> Iterator["Settings"]:
+def _servers() -> Iterator["ServiceSettings"]:
     import psycopg
 
     from faultledger.settings import load_settings

@@ -8,7 +8,7 @@ from faultledger.formats.kernel.boots import TOGETHER_SECONDS
 from faultledger.formats.kernel.disks import Disks, Moment
 from faultledger.formats.kernel.patterns import Pattern, Patterns, known_terms
 from faultledger.formats.kernel.recurrences import GarbledFaults, Lockups
-from faultledger.formats.kernel.xid import MAX_MESSAGE_CHARACTERS, Finding
+from faultledger.formats.kernel.xid import MAX_MESSAGE_CHARACTERS, XidFinding
 from faultledger.model.names import device_key, name_key
 
 QUIET_SECONDS = 60  # between reports of the same mild fault, which a bad link can log a thousand times a second
@@ -48,7 +48,7 @@ class Findings:
         self._failed_parts: dict[tuple[str, str | None], set[str | None]] = {}
         self.repeats = 0
 
-    def take(self, message: str, moment: Moment) -> list[Finding]:
+    def take(self, message: str, moment: Moment) -> list[XidFinding]:
         """A message that tells of a fault behind unknown text is `UnknownShape`."""
         self._disks.see(message, moment)
         found = self._patterns.find(message[:MAX_MESSAGE_CHARACTERS])
@@ -66,7 +66,7 @@ class Findings:
             raise (UnknownShape if _matters(found[0]) else UnknownShapeOfNoise)(found[0].code)
         return []
 
-    def _from_nvidia(self, message: str) -> Finding | None:
+    def _from_nvidia(self, message: str) -> XidFinding | None:
         if not message.startswith("NVRM: ") and "Xid" not in message and "off the bus" not in message:
             return None
         notice, self._notice = self._notice, None
@@ -82,7 +82,7 @@ class Findings:
             raise UnknownShape("an Xid")
         return finding
 
-    def _unless_told_twice(self, finding: Finding, moment: Moment) -> Finding | None:
+    def _unless_told_twice(self, finding: XidFinding, moment: Moment) -> XidFinding | None:
         """The driver tells of a GPU that left the bus both with the number 79 and without. The first is kept."""
         code, device, now = finding.fields["code"], finding.fields["device"], moment()
         self._last_told[code] = now
@@ -95,7 +95,7 @@ class Findings:
         self._off_bus[device] = finding.numbered, now
         return finding
 
-    def _from_pattern(self, pattern: Pattern, found: re.Match[str], moment: Moment) -> Finding | None:
+    def _from_pattern(self, pattern: Pattern, found: re.Match[str], moment: Moment) -> XidFinding | None:
         if pattern.code is None:
             return None
         labels = {name: value for name, value in found.groupdict().items() if value}
@@ -104,7 +104,7 @@ class Findings:
         if pattern.is_builtin and code.startswith(_OF_A_DISK) and self._disks.is_remote(part, moment):
             return None
         fields = {"code": pattern.code, "device": device, "message": found.string.replace("\0", "")}
-        finding = Finding(fields | {"labels": labels or None}, mild=pattern.is_mild)
+        finding = XidFinding(fields | {"labels": labels or None}, mild=pattern.is_mild)
         if pattern.recover:
             return self._recovery(finding, code, device, part)
         is_echo = any(
@@ -125,7 +125,7 @@ class Findings:
         self._last_reported[key] = now
         return False
 
-    def _recovery(self, finding: Finding, code: str, device: str | None, part: str | None) -> Finding | None:
+    def _recovery(self, finding: XidFinding, code: str, device: str | None, part: str | None) -> XidFinding | None:
         """Two NICs make one fault of the node, which ends with the last of them."""
         parts = self._failed_parts.get((code, device), set())
         if part not in parts:
@@ -135,9 +135,9 @@ class Findings:
         return None if parts else replace(finding, fields=finding.fields | {"assertion": "recover"})
 
 
-def _of_the_node(code: str, message: str) -> Finding:
+def _of_the_node(code: str, message: str) -> XidFinding:
     text = message[:MAX_MESSAGE_CHARACTERS].replace("\0", "")
-    return Finding({"code": code, "device": None, "message": text} | known_terms(code))
+    return XidFinding({"code": code, "device": None, "message": text} | known_terms(code))
 
 
 def _together(one: float | None, other: float | None) -> bool:

@@ -26,7 +26,7 @@ from faultledger.formats.kernel.headings import Heading, Headings
 from faultledger.formats.kernel.patterns import load_patterns
 from faultledger.formats.kernel.prefixes import NO_HOST, KernelLine, names_a_process, plain_syslog_line, split_line
 from faultledger.formats.kernel.records import lines_in
-from faultledger.formats.kernel.xid import Finding
+from faultledger.formats.kernel.xid import XidFinding
 from faultledger.formats.options import BadRecord, ReadOptions
 from faultledger.formats.parsing import EntryError, loads
 from faultledger.model.entries import Entry
@@ -50,7 +50,7 @@ class _HostState:
     findings: Findings
     heading: Heading | None = None
     line: KernelLine | None = None  # the latest with a prefix; a message's further lines have none
-    held: list[tuple[KernelLine, Finding]] = field(default_factory=list)  # mild faults that wait for their boot
+    held: list[tuple[KernelLine, XidFinding]] = field(default_factory=list)  # mild faults that wait for their boot
 
 
 class KernelLog:
@@ -260,7 +260,7 @@ class KernelLog:
             for line, finding in held:
                 yield from self._reports(host, line, finding)
 
-    def _reports(self, host: _HostState, line: KernelLine, finding: Finding) -> Iterator[Entry]:
+    def _reports(self, host: _HostState, line: KernelLine, finding: XidFinding) -> Iterator[Entry]:
         if finding.mild and host.boots.pending and len(host.held) < _MAX_HELD:
             host.held.append((line, finding))
             return

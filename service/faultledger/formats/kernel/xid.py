@@ -58,7 +58,7 @@ RECOVERY_ACTIONS = {
 
 
 @dataclass(frozen=True)
-class Finding:
+class XidFinding:
     fields: dict[str, Any]
     numbered: bool = True
     mild: bool = False  # known to leave the node and its jobs alone
@@ -70,12 +70,12 @@ def off_bus_address(message: str) -> str | None:
     return found["address"] if found else None
 
 
-def off_bus(address: str | None) -> Finding:
+def off_bus(address: str | None) -> XidFinding:
     fields = {"code": "xid-79", "device": device_key(address) or None, "message": "GPU has fallen off the bus."}
-    return Finding(fields, numbered=False)
+    return XidFinding(fields, numbered=False)
 
 
-def find_fault(message: str) -> Finding | None:
+def find_fault(message: str) -> XidFinding | None:
     if found := _NUMBERED.match(message):
         return _numbered(found)
     if found := _OFF_BUS.match(message):
@@ -91,7 +91,7 @@ def is_misshapen(message: str) -> bool:
     return is_mentioned(message) and not _NUMBERED.match(message)
 
 
-def _numbered(found: re.Match[str]) -> Finding | None:
+def _numbered(found: re.Match[str]) -> XidFinding | None:
     number, text, address = int(found["number"]), found["text"] or "", device_key(found["address"])
     labels = {"instance": found["instance"], "switch": found["switch"]}
     if process := _PROCESS.match(text):
@@ -111,7 +111,7 @@ def _numbered(found: re.Match[str]) -> Finding | None:
         labels["pci"] = address
     fields["message"] = text[:MAX_MESSAGE_CHARACTERS].replace("\0", "") or None
     fields["labels"] = {key: value.replace("\0", "") for key, value in labels.items() if value} or None
-    return Finding(fields)
+    return XidFinding(fields)
 
 
 def _by_severity(text: str) -> dict[str, Any]:

@@ -33,7 +33,7 @@ class ProgramOutput(Struct, omit_defaults=True):
     errno: int | None = None
 
 
-class Index(Struct, kw_only=True):
+class RecordingIndex(Struct, kw_only=True):
     """A place is a path from the node's root, with no link in it."""
 
     format: int = _FORMAT
@@ -49,7 +49,7 @@ class Index(Struct, kw_only=True):
 
 @dataclass
 class Recording:
-    index: Index
+    index: RecordingIndex
     files: dict[str, bytes]
     settings: dict[str, Any]  # as in agent.toml
     state: str  # as in the state file
@@ -109,7 +109,7 @@ def save(recording: Recording, folder: Path) -> None:
 
 
 class LoadedRecording(Struct):
-    index: Index
+    index: RecordingIndex
     files: dict[str, bytes]
     settings: AgentSettings
     state: ChecksState
@@ -143,10 +143,10 @@ def load(folder: Path) -> LoadedRecording:
         raise UserError(f"the recording in {folder} cannot be read: {error}") from None
 
 
-def _index(data: bytes) -> Index:
+def _index(data: bytes) -> RecordingIndex:
     if (found := _decode(INDEX, data, dict).get("format")) != _FORMAT:
         raise ValueError(f"its format is {found!r}, not {_FORMAT}: a newer faultledger may read it")
-    index: Index = _decode(INDEX, data, Index)
+    index: RecordingIndex = _decode(INDEX, data, RecordingIndex)
     if any(place.count("/") > _MOST_DEPTH for place in (*index.files, *index.present, *index.links, *index.hung)):
         raise ValueError(f"{INDEX} has a path of over {_MOST_DEPTH} parts")
     return index

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from faultledger.errors import UserError
 from faultledger.node.machine.host import Confined
 from faultledger.node.machine.programs import Finished
-from faultledger.node.recording.folder import Index, ProgramOutput
+from faultledger.node.recording.folder import ProgramOutput, RecordingIndex
 
 T = TypeVar("T")
 
@@ -63,7 +63,7 @@ class Recorder(_RunsNothing):
             answers.append(ProgramOutput(*done))
         return done
 
-    def notes(self, node: str, time: float) -> tuple[Index, dict[str, bytes]]:
+    def notes(self, node: str, time: float) -> tuple[RecordingIndex, dict[str, bytes]]:
         """The index and the files. It works on copies, since a check that hung may yet go on."""
         begun, read = self._begun.copy(), self._read.copy()
         files: dict[str, bytes] = {}
@@ -78,7 +78,7 @@ class Recorder(_RunsNothing):
                 present |= {self._place(path / name) for name in value}
             elif kind == "exists" and value:
                 present.add(place)
-        index = Index(
+        index = RecordingIndex(
             node=node,
             time=time,
             present=sorted(present - files.keys() - links.keys()),
@@ -103,7 +103,7 @@ class Recorder(_RunsNothing):
 class Replay(_RunsNothing):
     """It reads no file and runs no program."""
 
-    def __init__(self, index: Index, files: dict[str, bytes]) -> None:
+    def __init__(self, index: RecordingIndex, files: dict[str, bytes]) -> None:
         super().__init__(_NOWHERE)
         self._index = index
         self._files = {self.root / place: data for place, data in files.items()}

@@ -21,7 +21,7 @@ _free = or_(_row.leased_until.is_(None), _row.leased_until < func.now())
 _entries = _row.last_position - _row.first_position
 
 
-class Task(NamedTuple):
+class Assignment(NamedTuple):
     id: UUID
     number: int
     worker: str
@@ -117,13 +117,13 @@ _CLAIM = Query(
     update(backtests)
     .where(tuple_(_row.id, _row.number) == _next.scalar_subquery())
     .values(worker=bindparam("worker"), leased_until=_lease_end, attempts=_row.attempts + 1, done=0)
-    .returning(*_row[Task._fields])
+    .returning(*_row[Assignment._fields])
 )
 
 
-def claim(connection: Connection, worker: str) -> Task | None:
+def claim(connection: Connection, worker: str) -> Assignment | None:
     row = _CLAIM.run(connection, worker=worker).fetchone()
-    return Task(*row) if row else None
+    return Assignment(*row) if row else None
 
 
 _mine = update(backtests).where(
@@ -134,14 +134,14 @@ _GIVE_BACK = Query(_mine.values(leased_until=null(), attempts=_row.attempts - 1)
 _FINISH = Query(_mine.values(result=bindparam("result"), problem=bindparam("problem"), done=_entries))
 
 
-def renew(connection: Connection, task: Task, done: int) -> bool:
+def renew(connection: Connection, task: Assignment, done: int) -> bool:
     """False if another worker has taken the task over, or nobody awaits it any more."""
     return bool(_RENEW.run(connection, **task._asdict(), done=done).rowcount)
 
 
-def give_back(connection: Connection, task: Task) -> None:
+def give_back(connection: Connection, task: Assignment) -> None:
     _GIVE_BACK.run(connection, **task._asdict())
 
 
-def finish(connection: Connection, task: Task, *, result: str | None = None, problem: str | None = None) -> None:
+def finish(connection: Connection, task: Assignment, *, result: str | None = None, problem: str | None = None) -> None:
     _FINISH.run(connection, **task._asdict(), result=result, problem=problem)
