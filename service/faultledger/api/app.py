@@ -24,8 +24,8 @@ from faultledger.api.ingest.uploads import drop_slow_bodies
 from faultledger.api.routes import ROUTES
 from faultledger.api.routes.agents import take_heartbeat
 from faultledger.api.service import Service
+from faultledger.model.answers import Token
 from faultledger.settings import ServiceSettings
-from faultledger.store.admin.tokens import Token
 
 _APPEND_PATH = re.compile(rb"/v1/clusters/([\w.-]+)/(?:entries|(reports))")
 _HEARTBEAT_PATH = re.compile(rb"/v1/clusters/([\w.-]{1,63})/nodes/([^/]+)/heartbeat")

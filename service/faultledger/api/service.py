@@ -19,10 +19,10 @@ from faultledger.api.reads.state_cache import StateCache
 from faultledger.core import views
 from faultledger.core.engine import NewerEngine
 from faultledger.core.fleet.state import State
+from faultledger.model.answers import Token
 from faultledger.model.view_types import FleetView
 from faultledger.runtime.wakeups import Waker
 from faultledger.settings import ServiceSettings
-from faultledger.store.admin.tokens import Token
 from faultledger.store.connection.database import async_pool, borrow, connect
 
 T = TypeVar("T")

@@ -1,6 +1,7 @@
 """Answers of the REST API that are more than a view of the state."""
 
-from typing import Generic, TypeVar
+from datetime import datetime
+from typing import Generic, Literal, TypeVar
 
 from msgspec import Struct
 
@@ -8,6 +9,7 @@ from faultledger.model.decisions import DecisionJson
 from faultledger.model.view_types import ClusterProblem, FleetView
 
 T = TypeVar("T")
+Role = Literal["reporter", "reader", "scheduler", "operator", "admin"]
 
 
 class Listing(Struct, Generic[T]):
@@ -65,3 +67,28 @@ class Logged(Struct):
 class PolicyTrial(Struct):
     decisions: list[DecisionJson]
     dropped: list[str]  # the keys of the last policy that this one lacks
+
+
+class Token(Struct, frozen=True):
+    name: str
+    role: Role
+    cluster: str | None  # null: every cluster
+    created_at: datetime
+    node: str | None = None  # the one node that it speaks for
+    job: str | None = None
+    expires: datetime | None = None
+    made_by: str | None = None  # the name of the token that made it; null for one that was made on the database
+
+    @property
+    def is_bound(self) -> bool:
+        return self.node is not None or self.job is not None
+
+
+class NewToken(Token, frozen=True, kw_only=True):
+    """The only answer that ever holds the secret."""
+
+    token: str
+
+
+class TokenList(Struct):
+    items: list[Token]

@@ -6,7 +6,8 @@ from typing import Any
 
 from faultledger.api.contract.problems import Problem
 from faultledger.model import entries
-from faultledger.store.admin.tokens import ROLES, Token
+from faultledger.model.answers import Token
+from faultledger.store.admin.tokens import ROLES
 
 Access = Mapping[str, Any]
 

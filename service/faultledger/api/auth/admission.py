@@ -9,9 +9,10 @@ from faultledger.api.auth.access import Access, require_access, require_cluster
 from faultledger.api.contract.limits import RateLimiter
 from faultledger.api.contract.problems import Problem
 from faultledger.api.reads.single_flight import SingleFlight
+from faultledger.model.answers import Token
 from faultledger.store.admin import tokens
 from faultledger.store.admin.clusters import log_bounds
-from faultledger.store.admin.tokens import SECRET, Token
+from faultledger.store.admin.tokens import SECRET
 from faultledger.store.connection.database import Pool, borrow
 
 TRUST_SECONDS = 2  # How long tokens are taken on trust, and so how long a revocation can take.

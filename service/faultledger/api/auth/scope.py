@@ -12,10 +12,11 @@ from faultledger.core.inventory import limits as inventory_limits
 from faultledger.core.inventory.limits import Refusal
 from faultledger.core.jobs import ownership
 from faultledger.core.jobs.rows import EndedJob
+from faultledger.model.answers import Token
 from faultledger.model.entries import Inventory, JobPlaced
 from faultledger.model.names import name_key
 from faultledger.model.times import quoted
-from faultledger.store.admin.tokens import SignedToken, Token
+from faultledger.store.admin.tokens import SignedToken
 from faultledger.store.ledger.log import Unfolded
 
 _ENDS_REMEMBERED = timedelta(days=29)  # a day less than the core does, since the signer has its own clock

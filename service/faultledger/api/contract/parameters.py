@@ -17,7 +17,7 @@ from faultledger.api.ingest.uploads import Upload, no_room
 from faultledger.api.service import Service
 from faultledger.formats.parsing import EntryError, loads
 from faultledger.model import values
-from faultledger.store.admin.tokens import Token
+from faultledger.model.answers import Token
 
 S = TypeVar("S", bound=msgspec.Struct)
 

@@ -13,10 +13,11 @@ from faultledger.api.ingest.append import Appender, QueueFull
 from faultledger.api.reads.state_cache import StateCache
 from faultledger.core.engine import Engine, NewerEngine
 from faultledger.core.scheduler.apply import ComponentRow
+from faultledger.model.answers import Token
 from faultledger.model.entries import Component, ComponentKind
 from faultledger.model.names import name_key
 from faultledger.store.admin.clusters import ImportedCluster
-from faultledger.store.admin.tokens import SECRET, Token, digest_of
+from faultledger.store.admin.tokens import SECRET, digest_of
 from faultledger.store.connection.database import Pool, borrow, describe
 from faultledger.store.heartbeat import components, heartbeats
 from faultledger.store.heartbeat.heartbeats import Heartbeat, Periods, RefusedHeartbeat

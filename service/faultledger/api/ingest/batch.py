@@ -13,11 +13,10 @@ from faultledger.core.fleet.state import State
 from faultledger.core.inventory.limits import Refusal
 from faultledger.core.policy import builtin_defaults
 from faultledger.formats.parsing import EntryError, parse_json, parse_usual_reports
-from faultledger.model.answers import Rejected
+from faultledger.model.answers import Rejected, Token
 from faultledger.model.entries import Entry, Inventory, JobEnded, JobPlaced, Order, PolicyChange, Report, type_of
 from faultledger.model.names import name_key
 from faultledger.model.times import span
-from faultledger.store.admin.tokens import Token
 from faultledger.store.ledger.log import Prepared, Unfolded, prepare
 
 _AT_ONCE = 250  # entries that are parsed together

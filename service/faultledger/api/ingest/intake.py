@@ -23,8 +23,7 @@ from faultledger.api.ingest.uploads import Upload, no_room
 from faultledger.api.reads.state_cache import StateCache
 from faultledger.formats.budget import one_request
 from faultledger.formats.sources.text import GZIP_MAGIC
-from faultledger.model.answers import Rejected
-from faultledger.store.admin.tokens import Token
+from faultledger.model.answers import Rejected, Token
 from faultledger.store.connection.database import Pool
 from faultledger.store.ledger.log import ACCEPTED, CONFLICT, DUPLICATE
 

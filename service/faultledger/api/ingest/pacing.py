@@ -19,8 +19,7 @@ from faultledger.api.ingest.batch import Batch
 from faultledger.api.ingest.weights import Scales, Sizes, TooWide, needs_state
 from faultledger.api.reads.state_cache import StateCache
 from faultledger.core.engine import Engine
-from faultledger.model.answers import Rejected
-from faultledger.store.admin.tokens import Token
+from faultledger.model.answers import Rejected, Token
 
 _STATE_SECONDS = 1
 _SIZES_KEPT = 1000  # for each cluster

@@ -20,10 +20,10 @@ from faultledger.api.ingest.intake import Receipt
 from faultledger.api.service import Service
 from faultledger.formats.options import BadRecord, FormatError, read_options
 from faultledger.formats.reading import FORMATS, read
+from faultledger.model.answers import Token
 from faultledger.model.entries import encode_entry
 from faultledger.model.names import nearest
 from faultledger.model.times import quoted
-from faultledger.store.admin.tokens import Token
 from faultledger.store.fold.decisions import decisions_caused
 from faultledger.store.fold.folds import folded_position
 

@@ -9,8 +9,8 @@ from msgspec import Meta, Struct, structs
 from faultledger.api.auth.access import ADMIN, ANY_TOKEN, reaches, require_cluster
 from faultledger.api.contract.parameters import AnyRequest, Caller, Name, ServiceArg, read_object
 from faultledger.api.contract.problems import Problem
+from faultledger.model.answers import NewToken, Token, TokenList
 from faultledger.store.admin import tokens
-from faultledger.store.admin.tokens import Token
 from faultledger.store.connection.database import Connection
 
 TAGS = ["Tokens"]
@@ -26,16 +26,6 @@ class TokenRequest(Struct, forbid_unknown_fields=True):
     node: Annotated[str, Meta(description="Binds a reporter's token to this node.")] | None = None
     job: Annotated[str, Meta(description="Binds a reporter's token to this job.")] | None = None
     expires: Annotated[str, Meta(description="A time, or a duration from now such as `90d`.")] | float | None = None
-
-
-class NewToken(Token, frozen=True, kw_only=True):
-    """The only answer that ever holds the secret."""
-
-    token: str
-
-
-class TokenList(Struct):
-    items: list[Token]
 
 
 @get("/v1/whoami", opt=ANY_TOKEN, tags=TAGS, summary="Show this token")

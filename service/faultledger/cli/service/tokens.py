@@ -16,7 +16,7 @@ from faultledger.client import Client
 from faultledger.client.client import segment
 from faultledger.errors import UserError
 from faultledger.formats.fields.hostlist import expand
-from faultledger.model.times import parse_time
+from faultledger.model.answers import NewToken, Token, TokenList
 
 if TYPE_CHECKING:
     from faultledger.store.connection.database import Connection
@@ -69,8 +69,8 @@ def create(
     if as_json:
         print_json(token)
     else:
-        say(token["token"])
-        warn(f"created the {token['role']} token {token['name']} for {_reach(token)}; its secret cannot be shown again")
+        say(token.token)
+        warn(f"created the {token.role} token {token.name} for {_reach(token)}; its secret cannot be shown again")
 
 
 def _make_output_private() -> None:
@@ -87,13 +87,13 @@ def _make_output_private() -> None:
             ) from None
 
 
-def _reach(token: dict[str, Any]) -> str:
-    return f"the cluster {token['cluster']}" if token["cluster"] else "all clusters"
+def _reach(token: Token) -> str:
+    return f"the cluster {token.cluster}" if token.cluster else "all clusters"
 
 
 def _create_for_nodes(tokens: "_Tokens", wanted: dict[str, Any], names: dict[str, str], as_json: bool) -> None:
     """Each secret is printed at once, and a second run makes only those that are missing."""
-    taken = {token["name"] for token in tokens.all()}
+    taken = {token.name for token in tokens.all()}
     new = {node: name for node, name in names.items() if name not in taken}
     if not new:
         raise UserError("each of these nodes has its token already: revoke them first, or choose another name")
@@ -102,7 +102,7 @@ def _create_for_nodes(tokens: "_Tokens", wanted: dict[str, Any], names: dict[str
         if as_json:
             print_json(token)
         else:
-            say(f"{node} {token['token']}")
+            say(f"{node} {token.token}")
     if had := [node for node in names if node not in new]:
         warn(f"these have their tokens already, and got no new one: {show(had)}")
     warn(f"created {counted(len(new), 'token')} for {_reach(token)}; the secrets cannot be shown again")
@@ -132,9 +132,8 @@ def list_(as_json: JsonOption = False) -> None:
         print_table(columns, map(_row, found), empty="No tokens.")
 
 
-def _row(token: dict[str, Any]) -> tuple[object, ...]:
-    created, expires = (token[field] and parse_time(token[field]) for field in ("created_at", "expires"))
-    return token["name"], token["role"], token["cluster"] or "all", created, token["node"], token["job"], expires
+def _row(token: Token) -> tuple[object, ...]:
+    return token.name, token.role, token.cluster or "all", token.created_at, token.node, token.job, token.expires
 
 
 @app.command()
@@ -143,7 +142,7 @@ def revoke(name: NameArgument, nodes: NodesOption = None, as_json: JsonOption = 
     with _tokens() as tokens:
         names = [name]
         if nodes is not None:
-            known = {token["name"] for token in tokens.all()}
+            known = {token.name for token in tokens.all()}
             names = [each for each in _names_for(name, nodes).values() if each in known]
             if not names:
                 raise UserError(f"none of these nodes has a token named {name}@NODE")
@@ -162,11 +161,11 @@ class _OverRest:
     def has_no_admin(self) -> bool:
         return False
 
-    def create(self, wanted: dict[str, Any]) -> dict[str, Any]:
-        return dict(self._client.request("POST", "/v1/tokens", json=wanted))
+    def create(self, wanted: dict[str, Any]) -> NewToken:
+        return self._client.post("/v1/tokens", NewToken, wanted)
 
-    def all(self) -> list[dict[str, Any]]:
-        return list(self._client.request("GET", "/v1/tokens")["items"])
+    def all(self) -> list[Token]:
+        return self._client.get("/v1/tokens", TokenList).items
 
     def revoke(self, name: str) -> None:
         self._client.request("DELETE", f"/v1/tokens/{segment(name)}")
@@ -180,16 +179,18 @@ class _OnDatabase:
         self._store = tokens
 
     def has_no_admin(self) -> bool:
-        return not any(token["role"] == "admin" for token in self.all())
+        return not any(token.role == "admin" for token in self.all())
 
-    def create(self, wanted: dict[str, Any]) -> dict[str, Any]:
+    def create(self, wanted: dict[str, Any]) -> NewToken:
         fields = dict(wanted)
         cluster = self._store.cluster_for(fields.pop("cluster"), fields.pop("all_clusters"))
         secret = self._store.create_token(self._connection, cluster=cluster, **fields)
-        return {**msgspec.to_builtins(self._store.find_token(self._connection, secret)), "token": secret}
+        created = self._store.find_token(self._connection, secret)
+        assert created is not None
+        return NewToken(**msgspec.structs.asdict(created), token=secret)
 
-    def all(self) -> list[dict[str, Any]]:
-        return list(msgspec.to_builtins(self._store.list_tokens(self._connection)))
+    def all(self) -> list[Token]:
+        return self._store.list_tokens(self._connection)
 
     def revoke(self, name: str) -> None:
         if not self._store.revoke_token(self._connection, name):

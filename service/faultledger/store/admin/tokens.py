@@ -4,15 +4,15 @@ import hashlib
 import re
 import secrets
 from datetime import UTC, datetime, timedelta
-from typing import Literal, get_args
+from typing import get_args
 from uuid import UUID
 
-from msgspec import Struct
 from sqlalchemy import bindparam, delete, select
 from sqlalchemy.dialects.postgresql import insert
 
 from faultledger.errors import UserError
 from faultledger.model import job_tokens, values
+from faultledger.model.answers import Role, Token
 from faultledger.model.names import nearest
 from faultledger.model.times import as_number, parse_duration, parse_time
 from faultledger.store.admin.clusters import check_cluster_name
@@ -20,7 +20,6 @@ from faultledger.store.connection.database import AsyncConnection, Connection
 from faultledger.store.connection.sql import CLUSTER, Query
 from faultledger_migrations.schema import token_revision, tokens
 
-Role = Literal["reporter", "reader", "scheduler", "operator", "admin"]
 ROLES: tuple[Role, ...] = get_args(Role)
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._@:+-]{0,127}$"
 SECRET = re.compile(rf"fl_[A-Za-z0-9_-]{{43}}|{job_tokens.PATTERN.pattern}")
@@ -29,21 +28,6 @@ _SIGNERS = ("scheduler", "operator", "admin")  # each can place any job itself
 _DEFAULT_CLUSTER = "default"
 _LEAST_UNIX_TIME = 10**9  # a smaller number is a duration
 _DATE = re.compile(r"\s*\d{4}-")
-
-
-class Token(Struct, frozen=True):
-    name: str
-    role: Role
-    cluster: str | None  # null: every cluster
-    created_at: datetime
-    node: str | None = None  # the one node that it speaks for
-    job: str | None = None
-    expires: datetime | None = None
-    made_by: str | None = None  # the name of the token that made it; null for one that was made on the database
-
-    @property
-    def is_bound(self) -> bool:
-        return self.node is not None or self.job is not None
 
 
 class SignedToken(Token, frozen=True):
