@@ -107,7 +107,7 @@ def test_the_repair_or_check_that_has_waited_longest_comes_first(call):
 
 
 OUT = {"out_since": "2026-03-09T00:00:00Z"}
-DOWN = {"scheduler": {"down": True}}
+DOWN = {"only_down": True, "scheduler": {"down": True}}
 DRAINED = {"scheduler": {"down": True, "drained": True}}
 WAITING = {**OUT, "waits_for_jobs": True}
 

@@ -20,7 +20,7 @@ class Timeline:
     def __init__(self, **policy):
         self.engine = Engine()
         self.engine.start_policy(policy)
-        self.decisions, self.notes, self.gpu_counts, self.incidents = [], [], [], {}
+        self.decisions, self.notes, self.gpu_counts, self.incidents, self.tasks = [], [], [], {}, {}
         self.rows, self.faults, self.outages, self.repairs, self.jobs, self.recoveries = {}, {}, {}, {}, {}, {}
 
     @property
@@ -51,6 +51,7 @@ class Timeline:
         self.jobs.update({record.position: record for record in output.jobs})
         self.recoveries.update({(record.job_position, record.recovery): record for record in output.recoveries})
         self.repairs.update({record.seq: record for record in output.repairs})
+        self.tasks.update({(record.seq, record.node_key): record for record in output.repairs})
         self.incidents.update({record.incident: record for record in output.incidents})
         self.gpu_counts += output.gpu_counts
         self.notes += output.notes

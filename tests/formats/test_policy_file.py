@@ -2,12 +2,13 @@ import json
 import subprocess
 import sys
 
+import jsonschema_rs
 import pytest
 import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from faultledger.core.policy import builtin_defaults, compile_policy
+from faultledger.core.policy import PolicyError, builtin_defaults, compile_policy, policy_schema
 from faultledger.formats.policy_file import MAX_BYTES, PolicyFileError, dump_policy, load_policy, read_policy
 
 TEXT = """\
@@ -221,3 +222,17 @@ def test_a_damaged_file_is_read_or_refused_and_never_crashes(edits, tail):
         assert str(error).startswith("p.yaml") and error.reason
     else:
         assert compile_policy(json.loads(json.dumps(policy))).user == policy
+
+
+def test_the_json_schema_takes_the_defaults_and_refuses_what_the_compiler_refuses():
+    validator = jsonschema_rs.Draft202012Validator(policy_schema())
+    validator.validate(builtin_defaults())
+    for wrong in (
+        {"gaurd": {}},
+        {"ladder": {"repairs": 0}},
+        {"echo": [{"cause": ["a"]}]},
+        {"codes": {"a": {"ttl": []}}},
+    ):
+        assert not validator.is_valid(wrong)
+        with pytest.raises(PolicyError):
+            compile_policy(wrong)

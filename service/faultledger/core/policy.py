@@ -14,7 +14,7 @@ from faultledger.model import values
 from faultledger.model.catalogue import builtin_codes
 from faultledger.model.decisions import DecisionJson
 from faultledger.model.fields import LevelName, Micros, Text
-from faultledger.model.forms import Schema, Settings, Shorthand, Size, form_of
+from faultledger.model.forms import PolicyObject, Schema, Shorthand, Size, form_of
 from faultledger.model.names import code_key, name_key, xid_of_number
 from faultledger.model.values import BadValue
 
@@ -23,7 +23,7 @@ class PolicyError(BadValue):
     """`path` is the place in the policy, and `reason` what is wrong there."""
 
 
-class CodeEntry(Settings, kw_only=True, frozen=True):
+class CodeEntry(PolicyObject, kw_only=True, frozen=True):
     """What a code means. What it leaves out is as in the catalogue."""
 
     level: LevelName | None = None

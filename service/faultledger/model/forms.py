@@ -66,7 +66,7 @@ def form_of(annotation: Any) -> Form:
 
 
 def _schema_of(kind: type[msgspec.Struct]) -> Schema:
-    return object_schema(kind) if issubclass(kind, Settings) else reference(kind.__name__)
+    return object_schema(kind) if issubclass(kind, PolicyObject) else reference(kind.__name__)
 
 
 def _marked(base: Any, marks: tuple[Any, ...]) -> Form:
@@ -100,7 +100,7 @@ def _fixed_list(items: list[Form]) -> Form:
     return Form(read, {"type": "array", "prefixItems": schemas, "minItems": len(items), "maxItems": len(items)})
 
 
-class Settings(msgspec.Struct, kw_only=True, frozen=True):
+class PolicyObject(msgspec.Struct, kw_only=True, frozen=True):
     """An object in a policy. Unlike in an entry, null is a value there, which only an optional field takes."""
 
 
@@ -110,7 +110,7 @@ def _forms(kind: type[msgspec.Struct]) -> dict[str, Form]:
     forms = {}
     for attribute, annotation in get_type_hints(kind, include_extras=True).items():
         form = form_of(annotation)
-        if get_origin(annotation) in (Union, UnionType) and not issubclass(kind, Settings):
+        if get_origin(annotation) in (Union, UnionType) and not issubclass(kind, PolicyObject):
             form = Form(form_of(get_args(annotation)[0]).read, form.schema)
         forms[attribute] = form
     return forms
@@ -121,7 +121,7 @@ def object_reader(kind: type[msgspec.Struct]) -> Reader[Any]:
     declared = sorted(msgspec.structs.fields(kind), key=lambda field: not field.required)
     readers = {field.encode_name: (field.name, _forms(kind)[field.name].read) for field in declared}
     required = [(field.encode_name, field.name) for field in declared if field.required]
-    reads_null = issubclass(kind, Settings)
+    reads_null = issubclass(kind, PolicyObject)
 
     def read(value: object) -> Any:
         found = {}

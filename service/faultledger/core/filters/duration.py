@@ -9,7 +9,7 @@ from faultledger.core.kernel.context import Context
 from faultledger.core.kernel.filter import Filter, judge_again_at
 from faultledger.core.kernel.sections import MAX_RULES, Codes, CodeTable, Section, for_codes
 from faultledger.model.fields import LevelName, Micros, MicrosOrZero
-from faultledger.model.forms import Settings, Size
+from faultledger.model.forms import PolicyObject, Size
 from faultledger.model.names import name_key
 from faultledger.model.times import spell_span
 from faultledger.model.values import BadValue
@@ -17,7 +17,7 @@ from faultledger.model.values import BadValue
 NAME = "duration"
 
 
-class DurationRule(Settings, kw_only=True, frozen=True):
+class DurationRule(PolicyObject, kw_only=True, frozen=True):
     codes: Codes
     after: Micros
     clear_after: MicrosOrZero = 0

@@ -15,7 +15,7 @@ from faultledger.core.kernel.filter import Filter, judge_again_at
 from faultledger.core.kernel.sections import MAX_RULES, Codes, CodeTable, Section, for_codes
 from faultledger.core.kernel.signals import FaultsMerged
 from faultledger.model.fields import Micros
-from faultledger.model.forms import Settings, Size
+from faultledger.model.forms import PolicyObject, Size
 from faultledger.model.times import spell_span
 from faultledger.model.values import BadValue
 
@@ -24,7 +24,7 @@ NAME = "echo"
 _REMEMBERED_TIMES = 32
 
 
-class EchoRule(Settings, kw_only=True, frozen=True):
+class EchoRule(PolicyObject, kw_only=True, frozen=True):
     cause: Codes
     echoes: Codes
     within: Micros

@@ -18,14 +18,14 @@ from faultledger.core.kernel.filter import Filter
 from faultledger.core.kernel.sections import MAX_RULES, Codes, CodeTable, Section, for_codes
 from faultledger.core.kernel.signals import FaultJobsChanged
 from faultledger.model.fields import LevelName, Micros
-from faultledger.model.forms import Settings, Size
+from faultledger.model.forms import PolicyObject, Size
 
 NAME = "relation"
 
 _MOST_TRIGGERS_NAMED = 8
 
 
-class RelationRule(Settings, kw_only=True, frozen=True):
+class RelationRule(PolicyObject, kw_only=True, frozen=True):
     triggers: Codes = field(name="trigger")
     culprits: Codes = field(name="with")
     within: Micros

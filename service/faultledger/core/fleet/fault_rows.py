@@ -28,7 +28,7 @@ class Quarantine(Stored, kw_only=True):
         return self.release_after is None and self.lifted_by is None
 
 
-class PastJob(Stored, kw_only=True):
+class EarlierJob(Stored, kw_only=True):
     """The job that a fault happened under, although that had ended by the time it was reported."""
 
     key: str
@@ -61,7 +61,7 @@ class Episode(Holder, kw_only=True):
     ttl: int | None = None
     levels: list[tuple[str, str]] = []  # (level, rule): its own, then those that rules add
     jobs: list[str] = []
-    past_job: PastJob | None = None
+    past_job: EarlierJob | None = None
     incident: int | None = None  # 0 while that has yet to be opened
     silences: list[str] = []  # those that it opened under, and that are still on
     visible_at: int | None = None

@@ -102,7 +102,7 @@ class JobSettings(Stored, kw_only=True):
     level_filters: dict[str, int] = {}
 
 
-class Notice(Stored, kw_only=True):
+class JobNotice(Stored, kw_only=True):
     """A hang or a slow node that has stopped nothing so far."""
 
     symptom: str
@@ -130,7 +130,7 @@ class Job(Row, kw_only=True):
     downgraded: bool = False
     dropped: list[str] = []  # the nodes that a downgrade left behind
     no_spares: list[str] = []  # standby nodes that it must not move onto
-    notice: Notice | None = None
+    notice: JobNotice | None = None
     upgrade_due: bool = False
     last_offer: list[str] = []
     recovery: Recovery | None = None

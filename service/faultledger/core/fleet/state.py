@@ -24,7 +24,7 @@ _decoder = cache(msgspec.json.Decoder)
 _encode = msgspec.json.Encoder().encode
 
 K = TypeVar("K")
-I = TypeVar("I", bound="Index")  # noqa: E741
+I = TypeVar("I", bound="RowIndex")  # noqa: E741
 R = TypeVar("R", bound=Row)
 Compile = Callable[[dict[str, Any], dict[str, Any] | None], Policy]
 
@@ -61,7 +61,7 @@ class NodeCache(Protocol):
     changed: set[str]
 
 
-class Index:
+class RowIndex:
     """A feature's own look-up over rows of some kinds."""
 
     kinds: ClassVar[tuple[type[Row], ...]]
@@ -76,7 +76,7 @@ class Index:
 
 class State:
     def __init__(
-        self, meta: Meta, rows: Iterable[type[Row]], indexes: Iterable[type[Index]], compile_policy: Compile
+        self, meta: Meta, rows: Iterable[type[Row]], indexes: Iterable[type[RowIndex]], compile_policy: Compile
     ) -> None:
         self._decoders = {kind.kind: _decoder(kind) for kind in (*_SHARED_ROWS, *rows)}
         self._compile_policy = compile_policy

@@ -19,7 +19,7 @@ from faultledger.core.kernel.signals import FaultDoubted, FaultExcused
 from faultledger.core.kernel.timers import row_removal, timer
 from faultledger.core.silent_nodes import doubt
 from faultledger.model.fields import Micros, number, whole_number
-from faultledger.model.forms import Settings, Written
+from faultledger.model.forms import PolicyObject, Written
 from faultledger.model.levels import CORDON, LEVEL, RESTART_REQUEST
 from faultledger.model.names import NODE_SILENT, row_key
 
@@ -29,7 +29,7 @@ CLUSTER = "cluster"  # the domain of every listed node
 DOUBTED = doubt.NAME  # what this filter hides is a fault all the same, if a domain has it
 
 
-class IncidentSettings(Settings, kw_only=True, frozen=True):
+class IncidentSettings(PolicyObject, kw_only=True, frozen=True):
     nodes: Annotated[int, whole_number(2, 100_000)] = 3
     share: Annotated[float, number(0, 1)] = 0.25
     within: Micros = Written("60s")

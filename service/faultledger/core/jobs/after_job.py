@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Iterable
 from copy import copy
 
-from faultledger.core.fleet.fault_rows import Episode, Fault, PastJob
+from faultledger.core.fleet.fault_rows import EarlierJob, Episode, Fault
 from faultledger.core.fleet.job_rows import Job, Pod
 from faultledger.core.fleet.rows import Row
 from faultledger.core.incidents.detection import excuses_crash
@@ -24,7 +24,7 @@ class Departure(Row, kw_only=True):
     """Where a job ran until a moment ago."""
 
     kind = "departure"
-    job: PastJob
+    job: EarlierJob
     pods: dict[str, Pod]
     record: JobRecord
 
@@ -35,7 +35,7 @@ class Departure(Row, kw_only=True):
 
 def note_departure(ctx: Context, job: Job, pods: list[Pod], record: JobRecord) -> None:
     if rule := AfterJob.of(ctx.state):
-        past = PastJob(key=job.key, position=job.position, user=job.user)
+        past = EarlierJob(key=job.key, position=job.position, user=job.user)
         row = Departure(key=str(job.position), job=past, pods={pod.node: pod for pod in pods}, record=record)
         ctx.state.put(row)
         row_removal.set(ctx, row, ctx.now + rule.setting)

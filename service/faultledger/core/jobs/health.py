@@ -8,13 +8,13 @@ from faultledger.core.jobs.rows import impacts_of
 from faultledger.model.output import JobRecord
 
 
-class Health(NamedTuple):
+class JobHealth(NamedTuple):
     name: str
     ranks: list[int]
     nodes: list[str]
 
 
-def health_of(state: State, job: Job) -> Health:
+def health_of(state: State, job: Job) -> JobHealth:
     dropped = set(job.dropped)
     impacts = [impact for node, impact in impacts_of(state, job.key).items() if node not in dropped]
     faults = [fault for impact in impacts for fault in impact.faults]
@@ -28,7 +28,7 @@ def health_of(state: State, job: Job) -> Health:
         ranks.update(rank for pod in recovery.pods.values() for rank in pod.ranks)
         faulty.update(index for index in recovery.pods if index < len(pods))
     name = "UnHealthy" if is_broken else "SubHealthy" if faults else "Healthy"
-    return Health(name, sorted(ranks), [state.node_name(pods[i].node, pods[i].name) for i in sorted(faulty)])
+    return JobHealth(name, sorted(ranks), [state.node_name(pods[i].node, pods[i].name) for i in sorted(faulty)])
 
 
 def public_state(job: Job) -> str:

@@ -20,7 +20,7 @@ class Need(NamedTuple):
     alone: bool = False  # its job's own token placed it, and may reserve nothing on another job's node
 
 
-class Offer(Struct):
+class SpareOffer(Struct):
     """A node as it stands, with the devices that the pod would get."""
 
     node: InventoryRow
@@ -53,7 +53,7 @@ def _units_of(state: State, node: InventoryRow, keys: list[str]) -> set[str]:
     return {unit for key in keys if key in node.devices for unit in state.reach(node.key, key)}
 
 
-def make_offer(state: State, node: InventoryRow, need: Need) -> Offer:
+def make_offer(state: State, node: InventoryRow, need: Need) -> SpareOffer:
     pods = [(job, pod) for job, pods in state.pods.get(node.key, {}).items() for pod in pods if pod.only != []]
     reserved = state.reserved.get(node.key, {})
     units = node.units if node.key in state.kin else list(node.devices)
@@ -75,7 +75,7 @@ def make_offer(state: State, node: InventoryRow, need: Need) -> Offer:
     chosen = set(free if need.whole else free[: need.devices])
     devices = node.devices.values()
     fullness = _share(node, used, [d.cores for d in devices]) + _share(node, used, [d.memory for d in devices])
-    return Offer(
+    return SpareOffer(
         node=node,
         jobs={*(job for job, _ in pods), *reserved, *standby},
         free=len(free),
@@ -88,44 +88,44 @@ def make_offer(state: State, node: InventoryRow, need: Need) -> Offer:
     )
 
 
-def has_room(offer: Offer, need: Need) -> str | None:
+def has_room(offer: SpareOffer, need: Need) -> str | None:
     if (need.whole or need.alone) and offer.jobs:
         return NO_ROOM
     is_unlisted_whole = need.whole and need.devices == 1 and not offer.node.devices
     return None if offer.free >= need.devices or is_unlisted_whole else NO_ROOM
 
 
-def node_is_in_service(offer: Offer, need: Need) -> str | None:
+def node_is_in_service(offer: SpareOffer, need: Need) -> str | None:
     return "the node is out of service" if offer.standings.get(WHOLE_NODE, 0) > DEGRADE else None
 
 
-def needs_no_reboot(offer: Offer, need: Need) -> str | None:
+def needs_no_reboot(offer: SpareOffer, need: Need) -> str | None:
     return "the node needs a reboot" if offer.awaits_reboot else None
 
 
-def needs_no_check(offer: Offer, need: Need) -> str | None:
+def needs_no_check(offer: SpareOffer, need: Need) -> str | None:
     """A job on its other devices would keep the check waiting."""
     return "the node needs a check" if offer.awaits_check else None
 
 
-def scheduler_has_it(offer: Offer, need: Need) -> str | None:
+def scheduler_has_it(offer: SpareOffer, need: Need) -> str | None:
     return "the scheduler has it down or drained" if offer.is_barred_by_scheduler else None
 
 
-def devices_are_in_service(offer: Offer, need: Need) -> str | None:
+def devices_are_in_service(offer: SpareOffer, need: Need) -> str | None:
     taken = offer.standings if need.whole else offer.devices
     return "a device is out of service" if any(offer.standings.get(key, 0) > DEGRADE for key in taken) else None
 
 
-def prefer_healthy(offer: Offer, rack: str | None) -> float:
+def prefer_healthy(offer: SpareOffer, rack: str | None) -> float:
     return offer.degraded
 
 
-def prefer_same_rack(offer: Offer, rack: str | None) -> float:
+def prefer_same_rack(offer: SpareOffer, rack: str | None) -> float:
     return rack is None or rack_of(offer.node) != rack
 
 
-def prefer_fullest(offer: Offer, rack: str | None) -> float:
+def prefer_fullest(offer: SpareOffer, rack: str | None) -> float:
     return -offer.fullness
 
 
@@ -134,7 +134,7 @@ def rack_of(node: InventoryRow | None) -> str | None:
 
 
 # A filter gives its reason to refuse a node. A lower score is better, and an earlier one counts first.
-FILTERS: tuple[Callable[[Offer, Need], str | None], ...] = (
+FILTERS: tuple[Callable[[SpareOffer, Need], str | None], ...] = (
     has_room,
     node_is_in_service,
     needs_no_reboot,
@@ -142,12 +142,12 @@ FILTERS: tuple[Callable[[Offer, Need], str | None], ...] = (
     needs_no_check,
     scheduler_has_it,
 )
-SCORES: tuple[Callable[[Offer, str | None], float], ...] = (prefer_healthy, prefer_same_rack, prefer_fullest)
+SCORES: tuple[Callable[[SpareOffer, str | None], float], ...] = (prefer_healthy, prefer_same_rack, prefer_fullest)
 
 
-def refusal(offer: Offer, need: Need) -> str | None:
+def refusal(offer: SpareOffer, need: Need) -> str | None:
     return next((reason for check in FILTERS if (reason := check(offer, need))), None)
 
 
-def score(offer: Offer, rack: str | None) -> tuple[list[float], str]:
+def score(offer: SpareOffer, rack: str | None) -> tuple[list[float], str]:
     return [scorer(offer, rack) for scorer in SCORES], offer.node.key

@@ -6,7 +6,7 @@ from typing import Any
 
 from faultledger.core.fleet.job_rows import Job, JobSettings
 from faultledger.core.fleet.rows import Row, Stored
-from faultledger.core.fleet.state import Index, State, discard
+from faultledger.core.fleet.state import RowIndex, State, discard
 from faultledger.core.kernel.context import Context
 
 
@@ -79,7 +79,7 @@ class EndedJob(Row, kw_only=True):
     job: Job | None = None  # with the recovery that was open
 
 
-class ImpactIndex(Index):
+class ImpactIndex(RowIndex):
     kinds = (Impact,)
 
     def __init__(self, state: State) -> None:

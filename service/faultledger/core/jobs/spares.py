@@ -6,7 +6,7 @@ from heapq import heappop, heappush
 
 from faultledger.core.fleet.job_rows import FaultyPod, Job
 from faultledger.core.fleet.state import State
-from faultledger.core.jobs.offers import NO_ROOM, Need, Offer, make_offer, rack_of, refusal, score
+from faultledger.core.jobs.offers import NO_ROOM, Need, SpareOffer, make_offer, rack_of, refusal, score
 from faultledger.model.levels import DEGRADE
 
 _OWN = "the job has a pod there"
@@ -25,7 +25,7 @@ class _Pool:
     def __init__(self, state: State, need: Need) -> None:
         self.changed = set(state.inventory)
         self.refusals: dict[str, str] = {}
-        self.fitting: dict[str, Offer] = {}
+        self.fitting: dict[str, SpareOffer] = {}
         self._need = need
         self._rankings: dict[str | None, list[_Ranked]] = {}  # by rack, and under None of all; heaps with stale items
         self._stale = 0
@@ -49,7 +49,7 @@ class _Pool:
                 heappush(self._rankings.setdefault(rack, []), score(offer, None))
         self.changed.clear()
 
-    def best(self, job: str, rack: str | None, taken: set[str]) -> Offer | None:
+    def best(self, job: str, rack: str | None, taken: set[str]) -> SpareOffer | None:
         rivals = []
         for within in {None, rack}:
             ranking = self._rankings.get(within, [])
@@ -76,10 +76,10 @@ def _pool(state: State, need: Need) -> _Pool:
     return pool
 
 
-def choose_spares(state: State, job: str, pods: list[FaultyPod]) -> tuple[list[Offer | None], dict[str, int]]:
+def choose_spares(state: State, job: str, pods: list[FaultyPod]) -> tuple[list[SpareOffer | None], dict[str, int]]:
     """The spares, and for the first pod that gets none, how many nodes were refused for each reason."""
     pools: dict[Need, _Pool] = {}
-    spares: list[Offer | None] = []
+    spares: list[SpareOffer | None] = []
     taken: set[str] = set()
     unplaced: dict[str, int] = {}
     for pod in pods:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from faultledger.core.fleet.node_rows import Node
 from faultledger.core.fleet.rows import Row
-from faultledger.core.fleet.state import Index, State
+from faultledger.core.fleet.state import RowIndex, State
 from faultledger.core.kernel.context import Context, Handler
 from faultledger.core.kernel.filter import Filter
 from faultledger.core.kernel.sections import Section
@@ -29,7 +29,7 @@ class Feature:
     sections: Sequence[Section[Any]] = ()  # besides those of its filters
     filters: Sequence[type[Filter]] = ()
     rows: Sequence[type[Row]] = ()
-    indexes: Sequence[type[Index]] = ()
+    indexes: Sequence[type[RowIndex]] = ()
     # By the type of an entry or a signal. They change what is true, and leave the deciding to the stages.
     handlers: Mapping[type, Handler] = field(default_factory=dict)
 

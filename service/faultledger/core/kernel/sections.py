@@ -10,11 +10,11 @@ from faultledger.core.fleet.state import State
 from faultledger.model import values
 from faultledger.model.decisions import DecisionJson
 from faultledger.model.fields import Code
-from faultledger.model.forms import Form, Settings, Size, as_written, form_of
+from faultledger.model.forms import Form, PolicyObject, Size, as_written, form_of
 from faultledger.model.names import code_key, xid_of_number
 
 T = TypeVar("T")
-S = TypeVar("S", bound=Settings)
+S = TypeVar("S", bound=PolicyObject)
 
 ANY_CODE = "*"
 MAX_CODES = 100_000

@@ -7,10 +7,10 @@ from faultledger.core.kernel.signals import SchedulerReported
 from faultledger.core.kernel.timers import timer
 from faultledger.core.maintenance.rows import Absence, DuringWork
 from faultledger.model.fields import Micros
-from faultledger.model.forms import Settings, Written
+from faultledger.model.forms import PolicyObject, Written
 
 
-class AbsenceSettings(Settings, kw_only=True, frozen=True):
+class AbsenceSettings(PolicyObject, kw_only=True, frozen=True):
     reboot: Micros = Written("30m")  # how long an announced reboot is excused
     grace: Micros = Written("2m")  # how long after the scheduler its agent may come back
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from faultledger.core.fleet.fault_rows import Episode, Fault, PastJob
+from faultledger.core.fleet.fault_rows import EarlierJob, Episode, Fault
 from faultledger.core.fleet.job_rows import Job
 from faultledger.core.fleet.rows import Memory, Row, Stored
 from faultledger.core.kernel.context import Context
@@ -12,7 +12,7 @@ from faultledger.core.kernel.sections import CodeTable, figures
 from faultledger.core.kernel.signals import FaultMoved, FaultReleased, FaultsMerged
 from faultledger.core.kernel.timers import row_removal, timer
 from faultledger.model.fields import Micros, whole_number
-from faultledger.model.forms import Settings, Written
+from faultledger.model.forms import PolicyObject, Written
 from faultledger.model.levels import PRE_SEPARATE
 from faultledger.model.names import name_key, row_key
 from faultledger.model.times import spell_span
@@ -40,7 +40,7 @@ class Strikes(Memory, kw_only=True):
     blamed_at: int | None = None
 
 
-class BlameSettings(Settings, kw_only=True, frozen=True):
+class BlameSettings(PolicyObject, kw_only=True, frozen=True):
     jobs: Annotated[int, whole_number(2, 100)] = 3
     within: Micros = Written("24h")
     wait: Micros = Written("30s")  # lets the job's other devices show the code too
@@ -67,7 +67,7 @@ class DeviceBlame(Filter):
             if time >= job.started_at and (job.started_at > episode.opened_at or episode.past_job):
                 self._strike(ctx, fault, job, ctx.position)
 
-    def _strike(self, ctx: Context, fault: Fault, job: Job | PastJob, position: int) -> None:
+    def _strike(self, ctx: Context, fault: Fault, job: Job | EarlierJob, position: int) -> None:
         key, strikes = row_key(str(job.position), fault.code), Strikes.on(fault)
         if strikes.latest and strikes.latest[-1].spread == key and ctx.now < strikes.latest[-1].at + self.wait:
             return

@@ -16,7 +16,7 @@ from faultledger.core.kernel.signals import FaultExcused, FaultReleased, FaultsM
 from faultledger.model import values
 from faultledger.model.decisions import DecisionJson
 from faultledger.model.fields import LevelName, Micros, Name, whole_number
-from faultledger.model.forms import Settings, Size
+from faultledger.model.forms import PolicyObject, Size
 from faultledger.model.levels import LEVEL, MANUALLY_SEPARATE, RESTART_REQUEST
 from faultledger.model.names import NODE_SILENT, WHOLE_NODE
 from faultledger.model.times import SECOND, spell_span
@@ -25,7 +25,7 @@ NAME = "frequency"
 ONE_EVENT = 60 * SECOND  # a node's faults that are this close count as one
 
 
-class FrequencyRule(Settings, kw_only=True, frozen=True):
+class FrequencyRule(PolicyObject, kw_only=True, frozen=True):
     name: Name
     codes: Annotated[tuple[CodeOrAny, ...], Size(MAX_CODES, least=1)] = ()  # only a rule per node may leave it out
     times: Annotated[int, whole_number(1, 1000)]
@@ -39,7 +39,7 @@ class FrequencyRule(Settings, kw_only=True, frozen=True):
         return self.per == "node"
 
 
-class Counts(Memory, kw_only=True):
+class FrequencyCounts(Memory, kw_only=True):
     """On a fault, and for the rules that go by node on that node."""
 
     owner = NAME
@@ -104,20 +104,20 @@ class Frequency(Filter):
             episode.counted = count(ctx, fault, counting, episode.time, episode.position)
 
     def remembers_for(self, fault: Fault) -> int:
-        return self.longest if Counts.of(fault) else 0
+        return self.longest if FrequencyCounts.of(fault) else 0
 
 
 def counts_of(row: Fault | Node) -> dict[str, list[tuple[int, int]]]:
-    counts = Counts.of(row)
+    counts = FrequencyCounts.of(row)
     return counts.by_rule if counts else {}
 
 
 def count(ctx: Context, fault: Fault, rules: Sequence[FrequencyRule], time: int, position: int) -> str:
     """Counts one fault under each rule, and says where the counts stand."""
-    of_fault, standings = Counts.on(fault).by_rule, []
+    of_fault, standings = FrequencyCounts.on(fault).by_rule, []
     for rule in rules:
         node = ctx.state.nodes[fault.node]
-        by_rule = Counts.on(node).by_rule if rule.per_node else of_fault
+        by_rule = FrequencyCounts.on(node).by_rule if rule.per_node else of_fault
         earlier = by_rule.get(rule.name, [])
         is_new = not rule.per_node or all(abs(time - other) > ONE_EVENT for other, _ in earlier)
         # The window ends at the newest `time`, which need not be this one: a backlog is counted as it happened.
@@ -159,7 +159,7 @@ def _quarantine(
         is_renewal=earlier is not None,
     )
     if rule.per_node:
-        Counts.on(ctx.state.nodes[fault.node]).quiet_since.pop(rule.name, None)
+        FrequencyCounts.on(ctx.state.nodes[fault.node]).quiet_since.pop(rule.name, None)
     ctx.note_fault(fault, "quarantine", f"{rule.name}: {reason}", counts[-1][1])
 
 
@@ -171,7 +171,7 @@ def time_node_waits(ctx: Context) -> None:
         whole = node.targets.get(WHOLE_NODE) if node else None
         for name, held in list(whole.quarantines.items()) if whole else ():
             if node and whole and held.rule and held.release_after is not None:
-                quiet = Counts.on(node).quiet_since
+                quiet = FrequencyCounts.on(node).quiet_since
                 if _has_counted_fault(ctx, node, held.rule):
                     quiet.pop(held.rule, None)
                 elif ctx.passed(end := quiet.setdefault(held.rule, ctx.now) + held.release_after):
@@ -196,7 +196,7 @@ def _has_counted_fault(ctx: Context, node: Node, name: str) -> bool:
 
 
 def forget_fault(ctx: Context, released: FaultReleased) -> None:
-    Counts.take(released.fault)
+    FrequencyCounts.take(released.fault)
 
 
 def excuse_fault(ctx: Context, excused: FaultExcused) -> None:
@@ -205,16 +205,16 @@ def excuse_fault(ctx: Context, excused: FaultExcused) -> None:
     own = {since, fault.episode.position if fault.episode else since}
     for name, held in list(fault.quarantines.items()):
         if held.counts and held.counts[-1][1] >= since:
-            Counts.on(fault).by_rule[name] = held.counts
+            FrequencyCounts.on(fault).by_rule[name] = held.counts
             if held.is_renewal:
                 held.counts = []
             else:
                 del fault.quarantines[name]
                 lifting.cancel(fault, name)
     for name, counts in list(counts_of(fault).items()):
-        Counts.on(fault).by_rule[name] = [each for each in counts if each[1] < since]
+        FrequencyCounts.on(fault).by_rule[name] = [each for each in counts if each[1] < since]
     for name, counts in list(counts_of(node).items()):
-        Counts.on(node).by_rule[name] = [each for each in counts if each[1] not in own]
+        FrequencyCounts.on(node).by_rule[name] = [each for each in counts if each[1] not in own]
         of_node = node.targets[WHOLE_NODE].quarantines if WHOLE_NODE in node.targets else {}
         found = of_node.get(_key_on_node(name))
         if found and not found.is_renewal and own & set(found.causes):
@@ -226,12 +226,12 @@ def excuse_fault(ctx: Context, excused: FaultExcused) -> None:
 def forget_node(ctx: Context, overruled: Overruled) -> None:
     node, device, _ = overruled
     if not device:
-        Counts.take(node)
+        FrequencyCounts.take(node)
         quarantines.node_wait.cancel_all(node)
 
 
 def merge(ctx: Context, merged: FaultsMerged | NodesMerged) -> None:
     kept, other = merged
     for rule, counts in counts_of(other).items():
-        Counts.on(kept).by_rule[rule] = sorted([*counts_of(kept).get(rule, ()), *counts])
-    Counts.take(other)
+        FrequencyCounts.on(kept).by_rule[rule] = sorted([*counts_of(kept).get(rule, ()), *counts])
+    FrequencyCounts.take(other)

@@ -48,7 +48,7 @@ _WORDS = {
 }
 
 
-class Wait(Memory, kw_only=True):
+class OverdueWait(Memory, kw_only=True):
     owner = NAME
     awaited: Awaited = Awaited.NOTHING
     since: int = 0
@@ -64,14 +64,14 @@ def settle(ctx: Context, node: Node, demands: list[Demand]) -> None:
     settings = CHECK_SETTINGS.of(state) if is_out and not (is_overdue or state.policy.shadow) else None
     awaited = _awaited(state, node, demands) if settings else None
     if settings is None or awaited is None:
-        if node.memory and Wait.take(node):
+        if node.memory and OverdueWait.take(node):
             _look_again.cancel(node)
         return
-    wait = Wait.of(node)
+    wait = OverdueWait.of(node)
     if wait is None or wait.awaited is Awaited.JOBS_NO_HURRY:
-        Wait.on(node).watched_since = ctx.now
+        OverdueWait.on(node).watched_since = ctx.now
     if wait is None or wait.awaited != awaited:
-        wait = Wait.on(node)
+        wait = OverdueWait.on(node)
         wait.awaited, wait.since = awaited, ctx.now
     began = node.outage.since if node.outage else node.out_since or 0
     own_due, last_due = _due(settings, node, demands, wait), _last_due(settings, began, wait)
@@ -156,14 +156,14 @@ def _lifts_itself(state: State, node: Node, demand: Demand) -> bool:
     )
 
 
-def _last_due(settings: CheckSettings, began: int, wait: Wait) -> int | None:
+def _last_due(settings: CheckSettings, began: int, wait: OverdueWait) -> int | None:
     """However often what it waits for changes. After a hold or a long drain, it has time for one check."""
     if wait.awaited is Awaited.JOBS_NO_HURRY:
         return None
     return max(began + settings.drain_within, wait.watched_since + settings.timeout) + settings.overdue_after
 
 
-def _due(settings: CheckSettings, node: Node, demands: list[Demand], wait: Wait) -> int | None:
+def _due(settings: CheckSettings, node: Node, demands: list[Demand], wait: OverdueWait) -> int | None:
     match wait.awaited:
         case Awaited.TIMER:
             return None

@@ -8,21 +8,21 @@ from faultledger.core.fleet.state import State
 from faultledger.core.kernel.sections import Section, figures, for_rules
 from faultledger.core.standings.explanations import ROUTINE_CHECK
 from faultledger.model.fields import Micros, whole_number
-from faultledger.model.forms import Settings, Written
+from faultledger.model.forms import PolicyObject, Written
 from faultledger.model.names import WHOLE_NODE
 from faultledger.model.times import SECOND
 
 REPAIR_RULE = "repair"
 
 
-class LadderSettings(Settings, kw_only=True, frozen=True):
+class LadderSettings(PolicyObject, kw_only=True, frozen=True):
     """A failed reset leads to a reboot, and a target that needs a person is escalated."""
 
     repairs: Annotated[int, whole_number(1, 100)] = 2
     within: Micros = Written("3d")
 
 
-class CheckSettings(Settings, kw_only=True, frozen=True):
+class CheckSettings(PolicyObject, kw_only=True, frozen=True):
     """Checks, for the nodes whose inventory says that something answers `verify`, and how long any node may wait."""
 
     timeout: Micros = Written("60m")

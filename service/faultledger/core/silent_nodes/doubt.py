@@ -16,7 +16,7 @@ from faultledger.core.maintenance.rows import DuringWork
 from faultledger.core.standings import guard
 from faultledger.model.decisions import SuspicionDecision
 from faultledger.model.fields import Micros
-from faultledger.model.forms import Settings, Written
+from faultledger.model.forms import PolicyObject, Written
 from faultledger.model.levels import SEPARATE
 from faultledger.model.names import NODE_SILENT
 from faultledger.model.times import to_datetime
@@ -85,7 +85,7 @@ def _most(state: State) -> int:
     return guard.default_cap(state) if cap is None else cap
 
 
-class SilentNodeSettings(Settings, kw_only=True, frozen=True):
+class SilentNodeSettings(PolicyObject, kw_only=True, frozen=True):
     within: Micros = Written("5m")
 
 

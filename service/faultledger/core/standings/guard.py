@@ -19,7 +19,7 @@ from faultledger.core.standings.guard_index import Cause, GuardIndex
 from faultledger.model import values
 from faultledger.model.decisions import DecisionJson, GuardDecision
 from faultledger.model.fields import Count, Micros, whole_number
-from faultledger.model.forms import Form, Settings
+from faultledger.model.forms import Form, PolicyObject
 from faultledger.model.levels import CORDON
 from faultledger.model.times import spell_span
 
@@ -43,12 +43,12 @@ def _share(value: object) -> float:
     return values.number(0, 1)(value)
 
 
-class Rate(Settings, kw_only=True, frozen=True):
+class Rate(PolicyObject, kw_only=True, frozen=True):
     nodes: Annotated[int, whole_number(1, 100_000)]
     per: Micros
 
 
-class GuardSettings(Settings, kw_only=True, frozen=True):
+class GuardSettings(PolicyObject, kw_only=True, frozen=True):
     max_nodes: Count | None = None
     max_share: Annotated[float, Form(_share, {"type": ["number", "string"], "examples": [0.1, "10%"]})] | None = None
     max_unlisted: Count = _UNLISTED_ALLOWANCE

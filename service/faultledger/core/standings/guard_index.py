@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from faultledger.core.fleet.node_rows import InventoryRow, Node
 from faultledger.core.fleet.rows import Row
-from faultledger.core.fleet.state import Index, State
+from faultledger.core.fleet.state import RowIndex, State
 
 Cause = tuple[str, ...]  # a node's `out_for`
 
@@ -20,7 +20,7 @@ class _Filed(Struct, frozen=True, gc=False):
     cause: Cause
 
 
-class GuardIndex(Index):
+class GuardIndex(RowIndex):
     kinds = (Node, InventoryRow)
 
     def __init__(self, state: State) -> None:

@@ -23,7 +23,7 @@ from faultledger.model.view_types import AccusationView
 _MOST_KEPT = 32
 
 
-class Finding(Stored, kw_only=True):
+class PastAccusation(Stored, kw_only=True):
     at: int
     job: str
     user: str  # jobs with no user count as one user's
@@ -44,14 +44,14 @@ class Removal(Stored, kw_only=True):
 class Suspect(Row, kw_only=True):
     kind = "suspect"
     name: str
-    findings: list[Finding] = []
+    findings: list[PastAccusation] = []
     removal: Removal | None = None
 
     @property
     def labels_in_index(self) -> Iterable[str]:
         return [self.removal.user] if self.removal else []
 
-    def recent(self, settings: SuspectSettings, now: int) -> list[Finding]:
+    def recent(self, settings: SuspectSettings, now: int) -> list[PastAccusation]:
         return [each for each in self.findings if now - each.at <= settings.within]
 
 
@@ -66,7 +66,10 @@ def add(
         withdraw(ctx, job, node)
     key, user = state.resolve_node(node), name_key(job.user or "")
     row = state.table(Suspect).get(key) or Suspect(key=key, name=state.node_name(key, node))
-    findings = [*row.recent(settings, ctx.now), Finding(at=ctx.now, job=job.name, user=user, is_proved=is_proved)]
+    findings = [
+        *row.recent(settings, ctx.now),
+        PastAccusation(at=ctx.now, job=job.name, user=user, is_proved=is_proved),
+    ]
     if len(findings) > _MOST_KEPT:  # one user's unproved ones must not crowd out the rest
         findings.remove(next((each for each in findings if each.user == user and not each.is_proved), findings[0]))
     why_person = _why_a_person(settings, findings, has_checks=state.has_checks(key))
@@ -83,7 +86,7 @@ def add(
         _taking_out.set(ctx, row, ctx.now)  # in a step of its own, since this one's standings may be out
 
 
-def _why_a_person(settings: SuspectSettings, findings: list[Finding], *, has_checks: bool) -> str | None:
+def _why_a_person(settings: SuspectSettings, findings: list[PastAccusation], *, has_checks: bool) -> str | None:
     if not has_checks:
         return "the node has no checks" if findings[-1].is_proved else None
     within = spell_span(settings.within)

@@ -4,12 +4,12 @@ from typing import Annotated
 
 from faultledger.core.kernel.sections import figures
 from faultledger.model.fields import Micros, whole_number
-from faultledger.model.forms import Settings, Written
+from faultledger.model.forms import PolicyObject, Written
 
 NAME = "suspects"
 
 
-class SuspectSettings(Settings, kw_only=True, frozen=True):
+class SuspectSettings(PolicyObject, kw_only=True, frozen=True):
     failures: Annotated[int, whole_number(1, 100)] = 2  # in a row, to accuse a node
     prove_after: Micros = Written("10m")  # with no failure
     prove_gaps: Annotated[int, whole_number(0, 100)] = 3  # and this many times the gap between the last two

@@ -34,7 +34,6 @@ _FATAL_SIGNALS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, s
 _LONGEST_ERROR = 2000
 
 
-
 class Fault(NamedTuple):
     error: str
     ranks: tuple[int, ...] = ()

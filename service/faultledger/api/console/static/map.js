@@ -2,7 +2,6 @@
 
 import { changeQuery, href } from "./address.js";
 import { html, useLayoutEffect, useMemo, useRef, useState } from "./preact.js";
-import { heldBack } from "./standings.js";
 import { byName } from "./ui.js";
 
 const SIZES = [[300, "large"], [2500, "medium"], [Infinity, "small"]];
@@ -12,7 +11,7 @@ const WIDE_FROM = 129;
 export const inMapOrder = (a, b) =>
   (a.rack == null) - (b.rack == null) || (a.rack !== b.rack && byName(a.rack, b.rack)) || byName(a.node, b.node);
 
-const square = (node) => html`<a class=${heldBack(node) ? `${node.node_action} waiting` : node.node_action} tabindex="-1" data-node=${node.node} />`;
+const square = (node) => html`<a class=${node.held_back ? `${node.node_action} waiting` : node.node_action} tabindex="-1" data-node=${node.node} />`;
 
 function rack(name, nodes, size) {
   const wide = nodes.length >= WIDE_FROM;

@@ -2,7 +2,7 @@
 
 import { orderButton } from "./order-form.js";
 import { html } from "./preact.js";
-import { isOnlyDown, schedulerSays, worstTargetsFirst } from "./standings.js";
+import { schedulerSays, worstTargetsFirst } from "./standings.js";
 import { escalationAdvice } from "./triage.js";
 import { actions, badge, bdi, count, decisionLink, deviceName, links, muted, since } from "./ui.js";
 
@@ -16,7 +16,7 @@ export function reasons(node) {
     <div>${wanted && [badge(`guard holds back ${wanted}`), " "]}${device != null && muted(`device ${device}: `)}${reason}</div>`;
   return [
     node.needs_person && html`<div><span class="badge isolate">needs a person</span></div>`,
-    isOnlyDown(node) && html`<div>the scheduler says ${schedulerSays(node)}</div>`,
+    node.only_down && html`<div>the scheduler says ${schedulerSays(node)}</div>`,
     worstTargetsFirst(node).slice(0, TARGETS_SHOWN).map(line),
     node.targets.length > TARGETS_SHOWN && muted(`and ${count(node.targets.length - TARGETS_SHOWN)} more`),
   ];

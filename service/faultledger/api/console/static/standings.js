@@ -5,12 +5,6 @@ export const WORST_FIRST = Object.keys(STANDINGS);
 
 export const isAtLeast = (standing, other) => WORST_FIRST.indexOf(standing) <= WORST_FIRST.indexOf(other);
 
-/** Faulty, and still taking work. A node that a hold keeps out is not. */
-export const heldBack = (node) => !node.out_since && node.targets.some((target) => target.wanted);
-
-/** Nothing of ours keeps it out, yet it takes no work. */
-export const isOnlyDown = (node) => !node.out_since && Boolean(node.scheduler?.down) && !node.scheduler.drained;
-
 const severity = (target) => WORST_FIRST.indexOf(target.wanted ?? target.action);
 export const worstTargetsFirst = (node) => node.targets.toSorted((a, b) => severity(a) - severity(b));
 

@@ -1,6 +1,5 @@
 // What needs a person, and what they should do. Pure functions of the API's views, which never read the words of a reason.
 
-import { isOnlyDown } from "./standings.js";
 
 const ADVICE_FOR_PROBLEM = {
   apply: "Its repair or check waits until apply has taken it out of the scheduler. See that apply runs, and read its log.",
@@ -15,7 +14,7 @@ export function escalationAdvice(node, { action, device, explained_by: problem }
     const check = node.checks ? " After a release, or a device's retirement, it must pass a check." : "";
     return `Automation has given up on ${part}. Fix it and release it; after a swap, retire the old part.${check} Hold it while someone works on it.`;
   }
-  if (isOnlyDown(node)) {
+  if (node.only_down) {
     return "Only the scheduler has it down, so a release changes nothing. Fix it and resume it there. Hold it while someone works on it, or retire it if it is gone.";
   }
   if (node.scheduler?.drained) return "Someone's drain in the scheduler blocks its repair and its check. Lift that drain, or hold the node.";

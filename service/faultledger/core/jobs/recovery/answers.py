@@ -4,7 +4,7 @@ from bisect import bisect_right
 
 from msgspec.structs import replace
 
-from faultledger.core.fleet.job_rows import Job, Notice, Pod
+from faultledger.core.fleet.job_rows import Job, JobNotice, Pod
 from faultledger.core.fleet.state import State
 from faultledger.core.jobs.recovery import stress
 from faultledger.core.jobs.recovery.steps import Event
@@ -47,7 +47,7 @@ def _take_notice(ctx: Context, job: Job, answer: AgentAnswer) -> None:
     earlier, job.notice = job.notice, None
     if answer.symptom and answer.ok is None:
         pod = _culprit(ctx.state, job, answer)
-        job.notice = Notice(
+        job.notice = JobNotice(
             symptom=answer.symptom, since=ctx.now, text=(answer.error or "")[:500], culprit=pod.node if pod else None
         )
         if earlier and (earlier.symptom, earlier.culprit) == (answer.symptom, job.notice.culprit):

@@ -6,7 +6,7 @@ import { useLive } from "../hooks.js";
 import { TASK_COLUMNS, awaitedJobs, escalations, orderButtons, reasons } from "../node-parts.js";
 import { html, useState } from "../preact.js";
 import { awaited } from "../recovery.js";
-import { STANDINGS, isOnlyDown, schedulerSays } from "../standings.js";
+import { STANDINGS, schedulerSays } from "../standings.js";
 import { triage } from "../triage.js";
 import { badge, banner, bdi, card, count, facts, link, links, list, muted, note, since, subject, table, time } from "../ui.js";
 import { incidentCard } from "./incident.js";
@@ -30,7 +30,7 @@ const COLUMNS = {
   silent: {
     Node: nodeLink,
     Standing: (node) => badge(node.node_action),
-    "Silent since (UTC)": (node) => since(node.faults.find((fault) => fault.code === "node-silent")?.opened_at),
+    "Silent since (UTC)": (node) => since(node.silent_since),
     "The scheduler says": schedulerSays,
     Jobs: jobsOf,
     "": buttons("hold", "retire"),
@@ -51,7 +51,7 @@ function escalatedNode(node) {
   const fault = (each) => [bdi(each.code), each.device != null && muted(` on ${each.device}`), each.message && muted(` (${each.message})`)];
   return html`
     <div class="stack">
-      <h3>${nodeLink(node)}${badge(isOnlyDown(node) ? "down" : node.node_action)}${node.rack && muted(bdi(node.rack))}</h3>
+      <h3>${nodeLink(node)}${badge(node.only_down ? "down" : node.node_action)}${node.rack && muted(bdi(node.rack))}</h3>
       ${facts({
         "Out since (UTC)": since(node.out_since),
         "Open faults": list(node.faults.filter((each) => each.open), fault, 4) ?? "none",

@@ -6,7 +6,7 @@ import { useLive } from "../hooks.js";
 import { FleetMap, inMapOrder } from "../map.js";
 import { orderButtons, reasons } from "../node-parts.js";
 import { html, useLayoutEffect, useMemo, useRef, useState } from "../preact.js";
-import { STANDINGS, WORST_FIRST, heldBack, isOnlyDown } from "../standings.js";
+import { STANDINGS, WORST_FIRST } from "../standings.js";
 import { badge, bdi, card, count, errorLine, link, list, muted, plural, searchBox, since, table } from "../ui.js";
 
 export const tab = "Fleet";
@@ -14,7 +14,7 @@ export const tab = "Fleet";
 const ALIASES_KEPT_MS = 30_000;
 const FILTERS = new Map([
   ...WORST_FIRST.map((standing) => [standing, { label: STANDINGS[standing], test: (node) => node.node_action === standing }]),
-  ["held-back", { label: "held back by the guard", test: heldBack }],
+  ["held-back", { label: "held back by the guard", test: (node) => node.held_back }],
   ["person", { label: "needs a person", test: (node) => node.needs_person }],
 ]);
 const COLUMNS = {
@@ -28,7 +28,7 @@ const COLUMNS = {
 function worstFirst(a, b) {
   const began = (node) => Date.parse(node.out_since ?? node.targets[0]?.since) || 0;
   // A faulty node that still takes work is the most urgent.
-  const rank = (node) => (heldBack(node) ? -1 : WORST_FIRST.indexOf(node.node_action));
+  const rank = (node) => (node.held_back ? -1 : WORST_FIRST.indexOf(node.node_action));
   return rank(a) - rank(b) || began(b) - began(a);
 }
 
@@ -44,7 +44,7 @@ function select(nodes, aliases, { q = "", rack, standing }) {
       (!rack || node.rack?.toLowerCase() === rack.toLowerCase()) &&
       (!text || matches(node.node) || matches(node.rack) || aliases?.get(node.node)?.some(matches)),
   );
-  const rows = shown.filter((node) => isFiltered || node.node_action !== "release" || isOnlyDown(node)).sort(worstFirst);
+  const rows = shown.filter((node) => isFiltered || node.node_action !== "release" || node.only_down).sort(worstFirst);
   const racks = new Set(nodes.map((node) => node.rack).filter(Boolean)).size;
   const all = plural(nodes.length, "node");
   return {

@@ -5,7 +5,7 @@ import { now, read, readOrNull, request } from "../api.js";
 import { useDraft, useLive } from "../hooks.js";
 import { TASK_COLUMNS, awaitedJobs, escalations, orderButtons } from "../node-parts.js";
 import { html, useState } from "../preact.js";
-import { isAtLeast, isOnlyDown, schedulerSays, worstTargetsFirst } from "../standings.js";
+import { isAtLeast, schedulerSays, worstTargetsFirst } from "../standings.js";
 import {
   Details, badge, banner, bdi, card, count, decisionLink, deviceName, duration, errorLine, facts, links, list, muted, notFound, note, since, subject, table, time,
 } from "../ui.js";
@@ -64,7 +64,7 @@ function standing(node, { at, node_action, retired_at }) {
   if (retired_at) return [badge("retired"), muted("at ", time(retired_at))];
   if (!node && !at) return [badge("unknown"), muted("neither listed nor in use")];
   const action = at ? node_action : node.node_action;
-  if (!at && isOnlyDown(node)) return [badge(action), badge("down"), muted("in the scheduler")];
+  if (!at && node.only_down) return [badge(action), badge("down"), muted("in the scheduler")];
   return [badge(action), action === "release" && muted("in service")];
 }
 
