@@ -119,7 +119,7 @@ WAITING = {**OUT, "waits_for_jobs": True}
         (OUT, {"action": "escalate", "device": "0"}, "Automation has given up on device 0."),
         (WAITING | DRAINED, {"action": "escalate"}, "Automation has given up on the node."),
         (OUT, {"action": "overdue"}, "Nothing automatic will bring it back."),
-        (OUT | DOWN, {"action": "overdue"}, "Nothing automatic will bring it back."),
+        (OUT | DOWN | {"only_down": False}, {"action": "overdue"}, "Nothing automatic will bring it back."),
         (DOWN, {"action": "overdue"}, "Only the scheduler has it down"),
         (WAITING, {"action": "overdue"}, "Its repair or check waits for jobs."),
         (WAITING | DRAINED, {"action": "overdue"}, "Someone's drain in the scheduler"),

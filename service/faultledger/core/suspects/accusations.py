@@ -70,8 +70,9 @@ def take_failure(ctx: Context, failure: Rescheduling | RecoveryEnded) -> None:
         inquiry.last = None
     elif replaced := next((node for node, each in inquiry.accused.items() if each.replacement == culprit), None):
         _follows_rank(ctx, job, inquiry, replaced)
-    elif accusation := _accuse(ctx, settings, job, inquiry, recovery, culprit, index):
-        if isinstance(failure, Rescheduling):
+    else:
+        accusation = _accuse(ctx, settings, job, inquiry, recovery, culprit, index)
+        if accusation and isinstance(failure, Rescheduling):
             _swap(ctx, job, recovery, accusation)
 
 
