@@ -28,7 +28,7 @@ from faultledger.core.fleet.state import State
 from faultledger.core.fleet.timer_queue import Due
 from faultledger.core.kernel import service_entries
 from faultledger.core.kernel.context import Context, Handler
-from faultledger.core.kernel.timers import KINDS, set_stalled
+from faultledger.core.kernel.timers import KINDS, row_removal, set_stalled
 from faultledger.core.policy import builtin_defaults, compile_policy
 from faultledger.core.upgrades import ENGINE_VERSION as ENGINE_VERSION
 from faultledger.core.upgrades import NewerEngine as NewerEngine
@@ -218,8 +218,12 @@ class Engine:
     def _fire(self, due: Due) -> None:
         ctx = self._ctx
         ctx.now, ctx.firing = max(ctx.now, due.at), True
-        KINDS[due.name].fire(ctx, due.row, due.key)
-        self._run_stages()
+        timer = KINDS[due.name]
+        timer.fire(ctx, due.row, due.key)
+        if timer is row_removal:  # every job leaves some of these, and they decide nothing
+            ctx.firing = False
+        else:
+            self._run_stages()
 
     def _run_stages(self) -> None:
         ctx = self._ctx

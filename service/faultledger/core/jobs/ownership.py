@@ -143,7 +143,7 @@ def _awaiting_work(state: State, key: str) -> set[str]:
 def make_way(ctx: Context, nodes: Iterable[str]) -> None:
     """After jobs have come or left: an owner's word yields to the scheduler's, and gets what is freed."""
     state, yielded = ctx.state, dict[str, list[str]]()
-    for node in sorted(set(nodes)):
+    for node in sorted({node for node in nodes if _is_named_by_an_owner(state, node)}):
         on_node = [(key, pod) for key, pods in state.pods.get(node, {}).items() for pod in pods]
         standing_by = {key: node in state.placements[key].owner_standby for key in state.standby_for(node)}
         firm = [pod for _, pod in on_node if not pod.by_owner]
@@ -163,3 +163,11 @@ def make_way(ctx: Context, nodes: Iterable[str]) -> None:
         placement = state.placements[key]
         state.put(replace(placement, owner_standby=placement.owner_standby | dict.fromkeys(lost, False)))
         ctx.touched.update(lost)
+
+
+def _is_named_by_an_owner(state: State, node: str) -> bool:
+    for pods in state.pods.get(node, {}).values():
+        for pod in pods:
+            if pod.by_owner:
+                return True
+    return any(node in state.placements[key].owner_standby for key in state.standby_for(node))

@@ -86,9 +86,9 @@ def place(ctx: Context, entry: JobPlaced) -> None:
         ctx.note("ignored", refusal, job=entry.job)
         return
     allocation = ownership.allocation_of(state, key) if entry.by_owner else None
-    job, interrupted = state.jobs.get(key), None
+    job, interrupted, settings = state.jobs.get(key), None, _settings(entry)
     if job is None:
-        job, interrupted = _start(ctx, entry)
+        job, interrupted = _start(ctx, entry, settings)
     is_new_attempt = entry.attempt is not None and job.attempt is not None and entry.attempt != job.attempt
     _name_owner(job, entry, allocation)
     if key in state.placements and not is_new_attempt and (why := _why_it_cannot_place(job, entry)):
@@ -101,7 +101,7 @@ def place(ctx: Context, entry: JobPlaced) -> None:
         is_new_attempt = True  # the owner's placement is void, and the scheduler's takes its place
     # Nodes that only the owner has named must not pass into the scheduler's placement as standby nodes.
     starts_afresh = is_new_attempt or (job.placed_by == "owner" and not entry.by_owner)
-    job.settings = _under(allocation, _settings(entry))
+    job.settings = _under(allocation, settings)
     job.attempt = job.attempt if entry.attempt is None else entry.attempt
     job.placed_by = "owner" if entry.by_owner else "scheduler"
     _running_out.keep(ctx, job, None if entry.duration is None else ctx.now + span(entry.duration))
@@ -196,10 +196,10 @@ def _standby(state: State, key: str, entry: JobPlaced, pods: list[Pod], is_new_a
     return {node: name for node, name in names.items() if node not in in_use}
 
 
-def _start(ctx: Context, entry: JobPlaced) -> tuple[Job, Recovery | None]:
+def _start(ctx: Context, entry: JobPlaced, settings: JobSettings) -> tuple[Job, Recovery | None]:
     """A later attempt of an ended job continues it. Then this also gives the recovery that its end cut short."""
     state, key = ctx.state, name_key(entry.job)
-    job = Job(key=key, name=entry.job, position=ctx.position, started_at=ctx.now, settings=_settings(entry))
+    job = Job(key=key, name=entry.job, position=ctx.position, started_at=ctx.now, settings=settings)
     interrupted = None
     if ended := state.table(EndedJob).get(key):
         state.remove(ended)

@@ -29,6 +29,7 @@ class _Pool:
         self._need = need
         self._rankings: dict[str | None, list[_Ranked]] = {}  # by rack, and under None of all; heaps with stale items
         self._stale = 0
+        self._idle: dict[str, tuple[SpareOffer, _Ranked]] = {}  # what each offered when it was last idle and healthy
 
     def refresh(self, state: State) -> None:
         self._stale += len(self.changed)
@@ -38,15 +39,28 @@ class _Pool:
         for key in self.changed:
             self.refusals.pop(key, None)
             self.fitting.pop(key, None)
-            if key not in state.inventory:
+            if (listed := state.inventory.get(key)) is None:
+                self._idle.pop(key, None)
                 continue
-            offer = make_offer(state, state.inventory[key], self._need)
-            if reason := refusal(offer, self._need):
-                self.refusals[key] = reason
+            # Between two choices most nodes of a busy cluster change, but only from one job to the next.
+            is_used = key in state.pods or key in state.reserved or bool(state.standby_for(key))
+            if self._need.whole and any(pod.only != [] for pods in state.pods.get(key, {}).values() for pod in pods):
+                self.refusals[key] = NO_ROOM
                 continue
+            is_idle = not (is_used or key in state.nodes or key in state.scheduler)
+            if is_idle and key in self._idle and self._idle[key][0].node is listed:
+                offer, ranked = self._idle[key]
+            else:
+                offer = make_offer(state, listed, self._need)
+                if reason := refusal(offer, self._need):
+                    self.refusals[key] = reason
+                    continue
+                ranked = score(offer, None)
+                if is_idle:
+                    self._idle[key] = offer, ranked
             self.fitting[key] = offer
-            for rack in {None, rack_of(offer.node)}:
-                heappush(self._rankings.setdefault(rack, []), score(offer, None))
+            for rack in {None, rack_of(listed)}:
+                heappush(self._rankings.setdefault(rack, []), ranked)
         self.changed.clear()
 
     def best(self, job: str, rack: str | None, taken: set[str]) -> SpareOffer | None:

@@ -98,6 +98,7 @@ def deadline(name: str, about: Callable[[str], A]) -> Callable[[Callable[[Contex
 
 @timer("remove_row", str)
 def row_removal(ctx: Context, row: Row, _: str) -> None:
+    """Only for a row that no stage reads, since none follows."""
     ctx.state.remove(row)
 
 
