@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 from contextlib import suppress
@@ -34,10 +35,11 @@ def undisturbed(tmp_path_factory):
 class Training:
     """Two nodes of one rank, and a spare."""
 
-    def __init__(self, site, cluster, hang_after):
+    def __init__(self, site, cluster, hang_after, step_seconds=0.1):
         self.site, self.cluster = site, cluster
         (script,) = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / "run.md").read_text(), re.DOTALL)
         smaller = {"--nodes=17": "--nodes=3", "per-node 8": "per-node 1", "after 5m": f"after {hang_after}"}
+        smaller["train.py"] = f"train.py --step-seconds {step_seconds}"
         for given, small in smaller.items():
             assert given in script
             script = script.replace(given, small)
@@ -71,7 +73,8 @@ class Training:
         return found
 
     def worker(self, rank, round_number):
-        return self.wait_for(lambda: self.processes(RANK=str(rank), FAULTLEDGER_ROUND=str(round_number)))[0]
+        variables = {"RANK": str(rank), "FAULTLEDGER_ROUND": str(round_number), "TORCHELASTIC_RESTART_COUNT": "0"}
+        return self.wait_for(lambda: self.processes(**variables))[0]
 
     def orders(self):
         return [each for each in self.cluster.decisions() if each["action"] == "reschedule"]
@@ -150,3 +153,29 @@ def test_the_weights_are_those_of_an_undisturbed_run(service, undisturbed, distu
     cluster.settle()
     outcomes = cluster.sql("SELECT outcome FROM audit.recoveries WHERE cluster = %(cluster)s")
     assert outcomes == [{"outcome": "recovered"}] * len(moves)
+
+
+@pytest.mark.parametrize("is_the_node", [True, False])
+def test_a_node_that_keeps_failing_is_swapped_and_checked_unless_the_fault_follows_the_rank(
+    service, undisturbed, is_the_node
+):
+    cluster = service.cluster()
+    cluster.post(*({"type": "node", "node": node, "checks": True} for node in ("n1", "n2", "n3")))
+    signals = [signal.SIGSTOP, signal.SIGSEGV] if is_the_node else [signal.SIGSEGV] * 3
+    with slurmd_site(["n1", "n2", "n3"], cluster, FirstJobId=1000 * int(cluster.name.split("-")[1])) as site:
+        job = Training(site, cluster, "8s --start-within 3m --progress checkpoint.pt", step_seconds=0.25)
+        for number, sent in enumerate(signals):
+            worker, wanted = job.worker(1, number), job.output().count(" loss ") + 6
+            job.wait_for(lambda wanted=wanted: job.output().count(" loss ") >= wanted)
+            worker.send_signal(sent)
+        job.wait_for(lambda: not site.jobs())
+        output = job.output()
+    assert undisturbed in output
+    assert [order["spares"] for order in job.orders()] == [["n2"], ["n3"], ["n3"]][: len(signals)]
+    assert f"with {len(signals)} restarts" in output and "; n3 took the place of n2" in output
+    cluster.settle()
+    steps = [(each["action"], each["node"]) for each in cluster.decisions() if each["action"] in ("cordon", "verify")]
+    assert steps == ([("cordon", "n2"), ("verify", "n2")] if is_the_node else [])
+    assert f"slurm-{job.id}" in cluster.run("explain", "n2").stdout
+    if is_the_node:
+        assert cluster.post({"type": "check", "node": "n2", "ok": True})["decisions"][-1]["action"] == "release"

@@ -77,6 +77,7 @@ class Round:
             status.pulse = NodePulse(
                 ranks=1, still_for=still, step_seconds=self.step_seconds, steps=self.steps, alarms=self.alarms
             )
+            status.pulse.has_stopped_rank = self.evidence[node].state == "stopped"
             status.snapshot = NodeSnapshot(
                 number=asked.gather,
                 ranks=[self.evidence[node]],
@@ -266,10 +267,17 @@ def test_a_rank_that_has_been_stopped_for_a_minute_is_proof(watched):
     ],
 )
 def test_a_debugger_a_slow_disk_and_a_suspend_are_no_proof(stuck):
-    job = Round(view=PlacementView(nodes=["a"]) if list(stuck) == ["a"] else VIEW).stall(*stuck)
+    job = Round(view=PlacementView(nodes=["a"]) if list(stuck) == ["a"] else VIEW)
+    job.stall(*stuck, dump=None, state="stopped")
     for node, each in stuck.items():
         job.said[node]["stuck"] = each
     assert job.run(700) is None
+
+
+def test_a_stopped_process_that_is_no_rank_is_no_proof():
+    job = Round().stall("b")
+    job.said["b"]["stuck"] = STOPPED
+    assert job.run(130) is None
 
 
 def test_evidence_is_saved_before_a_time_out_which_is_then_a_hang_with_a_culprit():
@@ -331,7 +339,7 @@ def test_after_a_swap_it_says_whether_the_rank_has_sped_up_and_swaps_it_no_more(
     job.run(30)
     job.said["a"]["saves"] = 1
     assert job.run(30) is None
-    assert [each.ok for each in job.watch.notices if each.ok is not None] == [ok]
+    assert [(each.ranks, each.ok) for each in job.watch.notices if each.ok is not None] == [((2,), ok)]
 
 
 def restart(history, number, now, *, trained=False, **order):

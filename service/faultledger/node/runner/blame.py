@@ -9,6 +9,7 @@ from faultledger.model.entries import Symptom
 from faultledger.model.view_types import PlacementView
 from faultledger.node.diagnosis.evidence import name_ranks
 from faultledger.node.runner.errors import Failure
+from faultledger.node.runner.launch import Stuck
 from faultledger.node.runner.link import Status
 from faultledger.node.runner.watch.slowness import SlowNode
 from faultledger.node.runner.watch.stalls import Finding
@@ -71,9 +72,9 @@ def crash(view: PlacementView, node: str, status: Status) -> Fault:
     failure = status.failure or Failure()
     code = status.exit_code if failure.worker_code is None else max(-255, min(failure.worker_code, 255))
     if failure.lost_a_peer:
-        error = f"no rank can be named, as {who(node, failure.rank)} only lost a peer: {failure.error}"
+        error = f"no rank can be named, as {_who(node, failure.rank)} only lost a peer: {failure.error}"
         return Fault(error, exit_code=code, command_code=status.exit_code)
-    rank = who(node, failure.rank, failure.local_rank)
+    rank = _who(node, failure.rank, failure.local_rank)
     error = f"{rank}: {failure.error}" if failure.error else f"{rank} ended with no error message"
     ending = -code if code < 0 else code - 128  # a shell gives 128 and the signal
     is_out_of_memory = ending == signal.SIGKILL and bool(status.oom_kills)
@@ -96,13 +97,19 @@ def hang(view: PlacementView, what: str, finding: Finding) -> Fault:
     return Fault(error, service_ranks(view, finding.places), symptom="hang", culprit=finding.culprit)
 
 
+def stuck(view: PlacementView, what: str, node: str, process: Stuck) -> Fault:
+    error = f"{what}: {_who(node, process.rank, process.local_rank)} {process.how}"
+    ranks = service_ranks(view, [(node, process.local_rank)])
+    return Fault(error, ranks, symptom="hang", culprit=None if process.state == "t" else node)
+
+
 def slow(view: PlacementView, found: SlowNode) -> Fault:
     error = f"{found.node} is slow: {name_ranks(found.ranks)} needs {found.ratio - 1:.0%} longer than its peers"
     ranks = service_ranks(view, [(found.node, local_rank) for local_rank in found.local_ranks])
     return Fault(f"{error} for its own part of a step", ranks, symptom="slow", culprit=found.node)
 
 
-def who(node: str, rank: int | None, local_rank: int | None = None) -> str:
+def _who(node: str, rank: int | None, local_rank: int | None = None) -> str:
     if rank is None and local_rank is None:
         return f"the command on {node}"
     return f"rank {rank} on {node}" if rank is not None else f"local rank {local_rank} on {node}"

@@ -9,6 +9,7 @@ from faultledger.node.runner.launch import Stuck
 from faultledger.node.runner.link import Instruction, Peer, Status
 from faultledger.node.runner.options import Options
 from faultledger.node.runner.watch.job_watch import JobWatch
+from faultledger.node.runner.watch.stalls import Finding
 
 CULPRIT_WITHIN = 5.0  # seconds after a rank that only lost its peer; the culprit may be slower to exit
 JOIN_WITHIN = 120.0  # for a job's runners to start
@@ -122,14 +123,12 @@ class Judge:
         running, since = self._in_state(view, peers, "running"), self._since[first]
         if running and (now - since < CULPRIT_WITHIN or not self._is_probed(running, since + CULPRIT_WITHIN, now)):
             return None
-        status, finding = peers[first].status, self.watch.stalls.finding
+        status = peers[first].status
         for node, peer in running.items():  # its launcher may be waiting for the other workers to stop
             if (failure := peer.status.failure) and failure.worker_code is not None and not failure.lost_a_peer:
                 return blame.crash(view, node, peer.status)._replace(command_code=status.exit_code)
-        if finding and (finding.places or not _stuck(running)):
-            return blame.hang(view, "a rank gave up waiting", finding)._replace(command_code=status.exit_code)
-        if stuck := _stuck(running):
-            return _stuck_fault(view, "its peers gave up", *stuck)._replace(command_code=status.exit_code)
+        if hang := _explain_hang(view, "a rank gave up waiting", self.watch.stalls.finding, running):
+            return hang._replace(command_code=status.exit_code)
         is_linked = self._link_works or len(peers) > 1
         if not peers.keys() >= set(view.nodes) and (is_linked or now - since < CULPRIT_WITHIN):
             return None  # the missing nodes join, are lost, or report for themselves
@@ -141,7 +140,7 @@ class Judge:
             return blame.hang(view, "a deadlock", finding)
         is_watched = not self.watch.failure and any(peer.status.pulse for peer in running.values())
         if stopped := self._long_stopped(running, stalls.finished_at if is_watched else self._progress_at, now):
-            return _stuck_fault(view, "no progress for a minute", *stopped)
+            return blame.stuck(view, "no progress for a minute", *stopped)
         if limit is None:
             return None
         due = self._progress_at + limit
@@ -152,19 +151,15 @@ class Judge:
         if not all([self._is_probed(running, due, now), not is_watched or stalls.refresh(due, now)]):
             return None
         silence = f"no progress for {now - self._progress_at:.0f} s{'' if self._has_started else ' at start-up'}"
-        if (finding := stalls.current) and (finding.places or not _stuck(running)):
-            return blame.hang(view, silence, finding)
-        if stuck := _stuck(running):
-            return _stuck_fault(view, silence, *stuck)
-        return Fault(f"{silence}; no stuck rank can be named, and no hardware is blamed", symptom="hang")
+        unnamed = Fault(f"{silence}; no stuck rank can be named, and no hardware is blamed", symptom="hang")
+        return _explain_hang(view, silence, stalls.current, running) or unnamed
 
     def _long_stopped(self, running: Mapping[str, Peer], moved_at: float, now: float) -> tuple[str, Stuck] | None:
-        """A scheduler's suspend stops every process of the job, and a debugger's stop has a state of its own."""
         if now - moved_at < _PROBE_EVERY:
             self._stopped = None
         elif self._is_probed(running, now - _PROBE_EVERY, now):
             found = _stuck(running)
-            if found is None or found[1].state != "T" or (found[1].is_whole_command and len(running) == 1):
+            if found is None or not _is_stopped_rank(running[found[0]].status, is_alone=len(running) == 1):
                 self._stopped = None
             elif self._stopped is None or self._stopped[0] != found:
                 self._stopped = found, now
@@ -188,10 +183,16 @@ def _stuck(running: Mapping[str, Peer]) -> tuple[str, Stuck] | None:
     return found[0] if len(found) == 1 else None
 
 
-def _stuck_fault(view: PlacementView, what: str, node: str, stuck: Stuck) -> Fault:
-    return Fault(
-        f"{what}: {blame.who(node, stuck.rank, stuck.local_rank)} {stuck.how}",
-        blame.service_ranks(view, [(node, stuck.local_rank)]),
-        symptom="hang",
-        culprit=None if stuck.state == "t" else node,
-    )
+def _is_stopped_rank(status: Status, *, is_alone: bool) -> bool:
+    """A debugger's stop has a state of its own, and a scheduler's suspend stops every process of the job."""
+    if status.stuck is None or status.stuck.state != "T" or (status.stuck.is_whole_command and is_alone):
+        return False
+    return status.pulse.has_stopped_rank if status.pulse else status.stuck.rank is not None
+
+
+def _explain_hang(view: PlacementView, what: str, finding: Finding | None, running: Mapping[str, Peer]) -> Fault | None:
+    """The recorders know best, but a rank that is stopped needs no more words."""
+    stuck, named = _stuck(running), finding.diagnosis.ranks if finding else []
+    if stuck and (not named or (named == [stuck[1].rank] and stuck[1].state != "D")):
+        return blame.stuck(view, what, *stuck)
+    return finding and blame.hang(view, what, finding)

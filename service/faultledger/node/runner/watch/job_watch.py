@@ -75,8 +75,9 @@ class JobWatch:
         if swap and swap.ranks and swap.node not in view.nodes:
             if (ok := self._slowness.have_sped_up(swap.ranks)) is None:
                 return
-            outcome = "has sped up" if ok else "is still slow"
-            self.notices.append(Notice(f"{name_ranks(swap.ranks)} {outcome} without {swap.node}", "slow", ok=ok))
+            outcome = f"{name_ranks(swap.ranks)} {'has sped up' if ok else 'is still slow'} without {swap.node}"
+            places = [place for rank, place in self._slowness.places.items() if rank in swap.ranks]
+            self.notices.append(Notice(outcome, "slow", blame.service_ranks(view, places), ok=ok))
         self._on_trial = None
 
     def _worst(self, view: PlacementView, now: float) -> Notice | None:

@@ -68,6 +68,7 @@ class NodePulse(Struct, kw_only=True):
     steps: int = 0
     queued: int = 0
     is_training: bool = False
+    has_stopped_rank: bool = False
     alarms: int = 0  # how often a rank has come near a collective's time-out
 
 

@@ -25,11 +25,11 @@ class SlownessWatch:
         self._detectors = [StragglerDetector() for _ in range(ARRIVALS)]
         self._open: dict[int, tuple[float, list[StepTime]]] = {}
         self._judged = 0
-        self._places: dict[int, tuple[str, int]] = {}
+        self.places: dict[int, tuple[str, int]] = {}  # each rank's node and local rank
 
     def add(self, node: str, times: Iterable[StepTime], now: float) -> None:
         for time in times:
-            self._places[time.rank] = node, time.local_rank
+            self.places[time.rank] = node, time.local_rank
             if time.step > self._judged:
                 self._open.setdefault(time.step, (now, []))[1].append(time)
 
@@ -49,9 +49,9 @@ class SlownessWatch:
         if slow is None:
             return None
         worst = max(slow.values(), key=lambda each: each.ratio)
-        node = self._places[worst.rank][0]
-        ranks = tuple(sorted(rank for rank in slow if self._places[rank][0] == node))
-        return SlowNode(node, ranks, tuple(self._places[rank][1] for rank in ranks), worst.ratio)
+        node = self.places[worst.rank][0]
+        ranks = tuple(sorted(rank for rank in slow if self.places[rank][0] == node))
+        return SlowNode(node, ranks, tuple(self.places[rank][1] for rank in ranks), worst.ratio)
 
     def have_sped_up(self, ranks: Iterable[int]) -> bool | None:
         """None until enough steps show it either way."""
