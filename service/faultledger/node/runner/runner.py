@@ -4,7 +4,7 @@ A job runs in *rounds*: one placement, and one start of the command on each of i
 placement in the service, and acts on what is true now, never on an event, so an outage leaves nothing to catch up on.
 
 1. The runner that made a placement is its *leader*. The others report to it (`link`), and it alone can tell the culprit
-   from the ranks that lost their peer (`verdict`). It reports one fault. If the leader is lost, the others report that.
+   from the ranks that lost their peer (`leader`). It reports one fault. If the leader is lost, the others report that.
 2. The service decides. On `reschedule` every runner kills its processes.
 3. The runner of the new rank 0 makes the next placement. If it does not, the others do, each in its turn. The service
    takes the first placement of a round, and the first fault, so no two runners need agree on anything.
@@ -32,6 +32,7 @@ from faultledger.node.runner.blame import Fault
 from faultledger.node.runner.clock import Clock
 from faultledger.node.runner.giving_back import GivingBack
 from faultledger.node.runner.history import History
+from faultledger.node.runner.leader import Leader
 from faultledger.node.runner.ledger import Ledger, Offer
 from faultledger.node.runner.link import Hub, Instruction, Line, Peer, Status
 from faultledger.node.runner.options import Options
@@ -73,12 +74,11 @@ class Runner:
         self._ledger = Ledger(client, options.job, self._woken.set)
         self._watch, self._history = NodeWatch(options, self._clock, self._woken.set), History()
         self._work = Workload(options, self._clock, self._wake_from_thread, self._watch.env)
-        self._own = Peer(self._clock(), status=Status())  # this node, as its judge sees it
         self._view = PlacementView()  # the service's, or until it has one, what this runner assumes
         self._is_registered = self._has_joined = self._link_works = self._is_dropped = False
         self._hub: Hub | None = None
         self._line: Line | None = None
-        self._judge: Judge | None = None
+        self._leader: Leader | None = None
         self._giving_back: GivingBack | None = None
         self._proposal: Offer | None = None
         self._lost: list[str] = []  # the nodes that this runner's last placement left out
@@ -140,15 +140,15 @@ class Runner:
         self._link_works |= bool(instruction or (self._hub and self._hub.peers))
         if instruction and instruction.exit_code is not None:
             return End(instruction.exit_code)
-        self._has_joined |= bool(self._judge or (instruction and instruction.round == rendezvous.round))
+        self._has_joined |= bool(self._leader or (instruction and instruction.round == rendezvous.round))
         if not self._has_joined and self._clock() < _LEADER_WITHIN:
             return None  # the placement may be that of an earlier run
         if self._node not in view.nodes and self._node not in view.standby:
             log.info("%s is no longer part of the job", self._node)
             return End(0)
         self._ledger.offer(None)
-        if self._judge:
-            instruction = self._judge.instruction()
+        if self._leader:
+            instruction = self._leader.judge.instruction()
         elif instruction is None or instruction.round != rendezvous.round:
             instruction = Instruction(round=rendezvous.round)
         self._history.note(instruction, view.restart, self._clock())
@@ -164,14 +164,14 @@ class Runner:
             self._hub.say(instruction)
         if view.failed or view.restart:
             return self._recover(view, rendezvous)
-        return self._as_leader(view, status) if self._judge else self._as_follower(view, rendezvous, status)
+        return self._as_leader(view, status) if self._leader else self._as_follower(view, rendezvous, status)
 
     def _follow(self, known: PlacementView | None) -> None:
         assert self._view.rendezvous is not None
         held = self._held(known)
         if known and held and held.round >= self._view.rendezvous.round:
             if held.round != self._view.rendezvous.round:
-                self._since, self._judge, self._proposal, self._command_code = {}, None, None, None
+                self._since, self._leader, self._proposal, self._command_code = {}, None, None, None
             self._view, self._is_registered, self._is_dropped = known, True, False
         elif known and not held and not self._is_dropped and self._is_registered:
             self._is_dropped = True  # by its leader, an epilog or an operator
@@ -182,17 +182,17 @@ class Runner:
             if self._line:
                 self._line.close()
             self._line = None
-            self._judge = self._judge or self._new_judge(rendezvous.round)
+            self._leader = self._leader or self._new_leader(hub, rendezvous.round)
             return
         if hub and not self._proposal:
             hub.close()
-            self._hub = self._judge = self._giving_back = None
+            self._hub = self._leader = self._giving_back = None
         self._connect(rendezvous)
 
-    def _new_judge(self, number: int) -> Judge:
+    def _new_leader(self, hub: Hub, number: int) -> Leader:
         now, swaps = self._clock(), self._history.swaps
         watch = JobWatch(now, self._options.replace_slow, swaps.values(), swaps.get(number - 1))
-        return Judge(self._options, number, now, self._link_works, watch)
+        return Leader(self._options, Judge(self._options, number, now, self._link_works, watch), hub, self._ledger, now)
 
     def _connect(self, rendezvous: Rendezvous) -> None:
         to = rendezvous.leader_addr, rendezvous.leader_port
@@ -239,7 +239,7 @@ class Runner:
         """The service has decided."""
         waited, restart = self._waited(("decided", view.recoveries)), view.restart
         if restart is None or None in restart.replace.values():
-            if not self._judge and (self._has_leader() or waited < self._turn(view.nodes)) and not self._is_dropped:
+            if not self._leader and (self._has_leader() or waited < self._turn(view.nodes)) and not self._is_dropped:
                 return None
             if restart is None:
                 log.error("the job has used up its restarts, and ends")
@@ -248,12 +248,12 @@ class Runner:
             log.error("%s. No spare is left for %s, so the job ends", restart.reason, unplaced)
             return End(NO_SPARE, of_job=not self._is_dropped, requeue=not self._is_dropped)
         pause = self._history.pause(rendezvous.round)
-        if pause and self._judge and self._once("pause"):
+        if pause and self._leader and self._once("pause"):
             log.warning("the job has made no progress since its last restart, so the next waits %.0f s", pause)
         waited -= pause
         if self._is_dropped or waited > self._options.wait_for_service:
             log.error("the service took no new placement, so the job ends")
-            return End(NO_SPARE, of_job=bool(self._judge))
+            return End(NO_SPARE, of_job=bool(self._leader))
         nodes, standby = placement.after_restart(view)
         if (
             not self._proposal
@@ -272,49 +272,19 @@ class Runner:
         return None
 
     def _as_leader(self, view: PlacementView, status: Status) -> End | None:
-        hub, judge, giving_back, now = self._hub, self._judge, self._giving_back, self._clock()
-        assert hub and judge and giving_back
-        self._own.receive(status, now)
-        peers = {**hub.peers, self._node: self._own}
-        if judge.is_done(view, peers, now):
-            return End(0, of_job=True)
-        fault = judge.fault(view, peers, now)
-        self._pass_on_notices(judge.watch)
+        leader, now = self._leader, self._clock()
+        assert leader and self._giving_back
+        fault, code = leader.outcome(view, status, now)
+        if fault is None and code is not None:
+            return End(code, of_job=True)
+        if failure := leader.judge.watch.failure:
+            self._watch.fail(failure)
+        leader.pass_on_notices(to_service=self._is_registered and not self._is_dropped)
         if not self._is_registered:
             self._ledger.offer(Offer("register", placement.entry_for(self._options, view)))
         elif not (fault or self._is_dropped):
-            self._tend_standby(view, peers, judge, giving_back)
-        if fault is None:
-            return None
-        crashed = (peer.status.exit_code for peer in peers.values() if _has_crashed(peer.status, view))
-        ended = 0 if judge.has_rest_finished(view, peers, fault.lost) else None
-        return self._report(view, fault, fault.command_code or next(crashed, ended), of_job=True)
-
-    def _pass_on_notices(self, watch: JobWatch) -> None:
-        if watch.failure:
-            self._watch.fail(watch.failure)
-        while watch.notices:
-            notice = watch.notices.pop(0)
-            log.warning("%s", notice.error)
-            if self._is_registered and not self._is_dropped:
-                self._ledger.tell(notice.entry())
-
-    def _tend_standby(self, view: PlacementView, peers: dict[str, Peer], judge: Judge, giving_back: GivingBack) -> None:
-        now = self._clock()
-        for node in self._lost:
-            giving_back.start(node, is_faulty=False)
-        for node in view.standby:
-            if node != self._node and node in view.faulty_standby:
-                if node in peers or self._waited("round") > self._options.lost_after:
-                    giving_back.start(node, is_faulty=True)
-            elif judge.is_absent(node, peers, now):
-                giving_back.start(node, is_faulty=False)
-        kept, hours = [node for node in view.standby if node not in giving_back.given], self._waited("lease") // 3600
-        if hours or kept != view.standby:
-            key = "amend", view.rendezvous, tuple(kept)
-            self._ledger.offer(Offer(key, placement.entry_for(self._options, replace(view, standby=kept))))
-            if self._waited("lease") > 3620:
-                del self._since["lease"]
+            leader.tend_standby(view, self._giving_back, self._lost, now)
+        return self._report(view, fault, code, of_job=True) if fault else None
 
     def _as_follower(self, view: PlacementView, rendezvous: Rendezvous, status: Status) -> End | None:
         code = status.exit_code if status.state == "crashed" else None
@@ -401,7 +371,7 @@ class Runner:
         if staying and self._waited("signalled") < 2:
             return None
         code = launch.exit_code if launch and self._work.stopped_at is None else None
-        return End(128 + number if code is None else code, of_job=bool(self._judge) and not staying)
+        return End(128 + number if code is None else code, of_job=bool(self._leader) and not staying)
 
     def _is_left_behind(self) -> bool:
         """The others have started again or ended, so a command that has outlasted its signal is of no more use."""
@@ -448,10 +418,6 @@ class Runner:
     def _wake_from_thread(self) -> None:
         with suppress(RuntimeError):  # the loop has ended
             self._loop.call_soon_threadsafe(self._woken.set)
-
-
-def _has_crashed(status: Status, view: PlacementView) -> bool:
-    return status.state == "crashed" and view.rendezvous is not None and status.round == view.rendezvous.round
 
 
 def _stays(peer: Peer) -> bool:

@@ -23,7 +23,7 @@ class Judge:
 
     def __init__(self, options: Options, round_number: int, now: float, link_works: bool, watch: JobWatch) -> None:
         self.watch = watch
-        self._options, self._round, self._began = options, round_number, now
+        self._options, self.round, self._began = options, round_number, now
         self._join_within = options.lost_after if link_works else JOIN_WITHIN
         self._link_works = link_works
         self._progress_at = self._all_present_at = now
@@ -35,7 +35,7 @@ class Judge:
 
     def instruction(self) -> Instruction:
         return Instruction(
-            round=self._round,
+            round=self.round,
             probe=self._probe,
             gather=self.watch.stalls.gather,
             save=self.watch.stalls.save,
@@ -96,7 +96,7 @@ class Judge:
         return (self._hang(view, running, now) or self.watch.slow_fault(view, running)) if running else None
 
     def _state(self, peer: Peer) -> str:
-        return peer.status.state if peer.status.round == self._round or peer.status.state == "leaving" else "idle"
+        return peer.status.state if peer.status.round == self.round or peer.status.state == "leaving" else "idle"
 
     def _in_state(self, view: PlacementView, peers: Mapping[str, Peer], *states: str) -> dict[str, Peer]:
         return {node: peers[node] for node in view.nodes if node in peers and self._state(peers[node]) in states}
