@@ -4,6 +4,7 @@ import json
 import secrets
 import sys
 from pathlib import Path
+from typing import Self
 
 import psutil
 
@@ -50,7 +51,7 @@ class Job:
             for node in nodes.split(",")
         }
 
-    def start(self) -> "Job":
+    def start(self) -> Self:
         for runner in self.runners.values():
             runner.launch()
         return self

@@ -18,6 +18,8 @@ from tests.support import clean_environment, eventually, run_cli
         ("--job j --nodes a,b --node a --spares 2 -- true", "leaves none of the 2 nodes"),
         ("--job j --hang-after soon -- true", "--hang-after: "),
         ("--job j --lost-after 1s -- true", "must be at least 3s"),
+        ("--job j --replace-slow -- true", "give its file or folder in --progress"),
+        ("--job j --ignore-output --no-watch -- true", "nothing would count as progress"),
         ("--job j -- no-such-program", "'no-such-program' is not a program"),
     ],
 )

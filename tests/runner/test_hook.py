@@ -82,7 +82,9 @@ for number, state in enumerate(sys.argv[2].split(), 1):
 time.sleep(1)
 print(flush=True)
 
-def load_a_batch():
+def load_a_batch(depth=80):
+    if depth:
+        load_a_batch(depth - 1)
     libc = ctypes.PyDLL(None) if sys.argv[3:] else ctypes.CDLL(None)
     sys.exit(libc.read(0, ctypes.create_string_buffer(1), 1))  # -1 if a signal cuts it short
 
@@ -132,7 +134,7 @@ def test_the_rank_that_nccl_waits_for_is_named_with_its_place_and_is_not_disturb
     assert (finding.diagnosis.ranks, finding.culprit) == ([1], "a")
     assert "in load_a_batch (<string>:" in finding.diagnosis.reason
     saved, notes = read_folder(tmp_path / "evidence-..%2Fj" / "round-0-before-timeout")
-    assert [each.state for each in saved] == ["running", state] and not notes
+    assert [(each.state, len(each.stack)) for each in saved] == [("running", 82), (state, 82)] and not notes
 
 
 def test_ras_is_asked_where_the_job_s_environment_says(two_ranks):

@@ -74,6 +74,8 @@ def test_a_program_that_always_crashes_ends_with_its_own_code_and_takes_no_node_
     job.tell("b", error="KeyError: 'lr'", exit=7)
     assert job.start().exit_codes() == [7, 7, 7]
     assert [each["action"] for each in cluster.decisions()] == ["reschedule", "recovered"] * 2 + ["job_failed"]
+    assert job.logs().count("no progress since its last restart, so the next waits 5 s") == 1
+    assert job.logs().count("summary: exit code 7 after ") == 1 and "restart 2 cost " in job.logs()
     assert is_over(job) and not job.processes()
 
 
@@ -147,6 +149,14 @@ def test_a_slow_start_is_no_hang_and_a_checkpoint_is_progress(make_job, cluster,
     job.tell("a", quiet=True, save=True)
     stays(lambda: not job.orders(), 3)
     job.tell("a", quiet=True)
+    assert job.nodes(1) == ["a"]
+
+
+def test_with_ignore_output_a_program_that_still_logs_has_hung(running, tmp_path):
+    job = running("a", "--hang-after", "3s", "--ignore-output", "--progress", tmp_path / "checkpoint")
+    job.tell("a", save=True)
+    stays(lambda: not job.orders(), 2)
+    job.tell("a")
     assert job.nodes(1) == ["a"]
 
 

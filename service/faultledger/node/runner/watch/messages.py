@@ -10,7 +10,8 @@ class RankHello(Struct, tag="hello"):
     rank: int
     size: int
     local_rank: int | None
-    thread: int | None  # the watch's own, which writes the stacks on SIGURG
+    thread: int  # the watch's own
+    stack_pipe: int | None  # where the stacks can be read once that thread has got SIGURG
     ras: str | None  # NCCL_RAS_ADDR
 
 

@@ -194,9 +194,6 @@ class NodeWatch:
     def _receive(
         self, line: bytes, rank: WatchedRank | None, pid: int, writer: asyncio.StreamWriter
     ) -> WatchedRank | None:
-        if rank and not (line.startswith(b"{") and line.endswith(b"}\n")):
-            rank.stack_lines.append(line.decode(errors="replace").rstrip())
-            return rank
         match message := _DECODER.decode(line):
             case messages.RankHello():
                 rank = self._admit(WatchedRank(message, pid, writer, self._clock))

@@ -9,13 +9,14 @@ from contextlib import suppress
 from pathlib import Path
 from statistics import median
 
-from faultledger.node.diagnosis.evidence import RankEvidence
+from faultledger.node.diagnosis.evidence import RankEvidence, StackFrame
 from faultledger.node.runner.watch import readings
 from faultledger.node.runner.watch.messages import RankHello, RankPulse, RankSnapshot
 
 _SILENT_AFTER = 3.0  # a hook pulses at least every two seconds
 _ANSWER_WITHIN = 2.0
-_STACK_WITHIN = 0.2
+_STACK_WITHIN = 1.0
+_STACK_PAUSE = 0.1
 _TRAINING_STEPS = 3
 _TRAINING_PULSES = 10  # with no optimizer. Setting a model up takes some collectives too.
 
@@ -26,7 +27,6 @@ class WatchedRank:
         self.finished_at = self._changed_at = self._pulse_at = clock()
         self.alarms = 0
         self.is_connected = True
-        self.stack_lines: deque[str] = deque(maxlen=2000)
         self._writer, self._clock = writer, clock
         self._gaps: deque[float] = deque(maxlen=_TRAINING_PULSES * 2)  # between pulses that showed progress
         self._alarmed: set[float] = set()
@@ -73,27 +73,34 @@ class WatchedRank:
             self._answered.clear()
             self._writer.write(b"?")
             if self._clock() - self._pulse_at < _SILENT_AFTER:
-                await self._await_answer(_ANSWER_WITHIN)
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._answered.wait(), _ANSWER_WITHIN)
             if not self._answered.is_set():
-                self._ask_for_stack()
-                await self._await_answer(_STACK_WITHIN)
+                found.stack = await self._fetch_stack()
         if snapshot := self._snapshot:
             found.dump, found.members = readings.recorder_dump(snapshot), snapshot.groups
             found.stack, found.blocked_on = snapshot.stack, snapshot.blocked_on
         elif (state := self.process_state()) in ("T", "t", ""):
             found.state = "stopped" if state else "exited"
         else:
-            found.state, found.stack = "unresponsive", readings.main_stack(list(self.stack_lines))
-        self.stack_lines.clear()
+            found.state = "unresponsive"
         return found
 
-    async def _await_answer(self, seconds: float) -> None:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._answered.wait(), seconds)
-
-    def _ask_for_stack(self) -> None:
+    async def _fetch_stack(self) -> tuple[StackFrame, ...]:
         """Linux gives a signal to the thread that it is sent to, so no call of the script's is cut short."""
-        thread = self.hello.thread
-        if thread and Path(f"/proc/{self.pid}/task/{thread}").exists():  # not so in a container's own numbering
-            with suppress(OSError):
-                os.kill(thread, signal.SIGURG)
+        process, hello, text = Path(f"/proc/{self.pid}"), self.hello, b""
+        if hello.stack_pipe is None or not (process / f"task/{hello.thread}").exists():  # as in a container
+            return ()
+        with suppress(OSError), open(process / f"fd/{hello.stack_pipe}", "rb", 0, opener=_never_blocking) as pipe:
+            pipe.read()
+            os.kill(hello.thread, signal.SIGURG)
+            for _ in range(int(_STACK_WITHIN / _STACK_PAUSE)):
+                await asyncio.sleep(_STACK_PAUSE)
+                if not (more := pipe.read()) and text:
+                    break
+                text += more or b""
+        return readings.main_stack(text.decode(errors="replace"))
+
+
+def _never_blocking(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_NONBLOCK)

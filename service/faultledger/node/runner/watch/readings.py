@@ -44,10 +44,10 @@ def condensed(evidence: RankEvidence) -> RankEvidence:
     return replace(evidence, dump=replace(evidence.dump, operations=kept), members={})
 
 
-def main_stack(lines: list[str]) -> tuple[StackFrame, ...]:
+def main_stack(text: str) -> tuple[StackFrame, ...]:
     """From the output of `faulthandler`, which lists the main thread last."""
     frames: list[StackFrame] = []
-    for line in lines:
+    for line in text.splitlines():
         if found := _FRAME.match(line):
             frames.append(StackFrame(found[1], int(found[2]), found[3]))
         elif line.endswith("(most recent call first):"):

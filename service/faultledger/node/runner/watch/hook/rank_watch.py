@@ -58,9 +58,10 @@ class RankWatch:
         self._socket.settimeout(5)
         self._socket.connect(self._address)
         # While the rank holds the GIL, only a signal gets its stack. This one is harmless with no handler.
-        self._gives_stacks = signal.getsignal(signal.SIGURG) == signal.SIG_DFL
-        if self._gives_stacks:
-            faulthandler.register(signal.SIGURG, self._socket.fileno())
+        self._stack_pipe = os.pipe() if signal.getsignal(signal.SIGURG) == signal.SIG_DFL else None
+        if self._stack_pipe:
+            os.set_blocking(self._stack_pipe[1], False)
+            faulthandler.register(signal.SIGURG, self._stack_pipe[1])
         self._note_device()
         import_module("torch.optim.optimizer").register_optimizer_step_pre_hook(self._before_step)
         os.register_at_fork(after_in_child=self._close)
@@ -81,9 +82,6 @@ class RankWatch:
 
     def _close(self) -> None:
         self._is_over = True
-        if self._gives_stacks:
-            self._gives_stacks = False
-            faulthandler.unregister(signal.SIGURG)
         with suppress(OSError):
             self._socket.close()
 
@@ -100,7 +98,8 @@ class RankWatch:
                 rank=self._rank,
                 size=self._size,
                 local_rank=int(local_rank) if local_rank.isdecimal() else None,
-                thread=threading.get_native_id() if self._gives_stacks else None,
+                thread=threading.get_native_id(),
+                stack_pipe=self._stack_pipe and self._stack_pipe[0],
                 ras=os.environ.get("NCCL_RAS_ADDR"),
             )
             while not self._is_over:
