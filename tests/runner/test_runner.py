@@ -71,6 +71,7 @@ def test_the_culprit_is_named_though_its_victim_exits_first(running):
 
 def test_a_program_that_always_crashes_ends_with_its_own_code_and_takes_no_node_out(make_job, cluster):
     job = make_job(cluster, "a,b,c", "--spares", 1, "--crash-retries", 2)
+    job.tell("a", quiet=True)
     job.tell("b", error="KeyError: 'lr'", exit=7)
     assert job.start().exit_codes() == [7, 7, 7]
     assert [each["action"] for each in cluster.decisions()] == ["reschedule", "recovered"] * 2 + ["job_failed"]
