@@ -1,8 +1,14 @@
 from datetime import UTC, datetime, timedelta
 
+import psutil
 import pytest
 
+from faultledger.core.engine import ENGINE_VERSION
+from faultledger.model.entries import EngineVersion, Hold
+from faultledger.store.connection.database import connect
+from faultledger.store.ledger.log import append_entries
 from tests.api.checks import problem
+from tests.support import eventually
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +63,10 @@ def test_its_end_its_jobs_and_the_faults_that_it_overrules(fleet):
     ("draft", "words"),
     [
         ({"for": "2"}, "has no unit: write 2m, 2h or 2d"),
-        ({"for": "1h", "from": "2020-01-01"}, "would be over"),
+        ({"type": "report"}, "'report' is not an order"),
+        ({"nodes": ["a"], "action": "isolat"}, "did you mean 'isolate'"),
+        ({"nodes": ["a"], "devices": [" "]}, "one is empty"),
+        ({"nodes": ["n[1-100000]"], "reason": "x" * 1000}, "would take over 64 MiB"),
         ({"nodes": ["gpu-*"]}, "only a silence"),
         ({"nodes": ["gpu-[054-051]"]}, "runs backwards"),
         ({"type": "silence", "devices": [f"[0-99999]x{n}" for n in range(100)]}, "100,000 names; the limit is 1,024"),
@@ -197,3 +206,88 @@ def test_the_end_of_a_silence_names_the_jobs_that_its_faults_will_interrupt(clus
     foreseen = {each["job"] for each in preview(cluster, "unsilence", name="all")["jobs"] if each["interrupted"]}
     decided = cluster.post({"type": "unsilence", "name": "all", "reason": "done"})["decisions"]
     assert foreseen == {each["job"] for each in decided if each.get("job")} == {"dead", "rebooted", "leaves"}
+
+
+@pytest.mark.parametrize(
+    ("draft", "entries"),
+    [
+        (
+            {"type": "hold", "nodes": ["gpu-054", "odd [1], name"], "rack": "r1", "devices": ["0"], "for": 2},
+            [{"node": node, "device": "0", "for": 2} for node in ("gpu-054", "odd [1], name", "gpu-055")],
+        ),
+        (
+            {"type": "window", "nodes": ["gpu-[050-051]"], "rack": "r1", "for": "1h"},
+            [{"nodes": ["gpu-050", "gpu-051"], "rack": "r1", "for": "1h"}],
+        ),
+        (
+            {"type": "silence", "nodes": ["a,gpu-*"], "name": "fw", "discard": True},
+            [{"node": node, "name": f"fw/{node}", "discard": True} for node in ("a", "gpu-*")],
+        ),
+        ({"type": "incident", "incident": 7, "action": "close"}, [{"incident": 7, "action": "close"}]),
+    ],
+)
+def test_the_entries_that_the_words_mean(fleet, draft, entries):
+    found = fleet.http.post("/orders/preview", json={**draft, "reason": "why"}).json()
+    assert found["entries"] == [{"type": draft["type"], "reason": "why", **each} for each in entries]
+
+
+def test_it_says_what_would_have_no_effect(fleet):
+    past = {"for": "1h", "from": "2020-01-01"}
+    assert preview(fleet, "window", "a", name="w", **past)["ignored"] == [
+        "the window 'w' was over before it was logged"
+    ]
+    assert preview(fleet, "hold", "a", **past)["ignored"] == ["an order of the type 'hold' has no 'from'"]
+    assert preview(fleet, "resume_checks")["ignored"] == ["this resume_checks found no suspicion of the checks"]
+
+
+def test_a_long_list_of_decisions_is_cut_and_counted(fleet):
+    found = preview(fleet, "hold", "n[1-1001]")
+    assert (len(found["decisions"]), found["decisions_count"]) == (1000, 1001)
+    assert (found["decisions_by_action"], len(found["entries"])) == ({"cordon": 1001}, 1001)
+
+
+@pytest.fixture
+def no_workers(make_stack):
+    return make_stack(workers=0)
+
+
+def test_with_no_worker_a_preview_sees_the_log_and_foretells_the_guard(no_workers):
+    stack = no_workers
+    cluster, nodes = stack.cluster(), [f"n{number:02}" for number in range(20)]
+    cluster.post(
+        *({"type": "node", "node": node} for node in (*nodes, "other")),
+        {"type": "policy", "policy": {"guard": {"max_nodes": 2}}},
+        {"type": "hold", "node": "other", "reason": "its decision is not the order's"},
+        {"type": "silence", "name": "fw", "node": "*", "for": "1h", "reason": "firmware"},
+        *({"node": node, "code": "psu", "level": "SeparateNPU"} for node in nodes),
+        wait=None,
+    )
+    [server] = [each for each in stack.apis[0].tree() if not each.children()]
+
+    for _ in range(2):
+        found = preview(cluster, "unsilence", names=["fw"], reason="done")
+        assert found["decisions_by_action"] == {"isolate": 2, "degrade": 18, "guard_tripped": 1}
+        assert (found["uncovered_count"], found["behind"], found["untried"]) == (20, 0, 0)
+    trial = cluster.http.post("/policy/dry-run", json={"shadow": False, "checks": None}).json()
+    assert (trial["decisions"], trial["behind"]) == ([], 0)
+    assert cluster.get("/nodes")["items"] == cluster.get("/silences")["items"] == []
+    eventually(lambda: not psutil.Process(server.pid).children())
+
+    position = cluster.post(*found["entries"], wait=None)["position"]
+    stack.add_worker()
+    cluster.settle()
+    [held, *caused] = cluster.decisions()
+
+    def gist(decisions):
+        return [(each["seq"], each["action"], each.get("node"), each["reason"]) for each in decisions]
+
+    assert position > held["causes"][0] and gist(caused) == gist(found["decisions"])
+
+
+def test_a_preview_stops_before_an_entry_that_stops_the_fold(no_workers):
+    cluster = no_workers.cluster()
+    with connect(cluster.service.database_url) as connection:
+        newer = EngineVersion(version=ENGINE_VERSION + 1, cluster=cluster.name)
+        append_entries(connection, cluster.name, Hold(node="a", name="first"), newer)
+    found = preview(cluster, "unhold", "a", name="first")
+    assert found["behind"] >= 1 and found["decisions_by_action"] == {"release": 1}

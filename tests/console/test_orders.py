@@ -151,6 +151,15 @@ def test_ending_a_silence_says_what_becomes_of_its_faults(fleet, sign_in, discar
     assert fleet.get("/nodes/gpu-054")["node_action"] == standing
 
 
+def test_ending_a_silence_shows_that_the_guard_will_trip(fleet, sign_in):
+    fleet.put_policy({"guard": {"max_nodes": 2}, "incidents": None})
+    silence = {"type": "silence", "node": "*", "for": "1h", "reason": "firmware"}
+    fleet.post(silence, *(fault(node) for node in NODES[2:]))
+    form = fill_order(sign_in(fleet, "orders"), "End silence", "done")
+    for words in ("4 hidden faults will show", "It leads to 5 decisions at once", "2 isolate", "guard_tripped: "):
+        expect(form).to_contain_text(words)
+
+
 @pytest.mark.parametrize("devices", ["[0-1]", "0,1"])
 def test_a_silence_takes_a_list_of_devices_and_flags_what_matches_nothing(fleet, sign_in, devices):
     page = sign_in(fleet, "orders")
@@ -187,7 +196,7 @@ def test_no_order_is_sent_for_an_incident_that_has_closed_meanwhile(fleet, sign_
     form = fill_order(sign_in(fleet, "incident/1"), "Let repairs go ahead", "not the switch")
     fleet.post({"type": "incident", "incident": 1, "action": "close", "reason": "switch replaced"})
     form.get_by_role("button", name="Let repairs go ahead").click()
-    expect(form.get_by_role("alert")).to_have_text("Nothing was sent. Incident 1 has closed meanwhile.")
+    expect(form.get_by_role("alert")).to_have_text("Nothing was sent: this order found no open incident 1.")
     assert orders(fleet) == []
 
 
@@ -199,5 +208,7 @@ def test_checks_are_not_trusted_again_twice(cluster, sign_in):
     form = fill_order(sign_in(cluster, ""), "Trust checks again", "the check is fixed")
     cluster.post({"type": "resume_checks", "reason": "a colleague was quicker"})
     form.get_by_role("button", name="Trust checks again").click()
-    expect(form.get_by_role("alert")).to_have_text("Nothing was sent. Checks are trusted again already.")
+    expect(form.get_by_role("alert")).to_have_text(
+        "Nothing was sent: this resume_checks found no suspicion of the checks."
+    )
     assert orders(cluster) == []

@@ -11,6 +11,7 @@ from faultledger.api.contract.limits import MAX_WAIT, Limits
 from faultledger.api.heartbeats.listener import Listener
 from faultledger.api.ingest.append import Appender
 from faultledger.api.ingest.intake import Intake
+from faultledger.api.reads.dry_runs import DryRuns
 from faultledger.api.reads.fold_watch import FoldWatch
 from faultledger.api.reads.log_clock import LogClock
 from faultledger.api.reads.placement_watch import PlacementWatch
@@ -47,6 +48,7 @@ class Service:
         self.waker = Waker(settings.redis_url)
         self.clock = LogClock(self._reads)
         self.states = StateCache(self._reads)
+        self.dry_runs = DryRuns(self._reads, self.states)
         self.placements = PlacementWatch(self.states, self._watch)
         self.admission = Admission(self._checks, limits.rate_limit)
         self.appender = Appender(self._appends, limits.queue_limit, self.waker.wake)

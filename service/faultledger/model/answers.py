@@ -67,6 +67,7 @@ class Logged(Struct):
 class PolicyTrial(Struct):
     decisions: list[DecisionJson]
     dropped: list[str]  # the keys of the last policy that this one lacks
+    behind: int = 0  # logged entries that the dry run left out
 
 
 class Token(Struct, frozen=True):

@@ -70,8 +70,12 @@ def matches(pattern: str, text: str) -> bool:
     return len(text) - place >= len(last) and text.endswith(last)
 
 
-def nearest(word: str, choices: Iterable[str]) -> str:
-    """The end of a message about an unknown word; empty when nothing is near."""
+def closest(word: str, choices: Iterable[str]) -> str | None:
     by_key = {choice.lower(): choice for choice in choices}
     close = get_close_matches(word[:64].lower(), by_key, n=1, cutoff=0.5)
-    return f" (did you mean '{by_key[close[0]]}'?)" if close else ""
+    return by_key[close[0]] if close else None
+
+
+def nearest(word: str, choices: Iterable[str]) -> str:
+    """The end of a message about an unknown word; empty when nothing is near."""
+    return f" (did you mean '{close}'?)" if (close := closest(word, choices)) else ""

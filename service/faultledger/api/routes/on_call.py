@@ -1,16 +1,17 @@
 """What an operator on call asks before giving an order. The console is built on these."""
 
-from datetime import UTC, datetime
-
 from litestar import get, post
 
 from faultledger.api.auth.access import READ
 from faultledger.api.contract.parameters import CLUSTER, AnyRequest, Caller, ClusterName, ServiceArg, read_object
-from faultledger.api.order_preview import OrderDraft, OrderPreview, preview
+from faultledger.api.orders.draft import OrderDraft
+from faultledger.api.orders.preview import preview
+from faultledger.api.reads.dry_runs import has_time
 from faultledger.api.routes.state import TAGS, listing
 from faultledger.core import attention
 from faultledger.core.maintenance import views as maintenance_views
 from faultledger.model.answers import Listing
+from faultledger.model.previews import OrderPreview
 from faultledger.model.view_types import AttentionView, HiddenFault
 
 
@@ -38,9 +39,9 @@ async def get_aliases(service: ServiceArg, cluster: ClusterName) -> dict[str, li
     summary="Preview an order",
 )
 async def preview_order(request: AnyRequest, service: ServiceArg, caller: Caller, cluster: ClusterName) -> OrderPreview:
-    """The nodes, jobs, faults and holds that it would reach, and its end. `for` needs a unit. Nothing is logged."""
+    """The entries that its words mean, and the decisions that those would cause at once. Nothing is logged."""
     draft = await read_object(request, OrderDraft)
-    return await service.survey(cluster, lambda state: preview(state, draft, caller.name, datetime.now(UTC)))
+    return await service.dry_runs.answer(cluster, lambda run: preview(run, draft, caller.name, has_time))
 
 
 ROUTES = [get_attention, list_hidden_faults, get_aliases, preview_order]

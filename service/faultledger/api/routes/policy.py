@@ -1,6 +1,5 @@
 """Reading and changing a cluster's policy."""
 
-import time
 from typing import Annotated, cast
 
 import structlog
@@ -18,6 +17,7 @@ from faultledger.api.ingest.intake import Receipt
 from faultledger.api.routes.appends import with_decisions
 from faultledger.api.service import Service
 from faultledger.core import views
+from faultledger.core.dry_run import DryRun
 from faultledger.formats.parsing import EntryError, parse_entry
 from faultledger.formats.policy_file import MAX_BYTES, PolicyFileError, read_policy
 from faultledger.model.answers import PolicyTrial
@@ -25,9 +25,7 @@ from faultledger.model.decisions import as_json
 from faultledger.model.entries import PolicyChange
 from faultledger.model.policy_changes import dropped_keys
 from faultledger.model.view_types import PolicyView
-from faultledger.store.connection.database import Connection
-from faultledger.store.fold.state import load_engine
-from faultledger.store.ledger.policies import last_policy
+from faultledger.store.ledger.policies import last_policy_async
 
 TAGS = ["Policy"]
 
@@ -61,16 +59,15 @@ async def put_policy(
 async def try_policy(request: AnyRequest, service: ServiceArg, cluster: ClusterName) -> PolicyTrial:
     """The decisions that would follow at once if it were applied now. Nothing is logged."""
     entry = await _read_entry(request, service, cluster, None)
+    earlier = (await service.read(last_policy_async, cluster)).user
+    if shadow_mode.leaves_unasked(earlier, entry.policy):
+        raise Problem(422, f"{shadow_mode.FIELD}: {shadow_mode.REASON}", field=shadow_mode.FIELD)
 
-    def on_a_copy(connection: Connection) -> PolicyTrial:
-        engine, earlier = load_engine(connection, cluster).engine, last_policy(connection, cluster).user
-        if shadow_mode.leaves_unasked(earlier, entry.policy):
-            raise Problem(422, f"{shadow_mode.FIELD}: {shadow_mode.REASON}", field=shadow_mode.FIELD)
-        engine.apply(engine.position + 1, max(engine.clock, time.time_ns() // 1000), entry)
-        decisions = [as_json(issued.decision) for issued in engine.drain().decisions if not issued.by_timer]
-        return PolicyTrial(decisions, dropped_keys(earlier, entry.policy))
+    def trial(run: DryRun) -> PolicyTrial:
+        decisions = [as_json(each) for each in run.apply([entry]).decisions]
+        return PolicyTrial(decisions, dropped_keys(earlier, entry.policy), run.behind)
 
-    return await service.query(on_a_copy)
+    return await service.dry_runs.answer(cluster, trial)
 
 
 async def _read_entry(request: AnyRequest, service: Service, cluster: str, reason: str | None) -> PolicyChange:

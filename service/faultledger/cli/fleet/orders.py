@@ -1,23 +1,21 @@
 """An operator's orders: hold, unhold, silence, unsilence, release and retire."""
 
 import secrets
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Annotated, Any
 
-import msgspec
 import typer
 
 from faultledger.cli.appending import WAIT, OnBehalfOption, ReasonOption, WaitOption, counted, print_outcome, submit
 from faultledger.cli.common import ClusterOption, JsonOption, connect, say, show, show_seconds, warn
-from faultledger.cli.fleet.hosts import LIST_SYNTAX, nodes_meant, warn_of_unknown
 from faultledger.cli.fleet.replaced_holds import warn_of_replaced
 from faultledger.cli.fleet.status import print_holds
-from faultledger.client import Client, Receipt, ServiceError
+from faultledger.client import Client
 from faultledger.errors import UserError
-from faultledger.formats.fields.hostlist import expand_devices, require_few_targets
-from faultledger.model.names import name_key, nearest
-from faultledger.model.times import LATEST, parse_duration, parse_time
-from faultledger.model.view_types import HoldView, SilenceView
+from faultledger.model.names import name_key
+from faultledger.model.previews import OrderPreview, UnknownName
+from faultledger.model.times import as_number, parse_duration
+from faultledger.model.view_types import HoldView
 
 HostsArgument = Annotated[list[str], typer.Argument(help="Nodes or host lists, such as 'gpu-[001-016,020]'.")]
 DeviceOption = Annotated[list[str] | None, typer.Option(help="Devices, such as 3 or '[0-3]'. Default: the whole node.")]
@@ -38,14 +36,13 @@ def hold(
     """Keep nodes or devices out of service. No recovery or release lifts a hold."""
     order = new_order("hold", reason, on_behalf_of) | {"action": action, "for": duration, "name": name}
     with connect(cluster) as client:
-        entries = [order | each for each in _targets(client, nodes_meant(client, hosts), device)]
-        replaced, free_name = _holds_replaced(client, hosts, device, name)
-        sent = datetime.now(UTC)
-        receipt = submit(client, entries, wait)
-        period = _period(sent, duration) if duration else ""
-        print_outcome(receipt, f"Logged {counted(len(entries), 'hold')}{period}", wait=wait, as_json=as_json)
-        warn_of_replaced(replaced, free_name, cluster)
-        _warn_if_not_in_inventory(client, receipt)
+        preview = preview_order(client, order, nodes=hosts, devices=device)
+        receipt = submit(client, preview.entries, wait)
+    summary = f"Logged {counted(len(preview.entries), 'hold')}{_period(preview, duration)}"
+    print_outcome(receipt, summary, wait=wait, as_json=as_json)
+    warn_of_replaced(preview.replaced, preview.free_name, cluster)
+    if preview.unlisted:  # a mistyped name is a target like any other, and the node that was meant stays in service
+        warn(f"held, but not in the inventory: {show(preview.unlisted)}")
 
 
 def unhold(
@@ -61,18 +58,16 @@ def unhold(
     """Lift one hold from nodes or devices."""
     order = new_order("unhold", reason, on_behalf_of) | {"name": name}
     with connect(cluster) as client:
-        nodes = nodes_meant(client, hosts)
-        entries = [order | each for each in _targets(client, nodes, device)]
-        warn_of_unknown(client, nodes)
-        before, was_current = _holds_on(client, nodes), _is_folded(client)
-        receipt = submit(client, entries, wait)
-        print_outcome(receipt, f"Logged {counted(len(entries), 'unhold')}", wait=wait, as_json=as_json)
+        preview = preview_order(client, order, nodes=hosts, devices=device)
+        warn_of_unknown(preview)
+        receipt = submit(client, preview.entries, wait)
+        print_outcome(receipt, f"Logged {counted(len(preview.entries), 'unhold')}", wait=wait, as_json=as_json)
         if not receipt.folded:
             return
-        after = _holds_on(client, nodes)
+        remaining = _holds_on(client, preview)
     if not as_json:
-        print_holds(after, "Still held")
-    if after and after == before and was_current and not receipt.decisions:
+        print_holds(remaining, "Still held")
+    if remaining and preview.ignored_count == len(preview.entries) and not (preview.behind or receipt.decisions):
         raise UserError("no hold was lifted: those that remain have another --name or --device")
 
 
@@ -96,31 +91,19 @@ def silence(
         raise UserError("say what to silence: nodes, --rack, --code or --device. To silence everything, give '*'")
     name = name or f"silence-{secrets.token_hex(3)}"
     order = new_order("silence", reason, on_behalf_of) | {"for": duration, "from": start, "discard": discard or None}
-    for field, pattern in {"device": device, "code": code, "rack": rack}.items():
+    for flag, pattern in {"code": code, "rack": rack}.items():
         if pattern is not None and not pattern.strip():
-            raise UserError(f"--{field} is empty")
-        order[field] = pattern
+            raise UserError(f"--{flag} is empty")
     with connect(cluster) as client:
-        nodes = nodes_meant(client, hosts or [])
-        devices, unknown = _silenced_devices(client, hosts or [], device, code, rack)
-        require_few_targets(len(nodes), len(devices))
-        entries: list[dict[str, Any]] = [order | {"name": name}]
-        for field, values in {"node": nodes, "device": devices}.items():
-            entries = [
-                entry | {field: value, "name": entry["name"] + (f"/{value}" if len(values) > 1 else "")}
-                for entry in entries
-                for value in values
-            ] or entries
-        sent = datetime.now(UTC)
-        receipt = submit(client, entries, wait)
-    period = _period(parse_time(start) if start else sent, duration)
-    print_outcome(
-        receipt, f"Logged {counted(len(entries), 'silence')} named {name}{period}", wait=wait, as_json=as_json
-    )
-    if unknown:
+        devices = None if device is None else [device]
+        preview = preview_order(client, order, nodes=hosts, devices=devices, code=code, rack=rack, name=name)
+        receipt = submit(client, preview.entries, wait)
+    summary = f"Logged {counted(len(preview.entries), 'silence')} named {name}{_period(preview, duration)}"
+    print_outcome(receipt, summary, wait=wait, as_json=as_json)
+    if unknown := [each.name for each in preview.unknown if each.kind != "node"]:
         warn(f"it may hide nothing: nothing is known of {show(unknown)}")
-    if over := past_end(start, duration):
-        warn(f"that silence ended at {show(over)}, and hides nothing; a time with no zone is UTC")
+    if is_over(preview):
+        warn(f"that silence ended at {show(preview.end)}, and hides nothing; a time with no zone is UTC")
 
 
 def unsilence(
@@ -134,9 +117,10 @@ def unsilence(
     """End silences now. Faults that they hide become visible."""
     order = new_order("unsilence", reason, on_behalf_of)
     with connect(cluster) as client:
-        entries = [order | {"name": name} for name in _silences_meant(client, names)]
-        receipt = submit(client, entries, wait)
-    print_outcome(receipt, f"Logged the end of {counted(len(entries), 'silence')}", wait=wait, as_json=as_json)
+        preview = preview_order(client, order, names=names)
+        require_name(preview)
+        receipt = submit(client, preview.entries, wait)
+    print_outcome(receipt, f"Logged the end of {counted(len(preview.entries), 'silence')}", wait=wait, as_json=as_json)
 
 
 def release(
@@ -152,14 +136,14 @@ def release(
     """Say that it is fixed: end its faults and quarantines. A node with checks that was out must then pass one."""
     order = new_order("release", reason, on_behalf_of) | {"force": force or None}
     with connect(cluster) as client:
-        nodes = nodes_meant(client, hosts)
-        entries = [order | each for each in _targets(client, nodes, device)]
-        warn_of_unknown(client, nodes)
-        receipt = submit(client, entries, wait)
-        print_outcome(receipt, f"Logged {counted(len(entries), 'release')}", wait=wait, as_json=as_json)
+        preview = preview_order(client, order, nodes=hosts, devices=device)
+        warn_of_unknown(preview)
+        receipt = submit(client, preview.entries, wait)
+        print_outcome(receipt, f"Logged {counted(len(preview.entries), 'release')}", wait=wait, as_json=as_json)
         if receipt.folded and not as_json:
-            print_holds(_holds_on(client, nodes), "Still held (a release lifts no hold)")
-            if _print_unchecked(client, hosts) and not force:
+            print_holds(_holds_on(client, preview), "Still held (a release lifts no hold)")
+            _print_checked(preview)
+            if preview.checked and not force:
                 say("After a false alarm, release with --force to skip the check.")
 
 
@@ -178,21 +162,12 @@ def retire(
     """
     order = new_order("retire", reason, on_behalf_of)
     with connect(cluster) as client:
-        nodes = nodes_meant(client, hosts)
-        entries = [order | each for each in _targets(client, nodes, device)]
-        warn_of_unknown(client, nodes)
-        receipt = submit(client, entries, wait)
-        print_outcome(receipt, f"Logged {counted(len(entries), 'retirement')}", wait=wait, as_json=as_json)
-        if receipt.folded and not as_json:
-            _print_unchecked(client, hosts)
-
-
-def _print_unchecked(client: Client, hosts: list[str]) -> bool:
-    """Names those that await a check, and says whether there are any."""
-    preview = preview_order(client, {"type": "release", "nodes": hosts})
-    if waiting := preview and preview["checked"]:
-        say(f"Must pass a check before returning to service: {show(waiting)}")
-    return bool(waiting)
+        preview = preview_order(client, order, nodes=hosts, devices=device)
+        warn_of_unknown(preview)
+        receipt = submit(client, preview.entries, wait)
+    print_outcome(receipt, f"Logged {counted(len(preview.entries), 'retirement')}", wait=wait, as_json=as_json)
+    if receipt.folded and not as_json:
+        _print_checked(preview)
 
 
 def new_order(kind: str, reason: str, on_behalf_of: str | None) -> dict[str, Any]:
@@ -201,104 +176,46 @@ def new_order(kind: str, reason: str, on_behalf_of: str | None) -> dict[str, Any
     return {"type": kind, "reason": reason, "on_behalf_of": on_behalf_of}
 
 
-def past_end(start: str | None, duration: str) -> datetime | None:
-    """The end of the span of a checked order's --from and --for, if that has passed."""
-    if not start:
-        return None
-    end = parse_time(start) + timedelta(seconds=parse_duration(duration))
-    return end if end < datetime.now(UTC) else None
-
-
-def _period(start: datetime, duration: str) -> str:
-    """Of a checked order. A bare number is seconds, which may not be what was meant."""
-    seconds = parse_duration(duration)
-    return f" for {show_seconds(seconds)}, until {show(min(start + timedelta(seconds=seconds), LATEST))}"
-
-
-def _targets(client: Client, nodes: list[str], devices: list[str] | None) -> list[dict[str, str | None]]:
-    if devices and not all(each.strip() for each in devices):
+def preview_order(client: Client, order: dict[str, Any], **words: Any) -> OrderPreview:
+    """The service turns the words into the entries to send."""
+    draft = {key: value for key, value in (order | words).items() if value is not None}
+    if not all(each.strip() for each in draft.get("devices", ())):
         raise UserError("--device is empty; leave it out to mean the whole node")
-    parts: list[str | None] = [*_devices_meant(client, nodes, devices)] if devices else [None]
-    if patterns := [name for name in (*nodes, *parts) if name and "*" in name]:
-        raise UserError(f"{patterns[0]!r} is a pattern, which only `silence` takes; use a list such as 'gpu-[001-016]'")
-    require_few_targets(len(nodes), len(parts))
-    return [{"node": node, "device": part} for node in nodes for part in parts]
+    if (seconds := as_number(draft.get("for"))) is not None:
+        draft["for"] = float(seconds)  # as text it would need a unit
+    return client.post("orders/preview", OrderPreview, draft, repeatable=True)
 
 
-def _devices_meant(client: Client, nodes: list[str], words: list[str]) -> list[str]:
-    """Each word is a list, unless a device of these nodes has that very name."""
-    draft = {"type": "release", "nodes": nodes, "devices": words}
-    preview = preview_order(client, draft) if any(map(LIST_SYNTAX.search, words)) else None
-    return preview["devices"] if preview else expand_devices(words)
+def warn_of_unknown(preview: OrderPreview) -> None:
+    """An order for a mistyped name is logged like any other, and does nothing."""
+    if unknown := [each.name for each in preview.unknown if each.kind == "node"]:
+        warn(f"check the spelling: nothing is known of {show(unknown)}")
 
 
-def _holds_replaced(
-    client: Client, hosts: list[str], devices: list[str] | None, name: str | None
-) -> tuple[list[HoldView], str | None]:
-    """Those that have the new hold's name, and a name that is free."""
-    preview = preview_order(client, {"type": "hold", "nodes": hosts, "devices": devices or [], "name": name})
-    return (msgspec.convert(preview["replaced"], list[HoldView]), preview["free_name"]) if preview else ([], None)
+def require_name(preview: OrderPreview) -> None:
+    """Of what the order ends. That may be among the entries that the preview left out."""
+    if preview.unknown and not preview.behind:
+        raise UserError(f"{preview.unknown[0].name} does not exist{did_you_mean(preview.unknown[0])}")
 
 
-def _silenced_devices(
-    client: Client, hosts: list[str], device: str | None, code: str | None, rack: str | None
-) -> tuple[list[str], list[str]]:
-    """The patterns that --device stands for, and the devices, codes and racks that match nothing."""
-    given = [device] if device else []
-    draft = {"type": "silence", "nodes": hosts, "devices": given, "code": code, "rack": rack}
-    if (device or code or rack) and (preview := preview_order(client, draft)):
-        unknown = (each["name"] for each in preview["unknown"])
-        return preview["devices"], [name for name in unknown if name.startswith(("device ", "code ", "rack="))]
-    return given, []
+def did_you_mean(unknown: UnknownName) -> str:
+    return f" (did you mean '{unknown.similar}'?)" if unknown.similar else ""
 
 
-def preview_order(client: Client, draft: dict[str, Any]) -> dict[str, Any] | None:
-    try:
-        preview: dict[str, Any] = client.request("POST", "orders/preview", json=draft)
-    except ServiceError as error:
-        # Only the order's own size is a reason to refuse it. The service judges the rest when it is sent.
-        if error.status in (413, 422) and not error.problem.get("too_many"):
-            return None
-        raise
-    return preview
+def is_over(preview: OrderPreview) -> bool:
+    return bool(preview.start and preview.end and preview.end < datetime.now(UTC))
 
 
-def _is_folded(client: Client) -> bool:
-    status = client.cluster_status()
-    return status.folded >= status.position
+def _print_checked(preview: OrderPreview) -> None:
+    if preview.checked:
+        say(f"Must pass a check before returning to service: {show(preview.checked)}")
 
 
-def _holds_on(client: Client, nodes: list[str]) -> list[HoldView]:
-    keys = {name_key(node) for node in nodes}
+def _period(preview: OrderPreview, duration: str | None) -> str:
+    """A bare number is seconds, which may not be what was meant."""
+    return f" for {show_seconds(parse_duration(duration))}, until {show(preview.end)}" if duration else ""
+
+
+def _holds_on(client: Client, preview: OrderPreview) -> list[HoldView]:
+    keys = set(map(name_key, preview.nodes))
     return [each for each in client.holds() if name_key(each.node) in keys]
-
-
-def _names_under(key: str, silence: SilenceView) -> tuple[str, ...]:
-    """What a silence that was given this name is called, as one of a list of nodes, of devices, or of both."""
-    node, device = name_key(silence.node or ""), name_key(silence.device or "")
-    return key, f"{key}/{node}", f"{key}/{device}", f"{key}/{node}/{device}"
-
-
-def _silences_meant(client: Client, words: list[str]) -> list[str]:
-    silences = client.silences()
-    meant: list[str] = []
-    for word in words:
-        key = name_key(word)
-        found = [s.name for s in silences if name_key(s.name) in _names_under(key, s)]
-        if not found:
-            hosts = {name_key(host) for host in nodes_meant(client, [word])}
-            found = [s.name for s in silences if name_key(s.node or "") in hosts or name_key(s.name) in hosts]
-        if not found and _is_folded(client):
-            hint = nearest(word, {each.name.partition("/")[0] for each in silences})
-            raise UserError(f"no silence has the name or node {word!r}{hint}")
-        meant += found or [word]  # the silence may be in the log, and not yet folded
-    return list(dict.fromkeys(meant))
-
-
-def _warn_if_not_in_inventory(client: Client, receipt: Receipt) -> None:
-    """A mistyped name is a target like any other, so the node that was meant would stay in service unnoticed."""
-    if held := {decision.get("node") for decision in receipt.decisions}:
-        nodes = client.nodes()
-        unlisted = [node.node for node in nodes if node.node in held and not node.in_inventory]
-        if unlisted and any(node.in_inventory for node in nodes):
-            warn(f"held, but not in the inventory: {show(unlisted)}")

@@ -101,6 +101,8 @@ def _print_trial(trial: PolicyTrial, as_json: bool) -> None:
         return
     _name_dropped(trial.dropped, "would drop", say)
     say(f"Nothing was logged. {counted(len(trial.decisions), 'decision')} would follow at once.")
+    if trial.behind:
+        warn(f"the workers are behind, and this leaves out the last {trial.behind:,} entries of the log")
     for decision in trial.decisions:
         print_decision(decision)
 

@@ -5,24 +5,13 @@ from typing import Annotated
 
 import typer
 
-from faultledger.cli.appending import (
-    WAIT,
-    OnBehalfOption,
-    ReasonOption,
-    WaitOption,
-    checked,
-    counted,
-    print_outcome,
-    submit,
-)
+from faultledger.cli.appending import WAIT, OnBehalfOption, ReasonOption, WaitOption, counted, print_outcome, submit
 from faultledger.cli.common import ClusterOption, JsonOption, connect, print_json, show, target, warn
-from faultledger.cli.fleet.hosts import nodes_meant, warn_of_unknown
-from faultledger.cli.fleet.orders import new_order, past_end, preview_order
+from faultledger.cli.fleet.orders import did_you_mean, is_over, new_order, preview_order, require_name, warn_of_unknown
 from faultledger.cli.fleet.status import print_windows
 from faultledger.errors import UserError
 from faultledger.model.answers import Listing
-from faultledger.model.names import name_key, nearest
-from faultledger.model.view_types import NodeSummary, WindowView
+from faultledger.model.view_types import WindowView
 
 app = typer.Typer(no_args_is_help=True, help="Book, list and end windows of planned work.")
 
@@ -47,28 +36,17 @@ def book(
     name = name or f"window-{secrets.token_hex(3)}"
     order = new_order("window", reason, on_behalf_of) | {"for": duration, "from": start, "name": name}
     with connect(cluster) as client:
-        nodes = nodes_meant(client, hosts or [])
-        warn_of_unknown(client, nodes)
-        listed = client.nodes()
-        members = [node for each in filter(None, (rack and f"rack={rack}", domain)) for node in _members(listed, each)]
-        order = checked(order | {"nodes": nodes, "rack": rack, "domain": domain})
-        if over := past_end(start, duration):
-            raise UserError(f"that window ended at {show(over)}, and would hold nothing; a time with no zone is UTC")
-        receipt = submit(client, [order], wait)
-    count = len(set(map(name_key, (*nodes, *members))))
+        preview = preview_order(client, order, nodes=hosts, rack=rack, domain=domain)
+        warn_of_unknown(preview)
+        # A mistyped domain would hold nothing, and the work would then be taken for an incident.
+        if mistyped := next((each for each in preview.unknown if each.kind == "domain"), None):
+            raise UserError(f"no node in the inventory has {mistyped.name!r}{did_you_mean(mistyped)}")
+        if is_over(preview):
+            ended = show(preview.end)
+            raise UserError(f"that window ended at {ended}, and would hold nothing; a time with no zone is UTC")
+        receipt = submit(client, preview.entries, wait)
+    count = len(preview.nodes) + len(preview.unknown)
     print_outcome(receipt, f"Booked the window {name} for {counted(count, 'node')}", wait=wait, as_json=as_json)
-
-
-def _members(listed: list[NodeSummary], domain: str) -> list[str]:
-    """A mistyped domain would hold nothing, and the work would then be taken for an incident."""
-    by_domain: dict[str, list[str]] = {}
-    for node in listed:
-        for kind, name in (*node.domains.items(), ("rack", node.rack)):
-            if name:
-                by_domain.setdefault(name_key(f"{kind}={name}"), []).append(node.node)
-    if found := by_domain.get("=".join(map(name_key, domain.split("=", 1)))):
-        return found
-    raise UserError(f"no node in the inventory has {domain!r}{nearest(domain, by_domain)}")
 
 
 @app.command("list")
@@ -95,13 +73,14 @@ def end(
     Nodes with checks are checked, and their events that need no new part are discarded. Other hidden faults show.
     """
     with connect(cluster) as client:
-        names = [each.name for each in client.windows()]
-        if name_key(name) not in map(name_key, names):
-            raise UserError(f"no window has the name {name!r}{nearest(name, names)}")
-        foreseen = preview_order(client, {"type": "end_window", "name": name})
-        receipt = submit(client, [new_order("end_window", reason, on_behalf_of) | {"name": name}], wait)
+        preview = preview_order(client, new_order("end_window", reason, on_behalf_of), name=name)
+        require_name(preview)
+        receipt = submit(client, preview.entries, wait)
     print_outcome(receipt, f"Logged the end of the window {name}", wait=wait, as_json=as_json)
-    for fate, verb in {"overruled": "discards", "uncovered": "uncovers"}.items():
-        if foreseen and (count := foreseen[f"{fate}_count"]):
-            faults = [f"{each['code']} on {target(each['node'], each['device'])}" for each in foreseen[fate]]
+    for verb, count, some in (
+        ("discards", preview.overruled_count, preview.overruled),
+        ("uncovers", preview.uncovered_count, preview.uncovered),
+    ):
+        if count:
+            faults = [f"{each.code} on {target(each.node, each.device)}" for each in some]
             warn(f"this {verb} {counted(count, 'open fault')} that the window hid: {show(faults)}")

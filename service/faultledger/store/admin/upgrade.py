@@ -9,18 +9,18 @@ from typing import Any
 from msgspec import Struct
 from sqlalchemy import BigInteger, cast, func, select
 
+from faultledger.core.dry_run import DryRun, Tail, UnfoldableEntry
 from faultledger.core.engine import ENGINE_VERSION, Engine
 from faultledger.core.policy import SECTIONS, Policy, PolicyError, builtin_defaults, compile_policy
 from faultledger.core.upgrades import keys_read_otherwise
 from faultledger.errors import UserError
 from faultledger.model.decisions import DecisionJson, as_json
-from faultledger.model.entries import EngineVersion, Entry, PolicyChange, Stalled
+from faultledger.model.entries import EngineVersion, Entry, PolicyChange
 from faultledger.model.output import StateRow
 from faultledger.model.policy_changes import Change, changes
-from faultledger.model.times import to_datetime
 from faultledger.store.connection.database import Connection
 from faultledger.store.connection.sql import CLUSTER, Query, json_field, micros, set_local, utf8
-from faultledger.store.ledger.log import append_entries
+from faultledger.store.ledger.log import append_entries, iter_log
 from faultledger.store.ledger.policies import last_policy
 from faultledger_migrations.schema import clusters, folds, log, state
 
@@ -45,7 +45,9 @@ _LOGGED_VERSION = Query(
 )
 _STOP_APPENDS = Query(select(clusters.c.imported).where(clusters.c.name == CLUSTER).with_for_update(key_share=True))
 _ROWS = Query(select(state.c.kind, state.c.key, utf8(state.c.value)).where(state.c.cluster == CLUSTER), binary=True)
-_NOW = Query(select(micros(func.ledger.now())))
+_END = Query(
+    select(clusters.c.position, micros(clusters.c.at), micros(func.ledger.now())).where(clusters.c.name == CLUSTER)
+)
 
 
 def live_clusters(connection: Connection) -> list[str]:
@@ -114,14 +116,17 @@ def log_upgrade(connection: Connection, cluster: str) -> Upgrade | None:
 
 
 def try_upgrade(connection: Connection, upgrade: Upgrade) -> list[DecisionJson]:
-    """The decisions that it would lead to at once, from the state as it is folded by now."""
-    engine = Engine(upgrade.cluster, keep_state=False, keep_audit=False)
+    """The decisions that it would lead to at once."""
+    engine = Engine(upgrade.cluster, keep_audit=False)
     engine.load(StateRow(*row) for row in _ROWS.run(connection, cluster=upgrade.cluster))
-    now = max(engine.clock, _NOW.value(connection))
-    # What is due by now follows with or without it. If the service is stopped already, that uses up no deadline.
-    engine.apply(engine.position + 1, now, Stalled(since=to_datetime(engine.clock)))
-    engine.drain()
-    for entry in upgrade.entries:
-        engine.apply(engine.position + 1, now, entry)
-    engine.advance(now + 1)
-    return [as_json(issued.decision) for issued in engine.drain().decisions]
+    end, last_at, now = _END.run(connection, cluster=upgrade.cluster).fetchall()[0]
+    # If the service is stopped already, the time since its last entry uses up no deadline.
+    tail = Tail(iter_log(connection, upgrade.cluster, engine.position, end), end, now, stalled_since=last_at)
+    try:
+        run = DryRun(engine, tail)
+    except UnfoldableEntry as error:
+        raise UserError(
+            f"this version cannot fold entry {error.position} of cluster {upgrade.cluster!r} ({error.__cause__!r}). "
+            "Its workers would stop there, until that entry is skipped"
+        ) from None
+    return [as_json(each) for each in run.apply(upgrade.entries).decisions]

@@ -59,12 +59,13 @@ _encode_sorted = msgspec.json.Encoder(order="deterministic").encode
 _APPEND = "SELECT * FROM ledger.append(%s, %s, %s, %s, %s, %s, %s, %s::bigint, %s::bigint, %s::bigint, %s)"
 # Bounded in bytes, and by position and not by LIMIT, so that no plan sorts the whole backlog. An entry's length is
 # known without reading it. The time and the text come as they are stored: converting them is 40% of a read.
+# `migrate --dry-run` reads tables that have no `sent_by` yet.
 _READ_AS = """
     SELECT position, timestamptz_send(at), textsend({text}), position = ANY (ARRAY(
         SELECT (entry::json ->> 'target')::bigint FROM ledger.log
         WHERE cluster = %(cluster)s AND type = 'skip' AND position > %(after)s))
     FROM (
-        SELECT position, at, entry, sent_by,
+        SELECT *,
             sum(octet_length(entry)) OVER (ORDER BY position ROWS UNBOUNDED PRECEDING) - octet_length(entry) AS before
         FROM ledger.log WHERE cluster = %(cluster)s AND position > %(after)s AND position < %(limit)s + (
             SELECT position FROM ledger.log WHERE cluster = %(cluster)s AND position > %(after)s

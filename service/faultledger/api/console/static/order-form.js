@@ -4,7 +4,7 @@ import { clusterPath, mayGiveOrders, session } from "./api.js";
 import { refreshPage, useWindowEvent } from "./hooks.js";
 import { UNKNOWN, deliver } from "./order-delivery.js";
 import { ORDERS } from "./order-kinds.js";
-import { EndingPreview, Preview, entriesOf, fetchPreview, fingerprint } from "./order-preview.js";
+import { OutcomePreview, Preview, fetchPreview, fingerprint, whyInVain } from "./order-preview.js";
 import { html, render, useLayoutEffect, useReducer, useRef, useState } from "./preact.js";
 import { errorLine, muted } from "./ui.js";
 
@@ -29,7 +29,8 @@ function openForm(type, { devices = [], ...preset }) {
 }
 
 function OrderForm({ type, preset, devices, remove }) {
-  const { title, effect, fields = [], previewed, ends, needs, obsolete, fixed, entry = (order) => order } = ORDERS[type];
+  const { title, effect, fields = [], needs, fixed, entry } = ORDERS[type];
+  const [previewed, isGiven] = [!entry, !fields.length];
   const [cluster] = useState({ name: session.cluster, path: clusterPath() });
   const [values, setValues] = useState(Object.fromEntries(fields.map(({ name, value, choices = {} }) => [name, preset[name] ?? value ?? Object.keys(choices)[0]])));
   // `sending` aborts the delivery under way. `unanswered` has the entries of a try with no answer: only these may be sent again.
@@ -39,14 +40,14 @@ function OrderForm({ type, preset, devices, remove }) {
 
   const typed = Object.entries(values).map(([name, value]) => [name, value?.trim() || null]);
   const order = Object.fromEntries(Object.entries({ ...preset, ...Object.fromEntries(typed) }).filter(([, value]) => value != null));
-  const hasTarget = needs ? needs[0].some((field) => order[field]) : ends || order.node;
+  const hasTarget = needs ? needs[0].some((field) => order[field]) : isGiven || order.node;
   const isFinished = ["in force", "logged", "ignored"].includes(outcome);
   const isEditable = !sending && (!outcome || outcome === "refused");
 
   /** Null if there is none, or if the form has changed meanwhile. */
   async function loadPreview() {
     const number = ++latestPreview.current;
-    const [found, failure] = hasTarget ? await fetchPreview(type, order).then((answer) => [answer], (problem) => [null, problem]) : [null];
+    const [found, failure] = hasTarget ? await fetchPreview(type, { ...order, ...fixed }, chosen.replace).then((answer) => [answer], (problem) => [null, problem]) : [null];
     if (number !== latestPreview.current) return null;
     // With no target, or after a temporary failure, pressing the button says what is missing or tries again.
     const message = failure && `${failure.message}${failure.isTemporary ? " Nothing was sent." : ""}`;
@@ -56,24 +57,25 @@ function OrderForm({ type, preset, devices, remove }) {
 
   function edit({ target: { name, value } }) {
     setValues({ ...values, [name]: value });
-    if (previewed && name !== "reason") update({ outdated: ++latestPreview.current, chosen: {}, blocked: true });
+    if (previewed && (name !== "reason" || (blocked && error))) previewAgain({});
   }
+
+  const previewAgain = (next) => update({ outdated: ++latestPreview.current, chosen: next, blocked: true });
+  const choose = (next) => (next.replace === chosen.replace ? update({ chosen: next }) : previewAgain(next));
 
   /** The entries to send. There are none unless what the form shows is still what the order would do. */
   async function prepare() {
     if (needs && !hasTarget) return update({ error: needs[1] });
     if (!order.reason) return update({ error: "Give a reason." });
-    update({ blocked: true });
-    if (previewed) {
-      const current = await loadPreview();
-      if (!current) return;
-      if (fingerprint(current) !== fingerprint(preview)) return update({ error: "Nothing was sent: what it affects has changed. Look again." });
-    }
-    const why = await obsolete?.(order).catch((failure) => failure.message);
-    if (why) return update({ blocked: false, error: `Nothing was sent. ${why}` });
     const id = crypto.getRandomValues(new Uint32Array(4)).join("-");
-    const entries = previewed && !ends ? entriesOf(type, order, preview, chosen) : [entry(order)];
-    return entries.map((each, index) => ({ type, ...each, ...fixed, id: `${id}-${index}`, source: "console" }));
+    const withIds = (entries) => entries.map((each, index) => ({ ...each, id: `${id}-${index}`, source: "console" }));
+    if (entry) return withIds([{ type, ...entry(order) }]);
+    update({ blocked: true });
+    const current = await loadPreview();
+    if (!current) return;
+    if (whyInVain(current)) return update({ error: `Nothing was sent: ${whyInVain(current)}.` });
+    if (preview && fingerprint(current) === fingerprint(preview)) return withIds(current.entries);
+    update({ error: "Nothing was sent: what it affects has changed. Look again." });
   }
 
   async function submit(event) {
@@ -112,7 +114,7 @@ function OrderForm({ type, preset, devices, remove }) {
   useWindowEvent("hashchange", () => sending || unanswered || dialog.current.close());
   useLayoutEffect(() => {
     dialog.current.showModal();
-    if (preset.node || !fields.length) dialog.current.querySelector("[name=reason]").focus();
+    if (preset.node || isGiven) dialog.current.querySelector("[name=reason]").focus();
     if (previewed) loadPreview();
   }, []);
   useLayoutEffect(() => {
@@ -129,8 +131,8 @@ function OrderForm({ type, preset, devices, remove }) {
     return html`<label>${label}${options ? html`<select ...${shared}>${options}</select>` : html`<input autocomplete="off" autocapitalize="off" ...${shared} />`}</label>`;
   }
 
-  const about = previewed && !ends ? [] : [preset.node, preset.device, preset.name, preset.incident && `incident ${preset.incident}`];
-  const isUnconfirmed = preview?.unknown.length > 0 && !chosen.unknown;
+  const about = previewed && !isGiven ? [] : [preset.node, preset.device, preset.name, preset.incident && `incident ${preset.incident}`];
+  const isUnconfirmed = !isGiven && preview?.unknown.length > 0 && !chosen.unknown;
   return html`
     <dialog ref=${dialog} aria-labelledby="order-title" onCancel=${onCancel} onClose=${onClose}>
       <form onSubmit=${submit}>
@@ -140,7 +142,7 @@ function OrderForm({ type, preset, devices, remove }) {
           <div class="pairs">${fields.map(control)}</div>
           <datalist id="devices">${devices.map((value) => html`<option value=${value} />`)}</datalist>
           <div class="preview ${outdated ? "outdated" : ""}">
-            ${preview && html`<${ends ? EndingPreview : Preview} ...${{ type, preview, chosen }} choose=${(next) => update({ chosen: next })} />`}
+            ${preview && html`<${isGiven ? OutcomePreview : Preview} ...${{ type, preview, chosen, choose }} />`}
           </div>
           ${control({ name: "reason", label: "Reason", required: true, placeholder: `kept in the log, under the name ${session.caller.name}` })}
         </fieldset>

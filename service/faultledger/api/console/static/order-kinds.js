@@ -1,23 +1,17 @@
 // The orders that the console can give: what each does, and what it asks for.
 
-import { read } from "./api.js";
-
 const NODES = { name: "node", label: "Nodes", required: true, placeholder: "gpu-017, or gpu-[051-054]" };
 const DEVICE = { name: "device", label: "Device", placeholder: "the whole node", list: "devices" };
 const ALL_DEVICES = { ...DEVICE, placeholder: "the node and all its devices" };
 const FROM = { name: "from", label: "From (UTC)", placeholder: "now; or YYYY-MM-DD hh:mm" };
 const pattern = (name, label) => ({ name, label, placeholder: "any" });
-const hasClosed = async ({ incident }) =>
-  !(await read(["incidents"])).items.some((open) => open.incident === incident) && `Incident ${incident} has closed meanwhile.`;
 
-// One with `previewed` shows what it reaches before it is sent. `needs` are fields of which one must be given.
-// One that `ends` something shows what becomes of the faults that it hid. `obsolete` says why it would now be ignored.
-// `fixed` goes into each entry, and `entry` turns the form's fields into the entry's.
+// The service previews each, and turns its fields into entries. `needs` are fields of which one must be given, and `fixed`
+// are added to them. An answer to a task has no preview: its `entry` turns the form's fields into the entry's.
 export const ORDERS = {
   hold: {
     title: "Hold",
     effect: "Keeps it out of service, with no repair or check, until the hold is lifted or runs out.",
-    previewed: true,
     fields: [
       NODES,
       DEVICE,
@@ -29,19 +23,16 @@ export const ORDERS = {
   release: {
     title: "Release",
     effect: "Says that it is fixed: closes its faults, lifts its quarantines and zeroes its counts. Holds stay.",
-    previewed: true,
     fields: [NODES, ALL_DEVICES, { name: "force", label: "Check", choices: { "": "check it, if it has checks", true: "force: no check (a false alarm)" } }],
   },
   retire: {
     title: "Retire",
     effect: "For a part that was removed or swapped: forgets its faults, holds and history. A whole node leaves the inventory. With checks, a node is checked after a device's retirement, or when it is back after its own.",
-    previewed: true,
     fields: [NODES, ALL_DEVICES],
   },
   silence: {
     title: "Silence",
     effect: "Hides faults that open during it and match every pattern (* is a wildcard). What is already out stays out.",
-    previewed: true,
     needs: [["node", "rack", "device", "code"], "Give at least one pattern. To silence the whole cluster, put * in Nodes."],
     fields: [
       pattern("node", "Nodes"), pattern("rack", "Rack"), pattern("device", "Device"), pattern("code", "Code"),
@@ -51,37 +42,31 @@ export const ORDERS = {
   window: {
     title: "Plan work",
     effect: "Cordons these nodes, with the rack's and the domain's, and bars their repairs. Faults that open once a node's jobs have left are hidden until the end.",
-    previewed: true,
     needs: [["node", "rack", "domain"], "Give nodes, a rack or a domain."],
     fields: [
       { ...NODES, required: false }, { name: "rack", label: "Rack" }, { name: "domain", label: "Domain", placeholder: "leaf=leaf10" },
       { name: "for", label: "For", required: true, placeholder: "4h" }, FROM,
     ],
   },
-  unhold: { title: "Lift hold", effect: "Lifts this one hold. Faults and other holds still count.", previewed: true, ends: true },
-  unsilence: { title: "End silence", effect: "Ends it now. Faults that it hides take effect, unless it discards them.", previewed: true, ends: true },
+  unhold: { title: "Lift hold", effect: "Lifts this one hold. Faults and other holds still count." },
+  unsilence: { title: "End silence", effect: "Ends it now. Faults that it hides take effect, unless it discards them." },
   end_window: {
     title: "End window",
     effect: "Ends it now, or calls it off. Nodes with checks are checked, and their events that need no new part are discarded. Other hidden faults take effect.",
-    previewed: true,
-    ends: true,
   },
   repair_incident: {
     title: "Let repairs go ahead",
     effect: "Each of its nodes gets the reset or reboot that its fault calls for, within the guard's cap.",
     fixed: { type: "incident", action: "repair" },
-    obsolete: hasClosed,
   },
   close_incident: {
     title: "Close its faults",
     effect: "For when the shared cause is fixed. Nodes with checks are checked, and the others return at once. A silent node stays out until its agent sends heartbeats again.",
     fixed: { type: "incident", action: "close" },
-    obsolete: hasClosed,
   },
   resume_checks: {
     title: "Trust checks again",
     effect: "The nodes that wait are checked afresh, and a failure counts again.",
-    obsolete: async () => !(await read(["attention"])).suspect_checks && "Checks are trusted again already.",
   },
   repair: {
     title: "Answer repair",

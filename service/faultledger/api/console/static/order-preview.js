@@ -1,4 +1,4 @@
-// What an order will affect, before it is sent, and the entries that it expands to.
+// What the service says that an order will do, before it is sent.
 
 import { clusterPath, now, request } from "./api.js";
 import { html } from "./preact.js";
@@ -6,21 +6,41 @@ import { badge, banner, bdi, count, duration, list, plural, time } from "./ui.js
 
 const TIMEOUT_MS = 15_000;
 const MOST_ENTRIES = 10_000; // the API's limit for one batch, which is logged whole or not at all
+const MOST_REASONS = 3;
 
 const target = ({ node, device }) => bdi(device == null ? node : `${node} / ${device}`);
 const holdText = (hold) => html`${target(hold)} by ${bdi(`'${hold.name}'`)} (${hold.reason})`;
 
-export async function fetchPreview(type, typed) {
-  const { node, device, code, rack, domain, action, name, from, force } = typed;
-  const body = { type, nodes: node ? [node] : [], devices: device ? [device] : [], code, rack, domain, action, name, from, for: typed.for, force: Boolean(force) };
-  const preview = await request(clusterPath("orders", "preview"), { body, signal: AbortSignal.timeout(TIMEOUT_MS) });
-  const entries = type === "window" ? 1 : (preview.names.length || 1) * (preview.devices.length || 1);
-  if (entries > MOST_ENTRIES) throw new Error(`That is ${count(entries)} targets, and an order takes ${count(MOST_ENTRIES)}. Plan work instead.`);
-  return preview;
+/** `typed` has the form's fields. Unless `replace`, a hold whose name is in use is previewed under a free one. */
+export async function fetchPreview(type, { node, device, ...typed }, replace) {
+  const draft = { type, ...typed, nodes: node ? [node] : [], devices: device ? [device] : [] };
+  const ask = (body) => request(clusterPath("orders", "preview"), { body, signal: AbortSignal.timeout(TIMEOUT_MS) });
+  const preview = await ask(draft);
+  const { entries, replaced, free_name } = preview;
+  if (entries.length > MOST_ENTRIES) throw new Error(`That is ${count(entries.length)} targets, and an order takes ${count(MOST_ENTRIES)}. Plan work instead.`);
+  return replaced.length && !replace ? { ...(await ask({ ...draft, name: free_name })), replaced } : preview;
 }
 
-/** What the user has agreed to. The end moves with the clock. */
-export const fingerprint = (preview) => JSON.stringify({ ...preview, end: null });
+/** What the user has agreed to. The end and the decisions' times move with the clock, and the reason is typed last. */
+export function fingerprint({ end, behind, untried, entries, decisions, ...rest }) {
+  return JSON.stringify([rest, decisions.map(({ action, node, device, job }) => [action, node, device, job])]);
+}
+
+/** Why the order would change nothing, if that is certain. */
+export const whyInVain = ({ ignored, ignored_count, entries, decisions_count, behind }) =>
+  ignored_count >= entries.length && !decisions_count && !behind && ignored[0];
+
+function decisions(preview) {
+  const { decisions: listed, decisions_count: total, decisions_by_action: byAction, behind, untried } = preview;
+  const actions = Object.entries(byAction).map(([action, times]) => `${count(times)} ${action}`);
+  const aboutFleet = listed.filter((each) => !each.node && !each.job).slice(0, MOST_REASONS);
+  return html`
+    ${whyInVain(preview) && banner("degrade", `It would be ignored: ${whyInVain(preview)}.`)}
+    <p>${total ? `It leads to ${plural(total, "decision")} at once${listed[0].shadow ? ", in shadow mode" : ""}: ${actions.join(", ")}.` : "No decision follows at once."}</p>
+    ${aboutFleet.map((each) => banner("degrade", `${each.action}: ${each.reason}`))}
+    ${behind > 0 && banner("degrade", `The workers are behind, and this leaves out the last ${count(behind)} entries of the log.`)}
+    ${untried > 0 && banner("degrade", `The order is too large to preview whole: this leaves out ${plural(untried, "target")}.`)}`;
+}
 
 function period(type, { start, end }) {
   if (!end) return type === "hold" && html`<p>It has no end: it lasts until it is lifted.</p>`;
@@ -53,16 +73,18 @@ const overruled = (type, preview) => [
   preview.holds.length > 0 && html`<p>${type === "release" ? "Still held afterwards" : "It drops these holds"}: ${list(preview.holds, holdText, 4)}</p>`,
 ];
 
-/** For an order that ends a hold, a silence or a window. */
-export function EndingPreview({ type, preview }) {
-  const { unknown, overruled_count, uncovered, uncovered_count } = preview;
-  if (unknown.length) return banner("degrade", "There is nothing to end: ", bdi(unknown[0].name), " is no longer in force.");
-  const takesOut = uncovered.some(({ standing }) => standing === "cordon" || standing === "isolate");
+/** For an order whose subject is given: a hold, a silence or a window to end, or an incident. */
+export function OutcomePreview({ preview }) {
+  const { overruled_count, uncovered, uncovered_count, decisions_by_action: byAction } = preview;
+  if (whyInVain(preview)) return decisions(preview);
+  const takesOut = byAction.cordon || byAction.isolate;
   const willShow = `${plural(uncovered_count, "hidden fault")} will show${takesOut ? ", and take nodes out of service" : ""}:`;
   return [
     overruled_count > 0 && faultBanner("isolate", `It discards ${plural(overruled_count, "open fault")}:`, preview.overruled, overruled_count),
-    uncovered_count > 0 && [faultBanner(takesOut ? "isolate" : "degrade", willShow, uncovered, uncovered_count), jobs(preview)],
-    !overruled_count && !uncovered_count && type !== "unhold" && html`<p>No fault is discarded, and none will show.</p>`,
+    uncovered_count > 0 && faultBanner(takesOut ? "isolate" : "degrade", willShow, uncovered, uncovered_count),
+    !overruled_count && !uncovered_count && html`<p>No fault is discarded, and none will show.</p>`,
+    (uncovered_count > 0 || preview.jobs.length > 0) && jobs(preview),
+    decisions(preview),
   ];
 }
 
@@ -82,18 +104,11 @@ export function Preview({ type, preview, chosen, choose }) {
     ${period(type, preview)}
     ${(type === "hold" || type === "window") && jobs(preview)}
     ${(type === "release" || type === "retire") && overruled(type, preview)}
+    ${decisions(preview)}
     ${preview.replaced.length > 0 && html`
       <div class="banner degrade" key="replaced">
         Held under this name already: ${list(preview.replaced, holdText, 4)}.
         ${chosen.replace ? " That hold will be lost." : html` That hold stays, and this one is named ${bdi(`'${preview.free_name}'`)}.`}
         ${choice("replace", "Replace the earlier hold instead")}
       </div>`}`;
-}
-
-export function entriesOf(type, { node, ...order }, preview, chosen) {
-  if (type === "window") return [{ ...order, nodes: preview.names }];
-  if (order.force) order.force = true;
-  if (preview.replaced.length && !chosen.replace) order.name = preview.free_name;
-  const [nodes, devices] = [preview.names, preview.devices].map((given) => (given.length ? given : [undefined]));
-  return nodes.flatMap((each) => devices.map((device) => ({ ...order, node: each, device })));
 }
