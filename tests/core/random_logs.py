@@ -54,6 +54,7 @@ def random_policy(random: Random):
         ),
         **maybe(random, 0.5, device_blame={"jobs": 2}),
         **maybe(random, 0.1, ladder=None),
+        **maybe(random, 0.8, suspects=random.choice([None, *[{"failures": 1, "prove_after": 60, "max_out": 1}] * 4])),
         **maybe(random, 0.7, incidents={"nodes": 2, "within": 1000}),
         **maybe(random, 0.5, frequency=[frequency]),
         **maybe(random, 0.4, codes={random.choice(CODES): random.choice(LEVELS), "E3": {"ttl": 30}}),
@@ -129,6 +130,17 @@ def random_answer(random, job, recovery):
     }
 
 
+def random_naming(random, job):
+    return {
+        "type": "agent",
+        "job": job,
+        "message": random.choice(["fault", "fault", "notice"]),
+        "culprit": random_target(random)["node"],
+        "symptom": random.choice([None, "crash", "hang", "slow"]),
+        **maybe(random, 0.3, ranks=[random.randrange(4)], ok=random.random() < 0.5),
+    }
+
+
 def random_entry(random: Random, at):
     job, target = random.choice(["j", "k"]), random_target(random)
     name, pattern = {"name": random.choice(["x", "y"])}, {"node": random.choice(["*", "a*"])}
@@ -162,6 +174,7 @@ def random_entry(random: Random, at):
         (1, lambda: random_job(random, job, random.sample("abcd", 2)) | {"standby": ["e", "f"]}),
         (1, lambda: {"type": "job_end", "job": job}),
         (5, lambda: random_answer(random, job, random.randint(1, 2))),
+        (5, lambda: random_naming(random, job)),
         (1, lambda: {"type": "stress_test", "job": job}),
         (1, lambda: random.choice([{"type": "stalled", "since": at - 20}, {"type": "resumed"}, {"type": "resumed"}])),
     ]  # fmt: skip

@@ -298,3 +298,123 @@ def random_history(seed, *, reloading):
 def test_on_random_failures_one_user_holds_three_nodes_at_most_and_reloading_changes_nothing(seed):
     plain, reloaded = random_history(seed, reloading=False), random_history(seed, reloading=True)
     assert plain.decisions == reloaded.decisions and "cordon" in actions(plain.decisions)
+
+
+def test_a_node_that_waits_for_one_user_s_turn_goes_out_when_another_user_accuses_it():
+    timeline = fleet("abcdes")
+    for number, node in enumerate("bcde"):
+        accuse(timeline, 400 * number, node).end(400 * number + 300)
+    accuse(timeline, 1600, "e", user="bob").end(1900)
+    assert out(timeline) == ["b", "c", "d", "e"]
+
+
+def test_a_fault_that_takes_the_accused_out_after_the_swap_explains_the_failures():
+    timeline = fleet(checks=False)
+    run = accuse(timeline, 0)
+    timeline.occur(230, "b")
+    timeline.recover(400, "b")
+    run.end(2000)
+    assert (out(timeline), views.node(timeline.state, "b").accusations) == ([], [])
+
+
+def test_a_retired_node_is_accused_no_longer():
+    timeline = fleet()
+    run = accuse(timeline, 0)
+    timeline.add(300, "retire", node="b")
+    run.end(2000)
+    assert timeline.seen(only=["cordon", "escalate"]) == []
+
+
+def test_the_accused_is_no_spare_from_the_fleet_either():
+    timeline = fleet("abcd")
+    timeline.add(0, "job", job="j", nodes=["a", "b"])
+    for at, nodes in ((100, ["a", "b"]), (200, ["a", "c"])):
+        timeline.add(at, "agent", job="j", message="fault", culprit="b")
+        timeline.add(at + 5, "job", job="j", nodes=nodes)
+    assert timeline.occur(300, "a")[-1]["spares"] == ["d"]
+
+
+@pytest.mark.parametrize(("remaining", "proved"), [("ac", True), ("a", False)])
+def test_a_job_may_go_on_smaller_without_the_accused(remaining, proved):
+    timeline = fleet()
+    run = Run(timeline, nodes="acb", standby="")
+    run.fail(100, "b")
+    run.say(200, "fault", culprit="b")
+    run.nodes = list(remaining)
+    run.place(205)
+    run.end(2000)
+    assert [each.proved for each in views.node(timeline.state, "b").accusations] == [proved]
+
+
+@pytest.mark.parametrize(("standby", "later", "expected"), [("s", "ab", []), ("", "as", ["b"])])
+def test_a_move_with_no_failure_counts_as_well(standby, later, expected):
+    timeline = fleet()
+    run = accuse(timeline, 0, standby=standby)
+    run.nodes, run.standby = list(later), []
+    run.place(300)
+    timeline.until(DAY)
+    assert out(timeline) == expected
+
+
+def test_a_failure_of_a_rank_that_accuses_nobody_still_breaks_the_row():
+    timeline = fleet()
+    run = Run(timeline, standby="st", crash_retries=9)
+    for at, culprit in enumerate("bbsasa", 1):
+        run.fail(100 * at, culprit)
+    assert run.nodes == ["a", "s"]
+
+
+def test_the_time_of_a_stall_proves_nothing():
+    timeline = fleet()
+    accuse(timeline, 0)
+    timeline.add(400, "stalled", since=305)
+    timeline.add(2305, "resumed")
+    timeline.until(DAY)
+    assert timeline.seen("node", only=["cordon"]) == [(2805, "cordon", "b")]
+
+
+def test_the_strategy_recover_gets_the_spare_too():
+    timeline = fleet()
+    run = Run(timeline, strategies=["recover"], reschedule="pod")
+    for number, at in enumerate((100, 200), 1):
+        run.say(at, "fault", culprit="b")
+        run.say(at + 1, "stopped", recovery=number)
+        run.say(at + 20, "offer", recovery=number, strategies=["recover"])
+        run.say(at + 30, "result", recovery=number, strategy="recover", ok=True)
+    assert [spares for *_, spares in timeline.seen("spares", only=["reschedule"])] == [["b"], ["s"]]
+
+
+def test_a_failed_check_keeps_the_accused_out_until_a_repair_and_a_pass():
+    timeline = fleet()
+    accuse(timeline, 0).end(1000)
+    assert actions(timeline.add(1100, "check", node="b", ok=False))[-1] == "repair"
+    assert actions(timeline.add(1200, "repair", node="b", ok=True))[-1] == "verify"
+    assert out(timeline) == ["b"]
+    timeline.add(1300, "check", node="b", ok=True)
+    assert out(timeline) == []
+
+
+def test_a_requeued_job_goes_on_with_its_row_of_failures():
+    timeline = fleet()
+    first = Run(timeline, attempt=0)
+    first.fail(100, "b")
+    first.end(150)
+    second = Run(timeline, 200, attempt=1)
+    second.fail(300, "b")
+    assert second.nodes == ["a", "s"]
+
+
+def test_a_hold_outlasts_the_accusation():
+    timeline = fleet()
+    accuse(timeline, 0).end(1000)
+    timeline.add(1050, "hold", node="b", name="vendor", action="cordon")
+    timeline.add(1100, "check", node="b", ok=True)
+    assert out(timeline) == ["b"]
+
+
+def test_in_shadow_mode_the_runner_keeps_its_spare():
+    timeline = fleet()
+    run = accuse(timeline, 0)
+    timeline.add(300, "policy", policy={"guard": None, "shadow": True})
+    timeline.until(1000)
+    assert (timeline.seen("shadow", only=["cordon"]), run.view.faulty_standby) == ([(805, "cordon", True)], [])

@@ -94,7 +94,7 @@ def choose_spares(state: State, job: str, pods: list[FaultyPod]) -> tuple[list[S
     """The spares, and for the first pod that gets none, how many nodes were refused for each reason."""
     pools: dict[Need, _Pool] = {}
     spares: list[SpareOffer | None] = []
-    taken: set[str] = set()
+    taken = set(state.jobs[job].no_spares)
     unplaced: dict[str, int] = {}
     for pod in pods:
         need = Need(pod.size, pod.whole, not pod.whole and state.jobs[job].placed_by == "owner")

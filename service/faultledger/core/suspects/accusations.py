@@ -2,16 +2,19 @@
 
 from copy import deepcopy
 
-from faultledger.core.fleet.job_rows import Job, Recovery
+from faultledger.core.fleet.demands import demands_on
+from faultledger.core.fleet.fault_rows import Episode
+from faultledger.core.fleet.job_rows import Job, Pod, Recovery
 from faultledger.core.fleet.rows import Memory, Stored, first_and_latest
 from faultledger.core.incidents.detection import excuses_crash
 from faultledger.core.jobs.spares import choose_from_standby
 from faultledger.core.kernel.context import Context
-from faultledger.core.kernel.signals import JobLeaving, NodeListed, RecoveryEnded, Rescheduling
-from faultledger.core.kernel.timers import timer
+from faultledger.core.kernel.signals import JobLeaving, NodeListed, RecoveryEnded, Rescheduling, Retired
+from faultledger.core.kernel.timers import deadline
 from faultledger.core.suspects import record
 from faultledger.core.suspects.settings import NAME, SUSPECTS, SuspectSettings
 from faultledger.model.entries import AgentAnswer
+from faultledger.model.levels import DEGRADE
 from faultledger.model.names import name_key
 from faultledger.model.times import spell_span
 
@@ -57,8 +60,10 @@ def take_failure(ctx: Context, failure: Rescheduling | RecoveryEnded) -> None:
     culprit = recovery.culprit and ctx.state.resolve_node(recovery.culprit)
     index = next((index for index, pod in sorted(recovery.pods.items()) if pod.node == culprit), None)
     excuse = _excuse(ctx, job, recovery)
-    if index in inquiry.program_pods:
-        excuse = excuse or "the fault has followed this rank from another node"
+    if len({pod.node for pod in _running_pods(ctx, job)}) < 2:
+        excuse = excuse or "a job of one node has nothing to compare it with"
+    if index in inquiry.program_pods and not excuse:
+        inquiry.last, excuse = None, "the fault has followed this rank from another node"
     if culprit:
         counted = f", which does not count: {excuse}" if excuse else ""
         text = f"job {job.name} names it as the culprit{counted}; {recovery.reason}"
@@ -77,13 +82,14 @@ def take_failure(ctx: Context, failure: Rescheduling | RecoveryEnded) -> None:
 
 
 def _excuse(ctx: Context, job: Job, recovery: Recovery) -> str | None:
-    state = ctx.state
-    nodes = {pod.node for pod in state.placements[job.key].pods}
     if recovery.hardware_level or recovery.later_hardware:
         return "a hardware fault explains the failure"
-    if excuses_crash(ctx, nodes):
-        return "an incident explains the failure"
-    return "a job of one node has nothing to compare it with" if len(nodes) < 2 else None
+    nodes = [pod.node for pod in _running_pods(ctx, job)] + [pod.node for pod in recovery.pods.values()]
+    return "an incident explains the failure" if excuses_crash(ctx, nodes) else None
+
+
+def _running_pods(ctx: Context, job: Job) -> list[Pod]:
+    return [pod for pod in ctx.state.placements[job.key].pods if pod.node not in job.dropped]
 
 
 def _accuse(
@@ -166,21 +172,29 @@ def after_recovery(ctx: Context, ended: RecoveryEnded) -> None:
 
 def _start_run(ctx: Context, job: Job, inquiry: Inquiry) -> None:
     settings, placement = SUSPECTS.of(ctx.state), ctx.state.placements[job.key]
-    in_use = {pod.node for pod in placement.pods}
     job.no_spares = [node for node in job.no_spares if node in inquiry.accused or node in (placement.standby or ())]
     for node, accusation in inquiry.accused.items():
-        is_swapped = node not in in_use and accusation.pod < len(placement.pods)
-        accusation.replacement = placement.pods[accusation.pod].node if is_swapped else None
+        accusation.replacement = _replacement(ctx, job, node, accusation)
         if settings:
-            _quiet.set(ctx, job, ctx.now + max(settings.prove_after, settings.prove_gaps * (accusation.gap or 0)), node)
+            _quiet.start(ctx, job, max(settings.prove_after, settings.prove_gaps * (accusation.gap or 0)), node)
 
 
-@timer("quiet_run", str)
+def _replacement(ctx: Context, job: Job, node: str, accusation: Accusation) -> str | None:
+    """The node in the accused's place or, if the job has shrunk past that, its last."""
+    nodes = [pod.node for pod in _running_pods(ctx, job)]
+    return nodes[min(accusation.pod, len(nodes) - 1)] if nodes and node not in nodes else None
+
+
+@deadline("quiet_run", str)  # in a stall, the job may have failed unseen
 def _quiet(ctx: Context, job: Job, node: str) -> None:
     inquiry = Inquiry.on(job)
     if job.recovery or (accusation := inquiry.accused.get(node)) is None:
         return  # the recovery's end starts the run again
-    if accusation.gap is not None:
+    if len({pod.node for pod in _running_pods(ctx, job)}) < 2:
+        return  # one node alone proves nothing
+    if accusation.replacement != _replacement(ctx, job, node, accusation):
+        _start_run(ctx, job, inquiry)  # it has moved since, with no failure
+    elif accusation.gap is not None:
         _conclude(ctx, job, inquiry, node, f"the job has run for {spell_span(ctx.now - (job.recovered_at or 0))}")
     elif accusation.replacement and not accusation.is_checked:
         # Only the runner can tell whether the rank is faster, and long steps make that slow. A check does no harm.
@@ -224,6 +238,32 @@ def _give_up(ctx: Context, job: Job, how: str) -> None:
         if not (accusation := _close(job, inquiry, node)).is_checked:
             reason = f"{accusation.reason}, which {how} before that could be proved"
             record.add(ctx, job, node, reason, accusation.causes, is_proved=False)
+
+
+def follow_faults(ctx: Context) -> None:
+    """A stage. An accused node that goes out for a hardware fault has shown its cause, and that has its own repair."""
+    state = ctx.state
+    for key in sorted(ctx.touched) if state.jobs else ():
+        names = (*state.pods.get(key, ()), *state.standby_for(key))
+        accusers = sorted({name for name in names if key in state.jobs[name].no_spares})
+        demands = demands_on(state, state.nodes[key]) if accusers and key in state.nodes else []
+        faults = [each for each in demands if isinstance(each.origin, Episode) and not each.settings.application]
+        if any(each.level.standing > DEGRADE for each in faults):
+            for name in accusers:
+                _dismiss(ctx, state.jobs[name], key, "a hardware fault explains the failures")
+
+
+def after_retiring(ctx: Context, retired: Retired) -> None:
+    for name in () if retired.device else sorted(ctx.state.jobs):
+        _dismiss(ctx, ctx.state.jobs[name], retired.node, "it is retired")
+
+
+def _dismiss(ctx: Context, job: Job, node: str, why: str) -> None:
+    if (inquiry := Inquiry.of(job)) and node in inquiry.accused:
+        _clear(ctx, job, inquiry, node, why)
+        if inquiry.before:
+            inquiry.before.accused.pop(node, None)
+        ctx.state.save(job)
 
 
 def follow_aliases(ctx: Context, listing: NodeListed) -> None:

@@ -1,7 +1,7 @@
 """What this feature gives the engine."""
 
 from faultledger.core.kernel.feature import Feature, in_turn
-from faultledger.core.kernel.signals import JobLeaving, NodeListed, Overruled, RecoveryEnded, Rescheduling
+from faultledger.core.kernel.signals import JobLeaving, NodeListed, Overruled, RecoveryEnded, Rescheduling, Retired
 from faultledger.core.suspects import accusations, record
 from faultledger.core.suspects.settings import SUSPECTS
 from faultledger.model import entries
@@ -16,7 +16,8 @@ FEATURE = Feature(
         JobLeaving: accusations.after_job,
         NodeListed: in_turn(accusations.follow_aliases, record.follow_aliases),
         Overruled: record.after_overruling,
+        Retired: accusations.after_retiring,
     },
-    prepare=[record.follow_nodes],
+    prepare=[accusations.follow_faults, record.follow_nodes],
     node_details=record.node_details,
 )

@@ -79,6 +79,8 @@ def add(
         removal = Removal(user=user, reason=text, causes=causes, needs_person=bool(why_person), order=ctx.next_order())
         if row.removal and row.removal.is_done:
             removal.user = row.removal.user  # it keeps its place among that user's
+    elif removal and not removal.is_done and not is_checked:
+        removal = replace(removal, user=user)  # this user may have room, though the last had none
     state.put(row := replace(row, findings=findings, removal=removal))
     ctx.note("proved" if is_proved else "unproved", reason, node_key=key, job=job.name)
     _forgetting.set(ctx, row, ctx.now + settings.within)

@@ -146,6 +146,7 @@ def _next_rung(ctx: Context, job: Job, because: str) -> Phase:
         return reschedule(ctx, job, "the job exits")
     phase = try_strategy(ctx, job, strategy, f"{because}{strategy} is the cheapest strategy that fits")
     if strategy == "recover" and not _is_replaced_already(ctx.state, job):
+        ctx.emit(Rescheduling(job, recovery))
         issue_step(
             ctx,
             job,
