@@ -89,7 +89,7 @@ def called_for(state, key, device):
     target, faults = state.nodes[key].targets[device], state.faults_on(key, device)
     levels = [level for f in faults if f.episode and f.episode.visible for level, _ in f.episode.levels]
     levels += [quarantine.level for holder in (target, *faults) for quarantine in holder.quarantines.values()]
-    if any(fault.episode and fault.episode.predates for fault in state.active_on(key)):
+    if any(fault.episode and fault.episode.predates_jobs for fault in state.active_on(key)):
         return target.wanted  # an old event spares the jobs: see test_old_events.py
     return max((STANDING_OF[level] for level in levels), default=0)
 
