@@ -102,7 +102,7 @@ def preview(plan: Plan) -> list[Figure]:
         cluster = new_cluster(stack, entries, incidents=None)
         for _ in range(plan.runs):
             stack.apis[0].restart()
-            first.values.append(checked(small := cases["A hold on one node"], *timed(small)))
+            first.values.append(checked(cases["A hold on one node"], *timed(cases["A hold on one node"])))
             with _heartbeats(cluster, nodes[-1]) as waits:
                 time.sleep(1)
             idle.values.append(max(waits))

@@ -38,7 +38,7 @@ class DryRun:
     """It changes the engine for good, so give it a copy. Until `apply`, `state` is what the next entry would find."""
 
     def __init__(self, engine: Engine, tail: Tail, keep_going: Callable[[], bool] = lambda: True) -> None:
-        engine.stop_keeping_state()
+        engine.stop_recording()
         engine.state.node_caches.clear()  # a reader may have been refreshing one when the copy was made
         for position, at, entry in tail.entries:
             if not keep_going():

@@ -118,9 +118,9 @@ class Engine:
         self.state.load(upgrades.in_current_format(rows))
         self._ctx.position, self._ctx.now = self.state.meta.position, self.state.meta.clock
 
-    def stop_keeping_state(self) -> None:
-        """From here on, `drain` gives no rows."""
-        self._keep_state = False
+    def stop_recording(self) -> None:
+        """From here on, `drain` leaves out the rows and the audit records. Notes still come."""
+        self._keep_state = self._ctx.keep_audit = False
 
     def start_policy(self, policy: dict[str, Any]) -> None:
         service_entries.change_policy(self._ctx, policy, builtin_defaults())

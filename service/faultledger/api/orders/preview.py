@@ -115,7 +115,7 @@ class _Before:
             for fault, episode, was_open, _, node, device in self._episodes
             if was_open and not episode.open
         ]
-        found += [view for *place, view in self._quarantines if not self._has_quarantine(*place)]
+        found += [each[4] for each in self._quarantines if not self._has_quarantine(*each[:4])]
         return sorted(found, key=lambda each: (each.node, each.code is None, each.device or "", each.code or ""))
 
     def _has_quarantine(self, node: str, device: str, code: str | None, rule: str) -> bool:

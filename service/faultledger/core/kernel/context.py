@@ -48,7 +48,7 @@ def add_sorted(ordered: list[T], item: T) -> None:
 class Context:
     def __init__(self, state: State, handlers: Mapping[type, Sequence[Handler]], *, keep_audit: bool) -> None:
         self.state = state
-        self.keep_audit = keep_audit
+        self.keep_audit = self._keep_notes = keep_audit
         self.now = 0
         self.position = 0
         self.firing = False  # a timer is being folded, and `position` is the entry that comes after it
@@ -136,7 +136,7 @@ class Context:
     def note(self, kind: str, text: str, position: int | None = None, **about: str | None) -> None:
         meta = self.state.meta
         meta.notes += 1
-        if self.keep_audit:
+        if self._keep_notes:
             place = position or self.position
             self.notes.append(Note(number=meta.notes, at=self.now, position=place, kind=kind, text=text, **about))
 
