@@ -1,4 +1,4 @@
-"""The Alembic revisions, which `faultledger migrate` runs, and in `schema` the tables that they lead to."""
+"""The Alembic revisions, which `faultledger migrate` runs, and in `current` the schema that they lead to."""
 
 import re
 from importlib.resources import files
@@ -8,11 +8,16 @@ _OWNED = "SELECT nspname, pg_has_role(nspowner, 'USAGE') FROM pg_namespace"
 
 
 def run_sql(name: str) -> None:
-    """Runs a file from `sql/` with no parameters, and any number of statements.
+    """Runs a file from `sql/`, for a revision."""
+    run_script((files(__name__) / "sql" / name).read_text(encoding="utf-8"))
+
+
+def run_script(script: str) -> None:
+    """It has no parameters, and any number of statements.
 
     A schema that an administrator has made is not created again, and only its owner may comment on it.
     """
-    from alembic import op  # slow to load, and `schema` is imported without it
+    from alembic import op  # slow to load, and `current.tables` is imported without it
 
     owned = {row.nspname: row.pg_has_role for row in op.get_bind().exec_driver_sql(_OWNED)}
 
@@ -20,5 +25,4 @@ def run_sql(name: str) -> None:
         verb, schema = statement.groups()
         return "" if schema in owned and (verb == "CREATE" or not owned[schema]) else statement[0]
 
-    script = (files(__name__) / "sql" / name).read_text(encoding="utf-8")
     op.get_bind().exec_driver_sql(_ABOUT_A_SCHEMA.sub(unless_taken, script), execution_options={"no_parameters": True})

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from faultledger.core.engine import Engine
 from faultledger.formats.parsing import parse_entry
 from faultledger.model.decisions import as_json
+from faultledger.model.events import TABULATED
 from faultledger.model.times import SECOND, span, to_datetime, to_micros
 
 START = to_micros(datetime(2026, 3, 1, tzinfo=UTC))
@@ -21,6 +22,7 @@ class Timeline:
         self.engine = Engine()
         self.engine.start_policy(policy)
         self.decisions, self.notes, self.gpu_counts, self.incidents, self.tasks = [], [], [], {}, {}
+        self.events = []
         self.rows, self.faults, self.outages, self.repairs, self.jobs, self.recoveries = {}, {}, {}, {}, {}, {}
 
     @property
@@ -54,7 +56,8 @@ class Timeline:
         self.tasks.update({(record.seq, record.node_key): record for record in output.repairs})
         self.incidents.update({record.incident: record for record in output.incidents})
         self.gpu_counts += output.gpu_counts
-        self.notes += output.notes
+        self.events += output.events
+        self.notes += [each for each in output.events if each.kind not in ("order", "answer", *TABULATED)]
         new = [as_json(issued.decision) | {"at": (issued.at - START) / SECOND} for issued in output.decisions]
         self.decisions += new
         return new

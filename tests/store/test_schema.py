@@ -9,7 +9,7 @@ from alembic.migration import MigrationContext
 from faultledger.errors import UserError
 from faultledger.store.admin.migrate import head_revision, migrate, sql_engine
 from faultledger.store.connection.database import connect
-from faultledger_migrations.schema import SCHEMA, metadata
+from faultledger_migrations.current.tables import SCHEMA, metadata
 
 
 def test_the_migrations_match_the_declared_schema(database_url):

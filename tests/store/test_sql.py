@@ -5,7 +5,7 @@ from sqlalchemy import bindparam, func, select
 
 from faultledger.store.connection.database import connect, prefer_indexes
 from faultledger.store.connection.sql import CLUSTER, UNFLUSHED, Query
-from faultledger_migrations.schema import decisions
+from faultledger_migrations.current.tables import decisions
 
 
 def test_constants_and_values_stay_text(database_url):

@@ -41,7 +41,7 @@ def twelve_timers_due(database_url, monkeypatch):
 
 def take_a_turn(connection, worker):
     progress = worker.fold_slice(connection)
-    folds.release(connection, "default", worker.worker)
+    folds.free_lease(connection, "default", worker.worker)
     return progress
 
 
@@ -152,9 +152,9 @@ def test_a_slice_that_is_folded_ahead_is_stored_only_in_its_turn(backlog):
 def test_what_was_folded_ahead_is_dropped_when_another_worker_goes_on(backlog):
     connection, worker, _ = backlog
     worker.fold_slice(connection, look_ahead=True)
-    folds.release(connection, "default", "a")
+    folds.free_lease(connection, "default", "a")
     fold.ClusterFold("default", "b").fold_slice(connection)
-    folds.release(connection, "default", "b")
+    folds.free_lease(connection, "default", "b")
     while worker.fold_slice(connection, look_ahead=True):
         pass
     assert isolated(connection) == list(range(20))

@@ -141,6 +141,6 @@ class Worker:
             return
         try:
             yield fold
-            folds.release(self.connection(), cluster, self.name)
+            folds.free_lease(self.connection(), cluster, self.name)
         finally:
             lock.release()

@@ -8,27 +8,26 @@ from typing import Any
 
 import msgspec
 
-from faultledger.audit.orders_on_node import as_events, orders_on
-from faultledger.audit.past_faults import as_they_were, with_messages
+from faultledger.audit.names import names_of
+from faultledger.audit.past_faults import as_they_were
 from faultledger.core.policy import Policy, compile_policy, settings_behind
 from faultledger.errors import UserError
-from faultledger.model.entries import JobPlaced, PolicyChange, Retire, encode_entry
+from faultledger.model.entries import PolicyChange, encode_entry
+from faultledger.model.events import EVERY_NODE, TABULATED, InventoryChanged, OrderGiven
 from faultledger.model.levels import STANDINGS
 from faultledger.model.names import device_key, name_key
 from faultledger.model.times import quoted
 from faultledger.model.view_types import NodeView
 from faultledger.store.connection.database import Connection
-from faultledger.store.fold import folds
 from faultledger.store.fold.decisions import StoredDecision, decisions_of, find_decision, reasons_of
-from faultledger.store.history import records
-from faultledger.store.history.job_history import jobs_named
-from faultledger.store.history.node_timeline import Logged, entries_with, field_text, outages_of, retirements_among
+from faultledger.store.history import events, records
+from faultledger.store.history.events import SENT, StoredEvent
+from faultledger.store.history.job_history import jobs_at, jobs_named
 from faultledger.store.history.results import (
-    MAX_EVENTS,
     DecisionExplanation,
     ExplainedFault,
     NodeExplanation,
-    PastJob,
+    PastJobs,
     PolicyInForce,
     Recoveries,
     TimelineEvent,
@@ -36,7 +35,7 @@ from faultledger.store.history.results import (
 from faultledger.store.ledger import log
 from faultledger.store.ledger.timeline import NO_BOUND, AsOf
 
-_PLACEMENTS_A_JOB = 5  # read for each job that is asked for, since a job is placed again with each recovery
+_Ranked = tuple[tuple[datetime, int, int], TimelineEvent]  # with its place in the timeline
 
 
 class NotFound(UserError):
@@ -48,56 +47,44 @@ def explain_node(
 ) -> NodeExplanation:
     """`view` is the node as it is now, or None if the state has forgotten it."""
     as_of = AsOf(connection, cluster, at)
-    spelling = view.node if view else records.last_spelling(connection, cluster, name_key(name))
-    # What happened before an alias was declared is filed under that alias.
-    names = _names(spelling or name, view)
-    keys = list(dict.fromkeys(map(name_key, names)))
-    last = min(log.TIMELINE.last_key(as_of), folds.positions(connection, cluster).folded)
-    orders = orders_on(as_of, last, names, view, limit + 1)
-    if spelling is None and not any(isinstance(each.entry, Retire) for each in orders):
+    names = names_of(as_of, view.node if view else name)
+    keys = list(map(name_key, names))
+    spelling = view.node if view else records.last_spelling(connection, cluster, keys[0])
+    if spelling is None:
         raise NotFound(f"nothing is known of a node {quoted(name)} in the cluster {cluster!r}")
     now = None if at else view
     standings = None if at else _current_standings(as_of, view)
     if standings is None:
         standings = [stored for key in keys for stored in _past_standings(as_of, key)]
     if at:
-        faults = [fault for key in keys for fault in records.faults_of(as_of, key, "open", MAX_EVENTS)]
-        faults = as_they_were(as_of, faults, names, view, lambda fault: _own_level(as_of, fault))
+        faults = [fault for key in keys for fault in records.faults_of(as_of, key, "open", None)]
     else:
         openings = [fault.position for fault in now.faults if fault.position] if now else []
         faults = [fault for fault in records.faults_opened_by(connection, cluster, openings) if fault.closed_at is None]
     standings.sort(key=lambda stored: device_key(stored.decision["device"]))
-    events = [ranked for key in keys for ranked in _events(as_of, key, limit + 1)]
-    events += (((event.time, 0, event.position or 0), event) for event in as_events(orders))
-    events.sort(key=lambda pair: pair[0])
+    timeline = [ranked for key in keys for ranked in _timeline(as_of, key, limit + 1)]
+    timeline += map(_ranked, events.newest_of_node(as_of, EVERY_NODE, limit + 1))
+    timeline.sort(key=lambda pair: pair[0])
     causes = [each.causes for each in now.targets] + [each.causes for each in now.faults] if now else []
     return NodeExplanation(
-        node=spelling or name.strip(),
+        node=names[0] if spelling == keys[0] else spelling,
         at=at,
         node_action=max((stored.decision["action"] for stored in standings), key=STANDINGS.index, default="release"),
         standings=[_why(as_of, stored) for stored in standings],
-        faults=with_messages(as_of, faults, names),
+        faults=as_they_were(as_of, faults, names, view),
         counts=now.counts if now else [],
         quarantines=now.quarantines if now else [],
         holds=now.holds if now else [],
-        timeline=[event for _, event in reversed(events[-limit:])],
-        more=len(events) > limit,
+        timeline=[event for _, event in reversed(timeline[-limit:])],
+        more=len(timeline) > limit,
         targets=now.targets if now else [],
         escalations=now.escalations if now else [],
         scheduler=now.scheduler if now else None,
         causes=_entries(as_of, sorted(set().union(*causes))),
         out_since=now.out_since if now else _out_since(as_of, keys),
-        retired_at=None if standings else _retired_at(as_of, last, names, orders),
+        retired_at=None if standings else _retired_at(as_of, keys),
+        filling_in=events.is_filling_in(connection, cluster),
     )
-
-
-def _names(name: str, view: NodeView | None) -> list[str]:
-    return list(dict.fromkeys([name.strip(), name_key(name), *(view.aliases if view else ())]))
-
-
-def _own_level(as_of: AsOf, fault: ExplainedFault) -> str:
-    change, opening = log.policy_at(as_of, fault.position), _entries(as_of, [fault.position])
-    return _compiled(change).level_of(fault.code, opening[0].get("level")) if change and opening else fault.level
 
 
 def _out_since(as_of: AsOf, keys: list[str]) -> datetime | None:
@@ -105,37 +92,33 @@ def _out_since(as_of: AsOf, keys: list[str]) -> datetime | None:
         outage.started_at
         for key in keys
         for stored in islice(decisions_of(as_of, key), 1)
-        for outage in outages_of(as_of, key, stored.seq, 1)
+        for outage in records.outages_of(as_of, key, stored.seq, 1)
         if outage.ended_seq is None or outage.ended_seq > stored.seq
     ]
     return min(starts, default=None)
 
 
-def _retired_at(as_of: AsOf, last: int, names: list[str], orders: list[Logged]) -> datetime | None:
-    retirements = [each for each in orders if isinstance(each.entry, Retire) and not device_key(each.entry.device)]
-    if not retirements:
+def _is_retirement(event: StoredEvent) -> bool:
+    """Of the whole node."""
+    return event.kind == OrderGiven.kind and event.device is None and event.read(OrderGiven).type == "retire"
+
+
+def _retired_at(as_of: AsOf, keys: list[str]) -> datetime | None:
+    found = events.events_of(as_of, keys, kinds=[OrderGiven.kind, InventoryChanged.kind])
+    last = next((each for each in reversed(found) if each.kind != OrderGiven.kind or _is_retirement(each)), None)
+    if last is None or not _is_retirement(last):
         return None
-    texts = [field_text("node", name) for name in names]
-    signs_of_life = [each.position for kind in ("node", "job") for each in entries_with(as_of, last, kind, texts, 1)]
-    signs_of_life += [
-        each.position for name in names for each in records.faults_of(as_of, name_key(name), "opening", 1)
-    ]
-    return retirements[-1].at if retirements[-1].position > max(signs_of_life, default=0) else None
+    signs_of_life = [each.position for key in keys for each in records.faults_of(as_of, key, "opening", 1)]
+    signs_of_life += events.jobs_placed_on(as_of, keys, NO_BOUND, 1)
+    return last.at if last.position > max(signs_of_life, default=0) else None
 
 
-def jobs_of_node(connection: Connection, cluster: str, name: str, view: NodeView | None, limit: int) -> list[PastJob]:
-    """Those that were ever placed on it, newest first."""
-    texts = [field_text("node", each) for each in _names(view.node if view else name, view)]
-    placements = entries_with(AsOf(connection, cluster), NO_BOUND, "job", texts, _PLACEMENTS_A_JOB * limit)
-    placed = [(each.position, each.entry.job) for each in placements if isinstance(each.entry, JobPlaced)]
-    by_name: dict[str, list[PastJob]] = {}
-    for job in jobs_named(connection, cluster, sorted({job for _, job in placed}), None):
-        by_name.setdefault(name_key(job.job), []).append(job)
-    found: dict[int, PastJob] = {}
-    for position, job_name in placed:
-        if run := next((each for each in by_name.get(name_key(job_name), ()) if each.position <= position), None):
-            found.setdefault(run.position, run)
-    return list(found.values())[:limit]
+def jobs_of_node(connection: Connection, cluster: str, name: str, before: int, limit: int) -> PastJobs:
+    """Those that were ever placed on it."""
+    events.require_whole_history(connection, cluster)
+    as_of = AsOf(connection, cluster)
+    keys = list(map(name_key, names_of(as_of, name)))
+    return jobs_at(connection, cluster, events.jobs_placed_on(as_of, keys, before, limit + 1), before, limit)
 
 
 def explain_decision(connection: Connection, cluster: str, seq: int) -> DecisionExplanation:
@@ -146,13 +129,15 @@ def explain_decision(connection: Connection, cluster: str, seq: int) -> Decision
 
 
 def past_recoveries(connection: Connection, cluster: str, job: str, limit: int) -> Recoveries:
-    found = records.recoveries_of(connection, cluster, job.strip(), limit)
+    found = records.recoveries_of(connection, cluster, job.strip(), limit + 1)
     if found is None:
         raise NotFound(f"no job {quoted(job)} was ever registered in the cluster {cluster!r}")
     reasons = reasons_of(connection, cluster, [step.seq for recovery in found for step in recovery.steps])
     for recovery in found:
         recovery.reasons = [reasons.get(step.seq) for step in recovery.steps]
-    return Recoveries(found, *jobs_named(connection, cluster, [job.strip()], 1))
+    [latest] = jobs_named(connection, cluster, job.strip(), NO_BOUND, 1).items
+    told = [each.in_timeline() for each in events.newest_of_job(connection, cluster, job.strip(), limit + 1)]
+    return Recoveries(found[:limit], latest, told[:limit], more=max(len(found), len(told)) > limit)
 
 
 def _is_above_release(stored: StoredDecision) -> bool:
@@ -192,23 +177,28 @@ def _past_standings(as_of: AsOf, key: str) -> list[StoredDecision]:
     return list(filter(_is_above_release, latest.values()))
 
 
-def _events(as_of: AsOf, key: str, limit: int) -> Iterator[tuple[tuple[datetime, int, int], TimelineEvent]]:
-    """Each with its place in the timeline. At one moment, causes come before decisions."""
+def _ranked(event: StoredEvent) -> _Ranked:
+    return (event.at, 0, event.position) if event.kind in SENT else (event.at, 1, event.number), event.in_timeline()
+
+
+def _timeline(as_of: AsOf, key: str, limit: int) -> Iterator[_Ranked]:
+    """At one moment, causes come before decisions."""
     for fault in records.faults_of(as_of, key, "opening", limit):
         hiding = f", hidden by the {fault.hidden_by} filter" if fault.hidden_by else ""
         text = f"{fault.code} opened{hiding}" + (f": {fault.message}" if fault.message else "")
         yield (fault.opened_at, 0, fault.position), _fault_event(fault, fault.opened_at, "opened", text)
-    for order, note in enumerate(records.notes_of(as_of, key, limit)):
-        yield (note.time, 1, order), note
+    newest = events.newest_of_node(as_of, key, limit)
+    yield from map(_ranked, newest)
     for fault in records.faults_of(as_of, key, "closing", limit):
         assert fault.closed_at
         text = f"{fault.code} closed by {fault.closed_by}" + (f", repeats: {fault.repeats:,}" if fault.repeats else "")
         yield (fault.closed_at, 2, fault.position), _fault_event(fault, fault.closed_at, "closed", text)
     decisions = list(islice(decisions_of(as_of, key), limit))
-    outages = outages_of(as_of, key, decisions[0].seq, limit) if decisions else []
+    outages = records.outages_of(as_of, key, decisions[0].seq, limit) if decisions else []
     began = {each.started_seq for each in outages}
     lasted = {each.ended_seq: (each.ended_at - each.started_at).total_seconds() for each in outages if each.ended_at}
-    retirements = retirements_among(as_of, decisions)
+    endings = {each.ended_seq: each.ending for each in outages}
+    retirements = {each.position for each in newest if _is_retirement(each)}
     for stored in decisions:
         decision = stored.decision
         event = TimelineEvent(
@@ -222,9 +212,10 @@ def _events(as_of: AsOf, key: str, limit: int) -> Iterator[tuple[tuple[datetime,
             action=decision["action"],
             outage="began" if stored.seq in began else "ended" if stored.seq in lasted else None,
             seconds_out=lasted.get(stored.seq),
-            retired=stored.seq in retirements and decision["action"] in ("release", "node_up"),
+            retired=endings.get(stored.seq) == "retired"
+            or (stored.position in retirements and (decision["action"], decision["rule"]) == ("release", "retire")),
             shadow=bool(decision.get("shadow")),
-            drained=decision["action"] == "node_up" and decision["rule"] == "drain",
+            drained=endings.get(stored.seq) == "drained",
         )
         yield (stored.at, 3, stored.seq), event
 
@@ -247,7 +238,7 @@ def _why(as_of: AsOf, stored: StoredDecision) -> DecisionExplanation:
     faults = records.faults_opened_by(as_of.connection, as_of.cluster, positions)
     keys = [stored.node_key] if stored.node_key else {name_key(entry["node"]) for entry in entries if "node" in entry}
     codes = {*(decision.get("codes") or ()), *(fault.code for fault in faults)}
-    notes = [note for key in sorted(keys) for note in records.notes_about(as_of._replace(at=stored.at), key, positions)]
+    about = events.events_of(as_of._replace(at=stored.at), keys, positions=positions)
     return DecisionExplanation(
         decision=decision,
         by_timer=stored.by_timer,
@@ -255,7 +246,7 @@ def _why(as_of: AsOf, stored: StoredDecision) -> DecisionExplanation:
         archived=sorted(set(positions) - {entry["position"] for entry in entries}),
         policy=_policy(as_of, stored, codes),
         faults=faults,
-        notes=notes,
+        notes=[each.in_timeline() for each in about if each.kind not in (*SENT, *TABULATED)],
     )
 
 

@@ -1,16 +1,14 @@
-"""A fault's level, message and repeats at a past time. They come from notes and the log, which its record lacks."""
+"""A fault's level, message and repeats at a past time. Its record has only the latest."""
 
-from collections.abc import Callable, Iterable
 from functools import cache
 
-from msgspec.structs import replace
-
 from faultledger.core.kernel.tasks import KEPT_OF_MESSAGE
-from faultledger.core.upgrades import level_in_note_of_1
+from faultledger.model.events import LevelChanged
 from faultledger.model.names import code_key, device_key, name_key
 from faultledger.model.view_types import NodeView
 from faultledger.store.fold import folds
-from faultledger.store.history.node_timeline import LevelNote, count_reports, level_notes
+from faultledger.store.history.events import events_of
+from faultledger.store.history.repeats import count_reports
 from faultledger.store.history.results import ExplainedFault
 from faultledger.store.ledger import log
 from faultledger.store.ledger.timeline import AsOf
@@ -19,53 +17,35 @@ MOST_SEARCHED = 500_000  # entries of the log, for all of a node's faults togeth
 
 
 def as_they_were(
-    as_of: AsOf,
-    faults: list[ExplainedFault],
-    names: list[str],
-    view: NodeView | None,
-    own_level: Callable[[ExplainedFault], str],
+    as_of: AsOf, faults: list[ExplainedFault], names: list[str], view: NodeView | None
 ) -> list[ExplainedFault]:
-    """`own_level` gives the level at the opening, where the notes are those of a release that did not name it."""
-    assert as_of.at
-    notes = level_changes(as_of, names, [fault.position for fault in faults])
-    repeats, found = _Repeats(as_of, names, view), []
+    """Each with its level at the moment and the message that came with that, and at a past time its repeats."""
+    positions, keys = [fault.position for fault in faults], list(map(name_key, names))
+    changes: dict[int, list[tuple[bool, LevelChanged]]] = {}
+    for event in events_of(as_of._replace(at=None), keys, kinds=[LevelChanged.kind], positions=positions):
+        if event.data:  # else `migrate` has yet to fill it in
+            is_past = as_of.at is None or event.at <= as_of.at
+            changes.setdefault(event.position, []).append((is_past, event.read(LevelChanged)))
+    repeats = _RepeatCounter(as_of, names, view) if as_of.at else None
     for fault in reversed(faults):  # the newest first, which are the cheapest to count
-        level = fault.level
-        if changes := notes.get(fault.position):
-            if earlier := [note for note in changes if note.at <= as_of.at]:
-                level = earlier[-1].after or level_in_note_of_1(earlier[-1].text)
-            else:
-                level = changes[0].before or own_level(fault)
-        count = repeats.of(fault) if fault.repeats else 0
-        known = count is not None
-        found.append(replace(fault, level=level, repeats=fault.repeats if count is None else count, exact=known))
-    return found[::-1]
+        own = changes.get(fault.position, [])
+        if past := [change for is_past, change in own if is_past]:
+            fault.level = past[-1].after
+            fault.message = past[-1].message if has_new_message(past[-1], fault.message) else fault.message
+        elif own:
+            fault.level = own[0][1].before
+        if repeats and fault.repeats:
+            count = repeats.of(fault)
+            fault.repeats, fault.exact = (fault.repeats, False) if count is None else (count, True)
+    return faults
 
 
-def level_changes(as_of: AsOf, names: Iterable[str], positions: list[int]) -> dict[int, list[LevelNote]]:
-    """By the position of the fault, oldest first."""
-    notes: dict[int, list[LevelNote]] = {}
-    for note in level_notes(as_of, list(map(name_key, names)), positions) if positions else ():
-        notes.setdefault(note.position, []).append(note)
-    return notes
+def has_new_message(change: LevelChanged, opening: str | None) -> bool:
+    """An event has only the start of a long message."""
+    return change.message != (opening and opening[:KEPT_OF_MESSAGE])
 
 
-def with_messages(as_of: AsOf, faults: list[ExplainedFault], names: list[str]) -> list[ExplainedFault]:
-    """Each with the message that came with its level at the moment, and not that of its opening."""
-    notes, found = level_changes(as_of, names, [fault.position for fault in faults]), []
-    for fault in faults:
-        earlier = [note for note in notes.get(fault.position, ()) if not as_of.at or note.at <= as_of.at]
-        is_new = earlier and has_new_message(earlier[-1], fault.message)
-        found.append(replace(fault, message=earlier[-1].message) if is_new else fault)
-    return found
-
-
-def has_new_message(note: LevelNote, opening: str | None) -> bool:
-    """A note has only the start of a long message, and release 0.1.0's have none."""
-    return note.after is not None and note.message != (opening and opening[:KEPT_OF_MESSAGE])
-
-
-class _Repeats:
+class _RepeatCounter:
     """Counts a fault's reports from its opening to the moment, or from the moment to its end if that is nearer."""
 
     def __init__(self, as_of: AsOf, names: list[str], view: NodeView | None) -> None:
@@ -100,7 +80,7 @@ class _Repeats:
             return None
         self._left -= last - first
         connection, cluster, _ = self._as_of
-        return count_reports(connection, cluster, self._names, list(map(name_key, self._names)), first, last)
+        return count_reports(connection, cluster, self._names, first, last)
 
     def _device(self, name: str | None) -> str:
         return self._devices.get(device_key(name), device_key(name))

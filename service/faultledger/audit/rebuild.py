@@ -17,6 +17,7 @@ from faultledger.store.admin.clusters import maintenance_lock
 from faultledger.store.fold import folds
 from faultledger.store.fold.decisions import restore_decisions
 from faultledger.store.fold.state import clear_state, store_derived
+from faultledger.store.history.events import clear_events
 from faultledger.store.history.records import clear_records
 from faultledger.store.history.results import Unreadable, position_of
 
@@ -65,6 +66,7 @@ def _rebuild(stored: StoredCluster, spool: IO[bytes], progress: Progress) -> Reb
         folds.start_new_epoch(connection, cluster, refold.engine.next_due)
         clear_state(connection, cluster)
         clear_records(connection, cluster, start.at if start else None)
+        clear_events(connection, cluster, refold.events_before)
         restore_decisions(connection, cluster, missing)
         for output in _spooled(spool):
             store_derived(connection, cluster, output)

@@ -10,6 +10,7 @@ from faultledger.core.engine import Engine, NewerEngine
 from faultledger.errors import UserError
 from faultledger.model.decisions import DecisionJson
 from faultledger.model.entries import Checkpoint, Entry, encode_entry
+from faultledger.model.events import EventRecord
 from faultledger.model.output import Issued, Output
 from faultledger.model.times import to_datetime, to_micros
 from faultledger.store.history.results import Extent, Folded, Unreadable
@@ -23,8 +24,8 @@ Logged = tuple[int, int, Entry]
 Progress = Callable[[int, int], None]  # done, of how many
 
 
-class Evidence(Protocol):
-    """A cluster's stored record, from Postgres or over REST. `entries` and `decisions` give one page."""
+class ClusterRecord(Protocol):
+    """A cluster's stored record, from Postgres or over REST. The last three each give one page."""
 
     cluster: str
 
@@ -32,17 +33,18 @@ class Evidence(Protocol):
     def folded(self) -> Folded: ...
     def entries(self, after: int) -> list[Logged]: ...
     def decisions(self, after: int) -> list[DecisionJson]: ...
+    def events(self, after: int) -> list[EventRecord]: ...
 
 
 class Mismatch(UserError):
     """What is stored does not follow from the log."""
 
 
-def log_between(evidence: Evidence, after: int, until: int) -> Iterator[Logged]:
+def log_between(record: ClusterRecord, after: int, until: int) -> Iterator[Logged]:
     while after < until:
-        page = evidence.entries(after)
+        page = record.entries(after)
         if not page or page[0][0] != after + 1:
-            if evidence.extent().archived > after:
+            if record.extent().archived > after:
                 raise UserError("the log was archived while it was being read: try again")
             raise Unreadable(f"entry {after + 1} is missing from the log")
         for logged in page:
@@ -52,12 +54,12 @@ def log_between(evidence: Evidence, after: int, until: int) -> Iterator[Logged]:
             yield logged
 
 
-def whole_log(evidence: Evidence, extent: Extent, *, with_seals: bool = False) -> Iterator[Logged]:
+def whole_log(record: ClusterRecord, extent: Extent, *, with_seals: bool = False) -> Iterator[Logged]:
     """What is archived comes as one `checkpoint` entry, and so does each seal, after the last entry that it covers."""
     if extent.checkpoint:
         yield as_logged(extent.checkpoint)
     seals = {seal.position: seal for seal in extent.seals if with_seals}
-    for logged in log_between(evidence, extent.archived, extent.position):
+    for logged in log_between(record, extent.archived, extent.position):
         yield logged
         if logged[0] in seals:
             yield as_logged(seals[logged[0]])
@@ -83,18 +85,19 @@ class Refold:
     """With `compare` off it only folds: what is sealed was decided under other rules."""
 
     def __init__(
-        self, evidence: Evidence, checkpoint: Checkpoint | None, *, keep_audit: bool = False, compare: bool = True
+        self, record: ClusterRecord, checkpoint: Checkpoint | None, *, keep_audit: bool = False, compare: bool = True
     ) -> None:
-        self.engine = Engine(evidence.cluster, keep_audit=keep_audit)
+        self.engine = Engine(record.cluster, keep_audit=keep_audit)
         self.state: dict[tuple[str, str], bytes] = {}
         self.decisions = 0
-        self._evidence = evidence
+        self._record = record
         self._compares = compare
         self._stored: list[DecisionJson] = []  # the rest of a page, newest first
         if checkpoint:
             self._apply(*as_logged(checkpoint))
             self.state = {(row.kind, row.key): row.value for row in self.engine.state.all_rows() if row.value}
         self._compared = self.engine.seq
+        self.events_before = self.engine.state.meta.notes
 
     def run(
         self, log: Iterable[Logged], on_missing: Callable[[Issued], None] | None = None, fired_ahead: int = 0
@@ -131,7 +134,7 @@ class Refold:
         return output
 
     def _compare(self, issued: Issued, on_missing: Callable[[Issued], None] | None) -> None:
-        self._stored = self._stored or self._evidence.decisions(self._compared)[::-1]
+        self._stored = self._stored or self._record.decisions(self._compared)[::-1]
         self._compared = issued.seq
         self.decisions += 1
         subject = f"decision {issued.seq} (at entry {issued.position})"

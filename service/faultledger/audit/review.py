@@ -12,6 +12,7 @@ from faultledger.model.times import EPOCH
 from faultledger.store.connection.database import Connection
 from faultledger.store.connection.sql import set_local
 from faultledger.store.history import losses
+from faultledger.store.history.events import require_whole_history
 from faultledger.store.history.losses import Blame, Loss
 from faultledger.store.history.review_types import Bucket, Grouping, Line, Review
 
@@ -37,12 +38,14 @@ def review(
     with connection.transaction():
         set_local(connection, "jit", "off")  # compiling these queries takes longer than running them
         observed = losses.observed(connection, cluster)
+        require_whole_history(connection, cluster)
         start, end, is_last = _period(cluster, observed, since, until)
         gpus_per_node = gpus_per_node or observed.usual_gpus
         lost = losses.losses(connection, cluster, start, end, gpus_per_node)
         blames = losses.blames(connection, cluster, start, end)
         counts = losses.counts(connection, cluster, start, end, is_last)
         returns = losses.returns(connection, cluster, start, end, is_last)
+        named = losses.named(connection, cluster, start, end, is_last)
     return Review(
         cluster=cluster,
         since=start,
@@ -57,6 +60,8 @@ def review(
         returns=returns,
         by={grouping: _lines(lost, blames, grouping, limit) for grouping in get_args(Grouping)},
         timeline=_timeline(lost, start, end),
+        named=named[:limit],
+        more_named=len(named) - len(named[:limit]),
     )
 
 

@@ -7,9 +7,11 @@ from faultledger.core.engine import ENGINE_VERSION
 from faultledger.errors import UserError
 from faultledger.model.decisions import DecisionJson
 from faultledger.model.entries import Entry, decode_entry
+from faultledger.model.events import EventRecord
 from faultledger.store.connection.database import Connection
 from faultledger.store.fold.decisions import decisions_from, first_altered_decision, first_gap_in_decisions
 from faultledger.store.fold.state import snapshot
+from faultledger.store.history.events import events_after
 from faultledger.store.history.results import PAGE, Extent, Folded, Unreadable
 from faultledger.store.ledger import seals
 from faultledger.store.ledger.archives import read_extent
@@ -28,13 +30,14 @@ class StoredCluster:
         return read_extent(self.connection, self.cluster)
 
     def folded(self) -> Folded:
-        position, engine, fired_ahead, seq, state = snapshot(self.connection, self.cluster)
+        position, engine, fired_ahead, seq, last_event, state = snapshot(self.connection, self.cluster)
         return Folded(
             position=position,
             engine=engine,
             fired_ahead=fired_ahead,
             seq=seq,
             state=state,
+            last_event=last_event,
             altered_entry=first_altered_entry(self.connection, self.cluster, position),
             altered_decision=first_altered_decision(self.connection, self.cluster, seq),
             missing_entries=count_missing_entries(self.connection, self.cluster, position),
@@ -53,7 +56,7 @@ class StoredCluster:
     def complete_seal(self) -> None:
         """For a command that is about to store state, which it can only do in this version's format."""
         if seals.needs_seal(self.connection, self.cluster):
-            *_, seq, state = snapshot(self.connection, self.cluster)
+            *_, seq, _, state = snapshot(self.connection, self.cluster)
             if missing := self._first_missing_decision(seq, state):
                 raise UserError(f"{self.cluster} was not sealed: {lost_decision(missing)}")
             seals.seal(self.connection, self.cluster)
@@ -69,6 +72,9 @@ class StoredCluster:
                     break
                 raise Unreadable(f"entry {row.position} cannot be read: {error}") from None
         return page
+
+    def events(self, after: int) -> list[EventRecord]:
+        return events_after(self.connection, self.cluster, after, PAGE)
 
     def decisions(self, after: int) -> list[DecisionJson]:
         page = []

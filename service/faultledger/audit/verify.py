@@ -1,12 +1,18 @@
-"""Proof by replay: the stored decisions and state are exactly what the log leads to."""
+"""Proof by replay: the stored decisions, events and state are exactly what the log leads to."""
+
+from collections.abc import Iterator
+from contextlib import suppress
 
 import msgspec
 from msgspec import Struct
 
-from faultledger.audit.refold import Evidence, Mismatch, Progress, Refold, differing, log_between, watched
+from faultledger.audit.refold import ClusterRecord, Mismatch, Progress, Refold, as_json, differing, log_between, watched
 from faultledger.core.engine import ENGINE_VERSION, NewerEngine
 from faultledger.errors import UserError
+from faultledger.model.events import EventRecord
 from faultledger.store.history.results import Folded, Unreadable, position_of
+
+_REMEDY = "`faultledger rebuild` restores it"
 
 
 class Verdict(Struct, kw_only=True):
@@ -22,28 +28,35 @@ class Verdict(Struct, kw_only=True):
     state_rows: int
 
 
-def verify(evidence: Evidence, progress: Progress = lambda done, total: None) -> Verdict:
+def verify(record: ClusterRecord, progress: Progress = lambda done, total: None) -> Verdict:
     """Checks the cluster as it was at the call. Entries and decisions never change, so it may move on meanwhile."""
-    extent, folded = evidence.extent(), evidence.folded()
+    extent, folded = record.extent(), record.folded()
     if folded.sealed > position_of(extent.start(folded.position)):
-        extent = evidence.extent()  # it was sealed between the two reads
+        extent = record.extent()  # it was sealed between the two reads
     differences, decisions = alterations(folded), 0
     sealed, undigested = min(folded.sealed, folded.position), folded.undigested
     if _awaits_seal(folded):
         sealed = undigested = folded.position
     else:
         start = extent.start(folded.position)
-        log = log_between(evidence, position_of(start), folded.position)
+        log = log_between(record, position_of(start), folded.position)
         try:
-            refold = Refold(evidence, start)
-            for _ in refold.run(watched(log, position_of(start), folded.position, progress), None, folded.fired_ahead):
+            refold = Refold(record, start, keep_audit=True)
+            stored_events = _events_after(record, refold.events_before)
+            for output in refold.run(
+                watched(log, position_of(start), folded.position, progress), None, folded.fired_ahead
+            ):
                 decisions = refold.decisions
+                for event in output.events:
+                    _check_event(next(stored_events, None), event)
             check_no_further_decision(refold, folded.seq)
             _check_state(refold, folded)
+            if folded.last_event > refold.engine.state.meta.notes:
+                raise Mismatch(f"event {folded.last_event} is stored, but the log does not lead to it. {_REMEDY}")
         except (Mismatch, Unreadable) as error:
             differences.append(str(error))
     return Verdict(
-        cluster=evidence.cluster,
+        cluster=record.cluster,
         ok=not differences,
         differences=differences,
         archived=extent.archived,
@@ -84,12 +97,31 @@ def check_no_further_decision(refold: Refold, last_stored: int) -> None:
         raise Mismatch(f"decision {last_stored} is stored, but the log leads to none after {refold.engine.seq}")
 
 
+def _events_after(record: ClusterRecord, number: int) -> Iterator[EventRecord]:
+    while page := record.events(number):
+        yield from page
+        number = page[-1].number
+
+
+def _check_event(stored: EventRecord | None, derived: EventRecord) -> None:
+    """Its text is wording, which a release may change."""
+    subject = f"event {derived.number} (of entry {derived.position})"
+    if stored is None or stored.number != derived.number:
+        raise Mismatch(f"{subject} is not stored. {_REMEDY}")
+    stored.text = derived.text
+    if derived.data is not None:
+        with suppress(msgspec.ValidationError):
+            stored.data = msgspec.convert(stored.data, type(derived.data))
+    if stored != derived and (difference := differing(as_json(stored), as_json(derived))):
+        raise Mismatch(f"{subject} differs: {difference}. {_REMEDY}")
+
+
 def _check_state(refold: Refold, folded: Folded) -> None:
     stored = {(kind, key): value.encode() for kind, key, value in folded.state}
     for kind, key in sorted(stored.keys() | refold.state.keys()):
         ours, theirs = refold.state.get((kind, key)), stored.get((kind, key))
         if ours != theirs and (difference := differing(_value(theirs), _value(ours))):
-            raise Mismatch(f"the state of {kind} {key!r} differs: {difference}. `faultledger rebuild` restores it")
+            raise Mismatch(f"the state of {kind} {key!r} differs: {difference}. {_REMEDY}")
 
 
 def _value(text: bytes | None) -> object:

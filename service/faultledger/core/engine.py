@@ -187,11 +187,11 @@ class Engine:
         for row in ctx.unrecorded.values() if ctx.keep_audit else ():
             _RECORDERS[type(row)](ctx, row)
         output = Output(
-            decisions=ctx.decisions, state=state.take_changes() if self._keep_state else [], notes=ctx.notes
+            decisions=ctx.decisions, state=state.take_changes() if self._keep_state else [], events=ctx.events
         )
         for (kind, _), record in ctx.records.items():
             getattr(output, RECORD_FIELDS[kind]).append(record)
-        ctx.decisions, ctx.notes = [], []
+        ctx.decisions, ctx.events = [], []
         for collected in (ctx.records, ctx.unrecorded, state.changed):
             collected.clear()
         return output

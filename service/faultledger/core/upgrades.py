@@ -10,7 +10,6 @@ import msgspec
 from msgspec.structs import replace
 
 from faultledger.model.entries import Checkpoint, EngineVersion, Entry
-from faultledger.model.levels import LEVEL
 from faultledger.model.names import code_key
 from faultledger.model.output import StateRow
 from faultledger.model.times import DAY
@@ -42,12 +41,6 @@ def older_version(entry: Entry) -> int | None:
     elif isinstance(entry, Checkpoint):
         version = entry.seal or version_of(entry.rows)
     return version if version < ENGINE_VERSION else None
-
-
-def level_in_note_of_1(text: str) -> str:
-    """Version 1 kept a fault's new levels only in a note's words, which are frozen: "it is now A, B by RULE"."""
-    levels = (part.split()[0] for part in text.removeprefix("it is now ").split(", "))
-    return max(levels, key=lambda name: LEVEL[name].severity)
 
 
 def in_current_format(rows: Iterable[StateRow]) -> list[StateRow]:

@@ -1,10 +1,13 @@
 """What a fold hands to its caller, to be stored in one transaction. Times are microseconds since 1970, UTC."""
 
-from typing import get_args
+from typing import Literal, get_args
 
 from msgspec import Struct
 
 from faultledger.model.decisions import Decision
+from faultledger.model.events import EventRecord
+
+Ending = Literal["back", "retired", "renamed", "drained"]
 
 
 class Issued(Struct, frozen=True, gc=False):
@@ -47,13 +50,20 @@ class FaultRecord(Struct, kw_only=True, gc=False, omit_defaults=True):
 
 
 class OutageRecord(Struct, kw_only=True, gc=False, omit_defaults=True):
-    """A stretch in which a node was cordoned or isolated by live decisions, keyed by `started_seq`."""
+    """A stretch in which live decisions kept a node out, or the scheduler had it down; keyed by `started_seq`."""
 
     started_seq: int
     node_key: str
     node: str
     started_at: int
     reason: str
+    cause: str  # the one that it is known by
+    causes: list[str]  # all, as they came. Its hours go to the first, until a `cause` event names another
+    began_planned: bool = False
+    routine: bool = False  # it is only a routine check
+    fault_at: int | None = None  # from when its time to return counts; None if its end is no return from a failure
+    person: bool = False  # one gave an order or an answer in it
+    ending: Ending | None = None
     ended_at: int | None = None
     ended_seq: int | None = None
     ended_by: str | None = None  # the actor of an order, else the rule
@@ -149,23 +159,6 @@ class GpuCount(Struct, kw_only=True):
     same_as: int | None = None  # the `seq` of an earlier count, which then stands for `gpus`
 
 
-class Note(Struct, kw_only=True, gc=False, omit_defaults=True):
-    """Why an entry or timer did what it did, where no decision says so. Never changed; keyed by `number`."""
-
-    number: int
-    at: int
-    position: int  # the entry that it is about
-    kind: str  # late, hidden, visible, level, job_to_blame, quarantine, guard, ignored...
-    text: str
-    node_key: str | None = None
-    device: str | None = None
-    code: str | None = None
-    job: str | None = None
-    level_before: str | None = None  # of a `level` note: the fault's worst level on each side of the change
-    level_after: str | None = None
-    message: str | None = None  # of a `level` note: the fault's, from then on
-
-
 class Output(Struct, kw_only=True):
     """All since the last drain. A record or row appears once, at its newest, and replaces the stored one."""
 
@@ -178,7 +171,7 @@ class Output(Struct, kw_only=True):
     jobs: list[JobRecord] = []
     recoveries: list[RecoveryRecord] = []
     gpu_counts: list[GpuCount] = []
-    notes: list[Note] = []
+    events: list[EventRecord] = []
 
 
 # The field of `Output` for each type of record.

@@ -240,8 +240,8 @@ def fold_to_end(connection: Connection, cluster: str) -> None:
     while folds.positions(connection, cluster).folded < end:
         progress = fold.fold_slice(connection)
         if fold.problem:
-            folds.release(connection, cluster, fold.worker)
+            folds.free_lease(connection, cluster, fold.worker)
             raise UserError(fold.problem)
         if progress is None:
             time.sleep(0.05)
-    folds.release(connection, cluster, fold.worker)
+    folds.free_lease(connection, cluster, fold.worker)

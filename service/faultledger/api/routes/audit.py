@@ -37,11 +37,13 @@ from faultledger.offline.backtest.results import BacktestStatus
 from faultledger.store.admin.clusters import log_bounds
 from faultledger.store.connection.database import Connection, connect
 from faultledger.store.history import reports
+from faultledger.store.history.events import HistoryIncomplete
 from faultledger.store.history.incidents import find_incident, newest_incidents
 from faultledger.store.history.job_history import ended_jobs, jobs_named
 from faultledger.store.history.results import (
     MAX_EVENTS,
     DecisionExplanation,
+    EventPage,
     Extent,
     Folded,
     NodeExplanation,
@@ -58,6 +60,7 @@ from faultledger.store.history.results import (
 T = TypeVar("T")
 TAGS = ["Audit"]
 Count = Annotated[int, QueryParameter(ge=1, le=MAX_EVENTS)]
+Before = Annotated[int, QueryParameter(ge=0, le=LARGEST, description="The `next` of the page before.")]
 Moment = Annotated[str | None, QueryParameter(description="ISO 8601, Unix seconds or milliseconds. Default: now.")]
 
 
@@ -84,7 +87,7 @@ class QueryThreads:
             raise
         except explain.NotFound as error:
             raise Problem(404, str(error)) from None
-        except backtests.Busy as error:
+        except (backtests.Busy, HistoryIncomplete) as error:
             raise Problem(409, str(error)) from None
 
 
@@ -132,6 +135,7 @@ async def find_jobs(
     node: Annotated[str | None, QueryParameter(description="Those that were ever placed on this node.")] = None,
     job: Annotated[str | None, QueryParameter(description="Those that had this id.")] = None,
     search: Annotated[str, QueryParameter(description="Ended ones with this in their id, name, user or account.")] = "",
+    before: Before = LARGEST,
     limit: Count = 50,
 ) -> PastJobs:
     """Newest first. Give one of `node`, `job` and `search`; with none, it lists the ended jobs."""
@@ -139,19 +143,21 @@ async def find_jobs(
         raise Problem(400, "Give only one of node, job and search.")
     if "\0" in (node or job or search):
         raise Problem(400, "No name holds a NUL character.")
-    view = await service.view(cluster, lambda state: views.node(state, node) if node else None)
+    await service.read(log_bounds, cluster)
     if node:
-        return PastJobs(await _lookups.run(service, explain.jobs_of_node, cluster, node, view, limit))
+        return await _lookups.run(service, explain.jobs_of_node, cluster, node, before, limit)
     if job:
-        return PastJobs(await _lookups.run(service, jobs_named, cluster, [job.strip()], limit))
-    return PastJobs(await _lookups.run(service, ended_jobs, cluster, search.strip(), limit))
+        return await _lookups.run(service, jobs_named, cluster, job.strip(), before, limit)
+    return await _lookups.run(service, ended_jobs, cluster, search.strip(), before, limit)
 
 
 @get(CLUSTER + "/incidents/history", opt=READ, tags=TAGS, summary="List incidents, closed ones too")
-async def list_past_incidents(service: ServiceArg, cluster: ClusterName, limit: Count = 50) -> PastIncidents:
+async def list_past_incidents(
+    service: ServiceArg, cluster: ClusterName, before: Before = LARGEST, limit: Count = 50
+) -> PastIncidents:
     """Newest first."""
     await service.read(log_bounds, cluster)
-    return PastIncidents(await _lookups.run(service, newest_incidents, cluster, limit))
+    return await _lookups.run(service, newest_incidents, cluster, before, limit)
 
 
 @get(CLUSTER + "/incidents/{incident:int}", opt=READ, tags=TAGS, summary="Show an incident")
@@ -202,6 +208,15 @@ async def get_proof(service: ServiceArg, cluster: ClusterName) -> Folded:
     return await scans.run(service, lambda connection: StoredCluster(connection, cluster).folded())
 
 
+@get(CLUSTER + "/proof/events", opt=READ, tags=TAGS, summary="The events that the fold has stored")
+async def get_proof_events(
+    service: ServiceArg, cluster: ClusterName, after: Annotated[int, QueryParameter(ge=0, le=LARGEST)] = 0
+) -> EventPage:
+    """For `faultledger verify`: a page of those whose `number` is above `after`. An empty page is the end."""
+    await service.read(log_bounds, cluster)
+    return EventPage(await _lookups.run(service, lambda connection: StoredCluster(connection, cluster).events(after)))
+
+
 @post(
     CLUSTER + "/backtests",
     opt={**READ, "body": BacktestRequest},
@@ -241,6 +256,7 @@ ROUTES = [
     get_report_table,
     get_extent,
     get_proof,
+    get_proof_events,
     start_backtest,
     get_backtest,
 ]

@@ -10,7 +10,7 @@ from faultledger.api.auth.access import READ
 from faultledger.api.contract.parameters import CLUSTER, LARGEST, ClusterName, Name, ServiceArg
 from faultledger.api.contract.problems import Problem
 from faultledger.api.routes.audit import TAGS, scans
-from faultledger.audit.evidence import node_evidence
+from faultledger.audit.evidence import kept_out_by, node_evidence
 from faultledger.audit.review import BadPeriod, review
 from faultledger.model.times import parse_time_or_ago
 from faultledger.store.history.review_types import MAX_GPUS_PER_NODE, Evidence, Review
@@ -49,7 +49,9 @@ async def get_review(
 @get(CLUSTER + "/nodes/{node:str}/evidence", opt=READ, tags=TAGS, summary="A node's evidence for an RMA")
 async def get_evidence(service: ServiceArg, cluster: ClusterName, node: Name, since: Bound = None) -> Evidence:
     """Its serials, drivers, faults, repairs and checks, also after it was retired."""
-    return await scans.run(service, node_evidence, cluster, node, _time("since", since))
+    start = _time("since", since)
+    present = await service.view(cluster, lambda state: kept_out_by(state, node))
+    return await scans.run(service, node_evidence, cluster, node, start, lambda: present)
 
 
 ROUTES = [get_review, get_evidence]

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Any
 
 from faultledger.audit import explain
-from faultledger.audit.evidence import node_evidence
+from faultledger.audit.evidence import kept_out_by, node_evidence
 from faultledger.audit.review import review
 from faultledger.audit.stored_cluster import StoredCluster
 from faultledger.core import views
@@ -38,7 +38,10 @@ class Database(StoredCluster):
         return review(self.connection, self.cluster, since, until, gpus_per_node, limit)
 
     def evidence(self, node: str, since: datetime | None) -> Evidence:
-        return node_evidence(self.connection, self.cluster, node, since)
+        def present() -> list[str]:
+            return kept_out_by(load_engine(self.connection, self.cluster).engine.state, node)
+
+        return node_evidence(self.connection, self.cluster, node, since, present)
 
     def policy(self) -> dict[str, Any]:
         return views.policy(load_engine(self.connection, self.cluster).engine.state).policy

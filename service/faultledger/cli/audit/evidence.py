@@ -12,6 +12,7 @@ from faultledger.cli.audit.sources import open_source
 from faultledger.cli.common import ClusterOption, clean, say, show, show_seconds
 from faultledger.cli.long_work import output_file, since_option
 from faultledger.errors import UserError
+from faultledger.store.history.results import TimelineEvent
 from faultledger.store.history.review_types import Deed, Evidence, ExplainedOutage, Part, PastFault, PastRepair
 
 _STEPS = {"verify": "check", "escalate": "call for a person", "overdue": "overdue"}
@@ -51,8 +52,8 @@ def _lines(found: Evidence) -> Iterator[str]:
     yield f"Period: {show(found.since) or 'the start of the log'} to {show(found.until)}. All times are UTC."
     if found.archived_until:
         yield (
-            f"The log is archived up to {show(found.archived_until)}. Earlier messages, results, orders, drivers "
-            "and replaced parts are only in the archive's files."
+            f"The log is archived up to {show(found.archived_until)}. Earlier faults' messages are only in the "
+            "archive's files. So are the results, orders and parts that release 0.2.0 or 0.1.0 archived."
         )
     sections = {
         "Parts": [_part(part) for part in found.parts],
@@ -62,6 +63,7 @@ def _lines(found: Evidence) -> Iterator[str]:
         "Results of repairs and checks, ordered or not": [_deed(deed) for deed in found.results],
         "Outages": [_outage(outage) for outage in found.outages],
         "Operators' orders": [_deed(deed) for deed in found.orders],
+        "Other events": [_event(event) for event in found.events],
     }
     for title, items in sections.items():
         yield from ("", title, "-" * len(title))
@@ -113,6 +115,7 @@ def _repair(repair: PastRepair) -> list[str]:
         f"{show(repair.ordered_at)}  {_where(repair.device)}  {step}  {ending}",
         repair.reason,
         repair.message or "",
+        _figures(repair.figures),
     ]
 
 
@@ -131,4 +134,14 @@ def _deed(deed: Deed) -> list[str]:
     return [
         f"{show(deed.at)}  {_where(deed.device)}  {deed.type}{result}" + f"  by {deed.by}" * bool(deed.by),
         deed.text or "",
+        _figures(deed.figures),
     ]
+
+
+def _figures(figures: dict[str, float]) -> str:
+    return ", ".join(f"{name}={value:.15g}" for name, value in sorted(figures.items()))
+
+
+def _event(event: TimelineEvent) -> list[str]:
+    about = [show(event.time), _where(event.device), event.kind, event.code, event.job and f"job {event.job}"]
+    return ["  ".join(filter(None, about)), event.text]

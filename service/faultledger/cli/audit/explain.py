@@ -98,6 +98,8 @@ def _print_node(answer: NodeExplanation) -> None:
     )
     if answer.more:
         say("There are earlier events: raise --limit, or go back with --at.")
+    if answer.filling_in:
+        say("Orders and answers from before the upgrade may be missing until `faultledger migrate` has ended.")
 
 
 def _repeats(fault: ExplainedFault) -> int | str:

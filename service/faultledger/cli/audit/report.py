@@ -12,7 +12,7 @@ import typer
 from faultledger.cli.appending import counted
 from faultledger.cli.audit.review import as_rows, print_lines, print_review, warn_of_shadow
 from faultledger.cli.audit.sources import open_source
-from faultledger.cli.common import ClusterOption, JsonOption, clean, print_fields, print_json, print_table, show
+from faultledger.cli.common import ClusterOption, JsonOption, clean, print_fields, print_json, print_table, say, show
 from faultledger.cli.long_work import output_file, since_option
 from faultledger.errors import UserError
 from faultledger.store.history.results import Rows, Summary, TableName
@@ -63,7 +63,10 @@ def report(
         else:
             _print_summary(summary)
             for name, title in _TITLES.items():
-                _print_rows(source.table(name, TOP), title)
+                rows = source.table(name, TOP + 1)
+                _print_rows(Rows(rows.columns, rows.rows[:TOP]), title)
+                if len(rows.rows) > TOP:
+                    say(f"There are more: --table {name} gives them all.")
 
 
 def _give_review(review: Review, by: Grouping | None, csv_file: str | None, as_json: bool) -> None:

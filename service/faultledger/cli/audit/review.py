@@ -5,7 +5,7 @@ from typing import get_args
 import msgspec
 
 from faultledger.cli.appending import counted
-from faultledger.cli.common import print_fields, print_table, show, show_seconds, warn
+from faultledger.cli.common import print_fields, print_table, say, show, show_seconds, warn
 from faultledger.store.history.results import Rows
 from faultledger.store.history.review_types import Grouping, Line, Review
 
@@ -42,7 +42,7 @@ def print_review(review: Review) -> None:
             "Period": f"{show(review.since)} to {show(review.until)}",
             "GPU-hours lost": f"{review.gpu_hours:,.1f}",
             "  on nodes that were out": f"{review.out_gpu_hours:,.1f}",
-            "  on stopped jobs' sound nodes": f"{review.stopped_gpu_hours:,.1f}",
+            "  on stopped jobs' healthy nodes": f"{review.stopped_gpu_hours:,.1f}",
             "Planned work, apart": f"{review.planned_gpu_hours:,.1f}",
             "Assumed": assumed,
             "Faults": f"{review.faults:,} on {counted(review.nodes_with_faults, 'node')}",
@@ -59,6 +59,10 @@ def print_review(review: Review) -> None:
     for grouping in get_args(Grouping):
         if any(line.name for line in review.by[grouping]):
             print_lines(review, grouping)
+    columns = ("Node", "Named", "Accused", "Proved", "Cleared", "Jobs", "Last at", "Last")
+    print_table(columns, map(msgspec.structs.astuple, review.named), title="Nodes that jobs named")
+    if review.more_named:
+        say(f"And {review.more_named:,} more: --json gives them all.")
 
 
 def print_lines(review: Review, grouping: Grouping) -> None:

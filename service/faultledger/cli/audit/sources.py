@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -16,11 +16,13 @@ from faultledger.data_folder import CONNECTION_FILE, default_data_dir
 from faultledger.errors import UserError
 from faultledger.model.decisions import DecisionJson
 from faultledger.model.entries import decode_entry
+from faultledger.model.events import EventRecord
 from faultledger.model.times import to_micros
 from faultledger.settings import load_settings
 from faultledger.store.history.results import (
     PAGE,
     DecisionExplanation,
+    EventPage,
     Extent,
     Folded,
     NodeExplanation,
@@ -34,7 +36,6 @@ from faultledger.store.history.review_types import Evidence, Review
 if TYPE_CHECKING:
     from faultledger.cli.audit.database_source import Database
 
-T = TypeVar("T")
 SCAN_SECONDS = 900
 
 
@@ -51,14 +52,14 @@ class Remote:
         return [cluster.name for cluster in self.client.clusters()]
 
     def extent(self) -> Extent:
-        return self.get(Extent, "extent")
+        return self.client.get("extent", Extent)
 
     def folded(self) -> Folded:
-        return self.get(Folded, "proof")
+        return self.client.get("proof", Folded)
 
     def entries(self, after: int) -> list[Logged]:
         page: list[Logged] = []
-        for item in self.get(_Page, "entries", after=after, limit=PAGE).items:
+        for item in self.client.get("entries", _Page, after=after, limit=PAGE).items:
             try:
                 entry = decode_entry(bytes(item))
             except msgspec.DecodeError as error:
@@ -72,35 +73,32 @@ class Remote:
     def decisions(self, after: int) -> list[DecisionJson]:
         return self.client.decisions(after, limit=PAGE, shadow=None)[0]
 
+    def events(self, after: int) -> list[EventRecord]:
+        return self.client.get("proof/events", EventPage, after=after).items
+
     def explain_node(self, node: str, at: datetime | None, limit: int) -> NodeExplanation:
-        return self.get(NodeExplanation, f"nodes/{segment(node)}/explain", at=at and at.isoformat(), limit=limit)
+        return self.client.get(f"nodes/{segment(node)}/explain", NodeExplanation, at=at and at.isoformat(), limit=limit)
 
     def explain_decision(self, seq: int) -> DecisionExplanation:
-        return self.get(DecisionExplanation, f"decisions/{seq}/explain")
+        return self.client.get(f"decisions/{seq}/explain", DecisionExplanation)
 
     def summary(self) -> Summary:
-        return self.get(Summary, "report")
+        return self.client.get("report", Summary)
 
     def table(self, name: TableName, limit: int | None = None) -> Rows:
-        return self.get(Rows, f"report/{name}", limit=limit)
+        return self.client.get(f"report/{name}", Rows, limit=limit)
 
     def review(
         self, since: datetime | None, until: datetime | None, gpus_per_node: int | None, limit: int | None
     ) -> Review:
         period = {"since": since and since.isoformat(), "until": until and until.isoformat()}
-        return self.get(Review, "review", **period, gpus_per_node=gpus_per_node, limit=limit)
+        return self.client.get("review", Review, **period, gpus_per_node=gpus_per_node, limit=limit)
 
     def evidence(self, node: str, since: datetime | None) -> Evidence:
-        return self.get(Evidence, f"nodes/{segment(node)}/evidence", since=since and since.isoformat())
+        return self.client.get(f"nodes/{segment(node)}/evidence", Evidence, since=since and since.isoformat())
 
     def policy(self) -> dict[str, Any]:
         return self.client.policy().policy
-
-    def get(self, kind: type[T], path: str, **parameters: Any) -> T:
-        try:
-            return msgspec.json.decode(b"".join(self.client.download(path, params=parameters)), type=kind)
-        except msgspec.DecodeError as error:
-            raise UserError(f"cannot read what {self.client.url} answered for {path}: {error}") from None
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from faultledger.core.kernel import quarantines
 from faultledger.core.kernel.context import Context
 from faultledger.core.kernel.filter import Chain
 from faultledger.core.kernel.signals import FaultJobsChanged, PolicyChanged
+from faultledger.model.events import LevelChanged
 from faultledger.model.levels import LEVEL, MANUALLY_SEPARATE, RESTART_BUSINESS
 from faultledger.model.times import SECOND
 
@@ -48,10 +49,8 @@ def _judge(ctx: Context, fault: Fault, episode: Episode, settings: CodeSettings)
     _apply_filters(ctx, fault, episode, settings)
     if levels_before and levels_before != episode.levels:
         text = f"it is now {_spell_levels(episode.levels)}; it was {_spell_levels(levels_before)}"
-        before, after = worst_of(levels_before)[0], worst_of(episode.levels)[0]
-        ctx.note_fault(
-            fault, "level", text, episode.position, level_before=before, level_after=after, message=episode.message
-        )
+        change = LevelChanged(worst_of(levels_before)[0], worst_of(episode.levels)[0], episode.message)
+        ctx.note_fault(fault, change.kind, text, episode.position, data=change)
     if episode.visible:
         _hold_for_operator(ctx, fault, episode)
     life.record(ctx, fault, episode)

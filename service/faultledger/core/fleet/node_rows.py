@@ -82,6 +82,17 @@ class Outage(Stored, kw_only=True):
     unapplied: bool = False  # `apply` has yet to say that the scheduler has taken the node out
     only_down: bool = False  # our own standing is in service, and the scheduler has it down
     out_seq: int | None = None  # the decision that took it out, where that is not `seq`
+    # For the review: see `standings.outages`.
+    causes: list[str] = []  # all so far, as they came
+    cause: str | None = None  # the one that gets its hours now, where that is not the first
+    next_causes: list[str] = []  # the other open faults' codes, as they came
+    planned: bool = False
+    began_planned: bool = False
+    trouble: str | None = None  # the first faults, quarantine or failed check
+    fault_at: int | None = None  # when that began
+    work: str | None = None  # the first of `hold` and `window`
+    person: bool = False  # one gave an order or an answer
+    retired: bool = False  # the whole node
 
 
 class Node(Row, kw_only=True):

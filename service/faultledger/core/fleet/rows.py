@@ -74,7 +74,7 @@ class Meta(Row, kw_only=True):
     clock: int = 0
     seq: int = 0
     order: int = 0  # a counter, to break ties in the order in which things happened
-    notes: int = 0
+    notes: int = 0  # the last event's number
     stalled: bool = False
     fired_ahead: tuple[int, int] | None = None  # (position, how many timers have fired since that entry)
 

@@ -6,6 +6,7 @@ from faultledger.core.faults import life
 from faultledger.core.fleet.rows import Memory, first_and_latest
 from faultledger.core.incidents.detection import INCIDENTS, NAME, changed, reassign
 from faultledger.core.incidents.rows import Incident, News
+from faultledger.core.kernel import history
 from faultledger.core.kernel.context import Context
 from faultledger.core.kernel.signals import CheckWanted, LeftShadow
 from faultledger.model.decisions import IncidentDecision
@@ -71,11 +72,18 @@ def _close(ctx: Context, incident: Incident) -> None:
     ctx.queue(News).incidents.append(incident)
 
 
+def spell_order(order: IncidentOrder) -> str:
+    deed = "closed the faults" if order.action == "close" else "let the repairs go ahead"
+    return f"{deed} of incident {order.incident}"
+
+
 def take_order(ctx: Context, order: IncidentOrder) -> None:
     incident = ctx.state.table(Incident).get(str(order.incident))
     if incident is None or incident.closed_at is not None:
         ctx.note("ignored", f"this order found no open incident {order.incident}")
         return
+    history.record_order(ctx, order, spell_order(order), incident.nodes)
+    history.involve_person(ctx, incident.faulty)
     incident.repairing = incident.repairing or order.action == "repair"
     incident.is_over = order.action == "close"
     changed(ctx, incident)

@@ -10,6 +10,7 @@ from faultledger.core.kernel.context import Context
 from faultledger.core.kernel.signals import NodeListed, Retired
 from faultledger.core.maintenance.rows import Absence
 from faultledger.model.entries import Device, Inventory
+from faultledger.model.events import AliasDeclared, InventoryChanged
 from faultledger.model.names import device_key, is_uuid, name_key
 
 
@@ -52,6 +53,8 @@ def list_node(ctx: Context, entry: Inventory) -> None:
         booted_before=earlier.booted_before if earlier.checks else ctx.now,
         cleared_at=earlier.cleared_at,
     )
+    if entry.devices is not None or key not in state.inventory or _parts_differ(earlier, listed):
+        _record(ctx, listed)
     state.put(listed)
     ctx.touch(key)
 
@@ -59,6 +62,23 @@ def list_node(ctx: Context, entry: Inventory) -> None:
     ctx.emit(NodeListed(earlier, listed))
     _respell(ctx, listed)
     device_counts.follow(ctx, entry, listed, found)
+
+
+def _parts_differ(one: InventoryRow, other: InventoryRow) -> bool:
+    return (one.name, one.aliases, one.devices, one.driver) != (other.name, other.aliases, other.devices, other.driver)
+
+
+def _record(ctx: Context, listed: InventoryRow) -> None:
+    """The state forgets a retired part, and its serial is needed for an RMA."""
+    devices = [
+        Device(id=each.name, aliases=tuple(each.aliases) or None, parent=each.parent, serial=each.serial)
+        for each in (listed.devices.values() if ctx.keep_audit else ())
+    ]
+    ctx.event(
+        InventoryChanged(listed.name, listed.aliases, devices, listed.driver), "it is listed", node_key=listed.key
+    )
+    for alias in listed.aliases:
+        ctx.event(AliasDeclared(listed.key), f"this is another name of {listed.name}", node_key=name_key(alias))
 
 
 def retire(ctx: Context, retired: Retired) -> None:

@@ -12,8 +12,9 @@ from faultledger.core.fleet.rows import Row
 from faultledger.core.fleet.state import State
 from faultledger.model.decisions import Decision, DecisionHeader
 from faultledger.model.entries import Order
+from faultledger.model.events import EventData, EventRecord
 from faultledger.model.names import WHOLE_NODE
-from faultledger.model.output import Issued, Note
+from faultledger.model.output import Issued
 from faultledger.model.times import iso
 
 D = TypeVar("D", bound=Decision)
@@ -65,7 +66,7 @@ class Context:
 
         # For the next drain.
         self.decisions: list[Issued] = []
-        self.notes: list[Note] = []
+        self.events: list[EventRecord] = []
         self.records: dict[tuple[type, Hashable], Any] = {}
         self.unrecorded: dict[tuple[str, str], Row] = {}
 
@@ -133,14 +134,20 @@ class Context:
         self.touched.add(node)
         return row, target
 
-    def note(self, kind: str, text: str, position: int | None = None, **about: str | None) -> None:
+    def note(self, kind: str, text: str, position: int | None = None, **about: Any) -> None:
+        """An event in the history of the `node_key` or the `job` that it is about. See `model.events`."""
         meta = self.state.meta
         meta.notes += 1
         if self._keep_notes:
             place = position or self.position
-            self.notes.append(Note(number=meta.notes, at=self.now, position=place, kind=kind, text=text, **about))
+            self.events.append(
+                EventRecord(number=meta.notes, at=self.now, position=place, kind=kind, text=text, **about)
+            )
 
-    def note_fault(self, fault: Fault, kind: str, text: str, position: int | None = None, **more: str | None) -> None:
+    def event(self, data: EventData, text: str, position: int | None = None, **about: str | None) -> None:
+        self.note(data.kind, text, position, data=data, **about)
+
+    def note_fault(self, fault: Fault, kind: str, text: str, position: int | None = None, **more: Any) -> None:
         device = self.state.nodes[fault.node].targets[fault.device].name
         self.note(kind, text, position, node_key=fault.node, device=device, code=self.code_name(fault), **more)
 

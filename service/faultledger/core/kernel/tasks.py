@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from faultledger.core.fleet.node_rows import Node, Result, Task
+from faultledger.core.kernel import history
 from faultledger.core.kernel.context import Context
 from faultledger.core.kernel.signals import LeftShadow, TargetMoved
 from faultledger.core.kernel.timers import deadline, timer
@@ -122,6 +123,8 @@ class TaskKind:
             task = _take(moved.source, self.name, moved.device)
             moved.node.tasks.setdefault(self.name, {})[moved.new_device] = task
             _deadline.move(ctx, moved.source, moved.node, task.seq)
+            self._record(ctx, moved.source, moved.device, task, Result(outcome="renamed"))  # records are by node
+            self._record(ctx, moved.node, moved.new_device, task)
             for peer, _, part in self._other_parts(ctx, task):
                 part.peers = [moved.node.key if key == moved.source.key else key for key in part.peers]
                 ctx.state.save(peer)
@@ -200,6 +203,7 @@ def _shadow_answer(ctx: Context, node: Node, seq: int) -> None:
 
 def claim(ctx: Context, entry: Claim) -> None:
     key = ctx.state.resolve_node(entry.node)
+    history.record_answer(ctx, entry, key)
     node = ctx.state.nodes.get(key)
     found = _find(node, entry.decision) if node else None
     if node is None or found is None or found[0].timed_out is None:

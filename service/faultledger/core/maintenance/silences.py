@@ -5,12 +5,15 @@ from heapq import nsmallest
 
 from faultledger.core.faults import life
 from faultledger.core.fleet.fault_rows import Episode, Fault
+from faultledger.core.fleet.node_rows import InventoryRow
 from faultledger.core.fleet.rows import Row
 from faultledger.core.fleet.state import State
+from faultledger.core.kernel import history
 from faultledger.core.kernel.context import Context, ReturnReason, kept_reason
 from faultledger.core.kernel.filter import Filter
 from faultledger.core.kernel.timers import timer
 from faultledger.model.entries import Silence, Unsilence
+from faultledger.model.events import EVERY_NODE
 from faultledger.model.names import code_key, device_key, matches, name_key
 from faultledger.model.times import iso, span, to_micros
 
@@ -60,6 +63,10 @@ def begin(ctx: Context, order: Silence) -> None:
         actor=order.actor,
         reason=kept_reason(order),
     )
+    given = {"node": order.node, "rack": order.rack, "device": order.device, "code": order.code}
+    patterns = ", ".join(f"{field} {pattern}" for field, pattern in given.items() if pattern) or "everything"
+    deed = f"set the silence '{name}' on {patterns} {history.spell_period(order)}"
+    history.record_order(ctx, order, deed, _nodes_under(ctx.state, row))
     if row.end < ctx.now:
         ctx.note("ignored", f"the silence '{name}' was over before it was logged")
         return
@@ -71,6 +78,7 @@ def begin(ctx: Context, order: Silence) -> None:
 
 def unsilence(ctx: Context, order: Unsilence) -> None:
     if row := ctx.state.table(SilenceRow).get(name_key(order.name)):
+        history.record_order(ctx, order, f"ended the silence '{row.name}'", _nodes_under(ctx.state, row))
         _end(ctx, row)
     else:
         ctx.note("ignored", f"this unsilence found no silence named '{order.name}'")
@@ -105,14 +113,32 @@ def _any_matches(pattern: str | None, names: Iterable[str]) -> bool:
     return pattern is None or any(matches(name_key(pattern), name_key(name)) for name in names)
 
 
+def _covers_node(silence: SilenceRow, key: str, listed: InventoryRow | None) -> bool:
+    names, racks = (key, *(listed.aliases if listed else ())), [listed.rack] if listed and listed.rack else []
+    return _any_matches(silence.node, names) and _any_matches(silence.rack, racks)
+
+
+def _nodes_under(state: State, silence: SilenceRow) -> list[str]:
+    """Of a pattern, those that are known now. One that comes later has the silence's name in what it hides."""
+    keys: Iterable[str]
+    if silence.node in (None, "*") and silence.rack is None:
+        return [EVERY_NODE]
+    if silence.node and "*" not in silence.node:
+        keys = [state.resolve_node(silence.node)]
+    elif silence.rack and "*" not in silence.rack:
+        keys = state.labelled(InventoryRow, f"rack={name_key(silence.rack)}")
+    else:
+        keys = {*state.inventory, *state.nodes, *state.scheduler}
+    return [key for key in keys if _covers_node(silence, key, state.inventory.get(key))]
+
+
 def _covers(state: State, silence: SilenceRow, fault: Fault) -> bool:
     listed = state.inventory.get(fault.node)
     device = listed.devices.get(fault.device) if listed else None
     spellings = (fault.device, *(device.aliases if device else ()))
     return (
         (_any_matches(silence.code, [fault.code, fault.name]) or code_key(silence.code or "") == fault.code)
-        and _any_matches(silence.node, (fault.node, *(listed.aliases if listed else ())))
-        and _any_matches(silence.rack, [listed.rack] if listed and listed.rack else [])
+        and _covers_node(silence, fault.node, listed)
         and _any_matches(silence.device and device_key(silence.device), (*spellings, *map(device_key, spellings)))
     )
 

@@ -12,6 +12,7 @@ from faultledger.core.fleet.fault_rows import Episode, Fault
 from faultledger.core.fleet.node_rows import HoldRow, InventoryRow, Node
 from faultledger.core.fleet.rows import Row
 from faultledger.core.fleet.state import State
+from faultledger.core.kernel import history
 from faultledger.core.kernel.context import Context, ReturnReason, kept_reason
 from faultledger.core.kernel.filter import Filter
 from faultledger.core.kernel.timers import timer
@@ -69,6 +70,8 @@ def book(ctx: Context, order: Window) -> None:
         on_behalf_of=order.on_behalf_of,
         reason=kept_reason(order),
     )
+    deed = f"booked the window '{name}' {history.spell_period(order)}"
+    history.record_order(ctx, order, deed, _names_in(ctx.state, row))
     if row.end < ctx.now:
         ctx.note("ignored", f"the window '{name}' was over before it was logged")
         return
@@ -88,11 +91,16 @@ def _beginning(ctx: Context, row: WindowRow, _: str) -> None:
     _begin(ctx, row)
 
 
-def _begin(ctx: Context, row: WindowRow) -> None:
-    state = ctx.state
+def _names_in(state: State, row: WindowRow) -> dict[str, str]:
+    """By key."""
     names = {state.resolve_node(name): name for name in row.nodes}
-    for key in row.domain_keys:
+    for key in () if row.begun else row.domain_keys:
         names |= {node: listed.name for node, listed in state.labelled(InventoryRow, key).items()}
+    return names
+
+
+def _begin(ctx: Context, row: WindowRow) -> None:
+    names = _names_in(ctx.state, row)
     if not names:
         ctx.note("ignored", f"the window '{row.name}' holds no node: the inventory has none in that rack or domain")
     row.nodes, row.begun = [names[key] for key in sorted(names)], True
@@ -114,6 +122,7 @@ def _begin(ctx: Context, row: WindowRow) -> None:
 
 def end(ctx: Context, order: EndWindow) -> None:
     if row := ctx.state.table(WindowRow).get(name_key(order.name)):
+        history.record_order(ctx, order, f"ended the window '{row.name}'", _names_in(ctx.state, row))
         ctx.state.remove(row)
         _let_go(ctx, row, ctx.reason_of(order, NAME, f"ended the window '{row.name}'"))
     else:

@@ -4,7 +4,7 @@ from faultledger.core.faults import life
 from faultledger.core.fleet.demands import Demand, demands_on, needs_reboot
 from faultledger.core.fleet.fault_rows import Episode
 from faultledger.core.fleet.node_rows import REPAIRS, Node, Result, Task
-from faultledger.core.kernel import quarantines
+from faultledger.core.kernel import history, quarantines
 from faultledger.core.kernel.context import Context, ReturnReason
 from faultledger.core.kernel.signals import FaultExcused
 from faultledger.core.kernel.tasks import TaskKind
@@ -44,6 +44,7 @@ def answer(ctx: Context, entry: RepairResult) -> None:
     key = state.resolve_node(entry.node)
     device = state.resolve_device(key, entry.device)
     node, target = ctx.target(key, device, entry.node, entry.device)
+    history.record_answer(ctx, entry, key)
     if entry.decision is not None:
         if (ordered_for := _outstanding(node, entry.decision)) is None:
             text = f"this answers decision {entry.decision}, which is not an outstanding repair"

@@ -5,7 +5,7 @@ from faultledger.core.fleet.fault_rows import Quarantine
 from faultledger.core.fleet.node_rows import VERIFY, Node, Result, Task
 from faultledger.core.fleet.policy import CHECKS
 from faultledger.core.fleet.state import State
-from faultledger.core.kernel import quarantines
+from faultledger.core.kernel import history, quarantines
 from faultledger.core.kernel.context import Context, ReturnReason
 from faultledger.core.kernel.tasks import TaskKind
 from faultledger.core.maintenance.rows import Absence, DuringWork
@@ -89,6 +89,7 @@ def _await_answer(ctx: Context, node: Node, checks: CheckSettings) -> None:
 
 def answer(ctx: Context, entry: CheckResult) -> None:
     key = ctx.state.resolve_node(entry.node)
+    history.record_answer(ctx, entry, key)
     node = ctx.state.nodes.get(key)
     check = CHECK.on(node) if node else None
     if node is None or check is None or entry.decision not in (None, check.seq):

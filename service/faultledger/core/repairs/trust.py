@@ -12,6 +12,7 @@ from faultledger.core.fleet.node_rows import REPAIRS, VERIFY, Node, Task
 from faultledger.core.fleet.policy import CHECKS
 from faultledger.core.fleet.rows import MAX_CAUSES, Memory, Meta
 from faultledger.core.fleet.state import State
+from faultledger.core.kernel import history
 from faultledger.core.kernel.context import Context, ReturnReason
 from faultledger.core.kernel.timers import timer
 from faultledger.core.repairs import routine
@@ -129,9 +130,12 @@ def _set_aside(ctx: Context, node: Node) -> None:
         Parked.on(node)
 
 
-def resume(ctx: Context, _: ResumeChecks) -> None:
+def resume(ctx: Context, order: ResumeChecks) -> None:
     if not routine.is_suspect(ctx.state):
         ctx.note("ignored", "this resume_checks found no suspicion of the checks")
+    waiting = [key for key, node in ctx.state.nodes.items() if Parked.of(node)]
+    history.record_order(ctx, order, "resumed the checks", waiting)
+    history.involve_person(ctx, waiting)
     _trust_again(ctx)
 
 

@@ -2,7 +2,7 @@
 
 from faultledger.core.kernel.feature import Feature, ListView
 from faultledger.core.kernel.signals import LeftShadow
-from faultledger.core.standings import guard, orders, probation, published, stage, views
+from faultledger.core.standings import guard, orders, outages, probation, published, stage, views
 from faultledger.core.standings.guard_index import GuardIndex
 from faultledger.model import entries
 
@@ -17,7 +17,7 @@ FEATURE = Feature(
         LeftShadow: published.return_to_live,
     },
     decide=[stage.settle, guard.announce],
-    clean_up=[stage.forget_idle],
+    clean_up=[outages.follow_causes, stage.forget_idle],
     listings=[ListView("holds", "List holds", views.holds)],
     node_summary=views.node_summary,
     node_details=views.node_details,

@@ -2,6 +2,7 @@
 
 from faultledger.core.faults import life
 from faultledger.core.fleet.node_rows import HoldRow, Node, Target
+from faultledger.core.kernel import history
 from faultledger.core.kernel.context import Context, ReturnReason, kept_reason
 from faultledger.core.kernel.signals import Overruled, Retired
 from faultledger.core.kernel.timers import timer
@@ -14,12 +15,12 @@ from faultledger.model.times import span
 _UNNAMED = "operator"
 
 
-def _target_of(ctx: Context, order: Hold | Unhold | Release | Retire) -> tuple[Node, str, Target]:
+def _target_of(ctx: Context, order: Hold | Unhold | Release | Retire, deed: str) -> tuple[Node, str, Target]:
     key = ctx.state.resolve_node(order.node)
     device = ctx.state.resolve_device(key, order.device)
     node, target = ctx.target(key, device, order.node, order.device)
-    if key != name_key(order.node):  # the alias may be gone, or another node's, by the time that the order is audited
-        ctx.note("by_alias", f"this order names the node by its alias '{order.node}'", node_key=key)
+    history.record_order(ctx, order, deed, [key], target.name)
+    history.involve_person(ctx, [key])
     return node, device, target
 
 
@@ -31,8 +32,9 @@ def drop_hold(node: Node, target: Target, name: str) -> HoldRow | None:
 
 
 def hold(ctx: Context, order: Hold) -> None:
-    node, device, target = _target_of(ctx, order)
     name = order.name or order.actor or _UNNAMED
+    deed = f"set the hold '{name}' at {order.action} {history.spell_period(order)}"
+    node, device, target = _target_of(ctx, order, deed)
     until = None if order.duration is None else ctx.now + span(order.duration)
     drop_hold(node, target, name)
     target.holds[name_key(name)] = HoldRow(
@@ -50,8 +52,8 @@ def hold(ctx: Context, order: Hold) -> None:
 
 
 def unhold(ctx: Context, order: Unhold) -> None:
-    node, device, target = _target_of(ctx, order)
     name = order.name or order.actor or _UNNAMED
+    node, device, target = _target_of(ctx, order, f"ordered the hold '{name}' lifted")
     if lifted := drop_hold(node, target, name):
         for fault in ctx.state.active_on(node.key) if lifted.window else ():
             ctx.judge_later(fault)  # the node has left its window early, so what that hid shows
@@ -70,13 +72,14 @@ def hold_end(ctx: Context, node: Node, position: int) -> None:
 
 def release(ctx: Context, order: Release) -> None:
     deed = "released it with no check" if order.force else "released it"
-    _overrule(ctx, order, ctx.reason_of(order, "release", deed), unchecked=order.force)
+    _overrule(ctx, order, "release", deed, unchecked=order.force)
 
 
 def retire(ctx: Context, order: Retire) -> None:
     state = ctx.state
-    reason = ctx.reason_of(order, "retire", "retired it")
-    node, device, targets = _overrule(ctx, order, reason, unchecked=not order.device)
+    node, device, targets = _overrule(ctx, order, "retire", "retired it", unchecked=not order.device)
+    if node.outage and not device:
+        node.outage.retired = True
     for target in targets:
         for name in list(target.holds):
             drop_hold(node, target, name)
@@ -90,9 +93,10 @@ def retire(ctx: Context, order: Retire) -> None:
 
 
 def _overrule(
-    ctx: Context, order: Release | Retire, reason: ReturnReason, *, unchecked: bool
+    ctx: Context, order: Release | Retire, rule: str, deed: str, *, unchecked: bool
 ) -> tuple[Node, str, list[Target]]:
-    node, device, _ = _target_of(ctx, order)
+    node, device, _ = _target_of(ctx, order, deed)
+    reason = ctx.reason_of(order, rule, deed)
     for fault in ctx.state.faults_on(node.key, device or None):
         life.overrule(ctx, fault, reason)
     reached = {key: target for key, target in node.targets.items() if not device or key == device}

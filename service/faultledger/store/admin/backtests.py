@@ -9,7 +9,7 @@ from sqlalchemy.dialects.postgresql import ARRAY
 
 from faultledger.store.connection.database import Connection
 from faultledger.store.connection.sql import CLUSTER, Query, interval
-from faultledger_migrations.schema import archives, backtests, folds
+from faultledger_migrations.current.tables import archives, backtests, folds
 
 MAX_ATTEMPTS = 3
 

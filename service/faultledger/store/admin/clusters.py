@@ -17,7 +17,7 @@ from faultledger.store.connection.database import AsyncConnection, Connection
 from faultledger.store.connection.health import write_problem
 from faultledger.store.connection.sql import CLUSTER, Expression, Query, interval, micros, seconds, utf8
 from faultledger.store.heartbeat.components import SILENT_KINDS
-from faultledger_migrations.schema import clock, clusters, decisions, folds, log, workers
+from faultledger_migrations.current.tables import clock, clusters, decisions, folds, log, workers
 
 DEFAULT_CLUSTER = "default"
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}")

@@ -13,6 +13,7 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.schema import CreateSchema
 
 from faultledger.errors import UserError
+from faultledger.store.admin.backfill import backfill
 from faultledger.store.admin.clusters import DEFAULT_CLUSTER, create_cluster
 from faultledger.store.admin.upgrade import Upgrade, live_clusters, log_upgrade, plan
 from faultledger.store.connection.database import (
@@ -25,7 +26,7 @@ from faultledger.store.connection.database import (
 )
 from faultledger.store.connection.sql import Query
 from faultledger.store.ledger.seals import seal_imports
-from faultledger_migrations.schema import SCHEMA
+from faultledger_migrations.current.tables import SCHEMA
 
 _LOCK = int.from_bytes(b"faultldg")
 _AUDIT = "audit"
@@ -101,7 +102,18 @@ def migrate(url: str) -> list[Upgrade]:
         create_cluster(connection, DEFAULT_CLUSTER)
         logged = [log_upgrade(connection, cluster) for cluster in live_clusters(connection)]
         seal_imports(connection)
+        _fill_in_history(connection)
     return [each for each in logged if each]
+
+
+def _fill_in_history(connection: Connection) -> None:
+    try:
+        connection.execute("SELECT pg_advisory_lock(%s)", [_LOCK + 1])  # until the connection closes
+        backfill(connection)
+    except psycopg.Error as error:
+        raise UserError(
+            f"the service can start, but its earlier history is not all filled in: {describe(error)}. Run this again"
+        ) from None
 
 
 def _prepare_schemas(transaction: Transaction) -> None:

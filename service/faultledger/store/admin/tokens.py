@@ -18,7 +18,7 @@ from faultledger.model.times import as_number, parse_duration, parse_time
 from faultledger.store.admin.clusters import check_cluster_name
 from faultledger.store.connection.database import AsyncConnection, Connection
 from faultledger.store.connection.sql import CLUSTER, Query
-from faultledger_migrations.schema import token_revision, tokens
+from faultledger_migrations.current.tables import token_revision, tokens
 
 ROLES: tuple[Role, ...] = get_args(Role)
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._@:+-]{0,127}$"

@@ -22,7 +22,7 @@ from faultledger.store.connection.database import Connection
 from faultledger.store.connection.sql import CLUSTER, Query, json_field, micros, set_local, utf8
 from faultledger.store.ledger.log import append_entries, iter_log
 from faultledger.store.ledger.policies import last_policy
-from faultledger_migrations.schema import clusters, folds, log, state
+from faultledger_migrations.current.tables import clusters, folds, log, state
 
 
 class Upgrade(Struct, kw_only=True):

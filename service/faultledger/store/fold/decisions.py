@@ -31,7 +31,7 @@ from faultledger.store.connection.sql import CLUSTER, Expression, Query, json_fi
 from faultledger.store.fold.folds import last_decided
 from faultledger.store.ledger.log import PAGE_BYTES, LogPage
 from faultledger.store.ledger.timeline import AsOf, Timeline
-from faultledger_migrations.schema import Time, clusters, decisions, folds, log
+from faultledger_migrations.current.tables import Time, clusters, decisions, folds, log
 
 _NODE_PAGE = 100
 _TIMELINE = Timeline(decisions, "seq", "at")

@@ -16,7 +16,7 @@ from faultledger.store.connection.database import AsyncConnection, Connection
 from faultledger.store.connection.sql import CLUSTER, UNFLUSHED, Query, interval, set_local
 from faultledger.store.connection.wire import Wire, jsonb
 from faultledger.store.fold.state import SEPARATOR, FoldPoint, derived_parameters
-from faultledger_migrations.schema import clusters, folds
+from faultledger_migrations.current.tables import clusters, folds
 
 LEASE = timedelta(seconds=3)
 
@@ -77,11 +77,11 @@ async def listen_for_commits(connection: AsyncConnection) -> None:
     await connection.execute("LISTEN faultledger_folds")
 
 
-_RELEASE = Query(_update.where(folds.c.leased_to == bindparam("worker"), UNFLUSHED).values(leased_to=null()))
+_FREE = Query(_update.where(folds.c.leased_to == bindparam("worker"), UNFLUSHED).values(leased_to=null()))
 
 
-def release(connection: Connection, cluster: str, worker: str) -> None:
-    _RELEASE.run(connection, cluster=cluster, worker=worker)
+def free_lease(connection: Connection, cluster: str, worker: str) -> None:
+    _FREE.run(connection, cluster=cluster, worker=worker)
 
 
 _held = folds.alias("held")

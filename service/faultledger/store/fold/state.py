@@ -31,7 +31,7 @@ from faultledger.store.connection.database import AsyncConnection, Connection
 from faultledger.store.connection.sql import CLUSTER, Query, micros, utf8
 from faultledger.store.connection.wire import Wire, jsonb
 from faultledger.store.history.records import RECORD_TABLES
-from faultledger_migrations.schema import decisions, folds, log, state, state_changes
+from faultledger_migrations.current.tables import decisions, events, folds, log, state, state_changes
 
 SEPARATOR = b"\x1e"  # never unescaped in JSON
 KEEP_CHANGES = 100_000  # positions; a cache that is further behind reloads in full
@@ -170,6 +170,9 @@ _SNAPSHOT = Query(
         select(func.coalesce(func.max(decisions.c.seq), 0))
         .where(decisions.c.cluster == folds.c.cluster)
         .scalar_subquery(),
+        select(func.greatest(func.max(events.c.number), 0))
+        .where(events.c.cluster == folds.c.cluster)
+        .scalar_subquery(),
         select(func.coalesce(func.json_agg(func.json_build_array(*state.c["kind", "key", "value"])), literal("[]")))
         .where(state.c.cluster == folds.c.cluster)
         .scalar_subquery(),
@@ -182,6 +185,7 @@ class StoredState(NamedTuple):
     engine: int
     fired_ahead: int
     seq: int  # the last that is stored
+    event: int  # likewise
     rows: list[tuple[str, str, str]]  # as they are stored
 
 
@@ -189,8 +193,7 @@ def snapshot(connection: Connection, cluster: str) -> StoredState:
     row = _SNAPSHOT.run(connection, cluster=cluster).fetchone()
     if row is None:
         raise UnknownCluster(cluster)
-    position, engine, fired_ahead, seq, rows = row
-    return StoredState(position, engine, fired_ahead, seq, list(map(tuple, rows)))
+    return StoredState._make([*row[:-1], list(map(tuple, row[-1]))])
 
 
 def _prune_query() -> Query:

@@ -28,7 +28,7 @@ from faultledger.core.scheduler.apply import ComponentRow
 from faultledger.store.connection.database import AsyncConnection
 from faultledger.store.connection.sql import CLUSTER, UNFLUSHED, Query, among
 from faultledger.store.heartbeat.heartbeats import NOW, Periods, is_past_limit
-from faultledger_migrations.schema import clusters, components, folds, state
+from faultledger_migrations.current.tables import clusters, components, folds, state
 
 _row = components.c
 _kind = cast(bindparam("kind"), Text)

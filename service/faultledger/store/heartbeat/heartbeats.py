@@ -33,7 +33,7 @@ from sqlalchemy.dialects.postgresql import ARRAY, distinct_on, insert
 
 from faultledger.store.connection.database import AsyncConnection
 from faultledger.store.connection.sql import CLUSTER, UNFLUSHED, Expression, Query, json_field, micros
-from faultledger_migrations.schema import clusters, heartbeats, listening, log
+from faultledger_migrations.current.tables import clusters, heartbeats, listening, log
 
 REPORTS_AT_ONCE = 5_000
 

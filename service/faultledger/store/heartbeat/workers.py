@@ -8,7 +8,7 @@ from sqlalchemy.dialects.postgresql import insert
 from faultledger.core.engine import ENGINE_VERSION
 from faultledger.store.connection.database import AsyncConnection, Connection, connect_or_explain
 from faultledger.store.connection.sql import UNFLUSHED, Query, interval, seconds
-from faultledger_migrations.schema import workers
+from faultledger_migrations.current.tables import workers
 
 _beat = insert(workers).from_select(
     ["name", "engine", "seen_at"], select(bindparam("worker"), bindparam("version"), func.now()).where(UNFLUSHED)

@@ -9,8 +9,9 @@ from sqlalchemy.dialects.postgresql import array
 from faultledger.store.admin.clusters import UnknownCluster
 from faultledger.store.connection.database import Connection
 from faultledger.store.connection.sql import CLUSTER, Expression, Query, seconds
-from faultledger.store.history.review_types import Returns
-from faultledger_migrations.schema import Time, decisions, faults, outages
+from faultledger.store.history.events import namings
+from faultledger.store.history.review_types import NamedNode, Returns
+from faultledger_migrations.current.tables import Time, decisions, events, faults, outages
 
 
 class Loss(NamedTuple):
@@ -165,6 +166,13 @@ _COUNTS = _counts_query()
 def counts(connection: Connection, cluster: str, since: datetime, until: datetime, is_last: bool) -> Counts:
     [row] = _COUNTS.run(connection, cluster=cluster, since=since, until=until, is_last=is_last)
     return Counts(*row)
+
+
+_NAMED = namings(_in_period(events.c.at))
+
+
+def named(connection: Connection, cluster: str, since: datetime, until: datetime, is_last: bool) -> list[NamedNode]:
+    return _NAMED.objects(connection, NamedNode, cluster=cluster, since=since, until=until, is_last=is_last)
 
 
 def _returns_query() -> Query:

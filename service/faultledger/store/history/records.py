@@ -6,14 +6,13 @@ prepared plan knows no node, and might walk the primary key in search of one.
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 from sqlalchemy import (
     BigInteger,
     Select,
     Table,
-    any_,
     bindparam,
     cast,
     column,
@@ -26,25 +25,25 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects.postgresql import ARRAY
 
+from faultledger.model.events import PLACED
+from faultledger.model.output import Ending
 from faultledger.store.connection.database import Connection
 from faultledger.store.connection.sql import CLUSTER, Expression, Query, among, json_field, seconds
-from faultledger.store.history.results import ExplainedFault, PastRecovery, TimelineEvent
+from faultledger.store.history.results import ExplainedFault, PastRecovery
 from faultledger.store.ledger.timeline import UNTIL, AsOf, Timeline
-from faultledger_migrations.schema import (
+from faultledger_migrations.current.tables import (
     Time,
     decisions,
+    events,
     faults,
     gpu_counts,
     incidents,
     jobs,
     log,
-    notes,
     outages,
     recoveries,
     repairs,
 )
-
-SEARCHED = 2000  # how far back among a node's notes or faults, where no index leads straight to the rows
 
 _BEGAN = (
     faults.c.opened_at,
@@ -54,9 +53,8 @@ _BEGAN = (
     jobs.c.started_at,
     recoveries.c.opened_at,
     gpu_counts.c.at,
-    notes.c.at,
 )
-RECORD_TABLES = tuple(began.table.name for began in _BEGAN)
+RECORD_TABLES = (*(began.table.name for began in _BEGAN), events.name)
 _after = func.coalesce(cast(bindparam("after"), Time), literal("-infinity"))
 _CLEAR = [Query(delete(began.table).where(began.table.c.cluster == CLUSTER, began > _after)) for began in _BEGAN]
 
@@ -96,20 +94,19 @@ _newest = (
     .where(_of_node(faults), faults.c.position <= bindparam("last"))
     .order_by(faults.c.position.desc())
 )
-_searched = _newest.add_columns(faults.c.closed_at).limit(SEARCHED).subquery("searched")
 _picked = {
     "open": _newest.where(or_(faults.c.closed_at.is_(None), faults.c.closed_at > bindparam("at"))),
     "opening": _newest,
-    "closing": select(_searched.c.position)
-    .where(_searched.c.closed_at <= UNTIL)
-    .order_by(_searched.c.closed_at.desc(), _searched.c.position.desc()),
+    "closing": _newest.where(faults.c.closed_at <= UNTIL)
+    .order_by(None)
+    .order_by(faults.c.closed_at.desc(), faults.c.position.desc()),
 }
 _FAULTS_OF = {by: _faults_at(positions.limit(bindparam("limit"))) for by, positions in _picked.items()}
 _FAULTS_OPENED_BY = _faults_at(select(func.unnest(_positions)))
 
 
 def faults_of(
-    as_of: AsOf, node_key: str, by: Literal["open", "opening", "closing"], limit: int
+    as_of: AsOf, node_key: str, by: Literal["open", "opening", "closing"], limit: int | None
 ) -> list[ExplainedFault]:
     """Those that were open at the moment, or the last to open or to close before it."""
     connection, cluster, at = as_of
@@ -123,40 +120,27 @@ def faults_opened_by(connection: Connection, cluster: str, positions: Sequence[i
     return _FAULTS_OPENED_BY.objects(connection, ExplainedFault, cluster=cluster, positions=positions)
 
 
-_NOTE_TIMELINE = Timeline(notes, "number", "at")
-_latest = (
-    select(notes)
-    .where(_of_node(notes), notes.c.number <= bindparam("last"), notes.c.kind != "by_alias")
-    .order_by(notes.c.number.desc())
-    .limit(bindparam("limit"))
-    .subquery("latest")
+class OutageSpan(NamedTuple):
+    started_seq: int
+    started_at: datetime
+    ended_seq: int | None
+    ended_at: datetime | None
+    ending: Ending | None
+
+
+_OUTAGES = Query(
+    select(*outages.c[OutageSpan._fields])
+    .where(_of_node(outages), outages.c.started_seq <= bindparam("last"))
+    .order_by(outages.c.started_seq.desc())
+    .limit(bindparam("limit")),
+    prepare=False,
 )
-_notes = select(_latest.c.at.label("time"), *_latest.c["kind", "text", "device", "code", "position"]).order_by(
-    _latest.c.number
-)
-_NOTES_OF = Query(_notes, prepare=False)
-_NOTES_ABOUT = Query(_notes.where(_latest.c.position == any_(_positions)), prepare=False)
 
 
-def notes_of(as_of: AsOf, node_key: str, limit: int) -> list[TimelineEvent]:
-    """Oldest first."""
-    last = _NOTE_TIMELINE.last_key(as_of)
-    return _NOTES_OF.objects(
-        as_of.connection, TimelineEvent, cluster=as_of.cluster, key=node_key, last=last, limit=limit
-    )
-
-
-def notes_about(as_of: AsOf, node_key: str, positions: Sequence[int]) -> list[TimelineEvent]:
-    last = _NOTE_TIMELINE.last_key(as_of)
-    return _NOTES_ABOUT.objects(
-        as_of.connection,
-        TimelineEvent,
-        cluster=as_of.cluster,
-        key=node_key,
-        last=last,
-        limit=SEARCHED,
-        positions=positions,
-    )
+def outages_of(as_of: AsOf, node_key: str, last_seq: int, limit: int) -> list[OutageSpan]:
+    """Newest first."""
+    connection, cluster, _ = as_of
+    return _OUTAGES.objects(connection, OutageSpan, cluster=cluster, key=node_key, last=last_seq, limit=limit)
 
 
 def _last(value: Expression, records: Table, order: str) -> Expression:
@@ -168,7 +152,7 @@ _LAST_SPELLING = Query(
         func.coalesce(
             _last(json_field(decisions.c.decision, "node"), decisions, "seq"),
             _last(faults.c.node, faults, "position"),
-            _last(notes.c.node_key, notes, "number"),
+            select(events.c.node_key).where(_of_node(events), events.c.kind != PLACED).limit(1).scalar_subquery(),
         )
     ),
     prepare=False,
@@ -176,7 +160,7 @@ _LAST_SPELLING = Query(
 
 
 def last_spelling(connection: Connection, cluster: str, node_key: str) -> str | None:
-    """Of a node that the state has forgotten; None if it never had a fault, a decision or a note."""
+    """Of a node that the state has forgotten; None if it never had a fault, a decision or an event."""
     name: str | None = _LAST_SPELLING.value(connection, cluster=cluster, key=node_key)
     return name
 

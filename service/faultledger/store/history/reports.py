@@ -20,8 +20,9 @@ from sqlalchemy.dialects.postgresql import aggregate_order_by, array
 from faultledger.store.admin.clusters import UnknownCluster
 from faultledger.store.connection.database import Connection
 from faultledger.store.connection.sql import CLUSTER, Expression, Query, interval, seconds
+from faultledger.store.history.events import require_whole_history
 from faultledger.store.history.results import Rows, Summary, TableName
-from faultledger_migrations.schema import decisions
+from faultledger_migrations.current.tables import decisions
 
 
 def _view(name: str, columns: str) -> TableClause:
@@ -68,6 +69,7 @@ _TABLES = {name: Query(rows.limit(bindparam("limit"))) for name, rows in _tables
 
 
 def table(connection: Connection, cluster: str, name: TableName, limit: int | None = None) -> Rows:
+    require_whole_history(connection, cluster)
     cursor = _TABLES[name].run(connection, cluster=cluster, limit=limit)
     return Rows([column.name for column in cursor.description or ()], list(map(list, cursor)))
 

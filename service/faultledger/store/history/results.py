@@ -11,6 +11,7 @@ from msgspec import Struct
 from faultledger.errors import UserError
 from faultledger.model.decisions import DecisionJson
 from faultledger.model.entries import Checkpoint
+from faultledger.model.events import EventRecord
 from faultledger.model.output import Step
 from faultledger.model.view_types import CountView, EscalationView, HoldView, QuarantineView, SchedulerView, TargetView
 
@@ -51,21 +52,27 @@ class Folded(Struct, kw_only=True):
     state: list[tuple[str, str, str]]  # kind, key, JSON
     altered_entry: int | None  # the first whose checksum is wrong
     altered_decision: int | None  # the first whose columns disagree with its JSON
-    engine: int = 1  # the version that has folded it; the API of version 1 does not say
+    engine: int  # the version that has folded it
     fired_ahead: int = 0  # the timers after `position` that are in the state as well
     missing_entries: int = 0
     missing_decision: int | None = None  # the first; looked for only while the cluster awaits its seal
     sealed: int = 0  # the position of the last seal
     undigested: int = 0  # up to here, some sealed entries have no digest yet
     broken_seals: list[str] = []
+    last_event: int = 0
+
+
+class EventPage(Struct):
+    items: list[EventRecord]
 
 
 class TimelineEvent(Struct, kw_only=True):
     time: datetime
-    kind: str  # decision, opened, closed, order, answer, or the kind of a note
+    kind: str  # decision, opened, closed, order, answer, or that of another event
     text: str
     device: str | None = None
     code: str | None = None
+    job: str | None = None
     position: int | None = None
     seq: int | None = None
     action: str | None = None
@@ -122,7 +129,7 @@ class NodeExplanation(Struct, kw_only=True):
     quarantines: list[QuarantineView]
     holds: list[HoldView]
     timeline: list[TimelineEvent]  # newest first
-    more: bool
+    more: bool  # there are earlier events
     # So do these.
     targets: list[TargetView] = []  # what holds each where it is now, which need not be what its decision said
     escalations: list[EscalationView] = []
@@ -130,6 +137,7 @@ class NodeExplanation(Struct, kw_only=True):
     causes: list[dict[str, Any]] = []  # the entries behind the present standings and faults
     out_since: datetime | None = None
     retired_at: datetime | None = None  # if it has not been listed or had a fault since
+    filling_in: bool = False  # `migrate` has yet to fill in the orders and answers from before an upgrade
 
 
 class PastRecovery(Struct, kw_only=True):
@@ -166,11 +174,14 @@ class PastJob(Struct, kw_only=True):
 
 class PastJobs(Struct):
     items: list[PastJob]
+    next: int | None = None  # if there are older ones: the `before` that gives them
 
 
 class Recoveries(Struct):
     items: list[PastRecovery]
     job: PastJob | None = None  # the latest of that name
+    events: list[TimelineEvent] = []  # newest first
+    more: bool = False  # there are older recoveries or events
 
 
 class PastIncident(Struct, kw_only=True):
@@ -188,6 +199,7 @@ class PastIncident(Struct, kw_only=True):
 
 class PastIncidents(Struct):
     items: list[PastIncident]
+    next: int | None = None  # if there are older ones: the `before` that gives them
 
 
 class Agreement(Struct, kw_only=True):

@@ -5,6 +5,9 @@ from typing import Literal
 
 from msgspec import Struct
 
+from faultledger.model.output import Ending
+from faultledger.store.history.results import TimelineEvent
+
 MAX_GPUS_PER_NODE = 1024
 Grouping = Literal["cause", "node", "job", "owner"]
 
@@ -36,6 +39,19 @@ class Returns(Struct, kw_only=True):
     p90_seconds: float | None
 
 
+class NamedNode(Struct, kw_only=True):
+    """A node that jobs have named for a crash, a hang or slowness, with its events of each kind in the period."""
+
+    node: str
+    named: int
+    accused: int
+    proved: int
+    cleared: int
+    jobs: int
+    last_at: datetime
+    last: str  # what the latest said
+
+
 class Review(Struct, kw_only=True):
     cluster: str
     since: datetime  # both within what the cluster has observed
@@ -56,6 +72,8 @@ class Review(Struct, kw_only=True):
     returns: Returns
     by: dict[Grouping, list[Line]]  # the costliest first, and the one with no name last
     timeline: list[Bucket]
+    named: list[NamedNode]  # the most often named first
+    more_named: int  # how many `limit` has left out
 
 
 class Part(Struct, kw_only=True):
@@ -109,22 +127,17 @@ class PastRepair(Struct, kw_only=True):
     ended_at: datetime | None
     outcome: str | None
     message: str | None
+    figures: dict[str, float]  # what its answer measured
 
 
-class PastOutage(Struct, kw_only=True):
+class ExplainedOutage(Struct, kw_only=True):
     started_at: datetime
     ended_at: datetime | None
     reason: str
     ended_by: str | None
-
-
-Ending = Literal["back", "retired", "renamed", "drained"]
-
-
-class ExplainedOutage(PastOutage, kw_only=True):
-    causes: list[str]  # codes, `hold`, `window`, `scheduler` and `routine_check`, in the order in which they came
+    causes: list[str]  # codes, `hold`, `window`, `scheduler`, `checks` and `routine_check`, as they came
     ending: Ending | None
-    present: list[str]  # of one that goes on: what keeps each target out now
+    present: list[str] = []  # of one that goes on: what keeps each target out now
 
 
 class Deed(Struct, kw_only=True):
@@ -136,6 +149,7 @@ class Deed(Struct, kw_only=True):
     ok: bool | None
     by: str | None
     text: str | None
+    figures: dict[str, float] = {}
 
 
 class Evidence(Struct, kw_only=True):
@@ -152,3 +166,4 @@ class Evidence(Struct, kw_only=True):
     outages: list[ExplainedOutage]
     results: list[Deed]
     orders: list[Deed]
+    events: list[TimelineEvent]  # all others, oldest first

@@ -14,7 +14,7 @@ from faultledger.store.connection.database import Connection
 from faultledger.store.connection.sql import CLUSTER, Query, set_local
 from faultledger.store.history.results import Extent, position_of
 from faultledger.store.ledger import seals
-from faultledger_migrations.schema import archived_state, archives, clusters, log
+from faultledger_migrations.current.tables import archived_state, archives, clusters, log
 
 DELETE_BATCH = 50_000
 

@@ -14,7 +14,7 @@ from faultledger.model.times import SECOND
 from faultledger.store.connection.database import AsyncConnection, Connection, session_of
 from faultledger.store.connection.servers import Servers
 from faultledger.store.connection.sql import Query, interval, micros, seconds
-from faultledger_migrations.schema import clock, clusters
+from faultledger_migrations.current.tables import clock, clusters
 
 TOLERANCE = 5 * SECOND
 _DRIFT = 1000  # two healthy clocks differ by less than one part in this many

@@ -38,7 +38,7 @@ from faultledger.store.connection.database import AsyncConnection, Connection
 from faultledger.store.connection.sql import CLUSTER, Query, among, json_field, seconds
 from faultledger.store.ledger import clock
 from faultledger.store.ledger.timeline import UNTIL, AsOf, Timeline
-from faultledger_migrations.schema import Time, archives, clusters, entry_keys, folds, log
+from faultledger_migrations.current.tables import Time, archives, clusters, entry_keys, folds, log
 
 E = TypeVar("E", bound=msgspec.Struct)
 

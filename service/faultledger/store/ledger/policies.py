@@ -10,7 +10,7 @@ from sqlalchemy import BigInteger, Text, cast, func, literal, select, union_all
 
 from faultledger.store.connection.database import AsyncConnection, Connection
 from faultledger.store.connection.sql import CLUSTER, Query, json_field
-from faultledger_migrations.schema import folds, log, state
+from faultledger_migrations.current.tables import folds, log, state
 
 
 class LoggedPolicy(Struct):

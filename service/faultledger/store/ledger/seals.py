@@ -10,7 +10,7 @@ from faultledger.store.admin.upgrade import log_upgrade, logged_version
 from faultledger.store.connection.database import Connection
 from faultledger.store.connection.sql import CLUSTER, Expression, Query
 from faultledger.store.fold.state import derived_parameters, load_engine
-from faultledger_migrations.schema import archives, clusters, folds, sealed_blocks, sealed_state, seals
+from faultledger_migrations.current.tables import archives, clusters, folds, sealed_blocks, sealed_state, seals
 
 BLOCK = 20_000  # positions
 

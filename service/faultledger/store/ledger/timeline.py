@@ -7,7 +7,7 @@ from sqlalchemy import BigInteger, Table, bindparam, case, cast, func, literal, 
 
 from faultledger.store.connection.database import Connection
 from faultledger.store.connection.sql import CLUSTER, Query
-from faultledger_migrations.schema import Time
+from faultledger_migrations.current.tables import Time
 
 NO_BOUND = 2**63 - 1
 # The parameter `at` as an upper bound, where None is no bound.

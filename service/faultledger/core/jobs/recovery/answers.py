@@ -10,6 +10,7 @@ from faultledger.core.jobs.recovery import stress
 from faultledger.core.jobs.recovery.steps import Event
 from faultledger.core.jobs.recovery.table import takes
 from faultledger.core.jobs.rows import JobFault, report_faults, tell_job
+from faultledger.core.kernel import history
 from faultledger.core.kernel.context import Context
 from faultledger.model.entries import AgentAnswer, StressTest
 from faultledger.model.levels import RESTART_BUSINESS, SEPARATE
@@ -123,6 +124,8 @@ def _witnessed(ctx: Context, fault: JobFault, node: str) -> JobFault:
 
 def take_stress_test(ctx: Context, order: StressTest) -> None:
     state = ctx.state
+    nodes = set(map(state.resolve_node, order.nodes))
+    history.record_order(ctx, order, f"ordered a stress test of the job {order.job}", nodes)
     job = state.jobs.get(name_key(order.job))
     if job is None:
         return _ignore(ctx, order.job, "there is no such job")

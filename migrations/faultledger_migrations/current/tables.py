@@ -1,4 +1,4 @@
-"""The schema `ledger` as the newest revision leaves it. It is private: operators read the views in `audit`.
+"""The tables as the newest revision leaves them. The schema `ledger` is private: operators read the views in `audit`.
 
 The service builds its queries from these tables, and a test holds them against a migrated database. A change here needs
 a new revision, and no revision may import this file, because it must do the same for ever.
@@ -178,7 +178,7 @@ faults = Table(
     Index("faults_by_node", "cluster", "node_key", "position"),
 )
 
-# A row for each stretch in which live decisions had a node cordoned or isolated, wholly or in part.
+# A row for each stretch in which live decisions kept a node out, wholly or in part, or the scheduler had it down.
 outages = Table(
     "outages",
     metadata,
@@ -191,16 +191,23 @@ outages = Table(
     Column("ended_at", Time),
     Column("ended_seq", BigInteger),  # the decision that brought it back
     Column("ended_by", Text),  # the actor of the order that did, else the rule
+    Column("cause", Text),  # the one that it is known by; null until an upgrade has filled it in
+    _required("causes", ARRAY(Text), "'{}'"),  # its hours go to the first, until a `cause` event names another
+    _required("began_planned", Boolean, "false"),
+    _required("routine", Boolean, "false"),  # it is only a routine check
+    Column("fault_at", Time),  # from when its time to return counts; null if its end is no return from a failure
+    _required("person", Boolean, "false"),  # one gave an order or an answer in it
+    Column("ending", Text),  # back, retired, renamed or drained
     Index("outages_by_node", "cluster", "node_key", "started_seq"),
 )
 
-# A row for each decision that asks for a reset, a reboot, a check or a person.
+# A row for each node of each decision that asks for a reset, a reboot, a check or a person.
 repairs = Table(
     "repairs",
     metadata,
     _key("cluster", Name),
     _key("seq"),
-    _required("node_key", Name),
+    _key("node_key", Name),
     _required("node", Text),
     Column("device", Text),
     _required("step", Text),  # reset, reboot, verify, escalate or overdue
@@ -213,6 +220,7 @@ repairs = Table(
     Column("ended_at", Time),
     Column("outcome", Text),  # null while it is outstanding
     Column("message", Text),  # of the answer, or of the order that ended it
+    _required("figures", JSONB, "'{}'"),  # what the answer measured
     Index("repairs_by_node", "cluster", "node_key", "seq"),
 )
 
@@ -253,6 +261,7 @@ jobs = Table(
     Column("account", Text),
     Column("name", Text),
 )
+Index("jobs_by_name", jobs.c.cluster, func.lower(jobs.c.job), jobs.c.position)
 
 # The GPUs that an outage or a recovery made idle. An outage of a node that the inventory did not know has no row.
 gpu_counts = Table(
@@ -292,24 +301,46 @@ Index(
     recoveries.c.recovery,
 )
 
-# Why an entry or a timer did what it did, where no decision says so.
-notes = Table(
-    "notes",
+# What happened to a node or a job, where no decision and no other record says it. See faultledger.model.events.
+events = Table(
+    "events",
     metadata,
     _key("cluster", Name),
-    _key("number"),  # 1, 2, 3 and so on, within the cluster
+    _key("number"),  # 1, 2, 3 and so on, within the cluster; negative if an upgrade filled it in
     _required("at", Time),
     _required("position", BigInteger),  # the entry that it is about
-    _required("kind", Text),  # late, hidden, guard and so on
+    _required("kind", Text),  # order, placed, late, hidden and so on
     _required("text", Text),
     Column("node_key", Name),
     Column("device", Text),
     Column("code", Text),
     Column("job", Text),
-    Column("level_before", Text),  # of a `level` note: the fault's worst level. Null where release 0.1.0 stored it
-    Column("level_after", Text),
-    Column("message", Text),  # of a `level` note: the fault's, from then on
-    Index("notes_by_node", "cluster", "node_key", "number", postgresql_where=text("node_key IS NOT NULL")),
+    Column("data", JSONB),
+    # Most events are placements. They have an index of their own, so that no other look-up passes over them.
+    Index("events_placed", "cluster", "node_key", "position", postgresql_where=text("kind = 'placed'")),
+    Index(
+        "events_by_node",
+        *("cluster", "node_key", "at", "number"),
+        postgresql_where=text("node_key IS NOT NULL AND kind <> 'placed'"),
+    ),
+    Index("events_naming", "cluster", "at", postgresql_where=text("kind IN ('named', 'accused', 'proved', 'cleared')")),
+)
+Index(
+    "events_by_job",
+    *(events.c.cluster, func.lower(events.c.job), events.c.at, events.c.number),
+    postgresql_where=text("job IS NOT NULL AND kind <> 'placed'"),
+)
+
+# A row for each cluster whose events `migrate` has yet to fill in, for what an earlier release folded.
+backfills = Table(
+    "backfills",
+    metadata,
+    _key("cluster", Name),
+    _required("until", BigInteger),  # the last position that it folded
+    _required("outages_done", BigInteger, "0"),  # up to this seq
+    _required("levels_done", BigInteger, "0"),  # up to this event
+    _required("placements_done", BigInteger, "0"),  # up to this position
+    _required("entries_done", BigInteger, "0"),  # likewise
 )
 
 # The API's tokens. Revoking one deletes its row.
@@ -334,7 +365,7 @@ token_revision = Table("token_revision", metadata, _key("revision", Uuid))
 # One row: some API process has been storing heartbeats, with no long gap, from `since` to `at`.
 listening = Table("listening", metadata, _required("since", Time), _required("at", Time))
 
-# The last that was heard of each node's agent.
+# The last heartbeat of each node's agent.
 heartbeats = Table(
     "heartbeats",
     metadata,
@@ -353,7 +384,7 @@ heartbeats = Table(
     Column("position", BigInteger),  # a position by which it is
 )
 
-# The last that was heard of any `apply`, or any pager, of a cluster.
+# The last heartbeat of any `apply`, or any pager, of a cluster.
 components = Table(
     "components",
     metadata,

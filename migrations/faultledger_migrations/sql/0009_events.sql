@@ -1,0 +1,141 @@
+-- The fold now records what revision 0007's views worked out. Those views stay until they have done that once more, for
+-- what is already stored: faultledger.store.admin.backfill runs the two functions below in pieces, and then drops it all.
+DO $$ BEGIN EXECUTE 'CREATE VIEW ledger.returns_of_0007 AS ' || pg_get_viewdef('audit.returns'); END $$;
+
+ALTER TABLE ledger.repairs ADD COLUMN figures jsonb NOT NULL DEFAULT '{}',
+    DROP CONSTRAINT repairs_pkey, ADD PRIMARY KEY (cluster, seq, node_key);
+
+ALTER TABLE ledger.outages ADD COLUMN cause text, ADD COLUMN causes text[] NOT NULL DEFAULT '{}',
+    ADD COLUMN began_planned boolean NOT NULL DEFAULT false, ADD COLUMN routine boolean NOT NULL DEFAULT false,
+    ADD COLUMN fault_at timestamptz, ADD COLUMN person boolean NOT NULL DEFAULT false, ADD COLUMN ending text;
+
+ALTER TABLE ledger.notes RENAME TO events;
+ALTER TABLE ledger.events RENAME CONSTRAINT notes_pkey TO events_pkey;
+ALTER TABLE ledger.events ADD COLUMN data jsonb;
+CREATE INDEX events_by_node ON ledger.events (cluster, node_key, at, number) WHERE node_key IS NOT NULL AND kind <> 'placed';
+CREATE INDEX events_placed ON ledger.events (cluster, node_key, position) WHERE kind = 'placed';
+CREATE INDEX events_by_job ON ledger.events (cluster, lower(job), at, number) WHERE job IS NOT NULL AND kind <> 'placed';
+CREATE INDEX events_naming ON ledger.events (cluster, at) WHERE kind IN ('named', 'accused', 'proved', 'cleared');
+CREATE INDEX jobs_by_name ON ledger.jobs (cluster, lower(job), position);
+
+CREATE TABLE ledger.backfills (
+    cluster text COLLATE "C" PRIMARY KEY,
+    until bigint NOT NULL,
+    outages_done bigint NOT NULL DEFAULT 0,
+    levels_done bigint NOT NULL DEFAULT 0,
+    placements_done bigint NOT NULL DEFAULT 0,
+    entries_done bigint NOT NULL DEFAULT 0
+);
+INSERT INTO ledger.backfills (cluster, until) SELECT cluster, position FROM ledger.folds WHERE position > 0;
+
+CREATE SEQUENCE ledger.backfill_numbers MINVALUE -9000000000000000 MAXVALUE -1;
+
+-- The state has an open outage's causes too, as faultledger.core.fleet.node_rows.Outage names them.
+CREATE FUNCTION ledger.backfill_outages(p_cluster text, p_seqs bigint[]) RETURNS void LANGUAGE plpgsql SET jit = off AS $$
+DECLARE
+    o record;
+    v_causes text[];
+    v_last jsonb;
+    v_fault_at timestamptz;
+    v_person boolean;
+BEGIN
+    FOR o IN
+        WITH returned AS MATERIALIZED (
+            SELECT * FROM ledger.returns_of_0007 WHERE cluster = p_cluster AND started_seq = ANY (p_seqs)
+        )
+        SELECT c.*, r.fault_at, r.no_person
+        FROM ledger.outage_causes c LEFT JOIN returned r USING (started_seq)
+        WHERE c.cluster = p_cluster AND c.started_seq = ANY (p_seqs) ORDER BY c.started_seq
+    LOOP
+        WITH stretches AS (
+            SELECT lower(during) AS at, coalesce(part.cause, 'unknown') AS cause, part.planned
+            FROM ledger.outage_stretches s,
+                 LATERAL (VALUES (true, s.holds, s.times * s.planned), (false, s.cause, s.times - s.planned))
+                     AS part (planned, cause, times),
+                 unnest(part.times) AS during
+            WHERE s.cluster = p_cluster AND s.started_seq = o.started_seq
+            ORDER BY 1
+        ), stored AS (
+            INSERT INTO ledger.events (cluster, number, at, position, kind, text, node_key, data)
+            SELECT p_cluster, nextval('ledger.backfill_numbers'), at,
+                   (SELECT position FROM ledger.decisions WHERE cluster = p_cluster AND seq = o.started_seq),
+                   'cause', 'it is now out for ' || cause, o.node_key,
+                   jsonb_strip_nulls(jsonb_build_object('outage', o.started_seq, 'cause', cause, 'planned', nullif(planned, false)))
+            FROM stretches RETURNING at, data
+        ), seen AS (
+            SELECT at, unnest(string_to_array(cause, ' + ')) AS cause, 0 AS place FROM stretches
+            UNION ALL SELECT greatest(lower(f.during), o.started_at), f.code, f.position FROM ledger.fault_spells f
+            WHERE f.cluster = p_cluster AND f.node_key = o.node_key AND f.visible_at < coalesce(o.ended_at, 'infinity')
+              AND coalesce(f.closed_at, 'infinity') > o.started_at AND f.during && tstzrange(o.started_at, o.ended_at)
+            UNION ALL SELECT d.time, unnest(CASE WHEN d.rule IN ('hold', 'window') THEN ARRAY[d.rule] ELSE d.codes END), d.position
+            FROM audit.decisions d
+            WHERE d.cluster = p_cluster AND d.node_key = o.node_key AND NOT d.shadow
+              AND d.seq BETWEEN o.started_seq AND coalesce(o.ended_seq, 9223372036854775807)
+              AND (d.action IN ('cordon', 'isolate') OR (d.seq = o.ended_seq AND d.rule = 'window'))
+            UNION ALL SELECT e.at, 'hold', e.position FROM ledger.events e
+            WHERE e.cluster = p_cluster AND e.node_key = o.node_key AND e.kind = 'order' AND e.data ->> 'type' = 'hold'
+              AND e.at >= o.started_at AND e.at < coalesce(o.ended_at, 'infinity')
+        )
+        SELECT ARRAY(SELECT cause FROM seen GROUP BY cause ORDER BY min(at), min(place)),
+               (SELECT data FROM stored ORDER BY at DESC LIMIT 1)
+        INTO v_causes, v_last;
+
+        v_fault_at := o.fault_at;
+        v_person := o.no_person IS FALSE OR o.holds IS NOT NULL;
+        IF o.ended_at IS NULL THEN
+            SELECT least(o.out_at, min(f.opened_at)) INTO v_fault_at FROM ledger.faults f
+            WHERE f.cluster = p_cluster AND f.position IN (SELECT jsonb_array_elements(o.cause_positions)::bigint)
+              AND coalesce(f.closed_at, 'infinity') >= o.started_at;
+            v_person := v_person OR EXISTS (
+                SELECT FROM ledger.deeds_of_people p JOIN ledger.decisions d ON d.cluster = p.cluster AND d.seq = o.started_seq
+                WHERE p.cluster = p_cluster AND p.node_key = o.node_key AND p.position > d.position - d.by_timer::int);
+            -- As text, since jsonb would reorder the row's keys.
+            UPDATE ledger.state SET value = replace(
+                value, '"outage":{"seq":' || o.started_seq || ',',
+                '"outage":' || left(jsonb_strip_nulls(jsonb_build_object(
+                    'seq', o.started_seq, 'causes', v_causes, 'cause', v_last -> 'cause', 'planned', v_last -> 'planned',
+                    'trouble', o.cause, 'fault_at', ledger.to_micros(v_fault_at), 'work', o.holds, 'person', v_person))::text, -1) || ',')
+            WHERE cluster = p_cluster AND kind = 'node' AND key = o.node_key;
+        END IF;
+        UPDATE ledger.outages
+        SET cause = coalesce(o.cause, o.holds, 'unknown'), causes = v_causes, fault_at = v_fault_at, person = v_person,
+            ending = (
+                SELECT CASE WHEN EXISTS (SELECT FROM ledger.retirements r WHERE r.cluster = p_cluster AND r.seq = d.seq)
+                            THEN 'retired' WHEN d.rule = 'alias' THEN 'renamed' ELSE 'back' END
+                FROM audit.decisions d WHERE d.cluster = p_cluster AND d.seq = o.ended_seq)
+        WHERE cluster = p_cluster AND started_seq = o.started_seq;
+    END LOOP;
+END $$;
+
+-- A node's name is taken as it was sent: a reader looks under a node's aliases too.
+CREATE FUNCTION ledger.backfill_placements(p_cluster text, p_after bigint, p_until bigint) RETURNS void
+LANGUAGE sql SET jit = off AS $$
+    INSERT INTO ledger.events (cluster, number, at, position, kind, text, node_key, job)
+    SELECT p_cluster, nextval('ledger.backfill_numbers'), at, position, 'placed', '', node_key, job
+    FROM (
+        SELECT min(l.at) AS at, j.position, lower(btrim(pod ->> 'node')) AS node_key, j.job
+        FROM ledger.log l, jsonb_to_record(l.entry::jsonb) AS placed (job text, nodes jsonb), LATERAL (
+            SELECT position, job FROM ledger.jobs
+            WHERE cluster = p_cluster AND lower(job) = lower(placed.job) AND position <= l.position
+            ORDER BY position DESC LIMIT 1
+        ) j, jsonb_array_elements(placed.nodes) AS pod
+        WHERE l.cluster = p_cluster AND l.type = 'job' AND l.position > p_after AND l.position <= p_until
+          AND l.position NOT IN (
+              SELECT (s.entry::jsonb ->> 'target')::bigint FROM ledger.log s WHERE s.cluster = p_cluster AND s.type = 'skip')
+        GROUP BY 2, 3, 4
+    ) placements
+$$;
+
+CREATE FUNCTION ledger.end_backfill() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM ledger.events WHERE kind = 'by_alias';  -- such an order now has its own event
+    DROP FUNCTION ledger.backfill_outages, ledger.backfill_placements, ledger.end_backfill;
+    DROP SEQUENCE ledger.backfill_numbers;
+    DROP VIEW ledger.returns_of_0007, ledger.outage_stretches, ledger.outage_causes, ledger.fault_spells,
+        ledger.deeds_of_people, ledger.retirements;
+    DROP INDEX ledger.notes_by_node;
+    ALTER TABLE ledger.events DROP COLUMN level_before, DROP COLUMN level_after, DROP COLUMN message;
+END $$;
+
+-- At once, since the fold goes on with these.
+SELECT ledger.backfill_outages(cluster, array_agg(started_seq)) FROM ledger.outages WHERE ended_at IS NULL GROUP BY cluster;
