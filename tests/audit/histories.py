@@ -9,7 +9,7 @@ from tests.support import Cluster, eventually
 DOCS = Path(__file__).parents[2] / "docs"
 REST_ONLY = {"FAULTLEDGER_DATABASE_URL": "", "FAULTLEDGER_REDIS_URL": ""}
 DATABASE_ONLY = {"FAULTLEDGER_URL": "", "FAULTLEDGER_TOKEN": ""}
-RECORDS = ("faults", "outages", "jobs", "recoveries", "notes", "standings")
+RECORDS = ("faults", "outages", "jobs", "recoveries", "events", "returns", "standings")
 
 
 def report(node, code, assertion="occur", **fields):

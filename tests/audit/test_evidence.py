@@ -110,7 +110,8 @@ def test_after_an_archive_it_gives_what_is_left_and_says_so(replaced, tmp_path):
     replaced.post(report("gpu-1", "xid-48", device="1"))
     replaced.run("archive", "--before", now, "--to", tmp_path)
     found = replaced.get("/nodes/g1.example/evidence")
-    assert faults(found) == [("xid-79", None, None), ("xid-54", None, None), ("xid-48", "S-new", "570.2")]
+    assert faults(found) == [("xid-79", "S-old", "550.1"), ("xid-54", "S-new", "570.2"), ("xid-48", "S-new", "570.2")]
+    assert [each["text"] for each in found["orders"]] == ["RMA 4711"] and found["faults"][0]["message"] is None
     assert found["repairs"][0]["message"] == "7 of 8 GPUs"
     assert "The log is archived up to" in replaced.run("evidence", "gpu-1", "-").stdout
 

@@ -220,7 +220,7 @@ def test_a_past_time_has_the_level_and_repeats_of_that_time(shift, seconds, leve
 def test_a_past_level_does_not_depend_on_the_wording_of_a_note(cluster):
     for level in ("SubHealthFault", "PreSeparateNPU", "SeparateNPU"):
         cluster.post(report("a", "fan", level=level))
-    reword = "UPDATE ledger.notes SET text = 'other words' WHERE cluster = %(cluster)s AND kind = 'level' RETURNING 1"
+    reword = "UPDATE ledger.events SET text = 'other words' WHERE cluster = %(cluster)s AND kind = 'level' RETURNING 1"
     cluster.run("rebuild")
     assert len(cluster.sql(reword)) == 2
     past = [cluster.get("/nodes/a/explain", at=each["time"])["faults"] for each in cluster.decisions()]

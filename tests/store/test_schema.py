@@ -9,6 +9,7 @@ from alembic.migration import MigrationContext
 from faultledger.errors import UserError
 from faultledger.store.admin.migrate import head_revision, migrate, sql_engine
 from faultledger.store.connection.database import connect
+from faultledger_migrations import current
 from faultledger_migrations.current.tables import SCHEMA, metadata
 
 
@@ -21,6 +22,33 @@ def test_the_migrations_match_the_declared_schema(database_url):
     }
     with sql_engine(database_url).connect() as connection:
         assert compare_metadata(MigrationContext.configure(connection, opts=options), metadata) == []
+
+
+DEFINITIONS = """
+    SELECT pg_get_functiondef(oid), obj_description(oid, 'pg_proc') FROM pg_proc
+    WHERE pronamespace::regnamespace::text IN ('ledger', 'audit')
+    UNION ALL SELECT pg_get_triggerdef(oid), NULL FROM pg_trigger
+    UNION ALL SELECT oid::regclass || ' ' || relkind::text || coalesce(pg_get_viewdef(oid), ''), obj_description(oid, 'pg_class')
+    FROM pg_class WHERE relnamespace::regnamespace::text IN ('ledger', 'audit') AND relname NOT LIKE 'alembic%'
+    UNION ALL SELECT attrelid::regclass || ' ' || attnum || ' ' || attname, col_description(attrelid, attnum)
+    FROM pg_attribute JOIN pg_class c ON c.oid = attrelid WHERE relnamespace::regnamespace::text = 'audit'
+    UNION ALL SELECT pg_get_indexdef(indexrelid), NULL FROM pg_index JOIN pg_class c ON c.oid = indrelid
+    WHERE relnamespace::regnamespace::text = 'ledger' AND relname NOT LIKE 'alembic%'
+"""
+
+
+def test_the_folder_current_is_the_whole_migrated_schema(database_url):
+    with sql_engine(database_url).begin() as connection:
+
+        def run(script):
+            return connection.exec_driver_sql(script, execution_options={"no_parameters": True})
+
+        migrated = set(run(DEFINITIONS))
+        run("DROP SCHEMA ledger, audit CASCADE; CREATE SCHEMA ledger; CREATE SCHEMA audit")
+        metadata.create_all(connection)
+        for script in current.scripts():
+            run(script)
+        assert set(run(DEFINITIONS)) == migrated
 
 
 def test_several_processes_can_migrate_at_once(empty_database_url):

@@ -10,7 +10,7 @@ from tests.support.ports import free_port
 
 
 @contextmanager
-def released_service(stack, release):
+def released_service(stack, release, worker=True):
     """Its API stands in for the stack's, which must have none yet. Gives its worker."""
     command, port = released_command(release), free_port()
     url = f"http://127.0.0.1:{port}"
@@ -20,11 +20,12 @@ def released_service(stack, release):
 
     api = Part("old-api", [command, "serve", "--port", port], stack.folder, stack.env, ready=ready)
     api.url = url
-    worker = stack.add_worker(command=[command])
+    worker = worker and stack.add_worker(command=[command])
     with api:
         stack.apis.append(api)
         try:
             yield worker
         finally:
             stack.apis.remove(api)
-            worker.kill()
+            if worker:
+                worker.kill()

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from itertools import pairwise
 
 import pytest
 
@@ -146,7 +147,7 @@ def test_past_levels_are_right_where_a_released_worker_noted_their_change(not_mi
     cluster.settle()
     cluster.run("rebuild")
 
-    stored = upgraded.sql("SELECT level_after FROM ledger.notes WHERE kind = 'level' ORDER BY number")
-    assert [row["level_after"] for row in stored] == [None, "SeparateNPU"]
+    stored = upgraded.sql("SELECT data FROM ledger.events WHERE kind = 'level' ORDER BY number")
+    assert [(row["data"]["before"], row["data"]["after"]) for row in stored] == list(pairwise(levels))
     assert [cluster.get("/nodes/worsens/explain", at=at)["faults"][0]["level"] for at in times] == levels
     assert verdict(upgraded)["ok"]

@@ -323,7 +323,11 @@ events = Table(
         *("cluster", "node_key", "at", "number"),
         postgresql_where=text("node_key IS NOT NULL AND kind <> 'placed'"),
     ),
-    Index("events_naming", "cluster", "at", postgresql_where=text("kind IN ('named', 'accused', 'proved', 'cleared')")),
+    Index(
+        "events_naming",
+        *("cluster", "at"),
+        postgresql_where=text("kind IN ('named', 'accused', 'proved', 'unproved', 'cleared')"),
+    ),
 )
 Index(
     "events_by_job",

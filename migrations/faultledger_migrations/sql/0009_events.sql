@@ -15,7 +15,7 @@ ALTER TABLE ledger.events ADD COLUMN data jsonb;
 CREATE INDEX events_by_node ON ledger.events (cluster, node_key, at, number) WHERE node_key IS NOT NULL AND kind <> 'placed';
 CREATE INDEX events_placed ON ledger.events (cluster, node_key, position) WHERE kind = 'placed';
 CREATE INDEX events_by_job ON ledger.events (cluster, lower(job), at, number) WHERE job IS NOT NULL AND kind <> 'placed';
-CREATE INDEX events_naming ON ledger.events (cluster, at) WHERE kind IN ('named', 'accused', 'proved', 'cleared');
+CREATE INDEX events_naming ON ledger.events (cluster, at) WHERE kind IN ('named', 'accused', 'proved', 'unproved', 'cleared');
 CREATE INDEX jobs_by_name ON ledger.jobs (cluster, lower(job), position);
 
 CREATE TABLE ledger.backfills (

@@ -95,4 +95,4 @@ PLACED = (
 # The kinds that are read for a table of their own, and that a timeline leaves out.
 TABULATED = (PLACED, InventoryChanged.kind, AliasDeclared.kind, CauseChanged.kind)
 # The kinds that tell of a job's naming a node. The review counts them, from an index that lists them too.
-NAMINGS = ("named", "accused", "proved", "cleared")
+NAMINGS = ("named", "accused", "proved", "unproved", "cleared")

@@ -17,7 +17,7 @@ def verify(
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Fold the log again, and exit 0 only if the stored decisions and state match."""
+    """Fold the log again, and exit 0 only if the stored decisions, events and state match."""
     passed = [_verify_one(name, as_json) for name in (_every_cluster() if cluster is None else [cluster])]
     if not all(passed):
         raise typer.Exit(1)

@@ -59,7 +59,7 @@ def print_review(review: Review) -> None:
     for grouping in get_args(Grouping):
         if any(line.name for line in review.by[grouping]):
             print_lines(review, grouping)
-    columns = ("Node", "Named", "Accused", "Proved", "Cleared", "Jobs", "Last at", "Last")
+    columns = ("Node", "Named", "Accused", "Proved", "Unproved", "Cleared", "Jobs", "Last at", "Last")
     print_table(columns, map(msgspec.structs.astuple, review.named), title="Nodes that jobs named")
     if review.more_named:
         say(f"And {review.more_named:,} more: --json gives them all.")

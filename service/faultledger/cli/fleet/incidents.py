@@ -71,6 +71,8 @@ def _list(client: Client, every: bool, as_json: bool) -> None:
             for i in answer.items
         )
         print_table(("Incident", "Domain", "Codes", "Nodes", "Jobs", "Began", "Closed"), rows, empty="No incidents.")
+        if answer.next:
+            warn(f"there are {answer.next - 1:,} older ones: see audit.incidents in SQL")
     else:
         print_incidents(answer.items, empty="No incident is open.")
 

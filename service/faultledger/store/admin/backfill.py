@@ -59,7 +59,7 @@ def backfill(connection: Connection) -> None:
         return
     for cluster, until, outages, levels, placements, logged in connection.execute("TABLE ledger.backfills").fetchall():
         run = _Backfill(connection, cluster, until)
-        run.entries(logged)
+        run.orders(logged)
         run.levels(levels)
         run.outages(outages)
         run.placements(placements)
@@ -115,7 +115,7 @@ class _Backfill:
         message = opening.get("message")
         return LevelChanged(before, _worst_in(text), message and message[:KEPT_OF_MESSAGE])
 
-    def entries(self, done: int) -> None:
+    def orders(self, done: int) -> None:
         """Today's handlers are given the listings, orders and answers alone, and say whom each was about."""
         engine, archived, found = self._start()
         for after, until in self._stretches(archived):

@@ -46,6 +46,7 @@ class NamedNode(Struct, kw_only=True):
     named: int
     accused: int
     proved: int
+    unproved: int
     cleared: int
     jobs: int
     last_at: datetime

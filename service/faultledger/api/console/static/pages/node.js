@@ -182,10 +182,14 @@ async function load(name, at, limit, previous) {
   return { at, limit, node, explained, badTime, levels, isFinal: Date.parse(explained.at) < now() - 60_000 };
 }
 
-/** The history is slow to read: the rest of the page does not wait for it, and it is read again only when `running` changes. */
+/** The rest of the page does not wait for the history, which is read again only when `running` changes. */
 function PastJobs({ name, running }) {
   const jobs = useLive(async (previous) => (previous?.running === running ? previous : { running, ...(await read(["job-history"], { node: name })) }), running);
-  return jobs?.items.length > 0 && card("Jobs that ran here", table(PAST_JOBS, jobs.items, "", 5));
+  return jobs?.items.length > 0 && card(
+    "Jobs that ran here",
+    table(PAST_JOBS, jobs.items, "", 5),
+    jobs.next != null && note(`These are the newest ${count(jobs.items.length)}. The REST route job-history has them all.`),
+  );
 }
 
 export function Page({ name, query }) {

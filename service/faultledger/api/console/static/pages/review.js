@@ -4,7 +4,7 @@ import { changeQuery } from "../address.js";
 import { read } from "../api.js";
 import { useDraft } from "../hooks.js";
 import { html, useLayoutEffect, useState } from "../preact.js";
-import { bdi, card, count, duration, facts, link, muted, note, plural, time } from "../ui.js";
+import { bdi, card, count, duration, facts, link, muted, note, plural, table, time } from "../ui.js";
 
 export const tab = "Review";
 
@@ -92,6 +92,14 @@ function ranking(review, grouping) {
   return card([GROUPINGS[grouping], muted("GPU-hours lost")], html`<ol class="ranking">${lines.map(item)}${hasRest && item(rest)}</ol>`);
 }
 
+const NAMED = {
+  Node: (row) => link("node", row.node),
+  ...Object.fromEntries(["Named", "Accused", "Proved", "Unproved", "Cleared", "Jobs"].map((name) => [name, (row) => count(row[name.toLowerCase()])])),
+  "Last (UTC)": (row) => [time(row.last_at), " ", bdi(row.last)],
+};
+const named = (review) =>
+  review.named.length > 0 && card("Nodes that jobs named", table(NAMED, review.named), review.more_named > 0 && note(`And ${count(review.more_named)} more.`));
+
 function figures(review) {
   const { returns } = review;
   return card(
@@ -148,5 +156,6 @@ export function Page({ query }) {
     </section>
     ${review && html`
       ${tiles(review)}${plot(review)}${figures(review)}
-      <div class="rankings">${Object.keys(GROUPINGS).map((grouping) => ranking(review, grouping))}</div>`}`;
+      <div class="rankings">${Object.keys(GROUPINGS).map((grouping) => ranking(review, grouping))}</div>
+      ${named(review)}`}`;
 }
