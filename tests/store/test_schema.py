@@ -28,7 +28,8 @@ DEFINITIONS = """
     SELECT pg_get_functiondef(oid), obj_description(oid, 'pg_proc') FROM pg_proc
     WHERE pronamespace::regnamespace::text IN ('ledger', 'audit')
     UNION ALL SELECT pg_get_triggerdef(oid), NULL FROM pg_trigger
-    UNION ALL SELECT oid::regclass || ' ' || relkind::text || coalesce(pg_get_viewdef(oid), ''), obj_description(oid, 'pg_class')
+    UNION ALL SELECT oid::regclass || ' ' || relkind::text || coalesce(pg_get_viewdef(oid), ''),
+        obj_description(oid, 'pg_class')
     FROM pg_class WHERE relnamespace::regnamespace::text IN ('ledger', 'audit') AND relname NOT LIKE 'alembic%'
     UNION ALL SELECT attrelid::regclass || ' ' || attnum || ' ' || attname, col_description(attrelid, attnum)
     FROM pg_attribute JOIN pg_class c ON c.oid = attrelid WHERE relnamespace::regnamespace::text = 'audit'

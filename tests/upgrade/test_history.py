@@ -126,7 +126,8 @@ def test_a_released_dump_shows_no_less_even_if_its_backfill_is_cut_short(restore
     site.post(report("open", "xid-54", "recover", device="0"))
     site.run("rebuild")
     assert site.get("/nodes/held/evidence")["outages"][0]["causes"] == ["hold", "xid-54"]
-    query = "SELECT node, cause, no_person, time_to_return > '1 year' AS long FROM audit.returns WHERE cluster = %(cluster)s"
+    query = """SELECT node, cause, no_person, time_to_return > '1 year' AS long
+               FROM audit.returns WHERE cluster = %(cluster)s"""
     returns = {tuple(row.values()) for row in site.sql(query)}
     assert returns >= {("held", "xid-54", False, False), ("open", "xid-54", True, True)}
     for name in (CLUSTER, REPAIRING)[: RELEASED.index(release) + 1]:

@@ -452,12 +452,12 @@ ClientEntry = (
 Entry = ClientEntry | EngineVersion | Tick | Stalled | Resumed | ClockJump | Resync | Skip | Void | Checkpoint
 
 ENTRY_TYPES: dict[str, type[Entry]] = {kind.__struct_config__.tag: kind for kind in get_args(Entry)}
-_TYPE_NAMES = {kind: name for name, kind in ENTRY_TYPES.items()}
+_TYPE_NAMES: dict[type, str] = {kind: name for name, kind in ENTRY_TYPES.items()}
 
 # The stored form. Neither function checks more than types: use `formats.parsing` for anything from outside.
 encode_entry = msgspec.json.Encoder().encode
 decode_entry: Callable[[bytes | str], Entry] = msgspec.json.Decoder(Entry).decode
 
 
-def type_of(entry: Entry) -> str:
+def type_of(entry: BaseEntry) -> str:
     return _TYPE_NAMES[type(entry)]

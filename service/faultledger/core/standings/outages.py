@@ -98,8 +98,24 @@ def _begin(ctx: Context, node: Node, decision: Decision) -> Outage:
 def follow_causes(ctx: Context) -> None:
     """A stage after all that decide. It also makes a new outage's first record."""
     for node, demands in () if ctx.state.policy.shadow else ctx.settled:
-        if outage := node.outage:
+        if (outage := node.outage) and not _begins_with_one_fault(ctx, node, outage, demands):
             _follow_cause(ctx, node, outage, [each for each in demands if each.level.standing >= CORDON])
+
+
+def _begins_with_one_fault(ctx: Context, node: Node, outage: Outage, demands: list[Demand]) -> bool:
+    """A short way through `_follow_cause`, for nearly every outage of a storm."""
+    if outage.causes or len(demands) != 1 or len(node.targets) != 1:
+        return False
+    only = demands[0]
+    episode = only.origin
+    if not (only.code and isinstance(episode, Episode)) or only.level.standing < CORDON:
+        return False
+    if node.targets[only.device].holds:
+        return False
+    outage.causes, outage.trouble, outage.fault_at = [only.code], only.code, episode.opened_at
+    if ctx.keep_audit:
+        _record(ctx, node, outage)
+    return True
 
 
 def _follow_cause(ctx: Context, node: Node, outage: Outage, demands: list[Demand]) -> None:
