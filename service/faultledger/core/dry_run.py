@@ -70,5 +70,5 @@ class DryRun:
         engine.advance(self._at + 1)
         changed = [row for row in self.state.changed.values() if row]
         output = engine.drain()
-        ignored = [note.text for note in output.notes if note.kind == "ignored"]
+        ignored = [note.text for note in output.events if note.kind == "ignored"]
         return Consequences([issued.decision for issued in output.decisions], ignored, changed, len(entries) - tried)

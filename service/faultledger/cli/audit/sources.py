@@ -15,7 +15,7 @@ from faultledger.client.client import segment
 from faultledger.data_folder import CONNECTION_FILE, default_data_dir
 from faultledger.errors import UserError
 from faultledger.model.decisions import DecisionJson
-from faultledger.model.entries import decode_entry
+from faultledger.model.entries import decode_entry, encode_entry
 from faultledger.model.events import EventRecord
 from faultledger.model.times import to_micros
 from faultledger.settings import load_settings
@@ -40,7 +40,7 @@ SCAN_SECONDS = 900
 
 
 class _Page(msgspec.Struct):
-    items: list[msgspec.Raw]
+    items: list[dict[str, Any]]
 
 
 class Remote:
@@ -61,7 +61,7 @@ class Remote:
         page: list[Logged] = []
         for item in self.client.get("entries", _Page, after=after, limit=PAGE).items:
             try:
-                entry = decode_entry(bytes(item))
+                entry = decode_entry(encode_entry(item))
             except msgspec.DecodeError as error:
                 if page:
                     break

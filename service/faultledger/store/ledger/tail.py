@@ -11,7 +11,7 @@ from faultledger.model.times import to_micros
 from faultledger.store.connection.database import AsyncConnection
 from faultledger.store.connection.sql import CLUSTER, Query, micros
 from faultledger.store.ledger.log import entries_after
-from faultledger_migrations.schema import clusters, folds
+from faultledger_migrations.current.tables import clusters, folds
 
 # As `ledger.append` decides it.
 _last_healthy = func.greatest(folds.c.healthy_at, clusters.c.watched_from)
