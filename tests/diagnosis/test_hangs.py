@@ -77,6 +77,10 @@ def test_a_group_whose_members_all_wait_is_not_named_by_those_that_wait_for_it()
     assert verdict(job([entry(1, 1)], [entry(1, 1)], WAITS, WAITS, groups=FOUR | {1: [0, 1]})) == ("unknown", [])
 
 
+def test_a_rank_that_is_stuck_in_a_group_of_its_own_waits_for_nobody():
+    assert verdict(job([entry(1, 1)], WAITS, WAITS, WAITS, groups=FOUR | {1: [0]})) == ("stuck", [0])
+
+
 def test_a_rank_with_no_dump_is_named_beside_a_culprit_that_cannot_have_held_it_up():
     groups = FOUR | {1: [0, 1], 2: [2, 3]}
     assert verdict(job([entry(1, 1)], None, [entry(2, 1)], [], groups=groups)) == ("stuck", [1, 3])

@@ -96,6 +96,8 @@ class _Hang:
             is_few = len(there) == 1 or (2 * len(there) < len(group.members) and len(there) <= MOST_INFERRED)
             if number <= group.passed and wait.operation not in _ROOTED and group.backend != "gloo":
                 behind = []  # every member has taken part
+            if group.listed and len(group.members) == 1:
+                continue  # it needs nobody else
             if behind or not is_few or number > group.passed:
                 wait.waits_for = sorted(behind)
                 waits.append(wait)
