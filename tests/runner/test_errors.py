@@ -128,7 +128,15 @@ def test_stdout_counts_only_where_stderr_tells_less():
     assert reader.failure().lost_a_peer
 
 
-@pytest.mark.parametrize("death", [failed(1, 0), "[rank0]: KeyError: 3\n"])
+def test_a_line_that_only_looks_like_an_exception_is_no_death():
+    reader = ErrorReader()
+    reader.feed(b"[rank0]: ValidationError: 0.05\n", now=1, stream=1)
+    assert not reader.ends_in_failure(now=2)
+    reader.feed(b"[rank0]: KeyError: 3\n", now=3, stream=3)
+    assert reader.ends_in_failure(now=4)
+
+
+@pytest.mark.parametrize("death", [failed(1, 0), "[rank0]: Traceback (most recent call last):\n[rank0]: KeyError: 3\n"])
 @pytest.mark.parametrize("stream", [1, 2])
 def test_a_failure_is_the_end_unless_the_wrapper_goes_on(death, stream):
     reader = ErrorReader()

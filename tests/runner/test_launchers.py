@@ -80,6 +80,13 @@ def test_it_starts_on_one_node(launch, line, size):
     finish(job)
 
 
+def test_two_standalone_launchers_on_one_node_stay_apart(launch):
+    job = launch(A, f"for n in 1 2; do torchrun --standalone --nproc-per-node $n {PLAIN} & done; wait")
+    await_text(job, A, "rank 0 of 1 in round 0")
+    await_text(job, A, "rank 1 of 2 in round 0")
+    finish(job)
+
+
 @pytest.mark.parametrize(
     "line",
     [

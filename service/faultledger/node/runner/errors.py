@@ -50,7 +50,7 @@ class ErrorReader:
     """`2>&1 | tee` moves the errors to stdout, and `>log 2>&1` out of sight. The stream that tells most counts."""
 
     def __init__(self) -> None:
-        self._streams = {stream: _Stream() for stream in (STDERR, STDOUT, UNCAUGHT)}
+        self._streams = {stream: _Stream(only_deaths=stream == UNCAUGHT) for stream in (STDERR, STDOUT, UNCAUGHT)}
         self._lock = threading.Lock()  # each stream has its own thread
 
     @property
@@ -102,10 +102,12 @@ def _cause(errors: list[_Error], first_to_end: int | None) -> _Error | None:
 
 
 class _Stream:
-    def __init__(self) -> None:
+    def __init__(self, *, only_deaths: bool) -> None:
+        self._only_deaths = only_deaths
         self.has_summary = False
         self.lines = 0  # of ordinary output, since a rank's death
         self._is_in_summary = False
+        self._dying: set[int] = set()  # ranks that have begun the traceback of an exception that nothing caught
         self._rest = b""
         self.last_line = ""
         self._forget(0.0)
@@ -138,6 +140,8 @@ class _Stream:
             self.died_at, self.lines, self._error_at = now, 0, now
         elif self.failed:
             self._read_summary(text)
+        elif rank is not None and text.startswith("Traceback (most recent call last)"):
+            self._dying.add(rank)
         elif text.startswith(_CHAINED):
             self._chaining.add(_worker(rank, prefix["tee"]))
         elif _ERROR.match(text) and not _LAUNCHERS_OWN.match(text):
@@ -147,7 +151,8 @@ class _Stream:
             failure = Failure(error=text.strip(), rank=rank, lost_a_peer=bool(_PEER_IS_GONE.search(text)))
             self._add(_Error(failure, _worker(rank, prefix["tee"]), is_fatal))
             self._error_at = now
-            if rank is not None:
+            # A healthy program may print "[rank0]: Error: 0.05" as its last line.
+            if rank is not None and (self._only_deaths or rank in self._dying or _ABORT.match(text)):
                 self.died_at, self.lines = now, 0
 
     def _read_summary(self, text: str) -> None:

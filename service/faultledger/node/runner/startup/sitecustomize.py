@@ -34,13 +34,13 @@ def _run_first(owner: Any, name: str, first: Callable[[Any], None]) -> None:
 def _place_torchrun(config: Any) -> None:
     """The runner alone restarts and gives ranks, so that a spare can take any node's place."""
     env = os.environ
-    if config.rdzv_endpoint == "localhost:0" and env["PET_NNODES"] != "1":
-        return  # --standalone: each node works alone
+    config.max_restarts = 0
+    if config.rdzv_endpoint == "localhost:0":
+        return  # --standalone: it works alone and on a port of its own, since a node may run several
     address = env["PET_MASTER_ADDR"]
     config.rdzv_endpoint = f"{f'[{address}]' if ':' in address else address}:{env['PET_MASTER_PORT']}"
     config.rdzv_backend, config.rdzv_configs["rank"] = "static", int(env["PET_NODE_RANK"])
     config.min_nodes = config.max_nodes = int(env["PET_NNODES"])
-    config.max_restarts = 0
 
 
 def _place_accelerate(args: Any) -> None:
