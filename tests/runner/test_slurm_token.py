@@ -19,9 +19,9 @@ from tests.support import eventually, run_cli
 DAY = 86_400
 
 
-def signed(cluster, secret, age=0, lasts=DAY, named=None):
+def signed(cluster, secret, age=0, lasts=DAY, named=None, user="ann"):
     now = int(time.time())
-    return job_tokens.sign(secret, named or cluster.name, "slurm-7", now - age, now + lasts)
+    return job_tokens.sign(secret, named or cluster.name, "slurm-7", now - age, now + lasts, user)
 
 
 def ask(cluster, token, path="/jobs/slurm-7/placement", entry=None):
@@ -43,7 +43,7 @@ def test_a_signed_token_is_a_job_s_token_and_ends_with_its_signer(cluster):
 
 def test_only_a_scheduler_of_the_cluster_signs_and_nobody_changes_what_it_signed(service, cluster):
     secret = service.new_token("scheduler", cluster.name)
-    other_job = job_tokens.sign(secret, cluster.name, "slurm-8", 0, 2**34)
+    other_job = job_tokens.sign(secret, cluster.name, "slurm-8", 0, 2**34, "ann")
     refused = [
         signed(cluster, service.new_token("reporter", cluster.name)),
         signed(cluster, service.new_token("reader", cluster.name)),
@@ -61,6 +61,20 @@ def test_a_token_places_its_job_if_the_prolog_missed_the_service_but_not_long_af
     late = ask(cluster, signed(cluster, secret, age=30 * DAY), "/entries", [{**entry, "nodes": ["n1"]}])
     assert "this job has ended" in late.text
     assert ask(cluster, signed(cluster, secret), "/entries", [{**entry, "nodes": ["n1"]}]).json()["accepted"] == 1
+
+
+def test_a_job_id_that_slurm_gives_out_again_is_not_the_old_token_s(cluster):
+    secret, job = cluster.service.new_token("scheduler", cluster.name), {"job": "slurm-7"}
+    old, new = signed(cluster, secret, age=DAY), signed(cluster, secret, age=60, user="bob")
+    ask(cluster, old, "/entries", [{"type": "job", **job, "nodes": ["n1"], "user": "bob"}]).raise_for_status()
+    cluster.settle()
+    assert ask(cluster, old, "/jobs/slurm-7").json()["user"] == "ann"
+    entries = [{"type": "job_end", **job}, {"type": "job", **job, "nodes": ["n2"], "user": "bob"}]
+    ask(cluster, secret, "/entries", entries).raise_for_status()
+    cluster.settle()
+    eventually(lambda: ask(cluster, old).status_code == 403)
+    assert "now another's" in ask(cluster, old, "/entries", [{"type": "job_end", **job}]).text
+    assert ask(cluster, new).status_code == 200
 
 
 def show(site, job, *options):
@@ -95,6 +109,6 @@ def test_what_is_missing_is_named(cluster):
         assert "Slurm no longer knows the job, and sacct says" in show(site, 999).stderr
         signer = slurm_token.JobAccess(Address(cluster.service.api_url, cluster.service.token), cluster.name)
         for uid in (os.getuid(), os.getuid() + 1):
-            slurm_token.leave(SlurmJob(job), uid, signer, {**site.env, "PATH": os.environ["PATH"]})
+            slurm_token.leave(SlurmJob(job), uid, "ann", signer, {**site.env, "PATH": os.environ["PATH"]})
         assert site.scontrol("show", "job", job).count("MUNGE:") == 1
         assert "it is another user's job" in show(site, job).stderr

@@ -50,7 +50,7 @@ class Service:
         self.states = StateCache(self._reads)
         self.dry_runs = DryRuns(self._reads, self.states)
         self.placements = PlacementWatch(self.states, self._watch)
-        self.admission = Admission(self._checks, limits.rate_limit)
+        self.admission = Admission(self._checks, self.states, limits.rate_limit)
         self.appender = Appender(self._appends, limits.queue_limit, self.waker.wake)
         self.intake = Intake(self.appender, self.admission.rates, self.states, self._reads)
         self.listener = Listener(self._heartbeats, self.states, self.appender, limits.silent_after)

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from msgspec import DecodeError, Meta, Struct, json
 
-PATTERN = re.compile(r"flj_([A-Za-z0-9_-]{1,600})\.([0-9a-f]{64})")
+PATTERN = re.compile(r"flj_([A-Za-z0-9_-]{1,1200})\.([0-9a-f]{64})")
 KEY_ID_BYTES = 8  # of the digest of the signer's secret, which is the key. The other 24 stay secret
 
 _UnixTime = Annotated[int, Meta(ge=0, lt=2**35)]
@@ -20,11 +20,12 @@ class JobClaims(Struct, frozen=True, forbid_unknown_fields=True):
     job: Annotated[str, Meta(pattern=r"^slurm-[0-9]{1,10}\Z")]
     issued: _UnixTime
     expires: _UnixTime
+    user: str | None
 
 
-def sign(secret: str, cluster: str, job: str, issued: int, expires: int) -> str:
+def sign(secret: str, cluster: str, job: str, issued: int, expires: int, user: str | None) -> str:
     key = hashlib.sha256(secret.encode()).digest()
-    claims = JobClaims(key[:KEY_ID_BYTES].hex(), cluster, job, issued, expires)
+    claims = JobClaims(key[:KEY_ID_BYTES].hex(), cluster, job, issued, expires, user)
     return _signed(urlsafe_b64encode(json.encode(claims)).decode().rstrip("="), key)
 
 

@@ -6,9 +6,11 @@ from typing import NamedTuple
 from uuid import UUID
 
 from faultledger.api.auth.access import Access, require_access, require_cluster
+from faultledger.api.auth.scope import require_same_job
 from faultledger.api.contract.limits import RateLimiter
 from faultledger.api.contract.problems import Problem
 from faultledger.api.reads.single_flight import SingleFlight
+from faultledger.api.reads.state_cache import StateCache
 from faultledger.model.answers import Token
 from faultledger.store.admin import tokens
 from faultledger.store.admin.clusters import log_bounds
@@ -33,9 +35,9 @@ def secret_in(authorization: bytes) -> str:
 class Admission:
     """One look at the tokens' revision vouches for all that are known here: each of 10,000 nodes may have its own."""
 
-    def __init__(self, pool: Pool, rate_limit: int) -> None:
+    def __init__(self, pool: Pool, states: StateCache, rate_limit: int) -> None:
         self.rates = RateLimiter(rate_limit)
-        self._pool = pool
+        self._pool, self._states = pool, states
         self._trusted: dict[bytes, _Trusted] = {}
         self._confirmed: dict[Token, UUID | None] = {}
         self._revision: UUID | None = None
@@ -63,6 +65,8 @@ class Admission:
                 async with borrow(self._pool) as connection:
                     await log_bounds(connection, cluster)
                 self._clusters.add(cluster)
+            if token.job is not None:
+                await require_same_job(self._states, token, cluster)
         return token
 
     async def confirm(self, token: Token) -> None:

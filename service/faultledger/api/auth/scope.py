@@ -15,7 +15,7 @@ from faultledger.core.jobs.rows import EndedJob
 from faultledger.model.answers import Token
 from faultledger.model.entries import Inventory, JobPlaced
 from faultledger.model.names import name_key
-from faultledger.model.times import quoted
+from faultledger.model.times import quoted, to_datetime
 from faultledger.store.admin.tokens import SignedToken
 from faultledger.store.ledger.log import Unfolded
 
@@ -54,6 +54,25 @@ async def require_own_node(states: StateCache, token: Token, cluster: str, node:
 def require_own_job(token: Token, job: str) -> None:
     if token.is_bound and not is_own_name(token.job, job):
         raise Problem(403, f"The {beyond(token, job)}.")
+
+
+async def require_same_job(states: StateCache, token: Token, cluster: str) -> None:
+    """Slurm gives an id out again when its ids wrap or it loses its state, and a signed token may outlast that."""
+    if not isinstance(token, SignedToken) or token.user is None or token.job is None:
+        return
+    state, key = (await states.recent(cluster)).state, name_key(token.job)
+    ended = state.table(EndedJob).get(key)
+    job = state.jobs.get(key) or (ended.job if ended else None)
+    is_other_user = job and job.user and not is_own_name(token.user, job.user)
+    if job and is_other_user and (key in state.jobs or to_datetime(job.started_at) > token.created_at):
+        raise Problem(
+            403, f"The token {token.name!r} is for a job of {quoted(token.user)}, and its id is now another's."
+        )
+
+
+def user_of(token: Token) -> str:
+    """Whose job it is, if the job's own token places it."""
+    return (token.user if isinstance(token, SignedToken) else None) or token.made_by or token.name
 
 
 def concerns(token: Token, decision: bytes) -> bool:

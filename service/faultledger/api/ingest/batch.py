@@ -170,7 +170,7 @@ class Batch:
         if isinstance(entry, Inventory) and entry.observed is None and not entry.checks:
             return replace(entry, observed=False)
         if isinstance(entry, JobPlaced) and token.is_bound:
-            return replace(entry, by_owner=True, user=token.made_by or token.name)
+            return replace(entry, by_owner=True, user=scope.user_of(token))
         if isinstance(entry, JobEnded) and token.is_bound:
             return replace(entry, by_owner=True)
         return entry

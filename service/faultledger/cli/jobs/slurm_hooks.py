@@ -116,7 +116,7 @@ def _leave_token(cluster: str) -> None:
     scontrol, env = find_scontrol()
     env["PATH"] = f"{os.path.dirname(scontrol)}:/usr/bin:/usr/local/bin"
     job, uid = SlurmJob(_variable("SLURM_JOB_ID")), int(_variable("SLURM_JOB_UID"))
-    slurm_token.leave(job, uid, slurm_token.JobAccess(find_service(), cluster), env)
+    slurm_token.leave(job, uid, owner_from(os.environ).get("user"), slurm_token.JobAccess(find_service(), cluster), env)
 
 
 def _attempt(steps: dict[str, Callable[[], None]], timeout: float) -> None:

@@ -33,14 +33,15 @@ class JobAccess(NamedTuple):
     cluster: str
 
 
-def leave(job: SlurmJob, uid: int, signer: JobAccess, env: Mapping[str, str]) -> None:
+def leave(job: SlurmJob, uid: int, user: str | None, signer: JobAccess, env: Mapping[str, str]) -> None:
     """For the prolog. What the site keeps in the comment stays, and an earlier attempt's token goes."""
     fields = "--Format=EndTime:0|,admin_comment:0"
     listing = _output(["squeue", "--noheader", "--states=all", f"--jobs={job.alone}", fields], env)
     end, _, comment = listing.rstrip("\n").partition("|")
     now = int(time.time())
     limit = min(int(end) if end.isdecimal() else now + _LONGEST_LIMIT, now + _LONGEST_LIMIT)
-    token = job_tokens.sign(signer.service.token, signer.cluster, f"slurm-{job.id}", now, limit + _PAST_TIME_LIMIT)
+    expires = limit + _PAST_TIME_LIMIT
+    token = job_tokens.sign(signer.service.token, signer.cluster, f"slurm-{job.id}", now, expires, user)
     # The cipher is named since munged's default may be none.
     munge = ["munge", *_munge_socket(env), "--cipher=aes128", f"--restrict-uid={uid}"]
     sealed = _output(munge, env, f"{token} {signer.service.url}").strip()

@@ -34,6 +34,7 @@ class SignedToken(Token, frozen=True):
     """A job's token that has no row. It lasts only as long as the token that signed it."""
 
     key_id: str = ""
+    user: str | None = None  # the job's, by the scheduler's word
 
 
 class TokenExists(UserError):
@@ -163,6 +164,7 @@ async def _signed_token(connection: AsyncConnection, secret: str, claims: job_to
                 expires=min(expires, signer.expires or expires),
                 made_by=signer.name,
                 key_id=claims.key_id,
+                user=claims.user,
             )
     return None
 
