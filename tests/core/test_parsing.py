@@ -226,3 +226,10 @@ def test_json_is_read_as_the_same_fields_are(fields):
     report = {"node": "a", "code": "E1"} | fields
     for _ in range(2):
         assert encode_entry(parse_json(json.dumps(report).encode())) == encode_entry(parse_entry(report))
+
+
+@pytest.mark.parametrize("level", [None, "Separat", 3])
+def test_a_code_with_no_level_after_it_is_refused_at_that_code(level):
+    with pytest.raises(PolicyError, match="is not a level") as refused:
+        compile_policy({"codes": {"xid-79": level}})
+    assert refused.value.path == ("codes", "xid-79")

@@ -14,7 +14,8 @@ from faultledger.model import values
 from faultledger.model.catalogue import builtin_codes
 from faultledger.model.decisions import DecisionJson
 from faultledger.model.fields import LevelName, Micros, Text
-from faultledger.model.forms import PolicyObject, Schema, Shorthand, Size, form_of
+from faultledger.model.forms import Form, PolicyObject, Schema, Size, form_of, object_reader
+from faultledger.model.levels import parse_level
 from faultledger.model.names import code_key, name_key, xid_of_number
 from faultledger.model.values import BadValue
 
@@ -36,7 +37,13 @@ class CodeEntry(PolicyObject, kw_only=True, frozen=True):
     description: Text | None = None
 
 
-_CodeEntries = Annotated[dict[ExactCode, Annotated[CodeEntry, Shorthand("level")]], Size(MAX_CODES)]
+def _code_entry(value: object) -> Any:
+    """Null is no level, though the field takes it: a code with nothing after it is a slip."""
+    return object_reader(CodeEntry)(value) if isinstance(value, Mapping) else CodeEntry(level=parse_level(value))
+
+
+_CODE_ENTRY = Form(_code_entry, {"anyOf": [form_of(CodeEntry).schema, form_of(LevelName).schema]})
+_CodeEntries = Annotated[dict[ExactCode, Annotated[CodeEntry, _CODE_ENTRY]], Size(MAX_CODES)]
 _BASIC_FORMS = {"unknown_level": form_of(LevelName), "shadow": form_of(bool), "codes": form_of(_CodeEntries | None)}
 _FILTERS = [kind for feature in FEATURES for kind in feature.filters]
 SECTIONS = [
@@ -122,7 +129,7 @@ def _overlay(catalogue: Mapping[Any, Any], own: Mapping[Any, Any]) -> dict[str, 
 
 def _code_settings(catalogue: Mapping[Any, Any], own: Mapping[Any, Any]) -> dict[str, CodeSettings]:
     """Both are as they were written, since a field that is null overrules the catalogue and one left out does not."""
-    read, spellings = form_of(Annotated[CodeEntry, Shorthand("level")]).read, dict[str, str]()
+    spellings: dict[str, str] = {}
     own = {values.name(code): entry for code, entry in own.items()}
     for code in own:
         if spellings.setdefault(name_key(code), code) != code:
@@ -130,7 +137,7 @@ def _code_settings(catalogue: Mapping[Any, Any], own: Mapping[Any, Any]) -> dict
     own = {xid: entry for code, entry in own.items() if (xid := xid_of_number(code))} | own
     codes = {}
     for code, written in _overlay(catalogue, own).items():
-        entry: CodeEntry = read(written)
+        entry: CodeEntry = _code_entry(written)
         codes[code_key(code)] = CodeSettings(
             name=code,
             ttl=entry.ttl,
@@ -143,8 +150,8 @@ def _code_settings(catalogue: Mapping[Any, Any], own: Mapping[Any, Any]) -> dict
         )
     for code, written in catalogue.items():
         settings = codes[code_key(values.name(code))]
-        settings.catalogue_level = read(written).level
+        settings.catalogue_level = _code_entry(written).level
         settings.known_hardware = not (settings.application or settings.monitor)
     for code, written in own.items():
-        codes[code_key(code)].level = read(written).level
+        codes[code_key(code)].level = _code_entry(written).level
     return codes

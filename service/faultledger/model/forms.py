@@ -1,4 +1,4 @@
-"""Turns the annotation of an entry's field into its reader and its JSON Schema, so that the two cannot disagree."""
+"""Turns the annotation of an entry's or a policy's field into its reader and JSON Schema, so the two cannot differ."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -62,11 +62,8 @@ def form_of(annotation: Any) -> Form:
         return Form(values.boolean, {"type": "boolean"})
     if origin is tuple and ... not in arguments:
         return _fixed_list([form_of(argument) for argument in arguments])
-    return Form(object_reader(annotation), _schema_of(annotation))
-
-
-def _schema_of(kind: type[msgspec.Struct]) -> Schema:
-    return object_schema(kind) if issubclass(kind, PolicyObject) else reference(kind.__name__)
+    schema = object_schema(annotation) if issubclass(annotation, PolicyObject) else reference(annotation.__name__)
+    return Form(object_reader(annotation), schema)
 
 
 def _marked(base: Any, marks: tuple[Any, ...]) -> Form:
@@ -76,7 +73,7 @@ def _marked(base: Any, marks: tuple[Any, ...]) -> Form:
         return Form(inner.read, {"readOnly": True, "description": "Set by the service."})
     if isinstance(mark, Shorthand):
         read = object_reader(base)
-        schema: Schema = {"anyOf": [_schema_of(base), _forms(base)[mark.field].schema]}
+        schema: Schema = {"anyOf": [reference(base.__name__), _forms(base)[mark.field].schema]}
         return Form(lambda value: read(value if isinstance(value, Mapping) else {mark.field: value}), schema)
     if isinstance(mark, Size) and get_origin(base) is dict:
         key, item = map(form_of, get_args(base))
@@ -171,7 +168,7 @@ class _FieldCheck:
 class QuickDecoder:
     """For a storm: it takes JSON that is in its stored form already, and checks a text that recurs only once.
 
-    It gives None for anything else, right or wrong, and `object_reader` then has the last word.
+    It gives None for anything else, right or wrong, and `object_reader` then decides.
     """
 
     def __init__(self, kind: type[msgspec.Struct]) -> None:
