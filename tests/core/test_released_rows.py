@@ -3,6 +3,9 @@
 import json
 import subprocess
 
+import pytest
+
+from faultledger.core.repairs.views import escalations
 from faultledger.model.output import StateRow
 from tests.core.timeline import START, Timeline, actions
 from tests.support.programs import released_command
@@ -118,3 +121,56 @@ def test_a_test_that_was_suspect_at_the_upgrade_is_tried_again():
     timeline = upgraded(*log, guard=None, checks={"suspect_after": 2})
     timeline.until(3701)
     assert (3700, "verify", "b") in timeline.seen("node")
+
+
+CHECKED = {"type": "node", "node": "a", "checks": True}
+NEEDS_RESET = fault("a", "RestartNPU", device="0", assertion="once")
+GO_SHADOW = {"type": "policy", "policy": {"shadow": True}}
+
+
+def outcomes(timeline):
+    return [(record.seq, record.step, record.outcome) for record in timeline.repairs.values()]
+
+
+@pytest.mark.parametrize(("release", "due"), [("0.1.0", 600), ("0.2.0", 500)])
+def test_an_outstanding_repair_is_not_ordered_again_and_still_times_out(release, due):
+    """The defaults of 0.1.0 had no `checks`, and a change of any timeout starts the deadline again."""
+    timeline = taken_over(NEEDS_RESET, release=release, repair_timeout=500)
+    assert timeline.add(100, "policy", policy={"repair_timeout": 500}, upgrade=True) == []
+    timeline.until(due + 1)
+    assert outcomes(timeline)[0] == (2, "reset", "timed_out")
+    assert timeline.seen("method", only=["repair"]) == [(due, "repair", "reboot")]
+
+
+def test_an_outstanding_check_is_not_asked_for_again_and_keeps_its_deadline():
+    timeline = upgraded(CHECKED, fault("a"), fault("a", assertion="recover"), checks={"timeout": 500})
+    timeline.until(503)
+    assert outcomes(timeline)[0] == (3, "verify", "timed_out")
+    assert timeline.seen(only=["verify", "escalate"]) == [(502, "escalate")]
+
+
+def test_an_escalation_and_an_overdue_node_are_not_announced_again_and_are_lifted():
+    log = CHECKED, fault("a"), fault("b", "ManuallySeparateNPU"), {"type": "tick"}, {"type": "tick"}
+    timeline = upgraded(*log, guard=None, checks={"overdue_after": 1})
+    assert timeline.decisions + timeline.until(1000) == []
+    assert [(each.node, each.action) for each in escalations(timeline.state)] == [("a", "overdue"), ("b", "escalate")]
+    for node in "ab":
+        timeline.add(1000, "release", node=node, force=True)
+    assert [each[1:] for each in outcomes(timeline)] == [("overdue", "lifted"), ("escalate", "lifted")]
+
+
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+def test_a_live_repair_that_was_withdrawn_in_shadow_mode_is_cancelled_on_the_return_to_live(release):
+    timeline = taken_over(NEEDS_RESET, GO_SHADOW, {"type": "release", "node": "a"}, release=release)
+    timeline.add(100, "policy", policy={"shadow": False})
+    assert timeline.seen("decision") == [(100, "release", None), (100, "cancel_repair", 2)]
+
+
+def test_an_open_incident_is_not_announced_again_and_the_next_has_the_next_number():
+    racks = [{"type": "node", "node": node, "rack": rack} for rack in ("abc", "def") for node in rack]
+    policy = {"guard": None, "incidents": {"gather": 1}}
+    timeline = upgraded(*racks, *map(fault, "abc"), *[{"type": "tick"}] * 2, GO_SHADOW, **policy)
+    for node in "def":
+        timeline.occur(200, node)
+    timeline.until(300)
+    assert timeline.seen("incident", only=["incident_opened"]) == [(201, "incident_opened", 2)]
