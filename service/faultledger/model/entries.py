@@ -146,28 +146,31 @@ class Component(BaseEntry, kw_only=True, frozen=True, tag="component"):
     gone: bool = False
 
 
-class RepairResult(BaseEntry, kw_only=True, frozen=True, tag="repair"):
-    """A reset, or with no `device` a reboot, was done or failed."""
+class ExecutorEntry(BaseEntry, kw_only=True, frozen=True):
+    """From whatever carries out a node's tasks. Any token that may report for the node may send one."""
 
     node: Name
+
+
+class RepairResult(ExecutorEntry, kw_only=True, frozen=True, tag="repair"):
+    """A reset, or with no `device` a reboot, was done or failed."""
+
     ok: bool
     device: TargetDevice | None = None
     decision: Ordinal | None = None
     message: Text | None = None
 
 
-class Claim(BaseEntry, kw_only=True, frozen=True, tag="claim"):
+class Claim(ExecutorEntry, kw_only=True, frozen=True, tag="claim"):
     """The executor `by` is about to carry out a repair or another task. The first claim stands."""
 
-    node: Name
     decision: Ordinal
     by: Name
 
 
-class CheckResult(BaseEntry, kw_only=True, frozen=True, tag="check"):
+class CheckResult(ExecutorEntry, kw_only=True, frozen=True, tag="check"):
     """The answer to `verify`. An `ok` of null, or none, says that the check could not run."""
 
-    node: Name
     ok: bool | None = None
     decision: Ordinal | None = None
     message: Text | None = None
@@ -274,7 +277,7 @@ class PolicyChange(BaseEntry, kw_only=True, frozen=True, tag="policy"):
 
     policy: Document
     defaults: Annotated[Document, SetByService] | None = None
-    upgrade: Annotated[bool, SetByService] = False  # it only brings a release's defaults: open faults keep their level
+    upgrade: Annotated[bool, SetByService] = False  # it only brings a version's defaults: open faults keep their level
     actor: Annotated[NameOrEmpty, SetByService] | None = None
     reason: Text | None = None
 

@@ -30,7 +30,12 @@ READ_JOB = _for(*READ["roles"], bound="job")
 # A flood of entries under a shared token must not make its nodes silent.
 HEARTBEAT = _for(*APPEND["roles"], unmetered=True)
 
-_REPORTS = frozenset({entries.Report, entries.Snapshot, entries.RepairResult, entries.Claim, entries.CheckResult})
+
+def _types(*bases: type) -> frozenset[type]:
+    return frozenset(kind for kind in entries.ENTRY_TYPES.values() if issubclass(kind, bases))
+
+
+_REPORTS = _types(entries.Report, entries.Snapshot, entries.ExecutorEntry)
 _SCHEDULING = _REPORTS | {
     entries.Inventory,
     entries.SchedulerState,
@@ -39,7 +44,7 @@ _SCHEDULING = _REPORTS | {
     entries.JobEnded,
     entries.AgentAnswer,
 }
-_ORDERS = frozenset(kind for kind in entries.ENTRY_TYPES.values() if issubclass(kind, entries.Order))
+_ORDERS = _types(entries.Order)
 
 MAY_SEND: dict[str, frozenset[type]] = {
     "reader": frozenset(),
