@@ -68,3 +68,23 @@ def test_a_check_can_be_claimed_and_its_figures_are_recorded(ok):
     timeline.add(4, "check", node="a", ok=ok, values={"tflops": "61.5"})
     record = timeline.tasks[verify["seq"], "a"]
     assert (record.claimed_by, record.values) == ("agent", {"tflops": 61.5})
+
+
+def test_a_task_follows_its_node_to_the_real_name():
+    timeline = Timeline()
+    open_pair(timeline)
+    timeline.add(1, "node", node="real", aliases=["a"])
+    timeline.add(2, "claim", node="b", decision=1, by="first")
+    timeline.reload()
+    timeline.until(61)
+    assert outcomes(timeline) == {"a": "renamed", "real": "late", "b": "late"}
+    assert timeline.tasks[1, "real"].claimed_by == "first"
+
+
+def test_a_repair_that_was_ordered_under_an_alias_leaves_no_open_row_in_the_audit():
+    timeline = Timeline()
+    timeline.occur(0, "a.example", level="RestartNPU", device="0")
+    timeline.add(1, "node", node="a", aliases=["a.example"])
+    assert outcomes(timeline) == {"a.example": "renamed", "a": None}
+    timeline.add(2, "repair", node="a", device="0", ok=True)
+    assert outcomes(timeline) == {"a.example": "renamed", "a": "done"}

@@ -145,7 +145,7 @@ class Engine:
         for handler in _HANDLERS[kind]:
             handler(ctx, entry)
         # Most reports are plain repeats, which queue nothing.
-        if ctx.to_judge or ctx.touched or kind is not entries.Report:
+        if ctx.to_judge or ctx.touched or ctx.queues or kind is not entries.Report:
             self._run_stages()
 
     def may_have_timer_before(self, at: int) -> bool:

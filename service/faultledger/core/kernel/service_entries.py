@@ -5,7 +5,7 @@ from typing import Any
 from faultledger.core.fleet.rows import PolicyRow
 from faultledger.core.kernel import tasks
 from faultledger.core.kernel.context import Context, Handler, ReturnReason
-from faultledger.core.kernel.signals import LeftShadow, PolicyChanged
+from faultledger.core.kernel.signals import LeftShadow, PolicyChanged, TargetMoved
 from faultledger.core.kernel.timers import set_stalled
 from faultledger.model import entries
 from faultledger.model.decisions import ResyncDecision
@@ -46,4 +46,5 @@ HANDLERS: dict[type, Handler] = {
     **dict.fromkeys((entries.Tick, entries.ClockJump, entries.Skip, entries.Void), _nothing),
     entries.Claim: tasks.claim,
     LeftShadow: tasks.return_to_live,
+    TargetMoved: tasks.follow_alias,
 }

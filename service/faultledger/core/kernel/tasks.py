@@ -2,6 +2,8 @@
 
 A task is opened by its decision, may be claimed, may have a deadline, and ends on each of its nodes with a `Result`.
 Each node keeps its own part, so a task needs no row of its own. Every change is recorded in `audit.repairs`.
+A part names all the others, so give a large campaign many small tasks. Only its feature ends a task early, so that
+must follow `Retired`.
 
 In shadow mode nobody receives a task, so none times out. A live one that is withdrawn meanwhile is set aside, since
 its executor still has it. On the return to live, those come back and the shadow ones are dropped, to be opened again
@@ -36,6 +38,7 @@ class TaskKind:
     timed_out: TaskHandler | None = None  # must end the task. Only a kind that has one can be claimed.
     answer_in_shadow: TaskHandler | None = None  # ends it in an executor's place; with none, it stays open
     has_cancel_decision: bool = False  # its executor goes on until it is told otherwise
+    follows_alias: bool = True  # it moves to its target's real name, unless that has one of this kind already
     step_for: Callable[[str], str] | None = None  # its `step` in the audit, by device; by default its name
 
     def __post_init__(self) -> None:
@@ -117,17 +120,17 @@ class TaskKind:
         if device in self.set_aside_on(node):
             _take(node, self._set_aside, device)
 
-    def move(self, ctx: Context, moved: TargetMoved) -> None:
-        """To the target's real name, unless that has such a task already."""
-        if self.on(moved.source, moved.device) and not self.on(moved.node, moved.new_device):
-            task = _take(moved.source, self.name, moved.device)
-            moved.node.tasks.setdefault(self.name, {})[moved.new_device] = task
-            _deadline.move(ctx, moved.source, moved.node, task.seq)
-            self._record(ctx, moved.source, moved.device, task, Result(outcome="renamed"))  # records are by node
-            self._record(ctx, moved.node, moved.new_device, task)
-            for peer, _, part in self._other_parts(ctx, task):
-                part.peers = [moved.node.key if key == moved.source.key else key for key in part.peers]
-                ctx.state.save(peer)
+    def _move(self, ctx: Context, source: Node, device: str, node: Node, new_device: str) -> None:
+        task = _take(source, self.name, device)
+        node.tasks.setdefault(self.name, {})[new_device] = task
+        _deadline.move(ctx, source, node, task.seq)
+        _shadow_answer.move(ctx, source, node, task.seq)
+        # The audit keeps a row for each node's name, and the old one must not stay open.
+        self._record(ctx, source, device, task, Result(outcome="renamed"))
+        self._record(ctx, node, new_device, task)
+        for peer, _, part in self._other_parts(ctx, task):
+            part.peers = [node.key if key == source.key else key for key in part.peers]
+            ctx.state.save(peer)
 
     def _claim(self, ctx: Context, node: Node, device: str, task: Task, by: str) -> None:
         for holder, target, part in ((node, device, task), *self._other_parts(ctx, task)):
@@ -214,6 +217,12 @@ def claim(ctx: Context, entry: Claim) -> None:
         kind._claim(ctx, node, device, task, entry.by)
     elif task.claimed_by != entry.by:
         ctx.note("ignored", f"{task.claimed_by} has claimed decision {entry.decision} already", node_key=key)
+
+
+def follow_alias(ctx: Context, moved: TargetMoved) -> None:
+    for kind in _KINDS.values():
+        if kind.follows_alias and kind.on(moved.source, moved.device) and not kind.on(moved.node, moved.new_device):
+            kind._move(ctx, *moved)
 
 
 def return_to_live(ctx: Context, _: LeftShadow) -> None:

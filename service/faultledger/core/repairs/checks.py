@@ -123,7 +123,8 @@ def _time_out(ctx: Context, node: Node, _: str, check: Task) -> None:
     _not_passed(ctx, node, Result(outcome="timed_out"), f"the check of decision {check.seq} got no answer in time")
 
 
-CHECK = TaskKind(VERIFY, timed_out=_time_out, answer_in_shadow=_pass_in_shadow)
+# An alias's check is withdrawn, and the real name is asked for its own.
+CHECK = TaskKind(VERIFY, timed_out=_time_out, answer_in_shadow=_pass_in_shadow, follows_alias=False)
 
 
 def _not_passed(ctx: Context, node: Node, result: Result, what: str) -> None:

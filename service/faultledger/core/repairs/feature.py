@@ -9,7 +9,6 @@ from faultledger.core.kernel.signals import (
     PolicyChanged,
     Retired,
     SchedulerReported,
-    TargetMoved,
 )
 from faultledger.core.repairs import answers, checks, escalation, routine, settings, stage, trust, views
 from faultledger.model import entries
@@ -28,7 +27,6 @@ FEATURE = Feature(
         PolicyChanged: stage.follow_policy,
         Retired: routine.after_retirement,
         SchedulerReported: routine.follow_scheduler,
-        TargetMoved: stage.follow_alias,
     },
     prepare=[trust.follow_nodes, escalation.give_up],
     decide=[stage.settle],

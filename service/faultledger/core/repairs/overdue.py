@@ -25,7 +25,7 @@ from faultledger.model.names import WHOLE_NODE
 from faultledger.model.times import spell_span
 
 NAME = "overdue"
-OVERDUE = TaskKind(NAME)
+OVERDUE = TaskKind(NAME, follows_alias=False)
 
 
 class Awaited(StrEnum):

@@ -2,7 +2,7 @@
 
 from faultledger.core.fleet.policy import CHECKS, Policy
 from faultledger.core.kernel.context import Context
-from faultledger.core.kernel.signals import Overruled, PolicyChanged, TargetMoved
+from faultledger.core.kernel.signals import Overruled, PolicyChanged
 from faultledger.core.repairs import answers, checks, escalation, ordering, overdue, routine, trust
 from faultledger.core.repairs.settings import REPAIR_TIMEOUT
 from faultledger.core.standings import outages
@@ -28,12 +28,6 @@ def follow_policy(ctx: Context, change: PolicyChanged) -> None:
 def _timeouts(policy: Policy) -> tuple[int | None, int | None]:
     of_checks = policy.sections.get(CHECKS)
     return policy.sections.get(REPAIR_TIMEOUT.key), of_checks and of_checks.repair_timeout
-
-
-def follow_alias(ctx: Context, moved: TargetMoved) -> None:
-    """A check does not move: the real name is asked for its own."""
-    escalation.ESCALATION.move(ctx, moved)
-    answers.REPAIR.move(ctx, moved)
 
 
 def after_overruling(ctx: Context, overruled: Overruled) -> None:
