@@ -9,9 +9,9 @@ It moves in *steps*. A step is one entry or one timer, and has two halves:
 
 1. A handler changes what is *true*: a fault opens, a hold ends, a job is placed. It decides nothing, and only queues
    what may have to be looked at, such as faults to judge and nodes to settle.
-2. The features' stages work those queues off, in one direction, which is that of `FEATURES`. Each works
-   out what *should* be from the rows, and issues the difference from what it last decided. So a step decides once
-   for a target however much it changed, and looking at a target again is always harmless.
+2. The features' stages work those queues off, in the order of `FEATURES`. Each works out what *should* be from the
+   rows, and issues the difference from what it last decided. So a step decides once for a target however much it
+   changed, and looking at a target again is always harmless.
 
 A timer due at T fires after the entries at T, and before any later one, as a step of its own that is stamped T.
 

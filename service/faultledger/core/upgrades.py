@@ -14,7 +14,8 @@ from faultledger.model.names import code_key
 from faultledger.model.output import StateRow
 from faultledger.model.times import DAY
 
-# Raise this, once in a release, for any change of decisions under an unchanged policy, or of the rows' format.
+# Raise this, at most once between two published versions, for any change of decisions under an unchanged policy, or of
+# the rows' format.
 ENGINE_VERSION = 3
 
 _Json = dict[str, Any]

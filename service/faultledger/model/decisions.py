@@ -1,6 +1,6 @@
 """Decisions, a type for each family of actions. Their JSON is public: fields may be added, and none may change.
 
-Only the core makes them. Whatever reads a stored or published one takes it as `DecisionJson`, since a later release
+Only the core makes them. Whatever reads a stored or published one takes it as `DecisionJson`, since a later version
 may have added fields and actions.
 """
 

@@ -58,7 +58,7 @@ def _judge(ctx: Context, fault: Fault, episode: Episode, settings: CodeSettings)
     if episode.open or life.must_show(ctx, episode):
         return
     if episode.visible:
-        # If no rule keeps it, it closed while it was being delayed, and shows for this instant.
+        # If no filter keeps it, it closed while it was being delayed, and shows for this instant.
         lasting = life.lasting_effect(ctx, fault, episode)
         life.episode_end.keep(ctx, fault, lasting[0] if lasting else ctx.now)
     else:
@@ -71,13 +71,13 @@ def _spell_levels(levels: list[tuple[str, str]]) -> str:
 
 def _apply_filters(ctx: Context, fault: Fault, episode: Episode, settings: CodeSettings) -> None:
     chain: Chain = settings.chain
-    for rule in chain.judge:
-        rule.judge(ctx, fault, episode)
+    for each in chain.judge:
+        each.judge(ctx, fault, episode)
     hiding, reason = None, "no filter hides it now"
-    for rule in chain.hides:
-        found = rule.hides(ctx, fault, episode)
-        if found and (rule.hides_exposed or not any(other.exposes(episode) for other in chain.all)):
-            hiding, reason = rule.name, found
+    for each in chain.hides:
+        found = each.hides(ctx, fault, episode)
+        if found and (each.hides_exposed or not any(other.exposes(episode) for other in chain.all)):
+            hiding, reason = each.name, found
             break
     if hiding != episode.hiding:
         episode.hiding = hiding
@@ -86,13 +86,13 @@ def _apply_filters(ctx: Context, fault: Fault, episode: Episode, settings: CodeS
     shows_first_time = hiding is None and episode.visible_at is None
     if shows_first_time:
         episode.visible_at = ctx.now
-    for rule in chain.raises:
-        for level in rule.raises(ctx, fault, episode):
-            episode.levels.append((level, rule.name))
-    for rule in chain.judged:
-        rule.judged(ctx, fault, episode)
-    for rule in chain.showed if shows_first_time else ():
-        rule.showed(ctx, fault, episode)
+    for each in chain.raises:
+        for level in each.raises(ctx, fault, episode):
+            episode.levels.append((level, each.name))
+    for each in chain.judged:
+        each.judged(ctx, fault, episode)
+    for each in chain.showed if shows_first_time else ():
+        each.showed(ctx, fault, episode)
 
 
 def _hold_for_operator(ctx: Context, fault: Fault, episode: Episode) -> None:
@@ -111,7 +111,7 @@ def _hold_for_operator(ctx: Context, fault: Fault, episode: Episode) -> None:
 
 def follow_policy(ctx: Context, change: PolicyChanged) -> None:
     for fault in ctx.state.all_active():
-        _follow_policy(ctx, fault, keep_level=change.is_upgrade)  # nobody chose an upgrade's for the open faults
+        _follow_policy(ctx, fault, keep_level=change.is_upgrade)  # nobody chose an upgrade's new levels
 
 
 def _follow_policy(ctx: Context, fault: Fault, *, keep_level: bool) -> None:

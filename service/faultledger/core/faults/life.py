@@ -16,8 +16,7 @@ from faultledger.model.times import DAY, spell_span
 MEMORY = 30 * DAY
 ONCE_MEMORY = 400 * DAY  # a kernel log keeps an event's line for as long as the node stays up
 
-
-_SHOWED_AFTER_CLOSING = "echo"  # the rule that is named when no rule says that it kept a closed fault
+_SHOWED_AFTER_CLOSING = "echo"  # the rule that is named when no filter says that it kept a closed fault
 
 
 @timer("expire", str)
@@ -42,13 +41,13 @@ def close(ctx: Context, fault: Fault, reason: ReturnReason, *, at_once: bool = F
 
 
 def must_show(ctx: Context, episode: Episode) -> bool:
-    rule = ctx.state.policy.filters.get(episode.hiding or "")
-    return rule is not None and rule.must_show(episode)
+    hiding = ctx.state.policy.filters.get(episode.hiding or "")
+    return hiding is not None and hiding.must_show(episode)
 
 
 def lasting_effect(ctx: Context, fault: Fault, episode: Episode) -> tuple[int, str] | None:
-    """Until when, and by which rule, a closed fault keeps its effect."""
-    ends = ((rule.lasts_until(fault, episode), rule.name) for rule in ctx.code_of(fault).chain.all)
+    """Until when, and by which filter, a closed fault keeps its effect."""
+    ends = ((each.lasts_until(fault, episode), each.name) for each in ctx.code_of(fault).chain.all)
     return max(((until, name) for until, name in ends if until is not None), default=None)
 
 
@@ -71,7 +70,7 @@ def end_episode(ctx: Context, fault: Fault, episode: Episode) -> None:
 
 
 def remember(ctx: Context, fault: Fault) -> None:
-    needed_for = [rule.remembers_for(fault) for rule in ctx.state.policy.filters.values()] if fault.memory else []
+    needed_for = [each.remembers_for(fault) for each in ctx.state.policy.filters.values()] if fault.memory else []
     forgetting.set(ctx, fault, ctx.now + max([ONCE_MEMORY if fault.was_once else MEMORY, *needed_for]))
 
 

@@ -14,7 +14,6 @@ from faultledger.model.names import WHOLE_NODE, code_key
 OVERFLOW = "too-many-faults"
 _LASTS = 3600  # seconds
 
-
 MAX_OPEN_FAULTS: Section[int] = Section("max_open_faults", Annotated[int, whole_number(16, 100_000)] | None, 256)
 
 
@@ -39,7 +38,7 @@ def device_overflow(state: State, node: str, device: str, report: Report) -> Rep
 
 def _instead(state: State, node: str, report: Report, why: str) -> Report:
     levels = [state.policy.level_of(code_key(report.code), report.level)]
-    if (earlier := state.faults[node].get(WHOLE_NODE, {}).get(OVERFLOW)) and earlier.episode:
+    if (earlier := state.fault(node, WHOLE_NODE, OVERFLOW)) and earlier.episode:
         levels.append(earlier.episode.levels[0][0])
     message = f"{why}, so further ones, such as {report.code}, are counted here"
     level = max(levels, key=lambda level: (LEVEL[level].standing, LEVEL[level].severity))

@@ -141,10 +141,10 @@ def _open(ctx: Context, fault: Fault, entry: Report, time: int) -> None:
         state.attach_jobs(fault, state.jobs_on(fault.node, fault.device))
     ctx.judge_later(fault)
     chain = ctx.code_of(fault).chain
-    for rule in chain.opened:
-        rule.opened(ctx, fault, episode)
-    for rule in chain.reported:
-        rule.reported(ctx, fault, episode, time)
+    for each in chain.opened:
+        each.opened(ctx, fault, episode)
+    for each in chain.reported:
+        each.reported(ctx, fault, episode, time)
 
 
 def _repeat(ctx: Context, fault: Fault, episode: Episode, entry: Report, time: int) -> None:
@@ -172,8 +172,8 @@ def _repeat(ctx: Context, fault: Fault, episode: Episode, entry: Report, time: i
     if episode.ttl is not None:
         life.expiry.set(ctx, fault, ctx.now + episode.ttl)
     policy = state.policy
-    for rule in policy.codes.get(fault.code, policy.unlisted).chain.reported:
-        rule.reported(ctx, fault, episode, time)
+    for each in policy.codes.get(fault.code, policy.unlisted).chain.reported:
+        each.reported(ctx, fault, episode, time)
 
 
 def _take_changes(ctx: Context, fault: Fault, episode: Episode, entry: Report) -> None:

@@ -132,12 +132,12 @@ def _triggers(state: State, fault: Fault, episode: Episode, rule: RelationRule) 
 
 def _judge_culprits(ctx: Context, trigger: Fault, episode: Episode, rule: RelationRule) -> None:
     state = ctx.state
-    suspects = [] if episode.jobs else list(_on_node(state, trigger.node, rule.culprits))
+    culprits = [] if episode.jobs else list(_on_node(state, trigger.node, rule.culprits))
     for job in episode.jobs:
         # Two earlier triggers have raised all there is to raise, each other included. This one is the third.
         if len(list(islice(filter(_is_triggering, _in_job(state, job, rule.triggers)), 3))) < 3:
-            suspects += _in_job(state, job, rule.culprits)
-    in_time = [each for each in suspects if each.episode and ctx.now <= each.episode.open_since + rule.within]
-    for suspect in sorted(in_time, key=lambda suspect: suspect.key):
-        if suspect is not trigger and suspect.episode and rule.level not in _levels(suspect.episode):
-            ctx.judge_later(suspect)
+            culprits += _in_job(state, job, rule.culprits)
+    in_time = [each for each in culprits if each.episode and ctx.now <= each.episode.open_since + rule.within]
+    for culprit in sorted(in_time, key=lambda culprit: culprit.key):
+        if culprit is not trigger and culprit.episode and rule.level not in _levels(culprit.episode):
+            ctx.judge_later(culprit)

@@ -41,7 +41,7 @@ def worst_of(levels: list[tuple[str, str]]) -> tuple[str, str]:
 
 
 class Episode(Holder, kw_only=True):
-    """One opening of a fault. It outlasts the closing while a rule needs it."""
+    """One opening of a fault. It outlasts the closing while a filter needs it."""
 
     position: int
     opened_at: int
@@ -59,7 +59,7 @@ class Episode(Holder, kw_only=True):
     reported_ttl: int | None = None
     reported_reboot: bool = False
     ttl: int | None = None
-    levels: list[tuple[str, str]] = []  # (level, rule): its own, then those that rules add
+    levels: list[tuple[str, str]] = []  # (level, rule): its own, then those that filters add
     jobs: list[str] = []
     past_job: EarlierJob | None = None
     incident: int | None = None  # 0 while that has yet to be opened

@@ -68,7 +68,7 @@ class Target(Holder, kw_only=True):
     carried_out: list[int] = []  # when its latest repairs were ordered
     seq: int | None = None
     since: int | None = None
-    present: CurrentExplanation | None = None  # for the audit views, where the decision's no longer hold
+    present: CurrentExplanation | None = None  # for the audit views, where the decision's is out of date
 
     @property
     def is_unchecked(self) -> bool:

@@ -30,7 +30,10 @@ class Holder(Stored, kw_only=True):
 
 
 class Memory(Stored, kw_only=True):
-    """What a feature or filter keeps on a row, an episode or a target. Every field has a default."""
+    """What a feature or filter keeps on a row, an episode or a target. Every field has a default.
+
+    Only a filter's lasts on an episode: a new policy drops those of all but the filters that apply to its code.
+    """
 
     owner: ClassVar[str]  # the feature's or the filter's name
 

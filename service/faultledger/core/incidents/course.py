@@ -92,7 +92,7 @@ def take_order(ctx: Context, order: IncidentOrder) -> None:
     for key in sorted(incident.faulty):
         ctx.touch(key)
         for fault in ctx.state.active_on(key) if order.action == "close" else ():
-            # Only a heartbeat ends a node's silence.
+            # Only a heartbeat closes `node-silent`.
             if fault.episode and fault.episode.incident == incident.number and fault.code != NODE_SILENT:
                 incident.to_check[key] = ctx.now
                 life.close(ctx, fault, reason, at_once=True)
@@ -115,7 +115,7 @@ def announce(ctx: Context) -> None:
         if incident.closed_at is not None:
             left = f"only {len(incident.faulty)}" if incident.faulty else "none"
             _issue(ctx, incident, "incident_closed", f"{codes} is still open on {left} of its {size} nodes")
-            # One that was opened live and closes in shadow stays, until its closing can be told.
+            # One that was opened live and closes in shadow stays, until its closing can be published.
             if is_live or not incident.published:
                 ctx.state.remove(incident)
 

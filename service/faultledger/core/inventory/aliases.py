@@ -19,7 +19,7 @@ def follow_aliases(ctx: Context, listed: InventoryRow) -> None:
     state, key = ctx.state, listed.key
     for source in (key, *map(name_key, listed.aliases)):
         if source != key and source in state.scheduler and (absence := state.table(Absence).get(key)):
-            state.remove(absence)  # it goes with the scheduler's word, which the alias's replaces
+            state.remove(absence)  # it goes with the scheduler's report, which the alias's replaces
         for kind in (SchedulerRow, Absence, Shortfall) if source != key else ():
             if known := state.tables[kind.kind].get(source):
                 state.remove(known)
@@ -55,7 +55,7 @@ def _move_target(ctx: Context, source: Node, device: str, listed: InventoryRow, 
     new.routine_check = new.routine_check or old.routine_check
     new.carried_out = sorted([*new.carried_out, *old.carried_out])
     old.holds = {}
-    stage.reset(source, device, unchecked=True)
+    stage.clear_target(source, device, unchecked=True)
     ctx.emit(TargetMoved(source, device, node, new_device))
     # It is the same machine, so it keeps its place with the guard.
     node.out, node.out_for = node.out or source.out, sorted({*node.out_for, *source.out_for})

@@ -49,7 +49,7 @@ def _counted_slices(earlier: InventoryRow, given: Devices) -> bool:
     return is_shared or len(replace(earlier, devices=given).units) == expected
 
 
-def weigh(entry: Inventory, given: Devices | None, earlier: InventoryRow) -> tuple[Devices, int | None]:
+def devices_and_count(entry: Inventory, given: Devices | None, earlier: InventoryRow) -> tuple[Devices, int | None]:
     """The devices to list, and how many the entry found, if it says."""
     is_observed = bool(entry.checks or entry.device_count is not None) if entry.observed is None else entry.observed
     expected = count_whole(earlier.devices)
@@ -136,6 +136,7 @@ def _stayed_low(ctx: Context, row: Shortfall, _: str) -> None:
     elif listed := ctx.state.inventory.get(row.key):
         node, _target = ctx.target(row.key, WHOLE_NODE, listed.name, None)
         reason = f"the scheduler counts {row.found} of the {count_whole(listed.devices)} accelerators in the inventory"
+        reason += ": it takes no new jobs until all are back"
         quarantines.quarantine_target(
             ctx, node, WHOLE_NODE, NAME, reason, [row.position], level=PRE_SEPARATE, codes=[MISSING], lifted_by="count"
         )

@@ -53,8 +53,8 @@ def _judge_aliases(state: State, own: str, entry: Inventory, aliases: dict[str, 
     def is_held(key: str) -> bool:
         return key in held or _is_kept_out(state, key) or _is_booked(state, key)
 
-    def refused(name: str, deed: str) -> Refusal:
-        return Refusal("aliases", f"{quoted(name)} is held, quarantined or in a window, so only an operator can {deed}")
+    def refused(name: str, what: str) -> Refusal:
+        return Refusal("aliases", f"{quoted(name)} is held, quarantined or in a window, so only an operator can {what}")
 
     kept_name = name_key(entry.node) if own in aliases else own
     for key, alias in aliases.items():
@@ -121,8 +121,8 @@ def _judge_devices(state: State, own: str, entry: Inventory, unfolded: set[str])
     listed = state.inventory.get(own) or InventoryRow(key=own, name=entry.node)
     given = {device_key(device.id): device for device in entry.devices}
     for key in sorted(held - {WHOLE_NODE}):
-        if (deed := _change_to(key, listed.devices, given)) and _is_taken(entry, listed):
-            return Refusal("devices", f"device {quoted(key)} is held or quarantined, so only an operator can {deed}")
+        if (what := _change_to(key, listed.devices, given)) and _is_taken(entry, listed):
+            return Refusal("devices", f"device {quoted(key)} is held or quarantined, so only an operator can {what}")
     return None
 
 
@@ -132,7 +132,7 @@ def _is_taken(entry: Inventory, listed: InventoryRow) -> bool:
         device_key(device.id): DeviceRow(name=device.id, parent=device.parent and device_key(device.parent))
         for device in entry.devices or ()
     }
-    return device_counts.weigh(replace(entry, observed=True), rows, listed)[0] is rows
+    return device_counts.devices_and_count(replace(entry, observed=True), rows, listed)[0] is rows
 
 
 def _change_to(key: str, earlier: dict[str, DeviceRow], given: dict[str, Device]) -> str | None:

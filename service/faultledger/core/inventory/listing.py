@@ -37,7 +37,7 @@ def list_node(ctx: Context, entry: Inventory) -> None:
             state.put(replace(row, aliases=[other for other in row.aliases if name_key(other) != alias]))
 
     given = None if entry.devices is None else _devices(entry.devices, earlier.devices)
-    devices, found = device_counts.weigh(entry, given, earlier)
+    devices, found = device_counts.devices_and_count(entry, given, earlier)
     domains = earlier.domains | {name_key(kind): name for kind, name in (entry.domains or {}).items()}
     listed = InventoryRow(
         key=key,

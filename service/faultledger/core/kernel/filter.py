@@ -15,9 +15,9 @@ def _judge_again(ctx: Context, fault: Fault, _: str) -> None:
     ctx.judge_later(fault)
 
 
-def judge_again_at(ctx: Context, fault: Fault, rule: str, due: int | None) -> None:
+def judge_again_at(ctx: Context, fault: Fault, name: str, due: int | None) -> None:
     """Has the fault judged again when a filter's window ends; None calls that off. It ends with the episode."""
-    _judge_again.keep(ctx, fault, due, rule)
+    _judge_again.keep(ctx, fault, due, name)
 
 
 def cancel_judging(fault: Fault) -> None:

@@ -23,7 +23,7 @@ class Timer(Generic[R, A]):
     def __init__(self, name: str, handler: Callable[[Context, R, A], None], about: Callable[[str], A]) -> None:
         assert name not in KINDS, f"two kinds of timer are named {name}"
         KINDS[name] = self
-        self.name = name  # stored, so a new one needs a conversion in `upgrades`
+        self.name = name  # stored, so a change needs a conversion in `upgrades`
         self._handler, self._about = handler, about
 
     def due(self, row: Row, about: A | None = None) -> int | None:

@@ -33,8 +33,8 @@ def _follow_absence(ctx: Context, earlier: SchedulerRow, said: SchedulerRow) -> 
         state.put(absence := Absence(key=said.key, reason=reason))
         if not said.off:
             _running_out.set(ctx, absence, ctx.now + settings.reboot)
-        if (silence := state.silent_fault(said.key)) and silence.episode:
-            DuringWork.on(silence.episode)  # its agent stopped before the scheduler said why
+        if (silent := state.silent_fault(said.key)) and silent.episode:
+            DuringWork.on(silent.episode)  # its agent stopped before the scheduler said why
     elif absence and settings and not said.down:
         _running_out.set(ctx, absence, ctx.now + settings.grace)
     elif absence and not (settings and earlier.rebooting):  # Slurm gives up on a reboot after a minute, by default
@@ -49,7 +49,7 @@ def _running_out(ctx: Context, absence: Absence, _: str) -> None:
 
 def _judge_again(ctx: Context, key: str) -> None:
     ctx.touch(key)
-    silence = ctx.state.silent_fault(key)
+    silent = ctx.state.silent_fault(key)
     for fault in ctx.state.active_on(key):
-        if fault is silence or (fault.episode and DuringWork.of(fault.episode)):
+        if fault is silent or (fault.episode and DuringWork.of(fault.episode)):
             ctx.judge_later(fault)

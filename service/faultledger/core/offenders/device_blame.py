@@ -2,6 +2,8 @@
 
 from typing import Annotated
 
+from msgspec import field
+
 from faultledger.core.fleet.fault_rows import EarlierJob, Episode, Fault
 from faultledger.core.fleet.job_rows import Job
 from faultledger.core.fleet.rows import Memory, Row, Stored
@@ -28,10 +30,12 @@ class Spread(Row, kw_only=True):
 
 
 class Strike(Stored, kw_only=True):
+    """One job that met the code on this device."""
+
     at: int
     position: int
     spread: str
-    culprit: str  # who else could be to blame: the job's user, or else the job
+    party: str = field(name="culprit")  # who else could be to blame: the job's user, or else the job
 
 
 class Strikes(Memory, kw_only=True):
@@ -52,8 +56,7 @@ class DeviceBlame(Filter):
     section = figures(NAME, BlameSettings)
 
     def __init__(self, setting: BlameSettings, table: CodeTable) -> None:
-        self.jobs, self.within = setting.jobs, setting.within
-        self.wait, self.again_within = setting.wait, setting.again_within
+        self.setting: BlameSettings = setting
         self.codes = {key for key, settings in table.settings.items() if settings.application}
 
     def showed(self, ctx: Context, fault: Fault, episode: Episode) -> None:
@@ -69,53 +72,55 @@ class DeviceBlame(Filter):
 
     def _strike(self, ctx: Context, fault: Fault, job: Job | EarlierJob, position: int) -> None:
         key, strikes = row_key(str(job.position), fault.code), Strikes.on(fault)
-        if strikes.latest and strikes.latest[-1].spread == key and ctx.now < strikes.latest[-1].at + self.wait:
+        if strikes.latest and strikes.latest[-1].spread == key and ctx.now < strikes.latest[-1].at + self.setting.wait:
             return
         spread = ctx.state.table(Spread).get(key)
         if spread is None:
             ctx.state.put(spread := Spread(key=key, target=fault.key))
         elif spread.target != fault.key:
             spread.target = None
-        row_removal.set(ctx, spread, ctx.now + self.within + 2 * self.wait)
-        culprit = f"user {name_key(job.user)}" if job.user else f"job {job.position}"
-        strike = Strike(at=ctx.now, position=position, spread=key, culprit=culprit)
+        row_removal.set(ctx, spread, ctx.now + self.setting.within + 2 * self.setting.wait)
+        party = f"user {name_key(job.user)}" if job.user else f"job {job.position}"
+        strike = Strike(at=ctx.now, position=position, spread=key, party=party)
         strikes.latest = [*(each for each in self.counting(ctx, fault, ctx.now) if each.spread != key), strike]
-        if _enough(self, strikes.latest):
-            _verdict.keep(ctx, fault, _verdict.due(fault) or ctx.now + self.wait)
+        if _enough(self.setting, strikes.latest):
+            _verdict.keep(ctx, fault, _verdict.due(fault) or ctx.now + self.setting.wait)
 
     def counting(self, ctx: Context, fault: Fault, until: int) -> list[Strike]:
         spreads = ctx.state.table(Spread)
-        recent = (each for each in Strikes.on(fault).latest if until - each.at <= self.within)
+        recent = (each for each in Strikes.on(fault).latest if until - each.at <= self.setting.within)
         return [each for each in recent if each.spread in spreads and spreads[each.spread].target is not None]
 
     def remembers_for(self, fault: Fault) -> int:
-        return max(self.within, self.again_within) if Strikes.of(fault) else 0
+        return max(self.setting.within, self.setting.again_within) if Strikes.of(fault) else 0
 
 
-def _enough(rule: DeviceBlame, strikes: list[Strike]) -> bool:
-    return len({strike.culprit for strike in strikes}) >= rule.jobs
+def _enough(settings: BlameSettings, strikes: list[Strike]) -> bool:
+    return len({strike.party for strike in strikes}) >= settings.jobs
 
 
 @timer("blame_device", str)
 def _verdict(ctx: Context, fault: Fault, _: str) -> None:
-    rule, strikes = DeviceBlame.of(ctx.state), Strikes.on(fault)
-    counting = rule.counting(ctx, fault, ctx.now - rule.wait) if rule else []
-    if rule is None or not _enough(rule, counting):
+    blame, strikes = DeviceBlame.of(ctx.state), Strikes.on(fault)
+    counting = blame.counting(ctx, fault, ctx.now - blame.setting.wait) if blame else []
+    if blame is None or not _enough(settings := blame.setting, counting):
         return
-    is_again = strikes.blamed_at is not None and ctx.now - strikes.blamed_at <= rule.again_within
+    is_again = strikes.blamed_at is not None and ctx.now - strikes.blamed_at <= settings.again_within
     strikes.latest, strikes.blamed_at = [], ctx.now
-    code = ctx.code_name(fault)
-    reason = f"{code} showed on this device, and no other, under {len(counting)} jobs within {spell_span(rule.within)}"
+    code, within = ctx.code_name(fault), spell_span(settings.within)
+    reason = f"{code} showed on this device, and no other, under {len(counting)} jobs within {within}"
+    reason += f", for the second time in {spell_span(settings.again_within)}" if is_again else ""
+    can_be_checked = ctx.state.has_checks(fault.node) and not is_again
     quarantine_target(
         ctx,
         ctx.state.nodes[fault.node],
         fault.device,
         NAME,
-        reason + (f", for the second time in {spell_span(rule.again_within)}" if is_again else ""),
+        f"{reason}: it needs {'a check' if can_be_checked else 'a person'}",
         [strike.position for strike in counting],
         level=PRE_SEPARATE,
         codes=[code],
-        lifted_by="check" if ctx.state.has_checks(fault.node) and not is_again else None,
+        lifted_by="check" if can_be_checked else None,
     )
 
 

@@ -114,7 +114,7 @@ def counts_of(row: Fault | Node) -> dict[str, list[tuple[int, int]]]:
 
 def count(ctx: Context, fault: Fault, rules: Sequence[FrequencyRule], time: int, position: int) -> str:
     """Counts one fault under each rule, and says where the counts stand."""
-    of_fault, standings = FrequencyCounts.on(fault).by_rule, []
+    of_fault, tallies = FrequencyCounts.on(fault).by_rule, []
     for rule in rules:
         node = ctx.state.nodes[fault.node]
         by_rule = FrequencyCounts.on(node).by_rule if rule.per_node else of_fault
@@ -123,14 +123,14 @@ def count(ctx: Context, fault: Fault, rules: Sequence[FrequencyRule], time: int,
         # The window ends at the newest `time`, which need not be this one: a backlog is counted as it happened.
         counts = sorted([*earlier, (time, position)] if is_new else earlier)[-rule.times :]
         counts = by_rule[rule.name] = [item for item in counts if counts[-1][0] - item[0] <= rule.within]
-        standings.append(f"{rule.name}: {len(counts)} of {rule.times} within {spell_span(rule.within)}")
+        tallies.append(f"{rule.name}: {len(counts)} of {rule.times} within {spell_span(rule.within)}")
         if len(counts) == rule.times and rule.per_node and (time, position) in counts:
             _, target = ctx.target(node.key, WHOLE_NODE, node.name, None)
             _quarantine(ctx, fault, target.quarantines, _key_on_node(rule.name), rule, counts)
         elif len(counts) == rule.times and not rule.per_node:
             del by_rule[rule.name]
             _quarantine(ctx, fault, fault.quarantines, rule.name, rule, counts)
-    return "; ".join(standings)
+    return "; ".join(tallies)
 
 
 def _key_on_node(rule: str) -> str:
@@ -146,7 +146,9 @@ def _quarantine(
     counts: list[tuple[int, int]],
 ) -> None:
     what = f"the node had {rule.times} faults" if rule.per_node else f"{ctx.code_name(fault)} opened {rule.times} times"
-    reason, earlier = f"{what} within {spell_span(rule.within)}", held.get(key)
+    wait = rule.release_after
+    until = "an operator releases it" if wait is None else f"{spell_span(wait)} after the last has closed"
+    reason, earlier = f"{what} within {spell_span(rule.within)}: quarantined until {until}", held.get(key)
     held[key] = Quarantine(
         order=earlier.order if earlier else ctx.next_order(),
         level=rule.level,

@@ -4,8 +4,9 @@ from faultledger.core.faults import life
 from faultledger.core.fleet.demands import Demand, demands_on, needs_reboot
 from faultledger.core.fleet.fault_rows import Episode
 from faultledger.core.fleet.node_rows import REPAIRS, Node, Result, Task
-from faultledger.core.kernel import history, quarantines
+from faultledger.core.kernel import history
 from faultledger.core.kernel.context import Context, ReturnReason
+from faultledger.core.kernel.quarantines import lift_on, quarantine_target
 from faultledger.core.kernel.signals import FaultExcused
 from faultledger.core.kernel.tasks import TaskKind
 from faultledger.core.kernel.timers import deadline
@@ -82,7 +83,7 @@ def _succeed(ctx: Context, node: Node, device: str, done_at: int, entry: RepairR
                 fault.newest = max(fault.newest, min(to_micros(entry.time), ctx.now) - SECOND)
     if not device:
         node.rebooted = node.rebooted or (node.out_since is not None and (bool(answered) or node.out_since <= done_at))
-        quarantines.lift_on(ctx, node, "reboot", done_at, ReturnReason(NAME, "it was rebooted", (ctx.position,)))
+        lift_on(ctx, node, "reboot", done_at, ReturnReason(NAME, "it was rebooted", (ctx.position,)))
         routine.after_boot(ctx, node.key, done_at)
     if (checks := checks_of(state, node.key)) and answered and _still_open(ctx, node, device):
         if not device:
@@ -123,11 +124,10 @@ def _fail(ctx: Context, node: Node, device: str, reason: str, demands: list[Dema
         # A reset that could wait for jobs to end leads to a reboot that can too.
         can_wait = bool(demands) and all(demand.level.repair == "when_idle" for demand in demands)
         level = FREE_RESTART if can_wait else RESTART
-        quarantines.quarantine_target(
-            ctx, node, device, NAME, reason, causes, level=level, codes=codes, lifted_by="reboot"
-        )
+        reason += "; it needs a reboot"
+        quarantine_target(ctx, node, device, NAME, reason, causes, level=level, codes=codes, lifted_by="reboot")
     else:
-        quarantines.quarantine_target(ctx, node, device, NAME, reason, causes, codes=codes)
+        quarantine_target(ctx, node, device, NAME, f"{reason}; it needs a person", causes, codes=codes)
 
 
 def _still_open(ctx: Context, node: Node, device: str) -> list[Demand]:

@@ -140,10 +140,12 @@ def _not_passed(ctx: Context, node: Node, result: Result, what: str) -> None:
     whole.unchecked_hold = any(target.unchecked_hold for target in node.targets.values())
     is_busy = has_jobs(ctx.state, node.key)  # with work that uses no accelerator, which a test of those must not stop
     if result.outcome != "failed":
-        quarantines.quarantine_target(ctx, node, WHOLE_NODE, NAME, reason, causes, level=PRE_SEPARATE)
+        level = PRE_SEPARATE
     elif node.rebooted:
-        level = PRE_SEPARATE if is_busy else MANUALLY_SEPARATE
-        quarantines.quarantine_target(ctx, node, WHOLE_NODE, NAME, f"after a reboot, {reason}", causes, level=level)
+        level, reason = PRE_SEPARATE if is_busy else MANUALLY_SEPARATE, f"after a reboot, {reason}"
     else:
         level = FREE_RESTART if is_busy else RESTART
-        quarantines.quarantine_target(ctx, node, WHOLE_NODE, NAME, reason, causes, level=level, lifted_by="reboot")
+    reason += "; it needs a reboot" if level.repair else "; it needs a person"
+    quarantines.quarantine_target(
+        ctx, node, WHOLE_NODE, NAME, reason, causes, level=level, lifted_by="reboot" if level.repair else None
+    )

@@ -22,26 +22,26 @@ def give_up(ctx: Context) -> None:
     for key in sorted(ctx.touched):
         if (node := state.nodes.get(key)) is None:
             continue
-        is_worn = False
+        is_at_limit = False
         for target in node.targets.values():
             for quarantine in target.quarantines.values():
                 if quarantine.lifted_by == "check" and not state.has_checks(key):
                     quarantine.lifted_by = None  # no check will come
             if target.carried_out:
                 target.carried_out = [at for at in target.carried_out if ladder and not ctx.passed(at + ladder.within)]
-                is_worn = is_worn or (ladder is not None and len(target.carried_out) >= ladder.repairs)
-        if ladder and is_worn:
+                is_at_limit = is_at_limit or (ladder is not None and len(target.carried_out) >= ladder.repairs)
+        if ladder and is_at_limit:
             _stop_repairing(ctx, node, ladder)
 
 
 def _stop_repairing(ctx: Context, node: Node, ladder: LadderSettings) -> None:
     for repaired, demands in ordering.called_for(ctx.state, node, demands_on(ctx.state, node)).items():
         for demand in demands if repaired not in node.tasks_of(REPAIRS) else ():
-            worn = (key for key in (demand.device, repaired) if key in node.targets)
-            device = next((key for key in worn if len(node.targets[key].carried_out) >= ladder.repairs), None)
+            keys = (key for key in (demand.device, repaired) if key in node.targets)
+            device = next((key for key in keys if len(node.targets[key].carried_out) >= ladder.repairs), None)
             if device is not None and LADDER.key not in node.targets[device].quarantines:
                 done = f"{len(node.targets[device].carried_out)} repairs within {spell_span(ladder.within)}"
-                reason = f"{done} did not help, so it needs a person: {demand.reason(ctx.state.policy)}"
+                reason = f"{demand.reason(ctx.state.policy)}, but {done} did not help, so it needs a person"
                 level = MANUALLY_SEPARATE if demand.level.standing == ISOLATE else PRE_SEPARATE
                 quarantine_target(
                     ctx, node, device, LADDER.key, reason, demand.origin.causes, level=level, codes=demand.codes

@@ -16,7 +16,7 @@ from faultledger.model.decisions import CancelRepairDecision, RepairDecision, Re
 from faultledger.model.names import WHOLE_NODE
 
 
-class _Subject(TypedDict):
+class _RepairFields(TypedDict):
     node: str
     device: str | None
     node_action: Standing
@@ -33,11 +33,8 @@ def called_for(state: State, node: Node, demands: list[Demand]) -> dict[str, lis
                 continue
             if (device := demand.repairs) is not None and demand.device not in escalated:
                 calls.setdefault(device, []).append(demand)
-    for device in (
-        list(calls) if calls and blocker(state, node, WHOLE_NODE) else ()
-    ):  # whatever blocks a reset blocks a reboot
-        if blocker(state, node, device):
-            del calls[device]
+    if calls and blocker(state, node, WHOLE_NODE):  # whatever blocks a reset blocks a reboot too
+        return {device: callers for device, callers in calls.items() if not blocker(state, node, device)}
     return calls
 
 
@@ -62,25 +59,18 @@ def settle(ctx: Context, node: Node, demands: list[Demand]) -> None:
         for demand in wanted[device]:
             add_sorted(repair.callers, demand.device)
         # The deadline runs only while the repair can be done.
-        timeout = timeout_of(state, node.key, repair)
-        REPAIR.await_answer(
-            ctx, node, repair, None if timeout is None or is_occupied(state, node.key, device) else timeout
-        )
+        timeout = None if is_occupied(state, node.key, device) else timeout_of(state, node.key, repair)
+        REPAIR.await_answer(ctx, node, repair, timeout)
 
 
-def _subject(ctx: Context, node: Node, device: str) -> _Subject:
+def _fields(ctx: Context, node: Node, device: str) -> _RepairFields:
     _, target = ctx.target(node.key, device, node.name, None)
-    return {
-        "node": node.name,
-        "device": target.name,
-        "node_action": node.node_action,
-        "method": method(device),
-    }
+    return {"node": node.name, "device": target.name, "node_action": node.node_action, "method": method(device)}
 
 
 def _order(ctx: Context, node: Node, device: str, demands: list[Demand]) -> Task:
     why = explain_demands(ctx.state.policy, demands)
-    decision = RepairDecision(**ctx.next_header(), **_subject(ctx, node, device), **why, action="repair")
+    decision = RepairDecision(**ctx.next_header(), **_fields(ctx, node, device), **why, action="repair")
     return REPAIR.open(ctx, [node], decision, device, decision.codes)
 
 
@@ -89,7 +79,7 @@ def _withdraw(ctx: Context, node: Node, device: str, *, silently: bool) -> None:
     if not silently:
         decision = CancelRepairDecision(
             **ctx.next_header(),
-            **_subject(ctx, node, device),
+            **_fields(ctx, node, device),
             action="cancel_repair",
             decision=repair.seq,
             codes=repair.codes,

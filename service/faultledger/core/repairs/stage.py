@@ -1,4 +1,4 @@
-"""The stage of repairs, and what other features' news does to those under way."""
+"""The stage of repairs, and what a new policy or an operator's order does to those under way."""
 
 from faultledger.core.fleet.policy import CHECKS, Policy
 from faultledger.core.kernel.context import Context

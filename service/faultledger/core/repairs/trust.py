@@ -83,7 +83,7 @@ def count_failure(ctx: Context, node: Node, reason: str) -> bool:
             _suspect(ctx, trust, settings)
     if trust.is_suspect:
         trust.failures, trust.passes = trust.failures + 1, 0
-        _set_aside(ctx, node)
+        _park_or_put_off(ctx, node)
         ctx.note(NAME, f"{reason}, but the test is suspect, so no reboot or escalation follows", node_key=node.key)
     return trust.is_suspect
 
@@ -113,7 +113,7 @@ def _suspect(ctx: Context, trust: Trust, settings: CheckSettings) -> None:
             continue
         if caused:
             ctx.touch(node.key, WHOLE_NODE, ReturnReason(NAME, "the test is suspect", tuple(ctx.own_cause())))
-            _set_aside(ctx, node)
+            _park_or_put_off(ctx, node)
         else:
             routine.put_off(ctx, node)
 
@@ -124,7 +124,7 @@ def _caused(node: Node) -> dict[str, Quarantine]:
     return {key: quarantine for key, quarantine in held.items() if (quarantine.rule or key) == NAME}
 
 
-def _set_aside(ctx: Context, node: Node) -> None:
+def _park_or_put_off(ctx: Context, node: Node) -> None:
     routine.put_off(ctx, node)
     if node.awaits_full_check:
         Parked.on(node)
@@ -214,7 +214,7 @@ def _next_turn(ctx: Context, meta: Meta, _: str) -> None:
         for key in list(trust.trying):
             if (node := ctx.state.nodes.get(key)) and VERIFY not in node.tasks:  # `apply` has not answered
                 trust.trying.remove(key)
-                _set_aside(ctx, node)
+                _park_or_put_off(ctx, node)
                 ctx.touch(key)
         if not ctx.state.policy.shadow:
             _try_on(ctx, trust, settings.at_a_time - len(trust.trying))
@@ -238,7 +238,7 @@ def follow_nodes(ctx: Context) -> None:
         if not (is_awaited and _is_free(state, key)) or (trust.is_suspect and not _is_idle(state, key)):
             trust.trying.remove(key)
             if node and trust.is_suspect:
-                _set_aside(ctx, node)
+                _park_or_put_off(ctx, node)
     for key in sorted(ctx.touched.difference(trust.trying)) if trust.is_suspect else ():
         if (node := state.nodes.get(key)) and not _caused(node):
             routine.put_off(ctx, node)  # its reboot had begun when the test became suspect
@@ -249,14 +249,12 @@ def follow_nodes(ctx: Context) -> None:
 def announce(ctx: Context) -> None:
     trust = Trust.of(ctx.state.meta)
     if trust and trust.is_suspect != trust.announced and not ctx.state.policy.shadow:
-        trust.announced = trust.is_suspect
+        trust.announced, problem = trust.is_suspect, suspicion(ctx.state)
         decision = SuspicionDecision(
             **ctx.next_header(),
             action="checks_suspected" if trust.is_suspect else "checks_trusted",
             rule=NAME,
-            reason=problem.detail
-            if (problem := suspicion(ctx.state))
-            else "checks cause reboots and escalations again",
+            reason=problem.detail if problem else "checks cause reboots and escalations again",
             causes=ctx.own_cause(),
             nodes=trust.nodes[:MAX_CAUSES],
         )

@@ -1,4 +1,4 @@
-"""Judges `node-silent`: it interrupts a job only with a witness, and silence everywhere is the observer's fault."""
+"""Judges `node-silent`: it stops a job only if the scheduler has the node down, and is doubted when many have it."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -26,7 +26,7 @@ NAME = "silent_nodes"
 
 
 class Observer(Memory, kw_only=True):
-    """On the cluster."""
+    """On the cluster: how far the service, which observes the heartbeats, is believed."""
 
     owner = NAME
     recent: dict[str, int] = {}  # the nodes that went silent within the window and still are, oldest first
@@ -35,7 +35,7 @@ class Observer(Memory, kw_only=True):
 
 
 class Doubted(Memory):
-    """On a silence that the doubt of the observer has hidden from its start."""
+    """On a `node-silent` that was hidden from its start, because the observer is suspect."""
 
     owner = NAME
 
@@ -52,7 +52,7 @@ def suspicion(state: State) -> ClusterProblem | None:
 
 
 def is_in_incident(state: State, node: str) -> bool:
-    """For a fault other than its silence."""
+    """For a fault other than `node-silent`."""
     others = (fault.episode for fault in state.active_on(node) if fault.code != NODE_SILENT)
     return any(episode and episode.incident for episode in others)
 
@@ -75,7 +75,7 @@ def node_details(state: State, row: Node) -> dict[str, Any]:
 
 
 def _is_explained(state: State, fault: Fault) -> bool:
-    """Silence during planned work, or behind a switch that is known to have failed, says nothing of the observer."""
+    """A node that is silent during planned work, or behind a failed switch, says nothing of the observer."""
     return bool(fault.episode and DuringWork.of(fault.episode)) or is_in_incident(state, fault.node)
 
 
@@ -133,10 +133,10 @@ class SilentNodes(Filter):
 
 @timer("review_observer", str)
 def _review(ctx: Context, meta: Meta, _: str) -> None:
-    state, rule = ctx.state, SilentNodes.of(ctx.state)
+    state, silent_nodes = ctx.state, SilentNodes.of(ctx.state)
     silent = _all_silent(state)
-    if rule and sum(not _is_explained(state, fault) for fault in silent) > _most(state):
-        _review.set(ctx, meta, ctx.now + rule.within)
+    if silent_nodes and sum(not _is_explained(state, fault) for fault in silent) > _most(state):
+        _review.set(ctx, meta, ctx.now + silent_nodes.within)
         return
     Observer.on(meta).suspect_for = []
     for fault in silent:
@@ -146,14 +146,12 @@ def _review(ctx: Context, meta: Meta, _: str) -> None:
 def announce(ctx: Context) -> None:
     observer = Observer.of(ctx.state.meta)
     if observer and bool(observer.suspect_for) != observer.announced and not ctx.state.policy.shadow:
-        observer.announced = bool(observer.suspect_for)
+        observer.announced, problem = bool(observer.suspect_for), suspicion(ctx.state)
         decision = SuspicionDecision(
             **ctx.next_header(),
             action="silence_suspected" if observer.announced else "silence_trusted",
             rule=NAME,
-            reason=problem.detail
-            if (problem := suspicion(ctx.state))
-            else "most heartbeats are back, so silent nodes are taken out of service again",
+            reason=problem.detail if problem else "most heartbeats are back, so silent nodes are taken out again",
             causes=ctx.own_cause(),
             nodes=observer.suspect_for,
         )

@@ -27,7 +27,7 @@ def _of_hold(hold: HoldRow) -> str:
 def explain_standing(
     state: State, node: Node, device: str, demands: list[Demand]
 ) -> tuple[Explanation, str | UnsetType | None]:
-    """The chief ones, and the actor if that is a hold."""
+    """The chief cause, and its actor if that is a hold."""
     target = node.targets[device]
     standing, held_back = target.standing, is_held_back(node, target)
     level = target.wanted if held_back else standing
@@ -56,7 +56,7 @@ def explain_standing(
 
 
 def explain_now(state: State, node: Node, device: str, demands: list[Demand]) -> Explanation:
-    """With the lesser ones too, so that nobody fixes the chief one and takes the target for healthy."""
+    """With the lesser causes too, so that nobody fixes the chief one and takes the target for healthy."""
     target = node.targets[device]
     why, _ = explain_standing(state, node, device, demands)
     least = min(target.standing, CORDON)

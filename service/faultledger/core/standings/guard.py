@@ -174,21 +174,21 @@ def _next_by_exchange(ctx: Context, returned: list[Node]) -> Node | None:
         pools = (True, False) if count_out(state, listed) == index.all_out else (listed,)
         if any(index.may_return.get((pool, shared)) for pool in pools):
             first = min((line[0] for cause, line in lines.items() if not set(cause) <= set(shared)), default=None)
-            if first and (found := _giver(ctx, shared, pools)):
+            if first and (found := _node_to_return(ctx, shared, pools)):
                 pairs.append((first, found))
     if not pairs:
         return None
-    (_, key), giver = min(pairs, key=lambda pair: pair[0])
-    giver.out, giver.waiting = False, ctx.next_order()
-    state.file_node(giver)
-    returned.append(giver)
+    (_, key), returning = min(pairs, key=lambda pair: pair[0])
+    returning.out, returning.waiting = False, ctx.next_order()
+    state.file_node(returning)
+    returned.append(returning)
     reason = f"it gives its place to {state.nodes[key].name}, whose fault is not the one that most nodes share"
-    for device in giver.targets:
-        ctx.return_reasons[giver.key, device] = ReturnReason(NAME, reason, tuple(ctx.own_cause()))
+    for device in returning.targets:
+        ctx.return_reasons[returning.key, device] = ReturnReason(NAME, reason, tuple(ctx.own_cause()))
     return state.nodes[key]
 
 
-def _giver(ctx: Context, shared: Cause, pools: tuple[bool, ...]) -> Node | None:
+def _node_to_return(ctx: Context, shared: Cause, pools: tuple[bool, ...]) -> Node | None:
     """Of those that may return, one with no repair ordered if there is one, and then the last that went out."""
     state = ctx.state
     groups = [state.index(GuardIndex).may_return.get((pool, shared), set()) for pool in pools]

@@ -83,9 +83,9 @@ class GuardIndex(RowIndex):
         self._count(filed, -1)
         if place is None:
             self.out[listed].remove(key)
-            if (givers := self.may_return.get((listed, cause))) is not None:
-                givers.discard(key)
-                if not givers:
+            if (nodes := self.may_return.get((listed, cause))) is not None:
+                nodes.discard(key)
+                if not nodes:
                     del self.may_return[listed, cause]
         else:
             del self.waiting[key]

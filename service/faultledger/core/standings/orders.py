@@ -101,7 +101,7 @@ def _overrule(
         life.overrule(ctx, fault, reason)
     reached = {key: target for key, target in node.targets.items() if not device or key == device}
     for key in reached:
-        stage.reset(node, key, unchecked=unchecked)
+        stage.clear_target(node, key, unchecked=unchecked)
         ctx.return_reasons.setdefault((node.key, key), reason)
     if device and WHOLE_NODE in node.targets:
         node.targets[WHOLE_NODE].carried_out = []  # the node's reboots may have been for this device

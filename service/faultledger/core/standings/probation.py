@@ -1,4 +1,4 @@
-"""Lets a standing fall only once the milder one has been called for long enough."""
+"""Lets a standing become milder only once that has been called for long enough."""
 
 from faultledger.core.fleet.node_rows import Node, Target
 from faultledger.core.fleet.rows import Memory

@@ -1,8 +1,7 @@
 """From what is called for to each target's standing, and a decision for each change.
 
 A target has three standings. `wanted` is the worst that its faults and quarantines call for. `automatic` is that,
-held down by the guard and kept up by probation. `standing` adds the holds and the wait for a
-check, and is what is published.
+held down by the guard and kept up by probation. `standing` adds the holds and the wait for a check, and is published.
 """
 
 from msgspec import UNSET
@@ -28,7 +27,7 @@ def settle(ctx: Context) -> None:
     """Settles the touched nodes and any that the guard now lets through, and leaves them in `ctx.settled`."""
     state = ctx.state
     settled: dict[str, tuple[Node, list[Demand]]] = {}
-    newcomers, barred = [], []
+    newcomers, guarded = [], []
     is_unguarded = guard.GUARD.of(state) is None
     for key in sorted(ctx.touched):
         if key in state.scheduler and outages.is_down(state, key):
@@ -40,7 +39,7 @@ def settle(ctx: Context) -> None:
                 node.waiting = None
                 _grant(ctx, node, demands, ISOLATE)
             else:
-                barred.append(node)
+                guarded.append(node)
                 state.file_node(node)
                 if node.waiting is None:
                     newcomers.append(node)
@@ -56,7 +55,7 @@ def settle(ctx: Context) -> None:
     for node in admitted:
         if node.out:
             _grant(ctx, *settled[node.key], ISOLATE)
-    for node in (*barred, *returned):
+    for node in (*guarded, *returned):
         if not node.out:
             _grant(ctx, *settled[node.key], DEGRADE)
     ctx.settled = [settled[key] for key in sorted(settled)]
@@ -64,7 +63,7 @@ def settle(ctx: Context) -> None:
 
 
 def _take_demands(node: Node, demands: list[Demand]) -> bool:
-    """Notes what each target is called to, and says whether that would put the node out."""
+    """Sets each target's `wanted`, and says whether that would put the node out."""
     targets = node.targets
     for target in targets.values():
         target.wanted = 0
@@ -100,12 +99,12 @@ def _grant(ctx: Context, node: Node, demands: list[Demand], ceiling: int) -> Non
 
 
 def _has_own_fault(device: str, demands: list[Demand]) -> bool:
-    """Silence is none, and nor is a failed check: whatever called for that check still does."""
+    """Being silent is none, and nor is a failed check: whatever called for that check still does."""
     out_for = (demand for demand in demands if demand.device == device and demand.level.standing >= CORDON)
     return any(name_key(demand.code or "") != NODE_SILENT and demand.rule != CHECKS for demand in out_for)
 
 
-def reset(node: Node, device: str, *, unchecked: bool) -> None:
+def clear_target(node: Node, device: str, *, unchecked: bool) -> None:
     """Clears what automation holds against the target itself. Unless `unchecked`, one that was out awaits a check."""
     target = node.targets[device]
     if unchecked:
@@ -124,22 +123,22 @@ def due_standing(target: Target) -> int:
 
 
 def _decide(ctx: Context, nodes: list[tuple[Node, list[Demand]]]) -> None:
-    falling: list[_Change] = []
-    rising: list[_Change] = []
+    milder: list[_Change] = []
+    worse: list[_Change] = []
     for node, demands in nodes:
         ctx.state.save(node)
         for device in sorted(node.targets):
             target = node.targets[device]
             standing = due_standing(target)
             if standing != target.standing:
-                (rising if standing > target.standing else falling).append((node, device, target, standing, demands))
-    for change in falling + rising:
+                (worse if standing > target.standing else milder).append((node, device, target, standing, demands))
+    for change in milder + worse:
         _issue(ctx, *change)
     for node, demands in nodes:
-        _note_present(ctx, node, demands)
+        _keep_explanations(ctx, node, demands)
 
 
-def _note_present(ctx: Context, node: Node, demands: list[Demand]) -> None:
+def _keep_explanations(ctx: Context, node: Node, demands: list[Demand]) -> None:
     is_out = False
     by_device: dict[str, list[Demand]] = {}
     for demand in demands:
