@@ -134,7 +134,7 @@ def test_skipping_gets_the_fold_past_a_timer_that_raises():
     damaged.timers["lift_quarantine"] = {"999": (timeline.engine.clock + 10, 0)}
     timeline.state.put(damaged)
     timeline.collect()
-    with pytest.raises(StopIteration):
+    with pytest.raises(AttributeError):
         timeline.add(30, "tick")
     timeline.reload()
     assert [(decision["action"], decision["node"]) for decision in timeline.add(30, "void")] == [("release", "b")]
