@@ -88,9 +88,8 @@ class CauseChanged(EventData):
     planned: bool = False
 
 
-PLACED = (
-    "placed"  # a job has come to a node. At the position of the job, and with no data: these are most of all events
-)
+# A job has come to a node. At the position of the job, and with no data: these are most of all events.
+PLACED = "placed"
 
 # The kinds that are read for a table of their own, and that a timeline leaves out.
 TABULATED = (PLACED, InventoryChanged.kind, AliasDeclared.kind, CauseChanged.kind)

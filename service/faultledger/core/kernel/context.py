@@ -39,6 +39,11 @@ def kept_reason(order: Order) -> str | None:
     return order.reason and order.reason[:_KEPT_OF_REASON]
 
 
+def order_text(order: Order, deed: str, reason: str | None) -> str:
+    who = (order.actor or "an operator") + (f" for {order.on_behalf_of}" if order.on_behalf_of else "")
+    return f"{who} {deed}" + (f": {reason}" if reason else "")
+
+
 def add_sorted(ordered: list[T], item: T) -> None:
     """For a list without repeats that can be as long as the fleet, and grows by one node at a time."""
     index = bisect_left(ordered, item)
@@ -106,9 +111,7 @@ class Context:
         return self.state.code_name(fault)
 
     def reason_of(self, order: Order, rule: str, deed: str) -> ReturnReason:
-        who = (order.actor or "an operator") + (f" for {order.on_behalf_of}" if order.on_behalf_of else "")
-        text = f"{who} {deed}" + (f": {kept_reason(order)}" if order.reason else "")
-        return ReturnReason(rule, text, (self.position,), order.actor)
+        return ReturnReason(rule, order_text(order, deed, kept_reason(order)), (self.position,), order.actor)
 
     def judge_later(self, fault: Fault) -> None:
         self.to_judge[fault.key] = fault

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from faultledger.core.kernel.context import Context, kept_reason
+from faultledger.core.kernel.context import Context, kept_reason, order_text
 from faultledger.model.entries import CheckResult, Claim, Hold, Order, RepairResult, Silence, Window, type_of
 from faultledger.model.events import AnswerReceived, OrderGiven
 from faultledger.model.times import iso, span, spell_span, to_micros
@@ -22,11 +22,6 @@ def record_order(ctx: Context, order: Order, deed: str, nodes: Collection[str], 
         ctx.event(data, text, node_key=key, device=device)
 
 
-def order_text(order: Order, deed: str, reason: str | None) -> str:
-    who = (order.actor or "an operator") + (f" for {order.on_behalf_of}" if order.on_behalf_of else "")
-    return f"{who} {deed}" + (f": {reason}" if reason else "")
-
-
 def spell_period(order: Hold | Silence | Window) -> str:
     start = None if isinstance(order, Hold) else order.start
     length = "until it is lifted" if order.duration is None else f"for {spell_span(span(order.duration))}"
@@ -35,7 +30,7 @@ def spell_period(order: Hold | Silence | Window) -> str:
 
 def record_answer(ctx: Context, entry: Claim | RepairResult | CheckResult, key: str) -> None:
     if isinstance(entry, Claim):
-        text = f"{entry.by} claimed the repair of decision {entry.decision}"
+        text = f"{entry.by} claimed decision {entry.decision}"
         ctx.event(AnswerReceived(type_of(entry)), text, node_key=key)
         return
     data, device = AnswerReceived(type_of(entry), entry.ok, entry.source, entry.message), None

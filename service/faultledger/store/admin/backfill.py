@@ -13,7 +13,7 @@ from psycopg import sql
 
 from faultledger.core.engine import Engine, opening_entries
 from faultledger.core.incidents.course import spell_order
-from faultledger.core.kernel.history import order_text
+from faultledger.core.kernel.context import order_text
 from faultledger.core.kernel.tasks import KEPT_OF_MESSAGE
 from faultledger.core.policy import compile_policy
 from faultledger.model import entries
