@@ -139,14 +139,14 @@ def test_the_weights_are_those_of_an_undisturbed_run(service, undisturbed, distu
     cluster = service.cluster()
     with slurmd_site(["n1", "n2", "n3"], cluster, FirstJobId=1000 * int(cluster.name.split("-")[1])) as site:
         job = Training(
-            site, cluster, "5s --start-within 3m --progress checkpoint.pt" if disturb is stopped_rank else "5m"
+            site, cluster, "12s --start-within 3m --progress checkpoint.pt" if disturb is stopped_rank else "5m"
         )
         job.wait_for(lambda: "step 6 " in job.output())
         moves = disturb(job)
         job.wait_for(lambda: not site.jobs())
         assert undisturbed in job.output()
         assert job.output().count("step 1 ") == 1
-        assert [(order["nodes"], order["spares"]) for order in job.orders()] == moves
+        assert [(order["nodes"], order["spares"]) for order in job.orders()] == moves, job.output()
         assert not job.processes()
         if disturb is not vanished_node:
             assert "JobState=COMPLETED" in site.scontrol("show", "job", job.id), job.output()
@@ -163,7 +163,7 @@ def test_a_node_that_keeps_failing_is_swapped_and_checked_unless_the_fault_follo
     cluster.post(*({"type": "node", "node": node, "checks": True} for node in ("n1", "n2", "n3")))
     signals = [signal.SIGSTOP, signal.SIGSEGV] if is_the_node else [signal.SIGSEGV] * 3
     with slurmd_site(["n1", "n2", "n3"], cluster, FirstJobId=1000 * int(cluster.name.split("-")[1])) as site:
-        job = Training(site, cluster, "8s --start-within 3m --progress checkpoint.pt", step_seconds=0.25)
+        job = Training(site, cluster, "12s --start-within 3m --progress checkpoint.pt", step_seconds=0.25)
         for number, sent in enumerate(signals):
             worker, wanted = job.worker(1, number), job.output().count(" loss ") + 6
             job.wait_for(lambda wanted=wanted: job.output().count(" loss ") >= wanted)
