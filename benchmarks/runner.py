@@ -48,7 +48,8 @@ def _workers(parts: Sequence[Part]) -> dict[int, psutil.Process]:
     found = {}
     for process in (process for part in parts for process in part.tree()):
         with suppress(psutil.Error, KeyError):
-            found[int(process.environ()["RANK"])] = process
+            if "TORCHELASTIC_RUN_ID" in process.environ():  # under `run`, the launcher has a RANK too
+                found[int(process.environ()["RANK"])] = process
     return found
 
 
