@@ -217,6 +217,14 @@ def test_one_user_keeps_three_nodes_out_and_the_next_goes_when_one_is_back():
     assert out(timeline) == ["b", "d", "e", "f"]
 
 
+def test_a_higher_limit_takes_out_a_node_that_waited():
+    timeline = fleet(suspects={"max_out": 0})
+    accuse(timeline, 0).end(300)
+    assert out(timeline) == []
+    timeline.add(400, "policy", policy={"guard": None})
+    assert out(timeline) == ["b"]
+
+
 def test_accusations_count_under_the_guard():
     timeline = fleet(guard={"max_nodes": 0})
     accuse(timeline, 0).end(1000)

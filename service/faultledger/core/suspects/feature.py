@@ -1,7 +1,15 @@
 """What this feature gives the engine."""
 
 from faultledger.core.kernel.feature import Feature, in_turn
-from faultledger.core.kernel.signals import JobLeaving, NodeListed, Overruled, RecoveryEnded, Rescheduling, Retired
+from faultledger.core.kernel.signals import (
+    JobLeaving,
+    NodeListed,
+    Overruled,
+    PolicyChanged,
+    RecoveryEnded,
+    Rescheduling,
+    Retired,
+)
 from faultledger.core.suspects import accusations, record
 from faultledger.core.suspects.settings import SUSPECTS
 from faultledger.model import entries
@@ -16,6 +24,7 @@ FEATURE = Feature(
         JobLeaving: accusations.after_job,
         NodeListed: in_turn(accusations.follow_aliases, record.follow_aliases),
         Overruled: record.after_overruling,
+        PolicyChanged: record.follow_policy,
         Retired: accusations.after_retiring,
     },
     prepare=[accusations.follow_faults, record.follow_nodes],

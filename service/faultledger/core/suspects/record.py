@@ -12,7 +12,7 @@ from faultledger.core.fleet.rows import Row, Stored
 from faultledger.core.fleet.state import State
 from faultledger.core.kernel import quarantines
 from faultledger.core.kernel.context import Context
-from faultledger.core.kernel.signals import NodeListed, Overruled
+from faultledger.core.kernel.signals import NodeListed, Overruled, PolicyChanged
 from faultledger.core.kernel.timers import timer
 from faultledger.core.suspects.settings import NAME, SUSPECTS, SuspectSettings
 from faultledger.model.levels import PRE_SEPARATE
@@ -160,6 +160,12 @@ def after_overruling(ctx: Context, overruled: Overruled) -> None:
         ctx.state.remove(row)
         if row.removal:
             _admit(ctx, row.removal.user)
+
+
+def follow_policy(ctx: Context, _: PolicyChanged) -> None:
+    """A higher `max_out` makes room."""
+    for user in sorted({row.removal.user for row in ctx.state.table(Suspect).values() if row.removal}):
+        _admit(ctx, user)
 
 
 def follow_aliases(ctx: Context, listing: NodeListed) -> None:
