@@ -4,9 +4,9 @@ import random
 
 import pytest
 
+from faultledger.core import views
 from faultledger.core.jobs import views as job_views
 from faultledger.core.jobs.rows import Allocation
-from faultledger.core.repairs import views as repair_views
 from faultledger.model.times import DAY
 from tests.core.timeline import Timeline, actions
 
@@ -108,7 +108,7 @@ def test_an_owner_holds_up_no_repair_of_another_job_s_node(named, victim, is_fir
     assert "repair" not in actions(timeline.add(1, node="a", **RESET_WHEN_IDLE))
     assert "repair" in actions(timeline.add(2, "job_end", job="victim"))
     assert owner(timeline, 3, **named) == []
-    orders = repair_views.agent_tasks(timeline.state, "a", 10)
+    orders = views.agent_tasks(timeline.state, "a", 10)
     assert orders.jobs == [] and [repair.waits_for_jobs for repair in orders.repairs] == [False]
 
 

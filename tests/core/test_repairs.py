@@ -247,7 +247,7 @@ def test_after_a_failed_check_the_whole_node_stays_out_until_it_passes():
 def test_an_agents_orders_name_the_held_devices():
     timeline = checked()
     timeline.add(0, "hold", node="a", device="1")
-    assert repair_views.agent_tasks(timeline.state, "a", 15).held == ["1"]
+    assert views.agent_tasks(timeline.state, "a", 15).held == ["1"]
 
 
 def test_a_batch_host_that_its_job_cannot_give_back_is_overdue_only_after_two_weeks():

@@ -24,7 +24,9 @@ def _asked_at(node: Node) -> int | None:
 def _is_attended(state: State, node: Node) -> bool:
     """A task, a hold, an incident or a routine check accounts for its being out."""
     episodes = (fault.episode for fault in state.active.get(node.key, {}).values())
-    is_planned = any(target.holds or (target.routine_check and not node.out) for target in node.targets.values())
+    is_planned = any(
+        target.holds or ((target.routine_check or target.planned) and not node.out) for target in node.targets.values()
+    )
     return bool(node.tasks or is_planned or any(each and each.incident for each in episodes))
 
 

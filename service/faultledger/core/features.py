@@ -22,6 +22,7 @@ FOLDERS = (
     "repairs",
     "jobs",
     "suspects",
+    "campaigns",
 )
 
 FEATURES: tuple[Feature, ...] = tuple(import_module(f"faultledger.core.{name}.feature").FEATURE for name in FOLDERS)

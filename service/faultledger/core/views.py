@@ -7,7 +7,7 @@ from faultledger.core.features import FEATURES
 from faultledger.core.fleet.node_rows import Node
 from faultledger.core.fleet.state import State
 from faultledger.core.kernel.feature import NodeFields
-from faultledger.model.view_types import FleetView, NodeSummary, NodeView, PolicyView
+from faultledger.model.view_types import FleetView, NodeSummary, NodeView, OrdersView, PolicyView
 
 LISTINGS = {listing.name: listing for feature in FEATURES for listing in feature.listings}
 
@@ -39,6 +39,14 @@ def node(state: State, name: str) -> NodeView | None:
     key = state.resolve_node(name)
     is_known = key in state.nodes or key in state.inventory or key in state.pods or key in state.scheduler
     return NodeView(**_fields(state, key, _NODE_DETAILS)) if is_known else None
+
+
+def agent_tasks(state: State, name: str, interval: float) -> OrdersView:
+    key = state.resolve_node(name)
+    row = state.nodes.get(key) or Node(key=key, name=name)
+    parts = [feature.agent_details(state, row) for feature in FEATURES if feature.agent_details]
+    fields = {name: value for part in parts for name, value in part.items()}
+    return OrdersView(node=state.node_name(key, name), interval=interval, **fields)
 
 
 def fleet(state: State) -> FleetView:

@@ -77,7 +77,9 @@ def _check_whole(entry: Entry, trusted: bool) -> None:
             )
             for index, pod in enumerate(entry.nodes):
                 _each_once(f"nodes[{index}].devices", [(device_key(device), device) for device in pod.devices])
-        case entries.Window():
+        case entries.FleetTest(pairs=True, max_out=1):
+            raise BadValue("must be at least 2 for a test of pairs", ("max_out",))
+        case entries.Window() | entries.CampaignOrder():
             if not (entry.nodes or entry.rack or entry.domain):
                 raise BadValue("is required, unless there is a rack or a domain", ("nodes",))
             if entry.domain and not all(entry.domain.partition("=")):

@@ -136,6 +136,31 @@ class IncidentDecision(Decision, kw_only=True):
     suspects: list[str]
 
 
+class RunTaskDecision(Decision, kw_only=True):
+    """Run this task of a campaign, on one node or a pair. Each node answers with a `result`."""
+
+    action: Literal["run_task"]
+    campaign: str
+    task: str
+    nodes: list[str]
+
+
+class CampaignHaltedDecision(Decision, kw_only=True):
+    """A campaign starts no further node, and needs a person."""
+
+    action: Literal["campaign_halted"]
+    campaign: str
+    nodes: list[str]  # some of those that halted it
+
+
+class CampaignFinishedDecision(Decision, kw_only=True):
+    action: Literal["campaign_finished"]
+    campaign: str
+    failed: list[str]
+    domains: list[str]
+    untested: list[str]
+
+
 class GuardDecision(Decision, kw_only=True):
     """The guard has begun, or ceased, to hold nodes back."""
 
@@ -195,6 +220,9 @@ FAMILIES = (
     OutageDecision,
     SuspicionDecision,
     IncidentDecision,
+    RunTaskDecision,
+    CampaignHaltedDecision,
+    CampaignFinishedDecision,
     GuardDecision,
     ResyncDecision,
     JobDecision,

@@ -177,6 +177,16 @@ class CheckResult(ExecutorEntry, kw_only=True, frozen=True, tag="check"):
     values: Figures = {}
 
 
+class TaskResult(ExecutorEntry, kw_only=True, frozen=True, tag="result"):
+    """A node's answer to `run_task`. An `ok` of null, or none, says that the task could not run."""
+
+    node: Name
+    ok: bool | None = None
+    decision: Ordinal | None = None
+    message: Text | None = None
+    values: Figures = {}  # rates: more is better
+
+
 class Applied(BaseEntry, kw_only=True, frozen=True, tag="applied"):
     """A consumer carried out a decision, or could not. Only `await_apply` acts on it, and needs its `node`."""
 
@@ -264,6 +274,48 @@ class Window(Order, kw_only=True, frozen=True, tag="window"):
     domain: NameOrEmpty | None = None  # such as leaf=leaf10
     start: Time | None = field(default=None, name="from")
     name: NameOrEmpty | None = None
+
+
+class CampaignOrder(Order, kw_only=True, frozen=True):
+    name: Name
+    task: Name  # only its name: what it runs is in each agent's own settings
+    nodes: Annotated[tuple[Name, ...], Size(MAX_NODES)] = ()
+    rack: NameOrEmpty | None = None
+    domain: NameOrEmpty | None = None  # such as leaf=leaf10
+    max_out: Ordinal | None = None
+
+
+class FleetTest(CampaignOrder, kw_only=True, frozen=True, tag="test"):
+    """Takes these nodes, and those of the `rack` and `domain`, through a test: a few at a time, alone or in `pairs`."""
+
+    pairs: bool = False
+
+
+class Expectation(Part, kw_only=True, frozen=True):
+    """What the inventory must say of a node once a rollout is through with it."""
+
+    driver: NameOrEmpty | None = None
+    model: NameOrEmpty | None = None
+    labels: Annotated[dict[Name, Label], Size(MAX_LABELS)] = {}
+
+
+class Rollout(CampaignOrder, kw_only=True, frozen=True, tag="rollout"):
+    """Takes these nodes, and those of the `rack` and `domain`, through a change: one first, then a few at a time."""
+
+    reboot: bool = False
+    expect: Expectation | None = None
+
+
+class EndCampaign(Order, kw_only=True, frozen=True, tag="end_campaign"):
+    """Starts no more nodes, and returns those that have not begun."""
+
+    name: Name
+
+
+class ResumeCampaign(Order, kw_only=True, frozen=True, tag="resume_campaign"):
+    """Lets a halted campaign go on."""
+
+    name: Name
 
 
 class EndWindow(Order, kw_only=True, frozen=True, tag="end_window"):
@@ -435,6 +487,7 @@ ClientEntry = (
     | RepairResult
     | Claim
     | CheckResult
+    | TaskResult
     | Applied
     | Hold
     | Unhold
@@ -446,6 +499,10 @@ ClientEntry = (
     | IncidentOrder
     | Window
     | EndWindow
+    | FleetTest
+    | Rollout
+    | EndCampaign
+    | ResumeCampaign
     | PolicyChange
     | JobPlaced
     | JobEnded

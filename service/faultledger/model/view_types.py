@@ -100,6 +100,40 @@ class CheckView(Struct, kw_only=True):
     shadow: bool
 
 
+class TaskView(Struct, kw_only=True):
+    """An outstanding `run_task`."""
+
+    decision: int
+    campaign: str
+    task: str
+    nodes: list[str]  # the same on both nodes of a pair
+    is_rollout: bool
+    since: datetime
+    shadow: bool
+    claimed_by: str | None = None
+
+
+class CampaignView(Struct, kw_only=True):
+    name: str
+    kind: str  # test or rollout
+    task: str
+    state: str  # running, halted or ending
+    halted_because: str | None
+    pairs: bool
+    max_out: int
+    since: datetime
+    actor: str | None
+    reason: str | None
+    shadow: bool
+    total: int
+    to_do: int
+    passed: int
+    active: dict[str, str]  # by node: waiting (for jobs), working, rebooting, settling or checking
+    failed: list[str]
+    domains: list[str]
+    untested: list[str]
+
+
 class OrdersView(Struct, kw_only=True):
     """What a node's agent has to do. Shadow orders are left out."""
 
@@ -112,6 +146,7 @@ class OrdersView(Struct, kw_only=True):
     now: datetime | None = None  # by the service's clock
     devices: list["DeviceView"] = []  # as the inventory lists them
     held: list[str] = []  # the devices that no reset may reach
+    task: TaskView | None = None
 
 
 class EscalationView(Struct, kw_only=True):
@@ -247,6 +282,7 @@ class NodeView(NodeSummary, kw_only=True):
     waits_for_jobs: bool = False  # its next repair or check goes ahead once they have left
     escalations: list[EscalationView] = []
     accusations: list[AccusationView] = []
+    task: TaskView | None = None
     labels: dict[str, str] = {}
     inventory: list[DeviceView] = []
 

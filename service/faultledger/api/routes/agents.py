@@ -8,7 +8,7 @@ from faultledger.api.auth.scope import require_own_node
 from faultledger.api.contract.parameters import CLUSTER, AnyRequest, ClusterName, Name, ServiceArg, raw_headers
 from faultledger.api.contract.problems import Problem
 from faultledger.api.service import Service
-from faultledger.core.repairs import views as repair_views
+from faultledger.core import views
 from faultledger.model import values
 from faultledger.model.view_types import OrdersView
 
@@ -19,7 +19,7 @@ NODE = CLUSTER + "/nodes/{node:str}"
 @get(NODE + "/orders", opt=ANY_TOKEN, tags=TAGS, summary="Show a node's orders")
 async def get_orders(service: ServiceArg, cluster: ClusterName, node: Name) -> OrdersView:
     """The live repairs and the check that are outstanding, as folded by now. An unknown node has none."""
-    orders = await service.view(cluster, lambda state: repair_views.agent_tasks(state, node, service.listener.interval))
+    orders = await service.view(cluster, lambda state: views.agent_tasks(state, node, service.listener.interval))
     orders.now = await service.clock.now()
     return orders
 
@@ -44,7 +44,7 @@ async def take_heartbeat(service: Service, authorization: bytes, cluster: str, g
         raise
     await require_own_node(service.states, token, cluster, node)
     service.listener.receive(cluster, node, token, secret_in(authorization))
-    orders = repair_views.agent_tasks((await service.states.recent(cluster)).state, node, service.listener.interval)
+    orders = views.agent_tasks((await service.states.recent(cluster)).state, node, service.listener.interval)
     orders.now = await service.clock.now()
     return orders
 

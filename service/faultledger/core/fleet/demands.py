@@ -1,6 +1,7 @@
 """What the visible faults and the quarantines of a node call for, and the words for it."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from faultledger.core.fleet.fault_rows import Episode, Quarantine
 from faultledger.core.fleet.node_rows import Node
@@ -8,10 +9,12 @@ from faultledger.core.fleet.policy import CodeSettings, Policy
 from faultledger.core.fleet.rows import first_and_latest
 from faultledger.core.fleet.state import State
 from faultledger.model.decisions import Explanation
-from faultledger.model.levels import FREE_RESTART, ISOLATE, LEVEL, NOT_HANDLED, PRE_SEPARATE, Level
+from faultledger.model.levels import FREE_RESTART, ISOLATE, LEVEL, NOT_HANDLED, PRE_SEPARATE, RELEASE, Level
 from faultledger.model.names import WHOLE_NODE
 
 OWN_LEVEL = "level"  # the rule that is named for the level that a fault has by itself
+
+_PLANNED_REBOOT = replace(FREE_RESTART, standing=RELEASE)
 
 
 class Demand(Struct, gc=False):
@@ -33,6 +36,10 @@ class Demand(Struct, gc=False):
         repair = "reset" if self.device and not needs_reboot(self.settings, origin) else "reboot"
         follows = self.level.consequence.format(repair=repair)
         return f"{self.code}{f' ({detail})' if detail else ''}{because}: {follows}"
+
+    @property
+    def is_planned(self) -> bool:
+        return self.level is _PLANNED_REBOOT
 
     @property
     def codes(self) -> list[str]:
@@ -67,9 +74,8 @@ def demands_on(state: State, node: Node) -> list[Demand]:
             )
     for device, target in node.targets.items():
         for rule, quarantine in target.quarantines.items():
-            demands.append(
-                Demand(device, LEVEL[quarantine.level], quarantine.rule or rule, None, policy.unlisted, quarantine)
-            )
+            called_for = _PLANNED_REBOOT if quarantine.is_planned else LEVEL[quarantine.level]
+            demands.append(Demand(device, called_for, quarantine.rule or rule, None, policy.unlisted, quarantine))
     for demand in demands if old_events else ():
         if any(position in demand.origin.causes for position in old_events):
             demand.level = _sparing_jobs(demand.level)

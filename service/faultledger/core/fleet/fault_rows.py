@@ -19,6 +19,7 @@ class Quarantine(Stored, kw_only=True):
     rule: str | None = None  # where that is not its key
     codes: list[str] = []  # of one on a target: the faults that led to it
     repaired: bool = False
+    is_planned: bool = False  # it only asks for a reboot: it takes nothing out, and is no rung of the ladder
     # So that a frequency rule can undo it, should its last fault turn out to be an incident's.
     counts: list[tuple[int, int]] = []
     is_renewal: bool = False

@@ -6,6 +6,7 @@ from faultledger.core.fleet.fault_rows import Quarantine
 from faultledger.core.fleet.rows import Holder, Row, Stored
 from faultledger.model.decisions import Standing
 from faultledger.model.levels import STANDINGS
+from faultledger.model.names import WHOLE_NODE, name_key
 
 # The kinds of task that several features look for.
 REPAIRS, VERIFY, ESCALATIONS = "repair", "verify", "escalate"
@@ -21,6 +22,7 @@ class HoldRow(Stored, kw_only=True):
     window: str | None = None  # the planned work that it is for
     on_behalf_of: str | None = None
     reason: str | None = None
+    allows_planned_reboot: bool = False
 
 
 class Result(Stored, kw_only=True):
@@ -54,6 +56,14 @@ class CurrentExplanation(Stored, kw_only=True):
     reason: str
 
 
+class PlannedCordon(Stored, kw_only=True):
+    """Keeps a healthy node out for work on it. That bars no repair, calls for no check and is nothing to the guard."""
+
+    rule: str
+    reason: str
+    position: int
+
+
 class Target(Holder, kw_only=True):
     name: str | None = None
     wanted: int = 0  # by faults and quarantines
@@ -65,6 +75,7 @@ class Target(Holder, kw_only=True):
     unchecked_fault: bool = False
     unchecked_hold: bool = False
     routine_check: str | None = None  # of the whole node: why it awaits one
+    planned: PlannedCordon | None = None  # of the whole node
     carried_out: list[int] = []  # when its latest repairs were ordered
     seq: int | None = None
     since: int | None = None
@@ -116,6 +127,11 @@ class Node(Row, kw_only=True):
     @property
     def node_action(self) -> Standing:
         return STANDINGS[max([target.standing for target in self.targets.values()], default=0)]
+
+    @property
+    def planned(self) -> PlannedCordon | None:
+        whole = self.targets.get(WHOLE_NODE)
+        return whole.planned if whole else None
 
     @property
     def is_unchecked(self) -> bool:
@@ -200,3 +216,9 @@ class SchedulerRow(Row, kw_only=True):
     rebooting: bool = False
     was_down: bool = False  # just before it was `off`
     message: str | None = None
+
+
+def domain_keys(rack: str | None, domain: str | None) -> set[str]:
+    """Of an order's rack and domain, as the inventory files its nodes."""
+    given = filter(None, (rack and f"rack={rack}", domain))
+    return {"=".join(map(name_key, each.split("=", 1))) for each in given}

@@ -135,6 +135,13 @@ class State:
         known = self.inventory.get(node) or self.nodes.get(node)
         return known.name if known else otherwise
 
+    def nodes_in(self, names: Iterable[str], domains: Iterable[str]) -> dict[str, str]:
+        """The names of these nodes and of those in the domains, by their keys."""
+        found = {self.resolve_node(name): name for name in names}
+        for domain in domains:
+            found |= {key: listed.name for key, listed in self.labelled(InventoryRow, domain).items()}
+        return found
+
     def code_name(self, fault: Fault) -> str:
         return self.policy.code(fault.code).name or fault.name
 

@@ -3,15 +3,16 @@
 from typing import Literal
 
 from faultledger.core.faults import life
+from faultledger.core.fleet.node_rows import InventoryRow
 from faultledger.core.fleet.rows import Memory, first_and_latest
 from faultledger.core.incidents.detection import INCIDENTS, NAME, changed, reassign
-from faultledger.core.incidents.rows import Incident, News
+from faultledger.core.incidents.rows import Incident, IncidentCount, News
 from faultledger.core.kernel import history
 from faultledger.core.kernel.context import Context
 from faultledger.core.kernel.signals import CheckWanted, LeftShadow
 from faultledger.model.decisions import IncidentDecision
 from faultledger.model.entries import IncidentOrder
-from faultledger.model.names import NODE_SILENT
+from faultledger.model.names import NODE_SILENT, code_key
 
 
 class Membership(Memory, kw_only=True):
@@ -40,9 +41,8 @@ def follow_nodes(ctx: Context) -> None:
                 affected.add(number)
     settings = INCIDENTS.of(state)
     for incident in list(table.values()) if settings is None else [table[str(number)] for number in affected]:
-        if incident.closed_at is None and (
-            settings is None or incident.is_over or len(incident.faulty) < settings.nodes
-        ):
+        is_small = incident.finding is None and (settings is None or len(incident.faulty) < settings.nodes)
+        if incident.closed_at is None and (incident.is_over or is_small):
             _close(ctx, incident)
 
 
@@ -75,6 +75,32 @@ def _close(ctx: Context, incident: Incident) -> None:
 def spell_order(order: IncidentOrder) -> str:
     deed = "closed the faults" if order.action == "close" else "let the repairs go ahead"
     return f"{deed} of incident {order.incident}"
+
+
+def open_for_finding(ctx: Context, domain: str, code: str, finding: str) -> None:
+    """`domain` is a key. One that is open there for this code stands for it."""
+    state = ctx.state
+    nodes = state.labelled(InventoryRow, domain)
+    if not nodes or any(
+        code_key(code) in each.codes and not each.closed_at for each in state.labelled(Incident, domain).values()
+    ):
+        return
+    count = IncidentCount.on(state.meta)
+    count.opened += 1
+    incident = Incident(
+        key=str(count.opened),
+        number=count.opened,
+        domain=nodes[min(nodes)].domain_names[domain],
+        began_at=ctx.now,
+        opened_at=ctx.now,
+        last_at=0,
+        codes={code_key(code): code},
+        nodes={key: nodes[key].name for key in sorted(nodes)},
+        finding=finding,
+    )
+    state.put(incident)
+    changed(ctx, incident)
+    ctx.queue(News).incidents.append(incident)
 
 
 def take_order(ctx: Context, order: IncidentOrder) -> None:
@@ -110,6 +136,7 @@ def announce(ctx: Context) -> None:
         codes, size = ", ".join(sorted(incident.codes.values())), len(incident.nodes)
         if not incident.seq or (is_live and not incident.published):
             reason = f"{codes} on {size} nodes of {incident.domain} at once: look at what they share"
+            reason = incident.finding or reason
             incident.seq, incident.published = _issue(ctx, incident, "incident_opened", reason), is_live
             changed(ctx, incident)
         if incident.closed_at is not None:

@@ -65,6 +65,7 @@ class Incident(Row, kw_only=True):
     jobs: list[str] = []
     suspects: list[str] = []
     repairing: bool = False
+    finding: str | None = None  # of one that a test has found. It has no faulty nodes, and lasts until it is closed.
     is_over: bool = False  # by an operator's order
     closed_at: int | None = None
     seq: int = 0  # the decision that opened it; 0 until that is out

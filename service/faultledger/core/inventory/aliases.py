@@ -54,6 +54,7 @@ def _move_target(ctx: Context, source: Node, device: str, listed: InventoryRow, 
     new.unchecked_hold = new.unchecked_hold or old.unchecked_hold
     new.routine_check = new.routine_check or old.routine_check
     new.carried_out = sorted([*new.carried_out, *old.carried_out])
+    new.planned, old.planned = new.planned or old.planned, None
     old.holds = {}
     stage.clear_target(source, device, unchecked=True)
     ctx.emit(TargetMoved(source, device, node, new_device))

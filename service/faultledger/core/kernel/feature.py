@@ -44,6 +44,7 @@ class Feature:
     listings: Sequence[ListView] = ()
     node_summary: NodeFields | None = None  # its fields of `NodeSummary`
     node_details: NodeFields | None = None  # of `NodeView`
+    agent_details: NodeFields | None = None  # of `OrdersView`, which a node's agent acts on
     fleet_summary: Callable[[State], dict[str, Any]] | None = None  # of `FleetView`
     problem: Callable[[State], ClusterProblem | None] | None = None  # what it has stopped doing, until a person looks
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from faultledger.core.faults import life
 from faultledger.core.fleet.fault_rows import Episode, Fault
-from faultledger.core.fleet.node_rows import HoldRow, InventoryRow, Node
+from faultledger.core.fleet.node_rows import HoldRow, Node, domain_keys
 from faultledger.core.fleet.rows import Row
 from faultledger.core.fleet.state import State
 from faultledger.core.kernel import history
@@ -48,9 +48,7 @@ class WindowRow(Row, kw_only=True):
 
     @property
     def domain_keys(self) -> set[str]:
-        """Of its rack and its domain, as the inventory files its nodes."""
-        given = filter(None, (self.rack and f"rack={self.rack}", self.domain))
-        return {"=".join(map(name_key, domain.split("=", 1))) for domain in given}
+        return domain_keys(self.rack, self.domain)
 
 
 def book(ctx: Context, order: Window) -> None:
@@ -93,10 +91,7 @@ def _beginning(ctx: Context, row: WindowRow, _: str) -> None:
 
 def _names_in(state: State, row: WindowRow) -> dict[str, str]:
     """By key."""
-    names = {state.resolve_node(name): name for name in row.nodes}
-    for key in () if row.begun else row.domain_keys:
-        names |= {node: listed.name for node, listed in state.labelled(InventoryRow, key).items()}
-    return names
+    return state.nodes_in(row.nodes, () if row.begun else row.domain_keys)
 
 
 def _begin(ctx: Context, row: WindowRow) -> None:
@@ -152,11 +147,16 @@ def _let_go(ctx: Context, row: WindowRow, reason: ReturnReason) -> None:
         if target and (hold := target.holds.get(name_key(row.hold))) and hold.position == row.position:
             drop_hold(node, target, row.hold)
             ctx.touch(node.key, WHOLE_NODE, reason)
-        for fault in () if _window_on(node) else state.active_on(node.key):
-            if is_discarded(state, fault):
-                life.close(ctx, fault, reason, at_once=True)
-            elif fault.episode and DuringWork.of(fault.episode):
-                ctx.judge_later(fault)
+        show_hidden(ctx, node, reason)
+
+
+def show_hidden(ctx: Context, node: Node, reason: ReturnReason) -> None:
+    """After the node has left a window."""
+    for fault in () if _window_on(node) else ctx.state.active_on(node.key):
+        if is_discarded(ctx.state, fault):
+            life.close(ctx, fault, reason, at_once=True)
+        elif fault.episode and DuringWork.of(fault.episode):
+            ctx.judge_later(fault)
 
 
 def is_discarded(state: State, fault: Fault) -> bool:
@@ -186,7 +186,8 @@ class PlannedWork(Filter):
 
     def opened(self, ctx: Context, fault: Fault, episode: Episode) -> None:
         state = ctx.state
-        if (state.tables[WindowRow.kind] or state.tables[Absence.kind]) and _excuse(state, fault):
+        may_be_planned = WHOLE_NODE in state.nodes[fault.node].targets or state.tables[Absence.kind]
+        if may_be_planned and _excuse(state, fault):
             DuringWork.on(episode)
 
     def judge(self, ctx: Context, fault: Fault, episode: Episode) -> None:

@@ -111,7 +111,7 @@ def _mark_answered(
             REPAIR.drop_set_aside(node, ended)
             if REPAIR.on(node, ended):
                 repair = REPAIR.end(ctx, node, ended, Result(outcome=outcome, message=message))
-                if outcome == "done" and LADDER.of(ctx.state):
+                if outcome == "done" and LADDER.of(ctx.state) and not any(each.is_planned for each in answered):
                     for key in {ended, *repair.callers} & node.targets.keys():
                         node.targets[key].carried_out.append(repair.since)
     return answered

@@ -36,7 +36,7 @@ def give_up(ctx: Context) -> None:
 
 def _stop_repairing(ctx: Context, node: Node, ladder: LadderSettings) -> None:
     for repaired, demands in ordering.called_for(ctx.state, node, demands_on(ctx.state, node)).items():
-        for demand in demands if repaired not in node.tasks_of(REPAIRS) else ():
+        for demand in () if repaired in node.tasks_of(REPAIRS) else (each for each in demands if not each.is_planned):
             keys = (key for key in (demand.device, repaired) if key in node.targets)
             device = next((key for key in keys if len(node.targets[key].carried_out) >= ladder.repairs), None)
             if device is not None and LADDER.key not in node.targets[device].quarantines:

@@ -37,6 +37,7 @@ FEATURE = Feature(
     ],
     node_summary=views.node_summary,
     node_details=views.node_details,
+    agent_details=views.agent_details,
     fleet_summary=views.fleet_summary,
     problem=trust.suspicion,
 )

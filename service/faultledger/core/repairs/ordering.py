@@ -34,7 +34,10 @@ def called_for(state: State, node: Node, demands: list[Demand]) -> dict[str, lis
             if (device := demand.repairs) is not None and demand.device not in escalated:
                 calls.setdefault(device, []).append(demand)
     if calls and blocker(state, node, WHOLE_NODE):  # whatever blocks a reset blocks a reboot too
-        return {device: callers for device, callers in calls.items() if not blocker(state, node, device)}
+        planned = [demand for demand in calls.get(WHOLE_NODE, ()) if demand.is_planned]
+        calls = {device: callers for device, callers in calls.items() if not blocker(state, node, device)}
+        if planned and not blocker(state, node, WHOLE_NODE, is_planned=True):
+            calls[WHOLE_NODE] = planned
     return calls
 
 

@@ -126,6 +126,8 @@ def _awaited(state: State, node: Node, demands: list[Demand]) -> Awaited | None:
         if any(is_occupied(state, node.key, device) for device in repairs):
             return Awaited.APPLY if awaits_apply(state, node) else _for_jobs(state, node)
         return Awaited.TIMER if answers.REPAIR.has_deadline(node) else Awaited.EXECUTOR
+    if node.planned and not (has_fault or node.is_unchecked):  # the work itself has a deadline
+        return Awaited.APPLY if awaits_apply(state, node) else Awaited.JOBS_NO_HURRY
     if Parked.of(node):
         return Awaited.NOTHING
     if checks.only_awaits_check(node, demands):

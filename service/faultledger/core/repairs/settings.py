@@ -60,12 +60,14 @@ def timeout_of(state: State, node: str, repair: Task) -> int | None:
     return checks.repair_timeout if checks else None
 
 
-def blocker(state: State, node: Node, device: str) -> str | None:
+def blocker(state: State, node: Node, device: str, *, is_planned: bool = False) -> str | None:
     """Why a reset, or with no device a reboot or a check, must wait: someone may have hands on the machine."""
     if (said := state.scheduler.get(node.key)) and said.drained:
         return "someone has drained the node in the scheduler"
     reached = state.reach(node.key, device)
     for key, target in node.targets.items():
         if target.holds and (not device or key == WHOLE_NODE or key in reached):
-            return f"the hold '{min(hold.name for hold in target.holds.values())}' bars it"
+            names = [hold.name for hold in target.holds.values() if not (is_planned and hold.allows_planned_reboot)]
+            if names:
+                return f"the hold '{min(names)}' bars it"
     return None

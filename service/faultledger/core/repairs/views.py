@@ -15,7 +15,7 @@ from faultledger.core.scheduler.occupancy import is_occupied
 from faultledger.core.silent_nodes import doubt
 from faultledger.model.names import WHOLE_NODE
 from faultledger.model.times import optional_datetime, to_datetime
-from faultledger.model.view_types import CheckView, EscalationView, OrdersView, RepairView
+from faultledger.model.view_types import CheckView, EscalationView, RepairView
 
 
 def node_summary(state: State, row: Node) -> dict[str, Any]:
@@ -95,20 +95,18 @@ def _escalations(state: State, row: Node) -> list[EscalationView]:
     ]
 
 
-def agent_tasks(state: State, name: str, interval: float) -> OrdersView:
-    key = state.resolve_node(name)
-    row, listed = state.nodes.get(key), state.inventory.get(key)
-    check = _check(row) if row else None
-    return OrdersView(
-        node=state.node_name(key, name),
-        repairs=[repair for repair in _repairs(state, row) if not repair.shadow] if row else [],
-        check=None if check and check.shadow else check,
-        jobs=[state.jobs[job].name for job in sorted({*state.jobs_on(key, WHOLE_NODE), *state.standby_for(key)})],
-        interval=interval,
-        registered=bool(listed and listed.checks),
-        devices=devices_of(listed),
-        held=[target.name for target in row.targets.values() if target.holds and target.name] if row else [],
-    )
+def agent_details(state: State, row: Node) -> dict[str, Any]:
+    listed, check = state.inventory.get(row.key), _check(row)
+    return {
+        "repairs": [repair for repair in _repairs(state, row) if not repair.shadow],
+        "check": None if check and check.shadow else check,
+        "jobs": [
+            state.jobs[job].name for job in sorted({*state.jobs_on(row.key, WHOLE_NODE), *state.standby_for(row.key)})
+        ],
+        "registered": bool(listed and listed.checks),
+        "devices": devices_of(listed),
+        "held": [target.name for target in row.targets.values() if target.holds and target.name],
+    }
 
 
 def repairs(state: State) -> list[RepairView]:

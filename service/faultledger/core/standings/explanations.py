@@ -45,6 +45,10 @@ def explain_standing(
         return Explanation(
             level=None, codes=[], rule="window" if hold.window else "hold", reason=_of_hold(hold), causes=causes
         ), hold.actor
+    if (planned := target.planned) and standing == CORDON and not target.unchecked_fault:
+        return Explanation(
+            level=None, codes=[], rule=planned.rule, reason=planned.reason, causes=[planned.position]
+        ), UNSET
     rule, reason = "", ""
     if standing > target.automatic:
         rule, reason = CHECKS, "it awaits a check"

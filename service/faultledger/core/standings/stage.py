@@ -116,7 +116,7 @@ def clear_target(node: Node, device: str, *, unchecked: bool) -> None:
 
 
 def due_standing(target: Target) -> int:
-    least = CORDON if target.unchecked_fault or target.unchecked_hold or target.routine_check else 0
+    least = CORDON if target.unchecked_fault or target.unchecked_hold or target.routine_check or target.planned else 0
     if not target.holds:
         return target.automatic if target.automatic > least else least
     return max(least, target.automatic, *(hold.standing for hold in target.holds.values()))

@@ -1,0 +1,94 @@
+"""What a campaign does to one node: it cordons it, returns it, or blames it."""
+
+from faultledger.core.campaigns.rows import UNDER_WAY, Campaign, Participant, Progress, participant, set_progress
+from faultledger.core.campaigns.settings import NAME
+from faultledger.core.faults import life, reports
+from faultledger.core.fleet.demands import OWN_LEVEL
+from faultledger.core.fleet.node_rows import Node, PlannedCordon
+from faultledger.core.fleet.state import State
+from faultledger.core.kernel.context import Context, ReturnReason
+from faultledger.core.repairs.overdue import OVERDUE
+from faultledger.core.scheduler.occupancy import has_jobs
+from faultledger.core.standings import stage
+from faultledger.model.entries import Report
+from faultledger.model.levels import MANUALLY_SEPARATE
+from faultledger.model.names import WHOLE_NODE, code_key
+
+
+def is_available(state: State, key: str) -> bool:
+    """Whether nothing but jobs is in the way of a task. A campaign's own cordon is not looked at."""
+    said, node = state.scheduler.get(key), state.nodes.get(key)
+    if (said and (said.down or said.drained or said.off or said.rebooting)) or state.silent_fault(key):
+        return False
+    if node is None:
+        return True
+    is_held = any(target.holds for target in node.targets.values())
+    return not (is_faulty(node) or is_held or node.is_unchecked or node.tasks.keys() - {OVERDUE.name})
+
+
+def is_faulty(node: Node) -> bool:
+    return node.out or node.waiting is not None
+
+
+def is_idle(state: State, key: str) -> bool:
+    return not has_jobs(state, key)
+
+
+def is_free(state: State, campaign: Campaign, row: Participant) -> bool:
+    """Whether the campaign may take it now."""
+    node = state.nodes.get(row.node)
+    is_taken = node is not None and node.planned is not None and node.planned.position != campaign.position
+    return not is_taken and is_available(state, row.node) and (not campaign.is_sweep or is_idle(state, row.node))
+
+
+def cordon(ctx: Context, campaign: Campaign, row: Participant) -> None:
+    _, target = ctx.target(row.node, WHOLE_NODE, row.name, None)
+    what = f"the {'rollout' if campaign.is_rollout else 'test'} '{campaign.name}' runs {campaign.task} on it"
+    target.planned = PlannedCordon(rule=NAME, reason=what, position=campaign.position)
+    set_progress(ctx, row, Progress.WAITING)
+
+
+def free(ctx: Context, campaign: Campaign, row: Participant, progress: Progress) -> None:
+    row.pair = []
+    set_progress(ctx, row, progress)
+    campaign.freed.append(row.node)
+    ctx.state.save(campaign)
+
+
+def return_freed(ctx: Context, campaign: Campaign) -> None:
+    for key in map(ctx.state.resolve_node, campaign.freed):
+        node, row = ctx.state.nodes.get(key), participant(ctx.state, campaign, key)
+        if (
+            node
+            and node.planned
+            and node.planned.position == campaign.position
+            and not (row and row.progress in UNDER_WAY)
+        ):
+            node.targets[WHOLE_NODE].planned = None
+            ctx.touch(key, WHOLE_NODE, ReturnReason(NAME, f"the campaign '{campaign.name}' no longer needs it"))
+    campaign.freed = []
+
+
+def blame(ctx: Context, campaign: Campaign, row: Participant, why: str) -> None:
+    free(ctx, campaign, row, Progress.FAILED)
+    report = Report(
+        source=f"faultledger/{NAME}", node=row.name, code=campaign.code, level=MANUALLY_SEPARATE.name, message=why
+    )
+    reports.report(ctx, report)
+
+
+def take_blame_back(ctx: Context, campaign: Campaign, row: Participant) -> None:
+    if fault := ctx.state.fault(row.node, WHOLE_NODE, code_key(campaign.code)):
+        node = ctx.state.nodes[row.node]
+        life.overrule(
+            ctx, fault, ReturnReason(NAME, f"the task {campaign.task} is suspect, so its failure does not count")
+        )
+        if node.out_for in ([], sorted({code_key(campaign.code), OWN_LEVEL})):
+            stage.reset(node, WHOLE_NODE, unchecked=True)
+
+
+def count_failure(campaign: Campaign, row: Participant, halt_after: int, what: str) -> None:
+    if row.node not in campaign.streak:
+        campaign.streak.append(row.node)
+    if len(campaign.streak) >= halt_after and campaign.halted_because is None:
+        campaign.halted_because = f"{len(campaign.streak)} nodes in a row did not pass {campaign.task}; the last {what}"

@@ -1,0 +1,240 @@
+"""Tests of pairs. A failed pair is evidence against two nodes and a path, so nodes are tested within their own domain
+first, and domains then across their edges, by nodes that have passed.
+
+One rule judges both. A failure counts against one side only if the other side passes with nearly everyone else.
+Whoever has any such failure, or may yet have, is tested on until it has four, with different partners, or cannot. A healthy node
+that fails 2% of its tests then almost never has four, and one that fails half of them almost always has.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Literal
+
+from faultledger.core.campaigns import nodes
+from faultledger.core.campaigns.rows import (
+    UNDER_WAY,
+    Campaign,
+    PairResults,
+    Participant,
+    Progress,
+    count_of,
+    participant,
+    participants,
+    set_progress,
+)
+from faultledger.core.fleet.node_rows import InventoryRow
+from faultledger.core.fleet.state import State
+from faultledger.core.incidents import course
+from faultledger.core.kernel.context import Context
+from faultledger.model.names import row_key
+
+_SCREENINGS, _MOST_TESTS = 6, 15  # of a node
+_CROSSINGS, _MOST_CROSSINGS = 3, 7  # of a domain
+_STRIKES = 4
+_FEWEST_TO_HALT = 8  # nodes that fail most of their pairs. A few dead ones must not halt the search for them.
+_FEWEST_TO_TRUST = 2  # other results of a partner
+_FEWEST_IN_DOMAIN = 3  # fewer nodes cannot tell which of them is at fault
+
+Records = Callable[[str], PairResults]
+
+
+def domain_of(state: State, node: str) -> str:
+    """Its smallest switch or other domain, and failing that its rack."""
+    names = state.inventory[node].domain_names if node in state.inventory else {}
+    sizes = {key: len(state.labelled(InventoryRow, key)) for key in names}
+    return min(sizes, key=lambda key: (key.startswith("rack="), sizes[key] < 2, sizes[key], key), default="")
+
+
+def _failing_share(results: PairResults, besides: str = "") -> float | None:
+    others = [passed for partner, passed in results if partner != besides]
+    return others.count(False) / len(others) if len(others) >= _FEWEST_TO_TRUST else None
+
+
+def _judge(own: str, records: Records, least: int, most: int) -> Literal["passed", "failed", "unclear"] | None:
+    """None while more tests are needed."""
+    results, strikes, doubts = records(own), list[str](), set[str]()
+    for partner in (partner for partner, passed in results if not passed):
+        share = _failing_share(records(partner), own)
+        if share is not None and share <= 1 / 4:
+            strikes.append(partner)
+        elif share is None:
+            doubts.add(partner)
+    passes = sum(passed for _, passed in results)
+    if len(strikes) >= _STRIKES and len(set(strikes)) >= min(_STRIKES, max(2, len(dict(results)) - 1)):
+        return "failed"
+    left = most - len(results) + len(doubts)  # a partner that is not known yet has told nothing
+    if passes and len(results) >= least and (not (strikes or doubts) or len(strikes) + left < _STRIKES):
+        return "passed"
+    return None if left > 0 else "passed" if 2 * passes > len(results) else "unclear"
+
+
+def _node_records(state: State, campaign: Campaign) -> Records:
+    return lambda node: row.results if (row := participant(state, campaign, node)) else []
+
+
+def take_result(ctx: Context, campaign: Campaign, first: Participant, second: Participant, *, passed: bool) -> None:
+    state = ctx.state
+    is_crossing = first.domain != second.domain and not (first.is_wanted or second.is_wanted)
+    for row in (first, second):
+        nodes.free(ctx, campaign, row, Progress.TO_DO)
+    if is_crossing:
+        campaign.crossings.setdefault(first.domain, []).append((second.domain, passed))
+        campaign.crossings.setdefault(second.domain, []).append((first.domain, passed))
+        verdicts = [_fails_most(results) for results in campaign.crossings.values()]
+        if verdicts.count(True) >= _STRIKES and verdicts.count(True) > verdicts.count(False):
+            campaign.halted_because = (
+                f"most pairs across the edges of {verdicts.count(True)} domains failed {campaign.task}"
+            )
+        return
+    for row, partner in ((first, second), (second, first)):
+        before = _fails_most(row.results)
+        row.results.append((partner.node, passed))
+        after = _fails_most(row.results)
+        campaign.failing += (after is True) - (before is True)
+        campaign.passing += (after is False) - (before is False)
+        share = _failing_share(row.results)
+        row.is_healthy = share is not None and share <= 1 / 4
+    # Only now, since each one's results bear on all its partners'. A node that has passed is not judged again.
+    reached = {key for row in (first, second) for key, _ in row.results}
+    for row in filter(None, (participant(state, campaign, key) for key in sorted(reached))):
+        if row.is_wanted and _judge(row.node, _node_records(state, campaign), _SCREENINGS, _MOST_TESTS) == "passed":
+            row.is_wanted = False
+            state.save(row)
+    fewest = min(_FEWEST_TO_HALT, max(_FEWEST_IN_DOMAIN, count_of(state, campaign, *Progress) // 2 + 1))
+    if campaign.failing >= fewest and campaign.failing > 2 * campaign.passing:
+        campaign.halted_because = f"{campaign.failing} nodes failed {campaign.task} in most of their pairs"
+
+
+def _fails_most(results: PairResults) -> bool | None:
+    """None until it has had two partners."""
+    if len({partner for partner, _ in results}) < 2:
+        return None
+    return 2 * sum(passed for _, passed in results) < len(results)
+
+
+def start_afresh(ctx: Context, campaign: Campaign) -> None:
+    """After a halt, when a person has fixed what made most pairs fail."""
+    campaign.failing, campaign.passing, campaign.crossings = 0, 0, {}
+    for row in participants(ctx.state, campaign, Progress.TO_DO, *UNDER_WAY):
+        if row.is_wanted:
+            row.results, row.is_healthy = [], False
+            ctx.state.save(row)
+        campaign.passing += _fails_most(row.results) is False
+
+
+def give_verdicts(ctx: Context, campaign: Campaign) -> None:
+    """Only on a node that is still cordoned from its last test, so that no job is interrupted."""
+    state = ctx.state
+    for key in list(campaign.freed) if campaign.halted_because is None else ():
+        if (row := participant(state, campaign, key)) and row.progress is Progress.TO_DO and row.is_wanted:
+            verdict = _judge(row.node, _node_records(state, campaign), _SCREENINGS, _MOST_TESTS)
+            failed = sum(not passed for _, passed in row.results)
+            if verdict == "failed":
+                nodes.blame(
+                    ctx,
+                    campaign,
+                    row,
+                    f"it failed {failed} of {len(row.results)} pairs, with partners that pass with others",
+                )
+            elif verdict == "unclear":
+                set_progress(ctx, row, Progress.UNTESTED)
+    for domain, results in sorted(campaign.crossings.items()) if campaign.halted_because is None else ():
+        if domain not in campaign.domains and _judge_domain(campaign, domain) in ("failed", "unclear"):
+            campaign.domains.append(domain)
+            failed = sum(not passed for _, passed in results)
+            finding = f"pairs pass {campaign.task} within {domain}, and {failed} of {len(results)} fail across its edge"
+            course.open_for_finding(ctx, domain, campaign.code, f"{finding}: look at its uplinks")
+
+
+def _judge_domain(campaign: Campaign, domain: str) -> str | None:
+    return _judge(domain, lambda key: campaign.crossings.get(key, []), _CROSSINGS, _MOST_CROSSINGS)
+
+
+def choose(state: State, campaign: Campaign, room: int) -> list[list[Participant]]:
+    """Nodes that are cordoned already go first, and then idle ones."""
+    freed = set(campaign.freed)
+    rows = [row for row in participants(state, campaign, Progress.TO_DO) if nodes.is_free(state, campaign, row)]
+    rows.sort(key=lambda row: (row.node not in freed, not nodes.is_idle(state, row.node)))
+    place = {row.node: index for index, row in enumerate(rows)}  # of those that are still to be had
+    under_way = participants(state, campaign, *UNDER_WAY)
+    by_domain: dict[str, list[Participant]] = {}
+    for row in (*rows, *under_way):
+        by_domain.setdefault(row.domain, []).append(row)
+    chosen: list[list[Participant]] = []
+
+    def take(*pair: Participant) -> None:
+        chosen.append(list(pair))
+        for row in pair:
+            del place[row.node]
+
+    # A suspect goes first if it can have a healthy partner, and otherwise last, or it would cast doubt on many.
+    with_healthy = {row.domain for row in rows if row.is_healthy}
+
+    def turn(row: Participant) -> tuple[bool, bool, bool]:
+        return _is_suspect(row) and row.domain not in with_healthy, row.node not in freed, not _is_suspect(row)
+
+    for row in sorted(rows, key=turn):
+        if 2 * len(chosen) + 2 > room:
+            return chosen
+        if row.is_wanted and row.node in place:
+            # In a small domain, a node that has failed there needs others to compare with.
+            own = by_domain[row.domain]
+            is_small = len(state.labelled(Participant, row_key(campaign.key, "in", row.domain))) < _FEWEST_IN_DOMAIN
+            needs_others = is_small and (len(own) < 2 or not all(passed for _, passed in row.results))
+            others = [*rows, *under_way] if needs_others else own
+            if partner := _partner(row, others, place):
+                take(row, partner)
+    crossing = {row.domain for row in under_way if not row.is_wanted and _is_across(state, campaign, row)}
+    for pair in _crossings(campaign, by_domain, place, crossing):
+        if 2 * len(chosen) + 2 <= room:
+            take(*pair)
+    return chosen
+
+
+def _is_suspect(row: Participant) -> bool:
+    return row.is_wanted and (len(row.results) >= _SCREENINGS or sum(not passed for _, passed in row.results) > 1)
+
+
+def _is_across(state: State, campaign: Campaign, row: Participant) -> bool:
+    return any(other.domain != row.domain for key in row.pair if (other := participant(state, campaign, key)))
+
+
+def _partner(row: Participant, others: list[Participant], place: dict[str, int]) -> Participant | None:
+    """One that it has met least, and for a suspect a healthy one. It waits for a better one that is at work."""
+    met, is_suspect = Counter(partner for partner, _ in row.results), _is_suspect(row)
+
+    def merit(other: Participant) -> tuple[bool, int]:
+        return not other.is_healthy and (is_suspect or _is_suspect(other)), met[other.node]
+
+    candidates = [other for other in others if other is not row]
+    ready = [each for each in candidates if each.node in place]
+    at_work = [merit(each) for each in candidates if each.progress in UNDER_WAY]
+    best = min(
+        ready,
+        key=lambda each: (merit(each), each.is_wanted == is_suspect, len(each.results), place[each.node]),
+        default=None,
+    )
+    if best is None or any(other < merit(best) for other in at_work):
+        return None
+    return None if is_suspect and merit(best)[0] and any(other.is_healthy for other in candidates) else best
+
+
+def _crossings(
+    campaign: Campaign, by_domain: dict[str, list[Participant]], place: dict[str, int], busy: set[str]
+) -> Iterator[tuple[Participant, Participant]]:
+    """Each domain has one at a time, each by another of its nodes that have never failed."""
+    testers = {}
+    for domain, rows in sorted(by_domain.items()):
+        ready = [row for row in rows if row.node in place and not row.is_wanted]
+        ready = [row for row in ready if all(passed for _, passed in row.results)] or ready
+        if domain and ready and domain not in busy and domain not in campaign.domains:
+            ready.sort(key=lambda row: row.node)
+            testers[domain] = ready[len(campaign.crossings.get(domain, ())) % len(ready)]
+    for domain in list(testers):
+        if domain in testers and len(testers) > 1 and _judge_domain(campaign, domain) is None:
+            met, own = Counter(other for other, _ in campaign.crossings.get(domain, ())), testers.pop(domain)
+            yield own, testers.pop(min(testers, key=lambda other: (met[other], len(campaign.crossings.get(other, ())))))
+
+
+def is_complete(state: State, campaign: Campaign) -> bool:
+    return not any(row.is_wanted for row in participants(state, campaign, Progress.TO_DO))

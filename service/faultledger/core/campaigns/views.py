@@ -1,0 +1,64 @@
+"""Campaigns and their tasks, for the API and for a node's agent."""
+
+from typing import Any
+
+from faultledger.core.campaigns import progress
+from faultledger.core.campaigns.results import RUN, working_on
+from faultledger.core.campaigns.rows import UNDER_WAY, Campaign, Progress, participants
+from faultledger.core.fleet.node_rows import Node
+from faultledger.core.fleet.state import State
+from faultledger.model.times import to_datetime
+from faultledger.model.view_types import CampaignView, TaskView
+
+
+def campaigns(state: State) -> list[CampaignView]:
+    return [_campaign(state, campaign) for _, campaign in sorted(state.table(Campaign).items())]
+
+
+def _campaign(state: State, campaign: Campaign) -> CampaignView:
+    rows = participants(state, campaign, *Progress)
+    return CampaignView(
+        name=campaign.name,
+        kind="rollout" if campaign.is_rollout else "test",
+        task=campaign.task,
+        state="ending" if campaign.is_ending else "halted" if campaign.halted_because else "running",
+        halted_because=campaign.halted_because,
+        pairs=campaign.pairs,
+        max_out=campaign.max_out,
+        since=to_datetime(campaign.since),
+        actor=campaign.actor,
+        reason=campaign.reason,
+        shadow=campaign.shadow,
+        total=len(rows),
+        to_do=sum(row.progress is Progress.TO_DO and not progress.is_passed(campaign, row) for row in rows),
+        passed=sum(progress.is_passed(campaign, row) for row in rows),
+        active={row.name: row.progress.value for row in rows if row.progress in UNDER_WAY},
+        failed=[row.name for row in rows if row.progress is Progress.FAILED],
+        domains=progress.domain_names(state, campaign),
+        untested=[row.name for row in rows if row.progress is Progress.UNTESTED],
+    )
+
+
+def _task(state: State, node: Node) -> TaskView | None:
+    if (task := RUN.on(node)) is None or (found := working_on(state, node.key)) is None:
+        return None
+    campaign, row = found
+    return TaskView(
+        decision=task.seq,
+        campaign=campaign.name,
+        task=campaign.task,
+        nodes=[state.node_name(state.resolve_node(key), key) for key in row.pair] or [node.name],
+        is_rollout=campaign.is_rollout,
+        since=to_datetime(task.since),
+        shadow=task.shadow,
+        claimed_by=task.claimed_by,
+    )
+
+
+def node_details(state: State, node: Node) -> dict[str, Any]:
+    return {"task": _task(state, node)}
+
+
+def agent_details(state: State, node: Node) -> dict[str, Any]:
+    task = _task(state, node)
+    return {"task": None if task and task.shadow else task}

@@ -1,0 +1,326 @@
+"""Tests and rollouts. The plain courses are in timelines/campaigns.md."""
+
+from random import Random
+
+import pytest
+
+from faultledger.core import views
+from faultledger.core.campaigns.views import campaigns
+from faultledger.core.standings import guard
+from tests.core.fleet_simulation import sweep, verdict
+from tests.core.timeline import Timeline, actions
+
+HOUR, DAY = 3600, 86_400
+
+
+class Fleet(Timeline):
+    def __init__(self, nodes="abcdef", checks=True, **policy):
+        super().__init__(**{"guard": None} | policy)
+        self.names, self.now = list(nodes), 0
+        for node in nodes:
+            self.add(0, "node", node=node, checks=checks, driver="535.1")
+
+    def then(self, type="report", **fields):
+        """An entry ten seconds later, and all that follows at that instant."""
+        self.now += 10
+        return self.add(self.now, type, **fields) + self.until(self.now + 1)
+
+    def wait(self, seconds):
+        self.now += seconds
+        return self.until(self.now + 1)
+
+    def begin(self, type="test", **fields):
+        return self.then(type, **{"name": "c", "task": "t", "nodes": self.names} | fields)
+
+    def answer(self, node, ok=True, **fields):
+        return self.then("result", node=node, ok=ok, **fields)
+
+    @property
+    def working(self):
+        return [node for node in self.names if (view := views.node(self.state, node)) and view.task]
+
+    @property
+    def out(self):
+        return [node.node for node in views.nodes(self.state) if node.node_action in ("cordon", "isolate")]
+
+    @property
+    def finish(self):
+        [decision] = [each for each in self.decisions if each["action"] == "campaign_finished"]
+        return decision["failed"], decision["untested"]
+
+
+def test_a_test_takes_idle_nodes_first_and_a_node_s_time_starts_when_its_job_has_left():
+    fleet = Fleet("abc")
+    fleet.then("job", job="j", nodes=["a", "b"])
+    fleet.begin()
+    assert (fleet.working, fleet.out) == (["c"], ["a", "c"])
+    fleet.answer("c")
+    assert fleet.wait(13 * DAY) == []
+    fleet.then("job_end", job="j")
+    assert fleet.working == ["a", "b"]
+    fleet.answer("a")
+    assert actions(fleet.answer("b")) == ["release", "campaign_finished"]
+    assert fleet.finish == ([], []) and not campaigns(fleet.state)
+
+
+def test_a_node_that_waits_two_weeks_for_a_job_is_overdue():
+    fleet = Fleet("a")
+    fleet.then("job", job="j", nodes=["a"])
+    fleet.begin()
+    assert actions(fleet.wait(15 * DAY)) == ["overdue"]
+
+
+def test_a_task_waits_for_apply():
+    fleet = Fleet("a")
+    fleet.then("component", kind="apply")
+    [cordon] = fleet.begin()
+    assert actions(fleet.then("applied", node="a", decision=cordon["seq"], ok=True)) == ["run_task"]
+
+
+def test_a_test_that_cannot_run_returns_the_node_and_one_with_no_answer_needs_a_check():
+    fleet = Fleet("ab")
+    fleet.begin()
+    fleet.answer("a", None)
+    assert actions(fleet.wait(4 * HOUR)) == ["verify"]
+    fleet.then("check", node="b", ok=True)
+    assert (fleet.finish, fleet.out) == (([], ["a", "b"]), [])
+
+
+def test_three_failures_in_a_row_halt_a_test_and_are_not_blamed():
+    fleet = Fleet()
+    fleet.begin()
+    for node in "aabb":
+        fleet.answer(node, False)
+    assert fleet.out == ["a", "b", "c", "d"]
+    assert "campaign_halted" in actions(fleet.answer("c", False))
+    fleet.answer("d", False)
+    assert (fleet.out, views.fleet(fleet.state).escalated) == ([], 0)
+    fleet.then("resume_campaign", name="c")
+    while fleet.working:
+        fleet.answer(fleet.working[0])
+    assert fleet.finish == ([], [])
+
+
+@pytest.mark.parametrize("slow", "af")
+@pytest.mark.parametrize(("rates", "is_blamed"), [((80, 80), True), ((80, 99), False), ((91, 91), False)])
+def test_a_figure_that_is_twice_well_under_the_median_is_a_fault(slow, rates, is_blamed):
+    fleet, rates = Fleet(), iter(rates)
+    fleet.begin()
+    while working := fleet.working:
+        fleet.answer(working[0], values={"tflops": next(rates) if working[0] == slow else 100})
+    assert (fleet.finish[0], fleet.out) == ([slow] * is_blamed,) * 2
+
+
+def test_figures_are_compared_only_among_like_nodes():
+    fleet = Fleet()
+    fleet.then("node", node="a", model="A100")
+    fleet.begin()
+    while working := fleet.working:
+        fleet.answer(working[0], values={"tflops": 30 if working[0] == "a" else 100})
+    assert fleet.finish == ([], [])
+
+
+def test_a_fault_goes_first_and_the_campaign_waits_for_room():
+    fleet = Fleet(guard={"max_nodes": 2})
+    fleet.begin()
+    assert actions(fleet.then(node="f", code="E", level="SeparateNPU")) == ["isolate"]
+    fleet.answer("a")
+    assert fleet.out == ["b", "f"]
+    fleet.then("release", node="f", force=True)
+    assert fleet.working == ["b", "c"]
+
+
+def test_a_node_that_stays_held_is_untested_and_halts_a_rollout():
+    for kind, ending in (("test", "campaign_finished"), ("rollout", "campaign_halted")):
+        fleet = Fleet("a")
+        fleet.then("hold", node="a")
+        assert fleet.begin(kind) == []
+        assert actions(fleet.wait(DAY + 1)) == [ending]
+
+
+def test_ending_returns_those_that_have_not_begun():
+    fleet = Fleet("abc")
+    fleet.then("job", job="j", nodes=["b", "c"])
+    fleet.begin()
+    fleet.then("end_campaign", name="c")
+    assert fleet.out == ["a"]
+    fleet.answer("a")
+    assert fleet.finish == ([], ["b", "c"])
+
+
+def upgrade(fleet, node, driver="570.2", reboot=True):
+    assert ("repair" in actions(fleet.answer(node))) == reboot
+    if reboot:
+        fleet.then("repair", node=node, ok=True)
+    fleet.then("node", node=node, driver=driver)
+    return fleet.then("check", node=node, ok=True)
+
+
+@pytest.mark.parametrize("reboot", [True, False])
+def test_a_rollout_goes_on_once_its_first_node_is_back(reboot):
+    fleet = Fleet("abc")
+    fleet.begin("rollout", reboot=reboot, expect={"driver": "570"})
+    assert fleet.working == ["a"]
+    upgrade(fleet, "a", reboot=reboot)
+    assert fleet.working == fleet.out == ["b", "c"]
+    upgrade(fleet, "b", reboot=reboot)
+    upgrade(fleet, "c", driver="535.1", reboot=reboot)
+    assert (fleet.finish, fleet.seen("node", only=["escalate"])[0][2]) == ((["c"], []), "c")
+
+
+def test_what_a_rollout_s_task_breaks_until_the_reboot_is_no_fault():
+    fleet = Fleet("a", guard={"max_nodes": 1})
+    fleet.begin("rollout", reboot=True)
+    assert fleet.then(node="a", code="gpu-missing", level="RestartNPU") == []
+    assert fleet.then(node="a", code="xid-79", assertion="once") == []
+    assert actions(fleet.answer("a")) == ["repair"]
+    assert fleet.then("repair", node="a", ok=True) == []
+    assert actions(fleet.then(node="a", code="gpu-missing", assertion="recover")) == ["verify"]
+    fleet.then("check", node="a", ok=True)
+    assert fleet.finish == ([], [])
+
+
+def test_a_fault_that_outlasts_a_rollout_s_step_fails_it_with_no_repair():
+    fleet = Fleet("ab")
+    fleet.begin("rollout")
+    fleet.then(node="a", code="gpu-missing", level="RestartNPU")
+    fleet.answer("a")
+    assert actions(fleet.wait(601)) == ["isolate", "escalate", "campaign_halted"]
+
+
+@pytest.mark.parametrize("step", ["repair", "check"])
+def test_a_failed_reboot_or_check_escalates_at_once(step):
+    fleet = Fleet("ab")
+    fleet.begin("rollout", reboot=step == "repair")
+    fleet.answer("a")
+    followed = actions(fleet.then(step, node="a", ok=False))
+    assert "repair" not in followed and followed[-2:] == ["escalate", "campaign_halted"]
+    fleet.then("release", node="a", force=True)
+    assert fleet.out == []
+
+
+def test_a_rollout_s_reboots_do_not_count_on_the_ladder():
+    fleet = Fleet("a")
+    for _ in range(3):
+        fleet.begin("rollout", reboot=True)
+        upgrade(fleet, "a")
+    assert actions(fleet.then(node="a", code="xid-79", assertion="once")) == ["isolate", "repair"]
+
+
+def test_a_sweep_takes_idle_nodes_alone_and_comes_again():
+    fleet = Fleet("ab", sweeps=[{"name": "weekly", "task": "t", "every": "7d"}])
+    fleet.then("job", job="j", nodes=["a"])
+    fleet.wait(7 * DAY)
+    fleet.answer("b")
+    assert (fleet.out, fleet.wait(DAY)) == ([], [])
+    fleet.then("job_end", job="j")
+    fleet.wait(300)
+    fleet.answer("a")
+    assert fleet.finish == ([], [])
+    fleet.wait(6 * DAY)
+    assert fleet.working == ["a", "b"]
+
+
+def test_a_campaign_that_was_ordered_in_shadow_mode_never_goes_live():
+    fleet = Fleet(shadow=True)
+    fleet.begin("rollout")
+    assert views.agent_tasks(fleet.state, "a", 15).task is None
+    assert "run_task" not in actions(fleet.then("policy", policy={"shadow": False}))
+    assert not campaigns(fleet.state)
+
+
+def dead(nodes, share=1.0):
+    return lambda random, a, b: (bool({a, b} & nodes) and random.random() < share) or random.random() < 0.02
+
+
+@pytest.mark.parametrize("max_out", [2, 5, None])
+def test_pairs_find_dead_nodes_and_blame_no_partner(max_out):
+    timeline, _ = sweep(1, dead({0, 1, 20}), nodes=32, max_out=max_out)
+    assert (verdict(timeline)["failed"], verdict(timeline)["untested"]) == (["n0", "n1", "n20"], [])
+
+
+@pytest.mark.parametrize("leaf", [2, 16])
+def test_a_bad_uplink_is_one_incident_and_no_node_s_fault(leaf):
+    timeline, rounds = sweep(1, lambda _, a, b: (a // leaf == 1) != (b // leaf == 1), nodes=4 * leaf, leaf=leaf)
+    assert (verdict(timeline)["failed"], verdict(timeline)["domains"]) == ([], ["leaf=leaf1"])
+    assert [each[2] for each in timeline.seen("domain", only=["incident_opened", "incident_closed"])] == ["leaf=leaf1"]
+    assert rounds <= 16
+
+
+def test_when_most_pairs_fail_the_test_halts_and_blames_nobody():
+    timeline, _ = sweep(1, lambda *_: True, nodes=32, max_out=4)
+    assert verdict(timeline)["action"] == "campaign_halted" and not timeline.seen(only=["isolate"])
+
+
+@pytest.mark.slow
+def test_sweeps_of_256_nodes_find_nine_in_ten_that_fail_half_their_pairs():
+    found = blamed = 0
+    for seed in range(30):
+        bad = set(Random(seed).sample(range(256), 3))
+        timeline, rounds = sweep(seed, dead(bad, 0.5))
+        failed = {int(name[1:]) for name in verdict(timeline)["failed"]}
+        found, blamed = found + len(failed & bad), blamed + len(failed - bad)
+        assert rounds <= 16
+    assert found >= 0.9 * 90 and blamed < 0.1 * 30
+
+
+def random_step(random, fleet):
+    node = random.choice(fleet.names)
+    order = {"name": random.choice("xy"), "task": "t", "nodes": random.sample(fleet.names, random.randint(2, 6))}
+    steps = [
+        (3, "test", order | {"pairs": random.random() < 0.4, "max_out": random.randint(2, 4)}),
+        (3, "rollout", order | {"reboot": random.random() < 0.5}),
+        (
+            30,
+            "result",
+            {"node": random.choice(fleet.working or [node]), "ok": random.choice([True] * 5 + [False, None])},
+        ),
+        (12, "check", {"node": random.choice(fleet.out or [node]), "ok": random.random() < 0.9}),
+        (8, "repair", {"node": random.choice(fleet.out or [node]), "ok": random.random() < 0.9}),
+        (2, "report", {"node": node, "code": "xid-79", "assertion": "once"}),
+        (4, "release", {"node": node, "force": random.random() < 0.5}),
+        (2, "job", {"job": f"on-{node}", "nodes": [node], "reschedule": "observe"}),
+        (5, "job_end", {"job": f"on-{node}"}),
+        (1, "hold", {"node": node, "for": 100}),
+        (1, "scheduler", {"node": node, "down": random.random() < 0.3}),
+        (0.5, "retire", {"node": node}),
+        (1, "node", {"node": node, "checks": True}),
+        (0.5, "node", {"node": random.choice([f"{node}.lan", *fleet.names]), "aliases": [node]}),
+        (0.5, "policy", {"policy": {"shadow": random.random() < 0.3, "guard": {"max_nodes": 4}}}),
+        (1, "end_campaign", {"name": order["name"]}),
+        (2, "resume_campaign", {"name": order["name"]}),
+    ]
+    _, type, fields = random.choices(steps, [weight for weight, *_ in steps])[0]
+    return fleet.wait(5 * HOUR) if random.random() < 0.02 else fleet.then(type, **fields)
+
+
+def random_course(seed, *, reloading):
+    random, fleet = Random(seed), Fleet("abcdefgh", guard={"max_nodes": 4})
+    for _ in range(150):
+        before = {key for key, node in fleet.state.nodes.items() if node.planned}
+        decisions = random_step(random, fleet)
+        planned = {key for key, node in fleet.state.nodes.items() if node.planned}
+        faulty = {key for key, node in fleet.state.nodes.items() if node.out}
+        if (
+            any(each["action"] == "cordon" and each["rule"] == "campaign" for each in decisions[-1:])
+            and planned - before
+        ):
+            assert len(planned | faulty) <= 4
+        assert not views.fleet(fleet.state).guard.waiting or guard.count_out(fleet.state) >= 4
+        for each in decisions:
+            assert each["action"] != "run_task" or not any(name.lower() in fleet.state.pods for name in each["nodes"])
+        if reloading:
+            fleet.reload()
+    return fleet
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_on_random_logs_a_campaign_keeps_its_bounds_and_finishes_halts_or_is_overdue(seed):
+    fleet = random_course(seed, reloading=False)
+    assert fleet.decisions == random_course(seed, reloading=True).decisions
+    fleet.then("policy", policy={"shadow": False, "guard": {"max_nodes": 4}})
+    fleet.wait(40 * DAY)
+    for campaign in campaigns(fleet.state):
+        assert campaign.state == "halted" or any(views.node(fleet.state, node).needs_person for node in campaign.active)
+    under_way = {node.lower() for campaign in campaigns(fleet.state) for node in campaign.active}
+    assert {key for key, node in fleet.state.nodes.items() if node.planned} == under_way
