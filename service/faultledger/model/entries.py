@@ -180,7 +180,6 @@ class CheckResult(ExecutorEntry, kw_only=True, frozen=True, tag="check"):
 class TaskResult(ExecutorEntry, kw_only=True, frozen=True, tag="result"):
     """A node's answer to `run_task`. An `ok` of null, or none, says that the task could not run."""
 
-    node: Name
     ok: bool | None = None
     decision: Ordinal | None = None
     message: Text | None = None

@@ -4,7 +4,7 @@ from faultledger.core.campaigns import orders, progress, results, rollouts, view
 from faultledger.core.campaigns.rows import Campaign, Participant
 from faultledger.core.campaigns.settings import CAMPAIGNS, SWEEPS
 from faultledger.core.kernel.feature import Feature, ListView
-from faultledger.core.kernel.signals import NodeListed, PolicyChanged, Retired, TargetMoved
+from faultledger.core.kernel.signals import NodeListed, PolicyChanged, Retired
 from faultledger.model import entries
 
 FEATURE = Feature(
@@ -19,7 +19,6 @@ FEATURE = Feature(
         NodeListed: orders.follow_aliases,
         PolicyChanged: orders.follow_policy,
         Retired: orders.after_retirement,
-        TargetMoved: results.RUN.move,
     },
     prepare=[rollouts.fail_on_faults],
     decide=[orders.start_schedule, progress.wake],

@@ -84,7 +84,7 @@ def take_blame_back(ctx: Context, campaign: Campaign, row: Participant) -> None:
             ctx, fault, ReturnReason(NAME, f"the task {campaign.task} is suspect, so its failure does not count")
         )
         if node.out_for in ([], sorted({code_key(campaign.code), OWN_LEVEL})):
-            stage.reset(node, WHOLE_NODE, unchecked=True)
+            stage.clear_target(node, WHOLE_NODE, unchecked=True)
 
 
 def count_failure(campaign: Campaign, row: Participant, halt_after: int, what: str) -> None:

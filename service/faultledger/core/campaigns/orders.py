@@ -11,10 +11,11 @@ from faultledger.core.campaigns.rows import UNDER_WAY, Campaign, Participant, Pr
 from faultledger.core.campaigns.settings import SWEEPS
 from faultledger.core.fleet.node_rows import Node, domain_keys
 from faultledger.core.fleet.rows import Meta
+from faultledger.core.kernel import history
 from faultledger.core.kernel.context import Context, kept_reason
 from faultledger.core.kernel.signals import NodeListed, PolicyChanged, Retired
 from faultledger.core.kernel.timers import timer
-from faultledger.model.entries import EndCampaign, FleetTest, ResumeCampaign, Rollout
+from faultledger.model.entries import EndCampaign, FleetTest, ResumeCampaign, Rollout, type_of
 from faultledger.model.names import name_key, row_key
 from faultledger.model.times import SECOND
 
@@ -28,6 +29,7 @@ def begin(ctx: Context, order: FleetTest | Rollout) -> None:
         ctx, order.name, order.task, names, order.max_out, is_pairs=isinstance(order, FleetTest) and order.pairs
     ):
         campaign.actor, campaign.reason = order.actor, kept_reason(order)
+        history.record_order(ctx, order, f"began the {type_of(order)} '{order.name}', of {order.task}", names)
         if isinstance(order, Rollout):
             campaign.is_rollout, campaign.reboot, campaign.expect = True, order.reboot, order.expect
 

@@ -2,7 +2,7 @@
 first, and domains then across their edges, by nodes that have passed.
 
 One rule judges both. A failure counts against one side only if the other side passes with nearly everyone else.
-Whoever has any such failure, or may yet have, is tested on until it has four, with different partners, or cannot. A healthy node
+Whoever has such a failure is tested on until it has four, with different partners, or cannot. A healthy node
 that fails 2% of its tests then almost never has four, and one that fails half of them almost always has.
 """
 

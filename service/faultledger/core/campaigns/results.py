@@ -5,6 +5,7 @@ from faultledger.core.campaigns.rows import Campaign, Participant, Progress, par
 from faultledger.core.campaigns.settings import settings_of
 from faultledger.core.fleet.node_rows import Node, Result, Task
 from faultledger.core.fleet.state import State
+from faultledger.core.kernel import history
 from faultledger.core.kernel.context import Context
 from faultledger.core.kernel.signals import CheckWanted
 from faultledger.core.kernel.tasks import TaskKind
@@ -25,6 +26,7 @@ def working_on(state: State, node: str) -> tuple[Campaign, Participant] | None:
 
 def answer(ctx: Context, entry: TaskResult) -> None:
     key = ctx.state.resolve_node(entry.node)
+    history.record_answer(ctx, entry, key)
     node = ctx.state.nodes.get(key)
     task = RUN.on(node) if node else None
     if node is None or task is None or entry.decision not in (None, task.seq):

@@ -3,12 +3,22 @@
 from collections.abc import Collection
 
 from faultledger.core.kernel.context import Context, kept_reason, order_text
-from faultledger.model.entries import CheckResult, Claim, Hold, Order, RepairResult, Silence, Window, type_of
+from faultledger.model.entries import (
+    CheckResult,
+    Claim,
+    Hold,
+    Order,
+    RepairResult,
+    Silence,
+    TaskResult,
+    Window,
+    type_of,
+)
 from faultledger.model.events import AnswerReceived, OrderGiven
 from faultledger.model.times import iso, span, spell_span, to_micros
 
 _BY_HAND = "console"  # the `source` of an answer that a person gave
-_CHECK_RESULTS = {True: "the check passed", False: "the check failed", None: "the check could not run"}
+_RESULTS = {True: "passed", False: "failed", None: "could not run"}
 
 
 def record_order(ctx: Context, order: Order, deed: str, nodes: Collection[str], device: str | None = None) -> None:
@@ -28,7 +38,7 @@ def spell_period(order: Hold | Silence | Window) -> str:
     return length + (f" from {iso(to_micros(start))}" if start else "")
 
 
-def record_answer(ctx: Context, entry: Claim | RepairResult | CheckResult, key: str) -> None:
+def record_answer(ctx: Context, entry: Claim | RepairResult | CheckResult | TaskResult, key: str) -> None:
     if isinstance(entry, Claim):
         text = f"{entry.by} claimed decision {entry.decision}"
         ctx.event(AnswerReceived(type_of(entry)), text, node_key=key)
@@ -37,7 +47,10 @@ def record_answer(ctx: Context, entry: Claim | RepairResult | CheckResult, key: 
     if isinstance(entry, RepairResult):
         text, device = "the repair was done" if entry.ok else "the repair failed", entry.device
     else:
-        text, data.values = _CHECK_RESULTS[entry.ok], entry.values
+        text, data.values = (
+            f"the {'check' if isinstance(entry, CheckResult) else 'task'} {_RESULTS[entry.ok]}",
+            entry.values,
+        )
     ctx.event(data, text + (f": {entry.message}" if entry.message else ""), node_key=key, device=device)
     if entry.source == _BY_HAND:
         involve_person(ctx, [key])

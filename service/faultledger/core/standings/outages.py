@@ -110,7 +110,7 @@ def _begins_with_one_fault(ctx: Context, node: Node, outage: Outage, demands: li
     episode = only.origin
     if not (only.code and isinstance(episode, Episode)) or only.level.standing < CORDON:
         return False
-    if node.targets[only.device].holds:
+    if node.targets[only.device].holds or node.planned:
         return False
     outage.causes, outage.trouble, outage.fault_at = [only.code], only.code, episode.opened_at
     if ctx.keep_audit:
@@ -122,7 +122,9 @@ def _follow_cause(ctx: Context, node: Node, outage: Outage, demands: list[Demand
     known = len(outage.causes), outage.trouble, outage.work
     before = outage.cause or (outage.causes[0] if outage.causes else None)
     holds = [hold for target in node.targets.values() for hold in target.holds.values()]
-    work = ["window" if hold.window else "hold" for hold in sorted(holds, key=lambda hold: hold.position)]
+    work = [node.planned.rule] if node.planned else []
+    holds = [hold for hold in holds if not hold.allows_planned_reboot]  # it is part of that work
+    work += ["window" if hold.window else "hold" for hold in sorted(holds, key=lambda hold: hold.position)]
     codes = [code for each in demands for code in each.codes]
     cause, planned = before, outage.planned
     if demands:
