@@ -1,6 +1,18 @@
 -- The fold now records what revision 0007's views worked out. Those views stay until they have done that once more, for
 -- what is already stored: faultledger.store.admin.backfill runs the two functions below in pieces, and then drops it all.
-DO $$ BEGIN EXECUTE 'CREATE VIEW ledger.returns_of_0007 AS ' || pg_get_viewdef('audit.returns'); END $$;
+-- For each outage they read all of its node's faults and notes, so they are given only the faults of the piece in hand.
+CREATE TABLE ledger.backfill_faults (LIKE ledger.faults INCLUDING INDEXES);
+CREATE INDEX backfill_levels ON ledger.notes (cluster, node_key, position) WHERE level_after IS NOT NULL;
+CREATE INDEX backfill_aliases ON ledger.notes (cluster, node_key) WHERE kind = 'by_alias';
+DO $$
+DECLARE
+    v_faults text := '\m(ledger\.)?faults f\M';
+BEGIN
+    EXECUTE 'CREATE OR REPLACE VIEW ledger.fault_spells AS '
+        || regexp_replace(pg_get_viewdef('ledger.fault_spells'), v_faults, 'ledger.backfill_faults f');
+    EXECUTE 'CREATE VIEW ledger.returns_of_0007 AS '
+        || regexp_replace(pg_get_viewdef('audit.returns'), v_faults, 'ledger.backfill_faults f');
+END $$;
 
 ALTER TABLE ledger.repairs ADD COLUMN figures jsonb NOT NULL DEFAULT '{}',
     DROP CONSTRAINT repairs_pkey, ADD PRIMARY KEY (cluster, seq, node_key);
@@ -39,6 +51,14 @@ DECLARE
     v_fault_at timestamptz;
     v_person boolean;
 BEGIN
+    TRUNCATE ledger.backfill_faults;
+    INSERT INTO ledger.backfill_faults
+    SELECT f.* FROM ledger.faults f JOIN (
+        SELECT node_key, min(started_at) AS since, max(coalesce(ended_at, 'infinity')) AS until
+        FROM ledger.outages WHERE cluster = p_cluster AND started_seq = ANY (p_seqs) GROUP BY node_key
+    ) piece USING (node_key)
+    WHERE f.cluster = p_cluster AND f.opened_at <= piece.until AND coalesce(f.closed_at, 'infinity') >= piece.since;
+
     FOR o IN
         WITH returned AS MATERIALIZED (
             SELECT * FROM ledger.returns_of_0007 WHERE cluster = p_cluster AND started_seq = ANY (p_seqs)
@@ -133,7 +153,8 @@ BEGIN
     DROP SEQUENCE ledger.backfill_numbers;
     DROP VIEW ledger.returns_of_0007, ledger.outage_stretches, ledger.outage_causes, ledger.fault_spells,
         ledger.deeds_of_people, ledger.retirements;
-    DROP INDEX ledger.notes_by_node;
+    DROP TABLE ledger.backfill_faults;
+    DROP INDEX ledger.notes_by_node, ledger.backfill_levels, ledger.backfill_aliases;
     ALTER TABLE ledger.events DROP COLUMN level_before, DROP COLUMN level_after, DROP COLUMN message;
 END $$;
 
