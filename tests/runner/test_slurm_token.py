@@ -6,6 +6,7 @@ import shlex
 import time
 
 import httpx
+import psycopg
 import pytest
 
 from faultledger.client.discovery import Address
@@ -13,6 +14,7 @@ from faultledger.embedded.process import FAULTLEDGER
 from faultledger.model import job_tokens
 from faultledger.node.runner import slurm_token
 from faultledger.node.runner.slurm import SlurmJob
+from faultledger.store.admin.tokens import digest_of
 from tests.schedulers.slurmd_site import slurmd_site
 from tests.support import eventually, run_cli
 
@@ -51,7 +53,7 @@ def test_only_a_scheduler_of_the_cluster_signs_and_nobody_changes_what_it_signed
         signed(cluster, signed(cluster, secret)),
         signed(cluster, secret, lasts=-1),
         f"{signed(cluster, secret).split('.')[0]}.{other_job.split('.')[1]}",
-        f"flj_A.{'0' * 64}",
+        f"flj_A.{'0' * 128}",
     ]
     assert [ask(cluster, token).status_code for token in refused] == [401] * len(refused)
 
@@ -75,6 +77,15 @@ def test_a_job_id_that_slurm_gives_out_again_is_not_the_old_token_s(cluster):
     eventually(lambda: ask(cluster, old).status_code == 403)
     assert "now another's" in ask(cluster, old, "/entries", [{"type": "job_end", **job}]).text
     assert ask(cluster, new).status_code == 200
+
+
+def test_a_token_from_an_earlier_release_signs_once_it_has_been_used(cluster):
+    secret = cluster.service.new_token("scheduler", cluster.name)
+    with psycopg.connect(cluster.service.database_url, autocommit=True) as connection:
+        connection.execute("UPDATE ledger.tokens SET public_key = NULL WHERE digest = %s", [digest_of(secret)])
+    assert ask(cluster, signed(cluster, secret)).status_code == 401
+    assert ask(cluster, secret).status_code == 200
+    assert ask(cluster, signed(cluster, secret)).status_code == 200
 
 
 def show(site, job, *options):

@@ -360,6 +360,7 @@ tokens = Table(
     Column("job", Text),
     Column("expires", Time),
     Column("made_by", Text),  # the name of the token that made it
+    Column("public_key", LargeBinary),  # Ed25519: checks the jobs' tokens that it signs
     Index("tokens_by_digest", "digest", unique=True),
 )
 

@@ -1,4 +1,4 @@
-ALTER TABLE ledger.tokens ADD COLUMN made_by text;
+ALTER TABLE ledger.tokens ADD COLUMN made_by text, ADD COLUMN public_key bytea;
 
 -- Release 0.2.0 put one byte before the SHA-256 of a token that is bound or expires.
 UPDATE ledger.tokens SET digest = substring(digest FROM 2) WHERE octet_length(digest) = 33;

@@ -4,12 +4,15 @@ import hashlib
 import hmac
 import re
 from base64 import urlsafe_b64decode, urlsafe_b64encode
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from msgspec import DecodeError, Meta, Struct, json
 
-PATTERN = re.compile(r"flj_([A-Za-z0-9_-]{1,1200})\.([0-9a-f]{64})")
-KEY_ID_BYTES = 8  # of the digest of the signer's secret, which is the key. The other 24 stay secret
+if TYPE_CHECKING:  # imported late, since the node's artifact only reads claims, and does not have it
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+PATTERN = re.compile(r"flj_([A-Za-z0-9_-]{1,1200})\.([0-9a-f]{128})")
+KEY_ID_BYTES = 8  # of the digest of the signer's secret
 
 _UnixTime = Annotated[int, Meta(ge=0, lt=2**35)]
 
@@ -24,9 +27,9 @@ class JobClaims(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def sign(secret: str, cluster: str, job: str, issued: int, expires: int, user: str | None) -> str:
-    key = hashlib.sha256(secret.encode()).digest()
-    claims = JobClaims(key[:KEY_ID_BYTES].hex(), cluster, job, issued, expires, user)
-    return _signed(urlsafe_b64encode(json.encode(claims)).decode().rstrip("="), key)
+    key_id = hashlib.sha256(secret.encode()).digest()[:KEY_ID_BYTES].hex()
+    body = urlsafe_b64encode(json.encode(JobClaims(key_id, cluster, job, issued, expires, user))).rstrip(b"=")
+    return f"flj_{body.decode()}.{_private_key(secret).sign(body).hex()}"
 
 
 def claims_of(token: str) -> JobClaims | None:
@@ -38,10 +41,24 @@ def claims_of(token: str) -> JobClaims | None:
         return None
 
 
-def is_signed_with(token: str, key: bytes) -> bool:
-    found = PATTERN.fullmatch(token)
-    return found is not None and hmac.compare_digest(token, _signed(found[1], key))
+def public_key_of(secret: str) -> bytes:
+    """All that the service stores to check signatures, so a reader of the database can make none."""
+    return _private_key(secret).public_key().public_bytes_raw()
 
 
-def _signed(body: str, key: bytes) -> str:
-    return f"flj_{body}.{hmac.digest(key, body.encode(), 'sha256').hex()}"
+def is_signed_with(token: str, public_key: bytes) -> bool:
+    from cryptography.exceptions import InvalidSignature
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+
+    body, _, signature = token.removeprefix("flj_").partition(".")
+    try:
+        Ed25519PublicKey.from_public_bytes(public_key).verify(bytes.fromhex(signature), body.encode())
+    except (InvalidSignature, ValueError):
+        return False
+    return True
+
+
+def _private_key(secret: str) -> "Ed25519PrivateKey":
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+    return Ed25519PrivateKey.from_private_bytes(hmac.digest(secret.encode(), b"job tokens", "sha256"))

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from typing import get_args
 from uuid import UUID
 
-from sqlalchemy import bindparam, delete, select
+from sqlalchemy import bindparam, delete, select, update
 from sqlalchemy.dialects.postgresql import insert
 
 from faultledger.errors import UserError
@@ -43,15 +43,17 @@ class TokenExists(UserError):
 
 _all_tokens = select(*tokens.c[Token.__struct_fields__])
 _LIST = Query(_all_tokens.order_by(tokens.c.name))
-_FIND = Query(_all_tokens.where(tokens.c.digest == bindparam("digest")))
+_with_keys = _all_tokens.add_columns(tokens.c.public_key)
+_FIND = Query(_with_keys.where(tokens.c.digest == bindparam("digest")))
+_KEEP_KEY = Query(update(tokens).where(tokens.c.digest == bindparam("of")).values(public_key=bindparam("key")))
 _NAMED = Query(_all_tokens.where(tokens.c.name == bindparam("name")))
-_SIGNER = Query(
-    _all_tokens.add_columns(tokens.c.digest).where(tokens.c.digest.between(bindparam("first"), bindparam("last")))
-)
+_SIGNER = Query(_with_keys.where(tokens.c.digest.between(bindparam("first"), bindparam("last"))))
 _REVISION = Query(select(token_revision))
 _CREATE = Query(
     insert(tokens)
-    .values({name: bindparam(name) for name in ("digest", *Token.__struct_fields__) if name != "created_at"})
+    .values(
+        {name: bindparam(name) for name in ("digest", "public_key", *Token.__struct_fields__) if name != "created_at"}
+    )
     .on_conflict_do_nothing()
 )
 _revoke = delete(tokens).where(tokens.c.name == bindparam("name"))
@@ -93,8 +95,8 @@ def create_token(
     if (node or job) and role != "reporter":
         raise UserError(f"Only a reporter's token can be bound to a node or a job, and this one's role is {role}.")
     secret = "fl_" + secrets.token_urlsafe(32)
-    digest = digest_of(secret)
-    created = _CREATE.run(connection, digest=digest, name=name, role=role, cluster=cluster, made_by=made_by, **limits)
+    keys = {"digest": digest_of(secret), "public_key": job_tokens.public_key_of(secret) if role in _SIGNERS else None}
+    created = _CREATE.run(connection, **keys, name=name, role=role, cluster=cluster, made_by=made_by, **limits)
     if not created.rowcount:
         raise TokenExists(f"A token named {name!r} exists. Revoke it first, or choose another name.")
     return secret
@@ -134,20 +136,23 @@ def list_tokens(connection: Connection) -> list[Token]:
 
 def find_token(connection: Connection, secret: str) -> Token | None:
     row = _FIND.run(connection, digest=digest_of(secret)).fetchone()
-    return Token(*row) if row else None
+    return Token(*row[:-1]) if row else None
 
 
 async def find_token_async(connection: AsyncConnection, secret: str) -> Token | None:
     if claims := job_tokens.claims_of(secret):
         return await _signed_token(connection, secret, claims)
     rows = await _FIND.rows_async(connection, digest=digest_of(secret))
-    return Token(*rows[0]) if rows else None
+    token = Token(*rows[0][:-1]) if rows else None
+    if token and token.role in _SIGNERS and rows[0][-1] is None:  # an earlier release made it, and kept no key
+        await _KEEP_KEY.run_async(connection, of=digest_of(secret), key=job_tokens.public_key_of(secret))
+    return token
 
 
 async def _signers(connection: AsyncConnection, key_id: str) -> dict[bytes, Token]:
     first = bytes.fromhex(key_id)
     rows = await _SIGNER.rows_async(connection, first=first, last=first.ljust(32, b"\xff"))
-    return {bytes(row[-1]): Token(*row[:-1]) for row in rows}
+    return {bytes(row[-1]): Token(*row[:-1]) for row in rows if row[-1]}
 
 
 async def _signed_token(connection: AsyncConnection, secret: str, claims: job_tokens.JobClaims) -> SignedToken | None:
