@@ -11,7 +11,7 @@ from faultledger.runtime.wakeups import Waker, celery_app
 from faultledger.settings import ServiceSettings
 from faultledger.store.admin import clusters
 from faultledger.store.fold import streams
-from faultledger.store.fold.streams import Streams, Tail, connect_redis
+from faultledger.store.fold.streams import Streams, StreamTail, connect_redis
 from faultledger_workers.worker import Worker
 from tests.support import eventually
 from tests.workers.ledger import WITHOUT_SWEEP, Ledger, fault, recovery
@@ -126,6 +126,6 @@ def test_a_stream_keeps_the_newest_100000_and_is_refilled_with_them(database_url
 def test_a_batch_is_added_only_after_the_expected_entry(redis_url, expected):
     client = connect_redis(redis_url)
     key = streams.stream_key("a", shadow=False)
-    assert Streams(client).extend(key, Tail("0-0", b""), [(1, b'{"a": "5-0 b"}')])
-    assert not Streams(client).extend(key, Tail(expected, b""), [(3, b"{}")])
+    assert Streams(client).extend(key, StreamTail("0-0", b""), [(1, b'{"a": "5-0 b"}')])
+    assert not Streams(client).extend(key, StreamTail(expected, b""), [(3, b"{}")])
     assert client.xrange(key) == [(b"1-0", {b"data": b'{"a": "5-0 b"}'})]

@@ -12,7 +12,7 @@ from faultledger.store.admin.clusters import SweepRow, survey
 from faultledger.store.connection.database import describe
 from faultledger.store.fold import folds
 from faultledger.store.fold.state import prune_state_changes
-from faultledger.store.fold.streams import Tail
+from faultledger.store.fold.streams import StreamTail
 from faultledger.store.heartbeat import workers
 from faultledger.store.ledger import clock, seals
 from faultledger.store.ledger.log import append, append_entries, prune_entry_keys
@@ -84,7 +84,7 @@ class Sweeper:
             return INTERVAL
         return max(each.next_due - each.now, SECOND // 20) / SECOND + 0.002
 
-    def _publish(self, each: SweepRow, tails: tuple[Tail, Tail] | None) -> bool | None:
+    def _publish(self, each: SweepRow, tails: tuple[StreamTail, StreamTail] | None) -> bool | None:
         published = None
         if tails is not None:
             expected = each.last_live, each.last_shadow

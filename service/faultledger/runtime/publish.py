@@ -2,7 +2,7 @@
 
 from faultledger.store.connection.database import Connection
 from faultledger.store.fold import decisions, folds
-from faultledger.store.fold.streams import STREAM_LENGTH, Streams, Tail, stream_key
+from faultledger.store.fold.streams import STREAM_LENGTH, Streams, StreamTail, stream_key
 
 _BATCH = 2000
 _BATCHES = 5  # in one call, so that a refill takes turns with other work
@@ -36,7 +36,7 @@ def publish(connection: Connection, streams: Streams, cluster: str) -> bool | No
 class _StreamBacklog:
     """One stream, and the decisions that it lacks."""
 
-    def __init__(self, connection: Connection, cluster: str, shadow: bool, tail: Tail, last: int) -> None:
+    def __init__(self, connection: Connection, cluster: str, shadow: bool, tail: StreamTail, last: int) -> None:
         self._connection, self._cluster, self._shadow, self._tail, self._last = connection, cluster, shadow, tail, last
         self._key = stream_key(cluster, shadow)
         self.next = self._find_start()
@@ -69,5 +69,5 @@ class _StreamBacklog:
             if not batch or not streams.extend(self._key, self._tail, batch):
                 break
             seq, data = batch[-1]
-            self._tail, self.next = Tail(f"{seq}-0", data), seq + 1
+            self._tail, self.next = StreamTail(f"{seq}-0", data), seq + 1
         return self.next > self._last

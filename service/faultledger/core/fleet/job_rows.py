@@ -16,7 +16,7 @@ class Pod(Stored, kw_only=True):
     first_rank: int
     devices: list[str] = []
     whole: bool = False  # then `devices` are the inventory's, and serve only to number the ranks
-    by_owner: bool = False  # the job is here on its own token's word alone: see `jobs.ownership`
+    by_owner: bool = False  # only the job's own token has placed it here: see `jobs.ownership`
     only: list[str] | None = None  # of such a pod, where it must yield: it occupies these devices, and not the node
 
     @property

@@ -8,7 +8,7 @@ from faultledger.core.fleet.rows import Row
 from faultledger.core.kernel import quarantines
 from faultledger.core.kernel.context import Context, ReturnReason
 from faultledger.core.kernel.sections import Section
-from faultledger.core.kernel.signals import Overruled
+from faultledger.core.kernel.signals import NodeOverruled
 from faultledger.core.kernel.timers import timer
 from faultledger.core.maintenance.rows import Absence
 from faultledger.model.entries import Inventory, Release, Report
@@ -91,7 +91,7 @@ def follow(ctx: Context, entry: Inventory, listed: InventoryRow, found: int | No
     _report(ctx, earlier, listed)
 
 
-def after_release(ctx: Context, overruled: Overruled) -> None:
+def after_release(ctx: Context, overruled: NodeOverruled) -> None:
     """A release brings no device back, and lowers no count."""
     key, order = overruled.node.key, overruled.order
     if overruled.device or not isinstance(order, Release) or order.force:

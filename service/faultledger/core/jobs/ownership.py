@@ -141,7 +141,7 @@ def _awaiting_work(state: State, key: str) -> set[str]:
 
 
 def make_way(ctx: Context, nodes: Iterable[str]) -> None:
-    """After jobs have come or left: an owner's word yields to the scheduler's, and gets what is freed."""
+    """After jobs have come or left: an owner's placement yields to the scheduler's, and gets what is freed."""
     state, yielded = ctx.state, dict[str, list[str]]()
     for node in sorted({node for node in nodes if _is_named_by_an_owner(state, node)}):
         on_node = [(key, pod) for key, pods in state.pods.get(node, {}).items() for pod in pods]

@@ -55,7 +55,7 @@ def _settings(entry: JobPlaced) -> JobSettings:
 
 
 def _known_attempt(state: State, entry: JobPlaced | JobEnded) -> int | None:
-    """The scheduler's entries are held only against its own word, or an owner could make them all stale."""
+    """The scheduler's entries are compared only with its own, or an owner could make them all stale."""
     key = name_key(entry.job)
     job, ended = state.jobs.get(key), state.table(EndedJob).get(key)
     last = job or (ended.job if ended else None)
@@ -158,7 +158,7 @@ def _vouch(ctx: Context, job: Job, entry: JobPlaced) -> bool:
     allocation = ownership.given_to(job, shares, entry.attempt, _settings(entry))
     _keep_allocation(ctx, job.key, allocation)
     job.settings = _under(allocation, job.settings)
-    # A pod that names a whole node, of which the job has a part, stays its owner's word until it is placed again.
+    # A pod that names a whole node, of which the job has a part, stays marked as its owner's until it is placed again.
     pods = [
         pod if pod.whole and shares[pod.node] else replace(pod, by_owner=False, only=None) for pod in placement.pods
     ]

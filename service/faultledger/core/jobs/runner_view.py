@@ -53,12 +53,12 @@ def _must_leave(state: State, job: Job, key: str) -> bool:
 
 def _restart(state: State, job: Job) -> Restart | None:
     awaited = job.recovery.awaiting if job.recovery and job.state == Phase.PLACING else ()
-    order = next((each for each in awaited if each.action == "reschedule" and not each.shadow), None)
-    if order is None:
+    decision = next((each for each in awaited if each.action == "reschedule" and not each.shadow), None)
+    if decision is None:
         return None
-    spares = zip(order.nodes, order.spares or (), strict=False)
+    spares = zip(decision.nodes, decision.spares or (), strict=False)
     leaving = {state.resolve_node(node): spare for node, spare in spares if spare != node}
     replace = {pod.name: leaving[pod.node] for pod in state.placements[job.key].pods if pod.node in leaving}
     keys = {name: state.resolve_node(name) for name in replace}
     lost = [name for name, key in keys.items() if not (key in job.no_spares or _is_faulty(state, key))]
-    return Restart(recovery=order.recovery, reason=order.reason, replace=replace, lost=lost)
+    return Restart(recovery=decision.recovery, reason=decision.reason, replace=replace, lost=lost)

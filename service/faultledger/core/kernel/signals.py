@@ -82,7 +82,7 @@ class SchedulerReported(NamedTuple):
     now: SchedulerRow
 
 
-class Overruled(NamedTuple):
+class NodeOverruled(NamedTuple):
     """An operator has released or retired this device, or with none all of the node."""
 
     node: Node
@@ -91,7 +91,7 @@ class Overruled(NamedTuple):
 
 
 class Retired(NamedTuple):
-    """After `Overruled`."""
+    """After `NodeOverruled`."""
 
     node: str
     device: str

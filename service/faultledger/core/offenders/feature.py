@@ -6,8 +6,8 @@ from faultledger.core.kernel.signals import (
     FaultMoved,
     FaultReleased,
     FaultsMerged,
+    NodeOverruled,
     NodesMerged,
-    Overruled,
 )
 from faultledger.core.offenders import device_blame, frequency, software_window, views
 
@@ -20,7 +20,7 @@ FEATURE = Feature(
         FaultMoved: in_turn(software_window.move_fault, device_blame.move_fault),
         FaultsMerged: in_turn(software_window.merge_faults, frequency.merge, device_blame.merge_faults),
         NodesMerged: frequency.merge,
-        Overruled: frequency.forget_node,
+        NodeOverruled: frequency.forget_node,
     },
     prepare=[frequency.time_node_waits],
     node_details=views.node_details,

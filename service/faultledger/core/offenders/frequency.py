@@ -12,7 +12,7 @@ from faultledger.core.kernel.context import Context, ReturnReason
 from faultledger.core.kernel.filter import Filter
 from faultledger.core.kernel.quarantines import lifting
 from faultledger.core.kernel.sections import ANY_CODE, MAX_CODES, MAX_RULES, CodeOrAny, CodeTable, Section, for_codes
-from faultledger.core.kernel.signals import FaultExcused, FaultReleased, FaultsMerged, NodesMerged, Overruled
+from faultledger.core.kernel.signals import FaultExcused, FaultReleased, FaultsMerged, NodeOverruled, NodesMerged
 from faultledger.model import values
 from faultledger.model.decisions import DecisionJson
 from faultledger.model.fields import LevelName, Micros, Name, whole_number
@@ -225,7 +225,7 @@ def excuse_fault(ctx: Context, excused: FaultExcused) -> None:
         fault.episode.counted = None
 
 
-def forget_node(ctx: Context, overruled: Overruled) -> None:
+def forget_node(ctx: Context, overruled: NodeOverruled) -> None:
     node, device, _ = overruled
     if not device:
         FrequencyCounts.take(node)

@@ -2,7 +2,7 @@
 
 from faultledger.core.fleet.policy import CHECKS, Policy
 from faultledger.core.kernel.context import Context
-from faultledger.core.kernel.signals import Overruled, PolicyChanged
+from faultledger.core.kernel.signals import NodeOverruled, PolicyChanged
 from faultledger.core.repairs import answers, checks, escalation, ordering, overdue, routine, trust
 from faultledger.core.repairs.settings import REPAIR_TIMEOUT
 from faultledger.core.standings import outages
@@ -30,7 +30,7 @@ def _timeouts(policy: Policy) -> tuple[int | None, int | None]:
     return policy.sections.get(REPAIR_TIMEOUT.key), of_checks and of_checks.repair_timeout
 
 
-def after_overruling(ctx: Context, overruled: Overruled) -> None:
+def after_overruling(ctx: Context, overruled: NodeOverruled) -> None:
     node, _, order = overruled
     trust.Parked.take(node)
     if isinstance(order, Release) and order.force and not node.is_unchecked:

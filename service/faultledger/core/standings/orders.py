@@ -4,7 +4,7 @@ from faultledger.core.faults import life
 from faultledger.core.fleet.node_rows import HoldRow, Node, Target
 from faultledger.core.kernel import history
 from faultledger.core.kernel.context import Context, ReturnReason, kept_reason
-from faultledger.core.kernel.signals import Overruled, Retired
+from faultledger.core.kernel.signals import NodeOverruled, Retired
 from faultledger.core.kernel.timers import timer
 from faultledger.core.standings import stage
 from faultledger.model.entries import Hold, Release, Retire, Unhold
@@ -105,5 +105,5 @@ def _overrule(
         ctx.return_reasons.setdefault((node.key, key), reason)
     if device and WHOLE_NODE in node.targets:
         node.targets[WHOLE_NODE].carried_out = []  # the node's reboots may have been for this device
-    ctx.emit(Overruled(node, device, order))
+    ctx.emit(NodeOverruled(node, device, order))
     return node, device, list(reached.values())

@@ -4,7 +4,7 @@ from faultledger.core.kernel.feature import Feature, in_turn
 from faultledger.core.kernel.signals import (
     JobLeaving,
     NodeListed,
-    Overruled,
+    NodeOverruled,
     PolicyChanged,
     RecoveryEnded,
     Rescheduling,
@@ -23,7 +23,7 @@ FEATURE = Feature(
         RecoveryEnded: accusations.after_recovery,
         JobLeaving: accusations.after_job,
         NodeListed: in_turn(accusations.follow_aliases, record.follow_aliases),
-        Overruled: record.after_overruling,
+        NodeOverruled: record.after_overruling,
         PolicyChanged: record.follow_policy,
         Retired: accusations.after_retiring,
     },

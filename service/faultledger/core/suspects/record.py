@@ -12,7 +12,7 @@ from faultledger.core.fleet.rows import Row, Stored
 from faultledger.core.fleet.state import State
 from faultledger.core.kernel import quarantines
 from faultledger.core.kernel.context import Context
-from faultledger.core.kernel.signals import NodeListed, Overruled, PolicyChanged
+from faultledger.core.kernel.signals import NodeListed, NodeOverruled, PolicyChanged
 from faultledger.core.kernel.timers import timer
 from faultledger.core.suspects.settings import NAME, SUSPECTS, SuspectSettings
 from faultledger.model.levels import PRE_SEPARATE
@@ -119,11 +119,11 @@ def _admit(ctx: Context, user: str) -> None:
     """Takes out as many as this user's jobs may keep out, oldest first. One that is out already needs no place."""
     settings = SUSPECTS.of(ctx.state)
     removals = [(row, row.removal) for row in ctx.state.labelled(Suspect, user).values() if row.removal]
-    room = (settings.max_out if settings else 0) - sum(_is_held(ctx.state, row.key) for row, _ in removals)
+    room = (settings.max_out if settings else 0) - sum(_is_quarantined(ctx.state, row.key) for row, _ in removals)
     for row, removal in sorted(removals, key=lambda each: each[1].order):
-        is_held = _is_held(ctx.state, row.key)
-        if not removal.is_done and (is_held or room > 0):
-            removal.is_done, room = True, room - (not is_held)
+        is_quarantined = _is_quarantined(ctx.state, row.key)
+        if not removal.is_done and (is_quarantined or room > 0):
+            removal.is_done, room = True, room - (not is_quarantined)
             ctx.state.save(row)
             node, _ = ctx.target(row.key, WHOLE_NODE, row.name, None)
             lifted_by: Lifter | None = None if removal.needs_person else "check"
@@ -132,7 +132,7 @@ def _admit(ctx: Context, user: str) -> None:
             )
 
 
-def _is_held(state: State, key: str) -> bool:
+def _is_quarantined(state: State, key: str) -> bool:
     whole = state.nodes[key].targets.get(WHOLE_NODE) if key in state.nodes else None
     return whole is not None and any((held.rule or name) == NAME for name, held in whole.quarantines.items())
 
@@ -142,7 +142,7 @@ def follow_nodes(ctx: Context) -> None:
     table = ctx.state.table(Suspect)
     for key in sorted(ctx.touched & table.keys()) if table else ():
         row = table[key]
-        if (removal := row.removal) and removal.is_done and not _is_held(ctx.state, key):
+        if (removal := row.removal) and removal.is_done and not _is_quarantined(ctx.state, key):
             ctx.state.put(row := replace(row, removal=None))
             _forgetting.keep(ctx, row, _forgetting.due(row) or ctx.now)
             _admit(ctx, removal.user)
@@ -150,11 +150,11 @@ def follow_nodes(ctx: Context) -> None:
 
 @timer("forget_suspect", str)
 def _forgetting(ctx: Context, row: Suspect, _: str) -> None:
-    if not _is_held(ctx.state, row.key):
+    if not _is_quarantined(ctx.state, row.key):
         ctx.state.remove(row)
 
 
-def after_overruling(ctx: Context, overruled: Overruled) -> None:
+def after_overruling(ctx: Context, overruled: NodeOverruled) -> None:
     """As with any count, nothing stands against a node that an operator has released."""
     if not overruled.device and (row := ctx.state.table(Suspect).get(overruled.node.key)):
         ctx.state.remove(row)

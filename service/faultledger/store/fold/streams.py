@@ -36,7 +36,7 @@ return 1
 """
 
 
-class Tail(NamedTuple):
+class StreamTail(NamedTuple):
     id: str  # "0-0" for a stream that never had an entry; the Redis type, for a key that is no stream
     data: bytes  # empty if that entry was deleted
 
@@ -63,13 +63,13 @@ class Streams:
         self._tails = client.register_script(_TAILS)
         self._extend = client.register_script(_EXTEND)
 
-    def tails(self, clusters: Sequence[str]) -> list[tuple[Tail, Tail]]:
+    def tails(self, clusters: Sequence[str]) -> list[tuple[StreamTail, StreamTail]]:
         """The live and the shadow tail of each cluster."""
         found: Any = self._tails([stream_key(cluster, shadow) for cluster in clusters for shadow in (False, True)])
-        tails = [Tail(last.decode(), data) for last, data in found]
+        tails = [StreamTail(last.decode(), data) for last, data in found]
         return list(zip(tails[::2], tails[1::2], strict=True))
 
-    def extend(self, key: str, expected: Tail, decisions: Sequence[tuple[int, bytes]]) -> bool:
+    def extend(self, key: str, expected: StreamTail, decisions: Sequence[tuple[int, bytes]]) -> bool:
         """Adds all of them if the stream still ends as expected, else none."""
         lines = b"\n".join([b"%d-0 %b" % decision for decision in decisions])
         return bool(self._extend([key], [expected.id, STREAM_LENGTH, lines]))

@@ -68,7 +68,7 @@ def _run(ctx: Context, job: Job, events: list[tuple[str, Any]], impacts: list[Im
 def _waiting(job: Job, impacts: list[Impact], interrupts: bool) -> list[JobFault]:
     dropped = set(job.dropped)
     faults = [fault for each in impacts if each.node not in dropped for fault in each.unhandled()]
-    return sorted((t for t in faults if t.interrupts == interrupts), key=lambda fault: fault.pod or 0)
+    return sorted((each for each in faults if each.interrupts == interrupts), key=lambda fault: fault.pod or 0)
 
 
 def _mark_handled(ctx: Context, job: Job, faults: list[JobFault]) -> None:

@@ -31,7 +31,7 @@ from faultledger.model.times import SECOND, spell_span
 GATHER_TIME = 10 * SECOND
 
 # Cheapest first: the strategy, and the job setting that allows it.
-RUNGS = {
+STRATEGIES = {
     "retry": "retry",
     "recover-in-place": "recover-in-place",
     "recover": "recover",
@@ -42,7 +42,7 @@ RUNGS = {
 
 def _strategy_keys(names: tuple[str, ...]) -> list[str]:
     keys = {"downgrade" if name_key(name) == "elastic-training" else name_key(name) for name in names}
-    return [strategy for strategy in RUNGS if strategy in keys]
+    return [strategy for strategy in STRATEGIES if strategy in keys]
 
 
 def _is_retryable(job: Job, recovery: Recovery) -> bool:
@@ -74,7 +74,7 @@ def _end_downgrade(job: Job) -> None:
 
 def _fits(job: Job, strategy: str) -> bool:
     recovery = current(job)
-    if RUNGS[strategy] not in job.settings.strategies or strategy in (*recovery.tried, *recovery.ruled_out):
+    if STRATEGIES[strategy] not in job.settings.strategies or strategy in (*recovery.tried, *recovery.ruled_out):
         return False
     match strategy:
         case "retry":
@@ -134,10 +134,10 @@ def announce_faults(ctx: Context, job: Job, _: None) -> Phase:
 def on_offer(ctx: Context, job: Job, answer: AgentAnswer) -> Phase:
     answered(job, "offered")
     current(job).offered = job.last_offer = _strategy_keys(answer.strategies)
-    return _next_rung(ctx, job, "")
+    return _next_strategy(ctx, job, "")
 
 
-def _next_rung(ctx: Context, job: Job, because: str) -> Phase:
+def _next_strategy(ctx: Context, job: Job, because: str) -> Phase:
     recovery = current(job)
     strategy = next((name for name in recovery.offered if _fits(job, name)), None)
     if strategy is None:
@@ -180,8 +180,8 @@ def on_result(ctx: Context, job: Job, answer: AgentAnswer) -> Phase:
         return kill_master(ctx, job, "the job could not continue")
     recovery.ruled_out += _strategy_keys(answer.exclude)
     if strategy != "retry":
-        recovery.ruled_out += [name for name in RUNGS if name != "dump"]
-    return _next_rung(ctx, job, "the checkpoint is saved, and " if answer.ok else f"{strategy} failed, and ")
+        recovery.ruled_out += [name for name in STRATEGIES if name != "dump"]
+    return _next_strategy(ctx, job, "the checkpoint is saved, and " if answer.ok else f"{strategy} failed, and ")
 
 
 def on_pods_placed(ctx: Context, job: Job, _: None) -> Phase:
@@ -195,7 +195,7 @@ def on_pods_placed(ctx: Context, job: Job, _: None) -> Phase:
 
 def on_no_new_pods(ctx: Context, job: Job, _: None) -> Phase:
     answered(job, "not_placed")
-    return _next_rung(ctx, job, f"no placement came within {spell_span(job.settings.wait_reschedule)}, and ")
+    return _next_strategy(ctx, job, f"no placement came within {spell_span(job.settings.wait_reschedule)}, and ")
 
 
 def open_for_upgrade(ctx: Context, job: Job, _: None) -> Phase:

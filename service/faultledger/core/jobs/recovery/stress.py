@@ -55,7 +55,7 @@ def isolate_failed_nodes(ctx: Context, job: Job, answer: AgentAnswer) -> None:
     for pod in current(job).pods.values():
         has_failed = any(answer.results.get(rank) == FAULT_FOUND for rank in pod.ranks)
         if has_failed and job.key in ctx.state.jobs_on(pod.node, WHOLE_NODE):  # not on a node of another job's
-            reason = f"the stress test of job {job.name} found a fault"
+            reason = f"the stress test of job {job.name} found a fault; it needs a person"
             node, _ = ctx.target(pod.node, WHOLE_NODE, pod.name, None)
             quarantine_target(ctx, node, WHOLE_NODE, NAME, reason, [ctx.position])
 
