@@ -103,10 +103,11 @@ def _one_run(cluster: Cluster, plan: Plan) -> list[float]:
     folder, nodes = plan.new_folder(), ["127.0.0.1", "127.0.0.2", "127.0.0.3"]
     options, command = ["--spares=1", f"--hang-after={HANG_AFTER}s"], [_TORCHRUN, *_training(folder)]
     job = Job(cluster, folder, ",".join(nodes), *options, command=command, env=_ON_LOOPBACK).start()
-    faults = psutil.Process.kill, psutil.Process.suspend, lambda _: cluster.post({"node": nodes[1], "code": "xid-79"})
+    # The hang comes last: straight after the crash, it would name the same node again and bring the spare in.
+    faults = psutil.Process.kill, lambda _: cluster.post({"node": nodes[1], "code": "xid-79"}), psutil.Process.suspend
     try:
         times += [_time_to_next_step(list(job.runners.values()), fault) for fault in faults]
-        expect("where rank 1 went", [order["spares"] for order in job.orders()], [[nodes[1]], [nodes[1]], [nodes[2]]])
+        expect("where rank 1 went", [order["spares"] for order in job.orders()], [[nodes[1]], [nodes[2]], [nodes[2]]])
     finally:
         job.kill()
     folder, others = plan.new_folder(), "127.0.0.4,127.0.0.5,127.0.0.6"
@@ -124,8 +125,8 @@ def restart(plan: Plan) -> list[Figure]:
         raise UserError("this benchmark needs PyTorch and the last release: `make pytorch old-release` installs them")
     with Stack(plan.new_folder()) as stack:
         runs = [_one_run(new_cluster(stack), plan) for _ in range(plan.runs)]
-    names = "torchrun, after a crash", "After a crash", f"After a hang, with --hang-after {HANG_AFTER}s", "After Xid 79"
-    plain, crash, hang, xid = (Figure(name, "s", [run[n] for run in runs]) for n, name in enumerate(names))
+    names = "torchrun, after a crash", "After a crash", "After Xid 79", f"After a hang, with --hang-after {HANG_AFTER}s"
+    plain, crash, xid, hang = (Figure(name, "s", [run[n] for run in runs]) for n, name in enumerate(names))
     released = Figure("Release 0.2.0, after a crash", "s", [run[-1] for run in runs])
 
     def beyond(name: str, figure: Figure, at_most: float) -> Figure:
