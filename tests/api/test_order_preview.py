@@ -8,6 +8,7 @@ from faultledger.model.entries import EngineVersion, Hold
 from faultledger.store.connection.database import connect
 from faultledger.store.ledger.log import append_entries
 from tests.api.checks import problem
+from tests.audit.histories import tamper
 from tests.support import eventually
 
 
@@ -289,5 +290,16 @@ def test_a_preview_stops_before_an_entry_that_stops_the_fold(no_workers):
     with connect(cluster.service.database_url) as connection:
         newer = EngineVersion(version=ENGINE_VERSION + 1, cluster=cluster.name)
         append_entries(connection, cluster.name, Hold(node="a", name="first"), newer)
+    found = preview(cluster, "unhold", "a", name="first")
+    assert found["behind"] >= 1 and found["decisions_by_action"] == {"release": 1}
+    lifted = cluster.run("unhold", "a", "--name", "first", "--reason", "done", "--wait", "0")
+    assert "worked out without the last" in lifted.stderr
+
+
+def test_a_preview_stops_before_an_entry_that_cannot_be_read(no_workers):
+    cluster = no_workers.cluster()
+    with connect(cluster.service.database_url) as connection:
+        append_entries(connection, cluster.name, Hold(node="a", name="first"), Hold(node="damaged"))
+    tamper(cluster, """UPDATE ledger.log SET entry = '{"type":"hold"}' WHERE entry LIKE '%damaged%'""")
     found = preview(cluster, "unhold", "a", name="first")
     assert found["behind"] >= 1 and found["decisions_by_action"] == {"release": 1}

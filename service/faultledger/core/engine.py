@@ -121,6 +121,7 @@ class Engine:
     def stop_recording(self) -> None:
         """From here on, `drain` leaves out the rows and the audit records. Notes still come."""
         self._keep_state = self._ctx.keep_audit = False
+        self._ctx.is_dry_run = True
 
     def start_policy(self, policy: dict[str, Any]) -> None:
         service_entries.change_policy(self._ctx, policy, builtin_defaults())

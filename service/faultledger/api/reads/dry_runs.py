@@ -3,7 +3,8 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Hashable
+from contextlib import asynccontextmanager
 from typing import TypeVar, cast
 
 import msgspec
@@ -34,12 +35,18 @@ class DryRuns:
         self._pool = pool
         self._states = states
         self._forks = asyncio.Semaphore(_FORKS)
-        self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)  # so that no cluster takes every fork
+        self._turns: defaultdict[Hashable, asyncio.Lock] = defaultdict(asyncio.Lock)
 
-    async def answer(self, cluster: str, work: Callable[[DryRun], S]) -> S:
+    @asynccontextmanager
+    async def turn(self, cluster: str, token: str) -> AsyncIterator[None]:
+        """An order waits for one dry run of each other token at most, and no cluster takes every fork."""
+        async with self._turns[cluster, token], self._turns[cluster], self._forks:
+            yield
+
+    async def answer(self, cluster: str, token: str, work: Callable[[DryRun], S]) -> S:
         """What `work` gives, already as JSON, for a route to return. See `forking` for what `work` may not do."""
         await self._states.recent(cluster)  # an unknown cluster is to get no lock, and a long load to hold none
-        async with self._turns[cluster], self._forks:
+        async with self.turn(cluster, token):
             folded = (await self._states.get(cluster)).position
             async with borrow(self._pool) as connection:
                 tail = await read_tail(connection, cluster, folded, MOST_UNFOLDED)

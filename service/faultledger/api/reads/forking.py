@@ -15,6 +15,7 @@ import signal
 import socket
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NoReturn, TypeVar
 
 from faultledger.api.contract.problems import Problem
@@ -29,15 +30,17 @@ async def in_fork(function: Callable[[], T], expected: tuple[type[Exception], ..
     ours, theirs = socket.socketpair()
     with ours:
         with theirs:
-            if not (child := os.fork()):
+            if not (child := _fork()):
                 _answer(theirs, function, expected)
         loop, pieces = asyncio.get_running_loop(), []
         try:
             ours.setblocking(False)
-            while piece := await loop.sock_recv(ours, 1 << 20):
-                pieces.append(piece)
+            with suppress(TimeoutError):  # the fork's own alarm is no help if it is stopped, or hangs before setting it
+                async with asyncio.timeout(LONGEST_SECONDS):
+                    while piece := await loop.sock_recv(ours, 1 << 20):
+                        pieces.append(piece)
         finally:
-            os.kill(child, signal.SIGKILL)  # in case the caller has left
+            os.kill(child, signal.SIGKILL)  # in case it hangs, or the caller has left
             loop.run_in_executor(None, os.waitpid, child, 0)
     try:
         result: T | Exception = pickle.loads(b"".join(pieces))
@@ -48,12 +51,20 @@ async def in_fork(function: Callable[[], T], expected: tuple[type[Exception], ..
     return result
 
 
+def _fork() -> int:
+    try:
+        return os.fork()
+    except OSError as error:
+        cause = f"The API has no memory or process to spare for a dry run ({error.strerror})."
+        raise Problem(503, f"{cause} Nothing was logged. An order can still be posted to /entries.") from None
+
+
 def _answer(parent: socket.socket, function: Callable[[], object], expected: tuple[type[Exception], ...]) -> NoReturn:
     try:
         gc.disable()  # a collection would touch, and so copy, every page
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGALRM):
             signal.signal(number, signal.SIG_DFL)
-        signal.alarm(LONGEST_SECONDS)
+        signal.alarm(LONGEST_SECONDS)  # in case the parent is killed
         # Our copies would keep the port, and every connection that the parent closes, open.
         os.closerange(3, parent.fileno())
         os.closerange(parent.fileno() + 1, os.sysconf("SC_OPEN_MAX"))

@@ -41,7 +41,7 @@ async def get_aliases(service: ServiceArg, cluster: ClusterName) -> dict[str, li
 async def preview_order(request: AnyRequest, service: ServiceArg, caller: Caller, cluster: ClusterName) -> OrderPreview:
     """The entries that its words mean, and the decisions that those would cause at once. Nothing is logged."""
     draft = await read_object(request, OrderDraft)
-    return await service.dry_runs.answer(cluster, lambda run: preview(run, draft, caller.name, has_time))
+    return await service.dry_runs.answer(cluster, caller.name, lambda run: preview(run, draft, caller.name, has_time))
 
 
 ROUTES = [get_attention, list_hidden_faults, get_aliases, preview_order]

@@ -56,7 +56,7 @@ async def put_policy(
 
 # A route of its own, since a version that did not know a parameter would ignore it, and apply the policy.
 @post(CLUSTER + "/policy/dry-run", opt={**READ, "body": POLICY}, status_code=200, tags=TAGS, summary="Try a policy")
-async def try_policy(request: AnyRequest, service: ServiceArg, cluster: ClusterName) -> PolicyTrial:
+async def try_policy(request: AnyRequest, service: ServiceArg, caller: Caller, cluster: ClusterName) -> PolicyTrial:
     """The decisions that would follow at once if it were applied now. Nothing is logged."""
     entry = await _read_entry(request, service, cluster, None)
     earlier = (await service.read(last_policy_async, cluster)).user
@@ -67,7 +67,7 @@ async def try_policy(request: AnyRequest, service: ServiceArg, cluster: ClusterN
         decisions = [as_json(each) for each in run.apply([entry]).decisions]
         return PolicyTrial(decisions, dropped_keys(earlier, entry.policy), run.behind)
 
-    return await service.dry_runs.answer(cluster, trial)
+    return await service.dry_runs.answer(cluster, caller.name, trial)
 
 
 async def _read_entry(request: AnyRequest, service: Service, cluster: str, reason: str | None) -> PolicyChange:

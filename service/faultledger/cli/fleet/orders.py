@@ -183,7 +183,13 @@ def preview_order(client: Client, order: dict[str, Any], **words: Any) -> OrderP
         raise UserError("--device is empty; leave it out to mean the whole node")
     if (seconds := as_number(draft.get("for"))) is not None:
         draft["for"] = float(seconds)  # as text it would need a unit
-    return client.post("orders/preview", OrderPreview, draft, repeatable=True)
+    preview = client.post("orders/preview", OrderPreview, draft, repeatable=True)
+    if preview.behind:
+        warn(
+            "the workers are behind, so what the order reaches and does was worked out "
+            f"without the last {preview.behind:,} entries of the log"
+        )
+    return preview
 
 
 def warn_of_unknown(preview: OrderPreview) -> None:
@@ -209,6 +215,8 @@ def is_over(preview: OrderPreview) -> bool:
 def _print_checked(preview: OrderPreview) -> None:
     if preview.checked:
         say(f"Must pass a check before returning to service: {show(preview.checked)}")
+    if preview.untried:
+        warn(f"the order was too large to preview whole: {counted(preview.untried, 'more target')} may need a check")
 
 
 def _period(preview: OrderPreview, duration: str | None) -> str:

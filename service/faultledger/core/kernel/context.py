@@ -55,6 +55,7 @@ class Context:
     def __init__(self, state: State, handlers: Mapping[type, Sequence[Handler]], *, keep_audit: bool) -> None:
         self.state = state
         self.keep_audit = self._keep_notes = keep_audit
+        self.is_dry_run = False  # nothing will be stored, so what only readers need may be left out
         self.now = 0
         self.position = 0
         self.firing = False  # a timer is being folded, and `position` is the entry that comes after it

@@ -146,6 +146,8 @@ def _keep_explanations(ctx: Context, node: Node, demands: list[Demand]) -> None:
     for device, target in node.targets.items():
         is_out = is_out or target.standing >= CORDON
         target.present = None
+        if ctx.is_dry_run:
+            continue
         if target.standing and (
             len(demands) != 1 or target.since != ctx.now or ctx.return_reasons or ctx.general_reason
         ):

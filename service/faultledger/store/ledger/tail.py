@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import msgspec
 from sqlalchemy import and_, case, func, select
 
 from faultledger.core.dry_run import Tail
@@ -33,7 +34,11 @@ class StoredTail(NamedTuple):
         return Tail(self._entries(before), self.end, self.now, self.stalled_since)
 
     def _entries(self, before: int | None) -> Iterator[tuple[int, int, Entry]]:
-        for entry in map(decode_entry, self.texts):
+        for text in self.texts:
+            try:
+                entry = decode_entry(text)
+            except msgspec.DecodeError:
+                return  # the fold stops there too, and the dry run says how far it is behind
             assert entry.position and entry.at
             if entry.position == before:
                 return
