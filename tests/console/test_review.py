@@ -2,6 +2,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.audit.histories import write_lines
+from tests.audit.test_events import store
 from tests.audit.test_review import POLICY, WEEK, hour
 from tests.support import Cluster
 
@@ -38,6 +39,14 @@ def test_the_figures_and_the_plots_follow_the_address(week, sign_in):
     expect(lost).to_have_text("68")
     page.go_back()
     expect(lost).to_have_text("116")
+
+
+def test_the_nodes_that_jobs_named_are_listed(cluster, sign_in):
+    cluster.post({"type": "node", "node": "a"})
+    store(cluster, {"kind": "named", "text": MARKUP, "node_key": "a", "job": "llm"})
+    named = sign_in(cluster, "review").locator(".card", has_text="Nodes that jobs named")
+    expect(named.locator("td[data-label=Named]")).to_have_text("1")
+    expect(named).to_contain_text(MARKUP)
 
 
 def test_a_retired_node_gives_no_time_to_return(cluster, sign_in):

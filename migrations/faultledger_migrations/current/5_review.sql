@@ -83,8 +83,11 @@ WITH period AS MATERIALIZED (
     LEFT JOIN sizes ON sizes.node_key = o.node_key,
     LATERAL (SELECT coalesce((counted.gpus -> o.node_key)::numeric, sizes.gpus) AS gpus) known
     WHERE o.during && p.whole
+), interruptions AS MATERIALIZED (  -- On their own, or the planner would scan gpu_counts once for each.
+    SELECT i.*, tstzrange(i.opened_at, i.ended_at) * p.whole AS during
+    FROM period p JOIN ledger.interruptions i ON i.cluster = of_cluster AND tstzrange(i.opened_at, i.ended_at) && p.whole
 ), stops AS MATERIALIZED (
-    SELECT i.*, tstzrange(i.opened_at, i.ended_at) * p.whole AS during,
+    SELECT i.*,
            -- Release 0.1.0 kept no placement: the job's last size is spread evenly, and only faulty nodes have names.
            coalesce(counted.gpus, (
                SELECT jsonb_object_agg(coalesce(lower(i.nodes[pod]), ' ' || i.seq || '/' || pod), share.gpus)
@@ -95,8 +98,7 @@ WITH period AS MATERIALIZED (
                    ) THEN i.ranks::numeric / i.pods END AS gpus
                ) share
            )) AS placement, counted.gpus IS NULL AS is_estimate
-    FROM period p
-    JOIN ledger.interruptions i ON i.cluster = of_cluster AND tstzrange(i.opened_at, i.ended_at) && p.whole
+    FROM interruptions i
     LEFT JOIN ledger.gpu_counts own ON own.cluster = of_cluster AND own.seq = i.seq
     LEFT JOIN ledger.gpu_counts counted ON counted.cluster = of_cluster AND counted.seq = coalesce(own.same_as, own.seq)
 ), claims AS MATERIALIZED (
