@@ -324,3 +324,106 @@ def test_on_random_logs_a_campaign_keeps_its_bounds_and_finishes_halts_or_is_ove
         assert campaign.state == "halted" or any(views.node(fleet.state, node).needs_person for node in campaign.active)
     under_way = {node.lower() for campaign in campaigns(fleet.state) for node in campaign.active}
     assert {key for key, node in fleet.state.nodes.items() if node.planned} == under_way
+
+
+@pytest.mark.parametrize(("size", "most"), [(6, 2), (59, 2), (140, 7)])
+def test_by_default_no_more_than_one_node_in_twenty_is_out(size, most):
+    fleet = Fleet([f"n{number}" for number in range(size)])
+    assert actions(fleet.begin()).count("cordon") == most
+
+
+def test_a_halt_for_lack_of_an_answer_also_takes_the_blame_back():
+    fleet = Fleet("abc")
+    fleet.begin(max_out=1)
+    for node in "aabb":
+        fleet.answer(node, False)
+    assert "campaign_halted" in actions(fleet.wait(4 * HOUR + 1))
+    assert fleet.out == ["c"]
+
+
+def test_a_node_that_fails_after_the_end_is_still_tested_once_more():
+    fleet = Fleet("a")
+    fleet.begin()
+    fleet.then("end_campaign", name="c")
+    assert actions(fleet.answer("a", False)) == ["run_task"]
+    fleet.answer("a", False)
+    assert fleet.finish == (["a"], [])
+
+
+def test_a_slow_first_node_is_found_though_another_stays_held():
+    fleet = Fleet("abcdefg")
+    fleet.then("hold", node="g")
+    fleet.begin()
+    while working := fleet.working:
+        fleet.answer(working[0], values={"tflops": 50 if working[0] == "a" else 100})
+    fleet.wait(DAY + 1)
+    assert fleet.finish == (["a"], ["g"])
+
+
+def test_a_pair_outlives_the_retirement_of_one_of_its_nodes():
+    fleet = Fleet("ab")
+    fleet.begin(pairs=True)
+    fleet.then("retire", node="b")
+    fleet.answer("a")
+    fleet.wait(DAY + 1)
+    assert (fleet.finish, fleet.out) == (([], ["a", "b"]), [])
+
+
+def test_a_sweep_does_not_cordon_again_and_again_a_node_whose_job_only_the_scheduler_knows():
+    fleet = Fleet("a", sweeps=[{"name": "weekly", "task": "t", "every": "7d"}])
+    fleet.then("component", kind="apply")
+    assert actions(fleet.wait(7 * DAY)) == ["cordon"]
+    assert actions(fleet.then("scheduler", node="a", busy=True)) == ["release"]
+    assert fleet.then("scheduler", node="a") + fleet.wait(5 * HOUR) == []
+    assert actions(fleet.wait(2 * HOUR)) == ["cordon"]
+
+
+def test_a_node_that_the_scheduler_powers_down_under_its_test_gives_up_its_place():
+    fleet = Fleet("ab")
+    fleet.begin(max_out=1)
+    fleet.then("scheduler", node="a", off=True)
+    assert fleet.working == ["b"]
+
+
+@pytest.mark.parametrize("fields", [{"type": "rollout"}, {"pairs": True}])
+def test_a_campaign_can_be_ended_in_shadow_mode(fields):
+    fleet = Fleet("ab", shadow=True)
+    fleet.begin(**fields)
+    fleet.then("end_campaign", name="c")
+    assert (fleet.finish, fleet.out) == (([], ["a", "b"]), [])
+
+
+def test_a_release_does_not_skip_a_rollout_s_reboot():
+    fleet = Fleet("a")
+    fleet.begin("rollout", reboot=True)
+    fleet.answer("a")
+    assert fleet.then("release", node="a", force=True) == []
+    assert actions(fleet.then("repair", node="a", ok=True)) == ["verify"]
+
+
+def test_a_rollout_s_reboot_is_not_late_while_a_hold_bars_it():
+    fleet = Fleet("a")
+    fleet.begin("rollout", reboot=True)
+    fleet.then("hold", node="a")
+    assert fleet.answer("a") + fleet.wait(DAY) == []
+    assert actions(fleet.then("unhold", node="a")) == ["repair"]
+    assert "campaign_halted" in actions(fleet.wait(4 * HOUR + 1))
+
+
+def test_a_rollout_s_node_says_when_it_only_awaits_its_check_and_all_its_time_is_planned():
+    fleet = Fleet("a")
+    fleet.begin("rollout", reboot=True)
+    fleet.answer("a")
+    fleet.then("repair", node="a", ok=True)
+    assert [target.rule for target in views.node(fleet.state, "a").targets] == ["checks"]  # so `apply` would wake it
+    fleet.then("check", node="a", ok=True)
+    [outage] = fleet.outages.values()
+    assert (outage.causes, outage.began_planned, outage.fault_at) == (["campaign"], True, None)
+    assert not [event for event in fleet.events if "it is now out for" in event.text]
+
+
+def test_a_large_campaign_takes_its_answers_in_batches():
+    fleet = Fleet([f"n{number:04}" for number in range(2000)])
+    fleet.begin(max_out=10)
+    decided = [fleet.add(fleet.now + 1 + n / 10, "result", node=f"n{n:04}", ok=True) for n in range(10)]
+    assert not any(decided) and actions(fleet.wait(2)).count("run_task") == 10

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from faultledger.core import views
+from faultledger.core.campaigns import views as campaign_views
 from faultledger.core.fleet.node_rows import Node
 from faultledger.core.fleet.state import State
 from faultledger.core.incidents import views as incident_views
@@ -55,5 +56,6 @@ def attention(state: State) -> AttentionView:
         jobs=[job for job in job_views.jobs(state) if job.state in ("failed", "recovering")],
         repairs=repair_views.repairs(state),
         checks=repair_views.outstanding_checks(state),
+        halted_campaigns=campaign_views.halted(state),
         suspect_checks=problem.detail if (problem := trust.suspicion(state)) else None,
     )

@@ -372,6 +372,7 @@ class AttentionView(Struct, kw_only=True):
     jobs: list[JobSummary]  # failed or recovering
     repairs: list[RepairView]
     checks: list[CheckView]
+    halted_campaigns: list[CampaignView]
     suspect_checks: str | None  # why checks are not trusted, until `resume_checks`
 
 
@@ -394,6 +395,8 @@ class FleetView(Struct, kw_only=True):
     shadow: bool
     policy: int
     newer_defaults: bool  # applying a policy would bring in this release's defaults and catalogue
+    campaigns: int = 0  # that have yet to finish
+    halted_campaigns: int = 0
     escalated: int  # nodes
     overdue: int  # nodes
     incidents: int

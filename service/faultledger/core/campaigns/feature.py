@@ -4,7 +4,7 @@ from faultledger.core.campaigns import orders, progress, results, rollouts, view
 from faultledger.core.campaigns.rows import Campaign, Participant
 from faultledger.core.campaigns.settings import CAMPAIGNS, SWEEPS
 from faultledger.core.kernel.feature import Feature, ListView
-from faultledger.core.kernel.signals import NodeListed, PolicyChanged, Retired
+from faultledger.core.kernel.signals import NodeListed, NodeOverruled, PolicyChanged, Retired
 from faultledger.model import entries
 
 FEATURE = Feature(
@@ -17,6 +17,7 @@ FEATURE = Feature(
         entries.ResumeCampaign: orders.steer,
         entries.TaskResult: results.answer,
         NodeListed: orders.follow_aliases,
+        NodeOverruled: rollouts.keep_reboot,
         PolicyChanged: orders.follow_policy,
         Retired: orders.after_retirement,
     },
@@ -25,4 +26,5 @@ FEATURE = Feature(
     listings=[ListView("campaigns", "List the campaigns that have yet to finish", views.campaigns)],
     node_details=views.node_details,
     agent_details=views.agent_details,
+    fleet_summary=views.fleet_summary,
 )

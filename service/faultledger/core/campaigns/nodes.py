@@ -7,12 +7,22 @@ from faultledger.core.fleet.demands import OWN_LEVEL
 from faultledger.core.fleet.node_rows import Node, PlannedCordon
 from faultledger.core.fleet.state import State
 from faultledger.core.kernel.context import Context, ReturnReason
+from faultledger.core.kernel.timers import timer
 from faultledger.core.repairs.overdue import OVERDUE
 from faultledger.core.scheduler.occupancy import has_jobs
 from faultledger.core.standings import stage
 from faultledger.model.entries import Report
 from faultledger.model.levels import MANUALLY_SEPARATE
 from faultledger.model.names import WHOLE_NODE, code_key
+from faultledger.model.times import SECOND
+
+LEFT_ALONE_FOR = 6 * 3600 * SECOND
+
+
+@timer("leave_busy_node", str)
+def leave_alone(ctx: Context, row: Participant, _: str) -> None:
+    """While this is set, a sweep passes the node over. The scheduler tells of work only on a cordoned node, so one
+    whose job is not registered looks idle again as soon as it has been returned."""
 
 
 def is_available(state: State, key: str) -> bool:
@@ -30,6 +40,11 @@ def is_faulty(node: Node) -> bool:
     return node.out or node.waiting is not None
 
 
+def cannot_go_on(state: State, key: str) -> bool:
+    """With a test that has begun."""
+    return is_faulty(state.nodes[key]) or (key in state.scheduler and state.scheduler[key].off)
+
+
 def is_idle(state: State, key: str) -> bool:
     return not has_jobs(state, key)
 
@@ -38,7 +53,9 @@ def is_free(state: State, campaign: Campaign, row: Participant) -> bool:
     """Whether the campaign may take it now."""
     node = state.nodes.get(row.node)
     is_taken = node is not None and node.planned is not None and node.planned.position != campaign.position
-    return not is_taken and is_available(state, row.node) and (not campaign.is_sweep or is_idle(state, row.node))
+    if is_taken or (campaign.is_sweep and (leave_alone.is_set(row) or not is_idle(state, row.node))):
+        return False
+    return is_available(state, row.node)
 
 
 def cordon(ctx: Context, campaign: Campaign, row: Participant) -> None:

@@ -1,7 +1,5 @@
 """What begins, ends and resumes a campaign: an operator, or the policy's schedule. Also follows its nodes' names."""
 
-from math import ceil
-
 from msgspec.structs import replace
 
 from faultledger.core.campaigns import nodes, pairs, rollouts
@@ -19,7 +17,7 @@ from faultledger.model.entries import EndCampaign, FleetTest, ResumeCampaign, Ro
 from faultledger.model.names import name_key, row_key
 from faultledger.model.times import SECOND
 
-_DEFAULT_SHARE = 0.05
+_DEFAULT_PERCENT = 5
 _LEAST_OUT = 2
 
 
@@ -50,7 +48,7 @@ def _open(
         task=task,
         position=ctx.position,
         since=ctx.now,
-        max_out=max_out or max(_LEAST_OUT, ceil(_DEFAULT_SHARE * len(names))),
+        max_out=max_out or max(_LEAST_OUT, _DEFAULT_PERCENT * len(names) // 100),
         pairs=is_pairs,
         shadow=state.policy.shadow,
     )
@@ -108,11 +106,11 @@ def follow_policy(ctx: Context, _: PolicyChanged) -> None:
 
 @timer("sweep", str)
 def _sweep(ctx: Context, meta: Meta, key: str) -> None:
-    """The last one ends first. One that has halted stays as it is, since its task is suspect."""
+    """The last one ends first. One that has halted stays, as its task is suspect. So does a live one in shadow."""
     state = ctx.state
     sweep = next(each for each in SWEEPS.of(state) or () if name_key(each.name) == key)
     earlier = state.table(Campaign).get(key)
-    if earlier and earlier.is_sweep and not earlier.halted_because:
+    if earlier and earlier.is_sweep and not earlier.halted_because and earlier.shadow == state.policy.shadow:
         earlier.is_ending = True
         move_on.keep(ctx, earlier, ctx.now)
         _sweep.set(ctx, meta, ctx.now + 60 * SECOND, key)

@@ -25,6 +25,7 @@ from faultledger.model.names import WHOLE_NODE
 from faultledger.model.times import SECOND, spell_span
 
 _SWEEP_LOOKS_EVERY = 300 * SECOND  # a job's end tells of no node that is in service
+_NODES_A_SECOND = 1000  # moving on goes over all of a campaign's nodes, so a large one pauses for its answers to gather
 _MOST_NAMED = 16
 
 
@@ -36,8 +37,10 @@ def wake(ctx: Context) -> None:
     changed = {row.campaign for key in ctx.touched for row in state.labelled(Participant, f"node {key}").values()}
     for key, campaign in sorted(campaigns.items()):
         has_room = not campaign.is_blocked and count_of(state, campaign, Progress.TO_DO) and _room(state, campaign)
-        if key in changed or has_room:
-            move_on.keep(ctx, campaign, ctx.now)
+        if (key in changed or has_room) and not move_on.is_set(campaign):
+            pause = count_of(state, campaign, *Progress) // _NODES_A_SECOND * SECOND
+            is_moving = ctx.firing and campaign.moved_at == ctx.now
+            move_on.set(ctx, campaign, ctx.now if is_moving else campaign.moved_at + pause)
 
 
 def _room(state: State, campaign: Campaign) -> int:
@@ -49,13 +52,14 @@ def _room(state: State, campaign: Campaign) -> int:
     if (cap := guard.cap(state)) is not None:
         index = state.index(GuardIndex)
         in_campaigns = sum(count_of(state, each, *UNDER_WAY) for each in state.table(Campaign).values())
+        in_campaigns += sum(len(each.freed) for each in state.table(Campaign).values() if each is not campaign)
         room = min(room, cap - index.all_out - len(index.waiting) - in_campaigns)
     return room if room > campaign.pairs else 0
 
 
 @timer("move_campaign", str)
 def move_on(ctx: Context, campaign: Campaign, _: str) -> None:
-    state = ctx.state
+    state, campaign.moved_at = ctx.state, ctx.now
     for row in participants(state, campaign, *UNDER_WAY):
         _follow(ctx, campaign, row, state.nodes[row.node])
     for row in participants(state, campaign, Progress.FAILED) if campaign.is_rollout else ():
@@ -63,7 +67,7 @@ def move_on(ctx: Context, campaign: Campaign, _: str) -> None:
             rollouts.end_window(ctx, campaign, state.nodes[row.node])
     if campaign.pairs:
         pairs.give_verdicts(ctx, campaign)
-    elif campaign.may_start and not count_of(state, campaign, Progress.TO_DO, *UNDER_WAY):
+    elif campaign.may_start and _has_nothing_to_do(state, campaign):
         singles.look_back(ctx, campaign)
     if not ctx.touched:  # or else the guard's count is not settled, and this runs again
         _start_more(ctx, campaign)
@@ -72,12 +76,21 @@ def move_on(ctx: Context, campaign: Campaign, _: str) -> None:
         _conclude(ctx, campaign)
 
 
+def _has_nothing_to_do(state: State, campaign: Campaign) -> bool:
+    could_start = not campaign.is_blocked and count_of(state, campaign, Progress.TO_DO)
+    return not (could_start or count_of(state, campaign, *UNDER_WAY))
+
+
 def _follow(ctx: Context, campaign: Campaign, row: Participant, node: Node) -> None:
     state = ctx.state
-    together = [each for key in row.pair or [row.node] if (each := participant(state, campaign, key))]
+    # Its partner may have been retired, or have turned out to be this very node.
+    paired = (participant(state, campaign, key) for key in row.pair)
+    together = list({each.key: each for each in paired if each and each.pair == row.pair}.values()) or [row]
     if row.progress is Progress.WORKING:
-        task = RUN.on(node)
-        if not campaign.is_rollout and any(nodes.is_faulty(state.nodes[each.node]) for each in together):
+        if (task := RUN.on(node)) and task.shadow and campaign.is_ending:  # no answer will come
+            RUN.withdraw(ctx, node)
+            ctx.touch(node.key)
+        elif not campaign.is_rollout and any(nodes.cannot_go_on(state, each.node) for each in together):
             _give_way(ctx, campaign, together)
         elif task:
             RUN.await_answer(ctx, node, task, settings_of(state).timeout)
@@ -88,8 +101,13 @@ def _follow(ctx: Context, campaign: Campaign, row: Participant, node: Node) -> N
                 nodes.free(ctx, campaign, each, Progress.TO_DO)
     elif row.progress is Progress.WAITING:
         is_whole = len(together) == 1 + campaign.pairs and all(each.progress is Progress.WAITING for each in together)
-        if not (is_whole and campaign.may_start and all(nodes.is_free(state, campaign, each) for each in together)):
+        # A node that has failed once has begun, so the campaign's end does not send it back on that failure.
+        is_retest = row.failures and not (campaign.pairs or campaign.halted_because) and nodes.is_idle(state, row.node)
+        may_run = is_whole and (campaign.may_start or is_retest)
+        if not (may_run and all(nodes.is_free(state, campaign, each) for each in together)):
             nodes.free(ctx, campaign, row, Progress.TO_DO)
+            if campaign.is_sweep and not nodes.is_idle(state, row.node):
+                nodes.leave_alone.set(ctx, row, ctx.now + nodes.LEFT_ALONE_FOR)
         elif not any(is_occupied(state, each.node, WHOLE_NODE) for each in together):
             _run(ctx, campaign, together)
     elif campaign.is_rollout:
@@ -99,7 +117,7 @@ def _follow(ctx: Context, campaign: Campaign, row: Participant, node: Node) -> N
 
 
 def _give_way(ctx: Context, campaign: Campaign, together: list[Participant]) -> None:
-    """To a fault, which the test may have brought out. The node is tested again once it is repaired, but only once."""
+    """To a power-down, or to a fault. The test may have brought that out, so it comes again only once."""
     for row in together:
         if RUN.on(node := ctx.state.nodes[row.node]):
             RUN.withdraw(ctx, node)
@@ -179,7 +197,8 @@ def _stuck(ctx: Context, campaign: Campaign, _: str) -> None:
     waited, left = spell_span(settings_of(ctx.state).start_within), participants(ctx.state, campaign, Progress.TO_DO)
     if campaign.is_rollout and left and not count_of(ctx.state, campaign, *UNDER_WAY):
         campaign.streak = [row.node for row in left[:_MOST_NAMED]]
-        why = "they are held, faulty, drained or down" if _room(ctx.state, campaign) else "the guard's cap is reached"
+        has_room = _room(ctx.state, campaign)
+        why = "they are held, faulty, drained, down or powered down" if has_room else "the guard's cap is reached"
         campaign.halted_because = f"for {waited} none of its last {len(left)} nodes could start, since {why}"
     elif not count_of(ctx.state, campaign, *UNDER_WAY):
         campaign.is_ending = True

@@ -2,7 +2,6 @@
 
 from faultledger.core.campaigns import nodes, pairs, rollouts, singles
 from faultledger.core.campaigns.rows import Campaign, Participant, Progress, participant, parts_of, set_progress
-from faultledger.core.campaigns.settings import settings_of
 from faultledger.core.fleet.node_rows import Node, Result, Task
 from faultledger.core.fleet.state import State
 from faultledger.core.kernel import history
@@ -68,6 +67,6 @@ def _take_no_verdict(ctx: Context, campaign: Campaign, row: Participant, result:
         ctx.emit(CheckWanted(row.node, f"it gave no answer to the test '{campaign.name}'"))
         row.pair = []
         set_progress(ctx, row, Progress.CHECKING)
-        nodes.count_failure(campaign, row, settings_of(ctx.state).halt_after, "gave no answer in time")
+        singles.count_failure(ctx, campaign, row, "gave no answer in time")
     elif row.progress is Progress.WORKING:
         nodes.free(ctx, campaign, row, Progress.TO_DO)  # its partner had no verdict

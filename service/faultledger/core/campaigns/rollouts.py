@@ -8,11 +8,12 @@ from faultledger.core.fleet.fault_rows import Quarantine
 from faultledger.core.fleet.node_rows import HoldRow, InventoryRow, Node, Result
 from faultledger.core.kernel import quarantines
 from faultledger.core.kernel.context import Context, ReturnReason
+from faultledger.core.kernel.signals import NodeOverruled
 from faultledger.core.kernel.timers import deadline
 from faultledger.core.maintenance import windows
 from faultledger.core.maintenance.rows import DuringWork
 from faultledger.core.standings import orders
-from faultledger.model.entries import Expectation
+from faultledger.model.entries import Expectation, Release
 from faultledger.model.levels import CORDON, FREE_RESTART, PRE_SEPARATE
 from faultledger.model.names import WHOLE_NODE, name_key
 
@@ -55,21 +56,38 @@ def take_result(ctx: Context, campaign: Campaign, row: Participant, node: Node, 
             f"{campaign.task} {what}" + (f": {result.message[:200]}" if result.message else ""),
         )
     elif campaign.reboot:
-        _, target = ctx.target(node.key, WHOLE_NODE, node.name, None)
-        target.quarantines[_REBOOT] = Quarantine(
-            order=ctx.next_order(),
-            level=FREE_RESTART.name,
-            rule=NAME,
-            reason=f"the rollout '{campaign.name}' has run {campaign.task}: needs a reboot",
-            since=ctx.now,
-            causes=[campaign.position, *ctx.own_cause()],
-            lifted_by="reboot",
-            is_planned=True,
-        )
+        _ask_for_reboot(ctx, campaign, node)
         set_progress(ctx, row, Progress.REBOOTING)
-        _too_long.start(ctx, row, settings_of(ctx.state).timeout)
     else:
         _settle(ctx, row)
+
+
+def _ask_for_reboot(ctx: Context, campaign: Campaign, node: Node) -> None:
+    _, target = ctx.target(node.key, WHOLE_NODE, node.name, None)
+    target.quarantines[_REBOOT] = Quarantine(
+        order=ctx.next_order(),
+        level=FREE_RESTART.name,
+        rule=NAME,
+        reason=f"the rollout '{campaign.name}' has run {campaign.task}: needs a reboot",
+        since=ctx.now,
+        causes=[campaign.position, *ctx.own_cause()],
+        lifted_by="reboot",
+        is_planned=True,
+    )
+
+
+def keep_reboot(ctx: Context, overruled: NodeOverruled) -> None:
+    """A release says that a fault is fixed, and not that the change has had its reboot."""
+    node, device, order = overruled
+    for campaign, row in parts_of(ctx.state, node.key) if isinstance(order, Release) and not device else ():
+        if row.progress is Progress.REBOOTING:
+            _ask_for_reboot(ctx, campaign, node)
+
+
+def _is_barred(ctx: Context, node: Node) -> bool:
+    """Its reboot is put off on purpose."""
+    holds = (hold for target in node.targets.values() for hold in target.holds.values())
+    return ctx.state.policy.shadow or any(not hold.allows_planned_reboot for hold in holds)
 
 
 def _settle(ctx: Context, row: Participant) -> None:
@@ -80,10 +98,10 @@ def _settle(ctx: Context, row: Participant) -> None:
 @deadline("rollout_deadline", str)
 def _too_long(ctx: Context, row: Participant, _: str) -> None:
     campaign, node = ctx.state.table(Campaign)[row.campaign], ctx.state.nodes[row.node]
-    if row.progress is Progress.REBOOTING:
-        fail(ctx, campaign, row, node, "its reboot did not come in time")
-    else:
+    if row.progress is Progress.SETTLING:
         _check(ctx, campaign, row, node)
+    elif _REBOOT in node.targets[WHOLE_NODE].quarantines:
+        fail(ctx, campaign, row, node, "its reboot did not come in time")
 
 
 def _check(ctx: Context, campaign: Campaign, row: Participant, node: Node) -> None:
@@ -94,8 +112,13 @@ def _check(ctx: Context, campaign: Campaign, row: Participant, node: Node) -> No
 
 def follow(ctx: Context, campaign: Campaign, row: Participant, node: Node) -> None:
     state = ctx.state
-    if row.progress is Progress.REBOOTING and _REBOOT not in node.targets[WHOLE_NODE].quarantines:
-        _settle(ctx, row)
+    if row.progress is Progress.REBOOTING:
+        if _REBOOT not in node.targets[WHOLE_NODE].quarantines:
+            _settle(ctx, row)
+        elif _is_barred(ctx, node):
+            _too_long.keep(ctx, row, None)
+        elif not _too_long.is_set(row):
+            _too_long.start(ctx, row, settings_of(state).timeout)
     if row.progress is Progress.SETTLING:
         hidden = (
             fault.episode for fault in state.active_on(node.key) if fault.episode and DuringWork.of(fault.episode)

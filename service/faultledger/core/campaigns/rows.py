@@ -43,6 +43,7 @@ class Campaign(Row, kw_only=True):
     reason: str | None = None
     shadow: bool = False
 
+    moved_at: int = 0
     has_first_back: bool = False  # of a rollout
     streak: list[str] = []  # the nodes that have failed since the last pass
     halted_because: str | None = None

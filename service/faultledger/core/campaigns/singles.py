@@ -23,13 +23,19 @@ def take_result(ctx: Context, campaign: Campaign, row: Participant, result: Resu
         else:
             nodes.free(ctx, campaign, row, Progress.PASSED)
         return
-    was_halted = campaign.halted_because is not None
-    nodes.count_failure(campaign, row, settings_of(ctx.state).halt_after, f"failed{detail}")
+    count_failure(ctx, campaign, row, f"failed{detail}")
     if campaign.halted_because is None:
         _fail(ctx, campaign, row, f"it failed{detail}")
-        return
-    nodes.free(ctx, campaign, row, Progress.TO_DO)
-    for other in () if was_halted else filter(None, (participant(ctx.state, campaign, key) for key in campaign.streak)):
+    else:
+        nodes.free(ctx, campaign, row, Progress.TO_DO)
+
+
+def count_failure(ctx: Context, campaign: Campaign, row: Participant, what: str) -> None:
+    """If that halts the test, the nodes that did so are not blamed."""
+    was_halted = campaign.halted_because is not None
+    nodes.count_failure(campaign, row, settings_of(ctx.state).halt_after, what)
+    excused = () if was_halted or campaign.halted_because is None else campaign.streak
+    for other in filter(None, (participant(ctx.state, campaign, key) for key in excused)):
         other.failures = 0
         ctx.state.save(other)
         if other.progress is Progress.FAILED:
@@ -71,8 +77,9 @@ def _shortfall(state: State, campaign: Campaign, row: Participant) -> str | None
 
 def look_back(ctx: Context, campaign: Campaign) -> None:
     """The first nodes passed before there were peers to compare them with."""
-    for row in participants(ctx.state, campaign, Progress.PASSED) if campaign.figures else ():
-        if shortfall := _shortfall(ctx.state, campaign, row):
+    for key in sorted({key for of_peers in campaign.figures.values() for key in of_peers}):
+        row = participant(ctx.state, campaign, key)
+        if row and row.progress is Progress.PASSED and (shortfall := _shortfall(ctx.state, campaign, row)):
             # It is back in service, perhaps under a job. So it is blamed only on a new run, whatever came before.
             row.failures, row.values = 1, {}
             ctx.note(NAME, f"it is tested once more: {shortfall}", node_key=row.node)

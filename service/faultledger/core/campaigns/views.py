@@ -15,13 +15,26 @@ def campaigns(state: State) -> list[CampaignView]:
     return [_campaign(state, campaign) for _, campaign in sorted(state.table(Campaign).items())]
 
 
+def halted(state: State) -> list[CampaignView]:
+    return [_campaign(state, each) for _, each in sorted(state.table(Campaign).items()) if _state(each) == "halted"]
+
+
+def fleet_summary(state: State) -> dict[str, Any]:
+    states = [_state(campaign) for campaign in state.table(Campaign).values()]
+    return {"campaigns": len(states), "halted_campaigns": states.count("halted")}
+
+
+def _state(campaign: Campaign) -> str:
+    return "ending" if campaign.is_ending else "halted" if campaign.halted_because else "running"
+
+
 def _campaign(state: State, campaign: Campaign) -> CampaignView:
     rows = participants(state, campaign, *Progress)
     return CampaignView(
         name=campaign.name,
         kind="rollout" if campaign.is_rollout else "test",
         task=campaign.task,
-        state="ending" if campaign.is_ending else "halted" if campaign.halted_because else "running",
+        state=_state(campaign),
         halted_because=campaign.halted_because,
         pairs=campaign.pairs,
         max_out=campaign.max_out,

@@ -45,7 +45,7 @@ def explain_standing(
         return Explanation(
             level=None, codes=[], rule="window" if hold.window else "hold", reason=_of_hold(hold), causes=causes
         ), hold.actor
-    if (planned := target.planned) and standing == CORDON and not target.unchecked_fault:
+    if (planned := target.planned) and standing == CORDON and not target.is_unchecked:
         return Explanation(
             level=None, codes=[], rule=planned.rule, reason=planned.reason, causes=[planned.position]
         ), UNSET
