@@ -25,6 +25,7 @@ ONE_NODE = SomeNodes([{"node": "a"}], 1)
 URGENT = {
     "suspect_checks": {"suspect_checks": "any words"},
     "incidents": {"incidents": [{"incident": 1}]},
+    "halted_campaigns": {"halted_campaigns": [{"name": "c"}]},
     "escalated": {"escalated": ONE_NODE},
     "held_back": {"held_back": ONE_NODE},
     "failed": {"jobs": [{"job": "j", "state": "failed"}]},
@@ -53,7 +54,7 @@ def call():
 
 def attention(**fields):
     nodes = dict.fromkeys(("escalated", "held_back", "silent", "unattended"), SomeNodes([], 0))
-    lists = {name: [] for name in ("incidents", "jobs", "repairs", "checks")}
+    lists = {name: [] for name in ("incidents", "halted_campaigns", "jobs", "repairs", "checks")}
     return AttentionView(**{**nodes, **lists, "suspect_checks": None, **fields})
 
 

@@ -27,6 +27,10 @@ def fault(**fields):
     return {"type": "agent", "job": "j", "message": "fault", **fields}
 
 
+def campaign(**fields):
+    return {"type": "test", "name": "c", "task": "t", "reason": "planned", **fields}
+
+
 def window(**fields):
     return {"type": "window", "name": "w", **TERMS, **fields}
 
@@ -36,6 +40,8 @@ def window(**fields):
     [
         ([], [job(8), {"type": "hold", "node": "a"}, {"type": "silence", "node": "a", **TERMS}], [0, 0, 0]),
         ([], [job(200), job(1), job(1)], [10, 10, 0]),
+        ([], [campaign(nodes=names(50)), campaign(nodes=["a"]), {"type": "end_campaign", "name": "C"}], [50, 1, 50]),
+        ([campaign(nodes=names(50))], [{"type": "resume_campaign", "name": "c"}], [50]),
         ([job(200)], [job(200), {"type": "stress_test", "job": "J"}, {"type": "job_end", "job": "j"}], [20, 10, 10]),
         ([job(1, standby=names(200, "s"))], [job(1), job(1, standby=[]), job(1)], [20, 10, 0]),
         (
@@ -92,9 +98,10 @@ def test_a_small_table_cannot_stand_for_unbounded_work(cluster, body, words):
     assert logged(cluster) == []
 
 
-def test_a_window_of_names_that_nobody_knows_is_rejected(cluster):
+@pytest.mark.parametrize("order", [window, campaign])
+def test_an_order_for_names_that_nobody_knows_is_rejected(cluster, order):
     cluster.settle()
-    [rejected] = problem(cluster.http.post("/entries", json=window(nodes=names(200_000))), 422)["rejected"]
+    [rejected] = problem(cluster.http.post("/entries", json=order(nodes=names(200_000))), 422)["rejected"]
     assert rejected["field"] == "nodes"
     assert "200,000 nodes that the cluster does not know; the limit is 10,000" in rejected["reason"]
     assert logged(cluster) == []

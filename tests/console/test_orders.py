@@ -212,3 +212,21 @@ def test_checks_are_not_trusted_again_twice(cluster, sign_in):
         "Nothing was sent: this resume_checks found no suspicion of the checks."
     )
     assert orders(cluster) == []
+
+
+def test_a_rollout_is_begun_followed_and_resumed_once_it_has_halted(fleet, sign_in):
+    page = sign_in(fleet, "campaigns")
+    form = fill_order(page, "Roll out", "a new driver", task="upgrade", rack="r1", driver="570", max_out="2")
+    form.locator("[name=reboot]").select_option("true")
+    expect(form).to_contain_text("It interrupts no job.")
+    form.get_by_role("button", name="Roll out").click()
+    expect(card(page, "Rollout rollout")).to_contain_text("gpu-052 (working)")
+    [order] = orders(fleet)
+    assert (order["reboot"], order["expect"], order["max_out"]) == (True, {"driver": "570"}, 2)
+
+    fleet.post({"type": "result", "node": "gpu-052", "ok": False})
+    page.get_by_role("link", name="Needs a person").click()
+    expect(card(page, "Escalations")).to_contain_text("gpu-052")
+    expect(card(page, "Rollout rollout")).to_contain_text("its first node, gpu-052, failed")
+    give_order(page, "Resume campaign", "fixed the script")
+    expect(card(page, "Rollout rollout")).to_have_count(0)

@@ -16,7 +16,7 @@ from faultledger.store.history.results import Agreement, FalseAlarm, Miss, Shado
 from faultledger.store.ledger import log
 from faultledger.store.ledger.timeline import NO_BOUND, AsOf
 
-_NO_FAULT = ("hold", "window", "routine_check")  # rules that have a target out, and claim no fault of it
+_NO_FAULT = ("hold", "window", "routine_check", "campaign")  # rules that have a target out, and claim no fault of it
 
 
 @dataclass

@@ -32,12 +32,26 @@ _COLOURS = {
     "overdue": "red",
     "incident_opened": "red",
     "incident_closed": "green",
+    "campaign_halted": "red",
+    "halted": "red",
     "UnHealthy": "red",
 }
 # Control characters, line separators, surrogates, and the marks that reverse the direction of text.
 _UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _RAW_IN_JSON = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-_DECISION_DETAILS = ("method", "strategy", "scope", "verdict", "ranks", "nodes", "spares", "wanted")
+_DECISION_DETAILS = (
+    "method",
+    "strategy",
+    "scope",
+    "verdict",
+    "ranks",
+    "nodes",
+    "spares",
+    "wanted",
+    "failed",
+    "domains",
+    "untested",
+)
 _LIST_SHOWN = 8
 
 
@@ -137,6 +151,8 @@ def decision_line(decision: Mapping[str, Any], *, colour: bool = False) -> str:
     padded = f"{action:<15}"
     if "job" in decision:
         subject = f"job {decision['job']} #{decision.get('recovery')}"
+    elif "campaign" in decision:
+        subject = f"campaign {decision['campaign']}"
     elif "incident" in decision:
         subject = f"#{decision['incident']} {decision['domain']}"
     else:

@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Literal, Self, TypeVar
 from urllib.parse import quote
 
 import httpx
@@ -17,6 +17,7 @@ from faultledger.errors import UserError
 from faultledger.model.answers import Cluster, ClusterList, ClusterStatus, Listing, Rejected
 from faultledger.model.entries import Assertion, ComponentKind
 from faultledger.model.view_types import (
+    CampaignView,
     CheckView,
     EscalationView,
     HoldView,
@@ -175,6 +176,27 @@ class Client:
     def end_job(self, job: str, *, attempt: int | None = None, wait: float | None = None) -> Receipt:
         return self.send({"type": "job_end", "job": job, "attempt": attempt}, wait=wait)
 
+    def begin_campaign(
+        self,
+        kind: Literal["test", "rollout"],
+        name: str,
+        task: str,
+        nodes: Sequence[str] | None = None,
+        *,
+        reason: str,
+        wait: float | None = None,
+        **fields: Any,
+    ) -> Receipt:
+        """`fields` are the order's others, such as `rack`, `max_out`, `pairs`, `reboot` and `expect`."""
+        order = {"type": kind, "name": name, "task": task, "nodes": nodes, "reason": reason}
+        return self.send(fields | order, wait=wait)
+
+    def end_campaign(self, name: str, *, reason: str, wait: float | None = None) -> Receipt:
+        return self.send({"type": "end_campaign", "name": name, "reason": reason}, wait=wait)
+
+    def resume_campaign(self, name: str, *, reason: str, wait: float | None = None) -> Receipt:
+        return self.send({"type": "resume_campaign", "name": name, "reason": reason}, wait=wait)
+
     def status(self) -> dict[str, Any]:
         return self.get("status", dict[str, Any])
 
@@ -212,6 +234,10 @@ class Client:
 
     def windows(self) -> list[WindowView]:
         return self.get("windows", Listing[WindowView]).items
+
+    def campaigns(self) -> list[CampaignView]:
+        """Those that have yet to finish."""
+        return self.get("campaigns", Listing[CampaignView]).items
 
     def policy(self) -> PolicyView:
         return self.get("policy", PolicyView)

@@ -41,6 +41,7 @@ class Service:
         self.now, self.messages, self.log = now, [], [{"action": "cordon"}] * 2
         self.problems, self.silent, self.gathering, self.held_back = {}, 0, 0, {}
         self.incidents, self.escalations, self.being_checked, self.jobs = [], [], [], []
+        self.campaigns = []
         self.run(2)
 
     def run(self, seconds):
@@ -86,6 +87,7 @@ class Service:
             "incidents": len(self.incidents),
             "escalated": len(self.escalations),
             "overdue": 0,
+            "halted_campaigns": sum(each["state"] == "halted" for each in self.campaigns),
         }
         problems = [{"kind": kind, "detail": detail} for kind, detail in self.problems.items()]
         fleet = msgspec.to_builtins(typed(FleetView, fleet))
@@ -234,3 +236,16 @@ def test_the_state_of_release_0_2_0_repeats_no_page_and_leaves_none_unresolved()
     service.recover()
     assert all(title.startswith("Resolved") for title in service.run(600))
     assert service.messages[-1].closes == [waiting.opens] and not state.conditions
+
+
+@pytest.mark.parametrize("afterwards", ["running", "ending"])
+def test_each_halt_of_a_campaign_is_one_page_that_its_resumption_or_end_resolves(afterwards):
+    service = Service()
+    campaign = {"name": "570", "kind": "rollout", "halted_because": "its first node failed"}
+    in_shadow = campaign | {"name": "trial", "state": "halted", "shadow": True}
+    for _ in range(2):
+        service.campaigns = [campaign | {"state": "halted"}, in_shadow]
+        assert service.run(600) == ["The rollout 570 has halted"]
+        assert "faultledger campaign resume 570" in service.messages[-1].body
+        service.campaigns = [campaign | {"state": afterwards}]
+        assert service.run(600) == ["Resolved: The rollout 570 has halted"]

@@ -7,7 +7,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from faultledger.api.contract.limits import JOB_TOKEN_NODES, MAX_BROAD_SILENCES, MAX_UNKNOWN_NODES
-from faultledger.core.fleet.node_rows import InventoryRow
+from faultledger.core.campaigns.rows import Campaign, Progress, count_of
+from faultledger.core.fleet.node_rows import InventoryRow, domain_keys
 from faultledger.core.fleet.state import State
 from faultledger.core.jobs import ownership
 from faultledger.core.maintenance.silences import SilenceRow
@@ -29,9 +30,10 @@ _BROAD_SILENCE = 20
 _ON_A_NODE = (entries.Hold, entries.Unhold, entries.Release, entries.Retire)
 _ON_THE_FLEET = (entries.PolicyChange, entries.IncidentOrder, entries.ResumeChecks)
 _ON_A_JOB = (entries.JobPlaced, entries.JobEnded, entries.StressTest)
-_BY_STATE = (*_ON_A_NODE, *_ON_THE_FLEET, *_ON_A_JOB, entries.Window, entries.EndWindow, entries.Silence)
+_ON_MANY = (entries.Window, entries.EndWindow, entries.CampaignOrder, entries.EndCampaign, entries.ResumeCampaign)
+_BY_STATE = (*_ON_A_NODE, *_ON_THE_FLEET, *_ON_A_JOB, *_ON_MANY, entries.Silence)
 
-Sizes = dict[tuple[str, str], int]  # the nodes of ("job", key), ("standby", key) and ("window", key)
+Sizes = dict[tuple[str, str], int]  # the nodes of ("job", key), ("standby", key), ("window", key) and ("campaign", key)
 
 
 class TooWide(Exception):
@@ -86,7 +88,14 @@ class Scales:
             case entries.AgentAnswer():
                 return len(entry.lost) // _JOB_NODES + (len(entry.ranks) + len(entry.results)) // _RANKS
             case entries.Window():
-                return self._window(entry)
+                size = self._count_nodes(entry)
+                return size + (self._resize_window(name_key(entry.name), size) if entry.name else 0)
+            case entries.CampaignOrder():
+                size = self._count_nodes(entry)
+                self.sizes["campaign", name_key(entry.name)] = max(size, self._campaign_size(name_key(entry.name)))
+                return size
+            case entries.EndCampaign() | entries.ResumeCampaign():
+                return self._campaign_size(name_key(entry.name))
             case entries.EndWindow():
                 return self._resize_window(name_key(entry.name), 0)
             case entries.Silence():
@@ -139,15 +148,17 @@ class Scales:
                 "List the nodes in the inventory first, or have the scheduler register the job",
             )
 
-    def _window(self, entry: entries.Window) -> int:
+    def _campaign_size(self, key: str) -> int:
+        row = self._state.table(Campaign).get(key)
+        return self._size("campaign", key, count_of(self._state, row, *Progress) if row else 0)
+
+    def _count_nodes(self, entry: entries.Window | entries.CampaignOrder) -> int:
         if len(entry.nodes) > MAX_UNKNOWN_NODES:
             unknown = sum(not is_known(self._state, name) for name in {*map(name_key, entry.nodes)} - self._listed)
             if unknown > MAX_UNKNOWN_NODES:
                 raise TooWide("nodes", too_many_unknown(unknown), unknown - MAX_UNKNOWN_NODES)
-        size = len(entry.nodes)
-        for domain in filter(None, (entry.rack and f"rack={entry.rack}", entry.domain)):
-            size += len(self._state.labelled(InventoryRow, "=".join(map(name_key, domain.split("=", 1)))))
-        return size + (self._resize_window(name_key(entry.name), size) if entry.name else 0)
+        domains = domain_keys(entry.rack, entry.domain)
+        return len(entry.nodes) + sum(len(self._state.labelled(InventoryRow, domain)) for domain in domains)
 
     def _resize_window(self, key: str, size: int) -> int:
         """Returns its old size."""

@@ -10,6 +10,7 @@ from faultledger.api.ingest.weights import too_many_unknown
 from faultledger.api.orders import targets
 from faultledger.api.orders.draft import ORDER_TYPES, OrderWords
 from faultledger.api.orders.targets import Targets
+from faultledger.core.campaigns.rows import Campaign
 from faultledger.core.fleet.state import State
 from faultledger.core.maintenance.silences import SilenceRow
 from faultledger.core.maintenance.windows import WindowRow
@@ -60,8 +61,8 @@ def expand_order(state: State, draft: OrderWords, actor: str) -> Expansion:
         raise TooMany(f"{error} Give fewer lists or patterns.") from None
     if len(entries) * len(msgspec.json.encode(order)) > MAX_STORED:
         raise TooMany(f"its {len(entries):,} entries would take over {MAX_STORED // MIB} MiB; give a shorter reason")
-    if draft.type == "window" and (count := sum(each.kind == "node" for each in found.unknown)) > MAX_UNKNOWN_NODES:
-        raise TooMany(f"the window {too_many_unknown(count)}")
+    if "nodes" in has and (count := sum(each.kind == "node" for each in found.unknown)) > MAX_UNKNOWN_NODES:
+        raise TooMany(f"the {draft.type} {too_many_unknown(count)}")
     found.unknown.extend(_nothing_to_end(state, draft, draft.name or actor, found))
 
     needs_length = any(each.encode_name == "for" and each.required for each in msgspec.structs.fields(kind))
@@ -140,6 +141,8 @@ def _silences_meant(state: State, draft: OrderWords) -> tuple[list[str], list[Un
 def _nothing_to_end(state: State, draft: OrderWords, name: str, found: Targets) -> list[UnknownName]:
     if draft.type == "end_window":
         noun, names = "window", {row.name for row in state.table(WindowRow).values()}
+    elif draft.type in ("end_campaign", "resume_campaign"):
+        noun, names = "campaign", {row.name for row in state.table(Campaign).values()}
     elif draft.type == "unhold":
         rows = (state.nodes[key] for key in found.reached if key in state.nodes)
         held = (row.targets[device] for row in rows for device in found.reached[row.key] & row.targets.keys())

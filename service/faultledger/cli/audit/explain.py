@@ -121,7 +121,8 @@ def _hiding(fault: ExplainedFault, answer: NodeExplanation) -> str | None:
 
 def _print_why(why: DecisionExplanation, present_reason: str | None = None) -> None:
     decision = why.decision
-    subject = f"job {decision['job']}" if "job" in decision else target(decision.get("node"), decision.get("device"))
+    about = (f"{kind} {decision[kind]}" for kind in ("job", "campaign") if kind in decision)
+    subject = next(about, target(decision.get("node"), decision.get("device")))
     words = [f"Decision {decision['seq']}:", decision["action"], subject, f"at {show(parse_time(decision['time']))}"]
     say(" ".join(filter(None, words)) + (", by a timer" if why.by_timer else "") + _in_shadow(decision))
     _print_part("reason", [decision.get("reason")])

@@ -25,6 +25,7 @@ from faultledger.model.levels import STANDINGS
 from faultledger.model.names import name_key
 from faultledger.model.values import one_of
 from faultledger.model.view_types import (
+    CampaignView,
     CheckView,
     EscalationView,
     FleetView,
@@ -67,6 +68,8 @@ def status(cluster: ClusterOption = "default", as_json: JsonOption = False) -> N
             _print_escalations(client.escalations())
         if fleet and fleet.incidents:
             print_incidents(client.incidents()[:_ROWS_SHOWN], title="Incidents")
+        if fleet and fleet.campaigns:
+            print_campaigns(client.campaigns()[:_ROWS_SHOWN], title="Campaigns")
         _print_silences(client.silences())
         windows = client.windows() if fleet else []
         print_windows(windows[:_ROWS_SHOWN], title="Planned work")
@@ -119,6 +122,20 @@ def print_incidents(found: list[IncidentView], *, title: str | None = None, empt
 def print_windows(windows: list[WindowView], *, title: str | None = None, empty: str | None = None) -> None:
     rows = ((w.name, w.nodes, w.rack, w.domain, w.since, w.until, w.actor, w.reason) for w in windows)
     print_table(("Name", "Nodes", "Rack", "Domain", "From", "Until", "Actor", "Reason"), rows, title=title, empty=empty)
+
+
+def print_campaigns(found: list[CampaignView], *, title: str | None = None, empty: str | None = None) -> None:
+    def row(each: CampaignView) -> tuple[object, ...]:
+        about = each.name, each.kind + " (shadow)" * each.shadow, each.task, each.state
+        active = [f"{node} ({step})" for node, step in each.active.items()]
+        passed = f"{each.passed:,} of {each.total:,}"
+        return *about, passed, f"{each.to_do:,}", active, each.failed + each.domains, each.untested, each.since
+
+    columns = ("Name", "Kind", "Task", "State", "Passed", "To do", "Under way", "Failed", "Untested", "Since")
+    print_table(columns, map(row, found), title=title, empty=empty)
+    for each in found:
+        if each.state == "halted":
+            say(f"{each.name} has halted: {each.halted_because}. See `faultledger campaign resume` and `end`.")
 
 
 def print_holds(holds: Sequence[HoldView], title: str = "Holds") -> None:
@@ -179,7 +196,8 @@ def _fleet_fields(fleet: FleetView) -> dict[str, object]:
         "Scheduler": f"{fleet.out_in_scheduler:,} more down, or drained by others" if fleet.out_in_scheduler else None,
         "Silent": f"{fleet.silent:,} nodes" if fleet.silent else None,
         "Components": fleet.components or "no apply or pager has been seen",
-        "Need a person": f"{fleet.escalated:,} escalated, {fleet.overdue:,} overdue",
+        "Need a person": f"{fleet.escalated:,} escalated, {fleet.overdue:,} overdue"
+        + f", {fleet.halted_campaigns:,} halted" * bool(fleet.halted_campaigns),
         "Guard": bound + f"; TRIPPED, {guard.waiting:,} waiting" * guard.tripped,
         "Inventory": _NO_INVENTORY.format(guard.cap) if not fleet.in_inventory and guard.cap else None,
         "Jobs": fleet.jobs,
@@ -225,6 +243,7 @@ def _print_node(node: NodeView) -> None:
             "Aliases": node.aliases or None,
             "Devices": " ".join(node.devices) or None,
             "Jobs": node.jobs or None,
+            "Task": node.task and f"{node.task.task}, for the campaign {node.task.campaign}",
         }
     )
     print_table(

@@ -17,7 +17,15 @@ from faultledger.model.decisions import (
     OutageDecision,
 )
 from faultledger.model.levels import is_out
-from faultledger.model.view_types import EscalationView, FleetView, GuardView, IncidentView, JobSummary, NodeSummary
+from faultledger.model.view_types import (
+    CampaignView,
+    EscalationView,
+    FleetView,
+    GuardView,
+    IncidentView,
+    JobSummary,
+    NodeSummary,
+)
 from faultledger.notify.paging.state import FLEET_SILENT, Facts, Kind, PagerState, problem_key
 
 T = TypeVar("T")
@@ -114,6 +122,9 @@ def _read_views(client: Client, fleet: FleetView, poll: Poll) -> None:
         if not each.shadow:
             facts = poll.active[f"{each.action} {each.decision}"] = escalation_facts(each)
             facts.explained_by = each.explained_by or ""
+    for campaign in listed("campaigns", CampaignView, fleet.halted_campaigns, "campaign"):
+        if campaign.state == "halted" and not campaign.shadow:
+            poll.active[f"campaign {campaign.name} {campaign.since.timestamp()}"] = _campaign_facts(campaign)
     guard = fleet.guard
     degraded = listed("nodes", NodeSummary, guard.tripped, "guard", action="degrade")
     if guard.tripped:
@@ -121,6 +132,12 @@ def _read_views(client: Client, fleet: FleetView, poll: Poll) -> None:
         poll.active[GUARD] = facts = guard_facts(guard)
         facts.nodes = sorted({node for node, _ in held_back})
         facts.codes = sorted({code for _, target in held_back for code in target.codes})
+
+
+def _campaign_facts(campaign: CampaignView) -> Facts:
+    heading = f"The {campaign.kind} {campaign.name} has halted"
+    cause = campaign.halted_because or ""
+    return Facts(kind="campaign", heading=heading, cause=cause, subject=campaign.name, nodes=campaign.failed)
 
 
 def _decisions_after(client: Client, seq: int) -> tuple[int, list[Decision]]:

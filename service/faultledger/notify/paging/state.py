@@ -4,8 +4,8 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-Kind = Literal["incident", "guard", "problem", "escalate", "overdue", "job"]
-KINDS: tuple[Kind, ...] = ("incident", "guard", "problem", "escalate", "overdue", "job")  # the worst first
+Kind = Literal["incident", "guard", "problem", "campaign", "escalate", "overdue", "job"]
+KINDS: tuple[Kind, ...] = ("incident", "guard", "problem", "campaign", "escalate", "overdue", "job")  # worst first
 FLEET_SILENT = "fleet-silent"  # a kind of problem that the pager finds in the fleet's figures
 
 
@@ -16,7 +16,7 @@ def problem_key(kind: str) -> str:
 class Facts(Struct, kw_only=True, omit_defaults=True):
     kind: Kind
     cause: str
-    subject: str = ""  # a domain, a device or a job
+    subject: str = ""  # a domain, a device, a job or a campaign
     incident: int = 0
     codes: list[str] = []
     nodes: list[str] = []

@@ -49,10 +49,10 @@ def _escaped(text: str, longest: int = _LONGEST_LINE) -> str:
 
 
 def _grouped(conditions: list[Condition]) -> Iterator[list[Condition]]:
-    """Each incident and problem has a section to itself. Nodes and jobs share one for each kind."""
+    """Each incident, problem and campaign has a section to itself. Nodes and jobs share one for each kind."""
     for kind in KINDS:
         of_kind = [condition for condition in conditions if condition.facts.kind == kind]
-        if kind in ("incident", "problem"):
+        if kind in ("incident", "problem", "campaign"):
             yield from ([condition] for condition in of_kind)
         elif of_kind:
             yield of_kind
@@ -84,6 +84,7 @@ def _heading(group: list[Condition]) -> str:
         "incident": f"Incident {facts.incident}: {facts.cause}",
         "guard": "The guard keeps faulty nodes in service",
         "problem": f"{label}: {textwrap.shorten(facts.cause, 100, placeholder='…')}",
+        "campaign": facts.heading,
         "escalate": f"{who} {'needs' if is_one else 'need'} a person",
         "overdue": f"{who} {'is' if is_one else 'are'} overdue",
         "job": f"Job {_escaped(jobs[0], _LONGEST_NAME)} has failed"
@@ -134,6 +135,8 @@ def _next_step(cluster: str, group: list[Condition]) -> str:
             return "look for a common cause. Silence a false alarm, or raise the guard's cap in the policy"
         case "problem":
             return f"run: {run('status')}"
+        case "campaign":
+            return f"fix the cause, then run: {run('campaign', 'resume', facts.subject, '--reason', 'WHY')}. Or end it"
         case "escalate":
             release = run("release", node, "--reason", "WHY")
             return f"fix it, then run: {release}. A node with checks must then pass one. For a new part, use retire"
@@ -154,6 +157,8 @@ def _link(console: str, cluster: str, groups: list[list[Condition]]) -> str:
         page = f"/incident/{facts.incident}"
     elif facts.kind in ("escalate", "overdue") and len(nodes := _merged(first, "nodes")) == 1:
         page = f"/node/{segment(nodes[0])}"
+    elif facts.kind == "campaign":
+        page = "/campaigns"
     elif facts.kind == "job":
         page = f"/job/{segment(jobs[0])}" if len(jobs := _merged(first, "jobs")) == 1 else "/jobs"
     return f"{console}#/{segment(cluster)}{page}"

@@ -29,6 +29,7 @@ from faultledger.model.entries import (
     RepairResult,
     Retire,
     SchedulerState,
+    TaskResult,
     Tick,
 )
 from faultledger.model.names import device_key, name_key
@@ -40,7 +41,7 @@ from faultledger.offline.backtest.tally import Tally
 MAX_DIFFERENCES = 200
 NO_DECISION = 0
 # Two decisions are the same if these are. Ids, causes and wording move with any other change.
-IDENTITY = ("time", "action", "node", "device", "method", "job", "strategy", "scope", "domain")
+IDENTITY = ("time", "action", "node", "device", "method", "job", "strategy", "scope", "domain", "campaign")
 
 Target = tuple[str, str]
 
@@ -55,6 +56,7 @@ class Run:
         self.repairs: dict[Target, int] = {}  # each target's latest repair order
         self.repair_targets: dict[int, Target] = {}  # the same, by seq
         self.checks: dict[str, str] = {}  # by node, the time of its latest `verify`
+        self.tasks: dict[str, str] = {}  # likewise of `run_task`
         self.incidents: dict[int, str] = {}  # their domains
 
     def apply(self, position: int, at: int, entry: Entry) -> list[DecisionJson]:
@@ -71,6 +73,8 @@ class Run:
                 self._note_repair(decision["node"], decision.get("device"), decision["seq"])
             elif decision["action"] == "verify":
                 self.checks[decision["node"]] = decision["time"]
+            elif decision["action"] == "run_task":
+                self.tasks |= dict.fromkeys(decision["nodes"], decision["time"])
             elif decision["action"] == "incident_opened":
                 self.incidents[decision["incident"]] = decision["domain"]
         return decisions
@@ -159,7 +163,7 @@ class Trial:
             entry = PolicyChange(policy=self.candidate.policy)
         elif isinstance(entry, RepairResult | Claim) and entry.decision is not None:
             entry = replace(entry, decision=run.repairs.get(answered, NO_DECISION) if answered else NO_DECISION)
-        elif isinstance(entry, CheckResult):
+        elif isinstance(entry, CheckResult | TaskResult):
             entry = replace(entry, decision=None)
         elif isinstance(entry, IncidentOrder):
             domain = real.incidents.get(entry.incident)
@@ -167,11 +171,14 @@ class Trial:
         self._take(position, at, real, run.apply(position, at, entry))
 
     def _take(self, position: int, at: int, real: Run, decisions: list[DecisionJson]) -> None:
-        """A check that only the candidate asks for passes at once. Unanswered, it would keep its node out for good."""
+        """A check or a task that only the candidate asks for passes at once, since the history has no answer to it."""
         self.unmatched += decisions
         for decision in decisions:
             if decision["action"] == "verify" and real.checks.get(decision["node"]) != decision["time"]:
                 self.unmatched += self.run.apply(position, at, CheckResult(node=decision["node"], ok=True))
+            for node in decision["nodes"] if decision["action"] == "run_task" else ():
+                if real.tasks.get(node) != decision["time"]:
+                    self.unmatched += self.run.apply(position, at, TaskResult(node=node, ok=True))
 
     def match(self, in_force: list[DecisionJson]) -> None:
         own, self.unmatched = self.unmatched, []

@@ -121,7 +121,7 @@ class Tally:
             faults=self._faults,
             faults_while_out=self._faults_while_out,
             incidents=self._actions["incident_opened"],
-            people_called=self._actions["escalate"] + self._actions["overdue"],
+            people_called=sum(self._actions[action] for action in ("escalate", "overdue", "campaign_halted")),
             nodes_out=self._nodes.means(end),
         )
 

@@ -10,7 +10,7 @@ import { errorLine } from "./ui.js";
 
 // The files in pages/, in the order of their tabs. Each exports `Page({name, query, status})`.
 // One that exports a `tab` title is in the header. Any other needs a name, and may export the tab that it is `under`.
-const PAGE_NAMES = ["attention", "fleet", "jobs", "orders", "review", "node", "job", "incident", "decision"];
+const PAGE_NAMES = ["attention", "fleet", "jobs", "orders", "campaigns", "review", "node", "job", "incident", "decision"];
 
 const PAGES = new Map(await Promise.all(PAGE_NAMES.map(async (name) => [name, await import(`./pages/${name}.js`)])));
 const CLUSTERS_TRIED = 5;

@@ -4,10 +4,14 @@ const NODES = { name: "node", label: "Nodes", required: true, placeholder: "gpu-
 const DEVICE = { name: "device", label: "Device", placeholder: "the whole node", list: "devices" };
 const ALL_DEVICES = { ...DEVICE, placeholder: "the node and all its devices" };
 const FROM = { name: "from", label: "From (UTC)", placeholder: "now; or YYYY-MM-DD hh:mm" };
+const WHERE = [{ ...NODES, required: false }, { name: "rack", label: "Rack" }, { name: "domain", label: "Domain", placeholder: "leaf=leaf10" }];
+const SOMEWHERE = [["node", "rack", "domain"], "Give nodes, a rack or a domain."];
+const MAX_OUT = { name: "max_out", label: "Nodes out at once", placeholder: "5%, and at least 2" };
 const pattern = (name, label) => ({ name, label, placeholder: "any" });
 
 // The service previews each, and turns its fields into entries. `needs` are fields of which one must be given, and `fixed`
-// are added to them. An answer to a task has no preview: its `entry` turns the form's fields into the entry's.
+// are added to them. `draft` turns the form's fields into the order's, where they differ.
+// An answer to a task has no preview: its `entry` turns the form's fields into the entry's.
 export const ORDERS = {
   hold: {
     title: "Hold",
@@ -42,12 +46,31 @@ export const ORDERS = {
   window: {
     title: "Plan work",
     effect: "Cordons these nodes, with the rack's and the domain's, and bars their repairs. Faults that open once a node's jobs have left are hidden until the end.",
-    needs: [["node", "rack", "domain"], "Give nodes, a rack or a domain."],
+    needs: SOMEWHERE,
+    fields: [...WHERE, { name: "for", label: "For", required: true, placeholder: "4h" }, FROM],
+  },
+  test: {
+    title: "Test",
+    effect: "Cordons a few nodes at a time, waits for their jobs, runs the task and returns them. One that fails twice needs a person.",
+    needs: SOMEWHERE,
     fields: [
-      { ...NODES, required: false }, { name: "rack", label: "Rack" }, { name: "domain", label: "Domain", placeholder: "leaf=leaf10" },
-      { name: "for", label: "For", required: true, placeholder: "4h" }, FROM,
+      { name: "name", label: "Name", value: "test", required: true }, { name: "task", label: "Task", value: "burn-in", required: true }, ...WHERE,
+      { name: "pairs", label: "Nodes run it", choices: { "": "alone", true: "in pairs, as for fabric" } }, MAX_OUT,
     ],
   },
+  rollout: {
+    title: "Roll out",
+    effect: "Cordons one node, waits for its jobs, runs the task and checks it. Once that one is back, it goes on a few at a time.",
+    needs: SOMEWHERE,
+    fields: [
+      { name: "name", label: "Name", value: "rollout", required: true }, { name: "task", label: "Task", required: true, placeholder: "as in the agents' settings" }, ...WHERE,
+      { name: "reboot", label: "After the task", choices: { "": "check", true: "reboot, and check" } },
+      { name: "driver", label: "Expected driver", placeholder: "any; or 570" }, MAX_OUT,
+    ],
+    draft: ({ driver, ...rest }) => ({ ...rest, expect: driver && { driver } }),
+  },
+  end_campaign: { title: "End campaign", effect: "Starts no more nodes, and returns those that have not begun. Those that have are seen through." },
+  resume_campaign: { title: "Resume campaign", effect: "Starts nodes again. A node whose rollout failed is not tried again." },
   unhold: { title: "Lift hold", effect: "Lifts this one hold. Faults and other holds still count." },
   unsilence: { title: "End silence", effect: "Ends it now. Faults that it hides take effect, unless it discards them." },
   end_window: {

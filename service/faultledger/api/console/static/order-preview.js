@@ -1,6 +1,7 @@
 // What the service says that an order will do, before it is sent.
 
 import { clusterPath, now, request } from "./api.js";
+import { ORDERS } from "./order-kinds.js";
 import { html } from "./preact.js";
 import { badge, banner, bdi, count, duration, list, plural, time } from "./ui.js";
 
@@ -13,7 +14,7 @@ const holdText = (hold) => html`${target(hold)} by ${bdi(`'${hold.name}'`)} (${h
 
 /** `typed` has the form's fields. Unless `replace`, a hold whose name is in use is previewed under a free one. */
 export async function fetchPreview(type, { node, device, ...typed }, replace) {
-  const draft = { type, ...typed, nodes: node ? [node] : [], devices: device ? [device] : [] };
+  const draft = { type, ...(ORDERS[type]?.draft?.(typed) ?? typed), nodes: node ? [node] : [], devices: device ? [device] : [] };
   const ask = (body) => request(clusterPath("orders", "preview"), { body, signal: AbortSignal.timeout(TIMEOUT_MS) });
   const preview = await ask(draft);
   const { entries, replaced, free_name } = preview;
@@ -33,7 +34,7 @@ export const whyInVain = ({ ignored, ignored_count, entries, decisions_count, be
 function decisions(preview) {
   const { decisions: listed, decisions_count: total, decisions_by_action: byAction, behind, untried } = preview;
   const actions = Object.entries(byAction).map(([action, times]) => `${count(times)} ${action}`);
-  const aboutFleet = listed.filter((each) => !each.node && !each.job).slice(0, MOST_REASONS);
+  const aboutFleet = listed.filter((each) => !each.node && !each.job && each.action !== "run_task").slice(0, MOST_REASONS);
   return html`
     ${whyInVain(preview) && banner("degrade", `It would be ignored: ${whyInVain(preview)}.`)}
     <p>${total ? `It leads to ${plural(total, "decision")} at once${listed[0].shadow ? ", in shadow mode" : ""}: ${actions.join(", ")}.` : "No decision follows at once."}</p>
@@ -102,7 +103,7 @@ export function Preview({ type, preview, chosen, choose }) {
     ${preview.unknown.length > 0 && html`
       <div class="banner isolate" key="unknown">This cluster does not know ${list(preview.unknown, unknown, 4)}${choice("unknown", "Send it all the same")}</div>`}
     ${period(type, preview)}
-    ${(type === "hold" || type === "window") && jobs(preview)}
+    ${["hold", "window", "test", "rollout"].includes(type) && jobs(preview)}
     ${(type === "release" || type === "retire") && overruled(type, preview)}
     ${decisions(preview)}
     ${preview.replaced.length > 0 && html`

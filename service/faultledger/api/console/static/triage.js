@@ -43,6 +43,7 @@ export function triage(attention, problems) {
   const urgent = [
     section("suspect_checks", "The check is suspect", { items: attention.suspect_checks ? [attention.suspect_checks] : [] }),
     section("incidents", "Incidents", { items: attention.incidents }),
+    section("halted_campaigns", "Halted campaigns", { items: attention.halted_campaigns }),
     section("escalated", "Escalations", attention.escalated),
     section("held_back", "Faulty, but kept in service by the guard", attention.held_back,
       "The guard takes no more nodes out. If the faults are real, hold these nodes, or raise the guard's limit in the policy. If they are a false alarm, release the nodes that share it, with force to skip their checks."),

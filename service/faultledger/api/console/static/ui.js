@@ -13,6 +13,7 @@ const TONES = {
   cordon: "cordon", recovering: "cordon",
   isolate: "isolate", guard_tripped: "isolate", job_failed: "isolate", failed: "isolate", UnHealthy: "isolate",
   escalate: "isolate", incident_opened: "isolate", open: "isolate", node_down: "isolate", down: "isolate",
+  campaign_halted: "isolate", halted: "isolate",
 };
 
 export const count = (number) => number.toLocaleString("en-US");
@@ -33,8 +34,9 @@ export const actions = (...buttons) => html`<span class="actions">${buttons.flat
 export const fields = (pairs) => html`<div class="fields">${pairs.map(([name, value]) => html`<span>${muted(`${name} `)}${bdi(value)}</span>`)}</div>`;
 export const notFound = (what, name) => card("Not found", html`<p>This cluster has no ${what} ${bdi(name)}.</p>`);
 
-/** A link to the incident, job or node that a row is about. */
-export function subject({ incident, job, node, device }) {
+/** A link to the incident, job, campaign or node that a row is about. */
+export function subject({ incident, job, campaign, node, device }) {
+  if (campaign != null) return html`<a href=${href("campaigns")}>${bdi(campaign)}</a>`;
   if (incident != null) return link("incident", incident, `incident ${incident}`);
   if (job != null) return link("job", job);
   return node != null && [link("node", node), device != null && muted(" / ", bdi(device))];

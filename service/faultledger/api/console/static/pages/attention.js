@@ -9,6 +9,7 @@ import { awaited } from "../recovery.js";
 import { STANDINGS, schedulerSays } from "../standings.js";
 import { triage } from "../triage.js";
 import { badge, banner, bdi, card, count, facts, link, links, list, muted, note, since, subject, table, time } from "../ui.js";
+import { campaignCard } from "./campaigns.js";
 import { incidentCard } from "./incident.js";
 
 export const tab = "Needs a person";
@@ -65,6 +66,7 @@ function escalatedNode(node) {
 
 function section({ kind, title, items, total, advice }) {
   if (kind === "incidents") return items.map(incidentCard);
+  if (kind === "halted_campaigns") return items.map(campaignCard);
   if (kind === "suspect_checks") return card(title, html`<p>${items}</p>`, orderButtons(["resume_checks"]));
   return card(
     [title, muted(count(total))],

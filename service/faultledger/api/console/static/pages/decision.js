@@ -43,6 +43,10 @@ export const decisionFacts = ({ decision, policy, by_timer }) =>
     Spares: list(decision.spares ?? [], (node) => (node == null ? "none fits" : link("node", node))),
     Ranks: list(decision.ranks ?? []),
     Nodes: links("node", decision.nodes ?? []),
+    Task: decision.task,
+    Failed: links("node", decision.failed ?? []),
+    "Failed domains": list(decision.domains ?? [], bdi),
+    Untested: links("node", decision.untested ?? []),
     Policy: policy && [`version ${policy.version}`, policy.actor && muted(` by ${policy.actor}`)],
   });
 

@@ -1,0 +1,69 @@
+import json
+
+from faultledger.cli.common import decision_line
+from tests.support import eventually
+
+WHY = ("--reason", "fixed", "--wait", "60")
+
+
+def list_nodes(cluster):
+    cluster.post(*({"type": "node", "node": f"gpu-0{n}", "rack": "r1", "checks": True} for n in range(1, 4)))
+
+
+def campaigns(cluster):
+    return cluster.get("/campaigns")["items"]
+
+
+def test_a_rollout_is_previewed_begun_halted_resumed_and_ended(cluster):
+    list_nodes(cluster)
+    cluster.post({"type": "job", "job": "llm", "nodes": ["gpu-01"]})
+    order = (
+        "rollout",
+        "gpu-[01-03]",
+        "--task=driver",
+        "--name=570",
+        "--reboot",
+        "--expect",
+        "driver=570",
+        "--expect=fw=2",
+    )
+    shown = cluster.run(*order, "--dry-run").stdout
+    assert "of driver on 3 nodes" in shown and "wait for 1 job: llm" in shown and "nodes: gpu-02" in shown
+    assert campaigns(cluster) == []
+
+    assert "Began the rollout 570" in cluster.run(*order, "--wait=60").stdout
+    [entry] = [each for each in cluster.get("/entries")["items"] if each.get("type") == "rollout"]
+    assert (entry["reboot"], entry["expect"]) == (True, {"driver": "570", "labels": {"fw": "2"}})
+    eventually(lambda: campaigns(cluster)[0]["active"] == {"gpu-02": "working"})
+    cluster.post({"type": "result", "node": "gpu-02", "ok": False, "message": "no such package"})
+    halt = eventually(
+        lambda: [each for each in cluster.get("/decisions")["items"] if each["action"] == "campaign_halted"]
+    )
+    assert "campaign 570" in decision_line(halt[0])
+    assert "campaign 570" in cluster.run("explain", "--decision", str(halt[0]["seq"])).stdout
+    assert "no such package" in cluster.run("status").stdout
+
+    cluster.run("campaign", "resume", "570", *WHY)
+    eventually(lambda: campaigns(cluster)[0]["active"] == {"gpu-03": "working"})
+    cluster.run("campaign", "end", "570", *WHY)
+    row = cluster.run("campaign", "list").stdout.splitlines()[1]
+    assert row.split()[:4] == ["570", "rollout", "driver", "ending"] and "gpu-03 (working)" in row
+
+
+def test_a_test_needs_only_its_nodes_and_a_mistake_sends_nothing(cluster):
+    list_nodes(cluster)
+    preview = json.loads(cluster.run("test", "--rack=r1", "--task=fabric", "--dry-run", "--json").stdout)
+    assert preview["entries"][0]["pairs"] and preview["decisions_by_action"] == {"cordon": 2, "run_task": 1}
+    cluster.run("test", "gpu-01", "--name=weekly", "--wait=60")
+    for words, message in (
+        (["test", "gpu-2"], "does not know gpu-2 (did you mean 'gpu-02'?)"),
+        (["test", "gpu-02", "--name=weekly"], "has yet to finish"),
+        (["rollout", "gpu-02", "--task=t", "--expect=570"], "is not KEY=VALUE"),
+        (["campaign", "end", "weakly", *WHY], "did you mean 'weekly'"),
+        (["campaign", "resume", "weekly", *WHY], "no halted campaign"),
+    ):
+        done = cluster.run(*words, check=False)
+        assert done.returncode == 1 and message in done.stderr
+    assert [(each["name"], each["task"], each["state"]) for each in campaigns(cluster)] == [
+        ("weekly", "burn-in", "running")
+    ]
