@@ -117,3 +117,18 @@ def test_a_real_slurmctld_registers_and_ends_its_jobs(cluster, tmp_path):
         assert [pod["node"] for pod in job["nodes"]] == ["gpu-02", "gpu-03"]
         site.run(need_program("scancel"), "1")
         eventually(lambda: cluster.get("/jobs")["items"] == [])
+
+
+def test_show_says_that_it_leaves_out_older_recoveries(cluster):
+    cluster.put_policy({"guard": None, "incidents": None})
+
+    def one_life(node):
+        job, fault = (
+            {"type": "job", "job": "llm", "nodes": [node]},
+            {"node": node, "code": "psu", "level": "SeparateNPU"},
+        )
+        return job, fault, {"type": "job_end", "job": "llm"}
+
+    cluster.post(*(entry for number in range(51) for entry in one_life(f"n{number}")))
+    shown = cluster.run("job", "show", "llm", "--json")
+    assert len(json.loads(shown.stdout)["past_recoveries"]) == 50 and "the newest 50 recoveries" in shown.stderr

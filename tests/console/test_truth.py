@@ -125,3 +125,10 @@ def test_as_of_leads_with_the_faults_that_were_open_and_not_with_a_lifted_hold(c
     page.reload()
     expect(standing).to_contain_text("No fault that was open then calls for this standing")
     expect(standing).to_contain_text("new cables", use_inner_text=True)
+
+
+def test_the_timeline_says_that_an_upgrade_has_yet_to_fill_it_in(service, cluster, sign_in):
+    cluster.post({"type": "hold", "node": "a", "reason": "new fans"})
+    with service.connect() as connection:
+        connection.execute("INSERT INTO ledger.backfills (cluster, until) VALUES (%s, 1)", [cluster.name])
+    expect(sign_in(cluster, "node/a").get_by_text("from before the upgrade may be missing")).to_be_visible()

@@ -3,7 +3,7 @@
 import msgspec
 
 from faultledger.cli.appending import counted
-from faultledger.cli.common import print_fields, print_json, print_table, say, show
+from faultledger.cli.common import print_fields, print_json, print_table, say, show, warn
 from faultledger.client import Client, ServiceError
 from faultledger.client.client import segment
 from faultledger.model.times import parse_time
@@ -12,6 +12,7 @@ from faultledger.node.runner.slurm_token import find_access
 from faultledger.store.history.results import PastJob, PastRecovery, Recoveries
 
 _PODS_SHOWN = 32
+_RECOVERIES_SHOWN = 50
 
 
 def show_job(name: str, cluster: str, as_json: bool) -> None:
@@ -26,7 +27,10 @@ def show_job(name: str, cluster: str, as_json: bool) -> None:
         if live and as_json:
             print_json(live)
             return
-        past = client.get(f"jobs/{segment(name)}/recoveries", Recoveries)
+        past = client.get(f"jobs/{segment(name)}/recoveries", Recoveries, limit=_RECOVERIES_SHOWN + 1)
+    if len(past.items) > _RECOVERIES_SHOWN:
+        del past.items[_RECOVERIES_SHOWN:]
+        warn(f"these are the newest {_RECOVERIES_SHOWN} recoveries; the SQL view audit.recoveries has them all")
     if as_json:
         print_json({**(msgspec.to_builtins(past.job) or {}), "past_recoveries": past.items})
         return

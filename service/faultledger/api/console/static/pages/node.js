@@ -209,6 +209,7 @@ export function Page({ name, query }) {
     card(
       ["Timeline", asOf],
       errorLine(badTime),
+      explained.filling_in && note("Orders and answers from before the upgrade may be missing until faultledger migrate has ended."),
       html`<div>
         ${explained.timeline.length ? html`<ol class="timeline">${explained.timeline.map((event) => timelineItem(name, event))}</ol>` : note("Nothing has happened to this node.")}
         ${explained.more && (data.limit < MOST_EVENTS
