@@ -113,6 +113,7 @@ def test_a_released_dump_shows_no_less_even_if_its_backfill_is_cut_short(restore
     stack.add_api()
     site = Cluster(stack, CLUSTER)
     assert "not filled in yet" in site.http.get("/review").text and site.get("/nodes/held/explain")["filling_in"]
+    assert "not filled in yet" in site.run("archive", "--before", "2999-01-01", check=False, cwd=stack.folder).stderr
     stack.run("migrate")
 
     assert_history_is_kept(before, get)

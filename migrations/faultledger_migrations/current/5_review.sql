@@ -196,7 +196,9 @@ WITH sums AS (
     FROM ledger.faults GROUP BY 1, 2
 ), caused AS (
     SELECT o.cluster, lower(code) AS code_key, count(*) AS outages, sum(o.duration) AS time_out
-    FROM audit.outages o, unnest(string_to_array(o.cause, ' + ')) AS code
+    FROM audit.outages o JOIN audit.decisions d ON d.cluster = o.cluster AND d.seq = o.started_seq,
+         unnest(CASE WHEN d.action = 'node_down' OR (d.rule = 'routine_check' AND d.level IS NULL)
+                     THEN string_to_array(o.cause, ' + ') ELSE d.codes END) AS code
     GROUP BY 1, 2
 )
 SELECT s.cluster, s.code, s.faults, s.nodes, s.hidden, coalesce(o.outages, 0) AS outages,

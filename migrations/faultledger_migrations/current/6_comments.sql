@@ -167,7 +167,7 @@ DECLARE
     "faults": "The faults with this code.",
     "nodes": "How many nodes had one.",
     "hidden": "How many of them never became visible.",
-    "outages": "The outages whose cause names this code.",
+    "outages": "The outages whose first decision names this code. After a node_down or a routine check, those whose cause it is.",
     "time_out": "The sum of those outages.",
     "availability": "The share of those nodes' observed time that those outages left, from 0 to 1.",
     "mtbf": "Mean time between faults anywhere in the cluster: the observed time, divided by faults.",
@@ -243,16 +243,14 @@ DECLARE
 BEGIN
     FOR view_name IN SELECT jsonb_object_keys(texts - '*') LOOP
         EXECUTE format('COMMENT ON VIEW audit.%I IS %L', view_name, texts -> view_name ->> '');
+        -- Only a new view, so that what an administrator has revoked stays so.
+        IF to_regrole('faultledger_audit') IS NOT NULL
+           AND (SELECT relacl IS NULL FROM pg_class WHERE oid = ('audit.' || view_name)::regclass) THEN
+            EXECUTE format('GRANT SELECT ON audit.%I TO faultledger_audit', view_name);
+        END IF;
         FOR column_name IN SELECT attname FROM pg_attribute WHERE attrelid = ('audit.' || view_name)::regclass LOOP
             EXECUTE format('COMMENT ON COLUMN audit.%I.%I IS %L', view_name, column_name,
                            ((texts -> '*') || (texts -> view_name)) ->> column_name);
         END LOOP;
     END LOOP;
 END $do$;
-
-DO $$
-BEGIN
-    IF EXISTS (SELECT FROM pg_roles WHERE rolname = 'faultledger_audit') THEN
-        GRANT SELECT ON ALL TABLES IN SCHEMA audit TO faultledger_audit;
-    END IF;
-END $$;

@@ -95,6 +95,9 @@ BEGIN
             UNION ALL SELECT e.at, 'hold', e.position FROM ledger.events e
             WHERE e.cluster = p_cluster AND e.node_key = o.node_key AND e.kind = 'order' AND e.data ->> 'type' = 'hold'
               AND e.at >= o.started_at AND e.at < coalesce(o.ended_at, 'infinity')
+            UNION ALL SELECT l.at, 'hold', l.position FROM ledger.log l  -- an open outage is filled in before the orders
+            WHERE o.ended_at IS NULL AND l.cluster = p_cluster AND l.type = 'hold' AND l.at >= o.started_at
+              AND lower(l.entry::jsonb ->> 'node') = o.node_key
         )
         SELECT ARRAY(SELECT cause FROM seen GROUP BY cause ORDER BY min(at), min(place)),
                (SELECT data FROM stored ORDER BY at DESC LIMIT 1)

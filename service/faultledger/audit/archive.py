@@ -22,6 +22,7 @@ from faultledger.model.entries import Checkpoint, Entry, PolicyChange
 from faultledger.model.times import to_datetime
 from faultledger.store.admin.clusters import maintenance_lock
 from faultledger.store.fold.decisions import last_seq_at
+from faultledger.store.history.events import require_whole_history
 from faultledger.store.history.results import Extent, Unreadable, position_of
 from faultledger.store.ledger import archives, log
 from faultledger.store.ledger.archives import Archive
@@ -35,6 +36,7 @@ def archive(
     connection, cluster = stored.connection, stored.cluster
     with maintenance_lock(connection, cluster):
         stored.complete_seal()
+        require_whole_history(connection, cluster)  # the events are filled in from these entries
         extent = stored.extent()
         archives.delete_archived(connection, cluster)  # an earlier run may have been cut short
         folded = stored.folded()
