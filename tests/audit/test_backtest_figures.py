@@ -161,3 +161,18 @@ def test_keys(text, base, policy):
 def test_a_bad_sweep_is_refused(sweeps, base, cause):
     with pytest.raises(UserError, match=cause):
         varied(*sweeps, base=base)
+
+
+def test_a_task_s_answer_holds_for_a_candidate_and_a_sweep_that_only_it_has_passes():
+    timeline = [
+        (1, {"type": "node", "node": "a", "checks": True}),
+        (1, report("b", "slow")),
+        (2, {"type": "test", "name": "t", "task": "burn-in", "nodes": ["a"]}),
+        (3, {"type": "result", "node": "a", "ok": True, "decision": 3}),
+        (60, TICK),
+    ]
+    sweeps = [{"name": "daily", "task": "burn-in", "every": "1d"}]
+    result = run(timeline, {"codes": {"slow": "NotHandleFault"}}, {"sweeps": sweeps})
+    renumbered, sweeping = (each.figures for each in result.candidates)
+    assert (result.in_force.node_hours, renumbered.node_hours) == (1, 1)
+    assert sweeping.actions["campaign_finished"] == 3 and sweeping.node_hours == pytest.approx(1)

@@ -83,3 +83,20 @@ def test_an_account_with_rights_on_nodes_alone_still_cordons(cluster, kubernetes
 
     assert set(kubernetes.out()) == {A} and "may not list pods" in done.stderr
     assert refused.returncode == 1 and "--evict needs the right to list pods" in refused.stderr
+
+
+def test_a_campaign_waits_for_pods_and_evicts_none(cluster, kubernetes):
+    pods = kubernetes.start_work(A), kubernetes.start_work(B, "dns", gpus=0)
+    cluster.put_policy({"await_apply": True})
+    cluster.post(*({"type": "node", "node": node, "checks": True} for node in (A, B, C)))
+    cluster.post({"type": "test", "name": "t", "task": "burn-in", "nodes": [A, B], "reason": "weekly"})
+    eventually(lambda: len(cluster.decisions()) == 2)
+    for _ in range(2):
+        apply_once(cluster, kubernetes, "--evict")
+    assert (set(kubernetes.out()), kubernetes.evicted()) == ({A, B}, set())
+    assert cluster.get("/campaigns")["items"][0]["active"] == {A: "waiting", B: "waiting"}
+
+    for pod in pods:
+        kubernetes.end_work(pod)
+    apply_once(cluster, kubernetes, "--evict")
+    eventually(lambda: cluster.get("/campaigns")["items"][0]["active"] == {A: "working", B: "working"})

@@ -294,3 +294,33 @@ def test_says_so_without_a_reboot_program(cluster, slurmd):
     site.scontrol("reconfigure")
 
     assert "needs a RebootProgram" in apply_once(cluster, site, "--reboot", check=False).stderr
+
+
+def test_a_rollout_waits_for_an_unregistered_job_and_has_slurm_reboot_the_node_once(cluster, slurmd):
+    site = slurmd([A])
+    cluster.put_policy({"await_apply": True})
+    with_checks(cluster)
+    job = site.submit("sleep 600")
+    cluster.post({"type": "rollout", "name": "570", "task": "driver", "nodes": [A], "reboot": True, "reason": "new"})
+    eventually(lambda: actions(cluster) == ["cordon"])
+    apply_once(cluster, site, "--reboot")
+    assert site.state(A) == {"ALLOCATED", "DRAIN"} and "the rollout 570 runs driver" in site.out()[A]
+    assert cluster.get("/campaigns")["items"][0]["active"] == {A: "waiting"}
+
+    site.cancel(job)
+    becomes(site, A, "IDLE", "DRAIN")
+    apply_once(cluster, site, "--reboot")
+    eventually(lambda: "run_task" in actions(cluster))
+    cluster.post({"type": "result", "node": A, "ok": True})
+    apply_once(cluster, site, "--reboot")
+    eventually(lambda: site.reboots(A))
+    site.boot(A)
+    becomes(site, A, "IDLE", "DRAIN")
+    apply_once(cluster, site, "--reboot", "--boot-wait", "0.01")
+    eventually(lambda: "verify" in actions(cluster))
+    passes(cluster)
+    eventually(lambda: "campaign_finished" in actions(cluster))
+    apply_once(cluster, site, "--reboot")
+    becomes(site, A, "IDLE")
+    assert actions(cluster) == ["cordon", "run_task", "repair", "verify", "release", "campaign_finished"]
+    assert site.reboots(A) == 1

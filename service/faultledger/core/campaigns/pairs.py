@@ -8,6 +8,7 @@ that fails 2% of its tests then almost never has four, and one that fails half o
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Literal
 
 from faultledger.core.campaigns import nodes
@@ -34,6 +35,7 @@ _STRIKES = 4
 _FEWEST_TO_HALT = 8  # nodes that fail most of their pairs. A few dead ones must not halt the search for them.
 _FEWEST_TO_TRUST = 2  # other results of a partner
 _FEWEST_IN_DOMAIN = 3  # fewer nodes cannot tell which of them is at fault
+_MOST_CANDIDATES = 256  # for a partner, as in a large fleet with no domains
 
 Records = Callable[[str], PairResults]
 
@@ -206,6 +208,8 @@ def _partner(row: Participant, others: list[Participant], place: dict[str, int])
     def merit(other: Participant) -> tuple[bool, int]:
         return not other.is_healthy and (is_suspect or _is_suspect(other)), met[other.node]
 
+    if len(others) > _MOST_CANDIDATES and not is_suspect:
+        others = list(islice((other for other in others if other.node in place), _MOST_CANDIDATES))
     candidates = [other for other in others if other is not row]
     ready = [each for each in candidates if each.node in place]
     at_work = [merit(each) for each in candidates if each.progress in UNDER_WAY]
