@@ -1,12 +1,14 @@
 """The watch of `faultledger run`, on real gloo jobs: hangs, long pauses and slow ranks, and what it costs."""
 
+import json
 import re
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
-from itertools import product
+from itertools import pairwise, product
+from statistics import median
 from typing import NamedTuple
 
 from benchmarks.figures import Figure, Plan, expect, percentile
@@ -26,6 +28,10 @@ _JOBS = 6  # side by side, since they mostly wait
 _NAMED_WITHIN = 40
 _PAUSE = 90  # longer than any proof takes
 _STEP = 0.1
+_WARM_UP = 8  # steps
+# The watch reads the recorder only every few steps, which the median of single steps would hide. A block has its share.
+_BLOCK = 32
+_BLOCKS = 3
 _CULPRITS = re.compile(r"ranks? ([\d, -]+) \(on ")
 
 
@@ -128,19 +134,26 @@ def slow_ranks(plan: Plan) -> list[Figure]:
     ]
 
 
+def _time_steps(stack: Stack, plan: Plan, *options: str) -> tuple[str, float, float]:
+    """The weights, and a step's seconds of wall time and of CPU time."""
+    block, blocks = plan.size(_BLOCK), plan.size(_BLOCKS)
+    steps = _WARM_UP + block * blocks + 1
+    with _job(stack, plan, "a", *options, script=["--ranks-per-node=2", f"--steps={steps}", "--timed"]) as job:
+        job.start().train(1)
+        time.sleep(_STEP * steps)  # asking whether it has ended would compete with it
+        marks = json.loads(job.result("times"))[_WARM_UP::block]
+        wall, cpu = (median(b - a for a, b in pairwise(times)) / block for times in zip(*marks, strict=True))
+        return job.result("weights"), wall, cpu
+
+
 def cost(plan: Plan) -> list[Figure]:
-    """600 steps of 0.1 s on two ranks, with the watch and with --no-watch. The second half counts."""
-    script = ["--ranks-per-node=2", f"--steps={plan.size(600)}"]
+    """Steps of 0.1 s on two ranks, with the watch and with --no-watch in turn. Each run gives its median block."""
     wall, cpu = Figure("A step takes longer by", "%", at_most=1), Figure("A rank's CPU time, of a step", "%", at_most=1)
     with Stack(plan.new_folder()) as stack:
-        for _ in range(plan.runs):
-            with ExitStack() as held:  # side by side, so that they share the machine's mood
-                jobs = [
-                    held.enter_context(_job(stack, plan, node, *options, script=script)).start()
-                    for node, options in (("a", []), ("b", ["--no-watch"]))
-                ]
-                watched, plain = ([float(each) for each in job.result("seconds a step").split()] for job in jobs)
-                expect("the weights", *(job.result("weights") for job in jobs))
-            wall.values.append(100 * (watched[0] - plain[0]) / plain[0])
-            cpu.values.append(100 * (watched[1] - plain[1]) / plain[0])
+        for run in range(plan.runs):
+            turn = -1 if run % 2 else 1  # neither always goes first
+            watched, plain = [_time_steps(stack, plan, *options) for options in ([], ["--no-watch"])[::turn]][::turn]
+            expect("the weights", watched[0], plain[0])
+            wall.values.append(100 * (watched[1] - plain[1]) / plain[1])
+            cpu.values.append(100 * (watched[2] - plain[2]) / plain[1])
     return [wall, cpu]

@@ -11,17 +11,22 @@ from benchmarks.figures import Figure, WrongResult, percentile
 from tests.support import ROOT, clean_environment, need_program
 from tests.support.programs import released_command, torchrun_command
 
+# Each part has a test's time limit to itself.
+WITH_JOBS = [["restart", "stragglers"], ["hangs", "pauses", "watch"]]
+PARTS = [[name for name in BENCHMARKS if not any(name in part for part in WITH_JOBS)], *WITH_JOBS]
+
 
 @pytest.mark.slow
-def test_every_benchmark_runs_and_finds_its_results_right():
+@pytest.mark.parametrize("names", PARTS, ids=lambda names: names[0])
+def test_every_benchmark_runs_and_finds_its_results_right(names):
     need_program("prometheus-alertmanager")
     torchrun_command()
     released_command("0.2.0")
-    command = [sys.executable, "-m", "benchmarks", "--quick"]
+    command = [sys.executable, "-m", "benchmarks", "--quick", *names]
     done = subprocess.run(command, cwd=ROOT, env=clean_environment(), capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     sections = done.stdout.split("\n## ")[1:]
-    assert [section.partition(":")[0] for section in sections] == list(BENCHMARKS)
+    assert [section.partition(":")[0] for section in sections] == names
     assert all(section.count("\n| ") > 2 for section in sections)
 
 

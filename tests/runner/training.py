@@ -30,6 +30,7 @@ parser.add_argument("--timeout", type=float, default=1800)
 parser.add_argument("--groups", action="store_true", help="sub-groups, sends and a loader's worker in each step")
 parser.add_argument("--forks", action="store_true", help="a child that exits normally, in each tenth step")
 parser.add_argument("--compiled", action="store_true", help="the optimizer's step, with no graph break allowed")
+parser.add_argument("--timed", action="store_true", help="prints when each step began, and the CPU time until then")
 args = parser.parse_args()
 
 node_rank, nodes = int(os.environ["PET_NODE_RANK"]), int(os.environ["PET_NNODES"])
@@ -103,6 +104,8 @@ def pass_along(receive, send):
         work.wait()
 
 
+for _ in range(args.timed * 256):  # a long job's recorder is full, and dearer to read
+    dist.all_reduce(torch.ones(1))
 chance, marks = random.Random(rank), []
 for step in range(1, args.steps + 1):
     marks.append((time.perf_counter(), time.process_time()))
@@ -142,8 +145,8 @@ for step in range(1, args.steps + 1):
 if rank == 0:
     weights = [value for each in model.parameters() for value in each.flatten().tolist()]
     print("weights", hashlib.sha256(repr(weights).encode()).hexdigest())
-    first, steps = marks[len(marks) // 2], len(marks) - len(marks) // 2 - 1
-    print("seconds a step", *((end - start) / steps for start, end in zip(first, marks[-1], strict=True)))
+    if args.timed:
+        print("times", json.dumps(marks))
 dist.barrier()
 dist.destroy_process_group()
 if local_rank == 0 and args.ranks_per_node > 1:
