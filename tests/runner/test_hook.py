@@ -12,11 +12,13 @@ import time
 import msgspec
 import pytest
 
-from faultledger.node.diagnosis.evidence import Operation, RankEvidence, RecorderDump
+from faultledger.node.diagnosis.evidence import Operation, RankEvidence, RecorderDump, StackFrame
 from faultledger.node.diagnosis.folder import read_folder
+from faultledger.node.diagnosis.hangs import diagnose
 from faultledger.node.runner.link import Instruction, Status
 from faultledger.node.runner.options import Options
 from faultledger.node.runner.watch import readings
+from faultledger.node.runner.watch.evidence_folder import EvidenceFolder
 from faultledger.node.runner.watch.messages import GroupSpan, RankSample, SampledEntry, SampledRecorder
 from faultledger.node.runner.watch.node_watch import HOOK_FOLDER, NodeWatch
 from faultledger.node.runner.watch.ras_port import own_ras_address
@@ -68,11 +70,20 @@ def init_process_group():
 """,
 }
 RANK = """
-import ctypes, os, sys, time, torch
+import atexit, ctypes, os, sys, threading, time, torch
 from torch.distributed.distributed_c10d import init_process_group
 
+if "shutdown" in sys.argv:
+    atexit.register(os.read, 0, 1)
+if "another job" in sys.argv:
+    os.environ["MASTER_PORT"] = "1"
+if "again" in sys.argv:  # at first it has the other rank's number
+    sys.argv[1] = "0"
+    init_process_group()
+    time.sleep(0.5)
+    sys.argv[1] = "1"
 init_process_group()
-assert torch.sizes == {"nccl": "2000", "gloo": "192"} and "TORCH_FR_BUFFER_SIZE" not in os.environ
+assert torch.sizes == {"nccl": "2000", "gloo": "96"} and "TORCH_FR_BUFFER_SIZE" not in os.environ
 for number, state in enumerate(sys.argv[2].split(), 1):
     torch.entries.append({
         "record_id": number - 1, "pg_id": 0, "process_group": ["0", "default_pg"], "collective_seq_id": number,
@@ -85,10 +96,13 @@ print(flush=True)
 def load_a_batch(depth=80):
     if depth:
         load_a_batch(depth - 1)
-    libc = ctypes.PyDLL(None) if sys.argv[3:] else ctypes.CDLL(None)
+    libc = ctypes.PyDLL(None) if "with the GIL" in sys.argv else ctypes.CDLL(None)
     sys.exit(libc.read(0, ctypes.create_string_buffer(1), 1))  # -1 if a signal cuts it short
 
-load_a_batch()
+if "thread left" in sys.argv:
+    threading.Thread(target=os.read, args=(0, 1)).start()
+elif "shutdown" not in sys.argv:
+    load_a_batch()
 """
 
 
@@ -119,6 +133,11 @@ def two_ranks(tmp_path, monkeypatch):
                 watch.complete(Status(), Instruction(round=0, gather=1, save=1))
                 while not watch.is_idle:
                     await asyncio.sleep(0.01)
+                if "killed" in behind:  # as when another node's runner is the first to restart
+                    ranks[0].stdin.close()
+                    await ranks[0].wait()
+                    while not (watch.take_last_look() and watch.is_idle):
+                        await asyncio.sleep(0.01)
         finally:
             for rank in ranks:
                 rank.stdin.close()
@@ -135,6 +154,40 @@ def test_the_rank_that_nccl_waits_for_is_named_with_its_place_and_is_not_disturb
     assert "in load_a_batch (<string>:" in finding.diagnosis.reason
     saved, notes = read_folder(tmp_path / "evidence-..%2Fj" / "round-0-before-timeout")
     assert [(each.state, len(each.stack)) for each in saved] == [("running", 82), (state, 82)] and not notes
+
+
+@pytest.mark.parametrize("how", ["shutdown", "thread left"])
+def test_a_rank_whose_script_has_ended_is_no_culprit_though_its_process_stays(two_ranks, how):
+    finding = find([two_ranks(how)])
+    assert (finding.diagnosis.ranks, finding.culprit) == ([1], None)
+
+
+def test_a_rank_has_the_number_of_its_latest_process_group(two_ranks):
+    assert find([two_ranks("again")]).diagnosis.ranks == [1]
+
+
+def test_the_ranks_of_two_jobs_on_one_node_are_not_mixed(two_ranks):
+    assert len(two_ranks("another job").ranks) == 1
+
+
+def test_the_evidence_shows_the_hang_though_its_victims_have_died_since(two_ranks, tmp_path):
+    two_ranks("killed")
+    found = diagnose(read_folder(tmp_path / "evidence-..%2Fj" / "round-0")[0])
+    assert (found.verdict, found.ranks) == ("stuck", [1])
+
+
+@pytest.mark.parametrize("is_writable", [True, False])
+def test_evidence_is_private_and_bounded_over_many_restarts(tmp_path, monkeypatch, is_writable):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    if not is_writable:
+        (tmp_path / "evidence-j").touch()
+    members, folder = {"0": tuple(range(8000))}, EvidenceFolder("j", 0)
+    evidence = [RankEvidence(rank, RecorderDump(), members) for rank in range(8)]
+    (top,) = {folder.save(evidence, None, number, early)[0].parent for number in range(15) for early in (True, False)}
+    assert top.stat().st_mode & 0o777 == 0o700 and (top.parent == tmp_path) == is_writable
+    assert {int(each.name.split("-")[1]) for each in top.iterdir()} == {0, *range(5, 15)}
+    assert [each.members for each in read_folder(top / "round-14")[0]] == [members] + [{}] * 7
 
 
 def test_ras_is_asked_where_the_job_s_environment_says(two_ranks):
@@ -172,6 +225,12 @@ def test_a_long_queue_is_cut_to_what_the_diagnosis_needs():
     operations = [Operation("nccl", "0", number, "all_reduce", number <= 16) for number in range(1, 2001)]
     short = readings.condensed(RankEvidence(0, RecorderDump(operations)))
     assert [each.number for each in short.dump.operations] == [*range(13, 21), 2000]
+
+
+def test_a_deep_stack_is_cut_to_what_the_diagnosis_needs():
+    files = ["/lib/python3/a.py"] * 50 + ["/site-packages/distributed_c10d.py"] + ["train.py"] * 50
+    stack = tuple(StackFrame(file, line, "f") for line, file in enumerate(files))
+    assert [each.line for each in readings.condensed(RankEvidence(0, stack=stack)).stack] == [0, 1, 2, 50, 51, 100]
 
 
 @pytest.mark.parametrize("members", [(3,), tuple(range(16384)), (1, 9, 17), (0, 1, 5), (4, 2, 0)])

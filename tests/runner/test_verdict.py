@@ -16,6 +16,7 @@ from faultledger.node.runner.options import Options
 from faultledger.node.runner.verdict import Judge
 from faultledger.node.runner.watch.job_watch import JobWatch
 from faultledger.node.runner.watch.messages import GroupSpan, NodePulse, NodeSnapshot, StepTime
+from faultledger.node.runner.watch.stalls import find
 
 NODES = ["a", "b", "c"]
 VIEW = PlacementView(nodes=NODES, standby=["s"])
@@ -104,6 +105,19 @@ class Round:
         ("OSError: [Errno 101] Network is unreachable", 1, "b"),
         ("ValueError: the loss is nan", 1, "b"),
         ("RuntimeError: Rank 1: found NaN in local grad norm", 1, "b"),
+        ("Fatal Python error: Segmentation fault", -11, "b"),
+        ("torch.multiprocessing.spawn.ProcessExitedException: process 1 terminated with signal SIGSEGV", 1, "b"),
+        ("subprocess.CalledProcessError: Command '['python', 'train.py']' died with <Signals.SIGILL: 4>.", 1, "b"),
+        ("RuntimeError: DataLoader worker (pid 7) is killed by signal: Segmentation fault. ", 1, "b"),
+        ("RuntimeError: CUDA error: uncorrectable ECC error encountered", -6, "b"),
+        ("RuntimeError: DataLoader worker (pid 7) is killed by signal: Terminated. ", 1, None),
+        (
+            "RuntimeError: DataLoader worker (pid 7) is killed by signal: Bus error. It is out of shared memory.",
+            1,
+            None,
+        ),
+        ("KeyError: 'lr'", -6, None),
+        ("KeyError: 'lr'", -11, None),
         ("", -15, None),
         ("", 1, None),
         ("KeyError: 'lr'", 1, None),
@@ -124,9 +138,12 @@ def test_a_crash_has_a_culprit_only_where_the_node_could_be_the_cause(error, cod
 
 
 @pytest.mark.parametrize(("kills", "words", "culprit"), [(1, "ran", None), (0, "did not run", "b")])
-def test_a_sigkill_says_whether_the_host_ran_out_of_memory(kills, words, culprit):
+@pytest.mark.parametrize(
+    ("error", "code"), [("", -9), ("RuntimeError: worker (pid 7) is killed by signal: Killed.", 1)]
+)
+def test_a_sigkill_says_whether_the_host_ran_out_of_memory(kills, words, culprit, error, code):
     job = Round()
-    job.crash("b", Failure(local_rank=0, worker_code=-9), oom_kills=kills)
+    job.crash("b", Failure(error=error, local_rank=0, worker_code=code), oom_kills=kills)
     fault = job.run(1)
     assert fault.error.endswith(f"(SIGKILL: the host {words} out of memory)") and fault.culprit == culprit
 
@@ -230,6 +247,14 @@ def test_at_hang_after_the_job_restarts_with_a_culprit_if_one_node_is_waited_for
     assert (fault.symptom, fault.ranks, fault.culprit) == ("hang", ranks, culprit)
 
 
+@pytest.mark.parametrize(("error", "culprit"), [("KeyError: 'lr'", None), ("RuntimeError: CUDA error: ECC error", "b")])
+def test_a_rank_that_hangs_in_the_shutdown_after_its_exception_is_judged_by_that(error, culprit):
+    job = Round(hang_after=4).stall("b", dump=None, state="exited")
+    job.said["b"]["failure"] = Failure(error=error, rank=1)
+    fault = job.run(10)
+    assert (fault.error, fault.culprit, fault.exit_code) == (f"rank 1 on b: {error}", culprit, None)
+
+
 def test_a_rank_in_a_debugger_or_one_that_is_not_watched_is_no_culprit():
     job = Round(hang_after=4).stall("b")
     job.is_debugged = True
@@ -246,6 +271,22 @@ def test_a_mismatch_is_proof_of_a_deadlock_and_names_no_culprit():
     fault = job.run(3)
     assert (fault.symptom, fault.ranks, fault.culprit) == ("hang", (2,), None)
     assert fault.error.startswith("a deadlock: at collective 8")
+
+
+@pytest.mark.parametrize(("state", "restarts"), [("running", False), ("unresponsive", False), ("exited", True)])
+def test_a_mismatch_is_no_proof_while_an_awaited_rank_may_still_come(state, restarts):
+    job = Round().stall("a", state=state, dump=dump() if state == "running" else None)
+    job.evidence["c"] = replace(job.evidence["c"], dump=dump("broadcast"))
+    assert bool(job.run(200)) == restarts
+
+
+def test_jobs_that_run_side_by_side_on_their_own_nodes_are_not_mixed():
+    def node(name, *dumps):
+        ranks = [RankEvidence(rank, each, node=name) for rank, each in enumerate(dumps)]
+        return NodeSnapshot(number=1, ranks=ranks, groups=[GroupSpan.of("0", tuple(range(len(dumps))))])
+
+    finding = find([node("a", dump(), dump("all_reduce"), dump("all_reduce")), node("b", *[dump("broadcast")] * 2)])
+    assert (finding.is_deadlock, finding.diagnosis.ranks, finding.culprit) == (False, [0], "a")
 
 
 @pytest.mark.parametrize("watched", [True, False])

@@ -32,6 +32,10 @@ _DEVICE_OR_NETWORK_ERROR = re.compile(
 _NAN = re.compile(r"(?<![/.-])\bnans?\b(?!['\"/])|\bnon-?finite\b|\bnot finite\b", re.IGNORECASE)
 # Nobody sends these to ask a process to end.
 _FATAL_SIGNALS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGABRT, signal.SIGKILL)
+# How torch.multiprocessing, `subprocess` and a data loader report the signal that ended a child.
+_CHILD_SIGNAL = re.compile(r"(?:terminated with signal |died with <Signals\.)(SIG\w+)|is killed by signal: ([\w -]+)")
+_SIGNALS_BY_NAME = {name: number for number in _FATAL_SIGNALS for name in (number.name, signal.strsignal(number))}
+_PYTHON_EXCEPTION = re.compile(r"[\w.]*(?:Error|Exception)(?::|$)")
 _LONGEST_ERROR = 2000
 
 
@@ -77,6 +81,10 @@ def crash(view: PlacementView, node: str, status: Status) -> Fault:
     rank = _who(node, failure.rank, failure.local_rank)
     error = f"{rank}: {failure.error}" if failure.error else f"{rank} ended with no error message"
     ending = -code if code < 0 else code - 128  # a shell gives 128 and the signal
+    if child := _CHILD_SIGNAL.search(failure.error):
+        ending = _SIGNALS_BY_NAME.get(child[1] or child[2], 0)
+    elif failure.rank is not None and _PYTHON_EXCEPTION.match(failure.error) and ending != signal.SIGKILL:
+        ending = 0  # the exception ended it, and PyTorch's threads often crash in the shutdown that follows
     is_out_of_memory = ending == signal.SIGKILL and bool(status.oom_kills)
     if ending == signal.SIGKILL and status.oom_kills is not None:
         error += f" (SIGKILL: the host {'ran' if is_out_of_memory else 'did not run'} out of memory)"

@@ -136,7 +136,7 @@ class Judge:
 
     def _hang(self, view: PlacementView, running: Mapping[str, Peer], now: float) -> Fault | None:
         stalls, limit = self.watch.stalls, self._options.hang_after
-        if stalls.is_stalled and (finding := stalls.current) and finding.diagnosis.verdict == "mismatch":
+        if stalls.is_stalled and (finding := stalls.current) and finding.is_deadlock:
             return blame.hang(view, "a deadlock", finding)
         is_watched = not self.watch.failure and any(peer.status.pulse for peer in running.values())
         if stopped := self._long_stopped(running, stalls.finished_at if is_watched else self._progress_at, now):
@@ -193,6 +193,10 @@ def _is_stopped_rank(status: Status, *, is_alone: bool) -> bool:
 def _explain_hang(view: PlacementView, what: str, finding: Finding | None, running: Mapping[str, Peer]) -> Fault | None:
     """The recorders know best, but a rank that is stopped needs no more words."""
     stuck, named = _stuck(running), finding.diagnosis.ranks if finding else []
+    # A rank can hang in the shutdown after its exception, which then says whether the node could be the cause.
+    for node, peer in running.items() if finding and finding.has_left else ():
+        if (failure := peer.status.failure) and [failure.rank] == named and not failure.lost_a_peer:
+            return blame.crash(view, node, peer.status)._replace(exit_code=None)
     if stuck and (not named or (named == [stuck[1].rank] and stuck[1].state != "D")):
         return blame.stuck(view, what, *stuck)
     return finding and blame.hang(view, what, finding)

@@ -13,6 +13,7 @@ class RankHello(Struct, tag="hello"):
     thread: int  # the watch's own
     stack_pipe: int | None  # where the stacks can be read once that thread has got SIGURG
     ras: str | None  # NCCL_RAS_ADDR
+    port: str | None = None  # MASTER_PORT, which tells apart two jobs that a script runs side by side
 
 
 class RankPulse(Struct, tag="pulse"):

@@ -6,22 +6,20 @@ import os
 import secrets
 import socket
 import struct
-import tempfile
 from collections.abc import Callable, Coroutine
 from functools import partial
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 import msgspec
 
 from faultledger.node.diagnosis.evidence import RankEvidence
-from faultledger.node.diagnosis.folder import save_evidence
 from faultledger.node.diagnosis.ras import RasReport, ask_ras
 from faultledger.node.runner.background import in_thread
 from faultledger.node.runner.link import Instruction, Status
 from faultledger.node.runner.options import Options
 from faultledger.node.runner.watch import messages, readings
+from faultledger.node.runner.watch.evidence_folder import EvidenceFolder
 from faultledger.node.runner.watch.messages import GroupSpan, NodePulse, NodeSnapshot, StepTime
 from faultledger.node.runner.watch.ranks import WatchedRank
 from faultledger.node.runner.watch.ras_port import own_ras_address
@@ -30,6 +28,9 @@ HOOK_FOLDER = Path(__file__).with_name("hook")
 _RAS_WITHIN = 3.0
 _RANKS_WITHIN = 600.0
 _LONGEST_MESSAGE = 2**27
+_STEPS_AT_ONCE = 500  # a leader of version 0.2.0 drops a connection at a line of over 64 KiB
+_GATHERING_HOLDS = 3.0  # after the next progress: to gloo, a collective whose peer was killed has finished
+_DEBUGGERS = ("/bdb.py", "/pydevd.py")  # pdb, and that of VS Code and PyCharm
 _DECODER = msgspec.json.Decoder(messages.FromRank)
 
 log = logging.getLogger(__name__)
@@ -43,6 +44,7 @@ class NodeWatch:
         self._options, self._clock, self._changed = options, clock, changed
         self._tasks: set[asyncio.Task[None]] = set()
         self._has_failed = False
+        self._folder = EvidenceFolder(options.job, options.attempt)
         self._begin_round(-1)
         if options.watch:
             self._listen()
@@ -54,9 +56,12 @@ class NodeWatch:
     def _begin_round(self, number: int) -> None:
         self.round, self._began = number, self._clock()
         self.ranks: dict[int, WatchedRank] = {}
+        self._known: list[WatchedRank] = []  # those of other jobs too
         self._steps: list[StepTime] = []
         self._gathered = self._saved = 0
-        self._evidence: list[RankEvidence] = []  # of the last gathering
+        self._evidence: list[RankEvidence] = []  # of the last gathering, until the job has gone on
+        self._finished_then = 0.0
+        self._moved_at: float | None = None  # the first progress since then
         self._ras: RasReport | None = None
         self._snapshot: NodeSnapshot | None = None
         self._last_look: asyncio.Task[None] | None = None
@@ -95,13 +100,14 @@ class NodeWatch:
             self._start(self._gather(instruction.gather))
         if instruction.save > self._saved and self._evidence:
             self._saved = instruction.save
-            self._start(self._save(self._evidence, f"round-{self.round}-before-timeout", self._ras))
+            self._start(self._save(self._evidence, self.round, self._ras, is_before_timeout=True))
+        self._expire_gathering()
         status.snapshot, self._snapshot = self._snapshot, None
-        status.steps, self._steps = self._steps, []
+        status.steps, self._steps = self._steps[:_STEPS_AT_ONCE], self._steps[_STEPS_AT_ONCE:]
         if ranks := self.ranks.values():
             status.pulse = NodePulse(
                 ranks=len(ranks),
-                still_for=self._clock() - max(rank.finished_at for rank in ranks),
+                still_for=self._clock() - self._finished_at(),
                 step_seconds=max(rank.step_seconds for rank in ranks),
                 steps=max(rank.pulse.steps for rank in ranks),
                 queued=sum(rank.pulse.queued for rank in ranks),
@@ -112,16 +118,29 @@ class NodeWatch:
         elif self.env and status.state == "running" and self._clock() - self._began > _RANKS_WITHIN:
             self.fail("no process of the command has set up a PyTorch process group with the runner's PYTHONPATH")
 
+    def _finished_at(self) -> float:
+        return max((rank.finished_at for rank in self.ranks.values()), default=0)
+
+    def _expire_gathering(self) -> None:
+        if self._moved_at is None and self._finished_at() > self._finished_then:
+            self._moved_at = self._clock()
+        if self._moved_at is not None and self._clock() - self._moved_at > _GATHERING_HOLDS:
+            self._evidence, self._ras = [], None
+
     def take_last_look(self) -> bool:
         """Call it until it is true, before any rank is killed. Writing the files holds nothing up."""
-        if self._last_look is None and any(rank.is_connected for rank in self.ranks.values()):
-            self._last_look = self._start(self._look_and_save(f"round-{self.round}"))
+        if self._last_look is None and (self._evidence or any(rank.is_connected for rank in self.ranks.values())):
+            self._last_look = self._start(self._look_and_save(self.round))
         return self._last_look is None or self._last_look.done()
 
-    async def _look_and_save(self, name: str) -> None:
+    async def _look_and_save(self, number: int) -> None:
+        """Another node may be the first to kill its ranks. Then only the last gathering still shows the hang."""
+        gathered, ras = self._evidence, self._ras
         evidence = await self._look()
+        is_disturbed = self._finished_at() > self._finished_then or any(each.state == "exited" for each in evidence)
+        evidence = gathered if gathered and is_disturbed else evidence
         if any(each.dump or each.state == "stopped" or each.stack for each in evidence):
-            self._start(self._save(evidence, name))
+            self._start(self._save(evidence, number, ras))
 
     async def _look(self) -> list[RankEvidence]:
         return await asyncio.gather(*(rank.evidence(self._options.node) for rank in self.ranks.values()))
@@ -131,8 +150,8 @@ class NodeWatch:
         evidence, ras = await asyncio.gather(self._look(), self._ask_ras())
         if ranks is not self.ranks or number != self._gathered:
             return
-        in_pdb = any(frame.file.endswith("/bdb.py") for each in evidence for frame in each.stack)
-        self._evidence, self._ras = evidence, ras
+        in_pdb = any(frame.file.endswith(_DEBUGGERS) for each in evidence for frame in each.stack)
+        self._evidence, self._ras, self._finished_then, self._moved_at = evidence, ras, self._finished_at(), None
         self._snapshot = NodeSnapshot(
             number=number,
             ranks=[readings.condensed(each) for each in evidence],
@@ -148,12 +167,11 @@ class NodeWatch:
         address = await in_thread(partial(own_ras_address, given)) if 0 in self.ranks else None
         return await in_thread(partial(ask_ras, address, _RAS_WITHIN)) if address else None
 
-    async def _save(self, evidence: list[RankEvidence], name: str, ras: RasReport | None = None) -> None:
-        options = self._options
-        job = quote(options.job, safe="") + (f"-attempt-{options.attempt}" if options.attempt else "")
-        place = Path(f"evidence-{job}", name)
+    async def _save(
+        self, evidence: list[RankEvidence], number: int, ras: RasReport | None, *, is_before_timeout: bool = False
+    ) -> None:
         try:
-            folder, is_first = await in_thread(partial(_write, place, evidence, ras))
+            folder, is_first = await in_thread(partial(self._folder.save, evidence, ras, number, is_before_timeout))
         except OSError as error:
             log.warning("cannot save the ranks' recorders and stacks: %s", error)
             return
@@ -209,32 +227,28 @@ class NodeWatch:
                 self._steps += times
         return rank
 
-    def _admit(self, rank: WatchedRank) -> WatchedRank:
-        """A script may run one job after another, or start a helper with a group of its own, such as an evaluator."""
-        live = [each for each in self.ranks.values() if each.is_connected]
-        if not live or rank.hello.size > live[0].hello.size:
+    def _admit(self, new: WatchedRank) -> WatchedRank:
+        """A script may run one job after another, or start a helper with a group of its own, such as an evaluator.
+
+        The largest job is watched, and of equal ones the first. A rank that sets its groups up again says hello again.
+        """
+        self._forget(new.pid)
+        self._known = [*(each for each in self._known if each.is_connected), new]
+        first = max(self._known, key=lambda each: each.hello.size).hello
+        job = [each for each in self._known if (each.hello.size, each.hello.port) == (first.size, first.port)]
+        if any(rank not in job for rank in self.ranks.values() if rank.is_connected) or job == [new]:
             self.ranks = {}
-        elif rank.hello.size < live[0].hello.size or rank.hello.rank in (each.hello.rank for each in live):
-            return rank
-        self.ranks[rank.hello.rank] = rank
-        return rank
+        self.ranks.update({each.hello.rank: each for each in reversed(job)})
+        return new
+
+    def _forget(self, pid: int | None) -> None:
+        self._known = [each for each in self._known if each.pid != pid]
+        for number in [number for number, rank in self.ranks.items() if rank.pid == pid]:
+            del self.ranks[number]
 
     def fail(self, error: object, pid: int | None = None) -> None:
         """A rank whose watch has ended is forgotten, or its silence would count against it."""
-        for number in [number for number, rank in self.ranks.items() if rank.pid == pid]:
-            del self.ranks[number]
+        self._forget(pid)
         if not self._has_failed:
             self._has_failed = True
             log.warning("the watch has failed, and the job goes on without it: %s", error)
-
-
-def _write(place: Path, evidence: list[RankEvidence], ras: RasReport | None) -> tuple[Path, bool]:
-    """The folder, and whether it is new. It is in the working folder, or in a private temporary one."""
-    try:
-        is_new = not place.exists()
-        save_evidence(place, evidence, ras)
-        return place.absolute(), is_new
-    except OSError:
-        folder = Path(tempfile.mkdtemp(prefix="faultledger-"), place)
-        save_evidence(folder, evidence, ras)
-        return folder, True

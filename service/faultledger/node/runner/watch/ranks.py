@@ -80,10 +80,10 @@ class WatchedRank:
         if snapshot := self._snapshot:
             found.dump, found.members = readings.recorder_dump(snapshot), snapshot.groups
             found.stack, found.blocked_on = snapshot.stack, snapshot.blocked_on
-        elif (state := self.process_state()) in ("T", "t", ""):
-            found.state = "stopped" if state else "exited"
-        else:
-            found.state = "unresponsive"
+        elif (state := self.process_state()) in ("T", "t"):
+            found.state = "stopped"
+        else:  # the hook closes its connection as Python shuts down, which can hang once the script has ended
+            found.state = "unresponsive" if state and self.is_connected else "exited"
         return found
 
     async def _fetch_stack(self) -> tuple[StackFrame, ...]:

@@ -17,6 +17,7 @@ from faultledger.node.runner.watch.messages import RankSample, RankSnapshot, Sam
 ARRIVALS = 3  # a step may begin with a broadcast of buffers and a reduction of the last loss, before any real work
 _TIMES_A_SECOND = 5000  # from all of a job's ranks: what the leader can judge
 _KEPT = 4  # of each group's finished and unfinished operations, on the way to the leader
+_INNERMOST = 3  # frames of a stack, on the way to the leader
 _FRAME = re.compile(r'  File "(.*)", line (\d+) in (.*)')
 
 
@@ -31,6 +32,7 @@ def recorder_dump(snapshot: RankSnapshot) -> RecorderDump:
 
 def condensed(evidence: RankEvidence) -> RankEvidence:
     """Each group's newest finished operations, its oldest unfinished ones and its last say who waits for whom."""
+    evidence = replace(evidence, stack=_telling_frames(evidence.stack), members={})
     if evidence.dump is None:
         return evidence
     operations = evidence.dump.operations
@@ -41,7 +43,17 @@ def condensed(evidence: RankEvidence) -> RankEvidence:
         left[kind] -= 1
         if left[kind] < _KEPT if operation.finished else seen[kind] <= _KEPT or not left[kind]:
             kept.append(operation)
-    return replace(evidence, dump=replace(evidence.dump, operations=kept), members={})
+    return replace(evidence, dump=replace(evidence.dump, operations=kept))
+
+
+def _telling_frames(stack: tuple[StackFrame, ...]) -> tuple[StackFrame, ...]:
+    """The ends, the calls of torch.distributed, and the script's own innermost line."""
+    own = next((frame for frame in stack if "/lib/python" not in frame.file and "-packages/" not in frame.file), None)
+    return tuple(
+        frame
+        for depth, frame in enumerate(stack)
+        if depth < _INNERMOST or frame is own or frame is stack[-1] or frame.file.endswith("distributed_c10d.py")
+    )
 
 
 def main_stack(text: str) -> tuple[StackFrame, ...]:

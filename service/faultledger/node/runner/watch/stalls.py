@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from faultledger.node.diagnosis.evidence import Diagnosis
+from faultledger.node.diagnosis.evidence import Diagnosis, RankEvidence
 from faultledger.node.diagnosis.hangs import diagnose
 from faultledger.node.runner.link import Peer
 from faultledger.node.runner.watch.messages import NodeSnapshot
@@ -24,6 +24,8 @@ class Finding(NamedTuple):
     diagnosis: Diagnosis
     places: tuple[tuple[str, int], ...]  # the node and the local rank of each rank that it names
     culprit: str | None  # the node, if that could be the cause
+    is_deadlock: bool = False
+    has_left: bool = False  # the script of a rank that it names has ended
 
 
 class StallWatch:
@@ -99,6 +101,9 @@ class StallWatch:
 
 def find(answers: list[NodeSnapshot]) -> Finding | None:
     evidence = {each.rank: each for answer in answers for each in answer.ranks}
+    if len(answers) > 1 and len(evidence) < sum(len(answer.ranks) for answer in answers):
+        # Each node runs a job of its own, as with `torchrun --standalone`, and their numbers mean nothing together.
+        return next(filter(None, (find([answer]) for answer in answers)), None)
     members: dict[int, dict[str, tuple[int, ...]]] = {}
     for group in {group for answer in answers for group in answer.groups}:
         ranks = group.members
@@ -113,11 +118,25 @@ def find(answers: list[NodeSnapshot]) -> Finding | None:
         return Finding(replace(diagnosis, verdict="unknown", ranks=[], nodes=[], reason=reason), (), None)
     local_ranks = {rank: local for answer in answers for rank, local in answer.local_ranks.items()}
     places = tuple((evidence[rank].node or "", local_ranks.get(rank, 0)) for rank in diagnosis.ranks)
+    left = {rank for rank, each in evidence.items() if _has_left(each)}
+    has_left = not left.isdisjoint(diagnosis.ranks)
     # Ranks that are stuck on several nodes have a common cause, and one that has left early did so by itself.
     is_the_node = (
         diagnosis.verdict == "stuck"
         and len(diagnosis.nodes) == 1
-        and all(evidence[rank].state != "exited" for rank in diagnosis.ranks)
+        and not has_left
         and not any(answer.is_debugged for answer in answers)
     )
-    return Finding(diagnosis, places, diagnosis.nodes[0] if is_the_node else None)
+    # The ranks' numbers for one collective can differ, so a mismatch is proof only when no awaited rank can still come.
+    awaited = {rank for wait in diagnosis.waiting for rank in wait.waits_for}
+    is_deadlock = diagnosis.verdict == "mismatch" and not awaited.difference(
+        left, *(w.ranks for w in diagnosis.waiting)
+    )
+    return Finding(diagnosis, places, diagnosis.nodes[0] if is_the_node else None, is_deadlock, has_left)
+
+
+def _has_left(rank: RankEvidence) -> bool:
+    """Once a script has ended, Python may still wait for its threads."""
+    outermost = rank.stack[-1] if rank.stack else None
+    is_ending = outermost and outermost.function == "_shutdown" and outermost.file.endswith("/threading.py")
+    return rank.state == "exited" or bool(is_ending)

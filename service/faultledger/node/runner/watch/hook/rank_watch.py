@@ -26,7 +26,7 @@ from typing import Any
 _RECORDERS = ("_dump_nccl_trace_json", "_dump_fr_trace_json")  # NCCL's, and the one that gloo writes to
 _PULSE = 0.5  # seconds, or longer where a pulse would take more than its share of the time
 _PULSE_SHARE = 0.001
-_SAMPLE_SHARE = 0.005
+_SAMPLE_SHARE = 0.003
 _WAITING_FILES = ("torch/distributed/distributed_c10d.py", "torch/distributed/rendezvous.py")
 
 
@@ -35,11 +35,11 @@ class RankWatch:
         self._torch, self._c10d, self._tell_failure = sys.modules["torch"], c10d, tell_failure
         native = self._torch._C._distributed_c10d
         self._recorders = [getattr(native, name) for name in _RECORDERS if hasattr(native, name)]
-        self._rank, self._pid, self._trainer = c10d._world.default_pg.rank(), os.getpid(), threading.get_ident()
+        self._pid, self._trainer = os.getpid(), threading.get_ident()
         self._address = "\0" + address
         self._thread = threading.Thread(target=self._run, name="faultledger-watch", daemon=True)
         self._is_over = False
-        self._size, self._since_ns = c10d._world.default_pg.size(), 0
+        self._place, self._since_ns = self._find_place(), 0
         self._timeouts: dict[str, float | None] = {}  # by group
         self._optimizer: int | None = None
         self._others: set[int] = set()  # the optimizers that have stepped since that one did
@@ -68,9 +68,18 @@ class RankWatch:
         atexit.register(self._stop)
         self._thread.start()
 
-    def forget_groups(self) -> None:
-        """The script has set its groups up anew. Names and numbers start again, so older entries would mislead."""
-        self._since_ns, self._timeouts = time.time_ns(), {}
+    def start_anew(self) -> None:
+        """The script has set its groups up again. Names and numbers start again, so older entries would mislead."""
+        self._place, self._since_ns, self._timeouts = self._find_place(), time.time_ns(), {}
+
+    def _find_place(self) -> dict[str, Any]:
+        group, local_rank = self._c10d._world.default_pg, os.environ.get("LOCAL_RANK", "")
+        return {
+            "rank": group.rank(),
+            "size": group.size(),
+            "local_rank": int(local_rank) if local_rank.isdecimal() else None,
+            "port": os.environ.get("MASTER_PORT"),
+        }
 
     def _stop(self) -> None:
         """A thread that is inside PyTorch while Python shuts down can abort the process."""
@@ -92,17 +101,17 @@ class RankWatch:
 
     def _run(self) -> None:
         try:
-            local_rank = os.environ.get("LOCAL_RANK", "")
-            self._send(
-                type="hello",
-                rank=self._rank,
-                size=self._size,
-                local_rank=int(local_rank) if local_rank.isdecimal() else None,
-                thread=threading.get_native_id(),
-                stack_pipe=self._stack_pipe and self._stack_pipe[0],
-                ras=os.environ.get("NCCL_RAS_ADDR"),
-            )
+            sent = None
             while not self._is_over:
+                if self._place != sent:
+                    sent = self._place
+                    self._send(
+                        type="hello",
+                        thread=threading.get_native_id(),
+                        stack_pipe=self._stack_pipe and self._stack_pipe[0],
+                        ras=os.environ.get("NCCL_RAS_ADDR"),
+                        **sent,
+                    )
                 began = time.thread_time()
                 self._send(type="pulse", **self._pulse())
                 self._socket.settimeout(min(max(_PULSE, (time.thread_time() - began) / _PULSE_SHARE), 2))
@@ -138,16 +147,20 @@ class RankWatch:
             last_queued = sum(max(int(each["last_enqueued_collective"]), 0) for each in counters)
             queued += last_queued
             finished += sum(max(int(each["last_completed_collective"]), 0) for each in counters)
-        starts = [start for _, start in list(self._starts)[-21:]]
-        gaps = sorted(starts[index] - starts[index - 1] for index in range(1, len(starts)))
         return {
             "queued": queued,
             "finished": finished,
             "transfers": max(calls - last_queued, 0),  # gloo counts sends and receives, and records none
             "steps": self._steps,
-            "step_seconds": gaps[len(gaps) // 2] / 1e9 if gaps else None,
+            "step_seconds": self._usual_step(),
             "timeouts": sorted(set(filter(None, self._timeouts.values()))),
         }
+
+    def _usual_step(self) -> float | None:
+        """A median, which a checkpoint or a compile does not move."""
+        starts = [start for _, start in list(self._starts)[-21:]]
+        gaps = sorted(starts[index] - starts[index - 1] for index in range(1, len(starts)))
+        return gaps[len(gaps) // 2] / 1e9 if gaps else None
 
     def _read_from_this_thread(self) -> list[bytes]:
         if self._device is not None:  # NCCL's recorder queries CUDA events, which would open a context on device 0
@@ -194,6 +207,7 @@ class RankWatch:
 
         The interval is a power of two, so that ranks pay at the same steps and do not wait for each other in turn.
         """
+        self._trainer = threading.get_ident()  # not always the thread that set the group up
         self._note_device()
         if len(self._starts) < 2 or (self._device is not None and self._torch.cuda.is_current_stream_capturing()):
             return
@@ -203,7 +217,7 @@ class RankWatch:
             "parameters": sum(each.numel() for group in optimizer.param_groups for each in group["params"]),
             "recorders": [recorder(True, False) for recorder in self._recorders],
         }
-        step_seconds = max(starts[-1][1] - starts[0][1], 1000) / 1e9 / (len(starts) - 1)
+        step_seconds = max(self._usual_step() or 0, 1e-6)
         steps_to_pay = (time.thread_time() - began) / _SAMPLE_SHARE / step_seconds
         self._sample_every = max(4, 2 ** int(steps_to_pay).bit_length())
 

@@ -16,7 +16,7 @@ _C10D = "torch.distributed.distributed_c10d"
 _ADDRESS = os.environ.get("FAULTLEDGER_WATCH", "")
 _SIZE_VARIABLES = ("TORCH_FR_BUFFER_SIZE", "TORCH_NCCL_TRACE_BUFFER_SIZE")  # from PyTorch 2.8 on, and before
 # Reading a recorder costs time for each entry. gloo's can be short, as its callers wait. NCCL's callers run far ahead.
-_UNSIZED = {"_dump_fr_trace_json": 192, "_dump_nccl_trace_json": 2000}
+_UNSIZED = {"_dump_fr_trace_json": 96, "_dump_nccl_trace_json": 2000}
 
 
 class _AfterImport:
@@ -51,12 +51,18 @@ def _attach(c10d: "Any") -> None:
         _guarded(_size_recorders, sys.modules["torch"]._C._distributed_c10d)
         return make(*args, **kwargs)
 
-    def update_and_watch(group: object) -> None:
-        update(group)
-        if group is not None and os.getpid() not in watches:
+    def follow(_: object) -> None:
+        if c10d._world.default_pg is None:
+            return
+        if os.getpid() not in watches:
             watches[os.getpid()] = _guarded(_watch, c10d)
-        elif group is not None and watches[os.getpid()]:
-            watches[os.getpid()].forget_groups()
+        elif watches[os.getpid()]:
+            watches[os.getpid()].start_anew()
+
+    def update_and_watch(*args: object, **kwargs: object) -> "Any":
+        result = update(*args, **kwargs)
+        _guarded(follow, c10d)
+        return result
 
     c10d._new_process_group_helper, c10d._update_default_pg = size_and_make, update_and_watch
 
