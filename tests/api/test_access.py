@@ -78,6 +78,7 @@ LEAST_ROLE = {
     "repair": ("reporter", {"node": "a", "ok": True}),
     "claim": ("reporter", {"node": "a", "decision": 1, "by": "me"}),
     "check": ("reporter", {"node": "a", "ok": True}),
+    "result": ("reporter", {"node": "a", "ok": True}),
     "scheduler": ("scheduler", {"node": "a", "down": True}),
     "component": ("operator", {"kind": "apply", "gone": True}),
     "resume_checks": ("operator", ORDER),
@@ -92,6 +93,8 @@ LEAST_ROLE = {
     "window": ("operator", {"nodes": ["a"], "for": "1h", **ORDER}),
     "silence": ("operator", {"node": "a", "for": 1, **ORDER}),
     "end_window": ("operator", {"name": "a", **ORDER}),
+    **dict.fromkeys(("test", "rollout"), ("operator", {"name": "c", "task": "t", "nodes": ["a"], **ORDER})),
+    **dict.fromkeys(("end_campaign", "resume_campaign"), ("operator", {"name": "c", **ORDER})),
     "unsilence": ("operator", {"name": "a", **ORDER}),
     "policy": ("admin", {"policy": {}}),
 }

@@ -29,6 +29,7 @@ def about(node):
         {"type": "claim", "node": node, "decision": 1, "by": "me"},
         {"type": "repair", "node": node, "ok": True},
         {"type": "check", "node": node, "ok": True},
+        {"type": "result", "node": node, "ok": True},
     ]
 
 

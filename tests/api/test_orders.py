@@ -25,7 +25,7 @@ def test_an_unknown_node_has_no_orders(agent):
     assert (
         timeless(agent.orders("New"))
         == timeless(agent.heartbeat("New"))
-        == nothing | {"now": None, "devices": [], "held": []}
+        == nothing | {"now": None, "devices": [], "held": [], "task": None}
     )
 
 

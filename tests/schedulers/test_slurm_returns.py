@@ -10,11 +10,11 @@ from tests.schedulers.test_slurm_reboots import XID_79, A, B, actions, apply_onc
 from tests.support import eventually, need_program
 from tests.support.entries import logged, said
 
+pytestmark = pytest.mark.slow
+
 _SKEWED = """\
 #!{python} -S
 import re, subprocess, sys
-
-pytestmark = pytest.mark.slow
 done = subprocess.run([{scontrol!r}, *sys.argv[1:]], stdout=subprocess.PIPE, text=True)
 print(re.sub(r"(?<=[=@ ])1[0-9]{{9}}\\b", lambda time: str(int(time[0]) + {seconds}), done.stdout), end="")
 sys.exit(done.returncode)

@@ -74,15 +74,19 @@ def test_a_seal_catches_every_change_to_what_it_covers(upgraded, monkeypatch):
 
 
 @pytest.mark.parametrize("which", ["1", "2", "(SELECT max(seq) FROM ledger.decisions)"])
-def test_a_decision_lost_before_the_seal_is_named_while_the_release_can_restore_it(upgraded, which):
+def test_a_decision_lost_before_the_seal_is_named(upgraded, which):
     [lost] = upgraded.sql(f"SELECT {which} AS seq")
     upgraded.sql(f"SET session_replication_role = replica; DELETE FROM ledger.decisions WHERE seq = {which}")
     complaint = f"decision {lost['seq']} is missing"
     assert complaint in upgraded.run("rebuild", env=ENV, check=False).stderr
     assert complaint in " ".join(verdict(upgraded)["differences"])
 
-    released(upgraded, "rebuild", "--cluster", CLUSTER)
-    assert verdict(upgraded)["ok"]
+
+def test_the_earlier_version_puts_a_lost_decision_back_before_the_upgrade(not_migrated):
+    not_migrated.sql("SET session_replication_role = replica; DELETE FROM ledger.decisions WHERE seq = 2")
+    released(not_migrated, "rebuild", "--cluster", CLUSTER)
+    not_migrated.run("migrate")
+    assert verdict(not_migrated)["ok"]
 
 
 def test_the_numbers_that_a_resync_left_out_are_not_missing(not_migrated):

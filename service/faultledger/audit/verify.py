@@ -89,7 +89,8 @@ def alterations(folded: Folded) -> list[str]:
 
 
 def lost_decision(seq: int) -> str:
-    return f"decision {seq} is missing. Put it back with the earlier release's `rebuild`, before a new worker starts"
+    remedy = "restore the backup from before the upgrade, run that version's `rebuild`, and upgrade again"
+    return f"decision {seq} is missing. To put it back, {remedy}"
 
 
 def check_no_further_decision(refold: Refold, last_stored: int) -> None:
