@@ -23,6 +23,8 @@ _RESULTS = {True: "passed", False: "failed", None: "could not run"}
 
 def record_order(ctx: Context, order: Order, deed: str, nodes: Collection[str], device: str | None = None) -> None:
     """In the history of each of these nodes, by key. `deed` is what follows the operator's name."""
+    if ctx.is_dry_run:
+        return
     by, reason = order.on_behalf_of or order.actor, order.reason
     data = OrderGiven(type_of(order), by, reason if len(nodes) == 1 else None)
     if len(nodes) > 1 and reason != kept_reason(order):

@@ -97,7 +97,7 @@ def _begin(ctx: Context, node: Node, decision: Decision) -> Outage:
 
 def follow_causes(ctx: Context) -> None:
     """A stage after all that decide. It also makes a new outage's first record."""
-    for node, demands in () if ctx.state.policy.shadow else ctx.settled:
+    for node, demands in () if ctx.state.policy.shadow or ctx.is_dry_run else ctx.settled:
         if (outage := node.outage) and not _begins_with_one_fault(ctx, node, outage, demands):
             _follow_cause(ctx, node, outage, [each for each in demands if each.level.standing >= CORDON])
 
