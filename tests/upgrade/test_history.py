@@ -28,6 +28,11 @@ PEOPLE = [
     *fault(2.5, 5, "unlisted"),
     *fault(6, 9, "by-hand"),
     order(7, "repair", "by-hand", ok=True, source="console"),
+    order(3, "hold", "held-first", **{"for": "5h"}),
+    *fault(4, 9, "held-first"),
+    (3, report("still-out", "xid-54")),
+    order(4, "hold", "still-out"),
+    order(5, "unhold", "still-out"),
 ]
 
 
@@ -83,6 +88,11 @@ def assert_history_is_kept(before, get):
         assert_no_less({part: old[part] for part in parts}, get(f"/v1/clusters/{path}"), path)
 
 
+def reliability(up):
+    with psycopg.connect(up.connection["database_url"]) as database:
+        return [set(database.execute(f"TABLE audit.{view}_reliability")) for view in ("code", "node")]
+
+
 def kinds(before):
     return {event["kind"] for path, old in before.items() if "/explain?" in path for event in old["timeline"]}
 
@@ -135,6 +145,17 @@ def test_a_released_dump_shows_no_less_even_if_its_backfill_is_cut_short(restore
         stack.run("verify", "--cluster", name)
 
 
+def test_an_upgrade_gives_the_audit_role_the_new_views_alone(restore):
+    stack = restore(RELEASES / "0.2.0.sql")
+    stack.sql("REVOKE SELECT ON audit.entries FROM faultledger_audit")
+    stack.sql("CREATE TABLE audit.of_the_site ()")
+    migrate.migrate(stack.database_url)
+    closed = stack.sql("""
+        SELECT relname FROM pg_class WHERE relnamespace = 'audit'::regnamespace
+        AND NOT has_table_privilege('faultledger_audit', oid, 'SELECT')""")
+    assert {each["relname"] for each in closed} == {"entries", "of_the_site"}
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("release", RELEASED)
 def test_a_released_data_folder_shows_no_less_with_a_part_archived(tmp_path, release):
@@ -149,7 +170,9 @@ def test_a_released_data_folder_shows_no_less_with_a_part_archived(tmp_path, rel
             run_old("import", write_lines(tmp_path / "log.jsonl", entries), "--cluster", name)
         run_old("archive", "--before", at(450), "--cluster", "explained")
         before = answers(lambda path: up.request("GET", path), up.connection["database_url"], release)
+        rates = reliability(up)
     assert kinds(before) >= ({"order", "answer", "level"} if release != "0.1.0" else {"job_to_blame", "guard"})
 
     with Up(tmp_path, env=env) as up:
         assert_history_is_kept(before, lambda path: up.request("GET", path))
+        assert reliability(up) == rates

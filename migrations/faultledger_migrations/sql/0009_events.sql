@@ -50,7 +50,17 @@ DECLARE
     v_last jsonb;
     v_fault_at timestamptz;
     v_person boolean;
+    v_last_holds jsonb;
+    v_last_deeds jsonb;
 BEGIN
+    -- Positions by node. The log has no such index, and the whole fleet may be out.
+    IF EXISTS (SELECT FROM ledger.outages WHERE cluster = p_cluster AND started_seq = ANY (p_seqs) AND ended_at IS NULL) THEN
+        SELECT jsonb_object_agg(lower(entry::jsonb ->> 'node'), position ORDER BY position) INTO v_last_holds
+        FROM ledger.log WHERE cluster = p_cluster AND type = 'hold';
+        SELECT jsonb_object_agg(node_key, position ORDER BY position) INTO v_last_deeds
+        FROM ledger.deeds_of_people WHERE cluster = p_cluster AND node_key IS NOT NULL;
+    END IF;
+
     TRUNCATE ledger.backfill_faults;
     INSERT INTO ledger.backfill_faults
     SELECT f.* FROM ledger.faults f JOIN (
@@ -96,8 +106,8 @@ BEGIN
             WHERE e.cluster = p_cluster AND e.node_key = o.node_key AND e.kind = 'order' AND e.data ->> 'type' = 'hold'
               AND e.at >= o.started_at AND e.at < coalesce(o.ended_at, 'infinity')
             UNION ALL SELECT l.at, 'hold', l.position FROM ledger.log l  -- an open outage is filled in before the orders
-            WHERE o.ended_at IS NULL AND l.cluster = p_cluster AND l.type = 'hold' AND l.at >= o.started_at
-              AND lower(l.entry::jsonb ->> 'node') = o.node_key
+            WHERE o.ended_at IS NULL AND l.cluster = p_cluster AND l.position = (v_last_holds -> o.node_key)::bigint
+              AND l.at >= o.started_at
         )
         SELECT ARRAY(SELECT cause FROM seen GROUP BY cause ORDER BY min(at), min(place)),
                (SELECT data FROM stored ORDER BY at DESC LIMIT 1)
@@ -110,8 +120,8 @@ BEGIN
             WHERE f.cluster = p_cluster AND f.position IN (SELECT jsonb_array_elements(o.cause_positions)::bigint)
               AND coalesce(f.closed_at, 'infinity') >= o.started_at;
             v_person := v_person OR EXISTS (
-                SELECT FROM ledger.deeds_of_people p JOIN ledger.decisions d ON d.cluster = p.cluster AND d.seq = o.started_seq
-                WHERE p.cluster = p_cluster AND p.node_key = o.node_key AND p.position > d.position - d.by_timer::int);
+                SELECT FROM ledger.decisions d WHERE d.cluster = p_cluster AND d.seq = o.started_seq
+                  AND (v_last_deeds -> o.node_key)::bigint > d.position - d.by_timer::int);
             -- As text, since jsonb would reorder the row's keys.
             UPDATE ledger.state SET value = replace(
                 value, '"outage":{"seq":' || o.started_seq || ',',
