@@ -49,6 +49,19 @@ def test_a_rollout_is_previewed_begun_halted_resumed_and_ended(cluster):
     row = cluster.run("campaign", "list").stdout.splitlines()[1]
     assert row.split()[:4] == ["570", "rollout", "driver", "ending"] and "gpu-03 (working)" in row
 
+    cluster.post({"type": "result", "node": "gpu-03", "ok": False})
+    query = "SELECT name, nodes, halts, failed, untested FROM audit.campaigns WHERE cluster = %(cluster)s"
+    [kept] = eventually(lambda: cluster.sql(query + " AND finished_at IS NOT NULL"))
+    assert kept == {
+        "name": "570",
+        "nodes": 3,
+        "halts": ["its first node, gpu-02, failed: driver failed: no such package"],
+        "failed": ["gpu-02", "gpu-03"],
+        "untested": ["gpu-01"],
+    }
+    cluster.run("rebuild")
+    assert cluster.sql(query) == [kept]
+
 
 def test_a_test_needs_only_its_nodes_and_a_mistake_sends_nothing(cluster):
     list_nodes(cluster)

@@ -427,3 +427,11 @@ def test_a_large_campaign_takes_its_answers_in_batches():
     fleet.begin(max_out=10)
     decided = [fleet.add(fleet.now + 1 + n / 10, "result", node=f"n{n:04}", ok=True) for n in range(10)]
     assert not any(decided) and actions(fleet.wait(2)).count("run_task") == 10
+
+
+def test_two_sweeps_that_fall_due_together_take_a_node_in_turn():
+    fleet = Fleet("a", sweeps=[{"name": task, "task": task, "every": "7d"} for task in ("first", "second")])
+    assert [each.get("task") for each in fleet.wait(7 * DAY)] == [None, "first"]
+    assert [each["task"] for each in fleet.answer("a") if "task" in each] == ["second"]
+    fleet.answer("a")
+    assert not (campaigns(fleet.state) or fleet.out)

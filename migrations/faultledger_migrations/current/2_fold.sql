@@ -103,6 +103,17 @@ BEGIN
             claimed_at = excluded.claimed_at, ended_at = excluded.ended_at, outcome = excluded.outcome,
             message = excluded.message, figures = excluded.figures;
     END IF;
+    IF p_records ? 'campaigns' THEN
+        INSERT INTO ledger.campaigns
+        SELECT p_cluster, ledger.from_micros(started_at), name, kind, task, shadow, actor, reason, nodes, halts,
+               ledger.from_micros(finished_at), failed, domains, untested
+        FROM jsonb_to_recordset(p_records -> 'campaigns') AS r (
+            started_at bigint, name text, kind text, task text, shadow boolean, actor text, reason text, nodes bigint,
+            halts text[], finished_at bigint, failed text[], domains text[], untested text[])
+        ON CONFLICT (cluster, started_at, name) DO UPDATE SET
+            nodes = excluded.nodes, halts = excluded.halts, finished_at = excluded.finished_at,
+            failed = excluded.failed, domains = excluded.domains, untested = excluded.untested;
+    END IF;
     IF p_records ? 'incidents' THEN
         INSERT INTO ledger.incidents
         SELECT p_cluster, incident, domain, shadow, ledger.from_micros(began_at), ledger.from_micros(opened_at),

@@ -70,6 +70,10 @@ FROM ledger.repairs;
 CREATE OR REPLACE VIEW audit.incidents AS
 SELECT cluster, incident, domain, shadow, began_at, opened_at, closed_at, codes, nodes, jobs, suspects FROM ledger.incidents;
 
+CREATE OR REPLACE VIEW audit.campaigns AS
+SELECT cluster, name, kind, task, shadow, actor, reason, started_at, finished_at, nodes, halts, failed, domains, untested
+FROM ledger.campaigns;
+
 CREATE OR REPLACE VIEW audit.jobs AS
 SELECT cluster, position, job, started_at, ended_at, state, health, pods, ranks, faulty_ranks, faulty_nodes, recoveries,
        owner, account, name

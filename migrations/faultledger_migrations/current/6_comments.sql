@@ -185,6 +185,22 @@ DECLARE
     "message": "What the answer or the order said.",
     "figures": "What the answer measured, by name."
 },
+"campaigns": {
+    "": "A row for each test or rollout.",
+    "name": "Its name, which a later one may use again.",
+    "kind": "test or rollout.",
+    "task": "The name of what its nodes run.",
+    "shadow": "True if it began in shadow mode.",
+    "actor": "Who ordered it; null for a sweep.",
+    "reason": "Why it was ordered.",
+    "started_at": "When it was ordered, or fell due.",
+    "finished_at": "Null until it has finished.",
+    "nodes": "How many it has.",
+    "halts": "Why it halted, for each time that it did.",
+    "failed": "The nodes that failed; null until it has finished.",
+    "domains": "The domains whose edges failed; null until it has finished.",
+    "untested": "The nodes that it left out, or that gave no verdict; null until it has finished."
+},
 "incidents": {
     "": "A row for each time that one cause hit many nodes of a domain.",
     "incident": "Its number within the cluster.",

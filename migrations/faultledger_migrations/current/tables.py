@@ -241,6 +241,26 @@ incidents = Table(
     _required("suspects", ARRAY(Text)),
 )
 
+# A row for each test or rollout. A name that is used again gets another row.
+campaigns = Table(
+    "campaigns",
+    metadata,
+    _key("cluster", Name),
+    _key("started_at", Time),
+    _key("name", Name),
+    _required("kind", Text),
+    _required("task", Text),
+    _required("shadow", Boolean),
+    Column("actor", Text),
+    Column("reason", Text),
+    _required("nodes", BigInteger),
+    _required("halts", ARRAY(Text)),
+    Column("finished_at", Time),
+    Column("failed", ARRAY(Text)),
+    Column("domains", ARRAY(Text)),
+    Column("untested", ARRAY(Text)),
+)
+
 # A row for each job, from its registration to its end. A name that is used again gets another row.
 jobs = Table(
     "jobs",

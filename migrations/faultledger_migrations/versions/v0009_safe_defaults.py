@@ -1,4 +1,4 @@
-"""Keeps the heartbeats of `apply` and the pager, and who made a token. Records events, and outages' causes."""
+"""Keeps the heartbeats of `apply` and the pager, who made a token, events, outages' causes and campaigns."""
 
 from faultledger_migrations import run_sql
 
@@ -10,4 +10,5 @@ def upgrade() -> None:
     run_sql("0009_components.sql")
     run_sql("0009_tokens.sql")
     run_sql("0009_events.sql")
+    run_sql("0009_campaigns.sql")
     run_sql("0009_old_functions.sql")

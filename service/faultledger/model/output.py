@@ -104,6 +104,24 @@ class IncidentRecord(Struct, kw_only=True):
     suspects: list[str]
 
 
+class CampaignRecord(Struct, kw_only=True):
+    """A test or a rollout, keyed by (`started_at`, `name`). The last four are those of `campaign_finished`."""
+
+    started_at: int
+    name: str
+    kind: str  # test or rollout
+    task: str
+    shadow: bool
+    actor: str | None
+    reason: str | None
+    nodes: int
+    halts: list[str]  # why, each time
+    finished_at: int | None = None
+    failed: list[str] | None = None
+    domains: list[str] | None = None
+    untested: list[str] | None = None
+
+
 class JobRecord(Struct, kw_only=True):
     """A job from its registration to its end, keyed by `position`, that of its first `job` entry."""
 
@@ -168,6 +186,7 @@ class Output(Struct, kw_only=True):
     outages: list[OutageRecord] = []
     repairs: list[RepairRecord] = []
     incidents: list[IncidentRecord] = []
+    campaigns: list[CampaignRecord] = []
     jobs: list[JobRecord] = []
     recoveries: list[RecoveryRecord] = []
     gpu_counts: list[GpuCount] = []

@@ -52,7 +52,7 @@ def is_idle(state: State, key: str) -> bool:
 def is_free(state: State, campaign: Campaign, row: Participant) -> bool:
     """Whether the campaign may take it now."""
     node = state.nodes.get(row.node)
-    is_taken = node is not None and node.planned is not None and node.planned.position != campaign.position
+    is_taken = node is not None and node.planned is not None and node.planned.owner != campaign.key
     if is_taken or (campaign.is_sweep and (leave_alone.is_set(row) or not is_idle(state, row.node))):
         return False
     return is_available(state, row.node)
@@ -61,7 +61,7 @@ def is_free(state: State, campaign: Campaign, row: Participant) -> bool:
 def cordon(ctx: Context, campaign: Campaign, row: Participant) -> None:
     _, target = ctx.target(row.node, WHOLE_NODE, row.name, None)
     what = f"the {'rollout' if campaign.is_rollout else 'test'} '{campaign.name}' runs {campaign.task} on it"
-    target.planned = PlannedCordon(rule=NAME, reason=what, position=campaign.position)
+    target.planned = PlannedCordon(rule=NAME, reason=what, position=campaign.position, owner=campaign.key)
     set_progress(ctx, row, Progress.WAITING)
 
 
@@ -75,12 +75,7 @@ def free(ctx: Context, campaign: Campaign, row: Participant, progress: Progress)
 def return_freed(ctx: Context, campaign: Campaign) -> None:
     for key in map(ctx.state.resolve_node, campaign.freed):
         node, row = ctx.state.nodes.get(key), participant(ctx.state, campaign, key)
-        if (
-            node
-            and node.planned
-            and node.planned.position == campaign.position
-            and not (row and row.progress in UNDER_WAY)
-        ):
+        if node and node.planned and node.planned.owner == campaign.key and not (row and row.progress in UNDER_WAY):
             node.targets[WHOLE_NODE].planned = None
             ctx.touch(key, WHOLE_NODE, ReturnReason(NAME, f"the campaign '{campaign.name}' no longer needs it"))
     campaign.freed = []

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from faultledger.core.campaigns import nodes, pairs, rollouts
 from faultledger.core.campaigns.progress import move_on
 from faultledger.core.campaigns.results import RUN
-from faultledger.core.campaigns.rows import UNDER_WAY, Campaign, Participant, Progress, parts_of
+from faultledger.core.campaigns.rows import UNDER_WAY, Campaign, Participant, Progress, parts_of, record
 from faultledger.core.campaigns.settings import SWEEPS
 from faultledger.core.fleet.node_rows import Node, domain_keys
 from faultledger.core.fleet.rows import Meta
@@ -30,6 +30,7 @@ def begin(ctx: Context, order: FleetTest | Rollout) -> None:
         history.record_order(ctx, order, f"began the {type_of(order)} '{order.name}', of {order.task}", names)
         if isinstance(order, Rollout):
             campaign.is_rollout, campaign.reboot, campaign.expect = True, order.reboot, order.expect
+        record(ctx, campaign)
 
 
 def _open(
@@ -119,6 +120,7 @@ def _sweep(ctx: Context, meta: Meta, key: str) -> None:
     names = {node: listed.name for node, listed in state.inventory.items() if listed.checks}
     if campaign := _open(ctx, sweep.name, sweep.task, names, sweep.max_out, is_pairs=sweep.pairs):
         campaign.is_sweep, campaign.reason = True, "the policy's schedule"
+        record(ctx, campaign)
 
 
 def after_retirement(ctx: Context, retired: Retired) -> None:

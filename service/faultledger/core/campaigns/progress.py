@@ -10,6 +10,7 @@ from faultledger.core.campaigns.rows import (
     count_of,
     participant,
     participants,
+    record,
     set_progress,
 )
 from faultledger.core.campaigns.settings import NAME, settings_of
@@ -175,6 +176,8 @@ def _conclude(ctx: Context, campaign: Campaign) -> None:
         _finish(ctx, campaign)
     elif campaign.halted_because and not (campaign.is_halt_announced or campaign.is_ending):
         campaign.is_halt_announced = True
+        campaign.halts.append(campaign.halted_because)
+        record(ctx, campaign)
         decision = CampaignHaltedDecision(
             **ctx.next_header(),
             action="campaign_halted",
@@ -231,5 +234,8 @@ def _finish(ctx: Context, campaign: Campaign) -> None:
         causes=[campaign.position],
     )
     ctx.issue(decision)
+    recorded = record(ctx, campaign)
+    recorded.finished_at, recorded.domains = ctx.now, decision.domains
+    recorded.failed, recorded.untested = failed, untested
     for row in (*rows, campaign):
         ctx.state.remove(row)

@@ -8,6 +8,7 @@ from faultledger.core.fleet.state import State
 from faultledger.core.kernel.context import Context
 from faultledger.model.entries import Expectation
 from faultledger.model.names import row_key
+from faultledger.model.output import CampaignRecord
 
 
 class Progress(StrEnum):
@@ -47,6 +48,7 @@ class Campaign(Row, kw_only=True):
     has_first_back: bool = False  # of a rollout
     streak: list[str] = []  # the nodes that have failed since the last pass
     halted_because: str | None = None
+    halts: list[str] = []  # why, each time that one was announced
     is_halt_announced: bool = False
     is_ending: bool = False
     is_blocked: bool = False  # it had room, and no node could start
@@ -102,6 +104,23 @@ def count_of(state: State, campaign: Campaign, *progress: Progress) -> int:
 def parts_of(state: State, node: str) -> list[tuple[Campaign, Participant]]:
     rows = sorted(state.labelled(Participant, f"node {node}").items())
     return [(state.table(Campaign)[row.campaign], row) for _, row in rows]
+
+
+def record(ctx: Context, campaign: Campaign) -> CampaignRecord:
+    recorded = CampaignRecord(
+        started_at=campaign.since,
+        name=campaign.name,
+        kind="rollout" if campaign.is_rollout else "test",
+        task=campaign.task,
+        shadow=campaign.shadow,
+        actor=campaign.actor,
+        reason=campaign.reason,
+        nodes=count_of(ctx.state, campaign, *Progress),
+        halts=list(campaign.halts),
+    )
+    if ctx.keep_audit:
+        ctx.record((campaign.since, campaign.key), recorded)
+    return recorded
 
 
 def set_progress(ctx: Context, row: Participant, progress: Progress) -> None:

@@ -62,6 +62,7 @@ class PlannedCordon(Stored, kw_only=True):
     rule: str
     reason: str
     position: int
+    owner: str  # the key of the work's row. Work that timers began can share a position.
 
 
 class Target(Holder, kw_only=True):

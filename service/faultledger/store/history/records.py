@@ -33,6 +33,7 @@ from faultledger.store.history.results import ExplainedFault, PastRecovery
 from faultledger.store.ledger.timeline import UNTIL, AsOf, Timeline
 from faultledger_migrations.current.tables import (
     Time,
+    campaigns,
     decisions,
     events,
     faults,
@@ -50,6 +51,7 @@ _BEGAN = (
     outages.c.started_at,
     repairs.c.ordered_at,
     incidents.c.opened_at,
+    campaigns.c.started_at,
     jobs.c.started_at,
     recoveries.c.opened_at,
     gpu_counts.c.at,
