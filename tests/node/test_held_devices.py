@@ -46,6 +46,7 @@ def order_a_reset(machine, command, holds):
         journal,
         sender,
         threading.Event(),
+        lambda: None,
     )
     executor.step()
     executor.step()

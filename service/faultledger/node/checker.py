@@ -98,6 +98,11 @@ class Checker:
         with self._lock:
             return self._take()
 
+    def scan_afresh(self) -> None:
+        """As `check_all`, but what it finds comes from the next `poll`. It raises `Stopped` after `close`."""
+        self._abandoned = False
+        self._run_all()
+
     def has_load_tests(self) -> bool:
         return bool(self._load_tests())
 
@@ -175,7 +180,7 @@ class Checker:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """For a GPU's reset, which an open NVML would block and the checks would take for a loss.
+        """For a GPU's reset or a rollout's task, which an open NVML would block and the checks would take for a loss.
 
         Meanwhile `poll` starts nothing, and `verify` and `check_all` wait. Afterwards every check is due.
         """

@@ -28,6 +28,7 @@ _GPU_DAEMONS = (
 )  # fmt: skip
 
 _PROCESS_NAME_LENGTH = 15
+_TASK_TIMEOUT = "3h"  # under the service's four, and long enough that no upgrade is cut short
 _LISTS = ("ports", "writable", "ignore", "skip", "gpu_daemons")
 _PORT = re.compile(r"[a-z0-9_.*-]+(:[0-9*]+)?|[0-9a-f:.*]+", re.IGNORECASE)
 # A name that has no space in it, as a sensor's or a mount point's may.
@@ -35,7 +36,7 @@ _ONE_WORD = re.compile(r"/.*|[\w*]*_\w*[0-9*](:[0-9*]+)?|(mc|ib|eth)[0-9]+|[0-9a
 
 Positive = Annotated[float, Meta(gt=0, le=10**9)]
 Kind = Literal["exit", "nagios", "nhc", "dcgm"]
-When = Literal["background", "verify"]
+When = Literal["background", "verify", "task"]
 Repair = Literal["reboot"]
 _CHOICES = {"kind": get_args(Kind), "when": get_args(When), "repair": get_args(Repair)}
 
@@ -45,7 +46,7 @@ class Seconds(float):
 
 
 class SiteCommand(Struct, kw_only=True, forbid_unknown_fields=True):
-    """A check of the site's own."""
+    """A check or a task of the site's own."""
 
     name: str
     run: str | list[str]
@@ -93,6 +94,11 @@ class AgentSettings(Struct, kw_only=True, forbid_unknown_fields=True):
     decline_resets_after: Seconds | None = None
     reset_timeout: Seconds = Seconds(300)
     reboot_timeout: Seconds = Seconds(900)
+    python: str = "python3"
+    pair_host: str = "{node}"
+    pair_port: Annotated[int, Meta(ge=1, le=65520)] = 18600
+    fabric_floor: Positive | None = None
+    nccl_tests: str | None = None
     commands: list[SiteCommand] = field(default_factory=list, name="command")
 
     def __post_init__(self) -> None:
@@ -107,6 +113,10 @@ class AgentSettings(Struct, kw_only=True, forbid_unknown_fields=True):
         for key, paths in (("writable", self.writable), ("nvml_library", [self.nvml_library or "/"])):
             if wrong := next((path for path in paths if not path.startswith("/")), None):
                 raise ValueError(f"`{key}` has {quoted(wrong)}, which is not a path from the root, such as /{wrong}")
+        if "{node}" not in self.pair_host:
+            raise ValueError("`pair_host` must have {node} in it, as in {node}-ib")
+        if self.nccl_tests is not None and not any("{second}" in word for word in shlex.split(self.nccl_tests)):
+            raise ValueError("`nccl_tests` must be a command that names both nodes, as {first} and {second}")
         names = [command.name for command in self.commands]
         if twice := next((name for name in names if names.count(name) > 1), None):
             raise ValueError(f"two commands are named '{twice}'")
@@ -156,6 +166,8 @@ def _tidied(document: dict[str, Any]) -> dict[str, Any]:
             if word not in choices:
                 raise ValueError(f"`{key}` is {quoted(command[key])}{nearest(word, choices)}: use {', '.join(choices)}")
             command[key] = word
+        if command.get("when") == "task":
+            command.setdefault("timeout", _TASK_TIMEOUT)
     return document
 
 

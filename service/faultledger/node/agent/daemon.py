@@ -55,7 +55,15 @@ class Daemon:
         )
         self._sender = Sender(Client(cluster=cluster, retry_for=0), checker.node, journal)
         self._executor = TaskExecutor(
-            host, settings, commands, checker, self._watcher, journal, self._sender, self._stopping
+            host,
+            settings,
+            commands,
+            checker,
+            self._watcher,
+            journal,
+            self._sender,
+            self._stopping,
+            self._has_orders.set,
         )
 
     def run(self) -> None:
@@ -136,7 +144,7 @@ class Daemon:
     def _on_answer(self, orders: OrdersView) -> None:
         """In the heartbeats' thread, so it waits for nothing."""
         self._watcher.orders = orders
-        if orders.repairs or orders.check or self._executor.has_work:
+        if orders.repairs or orders.check or orders.task or self._executor.has_work:
             self._has_orders.set()
         if self._executor.verifying not in (None, orders.check and orders.check.decision):
             self._start(self._checker.abandon_verify)

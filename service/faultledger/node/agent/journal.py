@@ -1,4 +1,4 @@
-"""What the agent must not lose in a restart: unsent entries, its place in the kernel log, and the repairs it began.
+"""What the agent must not lose in a restart: unsent entries, its place in the kernel log, and the work it began.
 
 They share one file, so they always agree: a line is passed only with its report, and a repair ends with its answer.
 An entry has an `uptime` until the service has told the time, and then a `time` by the service's clock.
@@ -19,6 +19,7 @@ from faultledger.model.catalogue import builtin_codes
 from faultledger.model.levels import CORDON, LEVEL
 from faultledger.model.names import name_key
 from faultledger.model.times import SECOND, iso
+from faultledger.model.view_types import RepairView, TaskView
 from faultledger.node.agent.clock import AgentClock
 from faultledger.node.agent.reports import Entry
 from faultledger.node.saved import SavedFile
@@ -27,6 +28,7 @@ FILE_NAME = "journal.json"
 MAX_UNSENT = 1000
 IF_KNOWN = "if_known"  # on an undated entry: it is for the service only if an agent has run on this node before
 
+_BEGUN_REMEMBERED = 100
 _MAX_ENTRY_BYTES = 2**16
 _MAX_ENTRY_DEPTH = 6
 _CLOCK_ERROR = 60 * SECOND
@@ -37,6 +39,8 @@ log = logging.getLogger(__name__)
 
 
 class BegunRepair(Struct):
+    """Or a campaign's task."""
+
     decision: int
     since: datetime  # a restored database may give the number to another order
     method: str
@@ -66,6 +70,7 @@ class JournalPage(Struct, omit_defaults=True):
 
 class Journal:
     def __init__(self, path: Path) -> None:
+        self.path = path
         self._file = SavedFile(path, JournalPage, "the agent starts as if for the first time")
         self.page = self._file.load(_salvage)
         self.clock = AgentClock()
@@ -109,6 +114,15 @@ class Journal:
                     log.warning("over %d entries wait for the service, so the mildest are dropped", MAX_UNSENT)
                 self._is_full = True
                 self._drop(_least_needed(page.unsent)[:excess])
+
+    def begin(self, order: RepairView | TaskView, method: str) -> None:
+        with self.writing() as page:
+            begun = BegunRepair(order.decision, order.since, method, page.boot_id or "", self.clock.uptime())
+            page.begun = [*page.begun, begun][-_BEGUN_REMEMBERED:]
+
+    def begun(self, order: RepairView | TaskView) -> BegunRepair | None:
+        key = order.decision, order.since
+        return next((each for each in self.page.begun if (each.decision, each.since) == key), None)
 
     def begin_boot(self, boot_id: str) -> None:
         """Entries of the last boot that have no time yet are placed just before this one."""

@@ -10,7 +10,7 @@ import msgspec
 from faultledger.client import Client, Receipt, ServiceError, Unreachable
 from faultledger.errors import UserError
 from faultledger.model.times import to_micros
-from faultledger.model.view_types import OrdersView, RepairView
+from faultledger.model.view_types import OrdersView, RepairView, TaskView
 from faultledger.node.agent.clock import AgentClock, steady
 from faultledger.node.agent.journal import Journal
 from faultledger.node.agent.reports import Entry
@@ -30,8 +30,8 @@ def claimant(journal: Journal) -> str:
     return f"agent:{journal.page.boot_id}"
 
 
-def is_claimed_by_earlier_boot(repair: RepairView, journal: Journal) -> bool:
-    return (repair.claimed_by or "").startswith("agent:") and repair.claimed_by != claimant(journal)
+def is_claimed_by_earlier_boot(order: RepairView | TaskView, journal: Journal) -> bool:
+    return (order.claimed_by or "").startswith("agent:") and order.claimed_by != claimant(journal)
 
 
 class Trouble:

@@ -244,7 +244,7 @@ def _is_in_use(scan: Scan, port: Port) -> bool:
 
 
 def _rates(scan: Scan, ports: list[Port]) -> Finding:
-    rates = {port: _rate(scan.host, port) for port in ports}
+    rates = {port: port_rate(scan.host, port) for port in ports}
     alike: dict[tuple[object, ...], list[Port]] = {}
     slow = []
     for port, rate in rates.items():
@@ -271,7 +271,7 @@ def _rates(scan: Scan, ports: list[Port]) -> Finding:
     return unless_unreadable(SLOW.healthy(), [f"the rate of {port.name}" for port in ports if rates[port] is None])
 
 
-def _rate(host: Host, port: Port) -> float | None:
+def port_rate(host: Host, port: Port) -> float | None:
     found = re.match(r"([0-9]+(\.[0-9]+)?) Gb/sec", host.read(port.path / "rate") or "")
     return float(found[1]) if found else None
 

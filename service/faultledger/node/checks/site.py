@@ -1,13 +1,14 @@
 """A site's own commands, each read by the conventions of its kind."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
 from faultledger.model.levels import LEVEL, SUB_HEALTH
 from faultledger.node.checks import dcgm
 from faultledger.node.checks.check import Code, Finding, HealthCheck, Scan, Unsure
+from faultledger.node.machine.host import Host
 from faultledger.node.machine.programs import Finished
 from faultledger.node.settings import SiteCommand
 
@@ -19,30 +20,35 @@ _SHELL_COULD_NOT_RUN = (126, 127)
 
 def check(command: SiteCommand, *, is_default: bool = False) -> HealthCheck:
     """A default is one that the site did not ask for, so a node on which it cannot run still passes."""
-    code = Code(
-        command.name if is_default else f"site-{command.name}", LEVEL[command.level], reboot=command.repair == "reboot"
-    )
-    read = partial(dcgm.judge, knows_wiring=False) if is_default else _READERS[command.kind]
+    code = _code(command, is_default)
 
     def inspect(scan: Scan) -> Iterator[Finding]:
-        words = command.words + (_NHC_ARGUMENTS if command.kind == "nhc" else [])
-        try:
-            done = scan.host.run(code.name, words, command.timeout)
-        except OSError as error:
-            yield Unsure(f"{command.words[0]} cannot be run: {error.strerror}", needed=not is_default)
-            return
-        if done.status is None:
-            yield Unsure(f"it did not finish in {command.timeout:g} s")
-        elif done.status < 0:
-            yield Unsure(f"it was killed by signal {-done.status}")
-        elif done.status in _SHELL_COULD_NOT_RUN:
-            yield Unsure(_last_words(done), needed=not is_default)
-        elif isinstance(finding := read(code, done), Unsure):
-            yield replace(finding, needed=not is_default)
-        else:
-            yield scan.unless_starting(finding)
+        yield scan.unless_starting(run(scan.host, command, is_default=is_default))
 
     return HealthCheck(code.name, inspect, (code,), every=command.every, limit=command.timeout + 10)
+
+
+def run(host: Host, command: SiteCommand, *, is_default: bool = False, env: Mapping[str, str] | None = None) -> Finding:
+    code = _code(command, is_default)
+    read = partial(dcgm.judge, knows_wiring=False) if is_default else _READERS[command.kind]
+    words = command.words + (_NHC_ARGUMENTS if command.kind == "nhc" else [])
+    try:
+        done = host.run(code.name, words, command.timeout, env)
+    except OSError as error:
+        return Unsure(f"{command.words[0]} cannot be run: {error.strerror}", needed=not is_default)
+    if done.status is None:
+        return Unsure(f"it did not finish in {command.timeout:g} s")
+    if done.status < 0:
+        return Unsure(f"it was killed by signal {-done.status}")
+    if done.status in _SHELL_COULD_NOT_RUN:
+        return Unsure(_last_words(done), needed=not is_default)
+    finding = read(code, done)
+    return replace(finding, needed=not is_default) if isinstance(finding, Unsure) else finding
+
+
+def _code(command: SiteCommand, is_default: bool) -> Code:
+    name = command.name if is_default else f"site-{command.name}"
+    return Code(name, LEVEL[command.level], reboot=command.repair == "reboot")
 
 
 def _last_words(done: Finished) -> str:

@@ -67,9 +67,9 @@ class Host:
         """Runs a program that only reads the hardware. None unless the host is live. Raises OSError."""
         return self.programs.run(name, words, timeout, env) if self.live else None
 
-    def run(self, name: str, words: Sequence[str], timeout: float) -> Finished:
+    def run(self, name: str, words: Sequence[str], timeout: float, env: Mapping[str, str] | None = None) -> Finished:
         """Runs a site's command or a load test. Raises OSError."""
-        return self.programs.run(name, words, timeout)
+        return self.programs.run(name, words, timeout, env)
 
     def link_target(self, path: Path) -> str | None:
         return self.link_at(path)

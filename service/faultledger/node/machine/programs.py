@@ -28,14 +28,12 @@ class Programs:
         """While the last program of this `name` will not die, no other starts. Raises OSError if it cannot start."""
         if (earlier := self._alive.get(name)) and earlier.poll() is None:
             return Finished(None)
-        # The agent's token is no business of a site's script, whose output may end up in the log.
-        inherited = {key: value for key, value in os.environ.items() if key != "FAULTLEDGER_TOKEN"}
         process = self._alive[name] = subprocess.Popen(
             words,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            env=inherited | dict(env or {}),
+            env=environment() | dict(env or {}),
             start_new_session=True,
         )
         deadline = time.monotonic() + timeout
@@ -59,6 +57,11 @@ class Programs:
                 _kill(process)
 
 
+def environment() -> dict[str, str]:
+    """The agent's token is no business of a site's script, whose output may end up in the log."""
+    return {key: value for key, value in os.environ.items() if key != "FAULTLEDGER_TOKEN"}
+
+
 def outcome(program: str, done: Finished) -> str:
     ending = "ran out of time" if done.status is None else f"exited with {done.status}"
     said = " ".join(f"{done.output} {done.errors}".split())[-500:]
@@ -78,7 +81,8 @@ def _read(process: subprocess.Popen[bytes], deadline: float) -> tuple[str, str]:
                 break  # something that it left running holds the pipe
             for pipe, _ in ready:
                 if chunk := os.read(pipe.fd, 2**16):
-                    pipe.data.extend(chunk[: MAX_OUTPUT_BYTES - len(pipe.data)])
+                    pipe.data.extend(chunk)
+                    del pipe.data[MAX_OUTPUT_BYTES // 2 : -MAX_OUTPUT_BYTES // 2]  # a verdict comes first or last
                 else:
                     pipes.unregister(pipe.fileobj)
     return output.decode(errors="replace"), errors.decode(errors="replace")

@@ -20,7 +20,7 @@ _NOWHERE = Path(os.devnull) / "recording"
 
 
 class _RunsNothing(Confined):
-    def run(self, name: str, words: Sequence[str], timeout: float) -> Finished:
+    def run(self, name: str, words: Sequence[str], timeout: float, env: Mapping[str, str] | None = None) -> Finished:
         raise OSError(errno.EPERM, "no command is run for a recording")
 
 

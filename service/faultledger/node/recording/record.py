@@ -47,7 +47,10 @@ def record(
     source: Confined, node: str, settings: AgentSettings, state: ChecksState, now: float, folder: Path, *, keep: bool
 ) -> Made:
     """`keep` leaves the identifiers in."""
-    built_in = msgspec.structs.replace(settings, commands=[])
+    plain = AgentSettings()  # no check reads the tasks' settings, which may name hosts and people
+    built_in = msgspec.structs.replace(
+        settings, commands=[], python=plain.python, pair_host=plain.pair_host, nccl_tests=plain.nccl_tests
+    )
     recorder = Recorder(source)
     recorder.name()  # the host's own name is to be replaced too, whatever the node is called
     found = _check(recorder, node, built_in, state, now)

@@ -1,4 +1,4 @@
-"""Carries out a node's tasks: resets, reboots and `verify`. It also tells the service of each boot.
+"""Carries out a node's tasks: resets, reboots, `verify` and a campaign's. It also reports each boot.
 
 A repair goes: nothing uses the target, claim, the claim stands, still nothing uses it, write it in the journal, run the
 command, answer. What the journal calls begun is never run again, whatever became of it.
@@ -7,7 +7,7 @@ command, answer. What the journal calls begun is never run again, whatever becam
 import logging
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from faultledger.errors import UserError
@@ -23,10 +23,10 @@ from faultledger.node.machine.programs import Programs, outcome
 from faultledger.node.repairs.gpu_reset import GpuReset, is_nvidia_smi
 from faultledger.node.repairs.users import gpu_users, users_of
 from faultledger.node.settings import AgentSettings
+from faultledger.node.tasks.orders import TaskOrders
 
 DECLINE_SECONDS = 120
 _SHUTDOWN_SECONDS = 5
-_REPAIRS_REMEMBERED = 100
 _USERS_NAMED = 5
 
 log = logging.getLogger(__name__)
@@ -50,12 +50,14 @@ class TaskExecutor:
         journal: Journal,
         sender: Sender,
         stopping: threading.Event,
+        wake: Callable[[], None],
     ) -> None:
         self._host, self._settings, self._commands, self._stopping = host, settings, commands, stopping
         self._checker, self._watcher, self._journal, self._sender = checker, watcher, journal, sender
         self._node = checker.node
         self._programs = Programs()  # not the host's, which end when the agent stops
         self._gpu_reset = GpuReset(host, settings, journal, commands.reset) if is_nvidia_smi(commands.reset) else None
+        self._tasks = TaskOrders(host, settings, checker, watcher, journal, sender, wake)
         self._clients_trouble = ""
         self._waiting_since: dict[int, float] = {}
         self._looked_for_boot = False
@@ -66,7 +68,8 @@ class TaskExecutor:
     @property
     def has_work(self) -> bool:
         """Even with no order."""
-        return self._owes_boot or bool(self._gpu_reset and self._gpu_reset.has_stopped_clients)
+        has_stopped_clients = bool(self._gpu_reset and self._gpu_reset.has_stopped_clients)
+        return self._owes_boot or self._tasks.is_running or has_stopped_clients
 
     def step(self) -> bool:
         """Does what can be done now, and returns whether to look again at once. Raises `UserError` and `Stopped`."""
@@ -74,6 +77,9 @@ class TaskExecutor:
         self._restart_clients()
         orders = self._sender.orders()
         self._watcher.expect(orders)
+        if self._tasks.is_running:  # nothing else may touch the node until it has ended
+            self._tasks.stop_unwanted_test(orders)
+            return False
         if self._owes_boot:
             self._report_boot(orders)
             return True
@@ -81,7 +87,11 @@ class TaskExecutor:
         self._waiting_since = {key: at for key, at in self._waiting_since.items() if key in outstanding}
         if any(self._take_on(repair, orders) for repair in orders.repairs):
             return True
-        return orders.check is not None and not self._is_going_down() and self._verify(orders.check)
+        if self._is_going_down() or self._stopping.is_set():
+            return False
+        if orders.task and self._tasks.take_on(orders.task, orders):
+            return True
+        return orders.check is not None and self._verify(orders.check)
 
     @property
     def _name(self) -> str:
@@ -132,7 +142,7 @@ class TaskExecutor:
             return self._answer(repair, False, "the node booted during the reset, and a fault calls for it again")
         if repair.claimed_by not in (None, self._name):
             return False
-        if begun := self._begun(repair):
+        if begun := self._journal.begun(repair):
             return self._give_up(repair, begun)
         if repair.waits_for_jobs or (repair.method == "reboot" and orders.jobs) or self._is_going_down():
             self._waiting_since.pop(repair.decision, None)
@@ -179,18 +189,11 @@ class TaskExecutor:
         since = self._waiting_since.setdefault(repair.decision, time.monotonic())
         return patience is not None and time.monotonic() - since >= patience
 
-    def _begun(self, repair: RepairView) -> BegunRepair | None:
-        begun = self._journal.page.begun
-        return next((each for each in begun if (each.decision, each.since) == (repair.decision, repair.since)), None)
-
     def _begin(self, repair: RepairView) -> None:
         if self._stopping.is_set():
             raise Stopped
         log.info("carrying out the %s of decision %d: %r", repair.method, repair.decision, repair.reason)
-        with self._journal.writing() as page:
-            uptime = self._journal.clock.uptime()
-            begun = BegunRepair(repair.decision, repair.since, repair.method, page.boot_id or "", uptime)
-            page.begun = [*page.begun, begun][-_REPAIRS_REMEMBERED:]
+        self._journal.begin(repair, repair.method)
 
     def _is_going_down(self) -> bool:
         page = self._journal.page
@@ -269,6 +272,8 @@ class TaskExecutor:
             if verdict.in_use and may_wait and verdict.ok is not False:  # a process came meanwhile
                 return False
             log.info("the check of decision %d gives %s: %r", check.decision, verdict.ok, verdict.message)
+            if self._sender.node_refusal:  # as under a rollout's hold, whose `expect` is compared after this check
+                self._checker.describe_again()
             self._watcher.catch_up()
             self._journal.record([self._checker.answer(verdict, check.decision)])
         return True
