@@ -79,6 +79,7 @@ class Round:
                 ranks=1, still_for=still, step_seconds=self.step_seconds, steps=self.steps, alarms=self.alarms
             )
             status.pulse.has_stopped_rank = self.evidence[node].state == "stopped"
+            status.pulse.has_ended = self.evidence[node].state == "exited"
             status.snapshot = NodeSnapshot(
                 number=asked.gather,
                 ranks=[self.evidence[node]],
@@ -253,6 +254,13 @@ def test_a_rank_that_hangs_in_the_shutdown_after_its_exception_is_judged_by_that
     job.said["b"]["failure"] = Failure(error=error, rank=1)
     fault = job.run(10)
     assert (fault.error, fault.culprit, fault.exit_code) == (f"rank 1 on b: {error}", culprit, None)
+
+
+def test_a_job_whose_ranks_have_all_ended_has_a_minute_to_exit():
+    job = Round(hang_after=4).stall(*NODES, dump=None, state="exited")
+    assert job.run(59) is None
+    fault = job.run(5)
+    assert (fault.symptom, fault.culprit) == ("hang", None)
 
 
 def test_a_rank_in_a_debugger_or_one_that_is_not_watched_is_no_culprit():

@@ -16,6 +16,7 @@ JOIN_WITHIN = 120.0  # for a job's runners to start
 _PROBE_WITHIN = 3.0
 _PROBE_EVERY = 4.0  # while the job stands still
 _STOPPED_FOR = 60.0
+_EXIT_WITHIN = 60.0  # unloading PyTorch is silent, and a restart would repeat finished work
 
 
 class Judge:
@@ -143,7 +144,8 @@ class Judge:
             return blame.stuck(view, "no progress for a minute", *stopped)
         if limit is None:
             return None
-        due = self._progress_at + limit
+        has_ended = all(peer.status.pulse and peer.status.pulse.has_ended for peer in running.values())
+        due = self._progress_at + (max(limit, _EXIT_WITHIN) if has_ended else limit)
         if not self._has_started:
             due = max(due, self._began + (self._options.start_within or max(5 * limit, 30)))
         if now < due:

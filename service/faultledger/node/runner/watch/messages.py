@@ -71,6 +71,7 @@ class NodePulse(Struct, kw_only=True):
     queued: int = 0
     is_training: bool = False
     has_stopped_rank: bool = False
+    has_ended: bool = False  # the script of every rank
     alarms: int = 0  # how often a rank has come near a collective's time-out
 
 

@@ -113,6 +113,7 @@ class NodeWatch:
                 queued=sum(rank.pulse.queued for rank in ranks),
                 is_training=any(rank.is_training for rank in ranks),
                 has_stopped_rank=bool(status.stuck) and any(rank.process_state() == "T" for rank in ranks),
+                has_ended=not any(rank.is_connected for rank in ranks),
                 alarms=sum(rank.alarms for rank in ranks),
             )
         elif self.env and status.state == "running" and self._clock() - self._began > _RANKS_WITHIN:
