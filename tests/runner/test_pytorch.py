@@ -101,12 +101,6 @@ def crashed_rank(job):
     return [(["n2"], ["n2"])]
 
 
-def stopped_rank(job):
-    job.worker(1, 0).suspend()
-    assert job.wait_for(job.orders)[0]["reason"].endswith("rank 1 on n2 is stopped")
-    return [(["n2"], ["n2"])]
-
-
 def vanished_node(job):
     """Nothing of it says goodbye, and only later does Slurm call it down."""
     processes = job.processes("n2")
@@ -132,15 +126,11 @@ def killed_in_a_recovery(job):
     return [(["n2"], ["n3"]), (second["nodes"], second["nodes"])]
 
 
-@pytest.mark.parametrize(
-    "disturb", [xid_79, xid_79_on_rank_0, crashed_rank, stopped_rank, vanished_node, killed_in_a_recovery]
-)
+@pytest.mark.parametrize("disturb", [xid_79, xid_79_on_rank_0, crashed_rank, vanished_node, killed_in_a_recovery])
 def test_the_weights_are_those_of_an_undisturbed_run(service, undisturbed, disturb):
     cluster = service.cluster()
     with slurmd_site(["n1", "n2", "n3"], cluster, FirstJobId=1000 * int(cluster.name.split("-")[1])) as site:
-        job = Training(
-            site, cluster, "12s --start-within 3m --progress checkpoint.pt" if disturb is stopped_rank else "5m"
-        )
+        job = Training(site, cluster, "5m")
         job.wait_for(lambda: "step 6 " in job.output())
         moves = disturb(job)
         job.wait_for(lambda: not site.jobs())
@@ -163,17 +153,23 @@ def test_a_node_that_keeps_failing_is_swapped_and_checked_unless_the_fault_follo
     cluster.post(*({"type": "node", "node": node, "checks": True} for node in ("n1", "n2", "n3")))
     signals = [signal.SIGSTOP, signal.SIGSEGV] if is_the_node else [signal.SIGSEGV] * 3
     with slurmd_site(["n1", "n2", "n3"], cluster, FirstJobId=1000 * int(cluster.name.split("-")[1])) as site:
-        job = Training(site, cluster, "12s --start-within 3m --progress checkpoint.pt", step_seconds=0.25)
+        hang_after = "12s --start-within 3m --progress checkpoint.pt" if is_the_node else "5m"
+        job = Training(site, cluster, hang_after, step_seconds=0.25)
         for number, sent in enumerate(signals):
             worker, wanted = job.worker(1, number), job.output().count(" loss ") + 6
             job.wait_for(lambda wanted=wanted: job.output().count(" loss ") >= wanted)
             worker.send_signal(sent)
         job.wait_for(lambda: not site.jobs())
         output = job.output()
-    assert undisturbed in output
+        assert not job.processes()
+        assert "JobState=COMPLETED" in site.scontrol("show", "job", job.id), output
+    assert undisturbed in output and output.count("step 1 ") == 1
+    assert job.orders()[0]["reason"].endswith("rank 1 on n2 is stopped") == is_the_node
     assert [order["spares"] for order in job.orders()] == [["n2"], ["n3"], ["n3"]][: len(signals)]
     assert f"with {len(signals)} restarts" in output and "; n3 took the place of n2" in output
     cluster.settle()
+    outcomes = cluster.sql("SELECT outcome FROM audit.recoveries WHERE cluster = %(cluster)s")
+    assert outcomes == [{"outcome": "recovered"}] * len(signals)
     steps = [(each["action"], each["node"]) for each in cluster.decisions() if each["action"] in ("cordon", "verify")]
     assert steps == ([("cordon", "n2"), ("verify", "n2")] if is_the_node else [])
     assert f"slurm-{job.id}" in cluster.run("explain", "n2").stdout
