@@ -7,9 +7,11 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
-from itertools import pairwise, product
+from itertools import product
 from statistics import median
 from typing import NamedTuple
+
+import psutil
 
 from benchmarks.figures import Figure, Plan, expect, percentile
 from benchmarks.service import new_cluster
@@ -28,10 +30,8 @@ _JOBS = 6  # side by side, since they mostly wait
 _NAMED_WITHIN = 40
 _PAUSE = 90  # longer than any proof takes
 _STEP = 0.1
-_WARM_UP = 8  # steps
-# The watch reads the recorder only every few steps, which the median of single steps would hide. A block has its share.
-_BLOCK = 32
-_BLOCKS = 3
+_TURN = 1.8  # seconds: short, so that both jobs meet the same load, yet with two readings of the recorder
+_PAIRS = 8
 _CULPRITS = re.compile(r"ranks? ([\d, -]+) \(on ")
 
 
@@ -72,7 +72,7 @@ def _inject(job: GlooJob, kind: str, rank: int) -> _Naming:
 def hangs(plan: Plan) -> list[Figure]:
     """Eleven kinds of hang, twice on each of six ranks on three nodes. It runs once, whatever --runs says."""
     cases = list(product(KINDS, range(len(_NODES) * _RANKS_PER_NODE))) * 2
-    cases, count = (cases[::67], 1) if plan.quick else (cases, _JOBS)
+    cases, count = (cases[-1:], 1) if plan.quick else (cases, _JOBS)
     script = [f"--ranks-per-node={_RANKS_PER_NODE}", "--groups"]
     with Stack(plan.new_folder()) as stack, ExitStack() as held, ThreadPoolExecutor(count) as pool:
         jobs = [held.enter_context(_job(stack, plan, _NODES, script=script)).start().train(3) for _ in range(count)]
@@ -134,26 +134,57 @@ def slow_ranks(plan: Plan) -> list[Figure]:
     ]
 
 
-def _time_steps(stack: Stack, plan: Plan, *options: str) -> tuple[str, float, float]:
-    """The weights, and a step's seconds of wall time and of CPU time."""
-    block, blocks = plan.size(_BLOCK), plan.size(_BLOCKS)
-    steps = _WARM_UP + block * blocks + 1
-    with _job(stack, plan, "a", *options, script=["--ranks-per-node=2", f"--steps={steps}", "--timed"]) as job:
-        job.start().train(1)
-        time.sleep(_STEP * steps)  # asking whether it has ended would compete with it
-        marks = json.loads(job.result("times"))[_WARM_UP::block]
-        wall, cpu = (median(b - a for a, b in pairwise(times)) / block for times in zip(*marks, strict=True))
-        return job.result("weights"), wall, cpu
+@contextmanager
+def _suspended(job: GlooJob) -> Iterator[None]:
+    """Its runner too, so that nothing of it competes with the other job."""
+    child = job.runners["a"].child
+    assert child
+    runner = psutil.Process(child.pid)
+    processes = [runner, *runner.children(recursive=True)]
+    for process in processes:
+        process.suspend()
+    try:
+        yield
+    finally:
+        for process in processes:
+            process.resume()
+
+
+def _step_in(marks: list[list[float]], began: float) -> tuple[float, float]:
+    """The mean wall time and CPU time of the whole steps in a turn. A median would hide what only some steps pay."""
+    inside = [mark for mark in marks if began < mark[0] < began + _TURN]
+    expect("whole steps in a turn", len(inside) > 1, True)
+    wall, cpu = ((last - first) / (len(inside) - 1) for first, last in zip(inside[0], inside[-1], strict=True))
+    return wall, cpu
 
 
 def cost(plan: Plan) -> list[Figure]:
-    """Steps of 0.1 s on two ranks, with the watch and with --no-watch in turn. Each run gives its median block."""
-    wall, cpu = Figure("A step takes longer by", "%", at_most=1), Figure("A rank's CPU time, of a step", "%", at_most=1)
-    with Stack(plan.new_folder()) as stack:
-        for run in range(plan.runs):
-            turn = -1 if run % 2 else 1  # neither always goes first
-            watched, plain = [_time_steps(stack, plan, *options) for options in ([], ["--no-watch"])[::turn]][::turn]
-            expect("the weights", watched[0], plain[0])
-            wall.values.append(100 * (watched[1] - plain[1]) / plain[1])
-            cpu.values.append(100 * (watched[2] - plain[2]) / plain[1])
-    return [wall, cpu]
+    """Steps of 0.1 s on two ranks. Jobs with and without the watch take turns, and a run is the median of 8 pairs."""
+    pairs = plan.size(_PAIRS)
+    steps = round((plan.runs * pairs + 2) * _TURN / _STEP)
+    script = ["--ranks-per-node=2", f"--steps={steps}", "--timed"]
+    turns: list[list[float]] = [[], []]  # when each of a job's began
+    with Stack(plan.new_folder()) as stack, ExitStack() as held:
+        jobs, waiting = [], []
+        for options in ([], ["--no-watch"]):
+            jobs.append(held.enter_context(_job(stack, plan, "a", *options, script=script)).start().train(1))
+            waiting.append(held.enter_context(ExitStack()))
+            waiting[-1].enter_context(_suspended(jobs[-1]))
+        for job, pause, starts in list(zip(jobs, waiting, turns, strict=True)) * (plan.runs * pairs):
+            pause.close()
+            starts.append(time.perf_counter())  # every process has the same clock
+            time.sleep(_TURN)
+            pause.enter_context(_suspended(job))
+        for pause in waiting:
+            pause.close()
+        expect("the weights", *(job.result("weights") for job in jobs))
+        expect("a failed watch", "the watch has failed" in jobs[0].logs(), False)
+        marks = [json.loads(job.result("times")) for job in jobs]
+    watched, plain = ([_step_in(own, began) for began in starts] for own, starts in zip(marks, turns, strict=True))
+    figures = []
+    for kind, name in enumerate(("A step takes longer by", "A rank's CPU time, of a step")):
+        more = [100 * (ours[kind] - theirs[kind]) / theirs[0] for ours, theirs in zip(watched, plain, strict=True)]
+        figures.append(
+            Figure(name, "%", [median(more[at : at + pairs]) for at in range(0, len(more), pairs)], at_most=1)
+        )
+    return figures
