@@ -247,6 +247,15 @@ def test_a_bad_uplink_is_one_incident_and_no_node_s_fault(leaf):
     assert rounds <= 16
 
 
+def test_one_dead_node_of_three_fails_most_pairs_and_halts_nothing():
+    fleet = Fleet("abc")
+    fleet.begin(pairs=True)
+    while pair := fleet.working:
+        for node in pair:
+            fleet.answer(node, "c" not in pair)
+    assert fleet.finish == (["c"], [])
+
+
 def test_when_most_pairs_fail_the_test_halts_and_blames_nobody():
     timeline, _ = sweep(1, lambda *_: True, nodes=32, max_out=4)
     assert verdict(timeline)["action"] == "campaign_halted" and not timeline.seen(only=["isolate"])

@@ -108,10 +108,11 @@ def take_result(ctx: Context, campaign: Campaign, first: Participant, second: Pa
 
 
 def _fails_most(results: PairResults) -> bool | None:
-    """None until it has had two partners."""
-    if len({partner for partner, _ in results}) < 2:
-        return None
-    return 2 * sum(passed for _, passed in results) < len(results)
+    """With most of its partners, however often it met each. None until it has had two."""
+    balance = Counter[str]()
+    for partner, passed in results:
+        balance[partner] += 1 if passed else -1
+    return 2 * sum(each < 0 for each in balance.values()) > len(balance) if len(balance) > 1 else None
 
 
 def start_afresh(ctx: Context, campaign: Campaign) -> None:
@@ -241,4 +242,8 @@ def _crossings(
 
 
 def is_complete(state: State, campaign: Campaign) -> bool:
-    return not any(row.is_wanted for row in participants(state, campaign, Progress.TO_DO))
+    """A campaign that `is_blocked` has had room, and found no further pair across domains."""
+    rows = participants(state, campaign, Progress.TO_DO)
+    domains = {row.domain for row in rows} - {"", *campaign.domains}
+    may_cross = len(domains) > 1 and any(_judge_domain(campaign, domain) is None for domain in domains)
+    return not any(row.is_wanted for row in rows) and (campaign.is_blocked or not may_cross)

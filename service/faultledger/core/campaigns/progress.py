@@ -164,15 +164,14 @@ def _look_again(ctx: Context, campaign: Campaign, _: str) -> None:
     move_on.keep(ctx, campaign, ctx.now)
 
 
+def _is_through(state: State, campaign: Campaign) -> bool:
+    return pairs.is_complete(state, campaign) if campaign.pairs else not count_of(state, campaign, Progress.TO_DO)
+
+
 def _conclude(ctx: Context, campaign: Campaign) -> None:
     state = ctx.state
     is_under_way = count_of(state, campaign, *UNDER_WAY)
-    is_through = (
-        campaign.is_blocked and pairs.is_complete(state, campaign)
-        if campaign.pairs
-        else not count_of(state, campaign, Progress.TO_DO)
-    )
-    if not is_under_way and (campaign.is_ending or (is_through and campaign.halted_because is None)):
+    if not is_under_way and (campaign.is_ending or (campaign.halted_because is None and _is_through(state, campaign))):
         _finish(ctx, campaign)
     elif campaign.halted_because and not (campaign.is_halt_announced or campaign.is_ending):
         campaign.is_halt_announced = True
