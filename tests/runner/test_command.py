@@ -52,7 +52,9 @@ def run(cluster, token, script, **options):
 def test_the_streams_pass_through_byte_for_byte(cluster):
     data = bytes(range(256)) * 4000
     done = run(cluster, job_token(cluster, "j"), "cat; printf 'no end' >&2", input=data)
-    assert (done.returncode, done.stdout == data, done.stderr) == (0, True, b"no end")
+    own, summary = done.stderr.splitlines()
+    assert (done.returncode, done.stdout == data, own) == (0, True, b"no end")
+    assert summary.startswith(b"faultledger on ") and b"summary: exit code 0" in summary
     assert run(cluster, job_token(cluster, "j"), "kill -SEGV $$").returncode == 139
 
 

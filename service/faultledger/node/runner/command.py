@@ -20,6 +20,7 @@ from faultledger.formats.fields.slurm_owner import owner_from
 from faultledger.model import values
 from faultledger.model.names import name_key
 from faultledger.model.times import parse_duration, quoted
+from faultledger.node.runner.launch import Launch
 from faultledger.node.runner.options import Options
 from faultledger.node.runner.runner import Runner
 from faultledger.node.runner.slurm import SlurmJob
@@ -143,7 +144,8 @@ def _seconds(flag: str, given: str, least: float = 0.1) -> float:
 
 class _OneLine(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in super().format(record))
+        start, Launch.is_mid_line = "\n" * Launch.is_mid_line, False
+        return start + "".join(each if each.isprintable() else ascii(each)[1:-1] for each in super().format(record))
 
 
 def _log_to_stderr(node: str) -> None:

@@ -38,6 +38,7 @@ class Launch:
     """`changed` is called, from another thread, when it ends. Once it has an `exit_code`, no process is left."""
 
     _keepers: set[int] = set()
+    is_mid_line = False  # what was last copied to the runner's stderr did not end its line
 
     def __init__(
         self, command: Sequence[str], env: Mapping[str, str], changed: Callable[[], None], gate: Sequence[int] = ()
@@ -49,6 +50,9 @@ class Launch:
         self._outputs = 0
         self._is_signalled = False
         self._writing: set[int] = set()
+        self._to_stderr = {2}
+        with suppress(OSError):
+            self._to_stderr |= {1} if os.path.sameopenfile(1, 2) else set()  # as in a batch job's log
         # By its path, since launchers close the descriptors that they inherit.
         self._uncaught = os.pipe()
         env = {**env, "FAULTLEDGER_UNCAUGHT": f"/proc/{os.getpid()}/fd/{self._uncaught[1]}"}
@@ -147,6 +151,8 @@ class Launch:
                 self._note(target, chunk)
                 self._writing.add(target)
                 with suppress(OSError):  # nobody reads it any more, which is no reason to end the job
+                    if target in self._to_stderr:
+                        Launch.is_mid_line = not chunk.endswith(b"\n")
                     while chunk:
                         select.select([], [target], [])
                         chunk = chunk[os.write(target, chunk) :]
