@@ -248,13 +248,15 @@ def test_a_damaged_dump_raises_nothing_but_value_error(encode):
 
 
 GLOO_JOB = """
-import os, sys, torch, torch.distributed as dist
+import json, os, sys, time, torch, torch.distributed as dist
 recorder, folder = torch._C._distributed_c10d, sys.argv[1]
 dist.init_process_group("gloo")
 me, groups = dist.get_rank(), [dist.new_group([0, 1]), dist.new_group([1, 2])]
 for group in groups[max(me - 1, 0) : me + 1]:
     dist.all_reduce(torch.ones(4), group=group)
 dist.barrier()
+while not all(entry["retired"] for entry in json.loads(recorder._dump_fr_trace_json())["entries"]):
+    time.sleep(0.01)  # gloo records the end a moment after the call returns
 if me < 2:  # 0 waits for 1, and 1 for 2
     work = dist.all_reduce(torch.ones(4), group=groups[me], async_op=True)
 for form, content in ("json", recorder._dump_fr_trace_json()), ("pickle", recorder._dump_fr_trace(True, False, False)):

@@ -6,6 +6,7 @@ stale file names a number that now belongs to someone else.
 Run as a program, this is the watchdog: it reads pid files from its owner through a pipe, and acts when the pipe closes.
 """
 
+import fcntl
 import json
 import os
 import signal
@@ -14,8 +15,6 @@ import time
 from contextlib import suppress
 from pathlib import Path
 from typing import TextIO
-
-from faultledger.files import lock
 
 GRACE_SECONDS = 10
 
@@ -27,11 +26,13 @@ def signal_group(leader: int, number: int) -> None:
 
 def _is_unlocked(file: TextIO, within: float) -> bool:
     deadline = time.monotonic() + within
-    while not lock(file, shared=True):
+    while True:
+        with suppress(BlockingIOError):  # not `faultledger.files`: as a watchdog, this runs with no packages
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            return True
         if time.monotonic() >= deadline:
             return False
         time.sleep(0.05)
-    return True
 
 
 def end_leftover(pid_file: Path, only: int | None = None) -> None:
