@@ -33,8 +33,10 @@ class Demand(Struct, gc=False):
             return origin.reason
         detail = self.settings.description or origin.message
         because = "" if self.rule == OWN_LEVEL else f" {policy.filters[self.rule].raised_because}"
-        repair = "reset" if self.device and not needs_reboot(self.settings, origin) else "reboot"
-        follows = self.level.consequence.format(repair=repair)
+        follows = self.level.consequence
+        if self.level.repair:
+            is_reset = self.device and not needs_reboot(self.settings, origin)
+            follows = follows.replace("{repair}", "reset" if is_reset else "reboot")
         return f"{self.code}{f' ({detail})' if detail else ''}{because}: {follows}"
 
     @property

@@ -79,7 +79,8 @@ class Context:
     def end_step(self) -> None:
         self.firing, self.general_reason = False, None
         for left in (self.to_judge, self.touched, self.return_reasons, self.settled, self.queues):
-            left.clear()
+            if left:
+                left.clear()
 
     def queue(self, kind: type[Q]) -> Q:
         """A feature's own work for its stage. It lasts for one step."""

@@ -75,7 +75,7 @@ class TaskKind:
                 codes=list(codes),
                 shadow=decision.shadow,
                 reason=decision.reason,
-                peers=[other.key for other in nodes if other is not node],
+                peers=[other.key for other in nodes if other is not node] if len(nodes) > 1 else [],
             )
             node.tasks.setdefault(self.name, {})[device] = task
             self._record(ctx, node, device, task)
@@ -86,12 +86,15 @@ class TaskKind:
         if ctx.state.policy.shadow and self.answer_in_shadow:
             _shadow_answer.keep(ctx, node, ctx.now, task.seq)  # in a step of its own: this one's standings are out
         elif ctx.state.policy.shadow or timeout is None:
-            _deadline.cancel(node, task.seq)
+            if node.timers:
+                _deadline.cancel(node, task.seq)
         elif _deadline.due(node, task.seq) is None:
             _deadline.start(ctx, node, timeout, task.seq)
 
     def has_deadline(self, node: Node) -> bool:
-        return any(_deadline.due(node, task.seq) is not None for task in self.all_on(node).values())
+        return _deadline.is_set(node) and any(
+            _deadline.due(node, task.seq) is not None for task in self.all_on(node).values()
+        )
 
     def restart_deadlines(self, node: Node) -> None:
         """They start again at the next `await_answer`."""

@@ -26,7 +26,7 @@ class _RepairFields(TypedDict):
 def called_for(state: State, node: Node, demands: list[Demand]) -> dict[str, list[Demand]]:
     """By the target to repair, whether or not jobs still use it."""
     calls: dict[str, list[Demand]] = {}
-    escalated = node.tasks_of(ESCALATIONS)
+    escalated = node.tasks.get(ESCALATIONS, ())
     if node.waiting is None and WHOLE_NODE not in escalated:
         for demand in demands:
             if isinstance(demand.origin, Episode) and bars_repair(state, demand.origin):
@@ -45,11 +45,13 @@ def settle(ctx: Context, node: Node, demands: list[Demand]) -> None:
     state = ctx.state
     wanted = {}
     for device, callers in called_for(state, node, demands).items():
-        if not REPAIR.on(node, device) and state.standby_for(node.key):
-            continue  # a job may move onto it at any moment
-        is_idle = not state.jobs_on(node.key, device)
-        if ready := [demand for demand in callers if is_idle or demand.level.repair == "now"]:
-            wanted[device] = ready
+        if state.jobs:
+            if not REPAIR.on(node, device) and state.standby_for(node.key):
+                continue  # a job may move onto it at any moment
+            if state.jobs_on(node.key, device):
+                callers = [demand for demand in callers if demand.level.repair == "now"]
+        if callers:
+            wanted[device] = callers
     if not (wanted or node.tasks):
         return
     if WHOLE_NODE in wanted:
@@ -62,8 +64,10 @@ def settle(ctx: Context, node: Node, demands: list[Demand]) -> None:
         for demand in wanted[device]:
             add_sorted(repair.callers, demand.device)
         # The deadline runs only while the repair can be done.
-        timeout = None if is_occupied(state, node.key, device) else timeout_of(state, node.key, repair)
-        REPAIR.await_answer(ctx, node, repair, timeout)
+        timeout = timeout_of(state, node.key, repair)
+        REPAIR.await_answer(
+            ctx, node, repair, None if timeout is None or is_occupied(state, node.key, device) else timeout
+        )
 
 
 def _fields(ctx: Context, node: Node, device: str) -> _RepairFields:

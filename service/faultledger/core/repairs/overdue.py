@@ -4,7 +4,7 @@ from enum import StrEnum
 
 from faultledger.core.fleet.demands import Demand, demands_on
 from faultledger.core.fleet.fault_rows import Episode
-from faultledger.core.fleet.node_rows import ESCALATIONS, Node, Result
+from faultledger.core.fleet.node_rows import ESCALATIONS, REPAIRS, Node, Result
 from faultledger.core.fleet.rows import Memory, first_and_latest
 from faultledger.core.fleet.state import State
 from faultledger.core.incidents.detection import bars_repair
@@ -67,15 +67,17 @@ def settle(ctx: Context, node: Node, demands: list[Demand]) -> None:
         if node.memory and OverdueWait.take(node):
             _look_again.cancel(node)
         return
-    wait = OverdueWait.of(node)
-    if wait is None or wait.awaited is Awaited.JOBS_NO_HURRY:
-        OverdueWait.on(node).watched_since = ctx.now
-    if wait is None or wait.awaited != awaited:
-        wait = OverdueWait.on(node)
+    if (wait := OverdueWait.of(node)) is None:
+        wait = node.memory[NAME] = OverdueWait(awaited=awaited, since=ctx.now, watched_since=ctx.now)
+    if wait.awaited is Awaited.JOBS_NO_HURRY:
+        wait.watched_since = ctx.now
+    if wait.awaited is not awaited:
         wait.awaited, wait.since = awaited, ctx.now
     began = node.outage.since if node.outage else node.out_since or 0
-    own_due, last_due = _due(settings, node, demands, wait), _last_due(settings, began, wait)
-    if not ctx.passed(due := min(each for each in (own_due, last_due) if each is not None)):
+    own_due, due = _due(settings, node, demands, wait), _last_due(settings, began, wait)
+    if due is None or (own_due is not None and own_due < due):
+        due = own_due or 0
+    if not ctx.passed(due):
         _look_again.keep(ctx, node, due)
     elif due == own_due:
         _issue(ctx, node, demands, _WORDS[awaited].format(spell_span(due - wait.since)))
@@ -122,9 +124,11 @@ def _awaited(state: State, node: Node, demands: list[Demand]) -> Awaited | None:
         return Awaited.DRAIN if has_fault else None
     if node.out_since is None:
         return Awaited.NOTHING
-    if repairs := ordering.called_for(state, node, demands):
-        if any(is_occupied(state, node.key, device) for device in repairs):
-            return Awaited.APPLY if awaits_apply(state, node) else _for_jobs(state, node)
+    # A single demand's repair, once it is ordered, is all that is called for. That is every node of a storm.
+    if repairs := (len(demands) == 1 and node.tasks.get(REPAIRS)) or ordering.called_for(state, node, demands):
+        for device in repairs:
+            if is_occupied(state, node.key, device):
+                return Awaited.APPLY if awaits_apply(state, node) else _for_jobs(state, node)
         return Awaited.TIMER if answers.REPAIR.has_deadline(node) else Awaited.EXECUTOR
     if node.planned and not (has_fault or node.is_unchecked):  # the work itself has a deadline
         return Awaited.APPLY if awaits_apply(state, node) else Awaited.JOBS_NO_HURRY

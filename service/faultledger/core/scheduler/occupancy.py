@@ -9,7 +9,7 @@ def has_jobs(state: State, node: str, device: str = WHOLE_NODE, *, cpu_too: bool
     said = state.scheduler.get(node)
     if said is not None and said.busy and (cpu_too or not said.cpu_only):
         return True
-    jobs = (*state.jobs_on(node, device), *state.standby_for(node))
+    jobs = (*state.jobs_on(node, device), *state.standby_for(node)) if state.jobs else ()
     return any(cpu_too or not state.jobs[key].settings.cpu_only for key in jobs) if jobs else False
 
 

@@ -104,14 +104,15 @@ def follow_causes(ctx: Context) -> None:
 
 def _begins_with_one_fault(ctx: Context, node: Node, outage: Outage, demands: list[Demand]) -> bool:
     """A short way through `_follow_cause`, for nearly every outage of a storm."""
-    if outage.causes or len(demands) != 1 or len(node.targets) != 1:
+    if outage.causes or len(demands) != 1:
         return False
     only = demands[0]
     episode = only.origin
     if not (only.code and isinstance(episode, Episode)) or only.level.standing < CORDON:
         return False
-    if node.targets[only.device].holds or node.planned:
-        return False
+    for target in node.targets.values():
+        if target.holds or target.planned:
+            return False
     outage.causes, outage.trouble, outage.fault_at = [only.code], only.code, episode.opened_at
     if ctx.keep_audit:
         _record(ctx, node, outage)

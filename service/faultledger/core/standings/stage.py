@@ -141,7 +141,7 @@ def _decide(ctx: Context, nodes: list[tuple[Node, list[Demand]]]) -> None:
 def _keep_explanations(ctx: Context, node: Node, demands: list[Demand]) -> None:
     is_out = False
     by_device: dict[str, list[Demand]] = {}
-    for demand in demands:
+    for demand in () if ctx.is_dry_run else demands:
         by_device.setdefault(demand.device, []).append(demand)
     for device, target in node.targets.items():
         is_out = is_out or target.standing >= CORDON
@@ -200,9 +200,11 @@ def forget_idle(ctx: Context) -> None:
     for node, _ in ctx.settled:
         with_faults = ctx.state.faults.get(node.key, ())
         for device, target in list(node.targets.items()):
-            if device in with_faults or target.standing or any(device in tasks for tasks in node.tasks.values()):
+            if device in with_faults or target.standing:
                 continue
             if device == WHOLE_NODE and (node.outage or outages.is_down(ctx.state, node.key)):
+                continue
+            if any(device in tasks for tasks in node.tasks.values()):
                 continue
             if not (published.live_standing(node, device) or target.quarantines or target.carried_out):
                 del node.targets[device]
