@@ -37,6 +37,7 @@ def test_every_module_of_the_node_finds_its_libraries(artifact):
         sys.path.insert(0, sys.argv[1])
         import faultledger.node as node, pynvml
         names = [each.name for each in pkgutil.walk_packages(node.__path__, "faultledger.node.")]
+        names = [name for name in names if not name.endswith(".sitecustomize")]  # only a job's Python runs those
         print(len(list(map(importlib.import_module, names))))"""
     done = run(*bare_python().values(), "-I", "-S", "-c", script, artifact.parents[1] / "lib")
     assert done.returncode == 0 and int(done.stdout) > 20, done.stderr
