@@ -1,4 +1,4 @@
-"""A real kube-apiserver and etcd on loopback, with Node objects but no kubelet behind them."""
+"""A real kube-apiserver and etcd on loopback. `kubernetes_cluster` adds the controllers, the scheduler and kubelets."""
 
 import json
 import secrets
@@ -6,7 +6,7 @@ import ssl
 import subprocess
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +14,11 @@ import httpx
 import trustme
 import yaml
 
+from tests.schedulers.kubelet import Kubelet
 from tests.support import ROOT, Part, clean_environment, free_port, need_program
 
 _PODS = "/api/v1/namespaces/default/pods"
+_CONTROLLERS = ("job", "garbage-collector", "pod-garbage-collector", "taint-eviction", "disruption")
 
 
 class KubernetesSite:
@@ -208,6 +210,75 @@ class KubernetesSite:
 
     def _all(self) -> list[dict[str, Any]]:
         return self.http.get("/api/v1/nodes").raise_for_status().json()["items"]
+
+
+class KubernetesCluster(KubernetesSite):
+    """One that runs jobs."""
+
+    def __init__(self, folder: Path, nodes: list[str]) -> None:
+        super().__init__(folder, nodes)
+        self.kubelet = Kubelet(self)
+        common = _flags({"kubeconfig": self.admin_config, "leader-elect": "false", "secure-port": 0})
+        controllers = "--controllers=" + ",".join(f"{name}-controller" for name in _CONTROLLERS)
+        self.controllers = [
+            Part("kube-controller-manager", [need_program("kube-controller-manager"), *common, controllers], folder),
+            Part("kube-scheduler", [need_program("kube-scheduler"), *common], folder),
+        ]
+
+    def submit(
+        self,
+        name: str,
+        command: list[Any],
+        *,
+        pods: int = 2,
+        gpus: int = 1,
+        namespace: str = "default",
+        labels: dict[str, str] | None = None,
+        env: dict[str, Any] | None = None,
+        container: dict[str, Any] | None = None,
+        pod_spec: dict[str, Any] | None = None,
+        **spec: Any,
+    ) -> dict[str, Any]:
+        """Makes an Indexed Job, and returns it. `labels` go on its pods. A value in `env` may be a `valueFrom`."""
+        if self.http.post("/api/v1/namespaces", json={"metadata": {"name": namespace}}).is_success:
+            self.kubectl("create", "serviceaccount", "default", f"--namespace={namespace}")
+        variables = [
+            {"name": key, **({"valueFrom": value} if isinstance(value, dict) else {"value": str(value)})}
+            for key, value in (env or {}).items()
+        ]
+        main = {"name": "main", "image": "none", "command": list(map(str, command)), "env": variables}
+        main |= {"resources": {"limits": {"nvidia.com/gpu": gpus}}, **(container or {})}
+        template = {
+            "metadata": {"labels": labels or {}},
+            "spec": {"restartPolicy": "Never", "containers": [main], **(pod_spec or {})},
+        }
+        spec = {"completionMode": "Indexed", "completions": pods, "parallelism": pods, "template": template, **spec}
+        answer = self.http.post(
+            f"/apis/batch/v1/namespaces/{namespace}/jobs", json={"metadata": {"name": name}, "spec": spec}
+        )
+        assert answer.is_success, answer.text
+        return answer.json()
+
+    def outcome(self, job: dict[str, Any]) -> str | None:
+        """The Job's final condition, Complete or Failed, once it has one."""
+        path = "/apis/batch/v1/namespaces/{namespace}/jobs/{name}".format(**job["metadata"])
+        conditions = self.http.get(path).raise_for_status().json()["status"].get("conditions", [])
+        return next((each["type"] for each in conditions if each["type"] in ("Complete", "Failed")), None)
+
+
+@contextmanager
+def kubernetes_cluster(folder: Path, nodes: list[str], gpus: int = 1) -> Iterator[KubernetesCluster]:
+    """`gpus` is how many each node has."""
+    cluster = KubernetesCluster(folder, nodes)
+    with cluster.http, ExitStack() as running:
+        for part in [*cluster.parts, *cluster.controllers]:
+            running.enter_context(part)
+            running.callback(part.kill)
+        cluster.populate()
+        for node in nodes:
+            cluster.kubelet.register(node, gpus)
+        with cluster.kubelet:
+            yield cluster
 
 
 def _flags(options: dict[str, object]) -> list[str]:
