@@ -407,6 +407,7 @@ heartbeats = Table(
     _required("silent", Boolean, "false"),  # what the service's last report of it says
     Column("report", Uuid),  # that report's id, until it is surely in the log
     Column("position", BigInteger),  # a position by which it is
+    Column("can", Text),  # its abilities, with commas; null if it has not said
 )
 
 # The last heartbeat of any `apply`, or any pager, of a cluster.
@@ -419,7 +420,11 @@ components = Table(
     _required("silent", Boolean, "false"),
     _required("entry", Uuid, "gen_random_uuid()"),  # the id under which the service logs it,
     Column("position", BigInteger),  # and a position of the log that includes that entry
+    Column("can", Text),
 )
+
+# When each backup of this database began, and where it went.
+backups = Table("backups", metadata, Column("at", Time, primary_key=True), _required("place", Text))
 
 # A heartbeat for each worker process.
 workers = Table(

@@ -6,7 +6,7 @@ import signal
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import ExitStack, asynccontextmanager
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import parse_qsl, unquote
 
 import msgspec
 from litestar import Litestar
@@ -54,7 +54,8 @@ class FastPath:
                 raise Problem(400, "The URL contains a NUL character.")
             elif scope["method"] == "POST" and (path := _HEARTBEAT_PATH.fullmatch(raw_path)):
                 authorization = dict(scope["headers"]).get(b"authorization", b"")
-                orders = await take_heartbeat(self._service, authorization, path[1].decode(), unquote(path[2]))
+                can = dict(parse_qsl(scope["query_string"].decode("latin-1"), keep_blank_values=True)).get("can")
+                orders = await take_heartbeat(self._service, authorization, path[1].decode(), unquote(path[2]), can)
                 status, answer, body = 200, [_JSON], _encode(orders)
             else:
                 status = 0

@@ -11,9 +11,11 @@ from urllib.parse import quote
 import httpx
 import msgspec
 
+from faultledger.client.discovery import Address
 from faultledger.client.errors import ServiceError, Unreachable
 from faultledger.client.transport import HttpTransport
 from faultledger.errors import UserError
+from faultledger.model.abilities import Ability, as_text
 from faultledger.model.answers import Cluster, ClusterList, ClusterStatus, Listing, Rejected
 from faultledger.model.entries import Assertion, ComponentKind
 from faultledger.model.view_types import (
@@ -89,6 +91,10 @@ class Client:
     @property
     def url(self) -> str:
         return self._transport.address.url
+
+    @property
+    def address(self) -> Address:
+        return self._transport.address
 
     def close(self) -> None:
         self._transport.close()
@@ -250,9 +256,10 @@ class Client:
         """Creates this client's cluster, unless it exists."""
         return self._typed(self.request("PUT", "", repeatable=True), Cluster)
 
-    def component_heartbeat(self, kind: ComponentKind) -> float:
+    def component_heartbeat(self, kind: ComponentKind, can: Iterable[Ability] | None = None) -> float:
         """Says that an `apply` or a pager is working, with no retry. Returns the seconds until the next is due."""
-        answer = self.request("POST", f"components/{kind}/heartbeat", repeatable=True, retry_for=0)
+        params = {"can": as_text(can)}
+        answer = self.request("POST", f"components/{kind}/heartbeat", params=params, repeatable=True, retry_for=0)
         return self._typed(answer["interval"], float)
 
     def nodes(self, action: str | None = None) -> list[NodeSummary]:
@@ -265,9 +272,9 @@ class Client:
         """The live repairs and the check that are outstanding for a node, as folded by now."""
         return self.get(f"nodes/{segment(node)}/orders", OrdersView)
 
-    def heartbeat(self, node: str) -> OrdersView:
+    def heartbeat(self, node: str, can: Iterable[Ability] | None = None) -> OrdersView:
         """Says that the node is alive. The answer is that of `orders`, and may be a second old."""
-        return self.post(f"nodes/{segment(node)}/heartbeat", OrdersView, repeatable=True)
+        return self.post(f"nodes/{segment(node)}/heartbeat", OrdersView, params={"can": as_text(can)}, repeatable=True)
 
     def jobs(self) -> list[JobSummary]:
         return self.get("jobs", Listing[JobSummary]).items

@@ -2,7 +2,8 @@
 
 import json
 import os
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
 from faultledger.data_folder import CONNECTION_FILE, default_data_dir
@@ -13,23 +14,25 @@ from faultledger.errors import UserError
 class Address:
     url: str
     token: str = field(repr=False)
+    ca_file: str | None = None  # of a local `faultledger up`: the authority of its certificate,
+    public_url: str | None = None  # and its URL for other machines
 
 
 def find_service(url: str | None = None, token: str | None = None) -> Address:
     url = url or os.environ.get("FAULTLEDGER_URL")
     token = token or os.environ.get("FAULTLEDGER_TOKEN")
-    if not url:
-        local = _local_service()
-        url, token = local.url, token or local.token
-    url = _checked(url.strip())
-    return Address(url, _checked_token(token or _local_token_for(url)))
+    found = _local_service_at(_checked(url.strip())) if url else _local_service()
+    if not (token := token or found.token):
+        raise UserError(f"no token for {found.url}: set FAULTLEDGER_TOKEN")
+    return replace(found, url=_checked(found.url), token=_checked_token(token))
 
 
 def _local_service() -> Address:
     path = default_data_dir() / CONNECTION_FILE
     try:
         connection = json.loads(path.read_bytes())
-        return Address(connection["api_url"].rstrip("/"), connection["token"])
+        url = connection["api_url"].rstrip("/")
+        return Address(url, connection["token"], connection.get("ca_file"), connection.get("public_url"))
     except (FileNotFoundError, NotADirectoryError):
         raise UserError(
             f"found no service: there is no {path}. Start one with `faultledger up`, name its folder in "
@@ -41,15 +44,12 @@ def _local_service() -> Address:
         raise UserError(f"{path} is damaged: `faultledger up` writes it again when it starts") from None
 
 
-def _local_token_for(url: str) -> str:
-    """The local service's token goes to the local service only."""
-    try:
-        local = _local_service()
-    except UserError:
-        local = None
-    if local is None or local.url != url:
-        raise UserError(f"no token for {url}: set FAULTLEDGER_TOKEN")
-    return local.token
+def _local_service_at(url: str) -> Address:
+    """The local service's token and authority count for the local service only."""
+    with suppress(UserError, RuntimeError):  # the latter: an account with no home
+        if url in ((local := _local_service()).url, local.public_url):
+            return replace(local, url=url)
+    return Address(url, "")
 
 
 def _checked(url: str) -> str:

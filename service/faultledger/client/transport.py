@@ -4,6 +4,7 @@ import os
 import random
 import ssl
 import time
+from contextlib import suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from pathlib import Path
@@ -30,9 +31,13 @@ class HttpTransport:
         self._given = url, token
         self.address = find_service(url, token)
         self._timeout = timeout
+        self._ca_file = ca_file or os.environ.get("FAULTLEDGER_CA_FILE")
+        self._http = self._open()
+
+    def _open(self) -> httpx.Client:
         parts = urlsplit(self.address.url)
-        self._http = httpx.Client(
-            verify=_trust(ca_file or os.environ.get("FAULTLEDGER_CA_FILE"), tls=parts.scheme == "https"),
+        return httpx.Client(
+            verify=_trust(self._ca_file or self.address.ca_file, tls=parts.scheme == "https"),
             trust_env=not is_loopback(parts.hostname),
         )
 
@@ -88,11 +93,11 @@ class HttpTransport:
             time.sleep(delay)
 
     def _find_again(self) -> None:
-        """`faultledger up` may have come back on another port."""
-        try:
-            self.address = find_service(*self._given)
-        except UserError:
-            return
+        """`faultledger up` may have come back on another port, or with TLS."""
+        with suppress(UserError):
+            earlier, self.address = self.address, find_service(*self._given)
+            if (earlier.url, earlier.ca_file) != (self.address.url, self.address.ca_file):
+                self._http = self._open()
 
 
 def _trust(ca_file: Path | str | None, *, tls: bool) -> ssl.SSLContext:

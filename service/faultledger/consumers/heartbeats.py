@@ -2,10 +2,11 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from faultledger.client import Client
 from faultledger.logs import redact
+from faultledger.model.abilities import Ability
 from faultledger.model.entries import ComponentKind
 
 _RETRY_SECONDS = 2
@@ -44,5 +45,11 @@ class Heartbeater:
 class ComponentHeartbeat(Heartbeater):
     """Tells the service that this `apply` or pager is working. `warn` is told when that fails, and when it is over."""
 
-    def __init__(self, client: Client, kind: ComponentKind, warn: Callable[[str], None] | None = None) -> None:
-        super().__init__("the heartbeat to the service", lambda: client.component_heartbeat(kind), warn)
+    def __init__(
+        self,
+        client: Client,
+        kind: ComponentKind,
+        warn: Callable[[str], None] | None = None,
+        can: Sequence[Ability] = (),
+    ) -> None:
+        super().__init__("the heartbeat to the service", lambda: client.component_heartbeat(kind, can), warn)

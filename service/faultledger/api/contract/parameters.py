@@ -35,6 +35,9 @@ Name = Annotated[str, PathParameter(description="Percent-encoded.")]
 Position = Annotated[int, PathParameter(ge=0, le=LARGEST)]
 After = Annotated[int, QueryParameter(ge=0, le=LARGEST, description="The `next` of the page before.")]
 Limit = Annotated[int, QueryParameter(ge=1, description=f"The most items in a page; capped at {MAX_PAGE:,}.")]
+Can = Annotated[
+    str | None, QueryParameter(description="What the sender can do, with commas: reset, reboot, load-test, evict.")
+]
 Wait = Annotated[float | None, QueryParameter(ge=0, description=f"Seconds to wait for the fold; capped at {MAX_WAIT}.")]
 
 

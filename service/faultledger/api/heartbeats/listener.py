@@ -13,6 +13,7 @@ from faultledger.api.ingest.append import Appender, QueueFull
 from faultledger.api.reads.state_cache import StateCache
 from faultledger.core.engine import Engine, NewerEngine
 from faultledger.core.scheduler.apply import ComponentRow
+from faultledger.model import abilities
 from faultledger.model.answers import Token
 from faultledger.model.entries import Component, ComponentKind
 from faultledger.model.names import name_key
@@ -37,24 +38,25 @@ class Listener:
         self._states = states
         self._appender = appender
         self._finder = SilentNodeFinder(pool, states, appender, self._periods)
-        self._received: defaultdict[str, dict[str, tuple[str, str]]] = defaultdict(dict)  # cluster, node: token, secret
+        # By cluster and node: the token's name, its secret, and what the agent can do.
+        self._received: defaultdict[str, dict[str, tuple[str, str, str | None]]] = defaultdict(dict)
         self._refused: set[RefusedHeartbeat] = set()
         self._failures = LogThrottle()
         self._task: asyncio.Task[None] | None = None
         self.stopping = False
 
-    def receive(self, cluster: str, node: str, token: Token, secret: str) -> None:
-        self._received[cluster][node] = token.name, secret
+    def receive(self, cluster: str, node: str, token: Token, secret: str, can: str | None) -> None:
+        self._received[cluster][node] = token.name, secret, abilities.known(can)
 
     def receive_refused(self, cluster: str, node: str, secret: str) -> None:
         """Anyone can cause this call. What it keeps lasts for one round."""
         if SECRET.fullmatch(secret):
             self._refused.add(RefusedHeartbeat(cluster, name_key(node), digest_of(secret)))
 
-    async def receive_component(self, cluster: str, kind: ComponentKind, token: Token) -> None:
+    async def receive_component(self, cluster: str, kind: ComponentKind, token: Token, can: str | None) -> None:
         """Logs the component if the state lacks it."""
         async with borrow(self._pool) as connection:
-            await components.store_heartbeat(connection, cluster, kind)
+            await components.store_heartbeat(connection, cluster, kind, abilities.known(can))
         try:
             engine = await self._states.recent(cluster)
         except NewerEngine:
@@ -106,10 +108,10 @@ class Listener:
                 state = Engine(cluster).state  # The API of that version judges, and needs these heartbeats too.
             self._finder.clusters.add(cluster)
             received, rows = self._received.pop(cluster), {}
-            for name, (token, secret) in received.items():
+            for name, (token, secret, can) in received.items():
                 key = state.resolve_node(name)
                 node = state.node_name(key, name)
-                rows[key] = Heartbeat(key, node, name_key(name), key in state.inventory, token, digest_of(secret))
+                rows[key] = Heartbeat(key, node, name_key(name), key in state.inventory, token, digest_of(secret), can)
             try:
                 async with borrow(self._pool) as connection:
                     await heartbeats.store(connection, cluster, rows.values())

@@ -5,7 +5,7 @@ from litestar import get, post
 from faultledger.api.auth.access import ANY_TOKEN, HEARTBEAT
 from faultledger.api.auth.admission import secret_in
 from faultledger.api.auth.scope import require_own_node
-from faultledger.api.contract.parameters import CLUSTER, AnyRequest, ClusterName, Name, ServiceArg, raw_headers
+from faultledger.api.contract.parameters import CLUSTER, AnyRequest, Can, ClusterName, Name, ServiceArg, raw_headers
 from faultledger.api.contract.problems import Problem
 from faultledger.api.service import Service
 from faultledger.core import views
@@ -25,12 +25,16 @@ async def get_orders(service: ServiceArg, cluster: ClusterName, node: Name) -> O
 
 
 @post(NODE + "/heartbeat", opt=HEARTBEAT, status_code=200, tags=TAGS, summary="Say that a node is alive")
-async def heartbeat(request: AnyRequest, service: ServiceArg, cluster: ClusterName, node: Name) -> OrdersView:
+async def heartbeat(
+    request: AnyRequest, service: ServiceArg, cluster: ClusterName, node: Name, can: Can = None
+) -> OrdersView:
     """It has no body, and is not logged. The answer is that of `/orders`, and may be a second old."""
-    return await take_heartbeat(service, raw_headers(request).get(b"authorization", b""), cluster, node)
+    return await take_heartbeat(service, raw_headers(request).get(b"authorization", b""), cluster, node, can)
 
 
-async def take_heartbeat(service: Service, authorization: bytes, cluster: str, given: str) -> OrdersView:
+async def take_heartbeat(
+    service: Service, authorization: bytes, cluster: str, given: str, can: str | None
+) -> OrdersView:
     try:
         node = values.name(given)
     except ValueError as error:
@@ -43,7 +47,7 @@ async def take_heartbeat(service: Service, authorization: bytes, cluster: str, g
             service.listener.receive_refused(cluster, node, secret_in(authorization))
         raise
     await require_own_node(service.states, token, cluster, node)
-    service.listener.receive(cluster, node, token, secret_in(authorization))
+    service.listener.receive(cluster, node, token, secret_in(authorization), can)
     orders = views.agent_tasks((await service.states.recent(cluster)).state, node, service.listener.interval)
     orders.now = await service.clock.now()
     return orders

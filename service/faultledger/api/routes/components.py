@@ -6,7 +6,7 @@ from litestar import post
 from msgspec import Struct
 
 from faultledger.api.auth.access import READ, SCHEDULE, binding, require_access
-from faultledger.api.contract.parameters import CLUSTER, Caller, ClusterName, Name, ServiceArg
+from faultledger.api.contract.parameters import CLUSTER, Caller, Can, ClusterName, Name, ServiceArg
 from faultledger.api.contract.problems import Problem
 from faultledger.model.entries import ComponentKind
 from faultledger.model.times import quoted
@@ -25,7 +25,9 @@ class ComponentAnswer(Struct):
     tags=["Monitoring"],
     summary="Say that an apply or a pager is working",
 )
-async def component_heartbeat(service: ServiceArg, caller: Caller, cluster: ClusterName, kind: Name) -> ComponentAnswer:
+async def component_heartbeat(
+    service: ServiceArg, caller: Caller, cluster: ClusterName, kind: Name, can: Can = None
+) -> ComponentAnswer:
     """`kind` is `page`, or `apply`, which needs a scheduler's token. The first one logs a `component` entry."""
     if caller.is_bound:
         raise Problem(403, f"The {binding(caller)}, and cannot speak for a component of the cluster.")
@@ -33,7 +35,7 @@ async def component_heartbeat(service: ServiceArg, caller: Caller, cluster: Clus
         raise Problem(404, f"There is no component {quoted(kind)}: the kinds are {' and '.join(_KINDS)}.")
     if kind == "apply":
         require_access(caller, SCHEDULE)
-    await service.listener.receive_component(cluster, _KINDS[kind], caller)
+    await service.listener.receive_component(cluster, _KINDS[kind], caller, can)
     return ComponentAnswer(service.listener.interval)
 
 

@@ -12,6 +12,7 @@ import typer
 from faultledger.cli.common import ClusterOption, JsonOption, connect, print_json, say, warn
 from faultledger.cli.consumers.options import seconds
 from faultledger.errors import UserError
+from faultledger.model.abilities import Ability
 
 if TYPE_CHECKING:
     from faultledger.schedulers.apply.context import ApplyContext, SchedulerExecutor
@@ -85,7 +86,8 @@ def slurm(
             SlurmReboots(ctx, scheduler, enabled=reboot, **waits),
             SlurmWakes(ctx, scheduler),
         ]
-        _apply(ctx, scheduler, executors, Requeues(ctx, scheduler), plan, once=once, every=every, as_json=as_json)
+        can: list[Ability] = ["reboot"] if reboot else []
+        _apply(ctx, scheduler, executors, Requeues(ctx, scheduler), plan, can, once=once, every=every, as_json=as_json)
 
 
 @app.command()
@@ -129,7 +131,8 @@ def kubernetes(
     every = seconds("--interval", interval)
     with _connected(cluster, scheduler, dry_run=dry_run, as_json=as_json) as ctx:
         executors = [Evictions(ctx, scheduler)] if evict else []
-        _apply(ctx, scheduler, executors, None, plan, once=once, every=every, as_json=as_json)
+        can: list[Ability] = ["evict"] if evict else []
+        _apply(ctx, scheduler, executors, None, plan, can, once=once, every=every, as_json=as_json)
 
 
 class _InventoryPlan(NamedTuple):
@@ -179,6 +182,7 @@ def _apply(
     executors: "Sequence[SchedulerExecutor]",
     requeues: "Requeues | None",
     plan: _InventoryPlan | None,
+    can: Sequence[Ability],
     *,
     once: bool,
     every: float,
@@ -207,6 +211,6 @@ def _apply(
     warn(f"applying cluster {ctx.client.cluster} to {scheduler.name}" + (" (dry run)" if ctx.dry_run else ""))
     if requeues:  # Slurm starts a requeued job only after two minutes, so the drain need not come first
         threading.Thread(target=requeues.run, args=(every,), daemon=True).start()
-    watchdog = Watchdog(ComponentHeartbeat(ctx.client, "apply", warn).beat)
+    watchdog = Watchdog(ComponentHeartbeat(ctx.client, "apply", warn, can).beat)
     for works in applier.turns(every):
         watchdog.report(works and not ctx.dry_run)

@@ -11,6 +11,7 @@ from pathlib import Path
 from faultledger.client import Client
 from faultledger.errors import UserError
 from faultledger.formats.kernel.patterns import load_patterns
+from faultledger.model.abilities import Ability
 from faultledger.model.view_types import OrdersView
 from faultledger.node.agent.journal import Journal
 from faultledger.node.agent.uplink import Heartbeats, Sender, Trouble
@@ -23,6 +24,7 @@ from faultledger.node.settings import AgentSettings
 _TURN_SECONDS = 1.0
 _RETRY_SECONDS = 5.0
 _REGISTER_SECONDS = 60
+_ABILITIES_SECONDS = 60
 _STEPS_IN_A_ROW = 8  # more than any order takes, so that an entry that the service ignores is not sent in a spin
 _FIRST_ANSWER_SECONDS = 10
 _LAST_WORDS_SECONDS = 3
@@ -42,7 +44,7 @@ class Daemon:
         cluster: str,
         interval: float | None,
     ) -> None:
-        self._checker, self._journal = checker, journal
+        self._checker, self._journal, self._commands = checker, journal, commands
         self._stopping, self._has_orders = threading.Event(), threading.Event()
         self._failed = self._has_started = False
         self._unregistered_since: float | None = None
@@ -70,6 +72,7 @@ class Daemon:
         """Until SIGTERM or SIGINT."""
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: self._stopping.set())
+        self._start(self._note_abilities).join(_TURN_SECONDS)  # it reads /sys, which can hang
         self._start(lambda: self._heartbeats.run(self._stopping, self._on_answer, self._has_boot_to_tell))
         self._start(self._watch)
         self._stopping.wait()
@@ -93,6 +96,14 @@ class Daemon:
         thread.start()
         return thread
 
+    def _note_abilities(self) -> None:
+        has: dict[Ability, object] = {
+            "reset": self._commands.reset,
+            "reboot": self._commands.reboot,
+            "load-test": self._checker.has_load_tests(),
+        }
+        self._heartbeats.can = [ability for ability, is_so in has.items() if is_so]
+
     def _has_boot_to_tell(self) -> bool:
         """A heartbeat that came first would close a crashed node's `node-silent`, and return it before its check."""
         page = self._journal.page
@@ -111,7 +122,11 @@ class Daemon:
         log.info("watching node %s", self._checker.node)
         self._start(self._send)
         self._start(self._obey)
+        noted = time.monotonic()
         while not self._stopping.is_set():
+            if time.monotonic() - noted > _ABILITIES_SECONDS:  # a driver or a load test may be installed later
+                noted = time.monotonic()
+                self._note_abilities()
             if not self._watcher.turn():
                 self._pause(_TURN_SECONDS)
 

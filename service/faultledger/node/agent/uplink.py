@@ -9,6 +9,7 @@ import msgspec
 
 from faultledger.client import Client, Receipt, ServiceError, Unreachable
 from faultledger.errors import UserError
+from faultledger.model.abilities import Ability
 from faultledger.model.times import to_micros
 from faultledger.model.view_types import OrdersView, RepairView, TaskView
 from faultledger.node.agent.clock import AgentClock, steady
@@ -117,6 +118,7 @@ class Heartbeats:
         self._client, self._node, self._clock, self._fixed = client, node, clock, interval
         self.has_tried = threading.Event()
         self.interval = interval or _FIRST_INTERVAL
+        self.can: list[Ability] | None = None
 
     def run(
         self, stopping: threading.Event, on_answer: Callable[[OrdersView], None], waits: Callable[[], bool]
@@ -128,7 +130,7 @@ class Heartbeats:
             is_waiting = began < latest and waits()
             try:
                 asked = steady()
-                orders = (self._client.orders if is_waiting else self._client.heartbeat)(self._node)
+                orders = self._client.orders(self._node) if is_waiting else self._client.heartbeat(self._node, self.can)
             except UserError as error:
                 trouble.note(error)
             else:

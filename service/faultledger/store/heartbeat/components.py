@@ -32,6 +32,7 @@ from faultledger_migrations.current.tables import clusters, components, folds, s
 
 _row = components.c
 _kind = cast(bindparam("kind"), Text)
+_can = cast(bindparam("can"), Text)
 _chosen = and_(_row.cluster == CLUSTER, _row.kind == _kind)
 _is_live = and_(clusters.c.name == CLUSTER, ~clusters.c.imported)
 _is_component = state.c.kind == ComponentRow.kind
@@ -39,13 +40,15 @@ _is_listed = exists().where(state.c.cluster == _row.cluster, _is_component, stat
 
 _HEARTBEAT = Query(
     insert(components)
-    .from_select(["cluster", "kind", "heard_at"], select(clusters.c.name, _kind, NOW).where(_is_live, UNFLUSHED))
-    .on_conflict_do_update(index_elements=["cluster", "kind"], set_={"heard_at": NOW, "silent": false()})
+    .from_select(
+        ["cluster", "kind", "heard_at", "can"], select(clusters.c.name, _kind, NOW, _can).where(_is_live, UNFLUSHED)
+    )
+    .on_conflict_do_update(index_elements=["cluster", "kind"], set_={"heard_at": NOW, "silent": false(), "can": _can})
 )
 
 
-async def store_heartbeat(connection: AsyncConnection, cluster: str, kind: str) -> None:
-    await _HEARTBEAT.run_async(connection, cluster=cluster, kind=kind)
+async def store_heartbeat(connection: AsyncConnection, cluster: str, kind: str, can: str | None) -> None:
+    await _HEARTBEAT.run_async(connection, cluster=cluster, kind=kind, can=can)
 
 
 class EntryId(NamedTuple):

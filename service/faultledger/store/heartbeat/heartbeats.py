@@ -60,16 +60,18 @@ class Heartbeat(NamedTuple):
     listed: bool
     token: str
     digest: bytes
+    can: str | None
 
 
 def _store_query() -> Query:
-    given = _given(node_key=Text, node=Text, called=Text, listed=Boolean, token=Text, digest=LargeBinary)
+    given = _given(node_key=Text, node=Text, called=Text, listed=Boolean, token=Text, digest=LargeBinary, can=Text)
     is_live = select(~clusters.c.imported).where(clusters.c.name == CLUSTER).scalar_subquery()
     rows = select(CLUSTER, *given.c, NOW).where(is_live, UNFLUSHED).order_by(given.c.node_key)
     new = insert(heartbeats).from_select(["cluster", *Heartbeat._fields, "heard_at"], rows)
     changes: dict[str, Any] = {name: new.excluded[name] for name in (*Heartbeat._fields[1:], "heard_at")}
     # A report that awaits the log must stay as it is, since another process may be sending it.
     changes["node"] = case((_beats.report.is_(None), new.excluded.node), else_=_beats.node)
+    changes["can"] = func.coalesce(new.excluded.can, _beats.can)
     return Query(
         new.on_conflict_do_update(index_elements=["cluster", "node_key"], set_=changes | {"refused_until": null()})
     )
