@@ -7,6 +7,8 @@ from pathlib import Path
 from statistics import median
 from tempfile import mkdtemp
 
+from tests.support import Stack
+
 
 class WrongResult(Exception):
     """A figure is worthless if the work was not done."""
@@ -22,6 +24,8 @@ class Plan:
     runs: int
     quick: bool
     scratch: Path
+    history: Path | None = None  # in place of a synthetic one
+    stack: type[Stack] = Stack  # or the last release's
 
     def size(self, full: int) -> int:
         return max(full // 50, 2) if self.quick else full

@@ -47,7 +47,7 @@ def _delays(stack: Stack, reports: Sequence[Entry], per_second: int, connections
 def to_stream(plan: Plan) -> list[Figure]:
     """From POST to stream entry, one report a request"""
     idle, busy = [], []
-    with Stack(plan.new_folder()) as stack:
+    with plan.stack(plan.new_folder()) as stack:
         service.warm_up(stack)
         for _ in range(plan.runs):
             faults = [report(target) for target in one_device_each(node_names(plan.size(150)))]
@@ -64,7 +64,7 @@ def burst(plan: Plan) -> list[Figure]:
     """1,000 nodes of one job fail together, one report a request on 64 connections"""
     until_last = Figure("Until the last decision", "s", at_most=1)
     nodes = node_names(plan.size(1_000))
-    with Stack(plan.new_folder()) as stack:
+    with plan.stack(plan.new_folder()) as stack:
         service.warm_up(stack)
         for _ in range(plan.runs):
             cluster = service.new_cluster(stack, [*inventory(nodes), job("training", nodes)], incidents=None)

@@ -14,6 +14,7 @@ import psutil
 import uvloop
 
 from benchmarks.figures import Figure, Plan, WrongResult, expect, ratio
+from benchmarks.release import released_program
 from benchmarks.service import new_cluster
 from faultledger.embedded.ports import LOOPBACK
 from faultledger.errors import UserError
@@ -27,7 +28,6 @@ from tests.support.parts import is_running
 HANG_AFTER = 3
 _PATIENCE = 120
 _TORCHRUN = ROOT / ".tools" / "torch" / "bin" / "torchrun"
-_RELEASE = ROOT / ".tools" / "release-0.2.0" / ".venv" / "bin" / "faultledger"
 _ON_LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "PET_LOCAL_ADDR": LOOPBACK, "OMP_NUM_THREADS": "1"}
 _LENGTH = re.compile(rb"content-length: *(\d+)", re.IGNORECASE)
 
@@ -112,7 +112,7 @@ def _one_run(cluster: Cluster, plan: Plan) -> list[float]:
         job.kill()
     folder, others = plan.new_folder(), "127.0.0.4,127.0.0.5,127.0.0.6"
     command = [_TORCHRUN, *_training(folder)]
-    job = Job(cluster, folder, others, *options, command=command, env=_ON_LOOPBACK, program=[_RELEASE])
+    job = Job(cluster, folder, others, *options, command=command, env=_ON_LOOPBACK, program=[released_program()])
     try:
         return [*times, _time_to_next_step(list(job.start().runners.values()), psutil.Process.kill)]
     finally:
@@ -121,8 +121,9 @@ def _one_run(cluster: Cluster, plan: Plan) -> list[float]:
 
 def restart(plan: Plan) -> list[Figure]:
     """From a fault to the next training step, beside torchrun and release 0.2.0. Two nodes of one gloo rank."""
-    if not (_TORCHRUN.exists() and _RELEASE.exists()):
-        raise UserError("this benchmark needs PyTorch and the last release: `make pytorch old-release` installs them")
+    if not _TORCHRUN.exists():
+        raise UserError("this benchmark needs PyTorch: `make pytorch` installs it")
+    released_program()
     with Stack(plan.new_folder()) as stack:
         runs = [_one_run(new_cluster(stack), plan) for _ in range(plan.runs)]
     names = "torchrun, after a crash", "After a crash", "After Xid 79", f"After a hang, with --hang-after {HANG_AFTER}s"

@@ -8,7 +8,7 @@ from tests.support import Stack
 
 def _beside_alertmanager(plan: Plan, nodes: int, batch: int, connections: int) -> tuple[Figure, list[Outcome]]:
     peer, outcomes = Figure("Alertmanager, until the last 200", "reports/s"), []
-    with Stack(plan.new_folder()) as stack:
+    with plan.stack(plan.new_folder()) as stack:
         warm_up(stack)
         for _ in range(plan.runs):
             reports = storm_on(plan.size(nodes))

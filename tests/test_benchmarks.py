@@ -12,8 +12,8 @@ from tests.support import ROOT, clean_environment, need_program
 from tests.support.programs import released_command, torchrun_command
 
 # Each part has a test's time limit to itself.
-WITH_JOBS = [["restart", "stragglers"], ["hangs", "pauses", "watch"]]
-PARTS = [[name for name in BENCHMARKS if not any(name in part for part in WITH_JOBS)], *WITH_JOBS]
+APART = [["restart", "stragglers"], ["hangs", "pauses", "watch"], [name for name in BENCHMARKS if "busy" in name]]
+PARTS = [[name for name in BENCHMARKS if not any(name in part for part in APART)], *APART]
 
 
 @pytest.mark.slow
@@ -28,6 +28,16 @@ def test_every_benchmark_runs_and_finds_its_results_right(names):
     sections = done.stdout.split("\n## ")[1:]
     assert [section.partition(":")[0] for section in sections] == names
     assert all(section.count("\n| ") > 2 for section in sections)
+
+
+@pytest.mark.slow
+def test_a_benchmark_runs_on_the_last_release_in_turns():
+    released_command("0.2.0")
+    command = [sys.executable, "-m", "benchmarks", "--quick", "--release", "burst"]
+    done = subprocess.run(command, cwd=ROOT, env=clean_environment(), capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    measures = [line.split(" | ")[0] for line in done.stdout.splitlines()[-3:]]
+    assert measures == ["| Until the last decision", "| … release 0.2.0", "| … against the release"]
 
 
 def test_one_report_in_ten_is_a_new_fault_and_each_has_its_own_id():

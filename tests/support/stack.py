@@ -54,6 +54,8 @@ def migrate(database_url: str) -> None:
 class Stack:
     """`env` is given to every API process and worker."""
 
+    program: Sequence[str] = FAULTLEDGER
+
     def __init__(self, folder: Path, apis: int = 1, workers: int = 1, env: Mapping[str, str] | None = None) -> None:
         self.folder = Path(folder)
         self.postgres = new_postgres(self.folder)
@@ -75,7 +77,7 @@ class Stack:
         try:
             self.redis.start()
             self.postgres.start()
-            migrate(self.database_url)
+            self.migrate()
             for part in (*self.apis, *self.workers):
                 part.launch()
             for part in self.apis:
@@ -95,6 +97,9 @@ class Stack:
         self.postgres.stop_signal = signal.SIGQUIT  # no last checkpoint, for data that is about to be deleted
         self.postgres.stop()
         shutil.rmtree(self.postgres.data, ignore_errors=True)
+
+    def migrate(self) -> None:
+        migrate(self.database_url)
 
     @property
     def parts(self) -> list[Breakable]:
@@ -122,9 +127,7 @@ class Stack:
         self.apis[-1].start()
         return self.apis[-1]
 
-    def add_worker(
-        self, *args: object, env: Mapping[str, str] | None = None, command: Sequence[object] = FAULTLEDGER
-    ) -> Part:
+    def add_worker(self, *args: object, env: Mapping[str, str] | None = None, command: Sequence[object] = ()) -> Part:
         self.workers.append(self._new_part("worker", *args, env=env, command=command))
         self.workers[-1].start()
         return self.workers[-1]
@@ -181,13 +184,13 @@ class Stack:
         self,
         *args: object,
         env: Mapping[str, str] | None = None,
-        command: Sequence[object] = FAULTLEDGER,
+        command: Sequence[object] = (),
         **options: Any,
     ) -> Part:
         name = f"{args[0]}-{next(self._numbers)}"
         # A killed part leaves its temporary files behind.
         env = {"TMPDIR": str(self.folder), **self._service_env, **(env or {})}
-        return Part(name, [*command, *args], self.folder, env, **options)
+        return Part(name, [*(command or self.program), *args], self.folder, env, **options)
 
     def _new_api(self, *args: object, env: Mapping[str, str] | None = None) -> Part:
         port = free_port()
