@@ -24,7 +24,8 @@ EXPECTED = {
     ("POST", C + "/reports"): WRITERS,
     ("POST", C + "/ingest/{format}"): WRITERS,
     ("POST", C + "/nodes/{node}/heartbeat"): WRITERS,
-    ("GET", C + "/nodes/{node}/orders"): set(ROLES),
+    ("GET", C + "/nodes/{node}/orders"): READERS | WRITERS,
+    ("PUT", C + "/nodes/{node}/token"): {"enroller"},
     ("POST", C + "/components/{kind}/heartbeat"): READERS,
     ("POST", C + "/placements"): READERS,
     ("POST", C + "/orders/preview"): READERS,
@@ -41,7 +42,8 @@ ROUTES = [(method, path) for method, path, _ in route_table(_APP.routes)]
 def site(service):
     own, other = service.cluster().name, service.cluster().name
     limits = (None, own, other)
-    return own, other, {(role, limit): service.new_token(role, limit) for role in ROLES for limit in limits}
+    kinds = [(role, limit) for role in ROLES for limit in limits if limit or role != "enroller"]
+    return own, other, {kind: service.new_token(*kind) for kind in kinds}
 
 
 def _send(service, method, path, cluster, token):
@@ -67,7 +69,8 @@ def test_who_is_let_in(service, site, method, path):
         else:
             assert response.status_code == 403, (role, limit, response.text)
     if path.startswith(C + "/"):
-        assert "no cluster" in problem(_send(service, method, path, "unknown", service.token), 404)["detail"]
+        token = service.token if "admin" in allowed else service.new_token("enroller", "unknown")
+        assert "no cluster" in problem(_send(service, method, path, "unknown", token), 404)["detail"]
         problem(_send(service, method, path, "unknown", tokens["admin", own]), 403)
 
 

@@ -381,7 +381,9 @@ tokens = Table(
     Column("expires", Time),
     Column("made_by", Text),  # the name of the token that made it
     Column("public_key", LargeBinary),  # Ed25519: checks the jobs' tokens that it signs
+    Column("enrolled_as", Name),  # the key of its node, if that enrolled itself
     Index("tokens_by_digest", "digest", unique=True),
+    Index("tokens_by_enrolled_node", "cluster", "enrolled_as", unique=True),
 )
 
 # One row, which changes whenever a token is revoked. Until then an API process need not look a token up again.

@@ -11,7 +11,7 @@ from urllib.parse import quote
 import httpx
 import msgspec
 
-from faultledger.client.discovery import Address
+from faultledger.client.discovery import Address, Credential
 from faultledger.client.errors import ServiceError, Unreachable
 from faultledger.client.transport import HttpTransport
 from faultledger.errors import UserError
@@ -77,7 +77,7 @@ class Client:
     def __init__(
         self,
         url: str | None = None,
-        token: str | None = None,
+        token: str | Credential | None = None,
         *,
         cluster: str = "default",
         ca_file: Path | str | None = None,

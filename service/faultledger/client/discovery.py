@@ -4,27 +4,57 @@ import json
 import os
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Protocol
 from urllib.parse import urlsplit
 
 from faultledger.data_folder import CONNECTION_FILE, default_data_dir
 from faultledger.errors import UserError
 
 
+class Credential(Protocol):
+    """A token that may change while a client runs."""
+
+    def current(self) -> str: ...
+
+    def renew(self, refused: str) -> bool:
+        """Called after a 401. True if there is now another token to try."""
+
+
 @dataclass(frozen=True)
 class Address:
+    """It is a `Credential` too."""
+
     url: str
     token: str = field(repr=False)
     ca_file: str | None = None  # of a local `faultledger up`: the authority of its certificate,
     public_url: str | None = None  # and its URL for other machines
+    token_file: Path | None = None  # The kubelet replaces a pod's token before it expires.
+
+    def current(self) -> str:
+        return _read_token(self.token_file) if self.token_file else self.token
+
+    def renew(self, refused: str) -> bool:
+        return self.current() != refused
 
 
 def find_service(url: str | None = None, token: str | None = None) -> Address:
     url = url or os.environ.get("FAULTLEDGER_URL")
     token = token or os.environ.get("FAULTLEDGER_TOKEN")
+    file = None
+    if not token and (named := os.environ.get("FAULTLEDGER_TOKEN_FILE")):
+        token = _read_token(file := Path(named))
     found = _local_service_at(_checked(url.strip())) if url else _local_service()
     if not (token := token or found.token):
         raise UserError(f"no token for {found.url}: set FAULTLEDGER_TOKEN")
-    return replace(found, url=_checked(found.url), token=_checked_token(token))
+    return replace(found, url=_checked(found.url), token=_checked_token(token), token_file=file)
+
+
+def _read_token(file: Path) -> str:
+    try:
+        return _checked_token(file.read_text("utf-8-sig", errors="replace"), f"in {file}")
+    except OSError as error:
+        raise UserError(f"cannot read the token in {file} (FAULTLEDGER_TOKEN_FILE): {error.strerror}") from None
 
 
 def _local_service() -> Address:
@@ -63,8 +93,8 @@ def _checked(url: str) -> str:
     return url.rstrip("/")
 
 
-def _checked_token(token: str) -> str:
+def _checked_token(token: str, where: str = "(FAULTLEDGER_TOKEN)") -> str:
     token = token.strip()
     if not (token and token.isascii() and token.isprintable()):
-        raise UserError("the token (FAULTLEDGER_TOKEN) is blank, or has characters that no token has")
+        raise UserError(f"the token {where} is blank, or has characters that no token has")
     return token

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 import httpx
 
 from faultledger.backoff import Backoff
-from faultledger.client.discovery import find_service
+from faultledger.client.discovery import Address, Credential, find_service
 from faultledger.client.errors import ServiceError, Unreachable
 from faultledger.client.urls import is_loopback
 from faultledger.errors import UserError
@@ -27,9 +27,13 @@ _HINTS = {401: "check FAULTLEDGER_TOKEN"}
 
 
 class HttpTransport:
-    def __init__(self, url: str | None, token: str | None, ca_file: Path | str | None, timeout: float) -> None:
-        self._given = url, token
-        self.address = find_service(url, token)
+    def __init__(
+        self, url: str | None, token: str | Credential | None, ca_file: Path | str | None, timeout: float
+    ) -> None:
+        self._credential = None if isinstance(token, str) else token
+        given = token if isinstance(token, str) else token.token if isinstance(token, Address) else None
+        self._given = url, given
+        self.address = find_service(url, given)
         self._timeout = timeout
         self._ca_file = ca_file or os.environ.get("FAULTLEDGER_CA_FILE")
         self._http = self._open()
@@ -59,13 +63,16 @@ class HttpTransport:
         """A request that is not `repeatable` is sent again only when it surely had no effect."""
         deadline = time.monotonic() + retry_for
         backoff = Backoff(_FIRST_PAUSE, _LONGEST_PAUSE)
+        may_renew = True
         while True:
+            credential = self._credential or self.address
+            token = credential.current()
             request = self._http.build_request(
                 method,
                 self.address.url + path,
                 params=params,
                 content=content,
-                headers={**headers, "Authorization": f"Bearer {self.address.token}"},
+                headers={**headers, "Authorization": f"Bearer {token}"},
                 timeout=httpx.Timeout(self._timeout + float(params.get("wait", 0)), connect=min(self._timeout, 5)),
             )
             asked = 0.0
@@ -82,6 +89,9 @@ class HttpTransport:
                     raise Unreachable(f"{trouble}. The request may have been carried out") from None
                 self._find_again()
             else:
+                if response.status_code == 401 and may_renew and credential.renew(token):
+                    may_renew = False
+                    continue
                 refusal = _refusal(response)
                 if response.status_code not in (_BUSY + _GATEWAY_FAILED if repeatable else _BUSY):
                     raise refusal

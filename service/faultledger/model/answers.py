@@ -9,7 +9,8 @@ from faultledger.model.decisions import DecisionJson
 from faultledger.model.view_types import ClusterProblem, FleetView
 
 T = TypeVar("T")
-Role = Literal["reporter", "reader", "scheduler", "operator", "admin"]
+Role = Literal["reporter", "reader", "scheduler", "operator", "admin", "enroller"]
+ENROLLER_PREFIX = "fle_"  # by which an agent tells an enrolment secret from a token of its own
 
 
 class Listing(Struct, Generic[T]):

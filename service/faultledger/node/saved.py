@@ -21,9 +21,11 @@ log = logging.getLogger(__name__)
 class SavedFile(Generic[T]):
     """Trouble with the file never stops the agent: a disk that has gone read-only is one of its findings."""
 
-    def __init__(self, path: Path | None, kind: type[T], if_lost: str, *, read_only: bool = False) -> None:
+    def __init__(
+        self, path: Path | None, kind: type[T], if_lost: str, *, read_only: bool = False, mode: int = 0o666
+    ) -> None:
         self._path, self._kind, self._if_lost, self._read_only = path, kind, if_lost, read_only
-        self._saved = b""
+        self._mode, self._saved = mode, b""
         self._failing = False
 
     def load(self, salvage: Callable[[dict[str, Any]], T] | None = None) -> T:
@@ -52,7 +54,7 @@ class SavedFile(Generic[T]):
             return True
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
-            with replacing(self._path, sole_writer=True) as file:
+            with replacing(self._path, mode=self._mode, sole_writer=True) as file:
                 file.write(data)
         except OSError as error:
             if not self._failing:

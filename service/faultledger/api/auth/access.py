@@ -24,6 +24,8 @@ READ = _for("reader", "scheduler", "operator", "admin")
 SCHEDULE = _for("scheduler", "operator", "admin")
 OPERATE = _for("operator", "admin")
 ADMIN = _for("admin")
+ENROL = _for("enroller")
+READ_ORDERS = _for("reporter", *READ["roles"])
 # A token with a node, or a job, may use these too. Where the path names one, it must be the token's own.
 READ_NODE = _for(*READ["roles"], bound="node")
 READ_JOB = _for(*READ["roles"], bound="job")
@@ -47,6 +49,7 @@ _SCHEDULING = _REPORTS | {
 _ORDERS = _types(entries.Order)
 
 MAY_SEND: dict[str, frozenset[type]] = {
+    "enroller": frozenset(),
     "reader": frozenset(),
     "reporter": _REPORTS,
     "scheduler": _SCHEDULING,

@@ -18,6 +18,7 @@ from faultledger.formats.fields.hostlist import TooMany
 from faultledger.formats.options import TooLarge
 from faultledger.model.view_types import ClusterProblem
 from faultledger.store.admin.clusters import ImportedCluster, UnknownCluster
+from faultledger.store.admin.enrolment import NodeIsAlive
 from faultledger.store.admin.tokens import SECRET, TokenExists
 from faultledger.store.connection.database import describe
 from faultledger.store.connection.health import outage_cause
@@ -97,7 +98,13 @@ def _translate(error: Exception, path: str) -> Problem:
     return Problem(500, "The service failed on this request. Its log has the cause.")
 
 
-_USER_ERRORS: dict[type, int] = {UnknownCluster: 404, ImportedCluster: 409, TokenExists: 409, TooLarge: 413}
+_USER_ERRORS: dict[type, int] = {
+    UnknownCluster: 404,
+    ImportedCluster: 409,
+    TokenExists: 409,
+    NodeIsAlive: 409,
+    TooLarge: 413,
+}
 DATABASE_AWAY = (psycopg.OperationalError, psycopg.InterfaceError, TimeoutError)
 
 

@@ -2,7 +2,7 @@
 
 from litestar import get, post
 
-from faultledger.api.auth.access import ANY_TOKEN, HEARTBEAT
+from faultledger.api.auth.access import HEARTBEAT, READ_ORDERS
 from faultledger.api.auth.admission import secret_in
 from faultledger.api.auth.scope import require_own_node
 from faultledger.api.contract.parameters import CLUSTER, AnyRequest, Can, ClusterName, Name, ServiceArg, raw_headers
@@ -16,7 +16,7 @@ TAGS = ["Node agents"]
 NODE = CLUSTER + "/nodes/{node:str}"
 
 
-@get(NODE + "/orders", opt=ANY_TOKEN, tags=TAGS, summary="Show a node's orders")
+@get(NODE + "/orders", opt=READ_ORDERS, tags=TAGS, summary="Show a node's orders")
 async def get_orders(service: ServiceArg, cluster: ClusterName, node: Name) -> OrdersView:
     """The live repairs and the check that are outstanding, as folded by now. An unknown node has none."""
     orders = await service.view(cluster, lambda state: views.agent_tasks(state, node, service.listener.interval))

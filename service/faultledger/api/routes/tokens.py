@@ -1,21 +1,28 @@
 """Managing tokens. An admin who is limited to a cluster sees, and can make, only tokens with the same limit."""
 
+from datetime import timedelta
 from typing import Annotated
 
 import structlog
-from litestar import delete, get, post
+from litestar import delete, get, post, put
 from msgspec import Meta, Struct, structs
 
-from faultledger.api.auth.access import ADMIN, ANY_TOKEN, reaches, require_cluster
-from faultledger.api.contract.parameters import AnyRequest, Caller, Name, ServiceArg, read_object
+from faultledger.api.auth.access import ADMIN, ANY_TOKEN, ENROL, reaches, require_cluster
+from faultledger.api.contract.limits import LogThrottle
+from faultledger.api.contract.parameters import CLUSTER, AnyRequest, Caller, ClusterName, Name, ServiceArg, read_object
 from faultledger.api.contract.problems import Problem
 from faultledger.model.answers import NewToken, Token, TokenList
-from faultledger.store.admin import tokens
+from faultledger.model.names import name_key
+from faultledger.store.admin import enrolment, tokens
 from faultledger.store.connection.database import Connection
+from faultledger.store.heartbeat.heartbeats import Periods
 
 TAGS = ["Tokens"]
+# Two heartbeats are missed. A node is silent only after four, so an agent that lost its token is back before that.
+_INTERVALS_AWAY = 2.5
 
 log = structlog.get_logger(__name__)
+_refusal_lines = LogThrottle()
 
 
 class TokenRequest(Struct, forbid_unknown_fields=True):
@@ -26,6 +33,12 @@ class TokenRequest(Struct, forbid_unknown_fields=True):
     node: Annotated[str, Meta(description="Binds a reporter's token to this node.")] | None = None
     job: Annotated[str, Meta(description="Binds a reporter's token to this job.")] | None = None
     expires: Annotated[str, Meta(description="A time, or a duration from now such as `90d`.")] | float | None = None
+
+
+class EnrolmentRequest(Struct, forbid_unknown_fields=True):
+    sha256: Annotated[
+        str, Meta(pattern="^[0-9a-f]{64}$", max_length=64, description="Of the token that the node made.")
+    ]
 
 
 @get("/v1/whoami", opt=ANY_TOKEN, tags=TAGS, summary="Show this token")
@@ -81,4 +94,25 @@ async def revoke_token(service: ServiceArg, caller: Caller, name: Name) -> None:
     log.info("token revoked", name=name, actor=caller.name)
 
 
-ROUTES = [whoami, list_tokens, create_token, revoke_token]
+@put(CLUSTER + "/nodes/{node:str}/token", opt={**ENROL, "body": EnrolmentRequest}, tags=TAGS, summary="Enrol a node")
+async def enrol_node(
+    request: AnyRequest, service: ServiceArg, caller: Caller, cluster: ClusterName, node: Name
+) -> Token:
+    """The token is `fl_` and 32 random bytes in URL-safe base64. The answer is 409 while the node has another agent."""
+    digest = bytes.fromhex((await read_object(request, EnrolmentRequest)).sha256)
+    keys = [await service.view(cluster, lambda state: state.resolve_node(node)), name_key(node)]
+    interval = timedelta(seconds=service.listener.interval)
+    quiet = Periods(limit=_INTERVALS_AWAY * interval, gap=interval)
+    about = {"cluster": cluster, "node": node, "actor": caller.name, "address": request.client and request.client.host}
+    try:
+        token, replaced = await service.read(enrolment.enrol, caller, cluster, node, keys, digest, quiet)
+    except enrolment.NodeIsAlive:
+        if _refusal_lines.allows(cluster):
+            log.warning("enrolment refused: the node has another agent", **about)
+        raise
+    if replaced is not None:
+        log.info("node enrolled", name=token.name, replaced=replaced, **about)
+    return token
+
+
+ROUTES = [whoami, list_tokens, create_token, revoke_token, enrol_node]

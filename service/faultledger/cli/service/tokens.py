@@ -37,7 +37,9 @@ NodesOption = Annotated[
 @app.command()
 def create(
     name: NameArgument,
-    role: Annotated[str, typer.Option(help="reporter, reader, scheduler, operator or admin.")],
+    role: Annotated[
+        str, typer.Option(help="reporter, reader, scheduler, operator, admin, or enroller for a fleet's agents.")
+    ],
     cluster: Annotated[
         str | None, typer.Option(help="Default: FAULTLEDGER_CLUSTER, your token's own cluster, or `default`.")
     ] = None,

@@ -14,12 +14,15 @@ from typing import Annotated, NamedTuple, TypeVar
 
 import typer
 
+from faultledger.client import Client
+from faultledger.client.discovery import find_service
 from faultledger.errors import UserError
 from faultledger.files import lock
 from faultledger.model import values
+from faultledger.model.answers import ENROLLER_PREFIX
 from faultledger.model.times import parse_duration
 from faultledger.node import settings, state
-from faultledger.node.agent import journal
+from faultledger.node.agent import enrolment, journal
 from faultledger.node.agent.daemon import Daemon
 from faultledger.node.agent.reports import Entry
 from faultledger.node.checker import Checker
@@ -107,12 +110,16 @@ def agent(
         raise UserError(f"--reset-command must name its GPU by {', '.join(_PLACEHOLDERS)}, or it might reset them all")
     if commands.reboot and not host.boot_id():
         raise UserError(f"{host.proc}/sys/kernel/random/boot_id cannot be read, so no reboot could be proved")
-    if state_file.name == journal.FILE_NAME:
-        raise UserError(f"--state-file cannot be named {journal.FILE_NAME}: the agent keeps that file beside it")
+    if state_file.name in (journal.FILE_NAME, enrolment.FILE_NAME):
+        raise UserError(f"--state-file cannot be named {state_file.name}: the agent keeps that file beside it")
     _keep_to_ourselves(state_file.parent)
     logging.getLogger("faultledger").setLevel(logging.INFO)
     kept = journal.Journal(state_file.with_name(journal.FILE_NAME))
-    Daemon(host, chosen, checker, kept, commands, cluster, _seconds(interval)).run()
+    seconds, own_token = _seconds(interval), None
+    if find_service().token.startswith(ENROLLER_PREFIX):
+        enroller = Client(cluster=cluster, timeout=10, retry_for=0)
+        own_token = enrolment.Enrolment(enroller, checker.node, state_file.parent)
+    Daemon(host, chosen, checker, kept, commands, cluster, seconds, own_token).run()
 
 
 class _CheckedNode(NamedTuple):

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from faultledger.client import Client
+from faultledger.client.discovery import Credential
 from faultledger.errors import UserError
 from faultledger.formats.kernel.patterns import load_patterns
 from faultledger.model.abilities import Ability
@@ -43,6 +44,7 @@ class Daemon:
         commands: RepairCommands,
         cluster: str,
         interval: float | None,
+        token: Credential | None,
     ) -> None:
         self._checker, self._journal, self._commands = checker, journal, commands
         self._stopping, self._has_orders = threading.Event(), threading.Event()
@@ -53,9 +55,9 @@ class Daemon:
         patterns = load_patterns(Path(settings.kernel_patterns) if settings.kernel_patterns else None)
         self._watcher = NodeWatcher(host, checker, journal, patterns)
         self._heartbeats = Heartbeats(
-            Client(cluster=cluster, timeout=10, retry_for=0), checker.node, journal.clock, interval
+            Client(token=token, cluster=cluster, timeout=10, retry_for=0), checker.node, journal.clock, interval
         )
-        self._sender = Sender(Client(cluster=cluster, retry_for=0), checker.node, journal)
+        self._sender = Sender(Client(token=token, cluster=cluster, retry_for=0), checker.node, journal)
         self._executor = TaskExecutor(
             host,
             settings,

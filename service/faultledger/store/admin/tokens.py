@@ -12,7 +12,7 @@ from sqlalchemy.dialects.postgresql import insert
 
 from faultledger.errors import UserError
 from faultledger.model import job_tokens, values
-from faultledger.model.answers import Role, Token
+from faultledger.model.answers import ENROLLER_PREFIX, Role, Token
 from faultledger.model.names import nearest
 from faultledger.model.times import as_number, parse_duration, parse_time
 from faultledger.store.admin.clusters import check_cluster_name
@@ -22,7 +22,7 @@ from faultledger_migrations.current.tables import token_revision, tokens
 
 ROLES: tuple[Role, ...] = get_args(Role)
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._@:+-]{0,127}$"
-SECRET = re.compile(rf"fl_[A-Za-z0-9_-]{{43}}|{job_tokens.PATTERN.pattern}")
+SECRET = re.compile(rf"fle?_[A-Za-z0-9_-]{{43}}|{job_tokens.PATTERN.pattern}")
 
 _SIGNERS = ("scheduler", "operator", "admin")  # each can place any job itself
 _DEFAULT_CLUSTER = "default"
@@ -94,7 +94,9 @@ def create_token(
     limits = {"node": _bound_name("node", node), "job": _bound_name("job", job), "expires": _expiry(expires)}
     if (node or job) and role != "reporter":
         raise UserError(f"Only a reporter's token can be bound to a node or a job, and this one's role is {role}.")
-    secret = "fl_" + secrets.token_urlsafe(32)
+    if role == "enroller" and cluster is None:
+        raise UserError("An enroller's token is for one cluster: make one for each.")
+    secret = (ENROLLER_PREFIX if role == "enroller" else "fl_") + secrets.token_urlsafe(32)
     keys = {"digest": digest_of(secret), "public_key": job_tokens.public_key_of(secret) if role in _SIGNERS else None}
     created = _CREATE.run(connection, **keys, name=name, role=role, cluster=cluster, made_by=made_by, **limits)
     if not created.rowcount:

@@ -23,7 +23,7 @@ const askForToken = (notice) => show(html`<${SignIn} notice=${notice} />`);
 async function signIn() {
   try {
     const caller = await request("/v1/whoami");
-    if (caller.role === "reporter") throw new Error("A reporter's token cannot read. Use a reader's or an operator's.");
+    if (["reporter", "enroller"].includes(caller.role)) throw new Error(`This ${caller.role}'s token cannot read. Use a reader's or an operator's.`);
     const clusters = caller.cluster ? [caller.cluster] : (await request("/v1/clusters")).items.map((item) => item.name);
     const home = (await firstWithNodes(clusters)) ?? clusters[0];
     session.caller = caller;

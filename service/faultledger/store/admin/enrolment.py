@@ -1,0 +1,85 @@
+"""Gives a node a token of its own, at the request of whoever holds the fleet's enrolment secret."""
+
+from sqlalchemy import Text, and_, any_, bindparam, cast, delete, exists, func, or_, select
+from sqlalchemy.dialects.postgresql import ARRAY, insert
+
+from faultledger.errors import UserError
+from faultledger.model.answers import Token
+from faultledger.store.admin.tokens import TokenExists, check_token_name
+from faultledger.store.connection.database import AsyncConnection
+from faultledger.store.connection.sql import CLUSTER, Query
+from faultledger.store.heartbeat.heartbeats import NOW, Periods, is_past_limit
+from faultledger_migrations.current.tables import heartbeats, tokens
+
+_keys = any_(cast(bindparam("keys"), ARRAY(Text)))
+_is_enrolled = and_(tokens.c.cluster == CLUSTER, tokens.c.enrolled_as == _keys)
+_fields = tokens.c[Token.__struct_fields__]
+
+_LOCK = Query(select(func.pg_advisory_xact_lock(func.hashtextextended(bindparam("subject"), 0))))
+_ENROLLED = Query(select(tokens.c.digest, *_fields).where(_is_enrolled))
+_IS_ALIVE = Query(
+    select(
+        or_(
+            exists().where(
+                heartbeats.c.cluster == CLUSTER,
+                heartbeats.c.node_key == _keys,
+                is_past_limit(heartbeats.c.heard_at).is_not(True),
+            ),
+            # An agent that has just enrolled has had no time for a heartbeat.
+            exists().where(_is_enrolled, is_past_limit(tokens.c.created_at).is_not(True)),
+        )
+    )
+)
+_REVOKE = Query(delete(tokens).where(_is_enrolled))
+_given = ("name", "digest", "cluster", "node", "made_by", "enrolled_as")
+_CREATE = Query(
+    insert(tokens)
+    .values(role="reporter", created_at=NOW, **{name: bindparam(name) for name in _given})
+    .on_conflict_do_nothing()
+    .returning(*_fields)
+)
+
+
+class NodeIsAlive(UserError):
+    pass
+
+
+async def enrol(
+    connection: AsyncConnection,
+    enroller: Token,
+    cluster: str,
+    node: str,
+    keys: list[str],
+    digest: bytes,
+    quiet: Periods,
+) -> tuple[Token, list[str] | None]:
+    """The node's token, and the names of those that it replaced, or None if it had this one already.
+
+    `keys` are those of the node and of the name that was given for it. `quiet` is how long its agent must have been
+    away for another to take its place.
+    """
+    name = f"{enroller.name}@{node}"
+    try:
+        check_token_name(name)
+    except UserError as error:
+        raise UserError(f"The node cannot be enrolled, since {name!r} cannot name its token. {error}") from None
+    subject = {"cluster": cluster, "keys": keys}
+    async with connection.transaction():
+        await _LOCK.run_async(connection, subject=f"enrol {cluster} {keys[0]}")
+        earlier = {bytes(row[0]): Token(*row[1:]) for row in await _ENROLLED.rows_async(connection, **subject)}
+        if digest in earlier:
+            return earlier[digest], None
+        if (await _IS_ALIVE.rows_async(connection, **subject, **quiet._asdict()))[0][0]:
+            raise NodeIsAlive(
+                f"Another agent speaks for the node {node!r}. This one can enrol once that has sent no heartbeat for "
+                f"{quiet.limit.total_seconds():.0f} s. If that does not happen, two machines use this name."
+            )
+        if earlier:  # Even a statement that deletes nothing makes every API process look all tokens up again.
+            await _REVOKE.run_async(connection, **subject)
+        row = {"name": name, "digest": digest, "node": node, "made_by": enroller.name, "enrolled_as": keys[0]}
+        created = await _CREATE.rows_async(connection, cluster=cluster, **row)
+        if not created:
+            raise TokenExists(
+                f"A token named {name!r}, or one with this secret, exists. An admin must revoke it first."
+            )
+    return Token(*created[0]), [token.name for token in earlier.values()]
