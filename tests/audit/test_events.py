@@ -117,7 +117,7 @@ def test_a_repair_follows_its_node_to_its_real_name(cluster):
     ("change", "complaint"),
     [
         ("""UPDATE ledger.events SET data = data || '{"by": "eve"}' WHERE kind = 'order'""", 'data.by is "eve"'),
-        ("DELETE FROM ledger.events WHERE kind = 'placed'", "event 1 (of entry 3) is not stored"),
+        ("DELETE FROM ledger.events WHERE kind = 'order'", "event 1 (of entry 4) is not stored"),
         (
             "INSERT INTO ledger.events SELECT cluster, 9, at, position, kind, text FROM ledger.events WHERE number = 1",
             "event 9 is stored, but the log does not lead to it",

@@ -139,6 +139,12 @@ BEGIN
             faulty_nodes = excluded.faulty_nodes, recoveries = excluded.recoveries, owner = coalesce(excluded.owner, j.owner),
             account = coalesce(excluded.account, j.account), name = coalesce(excluded.name, j.name);
     END IF;
+    IF p_records ? 'placements' THEN
+        INSERT INTO ledger.placements
+        SELECT p_cluster, r.position, job_position, ledger.from_micros(at), nodes
+        FROM jsonb_to_recordset(p_records -> 'placements') AS r ("position" bigint, job_position bigint, at bigint, nodes text[])
+        ON CONFLICT DO NOTHING;
+    END IF;
     IF p_records ? 'recoveries' THEN
         INSERT INTO ledger.recoveries
         SELECT p_cluster, job_position, recovery, job, kind, hardware, shadow, ledger.from_micros(opened_at),

@@ -89,7 +89,7 @@ SELECT cluster, number, at, position, kind, text, node_key, device, code, job, d
 
 CREATE OR REPLACE VIEW audit.notes AS
 SELECT cluster, number, at, position, kind, text, node_key, device, code, job FROM ledger.events
-WHERE kind NOT IN ('order', 'answer', 'placed', 'listed', 'alias', 'cause');
+WHERE kind NOT IN ('order', 'answer', 'listed', 'alias', 'cause');
 
 CREATE OR REPLACE VIEW audit.standing_history AS
 SELECT cluster, node, node_key, device, action, wanted, level, codes, rule, reason, seq, time AS since,

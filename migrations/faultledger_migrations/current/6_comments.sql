@@ -243,11 +243,11 @@ DECLARE
     "repaired": "True if a reset or reboot that was ordered in it was carried out."
 },
 "events": {
-    "": "A row for each event of a node or a job: the notes, and orders, answers, placements, listings and changes of cause.",
+    "": "A row for each event of a node or a job: the notes, and orders, answers, listings and changes of cause.",
     "number": "Its number within the cluster. Negative if an upgrade filled it in.",
     "at": "The log time of what it tells.",
     "position": "The entry that it is about.",
-    "kind": "order, answer, placed, listed, alias, cause, or that of a note.",
+    "kind": "order, answer, listed, alias, cause, or that of a note.",
     "job": "The job that it is about, if any. Compare it without regard to case.",
     "text": "The note, in words.",
     "node_key": "The node's name in lower case; empty for a silence on every node. Filter on this.",

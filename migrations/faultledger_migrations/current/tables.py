@@ -283,6 +283,19 @@ jobs = Table(
 )
 Index("jobs_by_name", jobs.c.cluster, func.lower(jobs.c.job), jobs.c.position)
 
+# A row for each `job` entry that brought a job to new nodes. A row for each node would be most of a busy cluster's.
+placements = Table(
+    "placements",
+    metadata,
+    _key("cluster", Name),
+    _key("position"),
+    _required("job_position", BigInteger),  # joins to `jobs.position`
+    _required("at", Time),
+    _required("nodes", ARRAY(Text)),  # their keys
+    # A commit merges the pending list once it is full, so a short one keeps that pause short.
+    Index("placements_by_node", "nodes", postgresql_using="gin", postgresql_with={"gin_pending_list_limit": 512}),
+)
+
 # The GPUs that an outage or a recovery made idle. An outage of a node that the inventory did not know has no row.
 gpu_counts = Table(
     "gpu_counts",
@@ -329,19 +342,18 @@ events = Table(
     _key("number"),  # 1, 2, 3 and so on, within the cluster; negative if an upgrade filled it in
     _required("at", Time),
     _required("position", BigInteger),  # the entry that it is about
-    _required("kind", Text),  # order, placed, late, hidden and so on
+    _required("kind", Text),  # order, late, hidden and so on
     _required("text", Text),
     Column("node_key", Name),
     Column("device", Text),
     Column("code", Text),
     Column("job", Text),
     Column("data", JSONB),
-    # Most events are placements. They have an index of their own, so that no other look-up passes over them.
-    Index("events_placed", "cluster", "node_key", "position", postgresql_where=text("kind = 'placed'")),
+    Index("events_by_node", "cluster", "node_key", "at", "number", postgresql_where=text("node_key IS NOT NULL")),
     Index(
-        "events_by_node",
+        "events_listing",
         *("cluster", "node_key", "at", "number"),
-        postgresql_where=text("node_key IS NOT NULL AND kind <> 'placed'"),
+        postgresql_where=text("kind IN ('listed', 'alias')"),
     ),
     Index(
         "events_naming",
@@ -352,7 +364,7 @@ events = Table(
 Index(
     "events_by_job",
     *(events.c.cluster, func.lower(events.c.job), events.c.at, events.c.number),
-    postgresql_where=text("job IS NOT NULL AND kind <> 'placed'"),
+    postgresql_where=text("job IS NOT NULL"),
 )
 
 # A row for each cluster whose events `migrate` has yet to fill in, for what an earlier release folded.

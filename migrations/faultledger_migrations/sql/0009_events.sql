@@ -24,11 +24,21 @@ ALTER TABLE ledger.outages ADD COLUMN cause text, ADD COLUMN causes text[] NOT N
 ALTER TABLE ledger.notes RENAME TO events;
 ALTER TABLE ledger.events RENAME CONSTRAINT notes_pkey TO events_pkey;
 ALTER TABLE ledger.events ADD COLUMN data jsonb;
-CREATE INDEX events_by_node ON ledger.events (cluster, node_key, at, number) WHERE node_key IS NOT NULL AND kind <> 'placed';
-CREATE INDEX events_placed ON ledger.events (cluster, node_key, position) WHERE kind = 'placed';
-CREATE INDEX events_by_job ON ledger.events (cluster, lower(job), at, number) WHERE job IS NOT NULL AND kind <> 'placed';
+CREATE INDEX events_by_node ON ledger.events (cluster, node_key, at, number) WHERE node_key IS NOT NULL;
+CREATE INDEX events_listing ON ledger.events (cluster, node_key, at, number) WHERE kind IN ('listed', 'alias');
+CREATE INDEX events_by_job ON ledger.events (cluster, lower(job), at, number) WHERE job IS NOT NULL;
 CREATE INDEX events_naming ON ledger.events (cluster, at) WHERE kind IN ('named', 'accused', 'proved', 'unproved', 'cleared');
 CREATE INDEX jobs_by_name ON ledger.jobs (cluster, lower(job), position);
+
+CREATE TABLE ledger.placements (
+    cluster text COLLATE "C" NOT NULL,
+    position bigint NOT NULL,
+    job_position bigint NOT NULL,
+    at timestamptz NOT NULL,
+    nodes text[] NOT NULL,
+    PRIMARY KEY (cluster, position)
+);
+CREATE INDEX placements_by_node ON ledger.placements USING gin (nodes) WITH (gin_pending_list_limit = 512);
 
 CREATE TABLE ledger.backfills (
     cluster text COLLATE "C" PRIMARY KEY,
@@ -143,20 +153,18 @@ END $$;
 -- A node's name is taken as it was sent: a reader looks under a node's aliases too.
 CREATE FUNCTION ledger.backfill_placements(p_cluster text, p_after bigint, p_until bigint) RETURNS void
 LANGUAGE sql SET jit = off AS $$
-    INSERT INTO ledger.events (cluster, number, at, position, kind, text, node_key, job)
-    SELECT p_cluster, nextval('ledger.backfill_numbers'), at, position, 'placed', '', node_key, job
-    FROM (
-        SELECT min(l.at) AS at, j.position, lower(btrim(pod ->> 'node')) AS node_key, j.job
-        FROM ledger.log l, jsonb_to_record(l.entry::jsonb) AS placed (job text, nodes jsonb), LATERAL (
-            SELECT position, job FROM ledger.jobs
-            WHERE cluster = p_cluster AND lower(job) = lower(placed.job) AND position <= l.position
-            ORDER BY position DESC LIMIT 1
-        ) j, jsonb_array_elements(placed.nodes) AS pod
-        WHERE l.cluster = p_cluster AND l.type = 'job' AND l.position > p_after AND l.position <= p_until
-          AND l.position NOT IN (
-              SELECT (s.entry::jsonb ->> 'target')::bigint FROM ledger.log s WHERE s.cluster = p_cluster AND s.type = 'skip')
-        GROUP BY 2, 3, 4
-    ) placements
+    INSERT INTO ledger.placements
+    SELECT p_cluster, min(l.position), j.position, min(l.at), ARRAY(
+        SELECT DISTINCT lower(btrim(pod ->> 'node')) FROM jsonb_array_elements(placed.nodes) AS pod ORDER BY 1)
+    FROM ledger.log l, jsonb_to_record(l.entry::jsonb) AS placed (job text, nodes jsonb), LATERAL (
+        SELECT position FROM ledger.jobs
+        WHERE cluster = p_cluster AND lower(job) = lower(placed.job) AND position <= l.position
+        ORDER BY position DESC LIMIT 1
+    ) j
+    WHERE l.cluster = p_cluster AND l.type = 'job' AND l.position > p_after AND l.position <= p_until
+      AND l.position NOT IN (
+          SELECT (s.entry::jsonb ->> 'target')::bigint FROM ledger.log s WHERE s.cluster = p_cluster AND s.type = 'skip')
+    GROUP BY j.position, placed.nodes
 $$;
 
 CREATE FUNCTION ledger.end_backfill() RETURNS void LANGUAGE plpgsql AS $$

@@ -22,7 +22,7 @@ from faultledger.store.connection.database import Connection
 from faultledger.store.fold.decisions import StoredDecision, decisions_of, find_decision, reasons_of
 from faultledger.store.history import events, records
 from faultledger.store.history.events import SENT, StoredEvent
-from faultledger.store.history.job_history import jobs_at, jobs_named
+from faultledger.store.history.job_history import jobs_named, jobs_placed_on
 from faultledger.store.history.results import (
     DecisionExplanation,
     ExplainedFault,
@@ -109,7 +109,7 @@ def _retired_at(as_of: AsOf, keys: list[str]) -> datetime | None:
     if last is None or not _is_retirement(last):
         return None
     signs_of_life = [each.position for key in keys for each in records.faults_of(as_of, key, "opening", 1)]
-    signs_of_life += events.jobs_placed_on(as_of, keys, NO_BOUND, 1)
+    signs_of_life += [each.position for each in jobs_placed_on(as_of, keys, NO_BOUND, 1).items]
     return last.at if last.position > max(signs_of_life, default=0) else None
 
 
@@ -118,7 +118,7 @@ def jobs_of_node(connection: Connection, cluster: str, name: str, before: int, l
     events.require_whole_history(connection, cluster)
     as_of = AsOf(connection, cluster)
     keys = list(map(name_key, names_of(as_of, name)))
-    return jobs_at(connection, cluster, events.jobs_placed_on(as_of, keys, before, limit + 1), before, limit)
+    return jobs_placed_on(as_of, keys, before, limit)
 
 
 def explain_decision(connection: Connection, cluster: str, seq: int) -> DecisionExplanation:

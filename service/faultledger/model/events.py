@@ -88,10 +88,7 @@ class CauseChanged(EventData):
     planned: bool = False
 
 
-# A job has come to a node. At the position of the job, and with no data: these are most of all events.
-PLACED = "placed"
-
 # The kinds that are read for a table of their own, and that a timeline leaves out.
-TABULATED = (PLACED, InventoryChanged.kind, AliasDeclared.kind, CauseChanged.kind)
+TABULATED = (InventoryChanged.kind, AliasDeclared.kind, CauseChanged.kind)
 # The kinds that tell of a job's naming a node. The review counts them, from an index that lists them too.
 NAMINGS = ("named", "accused", "proved", "unproved", "cleared")

@@ -141,6 +141,15 @@ class JobRecord(Struct, kw_only=True):
     name: str | None = None
 
 
+class PlacementRecord(Struct, gc=False):
+    """The nodes that a job has come to. Never changed; keyed by `position`, that of the `job` entry."""
+
+    position: int
+    job_position: int
+    at: int
+    nodes: list[str]  # their keys
+
+
 class Step(Struct, kw_only=True, omit_defaults=True):
     time: str  # ISO 8601
     action: str
@@ -188,6 +197,7 @@ class Output(Struct, kw_only=True):
     incidents: list[IncidentRecord] = []
     campaigns: list[CampaignRecord] = []
     jobs: list[JobRecord] = []
+    placements: list[PlacementRecord] = []
     recoveries: list[RecoveryRecord] = []
     gpu_counts: list[GpuCount] = []
     events: list[EventRecord] = []

@@ -16,8 +16,8 @@ from faultledger.core.kernel.context import Context
 from faultledger.core.kernel.signals import JobLeaving, NodeListed, Retired
 from faultledger.core.kernel.timers import row_removal, timer
 from faultledger.model.entries import JobEnded, JobFilters, JobPlaced
-from faultledger.model.events import PLACED
 from faultledger.model.names import code_key, name_key, row_key
+from faultledger.model.output import PlacementRecord
 from faultledger.model.times import DAY, SECOND, span
 
 _ATTEMPT_MEMORY = 30 * DAY
@@ -236,8 +236,8 @@ def _move(ctx: Context, job: Job, placement: Placement) -> None:
         if job.recovery and job.state != steps.Phase.PLACING:
             steps.follow_placement(job.recovery, earlier, placement.pods)
         ctx.state.put(placement)
-        for node in sorted({pod.node for pod in placement.pods}.difference(pod.node for pod in earlier)):
-            ctx.note(PLACED, "", job.position, node_key=node, job=job.name)
+        if ctx.keep_audit and (new := {pod.node for pod in placement.pods}.difference(pod.node for pod in earlier)):
+            ctx.record(ctx.position, PlacementRecord(ctx.position, job.position, ctx.now, sorted(new)))
         ctx.touched.update(standby)
         gpu_counts.forget(ctx, [job.key])
     ctx.state.save(job)

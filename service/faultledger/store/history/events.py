@@ -12,7 +12,7 @@ from sqlalchemy import BigInteger, Text, any_, bindparam, case, cast, delete, fu
 from sqlalchemy.dialects.postgresql import ARRAY, aggregate_order_by
 
 from faultledger.errors import UserError
-from faultledger.model.events import NAMINGS, PLACED, TABULATED, AnswerReceived, EventData, EventRecord, OrderGiven
+from faultledger.model.events import NAMINGS, TABULATED, AnswerReceived, EventData, EventRecord, OrderGiven
 from faultledger.store.connection.database import Connection
 from faultledger.store.connection.sql import CLUSTER, Expression, Query, micros
 from faultledger.store.history.results import TimelineEvent
@@ -59,7 +59,7 @@ _stored = select(
         func.concat(_reporter, events.c.text).label(name) if name == "text" else events.c[name]
         for name in StoredEvent._fields
     )
-).where(_of_cluster, events.c.kind != PLACED, events.c.at <= UNTIL)
+).where(_of_cluster, events.c.at <= UNTIL)
 
 _kinds, _positions = cast(bindparam("kinds"), ARRAY(Text)), cast(bindparam("positions"), ARRAY(BigInteger))
 _OF_NODES = Query(
@@ -75,7 +75,7 @@ _OF_NODES = Query(
 def events_of(
     as_of: AsOf, keys: Collection[str], *, kinds: list[str] | None = None, positions: list[int] | None = None
 ) -> list[StoredEvent]:
-    """All under these node keys but the placements, oldest first."""
+    """All under these node keys, oldest first."""
     wanted = {"keys": list(keys), "kinds": kinds, "positions": positions}
     return _OF_NODES.objects(as_of.connection, StoredEvent, cluster=as_of.cluster, at=as_of.at, **wanted)
 
@@ -97,24 +97,6 @@ def newest_of_node(as_of: AsOf, key: str, limit: int) -> list[StoredEvent]:
 
 def newest_of_job(connection: Connection, cluster: str, job: str, limit: int) -> list[StoredEvent]:
     return _NEWEST_OF_JOB.objects(connection, StoredEvent, cluster=cluster, at=None, job=job, limit=limit)
-
-
-_PLACED_ON = Query(
-    select(events.c.position)
-    .distinct()
-    .where(_of_cluster, events.c.kind == PLACED, events.c.node_key == bindparam("key"))
-    .where(events.c.position < bindparam("before"), events.c.at <= UNTIL)
-    .order_by(events.c.position.desc())
-    .limit(bindparam("limit")),
-    prepare=False,
-)
-
-
-def jobs_placed_on(as_of: AsOf, keys: Collection[str], before: int, limit: int) -> list[int]:
-    """The jobs' positions, newest first."""
-    wanted = {"cluster": as_of.cluster, "at": as_of.at, "before": before, "limit": limit}
-    found = {position for key in keys for (position,) in _PLACED_ON.run(as_of.connection, key=key, **wanted)}
-    return sorted(found, reverse=True)[:limit]
 
 
 def namings(in_period: Expression) -> Query:

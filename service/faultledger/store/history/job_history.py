@@ -1,12 +1,15 @@
-"""`ledger.jobs`: every job, running or ended. A fold's commit writes it."""
+"""`ledger.jobs` and `placements`: every job, running or ended, and its nodes. A fold's commit writes them."""
 
-from sqlalchemy import BigInteger, Text, any_, bindparam, cast, func, or_, select
+from collections.abc import Collection
+
+from sqlalchemy import Text, bindparam, cast, func, or_, select
 from sqlalchemy.dialects.postgresql import ARRAY
 
 from faultledger.store.connection.database import Connection
-from faultledger.store.connection.sql import CLUSTER, Query
+from faultledger.store.connection.sql import CLUSTER, Query, among
 from faultledger.store.history.results import PastJob, PastJobs
-from faultledger_migrations.current.tables import jobs
+from faultledger.store.ledger.timeline import UNTIL, AsOf
+from faultledger_migrations.current.tables import jobs, placements
 
 _newest = (
     select(*(jobs.c[name] for name in PastJob.__struct_fields__ if name != "user"), jobs.c.owner.label("user"))
@@ -18,7 +21,15 @@ _text = func.lower(cast(bindparam("text"), Text))
 _holds_text = or_(*(func.strpos(func.lower(each), _text) > 0 for each in jobs.c["job", "name", "owner", "account"]))
 _ENDED = Query(_newest.where(jobs.c.ended_at.is_not(None), _holds_text), prepare=False)
 _NAMED = Query(_newest.where(func.lower(jobs.c.job) == _text), prepare=False)
-_AT = Query(_newest.where(jobs.c.position == any_(cast(bindparam("positions"), ARRAY(BigInteger)))), prepare=False)
+_last_on_nodes = (
+    select(placements.c.job_position)
+    .distinct()
+    .where(placements.c.nodes.overlap(cast(bindparam("keys"), ARRAY(Text))))
+    .where(placements.c.cluster == CLUSTER, placements.c.at <= UNTIL, placements.c.job_position < bindparam("before"))
+    .order_by(placements.c.job_position.desc())
+    .limit(bindparam("limit"))
+)
+_PLACED_ON = Query(_newest.where(among(jobs.c.position, _last_on_nodes)), prepare=False)
 
 
 def _page(query: Query, connection: Connection, cluster: str, before: int, limit: int, **wanted: object) -> PastJobs:
@@ -36,5 +47,5 @@ def jobs_named(connection: Connection, cluster: str, name: str, before: int, lim
     return _page(_NAMED, connection, cluster, before, limit, text=name)
 
 
-def jobs_at(connection: Connection, cluster: str, positions: list[int], before: int, limit: int) -> PastJobs:
-    return _page(_AT, connection, cluster, before, limit, positions=positions)
+def jobs_placed_on(as_of: AsOf, keys: Collection[str], before: int, limit: int) -> PastJobs:
+    return _page(_PLACED_ON, as_of.connection, as_of.cluster, before, limit, keys=list(keys), at=as_of.at)

@@ -25,7 +25,6 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects.postgresql import ARRAY
 
-from faultledger.model.events import PLACED
 from faultledger.model.output import Ending
 from faultledger.store.connection.database import Connection
 from faultledger.store.connection.sql import CLUSTER, Expression, Query, among, json_field, seconds
@@ -42,6 +41,7 @@ from faultledger_migrations.current.tables import (
     jobs,
     log,
     outages,
+    placements,
     recoveries,
     repairs,
 )
@@ -53,6 +53,7 @@ _BEGAN = (
     incidents.c.opened_at,
     campaigns.c.started_at,
     jobs.c.started_at,
+    placements.c.at,
     recoveries.c.opened_at,
     gpu_counts.c.at,
 )
@@ -154,7 +155,7 @@ _LAST_SPELLING = Query(
         func.coalesce(
             _last(json_field(decisions.c.decision, "node"), decisions, "seq"),
             _last(faults.c.node, faults, "position"),
-            select(events.c.node_key).where(_of_node(events), events.c.kind != PLACED).limit(1).scalar_subquery(),
+            select(events.c.node_key).where(_of_node(events)).limit(1).scalar_subquery(),
         )
     ),
     prepare=False,
