@@ -28,7 +28,7 @@ from faultledger.core.fleet.state import State
 from faultledger.core.fleet.timer_queue import Due
 from faultledger.core.kernel import service_entries
 from faultledger.core.kernel.context import Context, Handler
-from faultledger.core.kernel.timers import KINDS, row_removal, set_stalled
+from faultledger.core.kernel.timers import KINDS, set_stalled
 from faultledger.core.policy import builtin_defaults, compile_policy
 from faultledger.core.upgrades import ENGINE_VERSION as ENGINE_VERSION
 from faultledger.core.upgrades import NewerEngine as NewerEngine
@@ -68,6 +68,9 @@ _STAGES = (
     *(stage for feature in FEATURES for stage in feature.decide),
     *(stage for feature in FEATURES for stage in feature.clean_up),
 )
+# Nearly all of a log: repeats of open faults, and jobs that come and go on healthy nodes. They queue whatever they
+# leave to the stages, and as a rule that is nothing.
+_ROUTINE = frozenset({entries.Report, entries.JobPlaced, entries.JobEnded})
 _ROWS = [kind for feature in FEATURES for kind in feature.rows]
 _INDEXES = [kind for feature in FEATURES for kind in feature.indexes]
 _RECORDERS = {kind: record for feature in FEATURES for kind, record in feature.recorders.items()}
@@ -132,7 +135,7 @@ class Engine:
         ctx = self._ctx
         ctx.position = position
         kind = type(entry)
-        if kind is not entries.Report:
+        if kind not in _ROUTINE:
             if isinstance(entry, entries.Checkpoint):
                 self._start(self.state.meta.cluster)
                 self.load(StateRow(kind, key, value.encode()) for kind, key, value in entry.rows)
@@ -145,8 +148,7 @@ class Engine:
             ctx.now = at
         for handler in _HANDLERS[kind]:
             handler(ctx, entry)
-        # Most reports are plain repeats, which queue nothing.
-        if ctx.to_judge or ctx.touched or ctx.queues or kind is not entries.Report:
+        if kind not in _ROUTINE or ctx.to_judge or ctx.touched or ctx.queues:
             self._run_stages()
 
     def may_have_timer_before(self, at: int) -> bool:
@@ -158,10 +160,10 @@ class Engine:
         pieces. False if `keep_going` stopped it before the last. It changes nothing about what is decided."""
         if isinstance(entry, entries.Stalled) and not self.stalled:
             at = min(to_micros(entry.since), at)
-        while not isinstance(entry, entries.Void) and (first := self.state.timers.first()) and first.at < at:
+        while not isinstance(entry, entries.Void) and (first := self.state.timers.first(before=at)):
             self._fire_ahead(first)
             if not keep_going():
-                return not ((first := self.state.timers.first()) and first.at < at)
+                return not self.state.timers.first(before=at)
         return True
 
     def catch_up(self, fired_ahead: int) -> None:
@@ -176,7 +178,8 @@ class Engine:
         self._ctx.position, self.state.meta.fired_ahead = position, (position, count + 1)
 
     def advance(self, to: int) -> None:
-        while (first := self.state.timers.first()) and first.at < to:
+        timers = self.state.timers
+        while (first := timers.first(before=to)) is not None:
             self._fire(first)
         self._ctx.now = max(self._ctx.now, to)
 
@@ -208,7 +211,7 @@ class Engine:
 
     def _advance_past_failures(self, to: int) -> None:
         """What stopped the fold at a skipped entry may be a timer before it, which would stop every later one too."""
-        while (first := self.state.timers.first()) and first.at < to:
+        while first := self.state.timers.first(before=to):
             try:
                 self._fire(first)
             except Exception as error:
@@ -225,10 +228,10 @@ class Engine:
         ctx.now, ctx.firing = max(ctx.now, due.at), True
         timer = KINDS[due.name]
         timer.fire(ctx, due.row, due.key)
-        if timer is row_removal:  # every job leaves some of these, and they decide nothing
-            ctx.firing = False
-        else:
+        if timer.needs_stages:
             self._run_stages()
+        else:
+            ctx.firing = False
 
     def _run_stages(self) -> None:
         ctx = self._ctx

@@ -11,6 +11,7 @@ from faultledger.core.fleet.state import State
 from faultledger.core.inventory import limits as inventory_limits
 from faultledger.core.inventory.limits import Refusal
 from faultledger.core.jobs import ownership
+from faultledger.core.jobs.ended import SHORT_MEMORY
 from faultledger.core.jobs.rows import EndedJob
 from faultledger.model.answers import Token
 from faultledger.model.entries import Inventory, JobPlaced
@@ -19,7 +20,8 @@ from faultledger.model.times import quoted, to_datetime
 from faultledger.store.admin.tokens import SignedToken
 from faultledger.store.ledger.log import Unfolded
 
-_ENDS_REMEMBERED = timedelta(days=29)  # a day less than the core does, since the signer has its own clock
+# An hour less than the core does, since the signer has its own clock.
+_ENDS_REMEMBERED = timedelta(microseconds=SHORT_MEMORY) - timedelta(hours=1)
 
 
 class _DecisionSubject(Struct):
@@ -101,10 +103,15 @@ def judge_placement(state: State, token: Token, entry: JobPlaced, unfolded: Unfo
         return None
     # A signed token can outlast the memory of its job's end, and must not then be free to name any node.
     is_old = isinstance(token, SignedToken) and datetime.now(UTC) - token.created_at > _ENDS_REMEMBERED
-    if is_old and key not in state.jobs and key not in state.table(EndedJob):
-        return Refusal("job", "this job has ended, and its token now serves only to read about it")
+    if is_old and not (key in state.jobs or _has_ended_job(state, key)):
+        return Refusal("job", "this job has ended or was never registered, so its token serves only to read about it")
     reason = ownership.refusal(state, entry)
     return Refusal("nodes", reason) if reason else None
+
+
+def _has_ended_job(state: State, key: str) -> bool:
+    ended = state.table(EndedJob).get(key)
+    return ended is not None and ended.job is not None
 
 
 def _is_free_form_of(state: State, key: str, own: str) -> bool:

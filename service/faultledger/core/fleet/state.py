@@ -41,20 +41,6 @@ def discard(index: dict[K, dict[str, Any]], outer: K, inner: str) -> None:
             del index[outer]
 
 
-def _nodes_of(row: Row | None) -> Iterable[str]:
-    """Those whose standing or use the row tells of."""
-    match row:
-        case Node() | InventoryRow() | SchedulerRow():
-            return (row.key,)
-        case Fault():
-            return (row.node,)
-        case Placement():
-            return (*(pod.node for pod in row.pods), *(row.standby or ()))
-        case Job() if row.recovery:
-            return row.recovery.reserved
-    return ()
-
-
 class NodeCache(Protocol):
     """Keeps something of each node, until the node is among those that have changed."""
 
@@ -78,7 +64,8 @@ class State:
     def __init__(
         self, meta: Meta, rows: Iterable[type[Row]], indexes: Iterable[type[RowIndex]], compile_policy: Compile
     ) -> None:
-        self._decoders = {kind.kind: _decoder(kind) for kind in (*_SHARED_ROWS, *rows)}
+        kinds = (*_SHARED_ROWS, *rows)
+        self._decoders = {kind.kind: _decoder(kind) for kind in kinds}
         self._compile_policy = compile_policy
         self.tables: dict[str, dict[str, Any]] = {kind: {} for kind in self._decoders}
         self.nodes: dict[str, Node] = self.tables[Node.kind]
@@ -102,7 +89,10 @@ class State:
         self.pods: dict[str, dict[str, list[Pod]]] = {}  # node, job
         self.reserved: dict[str, dict[str, list[str]]] = {}  # node, job
         self.silenced: dict[str, dict[str, Fault]] = {}  # by silence
-        self._labelled: dict[tuple[str, str], dict[str, Any]] = {}
+        self.units: dict[str, list[str]] = {}  # by node: `InventoryRow.units`, which every placement asks for
+        self._labelled: dict[str, dict[str, dict[str, Any]]] = {  # kind, label, key
+            kind.kind: {} for kind in kinds if kind.labels_in_index is not Row.labels_in_index
+        }
         self.node_caches: dict[Hashable, NodeCache] = {}
         self._indexes = {kind: kind(self) for kind in indexes}
         self._indexes_of = {
@@ -117,7 +107,7 @@ class State:
         return self._indexes[kind]  # type: ignore[return-value]
 
     def labelled(self, kind: type[R], label: str) -> dict[str, R]:
-        return self._labelled.get((kind.kind, label), {})
+        return self._labelled[kind.kind].get(label, {})
 
     def standby_for(self, node: str) -> Collection[str]:
         return self.labelled(Placement, node).keys()
@@ -168,6 +158,17 @@ class State:
         active = self.active.get(node)
         return [active[key] for key in sorted(active)] if active else []
 
+    def is_at_rest(self, key: str) -> bool:
+        """Only the memory of past faults is left of it, if that, so the coming and going of jobs changes nothing."""
+        if (node := self.nodes.get(key)) is None:
+            return True
+        if node.tasks or node.timers or node.outage or key in self.active:
+            return False
+        for target in node.targets.values():  # noqa: SIM110 - a generator takes twice as long, for each node of each job
+            if target.standing or target.quarantines:
+                return False
+        return True
+
     def all_active(self) -> Iterator[Fault]:
         for node in sorted(self.active):
             yield from self.active_on(node)
@@ -212,24 +213,26 @@ class State:
         return [StateRow(row.kind, row.key, _encode(row)) for table in self.tables.values() for row in table.values()]
 
     def _replace(self, kind: str, key: str, row: Row | None) -> None:
-        table = self.tables[kind]
+        table, filer, labelled = self.tables[kind], _FILERS.get(kind), self._labelled.get(kind)
         old = table.pop(key, None)
-        for each in (old, row) if self.node_caches else ():
-            for node in _nodes_of(each):
-                self._node_changed(node)
         if old is not None:
-            self._unindex(old)
-            for label in old.labels_in_index:
-                discard(self._labelled, (kind, label), key)
+            if labelled:
+                for label in old.labels_in_index:
+                    discard(labelled, label, key)
+            if row is None and old.timers:
+                self.timers.drop(old)
         if row is not None:
             table[key] = row
-            self._index(row)
-            for label in row.labels_in_index:
-                self._labelled.setdefault((kind, label), {})[key] = row
-            for name, of_kind in row.timers.items():
-                for about in of_kind:
-                    self.timers.watch(row, name, about)
-        for index in self._indexes_of[kind] if old or row else ():
+            if labelled is not None:
+                for label in row.labels_in_index:
+                    labelled.setdefault(label, {})[key] = row
+            if row.timers:
+                self.timers.watch_all(row)
+        elif old is None:
+            return
+        if filer:
+            filer(self, old, row)
+        for index in self._indexes_of[kind]:
             index.changed(old, row)
 
     def file_activity(self, fault: Fault) -> None:
@@ -287,53 +290,86 @@ class State:
                 self.reserved.setdefault(node, {})[job.key] = ids
                 self._node_changed(node)
 
-    def _index(self, row: Row) -> None:
-        match row:
-            case Fault():
-                self.faults.setdefault(row.node, {}).setdefault(row.device, {})[row.code] = row
-                if row.episode or row.quarantines:
-                    self.file_activity(row)
-                    self.attach_jobs(row, row.episode.jobs if row.episode else [])
-                    self.set_silences(row, row.episode.silences if row.episode else [])
-            case InventoryRow():
-                self.node_aliases.update(dict.fromkeys(map(name_key, row.aliases), row.key))
-                if aliases := {device_key(a): key for key, device in row.devices.items() for a in device.aliases}:
-                    self.device_aliases[row.key] = aliases
-                for key, device in row.devices.items():
-                    if device.parent:
-                        kin = self.kin.setdefault(row.key, {})
-                        kin[key] = key, device.parent
-                        kin[device.parent] = (*kin.get(device.parent, (device.parent,)), key)
-            case Placement():
-                for pod in row.pods:
-                    self.pods.setdefault(pod.node, {}).setdefault(row.key, []).append(pod)
-            case Job() if row.recovery:
-                self.reserve(row, row.recovery.reserved)
-            case PolicyRow():
-                self.policy, self.policy_version = self._compile_policy(row.user, row.defaults), row.version
-            case Meta():
-                self.meta = row
+    def _file_fault(self, old: Fault | None, new: Fault | None) -> None:
+        if old:
+            discard(self.faults.get(old.node, {}), old.device, old.code)
+            if not self.faults.get(old.node):
+                self.faults.pop(old.node, None)
+            discard(self.active, old.node, old.key)
+            for job in old.episode.jobs if old.episode else ():
+                discard(self.faults_by_job, (job, old.code), old.key)
+            for silence in old.episode.silences if old.episode else ():
+                discard(self.silenced, silence, old.key)
+            self._node_changed(old.node)
+        if new:
+            self.faults.setdefault(new.node, {}).setdefault(new.device, {})[new.code] = new
+            if new.episode or new.quarantines:
+                self.file_activity(new)
+                self.attach_jobs(new, new.episode.jobs if new.episode else [])
+                self.set_silences(new, new.episode.silences if new.episode else [])
+            self._node_changed(new.node)
 
-    def _unindex(self, row: Row) -> None:
-        match row:
-            case Fault():
-                discard(self.faults.get(row.node, {}), row.device, row.code)
-                if not self.faults.get(row.node):
-                    self.faults.pop(row.node, None)
-                discard(self.active, row.node, row.key)
-                for job in row.episode.jobs if row.episode else ():
-                    discard(self.faults_by_job, (job, row.code), row.key)
-                for silence in row.episode.silences if row.episode else ():
-                    discard(self.silenced, silence, row.key)
-            case InventoryRow():
-                self.device_aliases.pop(row.key, None)
-                self.kin.pop(row.key, None)
-                for alias in map(name_key, row.aliases):
-                    if self.node_aliases.get(alias) == row.key:
-                        del self.node_aliases[alias]
-            case Placement():
-                for pod in row.pods:
-                    discard(self.pods, pod.node, row.key)
-            case Job() if row.recovery:
-                for node in row.recovery.reserved:
-                    discard(self.reserved, node, row.key)
+    def _file_listed(self, old: InventoryRow | None, new: InventoryRow | None) -> None:
+        if old:
+            for index in (self.device_aliases, self.kin, self.units):
+                index.pop(old.key, None)
+            for alias in map(name_key, old.aliases):
+                if self.node_aliases.get(alias) == old.key:
+                    del self.node_aliases[alias]
+        if new:
+            self.units[new.key] = new.units
+            self.node_aliases.update(dict.fromkeys(map(name_key, new.aliases), new.key))
+            if aliases := {device_key(a): key for key, device in new.devices.items() for a in device.aliases}:
+                self.device_aliases[new.key] = aliases
+            for key, device in new.devices.items():
+                if device.parent:
+                    kin = self.kin.setdefault(new.key, {})
+                    kin[key] = key, device.parent
+                    kin[device.parent] = (*kin.get(device.parent, (device.parent,)), key)
+        self._file_row_of_node(old, new)
+
+    def _file_row_of_node(self, old: Any, new: Any) -> None:
+        self._node_changed((new or old).key)
+
+    def _file_placement(self, old: Placement | None, new: Placement | None) -> None:
+        on_node, changed = self.pods, []
+        if old:
+            for pod in old.pods:
+                discard(on_node, pod.node, old.key)
+                changed.append(pod.node)
+            changed += old.standby or ()
+        if new:
+            for pod in new.pods:
+                on_node.setdefault(pod.node, {}).setdefault(new.key, []).append(pod)
+                changed.append(pod.node)
+            changed += new.standby or ()
+        for each in self.node_caches.values():
+            each.changed.update(changed)
+
+    def _file_job(self, old: Job | None, new: Job | None) -> None:
+        if old and old.recovery:
+            for node in old.recovery.reserved:
+                discard(self.reserved, node, old.key)
+                self._node_changed(node)
+        if new and new.recovery:
+            self.reserve(new, new.recovery.reserved)
+
+    def _file_policy(self, _: PolicyRow | None, new: PolicyRow | None) -> None:
+        if new:
+            self.policy, self.policy_version = self._compile_policy(new.user, new.defaults), new.version
+
+    def _file_meta(self, _: Meta | None, new: Meta | None) -> None:
+        self.meta = new or self.meta
+
+
+# By kind of row: what keeps the indexes up to date when one is added, replaced or removed.
+_FILERS: dict[str, Callable[[State, Any, Any], None]] = {
+    Fault.kind: State._file_fault,
+    InventoryRow.kind: State._file_listed,
+    Node.kind: State._file_row_of_node,
+    SchedulerRow.kind: State._file_row_of_node,
+    Placement.kind: State._file_placement,
+    Job.kind: State._file_job,
+    PolicyRow.kind: State._file_policy,
+    Meta.kind: State._file_meta,
+}

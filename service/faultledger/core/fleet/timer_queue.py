@@ -1,16 +1,19 @@
 """The timers of all rows, in the order in which they fall due. `kernel.timers` declares and sets them."""
 
 from collections.abc import Collection, Mapping
-from heapq import heappop, heappush, heapreplace
-from typing import NamedTuple
+from heapq import heapify, heappop, heappush, heapreplace
+
+from msgspec import Struct
 
 from faultledger.core.fleet.rows import Row
 
 # A deadline that stands still is due at this time plus what it has left.
 SUSPENDED = 2**62
 
+_FEWEST_TO_SWEEP = 1000
 
-class Due(NamedTuple):
+
+class Due(Struct, gc=False):
     at: int
     row: Row
     name: str
@@ -40,21 +43,37 @@ class TimerQueue:
             self._queued[identity] = when
             heappush(self.heap, (*when, identity))
 
-    def first(self) -> Due | None:
-        while self.heap:
-            due, order, identity = self.heap[0]
-            if self._queued.get(identity) != (due, order):
-                heappop(self.heap)
+    def watch_all(self, row: Row) -> None:
+        for name, of_kind in row.timers.items():
+            for key in of_kind:
+                self.watch(row, name, key)
+
+    def drop(self, row: Row) -> None:
+        """For a row that is removed. Most jobs end days before their timer, whose items would pile up meanwhile."""
+        queued = self._queued
+        for name, of_kind in row.timers.items():
+            for key in of_kind:
+                queued.pop((row.kind, row.key, name, key), None)
+        if len(self.heap) > 2 * len(queued) + _FEWEST_TO_SWEEP:
+            self.heap[:] = [(*when, identity) for identity, when in queued.items()]
+            heapify(self.heap)
+
+    def first(self, before: int = SUSPENDED) -> Due | None:
+        heap, queued = self.heap, self._queued
+        while heap and heap[0][0] < before:
+            due, order, identity = heap[0]
+            if queued.get(identity) != (due, order):
+                heappop(heap)
                 continue
             row, when = self._find(identity)
             if row is None or when is None:
-                heappop(self.heap)
-                del self._queued[identity]
+                heappop(heap)
+                del queued[identity]
             elif when == (due, order):
-                return Due(due, row, identity[2], identity[3]) if due < SUSPENDED else None
+                return Due(due, row, identity[2], identity[3])
             else:
-                self._queued[identity] = when
-                heapreplace(self.heap, (*when, identity))
+                queued[identity] = when
+                heapreplace(heap, (*when, identity))
         return None
 
     def shift(self, names: Collection[str], by: int) -> list[Row]:

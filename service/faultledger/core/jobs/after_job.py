@@ -36,7 +36,8 @@ class Departure(Row, kw_only=True):
 def note_departure(ctx: Context, job: Job, pods: list[Pod], record: JobRecord) -> None:
     if rule := AfterJob.of(ctx.state):
         past = EarlierJob(key=job.key, position=job.position, user=job.user)
-        row = Departure(key=str(job.position), job=past, pods={pod.node: pod for pod in pods}, record=record)
+        occupied = {pod.node: pod for pod in pods if pod.only is None}
+        row = Departure(key=str(job.position), job=past, pods=occupied, record=record)
         ctx.state.put(row)
         row_removal.set(ctx, row, ctx.now + rule.setting)
 

@@ -1,7 +1,7 @@
 """What this feature gives the engine."""
 
 from faultledger.core.fleet.job_rows import Job
-from faultledger.core.jobs import after_job, registry, views
+from faultledger.core.jobs import after_job, ownership, registry, views
 from faultledger.core.jobs.recovery import answers, machine, steps
 from faultledger.core.jobs.rows import Allocation, EndedJob, Impact, ImpactIndex
 from faultledger.core.kernel.feature import Feature
@@ -12,7 +12,7 @@ FEATURE = Feature(
     sections=[steps.CRASH_REFILL],
     filters=[after_job.AfterJob],
     rows=[Impact, EndedJob, Allocation, after_job.Departure],
-    indexes=[ImpactIndex],
+    indexes=[ImpactIndex, ownership.OwnersIndex],
     handlers={
         entries.JobPlaced: registry.place,
         entries.JobEnded: registry.end,

@@ -1,20 +1,15 @@
 """A job's health, from what is wrong with it now."""
 
-from typing import NamedTuple
-
 from faultledger.core.fleet.job_rows import Job
 from faultledger.core.fleet.state import State
 from faultledger.core.jobs.rows import impacts_of
 from faultledger.model.output import JobRecord
 
 
-class JobHealth(NamedTuple):
-    name: str
-    ranks: list[int]
-    nodes: list[str]
-
-
-def health_of(state: State, job: Job) -> JobHealth:
+def health_of(state: State, job: Job) -> tuple[str, list[int], list[str]]:
+    """Its health, and its faulty ranks and nodes."""
+    if not (job.recovery or impacts_of(state, job.key) or job.state == "failed"):
+        return "Healthy", [], []
     dropped = set(job.dropped)
     impacts = [impact for node, impact in impacts_of(state, job.key).items() if node not in dropped]
     faults = [fault for impact in impacts for fault in impact.faults]
@@ -28,7 +23,7 @@ def health_of(state: State, job: Job) -> JobHealth:
         ranks.update(rank for pod in recovery.pods.values() for rank in pod.ranks)
         faulty.update(index for index in recovery.pods if index < len(pods))
     name = "UnHealthy" if is_broken else "SubHealthy" if faults else "Healthy"
-    return JobHealth(name, sorted(ranks), [state.node_name(pods[i].node, pods[i].name) for i in sorted(faulty)])
+    return name, sorted(ranks), [state.node_name(pods[i].node, pods[i].name) for i in sorted(faulty)]
 
 
 def public_state(job: Job) -> str:
@@ -38,18 +33,19 @@ def public_state(job: Job) -> str:
 
 
 def job_record(state: State, job: Job) -> JobRecord:
-    health, pods = health_of(state, job), state.placements[job.key].pods
+    health, faulty_ranks, faulty_nodes = health_of(state, job)
+    pods = state.placements[job.key].pods
     return JobRecord(
         position=job.position,
         job=job.name,
         started_at=job.started_at,
         ended_at=None,
         state=public_state(job),
-        health=health.name,
+        health=health,
         pods=len(pods),
         ranks=pods[-1].ranks.stop,
-        faulty_ranks=health.ranks,
-        faulty_nodes=health.nodes,
+        faulty_ranks=faulty_ranks,
+        faulty_nodes=faulty_nodes,
         recoveries=job.recoveries,
         user=job.user,
         account=job.account,

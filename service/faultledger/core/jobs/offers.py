@@ -6,6 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from faultledger.core.fleet.demands import demands_on
+from faultledger.core.fleet.job_rows import Pod
 from faultledger.core.fleet.node_rows import InventoryRow
 from faultledger.core.fleet.state import State
 from faultledger.model.levels import DEGRADE
@@ -53,10 +54,15 @@ def _units_of(state: State, node: InventoryRow, keys: list[str]) -> set[str]:
     return {unit for key in keys if key in node.devices for unit in state.reach(node.key, key)}
 
 
+def occupants(state: State, key: str) -> list[tuple[str, Pod]]:
+    """The pods that take up some of the node, with their jobs."""
+    return [(job, pod) for job, pods in state.pods.get(key, {}).items() for pod in pods if pod.only != []]
+
+
 def make_offer(state: State, node: InventoryRow, need: Need) -> SpareOffer:
-    pods = [(job, pod) for job, pods in state.pods.get(node.key, {}).items() for pod in pods if pod.only != []]
+    pods = occupants(state, node.key)
     reserved = state.reserved.get(node.key, {})
-    units = node.units if node.key in state.kin else list(node.devices)
+    units = state.units[node.key]
     in_use = _units_of(
         state, node, [key for _, pod in pods for key in pod.only or (units if pod.whole else pod.devices)]
     )

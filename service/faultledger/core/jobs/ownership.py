@@ -6,13 +6,14 @@ job recovers from that node's faults. But on a node that another job has, or tha
 """
 
 from collections.abc import Iterable
+from operator import attrgetter
 
 from msgspec.structs import replace
 
 from faultledger.core.fleet.demands import demands_on
 from faultledger.core.fleet.job_rows import Job, JobSettings, Placement, Pod
 from faultledger.core.fleet.node_rows import REPAIRS, VERIFY
-from faultledger.core.fleet.state import State
+from faultledger.core.fleet.state import RowIndex, State
 from faultledger.core.jobs.rows import Allocation, EndedJob
 from faultledger.core.kernel.context import Context
 from faultledger.model.entries import JobPlaced
@@ -20,6 +21,8 @@ from faultledger.model.names import WHOLE_NODE, name_key
 from faultledger.model.times import quoted
 
 Shares = dict[str, list[str]]  # by node: its devices, or none for all of it
+
+_by_owner = attrgetter("by_owner")
 
 
 def shares_of(pods: list[Pod], standby: Iterable[str] | None) -> Shares:
@@ -140,9 +143,27 @@ def _awaiting_work(state: State, key: str) -> set[str]:
     return due | {WHOLE_NODE} if is_unchecked else due
 
 
+class OwnersIndex(RowIndex):
+    """The jobs that have a node which only their own token has named. Under a scheduler there are none."""
+
+    kinds = (Placement,)
+
+    def __init__(self, state: State) -> None:
+        self.jobs: set[str] = set()
+
+    def changed(self, old: Placement | None, new: Placement | None) -> None:
+        if old:
+            self.jobs.discard(old.key)
+        if new and (new.owner_standby or any(map(_by_owner, new.pods))):
+            self.jobs.add(new.key)
+
+
 def make_way(ctx: Context, nodes: Iterable[str]) -> None:
     """After jobs have come or left: an owner's placement yields to the scheduler's, and gets what is freed."""
-    state, yielded = ctx.state, dict[str, list[str]]()
+    state = ctx.state
+    if not state.index(OwnersIndex).jobs:
+        return
+    yielded: dict[str, list[str]] = {}
     for node in sorted({node for node in nodes if _is_named_by_an_owner(state, node)}):
         on_node = [(key, pod) for key, pods in state.pods.get(node, {}).items() for pod in pods]
         standing_by = {key: node in state.placements[key].owner_standby for key in state.standby_for(node)}

@@ -1,6 +1,6 @@
 """Which jobs exist, and where they run."""
 
-from copy import copy
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
@@ -8,19 +8,17 @@ from faultledger.core.faults import judging
 from faultledger.core.filters.job_filter import LONGEST_FILTER
 from faultledger.core.fleet.job_rows import Job, JobSettings, Placement, Pod, Recovery
 from faultledger.core.fleet.state import State
-from faultledger.core.jobs import gpu_counts, health, ownership, shadow
+from faultledger.core.jobs import ended, gpu_counts, health, ownership, shadow
 from faultledger.core.jobs.after_job import note_departure
 from faultledger.core.jobs.recovery import machine, steps, stress
 from faultledger.core.jobs.rows import Allocation, EndedJob, Impact, impacts_of, tell_job
 from faultledger.core.kernel.context import Context
 from faultledger.core.kernel.signals import JobLeaving, NodeListed, Retired
 from faultledger.core.kernel.timers import row_removal, timer
-from faultledger.model.entries import JobEnded, JobFilters, JobPlaced
+from faultledger.model.entries import JobEnded, JobPlaced
 from faultledger.model.names import code_key, name_key, row_key
 from faultledger.model.output import PlacementRecord
-from faultledger.model.times import DAY, SECOND, span
-
-_ATTEMPT_MEMORY = 30 * DAY
+from faultledger.model.times import SECOND, span
 
 
 def _pods(state: State, entry: JobPlaced, allowed: ownership.Shares) -> list[Pod]:
@@ -29,17 +27,19 @@ def _pods(state: State, entry: JobPlaced, allowed: ownership.Shares) -> list[Pod
     rank = 0
     for index, share in enumerate(entry.nodes):
         node = state.resolve_node(share.node)
-        listed = state.inventory.get(node)
-        named = [state.resolve_device(node, device) for device in share.devices] or allowed.get(node)
-        devices = list(named or (listed.units if listed else ()))
+        named = _device_keys(state, node, share.devices) if share.devices else allowed.get(node)
+        devices = list(named or state.units.get(node, ()))
         pods.append(Pod(index=index, node=node, name=share.node, first_rank=rank, devices=devices, whole=not named))
         rank += len(devices) or 1
     return pods
 
 
+def _device_keys(state: State, node: str, names: Iterable[str]) -> list[str]:
+    return [state.resolve_device(node, name) for name in names]
+
+
 def _settings(entry: JobPlaced) -> JobSettings:
-    filters = JobFilters() if entry.by_owner or entry.filters is None else entry.filters
-    return JobSettings(
+    settings = JobSettings(
         strategies=list(entry.strategies),
         reschedule=entry.reschedule,
         sub_health=entry.sub_health,
@@ -49,26 +49,31 @@ def _settings(entry: JobPlaced) -> JobSettings:
         requeue=entry.requeue,
         cpu_only=entry.cpu_only,
         rendezvous=entry.rendezvous,
-        code_filters={code_key(code): min(span(seconds), LONGEST_FILTER) for code, seconds in filters.codes.items()},
-        level_filters={level: min(span(seconds), LONGEST_FILTER) for level, seconds in filters.levels.items()},
     )
+    if (filters := entry.filters) and not entry.by_owner:
+        settings.code_filters = {code_key(code): _filter_span(length) for code, length in filters.codes.items()}
+        settings.level_filters = {level: _filter_span(length) for level, length in filters.levels.items()}
+    return settings
 
 
-def _known_attempt(state: State, entry: JobPlaced | JobEnded) -> int | None:
+def _filter_span(seconds: float) -> int:
+    return min(span(seconds), LONGEST_FILTER)
+
+
+def _known_attempt(state: State, key: str, by_owner: bool) -> int | None:
     """The scheduler's entries are compared only with its own, or an owner could make them all stale."""
-    key = name_key(entry.job)
-    job, ended = state.jobs.get(key), state.table(EndedJob).get(key)
-    last = job or (ended.job if ended else None)
-    if not entry.by_owner:
+    job, earlier = state.jobs.get(key), state.table(EndedJob).get(key)
+    last = job or (earlier.job if earlier else None)
+    if not by_owner:
         if allocation := state.table(Allocation).get(key):
             return allocation.attempt
         if last and last.placed_by == "owner":
             return None
-    return job.attempt if job else ended.attempt if ended else None
+    return job.attempt if job else earlier.attempt if earlier else None
 
 
-def _is_stale(ctx: Context, entry: JobPlaced | JobEnded) -> bool:
-    known = _known_attempt(ctx.state, entry)
+def _is_stale(ctx: Context, key: str, entry: JobPlaced | JobEnded) -> bool:
+    known = _known_attempt(ctx.state, key, entry.by_owner)
     if known is None or entry.attempt is None or entry.attempt >= known:
         return False
     ctx.note("ignored", f"this is for attempt {entry.attempt}, and the job is at {known}", job=entry.job)
@@ -81,7 +86,41 @@ def _layout(pods: list[Pod]) -> list[tuple[str, list[str] | None]]:
 
 def place(ctx: Context, entry: JobPlaced) -> None:
     state, key = ctx.state, name_key(entry.job)
-    if _is_stale(ctx, entry):
+    is_known = key in state.jobs or key in state.table(EndedJob) or key in state.table(Allocation)
+    if is_known or entry.by_owner:
+        _place_again(ctx, key, entry)
+    else:
+        _register(ctx, key, entry)
+
+
+def _register(ctx: Context, key: str, entry: JobPlaced) -> None:
+    """The scheduler's first entry for a job, which is half of a busy cluster's log."""
+    state = ctx.state
+    job = Job(
+        key=key,
+        name=entry.job,
+        position=ctx.position,
+        started_at=ctx.now,
+        settings=_settings(entry),
+        attempt=entry.attempt,
+        placed_by="scheduler",
+        user=entry.user or None,
+        account=entry.account or None,
+        title=entry.name or None,
+    )
+    state.put(job)
+    if entry.duration is not None:
+        _running_out.set(ctx, job, ctx.now + span(entry.duration))
+    pods = _pods(state, entry, {})
+    _move(ctx, job, Placement(key=key, pods=pods, standby=_standby(state, key, entry, pods, True)))
+    if ctx.touched:
+        tell_job(ctx, job, machine.REGISTERED, machine.Registration(moved=True, is_new_attempt=False, known={}))
+
+
+def _place_again(ctx: Context, key: str, entry: JobPlaced) -> None:
+    """Any other entry has to be weighed against what the scheduler, the owner or an earlier attempt has said."""
+    state = ctx.state
+    if _is_stale(ctx, key, entry):
         return
     if entry.by_owner and (refusal := ownership.refusal(state, entry)):
         ctx.note("ignored", refusal, job=entry.job)
@@ -202,11 +241,11 @@ def _start(ctx: Context, entry: JobPlaced, settings: JobSettings) -> tuple[Job, 
     state, key = ctx.state, name_key(entry.job)
     job = Job(key=key, name=entry.job, position=ctx.position, started_at=ctx.now, settings=settings)
     interrupted = None
-    if ended := state.table(EndedJob).get(key):
-        state.remove(ended)
+    if earlier := state.table(EndedJob).get(key):
+        state.remove(earlier)
         # The job's own attempt, since after a requeue Slurm's epilog already gives the next one's number.
-        before = ended.job
-        ran = ended.attempt if before is None or before.attempt is None else before.attempt
+        before = earlier.job
+        ran = earlier.attempt if before is None or before.attempt is None else before.attempt
         if before and entry.attempt is not None and entry.attempt > ran:
             job.position, job.started_at, job.user, job.memory = (
                 before.position,
@@ -229,20 +268,25 @@ def _start(ctx: Context, entry: JobPlaced, settings: JobSettings) -> tuple[Job, 
 
 
 def _move(ctx: Context, job: Job, placement: Placement) -> None:
-    before = ctx.state.placements.get(job.key)
-    earlier, stood_by = (before.pods, before.standby) if before else ([], None)
-    standby = [*(stood_by or ()), *(placement.standby or ())]
-    if placement != before:
+    state = ctx.state
+    before = state.placements.get(job.key)
+    had, stood_by = (_nodes_of(before), before.standby) if before else (set(), None)
+    has, standby = _nodes_of(placement), [*(stood_by or ()), *(placement.standby or ())]
+    if before is None or placement != before:
         if job.recovery and job.state != steps.Phase.PLACING:
-            steps.follow_placement(job.recovery, earlier, placement.pods)
-        ctx.state.put(placement)
-        if ctx.keep_audit and (new := {pod.node for pod in placement.pods}.difference(pod.node for pod in earlier)):
+            steps.follow_placement(job.recovery, before.pods if before else [], placement.pods)
+        state.put(placement)
+        if ctx.keep_audit and (new := has - had):
             ctx.record(ctx.position, PlacementRecord(ctx.position, job.position, ctx.now, sorted(new)))
         ctx.touched.update(standby)
-        gpu_counts.forget(ctx, [job.key])
-    ctx.state.save(job)
+        job.gpus_counted = None
+    state.save(job)
     ctx.record_later(job)
-    _revisit(ctx, [*(pod.node for pod in (*earlier, *placement.pods)), *standby])
+    _revisit(ctx, has.union(had, standby))
+
+
+def _nodes_of(placement: Placement) -> set[str]:
+    return {pod.node for pod in placement.pods}
 
 
 @timer("number_ranks", str)
@@ -250,17 +294,18 @@ def _numbering(ctx: Context, job: Job, _: str) -> None:
     """For whole nodes that the inventory did not know when the job was placed. A later change moves no rank."""
     earlier, pods, rank = ctx.state.placements[job.key].pods, [], 0
     for pod in earlier:
-        listed = ctx.state.inventory.get(pod.node)
-        pods.append(replace(pod, first_rank=rank, devices=pod.devices or (listed.units if listed else [])))
+        pods.append(replace(pod, first_rank=rank, devices=pod.devices or list(ctx.state.units.get(pod.node, ()))))
         rank += len(pods[-1].ranks)
     _move(ctx, job, replace(ctx.state.placements[job.key], pods=pods))
 
 
-def _revisit(ctx: Context, nodes: list[str]) -> None:
+def _revisit(ctx: Context, nodes: set[str]) -> None:
     """Filters, relations and waiting repairs all depend on which jobs use a target."""
     state = ctx.state
     ownership.make_way(ctx, nodes)
-    for node in sorted({node for node in nodes if node in state.nodes}):
+    for node in sorted(nodes & state.nodes.keys()):
+        if state.is_at_rest(node):
+            continue
         ctx.touch(node)
         for fault in state.active_on(node):
             if episode := fault.episode:
@@ -268,30 +313,30 @@ def _revisit(ctx: Context, nodes: list[str]) -> None:
 
 
 def end(ctx: Context, entry: JobEnded) -> None:
-    if _is_stale(ctx, entry):
-        return
     state, key = ctx.state, name_key(entry.job)
-    job, earlier = state.jobs.get(key), state.table(EndedJob).get(key)
+    if _is_stale(ctx, key, entry):
+        return
+    job = state.jobs.get(key)
     if job is None:
         ctx.note("ignored", "this job_end found no such job", job=entry.job)
         if entry.by_owner:
             return
     attempt = job.attempt if job and (entry.attempt is None or entry.by_owner) else entry.attempt
     if entry.by_owner:
-        allocation = ownership.allocation_of(state, key)  # it may start again there, and nowhere else
+        # It may start again there, and nowhere else.
+        _keep_allocation(ctx, key, ownership.allocation_of(state, key), ctx.now + ended.LONG_MEMORY)
     elif (allocation := state.table(Allocation).get(key)) is not None:
         attempt = allocation.attempt if entry.attempt is None else entry.attempt
         allocation = None if attempt is None else replace(allocation, shares={}, attempt=attempt)
-    _keep_allocation(ctx, key, allocation, ctx.now + _ATTEMPT_MEMORY)
-    remembered = earlier.job if earlier else None
+        _keep_allocation(ctx, key, allocation, ctx.now + ended.LONG_MEMORY)
     if job:
         recovery = job.recovery
         _drop(ctx, job)
-        remembered = replace(job, recovery=recovery, timers={}, dropped=[], last_offer=[], notice=None)
+        job = replace(job, recovery=recovery, timers={}, dropped=[], last_offer=[], notice=None)
+    elif earlier := state.table(EndedJob).get(key):
+        job = earlier.job
     if attempt is not None:
-        ended = EndedJob(key=key, attempt=attempt, job=remembered)
-        state.put(ended)
-        row_removal.set(ctx, ended, ctx.now + _ATTEMPT_MEMORY)
+        ended.remember(ctx, key, attempt, job)
 
 
 @timer("end_job", str)
@@ -304,17 +349,18 @@ def _drop(ctx: Context, job: Job) -> None:
     if job.recovery:
         steps.finish(ctx, job, "job_ended")
     ctx.emit(JobLeaving(job))
-    record, placement = (
-        replace(health.job_record(state, job), state="ended", ended_at=ctx.now),
-        state.placements[job.key],
-    )
+    record, placement = health.job_record(state, job), state.placements[job.key]
+    record.state, record.ended_at = "ended", ctx.now
     if ctx.keep_audit:
-        ctx.record(job.position, copy(record))
-    note_departure(ctx, job, [pod for pod in placement.pods if pod.only is None], record)
-    ctx.touched.update(placement.standby or ())
+        ctx.record(job.position, replace(record))
+    note_departure(ctx, job, placement.pods, record)
     for row in (*impacts_of(state, job.key).values(), placement, job):
         state.remove(row)
-    _revisit(ctx, [*(pod.node for pod in placement.pods), *(placement.standby or ())])
+    nodes = _nodes_of(placement)
+    if placement.standby:
+        ctx.touched.update(placement.standby)
+        nodes.update(placement.standby)
+    _revisit(ctx, nodes)
 
 
 def follow_inventory(ctx: Context, news: NodeListed | Retired) -> None:
@@ -366,7 +412,7 @@ def _follow_aliases(ctx: Context, node: str, aliases: list[str]) -> None:
         if state.inventory[node].devices and any(not pod.devices for pod in pods):
             # A moment later, so that an inventory that comes node by node numbers a large job once.
             _numbering.keep(ctx, state.jobs[key], _numbering.due(state.jobs[key]) or ctx.now + SECOND // 2)
-    _revisit(ctx, [node] if node in state.pods or state.standby_for(node) else [])
+    _revisit(ctx, {node} if node in state.pods or state.standby_for(node) else set())
 
 
 def _merge_impacts(state: State, job: str, node: str, names: set[str]) -> None:

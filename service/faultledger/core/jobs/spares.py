@@ -6,7 +6,7 @@ from heapq import heappop, heappush
 
 from faultledger.core.fleet.job_rows import FaultyPod, Job
 from faultledger.core.fleet.state import State
-from faultledger.core.jobs.offers import NO_ROOM, Need, SpareOffer, make_offer, rack_of, refusal, score
+from faultledger.core.jobs.offers import NO_ROOM, Need, SpareOffer, make_offer, occupants, rack_of, refusal, score
 from faultledger.model.levels import DEGRADE
 
 _OWN = "the job has a pod there"
@@ -28,40 +28,52 @@ class _Pool:
         self.fitting: dict[str, SpareOffer] = {}
         self._need = need
         self._rankings: dict[str | None, list[_Ranked]] = {}  # by rack, and under None of all; heaps with stale items
-        self._stale = 0
-        self._idle: dict[str, tuple[SpareOffer, _Ranked]] = {}  # what each offered when it was last idle and healthy
+        self._pushed = 0
+        self._unranked: set[str] = set()
+        self._idle: dict[str, SpareOffer] = {}  # what each offered when it was last idle and healthy
 
     def refresh(self, state: State) -> None:
-        self._stale += len(self.changed)
-        if self._stale > 4 * len(state.inventory):
-            self._rankings, self._stale = {}, 0
-            self.changed.update(self.fitting)
+        if self._pushed > 8 * len(state.inventory):
+            self._rankings, self._pushed, self._unranked = {}, 0, set(self.fitting)
         for key in self.changed:
-            self.refusals.pop(key, None)
+            offer = self._offer(state, key)
+            if isinstance(offer, SpareOffer):
+                self.refusals.pop(key, None)
+                if self.fitting.get(key) is not offer:
+                    self.fitting[key] = offer
+                    self._unranked.add(key)
+                continue
             self.fitting.pop(key, None)
-            if (listed := state.inventory.get(key)) is None:
-                self._idle.pop(key, None)
-                continue
-            # Between two choices most nodes of a busy cluster change, but only from one job to the next.
-            is_used = key in state.pods or key in state.reserved or bool(state.standby_for(key))
-            if self._need.whole and any(pod.only != [] for pods in state.pods.get(key, {}).values() for pod in pods):
-                self.refusals[key] = NO_ROOM
-                continue
-            is_idle = not (is_used or key in state.nodes or key in state.scheduler)
-            if is_idle and key in self._idle and self._idle[key][0].node is listed:
-                offer, ranked = self._idle[key]
+            if offer:
+                self.refusals[key] = offer
             else:
-                offer = make_offer(state, listed, self._need)
-                if reason := refusal(offer, self._need):
-                    self.refusals[key] = reason
-                    continue
-                ranked = score(offer, None)
-                if is_idle:
-                    self._idle[key] = offer, ranked
-            self.fitting[key] = offer
-            for rack in {None, rack_of(listed)}:
+                self.refusals.pop(key, None)
+        for key in self._unranked & self.fitting.keys():
+            offer = self.fitting[key]
+            ranked = score(offer, None)
+            for rack in {None, rack_of(offer.node)}:
                 heappush(self._rankings.setdefault(rack, []), ranked)
+            self._pushed += 1
         self.changed.clear()
+        self._unranked.clear()
+
+    def _offer(self, state: State, key: str) -> SpareOffer | str | None:
+        """Or why it is refused; None if it is not listed. Most nodes have changed only from one job to the next."""
+        if (listed := state.inventory.get(key)) is None:
+            self._idle.pop(key, None)
+            return None
+        if key in state.pods and self._need.whole and occupants(state, key):
+            return NO_ROOM
+        is_used = key in state.pods or key in state.reserved or state.standby_for(key)
+        is_idle = not is_used and key not in state.scheduler and state.is_at_rest(key)
+        if is_idle and (known := self._idle.get(key)) and known.node is listed:
+            return known
+        offer = make_offer(state, listed, self._need)
+        if reason := refusal(offer, self._need):
+            return reason
+        if is_idle:
+            self._idle[key] = offer
+        return offer
 
     def best(self, job: str, rack: str | None, taken: set[str]) -> SpareOffer | None:
         rivals = []
@@ -76,7 +88,7 @@ class _Pool:
                     break
                 heappop(ranking)
                 if is_current:
-                    self.changed.add(key)  # only this choice passes it over, so it is ranked again for the next
+                    self._unranked.add(key)  # only this choice passes it over, so it is ranked again for the next
         return min(rivals, key=lambda offer: score(offer, rack), default=None)
 
 

@@ -30,7 +30,8 @@ def _deadline(row: Job) -> datetime | None:
 
 
 def _job_summary(state: State, row: Job) -> dict[str, Any]:
-    health, pods, recovery = health_of(state, row), state.placements[row.key].pods, row.recovery
+    health, faulty_ranks, faulty_nodes = health_of(state, row)
+    pods, recovery = state.placements[row.key].pods, row.recovery
     ranks, names = ranks_and_nodes(recovery) if recovery else ([], [])
     return {
         "job": row.name,
@@ -38,9 +39,9 @@ def _job_summary(state: State, row: Job) -> dict[str, Any]:
         "user": row.user,
         "account": row.account,
         "state": public_state(row),
-        "health": health.name,
-        "faulty_ranks": health.ranks,
-        "faulty_nodes": health.nodes,
+        "health": health,
+        "faulty_ranks": faulty_ranks,
+        "faulty_nodes": faulty_nodes,
         "pods": len(pods),
         "ranks": pods[-1].ranks.stop,
         "recoveries": row.recoveries,

@@ -20,6 +20,8 @@ KINDS: dict[str, "Timer[Any, Any]"] = {}
 
 
 class Timer(Generic[R, A]):
+    needs_stages = True
+
     def __init__(self, name: str, handler: Callable[[Context, R, A], None], about: Callable[[str], A]) -> None:
         assert name not in KINDS, f"two kinds of timer are named {name}"
         KINDS[name] = self
@@ -34,7 +36,8 @@ class Timer(Generic[R, A]):
         return self.name in row.timers
 
     def set(self, ctx: Context, row: R, due: int, about: A | None = None) -> None:
-        self._put(ctx.state, row, _key(about), (due if due > ctx.now else ctx.now, ctx.next_order()))
+        when = due if due > ctx.now else ctx.now, ctx.next_order()
+        self._put(ctx.state, row, "" if about is None else str(about), when)
 
     def keep(self, ctx: Context, row: R, due: int | None, about: A | None = None) -> None:
         """Sets the timer, or with None cancels it. One that is already right keeps its place in the order."""
@@ -83,6 +86,12 @@ class Deadline(Timer[R, A]):
         self.set(ctx, row, (SUSPENDED if ctx.state.meta.stalled else ctx.now) + length, about)
 
 
+class Housekeeping(Timer[R, str]):
+    """It changes only rows that no stage reads, so none follows it. Every job leaves some of these."""
+
+    needs_stages = False
+
+
 def _key(about: str | int | None) -> str:
     return "" if about is None else str(about)
 
@@ -96,9 +105,12 @@ def deadline(name: str, about: Callable[[str], A]) -> Callable[[Callable[[Contex
     return lambda handler: Deadline(name, handler, about)
 
 
-@timer("remove_row", str)
+def housekeeping(name: str) -> Callable[[Callable[[Context, R, str], None]], Housekeeping[R]]:
+    return lambda handler: Housekeeping(name, handler, str)
+
+
+@housekeeping("remove_row")
 def row_removal(ctx: Context, row: Row, _: str) -> None:
-    """Only for a row that no stage reads, since none follows."""
     ctx.state.remove(row)
 
 

@@ -229,7 +229,8 @@ def take_speed(ctx: Context, answer: AgentAnswer) -> None:
 
 
 def after_job(ctx: Context, leaving: JobLeaving) -> None:
-    _give_up(ctx, leaving.job, "ended")
+    if Inquiry.of(leaving.job):
+        _give_up(ctx, leaving.job, "ended")
 
 
 def _give_up(ctx: Context, job: Job, how: str) -> None:
