@@ -102,7 +102,7 @@ def test_who_may_speak_for_a_component(service, cluster, role, bounds, allowed):
 
 
 def test_an_unknown_kind_is_refused_with_the_known_ones(cluster):
-    assert "apply and page" in problem(cluster.http.post("/components/pager/heartbeat"), 404)["detail"]
+    assert "apply, page" in problem(cluster.http.post("/components/pager/heartbeat"), 404)["detail"]
     refusal = cluster.run("component", "remove", "pager", check=False)
     assert refusal.returncode == 1 and "'page'" in refusal.stderr
 

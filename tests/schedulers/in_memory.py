@@ -78,6 +78,8 @@ class MemoryService(Client):
                 return {"items": nodes, "seq": seq}
             case ["repairs"]:
                 return {"items": [repair for node in nodes for repair in node.repairs], "seq": seq}
+            case ["power-cycles"]:
+                return {"items": [node.power_cycle for node in nodes if node.power_cycle], "seq": seq}
             case ["inventory"]:
                 listed = (msgspec.to_builtins(node) | {"described": False} for node in nodes if node.in_inventory)
                 return {"items": list(listed), "seq": seq}

@@ -218,6 +218,10 @@ class Client:
         """Those that are outstanding, in shadow mode too."""
         return self.get("repairs", Listing[RepairView]).items
 
+    def power_cycles(self) -> list[RepairView]:
+        """Those that are outstanding, in shadow mode too."""
+        return self.get("power-cycles", Listing[RepairView]).items
+
     def checks(self) -> list[CheckView]:
         """Those that are outstanding, in shadow mode too."""
         return self.get("checks", Listing[CheckView]).items

@@ -109,10 +109,12 @@ class EscalateDecision(NodeDecision, kw_only=True):
 class OutageDecision(Decision, kw_only=True):
     """`verify`: check this node, and answer. `overdue`: it is out, and nothing is bringing it back.
 
+    `power_cycle`: cut its power, and switch it on again.
+
     `node_down` and `node_up` begin and end an outage that only the scheduler knows of. They ask for nothing.
     """
 
-    action: Literal["verify", "overdue", "node_down", "node_up"]
+    action: Literal["verify", "overdue", "power_cycle", "node_down", "node_up"]
     node: str
     node_action: Standing
 

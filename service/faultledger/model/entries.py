@@ -51,7 +51,7 @@ SubHealth = Literal["ignore", "graceExit", "forceExit", "hotSwitch"]
 AgentMessage = Literal["fault", "stopped", "offer", "result", "tested", "notice"]
 Symptom = Literal["crash", "hang", "slow"]
 FaultKind = Literal["normal", "uce", "hccl"]
-ComponentKind = Literal["apply", "page"]
+ComponentKind = Literal["apply", "page", "power_cycle"]  # the last is an `apply` that has the command for it
 HoldAction = Literal["cordon", "isolate"]
 StressOperation = Literal["aic", "p2p"]
 Rank = Annotated[int, whole_number(0, MAX_RANKS)]
@@ -153,7 +153,7 @@ class ExecutorEntry(BaseEntry, kw_only=True, frozen=True):
 
 
 class RepairResult(ExecutorEntry, kw_only=True, frozen=True, tag="repair"):
-    """A reset, or with no `device` a reboot, was done or failed."""
+    """A reset, or with no `device` a reboot, was done or failed. With its `decision`, it answers a power cycle too."""
 
     ok: bool
     device: TargetDevice | None = None

@@ -259,6 +259,7 @@ class NodeSummary(Struct, kw_only=True):
     checks: bool = False  # it returns to service only after a pass
     awaits_check: bool = False
     cleared_at: datetime | None = None  # when it last passed a check, or was let back without one
+    powered_off_at: datetime | None = None  # a power cycle was confirmed, and it has given no sign of life since
     needs_person: bool = False
     held_back: bool = False  # it is faulty, and only the guard keeps it in service
     only_down: bool = False  # it is in service by its standing, and the scheduler has it down
@@ -278,6 +279,7 @@ class NodeView(NodeSummary, kw_only=True):
     holds: list[HoldView]
     repairs: list[RepairView]
     check: CheckView | None = None
+    power_cycle: RepairView | None = None
     silent_since: datetime | None = None  # while its heartbeats are missing
     waits_for_jobs: bool = False  # its next repair or check goes ahead once they have left
     escalations: list[EscalationView] = []

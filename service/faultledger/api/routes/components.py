@@ -28,12 +28,12 @@ class ComponentAnswer(Struct):
 async def component_heartbeat(
     service: ServiceArg, caller: Caller, cluster: ClusterName, kind: Name, can: Can = None
 ) -> ComponentAnswer:
-    """`kind` is `page`, or `apply`, which needs a scheduler's token. The first one logs a `component` entry."""
+    """`kind` is `page`, or with a scheduler's token `apply` or `power_cycle`. The first logs a `component` entry."""
     if caller.is_bound:
         raise Problem(403, f"The {binding(caller)}, and cannot speak for a component of the cluster.")
     if kind not in _KINDS:
-        raise Problem(404, f"There is no component {quoted(kind)}: the kinds are {' and '.join(_KINDS)}.")
-    if kind == "apply":
+        raise Problem(404, f"There is no component {quoted(kind)}: the kinds are {', '.join(_KINDS)}.")
+    if kind != "page":
         require_access(caller, SCHEDULE)
     await service.listener.receive_component(cluster, _KINDS[kind], caller, can)
     return ComponentAnswer(service.listener.interval)

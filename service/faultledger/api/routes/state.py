@@ -93,7 +93,8 @@ def _route_of(view: ListView) -> HTTPRouteHandler:
         return await listing(service, cluster, view.items)
 
     [item] = get_args(get_type_hints(view.items)["return"])
-    list_items.__name__, list_items.__annotations__["return"] = f"list_{view.name}", Listing[item]  # type: ignore[valid-type]
+    name = f"list_{view.name.replace('-', '_')}"
+    list_items.__name__, list_items.__annotations__["return"] = name, Listing[item]  # type: ignore[valid-type]
     return get(f"{CLUSTER}/{view.name}", opt=READ, tags=TAGS, summary=view.summary)(list_items)
 
 

@@ -15,7 +15,7 @@ from faultledger.errors import UserError
 from faultledger.store.history.results import TimelineEvent
 from faultledger.store.history.review_types import Deed, Evidence, ExplainedOutage, Part, PastFault, PastRepair
 
-_STEPS = {"verify": "check", "escalate": "call for a person", "overdue": "overdue"}
+_STEPS = {"verify": "check", "power_cycle": "power cycle", "escalate": "call for a person", "overdue": "overdue"}
 _COUNTER = "counter."  # the start of such a label's name
 _RESULTS = {True: "ok", False: "FAILED", None: "could not run"}
 

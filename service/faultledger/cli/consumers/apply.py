@@ -41,6 +41,10 @@ InventoryOnlyOption = Annotated[
     bool, typer.Option("--inventory-only", help="Do only that, and change nothing in the scheduler.")
 ]
 InventoryIntervalOption = Annotated[str, typer.Option(metavar="DURATION", help="How often to read the inventory.")]
+PowerCycleOption = Annotated[
+    str | None,
+    typer.Option(metavar="COMMAND", help="Cuts and restores the power of {node}, if that dies or its reboot hangs."),
+]
 
 
 @app.command()
@@ -64,6 +68,7 @@ def slurm(
         list[str] | None,
         typer.Option(metavar="KIND=PATTERN", help="A node's feature that matches names its domain, as in rack='r*'."),
     ] = None,
+    power_cycle_command: PowerCycleOption = None,
     dry_run: DryRunOption = False,
     once: OnceOption = False,
     interval: IntervalOption = "15s",
@@ -85,6 +90,7 @@ def slurm(
         executors: list[SchedulerExecutor] = [
             SlurmReboots(ctx, scheduler, enabled=reboot, **waits),
             SlurmWakes(ctx, scheduler),
+            *_power_cycles(ctx, power_cycle_command, once=once),
         ]
         can: list[Ability] = ["reboot"] if reboot else []
         _apply(ctx, scheduler, executors, Requeues(ctx, scheduler), plan, can, once=once, every=every, as_json=as_json)
@@ -113,6 +119,7 @@ def kubernetes(
     label: Annotated[
         list[str] | None, typer.Option(metavar="PATTERN", help="Copy these labels to the inventory.")
     ] = None,
+    power_cycle_command: PowerCycleOption = None,
     dry_run: DryRunOption = False,
     once: OnceOption = False,
     interval: IntervalOption = "30s",
@@ -130,9 +137,16 @@ def kubernetes(
     plan = _inventory_plan(source, inventory, inventory_only, inventory_interval, once=once, has_options=has_options)
     every = seconds("--interval", interval)
     with _connected(cluster, scheduler, dry_run=dry_run, as_json=as_json) as ctx:
-        executors = [Evictions(ctx, scheduler)] if evict else []
+        executors: list[SchedulerExecutor] = [Evictions(ctx, scheduler)] if evict else []
+        executors += _power_cycles(ctx, power_cycle_command, once=once)
         can: list[Ability] = ["evict"] if evict else []
         _apply(ctx, scheduler, executors, None, plan, can, once=once, every=every, as_json=as_json)
+
+
+def _power_cycles(ctx: "ApplyContext", command: str | None, *, once: bool) -> "list[SchedulerExecutor]":
+    from faultledger.schedulers.apply.power_cycles import PowerCycles, read_command
+
+    return [] if command is None else [PowerCycles(ctx, read_command(command), waits=once)]
 
 
 class _InventoryPlan(NamedTuple):
@@ -191,6 +205,7 @@ def _apply(
     from faultledger.consumers.heartbeats import ComponentHeartbeat
     from faultledger.consumers.stopping import GracefulStop
     from faultledger.schedulers.apply.applier import Applier
+    from faultledger.schedulers.apply.power_cycles import PowerCycles
     from faultledger.schedulers.apply.watchdog import Watchdog
     from faultledger.schedulers.inventory.sync import InventorySync
 
@@ -211,6 +226,9 @@ def _apply(
     warn(f"applying cluster {ctx.client.cluster} to {scheduler.name}" + (" (dry run)" if ctx.dry_run else ""))
     if requeues:  # Slurm starts a requeued job only after two minutes, so the drain need not come first
         threading.Thread(target=requeues.run, args=(every,), daemon=True).start()
-    watchdog = Watchdog(ComponentHeartbeat(ctx.client, "apply", warn, can).beat)
+    watchdogs = [Watchdog(ComponentHeartbeat(ctx.client, "apply", warn, can).beat)]
+    if any(isinstance(each, PowerCycles) for each in executors):  # the service orders none until it knows of this
+        watchdogs.append(Watchdog(ComponentHeartbeat(ctx.client, "power_cycle", warn).beat))
     for works in applier.turns(every):
-        watchdog.report(works and not ctx.dry_run)
+        for watchdog in watchdogs:
+            watchdog.report(works and not ctx.dry_run)

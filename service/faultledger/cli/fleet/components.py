@@ -12,7 +12,7 @@ app = typer.Typer(no_args_is_help=True, help="The cluster's `apply` and pager, w
 
 @app.command()
 def remove(
-    kind: Annotated[str, typer.Argument(help="apply or page.")],
+    kind: Annotated[str, typer.Argument(help="apply, page or power_cycle.")],
     wait: WaitOption = WAIT,
     cluster: ClusterOption = "default",
     as_json: JsonOption = False,

@@ -75,7 +75,9 @@ def status(cluster: ClusterOption = "default", as_json: JsonOption = False) -> N
         print_windows(windows[:_ROWS_SHOWN], title="Planned work")
         of_windows = {name_key(f"window {window.name}") for window in windows}
         print_holds([hold for hold in client.holds() if name_key(hold.name) not in of_windows])
-        _print_repairs(client.repairs())
+        _print_repairs(
+            client.repairs() + (client.power_cycles() if fleet and "power_cycle" in fleet.components else [])
+        )
         if fleet:
             _print_checks(client.checks())
 
@@ -270,6 +272,6 @@ def _print_node(node: NodeView) -> None:
         title="Frequency windows",
     )
     print_holds(node.holds)
-    _print_repairs(node.repairs)
+    _print_repairs([*node.repairs, *filter(None, [node.power_cycle])])
     _print_checks([node.check] if node.check else [])
     _print_escalations(node.escalations)

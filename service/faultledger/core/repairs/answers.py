@@ -10,7 +10,7 @@ from faultledger.core.kernel.quarantines import lift_on, quarantine_target
 from faultledger.core.kernel.signals import FaultExcused
 from faultledger.core.kernel.tasks import TaskKind
 from faultledger.core.kernel.timers import deadline
-from faultledger.core.repairs import routine
+from faultledger.core.repairs import power_cycles, routine
 from faultledger.core.repairs.settings import LADDER, REPAIR_RULE, checks_of
 from faultledger.model.decisions import RepairMethod
 from faultledger.model.entries import RepairResult
@@ -26,6 +26,8 @@ def method(device: str) -> RepairMethod:
 
 
 def _time_out(ctx: Context, node: Node, device: str, repair: Task) -> None:
+    if not device and power_cycles.takes_over(ctx, node, repair):
+        return
     answered = _mark_answered(ctx, node, device, set(), "timed_out")
     _fail(ctx, node, device, f"the {method(device)} of decision {repair.seq} got no answer in time", answered)
 
@@ -46,6 +48,9 @@ def answer(ctx: Context, entry: RepairResult) -> None:
     device = state.resolve_device(key, entry.device)
     node, target = ctx.target(key, device, entry.node, entry.device)
     history.record_answer(ctx, entry, key)
+    if (cycle := power_cycles.POWER_CYCLE.on(node)) and cycle.seq == entry.decision:
+        power_cycles.take_answer(ctx, node, cycle, entry)
+        return
     if entry.decision is not None:
         if (ordered_for := _outstanding(node, entry.decision)) is None:
             text = f"this answers decision {entry.decision}, which is not an outstanding repair"

@@ -10,15 +10,16 @@ from faultledger.core.kernel.signals import (
     Retired,
     SchedulerReported,
 )
-from faultledger.core.repairs import answers, checks, escalation, routine, settings, stage, trust, views
+from faultledger.core.repairs import answers, checks, escalation, power_cycles, routine, settings, stage, trust, views
 from faultledger.model import entries
 
 FEATURE = Feature(
-    sections=[settings.REPAIR_TIMEOUT, settings.LADDER, settings.CHECK_SETTINGS],
+    sections=[settings.REPAIR_TIMEOUT, settings.LADDER, settings.CHECK_SETTINGS, power_cycles.POWER_CYCLE_SETTINGS],
     rows=[routine.OwedCheck, routine.RetiredNode],
     handlers={
         entries.RepairResult: answers.answer,
         entries.CheckResult: checks.answer,
+        entries.Component: power_cycles.follow_component,
         entries.ResumeChecks: trust.resume,
         CheckWanted: lambda ctx, wanted: routine.ask(ctx, *wanted),
         FaultExcused: answers.excuse_fault,
@@ -32,6 +33,7 @@ FEATURE = Feature(
     decide=[stage.settle],
     listings=[
         ListView("repairs", "List outstanding repairs", views.repairs),
+        ListView("power-cycles", "List outstanding power cycles", power_cycles.outstanding),
         ListView("checks", "List outstanding checks", views.outstanding_checks),
         ListView("escalations", "List each `escalate` and `overdue` that still holds", views.escalations),
     ],

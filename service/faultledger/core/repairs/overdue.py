@@ -12,7 +12,7 @@ from faultledger.core.kernel import quarantines
 from faultledger.core.kernel.context import Context
 from faultledger.core.kernel.tasks import TaskKind
 from faultledger.core.kernel.timers import timer
-from faultledger.core.repairs import answers, checks, ordering
+from faultledger.core.repairs import answers, checks, ordering, power_cycles
 from faultledger.core.repairs.settings import CHECK_SETTINGS, CheckSettings
 from faultledger.core.repairs.trust import Parked
 from faultledger.core.scheduler.apply import awaits_apply
@@ -124,6 +124,8 @@ def _awaited(state: State, node: Node, demands: list[Demand]) -> Awaited | None:
         return Awaited.DRAIN if has_fault else None
     if node.out_since is None:
         return Awaited.NOTHING
+    if power_cycles.NAME in node.tasks:
+        return Awaited.TIMER
     # A single demand's repair, once it is ordered, is all that is called for. That is every node of a storm.
     if repairs := (len(demands) == 1 and node.tasks.get(REPAIRS)) or ordering.called_for(state, node, demands):
         for device in repairs:

@@ -3,7 +3,7 @@
 from faultledger.core.fleet.policy import CHECKS, Policy
 from faultledger.core.kernel.context import Context
 from faultledger.core.kernel.signals import NodeOverruled, PolicyChanged
-from faultledger.core.repairs import answers, checks, escalation, ordering, overdue, routine, trust
+from faultledger.core.repairs import answers, checks, escalation, ordering, overdue, power_cycles, routine, trust
 from faultledger.core.repairs.settings import REPAIR_TIMEOUT
 from faultledger.core.standings import outages
 from faultledger.model.entries import Release
@@ -14,6 +14,7 @@ def settle(ctx: Context) -> None:
         outages.follow_scheduler(ctx, node)
         escalation.settle(ctx, node, demands)  # before repairs, since none follows an escalation
         ordering.settle(ctx, node, demands)
+        power_cycles.settle(ctx, node)
         checks.settle(ctx, node, demands)
         overdue.settle(ctx, node, demands)
     trust.announce(ctx)

@@ -5,7 +5,7 @@ from typing import Any
 from faultledger.core.fleet.node_rows import Node
 from faultledger.core.fleet.state import State
 from faultledger.core.inventory.views import devices_of
-from faultledger.core.repairs import overdue, trust
+from faultledger.core.repairs import overdue, power_cycles, trust
 from faultledger.core.repairs.answers import REPAIR, method
 from faultledger.core.repairs.checks import CHECK
 from faultledger.core.repairs.escalation import ESCALATION
@@ -25,6 +25,7 @@ def node_summary(state: State, row: Node) -> dict[str, Any]:
         "awaits_check": row.is_unchecked,
         "cleared_at": optional_datetime(listed.cleared_at if listed else None),
         "needs_person": ESCALATION.name in row.tasks or OVERDUE.name in row.tasks,
+        **power_cycles.node_summary(row),
     }
 
 
@@ -32,6 +33,7 @@ def node_details(state: State, row: Node) -> dict[str, Any]:
     return {
         "repairs": _repairs(state, row),
         "check": _check(row),
+        "power_cycle": power_cycles.view(row),
         "waits_for_jobs": overdue.waits_for_jobs(state, row),
         "escalations": _escalations(state, row),
     }

@@ -71,6 +71,8 @@ class Run:
         for decision in decisions:
             if decision["action"] == "repair":
                 self._note_repair(decision["node"], decision.get("device"), decision["seq"])
+            elif decision["action"] == "power_cycle":  # beside the node's reboot, as if on a device of its own
+                self._note_repair(decision["node"], "power cycle", decision["seq"])
             elif decision["action"] == "verify":
                 self.checks[decision["node"]] = decision["time"]
             elif decision["action"] == "run_task":

@@ -22,9 +22,11 @@ from faultledger_migrations.current.tables import clock, clusters, decisions, fo
 DEFAULT_CLUSTER = "default"
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}")
 _WORRYING_LAG = 60
-_WITHOUT = {
-    "apply": "the scheduler is not told of faults, and jobs can start on faulty nodes",
-    "page": "nobody is paged",
+_SILENT = {
+    "apply": "`faultledger apply` is silent, so the scheduler is not told of faults, and jobs can start on faulty "
+    "nodes",
+    "page": "`faultledger page` is silent, so nobody is paged",
+    "power_cycle": "`faultledger apply` runs with no --power-cycle-command, so dead nodes are not power-cycled",
 }
 
 
@@ -188,8 +190,10 @@ def _problems(row: dict[str, Any], of_writes: ClusterProblem | None) -> list[Clu
         add("clock", f"the database's clock jumped, and is {abs(skew):.0f} s {side} log time: {advice}")
     where = "" if row["cluster"] == DEFAULT_CLUSTER else f" --cluster {row['cluster']}"
     for kind in row["silent_components"]:
+        if kind == "power_cycle" and "apply" in row["silent_components"]:
+            continue
         advice = f"start it, or see its log. If it is gone for good, run `faultledger component remove {kind}{where}`"
-        add(kind, f"`faultledger {kind}` is silent, so {_WITHOUT[kind]}: {advice}")
+        add(kind, f"{_SILENT[kind]}: {advice}")
     return problems
 
 

@@ -147,7 +147,7 @@ function state({ node, explained, levels }) {
     section("Open faults", faultColumns(explained.at), faults ?? explained.faults),
     section("Holds", { Target: target, ...HOLD_COLUMNS }, current?.holds),
     section("Quarantines", QUARANTINES, current?.quarantines),
-    section("Repairs and checks under way", { Target: target, ...TASK_COLUMNS }, current && [...current.repairs, current.check].filter(Boolean)),
+    section("Repairs and checks under way", { Target: target, ...TASK_COLUMNS }, current && [...current.repairs, current.power_cycle, current.check].filter(Boolean)),
     section("Counted toward quarantine", COUNTS, current?.counts),
   ];
 }
