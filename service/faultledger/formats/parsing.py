@@ -44,7 +44,7 @@ def parse_entry(raw: object, *, trusted: bool = False) -> Entry:
                 raise BadValue(f"only the service logs '{tag}' entries", ("type",))
         else:
             tag = values.read_at("type", _client_type, tag)
-        for listed in (given.get("nodes"), given.get("standby"), given.get("lost")):
+        for listed in (given.get("nodes"), given.get("standby"), given.get("lost"), given.get("pods")):
             if isinstance(listed, list) and len(listed) <= entries.MAX_NODES:  # a longer one is rejected unread
                 budget.spend(budget.NODES, len(listed))
         entry: Entry = _ENTRY_READERS[tag](given)
@@ -75,6 +75,8 @@ def _check_whole(entry: Entry, trusted: bool) -> None:
             _each_once(
                 "standby", [(name_key(n), n) for n in (*(pod.node for pod in entry.nodes), *(entry.standby or ()))]
             )
+            if entry.pods:
+                _each_once("pods", [(pod.unique_name, pod.name) for pod in entry.pods])
             for index, pod in enumerate(entry.nodes):
                 _each_once(f"nodes[{index}].devices", [(device_key(device), device) for device in pod.devices])
         case entries.FleetTest(pairs=True, max_out=1):

@@ -214,6 +214,15 @@ class JobDecision(Decision, kw_only=True):
     hardware: bool | UnsetType = UNSET  # of `job_failed`: false if no hardware fault was behind it
 
 
+class GiveBackDecision(Decision, kw_only=True):
+    """The scheduler is to delete these pods of a job, so that their controller makes others."""
+
+    action: Literal["give_back"]
+    job: str
+    pods: list[str]
+    nodes: list[str]  # one for each pod
+
+
 FAMILIES = (
     StandingDecision,
     RepairDecision,
@@ -228,6 +237,7 @@ FAMILIES = (
     GuardDecision,
     ResyncDecision,
     JobDecision,
+    GiveBackDecision,
 )
 
 

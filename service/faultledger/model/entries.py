@@ -36,6 +36,7 @@ from faultledger.model.fields import (
 )
 from faultledger.model.forms import SetByService, Shorthand, Size
 from faultledger.model.levels import SPELLINGS
+from faultledger.model.names import unique_pod_name
 
 MAX_NODES = 200_000
 MAX_DEVICES = 1024
@@ -338,6 +339,19 @@ class JobNode(Part, kw_only=True, frozen=True):
     devices: Annotated[tuple[DeviceId, ...], Size(MAX_DEVICES)] = ()
 
 
+class JobPod(JobNode, kw_only=True, frozen=True):
+    """A Kubernetes pod of a job."""
+
+    name: Name
+    uid: Name
+    index: Count  # its place in the job, which its replacement has too
+    address: Name | None = None  # once it runs
+
+    @property
+    def unique_name(self) -> str:
+        return unique_pod_name(self.name, self.uid)
+
+
 class JobFilters(Part, kw_only=True, frozen=True):
     codes: Annotated[dict[Code, Duration], Size(1000)] = {}
     levels: Annotated[dict[LevelName, Duration], Size(len(SPELLINGS))] = {}
@@ -375,6 +389,9 @@ class JobPlaced(BaseEntry, kw_only=True, frozen=True, tag="job"):
     recovery: Ordinal | None = None  # this placement answers that recovery, and has no effect once that has ended
     rendezvous: Rendezvous | None = None
     cpu_only: bool = False  # it is known to have no accelerators
+    pods: Annotated[tuple[JobPod, ...], Size(MAX_NODES)] | None = None  # from a scheduler; its runners then name these
+    size: Ordinal | None = None  # how many `pods` it has when none is missing
+    give_back: Annotated[tuple[Name, ...], Size(MAX_NODES)] = ()  # from a runner: spare pods that no longer answer
     by_owner: Annotated[bool, SetByService] = False  # it came with the job's own token
     duration: Length | None = field(default=None, name="for")
 
@@ -384,6 +401,7 @@ class JobEnded(BaseEntry, kw_only=True, frozen=True, tag="job_end"):
 
     job: Name
     attempt: Count | None = None
+    exit_code: Annotated[int, whole_number(0, 255)] | None = None  # from a runner in a pod, for pods that start later
     by_owner: Annotated[bool, SetByService] = False  # it came with the job's own token
 
 

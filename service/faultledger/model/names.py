@@ -35,6 +35,11 @@ def code_key(code: str) -> str:
     return f"{xid[1]}-{xid[2]}" if (xid := _XID.fullmatch(key)) else key
 
 
+def unique_pod_name(name: str, uid: str) -> str:
+    """Some operators give a replacement the name of the pod that it replaces."""
+    return f"{name[-100:]}.{uid[:8]}"
+
+
 def is_uuid(name: str) -> bool:
     """Such a name is a part's own, and does not stay with its slot."""
     return _UUID.search(name) is not None

@@ -331,6 +331,7 @@ class JobView(JobSummary, kw_only=True):
     nodes: list[dict[str, Any]]  # as in the `job` entry
     standby: list[str] = []
     accused: list[str] = []  # it moves onto none of these
+    leaving: list[str] = []  # the UIDs of the pods that it has given back, and that are still there
     settings: dict[str, Any]
 
 
@@ -343,8 +344,14 @@ class Restart(Struct, kw_only=True):
     lost: list[str] = []  # those of them that have no fault, and leave only because they do not answer
 
 
+class ListedPod(Struct, kw_only=True):
+    name: str  # with the start of its UID
+    index: int
+    address: str | None  # once it runs
+
+
 class PlacementView(Struct, kw_only=True):
-    """All that a job's runner acts on. Nodes are spelled as in the `job` entry."""
+    """All that a job's runner acts on. Nodes are spelled as in the `job` entry. With `pods`, each is a pod's name."""
 
     version: str = ""  # differs whenever any of the rest does
     attempt: int | None = None
@@ -358,6 +365,10 @@ class PlacementView(Struct, kw_only=True):
     restart: Restart | None = None
     failed: bool = False
     shadow: bool = False  # no restart will be ordered
+    pods: list[ListedPod] = []  # as the scheduler lists them. There are no `nodes` until a runner has placed them.
+    size: int | None = None  # how many pods the job has when none is missing
+    observed: bool = False  # it has not opted in to recovery, so no runner may place its pods
+    exit_code: int | None = None  # once the runners in its pods have ended it
 
 
 class SomeNodes(Struct):

@@ -1,28 +1,31 @@
 """What this feature gives the engine."""
 
 from faultledger.core.fleet.job_rows import Job
-from faultledger.core.jobs import after_job, ownership, registry, views
+from faultledger.core.jobs import after_job, ownership, pod_jobs, registry, views
 from faultledger.core.jobs.recovery import answers, machine, steps
+from faultledger.core.jobs.roster import Roster
 from faultledger.core.jobs.rows import Allocation, EndedJob, Impact, ImpactIndex
 from faultledger.core.kernel.feature import Feature
-from faultledger.core.kernel.signals import LeftShadow, NodeListed, Retired
+from faultledger.core.kernel.signals import JobLeaving, LeftShadow, NodeListed, Rescheduling, Retired
 from faultledger.model import entries
 
 FEATURE = Feature(
     sections=[steps.CRASH_REFILL],
     filters=[after_job.AfterJob],
-    rows=[Impact, EndedJob, Allocation, after_job.Departure],
+    rows=[Impact, EndedJob, Allocation, Roster, after_job.Departure],
     indexes=[ImpactIndex, ownership.OwnersIndex],
     handlers={
-        entries.JobPlaced: registry.place,
-        entries.JobEnded: registry.end,
+        entries.JobPlaced: pod_jobs.place,
+        entries.JobEnded: pod_jobs.end,
         entries.AgentAnswer: answers.take_answer,
         entries.StressTest: answers.take_stress_test,
         NodeListed: registry.follow_inventory,
         Retired: registry.follow_inventory,
         LeftShadow: machine.return_to_live,
+        Rescheduling: pod_jobs.note_restart,
+        JobLeaving: pod_jobs.forget,
     },
-    decide=[machine.settle],
+    decide=[machine.settle, pod_jobs.give_back],
     recorders={Job: registry.record_job},
     node_details=views.node_details,
     fleet_summary=lambda state: {"jobs": len(state.jobs)},

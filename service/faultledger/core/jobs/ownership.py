@@ -14,6 +14,7 @@ from faultledger.core.fleet.demands import demands_on
 from faultledger.core.fleet.job_rows import Job, JobSettings, Placement, Pod
 from faultledger.core.fleet.node_rows import REPAIRS, VERIFY
 from faultledger.core.fleet.state import RowIndex, State
+from faultledger.core.jobs.roster import Roster, roster_of
 from faultledger.core.jobs.rows import Allocation, EndedJob
 from faultledger.core.kernel.context import Context
 from faultledger.model.entries import JobPlaced
@@ -70,6 +71,8 @@ def beyond(state: State, allowed: Shares, wanted: Shares) -> str | None:
 
 def refusal(state: State, entry: JobPlaced) -> str | None:
     """Why the job's own token cannot place it so."""
+    if roster := roster_of(state, name_key(entry.job)):
+        return _refusal_of_pods(state.jobs[roster.key], roster, entry)
     allocation = allocation_of(state, name_key(entry.job))
     if allocation is None:
         return None
@@ -78,6 +81,18 @@ def refusal(state: State, entry: JobPlaced) -> str | None:
     wanted = {each.node: list(each.devices) for each in entry.nodes} | shares_of([], entry.standby)
     what = beyond(state, resolved(state, allocation.shares), wanted)
     return what and f"the scheduler did not give this job {what}, and the job's own token can use only what it gave"
+
+
+def _refusal_of_pods(job: Job, roster: Roster, entry: JobPlaced) -> str | None:
+    if roster.exit_code is not None:
+        return "this job's runners have ended it"
+    if job.settings.reschedule == "observe":
+        return "the scheduler only observes this job, as it has not opted in to recovery"
+    if entry.rendezvous is None:
+        return "the scheduler lists this job's pods, so only its runners can place it, with a rendezvous"
+    allowed = {*roster.placed, *roster.spares()}
+    other = next((each.node for each in entry.nodes if each.node not in allowed), None)
+    return other and f"{quoted(other)} is not one of the pods that the scheduler lists for this job, or is leaving it"
 
 
 def as_owners(state: State, wanted: Placement, allowed: Shares) -> Placement:

@@ -21,7 +21,7 @@ from faultledger.model.output import PlacementRecord
 from faultledger.model.times import SECOND, span
 
 
-def _pods(state: State, entry: JobPlaced, allowed: ownership.Shares) -> list[Pod]:
+def pods_of(state: State, entry: JobPlaced, allowed: ownership.Shares) -> list[Pod]:
     """Where the scheduler has `allowed` only some devices of a node, the node's name stands for those."""
     pods: list[Pod] = []
     rank = 0
@@ -72,7 +72,7 @@ def _known_attempt(state: State, key: str, by_owner: bool) -> int | None:
     return job.attempt if job else earlier.attempt if earlier else None
 
 
-def _is_stale(ctx: Context, key: str, entry: JobPlaced | JobEnded) -> bool:
+def is_stale(ctx: Context, key: str, entry: JobPlaced | JobEnded) -> bool:
     known = _known_attempt(ctx.state, key, entry.by_owner)
     if known is None or entry.attempt is None or entry.attempt >= known:
         return False
@@ -111,8 +111,8 @@ def _register(ctx: Context, key: str, entry: JobPlaced) -> None:
     state.put(job)
     if entry.duration is not None:
         _running_out.set(ctx, job, ctx.now + span(entry.duration))
-    pods = _pods(state, entry, {})
-    _move(ctx, job, Placement(key=key, pods=pods, standby=_standby(state, key, entry, pods, True)))
+    pods = pods_of(state, entry, {})
+    move(ctx, job, Placement(key=key, pods=pods, standby=_standby(state, key, entry, pods, True)))
     if ctx.touched:
         tell_job(ctx, job, machine.REGISTERED, machine.Registration(moved=True, is_new_attempt=False, known={}))
 
@@ -120,7 +120,7 @@ def _register(ctx: Context, key: str, entry: JobPlaced) -> None:
 def _place_again(ctx: Context, key: str, entry: JobPlaced) -> None:
     """Any other entry has to be weighed against what the scheduler, the owner or an earlier attempt has said."""
     state = ctx.state
-    if _is_stale(ctx, key, entry):
+    if is_stale(ctx, key, entry):
         return
     if entry.by_owner and (refusal := ownership.refusal(state, entry)):
         ctx.note("ignored", refusal, job=entry.job)
@@ -131,7 +131,7 @@ def _place_again(ctx: Context, key: str, entry: JobPlaced) -> None:
         job, interrupted = _start(ctx, entry, settings)
     is_new_attempt = entry.attempt is not None and job.attempt is not None and entry.attempt != job.attempt
     _name_owner(job, entry, allocation)
-    if key in state.placements and not is_new_attempt and (why := _why_it_cannot_place(job, entry)):
+    if key in state.placements and not is_new_attempt and (why := why_it_cannot_place(job, entry)):
         is_registration = job.placed_by == "owner" and not entry.by_owner and not _is_late_answer(job, entry)
         if not is_registration or _vouch(ctx, job, entry):
             ctx.note("ignored", why, job=job.name)
@@ -147,17 +147,22 @@ def _place_again(ctx: Context, key: str, entry: JobPlaced) -> None:
     _running_out.keep(ctx, job, None if entry.duration is None else ctx.now + span(entry.duration))
     _keep_allocation(ctx, key, allocation)
 
-    earlier = state.placements[key].pods if key in state.placements else []
     allowed = ownership.resolved(state, allocation.shares) if allocation else {}
-    pods = _pods(state, entry, allowed)
+    pods = pods_of(state, entry, allowed)
     placement = Placement(key=key, pods=pods, standby=_standby(state, key, entry, pods, starts_afresh))
-    _move(ctx, job, ownership.as_owners(state, placement, allowed) if entry.by_owner else placement)
-    known = {node: {fault.origin for fault in impact.faults} for node, impact in impacts_of(state, key).items()}
-    tell_job(
-        ctx, job, machine.REGISTERED, machine.Registration(_layout(earlier) != _layout(pods), is_new_attempt, known)
-    )
+    placement = ownership.as_owners(state, placement, allowed) if entry.by_owner else placement
+    take_placement(ctx, job, placement, is_new_attempt=is_new_attempt)
     if interrupted:
         tell_job(ctx, job, machine.REQUEUED, interrupted)
+
+
+def take_placement(ctx: Context, job: Job, placement: Placement, *, is_new_attempt: bool) -> None:
+    """Unlike a mere `move`, this answers a recovery that awaits a placement."""
+    state, key = ctx.state, job.key
+    has_moved = _layout(state.placements[key].pods if key in state.placements else []) != _layout(placement.pods)
+    move(ctx, job, placement)
+    known = {node: {fault.origin for fault in impact.faults} for node, impact in impacts_of(state, key).items()}
+    tell_job(ctx, job, machine.REGISTERED, machine.Registration(has_moved, is_new_attempt, known))
 
 
 def _name_owner(job: Job, entry: JobPlaced, allocation: Allocation | None) -> None:
@@ -191,7 +196,7 @@ def _vouch(ctx: Context, job: Job, entry: JobPlaced) -> bool:
     """The scheduler registers a job that its runner has placed. That placement stands if the scheduler's covers it."""
     state = ctx.state
     placement = state.placements[job.key]
-    shares = ownership.shares_of(_pods(state, entry, {}), map(state.resolve_node, entry.standby or ()))
+    shares = ownership.shares_of(pods_of(state, entry, {}), map(state.resolve_node, entry.standby or ()))
     if ownership.beyond(state, shares, ownership.shares_of(placement.pods, placement.standby)):
         return False
     allocation = ownership.given_to(job, shares, entry.attempt, _settings(entry))
@@ -202,7 +207,7 @@ def _vouch(ctx: Context, job: Job, entry: JobPlaced) -> bool:
         pod if pod.whole and shares[pod.node] else replace(pod, by_owner=False, only=None) for pod in placement.pods
     ]
     owner_standby = {node: occupied for node, occupied in placement.owner_standby.items() if shares[node]}
-    _move(ctx, job, replace(placement, pods=pods, owner_standby=owner_standby))
+    move(ctx, job, replace(placement, pods=pods, owner_standby=owner_standby))
     return True
 
 
@@ -210,7 +215,7 @@ def _is_late_answer(job: Job, entry: JobPlaced) -> bool:
     return entry.recovery is not None and (job.recovery is None or job.recovery.number != entry.recovery)
 
 
-def _why_it_cannot_place(job: Job, entry: JobPlaced) -> str | None:
+def why_it_cannot_place(job: Job, entry: JobPlaced) -> str | None:
     if job.settings.runner and not entry.runner:
         return "only its runner places this job"
     if _is_late_answer(job, entry):
@@ -267,7 +272,7 @@ def _start(ctx: Context, entry: JobPlaced, settings: JobSettings) -> tuple[Job, 
     return job, interrupted
 
 
-def _move(ctx: Context, job: Job, placement: Placement) -> None:
+def move(ctx: Context, job: Job, placement: Placement) -> None:
     state = ctx.state
     before = state.placements.get(job.key)
     had, stood_by = (_nodes_of(before), before.standby) if before else (set(), None)
@@ -296,7 +301,7 @@ def _numbering(ctx: Context, job: Job, _: str) -> None:
     for pod in earlier:
         pods.append(replace(pod, first_rank=rank, devices=pod.devices or list(ctx.state.units.get(pod.node, ()))))
         rank += len(pods[-1].ranks)
-    _move(ctx, job, replace(ctx.state.placements[job.key], pods=pods))
+    move(ctx, job, replace(ctx.state.placements[job.key], pods=pods))
 
 
 def _revisit(ctx: Context, nodes: set[str]) -> None:
@@ -314,7 +319,7 @@ def _revisit(ctx: Context, nodes: set[str]) -> None:
 
 def end(ctx: Context, entry: JobEnded) -> None:
     state, key = ctx.state, name_key(entry.job)
-    if _is_stale(ctx, key, entry):
+    if is_stale(ctx, key, entry):
         return
     job = state.jobs.get(key)
     if job is None:

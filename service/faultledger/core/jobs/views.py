@@ -11,6 +11,7 @@ from faultledger.core.fleet.timer_queue import SUSPENDED
 from faultledger.core.jobs import offers
 from faultledger.core.jobs.health import health_of, public_state
 from faultledger.core.jobs.recovery.steps import Event, job_deadline, job_wait, ranks_and_nodes
+from faultledger.core.jobs.roster import roster_of
 from faultledger.model.decisions import as_json
 from faultledger.model.names import name_key
 from faultledger.model.times import SECOND, optional_datetime, to_datetime
@@ -80,7 +81,7 @@ def job(state: State, name: str) -> JobView | None:
     row = state.jobs.get(name_key(name))
     if row is None:
         return None
-    settings = row.settings
+    settings, roster = row.settings, roster_of(state, row.key)
     return JobView(
         **_job_summary(state, row),
         nodes=[
@@ -89,6 +90,7 @@ def job(state: State, name: str) -> JobView | None:
         ],
         standby=list((state.placements[row.key].standby or {}).values()),
         accused=[state.node_name(key, key) for key in row.no_spares],
+        leaving=[roster.pods[name].uid for name in roster.leaving] if roster else [],
         settings={
             "strategies": settings.strategies,
             "reschedule": settings.reschedule,

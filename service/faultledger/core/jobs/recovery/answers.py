@@ -9,6 +9,7 @@ from faultledger.core.fleet.state import State
 from faultledger.core.jobs.recovery import stress
 from faultledger.core.jobs.recovery.steps import Event
 from faultledger.core.jobs.recovery.table import takes
+from faultledger.core.jobs.roster import pods_named
 from faultledger.core.jobs.rows import JobFault, report_faults, tell_job
 from faultledger.core.kernel import history
 from faultledger.core.kernel.context import Context
@@ -61,7 +62,7 @@ def _take_notice(ctx: Context, job: Job, answer: AgentAnswer) -> None:
 
 def _culprit(state: State, job: Job, answer: AgentAnswer) -> Pod | None:
     """A job can name only a node that it occupies."""
-    pods = state.pods.get(state.resolve_node(answer.culprit), {}).get(job.key, []) if answer.culprit else []
+    pods = pods_named(state, job, [answer.culprit] if answer.culprit else [])
     own = [pod for pod in pods if pod.only is None]
     return next((pod for pod in own if any(rank in pod.ranks for rank in answer.ranks)), own[0] if own else None)
 
@@ -74,9 +75,7 @@ def _reported_faults(ctx: Context, job: Job, answer: AgentAnswer) -> list[JobFau
     for rank in sorted(set(answer.ranks)):
         if rank < pods[-1].ranks.stop:
             by_pod.setdefault(bisect_right(pods, rank, key=lambda pod: pod.first_rank) - 1, []).append(rank)
-    lost = {
-        pod.index: pod for name in answer.lost for pod in state.pods.get(state.resolve_node(name), {}).get(job.key, ())
-    }
+    lost = {pod.index: pod for pod in pods_named(state, job, answer.lost)}
     by_pod |= {index: list(pod.ranks) for index, pod in sorted(lost.items())}
     if culprit := _culprit(state, job, answer):
         by_pod.setdefault(culprit.index, list(culprit.ranks))
