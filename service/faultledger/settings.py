@@ -1,6 +1,7 @@
 """Where the service finds Postgres and Redis: `FAULTLEDGER_*` in the environment."""
 
 import os
+import re
 from collections.abc import Callable
 from dataclasses import MISSING, dataclass, field, fields
 from typing import Any, TypeVar
@@ -18,6 +19,8 @@ class ServiceSettings:
     redis_url: str = field(default="", repr=False)  # `migrate`, `token` and `verify` need none
     log_level: str = "info"
     log_format: str = "text"
+    pod_accounts: str = ""  # see `pod_roles`. With any, the API takes pods' own tokens,
+    pod_cluster: str = "default"  # for this cluster
 
 
 def from_environment(kind: Callable[..., T], **readers: Callable[[str], object]) -> T:
@@ -46,9 +49,26 @@ def load_settings(*, need_redis: bool = True) -> ServiceSettings:
         log_level=_one_of("debug", "info", "warning", "error"),
         log_format=_one_of("text", "json"),
     )
+    if pod_roles(settings.pod_accounts):
+        from faultledger.kubernetes_api import is_in_pod
+
+        if not is_in_pod():
+            raise UserError("FAULTLEDGER_POD_ACCOUNTS is set, but this is not a pod with a service account")
     if need_redis and not settings.redis_url:
         raise UserError("FAULTLEDGER_REDIS_URL is not set")
     return settings
+
+
+def pod_roles(accounts: str) -> dict[str, str]:
+    """Which part runs under each Kubernetes service account."""
+    found = [re.fullmatch(r"(agent|apply|page)=([a-z0-9-]+/[a-z0-9.-]+)", each) for each in accounts.split()]
+    roles = {each[2]: each[1] for each in found if each}
+    if len(roles) != len(found):
+        raise UserError(
+            "FAULTLEDGER_POD_ACCOUNTS must be words such as agent=NAMESPACE/ACCOUNT, for agent, apply and page, "
+            "and name no account twice"
+        )
+    return roles
 
 
 def _database_url(url: str) -> str:

@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
 from faultledger.api.auth.admission import Admission
+from faultledger.api.auth.pods import PodTokens
 from faultledger.api.contract.limits import MAX_WAIT, Limits
 from faultledger.api.heartbeats.listener import Listener
 from faultledger.api.ingest.append import Appender
@@ -50,7 +51,8 @@ class Service:
         self.states = StateCache(self._reads)
         self.dry_runs = DryRuns(self._reads, self.states)
         self.placements = PlacementWatch(self.states, self._watch)
-        self.admission = Admission(self._checks, self.states, limits.rate_limit)
+        self._pods = PodTokens(settings, self.states) if settings.pod_accounts else None
+        self.admission = Admission(self._checks, self.states, limits.rate_limit, self._pods)
         self.appender = Appender(self._appends, limits.queue_limit, self.waker.wake)
         self.intake = Intake(self.appender, self.admission.rates, self.states, self._reads)
         self.listener = Listener(self._heartbeats, self.states, self.appender, limits.silent_after)
@@ -70,6 +72,8 @@ class Service:
             await self._watch.close()
             await asyncio.gather(*(pool.close(timeout=1) for pool in pools))
             self.waker.close()
+            if self._pods:
+                self._pods.close()
             self._threads.shutdown(wait=False, cancel_futures=True)
 
     async def read(self, function: Callable[..., Awaitable[T]], *arguments: Any) -> T:

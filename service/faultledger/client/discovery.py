@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Protocol
 from urllib.parse import urlsplit
 
+from faultledger.client.in_cluster import published_service
 from faultledger.data_folder import CONNECTION_FILE, default_data_dir
 from faultledger.errors import UserError
+from faultledger.kubernetes_api import is_in_pod
 
 
 class Credential(Protocol):
@@ -30,6 +32,7 @@ class Address:
     ca_file: str | None = None  # of a local `faultledger up`: the authority of its certificate,
     public_url: str | None = None  # and its URL for other machines
     token_file: Path | None = None  # The kubelet replaces a pod's token before it expires.
+    authority: str | None = field(default=None, repr=False)  # in PEM, as the Helm chart publishes it
 
     def current(self) -> str:
         return _read_token(self.token_file) if self.token_file else self.token
@@ -44,7 +47,13 @@ def find_service(url: str | None = None, token: str | None = None) -> Address:
     file = None
     if not token and (named := os.environ.get("FAULTLEDGER_TOKEN_FILE")):
         token = _read_token(file := Path(named))
-    found = _local_service_at(_checked(url.strip())) if url else _local_service()
+    if url:
+        found = _local_service_at(_checked(url.strip()))
+    elif file and is_in_pod():
+        published = published_service()
+        found = Address(published.url, "", authority=published.authority or None)
+    else:
+        found = _local_service()
     if not (token := token or found.token):
         raise UserError(f"no token for {found.url}: set FAULTLEDGER_TOKEN")
     return replace(found, url=_checked(found.url), token=_checked_token(token), token_file=file)

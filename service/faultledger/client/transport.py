@@ -31,9 +31,12 @@ class HttpTransport:
         self, url: str | None, token: str | Credential | None, ca_file: Path | str | None, timeout: float
     ) -> None:
         self._credential = None if isinstance(token, str) else token
-        given = token if isinstance(token, str) else token.token if isinstance(token, Address) else None
-        self._given = url, given
-        self.address = find_service(url, given)
+        self._find = (
+            (lambda: token)
+            if isinstance(token, Address)
+            else (lambda: find_service(url, token if isinstance(token, str) else None))
+        )
+        self.address = self._find()
         self._timeout = timeout
         self._ca_file = ca_file or os.environ.get("FAULTLEDGER_CA_FILE")
         self._http = self._open()
@@ -41,7 +44,7 @@ class HttpTransport:
     def _open(self) -> httpx.Client:
         parts = urlsplit(self.address.url)
         return httpx.Client(
-            verify=_trust(self._ca_file or self.address.ca_file, tls=parts.scheme == "https"),
+            verify=_trust(self._ca_file or self.address.ca_file, self.address.authority, tls=parts.scheme == "https"),
             trust_env=not is_loopback(parts.hostname),
         )
 
@@ -105,16 +108,16 @@ class HttpTransport:
     def _find_again(self) -> None:
         """`faultledger up` may have come back on another port, or with TLS."""
         with suppress(UserError):
-            earlier, self.address = self.address, find_service(*self._given)
+            earlier, self.address = self.address, self._find()
             if (earlier.url, earlier.ca_file) != (self.address.url, self.address.ca_file):
                 self._http = self._open()
 
 
-def _trust(ca_file: Path | str | None, *, tls: bool) -> ssl.SSLContext:
+def _trust(ca_file: Path | str | None, authority: str | None, *, tls: bool) -> ssl.SSLContext:
     if not tls:
         return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # trusts nobody, and saves loading the system's certificates
     try:
-        return ssl.create_default_context(cafile=ca_file or None)
+        return ssl.create_default_context(cafile=ca_file or None, cadata=authority)
     except OSError as error:
         raise UserError(f"cannot use the CA file {ca_file}: {error.strerror}") from None
 

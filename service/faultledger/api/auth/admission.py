@@ -6,6 +6,7 @@ from typing import NamedTuple
 from uuid import UUID
 
 from faultledger.api.auth.access import Access, require_access, require_cluster
+from faultledger.api.auth.pods import PodToken, PodTokens
 from faultledger.api.auth.scope import require_same_job
 from faultledger.api.contract.limits import RateLimiter
 from faultledger.api.contract.problems import Problem
@@ -14,7 +15,7 @@ from faultledger.api.reads.state_cache import StateCache
 from faultledger.model.answers import Token
 from faultledger.store.admin import tokens
 from faultledger.store.admin.clusters import log_bounds
-from faultledger.store.admin.tokens import SECRET
+from faultledger.store.admin.tokens import POD_SECRET, SECRET
 from faultledger.store.connection.database import Pool, borrow
 
 TRUST_SECONDS = 2  # How long tokens are taken on trust, and so how long a revocation can take.
@@ -35,9 +36,9 @@ def secret_in(authorization: bytes) -> str:
 class Admission:
     """One look at the tokens' revision vouches for all that are known here: each of 10,000 nodes may have its own."""
 
-    def __init__(self, pool: Pool, states: StateCache, rate_limit: int) -> None:
+    def __init__(self, pool: Pool, states: StateCache, rate_limit: int, pods: PodTokens | None) -> None:
         self.rates = RateLimiter(rate_limit)
-        self._pool, self._states = pool, states
+        self._pool, self._states, self._pods = pool, states, pods
         self._trusted: dict[bytes, _Trusted] = {}
         self._confirmed: dict[Token, UUID | None] = {}
         self._revision: UUID | None = None
@@ -51,6 +52,10 @@ class Admission:
         trusted = self._trusted.get(authorization)
         if trusted is not None and trusted.revision == self._revision:
             token = trusted.token
+        elif POD_SECRET.fullmatch(secret := secret_in(authorization)):
+            if self._pods is None:
+                raise Problem(401, "This service takes no pod's token: it was not installed by the Helm chart.")
+            token = await self._pods.identify(secret)
         else:
             token = await self._lookups.run(authorization, lambda: self._identify(authorization))
         if token.expires is not None:
@@ -74,7 +79,9 @@ class Admission:
         _require_unexpired(token)
         if self._revision_until <= time.monotonic():
             await self._lookups.run(None, self._read_revision)
-        if token not in self._confirmed or self._confirmed[token] != self._revision:
+        if not isinstance(token, PodToken) and (
+            token not in self._confirmed or self._confirmed[token] != self._revision
+        ):
             await self._lookups.run(token, lambda: self._look_again(token))
 
     def forget_tokens(self) -> None:

@@ -48,10 +48,10 @@ class Listener:
     def receive(self, cluster: str, node: str, token: Token, secret: str, can: str | None) -> None:
         self._received[cluster][node] = token.name, secret, abilities.known(can)
 
-    def receive_refused(self, cluster: str, node: str, secret: str) -> None:
+    def receive_refused(self, cluster: str, node: str, secret: str, unchecked: str | None = None) -> None:
         """Anyone can cause this call. What it keeps lasts for one round."""
         if SECRET.fullmatch(secret):
-            self._refused.add(RefusedHeartbeat(cluster, name_key(node), digest_of(secret)))
+            self._refused.add(RefusedHeartbeat(cluster, name_key(node), digest_of(secret), unchecked))
 
     async def receive_component(self, cluster: str, kind: ComponentKind, token: Token, can: str | None) -> None:
         """Logs the component if the state lacks it."""

@@ -2,6 +2,7 @@
 
 from msgspec import structs
 
+from faultledger.api.auth.pods import AGENT_PREFIX
 from faultledger.model.answers import ClusterStatus, FoldStatus
 from faultledger.model.view_types import ClusterProblem, FleetView
 from faultledger.store.heartbeat.heartbeats import RefusedAgents
@@ -13,10 +14,12 @@ def whole_status(status: FoldStatus, fleet: FleetView | None, refused: RefusedAg
         problems += fleet.suspicions
     if refused:
         others = f", and so are those of {refused.nodes - 1:,} more" if refused.nodes > 1 else ""
-        detail = (
-            f"the token {refused.token!r} of the agent on {refused.node} is refused{others}: it has expired or was "
-            "revoked, and no fault is reported until the agent has a new one"
+        cause = (
+            "Kubernetes does not confirm it, and no fault is reported until it does"
+            if refused.token.startswith(AGENT_PREFIX)
+            else "it has expired or was revoked, and no fault is reported until the agent has a new one"
         )
+        detail = f"the token {refused.token!r} of the agent on {refused.node} is refused{others}: {cause}"
         problems.append(ClusterProblem("tokens", detail))
     return ClusterStatus(
         **structs.asdict(structs.replace(status, problems=problems)),

@@ -4,7 +4,9 @@ from litestar import get, post
 
 from faultledger.api.auth.access import HEARTBEAT, READ_ORDERS
 from faultledger.api.auth.admission import secret_in
+from faultledger.api.auth.pods import AGENT_PREFIX
 from faultledger.api.auth.scope import require_own_node
+from faultledger.api.auth.token_reviews import CannotReview
 from faultledger.api.contract.parameters import CLUSTER, AnyRequest, Can, ClusterName, Name, ServiceArg, raw_headers
 from faultledger.api.contract.problems import Problem
 from faultledger.api.service import Service
@@ -45,6 +47,8 @@ async def take_heartbeat(
     except Problem as problem:
         if problem.status == 401:
             service.listener.receive_refused(cluster, node, secret_in(authorization))
+        elif isinstance(problem, CannotReview):  # An outage of Kubernetes must not make the fleet silent.
+            service.listener.receive_refused(cluster, node, secret_in(authorization), AGENT_PREFIX + node)
         raise
     await require_own_node(service.states, token, cluster, node)
     service.listener.receive(cluster, node, token, secret_in(authorization), can)

@@ -22,7 +22,8 @@ from faultledger_migrations.current.tables import token_revision, tokens
 
 ROLES: tuple[Role, ...] = get_args(Role)
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._@:+-]{0,127}$"
-SECRET = re.compile(rf"fle?_[A-Za-z0-9_-]{{43}}|{job_tokens.PATTERN.pattern}")
+POD_SECRET = re.compile(r"(?<![\w-])eyJ[\w-]{1,1000}\.[\w-]{1,6000}\.[\w-]{1,2000}", re.ASCII)  # a JSON Web Token
+SECRET = re.compile(rf"fle?_[\w-]{{43}}|{job_tokens.PATTERN.pattern}|{POD_SECRET.pattern}", re.ASCII)
 
 _SIGNERS = ("scheduler", "operator", "admin")  # each can place any job itself
 _DEFAULT_CLUSTER = "default"

@@ -90,22 +90,26 @@ class RefusedHeartbeat(NamedTuple):
     cluster: str
     called: str
     digest: bytes
+    unchecked: str | None  # the name that its token would have, if that could not be checked
 
 
-_refused = _given(clusters=Text, names=Text, digests=LargeBinary)
+_refused = _given(clusters=Text, names=Text, digests=LargeBinary, unchecked=Text)
 _REFUSE = Query(
     update(heartbeats)
     .where(_beats.cluster == _refused.c.clusters, _beats.called == _refused.c.names)
-    .where(_beats.digest == _refused.c.digests, UNFLUSHED)
+    .where(or_(_beats.digest == _refused.c.digests, _beats.token == _refused.c.unchecked), UNFLUSHED)
     .values(refused_until=NOW + _limit),
     prepare=False,
 )
 
 
 async def store_refused(connection: AsyncConnection, refused: Collection[RefusedHeartbeat], limit: timedelta) -> None:
-    """Only the very secret that a node's last heartbeat had counts, so a stranger can add and hide nothing."""
-    in_clusters, names, digests = map(list, zip(*refused, strict=True))
-    await _REFUSE.run_async(connection, clusters=in_clusters, names=names, digests=digests, limit=limit)
+    """Only the very secret that a node's last heartbeat had counts, so a stranger can add and hide nothing.
+
+    A pod's token is replaced from time to time, so one that cannot be checked has the benefit of the doubt.
+    """
+    columns = zip(("clusters", "names", "digests", "unchecked"), map(list, zip(*refused, strict=True)), strict=True)
+    await _REFUSE.run_async(connection, **dict(columns), limit=limit)
 
 
 class RefusedAgents(NamedTuple):
