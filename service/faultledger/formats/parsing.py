@@ -33,25 +33,23 @@ _client_type = one_of(*(tag for tag in ENTRY_TYPES if tag not in _SERVICE_TYPES)
 def parse_entry(raw: object, *, trusted: bool = False) -> Entry:
     """`trusted` admits the service's own entries, which only an export holds."""
     try:
-        given, tag = values.mapping(raw), None
-        if "type" in given:
-            given = dict(given)
-            tag = given.pop("type")
-        if tag in (None, "", "report"):
+        given = dict(values.mapping(raw))
+        tag = given.pop("type", None)
+        if tag in (None, ""):
             tag = "report"
-        elif isinstance(tag, str) and tag in _SERVICE_TYPES:
-            if not trusted:
-                raise BadValue(f"only the service logs '{tag}' entries", ("type",))
-        else:
+        elif type(tag) is not str or tag not in _ENTRY_READERS:
             tag = values.read_at("type", _client_type, tag)
-        for listed in (given.get("nodes"), given.get("standby"), given.get("lost"), given.get("pods")):
-            if isinstance(listed, list) and len(listed) <= entries.MAX_NODES:  # a longer one is rejected unread
+        elif tag in _SERVICE_TYPES and not trusted:
+            raise BadValue(f"only the service logs '{tag}' entries", ("type",))
+        for field in ("nodes", "standby", "lost", "pods"):
+            # A longer one is rejected unread.
+            if field in given and isinstance(listed := given[field], list) and len(listed) <= entries.MAX_NODES:
                 budget.spend(budget.NODES, len(listed))
         entry: Entry = _ENTRY_READERS[tag](given)
-        if isinstance(entry, entries.PolicyChange) and not trusted:
+        if type(entry) is entries.PolicyChange and not trusted:
             entry = msgspec.structs.replace(entry, defaults=None)  # only the service says what they are
-        if tag != "report":
-            _check_whole(entry, trusted)
+        if tag not in ("report", "job_end"):
+            _check_whole(entry)
     except BadValue as error:
         raise EntryError(error.place or None, error.reason) from None
     except ValueError as error:
@@ -59,8 +57,10 @@ def parse_entry(raw: object, *, trusted: bool = False) -> Entry:
     return entry
 
 
-def _check_whole(entry: Entry, trusted: bool) -> None:
+def _check_whole(entry: Entry) -> None:
     match entry:
+        case entries.JobPlaced():
+            _check_placement(entry)
         case entries.PolicyChange():
             from faultledger.core.policy import compile_policy  # a node reads its kernel log without the rules
 
@@ -70,15 +70,6 @@ def _check_whole(entry: Entry, trusted: bool) -> None:
             spellings = [{device_key(n): n for n in (device.id, *(device.aliases or ()))} for device in devices]
             _each_once("devices", [pair for device in spellings for pair in device.items()])
             _check_parents(devices)
-        case entries.JobPlaced():
-            _each_once("nodes", [(name_key(pod.node), pod.node) for pod in entry.nodes])
-            _each_once(
-                "standby", [(name_key(n), n) for n in (*(pod.node for pod in entry.nodes), *(entry.standby or ()))]
-            )
-            if entry.pods:
-                _each_once("pods", [(pod.unique_name, pod.name) for pod in entry.pods])
-            for index, pod in enumerate(entry.nodes):
-                _each_once(f"nodes[{index}].devices", [(device_key(device), device) for device in pod.devices])
         case entries.FleetTest(pairs=True, max_out=1):
             raise BadValue("must be at least 2 for a test of pairs", ("max_out",))
         case entries.Window() | entries.CampaignOrder():
@@ -88,6 +79,19 @@ def _check_whole(entry: Entry, trusted: bool) -> None:
                 raise BadValue(f"'{entry.domain}' is not KIND=NAME, such as leaf=leaf10", ("domain",))
         case entries.AgentAnswer():
             _check_answer(entry)
+
+
+def _check_placement(entry: entries.JobPlaced) -> None:
+    if len(entry.nodes) > 1 or entry.standby:
+        nodes = [(name_key(pod.node), pod.node) for pod in entry.nodes]
+        _each_once("nodes", nodes)
+        if entry.standby:
+            _each_once("standby", [*nodes, *((name_key(node), node) for node in entry.standby)])
+    if entry.pods:
+        _each_once("pods", [(pod.unique_name, pod.name) for pod in entry.pods])
+    for index, pod in enumerate(entry.nodes):
+        if pod.devices:
+            _each_once(f"nodes[{index}].devices", [(device_key(device), device) for device in pod.devices])
 
 
 def _check_parents(devices: tuple[entries.Device, ...]) -> None:
@@ -140,7 +144,8 @@ def loads(data: bytes | str | msgspec.Raw) -> Any:
 
 
 def parse_json(data: bytes | msgspec.Raw, *, trusted: bool = False) -> Entry:
-    report: Entry | None = _usual_reports.one(data)
+    # Every report has a code, and a try that fails would add a tenth to the cost of any other entry.
+    report: Entry | None = None if type(data) is bytes and b'"code"' not in data else _usual_reports.one(data)
     return report or parse_entry(loads(data), trusted=trusted)
 
 

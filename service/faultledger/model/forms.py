@@ -15,6 +15,7 @@ from faultledger.model.values import BadValue, Reader
 
 Schema = dict[str, Any]
 _MOST_REMEMBERED = 20_000  # texts that a field has found valid
+_OBJECT = (dict, Mapping)  # the first is far quicker to test for
 REFERENCE = "#/components/schemas/{name}"
 
 
@@ -74,7 +75,7 @@ def _marked(base: Any, marks: tuple[Any, ...]) -> Form:
     if isinstance(mark, Shorthand):
         read = object_reader(base)
         schema: Schema = {"anyOf": [reference(base.__name__), _forms(base)[mark.field].schema]}
-        return Form(lambda value: read(value if isinstance(value, Mapping) else {mark.field: value}), schema)
+        return Form(lambda value: read(value if isinstance(value, _OBJECT) else {mark.field: value}), schema)
     if isinstance(mark, Size) and get_origin(base) is dict:
         key, item = map(form_of, get_args(base))
         schema = {"type": "object", "additionalProperties": item.schema}
@@ -122,7 +123,7 @@ def object_reader(kind: type[msgspec.Struct]) -> Reader[Any]:
 
     def read(value: object) -> Any:
         found = {}
-        for key, item in values.mapping(value).items():
+        for key, item in (value if type(value) is dict else values.mapping(value)).items():
             if key not in readers:
                 raise values.unknown_field(key, readers)
             if item is not None or reads_null:

@@ -16,6 +16,7 @@ _MICROSECOND = timedelta(microseconds=1)
 _FIRST_IN_MILLISECONDS = 10**11  # as seconds, this would be the year 5138
 _ROUNDS_UP = re.compile(r"[.,]\d{6}[5-9]")
 _NUMBER = re.compile(r"[+-]?(\d{1,30}(\.\d{0,30})?|\.\d{1,30})([eE][+-]?\d{1,3})?", re.ASCII)
+_USUAL_SECONDS = re.compile(r"1\d{9}(?:\.\d{1,6})?", re.ASCII)  # a float has these to the microsecond
 _AMOUNT = re.compile(r"(\d{1,15}(?:\.\d{1,15})?)\s*([a-z]+)\s*", re.ASCII)
 _UNITS = {
     spelling: seconds
@@ -40,7 +41,7 @@ def optional_datetime(micros: int | None) -> datetime | None:
 
 
 def to_datetime(micros: int) -> datetime:
-    return EPOCH + timedelta(0, 0, micros)
+    return EPOCH + _MICROSECOND * micros
 
 
 def iso(micros: int) -> str:
@@ -67,19 +68,21 @@ def spell_span(micros: int) -> str:
 
 def as_number(value: object) -> Decimal | None:
     """A finite number, also one given as text; None for anything else."""
+    if isinstance(value, str):
+        return Decimal(text) if _NUMBER.fullmatch(text := value.strip()) else None
     if isinstance(value, bool):
         return None
     if isinstance(value, int):
         return Decimal(value)
     if isinstance(value, float):
         return Decimal(repr(value)) if math.isfinite(value) else None
-    if isinstance(value, str) and _NUMBER.fullmatch(value.strip()):
-        return Decimal(value.strip())
     return None
 
 
 def parse_time(value: object) -> datetime:
     """ISO 8601 (UTC where it has no zone), or Unix seconds or milliseconds."""
+    if isinstance(value, str) and _USUAL_SECONDS.fullmatch(value):
+        return datetime.fromtimestamp(float(value), UTC)
     try:
         if type(value) is datetime and value.tzinfo is UTC:
             moment = value
@@ -111,7 +114,7 @@ def _from_iso(value: object) -> datetime:
 
 def parse_duration(value: object) -> float:
     """Seconds, from a number or from text such as `90s`, `24h` or `1h30m`."""
-    number = as_number(value)
+    number = value if type(value) is int and value.bit_length() < 64 else as_number(value)
     seconds = float(number) if number is not None else _from_units(value)
     if not 0 <= seconds <= LONGEST_SECONDS:
         raise ValueError(f"{quoted(value)} is out of range: a duration lies between 0 and 100 years")

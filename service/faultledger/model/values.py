@@ -75,6 +75,8 @@ def text(value: object, limit: int = MAX_TEXT_BYTES) -> str:
 
 
 def name_or_none(value: object) -> str | None:
+    if type(value) is str and len(value) <= MAX_NAME_BYTES and value.isascii() and "\0" not in value:
+        return value.strip() or None
     if type(value) is not str and isinstance(value, Number | float) and _WHOLE_NUMBER.fullmatch(str(value)):
         value = str(value).partition(".")[0]
     return text(value.strip() if isinstance(value, str) else value, MAX_NAME_BYTES) or None
@@ -99,6 +101,8 @@ def boolean(value: object) -> bool:
 
 def integer(least: int, most: int = 2**53) -> Reader[int]:
     def read(value: object) -> int:
+        if type(value) is int and least <= value <= most:
+            return value
         found = as_number(value)
         if found is None or found != found.to_integral_value():
             raise ValueError(f"expected a whole number, got {quoted(value)}")
@@ -139,14 +143,20 @@ def list_of(read: Reader[T], most: int, least: int = 0) -> Reader[tuple[T, ...]]
     """A lone scalar counts as a list of one."""
 
     def read_list(value: object) -> tuple[T, ...]:
-        if isinstance(value, Mapping):
+        if type(value) is not list and isinstance(value, Mapping):
             raise ValueError("expected a list, got an object")
         items = value if isinstance(value, list | tuple) else () if value is None else (value,)
         if len(items) > most:
             raise ValueError(f"has {len(items)} items; the limit is {most}")
         if len(items) < least:
             raise ValueError("is empty")
-        return tuple([read_at(index, read, item) for index, item in enumerate(items)])
+        found: list[T] = []
+        try:
+            for item in items:
+                found.append(read(item))
+        except ValueError as error:
+            raise placed(len(found), error) from None
+        return tuple(found)
 
     return read_list
 
