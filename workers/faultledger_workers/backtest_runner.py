@@ -1,5 +1,6 @@
 """A worker's child process: it runs waiting candidates until none is left, or the worker is gone."""
 
+import gc
 import os
 import socket
 import sys
@@ -9,13 +10,14 @@ import msgspec
 import psycopg
 import structlog
 
-from faultledger.audit.refold import watched, whole_log
+from faultledger.audit.refold import whole_log
 from faultledger.audit.stored_cluster import StoredCluster
 from faultledger.errors import UserError
 from faultledger.logs import configure_logging
 from faultledger.offline.backtest.candidates import Variant
 from faultledger.offline.backtest.compare import compare
 from faultledger.offline.backtest.results import Backtest
+from faultledger.progress import watched
 from faultledger.settings import load_settings
 from faultledger.store.admin import backtests
 from faultledger.store.connection.database import Connection, connect, describe
@@ -46,7 +48,7 @@ def _run(connection: Connection, task: backtests.Assignment, parent: int) -> Bac
             if os.getppid() != parent or not backtests.renew(connection, task, done):
                 raise _Abandoned
 
-    history = watched(whole_log(stored, extent), extent.archived, extent.position, renew)
+    history = watched(whole_log(stored, extent), extent.length, renew)
     result = compare(history, [msgspec.json.decode(task.candidate, type=Variant)])
     return msgspec.structs.replace(result, older_engine=result.older_engine or extent.older_engine)
 
@@ -69,6 +71,7 @@ def run_waiting(connection: Connection, parent: int) -> None:
 def main() -> None:
     settings = load_settings(need_redis=False)
     configure_logging(settings.log_level, settings.log_format)
+    gc.set_threshold(100_000)  # a fold makes many objects and almost no cycles
     try:
         with connect(settings.database_url, query_timeout=60) as connection:
             run_waiting(connection, int(sys.argv[1]))

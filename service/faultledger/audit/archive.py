@@ -13,13 +13,14 @@ from typing import IO
 
 from msgspec.structs import replace
 
-from faultledger.audit.refold import Logged, Mismatch, Progress, Refold, export_line, watched, whole_log
+from faultledger.audit.refold import Logged, Mismatch, Refold, export_line, whole_log
 from faultledger.audit.stored_cluster import StoredCluster
 from faultledger.audit.verify import alterations
 from faultledger.errors import UserError
 from faultledger.files import replacing, sync_folder
 from faultledger.model.entries import Checkpoint, Entry, PolicyChange
 from faultledger.model.times import to_datetime
+from faultledger.progress import Progress, unwatched, watched
 from faultledger.store.admin.clusters import maintenance_lock
 from faultledger.store.fold.decisions import last_seq_at
 from faultledger.store.history.events import require_whole_history
@@ -29,9 +30,7 @@ from faultledger.store.ledger.archives import Archive
 from faultledger.store.ledger.timeline import AsOf
 
 
-def archive(
-    stored: StoredCluster, before: datetime, folder: Path, progress: Progress = lambda done, total: None
-) -> Archive | None:
+def archive(stored: StoredCluster, before: datetime, folder: Path, progress: Progress = unwatched) -> Archive | None:
     """None if no entry is that old."""
     connection, cluster = stored.connection, stored.cluster
     with maintenance_lock(connection, cluster):
@@ -96,7 +95,7 @@ class _Writer:
 
     def _write(self, file: IO[bytes], progress: Progress) -> None:
         with gzip.GzipFile("", "wb", compresslevel=6, fileobj=file) as packed:
-            log = watched(self._copied(packed), self._extent.archived, self._last, progress)
+            log = watched(self._copied(packed), self._extent.length, progress)
             for _ in self.refold.run(logged for logged in log if logged[0] > self._start):
                 pass
         file.flush()

@@ -10,37 +10,43 @@ from faultledger.core.policy import builtin_defaults
 from faultledger.errors import UserError
 from faultledger.model.entries import Checkpoint, EngineVersion, Entry, PolicyChange, Skip, Tick
 from faultledger.offline.history_file import HistoryFile
+from faultledger.progress import Progress, unwatched
 from faultledger.runtime.fold import fold_to_end
 from faultledger.store.connection.database import Connection
-from faultledger.store.ledger.log import store_history
+from faultledger.store.ledger.imports import store_history, update_statistics
 
 
-def import_history(
+def store_log(
     connection: Connection,
     cluster: str,
     history: HistoryFile,
     policy: dict[str, Any] | None = None,
     until: int | None = None,
-) -> int:
-    """Gives the number of entries in the new log. If the fold here is cut short, any worker finishes it."""
+    progress: Progress = unwatched,
+) -> None:
+    """All or nothing."""
     if not history.count:
         raise UserError("nothing was imported: the file has no valid entry")
     if not history.timed:
         raise UserError("nothing was imported: no entry has a `time` or an `at`, so the history has no clock")
     if until is not None and until < history.first_at:
         raise UserError("nothing was imported: --until is before the first entry")
-    count = store_history(connection, cluster, _log(cluster, history, policy, until))
-    fold_to_end(connection, cluster)
-    return count
+    store_history(connection, cluster, _log(cluster, history, policy, until, progress))
+
+
+def fold_log(connection: Connection, cluster: str, progress: Progress = unwatched) -> None:
+    """If it is cut short, any worker finishes it."""
+    fold_to_end(connection, cluster, progress)
+    update_statistics(connection)
 
 
 def _log(
-    cluster: str, history: HistoryFile, policy: dict[str, Any] | None, until: int | None
+    cluster: str, history: HistoryFile, policy: dict[str, Any] | None, until: int | None, progress: Progress
 ) -> Iterator[tuple[int, Entry]]:
     if not history.is_export:
         yield from ((history.first_at, entry) for entry in opening_entries(cluster, policy))
-    for expected, (position, at, entry) in enumerate(history.entries(policy=policy, until=until), 1):
-        if isinstance(entry, Checkpoint):
+    for expected, (position, at, entry) in enumerate(history.entries(policy=policy, until=until, progress=progress), 1):
+        if type(entry) is Checkpoint:
             raise UserError("nothing was imported: this file starts after an archive. Put the earlier files before it")
         if position != expected:
             raise UserError(f"nothing was imported: entry {expected} is missing from this export")
@@ -50,12 +56,12 @@ def _log(
 
 
 def _stored_form(cluster: str, entry: Entry, is_export: bool) -> Entry:
-    if isinstance(entry, EngineVersion):
+    if type(entry) is EngineVersion:
         if entry.version > ENGINE_VERSION:
             raise UserError(f"nothing was imported: this log needs a newer faultledger (engine {entry.version})")
         entry = replace(entry, cluster=cluster)
-    elif isinstance(entry, PolicyChange) and entry.defaults is None:
+    elif type(entry) is PolicyChange and entry.defaults is None:
         entry = replace(entry, defaults=builtin_defaults())
-    elif isinstance(entry, Skip) and not is_export:
+    elif type(entry) is Skip and not is_export:
         return Tick()  # its target is a position in some other log
-    return replace(entry, at=None, position=None)
+    return entry

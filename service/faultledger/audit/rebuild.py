@@ -8,18 +8,19 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from faultledger.audit.refold import Mismatch, Progress, Refold, log_between, watched
+from faultledger.audit.refold import Mismatch, Refold, log_between
 from faultledger.audit.stored_cluster import StoredCluster
 from faultledger.audit.verify import alterations, check_no_further_decision
 from faultledger.errors import UserError
 from faultledger.model.output import Issued, Output, StateRow
+from faultledger.progress import Progress, unwatched, watched
 from faultledger.store.admin.clusters import maintenance_lock
 from faultledger.store.fold import folds
 from faultledger.store.fold.decisions import restore_decisions
 from faultledger.store.fold.state import clear_state, store_derived
 from faultledger.store.history.events import clear_events
 from faultledger.store.history.records import clear_records
-from faultledger.store.history.results import Unreadable, position_of
+from faultledger.store.history.results import Unreadable
 
 
 class Rebuilt(Struct, kw_only=True):
@@ -31,7 +32,7 @@ class Rebuilt(Struct, kw_only=True):
     restored_decisions: int
 
 
-def rebuild(stored: StoredCluster, progress: Progress = lambda done, total: None) -> Rebuilt:
+def rebuild(stored: StoredCluster, progress: Progress = unwatched) -> Rebuilt:
     """Folds with no lock held, and stops the cluster's own fold only to swap the rows, in one transaction."""
     try:
         with maintenance_lock(stored.connection, stored.cluster), TemporaryFile() as spool:
@@ -53,7 +54,9 @@ def _rebuild(stored: StoredCluster, spool: IO[bytes], progress: Progress) -> Reb
     missing: list[Issued] = []
 
     def fold_to(position: int, fired_ahead: int = 0) -> None:
-        log = watched(log_between(stored, refold.engine.position, position), position_of(start), position, progress)
+        log = watched(
+            log_between(stored, refold.engine.position, position), position - refold.engine.position, progress
+        )
         for output in refold.run(log, missing.append, fired_ahead):
             spool.write(msgspec.json.encode(replace(output, decisions=[], state=[])) + b"\n")
 

@@ -21,7 +21,6 @@ _WORDED = ("reason", "counted")
 _KEYED_BY_WORDS = "unplaced"
 
 Logged = tuple[int, int, Entry]
-Progress = Callable[[int, int], None]  # done, of how many
 
 
 class ClusterRecord(Protocol):
@@ -72,13 +71,6 @@ def as_logged(checkpoint: Checkpoint) -> Logged:
 
 def export_line(position: int, at: int, entry: Entry) -> bytes:
     return encode_entry(replace(entry, position=position, at=to_datetime(at))) + b"\n"
-
-
-def watched(log: Iterable[Logged], first: int, last: int, progress: Progress) -> Iterator[Logged]:
-    for logged in log:
-        if not logged[0] % 1000 or logged[0] == last:
-            progress(logged[0] - first, last - first)
-        yield logged
 
 
 class Refold:

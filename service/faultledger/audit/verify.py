@@ -6,10 +6,11 @@ from contextlib import suppress
 import msgspec
 from msgspec import Struct
 
-from faultledger.audit.refold import ClusterRecord, Mismatch, Progress, Refold, as_json, differing, log_between, watched
+from faultledger.audit.refold import ClusterRecord, Mismatch, Refold, as_json, differing, log_between
 from faultledger.core.engine import ENGINE_VERSION, NewerEngine
 from faultledger.errors import UserError
 from faultledger.model.events import EventRecord
+from faultledger.progress import Progress, unwatched, watched
 from faultledger.store.history.results import Folded, Unreadable, position_of
 
 _REMEDY = "`faultledger rebuild` restores it"
@@ -28,7 +29,7 @@ class Verdict(Struct, kw_only=True):
     state_rows: int
 
 
-def verify(record: ClusterRecord, progress: Progress = lambda done, total: None) -> Verdict:
+def verify(record: ClusterRecord, progress: Progress = unwatched) -> Verdict:
     """Checks the cluster as it was at the call. Entries and decisions never change, so it may move on meanwhile."""
     extent, folded = record.extent(), record.folded()
     if folded.sealed > position_of(extent.start(folded.position)):
@@ -44,7 +45,7 @@ def verify(record: ClusterRecord, progress: Progress = lambda done, total: None)
             refold = Refold(record, start, keep_audit=True)
             stored_events = _events_after(record, refold.events_before)
             for output in refold.run(
-                watched(log, position_of(start), folded.position, progress), None, folded.fired_ahead
+                watched(log, folded.position - position_of(start), progress), None, folded.fired_ahead
             ):
                 decisions = refold.decisions
                 for event in output.events:

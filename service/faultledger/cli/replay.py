@@ -1,10 +1,10 @@
 """`faultledger replay`."""
 
-import gc
 import io
 import os
 import sys
 from collections.abc import Iterator
+from contextlib import nullcontext
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,6 +14,8 @@ import typer
 
 from faultledger.cli import input_options as reading
 from faultledger.cli.common import JsonOption, decision_line, say, warn, warn_of_older_rules
+from faultledger.cli.history_input import read_history
+from faultledger.cli.long_work import progress_bar
 from faultledger.errors import UserError
 from faultledger.formats.options import ReadOptions
 from faultledger.model.decisions import as_json as decision_json
@@ -21,6 +23,7 @@ from faultledger.model.output import Issued
 from faultledger.model.times import iso, parse_time, to_micros
 from faultledger.offline import replay as offline
 from faultledger.offline.history_file import HistoryFile
+from faultledger.progress import unwatched
 
 
 @reading.with_reader_flags
@@ -37,18 +40,18 @@ def replay(
     flags: reading.ReaderFlags,
 ) -> None:
     """Show what would be decided for a file of reports, with no server."""
-    options = flags.options()
-    stop = None if until is None else _stop_time(until, options)
+    stop = None if until is None else _stop_time(until, flags.options())
     rules = None if policy is None else _load_policy(policy)
-    gc.set_threshold(100_000)  # the fold makes many objects and almost no cycles
     summary = offline.ReplayTotals()
-    with HistoryFile(file, flags.format, options, reading.print_rejection) as history:
+    # On a terminal the decisions show the progress, and a bar would be drawn over them.
+    bar = nullcontext(unwatched) if sys.stdout.isatty() else progress_bar("Replaying")
+    with read_history(file, flags) as history, bar as progress:
         if history.is_export and policy:
             warn(f"{policy} replaces the policies in this export, so decisions may differ from the cluster's.")
         warn_of_older_rules(history.older_engine, until_seal=history.has_seal and not policy)
         if history.count and not history.timed:
             warn("No entry has a time, so all are taken at 1970-01-01T00:00:00Z.")
-        decisions = offline.replay(history, rules, stop, summary)
+        decisions = offline.replay(history, rules, stop, summary, progress)
         try:
             if as_json:
                 _print_json(decisions)

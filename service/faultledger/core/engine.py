@@ -70,7 +70,7 @@ _STAGES = (
 )
 # Nearly all of a log: repeats of open faults, and jobs that come and go on healthy nodes. They queue whatever they
 # leave to the stages, and as a rule that is nothing.
-_ROUTINE = frozenset({entries.Report, entries.JobPlaced, entries.JobEnded})
+_ROUTINE = frozenset({entries.Report, entries.JobPlaced, entries.JobEnded, entries.Tick})
 _ROWS = [kind for feature in FEATURES for kind in feature.rows]
 _INDEXES = [kind for feature in FEATURES for kind in feature.indexes]
 _RECORDERS = {kind: record for feature in FEATURES for kind, record in feature.recorders.items()}
@@ -79,13 +79,16 @@ _RECORDERS = {kind: record for feature in FEATURES for kind, record in feature.r
 class Engine:
     """One cluster's fold. If `apply` or `advance` raises, the state is half changed: drop the engine."""
 
-    def __init__(self, cluster: str = "default", *, keep_state: bool = True, keep_audit: bool = True) -> None:
-        self._keep_state, self._keep_audit = keep_state, keep_audit
+    def __init__(
+        self, cluster: str = "default", *, keep_state: bool = True, keep_audit: bool = True, keep_jobs: bool = True
+    ) -> None:
+        """`keep_jobs` is for the records of jobs and their placements, which are most of the audit's cost."""
+        self._keep_state, self._keep_audit, self._keep_jobs = keep_state, keep_audit, keep_jobs
         self._start(cluster)
 
     def _start(self, cluster: str) -> None:
         self.state = State(Meta(key="", cluster=cluster, engine=ENGINE_VERSION), _ROWS, _INDEXES, compile_policy)
-        self._ctx = Context(self.state, _HANDLERS, keep_audit=self._keep_audit)
+        self._ctx = Context(self.state, _HANDLERS, keep_audit=self._keep_audit, keep_jobs=self._keep_jobs)
 
     @property
     def position(self) -> int:
@@ -109,6 +112,11 @@ class Engine:
         return ahead[1] if ahead and ahead[0] == self.position else 0
 
     @property
+    def has_news(self) -> bool:
+        """Whether a decision was made, or an audit record written, since the last drain."""
+        return bool(self._ctx.decisions or self._ctx.records)
+
+    @property
     def next_due(self) -> int | None:
         first = self.state.timers.first()
         return first and first.at
@@ -123,7 +131,7 @@ class Engine:
 
     def stop_recording(self) -> None:
         """From here on, `drain` leaves out the rows and the audit records. Notes still come."""
-        self._keep_state = self._ctx.keep_audit = False
+        self._keep_state = self._ctx.keep_audit = self._ctx.keep_jobs = False
         self._ctx.is_dry_run = True
 
     def start_policy(self, policy: dict[str, Any]) -> None:

@@ -1,6 +1,7 @@
 """A file of entries as a log: in time order, numbered, and without duplicates."""
 
 import dataclasses
+import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Self
@@ -11,11 +12,12 @@ from faultledger.core.upgrades import older_version
 from faultledger.errors import UserError
 from faultledger.formats.options import BadRecord, Items, ReadOptions
 from faultledger.formats.reading import read
-from faultledger.formats.sources.files import open_input
+from faultledger.formats.sources.files import is_regular, open_input
 from faultledger.model.entries import Checkpoint, EngineVersion, Entry, PolicyChange
 from faultledger.model.times import quoted, to_micros
 from faultledger.offline.repeated_ids import IdCensus, RepeatedIds
 from faultledger.offline.time_sort import Row, TimeSort
+from faultledger.progress import Progress, unwatched, watched
 
 BATCH_ROWS = 10_000
 _BEFORE_ALL = -1  # the time of the lines above the first that has one
@@ -30,11 +32,13 @@ class HistoryFile:
         format: str | None = None,
         options: ReadOptions | None = None,
         on_rejection: Callable[[BadRecord], None] = lambda _: None,
+        progress: Progress = unwatched,
     ) -> None:
         self._path = path
         self._format = format
         self._options = dataclasses.replace(options or ReadOptions(), history=True)
         self._on_rejection = on_rejection
+        self._progress = progress
         self._suspects: set[int] | None = set()
         self._judged = 0  # rows whose repeats have been counted, in this or an earlier pass
         self.is_export = False
@@ -53,8 +57,10 @@ class HistoryFile:
         census = IdCensus()
         try:
             with open_input(self._path) as stream:
+                size = os.fstat(stream.fileno()).st_size if is_regular(stream) else 0
                 for batch in self._batches(read(stream, self._format, self._options)):
                     self._store(batch, census)
+                    self._progress(stream.tell() if size else self.count, size)
             if not self.is_export:
                 self._suspects = census.repeated()
         except BaseException as error:
@@ -112,11 +118,13 @@ class HistoryFile:
         until: int | None = None,
         *,
         with_seals: bool = False,
+        progress: Progress = unwatched,
     ) -> Iterator[tuple[int, int, Entry]]:
         """(position, at, entry). An export keeps its positions, and `policy` takes the place of each that it logged."""
         is_export, first_at = self.is_export, self.first_at
         position = 0 if is_export else first_position - 1
-        for at, _, entry in self._rows if self._suspects == set() else self._without_repeats():
+        rows = self._rows if self._suspects == set() else self._without_repeats()
+        for at, _, entry in watched(rows, self.count, progress):
             if at == _BEFORE_ALL:
                 at = first_at
             if until is not None and at > until:

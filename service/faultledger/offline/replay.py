@@ -12,6 +12,7 @@ from faultledger.model.entries import Checkpoint
 from faultledger.model.output import Issued
 from faultledger.model.times import DAY
 from faultledger.offline.history_file import HistoryFile
+from faultledger.progress import Progress, unwatched
 
 _DRAIN_EVERY = 1024
 
@@ -62,6 +63,7 @@ def replay(
     policy: dict[str, Any] | None = None,
     until: int | None = None,
     summary: ReplayTotals | None = None,
+    progress: Progress = unwatched,
 ) -> Iterator[Issued]:
     """`summary` is complete once the last decision has been taken."""
     summary = summary or ReplayTotals()
@@ -78,7 +80,9 @@ def replay(
     count, at, apply = 0, history.first_at, engine.apply
     try:
         # Under another policy, the cluster's own state at a seal would be of no use.
-        for position, at, entry in history.entries(policy=policy, until=until, with_seals=policy is None):
+        for position, at, entry in history.entries(
+            policy=policy, until=until, with_seals=policy is None, progress=progress
+        ):
             if type(entry) is Checkpoint and count:
                 yield from drained()
                 apply(position, at, entry)

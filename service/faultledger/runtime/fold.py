@@ -13,9 +13,10 @@ from faultledger.core.engine import ENGINE_VERSION, Engine, NewerEngine
 from faultledger.core.policy import PolicyError
 from faultledger.errors import UserError
 from faultledger.model.entries import Report, decode_entry
+from faultledger.progress import Progress, unwatched
 from faultledger.store.connection.database import Connection, describe
 from faultledger.store.fold import folds
-from faultledger.store.fold.state import FoldPoint, Loaded, load_engine
+from faultledger.store.fold.state import FoldPoint, Loaded, load_engine, prune_state_changes
 from faultledger.store.ledger import seals
 from faultledger.store.ledger.log import LogRow, read_log
 
@@ -233,15 +234,17 @@ def _name(error: Exception) -> str:
     return f"{type(error).__name__}: {describe(error)[:300]}".encode(errors="replace").decode().replace("\0", "")
 
 
-def fold_to_end(connection: Connection, cluster: str) -> None:
+def fold_to_end(connection: Connection, cluster: str, progress: Progress = unwatched) -> None:
     """Folds in this process until the log's present end, sharing the work with any worker."""
     fold = ClusterFold(cluster, f"command:{connection.info.backend_pid}")
     end = folds.positions(connection, cluster).logged
-    while folds.positions(connection, cluster).folded < end:
-        progress = fold.fold_slice(connection)
+    while (folded := folds.positions(connection, cluster).folded) < end:
+        progress(folded, end)
+        result = fold.fold_slice(connection, look_ahead=True)
         if fold.problem:
             folds.free_lease(connection, cluster, fold.worker)
             raise UserError(fold.problem)
-        if progress is None:
+        if result is None:
             time.sleep(0.05)
+        prune_state_changes(connection)
     folds.free_lease(connection, cluster, fold.worker)

@@ -7,15 +7,16 @@ from typing import Annotated
 
 import typer
 
-from faultledger.audit.refold import export_line, watched, whole_log
+from faultledger.audit.refold import export_line, whole_log
 from faultledger.cli import input_options as reading
 from faultledger.cli.audit.sources import open_database, open_source
 from faultledger.cli.common import ClusterOption, JsonOption, print_json, say, warn, warn_of_older_rules
+from faultledger.cli.history_input import read_history
 from faultledger.cli.long_work import output_file, progress_bar, time_option
 from faultledger.errors import UserError
 from faultledger.formats.policy_file import load_policy
 from faultledger.model.times import to_micros
-from faultledger.offline.history_file import HistoryFile
+from faultledger.progress import watched
 
 
 @reading.with_reader_flags
@@ -36,14 +37,15 @@ def import_history(
     from faultledger.audit import import_history as importing
     from faultledger.store.admin.clusters import check_cluster_is_new
 
-    options = flags.options()
     stop = None if until is None else to_micros(time_option("--until", until))
     rules = None if policy is None else load_policy(policy)
     with open_database(cluster) as database:
         check_cluster_is_new(database.connection, cluster)
-        with progress_bar("Importing"), HistoryFile(file, flags.format, options, reading.print_rejection) as history:
+        with read_history(file, flags) as history, progress_bar("Storing") as progress:
             warn_of_older_rules(history.older_engine)
-            importing.import_history(database.connection, cluster, history, rules, stop)
+            importing.store_log(database.connection, cluster, history, rules, stop, progress)
+        with progress_bar("Folding") as progress:
+            importing.fold_log(database.connection, cluster, progress)
         summary = database.summary()
     decisions = sum(summary.decisions.values()) + summary.shadow_decisions
     if as_json:
@@ -74,6 +76,6 @@ def export(
             write = stack.enter_context(gzip.GzipFile("", "wb", compresslevel=6, fileobj=target)).write
         log = whole_log(source, extent, with_seals=True)
         if not target.isatty():
-            log = watched(log, extent.archived, extent.position, stack.enter_context(progress_bar("Exporting")))
+            log = watched(log, extent.length, stack.enter_context(progress_bar("Exporting")))
         for logged in log:
             write(export_line(*logged))

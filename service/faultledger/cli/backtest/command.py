@@ -9,12 +9,13 @@ from typing import Annotated, Any
 import typer
 from msgspec.structs import replace
 
-from faultledger.audit.refold import Progress, watched, whole_log
+from faultledger.audit.refold import whole_log
 from faultledger.cli import input_options as reading
 from faultledger.cli.audit.sources import Remote, open_source
 from faultledger.cli.backtest import page, summary
 from faultledger.cli.common import ClusterOption, JsonOption, print_json, print_table, say, warn_of_older_rules
-from faultledger.cli.long_work import output_file, progress_bar
+from faultledger.cli.history_input import read_history
+from faultledger.cli.long_work import output_file, progress_bar, spare_the_collector
 from faultledger.client import Client
 from faultledger.core.engine import NewerEngine
 from faultledger.errors import UserError
@@ -23,6 +24,7 @@ from faultledger.offline.backtest.candidates import Variant, sweep
 from faultledger.offline.backtest.compare import compare, last_policy
 from faultledger.offline.backtest.results import Backtest, BacktestStatus
 from faultledger.offline.history_file import HistoryFile
+from faultledger.progress import Progress, watched
 
 POLL_SECONDS = 0.25
 NO_WORKER_SECONDS = 60
@@ -65,12 +67,13 @@ def backtest(
         return sweep(given or [Variant(name="", policy=latest())], vary or [])
 
     rejected = 0
-    with nullcontext() if html is None else output_file(html) as report, progress_bar("Backtesting") as progress:
+    with nullcontext() if html is None else output_file(html) as report:
         try:
             if file is None:
-                result = _on_cluster(cluster, candidates, local, progress)
+                with progress_bar("Backtesting") as progress:
+                    result = _on_cluster(cluster, candidates, local, progress)
             else:
-                with HistoryFile(file, flags.format, flags.options(), reading.print_rejection) as history:
+                with read_history(file, flags) as history, progress_bar("Backtesting") as progress:
                     result = _on_file(
                         history, candidates, None if in_force is None else load_policy(in_force), progress
                     )
@@ -97,7 +100,7 @@ def _on_file(
     history: HistoryFile, candidates: Candidates, in_force: dict[str, Any] | None, progress: Progress
 ) -> Backtest:
     variants = candidates(lambda: last_policy(history.entries(policy=in_force), in_force or {}))
-    log = watched(history.entries(policy=in_force), 0, history.count, progress)
+    log = history.entries(policy=in_force, progress=progress)
     return replace(compare(log, variants, in_force), older_engine=history.older_engine)
 
 
@@ -106,8 +109,9 @@ def _on_cluster(cluster: str, candidates: Candidates, local: bool, progress: Pro
         variants = candidates(source.policy)
         if isinstance(source, Remote) and not local:
             return _on_fleet(source.client, variants, progress)
+        spare_the_collector()
         extent = source.extent()
-        result = compare(watched(whole_log(source, extent), extent.archived, extent.position, progress), variants)
+        result = compare(watched(whole_log(source, extent), extent.length, progress), variants)
         return replace(result, older_engine=result.older_engine or extent.older_engine)
 
 

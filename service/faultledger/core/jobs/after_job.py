@@ -77,5 +77,5 @@ class AfterJob(Filter):
         for rank in pod.ranks_on(state.reach(fault.node, fault.device)):
             add_sorted(ranks, rank)
         state.save(row)
-        if ctx.keep_audit and not is_continued:
+        if ctx.keep_jobs and not is_continued:
             ctx.record(record.position, copy(record))

@@ -281,7 +281,7 @@ def move(ctx: Context, job: Job, placement: Placement) -> None:
         if job.recovery and job.state != steps.Phase.PLACING:
             steps.follow_placement(job.recovery, before.pods if before else [], placement.pods)
         state.put(placement)
-        if ctx.keep_audit and (new := has - had):
+        if ctx.keep_jobs and (new := has - had):
             ctx.record(ctx.position, PlacementRecord(ctx.position, job.position, ctx.now, sorted(new)))
         ctx.touched.update(standby)
         job.gpus_counted = None
@@ -356,7 +356,7 @@ def _drop(ctx: Context, job: Job) -> None:
     ctx.emit(JobLeaving(job))
     record, placement = health.job_record(state, job), state.placements[job.key]
     record.state, record.ended_at = "ended", ctx.now
-    if ctx.keep_audit:
+    if ctx.keep_jobs:
         ctx.record(job.position, replace(record))
     note_departure(ctx, job, placement.pods, record)
     for row in (*impacts_of(state, job.key).values(), placement, job):
@@ -379,7 +379,8 @@ def follow_inventory(ctx: Context, news: NodeListed | Retired) -> None:
 def record_job(ctx: Context, changed: Job) -> None:
     if job := ctx.state.jobs.get(changed.key):
         steps.record(ctx, job)
-        ctx.record(job.position, health.job_record(ctx.state, job))
+        if ctx.keep_jobs:
+            ctx.record(job.position, health.job_record(ctx.state, job))
 
 
 def _follow_aliases(ctx: Context, node: str, aliases: list[str]) -> None:

@@ -52,9 +52,12 @@ def add_sorted(ordered: list[T], item: T) -> None:
 
 
 class Context:
-    def __init__(self, state: State, handlers: Mapping[type, Sequence[Handler]], *, keep_audit: bool) -> None:
+    def __init__(
+        self, state: State, handlers: Mapping[type, Sequence[Handler]], *, keep_audit: bool, keep_jobs: bool
+    ) -> None:
         self.state = state
         self.keep_audit = self._keep_notes = keep_audit
+        self.keep_jobs = keep_audit and keep_jobs
         self.is_dry_run = False  # nothing will be stored, so what only readers need may be left out
         self.now = 0
         self.position = 0

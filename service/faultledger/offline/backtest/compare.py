@@ -24,9 +24,12 @@ from faultledger.model.entries import (
     Entry,
     IncidentOrder,
     Inventory,
+    JobEnded,
+    JobPlaced,
     PolicyChange,
     Release,
     RepairResult,
+    Report,
     Retire,
     SchedulerState,
     TaskResult,
@@ -42,13 +45,18 @@ MAX_DIFFERENCES = 200
 NO_DECISION = 0
 # Two decisions are the same if these are. Ids, causes and wording move with any other change.
 IDENTITY = ("time", "action", "node", "device", "method", "job", "strategy", "scope", "domain", "campaign")
+# Nearly all of a history. Unless the engine has news of one, there is nothing to count or to translate.
+_ROUTINE = frozenset({Report, JobPlaced, JobEnded, Tick})
+_DRAIN_EVERY = 1024
+_TICK = Tick()
+_ANSWERS = (RepairResult, Claim)
 
 Target = tuple[str, str]
 
 
 class Run:
     def __init__(self, policy: dict[str, Any] | None, start: int, first: Entry) -> None:
-        self.engine = Engine(keep_state=False)
+        self.engine = Engine(keep_state=False, keep_jobs=False)
         self._policy = policy
         if not isinstance(first, Checkpoint | EngineVersion):
             self.engine.start_policy(policy or {})
@@ -61,6 +69,8 @@ class Run:
 
     def apply(self, position: int, at: int, entry: Entry) -> list[DecisionJson]:
         self.engine.apply(position, at, entry)
+        if type(entry) in _ROUTINE and not self.engine.has_news and position % _DRAIN_EVERY:
+            return []
         if is_checkpoint := isinstance(entry, Checkpoint):
             self._resume(at)
         decisions = self.tally.take(None if is_checkpoint else position, self.engine.drain())
@@ -122,7 +132,7 @@ class RealRun(Run):
         self._never_asked: set[str] = set()  # the nodes that await such a check
 
     def apply(self, position: int, at: int, entry: Entry) -> list[DecisionJson]:
-        if isinstance(entry, EngineVersion | Checkpoint):
+        if type(entry) is EngineVersion or type(entry) is Checkpoint:
             self.is_older = older_version(entry) is not None
         decisions = super().apply(position, at, entry)
         if self.is_older and isinstance(entry, Retire | IncidentOrder):
@@ -157,20 +167,27 @@ class Trial:
         self.differences: list[Difference] = []
 
     def apply(self, position: int, at: int, entry: Entry, real: Run, answered: Target | None) -> None:
-        """An answer or an order cites a number of the real history. Here the same thing has another."""
         run = self.run
         while (due := run.engine.next_due) is not None and due < at:
-            self._take(position, due + 1, real, run.apply(position, due + 1, Tick()))
+            self._take(position, due + 1, real, run.apply(position, due + 1, _TICK))
+        if type(entry) not in _ROUTINE:
+            entry = self._translated(entry, real, answered)
+        if decisions := run.apply(position, at, entry):
+            self._take(position, at, real, decisions)
+
+    def _translated(self, entry: Entry, real: Run, answered: Target | None) -> Entry:
+        """An answer or an order cites a number of the real history. Here the same thing has another."""
+        run = self.run
         if isinstance(entry, PolicyChange):
-            entry = PolicyChange(policy=self.candidate.policy)
-        elif isinstance(entry, RepairResult | Claim) and entry.decision is not None:
-            entry = replace(entry, decision=run.repairs.get(answered, NO_DECISION) if answered else NO_DECISION)
-        elif isinstance(entry, CheckResult | TaskResult):
-            entry = replace(entry, decision=None)
-        elif isinstance(entry, IncidentOrder):
+            return PolicyChange(policy=self.candidate.policy)
+        if isinstance(entry, _ANSWERS) and entry.decision is not None:
+            return replace(entry, decision=run.repairs.get(answered, NO_DECISION) if answered else NO_DECISION)
+        if isinstance(entry, CheckResult | TaskResult):
+            return replace(entry, decision=None)
+        if isinstance(entry, IncidentOrder):
             domain = real.incidents.get(entry.incident)
-            entry = replace(entry, incident=max((n for n, each in run.incidents.items() if each == domain), default=0))
-        self._take(position, at, real, run.apply(position, at, entry))
+            return replace(entry, incident=max((n for n, each in run.incidents.items() if each == domain), default=0))
+        return entry
 
     def _take(self, position: int, at: int, real: Run, decisions: list[DecisionJson]) -> None:
         """A check or a task that only the candidate asks for passes at once, since the history has no answer to it."""
@@ -220,7 +237,7 @@ def compare(
         count += 1
         if baseline.is_older and isinstance(entry, Release):
             entry = replace(entry, force=True)  # as every release was then
-        answered = baseline.repair_targets.get(entry.decision or 0) if isinstance(entry, RepairResult | Claim) else None
+        answered = baseline.repair_targets.get(entry.decision or 0) if isinstance(entry, _ANSWERS) else None
         decided += baseline.apply(position, at, entry)
         for trial in trials:
             trial.apply(position, at, entry, baseline, answered)

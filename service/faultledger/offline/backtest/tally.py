@@ -1,10 +1,10 @@
 """The cost and the gain of one policy, summed from its decisions as they come."""
 
+from array import array
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from itertools import pairwise
-from typing import NamedTuple
+from itertools import chain, pairwise
 
 from faultledger.model.decisions import DecisionJson, StandingDecision, as_json
 from faultledger.model.names import device_key, name_key
@@ -21,40 +21,40 @@ DOWN_OR_UP = ("node_down", "node_up")
 INTERRUPTING = ("fault", "sub_health")
 
 
-class Point(NamedTuple):
-    at: int
-    value: int
-    area: int
-
-
 class Curve:
-    """A count that changes in steps, and the area under it."""
+    """A count that changes in steps, and the area under it. Each step takes 12 bytes."""
 
     def __init__(self, start: int) -> None:
-        self._points = [Point(start, 0, 0)]
+        self._times, self._values = array("q", [start]), array("i", [0])
         self.peak = 0
 
     def add(self, at: int, change: int) -> None:
         if change:
-            last = self._points[-1]
-            self._points.append(Point(at, last.value + change, last.area + last.value * (at - last.at)))
-            self.peak = max(self.peak, last.value + change)
+            self._times.append(at)
+            self._values.append(self._values[-1] + change)
+            self.peak = max(self.peak, self._values[-1])
 
-    def area(self, until: int) -> int:
-        point = self._points[bisect_right(self._points, until, key=lambda point: point.at) - 1]
-        return point.area + point.value * (until - point.at)
+    def area(self, since: int, until: int) -> int:
+        first, last = bisect_right(self._times, since), bisect_right(self._times, until)
+        spans = pairwise(chain([since], self._times[first:last], [until]))
+        return sum(
+            value * (right - left) for value, (left, right) in zip(self._values[first - 1 : last], spans, strict=True)
+        )
+
+    def hours(self, end: int) -> float:
+        return self.area(self._times[0], end) / HOUR
 
     def means(self, end: int) -> list[float]:
-        start = self._points[0].at
+        start = self._times[0]
         edges = sorted({start + (end - start) * step // SLICES for step in range(SLICES + 1)})
-        return [round((self.area(right) - self.area(left)) / (right - left), 3) for left, right in pairwise(edges)]
+        return [round(self.area(left, right) / (right - left), 3) for left, right in pairwise(edges)]
 
 
 class Tally:
     """Shadow decisions count like live ones: they are what that policy called for."""
 
     def __init__(self, start: int, devices_of: Callable[[str], int]) -> None:
-        self.earlier_seq = 0  # the decisions up to here were made before this history starts
+        self.earlier_seq = 0  # the decisions up to here are counted, or were made before this history starts
         self._devices_of = devices_of
         self._standings: defaultdict[str, dict[str, str]] = defaultdict(dict)
         self.down: set[str] = set()  # the nodes that the scheduler has down
@@ -62,7 +62,7 @@ class Tally:
         self._nodes = Curve(start)
         self._devices = Curve(start)
         self._actions: Counter[str] = Counter()
-        self._interruptions: set[tuple[int, int]] = set()
+        self._interruptions = 0
         self._faults = 0
         self._faults_while_out = 0
 
@@ -78,7 +78,9 @@ class Tally:
         ]
         for recovery in output.recoveries:
             if recovery.kind in INTERRUPTING and recovery.steps and recovery.steps[0].seq > self.earlier_seq:
-                self._interruptions.add((recovery.job_position, recovery.recovery))
+                self._interruptions += 1
+        if output.decisions:
+            self.earlier_seq = output.decisions[-1].seq
         return news
 
     def align(self, at: int, nodes: list[NodeSummary]) -> None:
@@ -114,10 +116,10 @@ class Tally:
         return Figures(
             decisions=self._actions.total(),
             actions=dict(sorted(self._actions.items())),
-            node_hours=self._nodes.area(end) / HOUR,
-            device_hours=self._devices.area(end) / HOUR,
+            node_hours=self._nodes.hours(end),
+            device_hours=self._devices.hours(end),
             peak_nodes=self._nodes.peak,
-            jobs_interrupted=len(self._interruptions),
+            jobs_interrupted=self._interruptions,
             faults=self._faults,
             faults_while_out=self._faults_while_out,
             incidents=self._actions["incident_opened"],

@@ -34,6 +34,10 @@ class Extent(Struct, kw_only=True):
         return position_of(self.checkpoint)
 
     @property
+    def length(self) -> int:
+        return self.position - self.archived
+
+    @property
     def older_engine(self) -> int | None:
         return self.seals[0].seal if self.seals else None
 

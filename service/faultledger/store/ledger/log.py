@@ -1,6 +1,6 @@
 """`ledger.log` and `ledger.entry_keys`: appending to a cluster's log, and reading it."""
 
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from datetime import datetime
 from hashlib import blake2b
 from operator import itemgetter
@@ -20,25 +20,22 @@ from sqlalchemy import (
     column,
     delete,
     func,
-    insert,
     or_,
     select,
-    table,
     union_all,
-    update,
 )
 from sqlalchemy.dialects.postgresql import ARRAY, JSON, JSONB
 
 from faultledger.model.entries import Entry, PolicyChange, Report, Skip, Void, decode_entry, encode_entry, type_of
 from faultledger.model.names import device_key, name_key
-from faultledger.model.times import iso, to_datetime
-from faultledger.store.admin.clusters import ImportedCluster, UnknownCluster, create_for_import
+from faultledger.model.times import iso
+from faultledger.store.admin.clusters import ImportedCluster, UnknownCluster
 from faultledger.store.connection import wire
 from faultledger.store.connection.database import AsyncConnection, Connection
 from faultledger.store.connection.sql import CLUSTER, Query, among, json_field, seconds
 from faultledger.store.ledger import clock
 from faultledger.store.ledger.timeline import UNTIL, AsOf, Timeline
-from faultledger_migrations.current.tables import Time, archives, clusters, entry_keys, folds, log
+from faultledger_migrations.current.tables import Time, archives, entry_keys, folds, log
 
 E = TypeVar("E", bound=msgspec.Struct)
 
@@ -210,38 +207,6 @@ def log_skip(connection: Connection, cluster: str, entry: Skip) -> int | None:
     position: int | None = _SKIP.value(
         connection, cluster=cluster, target=entry.target, entry=encode_entry(entry).decode()
     )
-    return position
-
-
-# COPY cannot compute the checksums, so imported history passes through a temporary table.
-_CREATE_HISTORY = (
-    "CREATE TEMPORARY TABLE history (position bigint, at timestamptz, type text, entry text, sent_by text)"
-    " ON COMMIT DROP"
-)
-_history = table("history", column("position"), column("at"), column("type"), column("entry"), column("sent_by"))
-_STORE_HISTORY = Query(
-    insert(log).from_select(
-        ["cluster", "position", "at", "type", "entry", "sent_by", "checksum"],
-        select(CLUSTER, *_history.c, func.ledger.checksum(*_history.c["position", "at", "entry"])),
-    )
-)
-_SET_END = Query(
-    update(clusters).where(clusters.c.name == CLUSTER).values(position=bindparam("position"), at=bindparam("at"))
-)
-
-
-def store_history(connection: Connection, cluster: str, history: Iterable[tuple[int, Entry]]) -> int:
-    """Makes an imported cluster of (at, entry) pairs, all or nothing, and gives their number."""
-    with connection.transaction():
-        create_for_import(connection, cluster)
-        connection.execute(_CREATE_HISTORY)
-        position = at = 0
-        with connection.cursor().copy("COPY history FROM STDIN") as copy:
-            for position, (at, entry) in enumerate(history, 1):
-                text = encode_entry(msgspec.structs.replace(entry, sent_by=None)).decode()
-                copy.write_row((position, to_datetime(at), type_of(entry), text, entry.sent_by))
-        _STORE_HISTORY.run(connection, cluster=cluster)
-        _SET_END.run(connection, cluster=cluster, position=position, at=to_datetime(at))
     return position
 
 
