@@ -5,6 +5,7 @@ import logging
 import os
 import resource
 import shutil
+import signal
 import socket
 import sys
 from contextlib import suppress
@@ -14,28 +15,37 @@ from typing import Annotated
 import typer
 
 from faultledger.client import Client
+from faultledger.client.discovery import Address
 from faultledger.errors import UserError
 from faultledger.formats.fields.hostlist import expand
 from faultledger.formats.fields.slurm_owner import owner_from
 from faultledger.model import values
 from faultledger.model.names import name_key
 from faultledger.model.times import parse_duration, quoted
+from faultledger.node.runner import kubernetes
+from faultledger.node.runner.ending import ENDING_SIGNALS
 from faultledger.node.runner.launch import Launch
 from faultledger.node.runner.options import Options
 from faultledger.node.runner.runner import Runner
+from faultledger.node.runner.site import Place, Site
 from faultledger.node.runner.slurm import SlurmJob
 from faultledger.node.runner.slurm_token import find_access
 
 _LEAST_LOST_AFTER = 3
 
+log = logging.getLogger(__name__)
+
 
 def run(
     command: Annotated[list[str], typer.Argument(metavar="-- COMMAND…", help="Such as torchrun and its arguments.")],
-    job: Annotated[str | None, typer.Option(help="The job's name. Default: slurm-ID.")] = None,
-    nodes: Annotated[
-        str | None, typer.Option(metavar="HOSTS", help="A host list, in rank order. Default: Slurm's, or this node.")
+    job: Annotated[
+        str | None, typer.Option(help="The job's name. Default: slurm-ID, or that of the pod's job.")
     ] = None,
-    spares: Annotated[int, typer.Option(min=0, help="How many of the last nodes stand by.")] = 0,
+    nodes: Annotated[
+        str | None,
+        typer.Option(metavar="HOSTS", help="A host list, in rank order. Default: the scheduler's, or this node."),
+    ] = None,
+    spares: Annotated[int, typer.Option(min=0, help="How many of the last nodes or pods stand by.")] = 0,
     node: Annotated[
         str | None, typer.Option(metavar="NAME", help="This node's name. Default: Slurm's, or the host's.")
     ] = None,
@@ -61,7 +71,7 @@ def run(
         str, typer.Option(metavar="DURATION", help="A runner that is silent for this long is a lost node.")
     ] = "20s",
     wait_for_service: Annotated[
-        str, typer.Option(metavar="DURATION", help="How long a job that has crashed waits for a decision.")
+        str, typer.Option(metavar="DURATION", help="How long a crashed job, or a new pod, waits for the service.")
     ] = "30m",
     address: Annotated[
         str | None, typer.Option(help="Where other runners reach this one. Default: its address towards the service.")
@@ -69,14 +79,6 @@ def run(
     cluster: Annotated[str, typer.Option(envvar="FAULTLEDGER_CLUSTER", help="The cluster.")] = "default",
 ) -> None:
     """Run a training job on each of its nodes, and restart it after a fault, with a spare in a faulty node's place."""
-    slurm = SlurmJob.from_environment()
-    if job is None and slurm is None:
-        raise UserError("outside a Slurm job, give the job a name with --job")
-    hosts = nodes if nodes is not None else slurm.nodes if slurm else None
-    own = node if node is not None else slurm.node if slurm else None
-    names = expand(hosts) if hosts is not None else [_name("--node", own or socket.gethostname().partition(".")[0])]
-    if spares >= len(names):
-        raise UserError(f"--spares {spares} leaves none of the {len(names)} nodes to run on")
     if replace_slow and progress is None:
         raise UserError("--replace-slow swaps a node just after a checkpoint: give its file or folder in --progress")
     if ignore_output and no_watch and progress is None:
@@ -84,36 +86,81 @@ def run(
     if not shutil.which(command[0]):
         print(f"faultledger: {quoted(command[0])} is not a program that can be run", file=sys.stderr)
         raise typer.Exit(127)
+    own_address = address and _name("--address", address)
+    hang_seconds = None if hang_after is None else _seconds("--hang-after", hang_after)
+    start_seconds = None if start_within is None else _seconds("--start-within", start_within)
+    lost_seconds = _seconds("--lost-after", lost_after, _LEAST_LOST_AFTER)
+    patience = _seconds("--wait-for-service", wait_for_service)
+    slurm = SlurmJob.from_environment()
+    if nodes is None and slurm is None and (in_pod := kubernetes.own_pod()):
+        if job is not None or node is not None:
+            raise UserError("a pod's token says which job and which pod this is: leave out --job and --node")
+        place = _in_pod(*in_pod, spares, patience)
+    else:
+        place = _on_hosts(slurm, job, nodes, node, spares, cluster)
     options = Options(
         command=command,
-        job=_name("--job", job if job is not None else f"slurm-{slurm and slurm.id}"),
-        attempt=slurm.attempt if slurm else None,
+        job=place.job,
+        attempt=place.attempt,
         owner=owner_from(os.environ),
-        node=_own_name(own, names),
-        nodes=names[: len(names) - spares],
-        spares=names[len(names) - spares :],
-        address=address and _name("--address", address),
+        node=place.node,
+        nodes=place.nodes,
+        spares=place.spares,
+        address=own_address or place.address,
         crash_retries=crash_retries,
-        hang_after=None if hang_after is None else _seconds("--hang-after", hang_after),
-        start_within=None if start_within is None else _seconds("--start-within", start_within),
+        hang_after=hang_seconds,
+        start_within=start_seconds,
         progress=progress,
         ignore_output=ignore_output,
         watch=not no_watch,
         replace_slow=replace_slow,
-        lost_after=_seconds("--lost-after", lost_after, _LEAST_LOST_AFTER),
-        wait_for_service=_seconds("--wait-for-service", wait_for_service),
+        lost_after=lost_seconds,
+        wait_for_service=patience,
     )
-    _log_to_stderr(options.node)
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     with suppress(ValueError, OSError):  # a leader has a connection to each node
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    service, cluster = find_access(options.job, cluster)
-    token, client = service.token, Client(service.url, service.token, cluster=cluster, timeout=10, retry_for=0)
 
     async def main() -> int:
-        return await Runner(options, client, token, slurm).run()
+        return await Runner(options, place).run()
 
     raise typer.Exit(asyncio.run(main()))
+
+
+def _in_pod(pod: str, service: Address, spares: int, patience: float) -> Place:
+    _log_to_stderr(pod)
+    for number in ENDING_SIGNALS:  # a container's first process ignores a signal that has no handler
+        signal.signal(number, lambda received, _: sys.exit(128 + received))
+    try:
+        return kubernetes.find_place(pod, service, spares, patience)
+    except kubernetes.JobIsOver as over:
+        log.info("the job has already ended, with exit code %d", over.exit_code)
+        raise typer.Exit(over.exit_code) from None
+
+
+def _on_hosts(
+    slurm: SlurmJob | None, job: str | None, hosts: str | None, own: str | None, spares: int, cluster: str
+) -> Place:
+    if slurm:
+        job = f"slurm-{slurm.id}" if job is None else job
+        hosts, own = slurm.nodes if hosts is None else hosts, slurm.node if own is None else own
+    if hosts is None and (sign := kubernetes.sign_of_peers(os.environ)):
+        raise UserError(
+            f"cannot tell this job's size or this runner's place in it, and {sign} says that it may have others. In a "
+            "pod, set FAULTLEDGER_TOKEN_FILE to a projected service-account token with the audience faultledger, and "
+            "no FAULTLEDGER_TOKEN. Or name the job and its nodes with --job, --nodes and --node"
+        )
+    if job is None:
+        raise UserError("outside a Slurm job or a Kubernetes job, give the job a name with --job")
+    names = expand(hosts) if hosts is not None else [_name("--node", own or socket.gethostname().partition(".")[0])]
+    if spares >= len(names):
+        raise UserError(f"--spares {spares} leaves none of the {len(names)} nodes to run on")
+    job, own, size = _name("--job", job), _own_name(own, names), len(names) - spares
+    _log_to_stderr(own)
+    service, cluster = find_access(job, cluster)
+    client = Client(service.url, service, cluster=cluster, timeout=10, retry_for=0)
+    attempt = slurm.attempt if slurm else None
+    return Place(slurm or Site(), client, job, own, names[:size], names[size:], service.token, attempt)
 
 
 def _own_name(given: str | None, names: list[str]) -> str:

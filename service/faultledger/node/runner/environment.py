@@ -7,11 +7,13 @@ from pathlib import Path
 from faultledger.model.entries import Rendezvous
 
 _STARTUP = Path(__file__).with_name("startup")
+_ELASTIC = ("PET_RDZV_", "PET_MAX_RESTARTS")  # an elastic PyTorchJob's: torchrun would meet and restart by itself
 _LONGEST_VARIABLE = 2**17 - 64  # Linux starts no program that has a longer one
 
 
 def for_launch(added: Mapping[str, str]) -> dict[str, str]:
-    env = {"PYTHONUNBUFFERED": "1", **os.environ, **added}  # or a pipe would hold the signs of progress back
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(_ELASTIC)}
+    env = {"PYTHONUNBUFFERED": "1", **inherited, **added}  # or a pipe would hold the signs of progress back
     env["PYTHONPATH"] = os.pathsep.join(filter(None, (str(_STARTUP), env.get("PYTHONPATH"))))
     return env
 

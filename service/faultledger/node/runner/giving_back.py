@@ -7,29 +7,28 @@ from functools import partial
 from faultledger.errors import UserError
 from faultledger.node.runner.background import in_thread
 from faultledger.node.runner.link import Hub
-from faultledger.node.runner.slurm import SlurmJob
-
-_EXIT_SECONDS = 1  # for Slurm to see that the node's runner has exited, or it would kill it and fail the step
+from faultledger.node.runner.site import Site
 
 log = logging.getLogger(__name__)
 
 
 class GivingBack:
-    def __init__(self, hub: Hub, slurm: SlurmJob | None) -> None:
+    def __init__(self, hub: Hub, site: Site) -> None:
         self.given: set[str] = set()
-        self._hub, self._slurm = hub, slurm
+        self._hub, self._site = hub, site
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._one_at_a_time = asyncio.Lock()  # each change rewrites the job's whole node list
 
     def start(self, node: str, *, is_faulty: bool) -> None:
-        if node not in self._tasks:
+        if self._site.replaces_runners:
+            self.given.add(node)  # the service has the scheduler delete it
+        elif node not in self._tasks:
             self._tasks[node] = asyncio.create_task(self._give_back(node, is_faulty))
 
     async def _give_back(self, node: str, is_faulty: bool) -> None:
         try:
-            runs_script = await in_thread(partial(self._slurm.runs_script_on, node)) if self._slurm else False
-            if runs_script:
-                raise UserError("it runs the batch script, so Slurm keeps it until the job ends or is requeued")
+            if why := await in_thread(partial(self._site.why_it_keeps, node)):
+                raise UserError(why)
         except UserError as error:
             log.warning("cannot give %s back: %s", node, error)
             if not is_faulty:  # a faulty one stays on standby, since a reboot there would end the job
@@ -40,10 +39,9 @@ class GivingBack:
             while is_faulty and self._hub.is_in_touch(node):  # it exits once its processes are gone
                 await asyncio.sleep(0.05)
         try:
-            if self._slurm:
-                await asyncio.sleep(_EXIT_SECONDS)
-                async with self._one_at_a_time:
-                    await in_thread(partial(self._slurm.give_back, node))
+            await asyncio.sleep(self._site.exit_seconds)
+            async with self._one_at_a_time:
+                await in_thread(partial(self._site.give_back, node))
             log.info("gave %s back", node)
         except UserError as error:
             log.warning("cannot give %s back, though nothing of the job runs there: %s", node, error)

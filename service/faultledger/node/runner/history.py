@@ -26,6 +26,7 @@ class History:
     def __init__(self) -> None:
         self._restarts: dict[int, _PastRestart] = {}  # by the round that each ended
         self._instruction = Instruction()
+        self._first_round: int | None = None  # a pod may join a job that has long been running
 
     @property
     def swaps(self) -> dict[int, SlowSwap]:
@@ -35,6 +36,7 @@ class History:
     def note(self, instruction: Instruction, order: Restart | None, now: float) -> None:
         """A runner may get the service's order a moment before the leader's last instruction."""
         number, earlier = instruction.round, self._restarts.get(instruction.round - 1)
+        self._first_round = number if self._first_round is None else self._first_round
         if earlier and earlier.resumed_at is None and instruction.is_training:
             earlier.resumed_at = now
         if order is None:
@@ -64,7 +66,8 @@ class History:
             lines.append(f"restart {number} cost {_spell(seconds)}: {restart.order.reason}{moves}")
         count = f"{len(restarts) or 'no'} restart{'s' * (len(restarts) != 1)}"
         cost = f", and {_spell(lost)} lost" if restarts else ""
-        return [f"summary: exit code {exit_code} after {_spell(now)}, with {count}{cost}", *lines[-_MOST_LISTED:]]
+        title = f"summary since round {self._first_round}" if self._first_round else "summary"
+        return [f"{title}: exit code {exit_code} after {_spell(now)}, with {count}{cost}", *lines[-_MOST_LISTED:]]
 
 
 def _spell(seconds: float) -> str:

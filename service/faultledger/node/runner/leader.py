@@ -60,12 +60,15 @@ class Leader:
             if node != self._options.node and node in view.faulty_standby:
                 if node in peers or now - self._began > self._options.lost_after:
                     giving_back.start(node, is_faulty=True)
-            elif self.judge.is_absent(node, peers, now):
+            elif (node in peers or not view.pods) and self.judge.is_absent(node, peers, now):  # a pod may be new
                 giving_back.start(node, is_faulty=False)
         kept = [node for node in view.standby if node not in giving_back.given]
         if kept != view.standby or now - self._renewed_at >= _RENEW_AFTER:
             key = "amend", view.rendezvous, tuple(kept)
-            self._ledger.offer(Offer(key, placement.entry_for(self._options, replace(view, standby=kept))))
+            entry = placement.entry_for(self._options, replace(view, standby=kept))
+            if view.pods:  # the list could not tell a pod that is given back from one that has just come
+                entry["give_back"] = [pod for pod in view.standby if pod in giving_back.given]
+            self._ledger.offer(Offer(key, entry))
             if now - self._renewed_at > _RENEW_AFTER + _RENEW_FOR:
                 self._renewed_at = now
 

@@ -28,11 +28,21 @@ class Offer(NamedTuple):
     entry: dict[str, Any]
 
 
+def read_placement(client: Client, job: str, known: PlacementView | None, wait: float) -> PlacementView:
+    """Waits that long for one that differs from the `known`."""
+    params = {"after": known and known.version, "wait": wait}
+    answer = client.request("GET", f"jobs/{segment(job)}/placement", params=params)
+    try:
+        return msgspec.convert(answer, PlacementView)
+    except msgspec.ValidationError as error:
+        raise UserError(f"its answer is not a placement: {error}") from None
+
+
 class Ledger:
     """Every entry says which round or recovery it is for, so the service ignores one that comes twice or late."""
 
-    def __init__(self, client: Client, job: str, changed: Callable[[], None]) -> None:
-        self.view: PlacementView | None = None
+    def __init__(self, client: Client, job: str, view: PlacementView | None, changed: Callable[[], None]) -> None:
+        self.view = view
         self._client, self._job, self._changed = client, job, changed
         self._wanted: Offer | None = None
         self._notices: deque[dict[str, Any]] = deque(maxlen=4)
@@ -118,12 +128,7 @@ class Ledger:
         return True
 
     def _look(self, wait: float) -> PlacementView:
-        params = {"after": self.view and self.view.version, "wait": wait}
-        answer = self._client.request("GET", f"jobs/{segment(self._job)}/placement", params=params)
-        try:
-            return msgspec.convert(answer, PlacementView)
-        except msgspec.ValidationError as error:
-            raise UserError(f"its answer is not a placement: {error}") from None
+        return read_placement(self._client, self._job, self.view, wait)
 
     def _note(self, verb: str, error: Exception | None) -> None:
         """A refusal is said even if an outage came first, since it will not pass."""

@@ -15,28 +15,23 @@ A command is killed only when the service has said so, or when the job is over.
 import asyncio
 import hashlib
 import logging
-import signal
-from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from faultledger.client import Client
-from faultledger.errors import UserError
 from faultledger.model.entries import Rendezvous
 from faultledger.model.view_types import PlacementView
 from faultledger.node.runner import blame, keeper, placement, verdict
-from faultledger.node.runner.background import in_thread
 from faultledger.node.runner.blame import Fault
 from faultledger.node.runner.clock import Clock
+from faultledger.node.runner.ending import DEATH_WITHIN, ENDING_SIGNALS, End, Ending
 from faultledger.node.runner.giving_back import GivingBack
 from faultledger.node.runner.history import History
 from faultledger.node.runner.leader import Leader
 from faultledger.node.runner.ledger import Ledger, Offer
-from faultledger.node.runner.link import Hub, Instruction, Line, Peer, Status
+from faultledger.node.runner.link import Hub, Instruction, Line, Status
 from faultledger.node.runner.options import Options
-from faultledger.node.runner.slurm import SlurmJob
+from faultledger.node.runner.site import Place
 from faultledger.node.runner.verdict import Judge
 from faultledger.node.runner.watch.job_watch import JobWatch
 from faultledger.node.runner.watch.node_watch import NodeWatch
@@ -47,18 +42,8 @@ _TICK = 0.1
 _FIRST_LOOK = 3.0
 _LEADER_WITHIN = 10.0  # at the start; then the command starts without one
 _LEADER_REPORTS_WITHIN = 30.0
-_DEATH_WITHIN = 60.0
-_EVIDENCE_WITHIN = 10.0
-_FAREWELL_WITHIN = 15.0
-_ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
 
 log = logging.getLogger(__name__)
-
-
-class End(NamedTuple):
-    code: int
-    of_job: bool = False  # this runner tells the others and the service
-    requeue: bool = False
 
 
 def link_secret(token: str, job: str, attempt: int | None) -> bytes:
@@ -66,23 +51,27 @@ def link_secret(token: str, job: str, attempt: int | None) -> bytes:
 
 
 class Runner:
-    def __init__(self, options: Options, client: Client, token: str, slurm: SlurmJob | None) -> None:
-        self._options, self._slurm, self._node = options, slurm, options.node
-        self._secret = link_secret(token, options.job, options.attempt)
-        self._address = options.address or placement.address_towards(client.url) or self._address_of(self._node)
+    def __init__(self, options: Options, place: Place) -> None:
+        self._options, self._site, self._node = options, place.site, options.node
+        self._secret = link_secret(place.secret, options.job, options.attempt)
+        self._address = (
+            options.address or placement.address_towards(place.client.url) or self._site.address_of(self._node)
+        )
         self._clock, self._woken, self._loop = Clock(), asyncio.Event(), asyncio.get_running_loop()
-        self._ledger = Ledger(client, options.job, self._woken.set)
+        self._ledger = Ledger(place.client, options.job, place.view, self._woken.set)
         self._watch, self._history = NodeWatch(options, self._clock, self._woken.set), History()
         self._work = Workload(options, self._clock, self._wake_from_thread, self._watch.env)
+        self._ending = Ending(options, self._site, self._clock, self._ledger, self._work, self._watch)
         self._view = PlacementView()  # the service's, or until it has one, what this runner assumes
-        self._is_registered = self._has_joined = self._link_works = self._is_dropped = False
+        self._is_registered = self._link_works = self._is_dropped = False
+        self._has_joined = self._site.replaces_runners  # then the service has said which pods are this run's
         self._hub: Hub | None = None
         self._line: Line | None = None
         self._leader: Leader | None = None
         self._giving_back: GivingBack | None = None
         self._proposal: Offer | None = None
         self._lost: list[str] = []  # the nodes that this runner's last placement left out
-        self._signal: int | None = None
+        self._newcomers: set[str] = set()  # the pods that have had no rank before this round
         self._command_code: int | None = None
         self._since: dict[object, float] = {}  # when each thing was first seen in this round
 
@@ -90,7 +79,8 @@ class Runner:
         keeper.adopt_orphans()
         for number in keeper.PASSED_SIGNALS:
             self._loop.add_signal_handler(number, self._on_signal, number)
-        await self._ledger.first_look(_FIRST_LOOK)
+        if self._ledger.view is None:
+            await self._ledger.first_look(_FIRST_LOOK)
         await self._open()
         tasks = [asyncio.create_task(each) for each in (self._ledger.follow(), self._ledger.deliver())]
         while (end := self._step()) is None:
@@ -100,14 +90,14 @@ class Runner:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._woken.wait(), _TICK)
             self._woken.clear()
-        await self._close(end)
+        await self._ending.close(end, self._hub, self._view, self._history)
         return end.code
 
     async def _open(self) -> None:
         """The first node registers the job, unless it is going on already and has a leader that answers."""
         options, known = self._options, self._ledger.view
         held = self._held(known)
-        first = placement.first_rendezvous(options, self._address_of(options.nodes[0]), self._address)
+        first = placement.first_rendezvous(options, self._site.address_of(options.nodes[0]), self._address)
         self._view = PlacementView(nodes=options.nodes, standby=options.spares, rendezvous=first)
         if self._node != options.nodes[0] or (held and await self._answers(held)):
             return
@@ -122,13 +112,15 @@ class Runner:
 
     async def _answers(self, held: Rendezvous) -> bool:
         self._connect(held)
-        await self._until(lambda: bool(self._line and self._line.instruction), 1)
+        await self._clock.until(lambda: bool(self._line and self._line.instruction), 1)
         return bool(self._line and self._line.instruction)
 
     def _step(self) -> End | None:
-        if self._signal:
-            return self._leave(self._signal)
+        if self._ending.signal:
+            return self._leave()
         known = self._ledger.view
+        if known and known.exit_code is not None:
+            return End(known.exit_code)
         if known and (known.attempt or 0) > (self._options.attempt or 0) and self._options.attempt is not None:
             log.warning("attempt %s of the job has begun, so this one ends", known.attempt)
             return End(1)
@@ -137,15 +129,14 @@ class Runner:
         assert rendezvous is not None
         self._take_role(rendezvous)
         instruction = self._line.instruction if self._line else None
-        self._link_works |= bool(instruction or (self._hub and self._hub.peers))
+        self._link_works |= bool(instruction or (self._hub and self._hub.peers)) or self._is_leader_gone(view)
         if instruction and instruction.exit_code is not None:
             return End(instruction.exit_code)
         self._has_joined |= bool(self._leader or (instruction and instruction.round == rendezvous.round))
         if not self._has_joined and self._clock() < _LEADER_WITHIN:
             return None  # the placement may be that of an earlier run
-        if self._node not in view.nodes and self._node not in view.standby:
-            log.info("%s is no longer part of the job", self._node)
-            return End(0)
+        if self._node not in view.nodes and self._node not in view.standby and not self._site.replaces_runners:
+            return self._end_as_outsider(view)
         self._ledger.offer(None)
         if self._leader:
             instruction = self._leader.judge.instruction()
@@ -169,12 +160,30 @@ class Runner:
     def _follow(self, known: PlacementView | None) -> None:
         assert self._view.rendezvous is not None
         held = self._held(known)
+        if known and (starting := self._site.follow(known)) and not self._is_registered:
+            self._view.nodes = starting
         if known and held and held.round >= self._view.rendezvous.round:
             if held.round != self._view.rendezvous.round:
                 self._since, self._leader, self._proposal, self._command_code = {}, None, None, None
+                self._newcomers = set(known.nodes).difference(self._view.nodes) if known.pods else set()
             self._view, self._is_registered, self._is_dropped = known, True, False
         elif known and not held and not self._is_dropped and self._is_registered:
             self._is_dropped = True  # by its leader, an epilog or an operator
+
+    def _is_leader_gone(self, view: PlacementView) -> bool:
+        """A pod that has never reached the leader would otherwise take that for a firewall."""
+        if self._leader or not (view.pods and view.rendezvous) or self._link_works:
+            return False
+        return view.rendezvous.leader == self._node or all(pod.name != view.rendezvous.leader for pod in view.pods)
+
+    def _end_as_outsider(self, view: PlacementView) -> End:
+        if others := set(view.nodes).difference(self._options.nodes, self._options.spares):
+            log.error(
+                "the job runs on %s, which is not among this runner's nodes: check --job and --nodes", min(others)
+            )
+            return End(1)
+        log.info("%s is no longer part of the job", self._node)
+        return End(0)
 
     def _take_role(self, rendezvous: Rendezvous) -> None:
         hub = self._hub
@@ -192,7 +201,9 @@ class Runner:
     def _new_leader(self, hub: Hub, number: int) -> Leader:
         now, swaps = self._clock(), self._history.swaps
         watch = JobWatch(now, self._options.replace_slow, swaps.values(), swaps.get(number - 1))
-        return Leader(self._options, Judge(self._options, number, now, self._link_works, watch), hub, self._ledger, now)
+        judge = Judge(self._options, number, now, self._link_works, watch)
+        judge.newcomers = self._newcomers
+        return Leader(self._options, judge, hub, self._ledger, now)
 
     def _connect(self, rendezvous: Rendezvous) -> None:
         to = rendezvous.leader_addr, rendezvous.leader_port
@@ -205,18 +216,15 @@ class Runner:
         master_port, leader_port = placement.agreed_ports(self._options, round_number)
         if self._hub is None:
             self._hub = Hub(placement.listen(self._address, leader_port), self._secret, self._clock, self._woken.set)
-            self._giving_back = GivingBack(self._hub, self._slurm)
+            self._giving_back = GivingBack(self._hub, self._site)
         return Rendezvous(
             round=round_number,
             leader=self._node,
             leader_addr=self._address,
             leader_port=self._hub.port,
-            master_addr=self._address_of(master),
+            master_addr=self._site.address_of(master),
             master_port=placement.free_port(self._address, master_port),
         )
-
-    def _address_of(self, node: str) -> str:
-        return self._slurm.address_of(node) if self._slurm else node
 
     def _keep_command(self, view: PlacementView, rendezvous: Rendezvous, is_training: bool) -> End | None:
         work, watch = self._work, self._watch
@@ -230,21 +238,27 @@ class Runner:
             work.run(rendezvous, view.nodes)
         if not (view.failed or view.restart or self._node in view.faulty_standby):
             work.warm_up(is_training)
-        if work.stopped_at is not None and self._clock() - work.stopped_at > _DEATH_WITHIN:
+        if work.stopped_at is not None and self._clock() - work.stopped_at > DEATH_WITHIN:
             log.error("a process on %s cannot be killed, so this node leaves the job", self._node)
             return End(1)
         return None
 
     def _recover(self, view: PlacementView, rendezvous: Rendezvous) -> End | None:
         """The service has decided."""
-        waited, restart = self._waited(("decided", view.recoveries)), view.restart
-        if restart is None or None in restart.replace.values():
+        restart = view.restart
+        unplaced = ", ".join(node for node, spare in restart.replace.items() if spare is None) if restart else ""
+        if restart and unplaced and self._site.replaces_runners and not self._is_dropped:
+            if self._once(("no spare", view.recoveries)):
+                log.warning("%s. No spare is left for %s, so the job waits for a new pod", restart.reason, unplaced)
+            self._since.pop(("decided", view.recoveries), None)
+            return None
+        waited = self._waited(("decided", view.recoveries))
+        if restart is None or unplaced:
             if not self._leader and (self._has_leader() or waited < self._turn(view.nodes)) and not self._is_dropped:
                 return None
             if restart is None:
                 log.error("the job has used up its restarts, and ends")
                 return End(self._command_code or 1, of_job=not self._is_dropped)
-            unplaced = ", ".join(node for node, spare in restart.replace.items() if spare is None)
             log.error("%s. No spare is left for %s, so the job ends", restart.reason, unplaced)
             return End(NO_SPARE, of_job=not self._is_dropped, requeue=not self._is_dropped)
         pause = self._history.pause(rendezvous.round)
@@ -255,6 +269,8 @@ class Runner:
             log.error("the service took no new placement, so the job ends")
             return End(NO_SPARE, of_job=bool(self._leader))
         nodes, standby = placement.after_restart(view)
+        if self._proposal and self._proposal.entry["nodes"] != nodes:
+            self._proposal = None  # a pod has come or gone since
         if (
             not self._proposal
             and waited >= 0
@@ -267,7 +283,7 @@ class Runner:
                 nodes=nodes, standby=standby, rendezvous=self._lead(rendezvous.round + 1, nodes[0])
             )
             entry = placement.entry_for(self._options, following, restart.recovery)
-            self._proposal, self._lost = Offer(("place", rendezvous.round), entry), restart.lost
+            self._proposal, self._lost = Offer(("place", rendezvous.round, *nodes), entry), restart.lost
         self._ledger.offer(self._proposal)
         return None
 
@@ -281,7 +297,7 @@ class Runner:
             self._watch.fail(failure)
         leader.pass_on_notices(to_service=self._is_registered and not self._is_dropped)
         if not self._is_registered:
-            self._ledger.offer(Offer("register", placement.entry_for(self._options, view)))
+            self._ledger.offer(Offer(("register", *view.nodes), placement.entry_for(self._options, view)))
         elif not (fault or self._is_dropped):
             leader.tend_standby(view, self._giving_back, self._lost, now)
         return self._report(view, fault, code, of_job=True) if fault else None
@@ -296,7 +312,7 @@ class Runner:
         alone = self._waited("alone")
         is_unknown = not self._is_registered and self._ledger.view is not None and alone > verdict.JOIN_WITHIN
         if status.state != "running" and (self._is_dropped or is_unknown or (view.shadow and self._link_works)):
-            return End(status.exit_code if self._node in view.nodes else int(is_unknown))
+            return End(status.exit_code if self._node in view.nodes else int(is_unknown or bool(view.pods)))
         if self._link_works:
             if alone < self._turn(view.nodes) / 2:
                 return None
@@ -353,25 +369,17 @@ class Runner:
     def _on_signal(self, number: int) -> None:
         if self._work.launch:
             self._work.launch.signal(number)
-        if number in _ENDING_SIGNALS:
-            self._signal = number
+        if number in ENDING_SIGNALS:
+            self._ending.signal = number
             self._woken.set()
 
-    def _leave(self, number: int) -> End | None:
-        """If every runner has the signal, the job is over. If only some have, the rest take those for lost."""
+    def _leave(self) -> End | None:
         self._ledger.offer(None)
-        launch, hub = self._work.launch, self._hub
         if self._line:
             self._line.say(Status(state="leaving"))
-        if hub and self._view.rendezvous:
-            hub.say(Instruction(round=self._view.rendezvous.round))
-        if self._work.is_running and self._work.stopped_at is None and not self._is_left_behind():
-            return None
-        staying = [node for node, peer in hub.peers.items() if _stays(peer)] if hub else []
-        if staying and self._waited("signalled") < 2:
-            return None
-        code = launch.exit_code if launch and self._work.stopped_at is None else None
-        return End(128 + number if code is None else code, of_job=bool(self._leader) and not staying)
+        if self._hub and self._view.rendezvous:
+            self._hub.say(Instruction(round=self._view.rendezvous.round))
+        return self._ending.after_signal(self._hub, is_leader=bool(self._leader), is_left_behind=self._is_left_behind())
 
     def _is_left_behind(self) -> bool:
         """The others have started again or ended, so a command that has outlasted its signal is of no more use."""
@@ -382,43 +390,6 @@ class Runner:
         )
         return bool(held and own and held.round > own.round) or bool(instruction and instruction.exit_code is not None)
 
-    async def _close(self, end: End) -> None:
-        hub = self._hub
-        if hub and end.of_job and not self._signal:
-            hub.say(Instruction(exit_code=end.code))
-        if end.code and not self._signal:
-            await self._until(self._watch.take_last_look, _EVIDENCE_WITHIN)
-        await self._until(self._work.close, _DEATH_WITHIN)
-        await self._until(lambda: self._watch.is_idle, _EVIDENCE_WITHIN)
-        for line in self._history.summary(end.code, self._clock()) if end.of_job else ():
-            log.info("%s", line)
-        if end.of_job:
-            farewell = {"type": "job_end", "attempt": self._options.attempt}
-            if not await self._ledger.insist(farewell, _FIRST_LOOK if self._signal else _FAREWELL_WITHIN):
-                log.warning("the service has not received the job's end: `faultledger job end` frees its nodes")
-        if end.requeue and self._slurm:
-            try:
-                await in_thread(self._slurm.requeue)
-            except UserError as error:
-                log.error("cannot requeue the job: %s", error)
-        if hub:
-            if end.of_job and not self._signal:
-                # A short job can end before a spare's runner has started.
-                others = {*self._view.nodes, *self._view.standby} - {self._node}
-                await self._until(lambda: others <= hub.peers.keys(), self._options.lost_after - self._clock())
-                # Closing on a runner that is still writing could cost it the exit code.
-                await self._until(lambda: not any(map(hub.is_in_touch, hub.peers)), 1)
-            hub.close()
-
-    async def _until(self, check: Callable[[], bool], seconds: float) -> None:
-        deadline = self._clock() + seconds
-        while not check() and self._clock() < deadline:
-            await asyncio.sleep(0.01)
-
     def _wake_from_thread(self) -> None:
         with suppress(RuntimeError):  # the loop has ended
             self._loop.call_soon_threadsafe(self._woken.set)
-
-
-def _stays(peer: Peer) -> bool:
-    return peer.closed_at is None and peer.status.state != "leaving"

@@ -9,12 +9,13 @@ from typing import Self
 from faultledger.errors import UserError
 from faultledger.formats.fields.hostlist import expand
 from faultledger.model.names import name_key
+from faultledger.node.runner.site import Site
 
 _PATIENCE = 30
 
 
-class SlurmJob:
-    """A method raises `UserError` with Slurm's own words when that refuses."""
+class SlurmJob(Site):
+    exit_seconds = 1.0  # or Slurm would kill the runner, and fail the step
 
     def __init__(self, job_id: str) -> None:
         self.id = job_id
@@ -42,9 +43,11 @@ class SlurmJob:
                 return node
         return self._addresses[node]
 
-    def runs_script_on(self, node: str) -> bool:
+    def why_it_keeps(self, node: str) -> str | None:
         job = _scontrol("show", "job", self.alone)
-        return _field(job, "BatchFlag") != "0" and name_key(_field(job, "BatchHost")) == name_key(node)
+        if _field(job, "BatchFlag") != "0" and name_key(_field(job, "BatchHost")) == name_key(node):
+            return "it runs the batch script, so Slurm keeps it until the job ends or is requeued"
+        return None
 
     def give_back(self, node: str) -> None:
         held = expand(_field(_scontrol("show", "job", self.alone), "NodeList"))

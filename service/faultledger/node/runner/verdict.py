@@ -24,6 +24,7 @@ class Judge:
 
     def __init__(self, options: Options, round_number: int, now: float, link_works: bool, watch: JobWatch) -> None:
         self.watch = watch
+        self.newcomers: set[str] = set()  # their runners may be only starting
         self._options, self.round, self._began = options, round_number, now
         self._join_within = options.lost_after if link_works else JOIN_WITHIN
         self._link_works = link_works
@@ -58,7 +59,8 @@ class Judge:
     def is_absent(self, node: str, peers: Mapping[str, Peer], now: float) -> bool:
         if node in peers:
             return peers[node].is_lost(now, self._options.lost_after)
-        return (self._link_works or len(peers) > 1) and now - self._began > self._join_within
+        join_within = JOIN_WITHIN if node in self.newcomers else self._join_within
+        return (self._link_works or len(peers) > 1) and now - self._began > join_within
 
     def fault(self, view: PlacementView, peers: Mapping[str, Peer], now: float) -> Fault | None:
         started = self._in_state(view, peers, "running", "done", "crashed")
