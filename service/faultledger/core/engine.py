@@ -153,7 +153,7 @@ class Engine:
         if heap and heap[0][0] < at:
             self.advance(at)
         elif at > ctx.now:
-            ctx.now = at
+            self._move_clock(at)
         for handler in _HANDLERS[kind]:
             handler(ctx, entry)
         if kind not in _ROUTINE or ctx.to_judge or ctx.touched or ctx.queues:
@@ -189,7 +189,7 @@ class Engine:
         timers = self.state.timers
         while (first := timers.first(before=to)) is not None:
             self._fire(first)
-        self._ctx.now = max(self._ctx.now, to)
+        self._move_clock(to)
 
     def drain(self) -> Output:
         ctx, state = self._ctx, self.state
@@ -233,13 +233,15 @@ class Engine:
 
     def _fire(self, due: Due) -> None:
         ctx = self._ctx
-        ctx.now, ctx.firing = max(ctx.now, due.at), True
-        timer = KINDS[due.name]
-        timer.fire(ctx, due.row, due.key)
-        if timer.needs_stages:
-            self._run_stages()
-        else:
-            ctx.firing = False
+        self._move_clock(due.at)
+        ctx.firing = True
+        KINDS[due.name].fire(ctx, due.row, due.key)
+        self._run_stages()
+
+    def _move_clock(self, to: int) -> None:
+        if to > self._ctx.now:
+            self._ctx.now = to
+            self.state.expire(before=to)
 
     def _run_stages(self) -> None:
         ctx = self._ctx

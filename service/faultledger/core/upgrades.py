@@ -174,10 +174,12 @@ def _node_from_1(node: _Json) -> None:
     _remember(node, "shadow", standings="heard", repairs="withdrawn_in_shadow")
 
 
-# Version 2 to 3: a boot leads to a routine check, and all that a node awaits is a task.
+# Version 2 to 3: a boot leads to a routine check, all that a node awaits is a task, and a row expires with no timer.
 
 
 def _from_2(kind: str, row: _Json, meta: _Json) -> None:
+    if removal := row.get("timers", {}).pop("remove_row", None):
+        row["expires"] = removal[""][0]
     if kind == "inventory" and row.get("checks"):
         # A diskless node's new agent reports the boot that it finds, and that must not take the whole fleet out.
         row["booted_before"] = meta.get("clock", 0)

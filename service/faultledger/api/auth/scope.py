@@ -11,8 +11,7 @@ from faultledger.core.fleet.state import State
 from faultledger.core.inventory import limits as inventory_limits
 from faultledger.core.inventory.limits import Refusal
 from faultledger.core.jobs import ownership
-from faultledger.core.jobs.ended import SHORT_MEMORY
-from faultledger.core.jobs.rows import EndedJob
+from faultledger.core.jobs.rows import SHORT_MEMORY, EndedJob
 from faultledger.model.answers import Token
 from faultledger.model.entries import Inventory, JobPlaced
 from faultledger.model.names import name_key

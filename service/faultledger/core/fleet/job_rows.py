@@ -44,7 +44,7 @@ class Placement(Row, kw_only=True):
 
     @property
     def labels_in_index(self) -> Iterable[str]:
-        return [node for node in self.standby or () if self.owner_standby.get(node, True)]
+        return [node for node in self.standby if self.owner_standby.get(node, True)] if self.standby else ()
 
 
 class FaultyPod(Stored, kw_only=True):

@@ -62,6 +62,11 @@ class Row(Holder, kw_only=True):
     kind: ClassVar[str]
     key: str
     timers: dict[str, dict[str, tuple[int, int]]] = {}  # only for `timers`: kind, about, (due, order of setting)
+    expires: int | None = None  # give it to a new row, or see `State.keep_until`
+
+    def after_expiry(self) -> Self | None:
+        """What takes its place then, if anything."""
+        return None
 
     @property
     def labels_in_index(self) -> Iterable[str]:

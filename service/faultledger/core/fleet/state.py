@@ -6,6 +6,7 @@ Every index follows from single rows, so rows can be loaded in any order. Decisi
 from bisect import insort
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from functools import cache
+from heapq import heappop, heappush
 from typing import Any, ClassVar, Protocol, TypeVar
 
 import msgspec
@@ -75,6 +76,7 @@ class State:
         self.placements: dict[str, Placement] = self.tables[Placement.kind]
         self.changed: dict[tuple[str, str], Row | None] = {}
         self.timers = TimerQueue(self.tables)
+        self._expiries: list[tuple[int, str, str]] = []  # a heap of (time, kind, key), with items that no longer hold
 
         self.meta = self.tables[Meta.kind][meta.key] = meta
         self.policy = _default_policy(compile_policy)
@@ -200,9 +202,28 @@ class State:
         self._replace(row.kind, row.key, None)
         self.changed[row.kind, row.key] = None
 
+    def keep_until(self, row: Row, time: int) -> None:
+        """For a row that no stage reads. Unlike a timer, its end is no step, and so needs no `tick` in a quiet log."""
+        row.expires = time
+        heappush(self._expiries, (time, row.kind, row.key))
+        self.save(row)
+
+    def expire(self, before: int) -> None:
+        expiries = self._expiries
+        while expiries and expiries[0][0] < before:
+            time, kind, key = heappop(expiries)
+            row = self.tables[kind].get(key)
+            if row is None or row.expires != time:
+                continue
+            if left := row.after_expiry():
+                self.put(left)
+            else:
+                self.remove(row)
+
     def load(self, rows: Iterable[StateRow]) -> None:
         for row in rows:
             self._replace(row.kind, row.key, None if row.value is None else self._decoders[row.kind].decode(row.value))
+        self.expire(before=self.meta.clock)  # such rows are gone already, and a reader must not pile up their items
 
     def take_changes(self) -> list[StateRow]:
         rows = [StateRow(kind, key, _encode(row) if row else None) for (kind, key), row in self.changed.items()]
@@ -219,7 +240,7 @@ class State:
             if labelled:
                 for label in old.labels_in_index:
                     discard(labelled, label, key)
-            if row is None and old.timers:
+            if old.timers:
                 self.timers.drop(old)
         if row is not None:
             table[key] = row
@@ -228,6 +249,8 @@ class State:
                     labelled.setdefault(label, {})[key] = row
             if row.timers:
                 self.timers.watch_all(row)
+            if row.expires is not None:
+                heappush(self._expiries, (row.expires, kind, key))
         elif old is None:
             return
         if filer:

@@ -49,7 +49,7 @@ class TimerQueue:
                 self.watch(row, name, key)
 
     def drop(self, row: Row) -> None:
-        """For a row that is removed. Most jobs end days before their timer, whose items would pile up meanwhile."""
+        """For a row that is removed or replaced. Most jobs end days before their timer, and items would pile up."""
         queued = self._queued
         for name, of_kind in row.timers.items():
             for key in of_kind:

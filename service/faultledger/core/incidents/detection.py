@@ -16,7 +16,7 @@ from faultledger.core.kernel.context import Context, add_sorted
 from faultledger.core.kernel.filter import Filter
 from faultledger.core.kernel.sections import figures
 from faultledger.core.kernel.signals import FaultDoubted, FaultExcused
-from faultledger.core.kernel.timers import row_removal, timer
+from faultledger.core.kernel.timers import timer
 from faultledger.core.silent_nodes import doubt
 from faultledger.model.fields import Micros, number, whole_number
 from faultledger.model.forms import PolicyObject, Written
@@ -83,7 +83,7 @@ def _note(ctx: Context, settings: IncidentSettings, domain: str, fault: Fault, m
         del recent[next(iter(recent))]
     earlier = recent.pop(fault.node, member)
     recent[fault.node] = replace(member if ctx.passed(earlier.at + settings.within) else earlier, last_at=ctx.now)
-    row_removal.set(ctx, onset, ctx.now + settings.within)
+    ctx.state.keep_until(onset, ctx.now + settings.within)
 
     gathering = state.table(Gathering).get("")
     if gathering and fault.code in gathering.hits.get(domain, ()):

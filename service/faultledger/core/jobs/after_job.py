@@ -12,7 +12,6 @@ from faultledger.core.jobs.rows import EndedJob
 from faultledger.core.kernel.context import Context, add_sorted
 from faultledger.core.kernel.filter import Filter
 from faultledger.core.kernel.sections import Section
-from faultledger.core.kernel.timers import row_removal
 from faultledger.model.fields import Micros
 from faultledger.model.levels import LEVEL
 from faultledger.model.output import JobRecord
@@ -37,9 +36,8 @@ def note_departure(ctx: Context, job: Job, pods: list[Pod], record: JobRecord) -
     if rule := AfterJob.of(ctx.state):
         past = EarlierJob(key=job.key, position=job.position, user=job.user)
         occupied = {pod.node: pod for pod in pods if pod.only is None}
-        row = Departure(key=str(job.position), job=past, pods=occupied, record=record)
-        ctx.state.put(row)
-        row_removal.set(ctx, row, ctx.now + rule.setting)
+        until = ctx.now + rule.setting
+        ctx.state.put(Departure(key=str(job.position), job=past, pods=occupied, record=record, expires=until))
 
 
 class AfterJob(Filter):

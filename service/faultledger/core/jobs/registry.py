@@ -1,6 +1,7 @@
 """Which jobs exist, and where they run."""
 
 from collections.abc import Iterable
+from itertools import filterfalse
 
 from msgspec.structs import replace
 
@@ -8,13 +9,13 @@ from faultledger.core.faults import judging
 from faultledger.core.filters.job_filter import LONGEST_FILTER
 from faultledger.core.fleet.job_rows import Job, JobSettings, Placement, Pod, Recovery
 from faultledger.core.fleet.state import State
-from faultledger.core.jobs import ended, gpu_counts, health, ownership, shadow
+from faultledger.core.jobs import gpu_counts, health, ownership, shadow
 from faultledger.core.jobs.after_job import note_departure
 from faultledger.core.jobs.recovery import machine, steps, stress
-from faultledger.core.jobs.rows import Allocation, EndedJob, Impact, impacts_of, tell_job
+from faultledger.core.jobs.rows import LONG_MEMORY, SHORT_MEMORY, Allocation, EndedJob, Impact, impacts_of, tell_job
 from faultledger.core.kernel.context import Context
 from faultledger.core.kernel.signals import JobLeaving, NodeListed, Retired
-from faultledger.core.kernel.timers import row_removal, timer
+from faultledger.core.kernel.timers import timer
 from faultledger.model.entries import JobEnded, JobPlaced
 from faultledger.model.names import code_key, name_key, row_key
 from faultledger.model.output import PlacementRecord
@@ -185,9 +186,7 @@ def _under(allocation: Allocation | None, settings: JobSettings) -> JobSettings:
 
 def _keep_allocation(ctx: Context, key: str, allocation: Allocation | None, until: int | None = None) -> None:
     if allocation:
-        row = replace(allocation, timers={})
-        ctx.state.put(row)
-        row_removal.keep(ctx, row, until)
+        ctx.state.put(replace(allocation, expires=until))
     elif earlier := ctx.state.table(Allocation).get(key):
         ctx.state.remove(earlier)
 
@@ -308,9 +307,7 @@ def _revisit(ctx: Context, nodes: set[str]) -> None:
     """Filters, relations and waiting repairs all depend on which jobs use a target."""
     state = ctx.state
     ownership.make_way(ctx, nodes)
-    for node in sorted(nodes & state.nodes.keys()):
-        if state.is_at_rest(node):
-            continue
+    for node in sorted(filterfalse(state.is_at_rest, nodes)):
         ctx.touch(node)
         for fault in state.active_on(node):
             if episode := fault.episode:
@@ -329,11 +326,11 @@ def end(ctx: Context, entry: JobEnded) -> None:
     attempt = job.attempt if job and (entry.attempt is None or entry.by_owner) else entry.attempt
     if entry.by_owner:
         # It may start again there, and nowhere else.
-        _keep_allocation(ctx, key, ownership.allocation_of(state, key), ctx.now + ended.LONG_MEMORY)
+        _keep_allocation(ctx, key, ownership.allocation_of(state, key), ctx.now + LONG_MEMORY)
     elif (allocation := state.table(Allocation).get(key)) is not None:
         attempt = allocation.attempt if entry.attempt is None else entry.attempt
         allocation = None if attempt is None else replace(allocation, shares={}, attempt=attempt)
-        _keep_allocation(ctx, key, allocation, ctx.now + ended.LONG_MEMORY)
+        _keep_allocation(ctx, key, allocation, ctx.now + LONG_MEMORY)
     if job:
         recovery = job.recovery
         _drop(ctx, job)
@@ -341,7 +338,7 @@ def end(ctx: Context, entry: JobEnded) -> None:
     elif earlier := state.table(EndedJob).get(key):
         job = earlier.job
     if attempt is not None:
-        ended.remember(ctx, key, attempt, job)
+        state.put(EndedJob(key=key, attempt=attempt, job=job, is_recent=True, expires=ctx.now + SHORT_MEMORY))
 
 
 @timer("end_job", str)

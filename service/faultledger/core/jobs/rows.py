@@ -2,12 +2,19 @@
 
 from collections.abc import Mapping
 from enum import IntEnum
-from typing import Any
+from typing import Any, Self
+
+from msgspec.structs import replace
 
 from faultledger.core.fleet.job_rows import Job, JobSettings
 from faultledger.core.fleet.rows import Row, Stored
 from faultledger.core.fleet.state import RowIndex, State, discard
 from faultledger.core.kernel.context import Context
+from faultledger.model.times import DAY
+
+# Of an ended job: see `EndedJob`.
+SHORT_MEMORY = DAY
+LONG_MEMORY = 30 * DAY
 
 
 class Effect(IntEnum):
@@ -72,11 +79,28 @@ class Allocation(Row, kw_only=True):
 
 
 class EndedJob(Row, kw_only=True):
-    """Remembers an ended job, so that a later attempt continues it and a late entry does not bring it back."""
+    """Remembers an ended job, so that a later attempt continues it and a late entry does not bring it back.
+
+    Nearly every job ends with nothing to hand on. Those go after a day, so that the state follows the fleet and not
+    the days. The history of all jobs is in their audit records.
+    """
 
     kind = "ended_job"
     attempt: int
     job: Job | None = None  # with the recovery that was open
+    is_recent: bool = False
+
+    def after_expiry(self) -> Self | None:
+        if not (self.is_recent and self.expires):
+            return None
+        job = self.job if self.job and self._has_more_to_it(self.job) else None
+        if job is None and self.attempt == 0:  # no entry can be for an earlier one
+            return None
+        return replace(self, job=job, is_recent=False, expires=self.expires + LONG_MEMORY - SHORT_MEMORY)
+
+    def _has_more_to_it(self, job: Job) -> bool:
+        is_requeued = self.attempt != job.attempt  # Slurm's epilog already gives the next attempt's number
+        return is_requeued or job.placed_by == "owner" or bool(job.recoveries or job.crashes or job.memory)
 
 
 class ImpactIndex(RowIndex):

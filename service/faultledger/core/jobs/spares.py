@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from heapq import heappop, heappush
+from typing import NamedTuple
 
 from faultledger.core.fleet.job_rows import FaultyPod, Job
 from faultledger.core.fleet.state import State
@@ -16,6 +17,12 @@ _MOST_POOLS = 32
 _Ranked = tuple[list[float], str]
 
 
+class _Fit(NamedTuple):
+    offer: SpareOffer
+    ranked: _Ranked
+    racks: tuple[str | None, ...]  # the rankings that it is in
+
+
 class _Pool:
     """Every node's offer for one need. The best for any rack is the best of all or the best in that rack.
 
@@ -25,40 +32,37 @@ class _Pool:
     def __init__(self, state: State, need: Need) -> None:
         self.changed = set(state.inventory)
         self.refusals: dict[str, str] = {}
-        self.fitting: dict[str, SpareOffer] = {}
+        self.fitting: dict[str, _Fit] = {}
         self._need = need
         self._rankings: dict[str | None, list[_Ranked]] = {}  # by rack, and under None of all; heaps with stale items
         self._pushed = 0
         self._unranked: set[str] = set()
-        self._idle: dict[str, SpareOffer] = {}  # what each offered when it was last idle and healthy
+        self._idle: dict[str, _Fit] = {}  # what each offered when it was last idle and healthy
 
     def refresh(self, state: State) -> None:
         if self._pushed > 8 * len(state.inventory):
             self._rankings, self._pushed, self._unranked = {}, 0, set(self.fitting)
         for key in self.changed:
-            offer = self._offer(state, key)
-            if isinstance(offer, SpareOffer):
-                self.refusals.pop(key, None)
-                if self.fitting.get(key) is not offer:
-                    self.fitting[key] = offer
-                    self._unranked.add(key)
-                continue
-            self.fitting.pop(key, None)
-            if offer:
-                self.refusals[key] = offer
+            found = self._judge(state, key)
+            if isinstance(found, str):
+                self.refusals[key] = found
             else:
                 self.refusals.pop(key, None)
+            if not isinstance(found, _Fit):
+                self.fitting.pop(key, None)
+            elif self.fitting.get(key) is not found:
+                self.fitting[key] = found
+                self._unranked.add(key)
         for key in self._unranked & self.fitting.keys():
-            offer = self.fitting[key]
-            ranked = score(offer, None)
-            for rack in {None, rack_of(offer.node)}:
-                heappush(self._rankings.setdefault(rack, []), ranked)
+            fit = self.fitting[key]
+            for rack in fit.racks:
+                heappush(self._rankings.setdefault(rack, []), fit.ranked)
             self._pushed += 1
         self.changed.clear()
         self._unranked.clear()
 
-    def _offer(self, state: State, key: str) -> SpareOffer | str | None:
-        """Or why it is refused; None if it is not listed. Most nodes have changed only from one job to the next."""
+    def _judge(self, state: State, key: str) -> _Fit | str | None:
+        """Or why it is refused; None if it is not listed. Most nodes have only gone from one job to the next."""
         if (listed := state.inventory.get(key)) is None:
             self._idle.pop(key, None)
             return None
@@ -66,14 +70,15 @@ class _Pool:
             return NO_ROOM
         is_used = key in state.pods or key in state.reserved or state.standby_for(key)
         is_idle = not is_used and key not in state.scheduler and state.is_at_rest(key)
-        if is_idle and (known := self._idle.get(key)) and known.node is listed:
+        if is_idle and (known := self._idle.get(key)) and known.offer.node is listed:
             return known
         offer = make_offer(state, listed, self._need)
         if reason := refusal(offer, self._need):
             return reason
+        fit = _Fit(offer, score(offer, None), tuple({None, rack_of(listed)}))
         if is_idle:
-            self._idle[key] = offer
-        return offer
+            self._idle[key] = fit
+        return fit
 
     def best(self, job: str, rack: str | None, taken: set[str]) -> SpareOffer | None:
         rivals = []
@@ -81,10 +86,10 @@ class _Pool:
             ranking = self._rankings.get(within, [])
             while ranking:
                 key = ranking[0][1]
-                offer = self.fitting.get(key)
-                is_current = offer and score(offer, None) == ranking[0] and within in (None, rack_of(offer.node))
-                if offer and is_current and key not in taken and job not in offer.jobs:
-                    rivals.append(offer)
+                fit = self.fitting.get(key)
+                is_current = fit and fit.ranked == ranking[0] and within in fit.racks
+                if fit and is_current and key not in taken and job not in fit.offer.jobs:
+                    rivals.append(fit.offer)
                     break
                 heappop(ranking)
                 if is_current:

@@ -3,6 +3,8 @@
 A module declares a kind of timer by decorating its handler with `timer` or `deadline`, and gets the only handle
 through which timers of that kind are set, read and cancelled. A row can have several of a kind, told apart by
 `about`: which hold ends, say. Timers that fall due together fire in the order in which they were set.
+
+A row that only has to go at some time needs no timer: see `State.keep_until`.
 """
 
 from collections.abc import Callable
@@ -20,8 +22,6 @@ KINDS: dict[str, "Timer[Any, Any]"] = {}
 
 
 class Timer(Generic[R, A]):
-    needs_stages = True
-
     def __init__(self, name: str, handler: Callable[[Context, R, A], None], about: Callable[[str], A]) -> None:
         assert name not in KINDS, f"two kinds of timer are named {name}"
         KINDS[name] = self
@@ -86,12 +86,6 @@ class Deadline(Timer[R, A]):
         self.set(ctx, row, (SUSPENDED if ctx.state.meta.stalled else ctx.now) + length, about)
 
 
-class Housekeeping(Timer[R, str]):
-    """It changes only rows that no stage reads, so none follows it. Every job leaves some of these."""
-
-    needs_stages = False
-
-
 def _key(about: str | int | None) -> str:
     return "" if about is None else str(about)
 
@@ -103,15 +97,6 @@ def timer(name: str, about: Callable[[str], A]) -> Callable[[Callable[[Context, 
 
 def deadline(name: str, about: Callable[[str], A]) -> Callable[[Callable[[Context, R, A], None]], Deadline[R, A]]:
     return lambda handler: Deadline(name, handler, about)
-
-
-def housekeeping(name: str) -> Callable[[Callable[[Context, R, str], None]], Housekeeping[R]]:
-    return lambda handler: Housekeeping(name, handler, str)
-
-
-@housekeeping("remove_row")
-def row_removal(ctx: Context, row: Row, _: str) -> None:
-    ctx.state.remove(row)
 
 
 def set_stalled(state: State, stalled: bool, at: int) -> None:

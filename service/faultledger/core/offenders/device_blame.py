@@ -12,7 +12,7 @@ from faultledger.core.kernel.filter import Filter
 from faultledger.core.kernel.quarantines import quarantine_target
 from faultledger.core.kernel.sections import CodeTable, figures
 from faultledger.core.kernel.signals import FaultMoved, FaultReleased, FaultsMerged
-from faultledger.core.kernel.timers import row_removal, timer
+from faultledger.core.kernel.timers import timer
 from faultledger.model.fields import Micros, whole_number
 from faultledger.model.forms import PolicyObject, Written
 from faultledger.model.levels import PRE_SEPARATE
@@ -79,7 +79,7 @@ class DeviceBlame(Filter):
             ctx.state.put(spread := Spread(key=key, target=fault.key))
         elif spread.target != fault.key:
             spread.target = None
-        row_removal.set(ctx, spread, ctx.now + self.setting.within + 2 * self.setting.wait)
+        ctx.state.keep_until(spread, ctx.now + self.setting.within + 2 * self.setting.wait)
         party = f"user {name_key(job.user)}" if job.user else f"job {job.position}"
         strike = Strike(at=ctx.now, position=position, spread=key, party=party)
         strikes.latest = [*(each for each in self.counting(ctx, fault, ctx.now) if each.spread != key), strike]

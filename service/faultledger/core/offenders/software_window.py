@@ -11,7 +11,7 @@ from faultledger.core.kernel.context import Context
 from faultledger.core.kernel.filter import Filter
 from faultledger.core.kernel.sections import Section
 from faultledger.core.kernel.signals import FaultExcused, FaultMoved, FaultReleased, FaultsMerged
-from faultledger.core.kernel.timers import row_removal, timer
+from faultledger.core.kernel.timers import timer
 from faultledger.core.offenders.frequency import Frequency, count
 from faultledger.model.fields import MicrosOrZero
 from faultledger.model.names import row_key
@@ -80,7 +80,7 @@ def _record_sighting(ctx: Context, fault: Fault, job: str, needed_until: int) ->
     elif sighting.target != fault.key:
         sighting.elsewhere_at = sighting.at
     sighting.target, sighting.at = fault.key, ctx.now
-    row_removal.set(ctx, sighting, max(needed_until, row_removal.due(sighting) or 0))
+    ctx.state.keep_until(sighting, max(needed_until, sighting.expires or 0))
 
 
 def _seen_elsewhere(ctx: Context, fault: Fault, job: str, since: int) -> bool:

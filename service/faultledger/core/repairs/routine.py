@@ -9,7 +9,6 @@ from faultledger.core.fleet.rows import Memory, Row
 from faultledger.core.fleet.state import State
 from faultledger.core.kernel.context import Context, ReturnReason
 from faultledger.core.kernel.signals import NodeListed, Retired, SchedulerReported
-from faultledger.core.kernel.timers import row_removal
 from faultledger.core.repairs.settings import checks_of
 from faultledger.model.names import WHOLE_NODE, name_key
 from faultledger.model.times import DAY
@@ -123,8 +122,7 @@ def after_retirement(ctx: Context, retired: Retired) -> None:
     if retired.device:
         ask(ctx, retired.node, f"device {retired.order.device} was retired")
     elif retired.was_listed:
-        ctx.state.put(row := RetiredNode(key=retired.node))
-        row_removal.set(ctx, row, ctx.now + _RETIRED_MEMORY)
+        ctx.state.put(RetiredNode(key=retired.node, expires=ctx.now + _RETIRED_MEMORY))
         if owed := ctx.state.table(OwedCheck).get(retired.node):
             ctx.state.remove(owed)
 
