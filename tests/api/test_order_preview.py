@@ -44,6 +44,12 @@ def preview(fleet, kind, *nodes, **draft):
         ("window", [], {"domain": "leaf=none"}, [], [("leaf=none", None)]),
         ("silence", ["gpu-*", "cpu-*"], {"rack": "r1"}, ["gpu-054", "gpu-055"], [("cpu-*", None)]),
         ("silence", ["log*"], {}, ["odd [1], name"], []),
+        *(
+            ("silence", ["gpu-050"], {"code": code}, ["gpu-050"], [])
+            for code in ("79", "Xid 79", "xid-*", "PSU-dead", "gpu-missing", "node-silent")
+        ),
+        ("silence", ["gpu-050"], {"code": "psu-daed"}, ["gpu-050"], [("code psu-daed", "psu-dead")]),
+        ("silence", ["gpu-050"], {"code": "qqq*"}, ["gpu-050"], [("code qqq*", None)]),
     ],
 )
 def test_the_nodes_that_an_order_reaches(fleet, kind, nodes, draft, reached, unknown):

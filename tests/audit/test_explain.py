@@ -118,7 +118,7 @@ def test_shadow_decisions_stand_only_while_their_shadow_mode_lasts(cluster):
     assert explained() == [[], [(3, "isolate")]]
     for policy in ({"shadow": False}, {"shadow": True}):
         cluster.put_policy(policy)
-        assert explained() == explained(at="2999-01-01") == [[(1, "isolate")], []]
+        assert explained() == explained(at=datetime.now(UTC).isoformat()) == [[(1, "isolate")], []]
     assert explained(at=in_shadow) == [[], [(3, "isolate")]]
 
 
@@ -146,6 +146,7 @@ def test_the_recoveries_of_a_job_that_has_ended(past):
     [
         ("/nodes/nobody/explain", 404),
         ("/nodes/lemon/explain?at=tuesday", 400),
+        ("/nodes/lemon/explain?at=2999-01-01", 400),
         ("/nodes/lemon/explain?limit=0", 400),
         ("/decisions/9999/explain", 404),
         ("/jobs/nothing/recoveries", 404),

@@ -146,7 +146,8 @@ def test_a_silence_that_is_already_over_is_warned_of(cluster):
     over = cluster.run("silence", "n1", "--from=2020-03-14T06:00Z", "--for=2h", *WHY)
     assert "that silence ended at 2020-03-14 08:00:00Z, and hides nothing" in over.stderr
     assert [each["action"] for each in cluster.post({"node": "n1", "code": "xid-54"})["decisions"]] == ["isolate"]
-    assert cluster.run("silence", "n2", "--from=2020-03-14T06:00Z", "--for=30000d", *WHY).stderr == ""
+    begun = cluster.run("silence", "n2", "--from=2020-03-14T06:00Z", "--for=30000d", "--code=xdi-79", *WHY).stderr
+    assert "has passed: it takes effect only now" in begun and "code xdi-79 (did you mean 'xid-79'?)" in begun
 
 
 def test_a_list_longer_than_a_batch_is_sent_whole(cluster):

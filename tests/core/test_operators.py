@@ -150,3 +150,12 @@ def test_leaving_shadow_issues_what_consumers_missed_and_nothing_else():
         ("overdue", "broken"),
         ("overdue", "unchanged"),
     ]
+
+
+@pytest.mark.parametrize("code", ["79", "Xid 79", "xid-79"])
+def test_a_silence_takes_an_xid_in_any_spelling(code):
+    timeline = Timeline()
+    timeline.add(0, "silence", code=code, for_=100)
+    for node, reported in (("a", "xid-79"), ("b", "XID_79"), ("c", "xid-179"), ("d", "sxid-79")):
+        timeline.occur(1, node, reported)
+    assert [node for _, _, node in timeline.seen("node", only=["isolate"])] == ["c", "d"]

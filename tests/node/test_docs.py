@@ -5,6 +5,8 @@ import re
 from collections import Counter
 from pathlib import Path
 
+from faultledger.model.agent_codes import AGENT_CODES
+from faultledger.model.catalogue import builtin_codes
 from faultledger.node.checks import built_in
 from faultledger.node.settings import AgentSettings, load_settings
 
@@ -15,6 +17,10 @@ CHECKS = built_in(AgentSettings())
 def table(first_heading):
     lines = PAGE[PAGE.index(f"| {first_heading} |") :].partition("\n\n")[0].splitlines()[2:]
     return [[cell.strip().replace("`", "") for cell in line.split("|")[1:-1]] for line in lines]
+
+
+def test_the_service_knows_the_codes_of_the_checks():
+    assert set(AGENT_CODES) == {code.name for check in CHECKS for code in check.codes} - builtin_codes().keys()
 
 
 def test_the_table_of_checks():

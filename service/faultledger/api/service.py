@@ -22,9 +22,10 @@ from faultledger.core import views
 from faultledger.core.engine import NewerEngine
 from faultledger.core.fleet.state import State
 from faultledger.model.answers import Token
-from faultledger.model.view_types import FleetView
+from faultledger.model.view_types import FleetView, NodeView
 from faultledger.runtime.wakeups import Waker
 from faultledger.settings import ServiceSettings
+from faultledger.store.admin.clusters import live_time_async
 from faultledger.store.connection.database import async_pool, borrow, connect
 
 T = TypeVar("T")
@@ -98,6 +99,10 @@ class Service:
         """As `view`, for a selection that grows with the fleet. It runs in a thread, so that no append waits for it."""
         async with self.states.still(cluster) as engine:
             return await asyncio.to_thread(select, engine.state)
+
+    async def node(self, cluster: str, name: str) -> NodeView | None:
+        now = await self.read(live_time_async, cluster)
+        return await self.view(cluster, lambda state: views.node(state, name, now))
 
     async def fleet(self, cluster: str) -> FleetView | None:
         """None if the state is a newer version's. The status and the metrics are needed all the more then."""

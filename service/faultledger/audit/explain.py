@@ -1,28 +1,33 @@
 """Why a node stands as it does, why a decision was made, and why a report led to nothing."""
 
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import lru_cache
 from itertools import islice
 from typing import Any
 
 import msgspec
 
+from faultledger.audit.escalations import what_led_to
 from faultledger.audit.names import names_of
 from faultledger.audit.past_faults import as_they_were
+from faultledger.audit.past_holds import holds_at
 from faultledger.core.policy import Policy, compile_policy, settings_behind
 from faultledger.errors import UserError
+from faultledger.model.decisions import DecisionJson
 from faultledger.model.entries import PolicyChange, encode_entry
 from faultledger.model.events import EVERY_NODE, TABULATED, InventoryChanged, OrderGiven
-from faultledger.model.levels import STANDINGS
+from faultledger.model.levels import STANDINGS, is_out
 from faultledger.model.names import device_key, name_key
 from faultledger.model.times import quoted
-from faultledger.model.view_types import NodeView
+from faultledger.model.view_types import HoldView, NodeView, TargetView
 from faultledger.store.connection.database import Connection
+from faultledger.store.fold import folds
 from faultledger.store.fold.decisions import StoredDecision, decisions_of, find_decision, reasons_of
 from faultledger.store.history import events, records
 from faultledger.store.history.events import SENT, StoredEvent
 from faultledger.store.history.job_history import jobs_named, jobs_placed_on
+from faultledger.store.history.records import OutageSpan
 from faultledger.store.history.results import (
     DecisionExplanation,
     ExplainedFault,
@@ -35,6 +40,8 @@ from faultledger.store.history.results import (
 from faultledger.store.ledger import log
 from faultledger.store.ledger.timeline import NO_BOUND, AsOf
 
+_CLOCKS_DIFFER = timedelta(minutes=1)  # by so much, a caller's present may be ahead of the log's
+
 _Ranked = tuple[tuple[datetime, int, int], TimelineEvent]  # with its place in the timeline
 
 
@@ -42,10 +49,16 @@ class NotFound(UserError):
     pass
 
 
+class NotYet(UserError):
+    pass
+
+
 def explain_node(
     connection: Connection, cluster: str, name: str, view: NodeView | None, at: datetime | None, limit: int
 ) -> NodeExplanation:
     """`view` is the node as it is now, or None if the state has forgotten it."""
+    if at and at > (present := log.log_time(connection)) + _CLOCKS_DIFFER:
+        raise NotYet(f"{at:%Y-%m-%d %H:%M:%S} is in the future: it is now {present:%Y-%m-%d %H:%M:%S} UTC")
     as_of = AsOf(connection, cluster, at)
     names = names_of(as_of, view.node if view else name)
     keys = list(map(name_key, names))
@@ -65,6 +78,11 @@ def explain_node(
     timeline = [ranked for key in keys for ranked in _timeline(as_of, key, limit + 1)]
     timeline += map(_ranked, events.newest_of_node(as_of, EVERY_NODE, limit + 1))
     timeline.sort(key=lambda pair: pair[0])
+    spans = _outages(as_of, keys, limit + 1)
+    _join_renamed([event for _, event in timeline], spans)
+    began_with, tried = what_led_to(as_of, keys, now.escalations if now else [])
+    policy = log.policy_at(as_of, NO_BOUND)
+    out_since = now.out_since if now else _out_since(as_of, keys)
     causes = [each.causes for each in now.targets] + [each.causes for each in now.faults] if now else []
     return NodeExplanation(
         node=names[0] if spelling == keys[0] else spelling,
@@ -74,14 +92,18 @@ def explain_node(
         faults=as_they_were(as_of, faults, names, view),
         counts=now.counts if now else [],
         quarantines=now.quarantines if now else [],
-        holds=now.holds if now else [],
+        holds=_past_holds(as_of, names, view, standings) if at else now.holds if now else [],
         timeline=[event for _, event in reversed(timeline[-limit:])],
         more=len(timeline) > limit,
         targets=now.targets if now else [],
+        policies=[_policy_behind(as_of, now, target) for target in now.targets] if now else [],
         escalations=now.escalations if now else [],
+        began_with=began_with,
+        tried=tried,
+        shadow=policy is not None and _compiled(policy).shadow,
         scheduler=now.scheduler if now else None,
         causes=_entries(as_of, sorted(set().union(*causes))),
-        out_since=now.out_since if now else _out_since(as_of, keys),
+        out_since=out_since and _first_went_out(out_since, spans),
         retired_at=None if standings else _retired_at(as_of, keys),
         filling_in=events.is_filling_in(connection, cluster),
     )
@@ -96,6 +118,52 @@ def _out_since(as_of: AsOf, keys: list[str]) -> datetime | None:
         if outage.ended_seq is None or outage.ended_seq > stored.seq
     ]
     return min(starts, default=None)
+
+
+def _outages(as_of: AsOf, keys: list[str], limit: int) -> list[OutageSpan]:
+    """Of a node that has several names. A new alias ends an outage, and the real name's goes on from it."""
+    return [each for key in keys for each in records.outages_of(as_of, key, NO_BOUND, limit)] if keys[1:] else []
+
+
+def _first_went_out(start: datetime, spans: list[OutageSpan]) -> datetime:
+    for each in sorted(spans, key=lambda each: each.started_seq, reverse=True):
+        if each.ending == "renamed" and each.ended_at and each.started_at < start <= each.ended_at:
+            start = each.started_at
+    return start
+
+
+def _join_renamed(timeline: list[TimelineEvent], spans: list[OutageSpan]) -> None:
+    """A node that goes on under another name neither comes back nor goes out."""
+    by_start, by_end = {each.started_seq: each for each in spans}, {each.ended_seq: each for each in spans}
+    for event in timeline:
+        if event.renamed:
+            event.outage = event.seconds_out = None
+        elif event.outage and (span := (by_start if event.outage == "began" else by_end).get(event.seq or 0)):
+            start = _first_went_out(span.started_at, spans)
+            if event.outage == "ended":
+                event.seconds_out = (event.time - start).total_seconds()
+            elif start < span.started_at:
+                event.outage = None
+
+
+def _past_holds(
+    as_of: AsOf, names: list[str], view: NodeView | None, standings: list[StoredDecision]
+) -> list[HoldView]:
+    """The order that took a node out of a window may not be in its history, but its standing shows that."""
+    return holds_at(as_of, names, view) if any(is_out(each.decision["action"]) for each in standings) else []
+
+
+def _policy_behind(as_of: AsOf, view: NodeView, target: TargetView) -> PolicyInForce | None:
+    """A quarantine outlasts the policy that set it. All else is judged again under each new one."""
+    if target.rule in ("hold", "window"):
+        return None
+    own = (each for each in view.quarantines if (each.device, each.rule) == (target.device, target.rule))
+    since = max((each.since for each in own), default=None)
+    change, version = log.policy_at(as_of, folds.positions(as_of.connection, as_of.cluster).folded), view.policy
+    while since and change and change.at and change.position and change.at > since:
+        change, version = log.policy_at(as_of, change.position - 1), version - 1
+    decision = {"action": target.action, "rule": target.rule, "wanted": target.wanted}
+    return change and _in_force(change, version, decision, set(target.codes))
 
 
 def _is_retirement(event: StoredEvent) -> bool:
@@ -214,6 +282,7 @@ def _timeline(as_of: AsOf, key: str, limit: int) -> Iterator[_Ranked]:
             seconds_out=lasted.get(stored.seq),
             retired=endings.get(stored.seq) == "retired"
             or (stored.position in retirements and (decision["action"], decision["rule"]) == ("release", "retire")),
+            renamed=decision["rule"] == "alias" or endings.get(stored.seq) == "renamed",
             shadow=bool(decision.get("shadow")),
             drained=endings.get(stored.seq) == "drained",
         )
@@ -252,15 +321,17 @@ def _why(as_of: AsOf, stored: StoredDecision) -> DecisionExplanation:
 
 def _policy(as_of: AsOf, stored: StoredDecision, codes: set[str]) -> PolicyInForce | None:
     change = log.policy_at(as_of, stored.position - stored.by_timer)
-    if change is None:
-        return None
+    return change and _in_force(change, stored.decision.get("policy"), stored.decision, codes)
+
+
+def _in_force(change: PolicyChange, version: int | None, decision: DecisionJson, codes: set[str]) -> PolicyInForce:
     return PolicyInForce(
-        version=stored.decision.get("policy"),
+        version=version,
         position=change.position,
         at=change.at,
         actor=change.actor,
         reason=change.reason,
-        settings=settings_behind(_compiled(change).effective, stored.decision, codes),
+        settings=settings_behind(_compiled(change).effective, decision, codes),
     )
 
 

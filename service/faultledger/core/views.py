@@ -1,12 +1,15 @@
 """The views to which every feature adds its own fields: a node, and the fleet. Nothing here changes the state."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from faultledger.core.features import FEATURES
 from faultledger.core.fleet.node_rows import Node
 from faultledger.core.fleet.state import State
 from faultledger.core.kernel.feature import NodeFields
+from faultledger.core.offenders import views as offender_views
+from faultledger.core.standings.outages import is_down
+from faultledger.model.times import to_datetime
 from faultledger.model.view_types import FleetView, NodeSummary, NodeView, OrdersView, PolicyView
 
 LISTINGS = {listing.name: listing for feature in FEATURES for listing in feature.listings}
@@ -35,10 +38,26 @@ def nodes(state: State) -> list[NodeSummary]:
     return list(each_node(state))
 
 
-def node(state: State, name: str) -> NodeView | None:
+def node(state: State, name: str, now: int | None = None) -> NodeView | None:
+    """`now` is the log time of a live cluster, whose state stands still while its log is quiet."""
     key = state.resolve_node(name)
     is_known = key in state.nodes or key in state.inventory or key in state.pods or key in state.scheduler
-    return NodeView(**_fields(state, key, _NODE_DETAILS)) if is_known else None
+    if not is_known:
+        return None
+    counts = offender_views.counts(state, key, max(now or 0, state.meta.clock))
+    return NodeView(**_fields(state, key, _NODE_DETAILS), counts=counts, policy=state.policy_version)
+
+
+def by_standing(state: State, names: Iterable[str]) -> dict[str, list[str]]:
+    """Besides the standings, `down` has those that only the scheduler has out, and `retired` the unknown ones."""
+    found: dict[str, list[str]] = {}
+    for name in names:
+        key = state.resolve_node(name)
+        row = state.nodes.get(key)
+        standing: str = row.node_action if row else "release" if key in state.inventory else "retired"
+        is_only_down = is_down(state, key) and not (row and row.out_since)
+        found.setdefault("down" if is_only_down else standing, []).append(name)
+    return found
 
 
 def agent_tasks(state: State, name: str, interval: float) -> OrdersView:
@@ -60,6 +79,7 @@ def fleet(state: State) -> FleetView:
         newer_defaults=state.policy.newer_defaults,
         problems=[each.detail for each in suspicions],
         suspicions=suspicions,
+        folded_at=to_datetime(state.meta.clock),
     )
 
 

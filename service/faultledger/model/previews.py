@@ -45,9 +45,10 @@ class OrderPreview(Struct, kw_only=True):
     unknown: list[UnknownName]
     start: datetime | None
     end: datetime | None
+    starts_in_past: bool = False  # it takes effect only when it is logged, and so lasts less than its `for`
     holds: list[HoldView]  # some of those that the targets have
     replaced: list[HoldView]  # of a hold: those of the same name, whose place it would take
-    free_name: str | None  # a name that would replace none
+    free_name: str | None  # a name that would replace none, even among the entries that are `behind`
 
     decisions: list[DecisionJson]  # the first ones
     decisions_count: int
@@ -61,6 +62,8 @@ class OrderPreview(Struct, kw_only=True):
     uncovered_count: int
     checked: list[str]  # of a release or a retirement: the nodes that must then pass a check
     unchecked: list[str]  # and those that are out, and get none
+    still_escalated: list[str] = []  # and those that need a person afterwards too, as for another of their targets
+    removed: list[str] = []  # of a retirement: the nodes that it removes whole
 
     # Unless both are 0, the dry run was not whole.
     behind: int  # logged entries that it left out

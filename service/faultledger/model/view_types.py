@@ -34,6 +34,7 @@ class HiddenFault(Struct, kw_only=True):
     message: str | None
     hidden_by: str  # silence, window, or another filter
     silences: list[str]
+    windows: list[str] = []  # those that hold its node, if a window hides it
 
 
 class QuarantineView(Struct, kw_only=True):
@@ -53,6 +54,7 @@ class CountView(Struct, kw_only=True):
     count: int
     times: int
     within: float
+    falls_at: datetime | None = None  # when the oldest leaves the window
 
 
 class HoldView(Struct, kw_only=True):
@@ -65,6 +67,7 @@ class HoldView(Struct, kw_only=True):
     reason: str | None
     since: datetime
     until: datetime | None
+    planned: bool = False  # a window or a rollout has set it, and lifts it
 
 
 class SilenceView(Struct, kw_only=True):
@@ -91,6 +94,9 @@ class RepairView(Struct, kw_only=True):
     reason: str = ""
     claimed_by: str | None = None
     waits_for_jobs: bool = False
+    jobs: list[str] = []  # the registered ones that it waits for
+    waits_for_apply: bool = False  # to take the node out of the scheduler; until then more jobs may start
+    deadline: datetime | None = None  # when it fails for want of an answer; null while none is running
 
 
 class CheckView(Struct, kw_only=True):
@@ -98,6 +104,8 @@ class CheckView(Struct, kw_only=True):
     decision: int
     since: datetime
     shadow: bool
+    claimed_by: str | None = None
+    deadline: datetime | None = None  # as a repair's
 
 
 class TaskView(Struct, kw_only=True):
@@ -161,6 +169,7 @@ class EscalationView(Struct, kw_only=True):
     reason: str
     shadow: bool
     explained_by: str | None = None  # the kind of a problem of the cluster's that accounts for it
+    began_at: datetime | None = None  # of the outage, or of an earlier one whose repairs count against the target
 
 
 class IncidentView(Struct, kw_only=True):
@@ -176,6 +185,14 @@ class IncidentView(Struct, kw_only=True):
     jobs: list[str]
     suspects: list[str]
     repairing: bool  # an operator has let its repairs go ahead
+
+
+class GatheringView(Struct, kw_only=True):
+    """Faults that will open an incident, once others have had time to join."""
+
+    domains: list[str]
+    codes: list[str]
+    nodes: list[str]
 
 
 class WindowView(Struct, kw_only=True):
@@ -282,9 +299,13 @@ class NodeView(NodeSummary, kw_only=True):
     power_cycle: RepairView | None = None
     silent_since: datetime | None = None  # while its heartbeats are missing
     waits_for_jobs: bool = False  # its next repair or check goes ahead once they have left
+    # Of one that is out or down: planned, hold, person, incident, scheduler, drain, apply, jobs, executor, repair,
+    # check, timer or nothing.
+    waits_for: str | None = None
     escalations: list[EscalationView] = []
     accusations: list[AccusationView] = []
     task: TaskView | None = None
+    policy: int = 0  # the version in force
     labels: dict[str, str] = {}
     inventory: list[DeviceView] = []
 
@@ -380,7 +401,13 @@ class AttentionView(Struct, kw_only=True):
     escalated: SomeNodes  # or overdue
     held_back: SomeNodes  # faulty, and kept in service by the guard
     silent: SomeNodes
-    unattended: SomeNodes  # out, with no repair, check, hold or incident
+    unattended: SomeNodes  # out or down, with no repair, check, hold or incident
+    held: SomeNodes  # faulty, and under an operator's hold
+    held_back_by_cause: dict[str, list[str]] = {}  # all of `held_back`, by the codes or rules that call them out
+    stuck: int = 0  # nodes that nothing automatic is bringing back, and that are not yet overdue
+    gathering: GatheringView | None = None
+    windows: list[WindowView] = []
+    campaigns: list[CampaignView] = []  # those that are not halted
     incidents: list[IncidentView]
     jobs: list[JobSummary]  # failed or recovering
     repairs: list[RepairView]
@@ -394,6 +421,8 @@ class GuardView(Struct, kw_only=True):
     out: int
     waiting: int
     tripped: bool
+    all_out: int = 0  # for faults. Under a share, `cap` and `out` are only of the nodes that the inventory lists
+    bound: str | None = None  # while it is tripped: the limit that was reached, in words
 
 
 class ClusterProblem(Struct, frozen=True):
@@ -420,6 +449,7 @@ class FleetView(Struct, kw_only=True):
     components: list[str] = []  # the kinds that have been seen, and are not `gone`
     silent: int = 0  # nodes whose heartbeats have stopped, other than in planned work
     held_back_in_service: int = 0  # of the guard's `waiting`, those that no hold keeps out
+    folded_at: datetime | None = None  # the log time of this state
     out_in_scheduler: int = 0  # of the nodes at `release` or `degrade`, those that it has down or someone has drained
 
 

@@ -9,6 +9,7 @@ from faultledger.api.orders.draft import OrderWords
 from faultledger.api.orders.expansion import Expansion, expand_order
 from faultledger.core.dry_run import Consequences, DryRun
 from faultledger.core.fleet.fault_rows import Episode, Fault
+from faultledger.core.fleet.node_rows import ESCALATIONS
 from faultledger.core.fleet.state import State
 from faultledger.core.jobs.recovery.steps import Phase
 from faultledger.core.jobs.rows import Impact
@@ -22,6 +23,7 @@ from faultledger.model.view_types import HoldView
 
 MOST_DECISIONS = 1000
 _MOST_DETAILS = 50
+_TIME_TO_TYPE = timedelta(minutes=2)  # a start that is this recent was meant as "now"
 _GOES_ON = ("recovered", "stop_switch")  # the only decisions about a job that do not stop its training
 
 Reached = dict[str, set[str]]
@@ -34,7 +36,9 @@ def preview(run: DryRun, draft: OrderWords, actor: str, keep_going: Callable[[],
     nodes = [state.node_name(key, key) for key in found.reached]
     unlisted = [name for name in found.names if state.inventory and state.resolve_node(name) not in state.inventory]
     holds = list(itertools.islice(_holds(state, found.reached), _MOST_DETAILS))
-    replaced, free_name = _rivals(state, found.reached, draft.name or actor) if draft.type == "hold" else ([], None)
+    replaced, free_name = _rivals(run, found.reached, draft.name or actor) if draft.type == "hold" else ([], None)
+    is_whole = draft.type == "retire" and any(WHOLE_NODE in devices for devices in found.reached.values())
+    removed = nodes if is_whole else []
     before = _Before(state, found.reached, returns=draft.type in ("release", "retire"))
 
     after = run.apply(order.parsed, keep_going)
@@ -52,6 +56,7 @@ def preview(run: DryRun, draft: OrderWords, actor: str, keep_going: Callable[[],
         unknown=found.unknown,
         start=start,
         end=end,
+        starts_in_past=start is not None and start < to_datetime(run.now) - _TIME_TO_TYPE,
         holds=holds,
         replaced=replaced,
         free_name=free_name,
@@ -67,6 +72,8 @@ def preview(run: DryRun, draft: OrderWords, actor: str, keep_going: Callable[[],
         uncovered_count=len(uncovered),
         checked=checked,
         unchecked=unchecked,
+        still_escalated=before.still_escalated(),
+        removed=removed,
         behind=run.behind,
         untried=after.untried,
     )
@@ -157,6 +164,10 @@ class _Before:
                 unchecked.append(name)
         return checked, unchecked
 
+    def still_escalated(self) -> list[str]:
+        rows = ((self._state.nodes.get(key), name) for key, name, *_ in self._returning)
+        return [name for row, name in rows if row and row.tasks_of(ESCALATIONS)]
+
 
 def _described(episode: Episode) -> str:
     return episode.worst[0] + (f": {episode.message}" if episode.message else "")
@@ -176,11 +187,13 @@ def _holds(state: State, reached: Reached, *, of_devices_too: bool = True) -> It
                     yield hold
 
 
-def _rivals(state: State, reached: Reached, name: str) -> tuple[list[HoldView], str]:
+def _rivals(run: DryRun, reached: Reached, name: str) -> tuple[list[HoldView], str]:
     """The holds of this name on these very targets, and a name that none of them has."""
-    holds = list(_holds(state, reached, of_devices_too=False))
+    holds = list(_holds(run.state, reached, of_devices_too=False))
     taken = {name_key(hold.name) for hold in holds}
-    candidates = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
+    # An entry that the dry run left out may be a hold. None of those has the log's next position in its name.
+    first = run.state.meta.position + run.behind + 1 if run.behind else 2
+    candidates = itertools.chain([] if run.behind else [name], (f"{name}-{each}" for each in itertools.count(first)))
     free = next(each for each in candidates if name_key(each) not in taken)
     return [hold for hold in holds if name_key(hold.name) == name_key(name)], free
 

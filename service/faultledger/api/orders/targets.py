@@ -6,12 +6,15 @@ from functools import cache
 from typing import NamedTuple
 
 from faultledger.api.orders.draft import OrderWords
+from faultledger.core.fleet.fault_rows import Fault
 from faultledger.core.fleet.node_rows import InventoryRow
 from faultledger.core.fleet.state import State
+from faultledger.core.maintenance.silences import covers_code
 from faultledger.errors import UserError
 from faultledger.formats import budget
 from faultledger.formats.fields.hostlist import TooMany, expand, expand_devices, require_few_targets
-from faultledger.model.names import WHOLE_NODE, closest, code_key, device_key, matches, name_key
+from faultledger.model.agent_codes import AGENT_CODES
+from faultledger.model.names import NODE_SILENT, WHOLE_NODE, closest, device_key, matches, name_key
 from faultledger.model.previews import UnknownName
 from faultledger.model.times import quoted
 from faultledger.model.values import MAX_NAME_BYTES
@@ -92,8 +95,7 @@ def matched(state: State, draft: OrderWords) -> Targets:
     devices, unmatched = _silenced_devices(state, draft, keys)
     require_few_targets(len(names), len(devices))  # a rack or a pattern is one entry, whatever it matches
     unknown += [UnknownName(f"device {device}", None, "device") for device in unmatched]
-    if draft.code and _LIST_SYNTAX.search(draft.code) and not state.policy.code(code_key(draft.code)).name:
-        unknown.append(UnknownName(f"code {draft.code} (a code is one pattern, never a list)", None, "code"))
+    unknown += _unknown_code(state, draft.code.strip()) if draft.code else []
     return Targets(names, [], devices, {key: {WHOLE_NODE} for key in sorted(keys)}, unknown)
 
 
@@ -126,6 +128,19 @@ def _unknown_nodes(state: State, missing: list[str], known: set[str]) -> list[Un
         UnknownName(name, (near := by_stem.get(_stem(name))) and state.node_name(near, near), "node")
         for name in missing
     ]
+
+
+def _unknown_code(state: State, pattern: str) -> list[UnknownName]:
+    """Known codes are the policy's, the catalogue's, the agent's, and those of the faults that are remembered."""
+    known = {(key, settings.name or key) for key, settings in state.policy.codes.items()}
+    known |= {(fault.code, fault.name) for fault in state.table(Fault).values()}
+    known |= {(name_key(code), code) for code in (NODE_SILENT, *AGENT_CODES)}
+    budget.spend(budget.COMPARISONS, len(known) * (1 + pattern.count("*") // _STARS_IN_A_COMPARISON))
+    if any(covers_code(pattern, key, name) for key, name in known):
+        return []
+    if _LIST_SYNTAX.search(pattern):
+        return [UnknownName(f"code {pattern} (a code is one pattern, never a list)", None, "code")]
+    return [UnknownName(f"code {pattern}", closest(pattern, sorted(name for _, name in known)), "code")]
 
 
 def _stem(name: str) -> str:

@@ -28,6 +28,7 @@ from faultledger.api.contract.parameters import (
 from faultledger.api.contract.problems import Problem
 from faultledger.api.service import Service
 from faultledger.audit import explain
+from faultledger.audit.past_incidents import explain_incident
 from faultledger.audit.shadow_comparison import compare_with_people
 from faultledger.audit.stored_cluster import StoredCluster
 from faultledger.core import views
@@ -38,16 +39,16 @@ from faultledger.store.admin.clusters import log_bounds
 from faultledger.store.connection.database import Connection, connect
 from faultledger.store.history import reports
 from faultledger.store.history.events import HistoryIncomplete
-from faultledger.store.history.incidents import find_incident, newest_incidents
+from faultledger.store.history.incidents import newest_incidents
 from faultledger.store.history.job_history import ended_jobs, jobs_named
 from faultledger.store.history.results import (
     MAX_EVENTS,
     DecisionExplanation,
     EventPage,
+    ExplainedIncident,
     Extent,
     Folded,
     NodeExplanation,
-    PastIncident,
     PastIncidents,
     PastJobs,
     Recoveries,
@@ -85,6 +86,8 @@ class QueryThreads:
             for connection in in_use:
                 asyncio.get_running_loop().run_in_executor(None, _interrupt, connection)
             raise
+        except explain.NotYet as error:
+            raise Problem(400, str(error)) from None
         except explain.NotFound as error:
             raise Problem(404, str(error)) from None
         except (backtests.Busy, HistoryIncomplete) as error:
@@ -113,7 +116,7 @@ async def explain_node(
         moment = None if at is None else parse_time(at)
     except ValueError as error:
         raise Problem(400, f"at: {error}") from None
-    view = await service.view(cluster, lambda state: views.node(state, node))
+    view = await service.node(cluster, node)
     return await _lookups.run(service, explain.explain_node, cluster, node, view, moment, limit)
 
 
@@ -161,8 +164,9 @@ async def list_past_incidents(
 
 
 @get(CLUSTER + "/incidents/{incident:int}", opt=READ, tags=TAGS, summary="Show an incident")
-async def get_incident(service: ServiceArg, cluster: ClusterName, incident: Position) -> PastIncident:
-    if found := await _lookups.run(service, find_incident, cluster, incident):
+async def get_incident(service: ServiceArg, cluster: ClusterName, incident: Position) -> ExplainedIncident:
+    if found := await _lookups.run(service, explain_incident, cluster, incident):
+        found.standings = await service.view(cluster, lambda state: views.by_standing(state, found.nodes))
         return found
     raise Problem(404, f"The cluster {cluster!r} has no incident {incident}.")
 

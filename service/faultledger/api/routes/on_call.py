@@ -13,11 +13,13 @@ from faultledger.core.maintenance import views as maintenance_views
 from faultledger.model.answers import Listing
 from faultledger.model.previews import OrderPreview
 from faultledger.model.view_types import AttentionView, HiddenFault
+from faultledger.store.admin.clusters import live_time_async
 
 
 @get(CLUSTER + "/attention", opt=READ, tags=TAGS, summary="What needs a person, and what is under way")
 async def get_attention(service: ServiceArg, cluster: ClusterName) -> AttentionView:
-    return await service.survey(cluster, attention.attention)
+    now = await service.read(live_time_async, cluster)
+    return await service.survey(cluster, lambda state: attention.attention(state, now))
 
 
 @get(CLUSTER + "/hidden-faults", opt=READ, tags=TAGS, summary="List the faults that a silence, window or filter hides")

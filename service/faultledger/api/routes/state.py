@@ -82,7 +82,7 @@ async def list_nodes(
 @get(CLUSTER + "/nodes/{node:str}", opt=READ_NODE, tags=TAGS, summary="Show a node")
 async def get_node(service: ServiceArg, cluster: ClusterName, node: Name) -> NodeView:
     """By its name or an alias."""
-    found = await service.view(cluster, lambda state: views.node(state, node))
+    found = await service.node(cluster, node)
     if found is None:
         raise Problem(404, f"Nothing is known of a node {quoted(node)} in the cluster {cluster!r}.")
     return found

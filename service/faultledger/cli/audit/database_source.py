@@ -20,7 +20,8 @@ class Database(StoredCluster):
         return clusters.cluster_names(self.connection)
 
     def explain_node(self, node: str, at: datetime | None, limit: int) -> NodeExplanation:
-        view = views.node(load_engine(self.connection, self.cluster).engine.state, node)
+        state = load_engine(self.connection, self.cluster).engine.state
+        view = views.node(state, node, clusters.live_time(self.connection, self.cluster))
         return explain.explain_node(self.connection, self.cluster, node, view, at, limit)
 
     def explain_decision(self, seq: int) -> DecisionExplanation:

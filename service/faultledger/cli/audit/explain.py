@@ -16,7 +16,10 @@ from faultledger.store.history.results import (
     MAX_EVENTS,
     DecisionExplanation,
     ExplainedFault,
+    FirstFault,
     NodeExplanation,
+    PolicyInForce,
+    StepTried,
     TimelineEvent,
 )
 
@@ -58,6 +61,8 @@ def _print_node(answer: NodeExplanation) -> None:
     is_serving = answer.node_action == "release" and not (barred or answer.out_since)
     standing = answer.node_action + (" (in service)" if is_serving else "")
     say(f"{answer.node}{when}: " + (f"retired at {show(answer.retired_at)}" if answer.retired_at else standing))
+    if answer.shadow:
+        say(f"In shadow mode: no scheduler {'acted' if answer.at else 'acts'} on this.")
     if answer.out_since:
         say(f"Out of service since {show(answer.out_since)}.")
     if barred:
@@ -67,10 +72,12 @@ def _print_node(answer: NodeExplanation) -> None:
     for each in answer.escalations:
         asked = f"{each.action}, decision {each.decision}"
         say(f"{target(each.node, each.device)} waits for a person ({asked}): {each.reason}")
-    present = {each.seq: each.reason for each in answer.targets}
+    _print_part("began", [_first_fault(answer.node, each) for each in answer.began_with])
+    _print_part("tried", [_step(answer.node, each) for each in answer.tried])
+    present = {each.seq: (each.reason, policy) for each, policy in zip(answer.targets, answer.policies, strict=False)}
     for why in answer.standings:
         say("")
-        _print_why(why, present.get(why.decision["seq"]))
+        _print_why(why, *present.get(why.decision["seq"], (None, None)))
     print_table(
         ("device", "code", "level", "opened", "repeats", "hidden by", "counted"),
         ((f.device, f.code, f.level, f.opened_at, _repeats(f), _hiding(f, answer), f.counted) for f in answer.faults),
@@ -93,7 +100,7 @@ def _print_node(answer: NodeExplanation) -> None:
     )
     print_table(
         ("time", "event", "device", "entry", "decision", "what"),
-        ((e.time, e.action or e.kind, e.device, e.position, e.seq, _told(e)) for e in reversed(answer.timeline)),
+        ((e.time, _kind(e), e.device, e.position, e.seq, _told(e)) for e in reversed(answer.timeline)),
         title="Timeline",
     )
     if answer.more:
@@ -102,8 +109,22 @@ def _print_node(answer: NodeExplanation) -> None:
         say("Orders and answers from before the upgrade may be missing until `faultledger migrate` has ended.")
 
 
+def _first_fault(node: str, fault: FirstFault) -> str:
+    message = f": {fault.message}" if fault.message else ""
+    return f"{show(fault.opened_at)}  {fault.code} on {target(node, fault.device)}{message}"
+
+
+def _step(node: str, step: StepTried) -> str:
+    outcome = (step.outcome or "outstanding").replace("_", " ") + (f": {step.message}" if step.message else "")
+    return f"{show(step.ordered_at)}  {step.step} of {target(node, step.device)} (decision {step.decision}), {outcome}"
+
+
 def _repeats(fault: ExplainedFault) -> int | str:
     return fault.repeats if fault.exact else f"at most {fault.repeats:,}"
+
+
+def _kind(event: TimelineEvent) -> str:
+    return "renamed" if event.renamed else event.action or event.kind
 
 
 def _told(event: TimelineEvent) -> str:
@@ -119,7 +140,9 @@ def _hiding(fault: ExplainedFault, answer: NodeExplanation) -> str | None:
     return fault.hidden_by
 
 
-def _print_why(why: DecisionExplanation, present_reason: str | None = None) -> None:
+def _print_why(
+    why: DecisionExplanation, present_reason: str | None = None, present_policy: PolicyInForce | None = None
+) -> None:
     decision = why.decision
     about = (f"{kind} {decision[kind]}" for kind in ("job", "campaign") if kind in decision)
     subject = next(about, target(decision.get("node"), decision.get("device")))
@@ -130,7 +153,7 @@ def _print_why(why: DecisionExplanation, present_reason: str | None = None) -> N
     _print_part("rule", [decision.get("rule")])
     _print_part("level", [decision.get("level")])
     _print_part("wanted", [decision.get("wanted")])
-    if policy := why.policy:
+    if policy := present_policy or why.policy:
         author = (f" by {policy.actor}" if policy.actor else "") + (f": {policy.reason}" if policy.reason else "")
         settings = [f"{key}: {_compact(value)}" for key, value in policy.settings.items()]
         _print_part("policy", [f"version {policy.version}, set at {show(policy.at)}{author}", *settings])

@@ -15,7 +15,7 @@ from faultledger.formats.fields.hostlist import compress
 from faultledger.model.answers import Listing
 from faultledger.model.names import NODE_SILENT
 from faultledger.model.view_types import IncidentView
-from faultledger.store.history.results import PastIncident, PastIncidents
+from faultledger.store.history.results import ExplainedIncident, PastIncidents
 
 
 def incidents(
@@ -77,8 +77,14 @@ def _list(client: Client, every: bool, as_json: bool) -> None:
         print_incidents(answer.items, empty="No incident is open.")
 
 
+def _closer(incident: ExplainedIncident) -> str:
+    if incident.closed_by is None:
+        return "itself: too few of its nodes still had the fault"
+    return incident.closed_by + (f": {incident.closing_reason}" if incident.closing_reason else "")
+
+
 def _show(client: Client, number: int, as_json: bool) -> None:
-    past = client.get(f"incidents/{number}", PastIncident)
+    past = client.get(f"incidents/{number}", ExplainedIncident)
     if as_json:
         print_json(past)
         return
@@ -93,7 +99,9 @@ def _show(client: Client, number: int, as_json: bool) -> None:
             "Codes": past.codes,
             "Began": past.began_at,
             "Closed": past.closed_at,
+            "Closed by": past.closed_at and _closer(past),
             "Nodes": compress(past.nodes),
+            "Now": "; ".join(f"{standing}: {compress(nodes)}" for standing, nodes in past.standings.items()),
             "Still faulty": now and compress(now.still_faulty),
             "Jobs": past.jobs or None,
             "Suspects": past.suspects or None,

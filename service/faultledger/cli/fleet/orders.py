@@ -37,6 +37,9 @@ def hold(
     order = new_order("hold", reason, on_behalf_of) | {"action": action, "for": duration, "name": name}
     with connect(cluster) as client:
         preview = preview_order(client, order, nodes=hosts, devices=device)
+        if preview.behind and not name:
+            warn(f"so that it replaces no hold among those entries, its --name is {preview.free_name}")
+            preview.entries, preview.replaced = [each | {"name": preview.free_name} for each in preview.entries], []
         receipt = submit(client, preview.entries, wait)
     summary = f"Logged {counted(len(preview.entries), 'hold')}{_period(preview, duration)}"
     print_outcome(receipt, summary, wait=wait, as_json=as_json)
@@ -100,10 +103,12 @@ def silence(
         receipt = submit(client, preview.entries, wait)
     summary = f"Logged {counted(len(preview.entries), 'silence')} named {name}{_period(preview, duration)}"
     print_outcome(receipt, summary, wait=wait, as_json=as_json)
-    if unknown := [each.name for each in preview.unknown if each.kind != "node"]:
+    if unknown := [each.name + did_you_mean(each) for each in preview.unknown if each.kind != "node"]:
         warn(f"it may hide nothing: nothing is known of {show(unknown)}")
     if is_over(preview):
         warn(f"that silence ended at {show(preview.end)}, and hides nothing; a time with no zone is UTC")
+    else:
+        warn_of_past_start(preview)
 
 
 def unsilence(
@@ -167,6 +172,8 @@ def retire(
         receipt = submit(client, preview.entries, wait)
     print_outcome(receipt, f"Logged {counted(len(preview.entries), 'retirement')}", wait=wait, as_json=as_json)
     if receipt.folded and not as_json:
+        if preview.removed:
+            say(f"Retired whole, with every device and hold (after a swap, give --device): {show(preview.removed)}")
         _print_checked(preview)
 
 
@@ -198,6 +205,11 @@ def warn_of_unknown(preview: OrderPreview) -> None:
         warn(f"check the spelling: nothing is known of {show(unknown)}")
 
 
+def warn_of_past_start(preview: OrderPreview) -> None:
+    if preview.starts_in_past:
+        warn(f"its start, {show(preview.start)}, has passed: it takes effect only now; a time with no zone is UTC")
+
+
 def require_name(preview: OrderPreview) -> None:
     """Of what the order ends. That may be among the entries that the preview left out."""
     if preview.unknown and not preview.behind:
@@ -215,6 +227,8 @@ def is_over(preview: OrderPreview) -> bool:
 def _print_checked(preview: OrderPreview) -> None:
     if preview.checked:
         say(f"Must pass a check before returning to service: {show(preview.checked)}")
+    if preview.still_escalated:
+        say(f"Still escalated, until the whole node is released: {show(preview.still_escalated)}")
     if preview.untried:
         warn(f"the order was too large to preview whole: {counted(preview.untried, 'more target')} may need a check")
 

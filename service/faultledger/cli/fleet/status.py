@@ -73,8 +73,7 @@ def status(cluster: ClusterOption = "default", as_json: JsonOption = False) -> N
         _print_silences(client.silences())
         windows = client.windows() if fleet else []
         print_windows(windows[:_ROWS_SHOWN], title="Planned work")
-        of_windows = {name_key(f"window {window.name}") for window in windows}
-        print_holds([hold for hold in client.holds() if name_key(hold.name) not in of_windows])
+        print_holds([hold for hold in client.holds() if not hold.planned])
         _print_repairs(
             client.repairs() + (client.power_cycles() if fleet and "power_cycle" in fleet.components else [])
         )
@@ -156,17 +155,22 @@ def _print_silences(silences: Sequence[SilenceView]) -> None:
 
 def _print_repairs(repairs: Sequence[RepairView]) -> None:
     def progress(repair: RepairView) -> str | None:
-        return f"claimed by {repair.claimed_by}" if repair.claimed_by else "waits for jobs" * repair.waits_for_jobs
+        if repair.claimed_by:
+            return f"claimed by {repair.claimed_by}"
+        if repair.jobs:
+            return f"waits for jobs: {show(repair.jobs)}"
+        return "waits for apply" if repair.waits_for_apply else "waits for jobs" * repair.waits_for_jobs
 
     rows = [
-        (target(r.node, r.device), r.method + " (shadow)" * r.shadow, r.decision, r.since, progress(r)) for r in repairs
+        (target(r.node, r.device), r.method + " (shadow)" * r.shadow, r.decision, r.since, progress(r), r.deadline)
+        for r in repairs
     ]
-    _print_some("Repairs awaited", ("Target", "Method", "Decision", "Since", "Progress"), rows)
+    _print_some("Repairs awaited", ("Target", "Method", "Decision", "Since", "Progress", "Deadline"), rows)
 
 
 def _print_checks(checks: Sequence[CheckView]) -> None:
-    rows = [(check.node + " (shadow)" * check.shadow, check.decision, check.since) for check in checks]
-    _print_some("Checks awaited", ("Node", "Decision", "Since"), rows)
+    rows = [(check.node + " (shadow)" * check.shadow, check.decision, check.since, check.deadline) for check in checks]
+    _print_some("Checks awaited", ("Node", "Decision", "Since", "Deadline"), rows)
 
 
 def _print_escalations(escalations: Sequence[EscalationView]) -> None:

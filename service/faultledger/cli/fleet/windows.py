@@ -7,7 +7,15 @@ import typer
 
 from faultledger.cli.appending import WAIT, OnBehalfOption, ReasonOption, WaitOption, counted, print_outcome, submit
 from faultledger.cli.common import ClusterOption, JsonOption, connect, print_json, show, target, warn
-from faultledger.cli.fleet.orders import did_you_mean, is_over, new_order, preview_order, require_name, warn_of_unknown
+from faultledger.cli.fleet.orders import (
+    did_you_mean,
+    is_over,
+    new_order,
+    preview_order,
+    require_name,
+    warn_of_past_start,
+    warn_of_unknown,
+)
 from faultledger.cli.fleet.status import print_windows
 from faultledger.errors import UserError
 from faultledger.model.answers import Listing
@@ -44,6 +52,7 @@ def book(
         if is_over(preview):
             ended = show(preview.end)
             raise UserError(f"that window ended at {ended}, and would hold nothing; a time with no zone is UTC")
+        warn_of_past_start(preview)
         receipt = submit(client, preview.entries, wait)
     count = len(preview.nodes) + len(preview.unknown)
     print_outcome(receipt, f"Booked the window {name} for {counted(count, 'node')}", wait=wait, as_json=as_json)

@@ -5,7 +5,7 @@ from typing import Any
 from faultledger.core.fleet.state import State
 from faultledger.core.incidents.rows import Gathering, Incident
 from faultledger.model.times import to_datetime
-from faultledger.model.view_types import IncidentView
+from faultledger.model.view_types import GatheringView, IncidentView
 
 
 def incidents(state: State) -> list[IncidentView]:
@@ -28,6 +28,17 @@ def incidents(state: State) -> list[IncidentView]:
         for row in sorted(state.table(Incident).values(), key=lambda row: row.number)
         if row.closed_at is None
     ]
+
+
+def gathering(state: State) -> GatheringView | None:
+    if (row := state.table(Gathering).get("")) is None or not row.nodes:
+        return None
+    codes = {code for member in row.nodes.values() for code in member.codes}
+    return GatheringView(
+        domains=sorted(row.hits),
+        codes=sorted(state.policy.code(code).name or code for code in codes),
+        nodes=[state.node_name(key, key) for key in sorted(row.nodes)],
+    )
 
 
 def fleet_summary(state: State) -> dict[str, Any]:

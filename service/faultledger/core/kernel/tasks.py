@@ -96,6 +96,9 @@ class TaskKind:
             _deadline.due(node, task.seq) is not None for task in self.all_on(node).values()
         )
 
+    def deadline_of(self, node: Node, task: Task) -> int | None:
+        return _deadline.running_until(node, task.seq)
+
     def restart_deadlines(self, node: Node) -> None:
         """They start again at the next `await_answer`."""
         for task in self.all_on(node).values():

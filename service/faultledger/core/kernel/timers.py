@@ -85,6 +85,11 @@ class Deadline(Timer[R, A]):
     def start(self, ctx: Context, row: R, length: int, about: A | None = None) -> None:
         self.set(ctx, row, (SUSPENDED if ctx.state.meta.stalled else ctx.now) + length, about)
 
+    def running_until(self, row: R, about: A | None = None) -> int | None:
+        """None too while it stands still."""
+        due = self.due(row, about)
+        return due if due is not None and due < SUSPENDED else None
+
 
 def _key(about: str | int | None) -> str:
     return "" if about is None else str(about)

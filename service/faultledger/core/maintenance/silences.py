@@ -14,7 +14,7 @@ from faultledger.core.kernel.filter import Filter
 from faultledger.core.kernel.timers import timer
 from faultledger.model.entries import Silence, Unsilence
 from faultledger.model.events import EVERY_NODE
-from faultledger.model.names import code_key, device_key, matches, name_key
+from faultledger.model.names import code_key, device_key, matches, name_key, xid_of_number
 from faultledger.model.times import iso, span, to_micros
 
 NAME = "silence"
@@ -40,7 +40,7 @@ class SilenceRow(Row, kw_only=True):
         """How its most telling pattern starts, so that a fault need not be held against every silence."""
         patterns = {"node": self.node, "rack": self.rack, "code": self.code}
         starts = ((what, name_key(pattern or "").partition("*")[0]) for what, pattern in patterns.items())
-        is_respelled = code_key(self.code or "") != name_key(self.code or "")
+        is_respelled = _exact_code(self.code or "") != name_key(self.code or "")
         return [
             next((f"{what} {start}" for what, start in starts if start and not (what == "code" and is_respelled)), "")
         ]
@@ -113,6 +113,15 @@ def _any_matches(pattern: str | None, names: Iterable[str]) -> bool:
     return pattern is None or any(matches(name_key(pattern), name_key(name)) for name in names)
 
 
+def _exact_code(pattern: str) -> str:
+    return xid_of_number(pattern) or code_key(pattern)
+
+
+def covers_code(pattern: str | None, key: str, name: str) -> bool:
+    """As in a policy, `79` and `Xid 79` mean `xid-79` too."""
+    return _any_matches(pattern, (key, name)) or _exact_code(pattern or "") == key
+
+
 def _covers_node(silence: SilenceRow, key: str, listed: InventoryRow | None) -> bool:
     names, racks = (key, *(listed.aliases if listed else ())), [listed.rack] if listed and listed.rack else []
     return _any_matches(silence.node, names) and _any_matches(silence.rack, racks)
@@ -137,7 +146,7 @@ def _covers(state: State, silence: SilenceRow, fault: Fault) -> bool:
     device = listed.devices.get(fault.device) if listed else None
     spellings = (fault.device, *(device.aliases if device else ()))
     return (
-        (_any_matches(silence.code, [fault.code, fault.name]) or code_key(silence.code or "") == fault.code)
+        covers_code(silence.code, fault.code, fault.name)
         and _covers_node(silence, fault.node, listed)
         and _any_matches(silence.device and device_key(silence.device), (*spellings, *map(device_key, spellings)))
     )

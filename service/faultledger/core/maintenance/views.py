@@ -1,6 +1,7 @@
 """Silences, windows and the faults that are hidden, for the API."""
 
 from faultledger.core.fleet.state import State
+from faultledger.core.maintenance.rows import WINDOW
 from faultledger.core.maintenance.silences import SilenceRow
 from faultledger.core.maintenance.windows import WindowRow
 from faultledger.model.times import to_datetime
@@ -43,6 +44,12 @@ def windows(state: State) -> list[WindowView]:
     ]
 
 
+def _windows_on(state: State, node: str) -> list[str]:
+    rows = state.table(WindowRow)
+    holds = (hold for target in state.nodes[node].targets.values() for hold in target.holds.values())
+    return [rows[hold.window].name for hold in holds if hold.window and hold.window in rows]
+
+
 def hidden_faults(state: State) -> list[HiddenFault]:
     silences = state.table(SilenceRow)
     return [
@@ -55,6 +62,7 @@ def hidden_faults(state: State) -> list[HiddenFault]:
             message=episode.message,
             hidden_by=episode.hiding,
             silences=[silences[key].name for key in episode.silences],
+            windows=_windows_on(state, fault.node) if episode.hiding == WINDOW else [],
         )
         for fault in state.all_active()
         if (episode := fault.episode) and episode.hiding

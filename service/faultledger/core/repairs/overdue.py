@@ -104,9 +104,13 @@ def _issue(ctx: Context, node: Node, demands: list[Demand], what: str) -> None:
     OVERDUE.open(ctx, [node], decision, codes=why["codes"])
 
 
+def awaited_now(state: State, node: Node) -> Awaited | None:
+    return _awaited(state, node, demands_on(state, node))
+
+
 def waits_for_jobs(state: State, node: Node) -> bool:
     """Its next repair or check goes ahead once jobs have left it, or are known to have."""
-    awaited = None if node.out_since is None else _awaited(state, node, demands_on(state, node))
+    awaited = None if node.out_since is None else awaited_now(state, node)
     return awaited in (Awaited.JOBS, Awaited.JOBS_NO_HURRY, Awaited.APPLY)
 
 

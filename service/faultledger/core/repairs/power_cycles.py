@@ -197,6 +197,7 @@ def view(node: Node) -> RepairView | None:
         shadow=task.shadow,
         reason=task.reason,
         claimed_by=task.claimed_by,
+        deadline=optional_datetime(POWER_CYCLE.deadline_of(node, task)),
     )
 
 

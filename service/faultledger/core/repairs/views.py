@@ -2,14 +2,15 @@
 
 from typing import Any
 
-from faultledger.core.fleet.node_rows import Node
+from faultledger.core.fleet.node_rows import Node, Task
 from faultledger.core.fleet.state import State
 from faultledger.core.inventory.views import devices_of
 from faultledger.core.repairs import overdue, power_cycles, trust
 from faultledger.core.repairs.answers import REPAIR, method
 from faultledger.core.repairs.checks import CHECK
 from faultledger.core.repairs.escalation import ESCALATION
-from faultledger.core.repairs.overdue import OVERDUE
+from faultledger.core.repairs.overdue import OVERDUE, Awaited
+from faultledger.core.repairs.settings import LADDER
 from faultledger.core.scheduler.apply import awaits_apply
 from faultledger.core.scheduler.occupancy import is_occupied
 from faultledger.core.silent_nodes import doubt
@@ -35,8 +36,32 @@ def node_details(state: State, row: Node) -> dict[str, Any]:
         "check": _check(row),
         "power_cycle": power_cycles.view(row),
         "waits_for_jobs": overdue.waits_for_jobs(state, row),
+        "waits_for": waits_for(state, row),
         "escalations": _escalations(state, row),
     }
+
+
+def waits_for(state: State, row: Node) -> str | None:
+    """See `NodeView.waits_for`."""
+    if row.out_since is None and row.outage is None:
+        return None
+    if holds := [hold for target in row.targets.values() for hold in target.holds.values()]:
+        return "planned" if any(hold.window for hold in holds) else "hold"
+    if ESCALATION.all_on(row):
+        return "person"
+    if power_cycles.POWER_CYCLE.on(row):
+        return "repair"
+    if any(each.claimed_by or REPAIR.deadline_of(row, each) for each in REPAIR.all_on(row).values()):
+        return "repair"
+    if CHECK.on(row):
+        return "check"
+    match awaited := overdue.awaited_now(state, row):
+        case None:
+            episodes = (fault.episode for fault in state.active_on(row.key))
+            return "incident" if any(each and each.incident is not None for each in episodes) else "scheduler"
+        case Awaited.JOBS_NO_HURRY:
+            return "planned" if row.planned and not is_occupied(state, row.key, WHOLE_NODE) else "jobs"
+    return awaited.value
 
 
 def fleet_summary(state: State) -> dict[str, Any]:
@@ -58,6 +83,9 @@ def _repairs(state: State, row: Node) -> list[RepairView]:
             reason=repair.reason,
             claimed_by=repair.claimed_by,
             waits_for_jobs=is_occupied(state, row.key, device),
+            jobs=_jobs_using(state, row, device),
+            waits_for_apply=awaits_apply(state, row),
+            deadline=optional_datetime(REPAIR.deadline_of(row, repair)),
         )
         for device, repair in sorted(REPAIR.all_on(row).items())
     ]
@@ -66,7 +94,24 @@ def _repairs(state: State, row: Node) -> list[RepairView]:
 def _check(row: Node) -> CheckView | None:
     if (check := CHECK.on(row)) is None:
         return None
-    return CheckView(node=row.name, decision=check.seq, since=to_datetime(check.since), shadow=check.shadow)
+    return CheckView(
+        node=row.name,
+        decision=check.seq,
+        since=to_datetime(check.since),
+        shadow=check.shadow,
+        claimed_by=check.claimed_by,
+        deadline=optional_datetime(CHECK.deadline_of(row, check)),
+    )
+
+
+def _jobs_using(state: State, row: Node, device: str) -> list[str]:
+    return [state.jobs[job].name for job in sorted({*state.jobs_on(row.key, device), *state.standby_for(row.key)})]
+
+
+def _began_at(row: Node, task: Task) -> int:
+    given_up = any(LADDER.key in target.quarantines for target in row.targets.values())
+    repairs = [at for target in row.targets.values() for at in target.carried_out] if given_up else []
+    return min(task.since, row.out_since or task.since, row.outage.since if row.outage else task.since, *repairs)
 
 
 def _problem_behind(state: State, row: Node) -> str | None:
@@ -91,6 +136,7 @@ def _escalations(state: State, row: Node) -> list[EscalationView]:
             reason=task.reason,
             shadow=task.shadow,
             explained_by=_problem_behind(state, row) if action == "overdue" else None,
+            began_at=to_datetime(_began_at(row, task)),
         )
         for action, device, task in (*asked, ("overdue", None, OVERDUE.on(row)))
         if task
@@ -102,9 +148,7 @@ def agent_details(state: State, row: Node) -> dict[str, Any]:
     return {
         "repairs": [repair for repair in _repairs(state, row) if not repair.shadow],
         "check": None if check and check.shadow else check,
-        "jobs": [
-            state.jobs[job].name for job in sorted({*state.jobs_on(row.key, WHOLE_NODE), *state.standby_for(row.key)})
-        ],
+        "jobs": _jobs_using(state, row, WHOLE_NODE),
         "registered": bool(listed and listed.checks),
         "devices": devices_of(listed),
         "held": [target.name for target in row.targets.values() if target.holds and target.name],

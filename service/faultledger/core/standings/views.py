@@ -13,7 +13,7 @@ from faultledger.core.standings.explanations import explain_now
 from faultledger.core.standings.guard_index import GuardIndex
 from faultledger.core.standings.outages import is_down
 from faultledger.model.levels import STANDINGS
-from faultledger.model.times import optional_datetime, to_datetime
+from faultledger.model.times import optional_datetime, spell_span, to_datetime
 from faultledger.model.view_types import GuardView, HoldView, QuarantineView, TargetView
 
 
@@ -40,10 +40,24 @@ def fleet_summary(state: State) -> dict[str, Any]:
     return {
         "nodes": {name: worst[standing] for standing, name in enumerate(STANDINGS)},
         "guard": GuardView(
-            cap=guard.cap(state), out=guard.count_out(state), waiting=len(waiting), tripped=guard.is_tripped(state)
+            cap=guard.cap(state),
+            out=guard.count_out(state),
+            waiting=len(waiting),
+            tripped=guard.is_tripped(state),
+            all_out=state.index(GuardIndex).all_out,
+            bound=_bound(state) if waiting else None,
         ),
         "held_back_in_service": sum(state.nodes[key].out_since is None for key in waiting),
     }
+
+
+def _bound(state: State) -> str:
+    listed = min(state.index(GuardIndex).first_in_line())[2]
+    most, bounds = guard.cap(state, listed), guard.GUARD.of(state)
+    if bounds and bounds.max_rate and (most is None or guard.count_out(state, listed) < most):
+        return f"{bounds.max_rate.nodes:,} per {spell_span(bounds.max_rate.per)}"
+    are_strays = state.inventory and not listed and bounds and bounds.max_nodes is None
+    return f"{most:,}" + (" of the nodes that the inventory lacks" if are_strays else "")
 
 
 def holds(state: State) -> list[HoldView]:
@@ -104,6 +118,7 @@ def _holds(row: Node) -> list[HoldView]:
             reason=hold.reason,
             since=to_datetime(hold.since),
             until=optional_datetime(hold.until),
+            planned=hold.window is not None,
         )
         for _, target in sorted(row.targets.items())
         for hold in target.holds.values()

@@ -110,6 +110,19 @@ async def log_bounds(connection: AsyncConnection, cluster: str) -> LogBounds:
     raise UnknownCluster(cluster)
 
 
+_LIVE_TIME = Query(select(micros(func.ledger.now())).where(clusters.c.name == CLUSTER, ~clusters.c.imported))
+
+
+def live_time(connection: Connection, cluster: str) -> int | None:
+    """The log time; None for an imported history, whose time ends with its log."""
+    now: int | None = _LIVE_TIME.value(connection, cluster=cluster)
+    return now
+
+
+async def live_time_async(connection: AsyncConnection, cluster: str) -> int | None:
+    return next((now for (now,) in await _LIVE_TIME.rows_async(connection, cluster=cluster)), None)
+
+
 _lock_key = func.hashtextextended(bindparam("key"), 0)
 _LOCK = Query(select(func.pg_try_advisory_lock(_lock_key)))
 _UNLOCK = Query(select(func.pg_advisory_unlock(_lock_key)))

@@ -84,6 +84,7 @@ class TimelineEvent(Struct, kw_only=True):
     seconds_out: float | None = None  # where it ended
     retired: bool = False  # this decision brought nothing back: the whole node was retired
     drained: bool = False  # nor did this one: someone has drained a node that was down
+    renamed: bool = False  # nor this one: the target goes on under its real name
     shadow: bool = False  # this decision was made in shadow mode
 
 
@@ -122,25 +123,45 @@ class DecisionExplanation(Struct, kw_only=True):
     notes: list[TimelineEvent]
 
 
+class FirstFault(Struct, kw_only=True):
+    device: str | None
+    code: str
+    opened_at: datetime
+    message: str | None
+
+
+class StepTried(Struct, kw_only=True):
+    decision: int
+    device: str | None
+    step: str  # reset, reboot, verify, or another task's kind
+    ordered_at: datetime
+    outcome: str | None  # null while it is outstanding
+    message: str | None
+
+
 class NodeExplanation(Struct, kw_only=True):
     node: str
     at: datetime | None
     node_action: str
     standings: list[DecisionExplanation]
     faults: list[ExplainedFault]
-    # These three come from the current state, and are empty for a past time.
+    holds: list[HoldView]  # at a past time, those whose orders are not archived
+    # These two come from the current state, and are empty for a past time.
     counts: list[CountView]
     quarantines: list[QuarantineView]
-    holds: list[HoldView]
     timeline: list[TimelineEvent]  # newest first
     more: bool  # there are earlier events
     # So do these.
     targets: list[TargetView] = []  # what holds each where it is now, which need not be what its decision said
+    policies: list[PolicyInForce | None] = []  # the one behind each of `targets`; null for an operator's order
     escalations: list[EscalationView] = []
+    began_with: list[FirstFault] = []  # the first faults that led to the escalations
+    tried: list[StepTried] = []  # since then, oldest first
     scheduler: SchedulerView | None = None
     causes: list[dict[str, Any]] = []  # the entries behind the present standings and faults
     out_since: datetime | None = None
     retired_at: datetime | None = None  # if it has not been listed or had a fault since
+    shadow: bool = False  # the cluster was in shadow mode at that time
     filling_in: bool = False  # `migrate` has yet to fill in the orders and answers from before an upgrade
 
 
@@ -199,6 +220,12 @@ class PastIncident(Struct, kw_only=True):
     nodes: list[str]
     jobs: list[str]
     suspects: list[str]
+
+
+class ExplainedIncident(PastIncident, kw_only=True):
+    closed_by: str | None = None  # null if it is open, or closed because too few nodes still had its fault
+    closing_reason: str | None = None
+    standings: dict[str, list[str]] = {}  # its nodes by their standing now, or under `down` or `retired`
 
 
 class PastIncidents(Struct):
