@@ -29,9 +29,11 @@ URGENT = {
     "escalated": {"escalated": ONE_NODE},
     "held_back": {"held_back": ONE_NODE},
     "failed": {"jobs": [{"job": "j", "state": "failed"}]},
+    "held": {"held": ONE_NODE},
 }
 NOT_URGENT = [
-    ("silent", {"silent": ONE_NODE}),
+    ("windows", {"windows": [{"name": "w"}]}),
+    ("campaigns", {"campaigns": [{"name": "c"}]}),
     ("unattended", {"unattended": ONE_NODE}),
     ("tasks", {"repairs": [{"node": "a"}]}),
     ("tasks", {"checks": [{"node": "a"}]}),
@@ -53,9 +55,13 @@ def call():
 
 
 def attention(**fields):
-    nodes = dict.fromkeys(("escalated", "held_back", "silent", "unattended"), SomeNodes([], 0))
+    nodes = dict.fromkeys(("escalated", "held_back", "silent", "unattended", "held"), SomeNodes([], 0))
     lists = {name: [] for name in ("incidents", "halted_campaigns", "jobs", "repairs", "checks")}
     return AttentionView(**{**nodes, **lists, "suspect_checks": None, **fields})
+
+
+def status(problems=(), tripped=False):
+    return {"problems": problems, "fleet": {"guard": {"tripped": tripped}}}
 
 
 def kinds(sections):
@@ -63,7 +69,7 @@ def kinds(sections):
 
 
 def test_nothing_needs_a_person_in_a_quiet_cluster(call):
-    page = call("triage", attention(), [])
+    page = call("triage", attention(), status())
     assert page["urgent"] == page["other"] == []
     assert page["summary"]["tone"] == "release" and page["summary"]["text"].startswith("Nothing needs a person")
 
@@ -71,29 +77,44 @@ def test_nothing_needs_a_person_in_a_quiet_cluster(call):
 @pytest.mark.parametrize("problems", [[], [PROBLEM]])
 @pytest.mark.parametrize("kind", URGENT)
 def test_each_of_these_needs_a_person(call, kind, problems):
-    page = call("triage", attention(**URGENT[kind]), problems)
+    page = call("triage", attention(**URGENT[kind]), status(problems))
     assert (kinds(page["urgent"]), page["other"], page["summary"]) == ([kind], [], None)
 
 
 @pytest.mark.parametrize(("kind", "fields"), NOT_URGENT)
 def test_each_of_these_is_listed_and_needs_nobody(call, kind, fields):
-    page = call("triage", attention(**fields), [])
+    page = call("triage", attention(**fields), status())
     assert (page["urgent"], kinds(page["other"])) == ([], [kind])
     assert page["summary"]["text"].startswith("Nothing needs a person")
 
 
 def test_a_problem_of_the_service_needs_a_person(call):
-    summary = call("triage", attention(silent=ONE_NODE), [PROBLEM])["summary"]
+    summary = call("triage", attention(silent=ONE_NODE), status([PROBLEM]))["summary"]
     assert summary["tone"] == "degrade" and summary["text"].startswith("The problem above needs a person")
+
+
+@pytest.mark.parametrize(
+    ("fields", "tripped", "is_stale"),
+    [
+        ({"silent": ONE_NODE}, False, False),
+        ({"stuck": 1}, False, False),
+        ({"gathering": {"nodes": ["a"]}}, False, False),
+        ({}, True, False),
+        ({}, False, True),
+    ],
+)
+def test_none_of_these_is_all_clear(call, fields, tripped, is_stale):
+    summary = call("triage", attention(**fields), status(tripped=tripped), is_stale)["summary"]
+    assert summary["tone"] == "degrade" and "Nothing needs" not in summary["text"]
 
 
 def test_shared_causes_come_before_single_nodes_and_jobs(call):
     everything = {name: value for fields in URGENT.values() for name, value in fields.items()}
-    assert kinds(call("triage", attention(**everything), [])["urgent"]) == list(URGENT)
+    assert kinds(call("triage", attention(**everything), status())["urgent"]) == list(URGENT)
 
 
 def test_a_section_counts_the_nodes_that_the_service_left_out(call):
-    [section] = call("triage", attention(held_back=SomeNodes([{"node": "a"}], 250)), [])["urgent"]
+    [section] = call("triage", attention(held_back=SomeNodes([{"node": "a"}], 250)), status())["urgent"]
     assert (len(section["items"]), section["total"]) == (1, 250)
     assert "raise the guard's limit" in section["advice"]
 
@@ -103,14 +124,14 @@ def test_the_repair_or_check_that_has_waited_longest_comes_first(call):
         return {"node": node, "since": datetime(2026, 3, 9, microsecond=microsecond, tzinfo=UTC)}
 
     view = attention(repairs=[task("c", 900_000), task("a", 0)], checks=[task("b", 500_000)])
-    [section] = call("triage", view, [])["other"]
+    [section] = call("triage", view, status())["other"]
     assert [each["node"] for each in section["items"]] == ["a", "b", "c"]
 
 
 OUT = {"out_since": "2026-03-09T00:00:00Z"}
 DOWN = {"only_down": True, "scheduler": {"down": True}}
-DRAINED = {"scheduler": {"down": True, "drained": True}}
-WAITING = {**OUT, "waits_for_jobs": True}
+DRAINED = {"waits_for": "drain"}
+WAITING = {**OUT, "waits_for": "jobs"}
 
 
 @pytest.mark.parametrize(

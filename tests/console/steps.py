@@ -17,7 +17,8 @@ def fill_order(page, button, reason, within=None, **fields):
     (within or page).get_by_role("button", name=f"{button}…").first.click()
     form = page.get_by_role("dialog")
     for name, value in {**fields, "reason": reason}.items():
-        form.locator(f"[name={name}]").fill(value)
+        field = form.locator(f"[name={name}]")
+        (field.select_option if name == "ok" else field.fill)(value)
     return form
 
 
@@ -25,6 +26,11 @@ def give_order(page, button, reason, within=None, **fields):
     form = fill_order(page, button, reason, within, **fields)
     form.get_by_role("button", name=button).click()
     return form
+
+
+def go_to(page, place):
+    """Another page of the same cluster."""
+    page.evaluate("place => location.hash = location.hash.split('/', 2).join('/') + '/' + place", place)
 
 
 def orders(cluster):

@@ -257,3 +257,22 @@ def test_the_reasons_can_be_read_on_a_phone(cluster, sign_in, page):
         box = reason.first.bounding_box()
         assert box["width"] > 300 and box["x"] + box["width"] <= 390
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def test_back_keeps_the_place_in_a_long_list_and_a_stopped_service_is_seen_from_there(service, sign_in):
+    cluster = service.cluster(policy={"guard": None})
+    cluster.post(*(fault(f"n{number:03}", "PreSeparateNPU") for number in range(160)))
+    page = sign_in(cluster)
+    page.get_by_role("button", name="Show more").click()
+    row = card(page, "Not in full service").get_by_role("link", name="n130")
+    row.scroll_into_view_if_needed()
+    top = row.bounding_box()["y"]
+    row.click()
+    expect(page.get_by_role("heading", level=1)).to_be_in_viewport()
+    page.go_back()
+    expect(row).to_be_in_viewport()
+    assert row.bounding_box()["y"] == pytest.approx(top, abs=2)
+
+    page.context.set_offline(True)
+    expect(page.get_by_text("Cannot reach the service. What you see may be out of date.")).to_be_in_viewport(ratio=1)
+    expect(page.locator("header")).not_to_be_in_viewport()

@@ -1,9 +1,15 @@
 """An order does what was meant."""
 
+from datetime import UTC, datetime, timedelta
+
 import pytest
 from playwright.sync_api import expect
 
-from tests.console.steps import card, fault, fill_order, give_order, inventory, orders
+from faultledger.core.engine import ENGINE_VERSION
+from faultledger.model.entries import EngineVersion, Inventory
+from faultledger.store.connection.database import connect
+from faultledger.store.ledger.log import append_entries
+from tests.console.steps import card, fault, fill_order, give_order, go_to, inventory, orders
 
 NODES = [f"gpu-{number:03}" for number in range(50, 56)]
 
@@ -179,7 +185,7 @@ def test_a_silence_takes_a_list_of_devices_and_flags_what_matches_nothing(fleet,
 def test_an_answer_to_a_repair_that_has_ended_meanwhile_is_said_to_be_ignored(fleet, sign_in, is_lost):
     fleet.post(fault("gpu-055", "RestartNPU", device="0"))
     page = sign_in(fleet, "node/gpu-055")
-    form = fill_order(page, "Answer repair", "reset by hand")
+    form = fill_order(page, "Answer repair", "reset by hand", ok="true")
     [repair] = fleet.get("/nodes/gpu-055")["repairs"]
     fleet.post({"type": "repair", "node": "gpu-055", "decision": repair["decision"], "ok": False})
     if is_lost:
@@ -192,6 +198,7 @@ def test_an_answer_to_a_repair_that_has_ended_meanwhile_is_said_to_be_ignored(fl
 
 
 def test_no_order_is_sent_for_an_incident_that_has_closed_meanwhile(fleet, sign_in):
+    fleet.put_policy({"incidents": {"gather": "0.1s"}})
     fleet.post(*({"node": node, "code": "xid-74", "assertion": "once"} for node in NODES[2:5]))
     form = fill_order(sign_in(fleet, "incident/1"), "Let repairs go ahead", "not the switch")
     fleet.post({"type": "incident", "incident": 1, "action": "close", "reason": "switch replaced"})
@@ -230,3 +237,128 @@ def test_a_rollout_is_begun_followed_and_resumed_once_it_has_halted(fleet, sign_
     expect(card(page, "Rollout rollout")).to_contain_text("its first node, gpu-052, failed")
     give_order(page, "Resume campaign", "fixed the script")
     expect(card(page, "Rollout rollout")).to_have_count(0)
+
+
+def test_retire_after_a_swap_takes_the_device_and_never_the_whole_node_unasked(fleet, sign_in):
+    fleet.post({"node": "gpu-055", "device": "1", "code": "xid-79", "assertion": "once"})
+    fleet.post({"type": "repair", "node": "gpu-055", "ok": False})
+    page = sign_in(fleet, "attention")
+    escalations = card(page, "Escalations")
+    expect(escalations).to_contain_text("Automation has given up on the node")
+    expect(escalations).to_contain_text("It began with")
+    form = fill_order(page, "Retire", "GPU swapped", escalations)
+    expect(form.locator("[name=device]")).to_have_value("1")
+    expect(form).to_contain_text("Still escalated afterwards, until the whole node is released")
+    for whole_node in ("", "ff"):
+        form.locator("[name=device]").fill(whole_node)
+        expect(form.locator(".preview:not(.outdated)")).to_contain_text("This retires the whole node")
+        expect(form.get_by_role("button", name="Retire")).to_be_disabled()
+        page.keyboard.press("Enter")
+    form.locator("[name=device]").fill("1")
+    form.get_by_role("button", name="Retire").click()
+    expect(form).to_have_count(0)
+    assert [order["device"] for order in orders(fleet)] == ["1"]
+    assert fleet.get("/nodes/gpu-055")["in_inventory"]
+
+    go_to(page, "node/gpu-054")
+    expect(page.get_by_role("heading", level=1)).to_contain_text("gpu-054")
+    form = fill_order(page, "Retire", "sold")
+    form.get_by_label("The whole node is gone").check()
+    form.get_by_role("button", name="Retire").click()
+    expect(page.get_by_role("heading", level=1)).to_contain_text("retired")
+
+
+def test_an_answer_has_no_preset_outcome(cluster, sign_in):
+    cluster.post(inventory("n1", "r1") | {"checks": True}, fault("n1", "RestartNPU", device="0", assertion="once"))
+    page = sign_in(cluster, "node/n1")
+    for sent, button in enumerate(("Answer repair", "Answer check")):
+        form = give_order(page, button, "by hand")
+        expect(form.locator("[name=ok]:invalid")).to_have_value("")
+        assert len(orders(cluster)) == sent
+        form.locator("[name=ok]").select_option("true")
+        form.get_by_role("button", name=button).click()
+        expect(form).to_have_count(0)
+    assert [(order["type"], order["ok"]) for order in orders(cluster)] == [("repair", True), ("check", True)]
+
+
+def test_a_second_hold_keeps_the_first_while_the_workers_are_behind(service, fleet, sign_in):
+    page = sign_in(fleet, "node/gpu-055")
+    expect(page.get_by_role("heading", level=1)).to_contain_text("in service")
+    [worker] = service.workers
+    worker.freeze()
+    try:
+        fleet.post({"type": "hold", "node": "gpu-055", "reason": "RMA 4711"}, wait=None)
+        form = fill_order(page, "Hold", "a quick test")
+        expect(form).to_contain_text("(RMA 4711). That hold stays")
+        form.get_by_role("button", name="Hold").click()
+        expect(form.get_by_role("status")).to_contain_text("Sent")
+    finally:
+        worker.thaw()
+    expect(card(page, "Holds").locator("[data-label=Reason]")).to_have_text(["RMA 4711", "a quick test"])
+
+
+def test_a_second_hold_keeps_the_first_even_where_the_preview_cannot_see_it(make_stack, sign_in):
+    cluster = make_stack(workers=0).cluster()
+    with connect(cluster.service.database_url) as connection:
+        unfoldable = EngineVersion(version=ENGINE_VERSION + 1, cluster=cluster.name)
+        append_entries(connection, cluster.name, Inventory(node="a"), unfoldable)
+    cluster.post({"type": "hold", "node": "a", "reason": "RMA 4711"}, wait=None)
+    form = fill_order(sign_in(cluster, "orders"), "Hold", "a quick test", node="a")
+    expect(form).to_contain_text("A hold of this name may be among the entries left out. That hold stays")
+    form.get_by_role("button", name="Hold").click()
+    expect(form.get_by_role("status")).to_contain_text("logged, and not in force yet")
+    assert "its --name is" in cluster.run("hold", "a", "--reason=a third", "--wait=0").stderr
+    holds = [entry for entry in cluster.get("/entries")["items"] if entry["type"] == "hold"]
+    assert len({hold.get("name", hold["actor"]) for hold in holds}) == 3
+
+
+def test_a_silence_takes_an_xids_number_and_flags_a_mistyped_code_and_a_past_start(fleet, sign_in):
+    page = sign_in(fleet, "orders")
+    form = fill_order(page, "Silence", "firmware", code="xdi-79", **{"for": "4h"})
+    expect(form).to_contain_text("does not know code xdi-79 (did you mean xid-79?)")
+    expect(form.get_by_role("button", name="Silence")).to_be_disabled()
+    form.locator("[name=code]").fill("79")
+    form.locator("[name=from]").fill(f"{datetime.now(UTC) - timedelta(hours=2):%Y-%m-%d %H:%M}")
+    expect(form).to_contain_text("Its start has passed")
+    expect(form).not_to_contain_text("does not know")
+    expect(form.get_by_role("button", name="Silence")).to_be_disabled()
+    form.get_by_label("Start it now").check()
+    form.get_by_role("button", name="Silence").click()
+    expect(form).to_have_count(0)
+    fleet.post({"node": "gpu-055", "code": "xid-79"}, {"node": "gpu-054", "code": "xid-179"})
+    expect(card(page, "Silences")).to_contain_text("1 fault")
+    assert fleet.get("/nodes/gpu-055")["node_action"] == "release"
+
+
+def test_what_one_order_set_one_order_ends(fleet, sign_in):
+    fleet.post({"type": "hold", "node": "gpu-050", "reason": "new fans"})
+    page = sign_in(fleet, "orders")
+    for button, title in (("Hold", "Holds"), ("Silence", "Silences")):
+        form = give_order(page, button, "new fans", node="gpu-[052-055]", device="0,1")
+        expect(form).to_have_count(0)
+        row = card(page, title).locator("tbody tr", has_text="gpu-052")
+        expect(row).to_contain_text("gpu-052, gpu-053, gpu-054, gpu-055")
+        give_order(page, "Lift hold" if button == "Hold" else "End silence", "done", row)
+        expect(form).to_have_count(0)
+    assert [hold["node"] for hold in fleet.get("/holds")["items"]] == ["gpu-050"]
+    assert fleet.get("/silences")["items"] == []
+
+
+def test_the_guards_list_acts_on_many_nodes_at_once(service, sign_in):
+    cluster = service.cluster(policy={"guard": {"max_nodes": 1}, "guard_exchange": False})
+    dead = ["dead-1", "dead-2", "odd [1], name"]
+    cluster.post(fault("first"), *map(fault, dead), *(fault(f"n{number}", code="false") for number in range(120)))
+    page = sign_in(cluster, "attention")
+    listed = card(page, "kept in service by the guard")
+    listed.get_by_role("button", name="false (120)").click()
+    form = fill_order(page, "Release", "a false alarm", listed)
+    expect(form).to_contain_text("It matches 120 nodes")
+    form.get_by_role("button", name="Release").click()
+    expect(listed.locator("td a")).to_have_text(dead)
+    expect(listed.get_by_role("button", name="Hold")).to_be_disabled()
+
+    listed.get_by_role("button", name="all").click()
+    listed.get_by_label("Select dead-2").uncheck()
+    give_order(page, "Hold", "really dead", listed)
+    expect(listed.locator("td a")).to_have_text(["dead-2"])
+    assert [hold["node"] for hold in cluster.get("/holds")["items"]] == ["dead-1", "odd [1], name"]

@@ -1,10 +1,14 @@
 """What the console shows is true."""
 
-from datetime import UTC, datetime
+import re
+import secrets
+from datetime import UTC, datetime, timedelta
 
 from playwright.sync_api import expect
 
-from tests.console.steps import card, fault, give_order, inventory
+from tests.audit.histories import write_lines
+from tests.console.steps import card, fault, give_order, go_to, inventory
+from tests.support import Cluster
 
 
 def test_the_reason_is_the_present_one_and_the_outage_is_the_whole_one(cluster, sign_in):
@@ -66,7 +70,12 @@ def test_the_guards_banner_counts_no_held_node_as_in_service(service, sign_in):
     cluster = service.cluster(policy={"guard": {"max_nodes": 1}})
     cluster.post(*map(fault, "abc"), {"type": "hold", "node": "b", "reason": "by hand"})
     page = sign_in(cluster, "attention")
-    expect(page.locator("#banners")).to_contain_text("still in service: 1 node. Faulty, and out only by a hold: 1")
+    expect(page.locator(".tile b")).to_have_text(["1", "1", "1", "0"])
+    expect(page.locator("#banners")).to_have_text(
+        "The guard has tripped with 2 nodes out (isolated or cordoned), of which it counts the 1 that faults took out. "
+        "Its limit is 1. Faulty but still in service: 1 node, counted as degraded. "
+        "Faulty, and out only by a hold: 1 node."
+    )
     expect(card(page, "kept in service by the guard").locator("td a")).to_have_text(["c"])
 
 
@@ -100,9 +109,9 @@ def test_a_retired_node_has_not_come_back_but_one_with_a_retired_device_has(clus
 def test_the_timeline_names_who_answered_a_repair_and_a_check(service, cluster, sign_in):
     cluster.post(inventory("n1", "r1") | {"checks": True}, fault("n1", "RestartNPU", device="0", assertion="once"))
     page = sign_in(cluster, "node/n1", service.new_token("operator", cluster.name, "alice-on-call"))
-    give_order(page, "Answer repair", "reset by hand")
+    give_order(page, "Answer repair", "reset by hand", ok="true")
     expect(card(page, "Timeline")).to_contain_text("alice-on-call reported that the repair was done: reset by hand")
-    give_order(page, "Answer check", "too slow")
+    give_order(page, "Answer check", "too slow", ok="false")
     expect(card(page, "Timeline")).to_contain_text("alice-on-call reported that the check failed: too slow")
 
 
@@ -123,8 +132,7 @@ def test_as_of_leads_with_the_faults_that_were_open_and_not_with_a_lifted_hold(c
     expect(standing).not_to_contain_text("new cables", use_inner_text=True)
     page.goto(page.url.partition("node/")[0] + while_held)
     page.reload()
-    expect(standing).to_contain_text("No fault that was open then calls for this standing")
-    expect(standing).to_contain_text("new cables", use_inner_text=True)
+    expect(standing.locator(".lead")).to_have_text(re.compile(r"Held then: '.*' \(new cables\)"))
 
 
 def test_the_timeline_says_that_an_upgrade_has_yet_to_fill_it_in(service, cluster, sign_in):
@@ -132,3 +140,87 @@ def test_the_timeline_says_that_an_upgrade_has_yet_to_fill_it_in(service, cluste
     with service.connect() as connection:
         connection.execute("INSERT INTO ledger.backfills (cluster, until) VALUES (%s, 1)", [cluster.name])
     expect(sign_in(cluster, "node/a").get_by_text("from before the upgrade may be missing")).to_be_visible()
+
+
+def test_a_nodes_page_names_the_policy_behind_its_present_reason(cluster, sign_in):
+    cluster.post(fault("n1", code="first"), fault("n1", code="second"))
+    cluster.put_policy({"codes": {"first": "NotHandleFault", "second": "SeparateNPU"}})
+    standing = card(sign_in(cluster, "node/n1"), "whole node")
+    expect(standing).to_contain_text(f"Policyversion {cluster.get('/policy')['version']} by")
+    assert cluster.decisions()[-1]["policy"] < cluster.get("/policy")["version"]
+    standing.get_by_text("What the policy says").click()
+    expect(standing.locator("pre")).to_contain_text('"second"')
+    expect(standing.locator("pre")).not_to_contain_text('"first"')
+
+
+def test_counts_leave_their_window_while_the_log_is_quiet(service, sign_in):
+    rule = {"name": "twice", "codes": ["broken"], "times": 3, "within": "1h"}
+    cluster = service.cluster(policy={"frequency": [rule]})
+    page = sign_in(cluster, "fleet")
+    expect(page.locator("#pulse")).to_have_text("live")
+    now = datetime.now(UTC)
+    for age in (3596, 60):
+        time = (now - timedelta(seconds=age)).isoformat()
+        cluster.post(fault("n1", time=time), fault("n1", time=time, assertion="recover"))
+    go_to(page, "node/n1")
+    expect(card(page, "Counted toward quarantine")).to_contain_text("1 of 3 within 1h")
+
+
+def test_a_new_alias_is_found_and_is_no_return_to_service(cluster, sign_in):
+    cluster.post(inventory("other", "r1"), fault("10.0.0.7"))
+    went_out = cluster.decisions()[0]["time"]
+    page = sign_in(cluster, "fleet?q=0.0.7")
+    rows = card(page, "Matching nodes").locator("td a")
+    expect(rows).to_have_text(["10.0.0.7"])
+    cluster.post(inventory("n1", "r1") | {"aliases": ["10.0.0.7"]})
+    expect(rows).to_have_text(["n1"])
+    rows.click()
+    expect(card(page, "Timeline").locator(".badge")).to_have_text(["isolate", "renamed", "isolate"])
+    expect(page.locator("#feed .badge")).to_have_text(["isolate", "renamed", "isolate"])
+    expect(page.locator(".outage")).to_contain_text(["The node went out"])
+    expect(page.locator(".outage")).to_have_count(1)
+    expect(page.locator("main .facts time").first).to_have_attribute("datetime", went_out)
+
+
+def test_as_of_names_the_hold_of_that_time_marks_shadow_mode_and_refuses_the_future(cluster, sign_in):
+    def hold(name, kind="hold"):
+        return {"type": kind, "node": "n1", "name": name, "reason": f"for the {name}"}
+
+    cluster.put_policy({"shadow": True})
+    cluster.post(hold("cables"), hold("fans"), hold("cables", "unhold"))
+    then = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%f}Z"
+    cluster.post(hold("psus"), hold("fans", "unhold"))
+    cluster.put_policy({"shadow": False})
+    page = sign_in(cluster, f"node/n1?at={then}")
+    expect(card(page, "whole node").locator(".lead")).to_have_text("Held then: 'fans' (for the fans)")
+    expect(card(page, "Holds").locator("[data-label=Reason]")).to_have_text(["for the fans"])
+    expect(page.locator("main .banner")).to_contain_text("in shadow mode: no scheduler acted")
+    expect(page.get_by_role("button", name="Lift hold")).to_have_count(0)
+
+    page.get_by_label("As of").fill("2999-01-01 12:00")
+    page.keyboard.press("Enter")
+    expect(card(page, "Timeline").get_by_role("alert")).to_contain_text("is in the future")
+    expect(page.get_by_text("As it was at")).to_have_count(0)
+
+
+def test_the_guards_banner_agrees_with_the_tiles_when_unlisted_nodes_trip_it(service, sign_in):
+    cluster = service.cluster(policy={"guard": {"max_unlisted": 2}})
+    cluster.post(inventory("listed", "r1"), *map(fault, "abc"))
+    page = sign_in(cluster)
+    expect(page.locator("button.tile b")).to_have_text(["2", "0", "1", "1"])
+    expect(page.locator("#banners")).to_contain_text(
+        "2 nodes out (isolated or cordoned). Its limit is 2 of the nodes that the inventory lacks."
+    )
+
+
+def test_an_imported_history_ends_with_its_log_and_takes_no_orders(service, sign_in, tmp_path):
+    reports = [fault("n1", time="2024-05-01T10:00:00Z"), fault("n2", time="2024-05-01T13:30:00Z")]
+    name = f"past-{secrets.token_hex(4)}"
+    service.run("import", write_lines(tmp_path / "past.jsonl", reports), "--cluster", name)
+    page = sign_in(Cluster(service, name), "node/n1")
+    expect(page.locator("#banners")).to_contain_text("as its log ended, at 2024-05-01 13:30:00 UTC")
+    expect(page.locator("main .facts").first).to_contain_text("2024-05-01 10:00:00 (3h 30m)")
+    for place in ("node/n1", "attention", "fleet", "orders", "campaigns"):
+        go_to(page, place)
+        expect(page.locator(f"main .{place.partition('/')[0]} button:disabled").first).to_contain_text("…")
+        expect(page.locator("main button:enabled", has_text="…")).to_have_count(0)

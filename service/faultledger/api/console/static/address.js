@@ -28,6 +28,7 @@ export function href(...parts) {
 export function changeQuery(changes, replace = false) {
   const { path, query } = readAddress();
   const address = withQuery(path, { ...query, ...changes });
-  if (address !== location.hash) history[replace ? "replaceState" : "pushState"](null, "", address);
+  if (replace) history.replaceState(history.state, "", address);
+  else if (address !== location.hash) history.pushState(null, "", address);
   dispatchEvent(new Event("hashchange"));
 }

@@ -3,12 +3,13 @@
 const TOKEN_KEY = "faultledger-token";
 const TIMEOUT_MS = 45_000;
 
-export const session = { caller: null, cluster: null, onExpiry() {} };
+/** `endedAt` is where the log of an imported history ends, in milliseconds. */
+export const session = { caller: null, cluster: null, endedAt: null, onExpiry() {} };
 
 let clockAhead = 0;
 
-/** By the service's clock, in milliseconds: the browser's may be wrong. */
-export const now = () => Date.now() + clockAhead;
+/** By the service's clock, in milliseconds: the browser's may be wrong. In an imported history, time ends with the log. */
+export const now = () => session.endedAt ?? Date.now() + clockAhead;
 
 function syncClock(response, sentAt) {
   const ahead = Date.parse(response.headers.get("Date")) - Date.now();
@@ -27,7 +28,11 @@ class ApiError extends Error {
 export const savedToken = () => sessionStorage.getItem(TOKEN_KEY);
 export const saveToken = (token) => sessionStorage.setItem(TOKEN_KEY, token);
 export const forgetToken = () => sessionStorage.removeItem(TOKEN_KEY);
-export const mayGiveOrders = () => ["operator", "admin"].includes(session.caller.role);
+
+export function whyNoOrders() {
+  if (session.endedAt) return "An imported history takes no orders";
+  return ["operator", "admin"].includes(session.caller.role) ? null : "Orders need a token with the role operator";
+}
 
 export const clusterPath = (...parts) => `/v1/clusters/${[session.cluster, ...parts].map(encodeURIComponent).join("/")}`;
 

@@ -3,7 +3,7 @@
 import { read, sleep } from "./api.js";
 import { refreshPage } from "./hooks.js";
 import { html, useLayoutEffect, useState } from "./preact.js";
-import { badge, decisionLink, muted, note, subject, time } from "./ui.js";
+import { actionBadge, badge, decisionLink, muted, note, subject, time } from "./ui.js";
 
 const KEPT = 100;
 const PAGE_SIZE = 1000;
@@ -12,7 +12,7 @@ const PAUSE_MS = 250;
 
 const item = (decision) => html`
   <li key=${decision.seq}>
-    <div>${badge(decision.action)}${decision.shadow && badge("shadow")}<span class="subject">${subject(decision)}</span>${time(decision.time, true)}</div>
+    <div>${actionBadge(decision)}${decision.shadow && badge("shadow")}<span class="subject">${subject(decision)}</span>${time(decision.time, true)}</div>
     <p>${decisionLink(decision.seq)} ${decision.method && `${decision.method}: `}${decision.reason}</p>
   </li>`;
 

@@ -4,11 +4,12 @@ import { href, readAddress } from "./address.js";
 import { forgetToken, request, saveToken, savedToken, session } from "./api.js";
 import { Feed } from "./feed.js";
 import { ShowError, useWindowEvent } from "./hooks.js";
+import { changePlace } from "./place.js";
 import { html, render, useLayoutEffect, useRef, useState } from "./preact.js";
 import { useStatus } from "./status.js";
 import { errorLine } from "./ui.js";
 
-// The files in pages/, in the order of their tabs. Each exports `Page({name, query, status})`.
+// The files in pages/, in the order of their tabs. Each exports `Page({name, query, status, isStale})`.
 // One that exports a `tab` title is in the header. Any other needs a name, and may export the tab that it is `under`.
 const PAGE_NAMES = ["attention", "fleet", "jobs", "orders", "campaigns", "review", "node", "job", "incident", "decision"];
 
@@ -73,20 +74,20 @@ function route(home) {
   const isValid = PAGES.has(page) && (name || PAGES.get(page).tab);
   session.cluster = cluster || home;
   if (!cluster || !isValid) history.replaceState(null, "", href(isValid ? page : PAGE_NAMES[0]));
+  changePlace(readAddress().path);
   return readAddress();
 }
 
-function Main({ cluster, page, name, query, status }) {
+function Main({ cluster, page, name, query, status, isStale }) {
   const { Page, tab } = PAGES.get(page);
   const [error, setError] = useState();
   useLayoutEffect(() => {
     document.title = `${tab ?? `${page} ${name}`} · ${cluster} · faultledger`;
-    scrollTo(0, 0);
   }, []);
   return html`
     <main id="page">
       ${errorLine(error)}
-      <div class="stack ${page}"><${ShowError.Provider} value=${setError}><${Page} ...${{ name, query, status }} /><//></div>
+      <div class="stack ${page}"><${ShowError.Provider} value=${setError}><${Page} ...${{ name, query, status }} isStale=${isStale || Boolean(error)} /><//></div>
     </main>`;
 }
 
@@ -94,7 +95,8 @@ function Console({ clusters, home }) {
   const [address, setAddress] = useState(() => route(home));
   useWindowEvent("hashchange", () => setAddress(route(home)));
   const { cluster, page, path } = address;
-  const { status, indicator, banners } = useStatus(cluster);
+  const { status, indicator, alarms, banners, isStale } = useStatus(cluster);
+  session.endedAt = status?.imported && status.fleet ? Date.parse(status.fleet.folded_at) : null;
   const activeTab = PAGES.get(page).tab ? page : PAGES.get(page).under;
   const changeCluster = (event) => location.assign(`#/${encodeURIComponent(event.target.value)}/${activeTab ?? PAGE_NAMES[0]}`);
   return html`
@@ -108,9 +110,9 @@ function Console({ clusters, home }) {
       <span class="muted">${session.caller.name} · ${session.caller.role}</span>
       <button id="sign-out" onClick=${() => signOut()}>Sign out</button>
     </header>
-    <div id="banners" role="status">${banners}</div>
+    <div id="banners" role="status"><div class="alarms">${alarms}</div><div>${banners}</div></div>
     <div id="columns">
-      <${Main} key=${path} ...${address} status=${status} />
+      <${Main} key=${path} ...${address} ...${{ status, isStale }} />
       <${Feed} key=${cluster} />
     </div>`;
 }

@@ -1,21 +1,20 @@
 // The dialog in which an operator gives an order, always with a reason. It stays open until it has shown the outcome.
 
-import { clusterPath, mayGiveOrders, session } from "./api.js";
+import { clusterPath, session, whyNoOrders } from "./api.js";
 import { refreshPage, useWindowEvent } from "./hooks.js";
 import { UNKNOWN, deliver } from "./order-delivery.js";
 import { ORDERS } from "./order-kinds.js";
-import { OutcomePreview, Preview, fetchPreview, fingerprint, whyInVain } from "./order-preview.js";
+import { OutcomePreview, Preview, doubts, fetchPreview, fingerprint, whyInVain } from "./order-preview.js";
 import { html, render, useLayoutEffect, useReducer, useRef, useState } from "./preact.js";
-import { errorLine, muted } from "./ui.js";
+import { errorLine, muted, plural } from "./ui.js";
 
 const TOAST_MS = 8000;
 const TYPING_MS = 250;
 
-/** `preset` has the fields that are already known. */
+/** `preset` has the fields that are already known. Its `node` and `device` may be arrays, and `devices` are those to suggest. */
 export function orderButton(type, preset = {}) {
-  const disabled = !mayGiveOrders();
-  const title = disabled ? "Orders need a token with the role operator" : undefined;
-  return html`<button key=${type} disabled=${disabled} title=${title} onClick=${() => openForm(type, preset)}>${ORDERS[type].title}…</button>`;
+  const refusal = whyNoOrders() ?? (preset.node?.length === 0 ? "Select some nodes first" : undefined);
+  return html`<button key=${type} disabled=${Boolean(refusal)} title=${refusal} onClick=${() => openForm(type, preset)}>${ORDERS[type].title}…</button>`;
 }
 
 /** The form is outside the page, so it stays when the row that opened it goes. */
@@ -29,8 +28,9 @@ function openForm(type, { devices = [], ...preset }) {
 }
 
 function OrderForm({ type, preset, devices, remove }) {
-  const { title, effect, fields = [], needs, fixed, entry } = ORDERS[type];
-  const [previewed, isGiven] = [!entry, !fields.length];
+  const { title, effect, fields: allFields = [], needs, fixed, entry } = ORDERS[type];
+  const fields = allFields.filter(({ name }) => !Array.isArray(preset[name]));
+  const [previewed, isGiven] = [!entry, !allFields.length];
   const [cluster] = useState({ name: session.cluster, path: clusterPath() });
   const [values, setValues] = useState(Object.fromEntries(fields.map(({ name, value, choices = {} }) => [name, preset[name] ?? value ?? Object.keys(choices)[0]])));
   // `sending` aborts the delivery under way. `unanswered` has the entries of a try with no answer: only these may be sent again.
@@ -114,7 +114,7 @@ function OrderForm({ type, preset, devices, remove }) {
   useWindowEvent("hashchange", () => sending || unanswered || dialog.current.close());
   useLayoutEffect(() => {
     dialog.current.showModal();
-    if (preset.node || isGiven) dialog.current.querySelector("[name=reason]").focus();
+    if (previewed && (preset.node || isGiven)) dialog.current.querySelector("[name=reason]").focus();
     if (previewed) loadPreview();
   }, []);
   useLayoutEffect(() => {
@@ -131,8 +131,9 @@ function OrderForm({ type, preset, devices, remove }) {
     return html`<label>${label}${options ? html`<select ...${shared}>${options}</select>` : html`<input autocomplete="off" autocapitalize="off" ...${shared} />`}</label>`;
   }
 
-  const about = previewed && !isGiven ? [] : [preset.node, preset.device, preset.name, preset.incident && `incident ${preset.incident}`];
-  const isUnconfirmed = !isGiven && preview?.unknown.length > 0 && !chosen.unknown;
+  const some = (given, noun) => (Array.isArray(given) && given.length > 1 ? plural(given.length, noun) : [given].flat()[0]);
+  const about = previewed && !isGiven ? [] : [some(preset.node, "node"), some(preset.device, "device"), preset.name, some(preset.names, "silence"), preset.incident && `incident ${preset.incident}`];
+  const isUnconfirmed = !isGiven && preview && doubts(preview).some((doubt) => !chosen[doubt]);
   return html`
     <dialog ref=${dialog} aria-labelledby="order-title" onCancel=${onCancel} onClose=${onClose}>
       <form onSubmit=${submit}>

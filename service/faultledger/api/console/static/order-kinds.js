@@ -7,6 +7,7 @@ const FROM = { name: "from", label: "From (UTC)", placeholder: "now; or YYYY-MM-
 const WHERE = [{ ...NODES, required: false }, { name: "rack", label: "Rack" }, { name: "domain", label: "Domain", placeholder: "leaf=leaf10" }];
 const SOMEWHERE = [["node", "rack", "domain"], "Give nodes, a rack or a domain."];
 const MAX_OUT = { name: "max_out", label: "Nodes out at once", placeholder: "5%, and at least 2" };
+const outcome = (choices) => ({ name: "ok", label: "Outcome", required: true, choices: { "": "choose…", ...choices } });
 const pattern = (name, label) => ({ name, label, placeholder: "any" });
 
 // The service previews each, and turns its fields into entries. `needs` are fields of which one must be given, and `fixed`
@@ -31,8 +32,8 @@ export const ORDERS = {
   },
   retire: {
     title: "Retire",
-    effect: "For a part that was removed or swapped: forgets its faults, holds and history. A whole node leaves the inventory. With checks, a node is checked after a device's retirement, or when it is back after its own.",
-    fields: [NODES, ALL_DEVICES],
+    effect: "For a part that was removed or swapped: forgets its faults, holds and history. With checks, a node is checked after a device's retirement, or when it is back after its own.",
+    fields: [NODES, { ...DEVICE, placeholder: "the one that was swapped" }],
   },
   silence: {
     title: "Silence",
@@ -71,7 +72,7 @@ export const ORDERS = {
   },
   end_campaign: { title: "End campaign", effect: "Starts no more nodes, and returns those that have not begun. Those that have are seen through." },
   resume_campaign: { title: "Resume campaign", effect: "Starts nodes again. A node whose rollout failed is not tried again." },
-  unhold: { title: "Lift hold", effect: "Lifts this one hold. Faults and other holds still count." },
+  unhold: { title: "Lift hold", effect: "Lifts this hold. Faults and other holds still count." },
   unsilence: { title: "End silence", effect: "Ends it now. Faults that it hides take effect, unless it discards them." },
   end_window: {
     title: "End window",
@@ -94,13 +95,13 @@ export const ORDERS = {
   repair: {
     title: "Answer repair",
     effect: "For a repair that you carried out yourself, or that cannot be done.",
-    fields: [{ name: "ok", label: "Outcome", choices: { true: "it was done", false: "it failed" } }],
+    fields: [outcome({ true: "it was done", false: "it failed" })],
     entry: ({ ok, reason, ...rest }) => ({ ...rest, ok: ok === "true", message: reason }),
   },
   check: {
     title: "Answer check",
     effect: "For a check that you ran yourself. A pass returns the node to service.",
-    fields: [{ name: "ok", label: "Outcome", choices: { false: "it failed", true: "it passed" } }],
+    fields: [outcome({ true: "it passed", false: "it failed" })],
     entry: ({ ok, reason, ...rest }) => ({ ...rest, ok: ok === "true", message: reason }),
   },
 };

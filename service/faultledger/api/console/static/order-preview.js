@@ -12,18 +12,26 @@ const MOST_REASONS = 3;
 const target = ({ node, device }) => bdi(device == null ? node : `${node} / ${device}`);
 const holdText = (hold) => html`${target(hold)} by ${bdi(`'${hold.name}'`)} (${hold.reason})`;
 
-/** `typed` has the form's fields. Unless `replace`, a hold whose name is in use is previewed under a free one. */
+/**
+ * `typed` has the form's fields, of which `node` and `device` are a host list or an array of names.
+ * Unless `replace`, a hold whose name is in use, or may be, is previewed under a free one.
+ */
 export async function fetchPreview(type, { node, device, ...typed }, replace) {
-  const draft = { type, ...(ORDERS[type]?.draft?.(typed) ?? typed), nodes: node ? [node] : [], devices: device ? [device] : [] };
+  const draft = { type, ...(ORDERS[type]?.draft?.(typed) ?? typed), nodes: [node ?? []].flat(), devices: [device ?? []].flat() };
   const ask = (body) => request(clusterPath("orders", "preview"), { body, signal: AbortSignal.timeout(TIMEOUT_MS) });
   const preview = await ask(draft);
-  const { entries, replaced, free_name } = preview;
+  const { entries, replaced, free_name, behind } = preview;
   if (entries.length > MOST_ENTRIES) throw new Error(`That is ${count(entries.length)} targets, and an order takes ${count(MOST_ENTRIES)}. Plan work instead.`);
-  return replaced.length && !replace ? { ...(await ask({ ...draft, name: free_name })), replaced } : preview;
+  const mayReplace = replaced.length > 0 || (behind > 0 && free_name);
+  return mayReplace && !replace ? { ...(await ask({ ...draft, name: free_name })), replaced, free_name, renamed: true } : preview;
 }
 
+/** What is more likely a slip than meant. Each has a box in the form, which must be ticked before the order is sent. */
+export const doubts = ({ unknown, removed, starts_in_past }) =>
+  Object.entries({ unknown: unknown.length, removed: removed.length, past: starts_in_past }).filter(([, has]) => has).map(([key]) => key);
+
 /** What the user has agreed to. The end and the decisions' times move with the clock, and the reason is typed last. */
-export function fingerprint({ end, behind, untried, entries, decisions, ...rest }) {
+export function fingerprint({ end, behind, free_name, untried, entries, decisions, ...rest }) {
   return JSON.stringify([rest, decisions.map(({ action, node, device, job }) => [action, node, device, job])]);
 }
 
@@ -47,7 +55,7 @@ function period(type, { start, end }) {
   if (!end) return type === "hold" && html`<p>It has no end: it lasts until it is lifted.</p>`;
   const seconds = (Date.parse(end) - (start ? Date.parse(start) : now())) / 1000;
   const length = duration(seconds > 90 ? 60 * Math.round(seconds / 60) : seconds);
-  return html`<p>${start && html`It begins at ${time(start)}. `}It ends at ${time(end)} UTC, after ${length}.</p>`;
+  return html`<p>${start && html`Its start is ${time(start)}. `}It ends at ${time(end)} UTC, after ${length}.</p>`;
 }
 
 function jobs(preview) {
@@ -71,6 +79,7 @@ const overruled = (type, preview) => [
     : html`<p>No fault is open there, and no quarantine.</p>`,
   preview.checked.length > 0 && html`<p>Must then pass a check before returning to service: ${list(preview.checked, bdi, 8)}</p>`,
   preview.unchecked.length > 0 && banner("degrade", "No check follows on ", list(preview.unchecked, bdi, 8)),
+  preview.still_escalated.length > 0 && banner("degrade", "Still escalated afterwards, until the whole node is released: ", list(preview.still_escalated, bdi, 8)),
   preview.holds.length > 0 && html`<p>${type === "release" ? "Still held afterwards" : "It drops these holds"}: ${list(preview.holds, holdText, 4)}</p>`,
 ];
 
@@ -81,6 +90,7 @@ export function OutcomePreview({ preview }) {
   const takesOut = byAction.cordon || byAction.isolate;
   const willShow = `${plural(uncovered_count, "hidden fault")} will show${takesOut ? ", and take nodes out of service" : ""}:`;
   return [
+    preview.names.length > 1 && html`<p><b>It matches ${plural(preview.names.length, "node")}</b>: ${list(preview.names, bdi, 8)}</p>`,
     overruled_count > 0 && faultBanner("isolate", `It discards ${plural(overruled_count, "open fault")}:`, preview.overruled, overruled_count),
     uncovered_count > 0 && faultBanner(takesOut ? "isolate" : "degrade", willShow, uncovered, uncovered_count),
     !overruled_count && !uncovered_count && html`<p>No fault is discarded, and none will show.</p>`,
@@ -102,13 +112,22 @@ export function Preview({ type, preview, chosen, choose }) {
     </p>
     ${preview.unknown.length > 0 && html`
       <div class="banner isolate" key="unknown">This cluster does not know ${list(preview.unknown, unknown, 4)}${choice("unknown", "Send it all the same")}</div>`}
+    ${preview.removed.length > 0 && html`
+      <div class="banner isolate" key="removed">
+        This retires ${preview.removed.length > 1 ? "whole nodes" : "the whole node"}, with every device and hold, and removes ${preview.removed.length > 1 ? "them" : "it"} from the inventory.
+        ${" "}After a swap, give the device instead.${choice("removed", "The whole node is gone or replaced")}
+      </div>`}
+    ${preview.starts_in_past && html`
+      <div class="banner isolate" key="past">
+        Its start has passed (times are UTC). It takes effect only now, and hides no fault that is already open.${choice("past", "Start it now, with that end")}
+      </div>`}
     ${period(type, preview)}
     ${["hold", "window", "test", "rollout"].includes(type) && jobs(preview)}
     ${(type === "release" || type === "retire") && overruled(type, preview)}
     ${decisions(preview)}
-    ${preview.replaced.length > 0 && html`
+    ${(preview.replaced.length > 0 || preview.renamed || chosen.replace) && html`
       <div class="banner degrade" key="replaced">
-        Held under this name already: ${list(preview.replaced, holdText, 4)}.
+        ${preview.replaced.length ? html`Held under this name already: ${list(preview.replaced, holdText, 4)}.` : "A hold of this name may be among the entries left out."}
         ${chosen.replace ? " That hold will be lost." : html` That hold stays, and this one is named ${bdi(`'${preview.free_name}'`)}.`}
         ${choice("replace", "Replace the earlier hold instead")}
       </div>`}`;

@@ -3,7 +3,7 @@
 import { read, sleep } from "./api.js";
 import { refreshPage } from "./hooks.js";
 import { html, useLayoutEffect, useState } from "./preact.js";
-import { banner, count, duration, plural } from "./ui.js";
+import { banner, count, duration, plural, time } from "./ui.js";
 
 const POLL_MS = 2000;
 const NO_ANSWER_MS = 3000;
@@ -13,13 +13,16 @@ const STALE = "What you see may be out of date.";
 
 const withCode = (text) => text.split("`").map((part, index) => (index % 2 ? html`<code>${part}</code>` : part));
 const indicator = (tone, text, title = "") => html`<span id="pulse" class=${tone} title=${title}>${text}</span>`;
-const failure = (text, message) => ({ indicator: indicator("isolate", text), banners: banner("isolate", withCode(message)) });
+const failure = (text, message) => ({ indicator: indicator("isolate", text), alarms: banner("isolate", withCode(message)), isStale: true });
 
-function guardBanner({ guard, held_back_in_service: inService }) {
-  const held = guard.waiting - inService;
+function guardBanner({ guard, nodes, held_back_in_service: inService }) {
+  const [out, held] = [nodes.isolate + nodes.cordon, guard.waiting - inService];
   return banner(
     "isolate",
-    `The guard has tripped with ${plural(guard.out, "node")} out. Faulty but still in service: ${plural(inService, "node")}.`,
+    `The guard has tripped with ${plural(out, "node")} out (isolated or cordoned)`,
+    out > guard.all_out && `, of which it counts the ${count(guard.all_out)} that faults took out`,
+    guard.bound ? `. Its limit is ${guard.bound}.` : ".",
+    ` Faulty but still in service: ${plural(inService, "node")}${inService ? ", counted as degraded" : ""}.`,
     held > 0 && ` Faulty, and out only by a hold: ${plural(held, "node")}.`,
   );
 }
@@ -28,7 +31,7 @@ function describe({ status, error, isSlow }) {
   if (isSlow) return failure("no answer", `The service is not answering. ${STALE}`);
   if (error && REFUSALS[error.status]) return failure(REFUSALS[error.status], error.message);
   if (error) return failure(error.status ? "trouble" : "offline", `${error.message} ${STALE}`);
-  if (!status) return { indicator: indicator("plain", "connecting") };
+  if (!status) return { indicator: indicator("plain", "connecting"), isStale: true };
   const late = status.lag_seconds >= LATE_SECONDS;
   return {
     indicator: indicator(
@@ -36,9 +39,13 @@ function describe({ status, error, isSlow }) {
       late ? `${duration(status.lag_seconds)} behind` : status.problem ? "trouble" : status.imported ? "imported" : "live",
       `Log position ${count(status.position)}, folded to ${count(status.folded)}. Times are UTC.`,
     ),
-    banners: [
+    isStale: late,
+    alarms: [
       status.problems.map(({ detail }) => banner("isolate", withCode(detail))),
-      status.imported && banner("degrade", "This is an imported history. It shows the fleet as its log ended, and takes no orders."),
+      late && !status.problem && banner("degrade", `The service is ${duration(status.lag_seconds)} behind its log. ${STALE}`),
+    ],
+    banners: [
+      status.imported && banner("degrade", "This is an imported history. It shows the fleet as its log ended", status.fleet && [", at ", time(status.fleet.folded_at), " UTC"], ", and takes no orders."),
       status.fleet?.guard.tripped && guardBanner(status.fleet),
       status.fleet?.shadow && banner("degrade", "Shadow mode: these standings are what the policy would do. No scheduler acts on them."),
     ],
@@ -64,7 +71,7 @@ async function poll(show, signal) {
   }
 }
 
-/** `status` is the last answer, which stays while the service cannot be reached. */
+/** `status` is the last answer, which stays while the service cannot be reached. `alarms` stay in view as the page scrolls. */
 export function useStatus(cluster) {
   const [latest, setLatest] = useState({});
   useLayoutEffect(() => {

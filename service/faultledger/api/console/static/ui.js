@@ -1,11 +1,12 @@
 // The small parts that pages are built from.
 
 import { changeQuery, href } from "./address.js";
-import { now } from "./api.js";
+import { now, session } from "./api.js";
+import { useKept } from "./place.js";
 import { html, useLayoutEffect, useState } from "./preact.js";
 
 const ROWS_AT_FIRST = 100;
-const ROW_KEY = ["node", "device", "name", "job", "code", "rule", "decision", "position", "incident"];
+const ROW_KEY = ["node", "device", "name", "job", "code", "rule", "decision", "position", "incident", "since"];
 const TONES = {
   release: "release", recovered: "release", guard_cleared: "release", Healthy: "release", running: "release",
   incident_closed: "release", node_up: "release",
@@ -24,7 +25,10 @@ export const byName = new Intl.Collator("en", { numeric: true }).compare;
 /** A name that a user chose. Right-to-left characters in it cannot reorder the text around it. */
 export const bdi = (text) => html`<bdi>${text}</bdi>`;
 export const link = (page, name, text = name) => html`<a key=${name} href=${href(page, name)}>${bdi(text)}</a>`;
+/** An id may be used again, so `which` has the job's `position`, or a time `at` which it had the id. */
+export const jobLink = (job, which) => html`<a key=${job} href=${href("job", job, which)}>${bdi(job)}</a>`;
 export const decisionLink = (seq) => link("decision", seq, `#${seq}`);
+export const actionBadge = ({ action, rule }) => badge(action === "release" && rule === "alias" ? "renamed" : action);
 export const badge = (word) => html`<span class="badge ${Object.hasOwn(TONES, word) ? TONES[word] : "other"}">${word}</span>`;
 export const banner = (tone, ...children) => html`<p class="banner ${tone}">${children}</p>`;
 export const muted = (...children) => html`<span class="muted">${children}</span>`;
@@ -35,10 +39,10 @@ export const fields = (pairs) => html`<div class="fields">${pairs.map(([name, va
 export const notFound = (what, name) => card("Not found", html`<p>This cluster has no ${what} ${bdi(name)}.</p>`);
 
 /** A link to the incident, job, campaign or node that a row is about. */
-export function subject({ incident, job, campaign, node, device }) {
+export function subject({ incident, job, campaign, node, device, time: at }) {
   if (campaign != null) return html`<a href=${href("campaigns")}>${bdi(campaign)}</a>`;
   if (incident != null) return link("incident", incident, `incident ${incident}`);
-  if (job != null) return link("job", job);
+  if (job != null) return jobLink(job, { at });
   return node != null && [link("node", node), device != null && muted(" / ", bdi(device))];
 }
 
@@ -71,7 +75,7 @@ export function duration(seconds) {
 /** In UTC, as in the log. Today's date is left out if `short`. */
 export function time(iso, short = false) {
   if (!iso) return null;
-  const today = short && iso.startsWith(new Date(now()).toISOString().slice(0, 10));
+  const today = short && !session.endedAt && iso.startsWith(new Date(now()).toISOString().slice(0, 10));
   return html`<time datetime=${iso} title=${iso}>${iso.slice(today ? 11 : 0, 19).replace("T", " ")}</time>`;
 }
 
@@ -104,7 +108,7 @@ export function facts(pairs) {
 }
 
 function Table({ columns, rows, first }) {
-  const [shown, setShown] = useState(first);
+  const [shown, setShown] = useKept(`table ${Object.keys(columns)}`, first);
   // With a key, a focused button never ends up on another row.
   const line = (row) => html`
     <tr key=${JSON.stringify(ROW_KEY.map((field) => row[field]))}>

@@ -3,7 +3,7 @@
 import { read } from "../api.js";
 import { useLive } from "../hooks.js";
 import { html } from "../preact.js";
-import { Details, badge, bdi, card, decisionLink, facts, fields, link, links, list, muted, note, subject, table, time } from "../ui.js";
+import { Details, actionBadge, badge, bdi, card, decisionLink, facts, fields, jobLink, link, links, list, muted, note, subject, table, time } from "../ui.js";
 
 const SHOWN_ELSEWHERE = new Set(["type", "position", "at", "id", "node", "job", "policy", "defaults", "message", "reason"]);
 
@@ -19,7 +19,7 @@ function content(entry) {
 export const ENTRY_COLUMNS = {
   "Logged (UTC)": (entry) => html`${time(entry.at)}<div class="muted">position ${entry.position}</div>`,
   Entry: (entry) => bdi(entry.type ?? "report"),
-  About: (entry) => (entry.node != null ? link("node", entry.node) : entry.job != null && link("job", entry.job)),
+  About: (entry) => (entry.node != null ? link("node", entry.node) : entry.job != null && jobLink(entry.job, { at: entry.at })),
   Content: content,
 };
 
@@ -27,6 +27,8 @@ export const causes = ({ entries, by_timer, archived }) => [
   table(ENTRY_COLUMNS, entries, by_timer ? "A timer ran out." : "No entry is given as a cause."),
   archived.length > 0 && note("In archive files: positions ", list(archived)),
 ];
+
+export const policyName = (policy) => policy && [`version ${policy.version}`, muted(policy.actor && ` by ${policy.actor}`, policy.reason && ` (${policy.reason})`)];
 
 export const decisionFacts = ({ decision, policy, by_timer }) =>
   facts({
@@ -47,10 +49,10 @@ export const decisionFacts = ({ decision, policy, by_timer }) =>
     Failed: links("node", decision.failed ?? []),
     "Failed domains": list(decision.domains ?? [], bdi),
     Untested: links("node", decision.untested ?? []),
-    Policy: policy && [`version ${policy.version}`, policy.actor && muted(` by ${policy.actor}`)],
+    Policy: policyName(policy),
   });
 
-const json = (title, value) => html`<${Details} summary=${title}><pre>${JSON.stringify(value, null, 2)}</pre><//>`;
+export const json = (title, value) => html`<${Details} summary=${title}><pre>${JSON.stringify(value, null, 2)}</pre><//>`;
 
 export function Page({ name }) {
   const explained = useLive(() => read(["decisions", name, "explain"]));
@@ -58,7 +60,7 @@ export function Page({ name }) {
   const { decision, policy, notes } = explained;
   return html`
     <section class="card">
-      <h1>${badge(decision.action)}${decision.shadow && badge("shadow")}<span>${subject(decision)}</span></h1>
+      <h1>${actionBadge(decision)}${decision.shadow && badge("shadow")}<span>${subject(decision)}</span></h1>
       <p class="lead">${decision.reason}</p>
       ${decisionFacts(explained)}
       ${policy && json("What the policy said", policy.settings)}

@@ -5,13 +5,12 @@ import { read, readOrNull } from "../api.js";
 import { useLive } from "../hooks.js";
 import { FleetMap, inMapOrder } from "../map.js";
 import { orderButtons, reasons } from "../node-parts.js";
-import { html, useLayoutEffect, useMemo, useRef, useState } from "../preact.js";
+import { html, useLayoutEffect, useMemo, useState } from "../preact.js";
 import { STANDINGS, WORST_FIRST } from "../standings.js";
 import { badge, bdi, card, count, errorLine, link, list, muted, plural, searchBox, since, table } from "../ui.js";
 
 export const tab = "Fleet";
 
-const ALIASES_KEPT_MS = 30_000;
 const FILTERS = new Map([
   ...WORST_FIRST.map((standing) => [standing, { label: STANDINGS[standing], test: (node) => node.node_action === standing }]),
   ["held-back", { label: "held back by the guard", test: (node) => node.held_back }],
@@ -56,32 +55,18 @@ function select(nodes, aliases, { q = "", rack, standing }) {
   };
 }
 
-/** Loaded only for a search, since a large fleet has many. */
-function useAliases(query, nodes, showError) {
-  const [aliases, setAliases] = useState();
-  const loadedAt = useRef(0);
-  useLayoutEffect(() => {
-    if (!query.q || Date.now() - loadedAt.current < ALIASES_KEPT_MS) return;
-    loadedAt.current = Date.now();
-    read(["aliases"]).then((answer) => setAliases(new Map(Object.entries(answer))), (error) => {
-      loadedAt.current = 0;
-      showError(error.message);
-    });
-  }, [query, nodes]);
-  return aliases;
-}
-
 const guardTile = (guard) => html`
   <div class="tile" title="Nodes that faults have taken out, and the most that the guard allows">
     <b>${!guard ? "–" : guard.cap == null ? "off" : [count(guard.out), muted(` of ${count(guard.cap)}`)]}</b>
-    <span>${guard?.cap == null ? "guard" : "guard limit used"}</span>
+    <span>${guard?.cap == null ? "guard" : guard.tripped ? "guard: tripped" : "guard limit used"}</span>
   </div>`;
 
 export function Page({ query, status }) {
   const [notice, setNotice] = useState();
   useLayoutEffect(() => setNotice(null), [query]);
   const nodes = useLive(async () => (await read(["nodes"])).items.sort(inMapOrder));
-  const aliases = useAliases(query, nodes, setNotice);
+  // Only for a search, since a large fleet has many.
+  const aliases = useLive(async () => (query.q ? new Map(Object.entries(await read(["aliases"]))) : undefined), Boolean(query.q));
   const { shown, rows, isFiltered, summary } = useMemo(() => (nodes ? select(nodes, aliases, query) : {}), [nodes, aliases, query]);
 
   /** Only an exact name, alias or rack: the one node that contains the text may not be the one that was meant. */
@@ -99,7 +84,7 @@ export function Page({ query, status }) {
   const onKeyDown = (event) => event.key === "Enter" && open(event.target).catch((error) => setNotice(error.message));
   const tile = (standing) => html`
     <button class="tile ${standing}" aria-pressed=${query.standing === standing} onClick=${() => changeQuery({ standing: query.standing === standing ? null : standing })}>
-      <b>${nodes ? count(nodes.filter(FILTERS.get(standing).test).length) : "–"}</b><span><i class="key ${standing}" />${STANDINGS[standing]}</span>
+      <b>${status?.fleet ? count(status.fleet.nodes[standing]) : "–"}</b><span><i class="key ${standing}" />${STANDINGS[standing]}</span>
     </button>`;
   const chip = (key, label) =>
     label && html`<button class="chip" key=${key} title="Remove this filter" onClick=${() => changeQuery({ [key]: null })}>${bdi(label)} ×</button>`;

@@ -1,10 +1,10 @@
 // One job, running or ended, with its recoveries.
 
-import { read, readOrNull } from "../api.js";
+import { readOrNull } from "../api.js";
 import { useLive } from "../hooks.js";
 import { html } from "../preact.js";
 import { recoveryCard } from "../recovery.js";
-import { badge, bdi, card, count, facts, links, list, notFound, note, time } from "../ui.js";
+import { badge, banner, bdi, card, count, facts, link, links, list, notFound, note, time } from "../ui.js";
 
 export const under = "jobs";
 
@@ -34,18 +34,19 @@ function heading(name, job, past) {
     </section>`;
 }
 
-async function load(name) {
-  const [job, history] = await Promise.all([readOrNull(["jobs", name]), readOrNull(["jobs", name, "recoveries"], { limit: RECOVERIES_SHOWN })]);
-  if (!job && !history) return null;
-  const past = job ? null : (await read(["job-history"], { job: name, limit: 1 })).items[0];
-  return { job, past, recoveries: history?.items ?? [] };
+/** An id may be used again: `position` or `at` says which of its jobs, and with neither it is the latest. */
+async function load(name, { position, at }) {
+  const [running, history] = await Promise.all([readOrNull(["jobs", name]), readOrNull(["jobs", name, "recoveries"], { limit: RECOVERIES_SHOWN, position, at })]);
+  if (!history) return null;
+  return { job: history.job.ended_at ? null : running, past: history.job, recoveries: history.items, isReused: Boolean(history.job.ended_at && running) };
 }
 
-export function Page({ name }) {
-  const data = useLive(() => load(name));
+export function Page({ name, query }) {
+  const data = useLive(() => load(name, query), `${query.position} ${query.at}`);
   if (!data) return data === null && notFound("job", name);
-  const { job, past, recoveries } = data;
+  const { job, past, recoveries, isReused } = data;
   return [
+    isReused && banner("degrade", "Another job has this id now: ", link("job", name), "."),
     heading(name, job, past),
     recoveries.length ? recoveries.map((each) => recoveryCard(each, job?.recovery)) : card("Recoveries", note("None so far.")),
     recoveries.length === RECOVERIES_SHOWN && note("Older recoveries are in the SQL view audit.recoveries."),

@@ -2,7 +2,7 @@
 
 import { read } from "../api.js";
 import { useLive } from "../hooks.js";
-import { badge, bdi, byName, card, count, link, links, muted, note, searchBox, table, time } from "../ui.js";
+import { badge, bdi, byName, card, count, jobLink, links, muted, note, searchBox, table, time } from "../ui.js";
 
 export const tab = "Jobs";
 
@@ -10,7 +10,7 @@ const ENDED_SHOWN = 200;
 const WORST_FIRST = ["UnHealthy", "SubHealthy", "Healthy"];
 
 const JOB_AND_USER = {
-  Job: (job) => [link("job", job.job), job.name && muted(" ", bdi(job.name))],
+  Job: (job) => [jobLink(job.job, { position: job.position }), job.name && muted(" ", bdi(job.name))],
   User: (job) => job.user && bdi(job.user),
 };
 const JOBS = {

@@ -2,14 +2,15 @@
 
 import { changeQuery, href } from "../address.js";
 import { now, read, readOrNull, request } from "../api.js";
-import { useDraft, useLive } from "../hooks.js";
+import { refreshPage, useDraft, useLive } from "../hooks.js";
 import { TASK_COLUMNS, awaitedJobs, escalations, orderButtons } from "../node-parts.js";
-import { html, useState } from "../preact.js";
+import { useKept } from "../place.js";
+import { html, useLayoutEffect } from "../preact.js";
 import { isAtLeast, schedulerSays, worstTargetsFirst } from "../standings.js";
 import {
   Details, badge, banner, bdi, card, count, decisionLink, deviceName, duration, errorLine, facts, links, list, muted, notFound, note, since, subject, table, time,
 } from "../ui.js";
-import { ENTRY_COLUMNS, causes, decisionFacts } from "./decision.js";
+import { ENTRY_COLUMNS, causes, decisionFacts, json, policyName } from "./decision.js";
 import { PAST_JOBS } from "./jobs.js";
 import { HOLD_COLUMNS } from "./orders.js";
 
@@ -43,6 +44,7 @@ const COUNTS = {
   Code: (row) => bdi(row.code),
   Rule: (row) => bdi(row.rule),
   Count: (row) => `${row.count} of ${row.times} within ${duration(row.within)}`,
+  "Falls by one at (UTC)": (row) => time(row.falls_at),
 };
 
 /** A time of day gets its date, so that the address means the same tomorrow. */
@@ -75,7 +77,7 @@ function heading(node, explained) {
   return html`
     <section class="card">
       <h1>
-        ${bdi(explained.node)}${standing(node, explained)}
+        ${bdi(explained.node)}${standing(node, explained)}${explained.shadow && badge("shadow")}
         ${current && orderButtons(["hold", "release", "silence", "retire"], { node: explained.node, devices: node.devices })}
       </h1>
       ${facts({
@@ -101,6 +103,7 @@ const standingCard = ({ action, device }, ...children) => html`
 function presentStanding(one, isFirst, node, explained) {
   const own = node.faults.filter((fault) => fault.device === one.device && !fault.hidden_by);
   const positions = new Set([...one.causes, ...own.flatMap((fault) => fault.causes)]);
+  const policy = explained.policies[explained.targets.findIndex((each) => each.device === one.device)];
   const entries = explained.causes.filter((entry) => positions.has(entry.position));
   return standingCard(
     one,
@@ -108,27 +111,31 @@ function presentStanding(one, isFirst, node, explained) {
     facts({
       "At this standing since (UTC)": [time(one.since), one.seq && [" ", decisionLink(one.seq)]],
       Rule: one.rule,
+      Policy: policyName(policy),
       Codes: list(one.codes),
       "Held back by the guard": one.wanted && badge(one.wanted),
     }),
     entries.length > 0 && html`<${Details} summary="Caused by" open=${isFirst}>${table(ENTRY_COLUMNS, entries)}<//>`,
+    Object.keys(policy?.settings ?? {}).length > 0 && json("What the policy says", policy.settings),
   );
 }
 
 /** What kept it there at that moment. The decision that put it there may name a hold that was lifted by then. */
-function pastStanding(why, { faults, at }, levels) {
+function pastStanding(why, { faults, holds, at }, levels) {
   const { action, device, reason } = why.decision;
   const own = faults.filter((fault) => fault.device === (device ?? null) && !isHidden(fault, at));
   const callsFor = (fault, least) => isAtLeast(levels[fault.level] ?? "release", least);
   const isByFaults = own.some((fault) => callsFor(fault, action));
   const relevant = own.filter((fault) => callsFor(fault, action) || callsFor(fault, "cordon"));
   const describe = (fault) => [bdi(fault.code), ` (${fault.level})`, fault.message && `: ${fault.message}`];
+  const held = holds.filter((hold) => hold.device === (device ?? null));
+  const isExplained = isByFaults || held.some((hold) => hold.action === action);
   return standingCard(
     why.decision,
-    isByFaults
-      ? html`<p class="lead">Open then: ${list(relevant, describe, 4)}</p>`
-      : html`<p>No fault that was open then calls for this standing. The timeline has the holds, quarantines and checks up to then.</p>`,
-    html`<${Details} key=${isByFaults} summary="How it got this standing" open=${!isByFaults}><p>${reason}</p>${decisionFacts(why)}${causes(why)}<//>`,
+    isByFaults && html`<p class="lead">Open then: ${list(relevant, describe, 4)}</p>`,
+    held.length > 0 && html`<p class="lead">Held then: ${list(held, (hold) => [bdi(`'${hold.name}'`), hold.reason && ` (${hold.reason})`], 4)}</p>`,
+    !isExplained && html`<p>No fault or hold of that time calls for this standing. The timeline has the quarantines and checks up to then.</p>`,
+    html`<${Details} key=${isExplained} summary="How it got this standing" open=${!isExplained}><p>${reason}</p>${decisionFacts(why)}${causes(why)}<//>`,
   );
 }
 
@@ -138,14 +145,14 @@ function state({ node, explained, levels }) {
   const messages = new Map(explained.faults.map((fault) => [fault.position, fault.message]));
   const faults = current?.faults.filter((fault) => fault.open).map((fault) => ({ ...fault, message: messages.get(fault.position) ?? fault.message }));
   return [
-    explained.at && banner("degrade", html`As it was at ${time(explained.at)} UTC. <button onClick=${() => changeQuery({ at: null })}>Back to now</button>`),
+    explained.at && banner("degrade", html`As it was at ${time(explained.at)} UTC${explained.shadow && ", in shadow mode: no scheduler acted on these standings"}. <button onClick=${() => changeQuery({ at: null })}>Back to now</button>`),
     heading(node, explained),
-    current?.escalations.length > 0 && card("Needs a person", escalations(current)),
+    current?.escalations.length > 0 && card("Needs a person", escalations(current, explained)),
     current
       ? worstTargetsFirst(current).map((one, index) => presentStanding(one, index === 0, current, explained))
       : explained.standings.map((why) => pastStanding(why, explained, levels)),
     section("Open faults", faultColumns(explained.at), faults ?? explained.faults),
-    section("Holds", { Target: target, ...HOLD_COLUMNS }, current?.holds),
+    section("Holds", { Target: target, ...HOLD_COLUMNS, ...(!current && { "": () => null }) }, current?.holds ?? explained.holds),
     section("Quarantines", QUARANTINES, current?.quarantines),
     section("Repairs and checks under way", { Target: target, ...TASK_COLUMNS }, current && [...current.repairs, current.power_cycle, current.check].filter(Boolean)),
     section("Counted toward quarantine", COUNTS, current?.counts),
@@ -162,7 +169,7 @@ function outageMark({ outage, seconds_out, retired, drained }) {
 const timelineItem = (name, event) => html`
   <li key=${`${event.time} ${event.kind} ${event.seq ?? event.position}`}>
     <a href=${href("node", name, { at: event.time })} title="Show the node as it was then">${time(event.time)}</a>
-    <span>${event.action ? badge(event.retired ? "retired" : event.action) : event.kind === "order" ? badge("order") : muted(event.kind.replaceAll("_", " "))}</span>
+    <span>${event.action ? badge(event.retired ? "retired" : event.renamed ? "renamed" : event.action) : event.kind === "order" ? badge("order") : muted(event.kind.replaceAll("_", " "))}</span>
     <span>${outageMark(event)}${event.device != null && muted("device ", bdi(event.device), ": ")}${event.text}${event.seq != null && [" ", decisionLink(event.seq)]}</span>
   </li>`;
 
@@ -194,9 +201,15 @@ function PastJobs({ name, running }) {
 
 export function Page({ name, query }) {
   const { at = "" } = query;
-  const [limit, setLimit] = useState(EVENTS_AT_FIRST);
+  const [limit, setLimit] = useKept("events", EVENTS_AT_FIRST);
   const draft = useDraft(at, query);
   const data = useLive((previous) => load(name, at, limit, previous), `${limit} ${at}`);
+  useLayoutEffect(() => {
+    // A count falls with no entry in the log, and so with nothing else to refresh the page.
+    const falls = (data?.node?.counts ?? []).map((each) => Date.parse(each.falls_at) - now());
+    const timer = falls.length > 0 && setTimeout(refreshPage, 1000 + Math.max(0, Math.min(DAY_MS, ...falls)));
+    return () => clearTimeout(timer);
+  }, [data]);
   if (!data) return data === null && notFound("node or alias", name);
   const { node, explained, badTime } = data;
   const asOf = html`
