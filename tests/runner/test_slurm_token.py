@@ -60,7 +60,7 @@ def test_only_a_scheduler_of_the_cluster_signs_and_nobody_changes_what_it_signed
 
 def test_a_token_places_its_job_if_the_prolog_missed_the_service_but_not_long_after(cluster):
     secret, entry = cluster.service.new_token("scheduler", cluster.name), {"type": "job", "job": "slurm-7"}
-    late = ask(cluster, signed(cluster, secret, age=30 * DAY), "/entries", [{**entry, "nodes": ["n1"]}])
+    late = ask(cluster, signed(cluster, secret, age=DAY), "/entries", [{**entry, "nodes": ["n1"]}])
     assert "this job has ended" in late.text
     assert ask(cluster, signed(cluster, secret), "/entries", [{**entry, "nodes": ["n1"]}]).json()["accepted"] == 1
 
