@@ -27,6 +27,7 @@ SUMS = (
     *("gpu_hours", "out_gpu_hours", "stopped_gpu_hours", "planned_gpu_hours", "assumed_gpu_hours"),
     *("faults", "outages", "node_days_out", "interruptions"),
 )
+JOB_SUMS = ("hung_gpu_hours", "queued_gpu_hours", "unsaved_gpu_hours", "failed_runs", "failed_run_gpu_hours")
 
 
 def hour(number):
@@ -113,7 +114,7 @@ def assert_adds_up(cluster, cuts):
     whole = cluster.get("/review")
     bounds = pairwise([None, *sorted(cuts), None])
     parts = [cluster.get("/review", **{k: v for k, v in zip(("since", "until"), b, strict=True) if v}) for b in bounds]
-    for figure in SUMS:
+    for figure in (*SUMS, *JOB_SUMS):
         assert sum(part[figure] for part in parts) == approx(whole[figure], abs=1e-4), figure
     for figure in ("count", "no_person", "repaired"):
         assert sum(part["returns"][figure] for part in parts) == whole["returns"][figure]
@@ -398,7 +399,7 @@ def test_a_node_that_was_cordoned_already_did_not_interrupt_its_job(imported):
 
 def test_a_random_week_loses_what_a_count_of_each_gpu_and_hour_gives(imported):
     random, names = Random(1), [f"n{index}" for index in range(6)]
-    history, placed = [node(name, 4) for name in names], {}
+    history, placed, started = [node(name, 4) for name in names], {}, {}
     for number in range(25):
         at = random.randrange(1, 150)
         history += fault(at, at + random.randrange(9), random.choice(names), random.choice(["psu", "fan"]))
@@ -406,17 +407,23 @@ def test_a_random_week_loses_what_a_count_of_each_gpu_and_hour_gives(imported):
         placed[f"j{number}"] = {name: random.randrange(1, 5) for name in random.sample(names, 3)}
         pods = [{"node": name, "devices": list("0123"[:gpus])} for name, gpus in placed[f"j{number}"].items()]
         at = random.randrange(1, 140)
-        history += [job(at, f"j{number}", *pods), crash(at + 4, f"j{number}")]
+        started[f"j{number}"] = START + timedelta(hours=at + 0.25)  # so that no stop begins at the same moment
+        history += [job(at + 0.25, f"j{number}", *pods), crash(at + 4, f"j{number}")]
         history.append((at + random.randrange(5, 20), {"type": "job_end", "job": f"j{number}"}))
     cluster = imported("review-random", history)
     outages = cluster.sql("SELECT node, started_at, ended_at FROM audit.outages WHERE cluster = %(cluster)s")
     stops = cluster.sql("SELECT job, opened_at, ended_at FROM audit.recoveries WHERE cluster = %(cluster)s")
     idle = 0
     for name in names:
-        for moment in (START + timedelta(hours=at + 0.5) for at in range(170)):
+        for moment in (START + timedelta(hours=at / 4 + 0.1) for at in range(170 * 4)):
             is_out = any(o["node"] == name and o["started_at"] < moment < o["ended_at"] for o in outages)
-            stopped = sum(placed[s["job"]].get(name, 0) for s in stops if s["opened_at"] < moment < s["ended_at"])
-            idle += 4 if is_out else min(4, stopped)
+            came = [started[each] for each in placed if name in placed[each]]  # all of them to GPU 0
+            stopped = sum(
+                placed[s["job"]].get(name, 0)
+                for s in stops
+                if s["opened_at"] < moment < s["ended_at"] and not any(s["opened_at"] < at < moment for at in came)
+            )
+            idle += (4 if is_out else min(4, stopped)) / 4
     review = cluster.get("/review")
     assert min(review["stopped_gpu_hours"], review["out_gpu_hours"], review["planned_gpu_hours"]) > 100
     assert review["gpu_hours"] + review["planned_gpu_hours"] == approx(idle)
@@ -489,6 +496,8 @@ def test_the_command(week, env):
     ("flags", "cause"),
     [
         (["--since", "monday"], "--since"),
+        (["--since", "7"], "--since: '7' has no unit"),
+        (["--until", "20260310"], "--until: '20260310' has no unit"),
         (["--since", "1d", "--until", "2d"], "must begin before it ends"),
         (["--since", "7d", "--table", "nodes"], "use --by"),
         (["--since", "7d", "--cluster", "nowhere"], "nowhere"),

@@ -48,7 +48,7 @@ def test_batching_changes_nothing(seed):
     one_by_one = whole(seed)
     assert at_once.decisions == one_by_one.decisions
     assert at_once.stored() == one_by_one.stored()
-    for records in ("faults", "outages", "repairs", "incidents", "jobs", "recoveries", "gpu_counts", "events"):
+    for records in ("faults", "outages", "repairs", "incidents", "jobs", "recoveries", "stops", "gpu_counts", "events"):
         assert getattr(at_once, records) == getattr(one_by_one, records)
 
 

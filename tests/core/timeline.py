@@ -22,7 +22,7 @@ class Timeline:
         self.engine = Engine()
         self.engine.start_policy(policy)
         self.decisions, self.notes, self.gpu_counts, self.incidents, self.tasks = [], [], [], {}, {}
-        self.events = []
+        self.events, self.stops = [], {}
         self.rows, self.faults, self.outages, self.repairs, self.jobs, self.recoveries = {}, {}, {}, {}, {}, {}
 
     @property
@@ -55,6 +55,7 @@ class Timeline:
         self.repairs.update({record.seq: record for record in output.repairs})
         self.tasks.update({(record.seq, record.node_key): record for record in output.repairs})
         self.incidents.update({record.incident: record for record in output.incidents})
+        self.stops.update({(each.job_position, each.at, each.recovery): each for each in output.stops})
         self.gpu_counts += output.gpu_counts
         self.events += output.events
         self.notes += [each for each in output.events if each.kind not in ("order", "answer", *TABULATED)]

@@ -157,6 +157,20 @@ BEGIN
             opened_at = excluded.opened_at, ended_at = excluded.ended_at, outcome = excluded.outcome,
             ranks = excluded.ranks, nodes = excluded.nodes, codes = excluded.codes, steps = excluded.steps;
     END IF;
+    IF p_records ? 'stops' THEN
+        INSERT INTO ledger.stops
+        SELECT p_cluster, job_position, ledger.from_micros(at), coalesce(recovery, 0), seq, rule, planned IS TRUE, node, gpus,
+               ran, hung, unsaved, ledger.from_micros(reported_at), ledger.from_micros(failed_at),
+               ledger.from_micros(ended_at), ledger.from_micros(requeued_at), taken
+        FROM jsonb_to_recordset(p_records -> 'stops') AS r (
+            job_position bigint, at bigint, recovery integer, seq bigint, rule text, planned boolean, node text, gpus jsonb,
+            ran bigint, hung bigint, unsaved bigint, reported_at bigint, failed_at bigint, ended_at bigint,
+            requeued_at bigint, taken jsonb)
+        ON CONFLICT (cluster, job_position, at, recovery) DO UPDATE SET
+            hung = excluded.hung, unsaved = excluded.unsaved, reported_at = excluded.reported_at,
+            failed_at = excluded.failed_at, ended_at = excluded.ended_at, requeued_at = excluded.requeued_at,
+            taken = excluded.taken;
+    END IF;
     IF p_records ? 'gpu_counts' THEN
         INSERT INTO ledger.gpu_counts
         SELECT p_cluster, seq, ledger.from_micros(at), gpus, same_as

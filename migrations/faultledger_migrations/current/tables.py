@@ -326,12 +326,28 @@ recoveries = Table(
     _required("codes", ARRAY(Text)),
     _required("steps", JSONB),  # its decisions, in order
 )
-Index(
-    "recoveries_by_job",
-    recoveries.c.cluster,
-    func.lower(recoveries.c.job),
-    recoveries.c.job_position,
-    recoveries.c.recovery,
+
+# A row for each time that a job stood still. faultledger.model.output.StopRecord explains the columns.
+stops = Table(
+    "stops",
+    metadata,
+    _key("cluster", Name),
+    _key("job_position"),
+    _key("at", Time),
+    _key("recovery", Integer),
+    Column("seq", BigInteger),
+    _required("rule", Text),
+    _required("planned", Boolean),
+    Column("node", Text),
+    Column("gpus", JSONB),
+    Column("ran", BigInteger),  # null for a recovery that an earlier release opened: it ends when that does
+    Column("hung", BigInteger),
+    Column("unsaved", BigInteger),
+    Column("reported_at", Time),
+    Column("failed_at", Time),
+    Column("ended_at", Time),
+    Column("requeued_at", Time),
+    Column("taken", JSONB),
 )
 
 # What happened to a node or a job, where no decision and no other record says it. See faultledger.model.events.

@@ -12,4 +12,5 @@ def upgrade() -> None:
     run_sql("0009_events.sql")
     run_sql("0009_campaigns.sql")
     run_sql("0009_doctor.sql")
+    run_sql("0009_stops.sql")
     run_sql("0009_old_functions.sql")

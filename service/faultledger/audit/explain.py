@@ -26,7 +26,7 @@ from faultledger.store.fold import folds
 from faultledger.store.fold.decisions import StoredDecision, decisions_of, find_decision, reasons_of
 from faultledger.store.history import events, records
 from faultledger.store.history.events import SENT, StoredEvent
-from faultledger.store.history.job_history import jobs_named, jobs_placed_on
+from faultledger.store.history.job_history import job_named, jobs_placed_on
 from faultledger.store.history.records import OutageSpan
 from faultledger.store.history.results import (
     DecisionExplanation,
@@ -196,16 +196,22 @@ def explain_decision(connection: Connection, cluster: str, seq: int) -> Decision
     return _why(AsOf(connection, cluster), stored)
 
 
-def past_recoveries(connection: Connection, cluster: str, job: str, limit: int) -> Recoveries:
-    found = records.recoveries_of(connection, cluster, job.strip(), limit + 1)
-    if found is None:
-        raise NotFound(f"no job {quoted(job)} was ever registered in the cluster {cluster!r}")
+def past_recoveries(
+    connection: Connection, cluster: str, name: str, position: int | None, at: datetime | None, limit: int
+) -> Recoveries:
+    """Of one job: an id that is used again is another."""
+    earlier, job, later = job_named(connection, cluster, name.strip(), position, at)
+    if job is None:
+        where = "ever registered" if position is None else f"registered by entry {position}"
+        raise NotFound(f"no job {quoted(name)} was {where} in the cluster {cluster!r}")
+    found = records.recoveries_of(connection, cluster, job.position, limit + 1)
     reasons = reasons_of(connection, cluster, [step.seq for recovery in found for step in recovery.steps])
     for recovery in found:
         recovery.reasons = [reasons.get(step.seq) for step in recovery.steps]
-    [latest] = jobs_named(connection, cluster, job.strip(), NO_BOUND, 1).items
-    told = [each.in_timeline() for each in events.newest_of_job(connection, cluster, job.strip(), limit + 1)]
-    return Recoveries(found[:limit], latest, told[:limit], more=max(len(found), len(told)) > limit)
+    as_of = AsOf(connection, cluster, later.started_at - timedelta.resolution if later else None)
+    told = [each.in_timeline() for each in events.newest_of_job(as_of, job, limit + 1)]
+    more = max(len(found), len(told)) > limit
+    return Recoveries(found[:limit], job, told[:limit], more, earlier.position if earlier else None)
 
 
 def _is_above_release(stored: StoredDecision) -> bool:

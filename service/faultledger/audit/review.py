@@ -1,9 +1,11 @@
-"""A period's review: the GPU-hours lost, summed by cause, node, job, owner and time."""
+"""A period's review: the GPU-hours lost, summed by cause, node, job, owner, account and time."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
 from datetime import datetime, timedelta
+from functools import cache
 from math import fsum
+from operator import attrgetter
 from typing import get_args
 
 from faultledger.errors import UserError
@@ -13,13 +15,14 @@ from faultledger.store.connection.database import Connection
 from faultledger.store.connection.sql import set_local
 from faultledger.store.history import losses
 from faultledger.store.history.events import require_whole_history
-from faultledger.store.history.losses import Blame, Loss
+from faultledger.store.history.losses import Loss
 from faultledger.store.history.review_types import Bucket, Grouping, Line, Review
 
 _HOUR = timedelta(hours=1)
 _BUCKET_LENGTHS = [_HOUR / 60, _HOUR / 12, _HOUR, 6 * _HOUR, *(timedelta(days) for days in (1, 7, 28, 364))]
 _MOST_BUCKETS = 60
 _A_MONDAY = EPOCH - timedelta(days=3)
+_WORK = ("unsaved", "failed")  # the kinds of loss in which the GPUs were not idle
 
 
 class BadPeriod(UserError):
@@ -40,26 +43,35 @@ def review(
         observed = losses.observed(connection, cluster)
         require_whole_history(connection, cluster)
         start, end, is_last = _period(cluster, observed, since, until)
-        gpus_per_node = gpus_per_node or observed.usual_gpus
-        lost = losses.losses(connection, cluster, start, end, gpus_per_node)
-        blames = losses.blames(connection, cluster, start, end)
+        gpus_per_node = gpus_per_node or losses.usual_gpus(connection, cluster, end)
+        lost = losses.losses(connection, cluster, start, end, is_last, gpus_per_node)
         counts = losses.counts(connection, cluster, start, end, is_last)
         returns = losses.returns(connection, cluster, start, end, is_last)
         named = losses.named(connection, cluster, start, end, is_last)
+    idle = [loss for loss in lost if loss.kind not in _WORK]
+    kinds = _grouped((loss for loss in lost if not loss.planned), attrgetter("kind"))
+    tables = {grouping: _lines(lost, grouping, limit) for grouping in get_args(Grouping)}
     return Review(
         cluster=cluster,
         since=start,
         until=end,
-        gpu_hours=_hours(loss for loss in lost if not loss.planned),
-        out_gpu_hours=_hours(loss for loss in lost if not loss.planned and loss.node_out),
-        stopped_gpu_hours=_hours(loss for loss in lost if not loss.planned and not loss.node_out),
-        planned_gpu_hours=_hours(loss for loss in lost if loss.planned),
-        assumed_gpu_hours=_hours(loss for loss in lost if loss.assumed),
+        gpu_hours=_hours(loss for loss in idle if not loss.planned),
+        out_gpu_hours=_hours(kinds["out"]),
+        stopped_gpu_hours=_hours([*kinds["stopped"], *kinds["hung"], *kinds["queued"]]),
+        hung_gpu_hours=_hours(kinds["hung"]),
+        queued_gpu_hours=_hours(kinds["queued"]),
+        planned_gpu_hours=_hours(loss for loss in idle if loss.planned),
+        assumed_gpu_hours=_hours(loss for loss in idle if loss.assumed),
+        unsaved_gpu_hours=_hours(kinds["unsaved"]),
+        unsaved_known=len(kinds["unsaved"]),
+        failed_runs=len(kinds["failed"]),
+        failed_run_gpu_hours=_hours(kinds["failed"]),
         gpus_per_node=gpus_per_node,
         **counts._asdict(),
         returns=returns,
-        by={grouping: _lines(lost, blames, grouping, limit) for grouping in get_args(Grouping)},
-        timeline=_timeline(lost, start, end),
+        by={grouping: lines for grouping, (lines, _) in tables.items()},
+        more={grouping: more for grouping, (_, more) in tables.items()},
+        timeline=_timeline(idle, start, end),
         named=named[:limit],
         more_named=len(named) - len(named[:limit]),
     )
@@ -88,41 +100,63 @@ def _hours(lost: Iterable[Loss]) -> float:
     return round(fsum(loss.gpu_hours for loss in lost), 6)
 
 
-def _grouped(lost: list[Loss], grouping: Grouping) -> Iterable[list[Loss]]:
+def _grouped(lost: Iterable[Loss], key: Callable[[Loss], Hashable]) -> dict[Hashable, list[Loss]]:
     groups = defaultdict(list)
     for loss in lost:
-        groups[name_key(getattr(loss, grouping) or "")].append(loss)
-    return groups.values()
+        groups[key(loss)].append(loss)
+    return groups
 
 
-def _lines(lost: list[Loss], blames: dict[int, Blame], grouping: Grouping, limit: int | None) -> list[Line]:
-    lines = [_line(group, blames, grouping) for group in _grouped(lost, grouping)]
-    lines.sort(key=lambda line: (-line.gpu_hours, -line.planned_gpu_hours, line.name or ""))
-    return [line for line in lines if line.name][:limit] + [line for line in lines if not line.name]
+def _lines(lost: list[Loss], grouping: Grouping, limit: int | None) -> tuple[list[Line], int]:
+    """And how many are left out. An id that is used again is another job."""
+    name_of, key_of = attrgetter(grouping), cache(lambda name: name_key(name) if name else None)
+    groups = _grouped(lost, attrgetter("job_position") if grouping == "job" else lambda loss: key_of(name_of(loss)))
+    nameless = groups.pop(None, None)
+    ranked = sorted(groups.values(), key=lambda group: (_rank(group), name_of(group[0])))
+    shown = ranked[:limit]
+    return [_line(group, grouping) for group in (*shown, nameless) if group], len(ranked) - len(shown)
 
 
-def _answers_for(loss: Loss, blame: Blame | None, grouping: Grouping) -> bool:
+def _rank(lost: list[Loss]) -> tuple[float, float, float]:
+    """The most idle GPU-hours first; then by lost work, and by planned hours."""
+    idle = work = planned = 0.0
+    for loss in lost:
+        if loss.planned:
+            planned += loss.gpu_hours * (loss.kind not in _WORK)
+        elif loss.kind in _WORK:
+            work += loss.gpu_hours
+        else:
+            idle += loss.gpu_hours
+    return -round(idle, 6), -round(work, 6), -round(planned, 6)
+
+
+def _began_stop(loss: Loss, grouping: Grouping) -> bool:
     """A node that was cordoned already shares in a stopped job's hours, though neither it nor its code stopped it."""
-    if blame is None or grouping not in Blame._fields:
-        return blame is not None
-    return name_key(getattr(blame, grouping) or "") == name_key(getattr(loss, grouping) or "")
+    if loss.stop is None or loss.stop_planned:
+        return False
+    own, blamed = {"cause": (loss.cause, loss.stop_cause), "node": (loss.node, loss.stop_node)}.get(grouping, ("", ""))
+    return own == blamed or name_key(own or "") == name_key(blamed or "")
 
 
-def _line(lost: list[Loss], blames: dict[int, Blame], grouping: Grouping) -> Line:
+def _line(lost: list[Loss], grouping: Grouping) -> Line:
     unplanned = [loss for loss in lost if not loss.planned]
-    chief = max(_grouped(unplanned or lost, "cause"), key=lambda group: (_hours(group), group[0].cause))
-    stops = [loss for loss in unplanned if _answers_for(loss, blames.get(loss.recovery_seq or 0), grouping)]
+    failed = [loss for loss in unplanned if loss.kind == "failed"]
+    causes = _grouped(unplanned or lost, lambda loss: name_key(loss.cause))
     return Line(
-        name=getattr(max(lost, key=lambda loss: loss.until), grouping),
-        gpu_hours=_hours(unplanned),
-        planned_gpu_hours=_hours(loss for loss in lost if loss.planned),
+        name=getattr(max(lost, key=attrgetter("until")), grouping),
+        gpu_hours=_hours(loss for loss in unplanned if loss.kind not in _WORK),
+        planned_gpu_hours=_hours(loss for loss in lost if loss.planned and loss.kind not in _WORK),
         outages=len({loss.outage_seq for loss in unplanned} - {None}),
-        interruptions=len({loss.recovery_seq for loss in stops}),
-        chief_cause=chief[0].cause,
+        interruptions=len({loss.stop for loss in unplanned if _began_stop(loss, grouping)}),
+        chief_cause=min(sorted(causes.values(), key=lambda group: group[0].cause, reverse=True), key=_rank)[0].cause,
+        unsaved_gpu_hours=_hours(loss for loss in unplanned if loss.kind == "unsaved"),
+        failed_runs=len(failed),
+        failed_run_gpu_hours=_hours(failed),
+        position=lost[0].job_position if grouping == "job" else None,
     )
 
 
-def _timeline(lost: list[Loss], since: datetime, until: datetime) -> list[Bucket]:
+def _timeline(idle: list[Loss], since: datetime, until: datetime) -> list[Bucket]:
     """In whole hours, days or weeks of UTC, so the first and the last may be short."""
     length = next((each for each in _BUCKET_LENGTHS if (until - since) / each <= _MOST_BUCKETS), _BUCKET_LENGTHS[-1])
     first = since - (since - _A_MONDAY) % length
@@ -130,13 +164,15 @@ def _timeline(lost: list[Loss], since: datetime, until: datetime) -> list[Bucket
         Bucket(since=max(since, first + index * length), until=min(until, first + (index + 1) * length))
         for index in range(-((first - until) // length))
     ]
-    for loss in lost:
-        for bucket in buckets[(loss.since - first) // length : -((first - loss.until) // length)]:
-            hours = loss.gpus * ((min(loss.until, bucket.until) - max(loss.since, bucket.since)) / _HOUR)
-            if loss.planned:
-                bucket.planned_gpu_hours += hours
-            elif loss.node_out:
-                bucket.out_gpu_hours += hours
-            else:
-                bucket.stopped_gpu_hours += hours
+    for loss in idle:
+        field = "planned_gpu_hours" if loss.planned else "out_gpu_hours" if loss.kind == "out" else "stopped_gpu_hours"
+        if loss.counted_at:
+            shares = [(bucket, loss.gpu_hours) for bucket in buckets[: (loss.counted_at - first) // length + 1][-1:]]
+        else:
+            shares = [
+                (bucket, loss.gpus * ((min(loss.until, bucket.until) - max(loss.since, bucket.since)) / _HOUR))
+                for bucket in buckets[(loss.since - first) // length : -((first - loss.until) // length)]
+            ]
+        for bucket, hours in shares:
+            setattr(bucket, field, getattr(bucket, field) + hours)
     return buckets

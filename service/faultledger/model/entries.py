@@ -49,7 +49,7 @@ Assertion = Literal["occur", "recover", "once"]
 Strategy = Literal["retry", "recover-in-place", "recover", "elastic-training", "dump", "exit"]
 Reschedule = Literal["job", "pod", "off", "observe"]
 SubHealth = Literal["ignore", "graceExit", "forceExit", "hotSwitch"]
-AgentMessage = Literal["fault", "stopped", "offer", "result", "tested", "notice"]
+AgentMessage = Literal["fault", "stopped", "offer", "result", "tested", "notice", "progress"]
 Symptom = Literal["crash", "hang", "slow"]
 FaultKind = Literal["normal", "uce", "hccl"]
 ComponentKind = Literal["apply", "page", "power_cycle"]  # the last is an `apply` that has the command for it
@@ -409,6 +409,7 @@ class AgentAnswer(BaseEntry, kw_only=True, frozen=True, tag="agent"):
     """What a job's agent says: `fault`, `stopped`, `offer`, `result`, or `tested` after a stress test.
 
     A `notice` stops nothing: it tells of a hang or a slow node, or with no `symptom` that this is over.
+    Nor does `progress`, which tells the review what the job had lost when a recovery opened.
     """
 
     job: Name
@@ -425,6 +426,8 @@ class AgentAnswer(BaseEntry, kw_only=True, frozen=True, tag="agent"):
     error: Text | None = None
     symptom: Symptom | None = None
     culprit: NameOrEmpty | None = None  # the node that may be the cause
+    stalled_for: Duration | None = None  # of `progress`: how long the job had made none
+    unsaved: Duration | None = None  # likewise: how long it had worked since its last checkpoint
     results: Annotated[dict[Rank, StressResult], Size(MAX_RANKS)] = {}
 
 

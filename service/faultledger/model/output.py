@@ -177,6 +177,27 @@ class RecoveryRecord(Struct, kw_only=True):
     steps: list[Step]
 
 
+class StopRecord(Struct, kw_only=True, omit_defaults=True):
+    """A time in which a job stood still, keyed by (`job_position`, `at`, `recovery`). Lengths are microseconds."""
+
+    job_position: int
+    at: int
+    recovery: int = 0  # 0 if nothing recovered the job
+    seq: int | None = None  # the recovery's first decision, which has a `GpuCount`
+    rule: str  # the cause, unless the recovery has codes
+    planned: bool = False
+    node: str | None = None  # with no recovery: the one whose hardware failed
+    gpus: dict[str, float | None] | None = None  # in the place of a `GpuCount`'s
+    ran: int  # since the job's last start or recovery
+    hung: int = 0  # the end of that, in which it made no progress
+    unsaved: int | None = None  # its work since the last checkpoint
+    reported_at: int | None = None  # when those two became known
+    failed_at: int | None = None  # when the job failed, or ended before it had recovered
+    ended_at: int | None = None  # when it went on, or gave up its GPUs
+    requeued_at: int | None = None  # when it started again after that
+    taken: dict[str, int] = {}  # by node key: when another job got its GPUs there
+
+
 class GpuCount(Struct, kw_only=True):
     """What stood still from the first decision of an outage or a recovery on. Never changed; keyed by that `seq`."""
 
@@ -199,6 +220,7 @@ class Output(Struct, kw_only=True):
     jobs: list[JobRecord] = []
     placements: list[PlacementRecord] = []
     recoveries: list[RecoveryRecord] = []
+    stops: list[StopRecord] = []
     gpu_counts: list[GpuCount] = []
     events: list[EventRecord] = []
 

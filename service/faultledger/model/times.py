@@ -141,8 +141,15 @@ def quoted(value: object) -> str:
     return text if len(text) <= 60 else text[:57] + "..."
 
 
+def _is_unix_time(text: str) -> bool:
+    """In seconds or milliseconds, from 2001 on. Any other number is likelier days, a year, or a date with no dashes."""
+    return bool(re.fullmatch(r"\s*(\d{10}|\d{13})(\.\d*)?\s*", text))
+
+
 def parse_time_or_ago(text: str, now: datetime) -> datetime:
     """A time, or with a unit at its end a duration back from now."""
+    if as_number(text) is not None and not _is_unix_time(text):
+        raise ValueError(f"{quoted(text)} has no unit: give a duration such as 7d or 12h, or a time such as 2026-03-09")
     if not re.fullmatch(r"\s*([\d.]+\s*[a-z]+\s*)+", text, re.IGNORECASE) or re.match(r"\s*\d{8}T", text):
         return parse_time(text)
     return max(EPOCH, now - timedelta(seconds=parse_duration(text)))

@@ -17,6 +17,7 @@ from faultledger.model.entries import Inventory, JobPlaced
 from faultledger.model.names import name_key
 from faultledger.model.times import quoted, to_datetime
 from faultledger.store.admin.tokens import SignedToken
+from faultledger.store.history.results import PastJob
 from faultledger.store.ledger.log import Unfolded
 
 # An hour less than the core does, since the signer has its own clock.
@@ -69,6 +70,12 @@ async def require_same_job(states: StateCache, token: Token, cluster: str) -> No
         raise Problem(
             403, f"The token {token.name!r} is for a job of {quoted(token.user)}, and its id is now another's."
         )
+
+
+def require_own_past_job(token: Token, job: PastJob) -> None:
+    """The history keeps every job that has had the token's id, long after the state has forgotten them."""
+    if isinstance(token, SignedToken) and token.user and job.user and not is_own_name(token.user, job.user):
+        raise Problem(403, f"The token {token.name!r} is for a job of {quoted(token.user)}, and this one is another's.")
 
 
 def user_of(token: Token) -> str:

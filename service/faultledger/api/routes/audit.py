@@ -15,10 +15,12 @@ from msgspec import Struct
 
 from faultledger.api import backtests
 from faultledger.api.auth.access import READ, READ_JOB
+from faultledger.api.auth.scope import require_own_past_job
 from faultledger.api.contract.parameters import (
     CLUSTER,
     LARGEST,
     AnyRequest,
+    Caller,
     ClusterName,
     Name,
     Position,
@@ -126,9 +128,26 @@ async def explain_decision(service: ServiceArg, cluster: ClusterName, seq: Posit
 
 
 @get(CLUSTER + "/jobs/{job:str}/recoveries", opt=READ_JOB, tags=TAGS, summary="List a job's recoveries")
-async def list_recoveries(service: ServiceArg, cluster: ClusterName, job: Name, limit: Count = 50) -> Recoveries:
-    """Newest first, also for a job that has ended."""
-    return await _lookups.run(service, explain.past_recoveries, cluster, job, limit)
+async def list_recoveries(
+    service: ServiceArg,
+    caller: Caller,
+    cluster: ClusterName,
+    job: Name,
+    position: Annotated[int | None, QueryParameter(ge=1, le=LARGEST, description="As in `job-history`.")] = None,
+    at: Moment = None,
+    limit: Count = 50,
+) -> Recoveries:
+    """Newest first, also for a job that has ended. Of the jobs that have had this id, it is the one at `position`, or
+    the one that had it `at` a time, or else the latest."""
+    try:
+        moment = None if at is None else parse_time(at)
+    except ValueError as error:
+        raise Problem(400, f"at: {error}") from None
+    found = await _lookups.run(service, explain.past_recoveries, cluster, job, position, moment, limit)
+    if caller.is_bound and found.job:
+        require_own_past_job(caller, found.job)
+        found.earlier = None
+    return found
 
 
 @get(CLUSTER + "/job-history", opt=READ, tags=TAGS, summary="Find jobs, ended ones too")

@@ -115,11 +115,18 @@ def list_(cluster: ClusterOption = "default", as_json: JsonOption = False) -> No
 
 
 @app.command("show")
-def show_(job: JobArgument, cluster: ClusterOption = "default", as_json: JsonOption = False) -> None:
+def show_(
+    job: JobArgument,
+    position: Annotated[
+        int | None, typer.Option(min=1, max=2**63 - 1, help="An earlier job with this id, by its first entry.")
+    ] = None,
+    cluster: ClusterOption = "default",
+    as_json: JsonOption = False,
+) -> None:
     """Show a job and its recoveries, also once it has ended. On Slurm, its user needs no token for this."""
     from faultledger.cli.jobs.show import show_job
 
-    show_job(job, cluster, as_json)
+    show_job(job, position, cluster, as_json)
 
 
 @app.command("stress-test")

@@ -15,7 +15,7 @@ _PODS_SHOWN = 32
 _RECOVERIES_SHOWN = 50
 
 
-def show_job(name: str, cluster: str, as_json: bool) -> None:
+def show_job(name: str, position: int | None, cluster: str, as_json: bool) -> None:
     service, cluster = find_access(name, cluster)
     with Client(service.url, service.token, cluster=cluster, retry_for=3) as client:
         try:
@@ -24,17 +24,18 @@ def show_job(name: str, cluster: str, as_json: bool) -> None:
             if error.status != 404:
                 raise
             live = None
-        if live and as_json:
+        if live and as_json and position is None:
             print_json(live)
             return
-        past = client.get(f"jobs/{segment(name)}/recoveries", Recoveries, limit=_RECOVERIES_SHOWN + 1)
+        path = f"jobs/{segment(name)}/recoveries"
+        past = client.get(path, Recoveries, position=position, limit=_RECOVERIES_SHOWN + 1)
     if len(past.items) > _RECOVERIES_SHOWN:
         del past.items[_RECOVERIES_SHOWN:]
         warn(f"these are the newest {_RECOVERIES_SHOWN} recoveries; the SQL view audit.recoveries has them all")
     if as_json:
         print_json({**(msgspec.to_builtins(past.job) or {}), "past_recoveries": past.items})
         return
-    if live:
+    if live and past.job and live.started_at == past.job.started_at:
         _print_job(live)
     elif past.job:
         _print_ended(past.job)
@@ -43,6 +44,8 @@ def show_job(name: str, cluster: str, as_json: bool) -> None:
         (_recovery_row(each) for each in reversed(past.items) if each.ended_at),
         title="Past recoveries",
     )
+    if past.earlier:
+        say(f"An earlier job had this id: --position {past.earlier} shows it.")
 
 
 def _print_ended(job: PastJob) -> None:

@@ -125,6 +125,7 @@ class Job(Row, kw_only=True):
     title: str | None = None
     recoveries: int = 0
     recovered_at: int | None = None  # when the last recovery ended
+    restarted_at: int | None = None  # when its present attempt began, unless that is its first
     placed_at: int | None = None  # when the last recovery's new placement came
     crashes: int = 0
     downgraded: bool = False

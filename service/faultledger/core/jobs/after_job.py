@@ -8,13 +8,14 @@ from faultledger.core.fleet.fault_rows import EarlierJob, Episode, Fault
 from faultledger.core.fleet.job_rows import Job, Pod
 from faultledger.core.fleet.rows import Row
 from faultledger.core.incidents.detection import excuses_crash
+from faultledger.core.jobs import gpu_counts, stops
 from faultledger.core.jobs.rows import EndedJob
 from faultledger.core.kernel.context import Context, add_sorted
 from faultledger.core.kernel.filter import Filter
 from faultledger.core.kernel.sections import Section
 from faultledger.model.fields import Micros
 from faultledger.model.levels import LEVEL
-from faultledger.model.output import JobRecord
+from faultledger.model.output import JobRecord, StopRecord
 
 NAME = "after_job"
 
@@ -26,6 +27,7 @@ class Departure(Row, kw_only=True):
     job: EarlierJob
     pods: dict[str, Pod]
     record: JobRecord
+    ran: int = 0  # since its last start or recovery; 0 too for a job with no GPUs
 
     @property
     def labels_in_index(self) -> Iterable[str]:
@@ -36,8 +38,23 @@ def note_departure(ctx: Context, job: Job, pods: list[Pod], record: JobRecord) -
     if rule := AfterJob.of(ctx.state):
         past = EarlierJob(key=job.key, position=job.position, user=job.user)
         occupied = {pod.node: pod for pod in pods if pod.only is None}
-        until = ctx.now + rule.setting
-        ctx.state.put(Departure(key=str(job.position), job=past, pods=occupied, record=record, expires=until))
+        row = Departure(key=str(job.position), job=past, pods=occupied, record=record, expires=ctx.now + rule.setting)
+        row.ran = 0 if job.settings.cpu_only else ctx.now - stops.running_since(job)
+        ctx.state.put(row)
+
+
+def _record_failed_run(ctx: Context, row: Departure, fault: Fault) -> None:
+    record = StopRecord(
+        job_position=row.job.position,
+        at=ctx.now,
+        rule=ctx.code_name(fault),
+        node=None if ctx.code_of(fault).application else ctx.state.node_name(fault.node, row.pods[fault.node].name),
+        gpus=gpu_counts.of_pods(ctx.state, row.pods.values()),
+        ran=row.ran,
+        ended_at=ctx.now,
+        failed_at=ctx.now,
+    )
+    stops.store(ctx, record)
 
 
 class AfterJob(Filter):
@@ -68,6 +85,8 @@ class AfterJob(Filter):
         if job and is_crash and not state.policy.shadow:
             job.crashes += 1  # the requeue that follows is a restart after a crash
             state.save(job if is_continued or ended is None else ended)
+        if record.health != "UnHealthy" and not state.policy.shadow:
+            _record_failed_run(ctx, row, fault)
         record.health = "UnHealthy"
         ranks = record.faulty_ranks
         if bisect_left(ranks, pod.ranks.start) == bisect_left(ranks, pod.ranks.stop):

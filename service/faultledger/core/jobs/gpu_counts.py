@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from faultledger.core.fleet.job_rows import Job, Pod
 from faultledger.core.fleet.node_rows import InventoryRow
+from faultledger.core.fleet.state import State
 from faultledger.core.kernel.context import Context
 from faultledger.model.output import GpuCount
 
@@ -15,7 +16,10 @@ def of_recovery(ctx: Context, job: Job, seq: int) -> None:
     if not (same_as or job.dropped):
         job.gpus_counted = seq
     if ctx.keep_audit:
-        ctx.record(seq, GpuCount(seq=seq, at=ctx.now, gpus={} if same_as else _of_job(ctx, job), same_as=same_as))
+        dropped = set(job.dropped)
+        pods = (pod for pod in ctx.state.placements[job.key].pods if pod.node not in dropped)
+        gpus = {} if same_as else of_pods(ctx.state, pods)
+        ctx.record(seq, GpuCount(seq=seq, at=ctx.now, gpus=gpus, same_as=same_as))
 
 
 def forget(ctx: Context, jobs: Iterable[str]) -> None:
@@ -26,13 +30,11 @@ def forget(ctx: Context, jobs: Iterable[str]) -> None:
             ctx.state.save(job)
 
 
-def _of_job(ctx: Context, job: Job) -> dict[str, float | None]:
+def of_pods(state: State, pods: Iterable[Pod]) -> dict[str, float | None]:
     gpus: dict[str, float | None] = {}
-    dropped = set(job.dropped)
-    for pod in ctx.state.placements[job.key].pods:
-        if pod.node not in dropped:
-            share = _of_pod(pod, ctx.state.inventory.get(pod.node))
-            gpus[pod.node] = share and share + (gpus.get(pod.node) or 0)
+    for pod in pods:
+        share = _of_pod(pod, state.inventory.get(pod.node))
+        gpus[pod.node] = share and share + (gpus.get(pod.node) or 0)
     return gpus
 
 

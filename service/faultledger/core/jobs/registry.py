@@ -9,7 +9,7 @@ from faultledger.core.faults import judging
 from faultledger.core.filters.job_filter import LONGEST_FILTER
 from faultledger.core.fleet.job_rows import Job, JobSettings, Placement, Pod, Recovery
 from faultledger.core.fleet.state import State
-from faultledger.core.jobs import gpu_counts, health, ownership, shadow
+from faultledger.core.jobs import gpu_counts, health, ownership, shadow, stops
 from faultledger.core.jobs.after_job import note_departure
 from faultledger.core.jobs.recovery import machine, steps, stress
 from faultledger.core.jobs.rows import LONG_MEMORY, SHORT_MEMORY, Allocation, EndedJob, Impact, impacts_of, tell_job
@@ -161,6 +161,7 @@ def take_placement(ctx: Context, job: Job, placement: Placement, *, is_new_attem
     """Unlike a mere `move`, this answers a recovery that awaits a placement."""
     state, key = ctx.state, job.key
     has_moved = _layout(state.placements[key].pods if key in state.placements else []) != _layout(placement.pods)
+    stops.before_placement(ctx, job, is_new_attempt)
     move(ctx, job, placement)
     known = {node: {fault.origin for fault in impact.faults} for node, impact in impacts_of(state, key).items()}
     tell_job(ctx, job, machine.REGISTERED, machine.Registration(has_moved, is_new_attempt, known))
@@ -282,6 +283,7 @@ def move(ctx: Context, job: Job, placement: Placement) -> None:
         state.put(placement)
         if ctx.keep_jobs and (new := has - had):
             ctx.record(ctx.position, PlacementRecord(ctx.position, job.position, ctx.now, sorted(new)))
+        stops.after_move(ctx, job, placement.pods)
         ctx.touched.update(standby)
         job.gpus_counted = None
     state.save(job)

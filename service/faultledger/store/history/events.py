@@ -15,7 +15,7 @@ from faultledger.errors import UserError
 from faultledger.model.events import NAMINGS, TABULATED, AnswerReceived, EventData, EventRecord, OrderGiven
 from faultledger.store.connection.database import Connection
 from faultledger.store.connection.sql import CLUSTER, Expression, Query, micros
-from faultledger.store.history.results import TimelineEvent
+from faultledger.store.history.results import PastJob, TimelineEvent
 from faultledger.store.ledger.timeline import UNTIL, AsOf
 from faultledger_migrations.current.tables import backfills, events, log
 
@@ -86,7 +86,10 @@ _newest = (
     .limit(bindparam("limit"))
 )
 _NEWEST_OF_NODE = Query(_newest.where(events.c.node_key == bindparam("key")), prepare=False)
-_NEWEST_OF_JOB = Query(_newest.where(func.lower(events.c.job) == func.lower(bindparam("job"))), prepare=False)
+_NEWEST_OF_JOB = Query(
+    _newest.where(func.lower(events.c.job) == func.lower(bindparam("job")), events.c.at >= bindparam("since")),
+    prepare=False,
+)
 
 
 def newest_of_node(as_of: AsOf, key: str, limit: int) -> list[StoredEvent]:
@@ -95,8 +98,10 @@ def newest_of_node(as_of: AsOf, key: str, limit: int) -> list[StoredEvent]:
     return _NEWEST_OF_NODE.objects(connection, StoredEvent, cluster=cluster, at=at, key=key, limit=limit)
 
 
-def newest_of_job(connection: Connection, cluster: str, job: str, limit: int) -> list[StoredEvent]:
-    return _NEWEST_OF_JOB.objects(connection, StoredEvent, cluster=cluster, at=None, job=job, limit=limit)
+def newest_of_job(as_of: AsOf, job: PastJob, limit: int) -> list[StoredEvent]:
+    """Those under its id, from its start to the moment."""
+    wanted = {"cluster": as_of.cluster, "at": as_of.at, "job": job.job, "since": job.started_at, "limit": limit}
+    return _NEWEST_OF_JOB.objects(as_of.connection, StoredEvent, **wanted)
 
 
 def namings(in_period: Expression) -> Query:

@@ -1,6 +1,7 @@
 """`ledger.jobs` and `placements`: every job, running or ended, and its nodes. A fold's commit writes them."""
 
 from collections.abc import Collection
+from datetime import datetime
 
 from sqlalchemy import Text, bindparam, cast, func, or_, select
 from sqlalchemy.dialects.postgresql import ARRAY
@@ -8,7 +9,7 @@ from sqlalchemy.dialects.postgresql import ARRAY
 from faultledger.store.connection.database import Connection
 from faultledger.store.connection.sql import CLUSTER, Query, among
 from faultledger.store.history.results import PastJob, PastJobs
-from faultledger.store.ledger.timeline import UNTIL, AsOf
+from faultledger.store.ledger.timeline import NO_BOUND, UNTIL, AsOf
 from faultledger_migrations.current.tables import jobs, placements
 
 _newest = (
@@ -45,6 +46,17 @@ def ended_jobs(connection: Connection, cluster: str, text: str, before: int, lim
 def jobs_named(connection: Connection, cluster: str, name: str, before: int, limit: int) -> PastJobs:
     """A name that was used again has several."""
     return _page(_NAMED, connection, cluster, before, limit, text=name)
+
+
+def job_named(
+    connection: Connection, cluster: str, name: str, position: int | None, at: datetime | None
+) -> tuple[PastJob | None, PastJob | None, PastJob | None]:
+    """The one at that position, or the one that had the id then, or the latest. Also those before and after it."""
+    found = _NAMED.objects(connection, PastJob, cluster=cluster, text=name, before=NO_BOUND, limit=None)
+    for later, job, earlier in zip([None, *found], found, [*found[1:], None], strict=False):
+        if job.position == position if position is not None else not (at and earlier and job.started_at > at):
+            return earlier, job, later
+    return None, None, None
 
 
 def jobs_placed_on(as_of: AsOf, keys: Collection[str], before: int, limit: int) -> PastJobs:

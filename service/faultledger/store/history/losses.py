@@ -1,9 +1,9 @@
-"""What a period's review is made of: `audit.losses_between`, `audit.returns`, and some counts."""
+"""What a period's review is made of: `ledger.losses`, `audit.returns`, and some counts."""
 
 from datetime import datetime
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from sqlalchemy import Float, Integer, bindparam, cast, column, func, literal, select, table, true
+from sqlalchemy import Boolean, Float, Integer, bindparam, cast, column, func, literal, select, table, true
 from sqlalchemy.dialects.postgresql import array
 
 from faultledger.store.admin.clusters import UnknownCluster
@@ -11,7 +11,7 @@ from faultledger.store.connection.database import Connection
 from faultledger.store.connection.sql import CLUSTER, Expression, Query, seconds
 from faultledger.store.history.events import namings
 from faultledger.store.history.review_types import NamedNode, Returns
-from faultledger_migrations.current.tables import Time, decisions, events, faults, outages
+from faultledger_migrations.current.tables import Time, decisions, events, faults, outages, stops
 
 
 class Loss(NamedTuple):
@@ -19,28 +19,26 @@ class Loss(NamedTuple):
     until: datetime
     gpus: float
     gpu_hours: float
-    node_out: bool
+    kind: Literal["out", "stopped", "hung", "queued", "unsaved", "failed"]
     planned: bool
     cause: str
     node: str | None
     job: str | None
     owner: str | None
+    account: str | None
     assumed: bool
     outage_seq: int | None
-    recovery_seq: int | None
-
-
-class Blame(NamedTuple):
-    """What stopped a job."""
-
-    cause: str | None
-    node: str | None
+    counted_at: datetime | None  # None for one that counts as it passes
+    job_position: int | None
+    stop: int | None  # tells the job's stops apart
+    stop_planned: bool | None
+    stop_cause: str | None  # on a node that is out, `cause` and `node` are the outage's
+    stop_node: str | None
 
 
 class Observed(NamedTuple):
     since: datetime
     until: datetime
-    usual_gpus: int
 
 
 class Counts(NamedTuple):
@@ -56,11 +54,7 @@ class Counts(NamedTuple):
 _SINCE, _UNTIL = cast(bindparam("since"), Time), cast(bindparam("until"), Time)
 
 _clusters = table("clusters", *map(column, ("cluster", "observed_from", "observed_until")), schema="audit")
-_OBSERVED = Query(
-    select(_clusters.c.observed_from, _clusters.c.observed_until, func.ledger.usual_gpus(_clusters.c.cluster)).where(
-        _clusters.c.cluster == CLUSTER
-    )
-)
+_OBSERVED = Query(select(*_clusters.c["observed_from", "observed_until"]).where(_clusters.c.cluster == CLUSTER))
 
 
 def observed(connection: Connection, cluster: str) -> Observed:
@@ -69,37 +63,24 @@ def observed(connection: Connection, cluster: str) -> Observed:
     raise UnknownCluster(cluster)
 
 
-_LOSSES = Query(
-    select(
-        func.audit.losses_between(CLUSTER, _SINCE, _UNTIL, cast(bindparam("gpus"), Integer)).table_valued(*Loss._fields)
-    )
-)
+_USUAL_GPUS = Query(select(func.ledger.usual_gpus(CLUSTER, _UNTIL)))
 
 
-def losses(connection: Connection, cluster: str, since: datetime, until: datetime, gpus_per_node: int) -> list[Loss]:
-    return _LOSSES.objects(connection, Loss, cluster=cluster, since=since, until=until, gpus=gpus_per_node)
+def usual_gpus(connection: Connection, cluster: str, until: datetime) -> int:
+    return int(_USUAL_GPUS.value(connection, cluster=cluster, until=until))
 
 
-_interruptions = table(
-    "interruptions",
-    *map(column, ("cluster", "seq", "opened_at", "ended_at", "planned", "cause", "node")),
-    schema="ledger",
-)
-_BLAMES = Query(
-    select(*_interruptions.c["seq", "cause", "node"]).where(
-        _interruptions.c.cluster == CLUSTER,
-        ~_interruptions.c.planned,
-        _interruptions.c.opened_at <= _UNTIL,
-        func.coalesce(_interruptions.c.ended_at, _SINCE) >= _SINCE,
-    ),
-    prepare=False,
-)
+_lost = func.ledger.losses(
+    CLUSTER, _SINCE, _UNTIL, cast(bindparam("is_last"), Boolean), cast(bindparam("gpus"), Integer)
+).table_valued(*Loss._fields)
+_LOSSES = Query(select(_lost), binary=True)
 
 
-def blames(connection: Connection, cluster: str, since: datetime, until: datetime) -> dict[int, Blame]:
-    """Of the unplanned interruptions that reach into the period, by `recovery_seq`."""
-    rows = _BLAMES.run(connection, cluster=cluster, since=since, until=until)
-    return {seq: Blame(cause, node) for seq, cause, node in rows}
+def losses(
+    connection: Connection, cluster: str, since: datetime, until: datetime, is_last: bool, gpus_per_node: int
+) -> list[Loss]:
+    rows = _LOSSES.run(connection, cluster=cluster, since=since, until=until, is_last=is_last, gpus=gpus_per_node)
+    return list(map(Loss._make, rows.fetchall()))
 
 
 def _in_period(time: Expression) -> Expression:
@@ -142,9 +123,7 @@ def _counts_query() -> Query:
         func.count().filter(_in_period(outages.c.started_at)),
         func.coalesce(func.sum(func.greatest(time_out, 0)), 0) / 86400.0,
     ).where(outages.c.cluster == CLUSTER)
-    stopped = select(func.count()).where(
-        _interruptions.c.cluster == CLUSTER, ~_interruptions.c.planned, _in_period(_interruptions.c.opened_at)
-    )
+    stopped = select(func.count()).where(stops.c.cluster == CLUSTER, ~stops.c.planned, _in_period(stops.c.at))
     in_shadow = select(func.count()).where(
         decisions.c.cluster == CLUSTER, decisions.c.shadow, _in_period(decisions.c.at)
     )

@@ -44,6 +44,7 @@ from faultledger_migrations.current.tables import (
     placements,
     recoveries,
     repairs,
+    stops,
 )
 
 _BEGAN = (
@@ -55,6 +56,7 @@ _BEGAN = (
     jobs.c.started_at,
     placements.c.at,
     recoveries.c.opened_at,
+    stops.c.at,
     gpu_counts.c.at,
 )
 RECORD_TABLES = (*(began.table.name for began in _BEGAN), events.name)
@@ -168,25 +170,18 @@ def last_spelling(connection: Connection, cluster: str, node_key: str) -> str | 
     return name
 
 
-def _of_job(records: Table) -> Expression:
-    return (records.c.cluster == CLUSTER) & (func.lower(records.c.job) == func.lower(bindparam("job")))
-
-
 _RECOVERIES = Query(
     select(
         *(recoveries.c[name] for name in PastRecovery.__struct_fields__ if name not in ("seconds", "reasons")),
         seconds(recoveries.c.ended_at - recoveries.c.opened_at).label("seconds"),
     )
-    .where(_of_job(recoveries))
-    .order_by(recoveries.c.job_position.desc(), recoveries.c.recovery.desc())
+    .where(recoveries.c.cluster == CLUSTER, recoveries.c.job_position == bindparam("job"))
+    .order_by(recoveries.c.recovery.desc())
     .limit(bindparam("limit"))
 )
-_REGISTERED = Query(select(jobs.c.position).where(_of_job(jobs)).limit(1))
 
 
-def recoveries_of(connection: Connection, cluster: str, job: str, limit: int) -> list[PastRecovery] | None:
-    """Newest first; None for a job that was never registered."""
-    rows = _RECOVERIES.objects(connection, dict, cluster=cluster, job=job, limit=limit)
-    if rows or _REGISTERED.run(connection, cluster=cluster, job=job).rowcount:
-        return msgspec.convert(rows, list[PastRecovery])
-    return None
+def recoveries_of(connection: Connection, cluster: str, job_position: int, limit: int) -> list[PastRecovery]:
+    """Newest first."""
+    rows = _RECOVERIES.objects(connection, dict, cluster=cluster, job=job_position, limit=limit)
+    return msgspec.convert(rows, list[PastRecovery])

@@ -204,9 +204,10 @@ class PastJobs(Struct):
 
 class Recoveries(Struct):
     items: list[PastRecovery]
-    job: PastJob | None = None  # the latest of that name
+    job: PastJob | None = None
     events: list[TimelineEvent] = []  # newest first
     more: bool = False  # there are older recoveries or events
+    earlier: int | None = None  # the position of the job that had this id before
 
 
 class PastIncident(Struct, kw_only=True):

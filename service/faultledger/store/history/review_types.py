@@ -9,16 +9,20 @@ from faultledger.model.output import Ending
 from faultledger.store.history.results import TimelineEvent
 
 MAX_GPUS_PER_NODE = 1024
-Grouping = Literal["cause", "node", "job", "owner"]
+Grouping = Literal["cause", "node", "job", "owner", "account"]
 
 
 class Line(Struct, kw_only=True):
-    name: str | None  # None for what has no node, job or owner
+    name: str | None  # None for what has no node, job, owner or account
     gpu_hours: float
     planned_gpu_hours: float
     outages: int
     interruptions: int
     chief_cause: str
+    unsaved_gpu_hours: float = 0
+    failed_runs: int = 0
+    failed_run_gpu_hours: float = 0
+    position: int | None = None  # of a job, since an id may be used again
 
 
 class Bucket(Struct, kw_only=True):
@@ -60,8 +64,15 @@ class Review(Struct, kw_only=True):
     gpu_hours: float  # the sum of the next two
     out_gpu_hours: float
     stopped_gpu_hours: float
+    hung_gpu_hours: float  # a part of the stopped ones
+    queued_gpu_hours: float  # another
     planned_gpu_hours: float
     assumed_gpu_hours: float  # of all those, planned or not
+    # Work that was lost, which is in none of those.
+    unsaved_gpu_hours: float  # since the last checkpoint
+    unsaved_known: int  # the interruptions for which that is known
+    failed_runs: int
+    failed_run_gpu_hours: float  # all that those had worked, where no checkpoint is known
     gpus_per_node: int  # where the inventory does not know
     faults: int
     nodes_with_faults: int
@@ -72,6 +83,7 @@ class Review(Struct, kw_only=True):
     shadow_decisions: int
     returns: Returns
     by: dict[Grouping, list[Line]]  # the costliest first, and the one with no name last
+    more: dict[Grouping, int]  # how many lines `limit` has left out
     timeline: list[Bucket]
     named: list[NamedNode]  # the most often named first
     more_named: int  # how many `limit` has left out

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from faultledger.core.fleet.job_rows import Job, JobNotice, Pod
 from faultledger.core.fleet.state import State
+from faultledger.core.jobs import stops
 from faultledger.core.jobs.recovery import stress
 from faultledger.core.jobs.recovery.steps import Event
 from faultledger.core.jobs.recovery.table import takes
@@ -28,6 +29,8 @@ def take_answer(ctx: Context, answer: AgentAnswer) -> None:
         return _ignore(ctx, answer.job, "there is no such job")
     if answer.message == "notice":
         return _take_notice(ctx, job, answer)
+    if answer.message == "progress":
+        return stops.take_progress(ctx, job, answer)
     event, recovery = Event(answer.message), job.recovery
     if event is Event.FAULT:
         if job.settings.rendezvous and answer.recovery not in (None, job.recoveries + 1):

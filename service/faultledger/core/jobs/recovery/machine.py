@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from faultledger.core.fleet.job_rows import Job, Recovery
-from faultledger.core.jobs import impact, shadow
+from faultledger.core.jobs import impact, shadow, stops
 from faultledger.core.jobs.recovery import steps, strategies, stress, sub_health
 from faultledger.core.jobs.recovery.steps import Event, Phase
 from faultledger.core.jobs.recovery.table import TRANSITIONS, takes
@@ -41,6 +41,8 @@ def settle(ctx: Context) -> None:
         for key in {*state.pods.get(node.key, ()), *had_impact.get(node.key, ())}:
             if found := impact.refresh(ctx, state.jobs[key], node, demands):
                 fresh.setdefault(key, []).append(found)
+            elif stops.is_stopped_unaided(state, key):
+                fresh.setdefault(key, [])
     for key in sorted(fresh):
         _run(ctx, state.jobs[key], queue.events.get(key, []), fresh[key])
 
@@ -82,6 +84,8 @@ def _mark_handled(ctx: Context, job: Job, faults: list[JobFault]) -> None:
 def _take_up(ctx: Context, job: Job, impacts: list[Impact], reported: list[JobFault]) -> None:
     """Starts or joins a recovery with the faults that the job has not dealt with."""
     faults = _waiting(job, impacts, True)
+    if job.settings.reschedule == "observe":
+        stops.follow_observed(ctx, job, faults)
     if job.settings.reschedule == "observe" or not takes(job, Event.FAULT):
         if job.recovery and (late := faults + reported):
             steps.note_later(ctx, job, late)

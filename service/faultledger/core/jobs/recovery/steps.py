@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from faultledger.core.fleet.job_rows import FaultyPod, Job, Pod, Recovery
 from faultledger.core.fleet.rows import first_and_latest
 from faultledger.core.fleet.state import State
-from faultledger.core.jobs import gpu_counts, shadow
+from faultledger.core.jobs import gpu_counts, shadow, stops
 from faultledger.core.jobs.rows import JobFault, tell_job
 from faultledger.core.jobs.spares import choose_from_standby, choose_spares
 from faultledger.core.kernel.context import Context
@@ -188,6 +188,7 @@ def issue_step(ctx: Context, job: Job, action: JobAction, reason: str, **details
     recovery.awaiting.append(ctx.issue(decision))
     if not recovery.steps and not recovery.shadow:
         gpu_counts.of_recovery(ctx, job, decision.seq)
+        stops.begin_recovery(ctx, job, recovery, decision.seq)
     strategy, scope = details.get("strategy"), details.get("scope")
     recovery.steps.append(Step(time=decision.time, action=action, seq=decision.seq, strategy=strategy, scope=scope))
 
