@@ -483,7 +483,7 @@ def test_an_open_outage_counts_until_now_and_neither_archive_nor_rebuild_changes
 def test_the_command(week, env):
     printed = " ".join(week.run("report", "--since", "2026-03-09", env=env).stdout.split())
     assert "GPU-hours lost 112.0" in printed and "Planned work, apart 68.0" in printed
-    assert "Interruptions Chief cause a 56.0 50% 0.0 1 1 psu" in printed
+    assert "Interruptions Failed runs Chief cause a 56.0 50% 0.0 1 1 0 psu" in printed
     written = week.run("report", "--until", hour(25), "--by", "owner", "--csv", "-", env=env).stdout
     assert [(row["owner"], row["gpu_hours"]) for row in csv.DictReader(io.StringIO(written))] == [
         ("Ada", "36.0"),

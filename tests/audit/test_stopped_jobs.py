@@ -64,7 +64,7 @@ def test_a_period_that_is_over_never_changes(imported):
         job(0, "hangs", "x"),
         says(16, "hangs", "fault", symptom="hang"),
         says(16, "hangs", "progress", recovery=1, stalled_for="5h", unsaved="1h"),
-        job(0, "held", "y", "unlisted", strategies=["retry"]),
+        job(0, "held", "y", "z", strategies=["retry"]),
         order(14.9, "hold", "y", action="isolate"),
         (15.1, report("y", "psu")),
         *fault(1, 2, "unlisted"),
@@ -187,4 +187,4 @@ def test_an_id_that_is_used_again_is_another_job(failures):
 
 
 def test_a_short_table_says_how_many_lines_it_leaves_out(failures):
-    assert failures.get("/review", limit=2)["more"] == {"cause": 1, "node": 2, "job": 3, "owner": 0, "account": 0}
+    assert failures.get("/review", limit=2)["more"] == {"cause": 2, "node": 2, "job": 3, "owner": 0, "account": 0}
