@@ -85,6 +85,8 @@ def test_with_no_spare_left_every_runner_exits_with_75(running, cluster):
     xid_79(cluster, "b")
     assert job.exit_codes() == [75, 75]
     assert "No spare is left for b" in job.logs()
+    sent = cluster.sql("SELECT type FROM audit.entries WHERE cluster = %(cluster)s AND job > '' ORDER BY position")
+    assert [each["type"] for each in sent[-2:]] == ["agent", "job_end"]  # what it has lost, while it is still known
     assert is_over(job) and not job.processes()
 
 
@@ -151,6 +153,7 @@ def test_a_slow_start_is_no_hang_and_a_checkpoint_is_progress(make_job, cluster,
     stays(lambda: not job.orders(), 3)
     job.tell("a", quiet=True)
     assert job.nodes(1) == ["a"]
+    eventually(lambda: (review := cluster.get("/review"))["unsaved_known"] and review["hung_gpu_hours"])
 
 
 def test_with_ignore_output_a_program_that_still_logs_has_hung(running, tmp_path):

@@ -79,6 +79,19 @@ def test_a_job_id_that_slurm_gives_out_again_is_not_the_old_token_s(cluster):
     assert ask(cluster, new).status_code == 200
 
 
+def test_a_token_reads_nothing_of_another_users_job_that_had_its_id(cluster):
+    job, crash = {"job": "slurm-7"}, {"type": "agent", "job": "slurm-7", "message": "fault"}
+    for user in ("ann", "bob"):  # with no attempt, the state forgets each at its end
+        cluster.post({"type": "job", **job, "nodes": ["n1"], "user": user}, {**crash, "error": f"{user}'s secret"})
+        cluster.post({"type": "job_end", **job})
+    secret, (bobs, anns) = cluster.service.new_token("scheduler", cluster.name), cluster.get("/job-history")["items"]
+    for own, other in ((anns, bobs), (bobs, anns)):
+        token, path = signed(cluster, secret, user=own["user"]), "/jobs/slurm-7/recoveries?position="
+        assert ask(cluster, token, f"{path}{other['position']}").status_code == 403
+        for answer in (ask(cluster, token, f"{path}{own['position']}"), ask(cluster, token, "/decisions")):
+            assert f"{own['user']}'s secret" in answer.text and f"{other['user']}'s secret" not in answer.text
+
+
 def test_a_token_from_an_earlier_release_signs_once_it_has_been_used(cluster):
     secret = cluster.service.new_token("scheduler", cluster.name)
     with psycopg.connect(cluster.service.database_url, autocommit=True) as connection:

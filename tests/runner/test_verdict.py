@@ -93,6 +93,24 @@ class Round:
         return [(each.symptom, each.ranks, each.culprit) for each in self.watch.notices]
 
 
+@pytest.mark.parametrize("watched", [True, False])
+def test_a_hang_and_the_work_since_the_last_checkpoint_are_told_apart(watched):
+    job = Round(watched=watched, hang_after=60, progress="checkpoints")
+    job.run(100)
+    job.said["b"]["saves"] = 1
+    job.run(40)
+    assert job.stall("b").run(100).symptom == "hang"
+    assert job.judge.losses(job.now + 5) == pytest.approx({"stalled_for": job.now + 5 - 140, "unsaved": 40}, abs=1)
+
+
+@pytest.mark.parametrize(("watched", "stalled_for"), [(True, 300), (False, 0)])
+def test_only_the_watch_knows_that_a_job_hung_before_a_hardware_fault(watched, stalled_for):
+    job = Round(watched=watched)
+    job.run(10)
+    assert job.stall("b").run(300) is None
+    assert job.judge.losses(job.now) == pytest.approx({"stalled_for": stalled_for}, abs=1)
+
+
 @pytest.mark.parametrize(
     ("error", "code", "culprit"),
     [

@@ -27,6 +27,7 @@ _ENDS_REMEMBERED = timedelta(microseconds=SHORT_MEMORY) - timedelta(hours=1)
 class _DecisionSubject(Struct):
     node: str | None = None
     job: str | None = None
+    time: datetime | None = None
 
 
 _read_subject = json.Decoder(_DecisionSubject).decode
@@ -72,10 +73,24 @@ async def require_same_job(states: StateCache, token: Token, cluster: str) -> No
         )
 
 
-def require_own_past_job(token: Token, job: PastJob) -> None:
+def _is_anothers(token: Token, job: PastJob) -> bool:
     """The history keeps every job that has had the token's id, long after the state has forgotten them."""
-    if isinstance(token, SignedToken) and token.user and job.user and not is_own_name(token.user, job.user):
-        raise Problem(403, f"The token {token.name!r} is for a job of {quoted(token.user)}, and this one is another's.")
+    return bool(isinstance(token, SignedToken) and token.user and job.user and not is_own_name(token.user, job.user))
+
+
+def require_own_past_job(token: Token, job: PastJob) -> None:
+    if _is_anothers(token, job):
+        raise Problem(403, f"The token {token.name!r} is for another user's job, which has had the same id.")
+
+
+def of_own_jobs(token: Token, jobs: list[PastJob], decisions: list[bytes]) -> list[bytes]:
+    """`jobs` are those that have had the token's id, newest first."""
+
+    def is_own(subject: _DecisionSubject) -> bool:
+        job = next((each for each in jobs if subject.job and subject.time and each.started_at <= subject.time), None)
+        return job is None or not _is_anothers(token, job)
+
+    return [decision for decision in decisions if is_own(_read_subject(decision))]
 
 
 def user_of(token: Token) -> str:

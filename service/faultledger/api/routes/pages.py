@@ -7,13 +7,15 @@ from litestar.params import QueryParameter
 from msgspec import Struct, json
 
 from faultledger.api.auth.access import READ, READ_JOB
-from faultledger.api.auth.scope import is_own_name
+from faultledger.api.auth.scope import is_own_name, of_own_jobs
 from faultledger.api.contract.limits import MAX_PAGE
 from faultledger.api.contract.parameters import CLUSTER, After, Caller, ClusterName, Limit, ServiceArg, Wait
 from faultledger.api.contract.problems import Problem
 from faultledger.api.routes.appends import as_stored
 from faultledger.store.admin import clusters
+from faultledger.store.admin.tokens import SignedToken
 from faultledger.store.fold import decisions
+from faultledger.store.history.job_history import all_named
 from faultledger.store.ledger import log
 
 TAGS = ["Follow"]
@@ -93,7 +95,10 @@ async def list_decisions(
     page = await service.poll(caller, cluster, wait or 0, is_enough, decisions.decisions_after, after, limit, shadow)
     if page.next < after:
         raise _past_the_end(after, page.next)
-    return DecisionPage(as_stored(visible(page)), page.next)
+    items = visible(page)
+    if items and isinstance(caller, SignedToken):
+        items = of_own_jobs(caller, await service.read(all_named, cluster, caller.job), items)
+    return DecisionPage(as_stored(items), page.next)
 
 
 ROUTES = [list_entries, list_decisions]

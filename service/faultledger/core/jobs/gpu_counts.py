@@ -34,7 +34,7 @@ def of_pods(state: State, pods: Iterable[Pod]) -> dict[str, float | None]:
     gpus: dict[str, float | None] = {}
     for pod in pods:
         share = _of_pod(pod, state.inventory.get(pod.node))
-        gpus[pod.node] = share and share + (gpus.get(pod.node) or 0)
+        gpus[pod.node] = None if share is None else share + (gpus.get(pod.node) or 0.0)
     return gpus
 
 

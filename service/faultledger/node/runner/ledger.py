@@ -109,6 +109,7 @@ class Ledger:
 
     async def insist(self, entry: dict[str, Any], seconds: float) -> bool:
         self.offer(None)
+        await asyncio.sleep(0)  # a notice that has just been told goes first
         try:
             async with asyncio.timeout(seconds):
                 while not await self._send(entry):

@@ -245,6 +245,9 @@ class Runner:
 
     def _recover(self, view: PlacementView, rendezvous: Rendezvous) -> End | None:
         """The service has decided."""
+        if self._leader and self._once(("losses", view.recoveries)):
+            losses = self._leader.judge.losses(self._clock())
+            self._ledger.tell({"type": "agent", "message": "progress", "recovery": view.recoveries, **losses})
         restart = view.restart
         unplaced = ", ".join(node for node, spare in restart.replace.items() if spare is None) if restart else ""
         if restart and unplaced and self._site.replaces_runners and not self._is_dropped:

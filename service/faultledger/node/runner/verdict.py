@@ -34,6 +34,9 @@ class Judge:
         self._stopped: tuple[tuple[str, Stuck], float] | None = None  # which process, and since when
         self._since: dict[str, float] = {}  # of each node that has crashed or is leaving, in that order
         self._stalled_for: float | None = None
+        self._stopped_at: float | None = None  # while there is a fault
+        self._saves: dict[str, int] = {}
+        self._saved_at = now  # a round starts from a checkpoint
 
     def instruction(self) -> Instruction:
         return Instruction(
@@ -68,11 +71,22 @@ class Judge:
         self._note_progress(started)
         fault = self._find_fault(view, peers, now)
         if fault is None:
-            self._stalled_for = None
+            self._stalled_for = self._stopped_at = None
         elif self._stalled_for is None:
             is_watched = any(peer.status.pulse for peer in started.values())
             self._stalled_for = now - (self.watch.stalls.finished_at if is_watched else self._progress_at)
+            self._stopped_at = now - self._stalled_for if fault.symptom == "hang" else now
         return fault
+
+    def losses(self, now: float) -> dict[str, float]:
+        """For a `progress` entry. Silence alone is no stall: a healthy job may print nothing for hours."""
+        stalls, stopped_at = self.watch.stalls, now if self._stopped_at is None else self._stopped_at
+        if stalls.is_stalled and stalls.current:
+            stopped_at = min(stopped_at, stalls.finished_at)
+        found = {"stalled_for": now - stopped_at}
+        if self._options.progress:
+            found["unsaved"] = max(0, stopped_at - self._saved_at)
+        return found
 
     def _find_fault(self, view: PlacementView, peers: Mapping[str, Peer], now: float) -> Fault | None:
         states = {node: self._state(peers[node]) for node in view.nodes if node in peers}
@@ -105,13 +119,15 @@ class Judge:
         return {node: peers[node] for node in view.nodes if node in peers and self._state(peers[node]) in states}
 
     def _note_progress(self, started: Mapping[str, Peer]) -> None:
-        for peer in started.values():
+        for node, peer in started.items():
             status, pulse = peer.status, peer.status.pulse
             quiet_for = min(status.quiet_for, pulse.still_for) if pulse else status.quiet_for
             self._progress_at = max(self._progress_at, peer.received_at - quiet_for)
             is_steady = status.is_steady or bool(pulse and pulse.is_training)
             self._is_training |= bool(status.saves) or is_steady
             self._has_started |= bool(status.saves) or (is_steady and self._options.start_within is None)
+            if status.saves != self._saves.get(node, 0):
+                self._saves[node], self._saved_at = status.saves, peer.received_at
 
     def _crash(self, view: PlacementView, peers: Mapping[str, Peer], failed: list[str], now: float) -> Fault | None:
         """One node is not the cause of what happens on several, as a NaN often does. So the others get time."""

@@ -6,7 +6,7 @@ from datetime import datetime
 from sqlalchemy import Text, bindparam, cast, func, or_, select
 from sqlalchemy.dialects.postgresql import ARRAY
 
-from faultledger.store.connection.database import Connection
+from faultledger.store.connection.database import AsyncConnection, Connection
 from faultledger.store.connection.sql import CLUSTER, Query, among
 from faultledger.store.history.results import PastJob, PastJobs
 from faultledger.store.ledger.timeline import NO_BOUND, UNTIL, AsOf
@@ -46,6 +46,12 @@ def ended_jobs(connection: Connection, cluster: str, text: str, before: int, lim
 def jobs_named(connection: Connection, cluster: str, name: str, before: int, limit: int) -> PastJobs:
     """A name that was used again has several."""
     return _page(_NAMED, connection, cluster, before, limit, text=name)
+
+
+async def all_named(connection: AsyncConnection, cluster: str, name: str) -> list[PastJob]:
+    """Newest first."""
+    rows = await _NAMED.rows_async(connection, cluster=cluster, text=name, before=NO_BOUND, limit=None)
+    return [PastJob(**dict(zip(_newest.selected_columns.keys(), row, strict=True))) for row in rows]
 
 
 def job_named(
