@@ -60,9 +60,19 @@ def test_only_a_scheduler_of_the_cluster_signs_and_nobody_changes_what_it_signed
 
 def test_a_token_places_its_job_if_the_prolog_missed_the_service_but_not_long_after(cluster):
     secret, entry = cluster.service.new_token("scheduler", cluster.name), {"type": "job", "job": "slurm-7"}
-    late = ask(cluster, signed(cluster, secret, age=DAY), "/entries", [{**entry, "nodes": ["n1"]}])
+    late = ask(cluster, signed(cluster, secret, age=30 * DAY), "/entries", [{**entry, "nodes": ["n1"]}])
     assert "this job has ended" in late.text
     assert ask(cluster, signed(cluster, secret), "/entries", [{**entry, "nodes": ["n1"]}]).json()["accepted"] == 1
+
+
+def test_a_token_places_no_job_whose_end_the_state_has_forgotten(cluster):
+    secret, job = cluster.service.new_token("scheduler", cluster.name), {"job": "slurm-7"}
+    token = signed(cluster, secret, age=DAY)
+    # With no attempt, its end is forgotten at once.
+    entries = [{"type": "job", **job, "nodes": ["n1"]}, {"type": "job_end", **job}]
+    ask(cluster, secret, "/entries", entries).raise_for_status()
+    cluster.settle()
+    assert "this job has ended" in ask(cluster, token, "/entries", [{"type": "job", **job, "nodes": ["n2"]}]).text
 
 
 def test_a_job_id_that_slurm_gives_out_again_is_not_the_old_token_s(cluster):

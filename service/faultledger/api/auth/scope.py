@@ -11,7 +11,7 @@ from faultledger.core.fleet.state import State
 from faultledger.core.inventory import limits as inventory_limits
 from faultledger.core.inventory.limits import Refusal
 from faultledger.core.jobs import ownership
-from faultledger.core.jobs.rows import SHORT_MEMORY, EndedJob
+from faultledger.core.jobs.rows import EndedJob
 from faultledger.model.answers import Token
 from faultledger.model.entries import Inventory, JobPlaced
 from faultledger.model.names import name_key
@@ -20,8 +20,8 @@ from faultledger.store.admin.tokens import SignedToken
 from faultledger.store.history.results import PastJob
 from faultledger.store.ledger.log import Unfolded
 
-# An hour less than the core does, since the signer has its own clock.
-_ENDS_REMEMBERED = timedelta(microseconds=SHORT_MEMORY) - timedelta(hours=1)
+_ENDS_REMEMBERED = timedelta(days=29)  # an archive may have taken an older end out of the history
+_SIGNERS_CLOCK = timedelta(hours=1)  # how far ahead it may be
 
 
 class _DecisionSubject(Struct):
@@ -117,22 +117,23 @@ def judge_inventory(state: State, token: Token, entry: Inventory, unfolded: Unfo
     return inventory_limits.refusal(state, entry, unfolded.holds)
 
 
-def judge_placement(state: State, token: Token, entry: JobPlaced, unfolded: Unfolded) -> Refusal | None:
+async def has_its_job_ended(states: StateCache, token: Token, cluster: str) -> bool:
+    """A signed token outlasts the state's memory of its job's end, and must not then be free to name any node."""
+    if not isinstance(token, SignedToken) or token.job is None:
+        return False
+    is_old = datetime.now(UTC) - token.created_at > _ENDS_REMEMBERED
+    return is_old or await states.has_ended(cluster, token.job, since=token.created_at - _SIGNERS_CLOCK)
+
+
+def judge_placement(state: State, entry: JobPlaced, unfolded: Unfolded, has_ended: bool) -> Refusal | None:
     """For the job's own token. While a registration by the scheduler awaits the fold, only the fold can tell."""
     key = name_key(entry.job)
     if key in unfolded.jobs:
         return None
-    # A signed token can outlast the memory of its job's end, and must not then be free to name any node.
-    is_old = isinstance(token, SignedToken) and datetime.now(UTC) - token.created_at > _ENDS_REMEMBERED
-    if is_old and not (key in state.jobs or _has_ended_job(state, key)):
-        return Refusal("job", "this job has ended or was never registered, so its token serves only to read about it")
+    if has_ended and key not in state.jobs and not ((ended := state.table(EndedJob).get(key)) and ended.job):
+        return Refusal("job", "this job has ended, and its token now serves only to read about it")
     reason = ownership.refusal(state, entry)
     return Refusal("nodes", reason) if reason else None
-
-
-def _has_ended_job(state: State, key: str) -> bool:
-    ended = state.table(EndedJob).get(key)
-    return ended is not None and ended.job is not None
 
 
 def _is_free_form_of(state: State, key: str, own: str) -> bool:

@@ -108,12 +108,12 @@ class Batch:
             sent = self._as_sent(entry)
             self.entries.append(prepare(self._cluster, self._within_role(sent), token.name, sent, self._ids))
 
-    def settle(self, state: State, unfolded: Unfolded) -> None:
+    def settle(self, state: State, unfolded: Unfolded, has_job_ended: bool) -> None:
         """Rejects the entries that the state shows to be beyond the token."""
         refused = {
             index: refusal
             for index, entry in self.unsettled.items()
-            if (refusal := self._judge(state, entry, unfolded))
+            if (refusal := self._judge(state, entry, unfolded, has_job_ended))
         }
         self.unsettled = {}
         if refused:
@@ -135,10 +135,10 @@ class Batch:
             return not self._gives_orders or entry.observed is True
         return isinstance(entry, JobPlaced) and self._token.is_bound
 
-    def _judge(self, state: State, entry: Entry, unfolded: Unfolded) -> Refusal | None:
+    def _judge(self, state: State, entry: Entry, unfolded: Unfolded, has_job_ended: bool) -> Refusal | None:
         token = self._token
         if isinstance(entry, JobPlaced):
-            return scope.judge_placement(state, token, entry, unfolded)
+            return scope.judge_placement(state, entry, unfolded, has_job_ended)
         if token.node and not scope.is_own_node(state, token, node := _field(entry, "node")):
             return Refusal("node", f"the {scope.beyond(token, node)}")
         return scope.judge_inventory(state, token, entry, unfolded) if isinstance(entry, Inventory) else None

@@ -11,6 +11,7 @@ import structlog
 from litestar.types import Receive
 from msgspec import UNSET, Struct, UnsetType
 
+from faultledger.api.auth import scope
 from faultledger.api.contract.limits import MAX_BODY, SMALL_BODY, LogThrottle, RateLimiter
 from faultledger.api.contract.problems import Problem
 from faultledger.api.counters import entry_counters
@@ -110,7 +111,8 @@ class Intake:
         self._rates.charge(token.name, len(batch))
         if batch.unsettled:
             newly_held = await self._states.newly_held(cluster)  # first, so that a fold in between hides no hold
-            batch.settle((await self._states.get(cluster)).state, newly_held)
+            has_job_ended = await scope.has_its_job_ended(self._states, token, cluster)
+            batch.settle((await self._states.get(cluster)).state, newly_held, has_job_ended)
         if batch.others and batch.entries:
             await self._pacer.admit(cluster, token, batch)
         if has_policy(batch):

@@ -5,12 +5,14 @@ import time
 from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from datetime import datetime
 
 from faultledger.api.reads.single_flight import SingleFlight
 from faultledger.core.engine import Engine
 from faultledger.store.admin.clusters import UnknownCluster
 from faultledger.store.connection.database import Pool, borrow
 from faultledger.store.fold.state import Loaded, apply_changes, read_changes
+from faultledger.store.history import job_history
 from faultledger.store.ledger.log import Unfolded, unfolded
 
 RECENT_SECONDS = 1
@@ -37,6 +39,11 @@ class StateCache:
         """The holds and the registrations that are logged, and are not yet in the state."""
         async with borrow(self._pool) as connection:
             return await unfolded(connection, cluster)
+
+    async def has_ended(self, cluster: str, job: str, since: datetime) -> bool:
+        """By the history, which has the jobs that the state has forgotten."""
+        async with borrow(self._pool) as connection:
+            return await job_history.has_ended(connection, cluster, job, since)
 
     async def get(self, cluster: str) -> Engine:
         """The state as of this call. It changes in place, so read it before the next `await`."""

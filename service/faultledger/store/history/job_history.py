@@ -22,6 +22,12 @@ _text = func.lower(cast(bindparam("text"), Text))
 _holds_text = or_(*(func.strpos(func.lower(each), _text) > 0 for each in jobs.c["job", "name", "owner", "account"]))
 _ENDED = Query(_newest.where(jobs.c.ended_at.is_not(None), _holds_text), prepare=False)
 _NAMED = Query(_newest.where(func.lower(jobs.c.job) == _text), prepare=False)
+_ENDED_SINCE = Query(
+    select(jobs.c.position)
+    .where(jobs.c.cluster == CLUSTER, func.lower(jobs.c.job) == _text, jobs.c.ended_at >= bindparam("since"))
+    .limit(1),
+    prepare=False,
+)
 _last_on_nodes = (
     select(placements.c.job_position)
     .distinct()
@@ -63,6 +69,10 @@ def job_named(
         if job.position == position if position is not None else not (at and earlier and job.started_at > at):
             return earlier, job, later
     return None, None, None
+
+
+async def has_ended(connection: AsyncConnection, cluster: str, name: str, since: datetime) -> bool:
+    return bool(await _ENDED_SINCE.rows_async(connection, cluster=cluster, text=name, since=since))
 
 
 def jobs_placed_on(as_of: AsOf, keys: Collection[str], before: int, limit: int) -> PastJobs:
