@@ -16,8 +16,10 @@ from faultledger.node.repairs.users import users_of
 from faultledger.node.settings import AgentSettings
 from tests.node.agents import add_process, answers, ends_with, xid
 from tests.node.machines import GPUS
+from tests.schedulers import chart
 from tests.schedulers.conftest import _kubernetes, kubernetes  # noqa: F401
-from tests.support import ROOT, eventually
+from tests.schedulers.pod_tokens import token_of
+from tests.support import eventually
 
 COMMAND = ["nvidia-smi", "--gpu-reset", "-i", GPUS[1]]
 ALL_FILES = [f"/dev/nvidia{minor}" for minor in range(8)]
@@ -173,9 +175,11 @@ def test_an_agent_that_dies_in_a_reset_starts_the_clients_again_and_the_next_res
 @pytest.mark.slow
 def test_on_kubernetes_daemonsets_are_no_users_and_the_operators_are_paused(machine, kubernetes, monkeypatch):  # noqa: F811
     name, plugin, driver = kubernetes.nodes[0], "nvidia.com/gpu.deploy.device-plugin", "nvidia.com/gpu.deploy.driver"
-    kubernetes.kubectl("apply", "-f", str(ROOT / "deploy/kubernetes/agent.yaml"))
-    kubernetes.kubectl("delete", "daemonsets", "--all", "--namespace=faultledger-agent")
-    token = kubernetes.kubectl("create", "token", "faultledger-agent", "--namespace=faultledger-agent")
+    kubernetes.kubectl("apply", "-f", chart.account(kubernetes, "agent"))
+    spec = {"nodeName": name, "serviceAccountName": "faultledger-agent", "containers": [{"name": "c", "image": "i"}]}
+    agent = {"metadata": {"name": "agent"}, "spec": spec}
+    kubernetes.http.post("/api/v1/namespaces/faultledger-agent/pods", json=agent).raise_for_status()
+    token = token_of(kubernetes, "agent", "faultledger-agent", audience=kubernetes.url)
     account = {"token": token, "ca.crt": (kubernetes.folder / "ca.pem").read_text()}
     machine.write("var/run/secrets/kubernetes.io/serviceaccount", account)
     monkeypatch.setenv("NODE_NAME", name)
@@ -219,7 +223,7 @@ def test_on_kubernetes_daemonsets_are_no_users_and_the_operators_are_paused(mach
         eventually(lambda: labels()[plugin] != "true", 60)
         shutil.rmtree(machine.root / "proc/20")
 
-    kubernetes.kubectl("apply", "-f", str(ROOT / "deploy/kubernetes-reset.yaml"))
+    kubernetes.kubectl("apply", "-f", chart.account(kubernetes, "agent", "agent.reset=true"))
     (controller := threading.Thread(target=end_the_pod_once_it_is_paused)).start()
     assert board.reset()[0]
     controller.join()
@@ -227,3 +231,12 @@ def test_on_kubernetes_daemonsets_are_no_users_and_the_operators_are_paused(mach
 
     kubernetes.patch(name, {"metadata": {"labels": {plugin: "paused-for-gpu-reset"}}})  # as a dead agent left it
     assert board.resetter().restart_clients() == "" and labels()[plugin] == "true"
+
+    def refusal(node, patch):
+        headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/merge-patch+json"}
+        return kubernetes.http.patch(f"/api/v1/nodes/{node}?dryRun=All", json=patch, headers=headers).text
+
+    eventually(lambda: "only its own node" in refusal(kubernetes.nodes[1], {"metadata": {"labels": {plugin: "x"}}}))
+    others = ({"labels": {"team": "x"}}, {"labels": {driver: None}}, {"annotations": {"faultledger/reason": "x"}})
+    for patch in ({"spec": {"unschedulable": True}}, *({"metadata": each} for each in others)):
+        assert "only the values of the labels" in refusal(name, patch)

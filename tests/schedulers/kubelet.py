@@ -13,6 +13,7 @@ import sys
 import threading
 import time
 import uuid
+from base64 import b64decode
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -39,6 +40,7 @@ class Container:
     is_unkillable: bool = False
     is_deleted: bool = False  # from the API server
     reported: dict | None = None
+    env: dict | None = None  # what its spec gives it
 
     @property
     def name(self):
@@ -245,13 +247,18 @@ class Kubelet:
         mounts = {each["mountPath"]: volumes[each["name"]] for each in spec.get("volumeMounts", [])}
         for path, volume in mounts.items():
             self._mount(pod, volume, root / path.lstrip("/"))
-        env = {}
+        env = container.env = {}
 
         def expand(text):
             text = re.sub(r"\$\((\w+)\)", lambda found: env.get(found[1], found[0]), text)
             return f"{root}{text}" if any(Path(text).is_relative_to(path) for path in mounts) else text
 
+        for each in spec.get("envFrom", []):
+            env |= self._data(pod, "secrets", each["secretRef"]["name"])
         for each in spec.get("env", []):
+            if secret := each.get("valueFrom", {}).get("secretKeyRef"):
+                env[each["name"]] = self._data(pod, "secrets", secret["name"])[secret["key"]]
+                continue
             reference = each.get("valueFrom", {}).get("fieldRef")
             env[each["name"]] = _field(pod, reference["fieldPath"]) if reference else expand(each.get("value", ""))
         server = httpx.URL(self._site.url)
@@ -284,6 +291,16 @@ class Kubelet:
                 (folder / item["path"]).write_text(_field(pod, item["fieldRef"]["fieldPath"]))
             if source.get("configMap", {}).get("name") == "kube-root-ca.crt":
                 (folder / "ca.crt").write_bytes((self._site.folder / "ca.pem").read_bytes())
+            elif wanted := source.get("configMap") or source.get("secret"):
+                kind = "secrets" if "secret" in source else "configmaps"
+                data = self._data(pod, kind, wanted.get("name") or wanted["secretName"])
+                for item in wanted.get("items") or [{"key": key, "path": key} for key in data]:
+                    (folder / item["path"]).write_text(data[item["key"]])
+
+    def _data(self, pod, kind, name):
+        path = f"/api/v1/namespaces/{pod['metadata']['namespace']}/{kind}/{name}"
+        data = self._http.get(path).raise_for_status().json().get("data", {})
+        return {key: b64decode(value).decode() for key, value in data.items()} if kind == "secrets" else data
 
     def _token(self, pod, wanted):
         metadata, account = pod["metadata"], pod["spec"]["serviceAccountName"]

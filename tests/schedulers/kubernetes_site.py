@@ -14,8 +14,9 @@ import httpx
 import trustme
 import yaml
 
+from tests.schedulers.chart import account
 from tests.schedulers.kubelet import Kubelet
-from tests.support import ROOT, Part, clean_environment, free_port, need_program
+from tests.support import Part, clean_environment, free_port, need_program
 
 _PODS = "/api/v1/namespaces/default/pods"
 _CONTROLLERS = ("job", "garbage-collector", "pod-garbage-collector", "taint-eviction", "disruption")
@@ -88,12 +89,12 @@ class KubernetesSite:
         self.parts = [Part("etcd", [etcd, *_flags(etcd_options)], folder), self.server]
 
     def populate(self) -> None:
-        """Makes the nodes, and the account of the shipped manifest, which is the one that `apply` runs as."""
+        """Makes the nodes, and the account that the chart gives `apply`."""
         self._add_nodes(self.nodes, {})
-        for manifest in ("kubernetes-rbac.yaml", "kubernetes-evict.yaml"):
-            self.kubectl("apply", "--validate=false", "-f", str(ROOT / "deploy" / manifest))
+        self.kubectl("create", "namespace", "faultledger")
+        self.kubectl("apply", "--validate=false", "-f", account(self, "apply", "apply.evict=true"))
         self.kubectl("create", "serviceaccount", "default")
-        token = self.kubectl("create", "token", "faultledger", "--namespace=faultledger", "--duration=2h")
+        token = self.kubectl("create", "token", "faultledger-apply", "--namespace=faultledger", "--duration=2h")
         self.kubeconfig("faultledger", {"token": token.strip()})
 
     @contextmanager

@@ -46,8 +46,7 @@ class PodTokens:
         if job is None or not job.startswith(f"{pod.namespace}."):
             raise Problem(
                 403,
-                "This pod is in no job that `apply kubernetes` lists. It lists a running job's pods once they have "
-                'the label faultledger/recover: "true".',
+                "This pod is in none of the jobs that `apply kubernetes` has registered, or not yet.",
                 unlisted=True,
             )
         return job

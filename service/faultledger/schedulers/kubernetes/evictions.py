@@ -44,5 +44,5 @@ class Evictions:
     def _check_rights(self) -> None:
         for verb, resource in (("list", "pods"), ("create", "pods/eviction")):
             if not self._kubernetes.may(verb, resource):
-                raise UserError(f"--evict needs the right to {verb} {resource}: see deploy/kubernetes-evict.yaml")
+                raise UserError(f"--evict needs the right to {verb} {resource}: set apply.evict in the Helm chart")
         self._has_checked = True
