@@ -257,7 +257,9 @@ class Kubelet:
             env |= self._data(pod, "secrets", each["secretRef"]["name"])
         for each in spec.get("env", []):
             if secret := each.get("valueFrom", {}).get("secretKeyRef"):
-                env[each["name"]] = self._data(pod, "secrets", secret["name"])[secret["key"]]
+                data = self._data(pod, "secrets", secret["name"])
+                if secret["key"] in data or not secret.get("optional"):
+                    env[each["name"]] = data[secret["key"]]
                 continue
             reference = each.get("valueFrom", {}).get("fieldRef")
             env[each["name"]] = _field(pod, reference["fieldPath"]) if reference else expand(each.get("value", ""))

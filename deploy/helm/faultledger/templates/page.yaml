@@ -49,9 +49,10 @@ spec:
           image: {{ include "faultledger.image" (list . "faultledger") | quote }}
           command: [faultledger, page, --state, /state/page.json]
           args: {{ toJson $page.args }}
-          envFrom:
-            - secretRef: {name: {{ $page.secret | default "faultledger-page-urls" | quote }}}
           env:
+            {{- $secret := $page.secret | default "faultledger-page-urls" | quote }}
+            - {name: FAULTLEDGER_PAGE_TO, valueFrom: {secretKeyRef: {name: {{ $secret }}, key: FAULTLEDGER_PAGE_TO}}}
+            - {name: FAULTLEDGER_PAGE_PING, valueFrom: {secretKeyRef: {name: {{ $secret }}, key: FAULTLEDGER_PAGE_PING, optional: true}}}
             {{- include "faultledger.clientEnv" (list . $page) | nindent 12 }}
           {{- include "faultledger.unprivileged" . | nindent 10 }}
           resources: {{ toJson $page.resources }}
