@@ -231,7 +231,9 @@ def test_a_rollout_is_begun_followed_and_resumed_once_it_has_halted(fleet, sign_
     [order] = orders(fleet)
     assert (order["reboot"], order["expect"], order["max_out"]) == (True, {"driver": "570"}, 2)
 
-    fleet.post({"type": "result", "node": "gpu-052", "ok": False})
+    fleet.post({"type": "result", "node": "gpu-052", "ok": False, "values": {"tflops": 612.5}})
+    card(page, "Rollout rollout").get_by_role("link", name="gpu-052").click()
+    expect(card(page, "Figures")).to_contain_text("612.5")
     page.get_by_role("link", name="Needs a person").click()
     expect(card(page, "Escalations")).to_contain_text("gpu-052")
     expect(card(page, "Rollout rollout")).to_contain_text("its first node, gpu-052, failed")

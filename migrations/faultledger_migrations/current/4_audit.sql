@@ -67,6 +67,11 @@ SELECT cluster, seq, node, node_key, device, step, shadow, ordered_at, codes, re
        outcome, message, figures
 FROM ledger.repairs;
 
+CREATE OR REPLACE VIEW audit.figures AS
+SELECT r.cluster, r.seq, r.node, r.node_key, r.ended_at AS measured_at,
+       regexp_replace(r.codes[1], '^(test|rollout)-', '') AS task, f.key AS name, f.value::float8 AS value, r.outcome
+FROM ledger.repairs r, jsonb_each_text(r.figures) f;
+
 CREATE OR REPLACE VIEW audit.incidents AS
 SELECT cluster, incident, domain, shadow, began_at, opened_at, closed_at, codes, nodes, jobs, suspects FROM ledger.incidents;
 

@@ -174,9 +174,9 @@ DECLARE
     "mttr": "Mean time to repair: from opening to closing, over the faults that have closed."
 },
 "repairs": {
-    "": "A row for each node of each reset, reboot, check and call for a person.",
+    "": "A row for each node of each reset, reboot, power cycle, check, campaign's task and call for a person.",
     "seq": "The decision that asked for it.",
-    "step": "reset, reboot, verify, escalate or overdue.",
+    "step": "reset, reboot, power_cycle, verify, run_task, escalate or overdue.",
     "ordered_at": "When it was asked for.",
     "claimed_by": "The executor that claimed the repair.",
     "claimed_at": "When it did.",
@@ -184,6 +184,15 @@ DECLARE
     "outcome": "done, passed, failed, not_run, timed_out, cancelled, renamed (it goes on under the node's real name), replaced (by a reboot), or lifted (a person is no longer needed).",
     "message": "What the answer or the order said.",
     "figures": "What the answer measured, by name."
+},
+"figures": {
+    "": "A row for each figure that a node's task or check measured.",
+    "seq": "The decision that asked for it. The two nodes of a pair share it.",
+    "measured_at": "When its answer came.",
+    "task": "The task's name; null for a check that had none.",
+    "name": "The figure's name.",
+    "value": "A rate: more is better.",
+    "outcome": "Of that run: passed, failed or not_run."
 },
 "campaigns": {
     "": "A row for each test or rollout.",

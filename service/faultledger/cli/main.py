@@ -29,6 +29,7 @@ COMMANDS = {
         "nodes": "fleet.status:nodes",
         "incidents": "fleet.incidents:incidents",
         "explain": "audit.explain:explain",
+        "figures": "fleet.campaigns:figures",
         "follow": "consumers.follow:follow",
         "page": "consumers.page:page",
         "apply": "consumers.apply:app",

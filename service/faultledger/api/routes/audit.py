@@ -34,7 +34,10 @@ from faultledger.audit.past_incidents import explain_incident
 from faultledger.audit.shadow_comparison import compare_with_people
 from faultledger.audit.stored_cluster import StoredCluster
 from faultledger.core import views
-from faultledger.model.times import parse_duration, parse_time
+from faultledger.core.campaigns.singles import like_nodes
+from faultledger.model.figures import NodeFigures
+from faultledger.model.names import name_key
+from faultledger.model.times import parse_duration, parse_time, quoted
 from faultledger.offline.backtest.candidates import Variant
 from faultledger.offline.backtest.results import BacktestStatus
 from faultledger.store.admin.clusters import log_bounds
@@ -42,6 +45,7 @@ from faultledger.store.connection.database import Connection, connect
 from faultledger.store.history import reports
 from faultledger.store.history.events import HistoryIncomplete
 from faultledger.store.history.incidents import newest_incidents
+from faultledger.store.history.figures import node_figures
 from faultledger.store.history.job_history import ended_jobs, jobs_named
 from faultledger.store.history.results import (
     MAX_EVENTS,
@@ -120,6 +124,18 @@ async def explain_node(
         raise Problem(400, f"at: {error}") from None
     view = await service.node(cluster, node)
     return await _lookups.run(service, explain.explain_node, cluster, node, view, moment, limit)
+
+
+@get(CLUSTER + "/nodes/{node:str}/figures", opt=READ, tags=TAGS, summary="Show what a node's tasks measured")
+async def get_figures(service: ServiceArg, cluster: ClusterName, node: Name) -> NodeFigures:
+    """Each figure's latest value, beside those of like nodes and the node's own earlier ones."""
+    view, peers = await service.survey(
+        cluster, lambda state: (views.node(state, node), like_nodes(state, state.resolve_node(node)))
+    )
+    if view is None:
+        raise Problem(404, f"Nothing is known of a node {quoted(node)} in the cluster {cluster!r}.")
+    keys = list(map(name_key, (view.node, *view.aliases)))
+    return await _lookups.run(service, node_figures, cluster, view.node, keys, peers)
 
 
 @get(CLUSTER + "/decisions/{seq:int}/explain", opt=READ, tags=TAGS, summary="Explain a decision")
@@ -269,6 +285,7 @@ async def _backtest(service: Service, cluster: str, id: UUID) -> BacktestStatus:
 
 ROUTES = [
     explain_node,
+    get_figures,
     explain_decision,
     list_recoveries,
     find_jobs,

@@ -1,4 +1,4 @@
-"""`faultledger test`, `faultledger rollout` and `faultledger campaign`."""
+"""`faultledger test`, `rollout`, `campaign` and `figures`."""
 
 import secrets
 from typing import Annotated, Any
@@ -6,12 +6,23 @@ from typing import Annotated, Any
 import typer
 
 from faultledger.cli.appending import WAIT, OnBehalfOption, ReasonOption, WaitOption, counted, print_outcome, submit
-from faultledger.cli.common import ClusterOption, JsonOption, connect, print_decision, print_json, say, show
+from faultledger.cli.common import (
+    ClusterOption,
+    JsonOption,
+    connect,
+    print_decision,
+    print_json,
+    print_table,
+    say,
+    show,
+)
 from faultledger.cli.fleet.orders import did_you_mean, new_order, preview_order, require_name
 from faultledger.cli.fleet.status import print_campaigns
 from faultledger.client import Client
+from faultledger.client.client import segment
 from faultledger.errors import UserError
 from faultledger.model.answers import Listing
+from faultledger.model.figures import Figure, NodeFigures
 from faultledger.model.previews import OrderPreview
 from faultledger.model.times import quoted
 from faultledger.model.view_types import CampaignView
@@ -120,6 +131,33 @@ def resume(
         require_name(preview)
         _require_effect(preview)
         _send(client, preview, f"Resumed the campaign {name}", wait, as_json)
+
+
+def figures(
+    node: Annotated[str, typer.Argument(help="A node's name or alias.")],
+    cluster: ClusterOption = "default",
+    as_json: JsonOption = False,
+) -> None:
+    """Show what a node's tests measured, beside like nodes and its own past."""
+    with connect(cluster) as client:
+        found = client.get(f"nodes/{segment(node)}/figures", NodeFigures)
+    if as_json:
+        print_json(found)
+        return
+    columns = ("Task", "Figure", "Latest", "Against like nodes", "Against its past", "Measured")
+    print_table(columns, map(_figure_row, found.items), empty=f"No task has measured anything on {found.node}.")
+
+
+def _figure_row(figure: Figure) -> tuple[object, ...]:
+    value = figure.latest.value
+
+    def beside(median: float | None, of: str) -> str | None:
+        difference = f"{(value - median) / abs(median):+.0%} " if median else ""
+        return None if median is None else f"{difference}(median {median:g}, of {of})"
+
+    peers = beside(figure.peer_median, counted(figure.peers, "node"))
+    past = beside(figure.earlier_median, counted(len(figure.earlier), "run"))
+    return figure.task or "check", figure.name, f"{value:g}", peers, past, figure.latest.time
 
 
 def _expectation(words: list[str] | None) -> dict[str, Any] | None:

@@ -56,6 +56,12 @@ def _kind(state: State, node: str) -> str:
     return f"{listed.gpus or 0} {name_key(listed.model or '')}" if listed else ""
 
 
+def like_nodes(state: State, node: str) -> list[str]:
+    """The other listed nodes of its model and device count."""
+    kind = _kind(state, node)
+    return [key for key in state.inventory if key != node and _kind(state, key) == kind]
+
+
 def _add_figures(state: State, campaign: Campaign, row: Participant) -> None:
     for name, value in row.values.items():
         of_peers = campaign.figures.setdefault(row_key(_kind(state, row.node), name), {})

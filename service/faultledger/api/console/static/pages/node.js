@@ -2,6 +2,7 @@
 
 import { changeQuery, href } from "../address.js";
 import { now, read, readOrNull, request } from "../api.js";
+import { Figures } from "../figures.js";
 import { refreshPage, useDraft, useLive } from "../hooks.js";
 import { TASK_COLUMNS, awaitedJobs, escalations, orderButtons } from "../node-parts.js";
 import { useKept } from "../place.js";
@@ -219,6 +220,7 @@ export function Page({ name, query }) {
     </label>`;
   return [
     state(data),
+    !explained.at && html`<${Figures} name=${name} version=${`${name} ${node?.task?.decision} ${node?.check?.decision} ${node?.live_seq}`} />`,
     card(
       ["Timeline", asOf],
       errorLine(badTime),
