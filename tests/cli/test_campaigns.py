@@ -63,6 +63,31 @@ def test_a_rollout_is_previewed_begun_halted_resumed_and_ended(cluster):
     assert cluster.sql(query) == [kept]
 
 
+def test_a_node_s_figures_are_shown_beside_its_peers_and_its_past(cluster):
+    models = {"a": "H100", "b": "H100", "c": "H100", "d": "A100"}
+    cluster.post(*({"type": "node", "node": node, "model": model} for node, model in models.items()))
+    cluster.post({"type": "scheduler", "node": "asleep", "off": True})
+    cluster.put_policy({"guard": None})
+    for name, rates in (("first", (100, 50, 50, 30)), ("second", (80, 100, 120, 30))):
+        order = {"name": name, "task": "burn-in", "nodes": [*models, "asleep"], "max_out": 4, "reason": "weekly"}
+        cluster.post({"type": "test", **order})
+        eventually(lambda: list(campaigns(cluster)[-1]["active"].values()) == ["working"] * 4)
+        for node, rate in zip(models, rates, strict=True):
+            cluster.post({"type": "result", "node": node, "ok": True, "values": {"tflops": rate}})
+    assert "second waits for nodes that are powered down: asleep" in cluster.run("campaign", "list").stdout
+
+    shown = " ".join(cluster.run("figures", "A").stdout.split())
+    assert "burn-in tflops 80 -27% (median 110, of 2 nodes) -20% (median 100, of 1 run)" in shown
+    [alone] = cluster.get("/nodes/d/figures")["items"]
+    assert (alone["peers"], alone["peer_median"], [each["value"] for each in alone["earlier"]]) == (0, None, [30])
+    assert cluster.get("/nodes/asleep/figures")["items"] == []
+    assert cluster.http.get("/nodes/nowhere/figures").status_code == 404
+    query = "SELECT task, name, value FROM audit.figures WHERE cluster = %(cluster)s AND node = 'a' ORDER BY seq"
+    assert [tuple(row.values()) for row in cluster.sql(query)] == [("burn-in", "tflops", rate) for rate in (100, 80)]
+    lost = cluster.sql("SELECT DISTINCT cause, planned FROM audit.losses WHERE cluster = %(cluster)s")
+    assert lost == [{"cause": "campaign", "planned": True}]
+
+
 def test_a_test_needs_only_its_nodes_and_a_mistake_sends_nothing(cluster):
     list_nodes(cluster)
     preview = json.loads(cluster.run("test", "--rack=r1", "--task=fabric", "--dry-run", "--json").stdout)

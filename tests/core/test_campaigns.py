@@ -247,13 +247,46 @@ def test_a_bad_uplink_is_one_incident_and_no_node_s_fault(leaf):
     assert rounds <= 16
 
 
-def test_one_dead_node_of_three_fails_most_pairs_and_halts_nothing():
-    fleet = Fleet("abc")
-    fleet.begin(pairs=True)
+def answer_pairs(fleet, verdict_of):
+    pairs = []
     while pair := fleet.working:
+        pairs.append("".join(pair))
         for node in pair:
-            fleet.answer(node, "c" not in pair)
-    assert fleet.finish == (["c"], [])
+            fleet.answer(node, verdict_of(pair))
+    return pairs
+
+
+@pytest.mark.parametrize("guard", [None, {"max_nodes": 2}])
+@pytest.mark.parametrize(("names", "bad"), [("abc", "a"), ("abc", "b"), ("abc", "c"), ("abcd", "a"), ("abcdef", "c")])
+def test_one_dead_node_among_few_halts_nothing_and_leaves_room_for_the_others(names, bad, guard):
+    fleet = Fleet(names, guard=guard)
+    fleet.begin(pairs=True)
+    pairs = answer_pairs(fleet, lambda pair: bad not in pair)
+    assert fleet.finish == ([bad], [])
+    assert max(map(pairs.count, pairs)) <= 6, "no two nodes meet more often than one must be tested"
+
+
+@pytest.mark.parametrize("lacks", "abd")
+def test_a_node_whose_partner_cannot_run_the_task_is_tested_with_others(lacks):
+    fleet = Fleet("abcd")
+    fleet.begin(pairs=True)
+    answer_pairs(fleet, lambda pair: None if lacks in pair else True)
+    assert fleet.finish == ([], [lacks])
+
+
+def test_a_campaign_says_what_it_waits_for():
+    fleet = Fleet("abcd", guard={"max_nodes": 1})
+    fleet.then("scheduler", node="a", off=True)
+    fleet.then("hold", node="b")
+    fleet.then(node="c", code="E", level="SeparateNPU")
+    fleet.begin()
+    [view] = campaigns(fleet.state)
+    assert (view.unavailable, view.lacks_room) == ({"faulty": ["c"], "held": ["b"], "powered down": ["a"]}, True)
+    fleet.then("release", node="c", force=True)
+    fleet.answer("c")
+    fleet.answer("d")
+    assert not campaigns(fleet.state)[0].lacks_room
+    assert "2 are untested (1 held, 1 powered down)" in fleet.wait(DAY + 1)[0]["reason"]
 
 
 def test_when_most_pairs_fail_the_test_halts_and_blames_nobody():
@@ -271,6 +304,19 @@ def test_sweeps_of_256_nodes_find_nine_in_ten_that_fail_half_their_pairs():
         found, blamed = found + len(failed & bad), blamed + len(failed - bad)
         assert rounds <= 16
     assert found >= 0.9 * 90 and blamed < 0.1 * 30
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
+def test_a_sweep_of_256_nodes_finds_every_dead_card_and_a_bad_uplink_at_once(seed):
+    bad = set(Random(seed).sample(range(256), 3))
+
+    def fails(random, a, b):
+        return dead(bad)(random, a, b) or (a // 16 == 5) != (b // 16 == 5)
+
+    timeline, rounds = sweep(seed, fails)
+    assert {int(name[1:]) for name in verdict(timeline)["failed"]} == bad
+    assert verdict(timeline)["domains"] == ["leaf=leaf5"] and rounds <= 16
 
 
 def random_step(random, fleet):
@@ -296,6 +342,7 @@ def random_step(random, fleet):
         (1, "node", {"node": node, "checks": True}),
         (0.5, "node", {"node": random.choice([f"{node}.lan", *fleet.names]), "aliases": [node]}),
         (0.5, "policy", {"policy": {"shadow": random.random() < 0.3, "guard": {"max_nodes": 4}}}),
+        (1, "scheduler", {"node": node, "off": random.random() < 0.5}),
         (1, "end_campaign", {"name": order["name"]}),
         (2, "resume_campaign", {"name": order["name"]}),
     ]
@@ -317,6 +364,9 @@ def random_course(seed, *, reloading):
             assert len(planned | faulty) <= 4
         assert not views.fleet(fleet.state).guard.waiting or guard.count_out(fleet.state) >= 4
         for each in decisions:
+            is_of_campaign = each["rule"] == "campaign" or each.get("codes") == ["test-t"]
+            is_under_job = each.get("node", "").lower() in fleet.state.pods
+            assert not (is_of_campaign and is_under_job and each["action"] in ("isolate", "repair"))
             assert each["action"] != "run_task" or not any(name.lower() in fleet.state.pods for name in each["nodes"])
         if reloading:
             fleet.reload()

@@ -74,6 +74,20 @@ def test_a_test_waits_for_a_process_and_gives_its_figures(cluster, node):
     assert unknown.get("ok") is None and "its tasks are burn-in, fabric, work" in unknown["message"]
 
 
+def test_a_check_runs_its_task_and_gets_a_second_order_if_the_agent_dies_in_it(cluster, node):
+    cluster.put_policy({"checks": {"new_task": "work"}})
+    cluster.post({"type": "retire", "node": "n1", "device": "0", "reason": "synthetic"})
+    task = running(node)
+    node.process.child.kill()
+    eventually(lambda: not is_running(task))
+    (node.root / "hangs").unlink()
+    node.start()
+    eventually(lambda: cluster.decisions()[-1]["action"] == "release")
+    checks = [(each.get("ok"), each.get("values", {})) for each in logged(cluster, "check")]
+    assert checks == [(None, {}), (True, {"speed": 5})] and len(node.ran("work")) == 2
+    assert [each["task"] for each in cluster.get("/nodes/n1/figures")["items"]] == ["work"]
+
+
 @pytest.mark.parametrize("cause", ["a fault", "the agent's death"])
 def test_a_test_is_stopped(cluster, node, cause):
     order(cluster, "test")

@@ -167,7 +167,7 @@ def test_a_bad_rollout_stops_at_its_first_node_and_a_good_one_upgrades_all_and_k
 def test_a_dead_node_is_power_cycled_once_and_returns_and_a_silent_leaf_is_not(make_stack, start, tmp_path):
     service = make_stack(env={"FAULTLEDGER_SILENT_AFTER": "10s"})
     cycled, goes_on, leaf = tmp_path / "cycled", tmp_path / "goes-on", [B, C, D]
-    command = f"sh -c 'echo $1 >> {cycled}; timeout 60 sh -c \"until [ -e {goes_on} ]; do sleep 0.1; done\"' sh {{node}}"
+    command = f"timeout 60 sh -c 'echo $1 >> {cycled}; until [ -e {goes_on} ]; do sleep 0.1; done' sh {{node}}"
     policy = {"guard": {"max_nodes": 4}, "incidents": {"gather": "1s"}, "power_cycle": {"after": "2s"}}
     fleet = start(service, [A, *leaf], "--power-cycle-command", command, policy=policy, SlurmdTimeout=15)
     cluster, site = fleet.cluster, fleet.site

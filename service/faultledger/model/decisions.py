@@ -117,6 +117,7 @@ class OutageDecision(Decision, kw_only=True):
     action: Literal["verify", "overdue", "power_cycle", "node_down", "node_up"]
     node: str
     node_action: Standing
+    task: str | None = None  # of `verify`: the node must pass this task too
 
 
 class SuspicionDecision(Decision, kw_only=True):

@@ -106,6 +106,7 @@ class CheckView(Struct, kw_only=True):
     shadow: bool
     claimed_by: str | None = None
     deadline: datetime | None = None  # as a repair's
+    task: str | None = None  # which the node must pass too
 
 
 class TaskView(Struct, kw_only=True):
@@ -135,6 +136,8 @@ class CampaignView(Struct, kw_only=True):
     shadow: bool
     total: int
     to_do: int
+    unavailable: dict[str, list[str]] = {}  # those of `to_do` that cannot start, by the reason, such as `powered down`
+    lacks_room: bool = False  # none is under way, and the guard's cap lets none start
     passed: int
     active: dict[str, str]  # by node: waiting (for jobs), working, rebooting, settling or checking
     failed: list[str]

@@ -44,8 +44,8 @@ from faultledger.store.admin.clusters import log_bounds
 from faultledger.store.connection.database import Connection, connect
 from faultledger.store.history import reports
 from faultledger.store.history.events import HistoryIncomplete
-from faultledger.store.history.incidents import newest_incidents
 from faultledger.store.history.figures import node_figures
+from faultledger.store.history.incidents import newest_incidents
 from faultledger.store.history.job_history import ended_jobs, jobs_named
 from faultledger.store.history.results import (
     MAX_EVENTS,

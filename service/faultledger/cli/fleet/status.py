@@ -137,6 +137,10 @@ def print_campaigns(found: list[CampaignView], *, title: str | None = None, empt
     for each in found:
         if each.state == "halted":
             say(f"{each.name} has halted: {each.halted_because}. See `faultledger campaign resume` and `end`.")
+        if each.lacks_room:
+            say(f"{each.name} waits for room under the guard's cap.")
+        for why, names in each.unavailable.items():
+            say(f"{each.name} waits for nodes that are {why}: {show(names)}")
 
 
 def print_holds(holds: Sequence[HoldView], title: str = "Holds") -> None:

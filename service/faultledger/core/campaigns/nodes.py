@@ -1,14 +1,17 @@
 """What a campaign does to one node: it cordons it, returns it, or blames it."""
 
+from collections.abc import Iterable
+
 from faultledger.core.campaigns.rows import UNDER_WAY, Campaign, Participant, Progress, participant, set_progress
 from faultledger.core.campaigns.settings import NAME
 from faultledger.core.faults import life, reports
 from faultledger.core.fleet.demands import OWN_LEVEL
-from faultledger.core.fleet.node_rows import Node, PlannedCordon
+from faultledger.core.fleet.node_rows import VERIFY, Node, PlannedCordon
 from faultledger.core.fleet.state import State
 from faultledger.core.kernel.context import Context, ReturnReason
 from faultledger.core.kernel.timers import timer
 from faultledger.core.repairs.overdue import OVERDUE
+from faultledger.core.repairs.settings import obstacle
 from faultledger.core.scheduler.occupancy import has_jobs
 from faultledger.core.standings import stage
 from faultledger.model.entries import Report
@@ -25,15 +28,18 @@ def leave_alone(ctx: Context, row: Participant, _: str) -> None:
     whose job is not registered looks idle again as soon as it has been returned."""
 
 
-def is_available(state: State, key: str) -> bool:
-    """Whether nothing but jobs is in the way of a task. A campaign's own cordon is not looked at."""
-    said, node = state.scheduler.get(key), state.nodes.get(key)
-    if (said and (said.down or said.drained or said.off or said.rebooting)) or state.silent_fault(key):
-        return False
-    if node is None:
-        return True
-    is_held = any(target.holds for target in node.targets.values())
-    return not (is_faulty(node) or is_held or node.is_unchecked or node.tasks.keys() - {OVERDUE.name})
+def hindrance(state: State, campaign: Campaign, row: Participant) -> str | None:
+    """Why the campaign may not take it now, in a word or two. Its own cordon is none, and nor are jobs."""
+    node = state.nodes.get(row.node)
+    if node and node.planned and node.planned.owner != campaign.key:
+        return "in another campaign"
+    if campaign.is_sweep and (leave_alone.is_set(row) or not is_idle(state, row.node)):
+        return "busy"  # a sweep waits for none
+    if found := obstacle(state, row.node):
+        return found
+    if node and (is_faulty(node) or state.silent_fault(row.node) or node.tasks.keys() - {OVERDUE.name, VERIFY}):
+        return "faulty"
+    return "unchecked" if node and (node.is_unchecked or VERIFY in node.tasks) else None
 
 
 def is_faulty(node: Node) -> bool:
@@ -50,12 +56,16 @@ def is_idle(state: State, key: str) -> bool:
 
 
 def is_free(state: State, campaign: Campaign, row: Participant) -> bool:
-    """Whether the campaign may take it now."""
-    node = state.nodes.get(row.node)
-    is_taken = node is not None and node.planned is not None and node.planned.owner != campaign.key
-    if is_taken or (campaign.is_sweep and (leave_alone.is_set(row) or not is_idle(state, row.node))):
-        return False
-    return is_available(state, row.node)
+    return hindrance(state, campaign, row) is None
+
+
+def unavailable(state: State, campaign: Campaign, rows: Iterable[Participant]) -> dict[str, list[str]]:
+    """The names of those that it may not take now, by the reason."""
+    found: dict[str, list[str]] = {}
+    for row in rows:
+        if why := hindrance(state, campaign, row):
+            found.setdefault(why, []).append(row.name)
+    return dict(sorted(found.items()))
 
 
 def cordon(ctx: Context, campaign: Campaign, row: Participant) -> None:

@@ -18,7 +18,6 @@ from faultledger.core.campaigns.rows import (
     PairResults,
     Participant,
     Progress,
-    count_of,
     participant,
     participants,
     set_progress,
@@ -27,11 +26,13 @@ from faultledger.core.fleet.node_rows import InventoryRow
 from faultledger.core.fleet.state import State
 from faultledger.core.incidents import course
 from faultledger.core.kernel.context import Context
+from faultledger.core.standings import guard
 from faultledger.model.names import row_key
 
 _SCREENINGS, _MOST_TESTS = 6, 15  # of a node
 _CROSSINGS, _MOST_CROSSINGS = 3, 7  # of a domain
 _STRIKES = 4
+_HEALTHY_SHARE = 1 / 4  # of its pairs, at most, fail
 _FEWEST_TO_HALT = 8  # nodes that fail most of their pairs. A few dead ones must not halt the search for them.
 _FEWEST_TO_TRUST = 2  # other results of a partner
 _FEWEST_IN_DOMAIN = 3  # fewer nodes cannot tell which of them is at fault
@@ -52,12 +53,18 @@ def _failing_share(results: PairResults, besides: str = "") -> float | None:
     return others.count(False) / len(others) if len(others) >= _FEWEST_TO_TRUST else None
 
 
+def _is_healthy(row: Participant) -> bool:
+    """Enough so for a failure with it to count against its partner."""
+    share = _failing_share(row.results)
+    return share is not None and share <= _HEALTHY_SHARE
+
+
 def _judge(own: str, records: Records, least: int, most: int) -> Literal["passed", "failed", "unclear"] | None:
     """None while more tests are needed."""
     results, strikes, doubts = records(own), list[str](), set[str]()
     for partner in (partner for partner, passed in results if not passed):
         share = _failing_share(records(partner), own)
-        if share is not None and share <= 1 / 4:
+        if share is not None and share <= _HEALTHY_SHARE:
             strikes.append(partner)
         elif share is None:
             doubts.add(partner)
@@ -88,23 +95,27 @@ def take_result(ctx: Context, campaign: Campaign, first: Participant, second: Pa
                 f"most pairs across the edges of {verdicts.count(True)} domains failed {campaign.task}"
             )
         return
-    for row, partner in ((first, second), (second, first)):
-        before = _fails_most(row.results)
-        row.results.append((partner.node, passed))
-        after = _fails_most(row.results)
-        campaign.failing += (after is True) - (before is True)
-        campaign.passing += (after is False) - (before is False)
-        share = _failing_share(row.results)
-        row.is_healthy = share is not None and share <= 1 / 4
+    first.results.append((second.node, passed))
+    second.results.append((first.node, passed))
     # Only now, since each one's results bear on all its partners'. A node that has passed is not judged again.
     reached = {key for row in (first, second) for key, _ in row.results}
     for row in filter(None, (participant(state, campaign, key) for key in sorted(reached))):
         if row.is_wanted and _judge(row.node, _node_records(state, campaign), _SCREENINGS, _MOST_TESTS) == "passed":
             row.is_wanted = False
             state.save(row)
-    fewest = min(_FEWEST_TO_HALT, max(_FEWEST_IN_DOMAIN, count_of(state, campaign, *Progress) // 2 + 1))
-    if campaign.failing >= fewest and campaign.failing > 2 * campaign.passing:
-        campaign.halted_because = f"{campaign.failing} nodes failed {campaign.task} in most of their pairs"
+
+
+def _halt_if_most_fail(state: State, campaign: Campaign) -> None:
+    verdicts = Counter(_fails_most(row.results) for row in participants(state, campaign, *Progress))
+    fewest = min(_FEWEST_TO_HALT, max(_FEWEST_IN_DOMAIN, verdicts.total() // 2 + 1))
+    if verdicts[True] >= fewest and verdicts[True] > 2 * verdicts[False]:
+        campaign.halted_because = f"{verdicts[True]} nodes failed {campaign.task} in most of their pairs"
+
+
+def take_no_run(ctx: Context, campaign: Campaign, row: Participant, partner: str, *, is_partners_doing: bool) -> None:
+    """Its partner's absence looks the same to it as a lack of its own, so it is untested only after a second time."""
+    row.missed += [] if is_partners_doing else [partner]
+    nodes.free(ctx, campaign, row, Progress.UNTESTED if len(row.missed) > 1 else Progress.TO_DO)
 
 
 def _fails_most(results: PairResults) -> bool | None:
@@ -117,17 +128,19 @@ def _fails_most(results: PairResults) -> bool | None:
 
 def start_afresh(ctx: Context, campaign: Campaign) -> None:
     """After a halt, when a person has fixed what made most pairs fail."""
-    campaign.failing, campaign.passing, campaign.crossings = 0, 0, {}
-    for row in participants(ctx.state, campaign, Progress.TO_DO, *UNDER_WAY):
+    campaign.crossings = {}
+    for row in participants(ctx.state, campaign, *Progress):
         if row.is_wanted:
-            row.results, row.is_healthy = [], False
+            row.results = []
             ctx.state.save(row)
-        campaign.passing += _fails_most(row.results) is False
 
 
 def give_verdicts(ctx: Context, campaign: Campaign) -> None:
     """Only on a node that is still cordoned from its last test, so that no job is interrupted."""
     state = ctx.state
+    has_failures = (row.results and not row.results[-1][1] for row in participants(state, campaign, Progress.TO_DO))
+    if campaign.halted_because is None and any(has_failures):
+        _halt_if_most_fail(state, campaign)
     for key in list(campaign.freed) if campaign.halted_because is None else ():
         if (row := participant(state, campaign, key)) and row.progress is Progress.TO_DO and row.is_wanted:
             verdict = _judge(row.node, _node_records(state, campaign), _SCREENINGS, _MOST_TESTS)
@@ -154,9 +167,34 @@ def _judge_domain(campaign: Campaign, domain: str) -> str | None:
 
 
 def choose(state: State, campaign: Campaign, room: int) -> list[list[Participant]]:
+    """Where one more faulty node would leave the guard no room for a pair, the likely ones are decided last."""
+    rows = [row for row in participants(state, campaign, Progress.TO_DO) if nodes.is_free(state, campaign, row)]
+    never_passed = {row.node for row in rows if row.results and not any(passed for _, passed in row.results)}
+    resting = {row.node for row in rows if _only_awaits(row, never_passed)}
+    if (cap := guard.cap(state)) is not None and cap - guard.count_out(state) <= 2:
+        others = [row for row in rows if not _is_likely_faulty(row)]
+        if chosen := _choose_among(state, campaign, others, resting, room):
+            return chosen
+    return _choose_among(state, campaign, rows, resting, room)
+
+
+def _only_awaits(row: Participant, never_passed: set[str]) -> bool:
+    """It has failed only with these, so their next results will tell of it, and more of its own would not."""
+    is_screened = len(row.results) >= _SCREENINGS and row.node not in never_passed
+    failed_with = {partner for partner, passed in row.results if not passed}
+    return is_screened and bool(failed_with) and failed_with <= never_passed
+
+
+def _is_likely_faulty(row: Participant) -> bool:
+    """And has been tested enough for its partners' failures with it to be put down to it."""
+    return row.is_wanted and len(row.results) > _FEWEST_TO_TRUST and bool(_fails_most(row.results))
+
+
+def _choose_among(
+    state: State, campaign: Campaign, rows: list[Participant], resting: set[str], room: int
+) -> list[list[Participant]]:
     """Nodes that are cordoned already go first, and then idle ones."""
     freed = set(campaign.freed)
-    rows = [row for row in participants(state, campaign, Progress.TO_DO) if nodes.is_free(state, campaign, row)]
     rows.sort(key=lambda row: (row.node not in freed, not nodes.is_idle(state, row.node)))
     place = {row.node: index for index, row in enumerate(rows)}  # of those that are still to be had
     under_way = participants(state, campaign, *UNDER_WAY)
@@ -171,7 +209,8 @@ def choose(state: State, campaign: Campaign, room: int) -> list[list[Participant
             del place[row.node]
 
     # A suspect goes first if it can have a healthy partner, and otherwise last, or it would cast doubt on many.
-    with_healthy = {row.domain for row in rows if row.is_healthy}
+    healthy = {row.node for row in (*rows, *under_way) if _is_healthy(row)}
+    with_healthy = {row.domain for row in rows if row.node in healthy}
 
     def turn(row: Participant) -> tuple[bool, bool, bool]:
         return _is_suspect(row) and row.domain not in with_healthy, row.node not in freed, not _is_suspect(row)
@@ -179,13 +218,13 @@ def choose(state: State, campaign: Campaign, room: int) -> list[list[Participant
     for row in sorted(rows, key=turn):
         if 2 * len(chosen) + 2 > room:
             return chosen
-        if row.is_wanted and row.node in place:
+        if row.is_wanted and row.node in place and row.node not in resting:
             # In a small domain, a node that has failed there needs others to compare with.
             own = by_domain[row.domain]
             is_small = len(state.labelled(Participant, row_key(campaign.key, "in", row.domain))) < _FEWEST_IN_DOMAIN
             needs_others = is_small and (len(own) < 2 or not all(passed for _, passed in row.results))
             others = [*rows, *under_way] if needs_others else own
-            if partner := _partner(row, others, place):
+            if partner := _partner(row, others, place, healthy):
                 take(row, partner)
     crossing = {row.domain for row in under_way if not row.is_wanted and _is_across(state, campaign, row)}
     for pair in _crossings(campaign, by_domain, place, crossing):
@@ -202,12 +241,15 @@ def _is_across(state: State, campaign: Campaign, row: Participant) -> bool:
     return any(other.domain != row.domain for key in row.pair if (other := participant(state, campaign, key)))
 
 
-def _partner(row: Participant, others: list[Participant], place: dict[str, int]) -> Participant | None:
+def _partner(
+    row: Participant, others: list[Participant], place: dict[str, int], healthy: set[str]
+) -> Participant | None:
     """One that it has met least, and for a suspect a healthy one. It waits for a better one that is at work."""
     met, is_suspect = Counter(partner for partner, _ in row.results), _is_suspect(row)
 
-    def merit(other: Participant) -> tuple[bool, int]:
-        return not other.is_healthy and (is_suspect or _is_suspect(other)), met[other.node]
+    def merit(other: Participant) -> tuple[bool, bool, int]:
+        is_doubtful = other.node not in healthy and (is_suspect or _is_suspect(other))
+        return is_doubtful, bool(row.missed and other.missed), met[other.node]
 
     if len(others) > _MOST_CANDIDATES and not is_suspect:
         others = list(islice((other for other in others if other.node in place), _MOST_CANDIDATES))
@@ -221,7 +263,7 @@ def _partner(row: Participant, others: list[Participant], place: dict[str, int])
     )
     if best is None or any(other < merit(best) for other in at_work):
         return None
-    return None if is_suspect and merit(best)[0] and any(other.is_healthy for other in candidates) else best
+    return None if is_suspect and merit(best)[0] and any(other.node in healthy for other in candidates) else best
 
 
 def _crossings(

@@ -199,12 +199,24 @@ def _stuck(ctx: Context, campaign: Campaign, _: str) -> None:
     waited, left = spell_span(settings_of(ctx.state).start_within), participants(ctx.state, campaign, Progress.TO_DO)
     if campaign.is_rollout and left and not count_of(ctx.state, campaign, *UNDER_WAY):
         campaign.streak = [row.node for row in left[:_MOST_NAMED]]
-        has_room = _room(ctx.state, campaign)
-        why = "they are held, faulty, drained, down or powered down" if has_room else "the guard's cap is reached"
-        campaign.halted_because = f"for {waited} none of its last {len(left)} nodes could start, since {why}"
+        why = _spell_unavailable(ctx.state, campaign, left) or "the guard's cap is reached"
+        campaign.halted_because = f"for {waited} none of its last {len(left)} nodes could start: {why}"
     elif not count_of(ctx.state, campaign, *UNDER_WAY):
         campaign.is_ending = True
     move_on.keep(ctx, campaign, ctx.now)
+
+
+def _spell_unavailable(state: State, campaign: Campaign, rows: list[Participant]) -> str:
+    return ", ".join(f"{len(names)} {why}" for why, names in nodes.unavailable(state, campaign, rows).items())
+
+
+def lacks_room(state: State, campaign: Campaign) -> bool:
+    """The guard's cap leaves it no place, and none of its own nodes will free one."""
+    return campaign.may_start and not (count_of(state, campaign, *UNDER_WAY) or _room(state, campaign))
+
+
+def still_to_do(state: State, campaign: Campaign) -> list[Participant]:
+    return [row for row in participants(state, campaign, Progress.TO_DO) if not is_passed(campaign, row)]
 
 
 def is_passed(campaign: Campaign, row: Participant) -> bool:
@@ -221,6 +233,8 @@ def _finish(ctx: Context, campaign: Campaign) -> None:
     failed = [row.name for row in rows if row.progress is Progress.FAILED]
     untested = [row.name for row in rows if row.progress is not Progress.FAILED and not is_passed(campaign, row)]
     left_out = "were left out" if campaign.is_rollout else "are untested"
+    if why := _spell_unavailable(ctx.state, campaign, still_to_do(ctx.state, campaign)):
+        left_out += f" ({why})"
     decision = CampaignFinishedDecision(
         **ctx.next_header(),
         action="campaign_finished",

@@ -4,7 +4,6 @@ from faultledger.core.campaigns import nodes, pairs, rollouts, singles
 from faultledger.core.campaigns.rows import Campaign, Participant, Progress, participant, parts_of, set_progress
 from faultledger.core.fleet.node_rows import Node, Result, Task
 from faultledger.core.fleet.state import State
-from faultledger.core.kernel import history
 from faultledger.core.kernel.context import Context
 from faultledger.core.kernel.signals import CheckWanted
 from faultledger.core.kernel.tasks import TaskKind
@@ -24,15 +23,9 @@ def working_on(state: State, node: str) -> tuple[Campaign, Participant] | None:
 
 
 def answer(ctx: Context, entry: TaskResult) -> None:
-    key = ctx.state.resolve_node(entry.node)
-    history.record_answer(ctx, entry, key)
-    node = ctx.state.nodes.get(key)
-    task = RUN.on(node) if node else None
-    if node is None or task is None or entry.decision not in (None, task.seq):
-        ctx.note("ignored", "this result answers no outstanding run_task", node_key=key)
-        return
-    outcome = {True: "passed", False: "failed", None: "not_run"}[entry.ok]
-    _take(ctx, node, Result(outcome=outcome, message=entry.message, values=entry.values))
+    if found := RUN.read_answer(ctx, entry):
+        node, _, result = found
+        _take(ctx, node, result)
 
 
 def _take(ctx: Context, node: Node, result: Result) -> None:
@@ -55,8 +48,11 @@ def _take(ctx: Context, node: Node, result: Result) -> None:
         else:
             singles.take_result(ctx, campaign, row, result)
         return
-    for each, outcome in answers:
-        _take_no_verdict(ctx, campaign, each, outcome)
+    for (each, own), (partner, others) in zip(answers, reversed(answers), strict=True):
+        if own.outcome == "not_run" and partner is not each:
+            pairs.take_no_run(ctx, campaign, each, partner.node, is_partners_doing=others.outcome == "timed_out")
+        else:
+            _take_no_verdict(ctx, campaign, each, own)
 
 
 def _take_no_verdict(ctx: Context, campaign: Campaign, row: Participant, result: Result) -> None:

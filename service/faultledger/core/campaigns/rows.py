@@ -55,8 +55,6 @@ class Campaign(Row, kw_only=True):
     freed: list[str] = []  # still cordoned, and to be returned unless they go straight on
 
     figures: dict[str, dict[str, float]] = {}  # by kind of node and name of figure: some nodes' values
-    failing: int = 0  # the nodes that fail most of their pairs
-    passing: int = 0
     crossings: dict[str, PairResults] = {}  # by domain
     domains: list[str] = []  # those that are blamed
 
@@ -80,7 +78,7 @@ class Participant(Row, kw_only=True):
     domain: str = ""  # for pairs: the key of the smallest that it is in
     pair: list[str] = []  # while it waits or works
     results: PairResults = []  # within its domain
-    is_healthy: bool = False  # enough so for a failure with it to count against its partner
+    missed: list[str] = []  # the partners with which it could not run
     is_wanted: bool = True  # its own results do not tell yet
 
     @property

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from faultledger.core.campaigns import progress
+from faultledger.core.campaigns import nodes, progress
 from faultledger.core.campaigns.results import RUN, working_on
 from faultledger.core.campaigns.rows import UNDER_WAY, Campaign, Progress, participants
 from faultledger.core.fleet.node_rows import Node
@@ -29,7 +29,7 @@ def _state(campaign: Campaign) -> str:
 
 
 def _campaign(state: State, campaign: Campaign) -> CampaignView:
-    rows = participants(state, campaign, *Progress)
+    rows, to_do = participants(state, campaign, *Progress), progress.still_to_do(state, campaign)
     return CampaignView(
         name=campaign.name,
         kind="rollout" if campaign.is_rollout else "test",
@@ -43,7 +43,9 @@ def _campaign(state: State, campaign: Campaign) -> CampaignView:
         reason=campaign.reason,
         shadow=campaign.shadow,
         total=len(rows),
-        to_do=sum(row.progress is Progress.TO_DO and not progress.is_passed(campaign, row) for row in rows),
+        to_do=len(to_do),
+        unavailable=nodes.unavailable(state, campaign, to_do),
+        lacks_room=progress.lacks_room(state, campaign),
         passed=sum(progress.is_passed(campaign, row) for row in rows),
         active={row.name: row.progress.value for row in rows if row.progress in UNDER_WAY},
         failed=[row.name for row in rows if row.progress is Progress.FAILED],

@@ -5,8 +5,8 @@ from typing import Literal
 from faultledger.core.faults import life
 from faultledger.core.fleet.node_rows import InventoryRow
 from faultledger.core.fleet.rows import Memory, first_and_latest
-from faultledger.core.incidents.detection import INCIDENTS, NAME, changed, reassign
-from faultledger.core.incidents.rows import Incident, IncidentCount, News
+from faultledger.core.incidents.detection import INCIDENTS, NAME, begin, changed, reassign
+from faultledger.core.incidents.rows import Incident, News
 from faultledger.core.kernel import history
 from faultledger.core.kernel.context import Context
 from faultledger.core.kernel.signals import CheckWanted, LeftShadow
@@ -85,22 +85,10 @@ def open_for_finding(ctx: Context, domain: str, code: str, finding: str) -> None
         code_key(code) in each.codes and not each.closed_at for each in state.labelled(Incident, domain).values()
     ):
         return
-    count = IncidentCount.on(state.meta)
-    count.opened += 1
-    incident = Incident(
-        key=str(count.opened),
-        number=count.opened,
-        domain=nodes[min(nodes)].domain_names[domain],
-        began_at=ctx.now,
-        opened_at=ctx.now,
-        last_at=0,
-        codes={code_key(code): code},
-        nodes={key: nodes[key].name for key in sorted(nodes)},
-        finding=finding,
-    )
-    state.put(incident)
+    incident = begin(ctx, nodes[min(nodes)].domain_names[domain], ctx.now, [])
+    incident.codes, incident.finding = {code_key(code): code}, finding
+    incident.nodes = {key: nodes[key].name for key in sorted(nodes)}
     changed(ctx, incident)
-    ctx.queue(News).incidents.append(incident)
 
 
 def take_order(ctx: Context, order: IncidentOrder) -> None:

@@ -98,6 +98,24 @@ def _note(ctx: Context, settings: IncidentSettings, domain: str, fault: Fault, m
             _gather(ctx, gathering, node, fault.code, each)
 
 
+def begin(ctx: Context, domain: str, began_at: int, first_codes: list[str]) -> Incident:
+    """A new incident with no nodes yet, which this step announces. `domain` is a spelling."""
+    count = IncidentCount.on(ctx.state.meta)
+    count.opened += 1
+    incident = Incident(
+        key=str(count.opened),
+        number=count.opened,
+        domain=domain,
+        began_at=began_at,
+        opened_at=ctx.now,
+        last_at=0,
+        first_codes=first_codes,
+    )
+    ctx.state.put(incident)
+    ctx.queue(News).incidents.append(incident)
+    return incident
+
+
 def _open(ctx: Context, settings: IncidentSettings, domain: str, members: dict[str, Member]) -> None:
     state = ctx.state
     began_at = min(member.at for member in members.values())
@@ -107,19 +125,8 @@ def _open(ctx: Context, settings: IncidentSettings, domain: str, members: dict[s
         twins += _made_the_hit(ctx, domain, members)
     incident = next((each for each in twins if _is_recent(each, began_at - settings.within)), None)
     if incident is None:
-        count = IncidentCount.on(state.meta)
-        count.opened += 1
-        incident = Incident(
-            key=str(count.opened),
-            number=count.opened,
-            domain=CLUSTER if domain == CLUSTER else state.inventory[min(members)].domain_names[domain],
-            began_at=began_at,
-            opened_at=ctx.now,
-            last_at=0,
-            first_codes=sorted({code for member in members.values() for code in member.codes}),
-        )
-        state.put(incident)
-        ctx.queue(News).incidents.append(incident)
+        name = CLUSTER if domain == CLUSTER else state.inventory[min(members)].domain_names[domain]
+        incident = begin(ctx, name, began_at, sorted({code for member in members.values() for code in member.codes}))
     for node, member in sorted(members.items()):
         for fault in state.faults_on(node):
             if fault.code in member.codes:

@@ -19,7 +19,7 @@ from faultledger.core.kernel.context import Context
 from faultledger.core.kernel.signals import LeftShadow, TargetMoved
 from faultledger.core.kernel.timers import deadline, timer
 from faultledger.model.decisions import Decision
-from faultledger.model.entries import Claim
+from faultledger.model.entries import CheckResult, Claim, TaskResult, type_of
 from faultledger.model.names import WHOLE_NODE
 from faultledger.model.output import RepairRecord
 
@@ -35,7 +35,7 @@ class TaskKind:
     """The handle through which all tasks of one kind are opened, read and ended. A target has at most one of each."""
 
     name: str  # stored, so a change needs a conversion in `upgrades`
-    timed_out: TaskHandler | None = None  # must end the task. Only a kind that has one can be claimed.
+    timed_out: TaskHandler | None = None  # unless it ends the task, the deadline starts again. Claims need one.
     answer_in_shadow: TaskHandler | None = None  # ends it in an executor's place; with none, it stays open
     has_cancel_decision: bool = False  # its executor goes on until it is told otherwise
     follows_alias: bool = True  # it moves to its target's real name, unless that has one of this kind already
@@ -115,6 +115,18 @@ class TaskKind:
             part.results[node.key] = result
             ctx.state.save(peer)
         return task
+
+    def read_answer(self, ctx: Context, entry: CheckResult | TaskResult) -> tuple[Node, Task, Result] | None:
+        """Records it in the node's history. None, with a note, unless it answers this kind's task on the whole node."""
+        key = ctx.state.resolve_node(entry.node)
+        history.record_answer(ctx, entry, key)
+        node = ctx.state.nodes.get(key)
+        task = self.on(node) if node else None
+        if node is None or task is None or entry.decision not in (None, task.seq):
+            ctx.note("ignored", f"this {type_of(entry)} answers no outstanding {self.name}", node_key=key)
+            return None
+        outcome = {True: "passed", False: "failed", None: "not_run"}[entry.ok]
+        return node, task, Result(outcome=outcome, message=entry.message, values=entry.values)
 
     def withdraw(self, ctx: Context, node: Node, device: str = WHOLE_NODE, outcome: str = "cancelled") -> Task:
         task = self.end(ctx, node, device, Result(outcome=outcome))

@@ -5,11 +5,11 @@ from faultledger.core.fleet.fault_rows import Quarantine
 from faultledger.core.fleet.node_rows import VERIFY, Node, Result, Task
 from faultledger.core.fleet.policy import CHECKS
 from faultledger.core.fleet.state import State
-from faultledger.core.kernel import history, quarantines
+from faultledger.core.kernel import quarantines
 from faultledger.core.kernel.context import Context, ReturnReason
 from faultledger.core.kernel.tasks import TaskKind
 from faultledger.core.maintenance.rows import Absence, DuringWork
-from faultledger.core.repairs import routine, trust
+from faultledger.core.repairs import check_tasks, routine, trust
 from faultledger.core.repairs.settings import CheckSettings, blocker, checks_of
 from faultledger.core.repairs.trust import Parked
 from faultledger.core.scheduler.occupancy import has_jobs, is_occupied
@@ -36,8 +36,9 @@ def _is_until_check(demand: Demand) -> bool:
 
 
 def waits_for_jobs(state: State, node: Node) -> bool:
-    """Work that uses no accelerator is in the way only after a fault."""
-    return is_occupied(state, node.key, WHOLE_NODE, cpu_too=node.has_unchecked_fault)
+    """Work that uses no accelerator is in the way only after a fault, and of a task."""
+    cpu_too = node.has_unchecked_fault or check_tasks.due(state, node.key) is not None
+    return is_occupied(state, node.key, WHOLE_NODE, cpu_too=cpu_too)
 
 
 def _has_hidden_fault(state: State, node: Node) -> bool:
@@ -72,34 +73,36 @@ def settle(ctx: Context, node: Node, demands: list[Demand]) -> None:
 
 
 def _await_answer(ctx: Context, node: Node, checks: CheckSettings) -> None:
+    task = check_tasks.due(ctx.state, node.key)
+    if (check := CHECK.on(node)) and check_tasks.task_of(check) != task:
+        CHECK.withdraw(ctx, node)
     if (check := CHECK.on(node)) is None:
         decision = OutageDecision(
             **ctx.next_header(),
             action="verify",
             node=node.name,
             node_action=node.node_action,
+            task=task,
             rule=NAME,
-            reason="nothing else keeps it out of service",
+            reason="nothing else keeps it out of service" + (f", and its check includes {task}" if task else ""),
             causes=ctx.own_cause() or [ctx.position],
         )
-        check = CHECK.open(ctx, [node], decision)
+        check = CHECK.open(ctx, [node], decision, codes=check_tasks.codes_of(task))
     # The task of a node that is powered down stands, so that `apply` wakes the node.
-    CHECK.await_answer(ctx, node, check, None if node.key in ctx.state.table(Absence) else checks.timeout)
+    timeout = checks.task_timeout if task else checks.timeout
+    CHECK.await_answer(ctx, node, check, None if node.key in ctx.state.table(Absence) else timeout)
 
 
 def answer(ctx: Context, entry: CheckResult) -> None:
-    key = ctx.state.resolve_node(entry.node)
-    history.record_answer(ctx, entry, key)
-    node = ctx.state.nodes.get(key)
-    check = CHECK.on(node) if node else None
-    if node is None or check is None or entry.decision not in (None, check.seq):
-        ctx.note("ignored", "this check answers no outstanding verify", node_key=key)
+    if (found := CHECK.read_answer(ctx, entry)) is None:
         return
-    outcome = {True: "passed", False: "failed", None: "not_run"}[entry.ok]
-    result = Result(outcome=outcome, message=entry.message, values=entry.values)
+    node, check, result = found
     if entry.ok:
         _pass(ctx, node, result)
         trust.count_pass(ctx, node, check)
+    elif entry.ok is None and check_tasks.task_of(check) and check_tasks.take_retry(ctx, node.key):
+        CHECK.end(ctx, node, WHOLE_NODE, result)
+        ctx.touch(node.key)
     else:
         _not_passed(ctx, node, result, "the check could not run" if entry.ok is None else "the check failed")
 

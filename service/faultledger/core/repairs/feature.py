@@ -10,12 +10,23 @@ from faultledger.core.kernel.signals import (
     Retired,
     SchedulerReported,
 )
-from faultledger.core.repairs import answers, checks, escalation, power_cycles, routine, settings, stage, trust, views
+from faultledger.core.repairs import (
+    answers,
+    check_tasks,
+    checks,
+    escalation,
+    power_cycles,
+    routine,
+    settings,
+    stage,
+    trust,
+    views,
+)
 from faultledger.model import entries
 
 FEATURE = Feature(
     sections=[settings.REPAIR_TIMEOUT, settings.LADDER, settings.CHECK_SETTINGS, power_cycles.POWER_CYCLE_SETTINGS],
-    rows=[routine.OwedCheck, routine.RetiredNode],
+    rows=[routine.OwedCheck, routine.RetiredNode, check_tasks.DueTask],
     handlers={
         entries.RepairResult: answers.answer,
         entries.CheckResult: checks.answer,

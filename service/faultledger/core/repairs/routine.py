@@ -9,11 +9,14 @@ from faultledger.core.fleet.rows import Memory, Row
 from faultledger.core.fleet.state import State
 from faultledger.core.kernel.context import Context, ReturnReason
 from faultledger.core.kernel.signals import NodeListed, Retired, SchedulerReported
+from faultledger.core.repairs import check_tasks
 from faultledger.core.repairs.settings import checks_of
+from faultledger.core.standings import guard
 from faultledger.model.names import WHOLE_NODE, name_key
 from faultledger.model.times import DAY
 
 _RETIRED_MEMORY = 400 * DAY
+_NEW = "it is new"
 
 
 class Trust(Memory, kw_only=True):
@@ -58,6 +61,12 @@ def ask(ctx: Context, key: str, reason: str) -> None:
         cordon(ctx, key, reason)
 
 
+def _ask_as_new(ctx: Context, key: str, reason: str) -> None:
+    if checks_of(ctx.state, key):
+        check_tasks.require(ctx, key, "new")
+        ask(ctx, key, reason)
+
+
 def cordon(ctx: Context, key: str, reason: str) -> None:
     _, target = ctx.target(key, WHOLE_NODE, key, None)
     target.routine_check = target.routine_check or reason
@@ -80,6 +89,7 @@ def _owe(ctx: Context, key: str, reason: str) -> None:
 
 def clear(ctx: Context, key: str) -> None:
     """The node has passed, or an operator vouches for it."""
+    check_tasks.forget(ctx, key)
     if listed := ctx.state.inventory.get(key):
         _let_back(ctx, listed)
     if not ctx.state.policy.shadow and (owed := ctx.state.table(OwedCheck).get(key)):
@@ -120,8 +130,9 @@ def follow_scheduler(ctx: Context, report: SchedulerReported) -> None:
 
 def after_retirement(ctx: Context, retired: Retired) -> None:
     if retired.device:
-        ask(ctx, retired.node, f"device {retired.order.device} was retired")
+        _ask_as_new(ctx, retired.node, f"device {retired.order.device} was retired")
     elif retired.was_listed:
+        check_tasks.forget(ctx, retired.node)
         ctx.state.put(RetiredNode(key=retired.node, expires=ctx.now + _RETIRED_MEMORY))
         if owed := ctx.state.table(OwedCheck).get(retired.node):
             ctx.state.remove(owed)
@@ -131,16 +142,25 @@ def after_listing(ctx: Context, listing: NodeListed) -> None:
     earlier, listed = listing
     state, names = ctx.state, (listed.key, *map(name_key, listed.aliases))
     for alias in names[1:]:
+        check_tasks.follow_alias(ctx, alias, listed.key)
         if owed := state.table(OwedCheck).get(alias):
             state.remove(owed)
             state.put(OwedCheck(key=listed.key, reason=owed.reason))
+    if not earlier.booted_before and earlier == InventoryRow(key=listed.key, name=earlier.name):
+        check_tasks.require(ctx, listed.key, "new")
+    if listed.checks and not earlier.checks and check_tasks.due(state, listed.key):
+        if check_tasks.take_place(ctx, listed.key, guard.cap(state)):
+            ask(ctx, listed.key, _NEW)
+        else:
+            _owe(ctx, listed.key, _NEW)
+            Trust.on(state.meta)  # which makes such checks up
     for name in names if listed.checks else ():
         if retired := state.table(RetiredNode).get(name):
             state.remove(retired)
-            ask(ctx, listed.key, "it is back after its retirement")
+            _ask_as_new(ctx, listed.key, "it is back after its retirement")
     # An agent's first report is no swap: a table may spell serials otherwise.
     known = {device.serial for device in earlier.devices.values() if device.serial} if earlier.checks else set()
     if known - {device.serial for device in listed.devices.values()}:
         for device in listed.devices.values():
             if device.serial and device.serial not in known:
-                ask(ctx, listed.key, f"device {device.name} has a new serial")
+                _ask_as_new(ctx, listed.key, f"device {device.name} has a new serial")

@@ -7,7 +7,7 @@ from faultledger.core.fleet.policy import CHECKS
 from faultledger.core.fleet.state import State
 from faultledger.core.kernel.sections import Section, figures, for_rules
 from faultledger.core.standings.explanations import ROUTINE_CHECK
-from faultledger.model.fields import Micros, whole_number
+from faultledger.model.fields import Micros, Name, whole_number
 from faultledger.model.forms import PolicyObject, Written
 from faultledger.model.names import WHOLE_NODE
 from faultledger.model.times import SECOND
@@ -35,6 +35,9 @@ class CheckSettings(PolicyObject, kw_only=True, frozen=True):
     suspect_within: Micros = Written("1d")
     try_every: Micros = Written("1h")
     at_a_time: Annotated[int, whole_number(1, 10_000)] = 3
+    new_task: Name | None = None
+    accused_task: Name | None = None
+    task_timeout: Micros = Written("4h")  # in the place of `timeout`, for a check with one of those
 
     @property
     def turn(self) -> int:
@@ -58,6 +61,16 @@ def timeout_of(state: State, node: str, repair: Task) -> int | None:
         return timeout
     checks = CHECK_SETTINGS.of(state) if repair.claimed_by else checks_of(state, node)
     return checks.repair_timeout if checks else None
+
+
+def obstacle(state: State, key: str) -> str | None:
+    """What, other than jobs and faults, keeps a test of any kind from starting on the node, in a word or two."""
+    if said := state.scheduler.get(key):
+        flags = {"drained": said.drained, "down": said.down, "powered down": said.off, "rebooting": said.rebooting}
+        if found := next((word for word, is_set in flags.items() if is_set), None):
+            return found
+    node = state.nodes.get(key)
+    return "held" if node and any(target.holds for target in node.targets.values()) else None
 
 
 def blocker(state: State, node: Node, device: str, *, is_planned: bool = False) -> str | None:

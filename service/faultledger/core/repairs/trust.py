@@ -17,7 +17,7 @@ from faultledger.core.kernel.context import Context, ReturnReason
 from faultledger.core.kernel.timers import timer
 from faultledger.core.repairs import routine
 from faultledger.core.repairs.routine import OwedCheck, Trust
-from faultledger.core.repairs.settings import CHECK_SETTINGS, CheckSettings, blocker, checks_of
+from faultledger.core.repairs.settings import CHECK_SETTINGS, CheckSettings, checks_of, obstacle
 from faultledger.core.scheduler.occupancy import has_jobs
 from faultledger.model.decisions import SuspicionDecision
 from faultledger.model.entries import ResumeChecks
@@ -152,11 +152,9 @@ def _trust_again(ctx: Context) -> None:
 
 def _is_free(state: State, key: str) -> bool:
     """Nothing but jobs would keep a check from starting on it."""
-    node, said = state.nodes.get(key), state.scheduler.get(key)
-    if checks_of(state, key) is None or (said and (said.down or said.drained or said.off or said.rebooting)):
-        return False
+    node = state.nodes.get(key)
     is_faulty = node is not None and any(target.wanted >= CORDON for target in node.targets.values())
-    return not (is_faulty or (node and blocker(state, node, WHOLE_NODE)))
+    return not (is_faulty or checks_of(state, key) is None or obstacle(state, key))
 
 
 def _is_idle(state: State, key: str) -> bool:
@@ -198,7 +196,7 @@ def _make_up(ctx: Context, trust: Trust) -> None:
         free = (key for key in owed.keys() - trust.trying if _is_free(state, key))
         for key in nsmallest(most - len(trust.trying), free, key=lambda key: (not _is_idle(state, key), key)):
             trust.trying.append(key)
-            routine.cordon(ctx, key, f"{owed[key].reason}, while the test was suspect")
+            routine.cordon(ctx, key, f"{owed[key].reason}, and its check was put off")
             state.remove(owed[key])
     if settings is None or not owed:
         _next_turn.cancel(state.meta)
@@ -242,7 +240,8 @@ def follow_nodes(ctx: Context) -> None:
     for key in sorted(ctx.touched.difference(trust.trying)) if trust.is_suspect else ():
         if (node := state.nodes.get(key)) and not _caused(node):
             routine.put_off(ctx, node)  # its reboot had begun when the test became suspect
-    if len(trust.trying) < before and not trust.is_suspect:
+    is_newly_owed = state.table(OwedCheck) and not _next_turn.is_set(state.meta)
+    if (len(trust.trying) < before or is_newly_owed) and not trust.is_suspect:
         _make_up(ctx, trust)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from faultledger.core.fleet.node_rows import Node, Task
 from faultledger.core.fleet.state import State
 from faultledger.core.inventory.views import devices_of
-from faultledger.core.repairs import overdue, power_cycles, trust
+from faultledger.core.repairs import check_tasks, overdue, power_cycles, trust
 from faultledger.core.repairs.answers import REPAIR, method
 from faultledger.core.repairs.checks import CHECK
 from faultledger.core.repairs.escalation import ESCALATION
@@ -99,6 +99,7 @@ def _check(row: Node) -> CheckView | None:
         decision=check.seq,
         since=to_datetime(check.since),
         shadow=check.shadow,
+        task=check_tasks.task_of(check),
         claimed_by=check.claimed_by,
         deadline=optional_datetime(CHECK.deadline_of(row, check)),
     )

@@ -14,6 +14,7 @@ from faultledger.core.kernel import quarantines
 from faultledger.core.kernel.context import Context
 from faultledger.core.kernel.signals import NodeListed, NodeOverruled, PolicyChanged
 from faultledger.core.kernel.timers import timer
+from faultledger.core.repairs import check_tasks
 from faultledger.core.suspects.settings import NAME, SUSPECTS, SuspectSettings
 from faultledger.model.levels import PRE_SEPARATE
 from faultledger.model.names import WHOLE_NODE, name_key
@@ -126,6 +127,7 @@ def _admit(ctx: Context, user: str) -> None:
             removal.is_done, room = True, room - (not is_quarantined)
             ctx.state.save(row)
             node, _ = ctx.target(row.key, WHOLE_NODE, row.name, None)
+            check_tasks.require(ctx, row.key, "accused")
             lifted_by: Lifter | None = None if removal.needs_person else "check"
             quarantines.quarantine_target(
                 ctx, node, WHOLE_NODE, NAME, removal.reason, removal.causes, level=PRE_SEPARATE, lifted_by=lifted_by

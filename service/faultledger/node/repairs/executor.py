@@ -8,6 +8,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
+from datetime import datetime
 from typing import NamedTuple
 
 from faultledger.errors import UserError
@@ -62,6 +63,7 @@ class TaskExecutor:
         self._waiting_since: dict[int, float] = {}
         self._looked_for_boot = False
         self._check_that_waits: int | None = None
+        self._awaits_task: tuple[int, datetime] | None = None  # a check that has passed so far
         self.verifying: int | None = None  # the decision
         self.resetting = threading.Lock()
 
@@ -91,7 +93,11 @@ class TaskExecutor:
             return False
         if orders.task and self._tasks.take_on(orders.task, orders):
             return True
-        return orders.check is not None and self._verify(orders.check)
+        if (check := orders.check) and (
+            self._awaits_task == (check.decision, check.since) or self._tasks.has_begun(check)
+        ):
+            return self._tasks.finish_check(check, orders)
+        return check is not None and self._verify(check)
 
     @property
     def _name(self) -> str:
@@ -272,6 +278,9 @@ class TaskExecutor:
             if verdict.in_use and may_wait and verdict.ok is not False:  # a process came meanwhile
                 return False
             log.info("the check of decision %d gives %s: %r", check.decision, verdict.ok, verdict.message)
+            if verdict.ok and check.task:
+                self._awaits_task = check.decision, check.since
+                return True
             if self._sender.node_refusal:  # as under a rollout's hold, whose `expect` is compared after this check
                 self._checker.describe_again()
             self._watcher.catch_up()

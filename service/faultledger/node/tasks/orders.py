@@ -1,5 +1,6 @@
-"""Carries out `run_task`. It goes as a repair does: nothing uses the node, claim, write it in the journal, run, answer.
+"""Carries out `run_task`, and the task of a `verify` that has one.
 
+It goes as a repair does: nothing uses the node, claim, write it in the journal, run, answer.
 Nothing here waits for the task, which has a process of its own. The executor asks again at each heartbeat.
 """
 
@@ -10,8 +11,10 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 
+from msgspec.structs import replace
+
 from faultledger.model.names import name_key
-from faultledger.model.view_types import OrdersView, TaskView
+from faultledger.model.view_types import CheckView, OrdersView, TaskView
 from faultledger.node.agent.journal import BegunRepair, Journal
 from faultledger.node.agent.reports import storable
 from faultledger.node.agent.uplink import Sender, claimant, is_claimed_by_earlier_boot
@@ -25,6 +28,7 @@ from faultledger.node.tasks.folder import TaskAnswer, TaskAssignment, TaskFolder
 
 _TEST, _ROLLOUT = "test", "rollout"  # as methods in the journal
 _USERS_NAMED = 5
+_OF_A_CHECK = ""  # as a task's campaign
 
 log = logging.getLogger(__name__)
 
@@ -53,9 +57,18 @@ class TaskOrders:
     def stop_unwanted_test(self, orders: OrdersView) -> None:
         """A test must not load a node that has gone back to work, or hold up its repair."""
         last = self._last_begun()
+        if orders.check and orders.check.task:
+            orders = replace(orders, task=_task_of(orders.check), check=None)
         is_ordered = orders.task and last is self._journal.begun(orders.task)
         if last and last.method == _TEST and (not is_ordered or _has_other_work(orders)):
             self._folder.ask_to_stop()
+
+    def has_begun(self, check: CheckView) -> bool:
+        return bool(check.task and (check.claimed_by or self._journal.begun(_task_of(check))))
+
+    def finish_check(self, check: CheckView, orders: OrdersView) -> bool:
+        """As `take_on`, once the rest of the check has passed. The task's answer is the check's."""
+        return self.take_on(_task_of(check), replace(orders, check=None))
 
     def take_on(self, task: TaskView, orders: OrdersView) -> bool:
         """Call it while no task runs. Returns whether to look again at once."""
@@ -138,16 +151,33 @@ class TaskOrders:
         return self._answer(task, TaskAnswer(None, reason))
 
     def _answer(self, task: TaskView, answer: TaskAnswer) -> bool:
-        if task.is_rollout:  # the node's entry, with the driver that it now has, goes first
+        is_check = task.campaign == _OF_A_CHECK
+        if is_check:
+            answer = replace(answer, message=f"{task.task}: {answer.message}")
+        if task.is_rollout or is_check:  # its new driver, and the faults that the load brought out, go first
             self._checker.scan_afresh()
             self._checker.describe_again()
         log.info("the task of decision %d gives %s: %r", task.decision, answer.ok, answer.message)
-        result = {"type": "result", "node": self._checker.node, "decision": task.decision, "ok": answer.ok}
+        kind = "check" if is_check else "result"
+        result = {"type": kind, "node": self._checker.node, "decision": task.decision, "ok": answer.ok}
         self._watcher.catch_up()
         self._journal.record(
             [self._checker.stamped(result | {"message": storable(answer.message), "values": answer.values})]
         )
         return True
+
+
+def _task_of(check: CheckView) -> TaskView:
+    return TaskView(
+        decision=check.decision,
+        campaign=_OF_A_CHECK,
+        task=check.task or "",
+        nodes=[check.node],
+        is_rollout=False,
+        since=check.since,
+        shadow=check.shadow,
+        claimed_by=check.claimed_by,
+    )
 
 
 def _has_other_work(orders: OrdersView) -> bool:

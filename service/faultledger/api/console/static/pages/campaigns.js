@@ -21,6 +21,8 @@ export function campaignCard(campaign) {
         Task: [bdi(campaign.task), campaign.pairs && muted(" in pairs")],
         Progress: `${count(passed)} of ${count(total)} passed, ${count(to_do)} to do`,
         [`Under way (at most ${count(campaign.max_out)})`]: list(Object.entries(campaign.active), activeNode, 8),
+        "Waits for": campaign.lacks_room && "room under the guard's cap",
+        ...Object.fromEntries(Object.entries(campaign.unavailable).map(([why, nodes]) => [`Cannot start: ${why}`, links("node", nodes)])),
         Failed: links("node", failed),
         "Failed domains": list(campaign.domains, bdi),
         Untested: links("node", untested),
