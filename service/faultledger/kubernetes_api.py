@@ -7,6 +7,7 @@ The first goes on without credentials if the plugin fails, and the second leaves
 import os
 import ssl
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -17,6 +18,7 @@ from msgspec import Struct, field
 T = TypeVar("T")
 
 MERGE_PATCH, APPLY_PATCH = "application/merge-patch+json", "application/apply-patch+yaml"
+STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
 _ACCOUNT = "var/run/secrets/kubernetes.io/serviceaccount"
 _PAGE = 500
@@ -32,15 +34,22 @@ class KubernetesError(Exception):
 
 class _ErrorBody(Struct):
     message: str
+    code: int | None = None
 
 
-class _Continuation(Struct):
+class _ListMeta(Struct):
     token: str = field(default="", name="continue")
+    version: str = field(default="", name="resourceVersion")
 
 
-class _ObjectList(Struct, Generic[T]):
+class ObjectList(Struct, Generic[T]):
     items: list[T] | None
-    metadata: _Continuation
+    metadata: _ListMeta
+
+
+class WatchEvent(Struct):
+    type: str
+    object: msgspec.Raw
 
 
 class KubernetesApi:
@@ -63,30 +72,69 @@ class KubernetesApi:
         content_type: str = "application/json",
         params: Mapping[str, str | int] | None = None,
     ) -> T:
-        try:
+        with _sending():
             answer = self._http.request(method, path, params=params, json=body, headers={"Content-Type": content_type})
-        except (httpx.HTTPError, OSError, UnicodeError) as error:
-            if "Illegal header value" in str(error):  # which it quotes, and which may be the token
-                cause = "the token or `as` holds a line break, or another character that cannot be sent"
-                raise KubernetesError(cause) from None
-            raise KubernetesError(str(error) or type(error).__name__) from None
-        try:
-            if answer.is_success:
-                return msgspec.json.decode(answer.content, type=kind)
-            cause = msgspec.json.decode(answer.content, type=_ErrorBody).message
-        except (msgspec.DecodeError, UnicodeError) as error:
-            cause = f"an answer that cannot be read: {error}" if answer.is_success else f"HTTP {answer.status_code}"
-        raise KubernetesError(cause, answer.status_code)
+        return _decode(answer, kind)
 
     def list(self, path: str, kind: type[T], **params: str) -> Iterator[T]:
-        """A page at a time, so that a large cluster's answer is never in memory whole."""
+        return (item for page in self.pages(path, kind, **params) for item in page.items or ())
+
+    def pages(self, path: str, kind: type[T], **params: str) -> Iterator[ObjectList[T]]:
+        """So that a large cluster's answer is never in memory whole."""
         query: dict[str, str | int] = {**params, "limit": _PAGE}
         while True:
-            page = self.request("GET", path, _ObjectList[kind], params=query)  # type: ignore[valid-type]
-            yield from page.items or ()
+            page = self.request("GET", path, ObjectList[kind], params=query)  # type: ignore[valid-type]
+            yield page
             if not page.metadata.token:
                 return
             query["continue"] = page.metadata.token
+
+    @contextmanager
+    def watch(self, path: str, version: str, seconds: int) -> Iterator[Iterator[WatchEvent]]:
+        """The changes after `version`. The server ends it after `seconds`, so a longer silence is a lost connection."""
+        params = {"watch": "1", "resourceVersion": version, "allowWatchBookmarks": "1", "timeoutSeconds": str(seconds)}
+        timeout = httpx.Timeout(1.5 * seconds, connect=10)
+        with _sending(), self._http.stream("GET", path, params=params, timeout=timeout) as answer:
+            if not answer.is_success:
+                answer.read()
+                _decode(answer, msgspec.Raw)
+            yield _events(answer)
+
+
+@contextmanager
+def _sending() -> Iterator[None]:
+    try:
+        yield
+    except (httpx.HTTPError, OSError, UnicodeError) as error:
+        if "Illegal header value" in str(error):  # which it quotes, and which may be the token
+            cause = "the token or `as` holds a line break, or another character that cannot be sent"
+            raise KubernetesError(cause) from None
+        raise KubernetesError(str(error) or type(error).__name__) from None
+
+
+def _decode(answer: httpx.Response, kind: type[T]) -> T:
+    try:
+        if answer.is_success:
+            return msgspec.json.decode(answer.content, type=kind)
+        cause = msgspec.json.decode(answer.content, type=_ErrorBody).message
+    except (msgspec.DecodeError, UnicodeError) as error:
+        cause = f"an answer that cannot be read: {error}" if answer.is_success else f"HTTP {answer.status_code}"
+    raise KubernetesError(cause, answer.status_code)
+
+
+def _events(answer: httpx.Response) -> Iterator[WatchEvent]:
+    rest = b""
+    for chunk in answer.iter_bytes():  # `iter_lines` would also split at Unicode's line breaks within a string
+        *lines, rest = (rest + chunk).split(b"\n")
+        for line in filter(None, lines):
+            try:
+                event = msgspec.json.decode(line, type=WatchEvent)
+                failure = msgspec.json.decode(event.object, type=_ErrorBody) if event.type == "ERROR" else None
+            except msgspec.DecodeError as error:
+                raise KubernetesError(f"an event that cannot be read: {error}") from None
+            if failure:
+                raise KubernetesError(failure.message, failure.code)
+            yield event
 
 
 def bearer(token: Callable[[], str]) -> Callable[[httpx.Request], httpx.Request]:

@@ -5,9 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.schedulers.kubernetes_site import KubernetesSite
+from tests.schedulers.kubernetes_jobs import JobSite
+from tests.schedulers.kubernetes_site import KubernetesCluster, KubernetesSite, kubernetes_cluster
 from tests.schedulers.slurm_site import SlurmSite
 from tests.schedulers.slurmd_site import SlurmdSite, slurmd_site
+from tests.support import Cluster
 from tests.support.entries import NODES
 
 
@@ -44,6 +46,19 @@ def kubernetes(_kubernetes: KubernetesSite) -> KubernetesSite:
     _kubernetes.server.start()
     _kubernetes.reset()
     return _kubernetes
+
+
+@pytest.fixture(scope="package")
+def _with_controllers(tmp_path_factory: pytest.TempPathFactory) -> Iterator[KubernetesCluster]:
+    with kubernetes_cluster(tmp_path_factory.mktemp("controllers"), NODES[:5], gpus=2) as running:
+        yield running
+
+
+@pytest.fixture
+def jobs(_with_controllers: KubernetesCluster, cluster: Cluster) -> Iterator[JobSite]:
+    site = JobSite(_with_controllers, cluster)
+    yield site
+    site.clear()
 
 
 @pytest.fixture(params=["slurm", "kubernetes"])

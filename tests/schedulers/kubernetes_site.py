@@ -4,6 +4,7 @@ import json
 import secrets
 import ssl
 import subprocess
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -153,7 +154,10 @@ class KubernetesSite:
 
     def set_ready(self, node: str, ready: bool) -> None:
         condition = {"type": "Ready", "status": "True" if ready else "Unknown"}
-        self.merge(f"/api/v1/nodes/{node}/status", {"status": {"conditions": [condition]}})
+        condition["lastTransitionTime"] = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+        headers = {"Content-Type": "application/strategic-merge-patch+json"}
+        patch = {"status": {"conditions": [condition]}}
+        self.http.patch(f"/api/v1/nodes/{node}/status", json=patch, headers=headers).raise_for_status()
 
     def start_work(self, node: str, name: str = "", *, gpus: int = 1, phase: str = "Running", **metadata: Any) -> str:
         """A pod, as if its kubelet had started it."""

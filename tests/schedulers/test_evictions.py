@@ -85,8 +85,10 @@ def test_an_account_with_rights_on_nodes_alone_still_cordons(cluster, kubernetes
     assert refused.returncode == 1 and "--evict needs the right to list pods" in refused.stderr
 
 
-def test_a_campaign_waits_for_pods_and_evicts_none(cluster, kubernetes):
-    pods = kubernetes.start_work(A), kubernetes.start_work(B, "dns", gpus=0)
+def test_a_campaign_waits_only_for_pods_that_may_have_gpus_and_evicts_none(cluster, kubernetes):
+    train = kubernetes.start_work(A)
+    kubernetes.start_work(B, "dns", gpus=0)
+    kubernetes.merge(f"/api/v1/nodes/{B}/status", {"status": {"capacity": {"nvidia.com/gpu": "8"}}})
     cluster.put_policy({"await_apply": True})
     cluster.post(*({"type": "node", "node": node, "checks": True} for node in (A, B, C)))
     cluster.post({"type": "test", "name": "t", "task": "burn-in", "nodes": [A, B], "reason": "weekly"})
@@ -94,9 +96,9 @@ def test_a_campaign_waits_for_pods_and_evicts_none(cluster, kubernetes):
     for _ in range(2):
         apply_once(cluster, kubernetes, "--evict")
     assert (set(kubernetes.out()), kubernetes.evicted()) == ({A, B}, set())
-    assert cluster.get("/campaigns")["items"][0]["active"] == {A: "waiting", B: "waiting"}
+    assert cluster.get("/campaigns")["items"][0]["active"] == {A: "waiting", B: "working"}
 
-    for pod in pods:
-        kubernetes.end_work(pod)
+    kubernetes.merge(f"/api/v1/nodes/{B}/status", {"status": {"capacity": None, "allocatable": None}})
+    kubernetes.end_work(train)
     apply_once(cluster, kubernetes, "--evict")
     eventually(lambda: cluster.get("/campaigns")["items"][0]["active"] == {A: "working", B: "working"})

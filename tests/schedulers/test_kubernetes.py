@@ -107,7 +107,7 @@ def test_an_account_without_the_rights_is_told_so(cluster, kubernetes):
     cluster.post(fault(A))
 
     stopped = cluster.run("apply", "kubernetes", "--kubeconfig", nobody, env=kubernetes.env, check=False)
-    assert stopped.returncode == 1 and "needs get, list and patch on nodes" in stopped.stderr
+    assert stopped.returncode == 1 and "needs get, list, watch and patch on nodes" in stopped.stderr
 
     assert apply_once(cluster, kubernetes, "--kubeconfig", viewer, check=False).returncode == 1
     [answer] = applied(cluster)

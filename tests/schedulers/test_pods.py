@@ -1,12 +1,12 @@
 import msgspec
 import pytest
 
-from faultledger.schedulers.kubernetes.objects import KubePod
+from faultledger.schedulers.kubernetes.pods import read_pod
 
 
 def pod(container=None, spec=None, **metadata):
     spec = {"nodeName": "a", "containers": [{"name": "main", **(container or {})}], **(spec or {})}
-    return msgspec.convert({"metadata": {"name": "p", "namespace": "n", **metadata}, "spec": spec}, KubePod).as_work()
+    return read_pod(msgspec.json.encode({"metadata": {"name": "p", "namespace": "n", **metadata}, "spec": spec}))
 
 
 @pytest.mark.parametrize(
@@ -27,5 +27,5 @@ def test_whether_a_pod_may_have_gpus(container, spec, may_have_gpus):
 
 
 def test_a_pod_that_cannot_be_killed_holds_no_reboot_up():
-    assert pod(deletionTimestamp="2020-01-01T00:00:00Z") is None
-    assert pod(deletionTimestamp="2999-01-01T00:00:00Z").is_leaving
+    assert not pod(deletionTimestamp="2020-01-01T00:00:00Z").is_work
+    assert pod(deletionTimestamp="2999-01-01T00:00:00Z").is_work

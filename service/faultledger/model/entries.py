@@ -137,6 +137,7 @@ class SchedulerState(BaseEntry, kw_only=True, frozen=True, tag="scheduler"):
     cpu_only: bool = False  # all of those are known to have no accelerators
     off: bool = False  # the scheduler has powered it down or removed it, and it has yet to wake
     rebooting: bool = False  # a reboot that the scheduler announced, and that is not ours, has begun
+    machine: Name | None = None  # of a node that is out. Another than the last one ends the faults from before `time`.
     message: Text | None = None
 
 
@@ -337,6 +338,8 @@ class PolicyChange(BaseEntry, kw_only=True, frozen=True, tag="policy"):
 class JobNode(Part, kw_only=True, frozen=True):
     node: Name
     devices: Annotated[tuple[DeviceId, ...], Size(MAX_DEVICES)] = ()
+    # In the place of `devices`, on a node that it shares: it has so many, and which they are is not known.
+    device_count: Annotated[int, whole_number(1, MAX_DEVICES)] | None = None
 
 
 class JobPod(JobNode, kw_only=True, frozen=True):

@@ -219,6 +219,7 @@ class SchedulerView(Struct, kw_only=True):
     cpu_only: bool = False
     off: bool = False
     rebooting: bool = False
+    machine: str | None = None
 
     @property
     def is_out(self) -> bool:
@@ -355,6 +356,7 @@ class JobView(JobSummary, kw_only=True):
     nodes: list[dict[str, Any]]  # as in the `job` entry
     standby: list[str] = []
     accused: list[str] = []  # it moves onto none of these
+    listed_pods: list[dict[str, Any]] = []  # the `pods` of the scheduler's last `job` entry
     leaving: list[str] = []  # the UIDs of the pods that it has given back, and that are still there
     settings: dict[str, Any]
 

@@ -44,6 +44,8 @@ class SchedulerNode(Struct, frozen=True, kw_only=True):
     timed_out_with_reason: bool = False  # a person's, for the reboot or for a drain that the time-out has lifted
     down_for_boot: bool = False  # for all that the scheduler shows, `down_since_boot` is the only cause
     kept: bool | None = None  # we keep autoscalers from removing it; None where there are none
+    machine: str | None = None  # where a name may pass to another machine, as in a cloud: which one has it
+    added_at: int | None = None  # Unix seconds
     # Unix seconds. Only the log can tell whether these came of an outage of ours.
     down_since_boot: int | None = None  # it answers, but the scheduler has kept it down since this boot
     relabelled_at: int | None = None  # the scheduler put a reason of its own on a drain, whoever's that was

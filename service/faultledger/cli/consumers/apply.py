@@ -1,7 +1,7 @@
 """`faultledger apply`: keep a scheduler's nodes in step with their standings."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -15,10 +15,9 @@ from faultledger.errors import UserError
 from faultledger.model.abilities import Ability
 
 if TYPE_CHECKING:
-    from faultledger.schedulers.apply.context import ApplyContext, SchedulerExecutor
+    from faultledger.schedulers.apply.context import ApplyContext, JobExecutor, SchedulerExecutor
     from faultledger.schedulers.inventory.changes import Source
     from faultledger.schedulers.scheduler import Scheduler
-    from faultledger.schedulers.slurm.requeues import Requeues
 
 app = typer.Typer(no_args_is_help=True, help="Take faulty nodes out of a scheduler, and put them back.")
 
@@ -125,9 +124,10 @@ def kubernetes(
     interval: IntervalOption = "30s",
     as_json: JsonOption = False,
 ) -> None:
-    """Cordon and uncordon nodes."""
+    """Cordon and uncordon nodes, register jobs, and restart those that opt in."""
     from faultledger.schedulers.kubernetes.evictions import Evictions
     from faultledger.schedulers.kubernetes.inventory import read_machines
+    from faultledger.schedulers.kubernetes.jobs.tracker import JobTracker
     from faultledger.schedulers.kubernetes.kubeconfig import open_api
     from faultledger.schedulers.kubernetes.scheduler import Kubernetes
 
@@ -137,10 +137,26 @@ def kubernetes(
     plan = _inventory_plan(source, inventory, inventory_only, inventory_interval, once=once, has_options=has_options)
     every = seconds("--interval", interval)
     with _connected(cluster, scheduler, dry_run=dry_run, as_json=as_json) as ctx:
-        executors: list[SchedulerExecutor] = [Evictions(ctx, scheduler)] if evict else []
+        jobs = JobTracker(ctx, scheduler)
+        executors: list[SchedulerExecutor] = [Evictions(ctx, scheduler, jobs.will_move)] if evict else []
         executors += _power_cycles(ctx, power_cycle_command, once=once)
         can: list[Ability] = ["evict"] if evict else []
-        _apply(ctx, scheduler, executors, None, plan, can, once=once, every=every, as_json=as_json)
+        if not (once or inventory_only):
+            scheduler.watch()
+        elif evict and not inventory_only:
+            jobs.once()  # to know which pods are left to a recovery
+        _apply(
+            ctx,
+            scheduler,
+            executors,
+            jobs,
+            plan,
+            can,
+            once=once,
+            every=every,
+            as_json=as_json,
+            has_changed=scheduler.has_changed,
+        )
 
 
 def _power_cycles(ctx: "ApplyContext", command: str | None, *, once: bool) -> "list[SchedulerExecutor]":
@@ -194,13 +210,14 @@ def _apply(
     ctx: "ApplyContext",
     scheduler: "Scheduler",
     executors: "Sequence[SchedulerExecutor]",
-    requeues: "Requeues | None",
+    jobs: "JobExecutor",
     plan: _InventoryPlan | None,
     can: Sequence[Ability],
     *,
     once: bool,
     every: float,
     as_json: bool,
+    has_changed: Callable[[], bool] | None = None,
 ) -> None:
     from faultledger.consumers.heartbeats import ComponentHeartbeat
     from faultledger.consumers.stopping import GracefulStop
@@ -221,14 +238,13 @@ def _apply(
         else:
             inventory.start(plan.interval)
     if once:
-        outcomes = [] if plan and plan.is_alone else [applier.once(), requeues.once() if requeues else True]
+        outcomes = [] if plan and plan.is_alone else [applier.once(), jobs.once()]
         raise typer.Exit(0 if is_listed and all(outcomes) else 1)
     warn(f"applying cluster {ctx.client.cluster} to {scheduler.name}" + (" (dry run)" if ctx.dry_run else ""))
-    if requeues:  # Slurm starts a requeued job only after two minutes, so the drain need not come first
-        threading.Thread(target=requeues.run, args=(every,), daemon=True).start()
+    threading.Thread(target=jobs.run, args=(every,), daemon=True).start()
     watchdogs = [Watchdog(ComponentHeartbeat(ctx.client, "apply", warn, can).beat)]
     if any(isinstance(each, PowerCycles) for each in executors):  # the service orders none until it knows of this
         watchdogs.append(Watchdog(ComponentHeartbeat(ctx.client, "power_cycle", warn).beat))
-    for works in applier.turns(every):
+    for works in applier.turns(every, has_changed):
         for watchdog in watchdogs:
             watchdog.report(works and not ctx.dry_run)

@@ -52,7 +52,7 @@ def cannot_go_on(state: State, key: str) -> bool:
 
 
 def is_idle(state: State, key: str) -> bool:
-    return not has_jobs(state, key)
+    return not has_jobs(state, key, cpu_too=False)
 
 
 def is_free(state: State, campaign: Campaign, row: Participant) -> bool:

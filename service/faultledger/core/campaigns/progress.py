@@ -109,7 +109,7 @@ def _follow(ctx: Context, campaign: Campaign, row: Participant, node: Node) -> N
             nodes.free(ctx, campaign, row, Progress.TO_DO)
             if campaign.is_sweep and not nodes.is_idle(state, row.node):
                 nodes.leave_alone.set(ctx, row, ctx.now + nodes.LEFT_ALONE_FOR)
-        elif not any(is_occupied(state, each.node, WHOLE_NODE) for each in together):
+        elif not any(is_occupied(state, each.node, WHOLE_NODE, cpu_too=False) for each in together):
             _run(ctx, campaign, together)
     elif campaign.is_rollout:
         rollouts.follow(ctx, campaign, row, node)

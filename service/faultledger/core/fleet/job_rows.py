@@ -16,12 +16,13 @@ class Pod(Stored, kw_only=True):
     first_rank: int
     devices: list[str] = []
     whole: bool = False  # then `devices` are the inventory's, and serve only to number the ranks
+    count: int = 0  # of its devices, where it is not known which they are. No single device's fault then reaches it.
     by_owner: bool = False  # only the job's own token has placed it here: see `jobs.ownership`
     only: list[str] | None = None  # of such a pod, where it must yield: it occupies these devices, and not the node
 
     @property
     def ranks(self) -> range:
-        return range(self.first_rank, self.first_rank + (len(self.devices) or 1))
+        return range(self.first_rank, self.first_rank + (len(self.devices) or self.count or 1))
 
     def uses(self, devices: tuple[str, ...]) -> bool:
         """`devices` are those that one fault reaches: see `State.reach`."""
@@ -97,6 +98,7 @@ class JobSettings(Stored, kw_only=True):
     runner: bool = False
     requeue: bool = False
     cpu_only: bool = False
+    in_pods: bool = False  # the scheduler lists its pods
     rendezvous: Rendezvous | None = None
     code_filters: dict[str, int] = {}
     level_filters: dict[str, int] = {}

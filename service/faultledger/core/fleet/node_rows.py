@@ -216,6 +216,7 @@ class SchedulerRow(Row, kw_only=True):
     off: bool = False
     rebooting: bool = False
     was_down: bool = False  # just before it was `off`
+    machine: str | None = None
     message: str | None = None
 
 

@@ -43,7 +43,7 @@ def _of_pod(pod: Pod, listed: InventoryRow | None) -> float | None:
     if pod.whole:
         return listed.gpus if listed else None
     parents = {key: device.parent for key, device in listed.devices.items() if device.parent} if listed else {}
-    if not parents:
-        return len(pod.devices)
+    if pod.count or not parents:
+        return pod.count or len(pod.devices)
     instances = Counter(parents.values())
     return sum(1 / instances[parents[key]] if key in parents else 1 for key in pod.devices)

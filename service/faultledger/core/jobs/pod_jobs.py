@@ -54,6 +54,10 @@ def _list_pods(ctx: Context, roster: Roster | None, entry: JobPlaced, listed: li
             return
         job.settings = replace(job.settings, runner=False, rendezvous=None)  # its controller has started it over
         state.put(replace(state.placements[key], standby=None))
+    elif roster and (recovery := state.jobs[key].recovery) and entry.recovery != recovery.number:
+        # It was sent before the scheduler knew of the fault, and would pass for the restart.
+        ctx.note("ignored", f"this list of pods does not answer recovery {recovery.number}", job=entry.job)
+        return
     registry.place(ctx, entry)
     if not state.jobs[key].settings.rendezvous:  # or it has runners that name nodes
         state.put(Roster(key=key, size=size, pods=pods))

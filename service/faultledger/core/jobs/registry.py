@@ -29,9 +29,13 @@ def pods_of(state: State, entry: JobPlaced, allowed: ownership.Shares) -> list[P
     for index, share in enumerate(entry.nodes):
         node = state.resolve_node(share.node)
         named = _device_keys(state, node, share.devices) if share.devices else allowed.get(node)
-        devices = list(named or state.units.get(node, ()))
-        pods.append(Pod(index=index, node=node, name=share.node, first_rank=rank, devices=devices, whole=not named))
-        rank += len(devices) or 1
+        count = 0 if named else share.device_count or 0
+        whole = not (named or count)
+        devices = list(state.units.get(node, ())) if whole else list(named or ())
+        pods.append(
+            Pod(index=index, node=node, name=share.node, first_rank=rank, devices=devices, whole=whole, count=count)
+        )
+        rank += len(devices) or count or 1
     return pods
 
 
@@ -49,6 +53,7 @@ def _settings(entry: JobPlaced) -> JobSettings:
         runner=entry.runner,
         requeue=entry.requeue,
         cpu_only=entry.cpu_only,
+        in_pods=entry.pods is not None and not entry.by_owner,
         rendezvous=entry.rendezvous,
     )
     if (filters := entry.filters) and not entry.by_owner:
@@ -300,7 +305,8 @@ def _numbering(ctx: Context, job: Job, _: str) -> None:
     """For whole nodes that the inventory did not know when the job was placed. A later change moves no rank."""
     earlier, pods, rank = ctx.state.placements[job.key].pods, [], 0
     for pod in earlier:
-        pods.append(replace(pod, first_rank=rank, devices=pod.devices or list(ctx.state.units.get(pod.node, ()))))
+        units = ctx.state.units.get(pod.node, ()) if pod.whole else ()
+        pods.append(replace(pod, first_rank=rank, devices=pod.devices or list(units)))
         rank += len(pods[-1].ranks)
     move(ctx, job, replace(ctx.state.placements[job.key], pods=pods))
 
@@ -414,7 +420,7 @@ def _follow_aliases(ctx: Context, node: str, aliases: list[str]) -> None:
             state.reserve(state.jobs[key], {node if n in names else n: ids for n, ids in recovery.reserved.items()})
             state.save(state.jobs[key])
     for key, pods in sorted(state.pods.get(node, {}).items()):
-        if state.inventory[node].devices and any(not pod.devices for pod in pods):
+        if state.inventory[node].devices and any(pod.whole and not pod.devices for pod in pods):
             # A moment later, so that an inventory that comes node by node numbers a large job once.
             _numbering.keep(ctx, state.jobs[key], _numbering.due(state.jobs[key]) or ctx.now + SECOND // 2)
     _revisit(ctx, {node} if node in state.pods or state.standby_for(node) else set())

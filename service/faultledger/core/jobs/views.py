@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
+import msgspec
+
 from faultledger.core.fleet.job_rows import Job
 from faultledger.core.fleet.node_rows import Node
 from faultledger.core.fleet.state import State
@@ -86,10 +88,12 @@ def job(state: State, name: str) -> JobView | None:
         **_job_summary(state, row),
         nodes=[
             {"node": state.node_name(pod.node, pod.name), "devices": [] if pod.whole else pod.devices}
+            | ({"device_count": pod.count} if pod.count else {})
             for pod in state.placements[row.key].pods
         ],
         standby=list((state.placements[row.key].standby or {}).values()),
         accused=[state.node_name(key, key) for key in row.no_spares],
+        listed_pods=msgspec.to_builtins(list(roster.pods.values())) if roster else [],
         leaving=[roster.pods[name].uid for name in roster.leaving] if roster else [],
         settings={
             "strategies": settings.strategies,

@@ -82,6 +82,13 @@ class SchedulerReported(NamedTuple):
     now: SchedulerRow
 
 
+class MachineReplaced(NamedTuple):
+    """The scheduler has given the name of a node that is out to another machine."""
+
+    node: str
+    since: int
+
+
 class NodeOverruled(NamedTuple):
     """An operator has released or retired this device, or with none all of the node."""
 

@@ -10,7 +10,13 @@ def has_jobs(state: State, node: str, device: str = WHOLE_NODE, *, cpu_too: bool
     if said is not None and said.busy and (cpu_too or not said.cpu_only):
         return True
     jobs = (*state.jobs_on(node, device), *state.standby_for(node)) if state.jobs else ()
-    return any(cpu_too or not state.jobs[key].settings.cpu_only for key in jobs) if jobs else False
+    if not jobs:
+        return False
+    # A job keeps its place here until its new pods run, which may need this very node. `busy` tells of the old ones.
+    row = state.nodes.get(node)
+    is_reported = row is not None and row.out and row.outage is not None and not row.outage.unapplied
+    settings = (state.jobs[key].settings for key in jobs)
+    return any((cpu_too or not each.cpu_only) and not (each.in_pods and is_reported) for each in settings)
 
 
 def is_occupied(state: State, node: str, device: str, *, cpu_too: bool = True) -> bool:

@@ -22,6 +22,7 @@ def node_summary(state: State, row: Node) -> dict[str, Any]:
             cpu_only=said.cpu_only,
             off=said.off,
             rebooting=said.rebooting,
+            machine=said.machine,
         )
     }
 

@@ -1,7 +1,7 @@
 """What this feature gives the engine."""
 
 from faultledger.core.kernel.feature import Feature, ListView
-from faultledger.core.kernel.signals import LeftShadow
+from faultledger.core.kernel.signals import LeftShadow, MachineReplaced
 from faultledger.core.standings import guard, orders, outages, probation, published, stage, views
 from faultledger.core.standings.guard_index import GuardIndex
 from faultledger.model import entries
@@ -14,6 +14,7 @@ FEATURE = Feature(
         entries.Unhold: orders.unhold,
         entries.Release: orders.release,
         entries.Retire: orders.retire,
+        MachineReplaced: orders.release_replaced,
         LeftShadow: published.return_to_live,
     },
     decide=[stage.settle, guard.announce],

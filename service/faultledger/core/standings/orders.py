@@ -4,12 +4,12 @@ from faultledger.core.faults import life
 from faultledger.core.fleet.node_rows import HoldRow, Node, Target
 from faultledger.core.kernel import history
 from faultledger.core.kernel.context import Context, ReturnReason, kept_reason
-from faultledger.core.kernel.signals import NodeOverruled, Retired
+from faultledger.core.kernel.signals import MachineReplaced, NodeOverruled, Retired
 from faultledger.core.kernel.timers import timer
 from faultledger.core.standings import stage
 from faultledger.model.entries import Hold, Release, Retire, Unhold
 from faultledger.model.levels import STANDINGS
-from faultledger.model.names import WHOLE_NODE, name_key
+from faultledger.model.names import NODE_SILENT, WHOLE_NODE, name_key
 from faultledger.model.times import span
 
 _UNNAMED = "operator"
@@ -75,6 +75,18 @@ def release(ctx: Context, order: Release) -> None:
     _overrule(ctx, order, "release", deed, unchecked=order.force)
 
 
+def release_replaced(ctx: Context, replaced: MachineReplaced) -> None:
+    """The faults were the old machine's. If the new one has any too, a person has to tell them apart."""
+    if (node := ctx.state.nodes.get(replaced.node)) is None:
+        return
+    episodes = (fault.episode for fault in ctx.state.active_on(node.key) if fault.name != NODE_SILENT)
+    if any(episode and episode.time >= replaced.since for episode in episodes):
+        ctx.note("ignored", "another machine has its name, but has had a fault too", node_key=node.key)
+    else:
+        reason = ReturnReason("scheduler", "the scheduler has given its name to another machine", (ctx.position,))
+        _clear(ctx, node, WHOLE_NODE, Release(node=node.name), reason, unchecked=False)
+
+
 def retire(ctx: Context, order: Retire) -> None:
     state = ctx.state
     node, device, targets = _overrule(ctx, order, "retire", "retired it", unchecked=not order.device)
@@ -96,7 +108,12 @@ def _overrule(
     ctx: Context, order: Release | Retire, rule: str, deed: str, *, unchecked: bool
 ) -> tuple[Node, str, list[Target]]:
     node, device, _ = _target_of(ctx, order, deed)
-    reason = ctx.reason_of(order, rule, deed)
+    return node, device, _clear(ctx, node, device, order, ctx.reason_of(order, rule, deed), unchecked=unchecked)
+
+
+def _clear(
+    ctx: Context, node: Node, device: str, order: Release | Retire, reason: ReturnReason, *, unchecked: bool
+) -> list[Target]:
     for fault in ctx.state.faults_on(node.key, device or None):
         life.overrule(ctx, fault, reason)
     reached = {key: target for key, target in node.targets.items() if not device or key == device}
@@ -106,4 +123,4 @@ def _overrule(
     if device and WHOLE_NODE in node.targets:
         node.targets[WHOLE_NODE].carried_out = []  # the node's reboots may have been for this device
     ctx.emit(NodeOverruled(node, device, order))
-    return node, device, list(reached.values())
+    return list(reached.values())

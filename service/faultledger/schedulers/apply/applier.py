@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -28,6 +28,8 @@ from faultledger.schedulers.scheduler import (
 _LONGEST_POLL = 20.0
 _WATCH_EVERY = 3.0  # seconds between reads of the nodes on which a repair or a check waits
 _WATCH_REST = 4  # and at least this many times as long as the last read took
+_NEWS_EVERY = 1.0  # seconds between looks at whether the scheduler has changed, where it tells
+_NEWS_REST = 10  # a comparison for that waits this many times as long as the last one took
 _FIRST_RETRY, _LONGEST_RETRY = 1.0, 10.0
 _RACE_ATTEMPTS = 3
 
@@ -53,19 +55,21 @@ class Applier:
         steps = (step for steps in self._steps_shown.values() for step in steps)
         return all(outcome.ok for outcome in (*self._shown.values(), *steps))
 
-    def turns(self, interval: float) -> Iterator[bool]:
-        """Acts on decisions as they come, and compares every node each `interval` seconds, for ever.
+    def turns(self, interval: float, has_changed: Callable[[], bool] | None = None) -> Iterator[bool]:
+        """Acts on decisions as they come, and compares every node each `interval` seconds or after a change, for ever.
 
         After each turn, it yields whether faulty nodes are being taken out.
         """
-        compare_at, watch_at = 0.0, 0.0
+        compare_at, watch_at, rested_at = 0.0, 0.0, 0.0
         after_error, after_failure = Backoff(_FIRST_RETRY, _LONGEST_RETRY), Backoff(_FIRST_RETRY, interval)
         outage = WarnOnce(self._ctx.warn, f"in touch with the service and {self._scheduler.name} again")
         while True:
             try:
                 if not compare_at:
                     self._check_role()
-                wait = min(compare_at - time.monotonic(), _LONGEST_POLL)
+                elif has_changed and has_changed():
+                    compare_at = min(compare_at, rested_at)
+                wait = min(compare_at - time.monotonic(), _NEWS_EVERY if has_changed else _LONGEST_POLL)
                 until_watch = max(watch_at - time.monotonic(), 0) if self._watched else wait
                 everything = wait <= 0 or not self._standings.catch_up(round(min(wait, until_watch), 3))
                 if everything:
@@ -90,6 +94,7 @@ class Applier:
                 # From start to start, so that a long read does not let a powered-down node be found silent first.
                 took = time.monotonic() - started
                 compare_at = time.monotonic() + max(interval - took, min(took, interval))
+                rested_at = time.monotonic() + _NEWS_REST * took
             if not done:
                 compare_at = min(compare_at, time.monotonic() + after_failure.pause())
             elif everything:

@@ -34,6 +34,16 @@ class NodePair(NamedTuple):
     work: Work | None
 
 
+class JobExecutor(Protocol):
+    """What `apply` does for jobs."""
+
+    def once(self) -> bool:
+        """False if the scheduler has refused something."""
+
+    def run(self, interval: float) -> None:
+        """For ever, on a thread of its own."""
+
+
 class SchedulerExecutor(Protocol):
     """What `apply` can do toward a repair, beyond taking the node out."""
 

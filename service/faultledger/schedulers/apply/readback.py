@@ -21,6 +21,7 @@ class SchedulerFlags(NamedTuple):
     cpu_only: bool = False
     off: bool = False
     rebooting: bool = False
+    machine: str | None = None
     slow_reboot: bool = False  # it is down since the scheduler gave up on a reboot that was seen under way
 
 
@@ -60,10 +61,13 @@ class Readback:
         work = work if standing.out else None
         drained = node.drained or node.to_stay_down
         is_slow = down and not drained and (known.slow_reboot or (known.rebooting and node.timed_out_with_reason))
+        machine = (node.machine or known.machine) if standing.out else None
         flags = SchedulerFlags(
-            down, drained, bool(work), work == "cpu", off and is_excused, rebooting and is_excused, is_slow
+            down, drained, bool(work), work == "cpu", off and is_excused, rebooting and is_excused, machine, is_slow
         )
-        self._send(standing, flags, node.state, node.drained_at)
+        # A drain may be months older than our first read of it.
+        is_replaced = known.machine and machine and machine != known.machine
+        self._send(standing, flags, node.state, node.added_at if is_replaced else node.drained_at if drained else None)
 
     def missing(self, standing: NodeStanding, *, was_there: bool, is_gone: bool) -> bool:
         """The scheduler has no such node. True if it has removed it. What another scheduler has said of it stands."""
@@ -74,16 +78,16 @@ class Readback:
         if is_removed:
             # A cloud's machine stops before its node is deleted, and leaves nothing to fix.
             is_broken = known.down and not (known.drained or is_gone)
-            self._send(standing, SchedulerFlags(down=is_broken, off=not is_broken), "it has removed the node")
+            flags = SchedulerFlags(down=is_broken, off=not is_broken, machine=known.machine if standing.out else None)
+            self._send(standing, flags, "it has removed the node")
         elif is_ours:
             self._send(standing, SchedulerFlags(), "it has no such node")
         return is_removed
 
-    def _send(self, standing: NodeStanding, flags: SchedulerFlags, state: str, drained_at: int | None = None) -> None:
+    def _send(self, standing: NodeStanding, flags: SchedulerFlags, state: str, since: int | None = None) -> None:
         if flags != self.known(standing):
             self._sent[name_key(standing.node)] = flags
             message = (self._prefix + _SLOW_REBOOT * flags.slow_reboot + state)[:_MESSAGE_LENGTH]
-            # A drain may be months older than our first read of it.
-            time = datetime.fromtimestamp(drained_at, UTC) if flags.drained and drained_at else None
+            time = datetime.fromtimestamp(since, UTC) if since else None
             logged = {flag: getattr(flags, flag) for flag in _FLAGS}
             self._outbox.add(uuid.uuid4().hex, SchedulerState(node=standing.node, message=message, time=time, **logged))

@@ -1,16 +1,19 @@
 """Evicts the pods that a repair or a check waits for. The API server holds each eviction to its disruption budget."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from faultledger.errors import UserError
 from faultledger.schedulers.apply.context import ApplyContext, NodePair
+from faultledger.schedulers.kubernetes.pods import PodRecord
 from faultledger.schedulers.kubernetes.scheduler import Kubernetes
 from faultledger.schedulers.scheduler import NodeUpdate
 
 
 class Evictions:
-    def __init__(self, ctx: ApplyContext, kubernetes: Kubernetes) -> None:
-        self._ctx, self._kubernetes = ctx, kubernetes
+    """`will_move` tells the pods that are left to their job's recovery."""
+
+    def __init__(self, ctx: ApplyContext, kubernetes: Kubernetes, will_move: Callable[[PodRecord], bool]) -> None:
+        self._ctx, self._kubernetes, self._will_move = ctx, kubernetes, will_move
         self._has_checked = False
 
     def act(self, pairs: Sequence[NodePair]) -> Iterator[NodeUpdate]:
@@ -24,7 +27,7 @@ class Evictions:
                 pods = self._kubernetes.pods_on(node.name)
                 # A cordon lets the work on the node finish.
                 if standing.action == "isolate" or not any(pod.has_devices for pod in pods):
-                    due += [(standing.node, pod) for pod in pods if not pod.is_leaving]
+                    due += [(standing.node, pod) for pod in pods if not (pod.is_leaving or self._will_move(pod))]
         if self._ctx.dry_run:
             yield from (NodeUpdate(name, "evict", True, f"{pod} would be evicted") for name, pod in due)
             return

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from faultledger.model.names import matches
 from faultledger.schedulers.inventory.changes import Fleet, SchedulerMachine
-from faultledger.schedulers.kubernetes.objects import KubeNode
+from faultledger.schedulers.kubernetes.objects import GPU_COUNT, KubeNode
 from faultledger.schedulers.kubernetes.scheduler import Kubernetes
 from faultledger.schedulers.scheduler import ELASTIC_LABEL
 
@@ -13,7 +13,6 @@ _DOMAIN_LABELS = {"nvlink": "nvidia.com/gpu.clique"}
 _WHOLE_DEVICES = re.compile(r"(?:nvidia|amd)\.com/gpu|huawei\.com/(?:Ascend[0-9]+[A-Z]?|npu)|habana\.ai/gaudi")
 _PARTS = re.compile(r"nvidia\.com/mig-.*|amd\.com/[cdqt]px_.*")
 _SHARES = re.compile(r"nvidia\.com/gpu\.shared|amd\.com/spx_.*|huawei\.com/Ascend.*-.*")
-_GPU_COUNT = "nvidia.com/gpu.count"
 # Labels, each with the values that say so. Once GPUs are split, even the label of their count is of the parts.
 _SPLIT = {
     "nvidia.com/gpu.product": ".*-MIG-.*",
@@ -69,7 +68,7 @@ def _counts(node: KubeNode, labels: dict[str, str]) -> tuple[int | None, int | N
     offered = [name for name, count in capacity.items() if count != "0"]  # the kubelet keeps a withdrawn one at 0
     if _says(labels, _SPLIT) or any(map(_PARTS.fullmatch, offered)):
         return None, None
-    labelled = int(labels[_GPU_COUNT]) if labels.get(_GPU_COUNT, "").isdecimal() else None
+    labelled = int(labels[GPU_COUNT]) if labels.get(GPU_COUNT, "").isdecimal() else None
     if _says(labels, _SHARED) or _HAMI in node.metadata.annotations or (_PLUGIN_CONFIG in labels and labelled is None):
         return labelled, labelled
     total = _whole(capacity)

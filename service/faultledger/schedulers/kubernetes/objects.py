@@ -1,64 +1,109 @@
-"""Nodes and pods, with only the fields that `apply` reads. The rest of an answer is skipped, and takes no memory."""
+"""Nodes, and what all objects share, with only the fields that `apply` reads. The rest takes no memory."""
 
 import re
-import time
+import sys
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
-from msgspec import Struct, field
+import msgspec
+from msgspec import Raw, Struct, field
 
-_MIRROR = "kubernetes.io/config.mirror"
+ACCELERATOR = re.compile(r"(?:nvidia|amd)\.com/(?:gpu|mig-|[cdqst]px_).*|huawei\.com/(?:Ascend.*|npu)|habana\.ai/gaudi")
+GPU_COUNT = "nvidia.com/gpu.count"
+OUR_TAINT = {"key": "faultledger/out-of-service", "effect": "NoSchedule"}
+OUR_CLUSTER, OUR_REASON, OUR_CONDITION = "faultledger/cluster", "faultledger/reason", "FaultledgerOutOfService"
+
 # The taints of Karpenter, before and from its version 1, and of the Cluster Autoscaler.
 _LEAVING = {"karpenter.sh/disruption", "karpenter.sh/disrupted", "ToBeDeletedByClusterAutoscaler"}
-_ACCELERATOR = re.compile(
-    r"(?:nvidia|amd)\.com/(?:gpu|mig-|[cdqst]px_).*|huawei\.com/(?:Ascend.*|npu)|habana\.ai/gaudi"
-)
-_VISIBLE_DEVICES = re.compile(r"[A-Z]+_VISIBLE_DEVICES")
-_STUCK_SECONDS = 300  # past its grace period
+_SHUT_DOWN = "node.kubernetes.io/out-of-service"  # whoever sets it vouches that the node is off
+_LONGEST_ANNOTATION = 600  # of those whose value is read
 
-_Object = dict[str, Any]
+JsonObject = dict[str, Any]
+
+
+class ObjectRef(NamedTuple):
+    api_version: str
+    kind: str
+    namespace: str
+    name: str
+    uid: str
+
+
+class _OwnerReference(Struct, rename="camel"):
+    api_version: str
+    kind: str
+    name: str
+    uid: str
+    controller: bool = False
+
+
+class ObjectMeta(Struct, rename="camel"):
+    name: str
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    owner_references: tuple[_OwnerReference, ...] = ()
+    finalizers: tuple[str, ...] = ()
+    creation_timestamp: datetime | None = None
+    deletion_timestamp: datetime | None = None
+
+    @property
+    def controller(self) -> ObjectRef | None:
+        """It is in the same namespace, whatever UID the reference gives."""
+        for each in self.owner_references:
+            if each.controller:
+                return ObjectRef(*map(sys.intern, (each.api_version, each.kind, self.namespace, each.name, each.uid)))
+        return None
+
+
+class ObjectCondition(Struct, rename="camel"):
+    type: str
+    status: str
+    reason: str = ""
+    message: str = ""
+    last_transition_time: datetime | None = None
 
 
 class _FieldSet(Struct):
-    spec: _Object = field(default_factory=dict, name="f:spec")
+    unschedulable: JsonObject | None = field(default=None, name="f:unschedulable")
+
+
+class _FieldSets(Struct):
+    spec: _FieldSet = field(default_factory=_FieldSet, name="f:spec")
 
 
 class _ManagedFields(Struct, rename="camel"):
     manager: str = ""
     time: datetime | None = None
-    fields_v1: _FieldSet = field(default_factory=_FieldSet)
+    fields_v1: _FieldSets = field(default_factory=_FieldSets)
+
+    @property
+    def has_cordoned(self) -> bool:
+        return self.fields_v1.spec.unschedulable is not None
 
 
-class _ObjectMeta(Struct, rename="camel"):
-    name: str
-    uid: str | None = None
-    labels: dict[str, str] = {}
-    annotations: dict[str, str] = {}
-    deletion_timestamp: datetime | None = None
-
-
-class _NodeMeta(_ObjectMeta):
-    resource_version: str | None = None
+class _NodeMeta(ObjectMeta):
     managed_fields: list[_ManagedFields] = []
 
 
 class _NodeSpec(Struct):
     unschedulable: bool = False
-    taints: list[_Object] = []  # whole, since a patch sends them back
+    taints: list[JsonObject] = []  # whole, since a patch sends them back
     provider_id: str = field(default="", name="providerID")
 
 
-class _NodeCondition(Struct):
-    type: str
-    status: str
-    reason: str = ""
+class _NodeInfo(Struct):
+    system_uuid: str = field(default="", name="systemUUID")
 
 
-class _NodeStatus(Struct):
+class _NodeStatus(Struct, rename="camel"):
     capacity: dict[str, str] = {}
     allocatable: dict[str, str] = {}
     addresses: list[dict[str, str]] = []
-    conditions: list[_NodeCondition] = []
+    conditions: list[ObjectCondition] = []
+    node_info: _NodeInfo = field(default_factory=_NodeInfo)
 
 
 class KubeNode(Struct):
@@ -67,89 +112,65 @@ class KubeNode(Struct):
     status: _NodeStatus
 
     @property
+    def key(self) -> str:
+        return self.metadata.name
+
+    @property
+    def version(self) -> str:
+        return self.metadata.resource_version
+
+    @property
     def has_accelerators(self) -> bool:
         """A node with a device plugin that has failed offers none, and is an accelerator's node all the same."""
-        return "nvidia.com/gpu.count" in self.metadata.labels or any(map(_ACCELERATOR.fullmatch, self.status.capacity))
+        return GPU_COUNT in self.metadata.labels or any(map(ACCELERATOR.fullmatch, self.status.capacity))
+
+    @property
+    def accelerators(self) -> int:
+        """How many a pod would ask for to have them all; 0 if that is not known."""
+        labelled = self.metadata.labels.get(GPU_COUNT, "")
+        return count_accelerators(self.status.capacity) or (int(labelled) if labelled.isdecimal() else 0)
 
     @property
     def why_not_ready(self) -> str | None:
-        ready = (each for each in self.status.conditions if each.type == "Ready")
-        return next((each.reason or each.status for each in ready if each.status != "True"), None)
+        ready = self.condition("Ready")
+        return ready.reason or ready.status if ready and ready.status != "True" else None
 
     @property
     def is_leaving(self) -> bool:
         return bool(self.metadata.deletion_timestamp) or any(each["key"] in _LEAVING for each in self.spec.taints)
 
+    @property
+    def is_closed(self) -> bool:
+        """To new pods."""
+        return self.spec.unschedulable or self._has_taint(OUR_TAINT["key"]) or self.why_not_ready is not None
 
-class _PodMeta(_ObjectMeta):
-    namespace: str = ""
-    owner_references: list[_Object] = []
+    @property
+    def is_shut_down(self) -> bool:
+        return self.why_not_ready is not None and self._has_taint(_SHUT_DOWN)
 
+    def condition(self, kind: str) -> ObjectCondition | None:
+        return next((each for each in self.status.conditions if each.type == kind), None)
 
-class _Container(Struct, rename="camel"):
-    resources: _Object = {}
-    security_context: _Object = {}
-    env: list[_Object] = []
-
-
-class _Volume(Struct, rename="camel"):
-    host_path: dict[str, str] = {}
-
-
-class _PodSpec(Struct, rename="camel"):
-    containers: list[_Container]
-    init_containers: list[_Container] = []
-    node_name: str = ""
-    runtime_class_name: str = ""
-    resource_claims: list[_Object] = []
-    volumes: list[_Volume] = []
+    def _has_taint(self, key: str) -> bool:
+        return any(each["key"] == key for each in self.spec.taints)
 
 
-class RunningPod(Struct, frozen=True):
-    """One that a reboot would interrupt."""
-
-    namespace: str
-    name: str
-    uid: str | None
-    node: str
-    has_devices: bool
-    may_reach_devices: bool  # without having asked for any
-    is_leaving: bool
-
-    def __str__(self) -> str:
-        return f"pod {self.namespace}/{self.name}"
+def count_accelerators(resources: JsonObject) -> int:
+    counts = (str(count) for name, count in resources.items() if ACCELERATOR.fullmatch(name))
+    return sum(int(count) if count.isdecimal() else 1 for count in counts)
 
 
-class KubePod(Struct):
-    metadata: _PodMeta
-    spec: _PodSpec
-
-    def as_work(self) -> RunningPod | None:
-        """None for a DaemonSet's pod or a static one: those belong to the node, and an eviction would not move them."""
-        metadata, spec, deadline = self.metadata, self.spec, self.metadata.deletion_timestamp
-        is_daemon = any(each.get("controller") and each["kind"] == "DaemonSet" for each in metadata.owner_references)
-        if is_daemon or _MIRROR in metadata.annotations or not spec.node_name:
-            return None
-        # A process that is stuck in a driver never ends, and only the reboot that it would hold up frees it.
-        if deadline and time.time() > deadline.timestamp() + _STUCK_SECONDS:
-            return None
-        containers = [*spec.containers, *spec.init_containers]
-        limits = (limit for each in containers for limit in each.resources.get("limits", {}).items())
-        variables = (variable for each in containers for variable in each.env)
-        return RunningPod(
-            namespace=metadata.namespace,
-            name=metadata.name,
-            uid=metadata.uid,
-            node=spec.node_name,
-            # Devices are the resources with a vendor's prefix, such as nvidia.com/gpu.
-            has_devices=bool(spec.resource_claims) or any("/" in name and count != "0" for name, count in limits),
-            may_reach_devices=spec.runtime_class_name == "nvidia"
-            or any(each.security_context.get("privileged") for each in containers)
-            or any(each.host_path.get("path", "").startswith("/dev") for each in spec.volumes)
-            or any(map(_shows_devices, variables)),
-            is_leaving=deadline is not None,
-        )
+def read_node(data: Raw) -> KubeNode:
+    """Discovery gives each node a hundred labels, nearly all the same, so their texts are shared."""
+    node = msgspec.json.decode(data, type=KubeNode)
+    metadata, status = node.metadata, node.status
+    metadata.labels, status.capacity, status.allocatable = map(
+        shared_texts, (metadata.labels, status.capacity, status.allocatable)
+    )
+    metadata.annotations = {sys.intern(key): text[:_LONGEST_ANNOTATION] for key, text in metadata.annotations.items()}
+    status.conditions = [each for each in status.conditions if each.type in ("Ready", OUR_CONDITION)]
+    return node
 
 
-def _shows_devices(variable: _Object) -> bool:
-    return bool(_VISIBLE_DEVICES.fullmatch(variable["name"])) and variable.get("value") not in ("none", "void")
+def shared_texts(texts: dict[str, str]) -> dict[str, str]:
+    return {sys.intern(key): sys.intern(value) for key, value in texts.items()}

@@ -1,38 +1,41 @@
 """Cordons or taints Kubernetes nodes, and evicts their pods.
 
-Each patch names the version that was read, so none overwrites a later change.
+Each patch names the version that was read, so none overwrites a later change. Reads come from mirrors while their
+watches run, and otherwise from the server.
 """
 
 import json
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any
 
 from msgspec import Raw, Struct
 
 from faultledger.errors import UserError
 from faultledger.kubernetes_api import APPLY_PATCH, MERGE_PATCH, KubernetesApi, KubernetesError
-from faultledger.schedulers.kubernetes.objects import KubeNode, KubePod, RunningPod
+from faultledger.schedulers.kubernetes.mirror import Mirror
+from faultledger.schedulers.kubernetes.objects import OUR_CLUSTER, OUR_REASON, OUR_TAINT, KubeNode, read_node
+from faultledger.schedulers.kubernetes.pods import PODS, PodRecord, read_pod
 from faultledger.schedulers.scheduler import RACED, ChangeFailure, NodeChange, SchedulerError, SchedulerNode, Work
 
+NODES = "/api/v1/nodes"
+THREADS = 16
+
 _MANAGER = "faultledger"
-_CLUSTER, _REASON = "faultledger/cluster", "faultledger/reason"
-_TAINT = {"key": "faultledger/out-of-service", "effect": "NoSchedule"}
 _DO_NOT_REMOVE = ("karpenter.sh/do-not-disrupt", "cluster-autoscaler.kubernetes.io/scale-down-disabled")
 _ADDED = "faultledger/added"  # those of `_DO_NOT_REMOVE` that are ours to take away
-_THREADS = 16
 _LIST_FROM = 50  # nodes: more are read with one list
 _REASON_LENGTH = 500
-_NODES = "/api/v1/nodes"
 _ACCESS_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 
 
 class _LastRead(Struct, frozen=True):
     """What the next patch of a node rests on."""
 
-    uid: str | None
-    version: str | None
+    uid: str
+    version: str
     tracked: bool  # the API server records who sets its fields
     taints: list[dict[str, Any]]  # all but ours
     cordoned_by_us: bool
@@ -50,39 +53,70 @@ class Kubernetes:
         self, cluster: str, api: KubernetesApi, *, taint: bool = False, warn: Callable[[str], None] = lambda _: None
     ) -> None:
         self.taken_out, self.put_back = ("tainted", "untainted") if taint else ("cordoned", "uncordoned")
-        self._cluster = cluster
+        self.cluster = cluster
         self._taint = taint
         self._last_read: dict[str, _LastRead] = {}
-        self._pods: dict[str, list[RunningPod]] = {}  # of the nodes last asked about
+        self._pods: dict[str, list[PodRecord]] = {}  # of the nodes last asked about
         self._may_not_list_pods = False
         self._warn = warn
         self._has_answered = False
         self._outage: ChangeFailure | None = None
-        self._api = api
+        self._confirmed: dict[str, Work | None] = {}  # what the server said of a node's pods since our last patch of it
+        self._has_changed = False
+        self.api = api
+        self.nodes = Mirror(api, NODES, read_node, warn)
+        self.pods = Mirror(api, PODS, read_pod, warn, _groups)
+        self.nodes.listeners.append(self._follow)
+
+    def watch(self) -> None:
+        self.nodes.start()
+        self.pods.start()
+        self.nodes.wait()
+
+    def has_changed(self) -> bool:
+        """Whether a node has come, gone, failed or come back since this was last asked."""
+        if has_changed := self._has_changed:
+            self._has_changed = False
+        return has_changed
+
+    def is_down(self, name: str) -> bool:
+        node = self.nodes.get(name)
+        return node is None or node.why_not_ready is not None
+
+    def _follow(self, old: KubeNode | None, new: KubeNode | None) -> None:
+        before, now = (node and (node.metadata.uid, node.why_not_ready, node.is_leaving) for node in (old, new))
+        if before != now:
+            self._has_changed = True
 
     def label(self, action: str, reason: str) -> str:
         return "".join(c if c.isprintable() else " " for c in f"{action}, {reason}"[:_REASON_LENGTH])
 
     def read(self, names: Collection[str] | None = None) -> dict[str, SchedulerNode]:
-        return {node.name: node for node in map(self._node, self.resources(names))}
+        nodes = {node.name: node for node in map(self._node, self.resources(names))}
+        for name in self._last_read.keys() - nodes.keys() if names is None else ():
+            del self._last_read[name]
+            self._confirmed.pop(name, None)
+        return nodes
 
     def resources(self, names: Collection[str] | None = None) -> Iterator[KubeNode]:
         try:
-            if names is None or len(names) >= _LIST_FROM:
-                yield from self._api.list(_NODES, KubeNode)
+            if self.nodes.is_current:
+                yield from self.nodes.all() if names is None else filter(None, map(self.nodes.get, names))
+            elif names is None or len(names) >= _LIST_FROM:
+                yield from self.api.list(NODES, KubeNode)
             else:
-                with ThreadPoolExecutor(_THREADS) as pool:
+                with ThreadPoolExecutor(THREADS) as pool:
                     yield from filter(None, pool.map(self._get, names))
         except KubernetesError as error:
-            message = f"cannot read the nodes of Kubernetes at {self._api.server}: {error}"
+            message = f"cannot read the nodes of Kubernetes at {self.api.server}: {error}"
             if error.status in (401, 403) and not self._has_answered:
-                raise UserError(f"{message}. The account needs get, list and patch on nodes") from None
+                raise UserError(f"{message}. The account needs get, list, watch and patch on nodes") from None
             raise SchedulerError(message) from None
         self._has_answered = True
 
     def write(self, changes: Sequence[NodeChange]) -> dict[str, ChangeFailure]:
         self._outage = None
-        with ThreadPoolExecutor(_THREADS) as pool:
+        with ThreadPoolExecutor(THREADS) as pool:
             results = zip(changes, pool.map(self._patch, changes), strict=True)
             return {change.node.name: failure for change, failure in results if failure}
 
@@ -90,28 +124,42 @@ class Kubernetes:
         return time.time()
 
     def work(self, names: Collection[str]) -> dict[str, Work]:
-        self._pods = {name: [] for name in names}
+        self._pods = {name: [pod for pod in self.pods.group(name) if pod.is_work] for name in names}
+        # The mirror may lack a pod that was bound just before the cordon, so only the server says that a node is free.
+        unsure = [
+            name
+            for name in names
+            if not self.pods.is_current or self._work_on(name) not in ("any", self._confirmed.get(name, "any"))
+        ]
+        self._ask_for_pods(unsure)
+        self._confirmed |= {name: self._work_on(name) for name in unsure}
+        return {name: work for name in names if (work := self._work_on(name))}
+
+    def _ask_for_pods(self, names: list[str]) -> None:
+        found: dict[str, list[PodRecord]] = {name: [] for name in names}
+        self._pods |= found
         try:
-            with ThreadPoolExecutor(_THREADS) as pool:
+            with ThreadPoolExecutor(THREADS) as pool:
                 for pods in pool.map(self._list_pods, names if len(names) < _LIST_FROM else [None]):
                     for pod in pods:
-                        self._pods.get(pod.node, []).append(pod)
+                        found.get(pod.node, []).append(pod)
         except KubernetesError as error:
             if error.status != 403:
-                raise SchedulerError(f"cannot read the pods of Kubernetes at {self._api.server}: {error}") from None
+                raise SchedulerError(f"cannot read the pods of Kubernetes at {self.api.server}: {error}") from None
             if not self._may_not_list_pods:
                 self._warn("the account may not list pods, so repairs and checks will not wait for them to leave")
             self._may_not_list_pods = True
         else:
             self._may_not_list_pods &= not names
-        return {name: "cpu" if self._is_cpu_only(name) else "any" for name, pods in self._pods.items() if pods}
 
-    def _is_cpu_only(self, name: str) -> bool:
+    def _work_on(self, name: str) -> Work | None:
         """Where Kubernetes knows of no accelerator, it cannot say which pod has one."""
+        if not self._pods[name]:
+            return None
         may_use = any(pod.has_devices or pod.may_reach_devices for pod in self._pods[name])
-        return self._last_read[name].has_accelerators and not may_use
+        return "cpu" if self._last_read[name].has_accelerators and not may_use else "any"
 
-    def pods_on(self, name: str) -> list[RunningPod]:
+    def pods_on(self, name: str) -> list[PodRecord]:
         """As `work` last found them."""
         return self._pods[name]
 
@@ -119,15 +167,15 @@ class Kubernetes:
         kind, _, part = resource.partition("/")
         review = {"spec": {"resourceAttributes": {"verb": verb, "resource": kind, "subresource": part}}}
         try:
-            return bool(self._api.request("POST", _ACCESS_REVIEWS, dict[str, Any], review)["status"]["allowed"])
+            return bool(self.api.request("POST", _ACCESS_REVIEWS, dict[str, Any], review)["status"]["allowed"])
         except KubernetesError as error:
-            raise SchedulerError(f"cannot ask Kubernetes at {self._api.server} about rights: {error}") from None
+            raise SchedulerError(f"cannot ask Kubernetes at {self.api.server} about rights: {error}") from None
 
-    def evict(self, pods: Sequence[RunningPod]) -> list[ChangeFailure | None]:
-        with ThreadPoolExecutor(_THREADS) as pool:
+    def evict(self, pods: Sequence[PodRecord]) -> list[ChangeFailure | None]:
+        with ThreadPoolExecutor(THREADS) as pool:
             return list(pool.map(self._evict, pods))
 
-    def _evict(self, pod: RunningPod) -> ChangeFailure | None:
+    def _evict(self, pod: PodRecord) -> ChangeFailure | None:
         eviction = {
             "apiVersion": "policy/v1",
             "kind": "Eviction",
@@ -136,18 +184,18 @@ class Kubernetes:
             "deleteOptions": {"preconditions": {"uid": pod.uid}},
         }
         try:
-            self._api.request("POST", f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}/eviction", Raw, eviction)
+            self.api.request("POST", f"{pod.path}/eviction", Raw, eviction)
         except KubernetesError as error:
             return None if error.status in (404, 409) else ChangeFailure(str(error))
         return None
 
-    def _list_pods(self, node: str | None) -> list[RunningPod]:
+    def _list_pods(self, node: str | None) -> list[PodRecord]:
         fields = "status.phase!=Succeeded,status.phase!=Failed" + (f",spec.nodeName={node}" if node else "")
-        return list(filter(None, map(KubePod.as_work, self._api.list("/api/v1/pods", KubePod, fieldSelector=fields))))
+        return [pod for pod in map(read_pod, self.api.list(PODS, Raw, fieldSelector=fields)) if pod.is_work]
 
     def _get(self, name: str) -> KubeNode | None:
         try:
-            return self._api.request("GET", f"{_NODES}/{name}", KubeNode)
+            return self.api.request("GET", f"{NODES}/{name}", KubeNode)
         except KubernetesError as error:
             if error.status == 404:
                 return None
@@ -155,17 +203,13 @@ class Kubernetes:
 
     def _node(self, found: KubeNode) -> SchedulerNode:
         metadata, spec, annotations = found.metadata, found.spec, found.metadata.annotations
-        owner = annotations.get(_CLUSTER)
-        other_taints = [taint for taint in spec.taints if taint["key"] != _TAINT["key"]]
+        owner = annotations.get(OUR_CLUSTER)
+        other_taints = [taint for taint in spec.taints if taint["key"] != OUR_TAINT["key"]]
         # The API server records who last set each field, which shows a person's cordon after their uncordon of ours.
-        cordons = [
-            each
-            for each in metadata.managed_fields
-            if each.manager != _MANAGER and "f:unschedulable" in each.fields_v1.spec
-        ]
+        cordons = [each for each in metadata.managed_fields if each.manager != _MANAGER and each.has_cordoned]
         others = sorted(each.manager for each in cordons)
         cordoned_at = min((int(each.time.timestamp()) for each in cordons if each.time), default=None)
-        marked, tainted = owner == self._cluster, spec.taints != other_taints
+        marked, tainted = owner == self.cluster, spec.taints != other_taints
         seen = self._last_read[metadata.name] = _LastRead(
             metadata.uid,
             metadata.resource_version,
@@ -182,21 +226,24 @@ class Kubernetes:
         )
         unready, leaving = found.why_not_ready, found.is_leaving
         theirs = None
-        if owner not in (None, self._cluster):
+        if owner not in (None, self.cluster):
             theirs = f"marked for the faultledger cluster {json.dumps(owner)}"
         elif spec.unschedulable and not seen.cordoned_by_us:
             theirs = f"cordoned by {', '.join(others) or 'someone else'}"
         readiness = f"not ready ({unready})" if unready else "ready"
         return SchedulerNode(
             name=metadata.name,
-            ours=annotations.get(_REASON, "") if in_force else None,
+            ours=annotations.get(OUR_REASON, "") if in_force else None,
             # Our taint and their cordon do not meet.
-            theirs=None if self._taint and owner in (None, self._cluster) else theirs,
+            theirs=None if self._taint and owner in (None, self.cluster) else theirs,
             drained=theirs is not None and not leaving,  # an autoscaler may cordon what it removes
             drained_at=cordoned_at if spec.unschedulable else None,
             down=unready is not None,
             off=leaving,
             kept=_ADDED in annotations,
+            # Elsewhere a new id is only a new mainboard, under the same GPUs.
+            machine=(found.status.node_info.system_uuid or None) if spec.provider_id else None,
+            added_at=int(metadata.creation_timestamp.timestamp()) if metadata.creation_timestamp else None,
             state=", ".join(filter(None, (readiness, theirs, "being removed" if leaving else None))),
             stale=marked and (other_kind or not in_force),
         )
@@ -209,8 +256,10 @@ class Kubernetes:
         if (out and not self._taint) != seen.cordoned_by_us:
             spec["unschedulable"] = None if seen.cordoned_by_us else True
         if (out and self._taint) != seen.tainted_by_us:
-            spec["taints"] = seen.taints if seen.tainted_by_us else [*seen.taints, _TAINT]  # a patch replaces the list
-        annotations = {_CLUSTER: self._cluster if out else None, _REASON: change.label} | _protection(seen, change)
+            spec["taints"] = (
+                seen.taints if seen.tainted_by_us else [*seen.taints, OUR_TAINT]
+            )  # a patch replaces the list
+        annotations = {OUR_CLUSTER: self.cluster if out else None, OUR_REASON: change.label} | _protection(seen, change)
         name = change.node.name
         metadata = {"name": name, "uid": seen.uid, "resourceVersion": seen.version, "annotations": annotations}
         patch = {"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": spec}
@@ -218,13 +267,23 @@ class Kubernetes:
         starts_record = out and not (seen.tracked or seen.cordoned_by_us)
         kind, params = (APPLY_PATCH, {"force": "true"}) if starts_record else (MERGE_PATCH, {})
         params["fieldManager"] = _MANAGER
+        path = f"{NODES}/{name}"
+        self._confirmed.pop(name, None)
         try:
-            self._api.request("PATCH", f"{_NODES}/{name}", Raw, patch, content_type=kind, params=params)
+            self.nodes.update(self.api.request("PATCH", path, Raw, patch, content_type=kind, params=params))
         except KubernetesError as error:
+            if error.status == 409 and self.nodes.is_current:
+                with suppress(KubernetesError):
+                    self.nodes.update(self.api.request("GET", path, Raw))
             if error.status is None:
                 self._outage = ChangeFailure(str(error))
             return RACED if error.status in (404, 409) else ChangeFailure(str(error))
         return None
+
+
+def _groups(pod: PodRecord) -> list[Hashable]:
+    """A pod is found by its node's name, and by its controller."""
+    return [] if pod.belongs_to_node else [each for each in (pod.node, pod.owner) if each]
 
 
 def _protection(seen: _LastRead, change: NodeChange) -> dict[str, str | None]:

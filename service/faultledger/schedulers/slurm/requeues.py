@@ -44,6 +44,7 @@ class Requeues:
         return all(outcome.ok for outcome in outcomes.values() if outcome)
 
     def run(self, interval: float) -> None:
+        """Slurm starts a requeued job only after two minutes, so the drain need not come first."""
         while True:
             try:
                 self.once()

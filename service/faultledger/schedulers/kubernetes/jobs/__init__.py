@@ -1,0 +1,1 @@
+"""Jobs on Kubernetes: `finder` finds them, `entries` describes them, `restarts` moves them, and `tracker` leads."""

@@ -1,0 +1,252 @@
+"""Jobs under `apply kubernetes`, with the real Job controller and scheduler. No `apply` here outlives one pass."""
+
+import pytest
+
+from tests.schedulers.kubernetes_jobs import RECOVER, SHUT_DOWN, silent, xid
+from tests.support import eventually
+from tests.support.entries import fault, logged, recovery
+
+pytestmark = pytest.mark.slow
+
+POD_ALONE = {"fault-scheduling": "grace", "pod-rescheduling": "on"}
+
+
+@pytest.fixture
+def no_waits(monkeypatch):
+    monkeypatch.setattr("faultledger.schedulers.kubernetes.jobs.entries.FAULT_WAIT", -1)
+
+
+def started(jobs, name="train"):
+    return [each for each in jobs.kubelet.containers.values() if each.name.startswith(f"{name}-")]
+
+
+def test_a_job_is_known_by_its_owner_and_ends_with_it(jobs):
+    job = jobs.submit()
+    pods = jobs.running("train", 2)
+    stolen = {"apiVersion": "batch/v1", "kind": "Job", "name": "train", "uid": job["metadata"]["uid"]}
+    forged = {"labels": pods[0].pod["metadata"]["labels"] | RECOVER, "ownerReferences": [stolen | {"controller": True}]}
+    jobs.submit("no-gpus", gpus=0, pods=1)
+    jobs.kubernetes.start_work(pods[0].node, "forged", **forged)
+    jobs.settle()
+
+    [view] = jobs.registered().values()
+    assert (view["job"], view["account"]) == (f"team.train.{job['metadata']['uid'][:8]}", "team")
+    assert view["nodes"] == [{"node": each.node, "devices": []} for each in pods]
+    assert [(each["name"], each["index"]) for each in view["listed_pods"]] == [(pods[0].name, 0), (pods[1].name, 1)]
+    assert view["settings"]["reschedule"] == "observe" and len(logged(jobs.cluster, "job")) == 1
+
+    jobs.kubernetes.kubectl("delete", "job", "train", "--namespace=team")
+    jobs.until(lambda: not jobs.registered())
+
+
+def test_a_job_that_did_not_opt_in_is_not_touched_and_its_loss_is_in_the_review(jobs):
+    job = jobs.submit()
+    pods = jobs.running("train", 2)
+    jobs.settle()
+    jobs.cluster.post(xid(pods[1].node))
+    jobs.settle()
+
+    assert jobs.running("train", 2) == pods and jobs.stored()["spec"] == job["spec"] and not jobs.actions()
+    assert {change.split("/")[3] for change in jobs.changes if change.startswith(("PATCH", "DELETE"))} == {"nodes"}
+    assert [reason for reason, _ in jobs.events(job["metadata"]["uid"])] == ["Interrupted"]
+
+    jobs.evicts = True
+    jobs.until(lambda: pods[1].is_deleted)
+    jobs.until(lambda: not jobs.cluster.get(f"/nodes/{pods[1].node}")["repairs"][0]["waits_for_jobs"])
+    assert pods[0].is_running
+    review = jobs.cluster.get("/review")
+    assert [(each["name"], each["interruptions"]) for each in review["by"]["account"] if each["name"]] == [("team", 1)]
+
+
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_a_gang_is_restarted_once_off_the_faulty_node_and_spends_no_failure(jobs, is_killed):
+    jobs.is_killed, jobs.evicts = is_killed, True
+    job = jobs.submit(labels=RECOVER, pods=3, backoffLimit=0)
+    old = jobs.running("train", 3)
+    jobs.settle()
+    jobs.cluster.post(xid(old[1].node))
+
+    jobs.until(jobs.has_recovered)
+    jobs.settle()
+
+    new = jobs.running("train", 3)
+    assert len(started(jobs)) == 6 and not any(each.is_running for each in old)
+    assert jobs.nodes() == [each.node for each in new] and old[1].node not in jobs.nodes()
+    assert jobs.actions() == ["reschedule", "recovered"] and "failed" not in jobs.stored()["status"]
+    assert "faultledger/suspended-for" not in jobs.stored()["metadata"]["annotations"]
+    assert not jobs.cluster.get(f"/nodes/{old[1].node}")["repairs"][0]["waits_for_jobs"]
+    reason, message = jobs.events(job["metadata"]["uid"])[0]
+    assert reason == "Rescheduling" and old[1].node in message and "xid-79" in message
+
+
+def test_only_the_faulty_pod_is_replaced_if_the_job_asks_so(jobs):
+    jobs.is_killed = True
+    jobs.submit(labels=POD_ALONE, backoffLimit=0)
+    first, second = jobs.running("train", 2)
+    jobs.settle()
+    jobs.cluster.post(xid(second.node))
+
+    jobs.until(jobs.has_recovered)
+
+    assert first.is_running and len(started(jobs)) == 3 and second.node not in jobs.nodes()
+    assert "failed" not in jobs.stored()["status"]
+
+
+def test_a_job_that_needs_the_faulty_node_back_does_not_hold_its_reboot_up(jobs):
+    jobs.submit(labels=RECOVER, pods=5)
+    node = jobs.running("train", 5)[2].node
+    jobs.settle()
+    jobs.cluster.post(xid(node))
+
+    jobs.until(lambda: not jobs.cluster.get(f"/nodes/{node}")["repairs"][0]["waits_for_jobs"])
+    assert jobs.view()["state"] == "recovering"
+
+    jobs.cluster.post(xid(node) | {"assertion": "recover"})
+    jobs.until(jobs.has_recovered)
+    assert node in jobs.nodes()
+
+
+def taint(jobs, node):
+    jobs.kubernetes.kubectl("taint", "node", node, SHUT_DOWN)
+
+
+def boot(jobs, node):
+    jobs.kubelet.boot(node)
+
+
+def power_cycle(jobs, node):
+    jobs.cluster.put_policy({"guard": None, "power_cycle": {"after": "1s"}})
+    jobs.cluster.post({"type": "component", "kind": "power_cycle"})
+    [order] = jobs.until(lambda: [each for each in jobs.cluster.decisions() if each["action"] == "power_cycle"])
+    assert len(started(jobs)) == 2
+    jobs.cluster.post({"type": "repair", "node": node, "decision": order["seq"], "ok": True})
+
+
+@pytest.mark.parametrize(("labels", "fence"), [(RECOVER, taint), (RECOVER, boot), (POD_ALONE, power_cycle)])
+def test_a_dead_nodes_pod_is_replaced_only_once_it_is_known_not_to_run(jobs, labels, fence):
+    jobs.is_killed = True
+    job = jobs.submit(labels=labels)
+    node = jobs.running("train", 2)[1].node
+    jobs.settle()
+    jobs.kubelet.cut_off(node)
+    jobs.cluster.post({"type": "node", "node": node, "checks": True}, silent(node))
+
+    jobs.until(lambda: "WaitingForNode" in dict(jobs.events(job["metadata"]["uid"])))
+    jobs.settle()
+    assert len(started(jobs)) == 2 and jobs.view()["state"] == "recovering"
+
+    fence(jobs, node)
+    jobs.until(jobs.has_recovered)
+    assert node not in jobs.nodes() and "failed" not in jobs.stored()["status"]
+
+
+def test_a_pod_that_cannot_be_killed_holds_up_neither_the_reboot_nor_the_job(jobs, monkeypatch):
+    jobs.submit(labels=RECOVER, pod_spec={"terminationGracePeriodSeconds": 1})
+    stuck = jobs.running("train", 2)[1]
+    stuck.is_unkillable = True
+    jobs.settle()
+    jobs.cluster.post(xid(stuck.node))
+    jobs.settle()
+    assert jobs.cluster.get(f"/nodes/{stuck.node}")["repairs"][0]["waits_for_jobs"] and len(started(jobs)) == 2
+
+    monkeypatch.setattr("faultledger.schedulers.kubernetes.pods.STUCK_SECONDS", 0)
+    jobs.until(jobs.has_recovered)
+    assert stuck.is_running and not jobs.cluster.get(f"/nodes/{stuck.node}")["repairs"][0]["waits_for_jobs"]
+
+
+def test_on_a_shared_node_one_devices_fault_interrupts_only_if_it_needs_a_reboot(jobs):
+    jobs.submit(labels=RECOVER, pods=1, gpus=1)
+    [pod] = jobs.running("train", 1)
+    jobs.settle()
+    assert jobs.view()["nodes"] == [{"node": pod.node, "devices": [], "device_count": 1}]
+
+    jobs.cluster.post(fault(pod.node, device="1"))
+    jobs.settle()
+    assert pod.is_running and not jobs.actions()
+
+    jobs.cluster.post(xid(pod.node))
+    jobs.until(jobs.has_recovered)
+
+
+def test_a_job_that_works_through_a_queue_loses_only_the_faulty_pod(jobs):
+    jobs.submit(labels=RECOVER, completions=10)
+    first, second = jobs.running("train", 2)
+    jobs.settle()
+    jobs.cluster.post(xid(first.node))
+
+    jobs.until(jobs.has_recovered)
+    jobs.until(lambda: len(jobs.nodes()) == 2)
+    assert second.is_running and len(started(jobs)) == 3
+
+
+def test_a_crash_spends_a_retry_and_with_none_left_the_jobs_own_limit_ends_it(jobs, no_waits):
+    job = jobs.submit(labels={"fault-scheduling": "grace", "fault-retry-times": "0"}, backoffLimit=0)
+    jobs.settle()
+    first, second = jobs.running("train", 2)
+
+    first.kill()
+    eventually(lambda: jobs.stored()["status"].get("failed"))
+    jobs.settle()
+    assert not jobs.actions() and not jobs.kubernetes.outcome(job), "its peer's node may be dead"
+
+    second.kill()
+    jobs.until(lambda: jobs.kubernetes.outcome(job) == "Failed")
+    [failed] = [each for each in jobs.cluster.decisions() if "job" in each]
+    assert failed["action"] == "job_failed" and "exit code 137" in failed["reason"]
+    jobs.until(lambda: not jobs.registered())
+
+
+def test_opting_out_gives_the_job_its_own_limit_back(jobs):
+    jobs.submit(backoffLimit=2)
+    jobs.kubernetes.kubectl("label", "job", "train", "--namespace=team", "faultledger/recover=true")
+    jobs.settle()
+    assert jobs.stored()["spec"]["backoffLimit"] > 2 and jobs.view()["settings"]["reschedule"] == "job"
+
+    jobs.kubernetes.kubectl("label", "--overwrite", "job", "train", "--namespace=team", "faultledger/recover=yes")
+    jobs.settle()
+    assert jobs.stored()["spec"]["backoffLimit"] == 2 and jobs.view()["settings"]["reschedule"] == "observe"
+    assert 'only "true" opts in' in dict(jobs.events(jobs.stored()["metadata"]["uid"]))["InvalidSetting"]
+
+
+def test_a_job_that_its_owner_has_suspended_stays_so(jobs):
+    jobs.submit(labels=RECOVER)
+    jobs.settle()
+    jobs.cluster.post(xid(jobs.nodes()[0]))
+    jobs.kubernetes.merge("/apis/batch/v1/namespaces/team/jobs/train", {"spec": {"suspend": True}})
+
+    jobs.until(lambda: not jobs.registered())
+    assert jobs.stored()["spec"]["suspend"] and len(started(jobs)) == 2
+
+
+@pytest.mark.parametrize("mode", ["shadow", "dry run"])
+def test_shadow_mode_and_a_dry_run_change_no_job(jobs, mode):
+    jobs.cluster.put_policy({"guard": None, "shadow": mode == "shadow"})
+    jobs.submit(labels=RECOVER)
+    pods = jobs.running("train", 2)
+    jobs.settle()
+    jobs.is_dry, jobs.changes[:] = mode == "dry run", []
+    jobs.cluster.post(xid(pods[0].node))
+    jobs.settle()
+
+    assert jobs.actions() == ["reschedule"] and jobs.running("train", 2) == pods and not jobs.changes
+    assert any("suspended" in str(each) for each in jobs.shown) == jobs.is_dry
+    assert (jobs.stored()["spec"]["backoffLimit"] == 6) == (mode == "shadow")
+
+
+def test_a_node_gets_a_condition_and_events(jobs):
+    node = jobs.kubernetes.nodes[0]
+
+    def conditions():
+        return {each["type"]: each for each in jobs.kubernetes.node(node)["status"]["conditions"]}
+
+    jobs.is_killed = True
+    jobs.cluster.post(fault(node))
+    jobs.settle()
+    ours = conditions()["FaultledgerOutOfService"]
+    assert (ours["status"], ours["reason"]) == ("True", "Isolated") and "broken" in ours["message"]
+    assert "broken" in jobs.kubernetes.kubectl("describe", "node", node).partition("Events:")[2]
+
+    jobs.cluster.post(recovery(node))
+    jobs.settle()
+    assert {kind: each["status"] for kind, each in conditions().items()} == {"Ready": "True", ours["type"]: "False"}
+    assert [reason for reason, _ in jobs.events(node)] == ["Isolated", "InService"]
