@@ -264,6 +264,12 @@ def year(plan: Plan) -> list[Figure]:
             for name, run in _run_commands(stack, history).items():
                 figures.add(f"`{name}`", "s", run.seconds)
                 figures.add(f"`{name}`, peak memory", "MB", run.megabytes)
+            yesterday = _run(stack, "verify", *_IMPORTED, "--since", "1d")
+            figures.add("`verify --since 1d`", "s", yesterday.seconds)
+            proof = yesterday.answer()
+            figures.add(
+                "Entries that it folds", "", proof["position"] - (proof["trusted"] or {"position": 0})["position"]
+            )
             stack.sql("VACUUM ANALYZE")  # as autovacuum would have done in the course of a year
             _time_queries(Cluster(stack, "imported"), history, figures)
             sizes = {row["table"]: float(row["megabytes"]) for row in stack.sql(_SIZES)}

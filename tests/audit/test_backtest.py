@@ -148,7 +148,7 @@ def test_candidates_spread_over_workers_that_keep_folding_and_outlive_one(make_s
 
     with stack.connect() as blocker, blocker.transaction():
         # Of the workers' work, only a backtest reads this table. So each stops there, with its candidate taken.
-        blocker.execute("LOCK ledger.archived_state")
+        blocker.execute("LOCK ledger.sealed_state")
         path = f"/backtests/{cluster.http.post('/backtests', json=CANDIDATES).json()['id']}"
         eventually(lambda: cluster.get(path)["workers"] == 2, timeout=180)
         assert [runner.nice() for runner in runners()] == [19, 19]

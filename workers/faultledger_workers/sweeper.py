@@ -14,7 +14,7 @@ from faultledger.store.fold import folds
 from faultledger.store.fold.state import prune_state_changes
 from faultledger.store.fold.streams import StreamTail
 from faultledger.store.heartbeat import workers
-from faultledger.store.ledger import clock, seals
+from faultledger.store.ledger import clock, seals, snapshots
 from faultledger.store.ledger.log import append, append_entries, prune_entry_keys
 from faultledger_workers.worker import Worker
 
@@ -22,6 +22,7 @@ INTERVAL = 1.0
 _GRACE = SECOND // 4  # how long an entry is left for its wake-up
 _CAUGHT_UP = 2 * SECOND  # a stall ends once the lag is below this
 _PRUNE_SECONDS = 600
+_SNAPSHOT_SECONDS = 60
 
 log = structlog.get_logger()
 
@@ -29,7 +30,7 @@ log = structlog.get_logger()
 class Sweeper:
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
-        self._prune_at = 0.0
+        self._prune_at = self._snapshot_at = 0.0
 
     def run(self) -> None:
         """Until the worker stops. No error ends it."""
@@ -71,6 +72,9 @@ class Sweeper:
         pause = min(pause, self._fold_neglected(clusters))
         if seals.digest_a_block(connection):
             pause = min(pause, INTERVAL / 2)
+        if began >= self._snapshot_at:
+            self._snapshot_at = began + _SNAPSHOT_SECONDS
+            snapshots.take_if_due(connection)
         if began >= self._prune_at:
             self._prune_at = began + _PRUNE_SECONDS
             workers.prune_heartbeats(connection)

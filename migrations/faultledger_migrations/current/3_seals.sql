@@ -1,4 +1,4 @@
--- Each digest is the SHA-256 of its rows' SHA-256s. Times go in as numbers, so that no session setting changes it.
+-- A digest of rows is the SHA-256 of their SHA-256s. Times go in as numbers, so that no session setting changes it.
 
 -- concat_ws leaves a null out, so an entry with no sender keeps its digest.
 CREATE OR REPLACE FUNCTION ledger.digest_entries(p_cluster text, p_after bigint, p_until bigint) RETURNS bytea
@@ -21,6 +21,10 @@ LANGUAGE sql STABLE SET jit = off AS $$
     SELECT sha256(coalesce(string_agg(
         sha256(convert_to(concat_ws(' ', kind, length(key), key, value), 'UTF8')), '' ORDER BY kind, key), ''))
     FROM ledger.sealed_state WHERE cluster = p_cluster AND position = p_position
+$$;
+
+CREATE OR REPLACE FUNCTION ledger.digest_snapshot(p_position bigint, p_state text) RETURNS bytea LANGUAGE sql STABLE AS $$
+    SELECT sha256(int8send(p_position) || convert_to(p_state, 'UTF8'))
 $$;
 
 -- Hands a cluster over to the engine version p_engine, unless its fold has moved on from p_position. The state is given
@@ -46,6 +50,9 @@ BEGIN
         RETURN true;
     END IF;
 
+    -- Only the earlier rules could prove these. That of the last archive stays.
+    DELETE FROM ledger.snapshots s WHERE cluster = p_cluster
+        AND NOT EXISTS (SELECT FROM ledger.archives a WHERE a.cluster = p_cluster AND a.position = s.position);
     DELETE FROM ledger.state WHERE cluster = p_cluster;
     PERFORM ledger.store_state(p_cluster, p_kinds, p_keys, p_values);
     -- A cluster that nothing was folded in since its last seal keeps that seal, with the state in the new format.

@@ -476,16 +476,17 @@ archives = Table(
     _required("seq", BigInteger),  # the last decision that its entries led to
     _required("file", Text),  # the path to which it was written
     _required("policies", Text),  # its `policy` entries, which later decisions still cite
+    _required("records_dropped", Boolean, "false"),  # decisions and records that had ended by then may be deleted
 )
 
-# The state after the last archived entry.
-archived_state = Table(
-    "archived_state",
+# The whole state after some entries: the last archived one, and later ones from which `verify` can start.
+snapshots = Table(
+    "snapshots",
     metadata,
     _key("cluster", Name),
-    _key("kind", Name),
-    _key("key", Name),
-    _required("value", Text),
+    _key("position"),
+    _required("state", Text),  # JSON: [kind, key, value] for each row. One value, so that Postgres compresses it
+    _required("digest", LargeBinary),  # ledger.digest_snapshot(position, state)
 )
 
 # A row for each place at which a newer engine version took a cluster over. What lies before is not folded again.

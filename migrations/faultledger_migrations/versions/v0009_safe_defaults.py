@@ -13,4 +13,5 @@ def upgrade() -> None:
     run_sql("0009_campaigns.sql")
     run_sql("0009_doctor.sql")
     run_sql("0009_stops.sql")
+    run_sql("0009_snapshots.sql")
     run_sql("0009_old_functions.sql")

@@ -63,7 +63,7 @@ def archive(stored: StoredCluster, before: datetime, folder: Path, progress: Pro
             at=to_datetime(writer.last_at),
             seq=last_seq_at(connection, cluster, last),
         )
-        archives.store_archive(connection, made, writer.policies, writer.refold.state)
+        archives.store_archive(connection, made, writer.policies, writer.refold.engine.state.all_rows())
         archives.delete_archived(connection, cluster)
         return made
 

@@ -1,4 +1,4 @@
-"""Makes the state and the audit records again from the log."""
+"""Makes the state, its snapshots and the audit records again from the log."""
 
 from collections.abc import Iterator
 from tempfile import TemporaryFile
@@ -12,7 +12,7 @@ from faultledger.audit.refold import Mismatch, Refold, log_between
 from faultledger.audit.stored_cluster import StoredCluster
 from faultledger.audit.verify import alterations, check_no_further_decision
 from faultledger.errors import UserError
-from faultledger.model.output import Issued, Output, StateRow
+from faultledger.model.output import Issued, Output
 from faultledger.progress import Progress, unwatched, watched
 from faultledger.store.admin.clusters import maintenance_lock
 from faultledger.store.fold import folds
@@ -20,7 +20,9 @@ from faultledger.store.fold.decisions import restore_decisions
 from faultledger.store.fold.state import clear_state, store_derived
 from faultledger.store.history.events import clear_events
 from faultledger.store.history.records import clear_records
-from faultledger.store.history.results import Unreadable
+from faultledger.store.history.results import Unreadable, position_of
+from faultledger.store.ledger import snapshots
+from faultledger.store.ledger.timeline import NO_BOUND
 
 
 class Rebuilt(Struct, kw_only=True):
@@ -35,15 +37,15 @@ class Rebuilt(Struct, kw_only=True):
 def rebuild(stored: StoredCluster, progress: Progress = unwatched) -> Rebuilt:
     """Folds with no lock held, and stops the cluster's own fold only to swap the rows, in one transaction."""
     try:
-        with maintenance_lock(stored.connection, stored.cluster), TemporaryFile() as spool:
-            return _rebuild(stored, spool, progress)
+        with maintenance_lock(stored.connection, stored.cluster), TemporaryFile() as spool, TemporaryFile() as states:
+            return _rebuild(stored, spool, states, progress)
     except (Mismatch, Unreadable) as error:
         raise UserError(f"nothing was rebuilt, because the log and its decisions disagree: {error}") from None
     except OSError as error:
         raise UserError(f"nothing was rebuilt: cannot write to TMPDIR: {error.strerror}") from None
 
 
-def _rebuild(stored: StoredCluster, spool: IO[bytes], progress: Progress) -> Rebuilt:
+def _rebuild(stored: StoredCluster, spool: IO[bytes], states: IO[bytes], progress: Progress) -> Rebuilt:
     connection, cluster = stored.connection, stored.cluster
     stored.complete_seal()
     extent, folded = stored.extent(), stored.folded()
@@ -54,12 +56,19 @@ def _rebuild(stored: StoredCluster, spool: IO[bytes], progress: Progress) -> Reb
     missing: list[Issued] = []
 
     def fold_to(position: int, fired_ahead: int = 0) -> None:
-        log = watched(
-            log_between(stored, refold.engine.position, position), position - refold.engine.position, progress
-        )
-        for output in refold.run(log, missing.append, fired_ahead):
-            spool.write(msgspec.json.encode(replace(output, decisions=[], state=[])) + b"\n")
+        after, first = refold.engine.position, position_of(start)
 
+        def tell(done: int, _: int) -> None:
+            progress(after - first + done, max(position, folded.position) - first)
+
+        log = watched(log_between(stored, after, position), position - after, tell)
+        for output in refold.run(log, missing.append, fired_ahead):
+            spool.write(msgspec.json.encode(replace(output, decisions=[])) + b"\n")
+
+    places = [each.position for each in extent.snapshots if each.position <= folded.position]
+    for place in places:
+        fold_to(place)
+        states.write(snapshots.encode(refold.engine.state.all_rows()) + b"\n")
     fold_to(folded.position, folded.fired_ahead)
     check_no_further_decision(refold, folded.seq)
     fold_to(folds.positions(connection, cluster).folded)
@@ -73,7 +82,11 @@ def _rebuild(stored: StoredCluster, spool: IO[bytes], progress: Progress) -> Reb
         restore_decisions(connection, cluster, missing)
         for output in _spooled(spool):
             store_derived(connection, cluster, output)
-        rows = [StateRow(kind, key, value) for (kind, key), value in refold.state.items()]
+        snapshots.delete_between(connection, cluster, position_of(start) + 1, NO_BOUND)
+        states.seek(0)
+        for place, state in zip(places, states, strict=True):
+            snapshots.store(connection, cluster, place, state.rstrip())
+        rows = refold.engine.state.all_rows()
         store_derived(connection, cluster, Output(state=rows))
     return Rebuilt(
         cluster=cluster,

@@ -29,7 +29,8 @@ class ClusterRecord(Protocol):
     cluster: str
 
     def extent(self) -> Extent: ...
-    def folded(self) -> Folded: ...
+    def folded(self, after: int = 0) -> Folded: ...
+    def snapshot(self, position: int) -> Checkpoint | None: ...
     def entries(self, after: int) -> list[Logged]: ...
     def decisions(self, after: int) -> list[DecisionJson]: ...
     def events(self, after: int) -> list[EventRecord]: ...
@@ -77,17 +78,21 @@ class Refold:
     """With `compare` off it only folds: what is sealed was decided under other rules."""
 
     def __init__(
-        self, record: ClusterRecord, checkpoint: Checkpoint | None, *, keep_audit: bool = False, compare: bool = True
+        self,
+        record: ClusterRecord,
+        checkpoint: Checkpoint | None,
+        *,
+        keep_audit: bool = False,
+        keep_jobs: bool = True,
+        compare: bool = True,
     ) -> None:
-        self.engine = Engine(record.cluster, keep_audit=keep_audit)
-        self.state: dict[tuple[str, str], bytes] = {}
+        self.engine = Engine(record.cluster, keep_state=False, keep_audit=keep_audit, keep_jobs=keep_jobs)
         self.decisions = 0
         self._record = record
         self._compares = compare
         self._stored: list[DecisionJson] = []  # the rest of a page, newest first
         if checkpoint:
-            self._apply(*as_logged(checkpoint))
-            self.state = {(row.kind, row.key): row.value for row in self.engine.state.all_rows() if row.value}
+            self._resume(checkpoint)
         self._compared = self.engine.seq
         self.events_before = self.engine.state.meta.notes
 
@@ -106,6 +111,14 @@ class Refold:
         self.engine.catch_up(fired_ahead)
         yield self._drain(on_missing)
 
+    def _resume(self, checkpoint: Checkpoint) -> None:
+        try:
+            self.engine.apply(*as_logged(checkpoint))
+        except NewerEngine as error:
+            raise UserError(f"this log needs a newer faultledger: {error}") from None
+        except Exception as error:
+            raise Unreadable(f"the state stored at entry {checkpoint.position} cannot be loaded: {error!r}") from None
+
     def _apply(self, position: int, at: int, entry: Entry) -> None:
         try:
             self.engine.apply(position, at, entry)
@@ -118,11 +131,6 @@ class Refold:
         output = self.engine.drain()
         for issued in output.decisions if self._compares else ():
             self._compare(issued, on_missing)
-        for row in output.state:
-            if row.value is None:
-                self.state.pop((row.kind, row.key), None)
-            else:
-                self.state[row.kind, row.key] = row.value
         return output
 
     def _compare(self, issued: Issued, on_missing: Callable[[Issued], None] | None) -> None:

@@ -6,15 +6,20 @@ from faultledger.audit.verify import lost_decision
 from faultledger.core.engine import ENGINE_VERSION
 from faultledger.errors import UserError
 from faultledger.model.decisions import DecisionJson
-from faultledger.model.entries import Entry, decode_entry
+from faultledger.model.entries import Checkpoint, Entry, decode_entry
 from faultledger.model.events import EventRecord
 from faultledger.store.connection.database import Connection
-from faultledger.store.fold.decisions import decisions_from, first_altered_decision, first_gap_in_decisions
-from faultledger.store.fold.state import snapshot
+from faultledger.store.fold.decisions import (
+    count_decisions,
+    decisions_from,
+    first_altered_decision,
+    first_gap_in_decisions,
+)
+from faultledger.store.fold.state import snapshot as stored_state
 from faultledger.store.history.events import events_after
 from faultledger.store.history.results import PAGE, Extent, Folded, Unreadable
-from faultledger.store.ledger import seals
-from faultledger.store.ledger.archives import read_extent
+from faultledger.store.ledger import seals, snapshots
+from faultledger.store.ledger.archives import last_archived, read_extent
 from faultledger.store.ledger.log import count_missing_entries, first_altered_entry, read_log
 from faultledger.store.ledger.timeline import NO_BOUND
 
@@ -29,8 +34,10 @@ class StoredCluster:
     def extent(self) -> Extent:
         return read_extent(self.connection, self.cluster)
 
-    def folded(self) -> Folded:
-        position, engine, fired_ahead, seq, last_event, state = snapshot(self.connection, self.cluster)
+    def folded(self, after: int = 0) -> Folded:
+        """`after` is the position of a snapshot. What lies before it is then not checked."""
+        start = after or last_archived(self.connection, self.cluster)
+        position, engine, fired_ahead, seq, last_event, state = stored_state(self.connection, self.cluster)
         return Folded(
             position=position,
             engine=engine,
@@ -38,14 +45,19 @@ class StoredCluster:
             seq=seq,
             state=state,
             last_event=last_event,
-            altered_entry=first_altered_entry(self.connection, self.cluster, position),
-            altered_decision=first_altered_decision(self.connection, self.cluster, seq),
-            missing_entries=count_missing_entries(self.connection, self.cluster, position),
+            altered_entry=first_altered_entry(self.connection, self.cluster, after, position),
+            altered_decision=first_altered_decision(self.connection, self.cluster, after, seq),
+            altered_snapshot=start if snapshots.is_altered(self.connection, self.cluster, start) else None,
+            decisions=count_decisions(self.connection, self.cluster, after, seq) if after else 0,
+            missing_entries=0 if after else count_missing_entries(self.connection, self.cluster, position),
             missing_decision=self._first_missing_decision(seq, state) if engine < ENGINE_VERSION else None,
             sealed=seals.last_sealed(self.connection, self.cluster),
             undigested=seals.last_undigested(self.connection, self.cluster),
-            broken_seals=seals.broken_seals(self.connection, self.cluster),
+            broken_seals=[] if after else seals.broken_seals(self.connection, self.cluster),
         )
+
+    def snapshot(self, position: int) -> Checkpoint | None:
+        return snapshots.read(self.connection, self.cluster, position)
 
     def _first_missing_decision(self, last_stored: int, state: list[tuple[str, str, str]]) -> int | None:
         """Until the seal, neither a fold nor a digest would miss it."""
@@ -56,7 +68,7 @@ class StoredCluster:
     def complete_seal(self) -> None:
         """For a command that is about to store state, which it can only do in this version's format."""
         if seals.needs_seal(self.connection, self.cluster):
-            *_, seq, _, state = snapshot(self.connection, self.cluster)
+            *_, seq, _, state = stored_state(self.connection, self.cluster)
             if missing := self._first_missing_decision(seq, state):
                 raise UserError(f"{self.cluster} was not sealed: {lost_decision(missing)}")
             seals.seal(self.connection, self.cluster)

@@ -1,19 +1,31 @@
-"""Proof by replay: the stored decisions, events and state are exactly what the log leads to."""
+"""Proof by replay: the stored decisions, events and state are exactly what the log leads to.
 
-from collections.abc import Iterator
-from contextlib import suppress
+The snapshots cut the log into stretches. Each is folded from the state at its start, and must arrive at the state at
+its end. So the stretches can be proved side by side, and a proof of the last few trusts only the first one's snapshot.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, suppress
+from datetime import datetime
+from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
 
+from faultledger.audit.processes import in_processes, worth_starting
 from faultledger.audit.refold import ClusterRecord, Mismatch, Refold, as_json, differing, log_between
 from faultledger.core.engine import ENGINE_VERSION, NewerEngine
 from faultledger.errors import UserError
+from faultledger.model.entries import Checkpoint
 from faultledger.model.events import EventRecord
 from faultledger.progress import Progress, unwatched, watched
-from faultledger.store.history.results import Folded, Unreadable, position_of
+from faultledger.store.history.results import Extent, Folded, SnapshotPlace, Unreadable, position_of
 
 _REMEDY = "`faultledger rebuild` restores it"
+
+OpenRecord = Callable[[], AbstractContextManager[ClusterRecord]]
 
 
 class Verdict(Struct, kw_only=True):
@@ -23,37 +35,51 @@ class Verdict(Struct, kw_only=True):
     archived: int
     sealed: int  # up to here earlier rules decided, so nothing was folded again
     undigested: int  # up to here, some of those have no digest yet, and were checked by their checksums alone
+    trusted: SnapshotPlace | None  # the snapshot that a proof of a period started from; nothing before it was checked
     position: int  # checked up to here
     unfolded: int  # entries that no worker had folded yet
     decisions: int  # those that were derived again
+    snapshots: int  # likewise
     state_rows: int
 
 
-def verify(record: ClusterRecord, progress: Progress = unwatched) -> Verdict:
-    """Checks the cluster as it was at the call. Entries and decisions never change, so it may move on meanwhile."""
-    extent, folded = record.extent(), record.folded()
+class _Stretch(NamedTuple):
+    after: int
+    until: int
+    start: Checkpoint | int | None  # the state after `after`, or the position of the snapshot that has it
+    end: Folded | None  # the present state; None where a snapshot has the state at `until`
+
+
+def verify(
+    record: ClusterRecord,
+    progress: Progress = unwatched,
+    since: datetime | None = None,
+    open_again: OpenRecord | None = None,
+) -> Verdict:
+    """Checks the cluster as it was at the call. Entries and decisions never change, so it may move on meanwhile.
+
+    With `open_again`, other processes share the work on a long log.
+    """
+    extent = record.extent()
+    trusted = next((each for each in reversed(extent.snapshots) if since and each.at < since), None)
+    folded = record.folded(trusted.position if trusted else 0)
+    if trusted and (folded.sealed >= trusted.position or _awaits_seal(folded)):  # it is of earlier rules
+        trusted, folded = None, record.folded()
     if folded.sealed > position_of(extent.start(folded.position)):
         extent = record.extent()  # it was sealed between the two reads
     differences, decisions = alterations(folded), 0
     sealed, undigested = min(folded.sealed, folded.position), folded.undigested
+    stretches = []
     if _awaits_seal(folded):
         sealed = undigested = folded.position
     else:
-        start = extent.start(folded.position)
-        log = log_between(record, position_of(start), folded.position)
         try:
-            refold = Refold(record, start, keep_audit=True)
-            stored_events = _events_after(record, refold.events_before)
-            for output in refold.run(
-                watched(log, folded.position - position_of(start), progress), None, folded.fired_ahead
-            ):
-                decisions = refold.decisions
-                for event in output.events:
-                    _check_event(next(stored_events, None), event)
-            check_no_further_decision(refold, folded.seq)
-            _check_state(refold, folded)
-            if folded.last_event > refold.engine.state.meta.notes:
-                raise Mismatch(f"event {folded.last_event} is stored, but the log does not lead to it. {_REMEDY}")
+            stretches = _stretches(extent, folded, trusted)
+            for count in _prove_all(record, stretches, progress, open_again):
+                decisions += count
+            if trusted and decisions != folded.decisions:
+                found = f"{folded.decisions:,} decisions are stored after the snapshot at entry {trusted.position:,}"
+                raise Mismatch(f"{found}, but the log leads from it to {decisions:,}")
         except (Mismatch, Unreadable) as error:
             differences.append(str(error))
     return Verdict(
@@ -63,9 +89,11 @@ def verify(record: ClusterRecord, progress: Progress = unwatched) -> Verdict:
         archived=extent.archived,
         sealed=sealed,
         undigested=undigested,
+        trusted=trusted,
         position=folded.position,
         unfolded=max(0, extent.position - folded.position),
         decisions=decisions,
+        snapshots=0 if differences else len(stretches[1:]),
         state_rows=len(folded.state),
     )
 
@@ -82,6 +110,8 @@ def alterations(folded: Folded) -> list[str]:
     found = [
         f"{what} {number} was altered after it was stored" for what, number in altered.items() if number is not None
     ]
+    if folded.altered_snapshot:
+        found.append(f"the snapshot at entry {folded.altered_snapshot:,} was altered after it was stored")
     if folded.missing_entries and (folded.sealed or folded.engine < ENGINE_VERSION):  # else the fold will name them
         found.append(f"entries are missing from the log: {folded.missing_entries:,}")
     if folded.missing_decision:
@@ -92,6 +122,67 @@ def alterations(folded: Folded) -> list[str]:
 def lost_decision(seq: int) -> str:
     remedy = "restore the backup from before the upgrade, run that version's `rebuild`, and upgrade again"
     return f"decision {seq} is missing. To put it back, {remedy}"
+
+
+def _stretches(extent: Extent, folded: Folded, trusted: SnapshotPlace | None) -> list[_Stretch]:
+    start = trusted.position if trusted else extent.start(folded.position)
+    first = start if isinstance(start, int) else position_of(start)
+    cuts = [first, *(each.position for each in extent.snapshots if each.position > first)]
+    if cuts[-1] > folded.position:
+        raise Mismatch(f"the snapshot at entry {cuts[-1]:,} is ahead of the fold. {_REMEDY}")
+    starts: list[Checkpoint | int | None] = [start, *cuts[1:]]
+    ends = [*(None for _ in cuts[1:]), folded]
+    return [
+        _Stretch(*span, *states) for span, *states in zip(pairwise([*cuts, folded.position]), starts, ends, strict=True)
+    ]
+
+
+def _prove_all(
+    record: ClusterRecord, stretches: list[_Stretch], progress: Progress, open_again: OpenRecord | None
+) -> Iterator[int]:
+    """Each stretch's number of decisions. The first difference in the log's order is raised."""
+    first, total = stretches[0].after, stretches[-1].until - stretches[0].after
+
+    def tell(before: int, done: int, _: int) -> None:
+        progress(before - first + done, total)
+
+    if open_again and worth_starting(len(stretches)):
+        for stretch, count in zip(stretches, in_processes(partial(_prove_apart, open_again), stretches), strict=True):
+            progress(stretch.until - first, total)
+            yield count
+    else:
+        yield from (_prove(record, stretch, partial(tell, stretch.after)) for stretch in stretches)
+
+
+def _prove_apart(open_record: OpenRecord, stretch: _Stretch) -> int:
+    with open_record() as record:
+        return _prove(record, stretch)
+
+
+def _prove(record: ClusterRecord, stretch: _Stretch, progress: Progress = unwatched) -> int:
+    after, until, start, end = stretch
+    refold = Refold(
+        record, _snapshot(record, start) if isinstance(start, int) else start, keep_audit=True, keep_jobs=False
+    )
+    stored_events = _events_after(record, refold.events_before)
+    log = watched(log_between(record, after, until), until - after, progress)
+    for output in refold.run(log, None, end.fired_ahead if end else 0):
+        for event in output.events:
+            _check_event(next(stored_events, None), event)
+    if end is None:
+        _check_state(refold, _snapshot(record, until).rows, f"the snapshot at entry {until:,} is wrong: ")
+    else:
+        check_no_further_decision(refold, end.seq)
+        _check_state(refold, end.state)
+        if end.last_event > refold.engine.state.meta.notes:
+            raise Mismatch(f"event {end.last_event} is stored, but the log does not lead to it. {_REMEDY}")
+    return refold.decisions
+
+
+def _snapshot(record: ClusterRecord, position: int) -> Checkpoint:
+    if (snapshot := record.snapshot(position)) is None:
+        raise UserError("the log was archived or sealed while it was being read: try again")
+    return snapshot
 
 
 def check_no_further_decision(refold: Refold, last_stored: int) -> None:
@@ -118,12 +209,12 @@ def _check_event(stored: EventRecord | None, derived: EventRecord) -> None:
         raise Mismatch(f"{subject} differs: {difference}. {_REMEDY}")
 
 
-def _check_state(refold: Refold, folded: Folded) -> None:
-    stored = {(kind, key): value.encode() for kind, key, value in folded.state}
-    for kind, key in sorted(stored.keys() | refold.state.keys()):
-        ours, theirs = refold.state.get((kind, key)), stored.get((kind, key))
-        if ours != theirs and (difference := differing(_value(theirs), _value(ours))):
-            raise Mismatch(f"the state of {kind} {key!r} differs: {difference}. {_REMEDY}")
+def _check_state(refold: Refold, rows: Iterable[tuple[str, str, str]], place: str = "") -> None:
+    stored = {(kind, key): value.encode() for kind, key, value in rows}
+    derived = {(row.kind, row.key): row.value for row in refold.engine.state.all_rows()}
+    for kind, key in sorted({name for name, _ in stored.items() ^ derived.items()}):
+        if difference := differing(_value(stored.get((kind, key))), _value(derived.get((kind, key)))):
+            raise Mismatch(f"{place}the state of {kind} {key!r} differs: {difference}. {_REMEDY}")
 
 
 def _value(text: bytes | None) -> object:

@@ -17,7 +17,7 @@ from faultledger.progress import Progress, unwatched
 from faultledger.store.connection.database import Connection, describe
 from faultledger.store.fold import folds
 from faultledger.store.fold.state import FoldPoint, Loaded, load_engine, prune_state_changes
-from faultledger.store.ledger import seals
+from faultledger.store.ledger import seals, snapshots
 from faultledger.store.ledger.log import LogRow, read_log
 
 SLICE_ENTRIES = 5000
@@ -164,7 +164,9 @@ class ClusterFold:
             self._to_read = min(4 * done, SLICE_ENTRIES)
         following = []
         if look_ahead and not among_timers and len(rows) >= _WORTH_LOOKING_AHEAD:
-            following = read_log(connection, self.cluster, end.position, _AHEAD_ENTRIES)
+            following = rows[done:]
+            if (more := min(4 * done, _AHEAD_ENTRIES) - len(following)) > 0:
+                following += read_log(connection, self.cluster, rows[-1].position, more)
         ahead = None
         try:
             output = engine.drain()
@@ -247,4 +249,5 @@ def fold_to_end(connection: Connection, cluster: str, progress: Progress = unwat
         if result is None:
             time.sleep(0.05)
         prune_state_changes(connection)
+        snapshots.take_if_due(connection, cluster)
     folds.free_lease(connection, cluster, fold.worker)

@@ -60,8 +60,10 @@ from faultledger.store.history.results import (
     Recoveries,
     Rows,
     ShadowComparison,
+    StoredSnapshot,
     Summary,
     TableName,
+    Unreadable,
 )
 
 T = TypeVar("T")
@@ -242,9 +244,25 @@ async def get_extent(service: ServiceArg, cluster: ClusterName) -> Extent:
 
 
 @get(CLUSTER + "/proof", opt=READ, tags=TAGS, summary="What the fold has stored")
-async def get_proof(service: ServiceArg, cluster: ClusterName) -> Folded:
-    """For `faultledger verify`, which folds the log on its own side. It scans the log; the state rows are opaque."""
-    return await scans.run(service, lambda connection: StoredCluster(connection, cluster).folded())
+async def get_proof(
+    service: ServiceArg, cluster: ClusterName, after: Annotated[int, QueryParameter(ge=0, le=LARGEST)] = 0
+) -> Folded:
+    """For `faultledger verify`, which folds the log on its own side. The state rows are opaque.
+
+    It scans the log, or with `after` the part after the snapshot at that position.
+    """
+    return await scans.run(service, lambda connection: StoredCluster(connection, cluster).folded(after))
+
+
+@get(CLUSTER + "/proof/snapshots/{position:int}", opt=READ, tags=TAGS, summary="A snapshot of the state")
+async def get_snapshot(service: ServiceArg, cluster: ClusterName, position: Position) -> StoredSnapshot:
+    """For `faultledger verify`. `/extent` lists their positions, and the rows are opaque."""
+    await service.read(log_bounds, cluster)
+    try:
+        found = await _lookups.run(service, lambda connection: StoredCluster(connection, cluster).snapshot(position))
+    except Unreadable as error:
+        return StoredSnapshot(problem=str(error))
+    return StoredSnapshot(found)
 
 
 @get(CLUSTER + "/proof/events", opt=READ, tags=TAGS, summary="The events that the fold has stored")
@@ -297,6 +315,7 @@ ROUTES = [
     get_extent,
     get_proof,
     get_proof_events,
+    get_snapshot,
     start_backtest,
     get_backtest,
 ]

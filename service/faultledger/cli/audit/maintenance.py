@@ -1,5 +1,7 @@
 """`faultledger verify`, `rebuild` and `archive`: the commands that fold a stored log again."""
 
+from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -8,17 +10,23 @@ import typer
 from faultledger.audit import verify as verifying
 from faultledger.cli.audit.sources import open_database, open_source
 from faultledger.cli.common import ClusterOption, JsonOption, print_json, say, show, warn
-from faultledger.cli.long_work import progress_bar, time_option
+from faultledger.cli.long_work import progress_bar, since_option, spare_the_collector
 
 
 def verify(
     cluster: Annotated[
         str | None, typer.Option(envvar="FAULTLEDGER_CLUSTER", help="The cluster. Default: every one.")
     ] = None,
+    since: Annotated[
+        str | None,
+        typer.Option(help="Start from the last snapshot before this time, or a duration such as 1d, and trust it."),
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Fold the log again, and exit 0 only if the stored decisions, events and state match."""
-    passed = [_verify_one(name, as_json) for name in (_every_cluster() if cluster is None else [cluster])]
+    start = None if since is None else since_option("--since", since)
+    spare_the_collector()
+    passed = [_verify_one(name, start, as_json) for name in (_every_cluster() if cluster is None else [cluster])]
     if not all(passed):
         raise typer.Exit(1)
 
@@ -28,9 +36,10 @@ def _every_cluster() -> list[str]:
         return source.cluster_names()
 
 
-def _verify_one(cluster: str, as_json: bool) -> bool:
-    with open_source(cluster, prefer_database=True) as source, progress_bar(f"Verifying {cluster}") as progress:
-        verdict = verifying.verify(source, progress)
+def _verify_one(cluster: str, since: datetime | None, as_json: bool) -> bool:
+    open_cluster = partial(open_source, cluster, prefer_database=True)
+    with open_cluster() as source, progress_bar(f"Verifying {cluster}") as progress:
+        verdict = verifying.verify(source, progress, since, open_cluster)
     if as_json:
         print_json(verdict)
     elif verdict.ok:
@@ -44,6 +53,14 @@ def _verify_one(cluster: str, as_json: bool) -> bool:
 
 
 def _say_how(verdict: verifying.Verdict) -> None:
+    if trusted := verdict.trusted:
+        say(
+            f"{verdict.cluster} is verified since {show(trusted.at)}: the snapshot at entry {trusted.position:,} and "
+            f"the {verdict.position - trusted.position:,} entries after it give exactly "
+            f"the {verdict.decisions:,} stored decisions and the stored state."
+        )
+        say("That snapshot was trusted, and nothing before it was checked. A verify with no --since proves both.")
+        return
     if verdict.sealed < verdict.position or not verdict.sealed:
         source = _entries(verdict.archived, verdict.sealed, verdict.position)
         say(
@@ -64,6 +81,7 @@ def rebuild(cluster: ClusterOption = "default", as_json: JsonOption = False) -> 
     """Make the state and the audit tables again from the log. The service can keep running."""
     from faultledger.audit import rebuild as rebuilding
 
+    spare_the_collector()
     with open_database(cluster) as database, progress_bar("Rebuilding") as progress:
         rebuilt = rebuilding.rebuild(database, progress)
     if as_json:
@@ -83,7 +101,10 @@ def _entries(archived: int, sealed: int, position: int) -> str:
 
 
 def archive(
-    before: Annotated[str, typer.Option(metavar="DATE", help="Entries logged before this date or time are moved.")],
+    before: Annotated[
+        str,
+        typer.Option(metavar="DATE", help="Entries logged before this time, or a duration such as 90d ago, are moved."),
+    ],
     to: Annotated[Path, typer.Option(metavar="FOLDER", help="Where the file goes.")] = Path("archive"),
     cluster: ClusterOption = "default",
     as_json: JsonOption = False,
@@ -91,7 +112,8 @@ def archive(
     """Move old entries to a file that `replay` reads. Decisions and audit records stay."""
     from faultledger.audit import archive as archiving
 
-    moment = time_option("--before", before)
+    moment = since_option("--before", before)
+    spare_the_collector()
     with open_database(cluster) as database, progress_bar("Archiving") as progress:
         made = archiving.archive(database, moment, to, progress)
     if as_json:

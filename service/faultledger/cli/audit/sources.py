@@ -15,7 +15,7 @@ from faultledger.client.client import segment
 from faultledger.data_folder import CONNECTION_FILE, default_data_dir
 from faultledger.errors import UserError
 from faultledger.model.decisions import DecisionJson
-from faultledger.model.entries import decode_entry, encode_entry
+from faultledger.model.entries import Checkpoint, decode_entry, encode_entry
 from faultledger.model.events import EventRecord
 from faultledger.model.times import to_micros
 from faultledger.settings import load_settings
@@ -27,6 +27,7 @@ from faultledger.store.history.results import (
     Folded,
     NodeExplanation,
     Rows,
+    StoredSnapshot,
     Summary,
     TableName,
     Unreadable,
@@ -54,8 +55,14 @@ class Remote:
     def extent(self) -> Extent:
         return self.client.get("extent", Extent)
 
-    def folded(self) -> Folded:
-        return self.client.get("proof", Folded)
+    def folded(self, after: int = 0) -> Folded:
+        return self.client.get("proof", Folded, after=after or None)
+
+    def snapshot(self, position: int) -> Checkpoint | None:
+        found = self.client.get(f"proof/snapshots/{position}", StoredSnapshot)
+        if found.problem:
+            raise Unreadable(found.problem)
+        return found.checkpoint
 
     def entries(self, after: int) -> list[Logged]:
         page: list[Logged] = []

@@ -195,17 +195,20 @@ _fields = (
 _columns_disagree = tuple_(*decisions.c["seq", "at", "action", "shadow"]).is_distinct_from(
     tuple_(*_fields.c["seq", "time", "action"], func.coalesce(_fields.c.shadow, false()))
 )
-_FIRST_ALTERED = Query(
-    select(func.min(_seq))
-    .join_from(decisions, _fields, true())
-    .where(_of_cluster, _seq <= bindparam("last"), _columns_disagree)
-)
+_to_prove = and_(_of_cluster, decisions.c.position > bindparam("after"), _seq <= bindparam("last"))
+_FIRST_ALTERED = Query(select(func.min(_seq)).join_from(decisions, _fields, true()).where(_to_prove, _columns_disagree))
+_COUNT = Query(select(func.count()).where(_to_prove))
 
 
-def first_altered_decision(connection: Connection, cluster: str, last: int) -> int | None:
-    """The first whose columns disagree with its JSON."""
+def count_decisions(connection: Connection, cluster: str, after: int, last: int) -> int:
+    """Those of the entries after the position `after`, up to the seq `last`."""
+    return int(_COUNT.value(connection, cluster=cluster, after=after, last=last))
+
+
+def first_altered_decision(connection: Connection, cluster: str, after: int, last: int) -> int | None:
+    """The first of the same ones whose columns disagree with its JSON."""
     try:
-        seq: int | None = _FIRST_ALTERED.value(connection, cluster=cluster, last=last)
+        seq: int | None = _FIRST_ALTERED.value(connection, cluster=cluster, after=after, last=last)
     except psycopg.DataError:
         return None  # not JSON at all, which the comparison with the log will meet and name
     return seq

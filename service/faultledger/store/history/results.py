@@ -24,10 +24,16 @@ class Unreadable(UserError):
     """A stored entry or decision is missing, or is not what the service writes."""
 
 
+class SnapshotPlace(Struct):
+    position: int  # the snapshot has the state after this entry
+    at: datetime
+
+
 class Extent(Struct, kw_only=True):
     position: int  # the last entry
     checkpoint: Checkpoint | None  # the state after the last archived entry, with that entry's position and time
     seals: list[Checkpoint] = []  # those after it, oldest first
+    snapshots: list[SnapshotPlace] = []  # those after the last of all these, oldest first
 
     @property
     def archived(self) -> int:
@@ -42,7 +48,7 @@ class Extent(Struct, kw_only=True):
         return self.seals[0].seal if self.seals else None
 
     def start(self, until: int) -> Checkpoint | None:
-        """The latest stored state from which the log can be folded up to a position."""
+        """The latest archive or seal from which the log can be folded up to a position."""
         return next((seal for seal in reversed(self.seals) if position_of(seal) <= until), self.checkpoint)
 
 
@@ -64,6 +70,13 @@ class Folded(Struct, kw_only=True):
     undigested: int = 0  # up to here, some sealed entries have no digest yet
     broken_seals: list[str] = []
     last_event: int = 0
+    altered_snapshot: int | None = None  # the position of the one that the proof starts from, if its digest is wrong
+    decisions: int = 0  # those after the snapshot that a proof of a period starts from
+
+
+class StoredSnapshot(Struct):
+    checkpoint: Checkpoint | None = None  # None if there is none at that position
+    problem: str | None = None  # or if it cannot be read
 
 
 class EventPage(Struct):

@@ -1,20 +1,21 @@
-"""`ledger.archives` and `ledger.archived_state`: what stands in for the entries that were moved to files."""
+"""`ledger.archives`: the entries that were moved to files. A snapshot stands in for them."""
 
 from collections.abc import Sequence
 from datetime import datetime
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import bindparam, delete, func, insert, literal, select, true, update
-from sqlalchemy.dialects.postgresql import aggregate_order_by
+from sqlalchemy import bindparam, delete, func, insert, select, true, update
 
 from faultledger.model.entries import Checkpoint, Entry, encode_entry
+from faultledger.model.output import StateRow
 from faultledger.store.admin.clusters import UnknownCluster
 from faultledger.store.connection.database import Connection
-from faultledger.store.connection.sql import CLUSTER, Query, set_local
+from faultledger.store.connection.sql import CLUSTER, Query, set_local, utf8
 from faultledger.store.history.results import Extent, position_of
-from faultledger.store.ledger import seals
-from faultledger_migrations.current.tables import archived_state, archives, clusters, log
+from faultledger.store.ledger import seals, snapshots
+from faultledger_migrations.current import tables
+from faultledger_migrations.current.tables import archives, clusters, log
 
 DELETE_BATCH = 50_000
 
@@ -36,17 +37,15 @@ _last = (
     .limit(1)
     .lateral("archive")
 )
-_in_order = aggregate_order_by(
-    func.json_build_array(*archived_state.c["kind", "key", "value"]), *archived_state.c["kind", "key"]
-)
-_rows = select(func.coalesce(func.json_agg(_in_order), literal("[]"))).where(
-    archived_state.c.cluster == clusters.c.name
-)
+_of_archive = (tables.snapshots.c.cluster == clusters.c.name) & (tables.snapshots.c.position == _last.c.position)
 _EXTENT = Query(
-    select(clusters.c.position, *_last.c, _rows.scalar_subquery())
+    select(clusters.c.position, *_last.c, utf8(tables.snapshots.c.state))
     .outerjoin_from(clusters, _last, true())
-    .where(clusters.c.name == CLUSTER)
+    .outerjoin(tables.snapshots, _of_archive)
+    .where(clusters.c.name == CLUSTER),
+    binary=True,
 )
+_LAST_ARCHIVED = Query(select(func.max(archives.c.position)).where(archives.c.cluster == CLUSTER))
 
 
 def read_extent(connection: Connection, cluster: str) -> Extent:
@@ -55,27 +54,32 @@ def read_extent(connection: Connection, cluster: str) -> Extent:
     row = _EXTENT.run(connection, cluster=cluster).fetchone()
     if row is None:
         raise UnknownCluster(cluster)
-    position, archived, at, rows = row
-    checkpoint = Checkpoint(position=archived, at=at, rows=tuple(map(tuple, rows))) if archived else None
-    return Extent(
+    position, archived, at, state = row
+    checkpoint = Checkpoint(position=archived, at=at, rows=snapshots.decode(archived, state)) if archived else None
+    extent = Extent(
         position=position, checkpoint=checkpoint, seals=[s for s in sealed if position_of(s) > (archived or 0)]
     )
+    extent.snapshots = snapshots.places_after(connection, cluster, position_of(extent.start(position)))
+    return extent
 
 
-_ADD = Query(insert(archives).values({column.name: bindparam(column.name) for column in archives.c}))
-_CLEAR_STATE = Query(delete(archived_state).where(archived_state.c.cluster == CLUSTER))
+def last_archived(connection: Connection, cluster: str) -> int:
+    return int(_LAST_ARCHIVED.value(connection, cluster=cluster) or 0)
 
 
-def store_archive(
-    connection: Connection, archive: Archive, policies: Sequence[Entry], state: dict[tuple[str, str], bytes]
-) -> None:
+_ADD = Query(
+    insert(archives).values(
+        {column.name: bindparam(column.name) for column in archives.c if column.server_default is None}
+    )
+)
+
+
+def store_archive(connection: Connection, archive: Archive, policies: Sequence[Entry], state: list[StateRow]) -> None:
     with connection.transaction():
         _ADD.run(connection, **msgspec.structs.asdict(archive), policies=encode_entry(policies).decode())
         seals.leave_out_archived(connection, archive.cluster, archive.position)
-        _CLEAR_STATE.run(connection, cluster=archive.cluster)
-        with connection.cursor().copy("COPY ledger.archived_state (cluster, kind, key, value) FROM STDIN") as copy:
-            for (kind, key), value in state.items():
-                copy.write_row((archive.cluster, kind, key, value.decode()))
+        snapshots.delete_between(connection, archive.cluster, 0, archive.position)
+        snapshots.store(connection, archive.cluster, archive.position, snapshots.encode(state))
 
 
 _first_kept = select(func.min(log.c.position)).where(log.c.cluster == CLUSTER).scalar_subquery()

@@ -367,13 +367,13 @@ _wrong_type = case(
 _wrong_checksum = log.c.checksum != func.ledger.checksum(log.c.position, log.c.at, log.c.entry)
 _FIRST_ALTERED = Query(
     select(func.min(log.c.position)).where(
-        _of_cluster, log.c.position <= bindparam("last"), or_(_wrong_checksum, _wrong_type)
+        _of_cluster, log.c.position.between(bindparam("first"), bindparam("last")), or_(_wrong_checksum, _wrong_type)
     )
 )
 
 
-def first_altered_entry(connection: Connection, cluster: str, last: int) -> int | None:
-    position: int | None = _FIRST_ALTERED.value(connection, cluster=cluster, last=last)
+def first_altered_entry(connection: Connection, cluster: str, first: int, last: int) -> int | None:
+    position: int | None = _FIRST_ALTERED.value(connection, cluster=cluster, first=first, last=last)
     return position
 
 
