@@ -6,6 +6,9 @@ from itertools import pairwise
 
 import pytest
 
+from faultledger.audit.archive import drop_records
+from faultledger.audit.stored_cluster import StoredCluster
+from faultledger.audit.verify import verify
 from faultledger.store.connection.database import connect
 from faultledger.store.ledger import seals
 from tests.support import Cluster, clean_environment, eventually, released_command
@@ -105,6 +108,12 @@ def test_an_archive_may_end_inside_the_sealed_part_or_beyond_it(upgraded, tmp_pa
     upgraded.run("archive", "--before", middle["at"].isoformat(), "--to", tmp_path, env=ENV)
     first = verdict(upgraded)
     assert first["ok"] and 0 < first["archived"] < first["sealed"] and not first["undigested"]
+    with connect(upgraded.database_url) as connection, connection.transaction(force_rollback=True):
+        stored = StoredCluster(connection, CLUSTER)
+        assert drop_records(stored, middle["at"]) and verify(stored).ok
+        connection.execute("SET LOCAL session_replication_role = replica")
+        connection.execute("UPDATE ledger.decisions SET by_timer = NOT by_timer WHERE position > 10")
+        assert "a sealed decision" in verify(stored).differences[0]
 
     upgraded.add_api(), upgraded.add_worker()
     cluster = Cluster(upgraded, CLUSTER)

@@ -9,7 +9,8 @@ $$;
 
 CREATE OR REPLACE VIEW audit.clusters AS
 SELECT c.name AS cluster, c.imported,
-       coalesce((SELECT min(a.first_at) FROM ledger.archives a WHERE a.cluster = c.name),
+       coalesce((SELECT max(a.at) FROM ledger.archives a WHERE a.cluster = c.name AND a.records_dropped),
+                (SELECT min(a.first_at) FROM ledger.archives a WHERE a.cluster = c.name),
                 (SELECT l.at FROM ledger.log l WHERE l.cluster = c.name AND l.position = 1)) AS observed_from,
        CASE WHEN c.imported THEN c.at ELSE greatest(c.at, statement_timestamp() + c.skew) END AS observed_until,
        c.position, c.archived

@@ -251,14 +251,16 @@ CREATE OR REPLACE VIEW audit.node_reliability AS
 WITH events AS (
     SELECT cluster, node_key, node, opened_at AS at, true AS is_fault,
            hardware AND visible_at IS NOT NULL AND level <> 'NotHandleFault' AS is_hardware_fault,
-           NULL::interval AS duration, false AS is_repair
+           NULL::interval AS duration, false AS is_repair, NULL::interval AS unobserved
     FROM ledger.faults
     UNION ALL
-    SELECT cluster, node_key, node, started_at, false, false, duration, ended_at IS NOT NULL AND NOT routine FROM audit.outages
+    SELECT cluster, node_key, node, started_at, false, false, duration, ended_at IS NOT NULL AND NOT routine,
+           greatest(c.observed_from - started_at, '0')  -- where earlier records were dropped
+    FROM audit.outages JOIN audit.clusters c USING (cluster)
 ), sums AS (
     SELECT cluster, node_key, (array_agg(node ORDER BY at DESC))[1] AS node, count(*) FILTER (WHERE is_fault) AS faults,
            count(*) FILTER (WHERE is_hardware_fault) AS hardware_faults, count(duration) AS outages,
-           justify_hours(coalesce(sum(duration), '0')) AS time_out, avg(duration) FILTER (WHERE is_repair) AS mttr
+           justify_hours(coalesce(sum(duration - unobserved), '0')) AS time_out, avg(duration) FILTER (WHERE is_repair) AS mttr
     FROM events GROUP BY cluster, node_key
 )
 SELECT s.cluster, s.node, s.node_key, s.faults, s.hardware_faults, s.outages, s.time_out,
@@ -274,8 +276,9 @@ WITH sums AS (
            count(*) FILTER (WHERE visible_at IS NULL) AS hidden, avg(closed_at - opened_at) AS mttr
     FROM ledger.faults GROUP BY 1, 2
 ), caused AS (
-    SELECT o.cluster, lower(code) AS code_key, count(*) AS outages, sum(o.duration) AS time_out
-    FROM audit.outages o JOIN audit.decisions d ON d.cluster = o.cluster AND d.seq = o.started_seq,
+    SELECT o.cluster, lower(code) AS code_key, count(*) AS outages,
+           sum(o.duration - greatest(c.observed_from - o.started_at, '0')) AS time_out
+    FROM audit.outages o JOIN audit.clusters c USING (cluster) JOIN audit.decisions d ON d.cluster = o.cluster AND d.seq = o.started_seq,
          unnest(CASE WHEN d.action = 'node_down' OR (d.rule = 'routine_check' AND d.level IS NULL)
                      THEN string_to_array(o.cause, ' + ') ELSE d.codes END) AS code
     GROUP BY 1, 2

@@ -28,7 +28,7 @@ DECLARE
 "clusters": {
     "": "A row for each cluster.",
     "imported": "True for history that import loaded. Its clock has stopped.",
-    "observed_from": "The log time of the first entry.",
+    "observed_from": "The log time of the first entry, or that up to which archive has dropped the records.",
     "observed_until": "Now; for an imported cluster, the log time of the last entry.",
     "position": "The position of the last entry.",
     "archived": "Entries up to this position are in archive files, and not in these views."

@@ -7,7 +7,7 @@ import gzip
 import hashlib
 import zlib
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import IO
 
@@ -25,9 +25,11 @@ from faultledger.store.admin.clusters import maintenance_lock
 from faultledger.store.fold.decisions import last_seq_at
 from faultledger.store.history.events import require_whole_history
 from faultledger.store.history.results import Extent, Unreadable, position_of
-from faultledger.store.ledger import archives, log
+from faultledger.store.ledger import archives, log, seals
 from faultledger.store.ledger.archives import Archive
 from faultledger.store.ledger.timeline import AsOf
+
+_KEEP_RECORDS = timedelta(days=30)
 
 
 def archive(stored: StoredCluster, before: datetime, folder: Path, progress: Progress = unwatched) -> Archive | None:
@@ -66,6 +68,23 @@ def archive(stored: StoredCluster, before: datetime, folder: Path, progress: Pro
         archives.store_archive(connection, made, writer.policies, writer.refold.engine.state.all_rows())
         archives.delete_archived(connection, cluster)
         return made
+
+
+def check_age_of_records(before: datetime) -> None:
+    if datetime.now(UTC) - before < _KEEP_RECORDS:
+        raise UserError(
+            f"nothing was archived: --drop-records needs a --before that is at least {_KEEP_RECORDS.days} days ago, "
+            "since jobs' tokens are checked against the jobs that have ended in that time"
+        )
+
+
+def drop_records(stored: StoredCluster, before: datetime) -> datetime | None:
+    """Deletes the decisions and records that had ended by the last archive before that moment, and gives its time."""
+    with maintenance_lock(stored.connection, stored.cluster):
+        stored.complete_seal()
+        if broken := seals.broken_seals(stored.connection, stored.cluster):  # a digest is about to be made again
+            raise UserError(f"no records were dropped: {broken[0]}")
+        return archives.drop_records(stored.connection, stored.cluster, before)
 
 
 class _Writer:

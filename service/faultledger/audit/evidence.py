@@ -18,6 +18,7 @@ from faultledger.store.connection.database import Connection
 from faultledger.store.history import losses, node_history, records
 from faultledger.store.history.events import StoredEvent, events_of, require_whole_history
 from faultledger.store.history.review_types import Deed, Driver, Evidence, LevelChange, Part, PastFault
+from faultledger.store.ledger.archives import records_dropped_until
 from faultledger.store.ledger.timeline import AsOf
 
 _DEEDS = ("repair", "check", "hold", "unhold", "release", "retire")
@@ -83,6 +84,8 @@ def node_evidence(
     """`present` gives what `kept_out_by` does. It is asked only if the node is out."""
     until, as_of = losses.observed(connection, cluster).until, AsOf(connection, cluster)
     require_whole_history(connection, cluster)
+    if first := records_dropped_until(connection, cluster):
+        since = max(since or first, first)
     node, *aliases = names_of(as_of, name)
     keys = [name_key(each) for each in (node, *aliases)]
     events = events_of(as_of, [*keys, EVERY_NODE])

@@ -37,7 +37,7 @@ from faultledger.store.history.results import (
     Recoveries,
     TimelineEvent,
 )
-from faultledger.store.ledger import log
+from faultledger.store.ledger import archives, log
 from faultledger.store.ledger.timeline import NO_BOUND, AsOf
 
 _CLOCKS_DIFFER = timedelta(minutes=1)  # by so much, a caller's present may be ahead of the log's
@@ -59,6 +59,8 @@ def explain_node(
     """`view` is the node as it is now, or None if the state has forgotten it."""
     if at and at > (present := log.log_time(connection)) + _CLOCKS_DIFFER:
         raise NotYet(f"{at:%Y-%m-%d %H:%M:%S} is in the future: it is now {present:%Y-%m-%d %H:%M:%S} UTC")
+    if at and (first := archives.records_dropped_until(connection, cluster)) and at < first:
+        raise NotFound(f"the records up to {first:%Y-%m-%d %H:%M:%S} UTC were dropped: import the archive's files")
     as_of = AsOf(connection, cluster, at)
     names = names_of(as_of, view.node if view else name)
     keys = list(map(name_key, names))

@@ -3,7 +3,7 @@
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,6 +11,9 @@ from faultledger.audit import verify as verifying
 from faultledger.cli.audit.sources import open_database, open_source
 from faultledger.cli.common import ClusterOption, JsonOption, print_json, say, show, warn
 from faultledger.cli.long_work import progress_bar, since_option, spare_the_collector
+
+if TYPE_CHECKING:
+    from faultledger.store.ledger.archives import Archive
 
 
 def verify(
@@ -106,16 +109,34 @@ def archive(
         typer.Option(metavar="DATE", help="Entries logged before this time, or a duration such as 90d ago, are moved."),
     ],
     to: Annotated[Path, typer.Option(metavar="FOLDER", help="Where the file goes.")] = Path("archive"),
+    drop_records: Annotated[
+        bool,
+        typer.Option("--drop-records", help="Also delete the decisions and audit records that had ended by then."),
+    ] = False,
     cluster: ClusterOption = "default",
     as_json: JsonOption = False,
 ) -> None:
-    """Move old entries to a file that `replay` reads. Decisions and audit records stay."""
+    """Move old entries to a file that `replay` reads. Decisions and audit records stay, unless told otherwise."""
     from faultledger.audit import archive as archiving
 
     moment = since_option("--before", before)
+    if drop_records:
+        archiving.check_age_of_records(moment)
     spare_the_collector()
-    with open_database(cluster) as database, progress_bar("Archiving") as progress:
-        made = archiving.archive(database, moment, to, progress)
+    with open_database(cluster) as database:
+        with progress_bar("Archiving") as progress:
+            made = archiving.archive(database, moment, to, progress)
+        _say_archived(made, cluster, moment, as_json)
+        if drop_records:
+            until = archiving.drop_records(database, moment)
+            (warn if as_json else say)(
+                f"Dropped the decisions and records of {cluster} that had ended by {show(until)}."
+                if until
+                else f"No archive of {cluster} ends before {show(moment)}, so no records were dropped."
+            )
+
+
+def _say_archived(made: "Archive | None", cluster: str, moment: datetime, as_json: bool) -> None:
     if as_json:
         print_json(made)
     elif made is None:

@@ -215,17 +215,24 @@ def first_altered_decision(connection: Connection, cluster: str, after: int, las
 
 
 _numbered = (
-    select(_seq, decisions.c.action, (func.coalesce(func.lag(_seq).over(order_by=_seq), 0) + 1).label("due"))
+    select(
+        *decisions.c["seq", "action", "position"],
+        (func.coalesce(func.lag(_seq).over(order_by=_seq), 0) + 1).label("due"),
+    )
     .where(_of_cluster)
     .subquery()
 )
 _FIRST_GAP = Query(
-    select(func.min(_numbered.c.due)).where(_numbered.c.seq > _numbered.c.due, _numbered.c.action != "resync")
+    select(func.min(_numbered.c.due)).where(
+        _numbered.c.seq > _numbered.c.due,
+        _numbered.c.action != "resync",
+        _numbered.c.position > select(func.ledger.dropped_until(CLUSTER)).scalar_subquery(),
+    )
 )
 
 
 def first_gap_in_decisions(connection: Connection, cluster: str) -> int | None:
-    """Only a `resync` leaves numbers out."""
+    """Only a `resync` leaves numbers out, and `archive --drop-records`."""
     seq: int | None = _FIRST_GAP.value(connection, cluster=cluster)
     return seq
 

@@ -82,6 +82,21 @@ def store_archive(connection: Connection, archive: Archive, policies: Sequence[E
         snapshots.store(connection, archive.cluster, archive.position, snapshots.encode(state))
 
 
+_DROP_RECORDS = Query(select(func.ledger.drop_records(CLUSTER, bindparam("before"))))
+_DROPPED_UNTIL = Query(select(func.max(archives.c.at)).where(archives.c.cluster == CLUSTER, archives.c.records_dropped))
+
+
+def drop_records(connection: Connection, cluster: str, before: datetime) -> datetime | None:
+    """All or nothing. Gives the time up to which they are gone: the end of the newest archive before that moment."""
+    until: datetime | None = _DROP_RECORDS.value(connection, cluster=cluster, before=before)
+    return until
+
+
+def records_dropped_until(connection: Connection, cluster: str) -> datetime | None:
+    until: datetime | None = _DROPPED_UNTIL.value(connection, cluster=cluster)
+    return until
+
+
 _first_kept = select(func.min(log.c.position)).where(log.c.cluster == CLUSTER).scalar_subquery()
 _COVERED = Query(select(_first_kept, func.max(archives.c.position)).where(archives.c.cluster == CLUSTER))
 _ALLOW_DELETING = Query(update(clusters).where(clusters.c.name == CLUSTER).values(archived=bindparam("last")))

@@ -78,6 +78,7 @@ def _digest_query() -> Query:
         .limit(1)
     )
     entries_after = func.greatest(_blocks.after, _archived(_blocks.cluster))
+    decisions_after = func.greatest(_blocks.after, func.ledger.dropped_until(_blocks.cluster))
     return Query(
         update(sealed_blocks)
         .where(tuple_(_blocks.cluster, _blocks.until) == block.scalar_subquery())
@@ -88,7 +89,7 @@ def _digest_query() -> Query:
                 _blocks.entries_digest, func.ledger.digest_entries(_blocks.cluster, entries_after, _blocks.until)
             ),
             decisions_digest=func.coalesce(
-                _blocks.decisions_digest, func.ledger.digest_decisions(*_blocks["cluster", "after", "until"])
+                _blocks.decisions_digest, func.ledger.digest_decisions(_blocks.cluster, decisions_after, _blocks.until)
             ),
         )
     )
@@ -156,9 +157,13 @@ _ALTERED_ENTRIES = Query(
         _blocks.entries_digest != func.ledger.digest_entries(CLUSTER, _blocks.entries_after, _blocks.until),
     )
 )
+_dropped = func.ledger.dropped_until(CLUSTER)
 _ALTERED_DECISIONS = Query(
     select(_blocks.after + 1, _blocks.until).where(
-        _of_cluster, _blocks.decisions_digest != func.ledger.digest_decisions(CLUSTER, _blocks.after, _blocks.until)
+        _of_cluster,
+        _blocks.until > _dropped,
+        _blocks.decisions_digest
+        != func.ledger.digest_decisions(CLUSTER, func.greatest(_blocks.after, _dropped), _blocks.until),
     )
 )
 _ALTERED_STATE = Query(
