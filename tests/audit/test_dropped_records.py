@@ -16,7 +16,12 @@ from faultledger.store.history.records import RECORD_TABLES
 from tests.audit.histories import report, write_lines
 from tests.support import Cluster
 
-GROWING = ("log", "decisions", *RECORD_TABLES)
+BEGAN = {
+    **dict.fromkeys(("log", "decisions", "events", "placements", "stops", "gpu_counts"), "at"),
+    **dict.fromkeys(("faults", "incidents", "recoveries"), "opened_at"),
+    **dict.fromkeys(("outages", "campaigns", "jobs"), "started_at"),
+    "repairs": "ordered_at",
+}
 RACK = [f"r{number}" for number in range(8)]
 
 
@@ -65,9 +70,12 @@ def stored(past):
         yield Database(connection, past.name)
 
 
-def sizes(past):
-    counts = ", ".join(f"(SELECT count(*) FROM ledger.{t} WHERE cluster = %(cluster)s) AS {t}" for t in GROWING)
-    return past.sql(f"SELECT {counts}")[0]
+def rows_before(past, moment):
+    counts = ", ".join(
+        f"(SELECT count(*) FROM ledger.{table} WHERE cluster = %(cluster)s AND {began} < %(moment)s) AS {table}"
+        for table, began in BEGAN.items()
+    )
+    return past.sql(f"SELECT {counts}", {"cluster": past.name, "moment": moment})[0]
 
 
 def the_present(past, stored):
@@ -83,21 +91,21 @@ def the_present(past, stored):
 
 
 def test_no_table_keeps_the_days_before_and_the_present_stays_whole(past, stored, tmp_path):
-    whole, before, left = sizes(past), the_present(past, stored), []
+    assert set(RECORD_TABLES) < BEGAN.keys()
+    before, left = the_present(past, stored), []
     assert all(before.values()) and before["review"].gpu_hours
     for number in (4, 8):
+        whole = rows_before(past, day(number))
         said = past.run("archive", "--before", day(number).date(), "--to", tmp_path, "--drop-records").stdout
         assert f"that had ended by 2024-05-{number - 1:02}" in said
         assert the_present(past, stored) == before
-        left.append(sizes(past))
-    # The first drop took three days and the second four. Had a table kept any of them, this would not add up.
-    a_days = {table: (left[0][table] - left[1][table]) / 4 for table in GROWING}
-    assert all(rows >= 1 and rows.is_integer() for rows in a_days.values()), a_days
-    assert all(whole[table] > left[0][table] for table in GROWING)
+        left.append(rows_before(past, day(number)))
+        assert [table for table in BEGAN if left[-1][table] >= whole[table]] == []
+    assert left[0] == left[1]  # seven days leave no more than three
 
     assert verify(stored).ok and first_gap_in_decisions(stored.connection, past.name) is None
     rebuild(stored)
-    assert (sizes(past), the_present(past, stored)) == (left[1], before)
+    assert (rows_before(past, day(8)), the_present(past, stored)) == (left[1], before)
     assert all(0 <= row["availability"] <= 1 for row in past.sql(AVAILABILITY))
 
 
