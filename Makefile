@@ -1,19 +1,30 @@
 # Needs only Python 3.11+ and make. Options go in ARGS: make up ARGS=--demo
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # A lock is complete. Left to resolve it, an older pip takes the newest release of a package that is wanted with extras.
-INSTALL_LOCK := $(INSTALL) --no-deps --require-hashes -r
+INSTALL_LOCK = $(INSTALL) --no-deps --require-hashes -r
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
 BIOME := .tools/biome-2.4.10/bin/biome
 # Each of the JOBS processes starts its own servers. ARGS="-n 0" runs in one, for a debugger.
 JOBS ?= 2
 PYTEST = $(BIN)/python -m pytest -n $(JOBS) --dist loadfile
 
-.PHONY: up agent test test-quick test-slow test-all chaos benchmark lint lock dev old-release pytorch
+.PHONY: up install agent test test-quick test-slow test-all chaos benchmark lint lock dev old-release pytorch
 
 up: .venv/.servers
 	@exec $(BIN)/faultledger up $(ARGS)
+
+# As root, on the machine that is to serve a cluster: see docs/guide.md. ARGS are those of `make agent`.
+install: BIN := /opt/faultledger/bin
+install:
+	umask 022 && $(PYTHON) scripts/create_venv.py /opt/faultledger \
+		&& $(INSTALL_LOCK) requirements.lock -r requirements-servers.lock \
+		&& $(INSTALL) --no-deps --force-reinstall . \
+		&& $(BIN)/python scripts/build_agent.py --folder /opt/faultledger/share $(ARGS)
+	install -D -m 755 deploy/faultledger.sh /usr/local/bin/faultledger
+	install -D -m 644 deploy/systemd/faultledger.service /etc/systemd/system/faultledger.service
+	systemctl daemon-reload
 
 # The node agent alone, as dist/faultledger-agent.tar.gz: see docs/deploy.md.
 agent: .venv/.created

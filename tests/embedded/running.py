@@ -1,6 +1,8 @@
 """`faultledger up`, seen from outside."""
 
 import json
+import ssl
+import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,7 +12,7 @@ import psutil
 import redis
 
 from faultledger.embedded.process import FAULTLEDGER
-from tests.support import Part, eventually
+from tests.support import Part, clean_environment, eventually
 from tests.support.parts import is_running
 
 
@@ -49,9 +51,19 @@ class Up(Part):
     def request(self, method: str, path: str, **options: Any) -> Any:
         connection = self.connection
         headers = {"Authorization": f"Bearer {connection['token']}"}
-        response = httpx.request(method, connection["api_url"] + path, headers=headers, timeout=60, **options)
+        trust = ssl.create_default_context(cafile=connection["ca_file"]) if "ca_file" in connection else False
+        response = httpx.request(
+            method, connection["api_url"] + path, headers=headers, timeout=60, verify=trust, **options
+        )
         assert response.is_success, response.text
         return response.json() if response.content else None
+
+    def run(self, *args: str, check: bool = True) -> subprocess.CompletedProcess[str]:
+        """A command in another terminal. Not by `run_cli`, whose server may be in another network namespace."""
+        env = clean_environment({"FAULTLEDGER_DATA_DIR": str(self.data)})
+        done = subprocess.run([*FAULTLEDGER, *args], env=env, capture_output=True, text=True, timeout=300)
+        assert not (check and done.returncode), done.stdout + done.stderr
+        return done
 
     def streamed(self) -> list[tuple[str, str]]:
         with redis.Redis.from_url(self.connection["redis_url"]) as client:

@@ -20,6 +20,7 @@ from faultledger.api.contract.limits import MAX_BODY, Limits
 from faultledger.api.contract.openapi import documentation_routes, route_table
 from faultledger.api.contract.parameters import UNTIL_ANSWERED, AnyRequest
 from faultledger.api.contract.problems import MEDIA_TYPE, Problem, answer_with_problem, as_problem, headers_for
+from faultledger.api.doctor.steps import Deployment
 from faultledger.api.ingest.uploads import drop_slow_bodies
 from faultledger.api.routes import ROUTES
 from faultledger.api.routes.agents import take_heartbeat
@@ -96,8 +97,8 @@ def _keeping_slashes(raw_path: bytes) -> str:
     return "/".join(unquote(part).replace("%", "%25").replace("/", "%2F") for part in raw_path.split(b"/"))
 
 
-def create_app(settings: ServiceSettings, limits: Limits) -> FastPath:
-    service = Service(settings, limits)
+def create_app(settings: ServiceSettings, limits: Limits, deployment: Deployment | None = None) -> FastPath:
+    service = Service(settings, limits, deployment or Deployment())
 
     async def guard(connection: ASGIConnection[Any, Any, Any, Any], handler: BaseRouteHandler) -> None:
         scope = connection.scope

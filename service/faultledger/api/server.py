@@ -1,6 +1,7 @@
 """Runs the API on Granian: one parent, and child processes that share the port."""
 
 import gc
+import ipaddress
 import os
 import resource
 import shutil
@@ -16,12 +17,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from cryptography import x509
 from granian.constants import HTTPModes, Interfaces, SSLProtocols
 from granian.http import HTTP1Settings
 from granian.log import LogLevels
 from granian.server import Server
 
 from faultledger.api.contract.limits import MAX_HEADERS, Limits, load_limits
+from faultledger.api.doctor.steps import Deployment
 from faultledger.errors import UserError
 from faultledger.logs import configure_logging
 from faultledger.settings import ServiceSettings
@@ -45,6 +48,14 @@ def serve(
     limits = load_limits()
     _check_tls(tls_cert, tls_key)
     address = _free_address(host, port)
+    deployment = Deployment(
+        is_on_loopback=ipaddress.ip_address(address).is_loopback,
+        certificate_expires=x509.load_pem_x509_certificates(tls_cert.read_bytes())[0].not_valid_after_utc
+        if tls_cert
+        else None,
+        up_folder=os.environ.get("FAULTLEDGER_UP_FOLDER"),
+        is_in_pod="KUBERNETES_SERVICE_HOST" in os.environ,
+    )
     with tempfile.TemporaryDirectory(prefix="faultledger-metrics-") as counters:
         # prometheus_client reads this on import. The children then count in files, and any of them reports the sum.
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = counters
@@ -69,16 +80,16 @@ def serve(
             log_dictconfig={"handlers": {}, "loggers": {"_granian": {"propagate": True}}},
         )
         configure_logging(settings.log_level, settings.log_format)
-        server.serve(target_loader=partial(_load_app, settings, limits, os.getpid()), wrap_loader=False)
+        server.serve(target_loader=partial(_load_app, settings, limits, deployment, os.getpid()), wrap_loader=False)
 
 
-def _load_app(settings: ServiceSettings, limits: Limits, parent: int) -> Any:
+def _load_app(settings: ServiceSettings, limits: Limits, deployment: Deployment, parent: int) -> Any:
     from faultledger.api.app import create_app
 
     configure_logging(settings.log_level, settings.log_format)
     sys.setswitchinterval(0.001)  # A thread that parses a large body hands back to the event loop sooner.
     threading.Thread(target=_stop_with_parent, args=(parent,), daemon=True).start()
-    app = create_app(settings, limits)
+    app = create_app(settings, limits, deployment)
     gc.freeze()  # Collections need not walk all that has been imported,
     gc.set_threshold(20_000, 1, 1000)  # nor, with every request stopped, much of the clusters' state at once.
     return app

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from faultledger.api.auth.admission import Admission
 from faultledger.api.auth.pods import PodTokens
 from faultledger.api.contract.limits import MAX_WAIT, Limits
+from faultledger.api.doctor.steps import Deployment
 from faultledger.api.heartbeats.listener import Listener
 from faultledger.api.ingest.append import Appender
 from faultledger.api.ingest.intake import Intake
@@ -36,8 +37,8 @@ QUERY_THREADS = 4
 
 
 class Service:
-    def __init__(self, settings: ServiceSettings, limits: Limits) -> None:
-        self.settings = settings
+    def __init__(self, settings: ServiceSettings, limits: Limits, deployment: Deployment) -> None:
+        self.settings, self.deployment = settings, deployment
         # Separate pools, so that slow reads delay no append, and neither delays the check of a token or a heartbeat.
         self._reads = async_pool(settings.database_url, size=READ_CONNECTIONS)
         self._appends = async_pool(settings.database_url, size=APPEND_CONNECTIONS)

@@ -13,6 +13,8 @@ from faultledger.node.main import VersionOption
 COMMANDS = {
     "Run the service": {
         "up": "service.processes:up",
+        "doctor": "service.doctor:doctor",
+        "agent-installer": "service.agent_installer:agent_installer",
         "serve": "service.processes:serve",
         "worker": "service.processes:worker",
         "migrate": "service.processes:migrate",
@@ -60,6 +62,7 @@ COMMANDS = {
         "verify": "audit.maintenance:verify",
     },
     "Maintain": {
+        "backup": "service.backup:backup",
         "rebuild": "audit.maintenance:rebuild",
         "archive": "audit.maintenance:archive",
         "resync": "service.rescue:resync",

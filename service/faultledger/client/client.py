@@ -96,6 +96,11 @@ class Client:
     def address(self) -> Address:
         return self._transport.address
 
+    @property
+    def ca_file(self) -> Path | str | None:
+        """The authority that it trusts, unless those are the system's."""
+        return self._transport.ca_file
+
     def close(self) -> None:
         self._transport.close()
 

@@ -19,6 +19,8 @@ from faultledger.client.errors import ServiceError, Unreachable
 from faultledger.client.urls import is_loopback
 from faultledger.errors import UserError
 
+SITE_CA_FILE = "/etc/faultledger/ca.pem"  # trusted beside the system's authorities, unless another is named
+
 _BUSY = (408, 429, 503)
 _GATEWAY_FAILED = (502, 504)
 _FIRST_PAUSE, _LONGEST_PAUSE, _LONGEST_RETRY_AFTER = 0.1, 2.0, 300.0
@@ -41,10 +43,14 @@ class HttpTransport:
         self._ca_file = ca_file or os.environ.get("FAULTLEDGER_CA_FILE")
         self._http = self._open()
 
+    @property
+    def ca_file(self) -> Path | str | None:
+        return self._ca_file or self.address.ca_file
+
     def _open(self) -> httpx.Client:
         parts = urlsplit(self.address.url)
         return httpx.Client(
-            verify=_trust(self._ca_file or self.address.ca_file, self.address.authority, tls=parts.scheme == "https"),
+            verify=_trust(self.ca_file, self.address.authority, tls=parts.scheme == "https"),
             trust_env=not is_loopback(parts.hostname),
         )
 
@@ -117,7 +123,10 @@ def _trust(ca_file: Path | str | None, authority: str | None, *, tls: bool) -> s
     if not tls:
         return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # trusts nobody, and saves loading the system's certificates
     try:
-        return ssl.create_default_context(cafile=ca_file or None, cadata=authority)
+        context = ssl.create_default_context(cafile=ca_file or None, cadata=authority)
+        if not (ca_file or authority) and os.access(ca_file := SITE_CA_FILE, os.R_OK):
+            context.load_verify_locations(ca_file)
+        return context
     except OSError as error:
         raise UserError(f"cannot use the CA file {ca_file}: {error.strerror}") from None
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-_NOBODY = 65534
+NOBODY = 65534
 
 
 def server_account(data: Path | None = None) -> tuple[int, int] | None:
@@ -19,7 +19,7 @@ def server_account(data: Path | None = None) -> tuple[int, int] | None:
         with suppress(KeyError):
             account = pwd.getpwnam(name)
             return account.pw_uid, account.pw_gid
-    return _NOBODY, _NOBODY
+    return NOBODY, NOBODY
 
 
 def run_as(account: tuple[int, int] | None) -> dict[str, Any]:

@@ -56,6 +56,11 @@ class Process:
         self.child: subprocess.Popen[bytes] | None = None
         self._log_start = 0
 
+    @property
+    def recipe(self) -> object:
+        """Two processes with the same one are interchangeable."""
+        return self.name, self.argv, self.env
+
     def is_ready(self) -> bool:
         return True
 

@@ -64,6 +64,14 @@ def find_postgres(major: int | None = None, say: Say = print) -> Path:
     )
 
 
+def find_pg_dump(major: int) -> Path:
+    """The oldest that can dump a server of this version, so that the server's own `pg_restore` reads the dump."""
+    found = [(version, program) for program, version in _candidates("pg_dump") if version[0] >= major]
+    if not found:
+        raise UserError(f"found no pg_dump of version {major} or later: install Postgres's client programs")
+    return min(found)[1]
+
+
 def find_redis(say: Say = print) -> Path:
     def find() -> Path | None:
         found = _candidates("redis-server", "valkey-server")

@@ -1,93 +1,222 @@
-"""Starts the parts of the service in order, and keeps them running."""
+"""Starts the parts of the service in order, keeps them running, and changes them when it is asked to."""
 
-import http.client
 import itertools
 import os
-import sys
-from collections.abc import Callable, Mapping
-from contextlib import closing
-from pathlib import Path
+import socket
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
 
+from msgspec.structs import replace
+
+from faultledger.client import Client
+from faultledger.embedded import changes as requests
+from faultledger.embedded.certificates import ServerIdentity, own_identity, site_identity
 from faultledger.embedded.folder import ConnectionFile, DataFolder, Secrets
+from faultledger.embedded.options import Changes, UpOptions
+from faultledger.embedded.parts import ApiProcess, ComponentProcess, WorkerProcess, can_run_as_nobody, demo_process
 from faultledger.embedded.ports import LOOPBACK, free_port, port_problem
 from faultledger.embedded.postgres import Postgres
-from faultledger.embedded.process import FAULTLEDGER, Process
+from faultledger.embedded.process import Process
 from faultledger.embedded.programs import Say
 from faultledger.embedded.redis import Redis
+from faultledger.embedded.shadow_start import start_in_shadow
 from faultledger.embedded.supervisor import Supervisor
 from faultledger.errors import UserError
 from faultledger.store.admin import tokens
+from faultledger.store.admin.clusters import DEFAULT_CLUSTER
 from faultledger.store.admin.migrate import migrate
 from faultledger.store.connection.database import connect_or_explain
-from faultledger.store.heartbeat.workers import local_workers
 
-_TOKEN_NAME = "local"
+_ROLES = {"apply": "scheduler", "page": "reader"}
+_RENEWAL_SECONDS = 5
 
-
-class _ApiProcess(Process):
-    def __init__(self, folder: Path, env: Mapping[str, str], port: int, token: str) -> None:
-        super().__init__("api", [*FAULTLEDGER, "serve", "--port", str(port)], folder, env)
-        self._port = port
-        self._token = token
-
-    def is_ready(self) -> bool:
-        """Only our own API knows our token, should another have won the port meanwhile."""
-        try:
-            with closing(http.client.HTTPConnection(LOOPBACK, self._port, timeout=5)) as api:
-                api.request("GET", "/v1/whoami", headers={"Authorization": f"Bearer {self._token}"})
-                return api.getresponse().status == 200
-        except (OSError, http.client.HTTPException):
-            return False
-
-
-class _WorkerProcess(Process):
-    def __init__(self, folder: Path, env: Mapping[str, str], number: int) -> None:
-        super().__init__(f"worker-{number}", [*FAULTLEDGER, "worker"], folder, env)
-        self._database_url = env["FAULTLEDGER_DATABASE_URL"]
-
-    def is_ready(self) -> bool:
-        return self.child is not None and self.child.pid in local_workers(self._database_url)
+# What to tell the user of a service that is ready, given whether its cluster is in shadow mode.
+Describe = Callable[[UpOptions, ConnectionFile, bool], str]
 
 
 def run_service(
-    folder: DataFolder, *, port: int, workers: int, demo: bool, say: Say, on_ready: Callable[[ConnectionFile], None]
+    folder: DataFolder, changes: Changes, *, demo: bool, say: Say, describe: Describe, on_ready: Say
 ) -> None:
     """Returns after SIGINT or SIGTERM, once every part has stopped."""
     _ignore_other_servers(say)
     with folder.claimed(), Supervisor(say) as supervisor:
-        if port and (problem := port_problem(port)):
-            raise UserError(f"port {port} {problem}. Choose another with --port.")
-        port = port or free_port()
+        earlier = folder.load_options()
+        options = _with_port(earlier, changes)
+        if problem := port_problem(options.port, options.host):
+            raise UserError(problem)
         saved = folder.load_secrets()
-        saved.postgres_port = free_port(saved.postgres_port, avoid={port})
-        saved.redis_port = free_port(saved.redis_port, avoid={port, saved.postgres_port})
+        saved.postgres_port = free_port(saved.postgres_port, avoid={options.port})
+        saved.redis_port = free_port(saved.redis_port, avoid={options.port, saved.postgres_port})
         folder.save_secrets(saved)
 
         with supervisor.interruptible():
             postgres = Postgres(folder.path, saved.postgres_port, saved.postgres_password, say)
             redis = Redis(folder.path, saved.redis_port, saved.redis_password, say)
-        supervisor.start(postgres, redis)
+        supervisor.run("servers", postgres, redis)
         with supervisor.interruptible():
             postgres.ensure_database()
             for upgrade in migrate(postgres.url()):
                 say(f"Cluster {upgrade.cluster} has taken this version's rules and defaults.")
-            token = _admin_token(folder, saved, postgres.url())
 
-        env = {**os.environ, "FAULTLEDGER_DATABASE_URL": postgres.url(), "FAULTLEDGER_REDIS_URL": redis.url}
-        supervisor.start(
-            _ApiProcess(folder.path, env, port, token),
-            *(_WorkerProcess(folder.path, env, n + 1) for n in range(workers)),
-        )
-        connection = ConnectionFile(f"http://{LOOPBACK}:{port}", token, postgres.url(), redis.url)
-        if demo:
-            supervisor.start(_demo(folder.path, connection))
-
-        folder.announce(connection)
+        service = _RunningService(folder, supervisor, saved, earlier, postgres.url(), redis.url, demo, say, describe)
         try:
-            on_ready(connection)
-            supervisor.watch()
+            on_ready(service.bring_to(options))
+            _tell_systemd()
+            supervisor.watch(service.look)
         finally:
             folder.connection_file.unlink(missing_ok=True)
+
+
+def _with_port(earlier: UpOptions, changes: Changes) -> UpOptions:
+    options = earlier.changed(changes)
+    if options.port:
+        return options
+    return replace(options, port=free_port() if earlier.is_trial else earlier.port)  # agents know the one it has
+
+
+@dataclass
+class _RunningService:
+    """All that runs on top of Postgres and Redis."""
+
+    _folder: DataFolder
+    _supervisor: Supervisor
+    _saved: Secrets
+    _options: UpOptions  # the last that worked
+    _database_url: str
+    _redis_url: str
+    _demo: bool
+    _say: Say
+    _describe: Describe
+    _identity: ServerIdentity | None = None
+    _refused: ServerIdentity | None = None  # a renewed one that did not work, and is not tried again
+    _looked: float = 0
+    _trouble: str = ""
+
+    def bring_to(self, options: UpOptions) -> str:
+        """Restarts only the parts that differ. The options are saved once they have worked."""
+        earlier = self._options
+        connection = self._run_api(options)
+        with Client(connection.api_url, connection.token, ca_file=connection.ca_file) as client:
+            if options.serves_cluster and not earlier.serves_cluster:
+                start_in_shadow(client, self._database_url)
+            self._run_clients(options, connection)
+            for kind in _ROLES:
+                if getattr(earlier, kind) and not getattr(options, kind):
+                    client.send({"type": "component", "kind": kind, "gone": True})
+            fleet = None if options.is_trial else client.cluster_status().fleet
+        self._folder.save_options(options)
+        self._options = options
+        self._folder.announce(connection)
+        text = self._describe(options, connection, bool(fleet and fleet.shadow))
+        if options.is_public and os.geteuid() == 0 and not can_run_as_nobody():
+            text += "\nThe API runs as root, since other accounts cannot read this install. `make install` avoids that."
+        return text
+
+    def look(self) -> None:
+        requests.answer(self._folder, self._change)
+        if self._options.has_tls and time.monotonic() - self._looked > _RENEWAL_SECONDS:
+            self._looked = time.monotonic()
+            self._renew()
+
+    def _change(self, changes: Changes) -> str:
+        earlier = self._options
+        options = earlier.changed(changes | {"port": changes.get("port") or earlier.port})
+        if options.port != earlier.port and (problem := port_problem(options.port, options.host)):
+            raise UserError(problem)
+        try:
+            text = self.bring_to(options)
+        except (UserError, OSError) as error:
+            with suppress(UserError, OSError):  # a part that cannot start is tried again, as after a crash
+                self.bring_to(earlier)
+            raise UserError(str(error)) from None
+        self._say(text)
+        return text
+
+    def _renew(self) -> None:
+        """A pair that is half written or that clients would refuse leaves the old certificate in use."""
+        in_use, trouble = self._identity, ""
+        try:
+            identity = self._current_identity(self._options)
+            if identity not in (in_use, self._refused):
+                try:
+                    self._run_api(self._options, identity)
+                    self._say("The API has a new certificate.")
+                except UserError:
+                    self._refused = identity
+                    self._run_api(self._options, in_use)
+                    raise
+        except (UserError, OSError) as error:
+            trouble = f"The certificate was not renewed: {error}"
+        if trouble and trouble != self._trouble:
+            self._say(trouble)
+        self._trouble = trouble
+
+    def _current_identity(self, options: UpOptions) -> ServerIdentity | None:
+        if options.certificate:
+            return site_identity(options.certificate)
+        if not options.has_tls:
+            return None
+        names = {options.public_name, options.local_name, options.machine, options.machine.partition(".")[0]}
+        return own_identity(self._folder.path / "tls", {*names, "localhost", LOOPBACK})
+
+    def _run_api(self, options: UpOptions, identity: ServerIdentity | None = None) -> ConnectionFile:
+        self._identity = identity = identity or self._current_identity(options)
+        token = self._saved.token = self._valid_token(self._saved.token, "local", "admin", None)
+        self._folder.save_secrets(self._saved)
+        env = {**os.environ, "FAULTLEDGER_DATABASE_URL": self._database_url, "FAULTLEDGER_REDIS_URL": self._redis_url}
+        self._supervisor.run(
+            "service",
+            ApiProcess(
+                self._folder.path, env | {"FAULTLEDGER_UP_FOLDER": str(self._folder.path)}, options, identity, token
+            ),
+            *(WorkerProcess(self._folder.path, env, n + 1) for n in range(options.workers)),
+        )
+        return ConnectionFile(
+            options.url(options.local_name),
+            token,
+            self._database_url,
+            self._redis_url,
+            ca_file=identity.ca_file if identity else None,
+            public_url=options.url(options.public_name) if options.is_public else None,
+        )
+
+    def _run_clients(self, options: UpOptions, connection: ConnectionFile) -> None:
+        env = {**os.environ, "FAULTLEDGER_URL": connection.api_url, "FAULTLEDGER_CLUSTER": DEFAULT_CLUSTER}
+        env["FAULTLEDGER_CA_FILE"] = connection.ca_file or ""
+        own_flags = {
+            "apply": [],
+            "page": ["--state", str(self._folder.path / "page.json"), "--console", options.url(options.public_name)],
+        }
+        parts: list[Process] = []
+        for kind, role in _ROLES.items():
+            if command := getattr(options, kind):
+                token = self._valid_token(self._saved.tokens.get(kind), f"local-{kind}", role, DEFAULT_CLUSTER)
+                self._saved.tokens[kind] = token
+                self._folder.save_secrets(self._saved)
+                # New flags must be seen to work. Saved ones must not keep the service down while a scheduler is.
+                proof = None if command == getattr(self._options, kind) else self._database_url
+                its_env = env | command.env | {"FAULTLEDGER_TOKEN": token}
+                direct = its_env.get("no_proxy") or its_env.get("NO_PROXY")  # a site's proxy may not reach this machine
+                its_env["no_proxy"] = ",".join(filter(None, [direct, options.local_name]))
+                words = [kind, *own_flags[kind], *command.words]
+                parts.append(ComponentProcess(words, self._folder.path, its_env, command.cwd, proof))
+        if self._demo:
+            from faultledger.embedded.demo.driver import create_demo_cluster
+
+            create_demo_cluster(connection.api_url, connection.token, connection.ca_file)
+            parts.append(demo_process(self._folder.path, env | {"FAULTLEDGER_TOKEN": connection.token}))
+        self._supervisor.run("clients", *parts)
+
+    def _valid_token(self, saved: str | None, name: str, role: str, cluster: str | None) -> str:
+        """The token of the last start, unless it was revoked."""
+        with connect_or_explain(self._database_url) as connection:
+            if saved and tokens.find_token(connection, saved):
+                return saved
+            taken = {token.name for token in tokens.list_tokens(connection)}
+            names = itertools.chain([name], (f"{name}-{n}" for n in itertools.count(2)))
+            return tokens.create_token(connection, next(each for each in names if each not in taken), role, cluster)
 
 
 def _ignore_other_servers(say: Say) -> None:
@@ -98,20 +227,8 @@ def _ignore_other_servers(say: Say) -> None:
             del os.environ[name]
 
 
-def _admin_token(folder: DataFolder, saved: Secrets, database_url: str) -> str:
-    """The token of the last start, unless it was revoked."""
-    with connect_or_explain(database_url) as connection:
-        if saved.token is None or not tokens.find_token(connection, saved.token):
-            taken = {token.name for token in tokens.list_tokens(connection)}
-            names = itertools.chain([_TOKEN_NAME], (f"{_TOKEN_NAME}-{n}" for n in itertools.count(2)))
-            saved.token = tokens.create_token(connection, next(name for name in names if name not in taken), "admin")
-            folder.save_secrets(saved)
-    return saved.token
-
-
-def _demo(folder: Path, connection: ConnectionFile) -> Process:
-    from faultledger.embedded.demo.driver import create_demo_cluster
-
-    create_demo_cluster(connection.api_url, connection.token)
-    env = {**os.environ, "FAULTLEDGER_URL": connection.api_url, "FAULTLEDGER_TOKEN": connection.token}
-    return Process("demo", [sys.executable, "-P", "-m", "faultledger.embedded.demo.driver"], folder, env)
+def _tell_systemd() -> None:
+    """So that `systemctl start` returns once the service answers."""
+    if address := os.environ.get("NOTIFY_SOCKET"):
+        with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+            manager.sendto(b"READY=1", "\0" + address[1:] if address[0] == "@" else address)

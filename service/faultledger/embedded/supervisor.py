@@ -5,7 +5,7 @@ import shutil
 import signal
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Self
@@ -36,7 +36,7 @@ class Supervisor:
 
     def __init__(self, say: Say) -> None:
         self._say = say
-        self._tiers: list[tuple[Process, ...]] = []
+        self._tiers: dict[str, list[Process]] = {}
         self._restarts: defaultdict[Process, _Restarts] = defaultdict(_Restarts)
         self._signalled = False
         self._interruptible = False
@@ -49,11 +49,8 @@ class Supervisor:
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> bool:
-        for tier in reversed(self._tiers):
-            for part in tier:
-                part.ask_to_stop()
-            for part in tier:
-                part.wait_until_stopped()
+        for tier in reversed(self._tiers.values()):
+            _stop_all(tier)
         # Ctrl-C also reaches a setup program, whose failure is then no news.
         return self._signalled and isinstance(error, _Stop | UserError)
 
@@ -68,21 +65,26 @@ class Supervisor:
         finally:
             self._interruptible = False
 
-    def start(self, *tier: Process) -> None:
-        """These start together, and stop together, before those that were started earlier."""
-        self._tiers.append(tier)
-        for part in tier:
+    def run(self, tier: str, *wanted: Process) -> None:
+        """Makes these the tier's parts, and leaves alone any that run already. A tier stops before earlier ones."""
+        earlier = self._tiers.get(tier, [])
+        kept = [part for part in earlier if any(part.recipe == each.recipe for each in wanted)]
+        new = [part for part in wanted if all(part.recipe != each.recipe for each in kept)]
+        _stop_all([part for part in earlier if part not in kept])
+        self._tiers[tier] = [*kept, *new]
+        for part in new:
             part.launch()
         with self.interruptible():
-            for part in tier:
+            for part in new:
                 part.wait_until_ready()
 
-    def watch(self) -> None:
+    def watch(self, between_rounds: Callable[[], None]) -> None:
         while not self._signalled:
-            for tier in self._tiers:
+            for tier in self._tiers.values():
                 for part in tier:
                     self._revive(part)
                     _trim_log(part)
+            between_rounds()
             time.sleep(0.2)
 
     def _revive(self, part: Process) -> None:
@@ -107,6 +109,13 @@ class Supervisor:
         if self._interruptible:
             self._interruptible = False
             raise _Stop
+
+
+def _stop_all(parts: list[Process]) -> None:
+    for part in parts:
+        part.ask_to_stop()
+    for part in parts:
+        part.wait_until_stopped()
 
 
 def _ending(part: Process) -> str:

@@ -43,6 +43,33 @@ class ClusterStatus(FoldStatus, kw_only=True):
     refused_agents: int = 0  # nodes whose heartbeats come with a token that has expired or was revoked
 
 
+SetupKind = Literal[
+    "network",
+    "apply",
+    "inventory",
+    "agents",
+    "shared-token",
+    "page",
+    "guard",
+    "shadow",
+    "reboot",
+    "load-test",
+    "backup",
+]
+
+
+class DoctorFinding(Struct):
+    kind: str  # a `SetupKind`, or that of one of the status's problems
+    state: Literal["ok", "missing", "unsafe", "broken"]
+    detail: str
+    next: str | None = None  # a command to type, unless it is `ok`. Words in capitals are yours to fill in
+
+
+class DoctorView(Struct):
+    cluster: str
+    findings: list[DoctorFinding]
+
+
 class Rejected(Struct, gc=False):
     index: int  # counts the request's entries from 0
     field: str | None

@@ -9,6 +9,7 @@ from faultledger.api.routes import (
     audit,
     clusters,
     components,
+    doctor,
     health,
     metrics,
     on_call,
@@ -34,6 +35,7 @@ _MODULES = (
     review,
     clusters,
     tokens,
+    doctor,
     health,
     metrics,
 )

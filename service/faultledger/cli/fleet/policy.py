@@ -1,10 +1,11 @@
 """`faultledger policy`."""
 
 import sys
+import time
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -88,6 +89,33 @@ def apply(
     _name_dropped(trial.dropped, "drops", warn if as_json else say)
     summary = "Logged the policy" if policy else f"{file} sets nothing: logged a return to the defaults"
     print_outcome(receipt, summary, wait=wait, as_json=as_json)
+
+
+@app.command()
+def shadow(
+    mode: Annotated[Literal["on", "off"], typer.Argument(help="On: decisions are made, and nothing acts on them.")],
+    reason: Annotated[str | None, typer.Option(help="Why, for the audit.")] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show the decisions that would follow; log nothing.")
+    ] = False,
+    wait: WaitOption = WAIT,
+    cluster: ClusterOption = "default",
+    as_json: JsonOption = False,
+) -> None:
+    """Enter or leave shadow mode, and keep the rest of the policy."""
+    with connect(cluster) as client:
+        # A policy that is logged and not yet folded would be undone.
+        logged, deadline = client.cluster_status().position, time.monotonic() + WAIT
+        while not client.cluster_status().has_folded(logged):
+            if time.monotonic() > deadline:
+                raise UserError("the workers are behind, so the policy in force is not known: see `faultledger status`")
+            time.sleep(0.1)
+        policy = client.policy().policy | {"shadow": mode == "on"}
+        if dry_run:
+            _print_trial(client.post("policy/dry-run", PolicyTrial, policy), as_json)
+            return
+        receipt = submit(client, [{"type": "policy", "policy": policy, "reason": reason}], wait)
+    print_outcome(receipt, f"Shadow mode is {mode}", wait=wait, as_json=as_json)
 
 
 def _name_dropped(keys: list[str], verb: str, tell: Callable[[str], None]) -> None:

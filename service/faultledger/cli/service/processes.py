@@ -3,18 +3,20 @@
 import shlex
 import sys
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from faultledger.data_folder import default_data_dir
+from faultledger.embedded.ports import DEFAULT_PORT
 from faultledger.errors import UserError
 
 if TYPE_CHECKING:
     from faultledger.embedded.folder import ConnectionFile, DataFolder
+    from faultledger.embedded.options import UpOptions
 
-DEFAULT_PORT = 8470
 _EXAMPLE = '{"node": "gpu-017", "device": "3", "code": "xid-79"}'
 
 
@@ -70,27 +72,76 @@ def migrate(
     print(f"The database is at revision {migrations.head_revision()}.")
 
 
+_REAL = "For a real cluster. These are remembered, and `none` undoes one. A service that is running takes them at once"
+
+
 def up(
     data_dir: Annotated[
         Path | None,
         typer.Option(help="Where the data is kept.", show_default="FAULTLEDGER_DATA_DIR or ~/.local/share/faultledger"),
     ] = None,
-    port: Annotated[int, typer.Option(min=0, max=65535, help="The API's port; 0 picks a free one.")] = DEFAULT_PORT,
-    workers: Annotated[int, typer.Option(min=0, max=32, help="How many workers to run.")] = 2,
+    port: Annotated[
+        int | None,
+        typer.Option(min=0, max=65535, help="The API's port; 0 picks a free one.", show_default=str(DEFAULT_PORT)),
+    ] = None,
+    workers: Annotated[
+        int | None, typer.Option(min=0, max=32, help="How many workers to run.", show_default="2")
+    ] = None,
     demo: Annotated[bool, typer.Option("--demo", help="Add a synthetic cluster, `demo`, that has faults.")] = False,
+    host: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ADDRESS",
+            help="Where the API listens; 0.0.0.0 for all addresses. Beyond loopback it speaks only TLS.",
+            show_default="127.0.0.1",
+            rich_help_panel=_REAL,
+        ),
+    ] = None,
+    name: Annotated[
+        str | None,
+        typer.Option(help="The name by which nodes reach this machine.", show_default="its own", rich_help_panel=_REAL),
+    ] = None,
+    tls_cert: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Your PEM certificate chain, in place of its own.", rich_help_panel=_REAL),
+    ] = None,
+    tls_key: Annotated[
+        str | None, typer.Option(metavar="FILE", help="The certificate's PEM key.", rich_help_panel=_REAL)
+    ] = None,
+    apply: Annotated[
+        str | None,
+        typer.Option(metavar="'SCHEDULER [FLAGS]'", help="Run `apply`, as in 'slurm --reboot'.", rich_help_panel=_REAL),
+    ] = None,
+    page: Annotated[
+        str | None,
+        typer.Option(
+            metavar="'URL|FILE [FLAGS]'",
+            help="Run the pager, for this target or file of targets.",
+            rich_help_panel=_REAL,
+        ),
+    ] = None,
 ) -> None:
-    """Run everything on this machine, on loopback: Postgres, Redis, the API and workers."""
+    """Run everything on this machine: Postgres, Redis, the API and workers. It stays on loopback unless asked."""
+    from faultledger.embedded.changes import ask
     from faultledger.embedded.folder import DataFolder
-    from faultledger.embedded.service import run_service
+    from faultledger.embedded.options import read_changes
 
     folder = DataFolder(data_dir or default_data_dir())
+    real = read_changes(host=host, name=name, cert=tls_cert, key=tls_key, apply=apply, page=page)
+    changes = real | {key: value for key, value in (("port", port), ("workers", workers)) if value is not None}
+    if changes and not demo and folder.is_claimed() and (real or not folder.load_options().is_trial):
+        _say(ask(folder, changes))
+        return
+
+    from faultledger.embedded.service import run_service
+
     run_service(
         folder,
-        port=port,
-        workers=workers,
+        changes,
         demo=demo,
         say=_say,
-        on_ready=lambda connection: _say(_welcome(folder, connection, demo)),
+        describe=partial(_welcome, folder, demo),
+        on_ready=lambda text: _say(f"{text}\nCtrl-C stops everything. The data is kept."),
     )
     _say("faultledger has stopped.")
 
@@ -100,28 +151,33 @@ def _say(text: str) -> None:
         print(text, flush=True)
 
 
-def _welcome(folder: "DataFolder", connection: "ConnectionFile", demo: bool) -> str:
-    url, file = connection.api_url, shlex.quote(str(folder.connection_file))
+def _welcome(folder: "DataFolder", demo: bool, options: "UpOptions", connection: "ConnectionFile", shadow: bool) -> str:
+    url, file = connection.public_url or connection.api_url, shlex.quote(str(folder.connection_file))
     # The token is shown to a person, and kept out of a log.
     at_terminal = sys.stdout.isatty()
-    token = connection.token if at_terminal else f"""$(sed -n 's/.*"token": "\\(.*\\)".*/\\1/p' {file})"""
-    lines = [
-        f"faultledger is up at {url}",
-        "",
-        f"  Console   {url}/console",
-        f"  API docs  {url}/docs",
-        f"  Token     {connection.token if at_terminal else f'in {file}'}",
-        f"  Data      {folder.path}",
-        "",
-        "Report a fault, and see what is decided:",
-        "",
-        f"""  curl '{url}/v1/clusters/default/reports?wait=5' -H "Authorization: Bearer {token}" -d '{_EXAMPLE}'""",
-        "",
-    ]
+    facts = {
+        "Console": f"{url}/console",
+        "API docs": f"{url}/docs",
+        "Token": connection.token if at_terminal else f"in {file}",
+        "Data": folder.path,
+        "Listens": options.is_public and f"on {options.host}, with TLS",
+        "Trust": connection.ca_file,
+        "Runs": " and ".join(
+            filter(None, [options.apply and f"`apply {shlex.join(options.apply.words)}`", options.page and "`page`"])
+        ),
+    }
+    lines = [f"faultledger is up at {url}", "", *(f"  {name:<9} {fact}" for name, fact in facts.items() if fact), ""]
+    if options.is_trial:
+        token = connection.token if at_terminal else f"""$(sed -n 's/.*"token": "\\(.*\\)".*/\\1/p' {file})"""
+        curl = f"""curl '{url}/v1/clusters/default/reports?wait=5' -H "Authorization: Bearer {token}" -d '{_EXAMPLE}'"""
+        lines += ["Report a fault, and see what is decided:", "", f"  {curl}", ""]
+    else:
+        mode = "in shadow mode: it decides, and nothing acts on that" if shadow else "live"
+        lines += [f"The cluster is {mode}. These flags are remembered. For the next step, run: faultledger doctor"]
     if demo:
         lines += ["The synthetic cluster `demo` has faults. Watch it: faultledger follow --cluster demo"]
     if folder.path != default_data_dir().absolute():
         lines += [
             f"Other commands find this service after: export FAULTLEDGER_DATA_DIR={shlex.quote(str(folder.path))}"
         ]
-    return "\n".join([*lines, "Ctrl-C stops everything. The data is kept."])
+    return "\n".join(lines)

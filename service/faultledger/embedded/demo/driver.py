@@ -18,8 +18,8 @@ class _FirstEntries(Struct):
     items: list[Entry]
 
 
-def create_demo_cluster(url: str, token: str) -> None:
-    with Client(url, token, cluster=CLUSTER) as client:
+def create_demo_cluster(url: str, token: str, ca_file: str | None) -> None:
+    with Client(url, token, cluster=CLUSTER, ca_file=ca_file) as client:
         client.create_cluster()
         # A later start keeps whatever policy the user has tried since.
         first = client.get("entries", _FirstEntries, after=2, limit=1).items

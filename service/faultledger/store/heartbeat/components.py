@@ -3,6 +3,7 @@
 The folded state says which of them a cluster has. Any number of API processes run these statements at once.
 """
 
+from datetime import datetime
 from typing import NamedTuple
 from uuid import UUID
 
@@ -25,7 +26,7 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import insert
 
 from faultledger.core.scheduler.apply import ComponentRow
-from faultledger.store.connection.database import AsyncConnection
+from faultledger.store.connection.database import AsyncConnection, Connection
 from faultledger.store.connection.sql import CLUSTER, UNFLUSHED, Query, among
 from faultledger.store.heartbeat.heartbeats import NOW, Periods, is_past_limit
 from faultledger_migrations.current.tables import clusters, components, folds, state
@@ -49,6 +50,14 @@ _HEARTBEAT = Query(
 
 async def store_heartbeat(connection: AsyncConnection, cluster: str, kind: str, can: str | None) -> None:
     await _HEARTBEAT.run_async(connection, cluster=cluster, kind=kind, can=can)
+
+
+_LAST = Query(select(func.max(_row.heard_at)).where(_chosen, _row.can.is_not(None)))
+
+
+def last_heartbeat(connection: Connection, cluster: str, kind: str) -> datetime | None:
+    found: datetime | None = _LAST.value(connection, cluster=cluster, kind=kind)
+    return found
 
 
 class EntryId(NamedTuple):

@@ -1,0 +1,1 @@
+"""What is missing from a cluster's set-up, or unsafe in it, and the next step."""

@@ -1,0 +1,83 @@
+"""The command to type for each gap, which depends on how the service is run."""
+
+import shlex
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+
+from faultledger.formats.fields.hostlist import compress
+from faultledger.store.admin.clusters import DEFAULT_CLUSTER
+
+_HELM = "helm upgrade faultledger deploy/helm/faultledger --namespace faultledger --reuse-values"
+
+
+@dataclass(frozen=True)
+class Deployment:
+    """What `serve` knows of itself."""
+
+    is_on_loopback: bool = True
+    certificate_expires: datetime | None = None  # None with no TLS
+    up_folder: str | None = None  # under `faultledger up`
+    is_in_pod: bool = False
+
+
+class NextSteps:
+    def __init__(self, deployment: Deployment, cluster: str) -> None:
+        self._folder, self._is_in_pod = deployment.up_folder, deployment.is_in_pod and not deployment.up_folder
+        self._cluster = "" if cluster == DEFAULT_CLUSTER else f" --cluster {cluster}"
+        self._up_runs_it = self._folder is not None and cluster == DEFAULT_CLUSTER
+
+    def own(self, words: str) -> str:
+        return f"faultledger {words}{self._cluster}"
+
+    def problem(self, kind: str) -> str:
+        if self._folder and (part := self._log_of(kind)):
+            return f"tail {shlex.quote(f'{self._folder}/logs/{part}.log')}"
+        return {"tokens": "faultledger token list", "silence": self.own("nodes")}.get(kind, self.own("status"))
+
+    def _log_of(self, kind: str) -> str | None:
+        if kind in ("apply", "page"):
+            return kind if self._up_runs_it else None
+        return {"postgres": "postgres", "workers": "worker-1", "fold": "worker-1", "lag": "worker-1"}.get(kind)
+
+    def listen(self) -> str:
+        return "faultledger up --host 0.0.0.0" if self._folder else self.certificate()
+
+    def certificate(self) -> str:
+        if self._is_in_pod:
+            return f"{_HELM} --set tls.secret=SECRET"
+        return f"faultledger {'up' if self._folder else 'serve --host 0.0.0.0'} --tls-cert CERT --tls-key KEY"
+
+    def apply(self) -> str:
+        if self._is_in_pod:
+            return "kubectl --namespace faultledger logs deployment/faultledger-apply"
+        return f"{'faultledger up --apply slurm' if self._up_runs_it else self.own('apply slurm')}  # or kubernetes"
+
+    def inventory(self) -> str:
+        scheduler = "kubernetes" if self._is_in_pod else "slurm"
+        return self.own(f"apply {scheduler} --inventory-only --once")
+
+    def page(self) -> str:
+        if self._is_in_pod:
+            return f"{_HELM} --set page.secret=SECRET"
+        return "faultledger up --page URL" if self._up_runs_it else self.own("page --to URL")
+
+    def agents(self, nodes: Iterable[str], flags: str = "") -> str:
+        if self._is_in_pod:
+            return "kubectl get pods --all-namespaces --selector app.kubernetes.io/component=agent --output wide"
+        return f"{self.own('agent-installer' + flags)} | {_on(nodes)} sh"
+
+    def stopped_agents(self, nodes: Iterable[str]) -> str:
+        return self.agents(nodes) if self._is_in_pod else f"{_on(nodes)} journalctl -n 5 -u faultledger-agent"
+
+    def reboot(self, nodes: Iterable[str]) -> str:
+        return f"{_HELM} --set agent.reboot=true" if self._is_in_pod else self.agents(nodes, " --repairs")
+
+    def load_test(self, nodes: Iterable[str]) -> str:
+        if self._is_in_pod:
+            return f"{_HELM} --set-file agent.settings=agent.toml"
+        return self.agents(nodes, " --config agent.toml")
+
+
+def _on(nodes: Iterable[str]) -> str:
+    return f"clush -b -w {shlex.quote(compress(nodes) or 'NODES')}"

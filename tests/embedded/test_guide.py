@@ -1,0 +1,135 @@
+"""The guide's way for Slurm, as the page has it, from a clean machine to a repaired node.
+
+The head and the nodes are namespaces. Slurm, the install, TLS and the agents are real. The hardware is synthetic, and
+`systemctl` and `nvidia-smi` are stand-ins. The test itself plays `clush`.
+"""
+
+import json
+import re
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from tests.embedded.namespaces import isolated_host, own_network
+from tests.embedded.test_installing import git_url
+from tests.node.agents import SETTINGS, xid
+from tests.node.machines import GPUS, Machine
+from tests.schedulers.slurmd_site import slurmd_site
+from tests.support import ROOT, eventually
+from tests.support.receivers import Receiver
+
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(1500)]
+
+DRILLED, OTHER = NODES = ["gpu-001", "gpu-002"]
+SYSTEMCTL = f"#!{Path(sys.executable).resolve()}\n" + Path(__file__).with_name("systemctl_stand_in.py").read_text()
+
+
+def slurm_steps():
+    """The commands up to the part on jobs."""
+    page = (ROOT / "docs/guide.md").read_text()
+    part = page[page.index("\n## Slurm\n") : page.index("\n### Jobs")]
+    return [line for block in re.findall(r"```sh\n(.*?)```", part, re.DOTALL) for line in block.splitlines()]
+
+
+class GpuHost:
+    def __init__(self, host, root, name):
+        self.host, self.root = host, root
+        self.machine = Machine(root).add_nvidia()
+        self.machine.write(".", {"agent.toml": SETTINGS, "dev/kmsg": b"", "proc/sys/kernel/hostname": name})
+        for minor, address in enumerate(GPUS):
+            self.machine.write(f"proc/driver/nvidia/gpus/{address}", {"information": f"Device Minor: \t {minor}"})
+        host.path("/etc/stand-in-flags").write_text(f"--root {root} --config {root}/agent.toml --interval 1s")
+        smi = self.machine.add_program("nvidia-smi", f'echo "$@" >> {root}/smi\n')
+        host.add_program("nvidia-smi", f'#!/bin/sh\nexec {smi} "$@"\n')
+
+    def reboots(self):
+        record = self.host.path("/var/lib/stand-in/reboots")
+        return len(record.read_text().split()) if record.exists() else 0
+
+
+def test_the_slurm_guide_leads_to_a_repaired_node(tmp_path):
+    steps = slurm_steps()
+    assert len(steps) <= 8 and not re.search(r";|&&|\|\||\\$|\$\(", "\n".join(steps), re.MULTILINE), steps
+    install, start, serve, agents, doctor, go_live, allow_repairs, drill = steps
+    subprocess.run(["git", "clone", "--quiet", git_url(), tmp_path / "clone"], check=True)
+
+    with ExitStack() as running:
+        hosts = {name: running.enter_context(isolated_host(tmp_path, name)) for name in ("head", *NODES)}
+        for host in hosts.values():
+            host.add_program("systemctl", SYSTEMCTL)
+        head, nodes = hosts["head"], {name: GpuHost(hosts[name], tmp_path / name, name) for name in NODES}
+        running.callback(_print_logs, hosts)
+        head.run(install, cwd=tmp_path / "clone")  # the one step that needs the package registry
+
+        running.enter_context(own_network())
+        slurm, pager = running.enter_context(slurmd_site(NODES)), running.enter_context(Receiver())
+        head.env |= slurm.env
+
+        def follow(step, status=0):
+            """The page's node list and its pager's URL are all that a site changes."""
+            step = re.sub(r"slack://[\w/]+", pager.url, step).replace("gpu-[001-128]", "gpu-[001-002]")
+            step, is_piped, remote = step.partition(" | clush -b -w 'gpu-[001-002]' ")
+            output = head.run(step, status=status)
+            for node in nodes.values() if is_piped else ():  # as clush does: each gets the input, and runs the command
+                node.host.run(remote, input=output)
+            return output
+
+        def gaps():
+            findings = json.loads(head.run("faultledger doctor --json || true"))["findings"]
+            return {each["kind"]: each["next"] for each in findings if each["state"] != "ok"}
+
+        def story(node):
+            lines = head.run("faultledger follow --after 0 --once --json").splitlines()
+            return [each.get("method") or each["action"] for each in map(json.loads, lines) if each.get("node") == node]
+
+        follow(start)
+        assert "faultledger is up at https://head:8470" in (welcome := follow(serve)) and "in shadow mode" in welcome
+        assert "runs as root" not in welcome or not Path("/usr/bin/python3.11").exists()
+        follow(agents)
+        eventually(lambda: list(gaps()) == ["shadow", "reboot", "load-test"], 120)
+        assert follow(doctor, status=3).endswith(f"Next: {go_live}\n")
+        assert gaps()["reboot"] == allow_repairs.replace("128", "002")
+
+        # A fault is drained only once the cluster is live, and repaired only once that is allowed.
+        nodes[OTHER].machine.write(".", {"dev/kmsg": f"4,0,1000,-;{xid(48)}"})
+        eventually(lambda: OTHER in head.run("faultledger follow --shadow --after 0 --once"))
+        assert not slurm.out()
+        follow(go_live)
+        eventually(lambda: "xid-48" in slurm.out().get(OTHER, ""))
+        assert not (nodes[OTHER].root / "smi").exists()
+        follow(allow_repairs)
+        eventually(lambda: not slurm.out(), 180)
+        assert f"--gpu-reset -i {GPUS[0]}" in (nodes[OTHER].root / "smi").read_text()
+
+        follow(drill)
+        eventually(nodes[DRILLED].reboots, 120)
+        assert "xid-79" in slurm.out()[DRILLED]
+        hosts[DRILLED].run("systemctl stop faultledger-agent")
+        nodes[DRILLED].machine.boot(uptime=0)
+        slurm.boot(DRILLED)
+        hosts[DRILLED].run("systemctl boot")
+        eventually(lambda: slurm.state(DRILLED) == {"IDLE"}, 180)
+        assert story(DRILLED) == ["isolate", "reboot", "cordon", "verify", "release"]
+        assert [node.reboots() for node in nodes.values()] == [1, 0]
+        slurm.submit("sleep 600", f"--nodelist={DRILLED}")
+
+        # A restart has none of the shell's flags and variables, and needs none.
+        head.run("systemctl restart faultledger")
+        head.run(f"faultledger hold {OTHER} --reason fans")
+        eventually(lambda: OTHER in slurm.out(), 120)
+        eventually(lambda: list(gaps()) == ["load-test"], 120)
+        head.run("faultledger send -", input=json.dumps({"node": OTHER, "code": "x", "level": "ManuallySeparateNPU"}))
+        assert "https://head:8470/console" in pager.message(1)
+        head.run("systemctl stop faultledger")
+
+
+def _print_logs(hosts):
+    for name, host in hosts.items():
+        for log in (
+            *host.path("/var/lib/stand-in").glob("*.log"),
+            *host.path("/var/lib/faultledger/logs").glob("*.log"),
+        ):
+            print(f"--- {name}: {log.name}\n{log.read_text()[-2000:]}")
