@@ -4,6 +4,7 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
+from faultledger.model.entries import RankStack, RankWait
 from faultledger.model.view_types import PlacementView, Restart
 from faultledger.node.diagnosis.evidence import Operation, RankEvidence, RecorderDump, StackFrame
 from faultledger.node.runner import blame
@@ -229,6 +230,11 @@ def test_a_stall_is_named_after_ten_steps_and_ten_seconds_and_stops_nothing(step
     assert job.stall("b").run(limit - 1) is None and not job.notices()
     assert job.run(2) is None and job.notices() == [("hang", (1,), "b")]
     assert "for rank 1 (on b, in next_batch (train.py:12))" in job.watch.notices[0].error
+    told = job.watch.notices[0].diagnosis
+    assert told.waits == (
+        RankWait(who="ranks 0, 2 on a,c", waits_for="rank 1 on b", operation="all_reduce 8", group="0"),
+    )
+    assert told.stacks == (RankStack(who="rank 1 on b", frames=("next_batch (train.py:12)",), named=True),)
     assert job.run(300) is None
     job.stalled_at = None
     assert job.run(1) is None and job.notices() == [("hang", (1,), "b"), (None, (), None)]
@@ -373,6 +379,8 @@ def test_a_slow_node_is_reported_and_nothing_more():
     job = Round()
     job.own_seconds["c"], job.said["a"]["saves"] = 0.11, 1
     assert job.run(25) is None and job.notices() == [("slow", (2,), "c")]
+    times = [(each.node, each.seconds) for each in job.watch.notices[0].diagnosis.step_times]
+    assert times[0] == ("c", 0.11) and sorted(times[1:]) == [("a", 0.1), ("b", 0.1)]
     job.said["a"]["saves"] = 2
     job.own_seconds["c"] = 0.1
     assert job.run(25) is None and job.notices()[1:] == [(None, (), None)]

@@ -39,6 +39,8 @@ def test_a_hang_is_named_and_left_alone_and_a_deadlock_is_restarted(gloo_job):
         notice = job.await_notice("hang", before, 60)
         assert (notice["symptom"], notice["culprit"]) == ("hang", node)
         assert f"for rank {rank} (on {node}, in {where} (" in notice["error"] and notice["error"] in job.logs()
+        assert notice["diagnosis"]["waits"][0]["waits_for"] == f"rank {rank} on {node}"
+        assert any(frame.startswith(f"{where} (") for frame in notice["diagnosis"]["stacks"][0]["frames"])
         job.release()
         job.wait_for(lambda: "symptom" not in job.sent("notice")[-1])
     assert not job.orders()
@@ -47,7 +49,7 @@ def test_a_hang_is_named_and_left_alone_and_a_deadlock_is_restarted(gloo_job):
     job.wait_for(job.orders, 60)
     (fault,) = job.sent("fault")
     assert (fault["symptom"], fault.get("culprit")) == ("hang", None)
-    assert "but rank 3 called broadcast" in fault["error"]
+    assert "but rank 3 called broadcast" in fault["error"] and fault["diagnosis"]["stacks"]
     job.wait_for(lambda: len(list(job.folder.glob("evidence-*/round-0/evidence_*.json"))) == 4)
     assert diagnosis(job, "round-0")["verdict"] == "mismatch"
 

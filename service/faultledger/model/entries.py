@@ -13,6 +13,7 @@ from msgspec import Struct, field
 from faultledger.model.fields import (
     Amount,
     AnyJson,
+    Brief,
     Code,
     Count,
     DeviceId,
@@ -44,6 +45,7 @@ MAX_RANKS = 2_000_000
 MAX_ALIASES = 32
 MAX_LABELS = 256
 MAX_DOMAINS = 16
+MAX_WAITS, MAX_STACKS, MAX_FRAMES, MAX_STEP_TIMES = 16, 6, 24, 256  # of a diagnosis
 
 Assertion = Literal["occur", "recover", "once"]
 Strategy = Literal["retry", "recover-in-place", "recover", "elastic-training", "dump", "exit"]
@@ -408,6 +410,42 @@ class JobEnded(BaseEntry, kw_only=True, frozen=True, tag="job_end"):
     by_owner: Annotated[bool, SetByService] = False  # it came with the job's own token
 
 
+class RankWait(Part, kw_only=True, frozen=True):
+    """Ranks that wait in one operation, in words such as `ranks 0-7 on gpu-1`."""
+
+    who: Brief
+    operation: Brief
+    waits_for: Brief | None = None  # left out if no member is known to be behind
+    group: Brief | None = None
+
+
+class RankStack(Part, kw_only=True, frozen=True):
+    who: Brief
+    frames: Annotated[tuple[Brief, ...], Size(MAX_FRAMES)] = ()  # innermost first
+    named: bool = False  # the diagnosis names one of these ranks
+
+
+class NodeStepTime(Part, kw_only=True, frozen=True):
+    """Of its slowest rank."""
+
+    node: Name
+    seconds: Amount  # its own part of a step, without its waits
+    ratio: Amount  # to the time of ranks that do the same work
+
+
+class JobDiagnosis(Part, kw_only=True, frozen=True):
+    """What is known of a hang or a slow node. It is for people, and decides nothing."""
+
+    waits: Annotated[tuple[RankWait, ...], Size(MAX_WAITS)] = ()  # nearest to the cause first
+    stacks: Annotated[tuple[RankStack, ...], Size(MAX_STACKS)] = ()
+    step_times: Annotated[tuple[NodeStepTime, ...], Size(MAX_STEP_TIMES)] = ()  # the slowest first
+    usual_seconds: Amount | None = None  # the median of all nodes
+    # How many did not fit.
+    more_waits: Count = 0
+    more_stacks: Count = 0
+    more_step_times: Count = 0
+
+
 class AgentAnswer(BaseEntry, kw_only=True, frozen=True, tag="agent"):
     """What a job's agent says: `fault`, `stopped`, `offer`, `result`, or `tested` after a stress test.
 
@@ -431,6 +469,7 @@ class AgentAnswer(BaseEntry, kw_only=True, frozen=True, tag="agent"):
     culprit: NameOrEmpty | None = None  # the node that may be the cause
     stalled_for: Duration | None = None  # of `progress`: how long the job had made none
     unsaved: Duration | None = None  # likewise: how long it had worked since its last checkpoint
+    diagnosis: JobDiagnosis | None = None
     results: Annotated[dict[Rank, StressResult], Size(MAX_RANKS)] = {}
 
 

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from msgspec import Struct
 
-from faultledger.model.entries import Device
+from faultledger.model.entries import Device, JobDiagnosis
 
 EVERY_NODE = ""  # the `node_key` of an event that is about all of them
 
@@ -88,7 +88,17 @@ class CauseChanged(EventData):
     planned: bool = False
 
 
+class Diagnosed(EventData):
+    """Of a job. The event's text is the runner's."""
+
+    kind = "diagnosis"
+    symptom: str
+    diagnosis: JobDiagnosis
+    culprit: str | None = None
+    is_fault: bool = False
+
+
 # The kinds that are read for a table of their own, and that a timeline leaves out.
-TABULATED = (InventoryChanged.kind, AliasDeclared.kind, CauseChanged.kind)
+TABULATED = (InventoryChanged.kind, AliasDeclared.kind, CauseChanged.kind, Diagnosed.kind)
 # The kinds that tell of a job's naming a node. The review counts them, from an index that lists them too.
 NAMINGS = ("named", "accused", "proved", "unproved", "cleared")

@@ -11,6 +11,7 @@ from faultledger.model.names import WHOLE_NODE, device_key
 from faultledger.model.times import parse_duration, parse_time
 
 MAX_LABEL_BYTES = 4096
+MAX_BRIEF_BYTES = 300
 
 _TEXT: Schema = {"type": "string"}
 _TIME = {"type": ["string", "number"], "description": "ISO 8601 (no zone: UTC), or Unix seconds or milliseconds."}
@@ -66,6 +67,7 @@ TargetDevice = Annotated[
 ]
 DeviceId = Annotated[str, Form(_device_id, {"type": ["string", "integer"]})]
 Text = Annotated[str, Form(values.text, _TEXT)]
+Brief = Annotated[str, Form(lambda value: values.text(value, MAX_BRIEF_BYTES), _TEXT)]
 LongText = Annotated[str, Form(lambda value: values.text(value, 2**30), _TEXT)]
 Label = Annotated[str, Form(_label, _TEXT)]
 LevelName = Annotated[str, Form(parse_level, _TEXT)]

@@ -20,6 +20,7 @@ from faultledger.model.names import device_key, name_key
 _JOB_NODES = 20  # so many of a placement's nodes weigh 1,
 _DEVICES = 8  # where so many devices count as a node
 _RANKS = 200
+_STORED_BYTES = 200  # of a diagnosis, which is kept as an event too
 _LISTED_DEVICES = 32
 _FLEET_NODES = 4  # of the nodes that a policy looks at again
 _TARGETS = 10  # of the devices of one node, all of which each order on it looks at again
@@ -86,7 +87,8 @@ class Scales:
             case entries.JobEnded() | entries.StressTest():
                 return sum(self._job_sizes(name_key(entry.job))) // _JOB_NODES
             case entries.AgentAnswer():
-                return len(entry.lost) // _JOB_NODES + (len(entry.ranks) + len(entry.results)) // _RANKS
+                stored = len(entries.encode_entry(entry.diagnosis)) // _STORED_BYTES
+                return len(entry.lost) // _JOB_NODES + (len(entry.ranks) + len(entry.results)) // _RANKS + stored
             case entries.Window():
                 size = self._count_nodes(entry)
                 return size + (self._resize_window(name_key(entry.name), size) if entry.name else 0)

@@ -29,7 +29,7 @@ from faultledger.api.contract.parameters import (
 )
 from faultledger.api.contract.problems import Problem
 from faultledger.api.service import Service
-from faultledger.audit import explain
+from faultledger.audit import diagnoses, explain
 from faultledger.audit.past_incidents import explain_incident
 from faultledger.audit.shadow_comparison import compare_with_people
 from faultledger.audit.stored_cluster import StoredCluster
@@ -166,6 +166,24 @@ async def list_recoveries(
         require_own_past_job(caller, found.job)
         found.earlier = None
     return found
+
+
+@get(CLUSTER + "/jobs/{job:str}/diagnoses", opt=READ, tags=TAGS, summary="List a job's hangs and slow nodes")
+async def list_diagnoses(
+    service: ServiceArg, cluster: ClusterName, job: Name, limit: Annotated[int, QueryParameter(ge=1, le=100)] = 10
+) -> diagnoses.Diagnoses:
+    """Newest first, of every job that has had this id: who waited for whom, the stacks, and the step times."""
+    await service.read(log_bounds, cluster)
+    return await _lookups.run(service, diagnoses.diagnoses_of, cluster, job, limit)
+
+
+@get(CLUSTER + "/nodes/{node:str}/accusations", opt=READ, tags=TAGS, summary="List the times that jobs named a node")
+async def list_accusations(
+    service: ServiceArg, cluster: ClusterName, node: Name, limit: Count = 50
+) -> diagnoses.Namings:
+    """Newest first. Each `kind` is `named`, `accused`, `proved`, `unproved` or `cleared`."""
+    await service.read(log_bounds, cluster)
+    return await _lookups.run(service, diagnoses.namings_of, cluster, node, limit)
 
 
 @get(CLUSTER + "/job-history", opt=READ, tags=TAGS, summary="Find jobs, ended ones too")
@@ -306,6 +324,8 @@ ROUTES = [
     get_figures,
     explain_decision,
     list_recoveries,
+    list_diagnoses,
+    list_accusations,
     find_jobs,
     list_past_incidents,
     get_incident,

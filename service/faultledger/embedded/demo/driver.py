@@ -38,6 +38,9 @@ def _send(client: Client, entries: list[Entry]) -> None:
 def _clean_slate(client: Client) -> list[Entry]:
     """An earlier run left faults that it will never close, and recoveries that it will never answer."""
     entries: list[Entry] = [{"type": "job_end", "job": job.job} for job in client.jobs() if job.job in JOBS]
+    entries += [
+        {"type": "end_campaign", "name": each.name, "reason": "the demo starts again"} for each in client.campaigns()
+    ]
     for node in client.nodes():
         if node.open_faults or node.node_action != "release":
             entries.append({"type": "release", "node": node.node, "reason": "the demo starts again"})

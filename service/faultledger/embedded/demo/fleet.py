@@ -40,6 +40,10 @@ JOBS = {
 }
 
 
+HANGING_JOB, SLOW_JOB = "speech-finetune", "rlhf-tune"
+ROLLOUT_NODES = NODES[120:]
+
+
 class FaultKind(NamedTuple):
     code: str
     message: str

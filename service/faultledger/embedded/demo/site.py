@@ -10,7 +10,19 @@ from functools import partial
 from random import Random
 from typing import Any
 
-from faultledger.embedded.demo.fleet import DEVICES, FAULT_KINDS, JOBS, NODES, FaultKind, inventory, nodes_behind
+from faultledger.embedded.demo import runner_findings
+from faultledger.embedded.demo.fleet import (
+    DEVICES,
+    FAULT_KINDS,
+    HANGING_JOB,
+    JOBS,
+    NODES,
+    ROLLOUT_NODES,
+    SLOW_JOB,
+    FaultKind,
+    inventory,
+    nodes_behind,
+)
 
 Entry = dict[str, Any]
 Decision = Mapping[str, Any]
@@ -18,6 +30,7 @@ Decision = Mapping[str, Any]
 _SECONDS_BETWEEN_FAULTS = 9
 _SECONDS_BETWEEN_MAINTENANCE = 420
 _LEAF, _LEAF_DOWN_SECONDS = 26, 600
+_HANGS = ((60, "fault"), (120, "notice"), (180, "fault"))  # after the notice of the opening
 _FLAKY = ("gpu-120", "5")
 
 
@@ -29,6 +42,8 @@ class Site:
         self._order = itertools.count()
         self._placements = {name: list(job.nodes) for name, job in JOBS.items()}
         self._standings: dict[str, str] = {}
+        self._restarts_in_place = False
+        self._driver = random.randrange(100)  # so a new start's rollout has another name than the last's
 
     def opening(self) -> list[Entry]:
         """A cluster in mid-shift, so that there is something to see at once."""
@@ -45,7 +60,10 @@ class Site:
             entries.append(self._fault(FAULT_KINDS[code], node))
         flaky = {"node": _FLAKY[0], "device": _FLAKY[1], "code": "xid-74", "message": FAULT_KINDS["xid-74"].message}
         entries += [{**flaky, "assertion": assertion} for assertion in ("occur", "recover") * 3]
-        entries += [self._maintenance(), *self._leaf_failure()]
+        entries += [self._maintenance(), *self._leaf_failure(), self._rollout()]
+        entries += [self._hang("notice"), runner_findings.slow_node(SLOW_JOB, self._placements[SLOW_JOB], self._random)]
+        for seconds, message in _HANGS:
+            self._later(seconds, partial(self._hang, message))
         self._later(2, self._next_fault)
         return entries
 
@@ -70,6 +88,14 @@ class Site:
         elif action in ("escalate", "overdue"):
             self._later(self._about(60), lambda: self._vacate(decision["node"]))
             self._later(self._about(240), lambda: self._visit(decision["node"]))
+        elif action == "run_task":
+            result = {"type": "result", "node": decision["nodes"][0], "decision": decision["seq"], "ok": True}
+            self._later(self._about(40), lambda: result)
+        elif action == "campaign_halted":
+            order = {"type": "resume_campaign", "name": decision["campaign"], "reason": "that node has its own fault"}
+            self._later(self._about(120), lambda: order)
+        elif action == "campaign_finished":
+            self._later(_SECONDS_BETWEEN_MAINTENANCE, self._rollout)
         elif decision.get("job") not in JOBS:
             return
         elif action == "stop_train":
@@ -113,6 +139,16 @@ class Site:
         node = self._random.choice(self._idle_nodes() or NODES)
         return {"type": "hold", "node": node, "name": "firmware", "for": "6m", "reason": "BMC firmware update"}
 
+    def _rollout(self) -> Entry:
+        self._driver += 1
+        order = {"name": f"driver-575.{self._driver}", "task": "upgrade-driver", "reason": "a new driver"}
+        return {"type": "rollout", "nodes": ROLLOUT_NODES, **order}
+
+    def _hang(self, message: str) -> Entry:
+        """After its first hang the job starts again on the same nodes, as under `run`. The second accuses one."""
+        self._restarts_in_place = message == "fault" and self._now < _HANGS[1][0]
+        return runner_findings.hang(HANGING_JOB, self._placements[HANGING_JOB], message, self._random)
+
     def _repair(self, decision: Decision) -> None:
         target = {"node": decision["node"], "device": decision.get("device")}
         ok = self._random.random() < 0.9
@@ -132,12 +168,15 @@ class Site:
         self._later(self._about(seconds), lambda: entry)
 
     def _idle_nodes(self) -> list[str]:
-        busy = {node for nodes in self._placements.values() for node in nodes}
+        busy = {node for nodes in (*self._placements.values(), ROLLOUT_NODES) for node in nodes}
         return [node for node in NODES if node not in busy and self._standings.get(node, "release") == "release"]
 
     def _move(self, decision: Decision) -> Entry:
         """Replaces the job's faulty nodes, with the service's spares where it named some."""
         nodes = self._placements[decision["job"]]
+        if decision["job"] == HANGING_JOB and self._restarts_in_place:
+            self._restarts_in_place = False
+            decision = {**decision, "nodes": []}
         spares = dict(zip(decision["nodes"], decision.get("spares") or (), strict=False))
         for index, node in enumerate(nodes):
             if (node in decision["nodes"] or self._standings.get(node) == "isolate") and (idle := self._idle_nodes()):

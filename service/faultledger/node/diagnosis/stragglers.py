@@ -64,6 +64,14 @@ class StragglerDetector:
         self.slow |= {each.rank: each for each in named}
         return sorted(named, key=lambda each: each.rank)
 
+    def recent_times(self) -> list[Straggler]:
+        """Every rank's medians over the window, slow or not."""
+        return [
+            Straggler(rank, math.exp(median(excess)), median(self._seconds[rank]))
+            for rank, excess in self._excess.items()
+            if excess
+        ]
+
     def has_sped_up(self, rank: int) -> bool | None:
         """Whether it now keeps up with its peers. None until a window of steps shows it either way."""
         if len(excess := sorted(self._excess.get(rank, ()))) < WINDOW:

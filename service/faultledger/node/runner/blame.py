@@ -5,7 +5,7 @@ import signal
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from faultledger.model.entries import Symptom
+from faultledger.model.entries import JobDiagnosis, Symptom
 from faultledger.model.view_types import PlacementView
 from faultledger.node.diagnosis.evidence import name_ranks
 from faultledger.node.runner.errors import Failure
@@ -47,10 +47,11 @@ class Fault(NamedTuple):
     command_code: int | None = None  # what the job ends with, if it is not restarted
     symptom: Symptom = "crash"
     culprit: str | None = None
+    diagnosis: JobDiagnosis | None = None
 
     def entry(self, recovery: int) -> dict[str, Any]:
         told = {"ranks": self.ranks, "lost": self.lost, "exit_code": self.exit_code, "culprit": self.culprit}
-        told |= {"error": self.error[:_LONGEST_ERROR], "symptom": self.symptom}
+        told |= {"error": self.error[:_LONGEST_ERROR], "symptom": self.symptom, "diagnosis": self.diagnosis}
         return {"type": "agent", "message": "fault", "recovery": recovery, **told}
 
 
@@ -62,6 +63,7 @@ class Notice(NamedTuple):
     ranks: tuple[int, ...] = ()
     culprit: str | None = None
     ok: bool | None = None
+    diagnosis: JobDiagnosis | None = None
 
     def entry(self) -> dict[str, Any]:
         told = self._replace(error=self.error[:_LONGEST_ERROR])._asdict() if self.symptom else {}

@@ -39,6 +39,7 @@ class Leader:
             return Outcome(exit_code=0)
         if (fault := judge.fault(view, peers, now)) is None:
             return Outcome()
+        fault = fault._replace(diagnosis=judge.watch.diagnosis(fault.symptom))
         statuses = (peer.status for peer in peers.values())
         crashed = (each.exit_code for each in statuses if each.state == "crashed" and each.round == judge.round)
         ended = 0 if judge.has_rest_finished(view, peers, fault.lost) else None

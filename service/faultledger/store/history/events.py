@@ -12,7 +12,7 @@ from sqlalchemy import BigInteger, Text, any_, bindparam, case, cast, delete, fu
 from sqlalchemy.dialects.postgresql import ARRAY, aggregate_order_by
 
 from faultledger.errors import UserError
-from faultledger.model.events import NAMINGS, TABULATED, AnswerReceived, EventData, EventRecord, OrderGiven
+from faultledger.model.events import NAMINGS, TABULATED, AnswerReceived, Diagnosed, EventData, EventRecord, OrderGiven
 from faultledger.store.connection.database import Connection
 from faultledger.store.connection.sql import CLUSTER, Expression, Query, micros
 from faultledger.store.history.results import PastJob, TimelineEvent
@@ -102,6 +102,18 @@ def newest_of_job(as_of: AsOf, job: PastJob, limit: int) -> list[StoredEvent]:
     """Those under its id, from its start to the moment."""
     wanted = {"cluster": as_of.cluster, "at": as_of.at, "job": job.job, "since": job.started_at, "limit": limit}
     return _NEWEST_OF_JOB.objects(as_of.connection, StoredEvent, **wanted)
+
+
+_DIAGNOSES = Query(
+    _stored.where(func.lower(events.c.job) == func.lower(bindparam("job")), events.c.kind == Diagnosed.kind)
+    .order_by(events.c.at.desc(), events.c.number.desc())
+    .limit(bindparam("limit")),
+    prepare=False,
+)
+
+
+def diagnoses_of_job(connection: Connection, cluster: str, job: str, limit: int) -> list[StoredEvent]:
+    return _DIAGNOSES.objects(connection, StoredEvent, cluster=cluster, at=None, job=job, limit=limit)
 
 
 def namings(in_period: Expression) -> Query:

@@ -15,6 +15,7 @@ from faultledger.core.jobs.rows import JobFault, report_faults, tell_job
 from faultledger.core.kernel import history
 from faultledger.core.kernel.context import Context
 from faultledger.model.entries import AgentAnswer, StressTest
+from faultledger.model.events import Diagnosed
 from faultledger.model.levels import RESTART_BUSINESS, SEPARATE
 from faultledger.model.names import name_key
 
@@ -28,6 +29,7 @@ def take_answer(ctx: Context, answer: AgentAnswer) -> None:
     if job is None:
         return _ignore(ctx, answer.job, "there is no such job")
     if answer.message == "notice":
+        _record_diagnosis(ctx, job, answer)
         return _take_notice(ctx, job, answer)
     if answer.message == "progress":
         return stops.take_progress(ctx, job, answer)
@@ -35,6 +37,7 @@ def take_answer(ctx: Context, answer: AgentAnswer) -> None:
     if event is Event.FAULT:
         if job.settings.rendezvous and answer.recovery not in (None, job.recoveries + 1):
             return _ignore(ctx, job.name, f"this fault is for recovery {answer.recovery}, which is not the next")
+        _record_diagnosis(ctx, job, answer)
         return report_faults(ctx, job, _reported_faults(ctx, job, answer))
     if recovery is None or recovery.number != answer.recovery:
         return _ignore(ctx, job.name, f"recovery {answer.recovery} is not running")
@@ -46,6 +49,14 @@ def take_answer(ctx: Context, answer: AgentAnswer) -> None:
     if event is Event.TESTED:
         stress.isolate_failed_nodes(ctx, job, answer)
     return tell_job(ctx, job, event, answer)
+
+
+def _record_diagnosis(ctx: Context, job: Job, answer: AgentAnswer) -> None:
+    if answer.diagnosis and answer.symptom:
+        pod = _culprit(ctx.state, job, answer)
+        culprit = ctx.state.node_name(pod.node, pod.name) if pod else None
+        found = Diagnosed(answer.symptom, answer.diagnosis, culprit, is_fault=answer.message == "fault")
+        ctx.event(found, (answer.error or "")[:2000], job=job.name)
 
 
 def _take_notice(ctx: Context, job: Job, answer: AgentAnswer) -> None:

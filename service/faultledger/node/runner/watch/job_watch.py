@@ -1,7 +1,9 @@
 """What the leader makes of the watch in one round: notices, which stop nothing, and the swap of a slow node."""
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 
+from faultledger.model.entries import JobDiagnosis, Symptom
 from faultledger.model.view_types import PlacementView
 from faultledger.node.diagnosis.evidence import name_ranks
 from faultledger.node.runner import blame
@@ -9,6 +11,7 @@ from faultledger.node.runner.blame import Fault, Notice
 from faultledger.node.runner.link import Peer, SlowSwap
 from faultledger.node.runner.watch.slowness import SlownessWatch
 from faultledger.node.runner.watch.stalls import StallWatch
+from faultledger.node.runner.watch.summary import summarize
 
 _STEPS_AFTER_SAVING = 2  # a checkpoint shows as soon as it is begun, and is whole once training goes on
 
@@ -57,6 +60,12 @@ class JobWatch:
             self.swap, self._swap_fault = due
         return self._swap_fault
 
+    def diagnosis(self, symptom: Symptom | None) -> JobDiagnosis | None:
+        if symptom in ("hang", "slow") and not self.failure:
+            with suppress(Exception):  # it is only for people, and a fault must be reported without it too
+                return summarize(self.stalls.finding if symptom == "hang" else None, self._slowness.step_times())
+        return None
+
     def _due_swap(self, view: PlacementView) -> tuple[SlowSwap, Fault] | None:
         """A restart with no spare gains nothing. Nor does a second for a rank that stayed slow on another node."""
         if view.shadow or not set(view.standby) - set(view.faulty_standby) - {swap.node for swap in self._swaps}:
@@ -94,4 +103,5 @@ class JobWatch:
         if (notice and notice._replace(error="")) != (before and before._replace(error="")):
             self._shown = notice
             was_hang = before is not None and before.symptom == "hang"
+            notice = notice and notice._replace(diagnosis=self.diagnosis(notice.symptom))
             self.notices.append(notice or Notice("the job goes on" if was_hang else "no node is slow any more"))

@@ -1,9 +1,11 @@
 """The leader's watch over one round's step times: it puts the ranks' times side by side, for the straggler rule."""
 
 from collections.abc import Iterable
+from operator import attrgetter
 from statistics import median
 from typing import NamedTuple
 
+from faultledger.model.entries import NodeStepTime
 from faultledger.node.diagnosis.stragglers import StragglerDetector
 from faultledger.node.runner.watch.messages import StepTime
 from faultledger.node.runner.watch.readings import ARRIVALS
@@ -52,6 +54,15 @@ class SlownessWatch:
         node = self.places[worst.rank][0]
         ranks = tuple(sorted(rank for rank in slow if self.places[rank][0] == node))
         return SlowNode(node, ranks, tuple(self.places[rank][1] for rank in ranks), worst.ratio)
+
+    def step_times(self) -> list[NodeStepTime]:
+        """Up to the collective at which some node is late, or else the first."""
+        detector = next((detector for detector in self._detectors if detector.slow), self._detectors[0])
+        slowest = {self.places[each.rank][0]: each for each in sorted(detector.recent_times(), key=attrgetter("ratio"))}
+        return [
+            NodeStepTime(node=node, seconds=round(each.seconds, 4), ratio=round(each.ratio, 3))
+            for node, each in slowest.items()
+        ]
 
     def have_sped_up(self, ranks: Iterable[int]) -> bool | None:
         """None until enough steps show it either way."""

@@ -26,6 +26,7 @@ class Finding(NamedTuple):
     culprit: str | None  # the node, if that could be the cause
     is_deadlock: bool = False
     has_left: bool = False  # the script of a rank that it names has ended
+    hosts: Mapping[int, str] = {}  # each rank's node
 
 
 class StallWatch:
@@ -113,9 +114,10 @@ def find(answers: list[NodeSnapshot]) -> Finding | None:
     diagnosis = diagnose((replace(each, members=members.get(rank, {})) for rank, each in evidence.items()), ras)
     if diagnosis.verdict == "none" or (diagnosis.verdict == "unknown" and not diagnosis.waiting):
         return None
+    hosts = {rank: each.node for rank, each in evidence.items() if each.node}
     if not evidence.keys() >= set(diagnosis.ranks):  # a rank that is not watched may well be waiting itself
         reason = "Ranks wait for some that are not watched, or whose runner did not answer."
-        return Finding(replace(diagnosis, verdict="unknown", ranks=[], nodes=[], reason=reason), (), None)
+        return Finding(replace(diagnosis, verdict="unknown", ranks=[], nodes=[], reason=reason), (), None, hosts=hosts)
     local_ranks = {rank: local for answer in answers for rank, local in answer.local_ranks.items()}
     places = tuple((evidence[rank].node or "", local_ranks.get(rank, 0)) for rank in diagnosis.ranks)
     left = {rank for rank, each in evidence.items() if _has_left(each)}
@@ -132,7 +134,7 @@ def find(answers: list[NodeSnapshot]) -> Finding | None:
     is_deadlock = diagnosis.verdict == "mismatch" and not awaited.difference(
         left, *(w.ranks for w in diagnosis.waiting)
     )
-    return Finding(diagnosis, places, diagnosis.nodes[0] if is_the_node else None, is_deadlock, has_left)
+    return Finding(diagnosis, places, diagnosis.nodes[0] if is_the_node else None, is_deadlock, has_left, hosts)
 
 
 def _has_left(rank: RankEvidence) -> bool:

@@ -1,5 +1,6 @@
 // One node: where it stands and why, now or at a past time, and everything that happened to it.
 
+import { Accusations } from "../accusations.js";
 import { changeQuery, href } from "../address.js";
 import { now, read, readOrNull, request } from "../api.js";
 import { Figures } from "../figures.js";
@@ -221,6 +222,7 @@ export function Page({ name, query }) {
   return [
     state(data),
     !explained.at && html`<${Figures} name=${name} version=${`${name} ${node?.task?.decision} ${node?.check?.decision} ${node?.live_seq}`} />`,
+    html`<${Accusations} name=${name} node=${node} at=${explained.at} />`,
     card(
       ["Timeline", asOf],
       errorLine(badTime),
