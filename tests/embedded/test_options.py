@@ -62,6 +62,7 @@ def test_a_flag_changes_only_its_own_part_and_a_trial_is_not_remembered(tmp_path
     options = asked(folder.load_options(), page="json://127.0.0.1/s3cret --about incident")
     assert (options.host, options.apply.words) == ("0.0.0.0", ["slurm", "--reboot"])
     assert options.apply.env["SLURM_CONF"] == "/site/slurm.conf"
+    assert asked(options, apply="slurm --power-cycle-command=x").components - options.components == {"power_cycle"}
     assert options.page.words == ["--about", "incident"], "the URL is in no command line"
     assert stat.S_IMODE((tmp_path / "options.json").stat().st_mode) == 0o600
 

@@ -34,8 +34,8 @@ class Namings(Struct):
     more: bool
 
 
-def diagnoses_of(connection: Connection, cluster: str, job: str, limit: int) -> Diagnoses:
-    found = events.diagnoses_of_job(connection, cluster, job.strip(), limit + 1)
+def diagnoses_of(connection: Connection, cluster: str, job: str, at: datetime | None, limit: int) -> Diagnoses:
+    found = events.diagnoses_of_job(AsOf(connection, cluster, at), job.strip(), limit + 1)
     items = [
         PastDiagnosis(
             time=event.at,
@@ -51,7 +51,7 @@ def diagnoses_of(connection: Connection, cluster: str, job: str, limit: int) -> 
     return Diagnoses(items, more=len(found) > limit)
 
 
-def namings_of(connection: Connection, cluster: str, node: str, limit: int) -> Namings:
-    as_of = AsOf(connection, cluster, None)
+def namings_of(connection: Connection, cluster: str, node: str, at: datetime | None, limit: int) -> Namings:
+    as_of = AsOf(connection, cluster, at)
     found = events.events_of(as_of, list(map(name_key, names_of(as_of, node))), kinds=list(NAMINGS))
     return Namings([event.in_timeline() for event in reversed(found[-limit:])], more=len(found) > limit)

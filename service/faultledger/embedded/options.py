@@ -67,6 +67,13 @@ class UpOptions(Struct, frozen=True, omit_defaults=True):
         return not (self.serves_cluster or self.page or self.certificate)
 
     @property
+    def components(self) -> set[str]:
+        """The kinds that its `apply` and pager send heartbeats as."""
+        power_cycles = self.apply and any(word.startswith("--power-cycle-command") for word in self.apply.words)
+        has = {"apply": self.apply, "page": self.page, "power_cycle": power_cycles}
+        return {kind for kind, is_run in has.items() if is_run}
+
+    @property
     def has_tls(self) -> bool:
         return self.is_public or self.certificate is not None
 

@@ -102,9 +102,8 @@ class _RunningService:
             if options.serves_cluster and not earlier.serves_cluster:
                 start_in_shadow(client, self._database_url)
             self._run_clients(options, connection)
-            for kind in _ROLES:
-                if getattr(earlier, kind) and not getattr(options, kind):
-                    client.send({"type": "component", "kind": kind, "gone": True})
+            for kind in sorted(earlier.components - options.components):
+                client.send({"type": "component", "kind": kind, "gone": True})
             fleet = None if options.is_trial else client.cluster_status().fleet
         self._folder.save_options(options)
         self._options = options

@@ -90,7 +90,8 @@ class Examination:
         return any(problem.kind == kind for problem in self.status.problems)
 
     def _apply_can(self, fleet: FleetView) -> list[str]:
-        return _abilities(self.stored.components.get("apply")) if "apply" in fleet.components else []
+        said = _abilities(self.stored.components.get("apply")) if "apply" in fleet.components else []
+        return said + ["power-cycle"] * ("power_cycle" in fleet.components and not self._is_silent("power_cycle"))
 
     def _apply(self, fleet: FleetView) -> Iterator[DoctorFinding]:
         if "apply" not in fleet.components:

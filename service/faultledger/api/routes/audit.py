@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Annotated, Any, TypeVar
 from uuid import UUID
 
@@ -115,15 +115,19 @@ class BacktestRequest(Struct, forbid_unknown_fields=True):
     candidates: list[Variant]
 
 
+def _moment(at: str | None) -> datetime | None:
+    try:
+        return None if at is None else parse_time(at)
+    except ValueError as error:
+        raise Problem(400, f"at: {error}") from None
+
+
 @get(CLUSTER + "/nodes/{node:str}/explain", opt=READ, tags=TAGS, summary="Explain a node")
 async def explain_node(
     service: ServiceArg, cluster: ClusterName, node: Name, at: Moment = None, limit: Count = 50
 ) -> NodeExplanation:
     """What is behind each of its standings, and a timeline that also says why a report led to nothing."""
-    try:
-        moment = None if at is None else parse_time(at)
-    except ValueError as error:
-        raise Problem(400, f"at: {error}") from None
+    moment = _moment(at)
     view = await service.node(cluster, node)
     return await _lookups.run(service, explain.explain_node, cluster, node, view, moment, limit)
 
@@ -170,20 +174,24 @@ async def list_recoveries(
 
 @get(CLUSTER + "/jobs/{job:str}/diagnoses", opt=READ, tags=TAGS, summary="List a job's hangs and slow nodes")
 async def list_diagnoses(
-    service: ServiceArg, cluster: ClusterName, job: Name, limit: Annotated[int, QueryParameter(ge=1, le=100)] = 10
+    service: ServiceArg,
+    cluster: ClusterName,
+    job: Name,
+    at: Moment = None,
+    limit: Annotated[int, QueryParameter(ge=1, le=100)] = 10,
 ) -> diagnoses.Diagnoses:
     """Newest first, of every job that has had this id: who waited for whom, the stacks, and the step times."""
     await service.read(log_bounds, cluster)
-    return await _lookups.run(service, diagnoses.diagnoses_of, cluster, job, limit)
+    return await _lookups.run(service, diagnoses.diagnoses_of, cluster, job, _moment(at), limit)
 
 
 @get(CLUSTER + "/nodes/{node:str}/accusations", opt=READ, tags=TAGS, summary="List the times that jobs named a node")
 async def list_accusations(
-    service: ServiceArg, cluster: ClusterName, node: Name, limit: Count = 50
+    service: ServiceArg, cluster: ClusterName, node: Name, at: Moment = None, limit: Count = 50
 ) -> diagnoses.Namings:
     """Newest first. Each `kind` is `named`, `accused`, `proved`, `unproved` or `cleared`."""
     await service.read(log_bounds, cluster)
-    return await _lookups.run(service, diagnoses.namings_of, cluster, node, limit)
+    return await _lookups.run(service, diagnoses.namings_of, cluster, node, _moment(at), limit)
 
 
 @get(CLUSTER + "/job-history", opt=READ, tags=TAGS, summary="Find jobs, ended ones too")

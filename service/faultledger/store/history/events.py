@@ -112,8 +112,8 @@ _DIAGNOSES = Query(
 )
 
 
-def diagnoses_of_job(connection: Connection, cluster: str, job: str, limit: int) -> list[StoredEvent]:
-    return _DIAGNOSES.objects(connection, StoredEvent, cluster=cluster, at=None, job=job, limit=limit)
+def diagnoses_of_job(as_of: AsOf, job: str, limit: int) -> list[StoredEvent]:
+    return _DIAGNOSES.objects(as_of.connection, StoredEvent, cluster=as_of.cluster, at=as_of.at, job=job, limit=limit)
 
 
 def namings(in_period: Expression) -> Query:

@@ -21,8 +21,8 @@ function standing({ accusations }, rows) {
 
 /** `node` is the node as it is now, unless the state has forgotten it or an earlier time `at` is shown. */
 export function Accusations({ name, node, at }) {
-  const found = useLive(() => read(["nodes", name, "accusations"], { limit: SHOWN }), name);
-  const rows = found?.items.filter((row) => !at || Date.parse(row.time) <= Date.parse(at)) ?? [];
+  const found = useLive(() => read(["nodes", name, "accusations"], { limit: SHOWN, at }), at);
+  const rows = found?.items ?? [];
   const columns = {
     "Time (UTC)": (row) => time(row.time),
     Step: (row) => html`<span class="badge ${TONES[row.kind]}">${row.kind}</span>`,

@@ -63,9 +63,8 @@ function finding({ time: at, position, symptom, text, culprit, is_fault, diagnos
 
 /** `job` is the running job or its record. Its id may have been another job's before. */
 export function Diagnosis({ job }) {
-  const found = useLive(() => read(["jobs", job.job, "diagnoses"], { limit: SHOWN }), job.job);
-  const isOwn = ({ time: at }) => Date.parse(at) >= Date.parse(job.started_at) && !(Date.parse(at) > Date.parse(job.ended_at));
-  const items = found?.items.filter(isOwn) ?? [];
+  const found = useLive(() => read(["jobs", job.job, "diagnoses"], { limit: SHOWN, at: job.ended_at }), job.started_at);
+  const items = found?.items.filter((each) => Date.parse(each.time) >= Date.parse(job.started_at)) ?? [];
   const { notice } = job;
   if (!items.length && !notice) return null;
   return card(

@@ -49,7 +49,7 @@ export function Page({ name, query }) {
   return [
     isReused && banner("degrade", "Another job has this id now: ", link("job", name), "."),
     heading(name, job, past),
-    (job ?? past) && html`<${Diagnosis} job=${job ?? past} />`,
+    html`<${Diagnosis} job=${job ?? past} />`,
     recoveries.length ? recoveries.map((each) => recoveryCard(each, job?.recovery)) : card("Recoveries", note("None so far.")),
     recoveries.length === RECOVERIES_SHOWN && note("Older recoveries are in the SQL view audit.recoveries."),
   ];
