@@ -27,11 +27,19 @@ DRILLED, OTHER = NODES = ["gpu-001", "gpu-002"]
 SYSTEMCTL = f"#!{Path(sys.executable).resolve()}\n" + Path(__file__).with_name("systemctl_stand_in.py").read_text()
 
 
-def slurm_steps():
-    """The commands up to the part on jobs."""
+def commands(first, last):
     page = (ROOT / "docs/guide.md").read_text()
-    part = page[page.index("\n## Slurm\n") : page.index("\n### Jobs")]
-    return [line for block in re.findall(r"```sh\n(.*?)```", part, re.DOTALL) for line in block.splitlines()]
+    part = page[page.index(f"\n{first}\n") : page.index(f"\n{last}\n")]
+    return "".join(re.findall(r"```sh\n(.*?)```", part, re.DOTALL))
+
+
+def hooks_on(head, folder):
+    """The test's slurmctld runs outside the head, so each hook enters it, once the guide has put the script there."""
+    for hook in ("prolog", "epilog"):
+        script = f"/etc/faultledger/slurm-{hook}"
+        (folder / hook).write_text(f"#!/bin/sh\n{' '.join(head.enter)} /bin/sh -c '[ ! -e {script} ] || {script}'\n")
+        (folder / hook).chmod(0o755)
+    return {"PrologSlurmctld": folder / "prolog", "EpilogSlurmctld": folder / "epilog"}
 
 
 class GpuHost:
@@ -51,7 +59,7 @@ class GpuHost:
 
 
 def test_the_slurm_guide_leads_to_a_repaired_node(tmp_path):
-    steps = slurm_steps()
+    steps = commands("## Slurm", "### Jobs").splitlines()
     assert len(steps) <= 8 and not re.search(r";|&&|\|\||\\$|\$\(", "\n".join(steps), re.MULTILINE), steps
     install, start, serve, agents, doctor, go_live, allow_repairs, drill = steps
     subprocess.run(["git", "clone", "--quiet", git_url(), tmp_path / "clone"], check=True)
@@ -65,7 +73,8 @@ def test_the_slurm_guide_leads_to_a_repaired_node(tmp_path):
         head.run(install, cwd=tmp_path / "clone")  # the one step that needs the package registry
 
         running.enter_context(own_network())
-        slurm, pager = running.enter_context(slurmd_site(NODES)), running.enter_context(Receiver())
+        slurm = running.enter_context(slurmd_site(NODES, **hooks_on(head, tmp_path)))
+        pager = running.enter_context(Receiver())
         head.env |= slurm.env
 
         def follow(step, status=0):
@@ -114,7 +123,11 @@ def test_the_slurm_guide_leads_to_a_repaired_node(tmp_path):
         eventually(lambda: slurm.state(DRILLED) == {"IDLE"}, 180)
         assert story(DRILLED) == ["isolate", "reboot", "cordon", "verify", "release"]
         assert [node.reboots() for node in nodes.values()] == [1, 0]
-        slurm.submit("sleep 600", f"--nodelist={DRILLED}")
+
+        head.run(f"set -e\n{commands('### Jobs', '## Kubernetes')}")
+        job = slurm.submit("sleep 600", f"--nodelist={DRILLED}")
+        eventually(lambda: DRILLED in head.run(f"faultledger job show slurm-{job} || true"))
+        assert "--hang-after" in hosts[DRILLED].run("faultledger run --help")
 
         # A restart has none of the shell's flags and variables, and needs none.
         head.run("systemctl restart faultledger")

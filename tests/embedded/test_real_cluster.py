@@ -1,4 +1,4 @@
-"""`up` beyond loopback, in a network of the test's own. `test_guide.py` has it with Slurm and agents."""
+"""`up` beyond loopback, in a network of the test's own, and its backups. `test_guide.py` adds Slurm and agents."""
 
 import json
 import socket
@@ -68,6 +68,23 @@ def test_a_running_service_takes_flags_undoes_those_that_fail_and_remembers_the_
         assert up.connection == trial and not (up.data / "run" / "page.pid").exists()
         eventually(lambda: fleet(up)["components"] == [])
         assert "Traceback" not in up.log()
+
+
+def test_a_backup_is_restored_into_a_new_folder_and_never_over_a_database(tmp_path):
+    dump = str(tmp_path / "backup.dump")
+    with Up(tmp_path) as old:
+        old.assert_isolates("kept")
+        old.run("backup", dump)
+        old.assert_isolates("lost")
+    assert "holds a database already" in old.run("up", "--restore", dump, check=False).stderr
+
+    new = Up(tmp_path, data=tmp_path / "new")
+    assert "nothing was restored" in new.run("up", "--restore", __file__, check=False).stderr
+    new.run("up", "--restore", dump)
+    with new:
+        assert [node["node"] for node in new.request("GET", "/v1/clusters/default/nodes")["items"]] == ["kept"]
+        eventually(lambda: '"resync"' in new.run("follow", "--after", "0", "--once", "--json").stdout)
+        new.run("verify")
 
 
 def test_a_sites_certificate_is_taken_up_when_it_is_renewed_but_not_if_it_would_not_work(tmp_path):

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -21,6 +22,7 @@ from faultledger.embedded.postgres import Postgres
 from faultledger.embedded.process import Process
 from faultledger.embedded.programs import Say
 from faultledger.embedded.redis import Redis
+from faultledger.embedded.restoring import restore
 from faultledger.embedded.shadow_start import start_in_shadow
 from faultledger.embedded.supervisor import Supervisor
 from faultledger.errors import UserError
@@ -40,23 +42,13 @@ def run_service(
     folder: DataFolder, changes: Changes, *, demo: bool, say: Say, describe: Describe, on_ready: Say
 ) -> None:
     """Returns after SIGINT or SIGTERM, once every part has stopped."""
-    _ignore_other_servers(say)
     with folder.claimed(), Supervisor(say) as supervisor:
         earlier = folder.load_options()
         options = _with_port(earlier, changes)
         if problem := port_problem(options.port, options.host):
             raise UserError(problem)
-        saved = folder.load_secrets()
-        saved.postgres_port = free_port(saved.postgres_port, avoid={options.port})
-        saved.redis_port = free_port(saved.redis_port, avoid={options.port, saved.postgres_port})
-        folder.save_secrets(saved)
-
+        saved, postgres, redis = _run_servers(folder, supervisor, options.port, say)
         with supervisor.interruptible():
-            postgres = Postgres(folder.path, saved.postgres_port, saved.postgres_password, say)
-            redis = Redis(folder.path, saved.redis_port, saved.redis_password, say)
-        supervisor.run("servers", postgres, redis)
-        with supervisor.interruptible():
-            postgres.ensure_database()
             for upgrade in migrate(postgres.url()):
                 say(f"Cluster {upgrade.cluster} has taken this version's rules and defaults.")
 
@@ -67,6 +59,31 @@ def run_service(
             supervisor.watch(service.look)
         finally:
             folder.connection_file.unlink(missing_ok=True)
+
+
+def restore_service(folder: DataFolder, dump: Path, say: Say) -> None:
+    with folder.claimed(), Supervisor(say) as supervisor:
+        _, postgres, redis = _run_servers(folder, supervisor, folder.load_options().port, say)
+        with supervisor.interruptible():
+            restore(dump, postgres, redis.url)
+            say(f"Restored {dump} into {folder.path}. Start the service, and run `faultledger verify`.")
+
+
+def _run_servers(
+    folder: DataFolder, supervisor: Supervisor, api_port: int, say: Say
+) -> tuple[Secrets, Postgres, Redis]:
+    _ignore_other_servers(say)
+    saved = folder.load_secrets()
+    saved.postgres_port = free_port(saved.postgres_port, avoid={api_port})
+    saved.redis_port = free_port(saved.redis_port, avoid={api_port, saved.postgres_port})
+    folder.save_secrets(saved)
+    with supervisor.interruptible():
+        postgres = Postgres(folder.path, saved.postgres_port, saved.postgres_password, say)
+        redis = Redis(folder.path, saved.redis_port, saved.redis_password, say)
+    supervisor.run("servers", postgres, redis)
+    with supervisor.interruptible():
+        postgres.ensure_database()
+    return saved, postgres, redis
 
 
 def _with_port(earlier: UpOptions, changes: Changes) -> UpOptions:

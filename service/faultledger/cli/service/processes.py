@@ -88,6 +88,15 @@ def up(
         int | None, typer.Option(min=0, max=32, help="How many workers to run.", show_default="2")
     ] = None,
     demo: Annotated[bool, typer.Option("--demo", help="Add a synthetic cluster, `demo`, that has faults.")] = False,
+    restore: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            exists=True,
+            dir_okay=False,
+            help="Load this backup into a folder with no database, and exit.",
+        ),
+    ] = None,
     host: Annotated[
         str | None,
         typer.Option(
@@ -129,12 +138,17 @@ def up(
     folder = DataFolder(data_dir or default_data_dir())
     real = read_changes(host=host, name=name, cert=tls_cert, key=tls_key, apply=apply, page=page)
     changes = real | {key: value for key, value in (("port", port), ("workers", workers)) if value is not None}
+    if restore and (changes or demo):
+        raise UserError("--restore only loads the backup. Give the other flags when you then start the service")
     if changes and not demo and folder.is_claimed() and (real or not folder.load_options().is_trial):
         _say(ask(folder, changes))
         return
 
-    from faultledger.embedded.service import run_service
+    from faultledger.embedded.service import restore_service, run_service
 
+    if restore:
+        restore_service(folder, restore, _say)
+        return
     run_service(
         folder,
         changes,

@@ -51,8 +51,8 @@ class Fault(NamedTuple):
 
     def entry(self, recovery: int) -> dict[str, Any]:
         told = {"ranks": self.ranks, "lost": self.lost, "exit_code": self.exit_code, "culprit": self.culprit}
-        told |= {"error": self.error[:_LONGEST_ERROR], "symptom": self.symptom, "diagnosis": self.diagnosis}
-        return {"type": "agent", "message": "fault", "recovery": recovery, **told}
+        told |= {"error": self.error[:_LONGEST_ERROR], "symptom": self.symptom}
+        return {"type": "agent", "message": "fault", "recovery": recovery, "diagnosis": self.diagnosis, **told}
 
 
 class Notice(NamedTuple):

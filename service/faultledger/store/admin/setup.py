@@ -1,4 +1,4 @@
-"""What is known of how a cluster is set up, beyond its state: what its executors can do, and the backups."""
+"""What is known of how a cluster is set up, beyond its state: what its executors can do, and its backups."""
 
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -40,7 +40,7 @@ _BACKUP = Query(select(seconds(func.now() - backups.c.at), backups.c.place).orde
 
 async def read_setup(connection: AsyncConnection, cluster: str, silent_after: timedelta) -> StoredSetup:
     agents = [KnownAgent(*row) for row in await _AGENTS.rows_async(connection, cluster=cluster, limit=silent_after)]
-    can = dict(await _COMPONENTS.rows_async(connection, cluster=cluster))
+    can: dict[str, str | None] = dict(await _COMPONENTS.rows_async(connection, cluster=cluster))
     [(age,)] = await _AGE.rows_async(connection)
     [(backup_age, place)] = await _BACKUP.rows_async(connection) or [(None, None)]
     return StoredSetup(agents, can, age, backup_age, place)
@@ -57,6 +57,22 @@ def database_time(connection: Connection) -> datetime:
 
 def note_backup(connection: Connection, began: datetime, place: str) -> None:
     _NOTE_BACKUP.run(connection, began=began, to=place)
+
+
+_HAS_SCHEMA = Query(select(func.to_regnamespace("ledger").is_not(None)))
+_HAS_ROLE = Query(select(func.to_regrole("faultledger_audit").is_not(None)))
+_LIVE = Query(select(clusters.c.name).where(~clusters.c.imported))
+
+
+def prepare_for_restore(connection: Connection) -> bool:
+    """False unless the database is empty. A dump grants rights to a role, which it does not bring along."""
+    if not _HAS_ROLE.value(connection):
+        connection.execute("CREATE ROLE faultledger_audit NOLOGIN")
+    return not _HAS_SCHEMA.value(connection)
+
+
+def live_clusters(connection: Connection) -> list[str]:
+    return [name for (name,) in _LIVE.run(connection)]
 
 
 _ACTED_ON = Query(select(exists().where(log.c.cluster == CLUSTER, (log.c.type == "applied") | (log.c.type == "claim"))))
