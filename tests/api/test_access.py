@@ -26,6 +26,7 @@ EXPECTED = {
     ("POST", C + "/nodes/{node}/heartbeat"): WRITERS,
     ("GET", C + "/nodes/{node}/orders"): READERS | WRITERS,
     ("PUT", C + "/nodes/{node}/token"): {"enroller"},
+    ("GET", C + "/agent-artifact"): {"enroller", "admin"},
     ("POST", C + "/components/{kind}/heartbeat"): READERS,
     ("POST", C + "/placements"): READERS,
     ("POST", C + "/orders/preview"): READERS,

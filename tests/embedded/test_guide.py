@@ -109,9 +109,20 @@ def test_the_slurm_guide_leads_to_a_repaired_node(tmp_path):
         follow(go_live)
         eventually(lambda: "xid-48" in slurm.out().get(OTHER, ""))
         assert not (nodes[OTHER].root / "smi").exists()
+        with nodes[OTHER].host.path("/etc/faultledger/agent.env").open("a") as settings:
+            settings.write("SITES_OWN=1\n")
         follow(allow_repairs)
         eventually(lambda: not slurm.out(), 180)
         assert f"--gpu-reset -i {GPUS[0]}" in (nodes[OTHER].root / "smi").read_text()
+
+        # An upgrade, here from an artifact in the script, keeps what the node had.
+        script = head.run("faultledger agent-installer --artifact /opt/faultledger/share/faultledger-agent.tar.gz")
+        hosts[OTHER].run("sh", input=script)
+        assert re.findall(r"^\w+", hosts[OTHER].run("tail -n +4 /etc/faultledger/agent.env"), re.MULTILINE) == [
+            "AGENT_FLAGS",
+            "SITES_OWN",
+        ]
+        assert hosts[OTHER].run("stat -c %a /etc/faultledger/*").split() == ["600", "644"]
 
         follow(drill)
         eventually(nodes[DRILLED].reboots, 120)

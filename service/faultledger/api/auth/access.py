@@ -25,6 +25,7 @@ SCHEDULE = _for("scheduler", "operator", "admin")
 OPERATE = _for("operator", "admin")
 ADMIN = _for("admin")
 ENROL = _for("enroller")
+INSTALL = _for("enroller", "admin")
 READ_ORDERS = _for("reporter", *READ["roles"])
 # A token with a node, or a job, may use these too. Where the path names one, it must be the token's own.
 READ_NODE = _for(*READ["roles"], bound="node")

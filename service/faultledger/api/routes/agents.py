@@ -1,8 +1,12 @@
 """What a node's agent calls: its heartbeat, and its orders."""
 
-from litestar import get, post
+import sys
+from pathlib import Path
 
-from faultledger.api.auth.access import HEARTBEAT, READ_ORDERS
+from litestar import get, post
+from litestar.response import File
+
+from faultledger.api.auth.access import HEARTBEAT, INSTALL, READ_ORDERS
 from faultledger.api.auth.admission import secret_in
 from faultledger.api.auth.pods import AGENT_PREFIX
 from faultledger.api.auth.scope import require_own_node
@@ -16,6 +20,7 @@ from faultledger.model.view_types import OrdersView
 
 TAGS = ["Node agents"]
 NODE = CLUSTER + "/nodes/{node:str}"
+_ARTIFACT, _GZIP = Path(sys.prefix, "share", "faultledger-agent.tar.gz"), "application/gzip"
 
 
 @get(NODE + "/orders", opt=READ_ORDERS, tags=TAGS, summary="Show a node's orders")
@@ -57,4 +62,12 @@ async def take_heartbeat(
     return orders
 
 
-ROUTES = [get_orders, heartbeat]
+@get(CLUSTER + "/agent-artifact", opt=INSTALL, media_type=_GZIP, tags=TAGS, summary="Download the agent")
+async def get_artifact(cluster: ClusterName) -> File:
+    """For the script of `faultledger agent-installer`. A service has it only if `make install` has installed it."""
+    if not _ARTIFACT.is_file():
+        raise Problem(404, f"The service has no {_ARTIFACT}, which `make install` builds.")
+    return File(_ARTIFACT, filename=_ARTIFACT.name, media_type=_GZIP)
+
+
+ROUTES = [get_orders, heartbeat, get_artifact]

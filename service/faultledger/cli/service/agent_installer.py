@@ -1,6 +1,7 @@
 """`faultledger agent-installer`: one shell script that puts the agent on a node, with all that it needs."""
 
 import base64
+import os
 import secrets
 import shlex
 import sys
@@ -13,11 +14,12 @@ from urllib.parse import urlsplit
 import typer
 
 from faultledger.cli.common import ClusterOption, connect, warn
+from faultledger.client import Client, ServiceError
 from faultledger.errors import UserError
 from faultledger.model.answers import NewToken
 
-_ARTIFACT = Path(sys.prefix, "share", "faultledger-agent.tar.gz")  # where `make install` puts it
 _REPAIRS = """AGENT_FLAGS='--reboot-command "systemctl reboot" --reset-command "nvidia-smi --gpu-reset -i {address}"'"""
+_BUILD_IT = "Build the agent with `make agent`, and give dist/faultledger-agent.tar.gz as --artifact"
 
 # A shell runs a function only once it has read all of it, so a script that is cut short changes nothing.
 _SCRIPT = """\
@@ -29,23 +31,23 @@ umask 022
 mkdir -p /opt /etc/faultledger
 new=$(mktemp -d /opt/.faultledger-agent.XXXXXX)
 trap 'rm -rf "$new"' EXIT
-base64 -d <<'END OF ARTIFACT' | tar -xzf - -C "$new"
-{artifact}END OF ARTIFACT
-"$new/faultledger-agent/bin/faultledger" --version >/dev/null
+cd "$new"
+mkdir etc
+{files}{fetch}
+tar -xzf agent.tar.gz
+faultledger-agent/bin/faultledger --version >/dev/null
 
-{files}
 # What the site has added to agent.env stays.
-file=/etc/faultledger/agent.env
-install -m 600 /dev/null $file.new
-printf '%s\\n' {variables} >>$file.new
-grep -sEv '^({names})=' $file >>$file.new || true
-mv $file.new $file
+install -m 600 /dev/null etc/agent.env
+printf '%s\\n' {variables} >>etc/agent.env
+grep -sEv '^({names})=' /etc/faultledger/agent.env >>etc/agent.env || true
+cp -p --remove-destination etc/* /etc/faultledger/
 
 if [ -e /opt/faultledger-agent ]; then
   systemctl stop faultledger-agent 2>/dev/null || true
-  mv /opt/faultledger-agent "$new/old"
+  mv /opt/faultledger-agent old
 fi
-mv "$new/faultledger-agent" /opt/
+mv faultledger-agent /opt/
 [ -e /usr/local/bin/faultledger ] || ln -sf /opt/faultledger-agent/bin/faultledger /usr/local/bin/
 cp /opt/faultledger-agent/faultledger-agent.service /etc/systemd/system/
 systemctl daemon-reload
@@ -54,6 +56,9 @@ echo "faultledger's agent is installed, and started."
 }}
 install_agent </dev/null
 """
+# A parallel shell keeps a copy of its input for each node, so the nodes fetch the artifact. That also shows that
+# they reach the service, and trust it. `ps` shows neither a header on standard input nor a built-in's arguments.
+_DOWNLOAD = "echo {header} | curl -fsS --retry 5 --noproxy '*' {trust} -H @- -o agent.tar.gz {url}"
 
 
 def agent_installer(
@@ -69,58 +74,71 @@ def agent_installer(
         Path | None, typer.Option(metavar="FILE", help="The agent's settings. Default: a node keeps those that it has.")
     ] = None,
     artifact: Annotated[
-        Path, typer.Option(metavar="FILE", help="What `make agent` builds.", show_default="that of `make install`")
-    ] = _ARTIFACT,
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Put this build of the agent in the script. Default: nodes get the service's."
+        ),
+    ] = None,
     cluster: ClusterOption = "default",
 ) -> None:
     """Print a shell script that installs or upgrades the agent on a node. Pipe it to `sh` there, as root."""
+    from faultledger.client.client import segment
     from faultledger.client.transport import SITE_CA_FILE
     from faultledger.client.urls import is_loopback
     from faultledger.node.settings import load_settings
 
     if sys.stdout.isatty():
-        raise UserError(
-            "the script is long and holds a secret. Pipe it: faultledger agent-installer | clush -w NODES sh"
-        )
-    packed, copied = _read_artifact(artifact), {}
+        raise UserError("the script holds a secret, so pipe it: faultledger agent-installer | clush -w NODES sh")
+    files = {"agent.tar.gz": _read_artifact(artifact)} if artifact else {}
     if config:
         load_settings(config)
-        copied["agent.toml"] = config.read_bytes()
+        files["etc/agent.toml"] = config.read_bytes()
     with connect(cluster) as client:
         url = client.address.public_url or client.url
         if is_loopback(urlsplit(url).hostname):
             raise UserError(
                 f"no node can reach {url}. Run `faultledger up --host 0.0.0.0`, or name the service in FAULTLEDGER_URL"
             )
+        if not artifact:
+            _require_artifact(client)
         variables = [f"FAULTLEDGER_URL={url}", f"FAULTLEDGER_CLUSTER={cluster}"]
-        if client.ca_file:
-            copied["ca.pem"] = Path(client.ca_file).read_bytes()
-            variables.append(f"FAULTLEDGER_CA_FILE={SITE_CA_FILE}")
+        if ca_file := client.ca_file or (os.path.exists(SITE_CA_FILE) and SITE_CA_FILE):
+            files["etc/ca.pem"] = Path(ca_file).read_bytes()
         name = f"agents-{datetime.now(UTC):%Y%m%d}-{secrets.token_hex(2)}"
-        made = client.post("/v1/tokens", NewToken, {"name": name, "role": "enroller", "cluster": cluster})
-    variables += [f"FAULTLEDGER_TOKEN={made.token}", *[_REPAIRS] * bool(repairs)]
+        secret = client.post("/v1/tokens", NewToken, {"name": name, "role": "enroller", "cluster": cluster}).token
     warn(f"the script holds the new enrolment secret {name}")
-    print(
-        _SCRIPT.format(
-            artifact=base64.encodebytes(packed).decode(),
-            files="".join(
-                f"echo {base64.b64encode(content).decode()} | base64 -d >/etc/faultledger/{file}\n"
-                for file, content in copied.items()
-            ),
-            variables=shlex.join(variables),
-            names="FAULTLEDGER_(URL|CLUSTER|CA_FILE|TOKEN)" + "|AGENT_FLAGS" * (repairs is not None),
-        ),
-        end="",
+    download = _DOWNLOAD.format(
+        header=shlex.quote(f"Authorization: Bearer {secret}"),
+        trust="--cacert etc/ca.pem" if ca_file else "",
+        url=shlex.quote(f"{url}/v1/clusters/{segment(cluster)}/agent-artifact"),
     )
+    script = _SCRIPT.format(
+        files="".join(
+            f"base64 -d >{file} <<'END OF FILE'\n{base64.encodebytes(content).decode()}END OF FILE\n"
+            for file, content in files.items()
+        ),
+        fetch="" if artifact else download,
+        variables=shlex.join([*variables, f"FAULTLEDGER_TOKEN={secret}", *[_REPAIRS] * bool(repairs)]),
+        names="FAULTLEDGER_(URL|CLUSTER|TOKEN)"
+        + "|FAULTLEDGER_CA_FILE" * bool(ca_file)
+        + "|AGENT_FLAGS" * (repairs is not None),
+    )
+    print(script, end="")
+
+
+def _require_artifact(client: Client) -> None:
+    try:
+        next(client.download("agent-artifact"))
+    except ServiceError as error:
+        raise UserError(f"{error} {_BUILD_IT}" if error.status == 404 else str(error)) from None
 
 
 def _read_artifact(path: Path) -> bytes:
-    advice = "Build the agent with `make agent`, and give dist/faultledger-agent.tar.gz as --artifact"
     try:
         with tarfile.open(path, "r:gz") as archive:
             archive.getmember("faultledger-agent/bin/faultledger")
         return path.read_bytes()
     except OSError as error:
-        raise UserError(f"cannot read {path}: {error.strerror}. {advice}") from None
+        raise UserError(f"cannot read {path}: {error.strerror}. {_BUILD_IT}") from None
     except (tarfile.TarError, KeyError, EOFError):
-        raise UserError(f"{path} is not the agent's artifact. {advice}") from None
+        raise UserError(f"{path} is not the agent's artifact. {_BUILD_IT}") from None

@@ -176,9 +176,8 @@ def _welcome(folder: "DataFolder", demo: bool, options: "UpOptions", connection:
         "Data": folder.path,
         "Listens": options.is_public and f"on {options.host}, with TLS",
         "Trust": connection.ca_file,
-        "Runs": " and ".join(
-            filter(None, [options.apply and f"`apply {shlex.join(options.apply.words)}`", options.page and "`page`"])
-        ),
+        "Apply": options.apply and shlex.join(options.apply.words),
+        "Pager": options.page and "running",
     }
     lines = [f"faultledger is up at {url}", "", *(f"  {name:<9} {fact}" for name, fact in facts.items() if fact), ""]
     if options.is_trial:
