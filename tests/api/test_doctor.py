@@ -1,17 +1,19 @@
 """`doctor` says only what the service knows, and a backup that it asks for can be restored."""
 
 import json
+import re
 import subprocess
 from datetime import UTC, datetime, timedelta
 
 import pytest
+import yaml
 
 from faultledger.api.doctor.findings import Examination
-from faultledger.api.doctor.steps import Deployment
+from faultledger.api.doctor.steps import Deployment, NextSteps
 from faultledger.client import Client
 from faultledger.model.answers import ClusterStatus
 from faultledger.store.admin.setup import StoredSetup
-from tests.support import eventually, need_program
+from tests.support import ROOT, eventually, need_program
 
 NODES = ["gpu-1", "gpu-2", "gpu-3"]
 
@@ -77,6 +79,15 @@ def test_what_has_stopped_is_broken_and_cannot_be_ignored(cluster):
     broken = [each["kind"] for each in json.loads(done.stdout)["findings"] if each["state"] == "broken"]
     assert (done.returncode, broken) == (1, ["apply", "agents"])
     assert "did you mean" in cluster.run("doctor", "--ignore", "agent", check=False).stderr
+
+
+def test_the_steps_on_kubernetes_set_values_that_the_chart_has():
+    steps = NextSteps(Deployment(is_in_pod=True), "default")
+    chart = yaml.safe_load((ROOT / "deploy/helm/faultledger/values.yaml").read_text())
+    commands = " ".join([steps.page(), steps.certificate(), steps.reboot(NODES), steps.load_test(NODES)])
+    named = re.findall(r"(\w+)\.(\w+)=", commands)
+    assert len(named) == 5 and all(key in chart[part] for part, key in named)
+    assert steps.agents(NODES) == "kubectl label nodes gpu-1 gpu-2 gpu-3 faultledger/agent=true"
 
 
 def examine(deployment, *, age=0, backup_age=None, is_behind_tls=False):

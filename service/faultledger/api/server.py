@@ -54,7 +54,7 @@ def serve(
         if tls_cert
         else None,
         up_folder=os.environ.get("FAULTLEDGER_UP_FOLDER"),
-        is_in_pod="KUBERNETES_SERVICE_HOST" in os.environ,
+        is_in_pod="KUBERNETES_SERVICE_HOST" in os.environ and "FAULTLEDGER_UP_FOLDER" not in os.environ,
     )
     with tempfile.TemporaryDirectory(prefix="faultledger-metrics-") as counters:
         # prometheus_client reads this on import. The children then count in files, and any of them reports the sum.

@@ -156,7 +156,10 @@ class Examination:
             detail = f"neither `apply` nor an agent says that it may reboot {_some(unable) if unable else 'a node'}"
             return DoctorFinding("reboot", "missing", f"{detail}: repairs wait for a person", self._next.reboot(unable))
         resets = sum("reset" in _abilities(each.can) for each in self._alive.values())
-        return DoctorFinding("reboot", "ok", f"every agent may reboot its node, and {resets:,} may reset a device")
+        detail = f"every agent may reboot its node, and {resets:,} may reset a device"
+        if self.deployment.is_in_pod and "evict" not in self._apply_can(fleet):
+            detail += ". `apply` may not evict, so a repair waits until the node's pods have ended"
+        return DoctorFinding("reboot", "ok", detail)
 
     def _load_test(self, nodes: ListedNodes) -> Iterator[DoctorFinding]:
         """Of the nodes that have an agent: with none, there is no check at all."""

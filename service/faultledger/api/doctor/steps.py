@@ -8,7 +8,8 @@ from datetime import datetime
 from faultledger.formats.fields.hostlist import compress
 from faultledger.store.admin.clusters import DEFAULT_CLUSTER
 
-_HELM = "helm upgrade faultledger deploy/helm/faultledger --namespace faultledger --reuse-values"
+_HELM = "helm upgrade faultledger deploy/helm/faultledger -n faultledger --reset-then-reuse-values"
+_MOST_NAMED = 100  # kubectl takes no ranges
 
 
 @dataclass(frozen=True)
@@ -18,12 +19,12 @@ class Deployment:
     is_on_loopback: bool = True
     certificate_expires: datetime | None = None  # None with no TLS
     up_folder: str | None = None  # under `faultledger up`
-    is_in_pod: bool = False
+    is_in_pod: bool = False  # and so, it is assumed, installed by the chart
 
 
 class NextSteps:
     def __init__(self, deployment: Deployment, cluster: str) -> None:
-        self._folder, self._is_in_pod = deployment.up_folder, deployment.is_in_pod and not deployment.up_folder
+        self._folder, self._is_in_pod = deployment.up_folder, deployment.is_in_pod
         self._cluster = "" if cluster == DEFAULT_CLUSTER else f" --cluster {cluster}"
         self._up_runs_it = self._folder is not None and cluster == DEFAULT_CLUSTER
 
@@ -33,6 +34,8 @@ class NextSteps:
     def problem(self, kind: str) -> str:
         if self._folder and (part := self._log_of(kind)):
             return f"tail {shlex.quote(f'{self._folder}/logs/{part}.log')}"
+        if self._is_in_pod and kind in ("apply", "page"):
+            return f"kubectl -n faultledger logs deploy/faultledger-{kind}"
         return {"tokens": "faultledger token list", "silence": self.own("nodes")}.get(kind, self.own("status"))
 
     def _log_of(self, kind: str) -> str | None:
@@ -50,7 +53,7 @@ class NextSteps:
 
     def apply(self) -> str:
         if self._is_in_pod:
-            return "kubectl --namespace faultledger logs deployment/faultledger-apply"
+            return self.problem("apply")
         return f"{'faultledger up --apply slurm' if self._up_runs_it else self.own('apply slurm')}  # or kubernetes"
 
     def inventory(self) -> str:
@@ -59,19 +62,24 @@ class NextSteps:
 
     def page(self) -> str:
         if self._is_in_pod:
-            return f"{_HELM} --set page.secret=SECRET"
+            return f"{_HELM} --set-file page.to=TARGETS"
         return "faultledger up --page URL" if self._up_runs_it else self.own("page --to URL")
 
     def agents(self, nodes: Iterable[str], flags: str = "") -> str:
         if self._is_in_pod:
-            return "kubectl get pods --all-namespaces --selector app.kubernetes.io/component=agent --output wide"
+            named = shlex.join(sorted(nodes)[:_MOST_NAMED]) or "--selector nvidia.com/gpu.present=true"
+            return f"kubectl label nodes {named} faultledger/agent=true"
         return f"{self.own('agent-installer' + flags)} | {_on(nodes)} sh"
 
     def stopped_agents(self, nodes: Iterable[str]) -> str:
-        return self.agents(nodes) if self._is_in_pod else f"{_on(nodes)} journalctl -n 5 -u faultledger-agent"
+        if self._is_in_pod:
+            return "kubectl -n faultledger-agent get pods -o wide"
+        return f"{_on(nodes)} journalctl -n 5 -u faultledger-agent"
 
     def reboot(self, nodes: Iterable[str]) -> str:
-        return f"{_HELM} --set agent.reboot=true" if self._is_in_pod else self.agents(nodes, " --repairs")
+        return (
+            f"{_HELM} --set agent.reboot=true,agent.reset=true" if self._is_in_pod else self.agents(nodes, " --repairs")
+        )
 
     def load_test(self, nodes: Iterable[str]) -> str:
         if self._is_in_pod:
