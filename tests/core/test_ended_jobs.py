@@ -8,7 +8,7 @@ from faultledger.core.fleet.state import State
 from faultledger.core.jobs import registry
 from faultledger.model.entries import Report
 from tests.core.random_logs import random_log
-from tests.core.timeline import Timeline, actions
+from tests.core.timeline import Timeline, actions, entry_of
 
 DAY = 86_400
 
@@ -75,6 +75,31 @@ def test_an_entry_for_an_earlier_attempt_has_no_effect_for_a_month():
     assert not timeline.state.jobs and "this is for attempt 1" in timeline.notes[-1].text
     timeline.until(31 * DAY)
     assert [kind for kind, _ in timeline.stored()] == ["policy", "meta"]
+
+
+def test_a_job_that_comes_and_goes_between_two_commits_leaves_no_row_to_delete():
+    timeline = Timeline()
+    timeline.add(0, "job", job="stored", nodes=["b"])
+    for entry in (
+        {"type": "job", "job": "j", "nodes": ["a"]},
+        *({"type": "job_end", "job": j} for j in ("j", "stored")),
+    ):
+        timeline.engine.apply(timeline.engine.position + 1, timeline.engine.clock, entry_of(entry))
+    deleted = [(row.kind, row.key) for row in timeline.engine.drain().state if row.value is None]
+    assert deleted == [("placement", "stored"), ("job", "stored")]
+
+
+@pytest.mark.parametrize(
+    ("fields", "spares"), [({}, ["b"]), ({"source": "slurm"}, None), ({"source": "slurm", "standby": ["b"]}, ["b"])]
+)
+def test_no_spare_is_reserved_for_a_job_whose_scheduler_chooses(fields, spares):
+    timeline = Timeline(guard=None)
+    for node in "ab":
+        timeline.add(0, "node", node=node)
+    timeline.add(0, "job", job="j", nodes=["a"], **fields)
+    [reschedule] = [each for each in timeline.occur(1) if each["action"] == "reschedule"]
+    assert reschedule.get("spares") == spares
+    assert bool(timeline.state.reserved) == (not fields)
 
 
 def decided(seed):

@@ -204,8 +204,9 @@ class Engine:
         for (kind, _), record in ctx.records.items():
             getattr(output, RECORD_FIELDS[kind]).append(record)
         ctx.decisions, ctx.events = [], []
-        for collected in (ctx.records, ctx.unrecorded, state.changed):
-            collected.clear()
+        ctx.records.clear()
+        ctx.unrecorded.clear()
+        state.forget_changes()
         return output
 
     def _prepare(self, at: int, entry: entries.Entry) -> None:

@@ -44,6 +44,11 @@ class Placement(Row, kw_only=True):
     owner_standby: dict[str, bool] = {}  # those that only its own token has named, and whether it occupies each
 
     @property
+    def nodes(self) -> set[str]:
+        """Those with a pod."""
+        return {pod.node for pod in self.pods}
+
+    @property
     def labels_in_index(self) -> Iterable[str]:
         return [node for node in self.standby if self.owner_standby.get(node, True)] if self.standby else ()
 
@@ -99,6 +104,7 @@ class JobSettings(Stored, kw_only=True):
     requeue: bool = False
     cpu_only: bool = False
     in_pods: bool = False  # the scheduler lists its pods
+    in_slurm: bool = False
     rendezvous: Rendezvous | None = None
     code_filters: dict[str, int] = {}
     level_filters: dict[str, int] = {}

@@ -13,6 +13,7 @@ import msgspec
 
 from faultledger.core.fleet.fault_rows import Fault
 from faultledger.core.fleet.job_rows import Job, Placement, Pod
+from faultledger.core.fleet.label_index import LabelIndex
 from faultledger.core.fleet.node_rows import InventoryRow, Node, SchedulerRow
 from faultledger.core.fleet.policy import CHECKS, Policy
 from faultledger.core.fleet.rows import Meta, PolicyRow, Row
@@ -61,6 +62,15 @@ class RowIndex:
         raise NotImplementedError
 
 
+class _Kind(msgspec.Struct):
+    """The rows of one kind, and all that has to follow when one is added, replaced or removed."""
+
+    table: dict[str, Any]
+    filer: "_Filer | None"  # keeps the state's own indexes
+    labels: LabelIndex | None
+    indexes: list[RowIndex]
+
+
 class State:
     def __init__(
         self, meta: Meta, rows: Iterable[type[Row]], indexes: Iterable[type[RowIndex]], compile_policy: Compile
@@ -75,6 +85,7 @@ class State:
         self.jobs: dict[str, Job] = self.tables[Job.kind]
         self.placements: dict[str, Placement] = self.tables[Placement.kind]
         self.changed: dict[tuple[str, str], Row | None] = {}
+        self._unstored: set[tuple[str, str]] = set()  # those of `changed` that are new
         self.timers = TimerQueue(self.tables)
         self._expiries: list[tuple[int, str, str]] = []  # a heap of (time, kind, key), with items that no longer hold
 
@@ -92,14 +103,16 @@ class State:
         self.reserved: dict[str, dict[str, list[str]]] = {}  # node, job
         self.silenced: dict[str, dict[str, Fault]] = {}  # by silence
         self.units: dict[str, list[str]] = {}  # by node: `InventoryRow.units`, which every placement asks for
-        self._labelled: dict[str, dict[str, dict[str, Any]]] = {  # kind, label, key
-            kind.kind: {} for kind in kinds if kind.labels_in_index is not Row.labels_in_index
-        }
         self.node_caches: dict[Hashable, NodeCache] = {}
         self._indexes = {kind: kind(self) for kind in indexes}
-        self._indexes_of = {
-            kind: [index for index in self._indexes.values() if any(each.kind == kind for each in index.kinds)]
-            for kind in self.tables
+        self._kinds = {
+            kind.kind: _Kind(
+                self.tables[kind.kind],
+                _FILERS.get(kind.kind),
+                None if kind.labels_in_index is Row.labels_in_index else LabelIndex(),
+                [index for index in self._indexes.values() if kind in index.kinds],
+            )
+            for kind in kinds
         }
 
     def table(self, kind: type[R]) -> dict[str, R]:
@@ -109,7 +122,8 @@ class State:
         return self._indexes[kind]  # type: ignore[return-value]
 
     def labelled(self, kind: type[R], label: str) -> dict[str, R]:
-        return self._labelled[kind.kind].get(label, {})
+        labels = self._kinds[kind.kind].labels
+        return labels.rows_with(label) if labels else {}
 
     def standby_for(self, node: str) -> Collection[str]:
         return self.labelled(Placement, node).keys()
@@ -195,12 +209,19 @@ class State:
 
     def put(self, row: Row) -> None:
         """Adds a row, or takes the place of another object with its key."""
-        self._replace(row.kind, row.key, row)
-        self.changed[row.kind, row.key] = row
+        identity = row.kind, row.key
+        if self._replace(row.kind, row.key, row) is None and identity not in self.changed:
+            self._unstored.add(identity)
+        self.changed[identity] = row
 
     def remove(self, row: Row) -> None:
+        identity = row.kind, row.key
         self._replace(row.kind, row.key, None)
-        self.changed[row.kind, row.key] = None
+        if identity in self._unstored:  # in a backlog, most jobs come and go between two commits
+            self._unstored.remove(identity)
+            del self.changed[identity]
+        else:
+            self.changed[identity] = None
 
     def keep_until(self, row: Row, time: int) -> None:
         """For a row that no stage reads. Unlike a timer, its end is no step, and so needs no `tick` in a quiet log."""
@@ -224,39 +245,43 @@ class State:
         for row in rows:
             self._replace(row.kind, row.key, None if row.value is None else self._decoders[row.kind].decode(row.value))
         self.expire(before=self.meta.clock)  # such rows are gone already, and a reader must not pile up their items
+        for of_kind in self._kinds.values():
+            if of_kind.labels:
+                of_kind.labels.catch_up()  # readers share a state between threads, so a look-up must change nothing
 
     def take_changes(self) -> list[StateRow]:
         rows = [StateRow(kind, key, _encode(row) if row else None) for (kind, key), row in self.changed.items()]
-        self.changed.clear()
+        self.forget_changes()
         return rows
+
+    def forget_changes(self) -> None:
+        self.changed.clear()
+        self._unstored.clear()
 
     def all_rows(self) -> list[StateRow]:
         return [StateRow(row.kind, row.key, _encode(row)) for table in self.tables.values() for row in table.values()]
 
-    def _replace(self, kind: str, key: str, row: Row | None) -> None:
-        table, filer, labelled = self.tables[kind], _FILERS.get(kind), self._labelled.get(kind)
-        old = table.pop(key, None)
-        if old is not None:
-            if labelled:
-                for label in old.labels_in_index:
-                    discard(labelled, label, key)
-            if old.timers:
-                self.timers.drop(old)
+    def _replace(self, kind: str, key: str, row: Row | None) -> Row | None:
+        """Gives the row that was there."""
+        of_kind = self._kinds[kind]
+        old: Row | None = of_kind.table.pop(key, None)
+        if old is not None and old.timers:
+            self.timers.drop(old)
         if row is not None:
-            table[key] = row
-            if labelled is not None:
-                for label in row.labels_in_index:
-                    labelled.setdefault(label, {})[key] = row
+            of_kind.table[key] = row
             if row.timers:
                 self.timers.watch_all(row)
             if row.expires is not None:
                 heappush(self._expiries, (row.expires, kind, key))
         elif old is None:
-            return
-        if filer:
-            filer(self, old, row)
-        for index in self._indexes_of[kind]:
+            return None
+        if of_kind.labels:
+            of_kind.labels.changed(key, old, row)
+        if of_kind.filer:
+            of_kind.filer(self, old, row)
+        for index in of_kind.indexes:
             index.changed(old, row)
+        return old
 
     def file_activity(self, fault: Fault) -> None:
         if fault.episode or fault.quarantines:
@@ -274,7 +299,7 @@ class State:
 
     def file_node(self, node: Node) -> None:
         """After it was changed in place."""
-        for index in self._indexes_of[Node.kind]:
+        for index in self._kinds[Node.kind].indexes:
             index.changed(node, node)
         self._node_changed(node.key)
 
@@ -355,19 +380,16 @@ class State:
         self._node_changed((new or old).key)
 
     def _file_placement(self, old: Placement | None, new: Placement | None) -> None:
-        on_node, changed = self.pods, []
+        on_node = self.pods
         if old:
             for pod in old.pods:
                 discard(on_node, pod.node, old.key)
-                changed.append(pod.node)
-            changed += old.standby or ()
         if new:
             for pod in new.pods:
                 on_node.setdefault(pod.node, {}).setdefault(new.key, []).append(pod)
-                changed.append(pod.node)
-            changed += new.standby or ()
-        for each in self.node_caches.values():
-            each.changed.update(changed)
+        for node_cache in self.node_caches.values():
+            for each in filter(None, (old, new)):
+                node_cache.changed.update(each.nodes, each.standby or ())
 
     def _file_job(self, old: Job | None, new: Job | None) -> None:
         if old and old.recovery:
@@ -385,8 +407,8 @@ class State:
         self.meta = new or self.meta
 
 
-# By kind of row: what keeps the indexes up to date when one is added, replaced or removed.
-_FILERS: dict[str, Callable[[State, Any, Any], None]] = {
+_Filer = Callable[[State, Any, Any], None]
+_FILERS: dict[str, _Filer] = {
     Fault.kind: State._file_fault,
     InventoryRow.kind: State._file_listed,
     Node.kind: State._file_row_of_node,

@@ -54,6 +54,7 @@ def _settings(entry: JobPlaced) -> JobSettings:
         requeue=entry.requeue,
         cpu_only=entry.cpu_only,
         in_pods=entry.pods is not None and not entry.by_owner,
+        in_slurm=entry.source == "slurm",
         rendezvous=entry.rendezvous,
     )
     if (filters := entry.filters) and not entry.by_owner:
@@ -118,7 +119,8 @@ def _register(ctx: Context, key: str, entry: JobPlaced) -> None:
     if entry.duration is not None:
         _running_out.set(ctx, job, ctx.now + span(entry.duration))
     pods = pods_of(state, entry, {})
-    move(ctx, job, Placement(key=key, pods=pods, standby=_standby(state, key, entry, pods, True)))
+    standby = None if entry.standby is None else _standby(state, key, entry, pods, True)
+    move(ctx, job, Placement(key=key, pods=pods, standby=standby))
     if ctx.touched:
         tell_job(ctx, job, machine.REGISTERED, machine.Registration(moved=True, is_new_attempt=False, known={}))
 
@@ -186,7 +188,11 @@ def _under(allocation: Allocation | None, settings: JobSettings) -> JobSettings:
         return settings
     given = allocation.settings
     return replace(
-        settings, code_filters=given.code_filters, level_filters=given.level_filters, cpu_only=given.cpu_only
+        settings,
+        code_filters=given.code_filters,
+        level_filters=given.level_filters,
+        cpu_only=given.cpu_only,
+        in_slurm=given.in_slurm,
     )
 
 
@@ -279,25 +285,24 @@ def _start(ctx: Context, entry: JobPlaced, settings: JobSettings) -> tuple[Job, 
 
 def move(ctx: Context, job: Job, placement: Placement) -> None:
     state = ctx.state
-    before = state.placements.get(job.key)
-    had, stood_by = (_nodes_of(before), before.standby) if before else (set(), None)
-    has, standby = _nodes_of(placement), [*(stood_by or ()), *(placement.standby or ())]
+    before, nodes = state.placements.get(job.key), placement.nodes
     if before is None or placement != before:
         if job.recovery and job.state != steps.Phase.PLACING:
             steps.follow_placement(job.recovery, before.pods if before else [], placement.pods)
         state.put(placement)
-        if ctx.keep_jobs and (new := has - had):
+        if ctx.keep_jobs and (new := nodes - before.nodes if before else nodes):
             ctx.record(ctx.position, PlacementRecord(ctx.position, job.position, ctx.now, sorted(new)))
         stops.after_move(ctx, job, placement.pods)
-        ctx.touched.update(standby)
         job.gpus_counted = None
+        for each in (before, placement):
+            if each and each.standby:
+                ctx.touched.update(each.standby)
     state.save(job)
     ctx.record_later(job)
-    _revisit(ctx, has.union(had, standby))
-
-
-def _nodes_of(placement: Placement) -> set[str]:
-    return {pod.node for pod in placement.pods}
+    if before:
+        nodes.update(before.nodes, before.standby or ())
+    nodes.update(placement.standby or ())
+    _revisit(ctx, nodes)
 
 
 @timer("number_ranks", str)
@@ -366,7 +371,7 @@ def _drop(ctx: Context, job: Job) -> None:
     note_departure(ctx, job, placement.pods, record)
     for row in (*impacts_of(state, job.key).values(), placement, job):
         state.remove(row)
-    nodes = _nodes_of(placement)
+    nodes = placement.nodes
     if placement.standby:
         ctx.touched.update(placement.standby)
         nodes.update(placement.standby)

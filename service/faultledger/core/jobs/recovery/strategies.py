@@ -65,6 +65,10 @@ def _is_replaced_already(state: State, job: Job) -> bool:
 
 
 def _new_pods(ctx: Context, job: Job, scope: str) -> JobDetails:
+    scheduler_chooses = scope == "job" and (job.settings.in_slurm or job.settings.in_pods)
+    if scheduler_chooses and ctx.state.placements[job.key].standby is None:
+        ctx.state.reserve(job, {})
+        return JobDetails(scope=scope)
     return reserve_spares(ctx, job) | JobDetails(scope=scope)
 
 
