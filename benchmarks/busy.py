@@ -4,9 +4,8 @@ import json
 import subprocess
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -214,39 +213,32 @@ def large_fleet(plan: Plan) -> list[Figure]:
     return list(figures.values())
 
 
-def _all_jobs_of(cluster: Cluster, node: str) -> int:
-    count, page = 0, cluster.get("/job-history", node=node, limit=1000)
-    while page["next"]:
-        count, page = (
-            count + len(page["items"]),
-            cluster.get("/job-history", node=node, limit=1000, before=page["next"]),
-        )
-    return count + len(page["items"])
-
-
 def _time_queries(cluster: Cluster, history: Path, figures: _Figures) -> None:
-    def timed(name: str, at_most: float, ask: Callable[[], Any]) -> Any:
-        began = time.perf_counter()
-        answer = ask()
-        figures.add(name, "s", time.perf_counter() - began, at_most=at_most)
-        return answer
-
     with history.open() as lines:
         entries = [json.loads(line) for line in lines if f'"{FLAPPING[0]}"' in line or f'"{STEADY}"' in line]
     flaps = sum(each.get("node") == FLAPPING[0] and "level" in each for each in entries)
     jobs = sum({"node": STEADY} in each.get("nodes", ()) for each in entries)
     [counted] = cluster.sql("SELECT count(*) AS outages FROM audit.outages WHERE cluster = %(cluster)s")
-    week_ago = datetime.fromtimestamp(time.time() - 7 * busy_history.DAY, UTC).isoformat()
+    written = cluster.service.folder / "evidence.txt"
+
+    def timed(name: str, at_most: float, env: dict[str, str], *args: object) -> str:
+        began = time.perf_counter()
+        printed = cluster.run(*args, env=env).stdout
+        figures.add(name, "s", time.perf_counter() - began, at_most=at_most)
+        return " ".join(printed.split())
 
     cluster.get("/nodes")  # a process's first query loads the state
-    timed("A week's review", 1, lambda: cluster.get("/review", since=week_ago))
-    review = timed("The whole review", 5, lambda: cluster.get("/review"))
-    expect("outages in the review", review["outages"], counted["outages"])
-    timeline = timed("A flapping node's timeline", 1, lambda: cluster.get(f"/nodes/{FLAPPING[0]}/explain", limit=1000))
-    expect("the timeline is full", len(timeline["timeline"]) >= min(1000, 2 * flaps), True)
-    evidence = timed("Its evidence", 1, lambda: cluster.get(f"/nodes/{FLAPPING[0]}/evidence"))
-    expect("faults in the evidence", len(evidence["faults"]), flaps)
-    expect("jobs of a node", timed("All of a node's job history", 1, lambda: _all_jobs_of(cluster, STEADY)), jobs)
+    ways = {"over REST": {"FAULTLEDGER_DATABASE_URL": ""}, "from the database": {"FAULTLEDGER_URL": ""}}
+    for way, env in ways.items():
+        timed(f"A week's review, {way}", 1, env, "report", "--since", "7d")
+        review = timed(f"The whole review, {way}", 5, env, "report", "--since", "1000d")
+        expect("every outage is in the review", f"Outages begun {counted['outages']:,} " in review, True)
+        timeline = timed(f"A flapping node's timeline, {way}", 1, env, "explain", FLAPPING[0], "--limit", 1000)
+        expect("the timeline is full", "earlier events" in timeline or 2 * flaps < 1000, True)
+        evidence = timed(f"Its evidence, {way}", 1, env, "evidence", FLAPPING[0], written)
+        expect("every fault is in the evidence", f"faults: {flaps:,};" in evidence, True)
+    listed = timed("All of a node's job history", 1, {}, "job", "list", "--node", STEADY)
+    expect("jobs of a node", listed.count("slurm-"), jobs)
 
 
 _SIZES = """
@@ -256,7 +248,7 @@ _SIZES = """
 
 
 def year(plan: Plan) -> list[Figure]:
-    """365 days of 1,250 nodes and 3,000 jobs a day. Queries go over REST."""
+    """365 days of 1,250 nodes and 3,000 jobs a day. Each query is a command, with its start-up."""
     history, figures = plan.history or _history(plan, 365), _Figures()
     for _ in range(plan.runs):
         with Stack(plan.new_folder(), workers=0) as stack:

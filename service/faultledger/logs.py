@@ -1,22 +1,11 @@
 """Process logs on stderr, ours and the libraries', with secrets taken out of the finished line."""
 
 import logging
-import re
 import sys
 
 import structlog
 
-_SECRETS = (
-    re.compile(r"(://[^:/@\s]*:)[^\s\"']*(?=@)"),
-    re.compile(r"(\bBearer\s+)[\w.~+/=-]+", re.IGNORECASE),
-    re.compile(r"""((?:password|token|secret)\\?["']?(?:=|["']: ?)\\?["']?)[^\s"'&,\\]+""", re.IGNORECASE),
-)
-
-
-def redact(text: str) -> str:
-    for secret in _SECRETS:
-        text = secret.sub(r"\1***", text)
-    return text
+from faultledger.errors import redact
 
 
 class _RedactingFormatter(structlog.stdlib.ProcessorFormatter):

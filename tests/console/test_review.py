@@ -3,8 +3,11 @@ from playwright.sync_api import expect
 
 from tests.audit.histories import write_lines
 from tests.audit.test_events import store
-from tests.audit.test_review import POLICY, WEEK, hour
+from tests.audit.test_review import POLICY, WEEK, crash, fault, hour, imported, job, node
+from tests.audit.test_stopped_jobs import LATER, end, says
 from tests.support import Cluster
+
+__all__ = ["imported"]
 
 MARKUP = "<img src=x onerror=alert(1)>" + "x" * 80
 
@@ -41,6 +44,47 @@ def test_the_figures_and_the_plots_follow_the_address(week, sign_in):
     expect(lost).to_have_text("116")
 
 
+@pytest.fixture(scope="module")
+def jobs(imported):
+    names = [f"n{number:02}" for number in range(30)]
+    history = [step for name in names for step in (node(name, 8), *fault(170, 171, name))]
+    history += [*fault(167, 168.5, "n00"), *fault(335.5, 337, "n00")]  # across last week's ends
+    history += [job(200, "llm", "n01", account="team-a"), says(210, "llm", "fault", symptom="hang")]
+    history += [says(210, "llm", "progress", recovery=1, stalled_for="1h", unsaved="2h"), end(211, "llm")]
+    history += [job(220, "llm", "n02", reschedule="off"), crash(225, "llm"), end(226, "llm"), LATER]
+    return imported("console-jobs", history)
+
+
+def test_last_week_is_monday_to_monday(jobs, sign_in):
+    page = sign_in(jobs, "review")
+    expect(page.locator(".tile", has_text="GPU-hours lost").locator("b")).to_have_text("12")  # the log's last 7 days
+    page.get_by_role("button", name="Last week").click()
+    expect(page.get_by_label("Since")).to_have_value("2026-03-16")
+    expect(page.get_by_label("Until")).to_have_value("2026-03-23")
+    expect(page.locator(".tile", has_text="GPU-hours lost").locator("b")).to_have_text(str(240 + 8 + 24))
+
+
+def test_a_table_opens_in_full(jobs, sign_in):
+    worst = sign_in(jobs, "review?since=all").locator(".card", has_text="The worst nodes")
+    expect(worst.get_by_role("link")).to_have_count(10)
+    worst.get_by_role("button", name="Show all 30").click()
+    expect(worst.get_by_role("link")).to_have_count(30)
+    expect(worst).not_to_contain_text("all others")
+    expect(worst.get_by_role("button")).to_have_count(0)
+
+
+def test_lost_work_shows_and_each_job_of_an_id_has_its_own_line(jobs, sign_in):
+    page = sign_in(jobs, "review?since=all")
+    work = page.locator(".card", has_text="Work lost")
+    expect(work).to_contain_text("16 GPU-hours, in the 1 interruption where that is known")
+    expect(work).to_contain_text("2, which lost up to 40 GPU-hours")
+    expect(page.locator(".card", has_text="By account")).to_contain_text("team-a16mostly hang")
+    links = page.locator(".card", has_text="By job").get_by_role("link", name="llm")
+    expect(links).to_have_count(2)
+    links.first.click()
+    expect(page.locator("main")).to_contain_text("team-a")
+
+
 def test_the_nodes_that_jobs_named_are_listed(cluster, sign_in):
     cluster.post({"type": "node", "node": "a"})
     store(cluster, {"kind": "named", "text": MARKUP, "node_key": "a", "job": "llm"})
@@ -64,6 +108,9 @@ def test_a_bad_period_is_named_and_leaves_no_old_figure(week, sign_in):
     page.keyboard.press("Enter")
     expect(page.locator(".review .error")).to_contain_text("since: 'monday'")
     expect(page.locator(".review .tile")).to_have_count(0)
+    page.get_by_label("Since").fill("7")
+    page.keyboard.press("Enter")
+    expect(page.locator(".review .error")).to_contain_text("'7' has no unit")
 
 
 def test_names_stay_text_and_fit_a_phone(week, sign_in):

@@ -2,12 +2,13 @@
 
 import re
 import shlex
+from datetime import datetime
 
 import pytest
 
 from faultledger.embedded.process import FAULTLEDGER
 from tests.schedulers.slurmd_site import slurmd_site
-from tests.support import eventually
+from tests.support import eventually, need_program
 
 pytestmark = pytest.mark.slow
 
@@ -77,3 +78,28 @@ def test_with_no_spare_left_the_runner_has_its_job_requeued_and_apply_never_does
         eventually(lambda: (now := settings(cluster, job))["runner"] and now["attempt"] == 1)
         assert cluster.get("/jobs/slurm-1/placement")["nodes"] == ["n1", "n3"]
         assert outcomes(cluster) == ["recovered"] and restarts(site, job) == 1
+
+
+def test_the_review_of_a_requeue_counts_no_gpu_that_another_job_used(cluster):
+    cluster.post(*({"type": "node", "node": node, "devices": list("0123")} for node in ("n1", "n2", "n3")))
+    with slurmd_site(["n1", "n2", "n3"], cluster) as site:
+        job = site.submit("sleep 600", "--exclusive", "--nodes=2", "--comment=faultledger:requeue", "--account=ml")
+        assert settings(cluster, job)["requeue"]
+        cluster.post({"node": "n1", "code": "xid-79"})
+        cluster.run("apply", "slurm", "--once", env=site.env)
+        eventually(lambda: site.jobs()[job] == "PENDING" and outcomes(cluster) == ["job_ended"])
+        other = site.submit("sleep 600", "--exclusive", "--nodelist=n2")
+        settings(cluster, other)
+        closed = cluster.get("/review", until=cluster.get("/review")["until"])
+        site.run(need_program("scancel"), other)
+        start_again(site, job)
+        eventually(lambda: outcomes(cluster) == ["recovered"])
+
+    assert cluster.get("/review", until=closed["until"]) == closed
+    [past] = cluster.get(f"/jobs/slurm-{job}/recoveries")["items"]
+    taken_at = cluster.get(f"/jobs/slurm-{other}/recoveries")["job"]["started_at"]
+    idle = datetime.fromisoformat(taken_at) - datetime.fromisoformat(past["opened_at"])
+    review = cluster.get("/review")
+    assert review["stopped_gpu_hours"] == pytest.approx(4 * idle.total_seconds() / 3600, abs=1e-5)
+    assert review["queued_gpu_hours"] > 0 and review["interruptions"] == 1
+    assert [line["name"] for line in review["by"]["account"]] == ["ml", None]

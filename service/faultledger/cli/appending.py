@@ -1,14 +1,16 @@
 """How a command appends entries: it checks them all, sends them, and shows the decisions that follow."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from faultledger.cli.common import print_decision, print_json, say, warn
-from faultledger.client import Client, Receipt
 from faultledger.errors import UserError
 from faultledger.formats.parsing import EntryError, parse_entry
+
+if TYPE_CHECKING:
+    from faultledger.client import Client, Receipt
 
 WaitOption = Annotated[float, typer.Option(min=0, max=300, help="Seconds to wait for the decisions. 0: don't wait.")]
 ReasonOption = Annotated[str, typer.Option(help="Why, for the audit.")]
@@ -28,9 +30,11 @@ def checked(entry: Mapping[str, Any]) -> dict[str, Any]:
     return given
 
 
-def submit(client: Client, entries: Sequence[Mapping[str, Any]], wait: float) -> Receipt:
+def submit(client: "Client", entries: Sequence[Mapping[str, Any]], wait: float) -> "Receipt":
     """Nothing is sent unless every entry is valid."""
     entries = [checked(entry) for entry in entries]
+    from faultledger.client import Receipt  # httpx is slow to load, and not every importer of this module needs it
+
     total = Receipt(folded=True)
     for start in range(0, len(entries), _BATCH):
         try:
@@ -47,7 +51,7 @@ def submit(client: Client, entries: Sequence[Mapping[str, Any]], wait: float) ->
     return total
 
 
-def print_outcome(receipt: Receipt, summary: str, *, wait: float, as_json: bool) -> None:
+def print_outcome(receipt: "Receipt", summary: str, *, wait: float, as_json: bool) -> None:
     if as_json:
         print_json(receipt)
     else:

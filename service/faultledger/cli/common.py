@@ -4,7 +4,7 @@ import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
-from itertools import dropwhile
+from itertools import dropwhile, zip_longest
 from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
@@ -53,6 +53,7 @@ _DECISION_DETAILS = (
     "untested",
 )
 _LIST_SHOWN = 8
+_MOST_LAID_OUT = 200  # rows; rich takes about a millisecond for each, to wrap and colour it
 
 
 def connect(cluster: str = "default", *, retry_for: float = 3) -> "Client":
@@ -123,19 +124,33 @@ def print_table(
     from rich.table import Table
     from rich.text import Text
 
-    table = Table(box=None, pad_edge=False, header_style="bold")
-    for column in columns:
-        table.add_column(Text(clean(column)), overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(cell, style=_COLOURS.get(cell, "")) for cell in map(show, row)))
-    if not table.rows:
+    headings, cells = list(map(clean, columns)), [list(map(show, row)) for row in rows]
+    if not cells:
         if empty:
             say(empty)
         return
     console = Console(width=None if sys.stdout.isatty() else 10_000)
     if title:
         console.print(Text(f"\n{clean(title)}", style="bold underline"))
+    if len(cells) > _MOST_LAID_OUT:
+        _print_long_table([headings, *cells])
+        return
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for heading in headings:
+        table.add_column(Text(heading), overflow="fold")
+    for row in cells:
+        table.add_row(*(Text(cell, style=_COLOURS.get(cell, "")) for cell in row))
     console.print(table)
+
+
+def _print_long_table(rows: list[list[str]]) -> None:
+    from rich.cells import cell_len
+
+    widths = [max(map(cell_len, column)) for column in zip_longest(*rows, fillvalue="")]
+    for row in rows:
+        print(
+            "  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=False)).rstrip()
+        )
 
 
 def print_fields(fields: Mapping[str, object]) -> None:

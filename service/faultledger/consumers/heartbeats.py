@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from faultledger.client import Client
-from faultledger.logs import redact
+from faultledger.errors import redact
 from faultledger.model.abilities import Ability
 from faultledger.model.entries import ComponentKind
 

@@ -8,7 +8,7 @@ from typing import Annotated
 import msgspec
 import typer
 
-from faultledger.cli.audit.sources import open_source
+from faultledger.cli.audit.sources import open_history
 from faultledger.cli.common import ClusterOption, clean, say, show, show_seconds
 from faultledger.cli.long_work import output_file, since_option
 from faultledger.errors import UserError
@@ -33,7 +33,7 @@ def evidence(
     if not node.strip():
         raise UserError("name a node")
     start = None if since is None else since_option("--since", since)
-    with open_source(cluster, prefer_database=True) as source:
+    with open_history(cluster) as source:
         found = source.evidence(node, start)
     file = file or re.sub(r"^[.-]|[^\w.-]", "_", found.node[:60]) + f"-evidence.{'json' if as_json else 'txt'}"
     with output_file(file) as output:

@@ -11,7 +11,7 @@ from faultledger.cli.audit.sources import open_source
 from faultledger.cli.common import ClusterOption, JsonOption, print_json, print_table, say, scheduler_bar, show, target
 from faultledger.cli.long_work import time_option
 from faultledger.errors import UserError
-from faultledger.model.times import parse_time, span, spell_span
+from faultledger.model.times import iso, parse_time, span, spell_span, to_micros
 from faultledger.store.history.results import (
     MAX_EVENTS,
     DecisionExplanation,
@@ -104,7 +104,8 @@ def _print_node(answer: NodeExplanation) -> None:
         title="Timeline",
     )
     if answer.more:
-        say("There are earlier events: raise --limit, or go back with --at.")
+        oldest = iso(to_micros(answer.timeline[-1].time))
+        say(f"There are earlier events: raise --limit, or go on with --at {oldest}. `evidence` has the whole history.")
     if answer.filling_in:
         say("Orders and answers from before the upgrade may be missing until `faultledger migrate` has ended.")
 

@@ -11,7 +11,7 @@ import typer
 
 from faultledger.cli.appending import counted
 from faultledger.cli.audit.review import as_rows, print_lines, print_review, warn_of_shadow
-from faultledger.cli.audit.sources import open_source
+from faultledger.cli.audit.sources import open_history
 from faultledger.cli.common import ClusterOption, JsonOption, clean, print_fields, print_json, print_table, say, show
 from faultledger.cli.long_work import output_file, since_option
 from faultledger.errors import UserError
@@ -50,11 +50,11 @@ def report(
             raise UserError("--table covers the whole history: for a table of the review, use --by")
         start = None if since is None else since_option("--since", since)
         end = None if until is None else since_option("--until", until)
-        with open_source(cluster, prefer_database=True) as source:
+        with open_history(cluster) as source:
             is_brief = not (by or as_json) and csv_file is None
             _give_review(source.review(start, end, gpus_per_node, TOP if is_brief else None), by, csv_file, as_json)
         return
-    with open_source(cluster, prefer_database=True) as source:
+    with open_history(cluster) as source:
         summary = source.summary()
         if table or csv_file is not None:
             _give_table(source.table(table or "nodes"), csv_file, as_json)

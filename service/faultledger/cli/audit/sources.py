@@ -1,17 +1,17 @@
 """Where a command that reads a cluster's record gets it: from Postgres if it knows the way, else over REST."""
 
+import atexit
+import gc
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from faultledger.audit.refold import Logged
-from faultledger.client import Client
-from faultledger.client.client import segment
+from faultledger.cli.long_work import spare_the_collector
 from faultledger.data_folder import CONNECTION_FILE, default_data_dir
 from faultledger.errors import UserError
 from faultledger.model.decisions import DecisionJson
@@ -34,8 +34,11 @@ from faultledger.store.history.results import (
 )
 from faultledger.store.history.review_types import Evidence, Review
 
+# The core, SQLAlchemy and httpx each take longer to load than a review takes, and a command needs only some.
 if TYPE_CHECKING:
+    from faultledger.audit.refold import Logged
     from faultledger.cli.audit.database_source import Database
+    from faultledger.client import Client
 
 SCAN_SECONDS = 900
 
@@ -44,8 +47,14 @@ class _Page(msgspec.Struct):
     items: list[dict[str, Any]]
 
 
+def _path_of(node: str) -> str:
+    from faultledger.client.client import segment
+
+    return f"nodes/{segment(node)}"
+
+
 class Remote:
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: "Client") -> None:
         self.client = client
         self.cluster = client.cluster
 
@@ -64,7 +73,7 @@ class Remote:
             raise Unreadable(found.problem)
         return found.checkpoint
 
-    def entries(self, after: int) -> list[Logged]:
+    def entries(self, after: int) -> list["Logged"]:
         page: list[Logged] = []
         for item in self.client.get("entries", _Page, after=after, limit=PAGE).items:
             try:
@@ -84,7 +93,7 @@ class Remote:
         return self.client.get("proof/events", EventPage, after=after).items
 
     def explain_node(self, node: str, at: datetime | None, limit: int) -> NodeExplanation:
-        return self.client.get(f"nodes/{segment(node)}/explain", NodeExplanation, at=at and at.isoformat(), limit=limit)
+        return self.client.get(f"{_path_of(node)}/explain", NodeExplanation, at=at and at.isoformat(), limit=limit)
 
     def explain_decision(self, seq: int) -> DecisionExplanation:
         return self.client.get(f"decisions/{seq}/explain", DecisionExplanation)
@@ -102,7 +111,7 @@ class Remote:
         return self.client.get("review", Review, **period, gpus_per_node=gpus_per_node, limit=limit)
 
     def evidence(self, node: str, since: datetime | None) -> Evidence:
-        return self.client.get(f"nodes/{segment(node)}/evidence", Evidence, since=since and since.isoformat())
+        return self.client.get(f"{_path_of(node)}/evidence", Evidence, since=since and since.isoformat())
 
     def policy(self) -> dict[str, Any]:
         return self.client.policy().policy
@@ -118,12 +127,22 @@ def open_source(cluster: str, *, prefer_database: bool = False) -> Iterator["Dat
         with open_database(cluster) as database:
             yield database
     else:
+        from faultledger.client import Client
+
         with Client(cluster=cluster, retry_for=3, timeout=SCAN_SECONDS) as client:
             yield Remote(client)
 
 
+def open_history(cluster: str) -> AbstractContextManager["Database | Remote"]:
+    """For a person who waits. `up` always has an API, and asking that saves half a second of loading SQLAlchemy."""
+    is_up = not any(os.environ.get(f"FAULTLEDGER_{name}") for name in ("DATABASE_URL", "URL", "TOKEN"))
+    return open_source(cluster, prefer_database=not is_up)
+
+
 @contextmanager
 def open_database(cluster: str) -> Iterator["Database"]:
+    spare_the_collector()
+    atexit.register(gc.freeze)  # or the last collection walks all of SQLAlchemy
     import psycopg
 
     from faultledger.cli.audit.database_source import Database

@@ -100,8 +100,17 @@ def end(
 
 
 @app.command("list")
-def list_(cluster: ClusterOption = "default", as_json: JsonOption = False) -> None:
-    """List the jobs and their health."""
+def list_(
+    node: Annotated[str | None, typer.Option(help="Every job that has run on this node, ended ones too.")] = None,
+    cluster: ClusterOption = "default",
+    as_json: JsonOption = False,
+) -> None:
+    """List the jobs and their health, or a node's job history."""
+    if node is not None:
+        from faultledger.cli.jobs.show import list_jobs_of
+
+        list_jobs_of(node, cluster, as_json)
+        return
     with connect(cluster) as client:
         answer = client.get("jobs", Listing[JobSummary])
     if as_json:

@@ -1,15 +1,16 @@
-"""`faultledger job show`."""
+"""`faultledger job show` and `job list --node`."""
 
 import msgspec
 
 from faultledger.cli.appending import counted
-from faultledger.cli.common import print_fields, print_json, print_table, say, show, warn
+from faultledger.cli.common import connect, print_fields, print_json, print_table, say, show, warn
 from faultledger.client import Client, ServiceError
 from faultledger.client.client import segment
+from faultledger.errors import UserError
 from faultledger.model.times import parse_time
 from faultledger.model.view_types import JobView
 from faultledger.node.runner.slurm_token import find_access
-from faultledger.store.history.results import PastJob, PastRecovery, Recoveries
+from faultledger.store.history.results import MAX_EVENTS, PastJob, PastJobs, PastRecovery, Recoveries
 
 _PODS_SHOWN = 32
 _RECOVERIES_SHOWN = 50
@@ -46,6 +47,27 @@ def show_job(name: str, position: int | None, cluster: str, as_json: bool) -> No
     )
     if past.earlier:
         say(f"An earlier job had this id: --position {past.earlier} shows it.")
+
+
+def list_jobs_of(node: str, cluster: str, as_json: bool) -> None:
+    if not node.strip():
+        raise UserError("--node: name a node")
+    with connect(cluster) as client:
+        pages = [client.get("job-history", PastJobs, node=node, limit=MAX_EVENTS)]
+        while before := pages[-1].next:
+            pages.append(client.get("job-history", PastJobs, node=node, limit=MAX_EVENTS, before=before))
+    jobs = [job for page in pages for job in page.items]
+    if as_json:
+        print_json({"items": jobs})
+        return
+    print_table(
+        ("Job", "Position", "User", "Pods", "Recoveries", "Started", "Ended", "Faulty nodes"),
+        (
+            (j.job, str(j.position), j.user, j.pods, j.recoveries, j.started_at, j.ended_at or j.state, j.faulty_nodes)
+            for j in reversed(jobs)
+        ),
+        empty="No job has run on a node of this name.",
+    )
 
 
 def _print_ended(job: PastJob) -> None:

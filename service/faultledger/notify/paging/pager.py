@@ -12,8 +12,7 @@ from faultledger.consumers.heartbeats import Heartbeater
 from faultledger.consumers.retrying import WarnOnce
 from faultledger.consumers.state_file import LockedStateFile
 from faultledger.consumers.stopping import GracefulStop
-from faultledger.errors import UserError
-from faultledger.logs import redact
+from faultledger.errors import UserError, redact
 from faultledger.notify.paging import bursts, conditions, poll, upgrade
 from faultledger.notify.paging.sender import PageSender
 from faultledger.notify.paging.state import Facts, Message, PagerState

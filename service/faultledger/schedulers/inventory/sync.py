@@ -9,9 +9,8 @@ from msgspec.structs import replace
 
 from faultledger.client import Receipt, ServiceError
 from faultledger.consumers.retrying import WarnOnce
-from faultledger.errors import UserError
+from faultledger.errors import UserError, redact
 from faultledger.formats.fields.hostlist import compress
-from faultledger.logs import redact
 from faultledger.schedulers.apply.context import ApplyContext
 from faultledger.schedulers.inventory.changes import InventoryChange, Source, changes
 from faultledger.schedulers.scheduler import NodeUpdate

@@ -14,8 +14,7 @@ from psycopg.conninfo import conninfo_attempts, conninfo_attempts_async, conninf
 from psycopg.rows import TupleRow
 from psycopg_pool import AsyncConnectionPool
 
-from faultledger.errors import UserError
-from faultledger.logs import redact
+from faultledger.errors import UserError, redact
 from faultledger.store.connection.servers import Servers, Session, address_of, servers_of
 from faultledger.store.connection.wire import Wire, WireDumper
 
