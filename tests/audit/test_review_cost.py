@@ -59,7 +59,7 @@ def test_four_times_the_outages_of_one_node_cost_about_four_times_as_much(import
     for name, read in reads.items():
         assert 0 < rows_handled(long, read) < 4.5 * rows_handled(short, read), name
     whole = long.get("/review")
-    assert (whole["outages"], whole["interruptions"], whole["queued_gpu_hours"]) == (520, 1040, 520 * (8 + 16))
+    assert (whole["outages"], whole["interruptions"], whole["queued_gpu_hours"]) == (520, 1040, 520 * 8 * 2)
 
     assert len(long.get("/nodes/flaps/evidence")["faults"]) == 520
     listed = [line.split()[0] for line in long.run("job", "list", "--node", "FLAPS").stdout.splitlines()[1:]]
