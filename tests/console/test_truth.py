@@ -174,6 +174,7 @@ def test_a_new_alias_is_found_and_is_no_return_to_service(cluster, sign_in):
     expect(rows).to_have_text(["10.0.0.7"])
     cluster.post(inventory("n1", "r1") | {"aliases": ["10.0.0.7"]})
     expect(rows).to_have_text(["n1"])
+    expect(card(page, "Matching nodes").locator("time")).to_have_attribute("datetime", went_out)
     rows.click()
     expect(card(page, "Timeline").locator(".badge")).to_have_text(["isolate", "renamed", "isolate"])
     expect(page.locator("#feed .badge")).to_have_text(["isolate", "renamed", "isolate"])
@@ -224,3 +225,28 @@ def test_an_imported_history_ends_with_its_log_and_takes_no_orders(service, sign
         go_to(page, place)
         expect(page.locator(f"main .{place.partition('/')[0]} button:disabled").first).to_contain_text("…")
         expect(page.locator("main button:enabled", has_text="…")).to_have_count(0)
+
+
+def test_a_job_id_that_is_used_again_is_another_job(cluster, sign_in):
+    def placed(node, user):
+        return {"type": "job", "job": "700", "nodes": [node], "user": user}
+
+    cluster.post(placed("a", "ann"), fault("a"))
+    cluster.post({"type": "job_end", "job": "700"})
+    cluster.post(placed("b", "zed"))
+    page = sign_in(cluster, "job/700")
+    heading = page.locator("main section").first
+    expect(heading).to_contain_text("Userzed")
+    expect(card(page, "Recoveries")).to_contain_text("None so far")
+    for place, holder in (
+        ("jobs", card(page, "Ended")),
+        ("node/a", card(page, "Jobs that ran")),
+        ("fleet", page.locator("#feed")),
+    ):
+        go_to(page, place)
+        holder.get_by_role("link", name="700").first.click()
+        for words in ("ended", "Userann"):
+            expect(heading).to_contain_text(words)
+        expect(card(page, "Recovery 1")).to_contain_text("The job ended first")
+    page.locator("main .banner", has_text="Another job has this id now").get_by_role("link").click()
+    expect(heading).to_contain_text("Userzed")

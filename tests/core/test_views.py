@@ -20,7 +20,7 @@ def test_counts_leave_their_window(per):
         timeline.recover(time + 1)
 
     def counts(now):
-        return [(each.count, each.falls_at) for each in views.node(timeline.state, "a", START + now * SECOND).counts]
+        return [(each.count, each.expires[0]) for each in views.node(timeline.state, "a", START + now * SECOND).counts]
 
     assert [counts(now) for now in (1000, 1001, 1401)] == [[(2, at(1000))], [(1, at(1400))], []]
 

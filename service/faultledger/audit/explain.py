@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from faultledger.audit import renamed
 from faultledger.audit.escalations import what_led_to
 from faultledger.audit.names import names_of
 from faultledger.audit.past_faults import as_they_were
@@ -27,7 +28,6 @@ from faultledger.store.fold.decisions import StoredDecision, decisions_of, find_
 from faultledger.store.history import events, records
 from faultledger.store.history.events import SENT, StoredEvent
 from faultledger.store.history.job_history import job_named, jobs_placed_on
-from faultledger.store.history.records import OutageSpan
 from faultledger.store.history.results import (
     DecisionExplanation,
     ExplainedFault,
@@ -80,8 +80,8 @@ def explain_node(
     timeline = [ranked for key in keys for ranked in _timeline(as_of, key, limit + 1)]
     timeline += map(_ranked, events.newest_of_node(as_of, EVERY_NODE, limit + 1))
     timeline.sort(key=lambda pair: pair[0])
-    spans = _outages(as_of, keys, limit + 1)
-    _join_renamed([event for _, event in timeline], spans)
+    spans = renamed.outages_of(as_of, keys, limit + 1)
+    renamed.join_outages([event for _, event in timeline], spans)
     began_with, tried = what_led_to(as_of, keys, now.escalations if now else [])
     policy = log.policy_at(as_of, NO_BOUND)
     out_since = now.out_since if now else _out_since(as_of, keys)
@@ -105,7 +105,7 @@ def explain_node(
         shadow=policy is not None and _compiled(policy).shadow,
         scheduler=now.scheduler if now else None,
         causes=_entries(as_of, sorted(set().union(*causes))),
-        out_since=out_since and _first_went_out(out_since, spans),
+        out_since=out_since and renamed.first_went_out(out_since, spans),
         retired_at=None if standings else _retired_at(as_of, keys),
         filling_in=events.is_filling_in(connection, cluster),
     )
@@ -122,36 +122,10 @@ def _out_since(as_of: AsOf, keys: list[str]) -> datetime | None:
     return min(starts, default=None)
 
 
-def _outages(as_of: AsOf, keys: list[str], limit: int) -> list[OutageSpan]:
-    """Of a node that has several names. A new alias ends an outage, and the real name's goes on from it."""
-    return [each for key in keys for each in records.outages_of(as_of, key, NO_BOUND, limit)] if keys[1:] else []
-
-
-def _first_went_out(start: datetime, spans: list[OutageSpan]) -> datetime:
-    for each in sorted(spans, key=lambda each: each.started_seq, reverse=True):
-        if each.ending == "renamed" and each.ended_at and each.started_at < start <= each.ended_at:
-            start = each.started_at
-    return start
-
-
-def _join_renamed(timeline: list[TimelineEvent], spans: list[OutageSpan]) -> None:
-    """A node that goes on under another name neither comes back nor goes out."""
-    by_start, by_end = {each.started_seq: each for each in spans}, {each.ended_seq: each for each in spans}
-    for event in timeline:
-        if event.renamed:
-            event.outage = event.seconds_out = None
-        elif event.outage and (span := (by_start if event.outage == "began" else by_end).get(event.seq or 0)):
-            start = _first_went_out(span.started_at, spans)
-            if event.outage == "ended":
-                event.seconds_out = (event.time - start).total_seconds()
-            elif start < span.started_at:
-                event.outage = None
-
-
 def _past_holds(
     as_of: AsOf, names: list[str], view: NodeView | None, standings: list[StoredDecision]
 ) -> list[HoldView]:
-    """The order that took a node out of a window may not be in its history, but its standing shows that."""
+    """None on a node that was in service: a window may have been booked again without it, which its history lacks."""
     return holds_at(as_of, names, view) if any(is_out(each.decision["action"]) for each in standings) else []
 
 
@@ -165,7 +139,7 @@ def _policy_behind(as_of: AsOf, view: NodeView, target: TargetView) -> PolicyInF
     while since and change and change.at and change.position and change.at > since:
         change, version = log.policy_at(as_of, change.position - 1), version - 1
     decision = {"action": target.action, "rule": target.rule, "wanted": target.wanted}
-    return change and _in_force(change, version, decision, set(target.codes))
+    return _in_force(change, version, decision, set(target.codes)) if change else None
 
 
 def _is_retirement(event: StoredEvent) -> bool:
@@ -329,7 +303,7 @@ def _why(as_of: AsOf, stored: StoredDecision) -> DecisionExplanation:
 
 def _policy(as_of: AsOf, stored: StoredDecision, codes: set[str]) -> PolicyInForce | None:
     change = log.policy_at(as_of, stored.position - stored.by_timer)
-    return change and _in_force(change, stored.decision.get("policy"), stored.decision, codes)
+    return _in_force(change, stored.decision.get("policy"), stored.decision, codes) if change else None
 
 
 def _in_force(change: PolicyChange, version: int | None, decision: DecisionJson, codes: set[str]) -> PolicyInForce:

@@ -7,8 +7,6 @@ from faultledger.core.features import FEATURES
 from faultledger.core.fleet.node_rows import Node
 from faultledger.core.fleet.state import State
 from faultledger.core.kernel.feature import NodeFields
-from faultledger.core.offenders import views as offender_views
-from faultledger.core.standings.outages import is_down
 from faultledger.model.times import to_datetime
 from faultledger.model.view_types import FleetView, NodeSummary, NodeView, OrdersView, PolicyView
 
@@ -38,25 +36,33 @@ def nodes(state: State) -> list[NodeSummary]:
     return list(each_node(state))
 
 
+def _is_known(state: State, key: str) -> bool:
+    return key in state.nodes or key in state.inventory or key in state.pods or key in state.scheduler
+
+
 def node(state: State, name: str, now: int | None = None) -> NodeView | None:
     """`now` is the log time of a live cluster, whose state stands still while its log is quiet."""
     key = state.resolve_node(name)
-    is_known = key in state.nodes or key in state.inventory or key in state.pods or key in state.scheduler
-    if not is_known:
+    if not _is_known(state, key):
         return None
-    counts = offender_views.counts(state, key, max(now or 0, state.meta.clock))
-    return NodeView(**_fields(state, key, _NODE_DETAILS), counts=counts, policy=state.policy_version)
+    view = NodeView(**_fields(state, key, _NODE_DETAILS), policy=state.policy_version)
+    moment = to_datetime(max(now or 0, state.meta.clock))
+    for each in view.counts:  # the fold drops what has left a window only at the next fault
+        each.expires = [end for end in each.expires if end >= moment]
+        each.count = len(each.expires)
+    view.counts = [each for each in view.counts if each.count]
+    return view
 
 
 def by_standing(state: State, names: Iterable[str]) -> dict[str, list[str]]:
     """Besides the standings, `down` has those that only the scheduler has out, and `retired` the unknown ones."""
     found: dict[str, list[str]] = {}
     for name in names:
-        key = state.resolve_node(name)
-        row = state.nodes.get(key)
-        standing: str = row.node_action if row else "release" if key in state.inventory else "retired"
-        is_only_down = is_down(state, key) and not (row and row.out_since)
-        found.setdefault("down" if is_only_down else standing, []).append(name)
+        standing = "retired"
+        if _is_known(state, key := state.resolve_node(name)):
+            fields = _fields(state, key, _NODE_SUMMARY)
+            standing = "down" if fields["only_down"] else fields["node_action"]
+        found.setdefault(standing, []).append(name)
     return found
 
 

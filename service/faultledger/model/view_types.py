@@ -54,7 +54,7 @@ class CountView(Struct, kw_only=True):
     count: int
     times: int
     within: float
-    falls_at: datetime | None = None  # when the oldest leaves the window
+    expires: list[datetime] = []  # when each of them leaves the window, oldest first
 
 
 class HoldView(Struct, kw_only=True):

@@ -229,7 +229,7 @@ async def list_past_incidents(
 @get(CLUSTER + "/incidents/{incident:int}", opt=READ, tags=TAGS, summary="Show an incident")
 async def get_incident(service: ServiceArg, cluster: ClusterName, incident: Position) -> ExplainedIncident:
     if found := await _lookups.run(service, explain_incident, cluster, incident):
-        found.standings = await service.view(cluster, lambda state: views.by_standing(state, found.nodes))
+        found.standings = await service.survey(cluster, lambda state: views.by_standing(state, found.nodes))
         return found
     raise Problem(404, f"The cluster {cluster!r} has no incident {incident}.")
 

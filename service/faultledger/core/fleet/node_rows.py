@@ -116,6 +116,7 @@ class Node(Row, kw_only=True):
     tasks: dict[str, dict[str, Task]] = {}  # by kind and device
     live_seq: int | None = None  # its last standing decision outside shadow mode
     outage: Outage | None = None  # by live decisions
+    merged_at: int | None = None  # when it last took an alias's place. An outage that began then is the alias's too
     # These last for an outage, live or in shadow.
     out_since: int | None = None
     rebooted: bool = False

@@ -35,6 +35,7 @@ def follow_aliases(ctx: Context, listed: InventoryRow) -> None:
 def _merge_nodes(ctx: Context, kept: Node, alias: Node) -> None:
     kept.rebooted = kept.rebooted or alias.rebooted
     kept.out_since = min((since for since in (kept.out_since, alias.out_since) if since is not None), default=None)
+    kept.merged_at = ctx.now if alias.outage else kept.merged_at
     ctx.emit(NodesMerged(kept, alias))
 
 

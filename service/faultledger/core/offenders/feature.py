@@ -9,7 +9,7 @@ from faultledger.core.kernel.signals import (
     NodeOverruled,
     NodesMerged,
 )
-from faultledger.core.offenders import device_blame, frequency, software_window
+from faultledger.core.offenders import device_blame, frequency, software_window, views
 
 FEATURE = Feature(
     filters=[software_window.SoftwareWindow, frequency.Frequency, device_blame.DeviceBlame],
@@ -23,4 +23,5 @@ FEATURE = Feature(
         NodeOverruled: frequency.forget_node,
     },
     prepare=[frequency.time_node_waits],
+    node_details=views.node_details,
 )

@@ -1,5 +1,7 @@
 """How near a node is to each frequency rule's quarantine, for the API."""
 
+from typing import Any
+
 from faultledger.core.fleet.fault_rows import Fault
 from faultledger.core.fleet.node_rows import Node
 from faultledger.core.fleet.state import State
@@ -9,17 +11,14 @@ from faultledger.model.times import SECOND, to_datetime
 from faultledger.model.view_types import CountView
 
 
-def counts(state: State, key: str, now: int) -> list[CountView]:
-    """The fold drops a count that has left its window only at the next fault, so this takes the time."""
-    if (row := state.nodes.get(key)) is None:
-        return []
-    holders: list[Fault | Node] = [row, *state.faults_on(key)]
-    return [count for holder in holders for count in _counts(state, row, holder, now)]
+def node_details(state: State, row: Node) -> dict[str, Any]:
+    holders: list[Fault | Node] = [row, *state.faults_on(row.key)]
+    return {"counts": [count for holder in holders for count in _counts(state, row, holder)]}
 
 
-def _counts(state: State, row: Node, holder: Fault | Node, now: int) -> list[CountView]:
+def _counts(state: State, row: Node, holder: Fault | Node) -> list[CountView]:
     """Those of a node are of any code."""
-    in_policy, by_rule = frequency.Frequency.of(state), frequency.counts_of(holder)
+    in_policy, counts = frequency.Frequency.of(state), frequency.counts_of(holder)
     fault = holder if isinstance(holder, Fault) else None
     rules = in_policy.in_force(fault.code if fault else ANY_CODE) if in_policy else ()
     return [
@@ -27,11 +26,11 @@ def _counts(state: State, row: Node, holder: Fault | Node, now: int) -> list[Cou
             device=row.targets[fault.device].name if fault else None,
             code=state.code_name(fault) if fault else ANY_CODE,
             rule=rule.name,
-            count=len(times),
+            count=len(counts[rule.name]),
             times=rule.times,
             within=rule.within / SECOND,
-            falls_at=to_datetime(min(times) + rule.within),
+            expires=[to_datetime(time + rule.within) for time, _ in counts[rule.name]],
         )
         for rule in rules
-        if (times := [time for time, _ in by_rule.get(rule.name, ()) if now - time <= rule.within])
+        if rule.name in counts
     ]

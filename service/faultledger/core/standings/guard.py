@@ -113,7 +113,8 @@ def bound_reached(state: State, listed: bool) -> str | None:
     most, out = cap(state, listed), count_out(state, listed)
     if most is not None and out >= most:
         are_strays = state.inventory and not listed and out != state.index(GuardIndex).all_out
-        return f"{out} nodes{' that the inventory lacks' if are_strays else ''} are out, and the guard's cap is {most}"
+        which = " that the inventory lacks" if are_strays else ""
+        return f"{out} nodes{which} are out for faults, and the guard's cap is {most}"
     return _rate_reached(state)
 
 

@@ -25,8 +25,13 @@ def node_summary(state: State, row: Node) -> dict[str, Any]:
         "only_down": row.out_since is None and is_down(state, row.key),
         "live_seq": row.live_seq,
         "targets": _targets(state, row),
-        "out_since": optional_datetime(row.outage.since if row.outage and not row.outage.only_down else row.out_since),
+        "out_since": optional_datetime(_out_since(row)),
     }
+
+
+def _out_since(row: Node) -> int | None:
+    outage = row.outage
+    return outage.since if outage and not outage.only_down and outage.since != row.merged_at else row.out_since
 
 
 def node_details(state: State, row: Node) -> dict[str, Any]:

@@ -34,8 +34,8 @@ async function whyIgnored(cluster, { node, id }, receipt, signal) {
 }
 
 /** Once the workers have reached it. `text` is what to say if they applied it. */
-async function outcome(cluster, [entry], receipt, signal, text) {
-  if (!MAY_BE_IGNORED.includes(entry.type) || receipt.decisions.length) return { state: "in force", text };
+async function outcome(cluster, [entry, ...others], receipt, signal, text) {
+  if (!MAY_BE_IGNORED.includes(entry.type) || others.length || receipt.decisions.length) return { state: "in force", text };
   try {
     const why = await whyIgnored(cluster, entry, receipt, signal);
     return why ? { state: "ignored", text: `It was logged, but ignored, and changed nothing: ${why}.` } : { state: "in force", text };

@@ -28,7 +28,8 @@ export const link = (page, name, text = name) => html`<a key=${name} href=${href
 /** An id may be used again, so `which` has the job's `position`, or a time `at` which it had the id. */
 export const jobLink = (job, which) => html`<a key=${job} href=${href("job", job, which)}>${bdi(job)}</a>`;
 export const decisionLink = (seq) => link("decision", seq, `#${seq}`);
-export const actionBadge = ({ action, rule }) => badge(action === "release" && rule === "alias" ? "renamed" : action);
+/** A name that becomes an alias is released, and no node comes back. */
+export const actionBadge = ({ action, rule }) => badge(rule === "alias" ? "renamed" : action);
 export const badge = (word) => html`<span class="badge ${Object.hasOwn(TONES, word) ? TONES[word] : "other"}">${word}</span>`;
 export const banner = (tone, ...children) => html`<p class="banner ${tone}">${children}</p>`;
 export const muted = (...children) => html`<span class="muted">${children}</span>`;
@@ -52,7 +53,7 @@ export function searchBox(label, query, onKeyDown) {
 }
 
 function List({ items, show, first }) {
-  const [shown, setShown] = useState(first);
+  const [shown, setShown] = useKept(`list ${first} ${items[0]}`, first);
   return html`
     <span>
       ${items.slice(0, shown).flatMap((item, index) => [index > 0 && ", ", show(item)])}

@@ -49,7 +49,7 @@ const COLUMNS = {
   tasks: { Target: subject, ...TASK_COLUMNS },
   recovering: { Job: jobLink, "Since (UTC)": (job) => since(job.recovery.opened_at), Now: (job) => awaited(job.recovery) },
   windows: { Name: WINDOWS.Name, Nodes: WINDOWS.Nodes, Reason: WINDOWS.Reason, "From (UTC)": WINDOWS["From (UTC)"], Until: WINDOWS.Until },
-  campaigns: { Campaign: (row) => subject({ campaign: row.name }), Task: (row) => bdi(row.task), Passed: (row) => `${count(row.passed)} of ${count(row.total)}`, "Under way": (row) => links("node", Object.keys(row.active), 4) },
+  campaigns: { Campaign: (row) => subject({ campaign: row.name }), Task: (row) => bdi(row.task), Passed: (row) => `${count(row.passed)} of ${count(row.total)}`, "Under way": (row) => links("node", Object.keys(row.active), 4) ?? muted("no node") },
 };
 const PAST_INCIDENTS = {
   Incident: (row) => link("incident", row.incident),

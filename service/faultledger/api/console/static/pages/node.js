@@ -46,7 +46,7 @@ const COUNTS = {
   Code: (row) => bdi(row.code),
   Rule: (row) => bdi(row.rule),
   Count: (row) => `${row.count} of ${row.times} within ${duration(row.within)}`,
-  "Falls by one at (UTC)": (row) => time(row.falls_at),
+  "Falls by one at (UTC)": (row) => time(row.expires[0]),
 };
 
 /** A time of day gets its date, so that the address means the same tomorrow. */
@@ -208,7 +208,7 @@ export function Page({ name, query }) {
   const data = useLive((previous) => load(name, at, limit, previous), `${limit} ${at}`);
   useLayoutEffect(() => {
     // A count falls with no entry in the log, and so with nothing else to refresh the page.
-    const falls = (data?.node?.counts ?? []).map((each) => Date.parse(each.falls_at) - now());
+    const falls = (data?.node?.counts ?? []).map((each) => Date.parse(each.expires[0]) - now());
     const timer = falls.length > 0 && setTimeout(refreshPage, 1000 + Math.max(0, Math.min(DAY_MS, ...falls)));
     return () => clearTimeout(timer);
   }, [data]);

@@ -15,7 +15,7 @@ export const HOLD_COLUMNS = {
   Name: (hold) => [bdi(hold.name), hold.actor && hold.actor !== hold.name && muted(` by ${hold.actor}`), hold.on_behalf_of && muted(` for ${hold.on_behalf_of}`)],
   Reason: (hold) => hold.reason,
   "Since (UTC)": (hold) => time(hold.since, true),
-  Until: (hold) => time(hold.until, true) ?? "it is lifted",
+  Ends: (hold) => time(hold.until, true) ?? "when it is lifted",
   "": ({ node, device, name, nodes = [node], devices = device == null ? [] : [device] }) => orderButtons(["unhold"], { node: nodes, device: devices, name }),
 };
 
