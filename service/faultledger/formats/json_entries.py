@@ -21,8 +21,9 @@ from faultledger.formats.options import BadRecord, FormatError, Items, ReadOptio
 from faultledger.formats.parsing import EntryError, loads, parse_json
 from faultledger.formats.sources.json_splitter import documents, is_blank
 from faultledger.formats.sources.text import TOO_LONG, Source
+from faultledger.formats.usual_jobs import with_usual_jobs
 from faultledger.model import values
-from faultledger.model.entries import Entry
+from faultledger.model.entries import BaseEntry, Entry
 from faultledger.model.times import quoted
 
 _Leaf = tuple[str, str | None, Any]  # a key's name, its field and its value
@@ -32,7 +33,12 @@ def read(source: Source, options: ReadOptions) -> Items:
     records = RecordReader(options)
     as_written = not (options.mapping or options.defaults or options.timezone or options.counts_time)
     trusted = options.history
-    for line, text in documents(source):
+    for line, text in with_usual_jobs(documents(source)) if trusted and as_written else documents(source):
+        if isinstance(text, BaseEntry):
+            if records.unended is not None:
+                records.count(text, says_how=False)
+            yield line, text
+            continue
         if text is None:
             yield line, BadRecord(line, None, f"the line {TOO_LONG}")
             continue

@@ -60,7 +60,7 @@ def parse_entry(raw: object, *, trusted: bool = False) -> Entry:
 def _check_whole(entry: Entry) -> None:
     match entry:
         case entries.JobPlaced():
-            _check_placement(entry)
+            check_placement(entry)
         case entries.PolicyChange():
             from faultledger.core.policy import compile_policy  # a node reads its kernel log without the rules
 
@@ -81,7 +81,7 @@ def _check_whole(entry: Entry) -> None:
             _check_answer(entry)
 
 
-def _check_placement(entry: entries.JobPlaced) -> None:
+def check_placement(entry: entries.JobPlaced) -> None:
     if len(entry.nodes) > 1 or entry.standby:
         nodes = [(name_key(pod.node), pod.node) for pod in entry.nodes]
         _each_once("nodes", nodes)

@@ -74,7 +74,7 @@ def _marked(base: Any, marks: tuple[Any, ...]) -> Form:
         return Form(inner.read, {"readOnly": True, "description": "Set by the service."})
     if isinstance(mark, Shorthand):
         read = object_reader(base)
-        schema: Schema = {"anyOf": [reference(base.__name__), _forms(base)[mark.field].schema]}
+        schema: Schema = {"anyOf": [reference(base.__name__), forms_of(base)[mark.field].schema]}
         return Form(lambda value: read(value if isinstance(value, _OBJECT) else {mark.field: value}), schema)
     if isinstance(mark, Size) and get_origin(base) is dict:
         key, item = map(form_of, get_args(base))
@@ -103,7 +103,7 @@ class PolicyObject(msgspec.Struct, kw_only=True, frozen=True):
 
 
 @cache
-def _forms(kind: type[msgspec.Struct]) -> dict[str, Form]:
+def forms_of(kind: type[msgspec.Struct]) -> dict[str, Form]:
     """By attribute. In an entry, null stands for a field left out, so `| None` needs no reader of its own."""
     forms = {}
     for attribute, annotation in get_type_hints(kind, include_extras=True).items():
@@ -117,7 +117,7 @@ def _forms(kind: type[msgspec.Struct]) -> dict[str, Form]:
 @cache
 def object_reader(kind: type[msgspec.Struct]) -> Reader[Any]:
     declared = sorted(msgspec.structs.fields(kind), key=lambda field: not field.required)
-    readers = {field.encode_name: (field.name, _forms(kind)[field.name].read) for field in declared}
+    readers = {field.encode_name: (field.name, forms_of(kind)[field.name].read) for field in declared}
     required = [(field.encode_name, field.name) for field in declared if field.required]
     reads_null = issubclass(kind, PolicyObject)
 
@@ -174,7 +174,7 @@ class QuickDecoder:
 
     def __init__(self, kind: type[msgspec.Struct]) -> None:
         self._decode = msgspec.json.Decoder(kind).decode
-        self._checks = [_FieldCheck(_forms(kind)[name].read, recurs=name != "id") for name in kind.__struct_fields__]
+        self._checks = [_FieldCheck(forms_of(kind)[name].read, recurs=name != "id") for name in kind.__struct_fields__]
 
     def one(self, data: bytes | msgspec.Raw) -> Any:
         try:
@@ -216,6 +216,6 @@ def object_schema(kind: type[msgspec.Struct]) -> Schema:
     required = [*properties, *(field.encode_name for field in declared if field.required)]
     for field in declared:
         default = {"default": as_written(field.default)} if isinstance(field.default, str | int | float) else {}
-        properties[field.encode_name] = _forms(kind)[field.name].schema | default
+        properties[field.encode_name] = forms_of(kind)[field.name].schema | default
     schema = {"title": kind.__name__, "type": "object", "properties": properties, "required": required}
     return schema | {"additionalProperties": False} | ({"description": kind.__doc__} if kind.__doc__ else {})

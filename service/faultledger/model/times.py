@@ -16,7 +16,6 @@ _MICROSECOND = timedelta(microseconds=1)
 _FIRST_IN_MILLISECONDS = 10**11  # as seconds, this would be the year 5138
 _ROUNDS_UP = re.compile(r"[.,]\d{6}[5-9]")
 _NUMBER = re.compile(r"[+-]?(\d{1,30}(\.\d{0,30})?|\.\d{1,30})([eE][+-]?\d{1,3})?", re.ASCII)
-_USUAL_SECONDS = re.compile(r"1\d{9}(?:\.\d{1,6})?", re.ASCII)  # a float has these to the microsecond
 _AMOUNT = re.compile(r"(\d{1,15}(?:\.\d{1,15})?)\s*([a-z]+)\s*", re.ASCII)
 _UNITS = {
     spelling: seconds
@@ -81,8 +80,6 @@ def as_number(value: object) -> Decimal | None:
 
 def parse_time(value: object) -> datetime:
     """ISO 8601 (UTC where it has no zone), or Unix seconds or milliseconds."""
-    if isinstance(value, str) and _USUAL_SECONDS.fullmatch(value):
-        return datetime.fromtimestamp(float(value), UTC)
     try:
         if type(value) is datetime and value.tzinfo is UTC:
             moment = value

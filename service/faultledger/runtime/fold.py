@@ -26,6 +26,7 @@ SLICE_SECONDS = 0.25
 _WORTH_LOOKING_AHEAD = 2000
 _AHEAD_ENTRIES = 20_000
 _AHEAD_SECONDS = 0.5
+_COMMAND_SECONDS = 1.5  # no other cluster waits for a command, but its lease must outlast a slice
 _FEWEST_READ = 250
 _RETRY_SECONDS = 15
 
@@ -91,8 +92,9 @@ def _fold_rows(loaded: Loaded, rows: list[LogRow], seconds: float) -> _Uncommitt
 class ClusterFold:
     """One cluster's fold, in one process. Not for two threads at once."""
 
-    def __init__(self, cluster: str, worker: str) -> None:
+    def __init__(self, cluster: str, worker: str, ahead_seconds: float = _AHEAD_SECONDS) -> None:
         self.cluster = cluster
+        self._ahead_seconds = ahead_seconds
         self.worker = worker
         self._cached: Loaded | None = None
         self._ahead: _Uncommitted | None = None  # it has the engine in the cache's place
@@ -175,7 +177,7 @@ class ClusterFold:
                 with ThreadPoolExecutor(1) as thread:
                     committing = thread.submit(folds.commit, connection, folded)
                     with suppress(_EntryFailed):  # the next slice loads the state again, and meets it in its turn
-                        ahead = _fold_rows(Loaded(engine, end), following, _AHEAD_SECONDS)
+                        ahead = _fold_rows(Loaded(engine, end), following, self._ahead_seconds)
                 stored = committing.result()
             else:
                 stored = folds.commit(connection, folded)
@@ -238,7 +240,7 @@ def _name(error: Exception) -> str:
 
 def fold_to_end(connection: Connection, cluster: str, progress: Progress = unwatched) -> None:
     """Folds in this process until the log's present end, sharing the work with any worker."""
-    fold = ClusterFold(cluster, f"command:{connection.info.backend_pid}")
+    fold = ClusterFold(cluster, f"command:{connection.info.backend_pid}", _COMMAND_SECONDS)
     end = folds.positions(connection, cluster).logged
     while (folded := folds.positions(connection, cluster).folded) < end:
         progress(folded, end)
