@@ -354,14 +354,12 @@ def random_course(seed, *, reloading):
     random, fleet = Random(seed), Fleet("abcdefgh", guard={"max_nodes": 4})
     for _ in range(150):
         before = {key for key, node in fleet.state.nodes.items() if node.planned}
+        began = fleet.now
         decisions = random_step(random, fleet)
         planned = {key for key, node in fleet.state.nodes.items() if node.planned}
         faulty = {key for key, node in fleet.state.nodes.items() if node.out}
-        if (
-            any(each["action"] == "cordon" and each["rule"] == "campaign" for each in decisions[-1:])
-            and planned - before
-        ):
-            assert len(planned | faulty) <= 4
+        if planned - before and fleet.now - began < HOUR:  # in a long wait, faults may come after the starts
+            assert len(planned | faulty) <= 4 or len(planned) <= len(before)  # an alias only renames one
         assert not views.fleet(fleet.state).guard.waiting or guard.count_out(fleet.state) >= 4
         for each in decisions:
             is_of_campaign = each["rule"] == "campaign" or each.get("codes") == ["test-t"]

@@ -1,5 +1,7 @@
 """Power cycles. The plain course is in docs/repairs.md."""
 
+from random import Random
+
 import pytest
 
 from faultledger.core import views
@@ -247,3 +249,37 @@ def test_in_shadow_mode_it_is_only_shown_and_going_live_starts_the_wait_again():
     fleet.then("policy", policy={"shadow": False})
     assert fleet.node().power_cycle is None and fleet.wait(9 * MINUTE) == []
     assert [(each["action"], each.get("shadow")) for each in fleet.wait(2 * MINUTE)] == [("power_cycle", None)]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_on_random_logs_none_is_barred_or_repeated_and_no_dead_node_waits_unseen(seed):
+    random, fleet, claimed = Random(seed), PoweredFleet("abc", guard={"max_nodes": 2}), set()
+    for _ in range(120):
+        name = random.choice("abc")
+        steps = [
+            (3, {"code": "node-silent"}),
+            (3, {"type": "scheduler", "down": True, "drained": random.random() < 0.1}),
+            (1, {"code": "xid-79", "assertion": "once"}),
+            (0.5, {"type": "hold", "for": HOUR}),
+            (1, {"type": "release", "force": random.random() < 0.5}),
+            (0.3, {"type": "retire"}),
+            (0.5, {"type": "node", "checks": True}),
+            (2, {"type": "check", "ok": True}),
+        ]
+        fleet.then(node=name, **random.choices([fields for _, fields in steps], [weight for weight, _ in steps])[0])
+        if random.random() < 0.15:
+            fleet.boots(name)
+        fleet.wait(random.choice([1, 6 * MINUTE, 12 * MINUTE]))
+        for node in filter(None, map(fleet.node, "abc")):
+            if cycle := node.power_cycle:
+                assert not (node.holds or node.held_back or (node.scheduler and node.scheduler.drained))
+            if cycle and not cycle.claimed_by:
+                assert (node.node, node.out_since) not in claimed
+                claimed.add((node.node, node.out_since))
+                fleet.cycles(node.node, ok=random.random() < 0.9)
+            elif node.repairs and random.random() < 0.3:
+                fleet.claims(node.node, "repair")
+    fleet.wait(3 * DAY)
+    assert claimed
+    for node in views.nodes(fleet.state):
+        assert node.needs_person or not node.out_since or node.scheduler.drained
