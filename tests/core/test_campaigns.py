@@ -70,6 +70,21 @@ def test_a_node_that_waits_two_weeks_for_a_job_is_overdue():
     assert actions(fleet.wait(15 * DAY)) == ["overdue"]
 
 
+@pytest.mark.parametrize("kind", ["test", "rollout"])
+@pytest.mark.parametrize(
+    ("work", "is_awaited"),
+    [
+        ({"type": "job", "job": "j", "nodes": ["a"], "cpu_only": True}, True),
+        ({"type": "scheduler", "node": "a", "busy": True, "cpu_only": True}, True),
+        ({"type": "scheduler", "node": "a", "busy": True, "cpu_only": True, "in_pods": True}, False),
+    ],
+)
+def test_a_task_waits_for_a_job_with_no_accelerators_as_the_agent_would_refuse_it(kind, work, is_awaited):
+    fleet = Fleet("a")
+    fleet.then(**work)
+    assert actions(fleet.begin(kind)) == ["cordon", "run_task"][: 2 - is_awaited]
+
+
 def test_a_task_waits_for_apply():
     fleet = Fleet("a")
     fleet.then("component", kind="apply")

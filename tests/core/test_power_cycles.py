@@ -274,8 +274,9 @@ def test_on_random_logs_none_is_barred_or_repeated_and_no_dead_node_waits_unseen
             if cycle := node.power_cycle:
                 assert not (node.holds or node.held_back or (node.scheduler and node.scheduler.drained))
             if cycle and not cycle.claimed_by:
-                assert (node.node, node.out_since) not in claimed
-                claimed.add((node.node, node.out_since))
+                outage = node.node, fleet.state.nodes[node.node].out_since
+                assert outage not in claimed
+                claimed.add(outage)
                 fleet.cycles(node.node, ok=random.random() < 0.9)
             elif node.repairs and random.random() < 0.3:
                 fleet.claims(node.node, "repair")

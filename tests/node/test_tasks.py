@@ -272,3 +272,9 @@ def test_a_partner_that_never_comes_is_no_failure(machine, monkeypatch, rank):
     monkeypatch.setattr(meeting, "MEET_SECONDS", 0.1)
     answer = perform(machine, "fabric", free_range(), PAIR, rank)
     assert answer.ok is None and f"did not meet {PAIR[1 - rank]}" in answer.message
+
+
+def test_an_error_in_a_task_is_its_answer(machine, monkeypatch):
+    monkeypatch.setattr(socket, "gethostbyname", lambda _: "no address")
+    answer = perform(machine, "fabric", "", PAIR, 0)
+    assert answer.ok is None and "could not go on" in answer.message and "no address" in answer.message

@@ -77,7 +77,7 @@ def test_a_claim_stands_only_for_the_process_that_made_it(dead):
     assert site.runs.read_text() == "a\n"
 
 
-@pytest.mark.parametrize("change", [PERSONS, {"down": False}, "shadow"])
+@pytest.mark.parametrize("change", [PERSONS, {"down": False}, {"still_runs_jobs": True}, "shadow"])
 def test_nothing_runs_on_what_the_log_does_not_have_yet_or_in_shadow_mode(dead, change):
     site = dead()
     if change == "shadow":
@@ -90,6 +90,18 @@ def test_nothing_runs_on_what_the_log_does_not_have_yet_or_in_shadow_mode(dead, 
     site.apply()
     assert [each.claimed_by for each in site.service.power_cycles()] == [None]
     assert not [each for each in site.service.logged if each.get("type") == "claim"]
+
+
+def test_a_reboot_that_hangs_is_power_cycled_though_the_scheduler_has_yet_to_miss_the_node(dead):
+    site = dead()
+    site.scheduler.set("a", down=False)
+    site.post({"node": "a", "code": "xid-79", "assertion": "once"})
+    site.apply()
+    site.post({"type": "claim", "node": "a", "decision": site.service.repairs()[0].decision, "by": "agent:1"})
+    site.apply()
+    assert not site.runs.read_text()
+    site.after(1801)
+    assert site.apply() and site.runs.read_text() == "a\n"
 
 
 @pytest.mark.parametrize(

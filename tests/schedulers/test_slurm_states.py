@@ -193,3 +193,11 @@ def test_a_job_on_a_node_whose_gpus_are_no_gres_is_not_known_to_have_none():
     with_gres = "NodeName=a Arch=x86_64\n   Gres=gpu:8\n\n"
     assert all_offer_accelerators(with_gres)
     assert not all_offer_accelerators(with_gres + "NodeName=b Arch=x86_64\n   Gres=(null)\n")
+
+
+@pytest.mark.parametrize(
+    ("state", "runs"),
+    [("MIXED+DRAIN+INVALID_REG", True), ("IDLE+DRAIN+INVALID_REG", False), ("DOWN+COMPLETING+NOT_RESPONDING", False)],
+)
+def test_a_node_that_is_down_only_for_its_registration_may_still_run_jobs(state, runs):
+    assert slurm_node(state, OURS).seen.still_runs_jobs == runs

@@ -233,7 +233,7 @@ SELECT o.cluster, o.node, o.node_key, o.started_seq, o.cause, fault.at AS fault_
 FROM ledger.outages o,
 LATERAL (
     SELECT coalesce(bool_or(r.step IN ('escalate', 'overdue')), false) AS called_a_person,
-           coalesce(bool_or(r.step IN ('reset', 'reboot') AND r.outcome = 'done'), false) AS repaired
+           coalesce(bool_or(r.step IN ('reset', 'reboot', 'power_cycle') AND r.outcome = 'done'), false) AS repaired
     FROM ledger.repairs r
     WHERE r.cluster = o.cluster AND r.node_key = o.node_key AND r.seq BETWEEN o.started_seq AND o.ended_seq AND NOT r.shadow
 ) steps,

@@ -270,7 +270,7 @@ DECLARE
     "returned_at": "When the node was back in service, was retired, or was drained while down.",
     "time_to_return": "From the one to the other. Null if the whole node was retired, or was drained while down.",
     "no_person": "True if nobody was called, gave an order, or answered in the console.",
-    "repaired": "True if a reset or reboot that was ordered in it was carried out."
+    "repaired": "True if a reset, reboot or power cycle that was ordered in it was carried out."
 },
 "events": {
     "": "A row for each event of a node or a job: the notes, and orders, answers, listings and changes of cause.",

@@ -137,6 +137,7 @@ class SchedulerState(BaseEntry, kw_only=True, frozen=True, tag="scheduler"):
     drained: bool = False  # by a person, or by another program
     busy: bool = False  # it runs jobs, registered or not
     cpu_only: bool = False  # all of those are known to have no accelerators
+    in_pods: bool = False  # and they are pods, which may be services that never end
     off: bool = False  # the scheduler has powered it down or removed it, and it has yet to wake
     rebooting: bool = False  # a reboot that the scheduler announced, and that is not ours, has begun
     machine: Name | None = None  # of a node that is out. Another than the last one ends the faults from before `time`.

@@ -36,6 +36,8 @@ class SchedulerNode(Struct, frozen=True, kw_only=True):
     drained: bool = False  # a person or another program keeps it out
     drained_at: int | None = None  # Unix seconds, where the scheduler keeps that
     down: bool = False
+    runs_pods: bool = False
+    still_runs_jobs: bool = False  # it is `down` for its configuration, and the scheduler has not given its jobs up
     off: bool = False  # the scheduler is powering it down, waking it or removing it, or has powered it down
     state: str = ""  # in the scheduler's words
     reboot: Reboot | None = None

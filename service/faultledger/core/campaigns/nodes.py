@@ -12,7 +12,7 @@ from faultledger.core.kernel.context import Context, ReturnReason
 from faultledger.core.kernel.timers import timer
 from faultledger.core.repairs.overdue import OVERDUE
 from faultledger.core.repairs.settings import obstacle
-from faultledger.core.scheduler.occupancy import has_jobs
+from faultledger.core.scheduler.occupancy import keeps_task_waiting
 from faultledger.core.standings import stage
 from faultledger.model.entries import Report
 from faultledger.model.levels import MANUALLY_SEPARATE
@@ -52,7 +52,7 @@ def cannot_go_on(state: State, key: str) -> bool:
 
 
 def is_idle(state: State, key: str) -> bool:
-    return not has_jobs(state, key, cpu_too=False)
+    return not keeps_task_waiting(state, key)
 
 
 def is_free(state: State, campaign: Campaign, row: Participant) -> bool:

@@ -18,11 +18,10 @@ from faultledger.core.fleet.node_rows import InventoryRow, Node
 from faultledger.core.fleet.state import State
 from faultledger.core.kernel.context import Context
 from faultledger.core.kernel.timers import timer
-from faultledger.core.scheduler.occupancy import is_occupied
+from faultledger.core.scheduler.apply import awaits_apply
 from faultledger.core.standings import guard
 from faultledger.core.standings.guard_index import GuardIndex
 from faultledger.model.decisions import CampaignFinishedDecision, CampaignHaltedDecision, RunTaskDecision
-from faultledger.model.names import WHOLE_NODE
 from faultledger.model.times import SECOND, spell_span
 
 _SWEEP_LOOKS_EVERY = 300 * SECOND  # a job's end tells of no node that is in service
@@ -109,7 +108,9 @@ def _follow(ctx: Context, campaign: Campaign, row: Participant, node: Node) -> N
             nodes.free(ctx, campaign, row, Progress.TO_DO)
             if campaign.is_sweep and not nodes.is_idle(state, row.node):
                 nodes.leave_alone.set(ctx, row, ctx.now + nodes.LEFT_ALONE_FOR)
-        elif not any(is_occupied(state, each.node, WHOLE_NODE, cpu_too=False) for each in together):
+        elif all(
+            nodes.is_idle(state, each.node) and not awaits_apply(state, state.nodes[each.node]) for each in together
+        ):
             _run(ctx, campaign, together)
     elif campaign.is_rollout:
         rollouts.follow(ctx, campaign, row, node)

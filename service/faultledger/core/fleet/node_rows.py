@@ -214,6 +214,7 @@ class SchedulerRow(Row, kw_only=True):
     drained: bool = False
     busy: bool = False
     cpu_only: bool = False
+    in_pods: bool = False
     off: bool = False
     rebooting: bool = False
     was_down: bool = False  # just before it was `off`

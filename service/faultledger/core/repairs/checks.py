@@ -12,7 +12,7 @@ from faultledger.core.maintenance.rows import Absence, DuringWork
 from faultledger.core.repairs import check_tasks, routine, trust
 from faultledger.core.repairs.settings import CheckSettings, blocker, checks_of
 from faultledger.core.repairs.trust import Parked
-from faultledger.core.scheduler.occupancy import has_jobs, is_occupied
+from faultledger.core.scheduler.occupancy import has_jobs, is_occupied, keeps_task_waiting
 from faultledger.model.decisions import OutageDecision
 from faultledger.model.entries import CheckResult
 from faultledger.model.levels import CORDON, FREE_RESTART, LEVEL, MANUALLY_SEPARATE, PRE_SEPARATE, RESTART
@@ -37,8 +37,9 @@ def _is_until_check(demand: Demand) -> bool:
 
 def waits_for_jobs(state: State, node: Node) -> bool:
     """Work that uses no accelerator is in the way only after a fault, and of a task."""
-    cpu_too = node.has_unchecked_fault or check_tasks.due(state, node.key) is not None
-    return is_occupied(state, node.key, WHOLE_NODE, cpu_too=cpu_too)
+    if check_tasks.due(state, node.key) and keeps_task_waiting(state, node.key):
+        return True
+    return is_occupied(state, node.key, WHOLE_NODE, cpu_too=node.has_unchecked_fault)
 
 
 def _has_hidden_fault(state: State, node: Node) -> bool:

@@ -23,3 +23,11 @@ def is_occupied(state: State, node: str, device: str, *, cpu_too: bool = True) -
     """Jobs use the target, or may do so for all we know."""
     row = state.nodes.get(node)
     return (row is not None and awaits_apply(state, row)) or has_jobs(state, node, device, cpu_too=cpu_too)
+
+
+def keeps_task_waiting(state: State, node: str) -> bool:
+    """An agent runs no task beside a job, even one with no accelerators. A pod that has none is no job."""
+    said = state.scheduler.get(node)
+    if said and said.cpu_only and said.in_pods:
+        return bool(state.jobs_on(node, WHOLE_NODE) or state.standby_for(node))
+    return has_jobs(state, node)

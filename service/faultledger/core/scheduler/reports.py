@@ -23,6 +23,7 @@ def take_report(ctx: Context, entry: SchedulerState) -> None:
         drained=entry.drained,
         busy=entry.busy,
         cpu_only=entry.cpu_only,
+        in_pods=entry.in_pods,
         off=entry.off and not entry.down,
         rebooting=entry.rebooting and not entry.down,
         was_down=entry.off and (earlier.down or earlier.was_down),

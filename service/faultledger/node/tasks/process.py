@@ -42,9 +42,12 @@ def start(folder: TaskFolder, host: Host, *, is_rollout: bool) -> subprocess.Pop
 
 def perform(host: Host, assignment: TaskAssignment, values_file: Path) -> TaskAnswer:
     name = name_key(assignment.task.task)
-    if command := _site_tasks(assignment.settings).get(name):
-        return site.run(host, assignment, command, values_file)
-    return _BUILT_IN[name](host, assignment)
+    try:
+        if command := _site_tasks(assignment.settings).get(name):
+            return site.run(host, assignment, command, values_file)
+        return _BUILT_IN[name](host, assignment)
+    except Exception as error:  # with no answer, the agent would take the task for killed, and name no cause
+        return TaskAnswer(None, f"the task could not go on: {error!r}")
 
 
 def main(path: str) -> None:

@@ -75,7 +75,8 @@ class PowerCycles:
     def _is_ready(self, pair: NodePair) -> bool:
         """By what the scheduler has just said, which the log may not have yet."""
         is_rebooting = any(each.method == "reboot" and each.claimed_by for each in pair.standing.repairs)
-        return (pair.node.down or (is_rebooting and not pair.work)) and not pair.node.theirs
+        is_dead = pair.node.down and not pair.node.still_runs_jobs
+        return (is_dead or (is_rebooting and not pair.work)) and not pair.node.theirs
 
     def _is_due(self, order: RepairView) -> bool:
         is_new = order.claimed_by in (None, self._name) and (order.decision, order.since.timestamp()) not in self._begun

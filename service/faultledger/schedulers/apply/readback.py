@@ -67,7 +67,8 @@ class Readback:
         )
         # A drain may be months older than our first read of it.
         is_replaced = known.machine and machine and machine != known.machine
-        self._send(standing, flags, node.state, node.added_at if is_replaced else node.drained_at if drained else None)
+        since = node.added_at if is_replaced else node.drained_at if drained else None
+        self._send(standing, flags, node.state, since, in_pods=node.runs_pods)
 
     def missing(self, standing: NodeStanding, *, was_there: bool, is_gone: bool) -> bool:
         """The scheduler has no such node. True if it has removed it. What another scheduler has said of it stands."""
@@ -84,10 +85,18 @@ class Readback:
             self._send(standing, SchedulerFlags(), "it has no such node")
         return is_removed
 
-    def _send(self, standing: NodeStanding, flags: SchedulerFlags, state: str, since: int | None = None) -> None:
+    def _send(
+        self,
+        standing: NodeStanding,
+        flags: SchedulerFlags,
+        state: str,
+        since: int | None = None,
+        *,
+        in_pods: bool = False,
+    ) -> None:
         if flags != self.known(standing):
             self._sent[name_key(standing.node)] = flags
             message = (self._prefix + _SLOW_REBOOT * flags.slow_reboot + state)[:_MESSAGE_LENGTH]
             time = datetime.fromtimestamp(since, UTC) if since else None
-            logged = {flag: getattr(flags, flag) for flag in _FLAGS}
+            logged = {flag: getattr(flags, flag) for flag in _FLAGS} | {"in_pods": in_pods and flags.cpu_only}
             self._outbox.add(uuid.uuid4().hex, SchedulerState(node=standing.node, message=message, time=time, **logged))

@@ -240,6 +240,7 @@ class Kubernetes:
             drained_at=cordoned_at if spec.unschedulable else None,
             down=unready is not None,
             off=leaving,
+            runs_pods=True,
             kept=_ADDED in annotations,
             # Elsewhere a new id is only a new mainboard, under the same GPUs.
             machine=(found.status.node_info.system_uuid or None) if spec.provider_id else None,

@@ -142,6 +142,7 @@ def _node(name: str, text: str, signature: str) -> SlurmNode:
         drained=is_theirs and not is_for_reboot,
         drained_at=reason_at if is_theirs and reason_at else None,
         down=is_down,
+        still_runs_jobs=is_down and "DOWN" not in flags and bool(flags & _BUSY),
         off=bool(flags & _ASLEEP) and not is_down,
         state=state[1] + (f" ({reason})" if reason and not ours else ""),
         reboot=reboot,
