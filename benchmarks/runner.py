@@ -28,11 +28,17 @@ from tests.support.parts import is_running
 HANG_AFTER = 3
 _PATIENCE = 120
 _TORCHRUN = ROOT / ".tools" / "torch" / "bin" / "torchrun"
-_ON_LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "PET_LOCAL_ADDR": LOOPBACK, "OMP_NUM_THREADS": "1"}
+ON_LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "PET_LOCAL_ADDR": LOOPBACK, "OMP_NUM_THREADS": "1"}
 _LENGTH = re.compile(rb"content-length: *(\d+)", re.IGNORECASE)
 
 
-def _wait(what: str, check: Callable[[], object]) -> None:
+def torchrun() -> Path:
+    if not _TORCHRUN.exists():
+        raise UserError("this benchmark needs PyTorch: `make pytorch` installs it")
+    return _TORCHRUN
+
+
+def wait(what: str, check: Callable[[], object]) -> None:
     deadline = time.monotonic() + _PATIENCE
     while not check():
         if time.monotonic() > deadline:
@@ -64,18 +70,18 @@ def _is_steady(parts: Sequence[Part]) -> bool:
 def _time_to_next_step(parts: Sequence[Part], fault: Callable[[psutil.Process], object]) -> float:
     """From the fault on rank 1 to the first step of a new rank 0."""
     before = _steps(parts)
-    _wait("a step", lambda: _steps(parts) > before)
+    wait("a step", lambda: _steps(parts) > before)
     time.sleep(1)
-    _wait("a steady state", lambda: _is_steady(parts))
+    wait("a steady state", lambda: _is_steady(parts))
     workers, began = _workers(parts), time.perf_counter()
     fault(workers[1])
-    _wait("the end of the old rank 0", lambda: not is_running(workers[0]))
+    wait("the end of the old rank 0", lambda: not is_running(workers[0]))
     before = _steps(parts)
-    _wait("the next step", lambda: _steps(parts) > before)
+    wait("the next step", lambda: _steps(parts) > before)
     return time.perf_counter() - began
 
 
-def _training(folder: Path) -> list[object]:
+def training(folder: Path) -> list[object]:
     script = ROOT / "examples" / "ddp" / "train.py"
     return ["--nproc-per-node=1", script, f"--checkpoint={folder}/checkpoint.pt", "--steps=1000000"]
 
@@ -83,9 +89,9 @@ def _training(folder: Path) -> list[object]:
 @contextmanager
 def _plain_torchrun(folder: Path) -> Iterator[list[Part]]:
     meeting = ["--nnodes=2", "--max-restarts=3", "--rdzv-backend=c10d", f"--rdzv-endpoint={LOOPBACK}:{free_port()}"]
-    env = {**_ON_LOOPBACK, "TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1"}  # or a restart can meet the old ranks' addresses
+    env = {**ON_LOOPBACK, "TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1"}  # or a restart can meet the old ranks' addresses
     agents = [
-        Part(f"torchrun-{n}", [_TORCHRUN, *meeting, f"--rdzv-conf=is_host={n == 0}", *_training(folder)], folder, env)
+        Part(f"torchrun-{n}", [_TORCHRUN, *meeting, f"--rdzv-conf=is_host={n == 0}", *training(folder)], folder, env)
         for n in range(2)
     ]
     try:
@@ -101,8 +107,8 @@ def _one_run(cluster: Cluster, plan: Plan) -> list[float]:
     with _plain_torchrun(plan.new_folder()) as agents:
         times = [_time_to_next_step(agents, psutil.Process.kill)]
     folder, nodes = plan.new_folder(), ["127.0.0.1", "127.0.0.2", "127.0.0.3"]
-    options, command = ["--spares=1", f"--hang-after={HANG_AFTER}s"], [_TORCHRUN, *_training(folder)]
-    job = Job(cluster, folder, ",".join(nodes), *options, command=command, env=_ON_LOOPBACK).start()
+    options, command = ["--spares=1", f"--hang-after={HANG_AFTER}s"], [_TORCHRUN, *training(folder)]
+    job = Job(cluster, folder, ",".join(nodes), *options, command=command, env=ON_LOOPBACK).start()
     # The hang comes last: straight after the crash, it would name the same node again and bring the spare in.
     faults = psutil.Process.kill, lambda _: cluster.post({"node": nodes[1], "code": "xid-79"}), psutil.Process.suspend
     try:
@@ -111,8 +117,8 @@ def _one_run(cluster: Cluster, plan: Plan) -> list[float]:
     finally:
         job.kill()
     folder, others = plan.new_folder(), "127.0.0.4,127.0.0.5,127.0.0.6"
-    command = [_TORCHRUN, *_training(folder)]
-    job = Job(cluster, folder, others, *options, command=command, env=_ON_LOOPBACK, program=[released_program()])
+    command = [_TORCHRUN, *training(folder)]
+    job = Job(cluster, folder, others, *options, command=command, env=ON_LOOPBACK, program=[released_program()])
     try:
         return [*times, _time_to_next_step(list(job.start().runners.values()), psutil.Process.kill)]
     finally:
@@ -121,8 +127,7 @@ def _one_run(cluster: Cluster, plan: Plan) -> list[float]:
 
 def restart(plan: Plan) -> list[Figure]:
     """From a fault to the next training step, beside torchrun and release 0.2.0. Two nodes of one gloo rank."""
-    if not _TORCHRUN.exists():
-        raise UserError("this benchmark needs PyTorch: `make pytorch` installs it")
+    torchrun()
     released_program()
     with Stack(plan.new_folder()) as stack:
         runs = [_one_run(new_cluster(stack), plan) for _ in range(plan.runs)]

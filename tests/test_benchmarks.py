@@ -12,7 +12,11 @@ from tests.support import ROOT, clean_environment, need_program
 from tests.support.programs import released_command, torchrun_command
 
 # Each part has a test's time limit to itself.
-APART = [["restart", "stragglers"], ["hangs", "pauses", "watch"], [name for name in BENCHMARKS if "busy" in name]]
+APART = [
+    ["restart", "pods", "stragglers"],
+    ["hangs", "pauses", "watch"],
+    [name for name in BENCHMARKS if "busy" in name],
+]
 PARTS = [[name for name in BENCHMARKS if not any(name in part for part in APART)], *APART]
 
 

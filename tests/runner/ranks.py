@@ -26,6 +26,9 @@ while True:
     if "exit" in order:
         time.sleep(order.get("after", 0))
         sys.exit(order["exit"])
+    if "on_term" in order:
+        signal.signal(signal.SIGTERM, lambda *_, code=order["on_term"]: sys.exit(code))
+        (folder / f"ready-{node}").touch()
     if order.get("save"):
         (folder / "checkpoint").touch()
     if not order.get("quiet"):

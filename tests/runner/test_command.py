@@ -2,10 +2,14 @@
 
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import pytest
 
 from faultledger.embedded.process import FAULTLEDGER
+from faultledger.errors import UserError
+from faultledger.model.view_types import ListedPod, PlacementView
+from faultledger.node.runner import environment, kubernetes
 from tests.runner.jobs import job_token
 from tests.support import clean_environment, eventually, run_cli
 
@@ -26,6 +30,50 @@ from tests.support import clean_environment, eventually, run_cli
 def test_a_mistake_is_named(words, message):
     done = run_cli("run", *words.split(), env={"SLURM_JOB_ID": ""}, check=False)
     assert done.returncode and message in done.stderr
+
+
+@pytest.mark.parametrize(
+    "variable",
+    ["PET_NNODES=2", "WORLD_SIZE=16", "JOB_COMPLETION_INDEX=0", "VC_TASK_INDEX=1", "KUBERNETES_SERVICE_HOST=127.0.0.1"],
+)
+def test_a_runner_that_may_have_peers_does_not_start_alone(variable):
+    env = {"SLURM_JOB_ID": "", "FAULTLEDGER_TOKEN": "fl_shared", **dict([variable.split("=")])}
+    done = run_cli("run", "--job=j", "--", "echo", "started", env=env, check=False)
+    assert (done.returncode, done.stdout) == (1, "") and f"{variable} says that it may have others" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("env", "fits"),
+    [
+        ({}, True),  # an Indexed Job or a JobSet
+        ({"PET_NNODES": "5"}, True),  # Trainer
+        ({"PET_NNODES": "5", "WORLD_SIZE": "40"}, True),  # a PyTorchJob
+        ({"PET_NNODES": "2:8"}, True),  # an elastic one
+        ({"WORLD_SIZE": "5"}, True),  # Volcano
+        ({"WORLD_SIZE": "32"}, True),  # a user's own, without the spare
+        ({"PET_NNODES": "6"}, False),
+        ({"PET_NNODES": "1:2"}, False),
+        ({"PET_NNODES": "$(NODES)"}, False),
+        ({"WORLD_SIZE": "6"}, False),
+    ],
+)
+def test_the_operator_s_size_must_fit_the_pods_that_are_listed(env, fits):
+    with nullcontext() if fits else pytest.raises(UserError, match="but the job has 5 pods"):
+        kubernetes.check_size(5, 1, env)
+
+
+def test_the_first_indexes_start_the_job_once_they_run():
+    def starting(*running):
+        pods = [ListedPod(name=f"p{n}", index=n, address="::1" if n in running else None) for n in range(3)]
+        return kubernetes.PodJob(spares=1).follow(PlacementView(pods=pods, size=3))
+
+    assert (starting(0, 2), starting(0, 1)) == (None, ["p0", "p1"])
+
+
+def test_an_elastic_operator_s_rendezvous_does_not_reach_the_command(monkeypatch):
+    for name in ("PET_RDZV_ENDPOINT", "PET_MAX_RESTARTS", "PET_NPROC_PER_NODE"):
+        monkeypatch.setenv(name, "2")
+    assert [name for name in environment.for_launch({}) if name.startswith("PET_")] == ["PET_NPROC_PER_NODE"]
 
 
 def run(cluster, token, script, **options):

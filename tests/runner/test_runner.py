@@ -7,7 +7,7 @@ import time
 import psutil
 import pytest
 
-from tests.support import eventually, free_port
+from tests.support import eventually, free_port, run_cli
 
 pytestmark = pytest.mark.slow
 
@@ -56,6 +56,13 @@ def test_a_spare_takes_a_faulty_node_s_rank_and_the_node_is_given_back(running, 
     assert is_over(job) and len(job.starts()) == 4
     recoveries = cluster.sql("SELECT outcome FROM audit.recoveries WHERE cluster = %(cluster)s")
     assert recoveries == [{"outcome": "recovered"}]
+
+
+def test_a_runner_that_takes_itself_for_the_whole_job_does_not_succeed_without_running(running):
+    job = running("a")
+    words = ["run", "--job", job.name, "--nodes=z", "--node=z", "--", "echo", "started"]
+    done = run_cli(*words, env=job.env, check=False)
+    assert (done.returncode, done.stdout) == (1, "") and "the job runs on a, which is not among" in done.stderr
 
 
 def test_the_culprit_is_named_though_its_victim_exits_first(running):

@@ -146,3 +146,37 @@ def test_what_is_missing_is_named(cluster):
             slurm_token.leave(SlurmJob(job), uid, "ann", signer, {**site.env, "PATH": os.environ["PATH"]})
         assert site.scontrol("show", "job", job).count("MUNGE:") == 1
         assert "it is another user's job" in show(site, job).stderr
+
+
+# With --parsable2 and one field, sacct prints a line for each record: the field in full, or nothing. An array's id
+# stands for all its tasks. Without --allocations, each step would add an empty line.
+SACCT = """#!/bin/sh
+test "$*" = "--noheader --parsable2 --allocations --jobs=999 --format=AdminComment" || exit 1
+cat "$0.records"
+"""
+
+
+@pytest.mark.slow
+def test_the_token_of_a_job_that_slurm_has_forgotten_is_read_from_its_accounting(cluster, tmp_path):
+    cluster.post({"type": "job", "job": "slurm-999", "nodes": ["n1"]}, {"type": "job_end", "job": "slurm-999"})
+    (tmp_path / "sacct").write_text(SACCT)
+    (tmp_path / "sacct").chmod(0o755)
+    with slurmd_site(["n1"]) as site:
+        held = site.submit("sleep 600")
+        signer = slurm_token.JobAccess(Address(cluster.service.api_url, cluster.service.token), cluster.name)
+        env = {**site.env, "PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
+        forgotten = SlurmJob("999")
+        forgotten.alone = held  # its comment is written on a job that Slurm still has
+        slurm_token.leave(forgotten, os.getuid(), "ann", signer, env)
+        comment = site.run("squeue", "--noheader", f"--jobs={held}", "--Format=admin_comment:0").strip()
+
+        def shown(*records):
+            (tmp_path / "sacct.records").write_text("".join(f"{each}\n" for each in records))
+            return run_cli("job", "show", "slurm-999", env=env, check=False)
+
+        found = shown(
+            "faultledger-1000=MUNGE:AwQFAAA:", "", f'{{"site": "a|b"}} {comment}', "faultledger-9990=MUNGE:AA:"
+        )
+        assert "slurm-999" in found.stdout and "ended" in found.stdout, found.stderr
+        assert "AdminComment holds none" in shown("").stderr
+        assert "sacct says: nothing" in shown().stderr

@@ -19,6 +19,7 @@ def clean_environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
     """This process's environment, with nothing that leads to the developer's own service."""
     kept = {k: v for k, v in os.environ.items() if not k.startswith("FAULTLEDGER_") or k in _ABOUT_THE_MACHINE}
     kept.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of hundreds of processes would compile the product again
+    kept.pop("KUBERNETES_SERVICE_HOST", None)  # the tests may themselves run in a pod
     return {**kept, "FAULTLEDGER_DATA_DIR": f"{os.devnull}.none", "COLUMNS": "200", **(extra or {})}
 
 
