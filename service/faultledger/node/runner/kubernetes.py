@@ -137,11 +137,11 @@ class _Joining:
     def _place_in(self, job: str, view: PlacementView) -> Place | _Wait:
         if view.exit_code is not None:
             raise JobIsOver(view.exit_code)
+        if view.observed:
+            raise UserError(f'the job {job} has not opted in: give its pods the label faultledger/recover: "true"')
         own = next((pod for pod in view.pods if pod.name == self._pod and pod.address), None)
         if own is None or view.size is None:
             return _Wait("`faultledger apply kubernetes` has not listed this pod as running")
-        if view.observed:
-            raise UserError(f'the job {job} has not opted in: give its pods the label faultledger/recover: "true"')
         check_size(view.size, self._spares, os.environ)
         nodes = self._site.follow(view) or view.nodes
         if not nodes:
