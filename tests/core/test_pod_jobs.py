@@ -84,6 +84,13 @@ def test_with_no_spare_the_job_waits_for_the_replacement_and_holds_up_no_repair(
     assert actions(job.place("a0 c1", recovery=1)) == ["recovered"]
 
 
+def test_the_spare_that_has_run_longest_keeps_its_turn_when_the_faulty_pod_s_replacement_comes():
+    job = PodJob()
+    job.send(node="a", code="xid-79")
+    job.list("d0 b1 c2")
+    assert job.view.restart.replace == {"p.a0": "p.c2"}
+
+
 def test_a_node_s_fault_moves_all_its_pods_and_a_lost_pod_moves_alone():
     job = PodJob("a0 a1 b2 a3 c4 c5", "a0 a1 b2")
     assert [each["nodes"] for each in job.lose("a1")] == [["a"], ["a"]]

@@ -43,12 +43,14 @@ def _list_pods(ctx: Context, roster: Roster | None, entry: JobPlaced, listed: li
     state, key = ctx.state, name_key(entry.job)
     pods = {pod.unique_name: pod for pod in listed}
     size = entry.size or len(pods)
+    running = [name for name, pod in pods.items() if pod.address]
     if roster and roster.placed:
         job = state.jobs[key]
         goes_on = roster.exit_code == 0 or not pods.keys().isdisjoint(roster.pods)
         if goes_on and entry.attempt in (None, job.attempt):
             leaving = [name for name in roster.leaving if name in pods]
-            state.put(roster := replace(roster, size=size, pods=pods, leaving=leaving))
+            running = list(dict.fromkeys([*(name for name in roster.running if name in pods), *running]))
+            state.put(roster := replace(roster, size=size, pods=pods, running=running, leaving=leaving))
             registry.move(ctx, job, _placement(ctx, roster, state.placements[key].pods))
             ctx.queue(_Changed).setdefault(key, ())
             return
@@ -60,7 +62,7 @@ def _list_pods(ctx: Context, roster: Roster | None, entry: JobPlaced, listed: li
         return
     registry.place(ctx, entry)
     if not state.jobs[key].settings.rendezvous:  # or it has runners that name nodes
-        state.put(Roster(key=key, size=size, pods=pods))
+        state.put(Roster(key=key, size=size, pods=pods, running=running))
 
 
 def _place_pods(ctx: Context, job: Job, roster: Roster, entry: JobPlaced) -> None:
@@ -93,7 +95,8 @@ def _placement(ctx: Context, roster: Roster, pods: list[Pod]) -> Placement:
         pod if name in roster.pods else replace(pod, only=[]) for name, pod in zip(roster.placed, pods, strict=True)
     ]
     placed = set(roster.placed)
-    standby = {ctx.state.resolve_node(pod.node): pod.node for name, pod in roster.pods.items() if name not in placed}
+    others = (pod for name, pod in roster.oldest_first().items() if name not in placed)
+    standby = {ctx.state.resolve_node(pod.node): pod.node for pod in others}
     return Placement(key=roster.key, pods=pods, standby=standby)
 
 

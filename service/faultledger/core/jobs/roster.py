@@ -14,6 +14,7 @@ class Roster(Row, kw_only=True):
     kind = "roster"
     size: int  # how many pods the job has when none is missing
     pods: dict[str, JobPod]  # by name, in the order of their indexes
+    running: list[str] = []  # those with an address, in the order in which they got it
     placed: list[str] = []  # those that the runners gave the ranks, in the placement's order. Some may have gone.
     leaving: list[str] = []  # those that the scheduler is to delete
     exit_code: int | None = None  # once the runners have ended the job
@@ -24,7 +25,11 @@ class Roster(Row, kw_only=True):
 
     def spares(self) -> dict[str, JobPod]:
         taken = {*self.placed, *self.leaving}
-        return {name: pod for name, pod in self.pods.items() if name not in taken}
+        return {name: pod for name, pod in self.oldest_first().items() if name not in taken}
+
+    def oldest_first(self) -> dict[str, JobPod]:
+        """The runner in a new pod may still be starting."""
+        return {name: self.pods[name] for name in (*self.running, *self.pods)}
 
 
 def roster_of(state: State, job: str) -> Roster | None:

@@ -323,6 +323,8 @@ class Runner:
                 return self._report(view, Fault(f"no answer from the leader, {rendezvous.leader}"), code)
             ended = 0 if status.state == "done" else code
             return self._report(view, blame.lost([rendezvous.leader]), ended)
+        if self._clock() < _LEADER_WITHIN:
+            return None
         # The leader has never answered, which is likelier a firewall than a lost node.
         if self._once("no leader"):
             log.warning("cannot reach the leader at %s:%d", rendezvous.leader_addr, rendezvous.leader_port)
