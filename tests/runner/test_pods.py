@@ -85,6 +85,9 @@ def test_after_each_of_five_faults_the_spare_has_the_rank_and_the_replacement_is
         assert index_of(spare) == index_of(faulty) and spare.node != faulty.node
         assert job.wait_for(lambda gone=faulty: gone.exit_code)
     assert job.failures() == 0  # so there was no back-off
+    for each in job.containers.values():
+        if each.exit_code == 255:  # a Job is not complete while it has a pod on a dead node
+            job.site.kubelet.boot(each.node)
     job.finish()
     assert len(job.containers) == 8 and len(job.starts()) == 12
 
@@ -130,6 +133,18 @@ def test_pods_share_a_node_and_one_that_is_evicted_fails_though_its_command_does
     assert job.trains(1)[0] == [first, spare] and job.wait_for(lambda: second.exit_code) == 143
     job.finish()  # The back-off holds the replacement until after the end, as a rule.
     assert sorted(each.exit_code for each in job.containers.values()) == [0, 0, 0, 143]
+
+
+def test_the_job_goes_on_when_the_kubelet_restarts_the_leader_s_container(submit):
+    def as_a_jobset(manifest):
+        del manifest["spec"]["backoffLimitPerIndex"], manifest["spec"]["maxFailedIndexes"]
+        manifest["spec"]["template"]["spec"]["restartPolicy"] = "OnFailure"
+
+    job = submit("again", change=as_a_jobset)
+    (leader, other), _ = job.trains(0, spares=1)
+    leader.process.kill()
+    job.wait_for(lambda: any(each["round"] and each["node"] == other.name for each in job.starts()))
+    job.finish()
 
 
 def no_retries(manifest):
