@@ -5,6 +5,7 @@ import time
 from benchmarks.figures import Figure, Plan, expect
 from benchmarks.runner import ON_LOOPBACK, torchrun, training, wait
 from tests.runner.pods import JobInPods, pod_site, recipe
+from tests.schedulers.kubelet import Container
 from tests.schedulers.kubernetes_site import KubernetesCluster
 from tests.support import Cluster
 
@@ -12,22 +13,34 @@ _STOCK_FAULTS = 3  # the next would take 80 s, and the one after it 160 s
 _IGNORE_EVICTIONS = {"rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}]}
 
 
+def _steps(first: Container) -> int:
+    return int(first.output.count(" loss "))
+
+
+def _await_step(first: Container, after: int) -> None:
+    wait("the next step", lambda: _steps(first) > after)
+
+
+def _await_replacement(site: KubernetesCluster, faulty: Container) -> None:
+    wait("the replacement", lambda: any(each is not faulty for each in site.kubelet.running("stock-1-")))
+
+
 def _with_run(site: KubernetesCluster, cluster: Cluster, plan: Plan, faults: int) -> tuple[list[float], list[float]]:
     """Each fault comes as soon as the job has taken a step and has a spare again. They hit the two ranks in turn."""
     job = JobInPods(site, cluster, recipe("train", 3, [torchrun(), *training(plan.new_folder())], ON_LOOPBACK))
     to_step, to_spare = [], []
     placed, standby = job.round(0, spares=1)
-    wait("the first step", lambda: " loss " in job.output())
+    _await_step(placed[0], 0)
     for number in range(1, faults + 1):
         rank, began = number % 2, time.perf_counter()
         cluster.post({"node": placed[rank].node, "code": "xid-79"}, wait=None)
         placed[rank] = standby[0]
         expect("the pods with ranks", job.round(number)[0], placed)
         time.sleep(0.2)  # for the old ranks to be killed; no new one has loaded PyTorch by then
-        steps = placed[0].output.count(" loss ")
+        steps = _steps(placed[0])
         standby = job.round(number, spares=1)[1]
         to_spare.append(time.perf_counter() - began)
-        wait("the next step", lambda steps=steps: placed[0].output.count(" loss ") > steps)
+        _await_step(placed[0], steps)
         to_step.append(time.perf_counter() - began)
     expect("failures that the Job controller counted", job.failures(), 0)
     job.delete()
@@ -44,7 +57,7 @@ def _stock(site: KubernetesCluster, faults: int) -> list[float]:
         site.patch(faulty.node, {"spec": {"unschedulable": True}})
         eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": faulty.name}}
         site.http.post(f"/api/v1/namespaces/default/pods/{faulty.name}/eviction", json=eviction).raise_for_status()
-        wait("the replacement", lambda old=faulty: site.kubelet.running("stock-1-") not in ([], [old]))
+        _await_replacement(site, faulty)
         times.append(time.perf_counter() - began)
     return times
 

@@ -19,7 +19,7 @@ from benchmarks.service import new_cluster
 from faultledger.embedded.ports import LOOPBACK
 from faultledger.errors import UserError
 from faultledger.model.view_types import PlacementView
-from faultledger.node.runner.link import Line, Status
+from faultledger.node.runner.link import LeaderLine, Status
 from faultledger.node.runner.runner import link_secret
 from tests.runner.jobs import Job
 from tests.support import ROOT, Cluster, Part, Stack, free_port
@@ -150,7 +150,7 @@ class _Simulated:
 
     def __init__(self, job: Job, node: str) -> None:
         self.view, self.seen_at = PlacementView(version="none"), 0.0
-        self.line: Line | None = None
+        self.line: LeaderLine | None = None
         self._job, self._node = job, node
 
     async def follow(self) -> None:
@@ -181,7 +181,7 @@ class _Simulated:
         self.view = view
         if view.rendezvous and not self.line:
             to, secret = (LOOPBACK, view.rendezvous.leader_port), link_secret(token, self._job.name, None)
-            self.line = Line(to, self._node, secret, time.monotonic, lambda: None)
+            self.line = LeaderLine(to, self._node, secret, time.monotonic, lambda: None)
 
 
 async def _time_placements(job: Job, nodes: list[str], runs: int) -> list[float]:

@@ -39,7 +39,7 @@ _PYTHON_EXCEPTION = re.compile(r"[\w.]*(?:Error|Exception)(?::|$)")
 _LONGEST_ERROR = 2000
 
 
-class Fault(NamedTuple):
+class RoundFault(NamedTuple):
     error: str
     ranks: tuple[int, ...] = ()
     lost: tuple[str, ...] = ()
@@ -70,16 +70,16 @@ class Notice(NamedTuple):
         return {"type": "agent", "message": "notice", **told}
 
 
-def lost(nodes: list[str]) -> Fault:
-    return Fault("no answer from the runner", lost=tuple(nodes))
+def lost(nodes: list[str]) -> RoundFault:
+    return RoundFault("no answer from the runner", lost=tuple(nodes))
 
 
-def crash(view: PlacementView, node: str, status: Status) -> Fault:
+def crash(view: PlacementView, node: str, status: Status) -> RoundFault:
     failure = status.failure or Failure()
     code = status.exit_code if failure.worker_code is None else max(-255, min(failure.worker_code, 255))
     if failure.lost_a_peer:
         error = f"no rank can be named, as {_who(node, failure.rank)} only lost a peer: {failure.error}"
-        return Fault(error, exit_code=code, command_code=status.exit_code)
+        return RoundFault(error, exit_code=code, command_code=status.exit_code)
     rank = _who(node, failure.rank, failure.local_rank)
     error = f"{rank}: {failure.error}" if failure.error else f"{rank} ended with no error message"
     ending = -code if code < 0 else code - 128  # a shell gives 128 and the signal
@@ -94,29 +94,29 @@ def crash(view: PlacementView, node: str, status: Status) -> Fault:
         ending in _FATAL_SIGNALS or _DEVICE_OR_NETWORK_ERROR.search(failure.error) or reports_nan(status)
     )
     ranks = service_ranks(view, [(node, failure.local_rank)])
-    return Fault(error, ranks, (), code, status.exit_code, culprit=node if could_be_the_node else None)
+    return RoundFault(error, ranks, (), code, status.exit_code, culprit=node if could_be_the_node else None)
 
 
 def reports_nan(status: Status) -> bool:
     return status.failure is not None and bool(_NAN.search(status.failure.error))
 
 
-def hang(view: PlacementView, what: str, finding: Finding) -> Fault:
+def hang(view: PlacementView, what: str, finding: Finding) -> RoundFault:
     reason = finding.diagnosis.reason
     error = f"{what}: {reason[0].lower()}{reason[1:].removesuffix('.')}"
-    return Fault(error, service_ranks(view, finding.places), symptom="hang", culprit=finding.culprit)
+    return RoundFault(error, service_ranks(view, finding.places), symptom="hang", culprit=finding.culprit)
 
 
-def stuck(view: PlacementView, what: str, node: str, process: Stuck) -> Fault:
+def stuck(view: PlacementView, what: str, node: str, process: Stuck) -> RoundFault:
     error = f"{what}: {_who(node, process.rank, process.local_rank)} {process.how}"
     ranks = service_ranks(view, [(node, process.local_rank)])
-    return Fault(error, ranks, symptom="hang", culprit=None if process.state == "t" else node)
+    return RoundFault(error, ranks, symptom="hang", culprit=None if process.state == "t" else node)
 
 
-def slow(view: PlacementView, found: SlowNode) -> Fault:
+def slow(view: PlacementView, found: SlowNode) -> RoundFault:
     error = f"{found.node} is slow: {name_ranks(found.ranks)} needs {found.ratio - 1:.0%} longer than its peers"
     ranks = service_ranks(view, [(found.node, local_rank) for local_rank in found.local_ranks])
-    return Fault(f"{error} for its own part of a step", ranks, symptom="slow", culprit=found.node)
+    return RoundFault(f"{error} for its own part of a step", ranks, symptom="slow", culprit=found.node)
 
 
 def _who(node: str, rank: int | None, local_rank: int | None = None) -> str:

@@ -27,7 +27,7 @@ from faultledger.node.runner.ending import ENDING_SIGNALS
 from faultledger.node.runner.launch import Launch
 from faultledger.node.runner.options import Options
 from faultledger.node.runner.runner import Runner
-from faultledger.node.runner.site import Place, Site
+from faultledger.node.runner.site import JobSite, Place
 from faultledger.node.runner.slurm import SlurmJob
 from faultledger.node.runner.slurm_token import find_access
 
@@ -160,7 +160,7 @@ def _on_hosts(
     service, cluster = find_access(job, cluster)
     client = Client(service.url, service, cluster=cluster, timeout=10, retry_for=0)
     attempt = slurm.attempt if slurm else None
-    return Place(slurm or Site(), client, job, own, names[:size], names[size:], service.token, attempt)
+    return Place(slurm or JobSite(), client, job, own, names[:size], names[size:], service.token, attempt)
 
 
 def _own_name(given: str | None, names: list[str]) -> str:

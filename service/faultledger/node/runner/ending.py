@@ -12,7 +12,7 @@ from faultledger.node.runner.history import History
 from faultledger.node.runner.ledger import Ledger
 from faultledger.node.runner.link import Hub, Instruction, Peer
 from faultledger.node.runner.options import Options
-from faultledger.node.runner.site import Site
+from faultledger.node.runner.site import JobSite
 from faultledger.node.runner.watch.node_watch import NodeWatch
 from faultledger.node.runner.workload import Workload
 
@@ -34,7 +34,7 @@ class End(NamedTuple):
 
 class Ending:
     def __init__(
-        self, options: Options, site: Site, clock: Clock, ledger: Ledger, work: Workload, watch: NodeWatch
+        self, options: Options, site: JobSite, clock: Clock, ledger: Ledger, work: Workload, watch: NodeWatch
     ) -> None:
         self.signal: int | None = None
         self._options, self._site, self._clock, self._ledger = options, site, clock, ledger

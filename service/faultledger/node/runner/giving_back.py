@@ -7,13 +7,13 @@ from functools import partial
 from faultledger.errors import UserError
 from faultledger.node.runner.background import in_thread
 from faultledger.node.runner.link import Hub
-from faultledger.node.runner.site import Site
+from faultledger.node.runner.site import JobSite
 
 log = logging.getLogger(__name__)
 
 
 class GivingBack:
-    def __init__(self, hub: Hub, site: Site) -> None:
+    def __init__(self, hub: Hub, site: JobSite) -> None:
         self.given: set[str] = set()
         self._hub, self._site = hub, site
         self._tasks: dict[str, asyncio.Task[None]] = {}

@@ -24,7 +24,7 @@ from faultledger.model.answers import Token
 from faultledger.model.names import unique_pod_name
 from faultledger.model.view_types import PlacementView
 from faultledger.node.runner.ledger import read_placement
-from faultledger.node.runner.site import Place, Site
+from faultledger.node.runner.site import JobSite, Place
 
 # PET_NNODES is Trainer's and a PyTorchJob's. WORLD_SIZE is that of a PyTorchJob and of Volcano's pytorch plugin.
 _SIZES = ("PET_NNODES", "WORLD_SIZE")
@@ -44,7 +44,7 @@ class JobIsOver(Exception):
         self.exit_code = exit_code
 
 
-class PodJob(Site):
+class PodJob(JobSite):
     replaces_runners = True
 
     def __init__(self, spares: int) -> None:
@@ -85,7 +85,7 @@ def own_pod() -> tuple[str, Address] | None:
         return None
 
 
-class _Wait(NamedTuple):
+class _NotYet(NamedTuple):
     reason: str
     is_for_scheduler: bool = False  # pods can be pending for any time, and the job's own deadline bounds that
 
@@ -94,7 +94,7 @@ def find_place(pod: str, service: Address, spares: int, patience: float) -> Plac
     """Waits until this pod can start the job or join it. Only index 0 starts it, so no two pods need agree."""
     joining, said = _Joining(pod, service, spares), None
     began = since = time.monotonic()
-    while isinstance(found := joining.attempt(), _Wait):
+    while isinstance(found := joining.attempt(), _NotYet):
         now = time.monotonic()
         if found.reason != said and now - began > _SAY_AFTER:
             log.warning("waiting: %s", said := found.reason)
@@ -114,7 +114,7 @@ class _Joining:
         self._job: str | None = None
         self._view: PlacementView | None = None
 
-    def attempt(self) -> Place | _Wait:
+    def attempt(self) -> Place | _NotYet:
         try:
             job = self._job = self._job or self._ask_for_job()
             view = self._view = read_placement(self._client, job, self._view, _SAY_AFTER)
@@ -123,7 +123,7 @@ class _Joining:
             if isinstance(error, ServiceError) and error.status < 500 and not is_unlisted:
                 raise
             time.sleep(self._backoff.pause() * random.uniform(0.5, 1))
-            return _Wait(_UNLISTED if is_unlisted else str(error))
+            return _NotYet(_UNLISTED if is_unlisted else str(error))
         return self._place_in(job, view)
 
     def _ask_for_job(self) -> str:
@@ -134,22 +134,22 @@ class _Joining:
         self._client = Client(self._service.url, self._service, cluster=token.cluster, timeout=10, retry_for=0)
         return token.job
 
-    def _place_in(self, job: str, view: PlacementView) -> Place | _Wait:
+    def _place_in(self, job: str, view: PlacementView) -> Place | _NotYet:
         if view.exit_code is not None:
             raise JobIsOver(view.exit_code)
         if view.observed:
             raise UserError(f'the job {job} has not opted in: give its pods the label faultledger/recover: "true"')
         own = next((pod for pod in view.pods if pod.name == self._pod and pod.address), None)
         if own is None or view.size is None:
-            return _Wait("`faultledger apply kubernetes` has not listed this pod as running")
+            return _NotYet("`faultledger apply kubernetes` has not listed this pod as running")
         check_size(view.size, self._spares, os.environ)
         nodes = self._site.follow(view) or view.nodes
         if not nodes:
             wanted = view.size - self._spares
             running = sum(pod.address is not None and pod.index < wanted for pod in view.pods)
-            return _Wait(f"{running} of the {wanted} pods that start the job are running", is_for_scheduler=True)
+            return _NotYet(f"{running} of the {wanted} pods that start the job are running", is_for_scheduler=True)
         if not view.rendezvous and nodes[0] != self._pod:
-            return _Wait(f"the runner in {nodes[0]} has not started the job")
+            return _NotYet(f"the runner in {nodes[0]} has not started the job")
         # The job's name has part of its owner's UID, which no pod of another namespace knows.
         return Place(self._site, self._client, job, self._pod, nodes, view.standby, job, None, own.address, view)
 

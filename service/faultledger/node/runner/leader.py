@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from faultledger.model.view_types import PlacementView
 from faultledger.node.runner import placement
-from faultledger.node.runner.blame import Fault
+from faultledger.node.runner.blame import RoundFault
 from faultledger.node.runner.giving_back import GivingBack
 from faultledger.node.runner.ledger import Ledger, Offer
 from faultledger.node.runner.link import Hub, Peer, Status
@@ -20,8 +20,8 @@ _RENEW_FOR = 20
 log = logging.getLogger(__name__)
 
 
-class Outcome(NamedTuple):
-    fault: Fault | None = None
+class RoundOutcome(NamedTuple):
+    fault: RoundFault | None = None
     exit_code: int | None = None  # the job's, if it ended now. None while its command still runs.
 
 
@@ -32,18 +32,18 @@ class Leader:
         self._own = Peer(now, status=Status())
         self._began = self._renewed_at = now
 
-    def outcome(self, view: PlacementView, own: Status, now: float) -> Outcome:
+    def outcome(self, view: PlacementView, own: Status, now: float) -> RoundOutcome:
         self._own.receive(own, now)
         judge, peers = self.judge, self._peers()
         if judge.is_done(view, peers, now):
-            return Outcome(exit_code=0)
+            return RoundOutcome(exit_code=0)
         if (fault := judge.fault(view, peers, now)) is None:
-            return Outcome()
+            return RoundOutcome()
         fault = fault._replace(diagnosis=judge.watch.diagnosis(fault.symptom))
         statuses = (peer.status for peer in peers.values())
         crashed = (each.exit_code for each in statuses if each.state == "crashed" and each.round == judge.round)
         ended = 0 if judge.has_rest_finished(view, peers, fault.lost) else None
-        return Outcome(fault, fault.command_code or next(crashed, ended))
+        return RoundOutcome(fault, fault.command_code or next(crashed, ended))
 
     def pass_on_notices(self, *, to_service: bool) -> None:
         while self.judge.watch.notices:

@@ -191,7 +191,7 @@ class Hub:
             peer.closed_at, peer.writer = self._clock(), None
 
 
-class Line:
+class LeaderLine:
     """The end of any other runner. It keeps connecting."""
 
     def __init__(

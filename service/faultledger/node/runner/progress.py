@@ -8,7 +8,7 @@ from pathlib import Path
 _PATIENCE = 0.2
 
 
-class Progress:
+class ProgressFile:
     """It looks from a thread: a runner that waited for a stalled file server would fall silent, and count as lost."""
 
     def __init__(self, path: Path) -> None:

@@ -22,14 +22,14 @@ from msgspec.structs import replace
 from faultledger.model.entries import Rendezvous
 from faultledger.model.view_types import PlacementView
 from faultledger.node.runner import blame, keeper, placement, verdict
-from faultledger.node.runner.blame import Fault
+from faultledger.node.runner.blame import RoundFault
 from faultledger.node.runner.clock import Clock
 from faultledger.node.runner.ending import DEATH_WITHIN, ENDING_SIGNALS, End, Ending
 from faultledger.node.runner.giving_back import GivingBack
 from faultledger.node.runner.history import History
 from faultledger.node.runner.leader import Leader
 from faultledger.node.runner.ledger import Ledger, Offer
-from faultledger.node.runner.link import Hub, Instruction, Line, Status
+from faultledger.node.runner.link import Hub, Instruction, LeaderLine, Status
 from faultledger.node.runner.options import Options
 from faultledger.node.runner.site import Place
 from faultledger.node.runner.verdict import Judge
@@ -66,7 +66,7 @@ class Runner:
         self._is_registered = self._link_works = self._is_dropped = False
         self._has_joined = self._site.replaces_runners  # then the service has said which pods are this run's
         self._hub: Hub | None = None
-        self._line: Line | None = None
+        self._line: LeaderLine | None = None
         self._leader: Leader | None = None
         self._giving_back: GivingBack | None = None
         self._proposal: Offer | None = None
@@ -210,7 +210,7 @@ class Runner:
         if self._line and self._line.to != to:
             self._line.close()
             self._line = None
-        self._line = self._line or Line(to, self._node, self._secret, self._clock, self._woken.set)
+        self._line = self._line or LeaderLine(to, self._node, self._secret, self._clock, self._woken.set)
 
     def _lead(self, round_number: int, master: str) -> Rendezvous:
         master_port, leader_port = placement.agreed_ports(self._options, round_number)
@@ -320,7 +320,7 @@ class Runner:
             if alone < self._turn(view.nodes) / 2:
                 return None
             if rendezvous.leader not in view.nodes and self._is_registered:
-                return self._report(view, Fault(f"no answer from the leader, {rendezvous.leader}"), code)
+                return self._report(view, RoundFault(f"no answer from the leader, {rendezvous.leader}"), code)
             ended = 0 if status.state == "done" else code
             return self._report(view, blame.lost([rendezvous.leader]), ended)
         if self._clock() < _LEADER_WITHIN:
@@ -335,7 +335,7 @@ class Runner:
             return self._report(view, blame.crash(view, self._node, status), code)
         return None
 
-    def _report(self, view: PlacementView, fault: Fault, code: int | None, *, of_job: bool = False) -> End | None:
+    def _report(self, view: PlacementView, fault: RoundFault, code: int | None, *, of_job: bool = False) -> End | None:
         """`code` is that of a command that has ended. One that runs is left to run, whatever the service does."""
         if self._once(("said", fault.ranks, fault.lost)):
             log.warning("%s", f"{fault.error} on {', '.join(fault.lost[:8])}" if fault.lost else fault.error)
@@ -348,7 +348,7 @@ class Runner:
             return End(code, of_job)
         return None
 
-    def _offer_fault(self, view: PlacementView, fault: Fault) -> None:
+    def _offer_fault(self, view: PlacementView, fault: RoundFault) -> None:
         if self._is_registered and not self._is_dropped:
             self._ledger.offer(Offer(("fault", view.recoveries), fault.entry(view.recoveries + 1)))
 

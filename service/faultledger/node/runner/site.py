@@ -6,7 +6,7 @@ from faultledger.client import Client
 from faultledger.model.view_types import PlacementView
 
 
-class Site:
+class JobSite:
     """Hosts with no scheduler. A subclass raises `UserError` with its scheduler's own words when that refuses."""
 
     # The scheduler deletes a runner that is given back, and starts another. It also ends the job.
@@ -35,7 +35,7 @@ class Site:
 class Place(NamedTuple):
     """In a pod, every node here and in the rest of the runner is a pod."""
 
-    site: Site
+    site: JobSite
     client: Client
     job: str
     node: str

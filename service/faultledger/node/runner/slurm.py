@@ -9,12 +9,12 @@ from typing import Self
 from faultledger.errors import UserError
 from faultledger.formats.fields.hostlist import expand
 from faultledger.model.names import name_key
-from faultledger.node.runner.site import Site
+from faultledger.node.runner.site import JobSite
 
 _PATIENCE = 30
 
 
-class SlurmJob(Site):
+class SlurmJob(JobSite):
     exit_seconds = 1.0  # or Slurm would kill the runner, and fail the step
 
     def __init__(self, job_id: str) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from faultledger.model.view_types import PlacementView
 from faultledger.node.runner import blame
-from faultledger.node.runner.blame import Fault
+from faultledger.node.runner.blame import RoundFault
 from faultledger.node.runner.launch import Stuck
 from faultledger.node.runner.link import Instruction, Peer, Status
 from faultledger.node.runner.options import Options
@@ -65,7 +65,7 @@ class Judge:
         join_within = JOIN_WITHIN if node in self.newcomers else self._join_within
         return (self._link_works or len(peers) > 1) and now - self._began > join_within
 
-    def fault(self, view: PlacementView, peers: Mapping[str, Peer], now: float) -> Fault | None:
+    def fault(self, view: PlacementView, peers: Mapping[str, Peer], now: float) -> RoundFault | None:
         started = self._in_state(view, peers, "running", "done", "crashed")
         self.watch.update(view, started, now)
         self._note_progress(started)
@@ -88,7 +88,7 @@ class Judge:
             found["unsaved"] = max(0, stopped_at - self._saved_at)
         return found
 
-    def _find_fault(self, view: PlacementView, peers: Mapping[str, Peer], now: float) -> Fault | None:
+    def _find_fault(self, view: PlacementView, peers: Mapping[str, Peer], now: float) -> RoundFault | None:
         states = {node: self._state(peers[node]) for node in view.nodes if node in peers}
         for node, state in states.items():
             if state in ("crashed", "leaving"):
@@ -129,7 +129,9 @@ class Judge:
             if status.saves != self._saves.get(node, 0):
                 self._saves[node], self._saved_at = status.saves, peer.received_at
 
-    def _crash(self, view: PlacementView, peers: Mapping[str, Peer], failed: list[str], now: float) -> Fault | None:
+    def _crash(
+        self, view: PlacementView, peers: Mapping[str, Peer], failed: list[str], now: float
+    ) -> RoundFault | None:
         """One node is not the cause of what happens on several, as a NaN often does. So the others get time."""
         first = failed[0]
         is_early = now - self._since[first] < CULPRIT_WITHIN and not failed[1:]
@@ -138,7 +140,9 @@ class Judge:
         fault, *others = (blame.crash(view, node, peers[node].status) for node in failed)
         return fault._replace(culprit=None) if any(other.culprit for other in others) else fault
 
-    def _behind_victims(self, view: PlacementView, peers: Mapping[str, Peer], first: str, now: float) -> Fault | None:
+    def _behind_victims(
+        self, view: PlacementView, peers: Mapping[str, Peer], first: str, now: float
+    ) -> RoundFault | None:
         running, since = self._in_state(view, peers, "running"), self._since[first]
         if running and (now - since < CULPRIT_WITHIN or not self._is_probed(running, since + CULPRIT_WITHIN, now)):
             return None
@@ -153,7 +157,7 @@ class Judge:
             return None  # the missing nodes join, are lost, or report for themselves
         return blame.crash(view, first, status)
 
-    def _hang(self, view: PlacementView, running: Mapping[str, Peer], now: float) -> Fault | None:
+    def _hang(self, view: PlacementView, running: Mapping[str, Peer], now: float) -> RoundFault | None:
         stalls, limit = self.watch.stalls, self._options.hang_after
         if stalls.is_stalled and (finding := stalls.current) and finding.is_deadlock:
             return blame.hang(view, "a deadlock", finding)
@@ -171,7 +175,7 @@ class Judge:
         if not all([self._is_probed(running, due, now), not is_watched or stalls.refresh(due, now)]):
             return None
         silence = f"no progress for {now - self._progress_at:.0f} s{'' if self._has_started else ' at start-up'}"
-        unnamed = Fault(f"{silence}; no stuck rank can be named, and no hardware is blamed", symptom="hang")
+        unnamed = RoundFault(f"{silence}; no stuck rank can be named, and no hardware is blamed", symptom="hang")
         return _explain_hang(view, silence, stalls.current, running) or unnamed
 
     def _long_stopped(self, running: Mapping[str, Peer], moved_at: float, now: float) -> tuple[str, Stuck] | None:
@@ -210,7 +214,9 @@ def _is_stopped_rank(status: Status, *, is_alone: bool) -> bool:
     return status.pulse.has_stopped_rank if status.pulse else status.stuck.rank is not None
 
 
-def _explain_hang(view: PlacementView, what: str, finding: Finding | None, running: Mapping[str, Peer]) -> Fault | None:
+def _explain_hang(
+    view: PlacementView, what: str, finding: Finding | None, running: Mapping[str, Peer]
+) -> RoundFault | None:
     """The recorders know best, but a rank that is stopped needs no more words."""
     stuck, named = _stuck(running), finding.diagnosis.ranks if finding else []
     # A rank can hang in the shutdown after its exception, which then says whether the node could be the cause.

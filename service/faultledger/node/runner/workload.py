@@ -7,7 +7,7 @@ from faultledger.node.runner import environment, memory, warm_start
 from faultledger.node.runner.launch import Launch, Stuck
 from faultledger.node.runner.link import BEAT, Status
 from faultledger.node.runner.options import Options
-from faultledger.node.runner.progress import Progress
+from faultledger.node.runner.progress import ProgressFile
 
 _WARM_AFTER = 30.0  # seconds into a round, unless it is training sooner: the next start must not slow this one
 
@@ -26,7 +26,7 @@ class Workload:
         self._is_warmed = False
         self._probe = 0
         self._stuck: Stuck | None = None
-        self._progress: Progress | None = None
+        self._progress: ProgressFile | None = None
         self._looked_at = 0.0
         self._marked_at: float | None = None
         self._saves = 0
@@ -42,7 +42,7 @@ class Workload:
             return
         env = environment.for_round(rendezvous, nodes, self._options.node)
         self._round, self._began, self._probe, self._stuck = rendezvous.round, self._clock(), 0, None
-        self._progress, self._marked_at = Progress(self._options.progress) if self._options.progress else None, None
+        self._progress, self._marked_at = ProgressFile(self._options.progress) if self._options.progress else None, None
         self._saves, self._oom_kills = 0, memory.oom_kills()
         ahead, self._ahead, self._is_warmed = self._ahead, None, False
         if ahead and not ahead.release(env):

@@ -7,7 +7,7 @@ from faultledger.model.entries import JobDiagnosis, Symptom
 from faultledger.model.view_types import PlacementView
 from faultledger.node.diagnosis.evidence import name_ranks
 from faultledger.node.runner import blame
-from faultledger.node.runner.blame import Fault, Notice
+from faultledger.node.runner.blame import Notice, RoundFault
 from faultledger.node.runner.link import Peer, SlowSwap
 from faultledger.node.runner.watch.slowness import SlownessWatch
 from faultledger.node.runner.watch.stalls import StallWatch
@@ -26,7 +26,7 @@ class JobWatch:
         self._slowness = SlownessWatch()
         self._replace_slow, self._swaps, self._on_trial = replace_slow, swaps, last_swap
         self._shown: Notice | None = None
-        self._swap_fault: Fault | None = None
+        self._swap_fault: RoundFault | None = None
         self._saves: int | None = None  # when a swap became due
         self._steps_at_save: int | None = None
 
@@ -43,7 +43,7 @@ class JobWatch:
         except Exception as error:  # it reads what PyTorch wrote, and a surprise there must not end the job
             self.failure, self.stalls = repr(error), StallWatch(now)
 
-    def slow_fault(self, view: PlacementView, peers: Mapping[str, Peer]) -> Fault | None:
+    def slow_fault(self, view: PlacementView, peers: Mapping[str, Peer]) -> RoundFault | None:
         """With `--replace-slow`, just after the first checkpoint since a node was found slow or degraded."""
         if self._swap_fault or not self._replace_slow:
             return self._swap_fault
@@ -66,7 +66,7 @@ class JobWatch:
                 return summarize(self.stalls.finding if symptom == "hang" else None, self._slowness.step_times())
         return None
 
-    def _due_swap(self, view: PlacementView) -> tuple[SlowSwap, Fault] | None:
+    def _due_swap(self, view: PlacementView) -> tuple[SlowSwap, RoundFault] | None:
         """A restart with no spare gains nothing. Nor does a second for a rank that stayed slow on another node."""
         if view.shadow or not set(view.standby) - set(view.faulty_standby) - {swap.node for swap in self._swaps}:
             return None
@@ -76,7 +76,7 @@ class JobWatch:
         for node in view.degraded:
             if all(swap.node != node for swap in self._swaps):
                 ranks = blame.service_ranks(view, [(node, None)])
-                return SlowSwap(node, ()), Fault(f"{node} is degraded", ranks, symptom="slow", culprit=node)
+                return SlowSwap(node, ()), RoundFault(f"{node} is degraded", ranks, symptom="slow", culprit=node)
         return None
 
     def _end_trial(self, view: PlacementView) -> None:
