@@ -1,6 +1,7 @@
 """A busy cluster's history: how fast the commands go through it, and the memory and the disk that it takes."""
 
 import json
+import os
 import subprocess
 import time
 from collections import Counter, defaultdict
@@ -25,6 +26,7 @@ _PATIENCE = 1800
 
 class _Run(NamedTuple):
     seconds: float
+    cpu_seconds: float  # without Postgres's
     megabytes: float  # of its largest process
     output: Path
 
@@ -48,7 +50,7 @@ def _run(stack: Stack, *args: object) -> _Run:
     output, errors = stack.folder / f"{args[0]}.json", stack.folder / "errors.txt"
     env = clean_environment({"FAULTLEDGER_DATABASE_URL": stack.database_url, "TMPDIR": str(stack.folder)})
     command = [*stack.program, *map(str, args), "--json"]
-    began, peak = time.perf_counter(), 0.0
+    began, cpu_before, peak = time.perf_counter(), sum(os.times()[2:4]), 0.0
     with (
         output.open("wb") as stdout,
         errors.open("wb") as stderr,
@@ -56,10 +58,10 @@ def _run(stack: Stack, *args: object) -> _Run:
     ):
         while process.poll() is None:
             peak = max(peak, _peak_of_tree(process.pid))
-            time.sleep(0.01)
+            time.sleep(0.02)
     if process.returncode:
         raise WrongResult(f"{args[0]} exited with {process.returncode}: {errors.read_text()[-2000:]}")
-    return _Run(time.perf_counter() - began, peak, output)
+    return _Run(time.perf_counter() - began, sum(os.times()[2:4]) - cpu_before, peak, output)
 
 
 def _run_commands(stack: Stack, history: Path) -> dict[str, _Run]:
@@ -126,6 +128,9 @@ def beside_release(plan: Plan) -> list[Figure]:
             present = figures.add(f"`{name}`", "entries/s", entries / ours[name].seconds)
             released = figures.add(f"`{name}`, release {VERSION}", "entries/s", entries / theirs[name].seconds)
             figures.add_ratio(f"`{name}`, against the release", present, released, at_least=3)
+            figures.add(
+                f"`{name}`, the same by its CPU time", "times", theirs[name].cpu_seconds / ours[name].cpu_seconds
+            )
     return list(figures.values())
 
 
