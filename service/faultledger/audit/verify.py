@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from faultledger.audit.processes import in_processes, worth_starting
 from faultledger.audit.refold import ClusterRecord, Mismatch, Refold, as_json, differing, log_between
@@ -66,7 +67,7 @@ def verify(
     if trusted and (folded.sealed >= trusted.position or _awaits_seal(folded)):  # it is of earlier rules
         trusted, folded = None, record.folded()
     if folded.sealed > position_of(extent.start(folded.position)):
-        extent = record.extent()  # it was sealed between the two reads
+        extent = replace(record.extent(), snapshots=[])  # it was sealed between the two reads
     differences, decisions = alterations(folded), 0
     sealed, undigested = min(folded.sealed, folded.position), folded.undigested
     stretches = []
@@ -130,10 +131,9 @@ def _stretches(extent: Extent, folded: Folded, trusted: SnapshotPlace | None) ->
     cuts = [first, *(each.position for each in extent.snapshots if each.position > first)]
     if cuts[-1] > folded.position:
         raise Mismatch(f"the snapshot at entry {cuts[-1]:,} is ahead of the fold. {_REMEDY}")
-    starts: list[Checkpoint | int | None] = [start, *cuts[1:]]
-    ends = [*(None for _ in cuts[1:]), folded]
     return [
-        _Stretch(*span, *states) for span, *states in zip(pairwise([*cuts, folded.position]), starts, ends, strict=True)
+        _Stretch(after, until, after if index else start, folded if index == len(cuts) - 1 else None)
+        for index, (after, until) in enumerate(pairwise([*cuts, folded.position]))
     ]
 
 
@@ -155,8 +155,13 @@ def _prove_all(
 
 
 def _prove_apart(open_record: OpenRecord, stretch: _Stretch) -> int:
-    with open_record() as record:
-        return _prove(record, stretch)
+    try:
+        with open_record() as record:
+            return _prove(record, stretch)
+    except (Mismatch, Unreadable):
+        raise
+    except UserError as error:
+        raise UserError(str(error)) from None  # not every subclass survives pickling
 
 
 def _prove(record: ClusterRecord, stretch: _Stretch, progress: Progress = unwatched) -> int:

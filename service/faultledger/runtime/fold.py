@@ -26,7 +26,7 @@ SLICE_SECONDS = 0.25
 _WORTH_LOOKING_AHEAD = 2000
 _AHEAD_ENTRIES = 20_000
 _AHEAD_SECONDS = 0.5
-_COMMAND_SECONDS = 1.5  # no other cluster waits for a command, but its lease must outlast a slice
+_COMMAND_SECONDS = 1.0  # no other cluster waits for a command, but its lease must outlast a slice
 _FEWEST_READ = 250
 _RETRY_SECONDS = 15
 
