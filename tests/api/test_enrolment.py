@@ -67,7 +67,27 @@ def test_a_live_node_is_not_taken_over_by_any_of_its_names(cluster, secret):
     assert beat(cluster, own, "a") == 200
 
 
-def test_nor_is_one_whose_token_an_admin_made(cluster, secret):
+def test_a_second_agent_that_is_refused_for_long_is_a_problem_until_it_stops(cluster, secret):
+    def problems():
+        return [each["detail"] for each in cluster.get("/status")["problems"] if each["kind"] == "enrolment"]
+
+    def age(column):
+        change = f"UPDATE ledger.heartbeats SET {column} = {column} - interval '3 min' WHERE cluster = %s"
+        cluster.service.sql(change, [cluster.name])
+
+    stored_beat(cluster, enrol(cluster, secret, "a")[0], "a")
+    problem(enrol(cluster, secret, "a")[1], 409)
+    assert not problems()  # as for a diskless node that boots quickly
+    age("rival_since")
+    problem(enrol(cluster, secret, "a")[1], 409)
+    assert "keeps trying to enrol as a," in problems()[0]
+    age("rival_at")
+    assert not problems()
+    problem(enrol(cluster, secret, "a")[1], 409)
+    assert not problems()
+
+
+def test_a_live_node_whose_token_an_admin_made_is_not_taken_over(cluster, secret):
     stored_beat(cluster, cluster.service.new_token("reporter", node="a"), "a")
     problem(enrol(cluster, secret, "a")[1], 409)
 

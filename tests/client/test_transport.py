@@ -38,7 +38,7 @@ class Scripted(BaseHTTPRequestHandler):
 
 @pytest.fixture(autouse=True)
 def _no_service_of_the_developer(monkeypatch, tmp_path):
-    for name in ("URL", "TOKEN", "CA_FILE"):
+    for name in ("URL", "TOKEN", "TOKEN_FILE", "CA_FILE"):
         monkeypatch.delenv(f"FAULTLEDGER_{name}", raising=False)
     monkeypatch.setenv("FAULTLEDGER_DATA_DIR", str(tmp_path))
 
@@ -179,3 +179,17 @@ def test_a_malformed_setting_is_named_and_not_quoted(url, token):
     with pytest.raises(UserError, match="FAULTLEDGER_") as caught:
         Client(url, token)
     assert "secret" not in str(caught.value)
+
+
+def test_a_token_file_is_read_for_each_request(serve, monkeypatch, tmp_path):
+    server, file = serve((200, {}), (401, {"detail": "expired"})), tmp_path / "token"
+    monkeypatch.setenv("FAULTLEDGER_TOKEN_FILE", str(file))
+    with pytest.raises(UserError, match=r"cannot read the token in .*FAULTLEDGER_TOKEN_FILE"):
+        Client(server.url)
+    file.write_text("\ufefffirst\r\n")
+    client = Client(server.url)
+    client.status()
+    file.write_text("second")
+    with pytest.raises(ServiceError, match="expired"):
+        client.status()
+    assert [token for _, token, _ in server.seen] == ["Bearer first", "Bearer second"]

@@ -433,6 +433,8 @@ heartbeats = Table(
     _required("digest", LargeBinary),  # and the SHA-256 of its secret
     _required("heard_at", Time),
     Column("refused_until", Time),  # that token has been refused since. Up to this time the agent counts as alive
+    Column("rival_since", Time),  # another agent has been trying to enrol as this node from then
+    Column("rival_at", Time),  # to then
     Column("judged_at", Time),  # it was last found silent, or excused
     _required("silent", Boolean, "false"),  # what the service's last report of it says
     Column("report", Uuid),  # that report's id, until it is surely in the log

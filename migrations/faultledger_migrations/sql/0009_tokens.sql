@@ -5,3 +5,4 @@ UPDATE ledger.tokens SET digest = substring(digest FROM 2) WHERE octet_length(di
 
 ALTER TABLE ledger.tokens ADD COLUMN enrolled_as text COLLATE "C";
 CREATE UNIQUE INDEX tokens_by_enrolled_node ON ledger.tokens (cluster, enrolled_as);
+ALTER TABLE ledger.heartbeats ADD COLUMN rival_since timestamptz, ADD COLUMN rival_at timestamptz;

@@ -33,11 +33,7 @@ class HttpTransport:
         self, url: str | None, token: str | Credential | None, ca_file: Path | str | None, timeout: float
     ) -> None:
         self._credential = None if isinstance(token, str) else token
-        self._find = (
-            (lambda: token)
-            if isinstance(token, Address)
-            else (lambda: find_service(url, token if isinstance(token, str) else None))
-        )
+        self._given = url, token
         self.address = self._find()
         self._timeout = timeout
         self._ca_file = ca_file or os.environ.get("FAULTLEDGER_CA_FILE")
@@ -46,6 +42,10 @@ class HttpTransport:
     @property
     def ca_file(self) -> Path | str | None:
         return self._ca_file or self.address.ca_file
+
+    def _find(self) -> Address:
+        url, token = self._given
+        return token if isinstance(token, Address) else find_service(url, token if isinstance(token, str) else None)
 
     def _open(self) -> httpx.Client:
         parts = urlsplit(self.address.url)

@@ -8,7 +8,9 @@ from faultledger.model.view_types import ClusterProblem, FleetView
 from faultledger.store.heartbeat.heartbeats import RefusedAgents
 
 
-def whole_status(status: FoldStatus, fleet: FleetView | None, refused: RefusedAgents | None) -> ClusterStatus:
+def whole_status(
+    status: FoldStatus, fleet: FleetView | None, refused: RefusedAgents | None, contested: list[str] | None
+) -> ClusterStatus:
     problems = [*status.problems]
     if fleet and not status.imported:
         problems += fleet.suspicions
@@ -21,6 +23,13 @@ def whole_status(status: FoldStatus, fleet: FleetView | None, refused: RefusedAg
         )
         detail = f"the token {refused.token!r} of the agent on {refused.node} is refused{others}: {cause}"
         problems.append(ClusterProblem("tokens", detail))
+    if contested:
+        others = f" (and {len(contested) - 1:,} more)" if contested[1:] else ""
+        detail = (
+            f"a second agent keeps trying to enrol as {contested[0]}{others}, and its faults go unseen: two machines "
+            "have this name, or a holder of the enrolment secret took it. The API's log has their addresses"
+        )
+        problems.append(ClusterProblem("enrolment", detail))
     return ClusterStatus(
         **structs.asdict(structs.replace(status, problems=problems)),
         problem="; ".join(each.detail for each in problems) or None,

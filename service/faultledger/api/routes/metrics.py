@@ -13,6 +13,7 @@ from faultledger.api.reads.status import whole_status
 from faultledger.model.answers import ClusterStatus, FoldStatus
 from faultledger.model.levels import STANDINGS
 from faultledger.store.admin.clusters import read_statuses
+from faultledger.store.admin.enrolment import contested_nodes
 from faultledger.store.fold.decisions import oldest_unpublished
 from faultledger.store.heartbeat.heartbeats import refused_agents
 from faultledger.store.heartbeat.workers import heartbeat_ages
@@ -114,8 +115,11 @@ async def metrics(service: ServiceArg, caller: Caller) -> str:
     statuses = await service.read(read_statuses)
     live = [status for status in statuses if not status.imported and reaches(caller, status.cluster)]
     names = {status.cluster for status in live}
-    refused = await service.read(refused_agents)
-    fleets = [whole_status(each, await service.fleet(each.cluster), refused.get(each.cluster)) for each in live]
+    refused, contested = await service.read(refused_agents), await service.read(contested_nodes)
+    fleets = [
+        whole_status(each, await service.fleet(each.cluster), refused.get(each.cluster), contested.get(each.cluster))
+        for each in live
+    ]
     scrape = _Scrape(
         *_only(names, collect_counters(names)),
         *_cluster_gauges(fleets, await service.read(oldest_unfolded), await service.read(oldest_unpublished)),

@@ -29,6 +29,7 @@ from faultledger.model.view_types import (
     Ranking,
 )
 from faultledger.store.admin.clusters import read_status
+from faultledger.store.admin.enrolment import contested_nodes
 from faultledger.store.heartbeat.heartbeats import refused_agents
 
 T = TypeVar("T")
@@ -66,8 +67,9 @@ async def get_status(service: ServiceArg, caller: Caller, cluster: ClusterName) 
     """`problem` is null when all is well. `fleet` is null if a newer version folds it, and for a job's token."""
     status = await service.read(read_status, cluster)
     if caller.is_bound:
-        return whole_status(status, None, None)
-    return whole_status(status, await service.fleet(cluster), (await service.read(refused_agents)).get(cluster))
+        return whole_status(status, None, None, None)
+    refused, contested = await service.read(refused_agents), await service.read(contested_nodes)
+    return whole_status(status, await service.fleet(cluster), refused.get(cluster), contested.get(cluster))
 
 
 @get(CLUSTER + "/nodes", opt=READ, tags=TAGS, summary="List nodes")

@@ -1,13 +1,13 @@
 """Gives a node a token of its own, at the request of whoever holds the fleet's enrolment secret."""
 
-from sqlalchemy import Text, and_, any_, bindparam, cast, delete, exists, func, or_, select
+from sqlalchemy import Text, and_, any_, bindparam, case, cast, delete, exists, func, or_, select, update
 from sqlalchemy.dialects.postgresql import ARRAY, insert
 
 from faultledger.errors import UserError
 from faultledger.model.answers import Token
 from faultledger.store.admin.tokens import TokenExists, check_token_name
 from faultledger.store.connection.database import AsyncConnection
-from faultledger.store.connection.sql import CLUSTER, Query
+from faultledger.store.connection.sql import CLUSTER, UNFLUSHED, Query, interval
 from faultledger.store.heartbeat.heartbeats import NOW, Periods, is_past_limit
 from faultledger_migrations.current.tables import heartbeats, tokens
 
@@ -37,6 +37,19 @@ _CREATE = Query(
     .values(role="reporter", created_at=NOW, **{name: bindparam(name) for name in _given})
     .on_conflict_do_nothing()
     .returning(*_fields)
+)
+_beats = heartbeats.c
+_RIVALRY = interval("2 minutes")  # how long it must last to count, and the pause that ends it
+_has_rival = _beats.rival_at > NOW - _RIVALRY
+_NOTE_RIVAL = Query(
+    update(heartbeats)
+    .where(_beats.cluster == CLUSTER, _beats.node_key == bindparam("key"), UNFLUSHED)
+    .values(rival_since=case((_has_rival, _beats.rival_since), else_=NOW), rival_at=NOW)
+)
+_CONTESTED = Query(
+    select(_beats.cluster, func.array_agg(_beats.node))
+    .where(_has_rival, _beats.rival_at > _beats.rival_since + _RIVALRY, _beats.heard_at > _beats.rival_since + _RIVALRY)
+    .group_by(_beats.cluster)
 )
 
 
@@ -69,17 +82,22 @@ async def enrol(
         earlier = {bytes(row[0]): Token(*row[1:]) for row in await _ENROLLED.rows_async(connection, **subject)}
         if digest in earlier:
             return earlier[digest], None
-        if (await _IS_ALIVE.rows_async(connection, **subject, **quiet._asdict()))[0][0]:
-            raise NodeIsAlive(
-                f"Another agent speaks for the node {node!r}. This one can enrol once that has sent no heartbeat for "
-                f"{quiet.limit.total_seconds():.0f} s. If that does not happen, two machines use this name."
-            )
-        if earlier:  # Even a statement that deletes nothing makes every API process look all tokens up again.
-            await _REVOKE.run_async(connection, **subject)
-        row = {"name": name, "digest": digest, "node": node, "made_by": enroller.name, "enrolled_as": keys[0]}
-        created = await _CREATE.rows_async(connection, cluster=cluster, **row)
-        if not created:
-            raise TokenExists(
-                f"A token named {name!r}, or one with this secret, exists. An admin must revoke it first."
-            )
-    return Token(*created[0]), [token.name for token in earlier.values()]
+        if not (await _IS_ALIVE.rows_async(connection, **subject, **quiet._asdict()))[0][0]:
+            if earlier:  # Even a statement that deletes nothing makes every API process look all tokens up again.
+                await _REVOKE.run_async(connection, **subject)
+            row = {"name": name, "digest": digest, "node": node, "made_by": enroller.name, "enrolled_as": keys[0]}
+            if not (created := await _CREATE.rows_async(connection, cluster=cluster, **row)):
+                raise TokenExists(
+                    f"A token named {name!r}, or with this secret, exists. An admin must revoke it first."
+                )
+            return Token(*created[0]), [token.name for token in earlier.values()]
+    await _NOTE_RIVAL.run_async(connection, cluster=cluster, key=keys[0])
+    raise NodeIsAlive(
+        f"Another agent speaks for the node {node!r}. This one can enrol once that has sent no heartbeat for "
+        f"{quiet.limit.total_seconds():.0f} s. If that does not happen, two machines use this name."
+    )
+
+
+async def contested_nodes(connection: AsyncConnection) -> dict[str, list[str]]:
+    """By cluster: those as which a second agent has long been trying to enrol, while the first went on."""
+    return {cluster: sorted(nodes) for cluster, nodes in await _CONTESTED.rows_async(connection)}
