@@ -246,7 +246,7 @@ class KubernetesCluster(KubernetesSite):
     ) -> dict[str, Any]:
         """Makes an Indexed Job, and returns it. `labels` go on its pods. A value in `env` may be a `valueFrom`."""
         if self.http.post("/api/v1/namespaces", json={"metadata": {"name": namespace}}).is_success:
-            self.kubectl("create", "serviceaccount", "default", f"--namespace={namespace}")
+            self.http.post(f"/api/v1/namespaces/{namespace}/serviceaccounts", json={"metadata": {"name": "default"}})
         variables = [
             {"name": key, **({"valueFrom": value} if isinstance(value, dict) else {"value": str(value)})}
             for key, value in (env or {}).items()

@@ -205,17 +205,25 @@ def test_a_runner_finds_the_service_and_cannot_speak_for_another_job(chart):
         assert forger.get(f"{C}/jobs/{first}").status_code in (401, 403)
     assert not [entry for entry in chart.entries() if entry.get("job") == first and uid in str(entry)]
     site.kubectl("delete", "jobs", "--all", "--namespace=team")
+    eventually(lambda: not chart.admin.get(f"{C}/jobs").json()["items"])
 
 
-def test_a_fault_is_a_cordon_and_a_page_and_no_eviction(chart):
-    work = chart.site.start_work("gpu-1")
+@pytest.fixture(scope="module")
+def work(chart):
+    """A pod that has not opted in, on a node whose GPU then falls off the bus."""
+    chart.site.start_work("gpu-1", "work")
+    (container,) = eventually(lambda: chart.site.kubelet.running("work"))
     with (chart.site.folder / "gpu-1/dev/kmsg").open("a") as kmsg:
         kmsg.write(f"4,1,1000,-;{xid(79)}\n")
+    return container
+
+
+def test_a_fault_is_a_cordon_and_a_page_and_no_eviction(chart, work):
     eventually(lambda: "xid-79" in chart.site.out().get("gpu-1", ""))
     fault = {**report("gpu-2"), "code": "psu", "level": "ManuallySeparateNPU"}
     assert chart.admin.post(f"{C}/reports", json=fault).is_success
     eventually(lambda: "gpu-2" in str(chart.receiver.received))
-    assert work not in chart.site.evicted()
+    assert work.is_running and not chart.site.evicted()
 
 
 def _rights(site, namespace, name):
@@ -241,7 +249,7 @@ def test_each_account_has_only_its_own_rights(chart):
     assert not [right for right in apply if right.endswith(("secrets", "configmaps", "*"))]
 
 
-def test_an_upgrade_keeps_the_secrets_and_restarts_only_what_changed(chart):
+def test_an_upgrade_keeps_the_secrets_and_restarts_only_what_changed(chart, work):
     def pods():
         return {each.name for each in chart.site.kubelet.running("faultledger-") if "migrate" not in each.name}
 
@@ -252,9 +260,11 @@ def test_an_upgrade_keeps_the_secrets_and_restarts_only_what_changed(chart):
     eventually(lambda: chart.site.outcome(job) == "Complete")
     assert pods() == before
 
+    assert work.is_running
     chart.helm("upgrade", "--set=apply.evict=true,tls.hosts={faults.example.com,192.0.2.7}")
     assert {name for name, data in chart.secrets().items() if data != secrets[name]} == {"faultledger-tls"}
-    eventually(lambda: "train-gpu-1" in chart.site.evicted(), 120)
+    eventually(lambda: not work.is_running, 120)
+    eventually(lambda: "default/work evicted" in chart.pod("apply").output)
     eventually(lambda: before - pods() == stopped)
     for name in ("faults.example.com", "192.0.2.7"):
         with chart.client("unused") as client:

@@ -51,7 +51,7 @@ class Ledger:
     def status(self):
         async def read():
             async with await database.connect_async(self.stack.database_url, query_timeout=60) as connection:
-                return whole_status(await read_status(connection, self.name), None, None)
+                return whole_status(await read_status(connection, self.name), None, None, None)
 
         return asyncio.run(read())
 
