@@ -18,6 +18,7 @@ from benchmarks import (
     heartbeats,
     history,
     incidents,
+    large_kubernetes,
     latency,
     pods,
     preview,
@@ -59,6 +60,7 @@ BENCHMARKS: dict[str, Callable[[Plan], list[Figure]]] = {
     "busy-memory": busy.memory,
     "busy-fleet": busy.large_fleet,
     "busy-year": busy.year,
+    "busy-kubernetes": large_kubernetes.large_cluster,
     "history": history.history_size,
 }
 _ALSO_ON_RELEASE = ("storm", "single", "latency", "burst")  # `restart` and `busy` always have it beside them

@@ -15,7 +15,8 @@ class PodJob(Timeline):
         super().__init__(**policy)
         self.at, self.round, self.size = 0, -1, len(pods.split())
         self.list(pods)
-        self.place(placed)
+        if placed:
+            self.place(placed)
 
     def send(self, kind="report", **fields):
         self.at += 1
@@ -183,3 +184,21 @@ def test_nothing_is_given_back_in_shadow_mode():
     job.send(node="a", code="xid-79")
     job.send(node="c", code="xid-79")
     assert job.leaving == []
+
+
+def test_a_list_that_crossed_a_fault_does_not_pass_for_the_restart():
+    job = PodJob(placed="")
+    assert "reschedule" in actions(job.send(node="a", code="E", level="RestartBusiness"))
+
+    assert not job.list("a0 b1 c2", starting="c2")
+    assert actions(job.list("d0 e1 f2", recovery=1)) == ["recovered"]
+
+
+def test_on_a_shared_node_only_the_nodes_fault_or_a_reboot_interrupts():
+    job = Timeline()
+    job.add(0, "job", job="j", nodes=[{"node": "a", "device_count": 2}, {"node": "b", "device_count": 3}])
+    job.add(1, "node", node="b", devices=list("01234567"))
+
+    assert "reschedule" not in actions(job.add(5, node="b", device="1", code="E", level="SeparateNPU"))
+    [restart] = [each for each in job.add(6, node="b", device="7", code="xid-79") if each["action"] == "reschedule"]
+    assert restart["ranks"] == [2, 3, 4]

@@ -1,5 +1,7 @@
 """Nodes that an autoscaler removes, and pods without GPUs, against a real kube-apiserver."""
 
+import time
+
 import pytest
 
 from tests.schedulers.test_evictions import apply_once
@@ -127,3 +129,27 @@ def test_a_cloud_machine_that_stops_before_its_node_is_deleted_is_off(cluster, k
         apply_once(cluster, kubernetes, "--inventory")
     apply_once(cluster, kubernetes)
     assert words(cluster, "spot") == [{"down"}, {"off"}]
+
+
+@pytest.mark.parametrize("has_own_fault", [False, True])
+def test_a_name_that_comes_back_on_a_new_machine_leaves_the_old_ones_faults_behind(cluster, kubernetes, has_own_fault):
+    def register(machine):
+        launch(kubernetes, "spot", 8)
+        kubernetes.merge("/api/v1/nodes/spot/status", {"status": {"nodeInfo": {"systemUUID": machine}}})
+
+    long_ago = time.time() - 60
+    for _ in range(2):  # the same machine may register again
+        with kubernetes.also(["spot"]):
+            register("ec2-old")
+            cluster.post(fault("spot", time=long_ago))
+            apply_once(cluster, kubernetes, "--inventory")
+            assert set(kubernetes.out()) == {"spot"}
+        apply_once(cluster, kubernetes, "--inventory")
+
+    with kubernetes.also(["spot"]):
+        register("ec2-new")
+        if has_own_fault:
+            cluster.post(fault("spot", code="another"))
+        for _ in range(2):
+            apply_once(cluster, kubernetes)
+        assert set(kubernetes.out()) == ({"spot"} if has_own_fault else set())

@@ -19,8 +19,8 @@ from faultledger.kubernetes_api import as_service_account
 from faultledger.schedulers.kubernetes.kubeconfig import open_api
 from faultledger.schedulers.kubernetes.scheduler import Kubernetes
 from faultledger.schedulers.scheduler import RACED, NodeChange, SchedulerError
-from tests.support import free_port
-from tests.support.entries import applied, fault, recovery
+from tests.support import eventually, free_port
+from tests.support.entries import applied, fault, recovery, said
 
 pytestmark = pytest.mark.slow
 
@@ -311,3 +311,26 @@ def test_a_bad_kubeconfig_is_named_and_not_quoted(tmp_path, content, message):
         open_api(path, None)
 
     assert "s3cret" not in str(refusal.value)
+
+
+def test_apply_watches_and_does_not_list_again_until_the_server_has_restarted(cluster, kubernetes, spawn):
+    def lists():
+        lines = kubernetes.http.get("/metrics").text.splitlines()
+        counts = (line for line in lines if line.startswith("apiserver_request_total{") and 'verb="LIST"' in line)
+        return sum(float(line.split()[-1]) for line in counts if 'resource="nodes"' in line)
+
+    def goes_down(node):
+        kubernetes.set_ready(node, False)
+        eventually(lambda: (node, {"down"}) in said(cluster))
+
+    spawn(cluster, "apply", "kubernetes", "--interval", "1h", env=kubernetes.env)
+    goes_down(A)
+    before = lists()
+    goes_down(B)
+    cluster.post(fault(B))
+    eventually(lambda: kubernetes.node(B)["spec"].get("unschedulable"))
+    assert lists() == before
+
+    kubernetes.stop_server()
+    kubernetes.server.start()
+    goes_down("gpu-0003")

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.schedulers.kubernetes_jobs import RECOVER, SHUT_DOWN, silent, xid
-from tests.support import eventually
+from tests.support import eventually, free_port
 from tests.support.entries import fault, logged, recovery
 
 pytestmark = pytest.mark.slow
@@ -51,7 +51,7 @@ def test_a_job_that_did_not_opt_in_is_not_touched_and_its_loss_is_in_the_review(
     assert [reason for reason, _ in jobs.events(job["metadata"]["uid"])] == ["Interrupted"]
 
     jobs.evicts = True
-    jobs.until(lambda: pods[1].is_deleted)
+    jobs.until(lambda: not pods[1].is_running)
     jobs.until(lambda: not jobs.cluster.get(f"/nodes/{pods[1].node}")["repairs"][0]["waits_for_jobs"])
     assert pods[0].is_running
     review = jobs.cluster.get("/review")
@@ -196,6 +196,18 @@ def test_a_crash_spends_a_retry_and_with_none_left_the_jobs_own_limit_ends_it(jo
     jobs.until(lambda: not jobs.registered())
 
 
+def test_after_a_crash_the_peers_that_hang_are_restarted_too(jobs, monkeypatch):
+    monkeypatch.setattr("faultledger.schedulers.kubernetes.jobs.entries.DEAD_NODE_WAIT", -1)
+    jobs.is_killed = True
+    jobs.submit(labels=RECOVER)
+    jobs.settle()
+    first, second = jobs.running("train", 2)
+
+    first.kill()
+    jobs.until(lambda: not second.is_running)
+    assert jobs.actions() == ["reschedule"] and len(logged(jobs.cluster, "agent")) == 1
+
+
 def test_opting_out_gives_the_job_its_own_limit_back(jobs):
     jobs.submit(backoffLimit=2)
     jobs.kubernetes.kubectl("label", "job", "train", "--namespace=team", "faultledger/recover=true")
@@ -216,6 +228,29 @@ def test_a_job_that_its_owner_has_suspended_stays_so(jobs):
 
     jobs.until(lambda: not jobs.registered())
     assert jobs.stored()["spec"]["suspend"] and len(started(jobs)) == 2
+
+
+def test_a_job_that_apply_has_suspended_is_resumed_while_the_service_is_away(jobs, spawn):
+    jobs.submit(labels=RECOVER)
+    patch = {"metadata": {"annotations": {"faultledger/suspended-for": "7"}}, "spec": {"suspend": True}}
+    jobs.kubernetes.merge("/apis/batch/v1/namespaces/team/jobs/train", patch)
+
+    away = {"FAULTLEDGER_URL": f"http://127.0.0.1:{free_port()}"}
+    spawn(jobs.cluster, "apply", "kubernetes", env=jobs.kubernetes.env | away)
+    eventually(lambda: len(started(jobs)) == 4)
+
+
+def test_a_pod_that_comes_back_to_the_faulty_node_is_not_restarted_in_a_loop(jobs, spawn):
+    node = jobs.kubernetes.nodes[0]
+    jobs.submit(labels=RECOVER, pods=1, pod_spec={"nodeName": node})
+    spawn(jobs.cluster, "apply", "kubernetes", env=jobs.kubernetes.env)
+    eventually(jobs.registered)
+
+    jobs.cluster.post(xid(node))
+    eventually(lambda: jobs.actions() == ["reschedule", "recovered", "reschedule"])
+    jobs.submit("later", pods=1)
+    eventually(lambda: "later" in jobs.registered())
+    assert len(started(jobs)) == 2 and not jobs.stored()["spec"]["suspend"]
 
 
 @pytest.mark.parametrize("mode", ["shadow", "dry run"])

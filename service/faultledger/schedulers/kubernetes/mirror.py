@@ -11,6 +11,7 @@ from msgspec import Raw, Struct
 from faultledger.backoff import Backoff
 from faultledger.consumers.retrying import WarnOnce
 from faultledger.kubernetes_api import KubernetesApi, KubernetesError
+from faultledger.logs import redact
 
 WATCH_SECONDS = 20
 _LONGEST_RETRY = 10.0
@@ -50,7 +51,7 @@ class Mirror(Generic[T]):
     ) -> None:
         self.path = path
         self.is_current = False  # the watch is running, so it lags by moments at most
-        self.is_refused = False  # the account may not read it
+        self.is_failing = False  # its last list or watch has failed
         self.listeners: list[Callable[[T | None, T | None], None]] = []  # each is given the old record and the new
         self._api, self._read, self._groups_of = api, read, groups
         self._trouble, self._unreadable = WarnOnce(warn), WarnOnce(warn)
@@ -88,10 +89,12 @@ class Mirror(Generic[T]):
                     self._replace(record.key, record)
         except KubernetesError as error:
             if error.status != 404:
+                self.is_failing = True
                 raise
         for record in self.all():
             if record.key not in seen:
                 self._replace(record.key, None)
+        self.is_failing = False
         return version
 
     def start(self) -> None:
@@ -110,26 +113,24 @@ class Mirror(Generic[T]):
             try:
                 self._follow(self.load(), retry)
                 pause = _LONGEST_RETRY  # it may yet be installed
-            except KubernetesError as error:
+            except Exception as error:
                 # After any break it is listed again: the version may have expired, or etcd have been restored.
-                self.is_current, self.is_refused = False, error.status == 403
-                if self.is_refused:
-                    self._trouble.update(f"{error}: see the rights in docs/kubernetes.md")
-                pause = _REFUSED_PAUSE if self.is_refused else retry.pause()
-            except BaseException:
-                self.is_current = False  # so that readers ask the server
-                raise
+                self.is_current, self.is_failing = False, True
+                status = error.status if isinstance(error, KubernetesError) else 500
+                if status not in (None, 401, 410):  # of the first two, the applier warns
+                    self._trouble.update(f"cannot watch {self.path}: {redact(str(error))}; trying again")
+                pause = _REFUSED_PAUSE if status == 403 else retry.pause()
             finally:
                 self._has_tried.set()
             time.sleep(pause)
 
     def _follow(self, version: str, retry: Backoff) -> None:
         if not version:
-            self.is_current, self.is_refused = True, False
+            self.is_current = True
         while version and not self._is_stopped:
             started = time.monotonic()
             with self._api.watch(self.path, version, WATCH_SECONDS) as events:
-                self.is_current, self.is_refused = True, False
+                self.is_current = True
                 self._has_tried.set()
                 for event in events:
                     version = msgspec.json.decode(event.object, type=_Versioned).metadata.resource_version

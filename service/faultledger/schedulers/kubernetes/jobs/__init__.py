@@ -1,1 +1,1 @@
-"""Jobs on Kubernetes: `finder` finds them, `entries` describes them, `restarts` moves them, and `tracker` leads."""
+"""Jobs on Kubernetes. `tracker` gives each its turn, `tracked` chooses its next step, and `restarts` takes that."""

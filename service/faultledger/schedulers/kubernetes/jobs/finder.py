@@ -52,7 +52,11 @@ class KubeJob:
         """Whether its controller is to keep its pods running, but for a restart of ours."""
         if not (self.own and self.head) or self.own.shape.is_over or self.head.shape.is_over:
             return False
-        return self.head.suspended_for is not None or not self.head.shape.is_suspended
+        return self.is_suspended_by_us or not self.head.shape.is_suspended
+
+    @property
+    def is_suspended_by_us(self) -> bool:
+        return self.head is not None and self.head.suspended_for is not None
 
     @cached_property
     def active(self) -> list[PodRecord]:
@@ -61,7 +65,7 @@ class KubeJob:
 
     def is_whole(self, pods: list[PodRecord]) -> bool:
         done = sum(1 for pod in self.pods if pod.accelerators and pod.phase == "Succeeded" and not pod.is_leaving)
-        return bool(pods) and len(pods) + done >= (self.shape.least or sum(self.shape.groups.values()))
+        return bool(pods) and len(pods) + done >= self.shape.least_pods
 
     @cached_property
     def settings(self) -> tuple[dict[str, Any], list[str]]:
@@ -103,6 +107,13 @@ class JobFinder:
             return pod.owner
         batch_job = self.mirrors[JOB].get(pod.owner)
         return _job_of_object(batch_job) if batch_job else None
+
+    def can_follow(self, job: KubeJob) -> bool:
+        """One operator's broken webhook, or a missing right, holds up only the jobs of that kind."""
+        kinds = [job.kind]
+        if job.kind is JOB_SET:
+            kinds += [JOB, *filter(None, [job.own and job.own.parent and _kind_of(job.own.parent)])]
+        return not any(self.mirrors[kind].is_failing for kind in kinds)
 
     def jobs_under(self, each: JobObject) -> list[ObjectRef]:
         if each.kind is TRAIN_JOB:

@@ -15,6 +15,7 @@ from msgspec import Raw
 from faultledger.kubernetes_api import MERGE_PATCH, STRATEGIC_PATCH, KubernetesError
 from faultledger.schedulers.kubernetes import pods as pod_records
 from faultledger.schedulers.kubernetes.jobs.finder import JobFinder, KubeJob
+from faultledger.schedulers.kubernetes.jobs.ledger import JobLedger
 from faultledger.schedulers.kubernetes.kinds.kind import OWN_LIMIT, SUSPENDED_FOR, JobObject
 from faultledger.schedulers.kubernetes.objects import JsonObject
 from faultledger.schedulers.kubernetes.pods import JOB_TRACKING, PodRecord
@@ -25,24 +26,19 @@ _NO_LIMIT = 2**31 - 1
 
 
 class Restarts:
-    """`is_off` says whether a node's power has been cut since a time. `say` is told what was done to a job."""
+    """`say` is told what was done to a job, with an Event's reason."""
 
     def __init__(
         self,
         kubernetes: Kubernetes,
         finder: JobFinder,
+        ledger: JobLedger,
         *,
         dry_run: bool,
-        is_off: Callable[[str, float], bool],
         say: Callable[[KubeJob, str, str], None],
     ) -> None:
-        self._kubernetes, self._finder, self._dry_run, self._is_off, self._say = (
-            kubernetes,
-            finder,
-            dry_run,
-            is_off,
-            say,
-        )
+        self._kubernetes, self._finder, self._ledger = kubernetes, finder, ledger
+        self._dry_run, self._say = dry_run, say
 
     def restart(self, job: KubeJob, pods: list[PodRecord], decision: int, *, whole: bool) -> None:
         """`pods` are those that the decision was for, and that are still there."""
@@ -53,7 +49,7 @@ class Restarts:
         if whole and head.kind.suspend and not head.is_queued and head.suspended_for is None:
             if running:
                 self._set_suspended(head, str(decision))
-                self._say(job, "Restarting", "suspended, to stop all its pods")
+                self._say(job, "Restarting", "suspended it, to stop all its pods")
             return
         # A Job's pod is replaced as soon as its deletion begins, so one that may still be running has to wait.
         doomed = [pod for pod in running if not self._kubernetes.is_down(pod.node) or self._is_dead(pod)]
@@ -90,7 +86,7 @@ class Restarts:
             self._say_wait(job, [pod for pod in left if self._kubernetes.is_down(pod.node)])
         else:
             self._set_suspended(job.head, None)
-            self._say(job, "Restarting", "resumed, since all its pods have stopped")
+            self._say(job, "Restarting", "resumed it, since all its pods have stopped")
 
     def raise_limits(self, job: KubeJob) -> None:
         """A rank's peers fail with it, and would use up the Job's `backoffLimit` before any fault is known."""
@@ -111,7 +107,9 @@ class Restarts:
     def _is_dead(self, pod: PodRecord) -> bool:
         """After a boot or a break in the network, the kubelet itself stops and removes it."""
         node = self._kubernetes.nodes.get(pod.node)
-        return bool(node and node.why_not_ready and (node.is_shut_down or self._is_off(pod.node, pod.created_at)))
+        return bool(
+            node and node.why_not_ready and (node.is_shut_down or self._ledger.is_off(pod.node, pod.created_at))
+        )
 
     def _is_unkillable(self, pod: PodRecord) -> bool:
         """Its kubelet has long been there to kill it, so it is stuck in the kernel and runs no more of its program."""

@@ -35,8 +35,12 @@ class JobShape(Struct, frozen=True, kw_only=True):
     is_over: bool = False
     has_failed: bool = False
     is_suspended: bool = False
-    failures: int = 0  # of its pods, which count toward
-    failure_limit: int | None = None
+    failures: int = 0  # of its pods
+    failure_limit: int | None = None  # at more, it fails
+
+    @property
+    def least_pods(self) -> int:
+        return self.least or sum(self.groups.values())
 
 
 class JobObject(Struct, frozen=True, kw_only=True):
