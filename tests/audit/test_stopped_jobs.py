@@ -152,6 +152,11 @@ def failures(imported):
             job(70, "shell", "h", cpu_only=True),
             crash(71, "shell"),
             end(72, "shell"),
+            # One run fails once, though its crash comes first and its fault after its end.
+            job(80, "twice", "g"),
+            crash(81, "twice"),
+            end(81, "twice"),
+            (81.01, report("g", "xid-31", "once", time=hour(80.99))),
             LATER,
         ],
     )
@@ -160,10 +165,10 @@ def failures(imported):
 def test_a_job_that_fails_outright_counts_under_its_account(failures):
     review = failures.get("/review")
     assert lines(review, "account") == {"team-b": 16 + 48, "team-a": 32, None: 32}
-    assert lines(review, "account", "failed_run_gpu_hours") == {"team-b": 320, "team-a": 160 + 40}
+    assert lines(review, "account", "failed_run_gpu_hours") == {"team-b": 320, "team-a": 160 + 40, None: 8}
     assert lines(review, "node") == {"c": 48, "e": 48, "a": 32}
-    assert figures(review, "interruptions", "failed_runs") == [5, 4]
-    assert lines(review, "cause", "interruptions") == {"psu": 3, "xid-31": 1, "crash": 1}
+    assert figures(review, "interruptions", "failed_runs") == [6, 5]
+    assert lines(review, "cause", "interruptions") == {"psu": 3, "xid-31": 1, "crash": 2}
     assert_adds_up(failures, map(hour, (10, 11, 21, 31, 60.01)))
 
 
@@ -187,4 +192,4 @@ def test_an_id_that_is_used_again_is_another_job(failures):
 
 
 def test_a_short_table_says_how_many_lines_it_leaves_out(failures):
-    assert failures.get("/review", limit=2)["more"] == {"cause": 2, "node": 2, "job": 3, "owner": 0, "account": 0}
+    assert failures.get("/review", limit=2)["more"] == {"cause": 2, "node": 2, "job": 4, "owner": 0, "account": 0}

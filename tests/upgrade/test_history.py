@@ -33,6 +33,16 @@ PEOPLE = [
     (3, report("still-out", "xid-54")),
     order(4, "hold", "still-out"),
     order(5, "unhold", "still-out"),
+    # Holds that make no decision, under another of the node's names.
+    node("open", 1, aliases=["open.example"]),
+    (3, report("open", "psu")),
+    order(4, "hold", "open.example"),
+    order(5, "unhold", "open.example"),
+    *fault(1, 3, "renamed.example"),
+    order(2, "hold", "renamed", **{"for": "10m"}),
+    *fault(4, 6, "renamed"),
+    order(5, "hold", "renamed.example", **{"for": "10m"}),
+    (7, node("renamed", 1, aliases=["renamed.example"])[1]),
 ]
 
 

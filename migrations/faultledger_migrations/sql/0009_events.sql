@@ -56,6 +56,7 @@ CREATE SEQUENCE ledger.backfill_numbers MINVALUE -9000000000000000 MAXVALUE -1;
 CREATE FUNCTION ledger.backfill_outages(p_cluster text, p_seqs bigint[]) RETURNS void LANGUAGE plpgsql SET jit = off AS $$
 DECLARE
     o record;
+    v_names text[];
     v_causes text[];
     v_last jsonb;
     v_fault_at timestamptz;
@@ -65,8 +66,12 @@ DECLARE
 BEGIN
     -- Positions by node. The log has no such index, and the whole fleet may be out.
     IF EXISTS (SELECT FROM ledger.outages WHERE cluster = p_cluster AND started_seq = ANY (p_seqs) AND ended_at IS NULL) THEN
-        SELECT jsonb_object_agg(lower(entry::jsonb ->> 'node'), position ORDER BY position) INTO v_last_holds
-        FROM ledger.log WHERE cluster = p_cluster AND type = 'hold';
+        SELECT jsonb_object_agg(coalesce(aliases.key, lower(entry::jsonb ->> 'node')), position ORDER BY position) INTO v_last_holds
+        FROM ledger.log LEFT JOIN (
+            SELECT key, lower(alias) AS alias FROM ledger.state, jsonb_array_elements_text(value::jsonb -> 'aliases') AS alias
+            WHERE cluster = p_cluster AND kind = 'inventory'
+        ) aliases ON alias = lower(entry::jsonb ->> 'node')
+        WHERE cluster = p_cluster AND type = 'hold';
         SELECT jsonb_object_agg(node_key, position ORDER BY position) INTO v_last_deeds
         FROM ledger.deeds_of_people WHERE cluster = p_cluster AND node_key IS NOT NULL;
     END IF;
@@ -87,6 +92,11 @@ BEGIN
         FROM ledger.outage_causes c LEFT JOIN returned r USING (started_seq)
         WHERE c.cluster = p_cluster AND c.started_seq = ANY (p_seqs) ORDER BY c.started_seq
     LOOP
+        -- Release 0.2.0 listed a hold under any of the node's names, also one from before they were known to be one node's.
+        SELECT ARRAY[o.node_key] || array_agg(DISTINCT e.node_key) || array_agg(DISTINCT lower(alias)) INTO v_names
+        FROM ledger.events e, jsonb_array_elements_text(e.data -> 'aliases') AS alias
+        WHERE e.cluster = p_cluster AND e.kind = 'listed' AND e.node_key = ANY (ARRAY[o.node_key] || ARRAY(
+            SELECT data ->> 'of' FROM ledger.events WHERE cluster = p_cluster AND kind = 'alias' AND node_key = o.node_key));
         WITH stretches AS (
             SELECT lower(during) AS at, coalesce(part.cause, 'unknown') AS cause, part.planned
             FROM ledger.outage_stretches s,
@@ -113,7 +123,7 @@ BEGIN
               AND d.seq BETWEEN o.started_seq AND coalesce(o.ended_seq, 9223372036854775807)
               AND (d.action IN ('cordon', 'isolate') OR (d.seq = o.ended_seq AND d.rule = 'window'))
             UNION ALL SELECT e.at, 'hold', e.position FROM ledger.events e
-            WHERE e.cluster = p_cluster AND e.node_key = o.node_key AND e.kind = 'order' AND e.data ->> 'type' = 'hold'
+            WHERE e.cluster = p_cluster AND e.node_key = ANY (v_names) AND e.kind = 'order' AND e.data ->> 'type' = 'hold'
               AND e.at >= o.started_at AND e.at < coalesce(o.ended_at, 'infinity')
             UNION ALL SELECT l.at, 'hold', l.position FROM ledger.log l  -- an open outage is filled in before the orders
             WHERE o.ended_at IS NULL AND l.cluster = p_cluster AND l.position = (v_last_holds -> o.node_key)::bigint

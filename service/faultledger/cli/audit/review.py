@@ -50,7 +50,7 @@ def print_review(review: Review) -> None:
     failed = f"{review.failed_runs:,}"
     if review.failed_run_gpu_hours:
         failed += (
-            f", which lost up to {review.failed_run_gpu_hours:,.1f} GPU-hours of work: their checkpoints are not known"
+            f", which lost up to {review.failed_run_gpu_hours:,.1f} GPU-hours of work where no checkpoint is known"
         )
     print_fields(
         {

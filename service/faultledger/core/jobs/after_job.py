@@ -27,7 +27,7 @@ class Departure(Row, kw_only=True):
     job: EarlierJob
     pods: dict[str, Pod]
     record: JobRecord
-    ran: int = 0  # since its last start or recovery; 0 too for a job with no GPUs
+    ran: int = 0  # since its last start or recovery: 0 if it ended in one, and for a job with no GPUs
 
     @property
     def labels_in_index(self) -> Iterable[str]:
@@ -85,7 +85,7 @@ class AfterJob(Filter):
         if job and is_crash and not state.policy.shadow:
             job.crashes += 1  # the requeue that follows is a restart after a crash
             state.save(job if is_continued or ended is None else ended)
-        if record.health != "UnHealthy" and not state.policy.shadow:
+        if row.ran and record.health != "UnHealthy" and not state.policy.shadow:
             _record_failed_run(ctx, row, fault)
         record.health = "UnHealthy"
         ranks = record.faulty_ranks

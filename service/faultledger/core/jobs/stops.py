@@ -111,7 +111,7 @@ def follow_observed(ctx: Context, job: Job, new: list[JobFault]) -> None:
         faults = (fault for impact in impacts_of(state, job.key).values() for fault in impact.unhandled())
         if not row.record.recovery and not any(map(_stops_it, faults)):
             _update(ctx, row, ended_at=ctx.now)
-    elif not state.policy.shadow and (first := next(filter(_stops_it, new), None)):
+    elif not (state.policy.shadow or job.settings.cpu_only) and (first := next(filter(_stops_it, new), None)):
         pods = state.placements[job.key].pods
         record = StopRecord(
             job_position=job.position,

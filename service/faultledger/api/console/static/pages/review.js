@@ -110,8 +110,8 @@ function Ranking({ review, grouping, loadAll }) {
     grouping !== "cause" && line.chief_cause && ["mostly ", bdi(line.chief_cause)],
     line.outages > 0 && plural(line.outages, "outage"),
     line.interruptions > 0 && plural(line.interruptions, "interruption"),
-    line.unsaved_gpu_hours > 0 && `${hours(line.unsaved_gpu_hours)} of unsaved work`,
-    line.failed_runs > 0 && plural(line.failed_runs, "failed run") + (line.failed_run_gpu_hours > 0 ? ` (up to ${hours(line.failed_run_gpu_hours)} of work)` : ""),
+    line.unsaved_gpu_hours > 0 && `${hours(line.unsaved_gpu_hours)} GPU-hours unsaved`,
+    line.failed_runs > 0 && plural(line.failed_runs, "failed run") + (line.failed_run_gpu_hours > 0 ? ` (up to ${hours(line.failed_run_gpu_hours)} GPU-hours of work)` : ""),
     line.planned_gpu_hours > 0.001 && `${hours(line.planned_gpu_hours)} planned`,
   ].filter(Boolean).map((detail, index) => [index > 0 && " · ", detail]);
   const item = (line) => html`
@@ -137,7 +137,7 @@ function Named({ review, loadAll }) {
 }
 
 function lostWork(review) {
-  const failed = review.failed_run_gpu_hours > 0 ? `, which lost up to ${hours(review.failed_run_gpu_hours)} GPU-hours: their checkpoints are not known` : "";
+  const failed = review.failed_run_gpu_hours > 0 ? `, which lost up to ${hours(review.failed_run_gpu_hours)} GPU-hours where no checkpoint is known` : "";
   return review.unsaved_known + review.failed_runs > 0 && card(["Work lost", muted("apart from the idle GPU-hours above")], facts({
     "Since the last checkpoint": review.unsaved_known > 0 && `${hours(review.unsaved_gpu_hours)} GPU-hours, in the ${plural(review.unsaved_known, "interruption")} where that is known`,
     "Failed runs": review.failed_runs > 0 && count(review.failed_runs) + failed,
