@@ -10,8 +10,8 @@ from msgspec import Raw, Struct
 
 from faultledger.backoff import Backoff
 from faultledger.consumers.retrying import WarnOnce
+from faultledger.errors import redact
 from faultledger.kubernetes_api import KubernetesApi, KubernetesError
-from faultledger.logs import redact
 
 WATCH_SECONDS = 20
 _LONGEST_RETRY = 10.0

@@ -6,8 +6,8 @@ from typing import NoReturn
 
 from faultledger.client import ServiceError
 from faultledger.consumers.retrying import WarnOnce, is_outage
+from faultledger.errors import redact
 from faultledger.kubernetes_api import KubernetesError
-from faultledger.logs import redact
 from faultledger.model.answers import Listing
 from faultledger.model.entries import JobEnded
 from faultledger.model.view_types import JobSummary
