@@ -97,7 +97,7 @@ def take_result(ctx: Context, campaign: Campaign, first: Participant, second: Pa
         return
     first.results.append((second.node, passed))
     second.results.append((first.node, passed))
-    # Only now, since each one's results bear on all its partners'. A node that has passed is not judged again.
+    # Each one's results bear on all its partners'. A node that has passed is not judged again.
     reached = {key for row in (first, second) for key, _ in row.results}
     for row in filter(None, (participant(state, campaign, key) for key in sorted(reached))):
         if row.is_wanted and _judge(row.node, _node_records(state, campaign), _SCREENINGS, _MOST_TESTS) == "passed":
@@ -112,10 +112,10 @@ def _halt_if_most_fail(state: State, campaign: Campaign) -> None:
         campaign.halted_because = f"{verdicts[True]} nodes failed {campaign.task} in most of their pairs"
 
 
-def take_no_run(ctx: Context, campaign: Campaign, row: Participant, partner: str, *, is_partners_doing: bool) -> None:
+def take_no_run(ctx: Context, campaign: Campaign, row: Participant, *, is_partners_doing: bool) -> None:
     """Its partner's absence looks the same to it as a lack of its own, so it is untested only after a second time."""
-    row.missed += [] if is_partners_doing else [partner]
-    nodes.free(ctx, campaign, row, Progress.UNTESTED if len(row.missed) > 1 else Progress.TO_DO)
+    row.not_run += not is_partners_doing
+    nodes.free(ctx, campaign, row, Progress.UNTESTED if row.not_run > 1 else Progress.TO_DO)
 
 
 def _fails_most(results: PairResults) -> bool | None:
@@ -138,8 +138,7 @@ def start_afresh(ctx: Context, campaign: Campaign) -> None:
 def give_verdicts(ctx: Context, campaign: Campaign) -> None:
     """Only on a node that is still cordoned from its last test, so that no job is interrupted."""
     state = ctx.state
-    has_failures = (row.results and not row.results[-1][1] for row in participants(state, campaign, Progress.TO_DO))
-    if campaign.halted_because is None and any(has_failures):
+    if campaign.halted_because is None:
         _halt_if_most_fail(state, campaign)
     for key in list(campaign.freed) if campaign.halted_because is None else ():
         if (row := participant(state, campaign, key)) and row.progress is Progress.TO_DO and row.is_wanted:
@@ -249,7 +248,7 @@ def _partner(
 
     def merit(other: Participant) -> tuple[bool, bool, int]:
         is_doubtful = other.node not in healthy and (is_suspect or _is_suspect(other))
-        return is_doubtful, bool(row.missed and other.missed), met[other.node]
+        return is_doubtful, bool(row.not_run and other.not_run), met[other.node]
 
     if len(others) > _MOST_CANDIDATES and not is_suspect:
         others = list(islice((other for other in others if other.node in place), _MOST_CANDIDATES))

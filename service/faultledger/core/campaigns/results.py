@@ -50,7 +50,7 @@ def _take(ctx: Context, node: Node, result: Result) -> None:
         return
     for (each, own), (partner, others) in zip(answers, reversed(answers), strict=True):
         if own.outcome == "not_run" and partner is not each:
-            pairs.take_no_run(ctx, campaign, each, partner.node, is_partners_doing=others.outcome == "timed_out")
+            pairs.take_no_run(ctx, campaign, each, is_partners_doing=others.outcome == "timed_out")
         else:
             _take_no_verdict(ctx, campaign, each, own)
 

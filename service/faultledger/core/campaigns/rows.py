@@ -78,7 +78,7 @@ class Participant(Row, kw_only=True):
     domain: str = ""  # for pairs: the key of the smallest that it is in
     pair: list[str] = []  # while it waits or works
     results: PairResults = []  # within its domain
-    missed: list[str] = []  # the partners with which it could not run
+    not_run: int = 0  # pairs in which it answered that it could not run
     is_wanted: bool = True  # its own results do not tell yet
 
     @property

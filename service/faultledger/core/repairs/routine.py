@@ -16,7 +16,6 @@ from faultledger.model.names import WHOLE_NODE, name_key
 from faultledger.model.times import DAY
 
 _RETIRED_MEMORY = 400 * DAY
-_NEW = "it is new"
 
 
 class Trust(Memory, kw_only=True):
@@ -138,6 +137,19 @@ def after_retirement(ctx: Context, retired: Retired) -> None:
             ctx.state.remove(owed)
 
 
+def _check_if_new(ctx: Context, earlier: InventoryRow, listed: InventoryRow) -> None:
+    """A node is new when it is first listed, which may be long before its agent says that it has checks."""
+    state = ctx.state
+    if not earlier.booted_before and earlier == InventoryRow(key=listed.key, name=earlier.name):
+        check_tasks.require(ctx, listed.key, "new")
+    if listed.checks and check_tasks.due(state, listed.key):
+        if check_tasks.take_place(ctx, listed.key, guard.cap(state)):
+            ask(ctx, listed.key, "it is new")
+        else:
+            _owe(ctx, listed.key, "it is new")
+            Trust.on(state.meta)  # `trust` makes such checks up, once the cluster has this
+
+
 def after_listing(ctx: Context, listing: NodeListed) -> None:
     earlier, listed = listing
     state, names = ctx.state, (listed.key, *map(name_key, listed.aliases))
@@ -146,14 +158,8 @@ def after_listing(ctx: Context, listing: NodeListed) -> None:
         if owed := state.table(OwedCheck).get(alias):
             state.remove(owed)
             state.put(OwedCheck(key=listed.key, reason=owed.reason))
-    if not earlier.booted_before and earlier == InventoryRow(key=listed.key, name=earlier.name):
-        check_tasks.require(ctx, listed.key, "new")
-    if listed.checks and not earlier.checks and check_tasks.due(state, listed.key):
-        if check_tasks.take_place(ctx, listed.key, guard.cap(state)):
-            ask(ctx, listed.key, _NEW)
-        else:
-            _owe(ctx, listed.key, _NEW)
-            Trust.on(state.meta)  # which makes such checks up
+    if not earlier.checks:
+        _check_if_new(ctx, earlier, listed)
     for name in names if listed.checks else ():
         if retired := state.table(RetiredNode).get(name):
             state.remove(retired)
