@@ -98,5 +98,6 @@ class Readback:
             self._sent[name_key(standing.node)] = flags
             message = (self._prefix + _SLOW_REBOOT * flags.slow_reboot + state)[:_MESSAGE_LENGTH]
             time = datetime.fromtimestamp(since, UTC) if since else None
-            logged = {flag: getattr(flags, flag) for flag in _FLAGS} | {"in_pods": in_pods and flags.cpu_only}
+            logged = {flag: getattr(flags, flag) for flag in _FLAGS}
+            logged["in_pods"] = in_pods and flags.cpu_only
             self._outbox.add(uuid.uuid4().hex, SchedulerState(node=standing.node, message=message, time=time, **logged))
