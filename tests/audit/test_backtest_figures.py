@@ -2,11 +2,14 @@
 
 import pytest
 
+from benchmarks import busy_history
 from faultledger.errors import UserError
 from faultledger.formats.parsing import parse_entry
 from faultledger.model.times import SECOND
 from faultledger.offline.backtest.candidates import Variant, sweep
-from faultledger.offline.backtest.compare import MAX_DIFFERENCES, compare
+from faultledger.offline.backtest.compare import WORTH_PROCESSES, compare
+from faultledger.offline.backtest.trials import MAX_DIFFERENCES
+from faultledger.offline.history_file import HistoryFile
 from tests.audit.histories import report
 
 TICK = {"type": "tick"}
@@ -176,3 +179,12 @@ def test_a_task_s_answer_holds_for_a_candidate_and_a_sweep_that_only_it_has_pass
     renumbered, sweeping = (each.figures for each in result.candidates)
     assert (result.in_force.node_hours, renumbered.node_hours) == (1, 1)
     assert sweeping.actions["campaign_finished"] == 3 and sweeping.node_hours == pytest.approx(1)
+
+
+def test_candidates_that_are_folded_in_other_processes_come_out_the_same(tmp_path, monkeypatch):
+    monkeypatch.setattr("faultledger.offline.processes.count", lambda: 2)
+    policies = {}, {"probation": "1h"}, {"suspects": None}
+    candidates = [Variant(name=str(policy), policy=policy) for policy in policies]
+    with HistoryFile(busy_history.write(tmp_path / "h", busy_history.Shape(2, 64, 300), features=True)) as history:
+        here, apart = (compare(history.entries(), candidates, length=length) for length in (0, WORTH_PROCESSES))
+    assert apart == here and here.entries > 1000 and here.candidates[1].added

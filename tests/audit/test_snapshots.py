@@ -3,6 +3,7 @@
 import json
 import time
 from datetime import UTC, datetime
+from functools import partial
 
 import pytest
 
@@ -11,7 +12,7 @@ from faultledger.audit.archive import archive
 from faultledger.audit.rebuild import rebuild
 from faultledger.audit.verify import verify
 from faultledger.cli.audit.database_source import Database
-from faultledger.cli.audit.sources import Remote
+from faultledger.cli.audit.sources import Remote, open_source
 from faultledger.client import Client
 from faultledger.offline.history_file import HistoryFile
 from faultledger.runtime import fold
@@ -140,11 +141,16 @@ def test_damage_is_found_unless_it_is_outside_the_proof(stored, subtests):
 
 
 @pytest.mark.parametrize("env", [REST_ONLY, DATABASE_ONLY], ids=["rest", "database"])
-def test_the_command_names_the_first_difference_of_stretches_proved_side_by_side(past, stored, env):
-    tamper(past, forged(20, "[[", "oops"))
+def test_stretches_that_are_proved_side_by_side_give_the_first_difference(past, stored, env, monkeypatch):
+    monkeypatch.setattr("faultledger.audit.verify.WORTH_PROCESSES", 0)
+    monkeypatch.setattr("faultledger.offline.processes.count", lambda: 2)
+    for name, value in (past.service.env | env).items():
+        monkeypatch.setenv(name, value)
+    tamper(past, forged(30, "[[", "oops"))
     tamper(past, forged(40, "new fans", "x"))
-    [difference] = json.loads(past.run("verify", "--json", env=env, check=False).stdout)["differences"]
-    assert "the snapshot at entry 20 cannot be read" in difference
+    verdict = verify(stored, open_again=partial(open_source, past.name))
+    assert verdict == verify(stored) and verdict.decisions
+    assert "the snapshot at entry 30 cannot be read" in verdict.differences[0]
 
 
 def test_rebuild_makes_the_snapshots_again_and_an_archive_replaces_those_before_it(past, stored, tmp_path):

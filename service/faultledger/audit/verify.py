@@ -15,14 +15,16 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from faultledger.audit.processes import in_processes, worth_starting
 from faultledger.audit.refold import ClusterRecord, Mismatch, Refold, as_json, differing, log_between
 from faultledger.core.engine import ENGINE_VERSION, NewerEngine
 from faultledger.errors import UserError
 from faultledger.model.entries import Checkpoint
 from faultledger.model.events import EventRecord
+from faultledger.offline import processes
 from faultledger.progress import Progress, unwatched, watched
 from faultledger.store.history.results import Extent, Folded, SnapshotPlace, Unreadable, position_of
+
+WORTH_PROCESSES = 75_000  # entries
 
 _REMEDY = "`faultledger rebuild` restores it"
 
@@ -146,10 +148,11 @@ def _prove_all(
     def tell(before: int, done: int, _: int) -> None:
         progress(before - first + done, total)
 
-    if open_again and worth_starting(len(stretches)):
-        for stretch, count in zip(stretches, in_processes(partial(_prove_apart, open_again), stretches), strict=True):
-            progress(stretch.until - first, total)
-            yield count
+    if open_again and total >= WORTH_PROCESSES and (size := min(processes.count(), len(stretches))) > 1:
+        with processes.pool(size) as pool:
+            for stretch, count in zip(stretches, pool.map(partial(_prove_apart, open_again), stretches), strict=True):
+                progress(stretch.until - first, total)
+                yield count
     else:
         yield from (_prove(record, stretch, partial(tell, stretch.after)) for stretch in stretches)
 

@@ -101,7 +101,7 @@ def _on_file(
 ) -> Backtest:
     variants = candidates(lambda: last_policy(history.entries(policy=in_force), in_force or {}))
     log = history.entries(policy=in_force, progress=progress)
-    return replace(compare(log, variants, in_force), older_engine=history.older_engine)
+    return replace(compare(log, variants, in_force, history.count), older_engine=history.older_engine)
 
 
 def _on_cluster(cluster: str, candidates: Candidates, local: bool, progress: Progress) -> Backtest:
@@ -111,7 +111,7 @@ def _on_cluster(cluster: str, candidates: Candidates, local: bool, progress: Pro
             return _on_fleet(source.client, variants, progress)
         spare_the_collector()
         extent = source.extent()
-        result = compare(watched(whole_log(source, extent), extent.length, progress), variants)
+        result = compare(watched(whole_log(source, extent), extent.length, progress), variants, length=extent.length)
         return replace(result, older_engine=result.older_engine or extent.older_engine)
 
 
