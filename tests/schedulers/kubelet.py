@@ -97,8 +97,19 @@ class Kubelet:
 
     def running(self, prefix=""):
         """The containers that run now, of the pods whose names begin so."""
+        return [each for each in self.started(prefix) if each.is_running]
+
+    def started(self, prefix=""):
+        """As `running`, with those that have ended."""
         with self._lock:
-            return [each for each in self.containers.values() if each.is_running and each.name.startswith(prefix)]
+            return [each for each in self.containers.values() if each.name.startswith(prefix)]
+
+    def forget(self):
+        """For the next test. False while a pod is left."""
+        with self._lock:
+            if all(each.is_deleted and not each.is_running for each in self.containers.values()):
+                self.containers.clear()
+            return not self.containers
 
     def register(self, node, gpus=1):
         """Makes a Node that exists fit to take pods."""
@@ -166,7 +177,8 @@ class Kubelet:
             for event in map(json.loads, answer.raise_for_status().iter_lines()):
                 if event["type"] == "ERROR":
                     return
-                self.containers[self._note(event["object"])].is_deleted = event["type"] == "DELETED"
+                with self._lock:
+                    self.containers[self._note(event["object"])].is_deleted = event["type"] == "DELETED"
 
     def _note(self, pod):
         uid = pod["metadata"]["uid"]

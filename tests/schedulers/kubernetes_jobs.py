@@ -37,7 +37,6 @@ class JobSite:
         self.is_killed = False  # each `apply` then dies after its first change
         self.evicts = self.is_dry = False
         self.changes, self.shown = [], []
-        self.kubelet.containers.clear()
         cluster.put_policy({"guard": None})
         cluster.post({"type": "component", "kind": "apply"})
 
@@ -150,7 +149,7 @@ class JobSite:
             site.patch(node, {"metadata": {"annotations": None}, "spec": {"unschedulable": None, "taints": None}})
             site.merge(f"/api/v1/nodes/{node}/status", {"status": {"conditions": None}})
             self.kubelet.boot(node)
-        eventually(lambda: not site.http.get("/api/v1/pods").json()["items"])
+        eventually(lambda: not site.http.get("/api/v1/pods").json()["items"] and self.kubelet.forget())
 
 
 def _version(event):

@@ -16,8 +16,8 @@ def no_waits(monkeypatch):
     monkeypatch.setattr("faultledger.schedulers.kubernetes.jobs.entries.FAULT_WAIT", -1)
 
 
-def started(jobs, name="train"):
-    return [each for each in jobs.kubelet.containers.values() if each.name.startswith(f"{name}-")]
+def started(jobs):
+    return jobs.kubelet.started("train-")
 
 
 def test_a_job_is_known_by_its_owner_and_ends_with_it(jobs):

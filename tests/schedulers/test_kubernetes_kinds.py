@@ -41,7 +41,7 @@ def test_a_job_is_found_restarted_once_and_ended(jobs, site, kind, labels, suspe
         return jobs.until(lambda: operator.make() or check())
 
     def ranks():
-        return [each for each in jobs.kubelet.containers.values() if "initializer" not in each.name]
+        return [each for each in jobs.kubelet.started() if "initializer" not in each.name]
 
     def listed():
         pods = jobs.registered().get("train", {}).get("listed_pods", [])

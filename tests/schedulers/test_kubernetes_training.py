@@ -71,7 +71,7 @@ def test_a_job_survives_xid_79_and_a_dead_node_with_the_same_weights(jobs, spawn
     apply.start()
 
     assert eventually(lambda: site.outcome(job), PATIENCE) == "Complete"
-    ranks = [each for each in kubelet.containers.values() if each.name.startswith("train-0")]
+    ranks = kubelet.started("train-0")
     assert len(ranks) == 3 and weights(ranks[-1].output) == undisturbed
     assert not ranks[-1].output.startswith("step 1 "), "it went on from its checkpoint"
     assert jobs.actions() == ["reschedule", "recovered"] * 2

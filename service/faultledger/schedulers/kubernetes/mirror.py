@@ -135,7 +135,10 @@ class Mirror(Generic[T]):
                 for event in events:
                     version = msgspec.json.decode(event.object, type=_Versioned).metadata.resource_version
                     if event.type != "BOOKMARK" and (record := self._decode(event.object)):
-                        self._replace(record.key, None) if event.type == "DELETED" else self._put(record)
+                        if event.type == "DELETED":
+                            self._replace(record.key, None)
+                        else:
+                            self._put(record)
             if time.monotonic() - started > WATCH_SECONDS / 2:
                 retry.reset()
             else:  # as a server does that is shutting down, or finds this client too slow

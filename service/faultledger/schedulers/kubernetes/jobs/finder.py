@@ -25,7 +25,7 @@ def job_id(ref: ObjectRef) -> str:
 
 
 def is_job_id(job: str, namespace: str | None) -> bool:
-    return bool(namespace and re.fullmatch(rf"{re.escape(namespace)}\..+\.[0-9a-f]{{8}}", job))
+    return bool(namespace and re.fullmatch(rf"{re.escape(namespace)}\.[a-z0-9.-]+\.[0-9a-f]{{8}}", job))
 
 
 @dataclass
@@ -103,8 +103,8 @@ class JobFinder:
     def job_of(self, pod: PodRecord) -> ObjectRef | None:
         if pod.owner is None or (kind := _kind_of(pod.owner)) is None:
             return None
-        if kind is not JOB:
-            return pod.owner
+        if kind is not JOB:  # whoever makes a pod can write any text in its reference
+            return pod.owner if is_job_id(job_id(pod.owner), pod.namespace) else None
         batch_job = self.mirrors[JOB].get(pod.owner)
         return _job_of_object(batch_job) if batch_job else None
 
@@ -112,7 +112,8 @@ class JobFinder:
         """One operator's broken webhook, or a missing right, holds up only the jobs of that kind."""
         kinds = [job.kind]
         if job.kind is JOB_SET:
-            kinds += [JOB, *filter(None, [job.own and job.own.parent and _kind_of(job.own.parent)])]
+            has_train_job = job.own and job.own.parent and _kind_of(job.own.parent) is TRAIN_JOB
+            kinds += [JOB, TRAIN_JOB] if has_train_job else [JOB]
         return not any(self.mirrors[kind].is_failing for kind in kinds)
 
     def jobs_under(self, each: JobObject) -> list[ObjectRef]:

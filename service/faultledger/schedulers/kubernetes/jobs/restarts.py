@@ -23,6 +23,7 @@ from faultledger.schedulers.kubernetes.scheduler import THREADS, Kubernetes
 
 _HEADROOM = 16  # failures for each pod, which outlasts the wait for a dead node's fault
 _NO_LIMIT = 2**31 - 1
+_PROOFS = "a power cycle, the node's return, or the taint node.kubernetes.io/out-of-service"
 
 
 class Restarts:
@@ -121,12 +122,8 @@ class Restarts:
 
     def _say_wait(self, job: KubeJob, pods: list[PodRecord]) -> None:
         for node in sorted({pod.node for pod in pods}):
-            ways = "a power cycle, its return, or the taint node.kubernetes.io/out-of-service"
-            self._say(
-                job,
-                "WaitingForNode",
-                f"its pod may still be running on {node}, which is not ready: it waits for {ways}",
-            )
+            why = f"its pod may still be running on {node}, which is not ready"
+            self._say(job, "WaitingForNode", f"{why}: it waits for {_PROOFS}")
 
     def _set_suspended(self, head: JobObject, decision: str | None) -> None:
         spec: object = decision is not None
