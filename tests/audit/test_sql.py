@@ -123,7 +123,7 @@ def test_every_view_and_column_has_a_comment_and_a_cluster(auditor):
     for view in views:
         assert f"`{view}`" in PAGE
         rows = auditor.execute(f"SELECT * FROM audit.{view} WHERE cluster = 'prod'").fetchall()
-        assert rows or view in ("incidents", "figures", "campaigns")  # this history has none
+        assert rows or view in ("incidents", "figures", "campaigns", "lost_work")  # this history has none
 
 
 @pytest.mark.parametrize(

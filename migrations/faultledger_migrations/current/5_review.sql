@@ -75,7 +75,8 @@ LATERAL (  -- Nor for the codes of the nodes that joined the recovery.
 -- A row's kind is `out` or `stopped` for a stretch that counts as it passes, and is cut to the period. The others count
 -- whole at the moment at which they became known: `hung` and `queued`, and the lost work, `unsaved` and `failed`.
 -- So periods add up, and none changes once it is over. `is_last` gives the period its last moment too.
--- The planner cannot guess how many rows these steps give, and would compile the query or join them in nested loops.
+-- The planner cannot guess how many rows these steps give, and would compile the query, or join them in nested loops or
+-- by a merge on the node alone.
 CREATE OR REPLACE FUNCTION ledger.losses(
     of_cluster text, period_start timestamptz, period_end timestamptz, is_last boolean, gpus_per_node integer
 ) RETURNS TABLE (
@@ -83,7 +84,7 @@ CREATE OR REPLACE FUNCTION ledger.losses(
     job text, owner text, account text, assumed boolean, outage_seq bigint, recovery_seq bigint, counted_at timestamptz,
     job_position bigint, stop bigint, stop_planned boolean, stop_cause text, stop_node text
 ) LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
-SET jit = off SET enable_nestloop = off SET work_mem = '64MB' AS $$
+SET jit = off SET enable_nestloop = off SET enable_mergejoin = off SET work_mem = '64MB' AS $$
 WITH period AS MATERIALIZED (
     SELECT tstzrange(period_start, period_end) AS whole,
            tstzrange(period_start, period_end, CASE WHEN is_last THEN '[]' ELSE '[)' END) AS moments,
