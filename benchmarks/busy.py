@@ -112,8 +112,8 @@ def _outline(run: _Run) -> list[tuple[object, ...]]:
 
 
 def beside_release(plan: Plan) -> list[Figure]:
-    """14 days of 1,250 nodes and 3,000 jobs a day, beside the last release. A backtest has one candidate."""
-    history, figures = plan.history or _history(plan, 14), _Figures()
+    """21 days of 1,250 nodes and 3,000 jobs a day, beside the last release. A backtest has one candidate."""
+    history, figures = plan.history or _history(plan, 21), _Figures()
     entries = _length(history)
     for _ in range(plan.runs):
         with Stack(plan.new_folder(), 0, 0) as stack:

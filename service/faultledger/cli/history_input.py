@@ -1,4 +1,4 @@
-"""Reads the history that `replay`, `import` or `backtest` was given."""
+"""Reads the history that `import` or `backtest` was given."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager

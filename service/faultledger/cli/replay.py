@@ -3,7 +3,6 @@
 import io
 import os
 import sys
-from collections.abc import Iterator
 from contextlib import nullcontext
 from datetime import datetime
 from pathlib import Path
@@ -14,8 +13,7 @@ import typer
 
 from faultledger.cli import input_options as reading
 from faultledger.cli.common import JsonOption, decision_line, say, warn, warn_of_older_rules
-from faultledger.cli.history_input import read_history
-from faultledger.cli.long_work import progress_bar
+from faultledger.cli.long_work import progress_bar, spare_the_collector
 from faultledger.errors import UserError
 from faultledger.formats.options import ReadOptions
 from faultledger.model.decisions import as_json as decision_json
@@ -23,6 +21,7 @@ from faultledger.model.output import Issued
 from faultledger.model.times import iso, parse_time, to_micros
 from faultledger.offline import replay as offline
 from faultledger.offline.history_file import HistoryFile
+from faultledger.offline.read_aside import HistoryReadAside
 from faultledger.progress import unwatched
 
 
@@ -42,21 +41,22 @@ def replay(
     """Show what would be decided for a file of reports, with no server."""
     stop = None if until is None else _stop_time(until, flags.options())
     rules = None if policy is None else _load_policy(policy)
-    summary = offline.ReplayTotals()
-    # On a terminal the decisions show the progress, and a bar would be drawn over them.
-    bar = nullcontext(unwatched) if sys.stdout.isatty() else progress_bar("Replaying")
-    with read_history(file, flags) as history, bar as progress:
+    spare_the_collector()
+    with HistoryReadAside(file, flags.format, flags.options(), reading.print_rejection) as history:
+        with progress_bar("Reading") as progress:
+            pieces, summary = offline.replay_while_reading(history, rules, stop, progress)
         if history.is_export and policy:
             warn(f"{policy} replaces the policies in this export, so decisions may differ from the cluster's.")
         warn_of_older_rules(history.older_engine, until_seal=history.has_seal and not policy)
         if history.count and not history.timed:
             warn("No entry has a time, so all are taken at 1970-01-01T00:00:00Z.")
-        decisions = offline.replay(history, rules, stop, summary, progress)
         try:
-            if as_json:
-                _print_json(decisions)
-            else:
-                _print_table(decisions)
+            # On a terminal the decisions show the progress, and a bar would be drawn over them.
+            with nullcontext(unwatched) if sys.stdout.isatty() else progress_bar("Replaying") as progress:
+                for piece in pieces:
+                    (_print_json if as_json else _print_table)(piece)
+                    progress(summary.entries, history.count)
+            if not as_json:
                 _print_summary(summary, history)
             sys.stdout.flush()
         except BrokenPipeError:
@@ -81,13 +81,13 @@ def _load_policy(path: Path) -> dict[str, Any]:
     return load_policy(path)
 
 
-def _print_json(decisions: Iterator[Issued]) -> None:
+def _print_json(decisions: list[Issued]) -> None:
     encode = msgspec.json.Encoder().encode
     with open(sys.stdout.fileno(), "wb", closefd=False) as output:  # buffered, whatever PYTHONUNBUFFERED says
         output.writelines(encode(issued.decision) + b"\n" for issued in decisions)
 
 
-def _print_table(decisions: Iterator[Issued]) -> None:
+def _print_table(decisions: list[Issued]) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     colour = sys.stdout.isatty() and "NO_COLOR" not in os.environ

@@ -2,7 +2,8 @@
 
 import dataclasses
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import Any, Self
 
@@ -54,23 +55,24 @@ class HistoryFile:
 
     def __enter__(self) -> Self:
         self._rows = TimeSort()
-        census = IdCensus()
         try:
-            with open_input(self._path) as stream:
+            self._read()
+        except BaseException:
+            self._rows.close()
+            raise
+        return self
+
+    def _read(self) -> None:
+        try:
+            with closing(IdCensus()) as census, open_input(self._path) as stream:
                 size = os.fstat(stream.fileno()).st_size if is_regular(stream) else 0
                 for batch in self._batches(read(stream, self._format, self._options)):
                     self._store(batch, census)
                     self._progress(stream.tell() if size else self.count, size)
-            if not self.is_export:
-                self._suspects = census.repeated()
-        except BaseException as error:
-            self._rows.close()
-            if isinstance(error, OSError):
-                raise UserError(f"cannot read and sort {self._path} (TMPDIR holds a copy): {error.strerror}") from None
-            raise
-        finally:
-            census.close()
-        return self
+                if not self.is_export:
+                    self._suspects = census.repeated()
+        except OSError as error:
+            raise UserError(f"cannot read and sort {self._path} (TMPDIR holds a copy): {error.strerror}") from None
 
     def __exit__(self, *_: object) -> None:
         self._rows.close()
@@ -123,8 +125,8 @@ class HistoryFile:
         """(position, at, entry). An export keeps its positions, and `policy` takes the place of each that it logged."""
         is_export, first_at = self.is_export, self.first_at
         position = 0 if is_export else first_position - 1
-        rows = self._rows if self._suspects == set() else self._without_repeats()
-        for at, _, entry in watched(rows, self.count, progress):
+        rows = self._new_rows()
+        for at, _, entry in rows if progress is unwatched else watched(rows, self.count, progress):
             if at == _BEFORE_ALL:
                 at = first_at
             if until is not None and at > until:
@@ -140,6 +142,9 @@ class HistoryFile:
                 if policy is not None and isinstance(entry, PolicyChange):
                     entry = replace(entry, policy=policy)
             yield position, at, entry
+
+    def _new_rows(self) -> Iterable[Row]:
+        return self._rows if self._suspects == set() else self._without_repeats()
 
     def _without_repeats(self) -> Iterator[Row]:
         repeats = RepeatedIds(self._suspects)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 from faultledger.core.engine import Engine, NewerEngine
@@ -12,9 +13,11 @@ from faultledger.model.entries import Checkpoint
 from faultledger.model.output import Issued
 from faultledger.model.times import DAY
 from faultledger.offline.history_file import HistoryFile
-from faultledger.progress import Progress, unwatched
+from faultledger.offline.read_aside import HistoryReadAside
+from faultledger.progress import Progress
 
 _DRAIN_EVERY = 1024
+_MOST_HELD = 20_000  # decisions, while the file is still being read
 
 
 @dataclass
@@ -63,10 +66,35 @@ def replay(
     policy: dict[str, Any] | None = None,
     until: int | None = None,
     summary: ReplayTotals | None = None,
-    progress: Progress = unwatched,
 ) -> Iterator[Issued]:
     """`summary` is complete once the last decision has been taken."""
-    summary = summary or ReplayTotals()
+    return chain.from_iterable(_in_pieces(history, policy, until, summary or ReplayTotals()))
+
+
+def replay_while_reading(
+    history: HistoryReadAside, policy: dict[str, Any] | None, until: int | None, reading: Progress
+) -> tuple[Iterator[list[Issued]], ReplayTotals]:
+    """Returns once the file is read, with the decisions in pieces. Its start is folded by then, if it is in order."""
+    summary, held, count = ReplayTotals(), [], 0
+    pieces = _in_pieces(history, policy, until, summary)
+    history.follow(reading, wait=True)
+    while (
+        history.is_in_order and not history.is_read and count < _MOST_HELD and (piece := next(pieces, None)) is not None
+    ):
+        held.append(piece)
+        count += len(piece)
+        history.follow(reading)
+    while not history.is_read:
+        history.follow(reading, wait=True)
+    if history.is_in_order:
+        return chain(held, pieces), summary
+    summary = ReplayTotals()
+    return _in_pieces(history, policy, until, summary), summary
+
+
+def _in_pieces(
+    history: HistoryFile, policy: dict[str, Any] | None, until: int | None, summary: ReplayTotals
+) -> Iterator[list[Issued]]:
     engine = Engine(keep_state=False, keep_audit=False)
     if not history.is_export:
         engine.start_policy(policy or {})
@@ -80,11 +108,9 @@ def replay(
     count, at, apply = 0, history.first_at, engine.apply
     try:
         # Under another policy, the cluster's own state at a seal would be of no use.
-        for position, at, entry in history.entries(
-            policy=policy, until=until, with_seals=policy is None, progress=progress
-        ):
+        for position, at, entry in history.entries(policy=policy, until=until, with_seals=policy is None):
             if type(entry) is Checkpoint and count:
-                yield from drained()
+                yield drained()
                 apply(position, at, entry)
                 summary.resume(engine, at)
                 continue
@@ -93,11 +119,12 @@ def replay(
             if count == 1 and policy is not None and isinstance(entry, Checkpoint):
                 engine.start_policy(policy)
             if not count % _DRAIN_EVERY:
-                yield from drained()
+                summary.entries = count
+                yield drained()
     except NewerEngine as error:
-        yield from drained()
+        yield drained()
         raise UserError(str(error)) from None
     if until is not None:
         engine.advance(until)
     summary.entries, summary.started, summary.ended = count, history.first_at, at if until is None else until
-    yield from drained()
+    yield drained()
