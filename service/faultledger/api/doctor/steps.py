@@ -36,7 +36,9 @@ class NextSteps:
             return f"tail {shlex.quote(f'{self._folder}/logs/{part}.log')}"
         if self._is_in_pod and kind in ("apply", "page"):
             return f"kubectl -n faultledger logs deploy/faultledger-{kind}"
-        return {"tokens": "faultledger token list", "silence": self.own("nodes")}.get(kind, self.own("status"))
+        if kind in ("tokens", "enrolment"):
+            return "faultledger token list"
+        return self.own("nodes" if kind == "silence" else "status")
 
     def _log_of(self, kind: str) -> str | None:
         if kind in ("apply", "page"):
