@@ -18,7 +18,7 @@ _PATH = "/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _INIT = "import signal, sys; signal.signal(signal.SIGCHLD, signal.SIG_IGN); print(flush=True); sys.stdin.read()"
 _MOUNTS = """\
 mount -t tmpfs disk {disk}
-for folder in /etc /opt /usr/local /var/lib /var/cache; do
+for folder in /etc /opt /usr/local /var/lib /var/cache /run; do
   mkdir -p {disk}/upper$folder {disk}/work$folder
   mount -t overlay -o lowerdir=$folder,upperdir={disk}/upper$folder,workdir={disk}/work$folder disk $folder
 done

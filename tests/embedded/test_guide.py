@@ -24,6 +24,7 @@ from tests.support.receivers import Receiver
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1500)]
 
 DRILLED, OTHER = NODES = ["gpu-001", "gpu-002"]
+LOAD_TEST = '[[command]]\nname = "load"\nwhen = "verify"\nrun = "true"\n'
 SYSTEMCTL = f"#!{Path(sys.executable).resolve()}\n" + Path(__file__).with_name("systemctl_stand_in.py").read_text()
 
 
@@ -96,7 +97,9 @@ def test_the_slurm_guide_leads_to_a_repaired_node(tmp_path):
 
         follow(start)
         assert "faultledger is up at https://head:8470" in (welcome := follow(serve)) and "in shadow mode" in welcome
-        assert "runs as root" not in welcome or not Path("/usr/bin/python3.11").exists()
+        api_owner = head.run("stat -c %U /proc/$(cut -d' ' -f1 /var/lib/faultledger/run/api.pid)").strip()
+        assert (api_owner == "root") == ("runs as root" in welcome)
+        assert api_owner != "root" or not Path("/usr/bin/python3.11").exists(), "any account can run Debian's Python"
         follow(agents)
         eventually(lambda: list(gaps()) == ["shadow", "reboot", "load-test"], 120)
         assert follow(doctor, status=3).endswith(f"Next: {go_live}\n")
@@ -116,6 +119,7 @@ def test_the_slurm_guide_leads_to_a_repaired_node(tmp_path):
         assert f"--gpu-reset -i {GPUS[0]}" in (nodes[OTHER].root / "smi").read_text()
 
         # An upgrade, here from an artifact in the script, keeps what the node had.
+        nodes[OTHER].machine.write(".", {"agent.toml": SETTINGS + LOAD_TEST})
         script = head.run("faultledger agent-installer --artifact /opt/faultledger/share/faultledger-agent.tar.gz")
         hosts[OTHER].run("sh", input=script)
         assert re.findall(r"^\w+", hosts[OTHER].run("tail -n +4 /etc/faultledger/agent.env"), re.MULTILINE) == [
@@ -145,6 +149,7 @@ def test_the_slurm_guide_leads_to_a_repaired_node(tmp_path):
         head.run(f"faultledger hold {OTHER} --reason fans")
         eventually(lambda: OTHER in slurm.out(), 120)
         eventually(lambda: list(gaps()) == ["load-test"], 120)
+        assert gaps()["load-test"].endswith(f" -w {DRILLED} sh")
         head.run("faultledger send -", input=json.dumps({"node": OTHER, "code": "x", "level": "ManuallySeparateNPU"}))
         assert "https://head:8470/console" in pager.message(1)
         head.run("systemctl stop faultledger")

@@ -111,3 +111,4 @@ def test_a_sites_certificate_is_taken_up_when_it_is_renewed_but_not_if_it_would_
         renew("another.example")
         eventually(lambda: "was not renewed: clients of 192.0.2.1 would refuse" in up.log(), 120)
         assert served() == second
+        assert "would refuse the certificate" in refusal(up, "--workers", "2") and served() == second

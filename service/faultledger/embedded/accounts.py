@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-NOBODY = 65534
+_NOBODY = 65534
 
 
 def server_account(data: Path | None = None) -> tuple[int, int] | None:
@@ -19,7 +19,7 @@ def server_account(data: Path | None = None) -> tuple[int, int] | None:
         with suppress(KeyError):
             account = pwd.getpwnam(name)
             return account.pw_uid, account.pw_gid
-    return NOBODY, NOBODY
+    return _NOBODY, _NOBODY
 
 
 def run_as(account: tuple[int, int] | None) -> dict[str, Any]:

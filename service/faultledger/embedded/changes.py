@@ -1,5 +1,6 @@
 """How a second `up` hands new flags to the one that runs: through two files, since a socket's path must be short."""
 
+import itertools
 import secrets
 import time
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from faultledger.embedded.options import Changes
 from faultledger.errors import UserError
 
 _REQUEST, _ANSWER = "change.json", "changed.json"
+_PATIENT_ROUNDS = 50
 
 
 class _ChangeRequest(Struct):
@@ -27,14 +29,16 @@ class _ChangeAnswer(Struct):
     ok: bool
 
 
-def ask(folder: DataFolder, changes: Changes) -> str:
+def ask(folder: DataFolder, changes: Changes, warn: Callable[[str], None]) -> str:
     """Returns what the running `up` says, once it has made the changes."""
     request, answer_file = _ChangeRequest(secrets.token_hex(8), changes), folder.path / _ANSWER
     with (folder.path / "change.lock").open("a") as turn:
         files.lock(turn, wait=True)
         write_privately(folder.path / _REQUEST, request)
         try:
-            while folder.is_claimed():
+            for rounds in itertools.takewhile(lambda _: folder.is_claimed(), itertools.count()):
+                if rounds == _PATIENT_ROUNDS and (folder.path / _REQUEST).exists():
+                    warn("waiting for the running `up`, which is still starting. One of an older version never answers")
                 with suppress(FileNotFoundError):
                     answer = msgspec.json.decode(answer_file.read_bytes(), type=_ChangeAnswer)
                     answer_file.unlink()

@@ -8,12 +8,11 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
 
-from faultledger.embedded.accounts import NOBODY, hand_over
+from faultledger.embedded.accounts import hand_over, run_as, server_account
 from faultledger.embedded.certificates import ServerIdentity
 from faultledger.embedded.options import UpOptions
 from faultledger.embedded.process import FAULTLEDGER, Process
@@ -23,17 +22,15 @@ from faultledger.store.connection.database import connect_or_explain
 from faultledger.store.heartbeat.components import last_heartbeat
 from faultledger.store.heartbeat.workers import local_workers
 
-_AS_NOBODY: dict[str, Any] = {"user": NOBODY, "group": NOBODY, "extra_groups": [], "cwd": "/"}
-_NO_HOME = {"HOME": "/nonexistent", "TMPDIR": "/tmp"}
-
 
 @cache
-def can_run_as_nobody() -> bool:
-    """Not where root keeps this Python or this package to itself."""
-    try:
-        return subprocess.run([*FAULTLEDGER, "--version"], capture_output=True, **_AS_NOBODY).returncode == 0
-    except OSError:
-        return False
+def api_account() -> tuple[int, int] | None:
+    """Under root, that of the servers, whose passwords the API has anyway. None if it cannot read this install."""
+    if account := server_account():
+        with suppress(OSError):
+            if subprocess.run([*FAULTLEDGER, "--version"], capture_output=True, **run_as(account)).returncode == 0:
+                return account
+    return None
 
 
 class ApiProcess(Process):
@@ -42,10 +39,13 @@ class ApiProcess(Process):
     def __init__(
         self, folder: Path, env: Mapping[str, str], options: UpOptions, identity: ServerIdentity | None, token: str
     ) -> None:
-        self._is_nobody = options.is_public and os.geteuid() == 0 and can_run_as_nobody()
+        self._account = api_account() if options.is_public else None
         argv = [*FAULTLEDGER, "serve", "--host", options.host, "--port", str(options.port)]
-        super().__init__("api", argv, folder, {**env, **(_NO_HOME if self._is_nobody else {})})
+        super().__init__(
+            "api", argv, folder, {**env, "HOME": "/nonexistent", "TMPDIR": "/tmp"} if self._account else env
+        )
         self._address, self._identity, self._token = (options.local_name, options.port), identity, token
+        self._keys_parent = Path("/run") if self._account else folder  # nothing clears old files out of either
         self._keys: Path | None = None
 
     @property
@@ -57,11 +57,11 @@ class ApiProcess(Process):
         if self._identity:
             # A copy: the API may not be able to read the original, which a renewal may also be writing.
             self._drop_keys()
-            self._keys = Path(tempfile.mkdtemp(prefix="faultledger-tls-", dir="/tmp" if self._is_nobody else None))
+            self._keys = Path(tempfile.mkdtemp(prefix="faultledger-tls-", dir=self._keys_parent))
             (pem := self._keys / "server.pem").write_bytes(self._identity.pem)
-            hand_over(self._keys, (NOBODY, NOBODY) if self._is_nobody else None)
+            hand_over(self._keys, self._account)
             argv += ["--tls-cert", str(pem), "--tls-key", str(pem)]
-        self._spawn(argv, **(_AS_NOBODY if self._is_nobody else {}))
+        self._spawn(argv, **(run_as(self._account) | {"env": self.env} if self._account else {}))
 
     def wait_until_stopped(self) -> None:
         super().wait_until_stopped()

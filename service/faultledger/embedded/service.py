@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import psycopg
 from msgspec.structs import replace
 
 from faultledger.client import Client
@@ -16,7 +17,7 @@ from faultledger.embedded import changes as requests
 from faultledger.embedded.certificates import ServerIdentity, own_identity, site_identity
 from faultledger.embedded.folder import ConnectionFile, DataFolder, Secrets
 from faultledger.embedded.options import Changes, UpOptions
-from faultledger.embedded.parts import ApiProcess, ComponentProcess, WorkerProcess, can_run_as_nobody, demo_process
+from faultledger.embedded.parts import ApiProcess, ComponentProcess, WorkerProcess, api_account, demo_process
 from faultledger.embedded.ports import LOOPBACK, free_port, port_problem
 from faultledger.embedded.postgres import Postgres
 from faultledger.embedded.process import Process
@@ -33,6 +34,7 @@ from faultledger.store.connection.database import connect_or_explain
 
 _ROLES = {"apply": "scheduler", "page": "reader"}
 _RENEWAL_SECONDS = 5
+_FAILURES = (UserError, OSError, psycopg.Error)  # of a change or a renewal, which must not end the service
 
 # What to tell the user of a service that is ready, given whether its cluster is in shadow mode.
 Describe = Callable[[UpOptions, ConnectionFile, bool], str]
@@ -107,26 +109,28 @@ class _RunningService:
     _say: Say
     _describe: Describe
     _identity: ServerIdentity | None = None
-    _refused: ServerIdentity | None = None  # a renewed one that did not work, and is not tried again
+    _refused: ServerIdentity | None = None  # a site's new one that did not work, and is not tried again
     _looked: float = 0
     _trouble: str = ""
 
-    def bring_to(self, options: UpOptions) -> str:
-        """Restarts only the parts that differ. The options are saved once they have worked."""
+    def bring_to(
+        self, options: UpOptions, tried: UpOptions | None = None, identity: ServerIdentity | None = None
+    ) -> str:
+        """Restarts only the parts that differ, and saves the options once they have worked. `tried` have not."""
         earlier = self._options
-        connection = self._run_api(options)
+        connection = self._run_api(options, identity)
         with Client(connection.api_url, connection.token, ca_file=connection.ca_file) as client:
             if options.serves_cluster and not earlier.serves_cluster:
                 start_in_shadow(client, self._database_url)
             self._run_clients(options, connection)
-            for kind in sorted(earlier.components - options.components):
+            for kind in sorted((tried or earlier).components - options.components):
                 client.send({"type": "component", "kind": kind, "gone": True})
             fleet = None if options.is_trial else client.cluster_status().fleet
         self._folder.save_options(options)
         self._options = options
         self._folder.announce(connection)
         text = self._describe(options, connection, bool(fleet and fleet.shadow))
-        if options.is_public and os.geteuid() == 0 and not can_run_as_nobody():
+        if options.is_public and os.geteuid() == 0 and not api_account():
             text += "\nThe API runs as root, since other accounts cannot read this install. `make install` avoids that."
         return text
 
@@ -141,11 +145,12 @@ class _RunningService:
         options = earlier.changed(changes | {"port": changes.get("port") or earlier.port})
         if options.port != earlier.port and (problem := port_problem(options.port, options.host)):
             raise UserError(problem)
+        in_use = self._identity
         try:
             text = self.bring_to(options)
-        except (UserError, OSError) as error:
-            with suppress(UserError, OSError):  # a part that cannot start is tried again, as after a crash
-                self.bring_to(earlier)
+        except _FAILURES as error:
+            with suppress(*_FAILURES):  # a part that cannot start is tried again, as after a crash
+                self.bring_to(earlier, tried=options, identity=in_use)
             raise UserError(str(error)) from None
         self._say(text)
         return text
@@ -159,11 +164,11 @@ class _RunningService:
                 try:
                     self._run_api(self._options, identity)
                     self._say("The API has a new certificate.")
-                except UserError:
-                    self._refused = identity
+                except _FAILURES:
+                    self._refused = identity if self._options.certificate else None
                     self._run_api(self._options, in_use)
                     raise
-        except (UserError, OSError) as error:
+        except _FAILURES as error:
             trouble = f"The certificate was not renewed: {error}"
         if trouble and trouble != self._trouble:
             self._say(trouble)

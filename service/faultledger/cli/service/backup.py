@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from faultledger import files
-from faultledger.cli.common import say
+from faultledger.cli.common import say, warn
 from faultledger.errors import UserError
 
 if TYPE_CHECKING:
@@ -37,8 +37,14 @@ def backup(
                 path /= f"faultledger-{began:%Y%m%d-%H%M%S}.dump"
             _dump(database.connection, path)
             place = str(path)
-    with open_database(DEFAULT_CLUSTER) as database:  # the first may not have outlasted a long dump
-        note_backup(database.connection, began, place)
+    try:
+        with open_database(DEFAULT_CLUSTER) as database:  # the first may not have outlasted a long dump
+            note_backup(database.connection, began, place)
+    except UserError as error:  # as before an upgrade, or on a standby
+        if done:
+            raise
+        warn(f"{place} is complete, but `doctor` will not know of it: {error}")
+        return
     say(f"Recorded a backup: {place}")
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from faultledger.cli.common import warn
 from faultledger.data_folder import default_data_dir
 from faultledger.embedded.ports import DEFAULT_PORT
 from faultledger.errors import UserError
@@ -141,7 +142,7 @@ def up(
     if restore and (changes or demo):
         raise UserError("--restore only loads the backup. Give the other flags when you then start the service")
     if changes and not demo and folder.is_claimed() and (real or not folder.load_options().is_trial):
-        _say(ask(folder, changes))
+        _say(ask(folder, changes, warn))
         return
 
     from faultledger.embedded.service import restore_service, run_service
