@@ -143,9 +143,9 @@ class _RunningService:
     def _change(self, changes: Changes) -> str:
         earlier = self._options
         options = earlier.changed(changes | {"port": changes.get("port") or earlier.port})
-        if options.port != earlier.port and (problem := port_problem(options.port, options.host)):
+        if problem := port_problem(0 if options.port == earlier.port else options.port, options.host):
             raise UserError(problem)
-        in_use = self._identity
+        in_use = self._identity if earlier.certificate else None  # the site's files may be what fails
         try:
             text = self.bring_to(options)
         except _FAILURES as error:
