@@ -1,6 +1,7 @@
 """`up` beyond loopback, in a network of the test's own, and its backups. `test_guide.py` adds Slurm and agents."""
 
 import json
+import shutil
 import socket
 import ssl
 from contextlib import suppress
@@ -112,3 +113,9 @@ def test_a_sites_certificate_is_taken_up_when_it_is_renewed_but_not_if_it_would_
         eventually(lambda: "was not renewed: clients of 192.0.2.1 would refuse" in up.log(), 120)
         assert served() == second
         assert "would refuse the certificate" in refusal(up, "--workers", "2") and served() == second
+
+        renew(ADDRESS)
+        up.stop()
+        shutil.rmtree(up.data / "postgres")
+        up.start()
+        assert fleet(up)["shadow"], "a new database starts in shadow mode under the old flags too"

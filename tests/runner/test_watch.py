@@ -39,8 +39,9 @@ def test_a_hang_is_named_and_left_alone_and_a_deadlock_is_restarted(gloo_job):
         notice = job.await_notice("hang", before, 60)
         assert (notice["symptom"], notice["culprit"]) == ("hang", node)
         assert f"for rank {rank} (on {node}, in {where} (" in notice["error"] and notice["error"] in job.logs()
-        assert notice["diagnosis"]["waits"][0]["waits_for"] == f"rank {rank} on {node}"
-        assert any(frame.startswith(f"{where} (") for frame in notice["diagnosis"]["stacks"][0]["frames"])
+        wait, stack = notice["diagnosis"]["waits"][0], notice["diagnosis"]["stacks"][0]
+        assert wait["waits_for"] == {"gil": "rank 2 on b", "isend": "ranks 1-3 on a,b"}[kind]
+        assert stack["who"] == f"rank {rank} on {node}" and any(f"{where} (" in frame for frame in stack["frames"])
         job.release()
         job.wait_for(lambda: "symptom" not in job.sent("notice")[-1])
     assert not job.orders()

@@ -30,6 +30,7 @@ from faultledger.errors import UserError
 from faultledger.store.admin import tokens
 from faultledger.store.admin.clusters import DEFAULT_CLUSTER
 from faultledger.store.admin.migrate import migrate
+from faultledger.store.admin.setup import is_empty
 from faultledger.store.connection.database import connect_or_explain
 
 _ROLES = {"apply": "scheduler", "page": "reader"}
@@ -51,12 +52,14 @@ def run_service(
             raise UserError(problem)
         saved, postgres, redis = _run_servers(folder, supervisor, options.port, say)
         with supervisor.interruptible():
+            with connect_or_explain(postgres.url()) as connection:
+                is_new = is_empty(connection)  # whatever flags the folder has kept from an earlier database
             for upgrade in migrate(postgres.url()):
                 say(f"Cluster {upgrade.cluster} has taken this version's rules and defaults.")
 
         service = _RunningService(folder, supervisor, saved, earlier, postgres.url(), redis.url, demo, say, describe)
         try:
-            on_ready(service.bring_to(options))
+            on_ready(service.bring_to(options, is_new=is_new))
             _tell_systemd()
             supervisor.watch(service.look)
         finally:
@@ -114,13 +117,18 @@ class _RunningService:
     _trouble: str = ""
 
     def bring_to(
-        self, options: UpOptions, tried: UpOptions | None = None, identity: ServerIdentity | None = None
+        self,
+        options: UpOptions,
+        tried: UpOptions | None = None,
+        identity: ServerIdentity | None = None,
+        *,
+        is_new: bool = False,
     ) -> str:
         """Restarts only the parts that differ, and saves the options once they have worked. `tried` have not."""
         earlier = self._options
         connection = self._run_api(options, identity)
         with Client(connection.api_url, connection.token, ca_file=connection.ca_file) as client:
-            if options.serves_cluster and not earlier.serves_cluster:
+            if options.serves_cluster and (is_new or not earlier.serves_cluster):
                 start_in_shadow(client, self._database_url)
             self._run_clients(options, connection)
             for kind in sorted((tried or earlier).components - options.components):

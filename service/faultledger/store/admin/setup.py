@@ -64,11 +64,14 @@ _HAS_ROLE = Query(select(func.to_regrole("faultledger_audit").is_not(None)))
 _LIVE = Query(select(clusters.c.name).where(~clusters.c.imported))
 
 
-def prepare_for_restore(connection: Connection) -> bool:
-    """False unless the database is empty. A dump grants rights to a role, which it does not bring along."""
+def is_empty(connection: Connection) -> bool:
+    return not _HAS_SCHEMA.value(connection)
+
+
+def prepare_for_restore(connection: Connection) -> None:
+    """A dump grants rights to a role, which it does not bring along."""
     if not _HAS_ROLE.value(connection):
         connection.execute("CREATE ROLE faultledger_audit NOLOGIN")
-    return not _HAS_SCHEMA.value(connection)
 
 
 def live_clusters(connection: Connection) -> list[str]:
