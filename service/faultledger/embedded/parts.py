@@ -61,7 +61,9 @@ class ApiProcess(Process):
             (pem := self._keys / "server.pem").write_bytes(self._identity.pem)
             hand_over(self._keys, self._account)
             argv += ["--tls-cert", str(pem), "--tls-key", str(pem)]
-        self._spawn(argv, **(run_as(self._account) | {"env": self.env} if self._account else {}))
+        options = run_as(self._account) if self._account else {}
+        options["env"] = self.env
+        self._spawn(argv, **options)
 
     def wait_until_stopped(self) -> None:
         super().wait_until_stopped()
