@@ -250,3 +250,5 @@ def test_a_job_id_that_is_used_again_is_another_job(cluster, sign_in):
         expect(card(page, "Recovery 1")).to_contain_text("The job ended first")
     page.locator("main .banner", has_text="Another job has this id now").get_by_role("link").click()
     expect(heading).to_contain_text("Userzed")
+    page.locator("main p", has_text="An earlier job had this id").get_by_role("link").click()
+    expect(heading).to_contain_text("Userann")

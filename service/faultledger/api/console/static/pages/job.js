@@ -5,7 +5,7 @@ import { Diagnosis } from "../diagnosis.js";
 import { useLive } from "../hooks.js";
 import { html } from "../preact.js";
 import { recoveryCard } from "../recovery.js";
-import { badge, banner, bdi, card, count, facts, link, links, list, notFound, note, time } from "../ui.js";
+import { badge, banner, bdi, card, count, facts, jobLink, link, links, list, notFound, note, time } from "../ui.js";
 
 export const under = "jobs";
 
@@ -39,18 +39,19 @@ function heading(name, job, past) {
 async function load(name, { position, at }) {
   const [running, history] = await Promise.all([readOrNull(["jobs", name]), readOrNull(["jobs", name, "recoveries"], { limit: RECOVERIES_SHOWN, position, at })]);
   if (!history) return null;
-  return { job: history.job.ended_at ? null : running, past: history.job, recoveries: history.items, isReused: Boolean(history.job.ended_at && running) };
+  return { job: history.job.ended_at ? null : running, past: history.job, recoveries: history.items, earlier: history.earlier, isReused: Boolean(history.job.ended_at && running) };
 }
 
 export function Page({ name, query }) {
   const data = useLive(() => load(name, query), `${query.position} ${query.at}`);
   if (!data) return data === null && notFound("job", name);
-  const { job, past, recoveries, isReused } = data;
+  const { job, past, recoveries, earlier, isReused } = data;
   return [
     isReused && banner("degrade", "Another job has this id now: ", link("job", name), "."),
     heading(name, job, past),
     html`<${Diagnosis} job=${job ?? past} />`,
     recoveries.length ? recoveries.map((each) => recoveryCard(each, job?.recovery)) : card("Recoveries", note("None so far.")),
     recoveries.length === RECOVERIES_SHOWN && note("Older recoveries are in the SQL view audit.recoveries."),
+    earlier != null && note("An earlier job had this id: ", jobLink(name, { position: earlier }), "."),
   ];
 }
