@@ -198,3 +198,10 @@ def test_a_device_whose_name_looks_like_a_list_takes_orders(cluster, name):
     for order, action in (("hold", "cordon"), ("unhold", "release")):
         done = cluster.run(order, "n", "--device", name, "--device", "[1-2]", "--json", *WHY)
         assert outcome(done) == [(action, "n", device) for device in (name, "1", "2")]
+
+
+def test_retire_says_when_it_removes_a_whole_node_or_leaves_one_escalated(cluster):
+    cluster.post({"type": "node", "node": "a", "devices": ["0"]}, {"node": "a", "code": "xid-64"})
+    device, whole = (cluster.run("retire", "a", *flags, *WHY).stdout for flags in (["--device=0"], []))
+    assert "Still escalated" in device and "Retired whole" not in device
+    assert "Retired whole" in whole and "Still escalated" not in whole

@@ -3,7 +3,7 @@
 import { read } from "./api.js";
 import { useLive } from "./hooks.js";
 import { html } from "./preact.js";
-import { bdi, card, link, note, plural, table, time } from "./ui.js";
+import { bdi, card, jobLink, note, plural, table, time } from "./ui.js";
 
 const SHOWN = 100;
 const TONES = { named: "other", accused: "degrade", unproved: "degrade", proved: "isolate", cleared: "release" };
@@ -26,7 +26,7 @@ export function Accusations({ name, node, at }) {
   const columns = {
     "Time (UTC)": (row) => time(row.time),
     Step: (row) => html`<span class="badge ${TONES[row.kind]}">${row.kind}</span>`,
-    Job: (row) => link("job", row.job),
+    Job: (row) => jobLink(row.job, { at: row.time }),
     Why: (row) => html`<span>${bdi(row.text)}</span>`,
   };
   return rows.length > 0 && card(
