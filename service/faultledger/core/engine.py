@@ -119,7 +119,7 @@ class Engine:
     @property
     def next_due(self) -> int | None:
         first = self.state.timers.first()
-        return first and first.at
+        return first.at if first else None
 
     def load(self, rows: Iterable[StateRow]) -> None:
         """Takes all of a cluster's rows, or those that changed since this engine was last drained or loaded.

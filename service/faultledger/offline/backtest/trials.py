@@ -26,7 +26,8 @@ MAX_DIFFERENCES = 200
 IDENTITY = ("time", "action", "node", "device", "method", "job", "strategy", "scope", "domain", "campaign")
 _TICK = Tick()
 
-_Asked = dict[tuple[str, str], str]  # by action and node: the time of the real history's latest `verify` or `run_task`
+# By action and node: the time of the latest `verify` or `run_task` under the policy in force.
+_Asked = dict[tuple[str, str], str | None]
 
 
 class Trial:
