@@ -2,6 +2,8 @@
 
 import schemathesis
 
+schemathesis.serializer.alias("application/x-ndjson", "text/plain")
+
 
 @schemathesis.hook
 def before_call(context, case, kwargs):
