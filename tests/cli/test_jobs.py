@@ -122,13 +122,14 @@ def test_a_real_slurmctld_registers_and_ends_its_jobs(cluster, tmp_path):
 def test_show_says_that_it_leaves_out_older_recoveries(cluster):
     cluster.put_policy({"guard": None, "incidents": None})
 
-    def one_life(node):
+    def one_attempt(number):
+        node = f"n{number}"
         job, fault = (
-            {"type": "job", "job": "llm", "nodes": [node]},
+            {"type": "job", "job": "llm", "nodes": [node], "attempt": number},
             {"node": node, "code": "psu", "level": "SeparateNPU"},
         )
         return job, fault, {"type": "job_end", "job": "llm"}
 
-    cluster.post(*(entry for number in range(51) for entry in one_life(f"n{number}")))
+    cluster.post(*(entry for number in range(51) for entry in one_attempt(number)))
     shown = cluster.run("job", "show", "llm", "--json")
     assert len(json.loads(shown.stdout)["past_recoveries"]) == 50 and "the newest 50 recoveries" in shown.stderr
