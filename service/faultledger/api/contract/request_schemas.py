@@ -43,6 +43,7 @@ POLICY = {
 def entry_schemas() -> dict[str, Schema]:
     kinds = get_args(ClientEntry)
     parts = [part for part in Part.__subclasses__() if not part.__struct_config__.tag]
+    parts += [derived for part in parts for derived in part.__subclasses__()]
     schemas = {kind.__name__: object_schema(kind) for kind in (*kinds, *parts)}
     for kind in kinds:
         if issubclass(kind, Order):
