@@ -4,6 +4,7 @@ The snapshots cut the log into stretches. Each is folded from the state at its s
 its end. So the stretches can be proved side by side, and a proof of the last few trusts only the first one's snapshot.
 """
 
+import gc
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, suppress
 from datetime import datetime
@@ -169,6 +170,7 @@ def _prove_apart(open_record: OpenRecord, stretch: _Stretch) -> int:
 
 def _prove(record: ClusterRecord, stretch: _Stretch, progress: Progress = unwatched) -> int:
     after, until, start, end = stretch
+    gc.collect()  # the last stretch's engine has cycles, and a fold seldom sets the collector off
     refold = Refold(
         record, _snapshot(record, start) if isinstance(start, int) else start, keep_audit=True, keep_jobs=False
     )
