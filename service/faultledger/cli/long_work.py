@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import IO
 
@@ -21,6 +21,7 @@ _REDRAW_SECONDS = 0.1
 _LOG_SECONDS = 10
 
 
+@cache  # a second time, it would freeze the garbage of the work before
 def spare_the_collector() -> None:
     """A fold makes many objects and almost no cycles."""
     gc.freeze()
