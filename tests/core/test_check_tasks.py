@@ -88,3 +88,20 @@ def test_a_task_that_cannot_run_is_asked_for_once_more_and_a_new_name_takes_effe
     assert actions(fleet.then("check", node="a", ok=None)) == ["verify"]
     assert [each["task"] for each in fleet.then("policy", policy={"checks": {"new_task": "other"}})] == ["other"]
     assert actions(fleet.then("check", node="a", ok=None)) == ["escalate"]
+
+
+@pytest.mark.parametrize("has_claimed", [False, True])
+def test_an_agent_s_pass_returns_the_node_only_if_it_took_the_task_on(has_claimed):
+    fleet = fleet_of()
+    verify = fleet.then("retire", node="a", device="0")[-1]
+    if has_claimed:
+        fleet.then("claim", node="a", decision=verify["seq"], by="agent:1")
+    decisions = fleet.then("check", node="a", ok=True, source="agent", decision=verify["seq"])
+    assert actions(decisions) == ["release" if has_claimed else "escalate"]
+    assert has_claimed or "did not run burn-in: upgrade the agent" in decisions[0]["reason"]
+
+
+def test_an_agent_s_pass_of_a_check_with_no_task_needs_no_claim():
+    fleet = fleet_of()
+    fleet.then("repair", node="a", ok=True)
+    assert actions(fleet.then("check", node="a", ok=True, source="agent")) == ["release"]

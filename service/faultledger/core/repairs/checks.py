@@ -1,5 +1,6 @@
 """No pass, no return: asks for `verify` once nothing else keeps a node out, and takes the answer."""
 
+from faultledger.core.faults.witnesses import AGENT
 from faultledger.core.fleet.demands import Demand
 from faultledger.core.fleet.fault_rows import Quarantine
 from faultledger.core.fleet.node_rows import VERIFY, Node, Result, Task
@@ -98,10 +99,15 @@ def answer(ctx: Context, entry: CheckResult) -> None:
     if (found := CHECK.read_answer(ctx, entry)) is None:
         return
     node, check, result = found
-    if entry.ok:
+    task = check_tasks.task_of(check)
+    # An agent claims a task before it runs it. One of version 0.2 knows no tasks, and answers for the rest alone.
+    if entry.ok and task and entry.source == AGENT and not check.claimed_by:
+        skipped = Result(outcome="not_run", message=f"its agent did not run {task}: upgrade the agent")
+        _not_passed(ctx, node, skipped, "the check could not run")
+    elif entry.ok:
         _pass(ctx, node, result)
         trust.count_pass(ctx, node, check)
-    elif entry.ok is None and check_tasks.task_of(check) and check_tasks.take_retry(ctx, node.key):
+    elif entry.ok is None and task and check_tasks.take_retry(ctx, node.key):
         CHECK.end(ctx, node, WHOLE_NODE, result)
         ctx.touch(node.key)
     else:
