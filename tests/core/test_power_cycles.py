@@ -284,3 +284,25 @@ def test_on_random_logs_none_is_barred_or_repeated_and_no_dead_node_waits_unseen
     assert claimed
     for node in views.nodes(fleet.state):
         assert node.needs_person or not node.out_since or node.scheduler.drained
+
+
+def test_nodes_with_no_rack_that_go_silent_together_keep_their_power_until_the_others_are_back():
+    fleet = PoweredFleet(guard={"max_nodes": 6})
+    fleet.dies(*"abcd")
+    assert "overdue" in actions(fleet.wait(DAY + 9 * MINUTE)) and fleet.cycled == []
+    fleet.boots("a")
+    fleet.boots("b")
+    fleet.wait(5 * MINUTE)
+    fleet.boots("c")
+    assert fleet.cycled == []
+    fleet.wait(16 * MINUTE)
+    assert fleet.cycled == ["d"]
+
+
+def test_nodes_with_no_rack_that_die_one_by_one_are_power_cycled():
+    fleet = PoweredFleet(guard={"max_nodes": 6})
+    for node in "abc":
+        fleet.dies(node)
+        fleet.wait(2 * MINUTE)
+    fleet.wait(10 * MINUTE)
+    assert fleet.cycled == list("abc")

@@ -9,7 +9,7 @@ from typing import Any
 from faultledger.core.fleet.node_rows import ESCALATIONS, REPAIRS, Node, Result, Task
 from faultledger.core.fleet.rows import Memory
 from faultledger.core.fleet.state import State
-from faultledger.core.incidents.detection import bars_repair
+from faultledger.core.incidents.detection import INCIDENTS, bars_repair
 from faultledger.core.kernel.context import Context
 from faultledger.core.kernel.quarantines import quarantine_target
 from faultledger.core.kernel.sections import figures
@@ -43,6 +43,7 @@ class PowerCycleMemory(Memory, kw_only=True):
     owner = NAME
     hung_reboot: int | None = None  # that repair's decision
     is_used: bool = False
+    was_silent_with_others: bool = False  # when it was last due
     powered_off_at: int | None = None  # until the node gives a sign of life
 
 
@@ -68,6 +69,21 @@ def _is_barred(state: State, node: Node, *, for_reboot: bool) -> bool:
         or blocker(state, node, WHOLE_NODE, is_planned=for_reboot)
         or any(episode and bars_repair(state, episode) for episode in episodes)
     )
+
+
+def _has_domain(state: State, key: str) -> bool:
+    listed = state.inventory.get(key)
+    return bool(listed and (listed.rack or listed.domains))
+
+
+def _is_silent_with_others(state: State, key: str, since: int) -> bool:
+    """Nodes with no rack or domain get no incident, but those that went silent together may share a switch."""
+    settings = INCIDENTS.of(state)
+    if settings is None or _has_domain(state, key):
+        return False
+    faults = (state.silent_fault(other) for other in state.active if not _has_domain(state, other))
+    onsets = (fault.episode.opened_at for fault in faults if fault and fault.episode)
+    return sum(abs(at - since) <= settings.within for at in onsets) >= settings.nodes
 
 
 def settle(ctx: Context, node: Node) -> None:
@@ -113,6 +129,12 @@ def _begin(state: State, node: Node, task: Task, memory: PowerCycleMemory) -> No
 def _due(ctx: Context, node: Node, _: str) -> None:
     silent, settings, ladder = ctx.state.silent_fault(node.key), _settings(ctx.state), LADDER.of(ctx.state)
     if not (silent and silent.episode and settings):
+        return
+    memory = PowerCycleMemory.on(node)
+    was_with_others = memory.was_silent_with_others
+    memory.was_silent_with_others = _is_silent_with_others(ctx.state, node.key, silent.episode.opened_at)
+    if was_with_others or memory.was_silent_with_others:  # once the others are back, it has a whole wait to follow
+        ctx.touch(node.key)
         return
     reason = f"it has been silent, and down in the scheduler, for {spell_span(settings.after)}"
     causes = sorted({silent.episode.position, ctx.state.scheduler[node.key].position})
