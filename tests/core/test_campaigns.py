@@ -507,3 +507,61 @@ def test_two_sweeps_that_fall_due_together_take_a_node_in_turn():
     assert [each["task"] for each in fleet.answer("a") if "task" in each] == ["second"]
     fleet.answer("a")
     assert not (campaigns(fleet.state) or fleet.out)
+
+
+@pytest.mark.parametrize(
+    "work", [{"type": "job", "job": "j", "nodes": ["f"]}, {"type": "scheduler", "node": "f", "busy": True}]
+)
+@pytest.mark.parametrize(("answer", "untested"), [({"ok": False}, ["f"]), ({"values": {"tflops": 50}}, [])])
+def test_a_job_that_gets_past_the_cordon_is_not_interrupted_for_what_it_did_to_the_test(work, answer, untested):
+    fleet = Fleet()
+    fleet.begin()
+    for node in "abcde":
+        fleet.answer(node, values={"tflops": 100})
+    fleet.answer("f", **answer)
+    fleet.then(**work)
+    assert actions(fleet.answer("f", **answer)) == ["release", "campaign_finished"]
+    assert fleet.finish == ([], untested)
+
+
+@pytest.mark.parametrize("own_answer", [True, False])
+def test_no_pair_s_verdict_falls_on_a_node_under_a_job(own_answer):
+    fleet = Fleet("abcd")
+    fleet.begin(pairs=True)
+    while (pair := fleet.working) and fleet.now < HOUR:
+        fleet.then("job", job="j", nodes=["a"] if "a" in pair else ["z"])
+        for node in pair:
+            fleet.answer(node, own_answer if node == "a" else "a" not in pair)
+        fleet.then("job_end", job="j")
+    assert not fleet.seen(only=["isolate", "reschedule"])
+
+
+@pytest.mark.parametrize(
+    ("bar", "end"),
+    [({"type": "hold"}, {"type": "unhold"}), ({"type": "scheduler", "drained": True}, {"type": "scheduler"})],
+)
+def test_a_test_gives_way_to_someone_who_may_have_hands_on_the_node(bar, end):
+    fleet = Fleet("a", checks=False)
+    fleet.begin()
+    fleet.then(node="a", **bar)
+    assert fleet.working == []
+    fleet.then(node="a", **end)
+    fleet.answer("a")
+    assert fleet.finish == ([], [])
+
+
+def test_three_slow_nodes_in_a_row_halt_a_test_and_are_not_blamed():
+    fleet = Fleet([f"n{number:02}" for number in range(20)])
+    fleet.begin()
+    while working := fleet.working:
+        fleet.answer(working[0], values={"tflops": 100 if working[0] < "n10" else 85})
+    [view] = campaigns(fleet.state)
+    assert "was slow: its tflops is 85" in view.halted_because and (view.failed, fleet.out) == ([], [])
+
+
+def test_slow_nodes_that_are_looked_at_again_together_halt_nothing():
+    fleet = Fleet("abcdefghij")
+    fleet.begin()
+    while working := fleet.working:
+        fleet.answer(working[0], values={"tflops": 50 if working[0] in "abc" else 100})
+    assert fleet.finish == (["a", "b", "c"], [])

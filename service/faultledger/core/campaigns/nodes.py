@@ -11,7 +11,7 @@ from faultledger.core.fleet.state import State
 from faultledger.core.kernel.context import Context, ReturnReason
 from faultledger.core.kernel.timers import timer
 from faultledger.core.repairs.overdue import OVERDUE
-from faultledger.core.repairs.settings import obstacle
+from faultledger.core.repairs.settings import blocker, obstacle
 from faultledger.core.scheduler.occupancy import keeps_task_waiting
 from faultledger.core.standings import stage
 from faultledger.model.entries import Report
@@ -47,8 +47,9 @@ def is_faulty(node: Node) -> bool:
 
 
 def cannot_go_on(state: State, key: str) -> bool:
-    """With a test that has begun."""
-    return is_faulty(state.nodes[key]) or (key in state.scheduler and state.scheduler[key].off)
+    """With a test that has begun. What bars a check bars it too, since someone may have hands on the machine."""
+    node, is_off = state.nodes[key], key in state.scheduler and state.scheduler[key].off
+    return is_faulty(node) or is_off or blocker(state, node, WHOLE_NODE) is not None
 
 
 def is_idle(state: State, key: str) -> bool:

@@ -136,7 +136,7 @@ def start_afresh(ctx: Context, campaign: Campaign) -> None:
 
 
 def give_verdicts(ctx: Context, campaign: Campaign) -> None:
-    """Only on a node that is still cordoned from its last test, so that no job is interrupted."""
+    """Only on an idle node that is still cordoned from its last test, so that no job is interrupted."""
     state = ctx.state
     if campaign.halted_because is None:
         _halt_if_most_fail(state, campaign)
@@ -144,7 +144,7 @@ def give_verdicts(ctx: Context, campaign: Campaign) -> None:
         if (row := participant(state, campaign, key)) and row.progress is Progress.TO_DO and row.is_wanted:
             verdict = _judge(row.node, _node_records(state, campaign), _SCREENINGS, _MOST_TESTS)
             failed = sum(not passed for _, passed in row.results)
-            if verdict == "failed":
+            if verdict == "failed" and nodes.is_idle(state, row.node):
                 nodes.blame(
                     ctx,
                     campaign,

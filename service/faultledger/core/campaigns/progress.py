@@ -119,7 +119,7 @@ def _follow(ctx: Context, campaign: Campaign, row: Participant, node: Node) -> N
 
 
 def _give_way(ctx: Context, campaign: Campaign, together: list[Participant]) -> None:
-    """To a power-down, or to a fault. The test may have brought that out, so it comes again only once."""
+    """To a hold, a power-down or a fault. The test may have brought a fault out, so it then comes again only once."""
     for row in together:
         if RUN.on(node := ctx.state.nodes[row.node]):
             RUN.withdraw(ctx, node)

@@ -40,19 +40,25 @@ def _take(ctx: Context, node: Node, result: Result) -> None:
         return
     answers = [(row, result)]
     answers += [(peer, each) for key, each in task.results.items() if (peer := participant(ctx.state, campaign, key))]
+    answers = [(each, own if nodes.is_idle(ctx.state, each.node) else _beside_job(own)) for each, own in answers]
     if len(answers) == 1 + campaign.pairs and all(each.outcome in ("passed", "failed") for _, each in answers):
         if campaign.pairs:
             campaign.streak = []
             passed = all(each.outcome == "passed" for _, each in answers)
             pairs.take_result(ctx, campaign, row, answers[1][0], passed=passed)
         else:
-            singles.take_result(ctx, campaign, row, result)
+            singles.take_result(ctx, campaign, *answers[0])
         return
     for (each, own), (partner, others) in zip(answers, reversed(answers), strict=True):
         if own.outcome == "not_run" and partner is not each:
             pairs.take_no_run(ctx, campaign, each, is_partners_doing=others.outcome == "timed_out")
         else:
             _take_no_verdict(ctx, campaign, each, own)
+
+
+def _beside_job(result: Result) -> Result:
+    """A job that got past the cordon may be why the test failed or was slow, and a fault would interrupt it."""
+    return Result(outcome="not_run" if result.outcome == "failed" else result.outcome)
 
 
 def _take_no_verdict(ctx: Context, campaign: Campaign, row: Participant, result: Result) -> None:

@@ -16,16 +16,19 @@ _MOST_COMPARED = 101  # nodes of one kind
 def take_result(ctx: Context, campaign: Campaign, row: Participant, result: Result) -> None:
     detail = f": {result.message[:200]}" if result.message else ""
     if result.outcome == "passed":
-        campaign.streak, row.values = [], result.values
+        row.values = result.values
         _add_figures(ctx.state, campaign, row)
-        if shortfall := _shortfall(ctx.state, campaign, row):
-            _fail(ctx, campaign, row, shortfall)
-        else:
+        if (why := _shortfall(ctx.state, campaign, row)) is None:
+            campaign.streak = []
             nodes.free(ctx, campaign, row, Progress.PASSED)
-        return
-    count_failure(ctx, campaign, row, f"failed{detail}")
+            return
+        if not row.failures:  # those that `look_back` picks out come in a row only for that reason
+            count_failure(ctx, campaign, row, f"was slow: {why}")
+    else:
+        why = f"it failed{detail}"
+        count_failure(ctx, campaign, row, f"failed{detail}")
     if campaign.halted_because is None:
-        _fail(ctx, campaign, row, f"it failed{detail}")
+        _fail(ctx, campaign, row, why)
     else:
         nodes.free(ctx, campaign, row, Progress.TO_DO)
 
