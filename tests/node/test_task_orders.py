@@ -17,6 +17,8 @@ from tests.support.programs import need_program, skip_unless_ci, torchrun_comman
 pytestmark = pytest.mark.slow
 
 TASK = """\
+trap 'sleep 1; echo >> {root}/cleanups; exit 1' TERM
+exec 2> /dev/null
 echo $$ >> {root}/works
 while [ -e {root}/hangs ]; do sleep 0.05; done
 echo 6.12.1 > {root}/sys/module/amdgpu/version
@@ -88,7 +90,7 @@ def test_a_check_runs_its_task_and_gets_a_second_order_if_the_agent_dies_in_it(c
     assert [each["task"] for each in cluster.get("/nodes/n1/figures")["items"]] == ["work"]
 
 
-@pytest.mark.parametrize("cause", ["a fault", "the agent's death"])
+@pytest.mark.parametrize("cause", ["a fault", "the agent's death", "the agent's stop"])
 def test_a_test_is_stopped(cluster, node, cause):
     order(cluster, "test")
     task = running(node)
@@ -97,11 +99,16 @@ def test_a_test_is_stopped(cluster, node, cause):
         eventually(lambda: node.ran("reboot"))
         assert not is_running(task)
     else:
-        node.process.child.kill()
-        eventually(lambda: not is_running(task))
+        if cause == "the agent's stop":
+            node.process.child.terminate()
+            eventually(lambda: not node.process.alive)
+            assert not is_running(task)
+        else:
+            node.process.child.kill()
+            eventually(lambda: not is_running(task))
         node.start()
         assert finished(cluster)["untested"] == ["n1"] and "not run again" in result(cluster)["message"]
-    assert len(node.ran("work")) == 1
+    assert len(node.ran("work")) == 1 and (node.root / "cleanups").read_text() == "\n"
 
 
 def test_a_rollout_outlives_its_agent_and_the_new_driver_is_told_first(cluster, node):

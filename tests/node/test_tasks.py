@@ -123,6 +123,13 @@ def test_wrong_settings_are_named(machine, line):
         assignment(machine, "fabric", line)
 
 
+def test_a_program_that_ignores_its_grace_is_killed():
+    programs = Programs()
+    programs.grace = 0.1
+    assert programs.run("deaf", ["sh", "-c", "trap '' TERM; sleep 600"], 0.3).status is None
+    assert programs.run("deaf", ["true"], 60).status == 0
+
+
 def test_the_end_of_a_long_output_is_kept():
     done = Programs().run("long", [sys.executable, "-c", "print('first', 'x' * 3_000_000, 'last')"], 60)
     assert (done.output[:5], done.output[-5:], len(done.output)) == ("first", "last\n", MAX_OUTPUT_BYTES)

@@ -82,6 +82,7 @@ class Daemon:
         with self._executor.resetting:  # one that is cut short counts as failed
             last_words = self._start(self._say_last_words)
             last_words.join(_LAST_WORDS_SECONDS)
+        self._executor.stop_test()
         if self._failed:
             raise UserError("the agent stopped on an error of its own")
 

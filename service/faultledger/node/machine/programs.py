@@ -23,6 +23,7 @@ class Finished(NamedTuple):
 class Programs:
     def __init__(self) -> None:
         self._alive: dict[str, subprocess.Popen[bytes]] = {}
+        self.grace = 0.0  # seconds from a SIGTERM to the SIGKILL. With none, there is no SIGTERM.
 
     def run(self, name: str, words: Sequence[str], timeout: float, env: Mapping[str, str] | None = None) -> Finished:
         """While the last program of this `name` will not die, no other starts. Raises OSError if it cannot start."""
@@ -41,7 +42,7 @@ class Programs:
         try:
             return Finished(process.wait(max(deadline - time.monotonic(), 0)), output, errors)
         except subprocess.TimeoutExpired:
-            _kill(process)
+            _kill(process, self.grace)
             return Finished(None, output, errors)
 
     def attempt(self, name: str, words: Sequence[str], timeout: float) -> Finished:
@@ -54,7 +55,7 @@ class Programs:
     def stop(self, names: Container[str] | None = None) -> None:
         for name, process in list(self._alive.items()):
             if names is None or name in names:
-                _kill(process)
+                _kill(process, self.grace)
 
 
 def environment() -> dict[str, str]:
@@ -88,8 +89,12 @@ def _read(process: subprocess.Popen[bytes], deadline: float) -> tuple[str, str]:
     return output.decode(errors="replace"), errors.decode(errors="replace")
 
 
-def _kill(process: subprocess.Popen[bytes]) -> None:
+def _kill(process: subprocess.Popen[bytes], grace: float) -> None:
     if process.poll() is None:
+        if grace:
+            with suppress(ProcessLookupError, PermissionError, subprocess.TimeoutExpired):
+                os.killpg(process.pid, signal.SIGTERM)
+                process.wait(grace)
         with suppress(ProcessLookupError, PermissionError, subprocess.TimeoutExpired):
             os.killpg(process.pid, signal.SIGKILL)
             process.wait(_DYING_SECONDS)

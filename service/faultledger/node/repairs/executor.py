@@ -99,6 +99,9 @@ class TaskExecutor:
             return self._tasks.finish_check(check, orders)
         return check is not None and self._verify(check)
 
+    def stop_test(self) -> None:
+        self._tasks.stop_test()
+
     @property
     def _name(self) -> str:
         return claimant(self._journal)

@@ -63,6 +63,14 @@ class TaskOrders:
         if last and last.method == _TEST and (not is_ordered or _has_other_work(orders)):
             self._folder.ask_to_stop()
 
+    def stop_test(self) -> None:
+        """Before the agent exits. systemd then kills all that is left, which gives no tool the time to end its load."""
+        if self.is_running and (last := self._last_begun()) and last.method == _TEST:
+            self._folder.ask_to_stop()
+            deadline = time.monotonic() + 2 * process.GRACE_SECONDS
+            while self._folder.is_running() and time.monotonic() < deadline:
+                time.sleep(0.1)
+
     def has_begun(self, check: CheckView) -> bool:
         return bool(check.task and (check.claimed_by or self._journal.begun(_task_of(check))))
 

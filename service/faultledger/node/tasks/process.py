@@ -16,6 +16,8 @@ from faultledger.node.tasks.folder import TaskAnswer, TaskAssignment, TaskFolder
 
 _BUILT_IN = {"burn-in": burn_in.run, "fabric": fabric.run}
 _POLL_SECONDS = 0.5
+# The load of `dcgmi diag` runs in DCGM's daemon, and that of `mpirun` on other hosts. Each ends it on a SIGTERM.
+GRACE_SECONDS = 10
 # The agent's import path is passed as arguments, since PYTHONPATH would reach the site's commands.
 _MAIN = f"import sys; sys.path[:0] = sys.argv[2:]; from {__name__} import main; main(sys.argv[1])"
 # systemd ends every process in a service's cgroup when it restarts the service.
@@ -56,8 +58,10 @@ def main(path: str) -> None:
         return
     assignment = folder.assignment()
     host = Host(Path(assignment.root) if assignment.root else None)
+    host.programs.grace = GRACE_SECONDS
 
     def end(*_: object) -> None:
+        signal.setitimer(signal.ITIMER_REAL, 0)  # or else each alarm would start the grace again
         host.programs.stop()
         os._exit(1)
 
