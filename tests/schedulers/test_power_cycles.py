@@ -112,7 +112,7 @@ def test_a_command_that_fails_calls_a_person(dead, monkeypatch, script, said):
     monkeypatch.setattr(power_cycles, "_TIMEOUT", 0.1 if "sleep" in script else 60)
     site.script = script
     assert not site.apply()
-    assert said in site.escalation and not site.view.powered_off_at
+    assert said in site.escalation and "the power may be off" in site.escalation and not site.view.powered_off_at
 
 
 @pytest.mark.parametrize("name", ["-a", "a;b", "$(b)", "a b", "../a"])
@@ -134,22 +134,34 @@ IPMITOOL = """\
 #!/bin/sh
 echo "$*" >> calls
 for last; do :; done
+if [ -e next ] && [ "$(wc -l < calls)" -le "$SILENT_UNTIL" ]; then exit 1; fi
 case $last in
     status) echo "Chassis Power is $(cat state)"; if [ -e next ]; then mv next state; fi ;;
-    *) echo "$last" > next ;;
+    *) echo "$last" > next; [ "$SILENT_UNTIL" = 0 ] ;;
 esac
 """
+DATE = "#!/bin/sh\necho >> ticks\necho $(($(wc -l < ticks) * 20))\n"
 
 
-@pytest.mark.parametrize("state", ["on", "off"])
-def test_the_recipe_sees_the_power_off_before_it_switches_on(tmp_path, state):
+def run_recipe(tmp_path, state, silent_until):
+    """From the first change until that call, the BMC gives no answer."""
     page = (Path(__file__).parents[2] / "docs/recipes.md").read_text()
-    for name, text in {"ipmitool": IPMITOOL, "sleep": "#!/bin/sh\n", "state": state}.items():
+    for name, text in {"ipmitool": IPMITOOL, "sleep": "#!/bin/sh\n", "date": DATE, "state": state}.items():
         (tmp_path / name).write_text(text)
         (tmp_path / name).chmod(0o755)
     script = re.search(r"#!/bin/sh -e\n(.*?)```", page, re.DOTALL)[1]
-    env = {"PATH": f"{tmp_path}:/usr/bin:/bin"}
-    subprocess.run(["sh", "-ec", script, "sh", "gpu-1"], cwd=tmp_path, env=env, check=True, timeout=60)
+    env = {"PATH": f"{tmp_path}:/usr/bin:/bin", "SILENT_UNTIL": str(silent_until)}
+    return subprocess.run(["sh", "-ec", script, "sh", "gpu-1"], cwd=tmp_path, env=env, timeout=60).returncode
+
+
+def test_the_recipe_gives_up_on_a_bmc_that_stays_silent(tmp_path):
+    assert run_recipe(tmp_path, "on", 10**6) == 1
+
+
+@pytest.mark.parametrize("silent_until", [0, 8])
+@pytest.mark.parametrize("state", ["on", "off"])
+def test_the_recipe_sees_the_power_off_before_it_switches_on(tmp_path, state, silent_until):
+    assert run_recipe(tmp_path, state, silent_until) == 0
     calls = (tmp_path / "calls").read_text().splitlines()
     assert all("-H gpu-1-bmc" in call and "-P" not in call for call in calls)
     changes = [call.split()[-1] for call in calls if not call.endswith("status")]

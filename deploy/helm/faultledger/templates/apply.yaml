@@ -13,6 +13,7 @@ spec:
     spec:
       {{- include "faultledger.pod" (list . 10001) | nindent 6 }}
       serviceAccountName: faultledger-apply
+      terminationGracePeriodSeconds: 330 # lets a power cycle finish
       containers:
         - name: apply
           image: {{ include "faultledger.image" (list . "faultledger") | quote }}

@@ -121,4 +121,5 @@ def _run(words: list[str]) -> tuple[bool, str]:
             said = " ".join(output.read().decode(errors="replace").replace("\0", " ").split())
     except OSError as error:
         return False, f"{words[0]} cannot be run: {error.strerror}"
-    return child.returncode == 0, f"{words[0]} {ending}" + (f": {said}" if said else "")
+    message = f"{words[0]} {ending}" + (f": {said}" if said else "")
+    return (True, message) if child.returncode == 0 else (False, f"the power may be off, since {message}")
