@@ -151,9 +151,9 @@ def _prove_all(
 
     if open_again and total >= WORTH_PROCESSES and (size := min(processes.count(), len(stretches))) > 1:
         with processes.pool(size) as pool:
-            for stretch, count in zip(stretches, pool.map(partial(_prove_apart, open_again), stretches), strict=True):
+            for stretch, proof in [(each, pool.submit(_prove_apart, open_again, each)) for each in stretches]:
+                yield proof.result()
                 progress(stretch.until - first, total)
-                yield count
     else:
         yield from (_prove(record, stretch, partial(tell, stretch.after)) for stretch in stretches)
 

@@ -4,11 +4,12 @@ import gc
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Executor, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from faultledger.errors import UserError
 
@@ -22,13 +23,19 @@ def count() -> int:
 
 @contextmanager
 def pool(size: int) -> Iterator[Executor]:
-    """Each takes up to a second to start. On leaving, the work that has not begun is dropped."""
+    """Each takes up to a second to start. On leaving, the work that has not begun is dropped.
+
+    Use `submit`. At Ctrl-C, `map` cancels its futures while the pool fails them, and that ends in a traceback.
+    """
     executor = ProcessPoolExecutor(size, multiprocessing.get_context("spawn"), _begin)
     try:
         yield executor
     except BrokenProcessPool:
         raise UserError("one of this command's processes was killed, perhaps for want of memory") from None
     finally:
+        if sys.version_info < (3, 11, 5):  # as in Debian 12. It would wait for ever to send work to a dead process
+            with suppress(OSError):
+                executor._call_queue._reader.close()
         executor.shutdown(cancel_futures=True)
 
 
