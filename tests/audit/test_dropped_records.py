@@ -54,6 +54,9 @@ def past(cluster, tmp_path):
         {"type": "job", "job": "long", "nodes": ["c"]},
         report("held", "xid-54"),
         report("slow", "warm", level="SubHealthFault", ttl="300d"),
+        report("stuck", "xid-79"),
+        {"type": "repair", "node": "stuck", "ok": False},
+        report("stuck", "xid-79", "recover"),
         {"type": "tick"},
     ]
     entries = [entry | {"at": "2024-05-01"} for entry in lasting] + [e for n in range(1, 10) for e in a_day(n)]
@@ -79,10 +82,12 @@ def rows_before(past, moment):
 
 
 def the_present(past, stored):
-    why = stored.explain_node("held.example", None, 1)
+    why, escalated = (stored.explain_node(node, None, 1) for node in ("held.example", "stuck"))
     return {
         "standings": past.sql("SELECT * FROM audit.standings WHERE cluster = %(cluster)s ORDER BY seq"),
         "why": ([each.decision for each in why.standings], why.out_since, [each.code for each in why.faults]),
+        "began with": escalated.began_with,
+        "tried": escalated.tried,
         "then": [each.decision for each in stored.explain_node("slow", day(9), 1).standings],
         "review": stored.review(day(9), None, None, None),
         "parts": stored.evidence("held", None).parts,

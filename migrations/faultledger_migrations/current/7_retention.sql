@@ -40,9 +40,13 @@ BEGIN
     UPDATE ledger.sealed_blocks SET decisions_digest = ledger.digest_decisions(p_cluster, a.position, until)
     WHERE cluster = p_cluster AND after < a.position AND until > a.position;
 
-    DELETE FROM ledger.faults WHERE cluster = p_cluster AND position <= a.position AND closed_at <= a.at;
+    -- An outage that goes on keeps its faults and repairs: they explain its escalation, and count in its return.
     DELETE FROM ledger.outages WHERE cluster = p_cluster AND started_seq <= a.seq AND ended_at <= a.at;
-    DELETE FROM ledger.repairs WHERE cluster = p_cluster AND seq <= a.seq AND ended_at <= a.at;
+    DELETE FROM ledger.faults f WHERE cluster = p_cluster AND position <= a.position AND closed_at <= a.at AND NOT EXISTS (
+        SELECT FROM ledger.outages o
+        WHERE o.cluster = p_cluster AND o.node_key = f.node_key AND o.started_seq <= a.seq AND o.started_at <= f.closed_at);
+    DELETE FROM ledger.repairs r WHERE cluster = p_cluster AND seq <= a.seq AND ended_at <= a.at AND NOT EXISTS (
+        SELECT FROM ledger.outages o WHERE o.cluster = p_cluster AND o.node_key = r.node_key AND o.started_seq <= r.seq);
     DELETE FROM ledger.incidents WHERE cluster = p_cluster AND closed_at <= a.at;
     DELETE FROM ledger.campaigns WHERE cluster = p_cluster AND finished_at <= a.at;
 
