@@ -244,6 +244,14 @@ def test_a_campaign_that_was_ordered_in_shadow_mode_never_goes_live():
     assert not campaigns(fleet.state)
 
 
+def test_shadow_mode_takes_a_task_s_deadline_out_of_the_stored_state_too():
+    fleet = Fleet("a")
+    fleet.then("test", name="x", task="t", nodes=["a"])
+    assert fleet.working == ["a"]
+    fleet.then("policy", policy={"shadow": True})
+    assert fleet.stored() == {(row.kind, row.key): row.value for row in fleet.state.all_rows()}
+
+
 def dead(nodes, share=1.0):
     return lambda random, a, b: (bool({a, b} & nodes) and random.random() < share) or random.random() < 0.02
 

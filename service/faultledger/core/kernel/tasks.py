@@ -86,8 +86,7 @@ class TaskKind:
         if ctx.state.policy.shadow and self.answer_in_shadow:
             _shadow_answer.keep(ctx, node, ctx.now, task.seq)  # in a step of its own: this one's standings are out
         elif ctx.state.policy.shadow or timeout is None:
-            if node.timers:
-                _deadline.cancel(node, task.seq)
+            _deadline.keep(ctx, node, None, task.seq)
         elif _deadline.due(node, task.seq) is None:
             _deadline.start(ctx, node, timeout, task.seq)
 
