@@ -202,3 +202,13 @@ def test_on_a_shared_node_only_the_nodes_fault_or_a_reboot_interrupts():
     assert "reschedule" not in actions(job.add(5, node="b", device="1", code="E", level="SeparateNPU"))
     [restart] = [each for each in job.add(6, node="b", device="7", code="xid-79") if each["action"] == "reschedule"]
     assert restart["ranks"] == [2, 3, 4]
+
+
+def test_work_that_waits_for_a_spare_s_node_goes_on_when_the_job_starts_over_elsewhere():
+    job = PodJob(guard=None)
+    job.send("node", node="c", checks=True)
+    job.send("test", name="x", task="t", nodes=["c"])
+    job.send("tick")
+    job.list("d0 e1 f2")
+    assert job.seen("nodes", only=["run_task"]) == []
+    assert actions(job.send("tick")) == ["run_task"]

@@ -55,6 +55,7 @@ def _list_pods(ctx: Context, roster: Roster | None, entry: JobPlaced, listed: li
             ctx.queue(_Changed).setdefault(key, ())
             return
         job.settings = replace(job.settings, runner=False, rendezvous=None)  # its controller has started it over
+        ctx.touched.update(state.placements[key].standby or ())  # work may have waited for its spares
         state.put(replace(state.placements[key], standby=None))
     elif roster and (recovery := state.jobs[key].recovery) and entry.recovery != recovery.number:
         # It was sent before the scheduler knew of the fault, and would pass for the restart.
