@@ -37,7 +37,8 @@ class PodJob(Timeline):
         return self.send("job", job="j", nodes=nodes, pods=listed, size=self.size, account="ml", **fields)
 
     def place(self, placed, is_next=True, **fields):
-        names, rendezvous = [f"p.{pod}" for pod in placed.split()], meeting(self.round + is_next)
+        names = [f"p.{pod}" for pod in placed.split()]
+        rendezvous = meeting(self.round + is_next, names[0])
         decisions = self.send("job", job="j", nodes=names, runner=True, by_owner=True, rendezvous=rendezvous, **fields)
         self.round = self.view.rendezvous.round if self.view.rendezvous else -1
         return decisions
@@ -169,6 +170,43 @@ def test_a_job_with_none_of_its_pods_left_starts_afresh():
     job.send(node="a", code="xid-79")
     assert actions(job.list("b0")) == ["recovered"]
     assert job.view.rendezvous is None
+
+
+def test_no_spare_takes_the_only_rank_until_its_pod_has_ended():
+    job = PodJob("a0 b1", "a0")
+    job.lose("a0")
+    assert job.view.restart.replace == {"p.a0": None}
+    job.list("c0 b1", stopping=["a0"])
+    assert job.view.restart.replace == {"p.a0": None} and job_views.job(job.state, "j").may_still_train == ["a0"]
+    job.list("c0 b1")
+    assert job.view.restart.replace == {"p.a0": "p.b1"}
+
+
+def test_a_job_does_not_start_afresh_beside_its_pods_that_have_not_ended():
+    job = PodJob("a0 b1")
+    job.list("c0 d1", stopping=["a0", "b1"])
+    job.lose("a0")
+    assert job.view.restart.replace == {"p.a0": None, "p.b1": None}
+    job.list("c0 d1", stopping=["a0"])
+    assert job.view.restart.replace == {"p.a0": "p.c0", "p.b1": "p.d1"}
+
+
+def test_pods_that_are_cut_off_together_and_found_lost_in_turn_are_not_all_replaced():
+    job = PodJob("a0 b1 c2 d3")
+    job.lose("a0")
+    job.place("c2 b1", recovery=1)
+    job.list("b1 c2 d3", stopping=["a0"])
+    job.lose("b1")
+    assert job.view.restart.replace == {"p.b1": None}
+
+
+def test_a_pod_that_has_led_a_later_round_has_stopped_the_earlier_one():
+    job = PodJob("a0 b1 c2 d3")
+    job.lose("b1")
+    job.place("a0 c2", recovery=1)
+    job.list("a0 c2 d3", stopping=["b1"])
+    job.lose("a0")
+    assert job.view.restart.replace == {"p.a0": "p.d3"}
 
 
 def test_an_entry_that_places_the_job_by_nodes_drops_its_pods():

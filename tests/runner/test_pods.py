@@ -1,12 +1,16 @@
 """`run` as a pod's command, under the real Job controller and scheduler. The kubelet is a stand-in."""
 
 import json
+import signal
 import sys
 
 import pytest
 
 from tests.runner.jobs import RANKS
 from tests.runner.pods import JobInPods, container_of, pod_site, recipe
+from tests.schedulers.kubernetes_jobs import SHUT_DOWN, silent, xid
+from tests.schedulers.test_kubernetes_training import ON_LOOPBACK, SCRIPT, undisturbed_weights, weights
+from tests.support.programs import torchrun_command
 
 pytestmark = pytest.mark.slow
 
@@ -16,7 +20,7 @@ TRAINER = {"PET_NNODES": "3", "PET_NPROC_PER_NODE": "8", "PET_MASTER_ADDR": "x-n
 
 @pytest.fixture(scope="module")
 def sites(tmp_path_factory):
-    with pod_site(tmp_path_factory.mktemp("pods"), nodes=16) as both:
+    with pod_site(tmp_path_factory.mktemp("pods"), nodes=20) as both:
         yield both
 
 
@@ -145,6 +149,41 @@ def test_the_job_goes_on_when_the_kubelet_restarts_the_leader_s_container(submit
     leader.process.kill()
     job.wait_for(lambda: any(each["round"] and each["node"] == other.name for each in job.starts()))
     job.finish()
+
+
+def test_the_only_rank_goes_to_no_spare_until_its_silent_node_is_known_to_be_off(submit):
+    job = submit("alone", pods=2)
+    (first,), (spare,) = job.trains(0, spares=1)
+    job.site.kubelet.cut_off(first.node)
+    first.process.send_signal(signal.SIGSTOP)  # its runner hears nothing more, and its rank runs on
+    job.cluster.post(silent(first.node))
+    job.wait_for(lambda: "waits until a pod that had its ranks has stopped" in spare.output)
+    job.wait_for(lambda: len(job.containers) == 3 and "WaitingForNode" in job.site.kubectl("get", "events"))
+    assert len(job.starts()) == 1
+    job.site.kubelet.power_off(first.node)
+    job.site.kubectl("taint", "node", first.node, SHUT_DOWN)
+    assert job.trains(1)[0] == [spare]
+    job.finish()
+
+
+def test_a_ddp_job_survives_xid_79_and_a_dead_node_with_the_weights_of_an_undisturbed_run(
+    sites, tmp_path, tmp_path_factory
+):
+    script = [SCRIPT, f"--checkpoint={tmp_path}/checkpoint.pt", "--step-seconds=0.15"]
+    expected = undisturbed_weights(tmp_path_factory.mktemp("undisturbed"))
+    job = JobInPods(*sites, recipe("ddp", 3, [torchrun_command(), "--nproc-per-node=1", *script], ON_LOOPBACK))
+    try:
+        (first, second), _ = job.round(0, spares=1)
+        job.wait_for(lambda: "step 5 " in first.output)
+        job.cluster.post(xid(first.node))
+        (first, second), _ = job.round(1, spares=1)
+        job.wait_for(lambda: first.output.count(" loss ") > 5)
+        job.site.kubelet.power_off(second.node)
+        assert job.round(2)[0][0] is first
+        assert job.wait_for(lambda: weights(first.output)) == expected
+        assert "step 1 " not in first.output, "it went on from its checkpoint"
+    finally:
+        job.delete()
 
 
 def no_retries(manifest):

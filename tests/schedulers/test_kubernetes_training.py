@@ -20,11 +20,15 @@ def weights(output):
     return re.findall(r"^weights \w+$", output, re.MULTILINE)
 
 
+def undisturbed_weights(folder):
+    command = [torchrun_command(), "--nproc-per-node=2", f"--master-port={free_port()}", SCRIPT, "--step-seconds=0"]
+    env = clean_environment(ON_LOOPBACK)
+    return weights(subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, check=True).stdout)
+
+
 @pytest.fixture(scope="module")
 def undisturbed(tmp_path_factory):
-    command = [torchrun_command(), "--nproc-per-node=2", f"--master-port={free_port()}", SCRIPT, "--step-seconds=0"]
-    folder, env = tmp_path_factory.mktemp("undisturbed"), clean_environment(ON_LOOPBACK)
-    return weights(subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, check=True).stdout)
+    return undisturbed_weights(tmp_path_factory.mktemp("undisturbed"))
 
 
 @pytest.mark.parametrize("is_killed", [False, True])

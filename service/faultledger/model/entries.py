@@ -397,6 +397,7 @@ class JobPlaced(BaseEntry, kw_only=True, frozen=True, tag="job"):
     cpu_only: bool = False  # it is known to have no accelerators
     pods: Annotated[tuple[JobPod, ...], Size(MAX_NODES)] | None = None  # from a scheduler; its runners then name these
     size: Ordinal | None = None  # how many `pods` it has when none is missing
+    stopping: Annotated[tuple[Name, ...], Size(MAX_NODES)] = ()  # the UIDs of deleted pods that have not ended
     give_back: Annotated[tuple[Name, ...], Size(MAX_NODES)] = ()  # from a runner: spare pods that no longer answer
     by_owner: Annotated[bool, SetByService] = False  # it came with the job's own token
     duration: Length | None = field(default=None, name="for")

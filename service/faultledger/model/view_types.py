@@ -358,6 +358,8 @@ class JobView(JobSummary, kw_only=True):
     accused: list[str] = []  # it moves onto none of these
     listed_pods: list[dict[str, Any]] = []  # the `pods` of the scheduler's last `job` entry
     leaving: list[str] = []  # the UIDs of the pods that it has given back, and that are still there
+    stopping: list[str] = []  # as in the scheduler's last `job` entry
+    may_still_train: list[str] = []  # the UIDs of former pods. No spare gets a rank until one of them has ended.
     settings: dict[str, Any]
 
 

@@ -133,7 +133,7 @@ class Scales:
         if self._by_owner:
             self._require_room(key, entry)
         self.sizes["job", key], self.sizes["standby", key] = new, standby
-        return old + old_standby + new + standby + len(entry.pods or ()) + len(entry.give_back)
+        return old + old_standby + new + standby + len(entry.pods or ()) + len(entry.stopping) + len(entry.give_back)
 
     def _require_room(self, key: str, entry: entries.JobPlaced) -> None:
         """One entry passes whatever it weighs, so a job's owner must not be able to make one up of any size."""

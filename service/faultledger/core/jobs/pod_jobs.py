@@ -14,8 +14,10 @@ from faultledger.core.jobs.runner_view import must_leave, unfit_pods
 from faultledger.core.kernel.context import Context
 from faultledger.core.kernel.signals import JobLeaving, Rescheduling
 from faultledger.model.decisions import GiveBackDecision
-from faultledger.model.entries import JobEnded, JobNode, JobPlaced, JobPod
+from faultledger.model.entries import JobEnded, JobNode, JobPlaced, JobPod, Rendezvous
 from faultledger.model.names import name_key
+
+_MOST_ROUNDS = 16  # or a job's token could grow the state without end
 
 
 class _Changed(dict[str, tuple[str, ...]]):
@@ -46,11 +48,19 @@ def _list_pods(ctx: Context, roster: Roster | None, entry: JobPlaced, listed: li
     running = [name for name, pod in pods.items() if pod.address]
     if roster and roster.placed:
         job = state.jobs[key]
-        goes_on = roster.exit_code == 0 or not pods.keys().isdisjoint(roster.pods)
+        not_ended = {*entry.stopping, *(pod.uid for pod in listed)}
+        relisted = replace(
+            roster,
+            size=size,
+            pods=pods,
+            running=list(dict.fromkeys([*(name for name in roster.running if name in pods), *running])),
+            leaving=[name for name in roster.leaving if name in pods],
+            stopping=list(entry.stopping),
+            rounds=[uids for uids in roster.rounds if not_ended.issuperset(uids)],
+        )
+        goes_on = roster.exit_code == 0 or not pods.keys().isdisjoint(roster.pods) or relisted.may_still_train()
         if goes_on and entry.attempt in (None, job.attempt):
-            leaving = [name for name in roster.leaving if name in pods]
-            running = list(dict.fromkeys([*(name for name in roster.running if name in pods), *running]))
-            state.put(roster := replace(roster, size=size, pods=pods, running=running, leaving=leaving))
+            state.put(roster := relisted)
             registry.move(ctx, job, _placement(ctx, roster, state.placements[key].pods))
             ctx.queue(_Changed).setdefault(key, ())
             return
@@ -75,7 +85,9 @@ def _place_pods(ctx: Context, job: Job, roster: Roster, entry: JobPlaced) -> Non
     earlier = dict(zip(roster.placed, state.placements[job.key].pods, strict=False))
     placed = [each.node for each in entry.nodes]
     shares = tuple(roster.pods.get(name) or JobNode(node=earlier[name].name) for name in placed)
-    state.put(roster := replace(roster, placed=placed))
+    is_new_round = entry.rendezvous != job.settings.rendezvous
+    rounds = _with_round(roster, placed, entry.rendezvous) if is_new_round else roster.rounds
+    state.put(roster := replace(roster, placed=placed, rounds=rounds))
     job.settings = replace(
         job.settings,
         runner=True,
@@ -88,6 +100,14 @@ def _place_pods(ctx: Context, job: Job, roster: Roster, entry: JobPlaced) -> Non
     pods = registry.pods_of(state, replace(entry, nodes=shares), {})
     registry.take_placement(ctx, job, _placement(ctx, roster, pods), is_new_attempt=False)
     ctx.queue(_Changed)[job.key] = entry.give_back
+
+
+def _with_round(roster: Roster, placed: list[str], rendezvous: Rendezvous | None) -> list[list[str]]:
+    """The runner that leads a new round has stopped its ranks of all earlier ones."""
+    leader = roster.pods.get(rendezvous.leader) if rendezvous else None
+    earlier = [uids for uids in roster.rounds if leader is None or leader.uid not in uids]
+    uids = sorted(roster.pods[name].uid for name in placed if name in roster.pods)
+    return [*earlier, uids][-_MOST_ROUNDS:] if uids and uids not in earlier else earlier
 
 
 def _placement(ctx: Context, roster: Roster, pods: list[Pod]) -> Placement:

@@ -17,6 +17,9 @@ class Roster(Row, kw_only=True):
     running: list[str] = []  # those with an address, in the order in which they got it
     placed: list[str] = []  # those that the runners gave the ranks, in the placement's order. Some may have gone.
     leaving: list[str] = []  # those that the scheduler is to delete
+    stopping: list[str] = []  # the UIDs of those that it no longer lists, and that have not ended
+    # The UIDs of each round's pods, until one of them is known to have stopped its ranks. The rest then take no step.
+    rounds: list[list[str]] = []
     exit_code: int | None = None  # once the runners have ended the job
 
     @property
@@ -26,6 +29,13 @@ class Roster(Row, kw_only=True):
     def spares(self) -> dict[str, JobPod]:
         taken = {*self.placed, *self.leaving}
         return {name: pod for name, pod in self.oldest_first().items() if name not in taken}
+
+    def may_still_train(self) -> list[str]:
+        """The pods of a round that the job has lost whole. If they are only cut off, they go on together."""
+        if self.exit_code is not None:
+            return []
+        lost = {*self.stopping, *(self.pods[name].uid for name in self.leaving)}
+        return next((uids for uids in self.rounds if lost.issuperset(uids)), [])
 
     def oldest_first(self) -> dict[str, JobPod]:
         """The runner in a new pod may still be starting."""

@@ -47,7 +47,7 @@ def _by_pods(state: State, job: Job, roster: Roster, view: PlacementView) -> Pla
     spares, restart, degraded = _ready_spares(state, job, roster), view.restart, set(view.degraded)
     if restart:
         # Spares are chosen now and not with the decision, so that a job with none goes on when one comes.
-        unfit, free = unfit_pods(job, roster), iter(spares)
+        unfit, free = unfit_pods(job, roster), iter(() if roster.may_still_train() else spares)
         lost = [name for name in unfit if name in roster.leaving or name not in roster.pods]
         restart = replace(restart, replace={name: next(free, None) for name in unfit}, lost=lost)
     return replace(

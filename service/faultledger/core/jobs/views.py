@@ -95,6 +95,8 @@ def job(state: State, name: str) -> JobView | None:
         accused=[state.node_name(key, key) for key in row.no_spares],
         listed_pods=msgspec.to_builtins(list(roster.pods.values())) if roster else [],
         leaving=[roster.pods[name].uid for name in roster.leaving] if roster else [],
+        stopping=roster.stopping if roster else [],
+        may_still_train=roster.may_still_train() if roster else [],
         settings={
             "strategies": settings.strategies,
             "reschedule": settings.reschedule,

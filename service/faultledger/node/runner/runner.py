@@ -251,7 +251,10 @@ class Runner:
         restart = view.restart
         unplaced = ", ".join(node for node, spare in restart.replace.items() if spare is None) if restart else ""
         if restart and unplaced and self._site.replaces_runners and not self._is_dropped:
-            if self._once(("no spare", view.recoveries)):
+            if view.standby and not any(restart.replace.values()):
+                if self._once(("may still train", view.recoveries)):
+                    log.warning("%s. The job waits until a pod that had its ranks has stopped", restart.reason)
+            elif self._once(("no spare", view.recoveries)):
                 log.warning("%s. No spare is left for %s, so the job waits for a new pod", restart.reason, unplaced)
             self._since.pop(("decided", view.recoveries), None)
             return None

@@ -47,6 +47,7 @@ def placement(job: KubeJob, kubernetes: Kubernetes, recovery: int | None = None)
                 )
                 for index, pod in pods
             ],
+            "stopping": sorted(pod.uid for pod in job.stopping),
             **job.settings[0],
         },
         JobPlaced,
@@ -79,11 +80,11 @@ def is_registered(entry: JobPlaced, view: JobView) -> bool:
     listed = [(pod["uid"], pod.get("address")) for pod in view.listed_pods]
     if listed != [(pod.uid, pod.address) for pod in entry.pods or ()]:
         return False
+    if view.settings["runner"]:
+        return view.stopping == list(entry.stopping)
     settings = ("reschedule", "sub_health", "crash_retries", "wait_reschedule")
-    return view.settings["runner"] or (
-        all(view.settings[name] == getattr(entry, name) for name in settings)
-        and view.settings["strategies"] == list(entry.strategies)
-    )
+    is_same = all(view.settings[name] == getattr(entry, name) for name in settings)
+    return is_same and view.settings["strategies"] == list(entry.strategies)
 
 
 def crash(job: KubeJob, failed: list[PodRecord], listed: set[str], kubernetes: Kubernetes) -> AgentAnswer | None:

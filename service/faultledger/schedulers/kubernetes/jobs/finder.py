@@ -63,6 +63,11 @@ class KubeJob:
         """The pods that have been given accelerators, and are to go on."""
         return [pod for pod in self.pods if pod.accelerators and pod.node and not (pod.has_ended or pod.is_leaving)]
 
+    @property
+    def stopping(self) -> list[PodRecord]:
+        """The pods with accelerators that are being deleted, and may still be running."""
+        return [pod for pod in self.pods if pod.accelerators and pod.node and pod.is_leaving and not pod.has_ended]
+
     def is_whole(self, pods: list[PodRecord]) -> bool:
         done = sum(1 for pod in self.pods if pod.accelerators and pod.phase == "Succeeded" and not pod.is_leaving)
         return bool(pods) and len(pods) + done >= self.shape.least_pods

@@ -58,7 +58,7 @@ class Restarts:
             doomed += [pod for pod in job.pods if not (pod.accelerators or pod.has_ended or pod.is_leaving)]
         failed = [pod for pod in pods if pod.phase == "Failed" and job.kind.reuses_names]
         self.delete(job, [*doomed, *failed])
-        self._say_wait(job, [pod for pod in running if pod not in doomed])
+        self.say_wait(job, [pod for pod in running if pod not in doomed])
 
     def delete(self, job: KubeJob, pods: list[PodRecord]) -> None:
         if pods := [pod for pod in pods if not pod.is_leaving]:
@@ -84,7 +84,7 @@ class Restarts:
             if not is_awaited:
                 self._set_suspended(job.head, None)
         elif left:
-            self._say_wait(job, [pod for pod in left if self._kubernetes.is_down(pod.node)])
+            self.say_wait(job, left)
         else:
             self._set_suspended(job.head, None)
             self._say(job, "Restarting", "resumed it, since all its pods have stopped")
@@ -105,6 +105,11 @@ class Restarts:
             if each.own_limit is not None and not each.shape.is_over:
                 self._set_limit(each, each.own_limit + each.shape.failures * forgive, None)
 
+    def say_wait(self, job: KubeJob, pods: list[PodRecord]) -> None:
+        for node in sorted({pod.node for pod in pods if pod.node and self._kubernetes.is_down(pod.node)}):
+            why = f"its pod may still be running on {node}, which is not ready"
+            self._say(job, "WaitingForNode", f"{why}: it waits for {_PROOFS}")
+
     def _is_dead(self, pod: PodRecord) -> bool:
         """After a boot or a break in the network, the kubelet itself stops and removes it."""
         node = self._kubernetes.nodes.get(pod.node)
@@ -119,11 +124,6 @@ class Restarts:
             return False
         since = (ready := node.condition("Ready")) and ready.last_transition_time
         return not since or time.time() > since.timestamp() + pod_records.STUCK_SECONDS
-
-    def _say_wait(self, job: KubeJob, pods: list[PodRecord]) -> None:
-        for node in sorted({pod.node for pod in pods}):
-            why = f"its pod may still be running on {node}, which is not ready"
-            self._say(job, "WaitingForNode", f"{why}: it waits for {_PROOFS}")
 
     def _set_suspended(self, head: JobObject, decision: str | None) -> None:
         spec: object = decision is not None

@@ -115,6 +115,8 @@ class TrackedJob:
             leaving = [pod for pod in job.pods if pod.uid in view.leaving and not pod.is_leaving]
             if may_act and self._may_move(leaving):
                 self._restarts.delete(job, leaving)
+            if view.recovery:
+                self._restarts.say_wait(job, [pod for pod in job.stopping if pod.uid in view.may_still_train])
             self._register(job)
         elif view.recovery:
             self._come_back(LATER)
