@@ -2,6 +2,9 @@
 
 import pytest
 
+from faultledger.kubernetes_api import KubernetesApi, KubernetesError
+from faultledger.schedulers.kubernetes.jobs import entries
+from faultledger.schedulers.kubernetes.jobs.restarts import Restarts
 from tests.schedulers.kubernetes_jobs import RECOVER, SHUT_DOWN, silent, xid
 from tests.support import eventually, free_port
 from tests.support.entries import fault, logged, recovery
@@ -228,6 +231,49 @@ def test_a_job_that_its_owner_has_suspended_stays_so(jobs):
 
     jobs.until(lambda: not jobs.registered())
     assert jobs.stored()["spec"]["suspend"] and len(started(jobs)) == 2
+
+
+def test_a_job_that_its_owner_suspends_just_before_apply_does_stays_so(jobs, monkeypatch):
+    def after_its_owner(*args, **options):
+        jobs.kubernetes.merge("/apis/batch/v1/namespaces/team/jobs/train", {"spec": {"suspend": True}})
+        restart(*args, **options)
+
+    restart = Restarts.restart
+    monkeypatch.setattr(Restarts, "restart", after_its_owner)
+    jobs.submit(labels=RECOVER)
+    jobs.settle()
+    jobs.cluster.post(xid(jobs.nodes()[0]))
+
+    jobs.until(lambda: jobs.stored()["spec"]["suspend"])
+    assert "faultledger/suspended-for" not in jobs.stored()["metadata"]["annotations"]
+    jobs.until(lambda: not jobs.registered())
+
+
+def test_an_error_over_one_job_holds_up_no_other(jobs, monkeypatch):
+    placement = entries.placement
+    monkeypatch.setattr(
+        entries, "placement", lambda job, *rest: int("odd") if "odd" in job.id else placement(job, *rest)
+    )
+    odd = jobs.submit("odd", pods=1)
+    jobs.submit(pods=1)
+
+    jobs.until(lambda: list(jobs.registered()) == ["train"])
+    assert "it is not followed" in dict(jobs.events(odd["metadata"]["uid"]))["NotRestarted"]
+
+
+def test_a_job_that_went_while_apply_was_away_ends_though_another_kind_cannot_be_listed(jobs, monkeypatch):
+    def pages(api, path, *args, **params):
+        if "volcano" in path:
+            raise KubernetesError("forbidden", 403)
+        return allowed(api, path, *args, **params)
+
+    allowed = KubernetesApi.pages
+    monkeypatch.setattr(KubernetesApi, "pages", pages)
+    jobs.submit(pods=1)
+    jobs.until(jobs.registered)
+    jobs.clear()
+
+    jobs.until(lambda: not jobs.registered())
 
 
 def test_a_job_that_apply_has_suspended_is_resumed_while_the_service_is_away(jobs, spawn):

@@ -86,6 +86,12 @@ def test_it_lists_once_and_goes_on_from_the_last_bookmark(server):
     assert has(server) == {"b": "10"} and "cannot be read" in server.warnings[0]
 
 
+def test_whatever_reading_one_object_raises_hides_no_other():
+    warnings = []
+    Mirror(None, "/jobs", lambda _: int("9" * 5000), warnings.append).update(b"{}")
+    assert "cannot be read, and is passed over" in warnings[0]
+
+
 def test_an_older_event_does_not_undo_the_answer_to_our_own_patch(server):
     start(server)
     server.mirror.update(json.dumps(node("a", 100)).encode())

@@ -147,7 +147,7 @@ class Mirror(Generic[T]):
     def _decode(self, data: Raw) -> T | None:
         try:
             return self._read(data)
-        except (msgspec.DecodeError, UnicodeError) as error:  # one user's odd job must not hide everyone else's
+        except Exception as error:  # one user's odd job must not hide everyone else's
             self._unreadable.update(f"an object in {self.path} cannot be read, and is passed over: {error}")
             return None
 

@@ -9,13 +9,20 @@ import msgspec
 from msgspec import Raw, Struct, field
 
 from faultledger.formats.mindcluster import job_labels
-from faultledger.schedulers.kubernetes.objects import JsonObject, ObjectMeta, ObjectRef, count_accelerators
+from faultledger.schedulers.kubernetes.objects import (
+    JsonObject,
+    ObjectCondition,
+    ObjectMeta,
+    ObjectRef,
+    count_accelerators,
+)
 
 PODS = "/api/v1/pods"
 RECOVER = "faultledger/recover"
 JOB_TRACKING = "batch.kubernetes.io/job-tracking"
 # Past its grace period. That is also long enough for a node whose kubelet or runtime has hung to be marked not ready.
 STUCK_SECONDS = 300
+LONGEST_MARK = 2000  # characters. An annotation can have 256 kB, on each of a job's pods.
 
 _MIRROR = "kubernetes.io/config.mirror"
 _VISIBLE_DEVICES = re.compile(r"[A-Z]+_VISIBLE_DEVICES")
@@ -83,6 +90,7 @@ class _PodStatus(Struct, rename="camel"):
     phase: str = "Pending"
     pod_ip: str | None = field(default=None, name="podIP")
     container_statuses: list[_ContainerStatus] = []
+    conditions: list[ObjectCondition] = []
 
 
 class _KubePod(Struct):
@@ -143,7 +151,15 @@ class PodRecord(Struct, frozen=True, kw_only=True, gc=False):
 
 
 def settings_of(metadata: ObjectMeta) -> dict[str, str]:
-    return {key: value for key, value in (metadata.annotations | metadata.labels).items() if key in _SETTINGS}
+    return {key: value for key, value in _marks(metadata).items() if key in _SETTINGS}
+
+
+def _marks(metadata: ObjectMeta) -> dict[str, str]:
+    """Of a value that is too long, only enough is kept to show that."""
+    marks = (metadata.annotations | metadata.labels).items()
+    return {
+        sys.intern(key): text[: LONGEST_MARK + 1] for key, text in marks if key in _SETTINGS or _PLACE.fullmatch(key)
+    }
 
 
 def read_pod(data: Raw) -> PodRecord:
@@ -153,7 +169,6 @@ def read_pod(data: Raw) -> PodRecord:
     limits = (limit for each in containers for limit in each.resources.limits.items())
     ends = (each.state.terminated for each in status.container_statuses)
     failure = next((each for each in ends if each and each.exit_code), None)
-    marks = metadata.annotations | metadata.labels if accelerators else {}
     return PodRecord(
         namespace=sys.intern(metadata.namespace),
         name=metadata.name,
@@ -175,9 +190,15 @@ def read_pod(data: Raw) -> PodRecord:
         is_tracked=JOB_TRACKING in metadata.finalizers,
         address=status.pod_ip,
         exit_code=failure.exit_code if failure else None,
-        failed_at=_seconds(failure.finished_at if failure else None),
-        marks={sys.intern(key): value for key, value in marks.items() if key in _SETTINGS or _PLACE.fullmatch(key)},
+        failed_at=_seconds(failure.finished_at if failure else None) or _last_change(pod),
+        marks=_marks(metadata) if accelerators else {},
     )
+
+
+def _last_change(pod: _KubePod) -> float:
+    """A pod that its kubelet has turned away, evicted or lost in a reboot has no container that says when it ended."""
+    moments = (each.last_transition_time for each in pod.status.conditions)
+    return max(map(_seconds, (pod.metadata.creation_timestamp, *moments)))
 
 
 def _seconds(moment: datetime | None) -> float:

@@ -8,7 +8,6 @@ import msgspec
 from faultledger.model.entries import MAX_DEVICES, AgentAnswer, JobNode, JobPlaced, JobPod
 from faultledger.model.view_types import JobView
 from faultledger.schedulers.kubernetes.jobs.finder import KubeJob
-from faultledger.schedulers.kubernetes.kinds.kind import whole_number
 from faultledger.schedulers.kubernetes.pods import PodRecord
 from faultledger.schedulers.kubernetes.scheduler import Kubernetes
 
@@ -68,8 +67,7 @@ def _in_order(job: KubeJob) -> list[tuple[int, PodRecord]]:
     placed: dict[int, PodRecord] = {}
     others = []
     for pod in sorted(job.active, key=lambda pod: (pod.created_at, pod.name)):
-        group, text = job.kind.place(pod.marks)
-        index = whole_number(text)
+        group, index = job.kind.place(pod.marks, job.shape)
         if index is None or index >= groups.get(group, 0) or placed.setdefault(starts[group] + index, pod) is not pod:
             others.append(pod)
     placed.update(zip((index for index in count() if index not in placed), others, strict=False))

@@ -14,10 +14,11 @@ from faultledger.schedulers.kubernetes.kinds.jobset import JOB_SET, TRAIN_JOB
 from faultledger.schedulers.kubernetes.kinds.kind import JobKind, JobObject, JobShape
 from faultledger.schedulers.kubernetes.mirror import ChangedKeys, Mirror
 from faultledger.schedulers.kubernetes.objects import ObjectRef
-from faultledger.schedulers.kubernetes.pods import RECOVER, PodRecord
+from faultledger.schedulers.kubernetes.pods import LONGEST_MARK, RECOVER, PodRecord
 
 _KINDS = {(kind.api_version, kind.name): kind for kind in KINDS}
 _LONGEST_NAME = 150  # of a job, within its id
+_MOST_NOTES = 10  # each is an Event
 
 
 def job_id(ref: ObjectRef) -> str:
@@ -80,11 +81,13 @@ class KubeJob:
             marks |= pod.marks
         for each in filter(None, (*self.batch_jobs, self.own, self.head)):
             marks |= each.settings
-        labels = {key: value for key, value in marks.items() if key in job_labels.KEYS}
+        too_long = [key for key in job_labels.KEYS if len(marks.get(key, "")) > LONGEST_MARK]
+        labels = {key: value for key, value in marks.items() if key in job_labels.KEYS and key not in too_long}
         consent, is_clusterd = marks.get(RECOVER), "fault-scheduling" in labels
         if consent == "true" or (consent is None and is_clusterd):
             fields, notes = job_labels.job_settings(labels, complete=is_clusterd)
-            return {"reschedule": "job"} | fields, notes
+            notes = [*(f"{key} is longer than {LONGEST_MARK} characters; ignored" for key in too_long), *notes]
+            return {"reschedule": "job"} | fields, notes[:_MOST_NOTES]
         is_plain = consent in (None, "false")
         return {"reschedule": "observe"}, [] if is_plain else [f'{RECOVER} is {consent!r}, and only "true" opts in']
 
@@ -151,4 +154,6 @@ def _kind_of(ref: ObjectRef) -> JobKind | None:
 
 
 def _job_of_object(each: JobObject) -> ObjectRef:
-    return each.parent if each.kind is JOB and each.parent and _kind_of(each.parent) is JOB_SET else each.key
+    parent = each.parent if each.kind is JOB else None
+    is_part = parent and _kind_of(parent) is JOB_SET and is_job_id(job_id(parent), parent.namespace)
+    return parent if parent and is_part else each.key

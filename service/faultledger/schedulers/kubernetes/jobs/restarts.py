@@ -129,9 +129,8 @@ class Restarts:
         spec: object = decision is not None
         for name in reversed(head.kind.suspend or ()):
             spec = {name: spec}
-        # A person who takes the mark off keeps the job suspended, so only what was read is resumed.
-        same = {"uid": head.key.uid} if decision else {"resourceVersion": head.version}
-        metadata = {**same, "annotations": {SUSPENDED_FOR: decision}}
+        # Only as it was read: since then a person may have suspended it, or taken the mark off to keep it so.
+        metadata = {"resourceVersion": head.version, "annotations": {SUSPENDED_FOR: decision}}
         self._patch(head, {"metadata": metadata, "spec": spec if head.kind.suspend else {}})
 
     def _set_limit(self, each: JobObject, limit: int, own: int | None) -> None:

@@ -15,6 +15,7 @@ from faultledger.schedulers.apply.context import ApplyContext
 from faultledger.schedulers.kubernetes.jobs.finder import JobFinder, is_job_id, job_id
 from faultledger.schedulers.kubernetes.jobs.ledger import JobLedger
 from faultledger.schedulers.kubernetes.jobs.tracked import LATER, JobContext, TrackedJob
+from faultledger.schedulers.kubernetes.kinds.batch import JOB
 from faultledger.schedulers.kubernetes.notices import Notices
 from faultledger.schedulers.kubernetes.objects import ObjectRef
 from faultledger.schedulers.kubernetes.pods import PodRecord
@@ -107,7 +108,7 @@ class JobTracker:
             tracked.sent, now = None, registered.get(name)
             if _summary(tracked.view) != _summary(now) or (is_all_new and now):
                 self._refresh(name, is_urgent=now is not None and now.recovery is not None)
-        if not any(mirror.is_failing for mirror in self._finder.mirrors.values()):
+        if not self._finder.mirrors[JOB].is_failing:  # the pods of any other kind name their job themselves
             for name in registered.keys() - self._jobs.keys():  # its objects went while nothing watched them
                 self._ledger.add(JobEnded(job=name))
                 self._ledger.outdated.remove(name)
@@ -161,15 +162,20 @@ class JobTracker:
         self._due[name] = time.monotonic() + LATER
         if not self._finder.can_follow(job):
             return True
-        if name in self._ledger.outdated:
-            tracked.view = self._ledger.job(name)
-            self._ledger.outdated.remove(name)
         try:
+            if name in self._ledger.outdated:
+                tracked.view = self._ledger.job(name)
+                self._ledger.outdated.remove(name)
             again = tracked.follow(job)
         except KubernetesError as error:
             if error.status in (404, 409):  # it has changed, and its watch will say how
                 return True
             tracked.say(job, "NotRestarted", f"not changed in Kubernetes: {error}", ok=False)
+            return False
+        except Exception as error:  # one user's odd job must not hold up everyone else's
+            if is_outage(error) or (isinstance(error, ServiceError) and error.status in (401, 403, 429)):
+                raise  # that is every job's trouble
+            tracked.say(job, "NotRestarted", f"it is not followed: {redact(str(error))}", ok=False)
             return False
         if again is not None:
             self._due[name] = time.monotonic() + again

@@ -1,9 +1,11 @@
 """Kubernetes' own Job."""
 
+from collections.abc import Mapping
+
 import msgspec
 from msgspec import Raw, Struct, field
 
-from faultledger.schedulers.kubernetes.kinds.kind import ConditionsStatus, JobKind, JobShape, PodTemplate
+from faultledger.schedulers.kubernetes.kinds.kind import ConditionsStatus, JobKind, JobShape, PodTemplate, whole_number
 
 COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
 
@@ -47,4 +49,8 @@ def _shape(data: Raw) -> JobShape:
     )
 
 
-JOB = JobKind("batch/v1", "Job", "jobs", _shape, lambda marks: ("", marks.get(COMPLETION_INDEX)), ("suspend",))
+def _place(marks: Mapping[str, str], _: JobShape) -> tuple[str, int | None]:
+    return "", whole_number(marks.get(COMPLETION_INDEX))
+
+
+JOB = JobKind("batch/v1", "Job", "jobs", _shape, _place, ("suspend",))

@@ -5,9 +5,8 @@ from collections.abc import Mapping
 import msgspec
 from msgspec import Raw, Struct, field
 
-from faultledger.model.entries import MAX_NODES
 from faultledger.schedulers.kubernetes.kinds.batch import COMPLETION_INDEX, BatchSpec
-from faultledger.schedulers.kubernetes.kinds.kind import ConditionsStatus, JobKind, JobShape
+from faultledger.schedulers.kubernetes.kinds.kind import ConditionsStatus, JobKind, JobShape, whole_number
 
 
 class _JobTemplate(Struct):
@@ -47,11 +46,8 @@ def _shape(data: Raw) -> JobShape:
         if any(on.status == "Complete" and on.name in parts for on in part.depends_on)
     ]
     return JobShape(
-        groups={
-            f"{name}/{index}": part.template.spec.size
-            for name, part in parts.items()
-            for index in range(min(part.replicas, MAX_NODES))
-        },
+        groups=sizes,
+        job_sizes={name: part.template.spec.size for name, part in parts.items()},
         least=sum(size for name, size in sizes.items() if name not in later),
         is_over=job.status.has("Completed", "Failed"),
         has_failed=job.status.has("Failed"),
@@ -59,9 +55,11 @@ def _shape(data: Raw) -> JobShape:
     )
 
 
-def _place(marks: Mapping[str, str]) -> tuple[str, str | None]:
-    part, index = (marks.get(f"jobset.sigs.k8s.io/{key}") for key in ("replicatedjob-name", "job-index"))
-    return f"{part}/{index}", marks.get(COMPLETION_INDEX)
+def _place(marks: Mapping[str, str], shape: JobShape) -> tuple[str, int | None]:
+    part = marks.get("jobset.sigs.k8s.io/replicatedjob-name", "")
+    job, index = (whole_number(marks.get(key)) for key in ("jobset.sigs.k8s.io/job-index", COMPLETION_INDEX))
+    size = shape.job_sizes.get(part, 0)
+    return part, None if job is None or index is None or index >= size else job * size + index
 
 
 JOB_SET = JobKind("jobset.x-k8s.io/v1alpha2", "JobSet", "jobsets", _shape, _place, ("suspend",))

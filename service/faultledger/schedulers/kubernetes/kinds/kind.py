@@ -30,6 +30,7 @@ class JobShape(Struct, frozen=True, kw_only=True):
     """What a job's own object says."""
 
     groups: dict[str, int] = {}  # how many pods with accelerators each part has, in the order of their ranks
+    job_sizes: dict[str, int] = {}  # where a part is made of Jobs: the pods of each
     least: int | None = None  # the pods that it can run with, if that is not all
     is_gang: bool = True  # its pods work together, so they start again together
     is_over: bool = False
@@ -68,7 +69,7 @@ class JobKind(NamedTuple):
     name: str
     plural: str
     shape: Callable[[Raw], JobShape]
-    place: Callable[[Mapping[str, str]], tuple[str, str | None]]  # a pod's group and its index there, from its marks
+    place: Callable[[Mapping[str, str], JobShape], tuple[str, int | None]]  # a pod's group and its index there
     suspend: tuple[str, ...] | None  # the field under `spec` that stops its pods
     reuses_names: bool = False  # a pod is replaced only once it has been deleted
 

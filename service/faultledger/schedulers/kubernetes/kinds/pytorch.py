@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import msgspec
 from msgspec import Raw, Struct, field
 
-from faultledger.schedulers.kubernetes.kinds.kind import ConditionsStatus, JobKind, JobShape, PodTemplate
+from faultledger.schedulers.kubernetes.kinds.kind import ConditionsStatus, JobKind, JobShape, PodTemplate, whole_number
 
 
 class _Replicas(Struct):
@@ -44,8 +44,9 @@ def _shape(data: Raw) -> JobShape:
     )
 
 
-def _place(marks: Mapping[str, str]) -> tuple[str, str | None]:
-    return marks.get("training.kubeflow.org/replica-type", ""), marks.get("training.kubeflow.org/replica-index")
+def _place(marks: Mapping[str, str], _: JobShape) -> tuple[str, int | None]:
+    role, index = (marks.get(f"training.kubeflow.org/replica-{key}", "") for key in ("type", "index"))
+    return role, whole_number(index)
 
 
 PYTORCH_JOB = JobKind(

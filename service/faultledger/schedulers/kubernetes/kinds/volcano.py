@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import msgspec
 from msgspec import Raw, Struct, field
 
-from faultledger.schedulers.kubernetes.kinds.kind import JobKind, JobShape, PodTemplate
+from faultledger.schedulers.kubernetes.kinds.kind import JobKind, JobShape, PodTemplate, whole_number
 
 
 class _VolcanoTask(Struct):
@@ -46,8 +46,8 @@ def _shape(data: Raw) -> JobShape:
     )
 
 
-def _place(marks: Mapping[str, str]) -> tuple[str, str | None]:
-    return marks.get("volcano.sh/task-spec", ""), marks.get("volcano.sh/task-index")
+def _place(marks: Mapping[str, str], _: JobShape) -> tuple[str, int | None]:
+    return marks.get("volcano.sh/task-spec", ""), whole_number(marks.get("volcano.sh/task-index"))
 
 
 VOLCANO_JOB = JobKind("batch.volcano.sh/v1alpha1", "Job", "jobs", _shape, _place, None, reuses_names=True)
