@@ -331,3 +331,29 @@ def test_a_node_gets_a_condition_and_events(jobs):
     jobs.settle()
     assert {kind: each["status"] for kind, each in conditions().items()} == {"Ready": "True", ours["type"]: "False"}
     assert [reason for reason, _ in jobs.events(node)] == ["Isolated", "InService"]
+
+
+def test_a_decision_does_not_reach_a_new_job_of_the_same_name(jobs):
+    jobs.submit(labels=RECOVER)
+    jobs.settle()
+    node = jobs.nodes()[0]
+    jobs.cluster.post(xid(node))
+    jobs.kubernetes.patch(node, {"spec": {"unschedulable": True}})
+    jobs.kubernetes.kubectl("delete", "job", "train", "--namespace=team", "--cascade=foreground")
+    uid = jobs.submit(labels=RECOVER)["metadata"]["uid"]
+    jobs.settle()
+
+    assert jobs.view()["job"].endswith(uid[:8]) and len(jobs.cluster.get("/jobs")["items"]) == 1
+    assert len(started(jobs)) == 4 and not jobs.events(uid)
+
+
+def test_two_applies_restart_a_job_once(jobs, spawn, tmp_path):
+    jobs.submit(labels=RECOVER)
+    for name in "ab":
+        spawn(jobs.cluster, "apply", "kubernetes", env=jobs.kubernetes.env | {"XDG_STATE_HOME": str(tmp_path / name)})
+    eventually(jobs.registered)
+    jobs.cluster.post(xid(jobs.nodes()[0]))
+
+    eventually(jobs.has_recovered)
+    jobs.settle()
+    assert len(started(jobs)) == 4 and jobs.actions() == ["reschedule", "recovered"]
