@@ -47,6 +47,8 @@ def test_beyond_loopback_there_is_only_tls(flags, local, public):
         ({"apply": "slurm --cluster=b"}, "takes no --cluster"),
         ({"apply": "slurm 'x"}, "cannot be split"),
         ({"page": "no-such-file"}, "a target's URL, a file"),
+        ({"page": "json://a --to-file more"}, "not both"),
+        ({"page": "json://a --ping"}, "--ping takes a URL"),
     ],
 )
 def test_a_mistake_is_named(flags, message):
@@ -71,6 +73,12 @@ def test_a_flag_changes_only_its_own_part_and_a_trial_is_not_remembered(tmp_path
     (tmp_path / "options.json").write_text("{")
     with pytest.raises(UserError, match=r"options\.json"):
         folder.load_options()
+
+
+def test_no_url_of_the_pagers_is_lost_or_left_in_its_command_line():
+    page = asked(page="json://a?x=1 json://b --to json://c --ping=https://p?k=1 --console https://c --to=json://d").page
+    assert page.words == ["--console", "https://c"] and page.env["FAULTLEDGER_PAGE_PING"] == "https://p?k=1"
+    assert page.env["FAULTLEDGER_PAGE_TO"].splitlines() == ["json://a?x=1", "json://b", "json://c", "json://d"]
 
 
 def shake_hands(folder, name):

@@ -189,6 +189,31 @@ def _page_words(words: list[str]) -> list[str]:
 
 def _command(flag: str, words: list[str]) -> ComponentCommand:
     env = {name: os.environ[name] for name in _VARIABLES[flag] if name in os.environ}
-    if "://" in words[0]:  # it is a secret, and any user can read a command line
-        env["FAULTLEDGER_PAGE_TO"], words = words[0], words[1:]
+    if flag == "page":
+        words, urls = _without_urls(words)
+        env |= urls
     return ComponentCommand(words, os.getcwd(), env)
+
+
+def _without_urls(words: list[str]) -> tuple[list[str], dict[str, str]]:
+    """The pager's URLs are secrets, and any user can read a command line, so they go into its variables."""
+    kept: list[str] = []
+    targets, env, rest = [], {}, iter(words)
+    for word in rest:
+        option, _, value = word.partition("=")
+        if option in ("--to", "--ping"):
+            if "://" not in (url := value or next(rest, "")):
+                raise UserError(f"in --page, {option} takes a URL")
+            if option == "--to":
+                targets.append(url)
+            else:
+                env["FAULTLEDGER_PAGE_PING"] = url
+        elif "://" in word and not word.startswith("-") and kept[-1:] != ["--console"]:
+            targets.append(word)
+        else:
+            kept.append(word)
+    if targets:
+        if any(word.partition("=")[0] == "--to-file" for word in kept):  # the pager would leave out the variable
+            raise UserError("--page takes targets' URLs or a file of them, and not both")
+        env["FAULTLEDGER_PAGE_TO"] = "\n".join(targets)
+    return kept, env
