@@ -78,9 +78,11 @@ def test_a_backup_is_restored_into_a_new_folder_and_never_over_a_database(tmp_pa
         old.run("backup", dump)
         old.assert_isolates("lost")
     assert "holds a database already" in old.run("up", "--restore", dump, check=False).stderr
+    assert (old.data / "postgres/PG_VERSION").exists()
 
     new = Up(tmp_path, data=tmp_path / "new")
     assert "nothing was restored" in new.run("up", "--restore", __file__, check=False).stderr
+    assert not (new.data / "postgres").exists()
     new.run("up", "--restore", dump)
     with new:
         assert [node["node"] for node in new.request("GET", "/v1/clusters/default/nodes")["items"]] == ["kept"]

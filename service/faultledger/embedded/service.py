@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import shutil
 import socket
 import time
 from collections.abc import Callable
@@ -67,11 +68,22 @@ def run_service(
 
 
 def restore_service(folder: DataFolder, dump: Path, say: Say) -> None:
-    with folder.claimed(), Supervisor(say) as supervisor:
-        _, postgres, redis = _run_servers(folder, supervisor, folder.load_options().port, say)
-        with supervisor.interruptible():
-            restore(dump, postgres, redis.url)
-            say(f"Restored {dump} into {folder.path}. Start the service, and run `faultledger verify`.")
+    """If it fails it leaves no new database, which could be served unfinished, or be in the old one's way back."""
+    data, is_restored = folder.path / "postgres", False
+    with folder.claimed():
+        is_new = not os.path.lexists(data)
+        try:
+            with Supervisor(say) as supervisor:
+                _, postgres, redis = _run_servers(folder, supervisor, folder.load_options().port, say)
+                with supervisor.interruptible():
+                    restore(dump, postgres, redis.url)
+                    is_restored = True
+        finally:
+            if is_new and not is_restored:
+                shutil.rmtree(data, ignore_errors=True)
+    if not is_restored:
+        raise UserError("the restore was interrupted: run it again")
+    say(f"Restored {dump} into {folder.path}. Start the service, and run `faultledger verify`.")
 
 
 def _run_servers(
