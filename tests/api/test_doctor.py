@@ -115,6 +115,13 @@ def test_a_backup_is_due_a_good_day_after_the_last(age, backup_age, is_due):
     assert (examine(Deployment(), age=age, backup_age=backup_age)[-1].state == "unsafe") == is_due
 
 
+def test_in_a_pod_which_has_no_pg_dump_the_next_step_records_the_sites_own_backup():
+    assert (
+        "exec deploy/faultledger-api -- faultledger backup --done"
+        in examine(Deployment(is_in_pod=True), age=40)[-1].next
+    )
+
+
 def test_a_backup_is_a_private_dump_and_is_recorded_only_if_it_was_made(service, cluster, tmp_path):
     def last():
         return cluster.get("/doctor")["findings"][-1]["detail"]
@@ -125,6 +132,9 @@ def test_a_backup_is_a_private_dump_and_is_recorded_only_if_it_was_made(service,
     assert "TABLE DATA ledger log" in listed.stdout and dump.stat().st_mode & 0o077 == 0
     assert last() == f"the last is 0 h old: {dump}"
     assert "No such file" in service.run("backup", f"{tmp_path}/not-mounted/", check=False).stderr
+    (other := tmp_path / "archive.jsonl").write_text("{}")
+    assert "no earlier backup" in service.run("backup", other, check=False).stderr and other.read_text() == "{}"
     assert last().endswith(str(dump))
+    service.run("backup", dump)
     service.run("backup", "--done", "pgbackrest")
     assert last().endswith("pgbackrest")

@@ -177,7 +177,7 @@ class Examination:
         age = self.stored.backup_age
         detail = "none so far" if age is None else f"the last is {age // 3600:,.0f} h old: {self.stored.backup_place}"
         if (self.stored.age if age is None else age) > BACKUP_DUE.total_seconds():
-            return DoctorFinding("backup", "unsafe", f"a backup is due; {detail}", "faultledger backup FOLDER")
+            return DoctorFinding("backup", "unsafe", f"a backup is due; {detail}", self._next.backup())
         return DoctorFinding("backup", "ok", detail + ", and none is due yet" * (age is None))
 
 

@@ -83,6 +83,12 @@ class NextSteps:
             f"{_HELM} --set agent.reboot=true,agent.reset=true" if self._is_in_pod else self.agents(nodes, " --repairs")
         )
 
+    def backup(self) -> str:
+        if self._is_in_pod:  # the image has no pg_dump
+            record = "kubectl -n faultledger exec deploy/faultledger-api -- faultledger backup --done NAME"
+            return f"{record}  # after your own backup of Postgres"
+        return "faultledger backup FOLDER"
+
     def load_test(self, nodes: Iterable[str]) -> str:
         if self._is_in_pod:
             return f"{_HELM} --set-file agent.settings=agent.toml"

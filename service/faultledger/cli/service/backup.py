@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 # pg_dump's libpq may be older than ours, and refuse the others.
 _PARAMETERS = ("host", "hostaddr", "port", "user", "dbname", "sslmode", "sslrootcert", "sslcert", "sslkey", "sslcrl")
+_DUMP_START = b"PGDMP"
 
 
 def backup(
@@ -59,6 +60,12 @@ def _dump(connection: "Connection", path: Path) -> None:
     server = make_conninfo(**{key: value for key, value in info.get_parameters().items() if key in _PARAMETERS})
     command = [str(find_pg_dump(info.server_version // 10_000)), "--format=custom", f"--dbname={server}"]
     try:
+        if path.exists():
+            with path.open("rb") as earlier:
+                if earlier.read(len(_DUMP_START)) not in (b"", _DUMP_START):
+                    raise UserError(
+                        f"{path} exists and is no earlier backup, so it is left as it is: name another file"
+                    )
         with files.replacing(path, mode=0o600) as file:
             env = {**os.environ, "PGPASSWORD": info.password}  # where `ps` does not show it
             dumped = subprocess.run(command, stdout=file, stderr=subprocess.PIPE, text=True, env=env)
