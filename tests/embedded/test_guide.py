@@ -128,6 +128,11 @@ def test_the_slurm_guide_leads_to_a_repaired_node(tmp_path):
         ]
         assert hosts[OTHER].run("stat -c %a /etc/faultledger/*").split() == ["600", "644"]
 
+        hosts[OTHER].run("sed -i 's/--reboot-command/--node own &/' /etc/faultledger/agent.env")
+        own = hosts[OTHER].run("cat /etc/faultledger/agent.env")
+        said = hosts[OTHER].run("sh 2>&1", input=head.run("faultledger agent-installer --no-repairs"), status=1)
+        assert "AGENT_FLAGS of your own" in said and hosts[OTHER].run("cat /etc/faultledger/agent.env") == own
+
         follow(drill)
         eventually(nodes[DRILLED].reboots, 120)
         assert "xid-79" in slurm.out()[DRILLED]

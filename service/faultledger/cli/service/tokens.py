@@ -56,7 +56,7 @@ def create(
     """
     if node is not None and nodes is not None:
         raise UserError("give --node for one token, or --nodes for one a node, and not both")
-    _make_output_private()
+    make_output_private()
     with _tokens() as tokens:
         if cluster is None and not all_clusters:
             # Only an admin of all clusters can create one, or make tokens for another.
@@ -75,7 +75,7 @@ def create(
         warn(f"created the {token.role} token {token.name} for {_reach(token)}; its secret cannot be shown again")
 
 
-def _make_output_private() -> None:
+def make_output_private() -> None:
     """The shell has created the file by its umask, which as a rule lets everyone read it."""
     descriptor = sys.stdout.fileno()
     mode = os.fstat(descriptor).st_mode
