@@ -265,8 +265,11 @@ class Kubelet:
             text = re.sub(r"\$\((\w+)\)", lambda found: env.get(found[1], found[0]), text)
             return f"{root}{text}" if any(Path(text).is_relative_to(path) for path in mounts) else text
 
+        def in_query(url):
+            return re.sub(r"(?<==)/[^&]*", lambda found: expand(found[0]), url) if "://" in url else url
+
         for each in spec.get("envFrom", []):
-            env |= self._data(pod, "secrets", each["secretRef"]["name"])
+            env |= {key: in_query(text) for key, text in self._data(pod, "secrets", each["secretRef"]["name"]).items()}
         for each in spec.get("env", []):
             if secret := each.get("valueFrom", {}).get("secretKeyRef"):
                 data = self._data(pod, "secrets", secret["name"])

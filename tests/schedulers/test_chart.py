@@ -4,12 +4,14 @@ import json
 import os
 import shlex
 import ssl
+import subprocess
 import sys
 from base64 import b64decode
 from contextlib import ExitStack
 from pathlib import Path
 
 import httpx
+import psycopg
 import pytest
 import trustme
 import yaml
@@ -81,7 +83,7 @@ class Installation:
         redis = shlex.quote(need_program("redis-server"))
         stand_ins = {
             "docker-entrypoint.sh": "sleep infinity",  # see `postgres`
-            "redis-server": f'{redis} "$@" --bind 127.0.0.1 --port {ports["redis"]}',
+            "redis-server": f'{redis} "$@" --bind 127.0.0.1 --tls-port {ports["redis"]}',
         }
         for name, command in stand_ins.items():
             (programs / name).write_text(f"#!/bin/sh\nexec {command}\n")
@@ -112,7 +114,16 @@ class Installation:
         """In place of the image: a server with the password and the settings of its pod."""
         pod = self.pod("postgres")
         server = PostgresPart(self.site.folder, self.ports["postgres"], pod.env["POSTGRES_PASSWORD"])
-        server.argv += pod.pod["spec"]["containers"][0]["command"][2:]
+        spec = pod.pod["spec"]["containers"][0]
+        server.argv += spec["command"][2:]
+        with server:  # Its account can read only its own folder, which the first start makes.
+            server.ensure_database()
+        owner = server.data.stat()
+        for name in ("tls.crt", "tls.key"):
+            (file := server.data / name).write_bytes((pod.root / "etc/tls" / name).read_bytes())
+            file.chmod(0o600)
+            os.chown(file, owner.st_uid, owner.st_gid)
+        server.argv += [word.replace("/etc/tls/", "") for word in spec["args"]]
         return server
 
 
@@ -129,7 +140,7 @@ def chart(tmp_path_factory):
         chart.prepare_nodes()
         chart.helm("install")
         postgres = running.enter_context(chart.postgres())
-        postgres.ensure_database()
+        chart.database_url = postgres.url()
         running.callback(lambda: print(*(f"{c.name}:\n{c.output[-2000:]}" for c in site.kubelet.containers.values())))
         eventually(lambda: site.outcome(chart.get("jobs")["items"][0]) == "Complete", 180)
         env = {name: value for name, value in chart.pod("api").env.items() if name.startswith("FAULTLEDGER_")}
@@ -141,6 +152,8 @@ def chart(tmp_path_factory):
         parts = {"pod:apply", "pod:page", *(f"pod:agent@{node}" for node in GPU_NODES)}
         eventually(lambda: chart.admin.get("/readyz").is_success, 120)
         eventually(lambda: parts <= {entry.get("sent_by") for entry in chart.entries()}, 180)
+        assert eventually(lambda: chart.admin.get(f"{C}/status").json()["fleet"])["shadow"]
+        chart.admin.put(f"{C}/policy?wait=30", json={"shadow": False}).raise_for_status()
         yield chart
 
 
@@ -151,6 +164,18 @@ def test_each_service_leads_to_its_pods_which_keep_off_the_gpu_nodes(chart):
             chart.get("service", service)["spec"]["selector"].items()
             <= chart.pod(part).pod["metadata"]["labels"].items()
         )
+
+
+def test_the_trials_servers_are_spoken_to_with_tls_alone(chart):
+    with psycopg.connect(chart.database_url) as connection:
+        others = "pg_stat_activity JOIN pg_stat_ssl USING (pid) WHERE application_name LIKE 'faultledger%'"
+        assert connection.execute(f"SELECT DISTINCT ssl FROM {others}").fetchall() == [(True,)]
+    server = chart.pod("redis")
+    probe = server.pod["spec"]["containers"][0]["readinessProbe"]["exec"]["command"]
+    words = [f"{server.root}{word}" if word.startswith("/") else word for word in probe[1:]]
+    client = [need_program(probe[0]), "-p", str(chart.ports["redis"])]
+    assert subprocess.run([*client, *words], env=server.env, capture_output=True).stdout == b"PONG\n"
+    assert subprocess.run([*client, "-e", "ping"], env=server.env, capture_output=True).returncode
 
 
 def test_an_agents_pod_cannot_speak_for_another_node(chart):
@@ -224,6 +249,7 @@ def test_a_fault_is_a_cordon_and_a_page_and_no_eviction(chart, work):
     assert chart.admin.post(f"{C}/reports", json=fault).is_success
     eventually(lambda: "gpu-2" in str(chart.receiver.received))
     assert work.is_running and not chart.site.evicted()
+    eventually(lambda: (status := chart.admin.get(f"{C}/status").json())["published"] == status["decided"] > 0)
 
 
 def _rights(site, namespace, name):

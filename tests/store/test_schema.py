@@ -9,6 +9,7 @@ from alembic.migration import MigrationContext
 from faultledger.errors import UserError
 from faultledger.store.admin.migrate import head_revision, migrate, sql_engine
 from faultledger.store.connection.database import connect
+from faultledger.store.ledger.policies import last_policy
 from faultledger_migrations import current
 from faultledger_migrations.current.tables import SCHEMA, metadata
 
@@ -59,6 +60,13 @@ def test_several_processes_can_migrate_at_once(empty_database_url):
         assert connection.execute("TABLE ledger.alembic_version").fetchall() == [(head_revision(),)]
         logged = connection.execute("SELECT cluster, position, type FROM ledger.log ORDER BY position").fetchall()
     assert logged == [("default", 1, "engine"), ("default", 2, "policy")]
+
+
+def test_only_a_new_database_is_put_in_shadow_mode(empty_database_url, database_url):
+    for url, policy in ((empty_database_url, {"shadow": True}), (database_url, {})):
+        migrate(url, shadow=True)
+        with connect(url) as connection:
+            assert last_policy(connection, "default").user == policy
 
 
 def test_an_older_release_does_not_migrate_a_newer_database(database_url):

@@ -11,7 +11,7 @@ servers:
   # Your Secret with FAULTLEDGER_DATABASE_URL and FAULTLEDGER_REDIS_URL. Its keys are files too, in
   # /etc/faultledger/servers, for a URL's sslrootcert or ssl_ca_certs.
   secret: faultledger
-  # In its place, run one Postgres and one Redis, with no replica, backup or TLS.
+  # In its place, run one Postgres and one Redis, with no replica or backup.
   trial: false
   postgresImage: postgres:17
   redisImage: redis:7.4

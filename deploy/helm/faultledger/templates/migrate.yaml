@@ -20,7 +20,7 @@ spec:
       containers:
         - name: migrate
           image: {{ include "faultledger.image" (list . "faultledger") | quote }}
-          command: [faultledger, migrate]
+          command: [faultledger, migrate, --shadow] # A cluster that exists keeps its mode.
           envFrom:
             - secretRef: {name: {{ include "faultledger.serversSecret" . | quote }}}
           {{- include "faultledger.unprivileged" . | nindent 10 }}

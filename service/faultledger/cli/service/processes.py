@@ -58,6 +58,9 @@ def worker(
 
 def migrate(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would change, and change nothing.")] = False,
+    shadow: Annotated[
+        bool, typer.Option("--shadow", help="In a new database, start the cluster `default` in shadow mode.")
+    ] = False,
 ) -> None:
     """Create or upgrade the schema, and give each cluster this version's defaults. Needs FAULTLEDGER_DATABASE_URL."""
     from faultledger.cli.service.upgrades import print_dry_run, print_upgrade
@@ -68,7 +71,7 @@ def migrate(
     if dry_run:
         print_dry_run(url)
         return
-    for upgrade in migrations.migrate(url):
+    for upgrade in migrations.migrate(url, shadow=shadow):
         print_upgrade(upgrade, dry_run=False)
     print(f"The database is at revision {migrations.head_revision()}.")
 

@@ -83,8 +83,8 @@ def pending(connection: Connection) -> PendingUpgrade:
     return PendingUpgrade(known[known.index(current) + 1 :], [each for each in plans if each])
 
 
-def migrate(url: str) -> list[Upgrade]:
-    """Gives the clusters' upgrades that it logged."""
+def migrate(url: str, *, shadow: bool = False) -> list[Upgrade]:
+    """Gives the clusters' upgrades that it logged. `shadow` is the mode of a new database's first cluster."""
     with connect_or_explain(url) as connection:
         if session_of(connection).read_only:
             raise UserError("Postgres is read-only: migrate needs the primary")
@@ -99,7 +99,7 @@ def migrate(url: str) -> list[Upgrade]:
         except (DBAPIError, psycopg.Error) as error:
             cause = describe(getattr(error, "orig", None) or error)
             raise UserError(f"the migration failed, and changed nothing: {cause}") from None
-        create_cluster(connection, DEFAULT_CLUSTER)
+        create_cluster(connection, DEFAULT_CLUSTER, policy={"shadow": True} if shadow else None)
         logged = [log_upgrade(connection, cluster) for cluster in live_clusters(connection)]
         seal_imports(connection)
         _fill_in_history(connection)
