@@ -42,6 +42,23 @@ def test_a_job_is_known_by_its_owner_and_ends_with_it(jobs):
     jobs.until(lambda: not jobs.registered())
 
 
+def test_a_job_ends_when_its_pods_go_some_time_after_it(jobs, spawn):
+    jobs.submit(pods=1)
+    jobs.submit("other", pods=1)
+    spawn(jobs.cluster, "apply", "kubernetes", env=jobs.kubernetes.env)
+    eventually(lambda: len(jobs.registered()) == 2)
+    collector = jobs.kubernetes.controllers[0]
+    collector.freeze()
+    try:
+        jobs.kubernetes.kubectl("delete", "job", "train", "--namespace=team")
+        jobs.kubernetes.kubectl("label", "job", "other", "--namespace=team", "faultledger/recover=true")
+        eventually(lambda: jobs.view("other")["settings"]["reschedule"] == "job")  # so it has seen the deletion
+        assert "train" in jobs.registered()
+    finally:
+        collector.thaw()
+    eventually(lambda: [each["name"] for each in jobs.cluster.get("/jobs")["items"]] == ["other"])
+
+
 def test_a_job_that_did_not_opt_in_is_not_touched_and_its_loss_is_in_the_review(jobs):
     job = jobs.submit()
     pods = jobs.running("train", 2)

@@ -69,6 +69,8 @@ class TrackedJob:
         if self.view is None:
             self._register(job)
         elif job.is_wanted or any(pod.accelerators and pod.is_work for pod in job.pods):
+            if job.own is None:  # a pod's change leads to its job only through the Job, which is gone
+                self._come_back(LATER)
             self._tell_state(job, self.view)
             self._keep_limits(job, self.view, is_ours)
             self._keep_running(job, self.view, is_ours)
