@@ -35,7 +35,7 @@ def pool(size: int) -> Iterator[Executor]:
     finally:
         if sys.version_info < (3, 11, 5):  # as in Debian 12. It would wait for ever to send work to a dead process
             with suppress(OSError):
-                executor._call_queue._reader.close()
+                executor._call_queue._reader.close()  # type: ignore[attr-defined]
         executor.shutdown(cancel_futures=True)
 
 
