@@ -17,6 +17,8 @@ from tests.audit.histories import DATABASE_ONLY, REST_ONLY, live_through_a_day, 
 from tests.support import eventually, run_cli
 from tests.support.cluster import Cluster
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def lived(cluster):

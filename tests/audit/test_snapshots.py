@@ -21,6 +21,8 @@ from faultledger.store.ledger import snapshots
 from tests.audit.histories import DATABASE_ONLY, REST_ONLY, report, tamper, write_lines
 from tests.support import Cluster, eventually
 
+pytestmark = pytest.mark.slow
+
 
 def day(number):
     return datetime(2024, 5, number, tzinfo=UTC)
@@ -174,7 +176,6 @@ def test_a_large_state_has_fewer_snapshots(cluster, monkeypatch):
         assert not snapshots.take_if_due(connection, cluster.name)
 
 
-@pytest.mark.slow
 def test_a_worker_takes_snapshots_with_no_setting_changed(stack):
     cluster = stack.cluster()
     for _ in range(snapshots.FEWEST_ENTRIES // 5000):

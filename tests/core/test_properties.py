@@ -19,7 +19,8 @@ from faultledger.model.times import span
 from tests.core.random_logs import GAPS, LEVELS, NODES, random_log
 from tests.core.timeline import STANDINGS, START, Timeline, entry_of
 
-seeded = pytest.mark.parametrize("seed", range(int(os.environ.get("FAULTLEDGER_TEST_SEEDS", "15"))))
+SEEDS = range(int(os.environ.get("FAULTLEDGER_TEST_SEEDS", "15")))
+seeded = pytest.mark.parametrize("seed", SEEDS)
 
 # Written out again from the docs, so that the tests do not share the engine's table.
 STANDING_OF = dict(zip(LEVELS, [0, 1, 1, 1, 2, 3, 2, 3, 3], strict=True))
@@ -52,7 +53,7 @@ def test_batching_changes_nothing(seed):
         assert getattr(at_once, records) == getattr(one_by_one, records)
 
 
-@seeded
+@pytest.mark.parametrize("seed", [*SEEDS[:4], *(pytest.param(seed, marks=pytest.mark.slow) for seed in SEEDS[4:])])
 def test_reloading_after_every_entry_changes_nothing(seed):
     policy, log = random_log(seed)
     reloading, random = Timeline(**policy), Random(seed)

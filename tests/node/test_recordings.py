@@ -18,6 +18,8 @@ from tests.node.recordings import Command, contents, faults, leaks
 from tests.node.test_host import EDAC, FANS, ISCSI, POWER
 from tests.support import run_cli
 
+pytestmark = pytest.mark.slow
+
 MIG = "MIG-5c89852c-d268-5c1c-8a6e-8b2f0d1c3e77"
 
 

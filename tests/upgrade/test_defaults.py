@@ -16,6 +16,8 @@ from tests.support import Cluster, clean_environment, eventually, released_comma
 from tests.upgrade.make_dump import CLUSTER, RELEASES, REPAIRING, TOKEN, dump
 from tests.upgrade.released import released_service
 
+pytestmark = pytest.mark.slow
+
 
 def upgrades(stack):
     query = "SELECT cluster, entry::jsonb AS entry FROM ledger.log WHERE type = 'policy' ORDER BY cluster, position"

@@ -15,6 +15,8 @@ from tests.support import Cluster, clean_environment, eventually, released_comma
 from tests.upgrade.make_dump import CLUSTER, RELEASES, TOKEN
 from tests.upgrade.released import released_service
 
+pytestmark = pytest.mark.slow
+
 ENV = {"FAULTLEDGER_CLUSTER": CLUSTER}
 
 
