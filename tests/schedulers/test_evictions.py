@@ -96,7 +96,7 @@ def test_a_campaign_waits_only_for_pods_that_may_have_gpus_and_evicts_none(clust
     for _ in range(2):
         apply_once(cluster, kubernetes, "--evict")
     assert (set(kubernetes.out()), kubernetes.evicted()) == ({A, B}, set())
-    assert cluster.get("/campaigns")["items"][0]["active"] == {A: "waiting", B: "working"}
+    eventually(lambda: cluster.get("/campaigns")["items"][0]["active"] == {A: "waiting", B: "working"})
 
     kubernetes.merge(f"/api/v1/nodes/{B}/status", {"status": {"capacity": None, "allocatable": None}})
     kubernetes.end_work(train)
